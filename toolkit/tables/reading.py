@@ -1,0 +1,151 @@
+"""Opening a file, telling its format from its first bytes, and reading the binary formats."""
+
+import io
+import re
+import sys
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+from toolkit.errors import ToolkitError
+from toolkit.tables.delimited import read_delimited
+from toolkit.tables.layout import arrange, check_size
+from toolkit.tables.table import Contents, ReadOptions, Table, fold, quote
+
+MAX_BYTES = 2_000_000_000
+_PARQUET, _ZIP, _OLD_EXCEL = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+
+
+def read_table(source: str | Path, options: ReadOptions = ReadOptions()) -> Table:  # noqa: B008
+    """Read delimited text, an Excel workbook or Parquet. The source "-" is standard input."""
+    name = "standard input" if str(source) == "-" else str(source)
+    try:
+        return Table(name, _read_contents(name, source, options), options)
+    except IsADirectoryError as error:
+        raise ToolkitError(f"{name} is a directory. Name a table file inside it.") from error
+    except OSError as error:
+        raise ToolkitError(f"{name} cannot be read: {error.strerror}.") from error
+
+
+def _read_contents(name: str, source: str | Path, options: ReadOptions) -> Contents:
+    if str(source) == "-":
+        data = sys.stdin.buffer.read(MAX_BYTES + 1)
+    else:
+        path = Path(source)
+        with path.open("rb") as file:
+            if path.is_file() and _is_parquet(file.peek(8)):
+                return _read_parquet(name, path)
+            _check_bytes(name, path.stat().st_size)
+            data = file.read(path.stat().st_size or MAX_BYTES + 1)
+    _check_bytes(name, len(data))
+    if _is_parquet(data):
+        return _read_parquet(name, pa.BufferReader(data))
+    if data.startswith((_ZIP, _OLD_EXCEL)):
+        try:
+            return _read_workbook(name, data, options)
+        except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
+            raise ToolkitError(
+                f"{name} is damaged, locked or not a workbook. Unpack it, or save it again."
+            ) from error
+    return read_delimited(name, data, options)
+
+
+def _check_bytes(name: str, size: int) -> None:
+    if size > MAX_BYTES:
+        raise ToolkitError(
+            f"{name} is beyond the limit of {MAX_BYTES:,} bytes. Save it as Parquet."
+        )
+
+
+def _is_parquet(start: bytes) -> bool:
+    # A CSV's first column may be named PAR1.
+    return start.startswith(_PARQUET) and start[4:5] in (b"\x15", b"\x00", b"")
+
+
+def _read_parquet(name: str, source: Path | pa.BufferReader) -> Contents:
+    damaged = f"{name} is a damaged or incomplete Parquet file. Write or copy it again."
+    try:
+        file = pq.ParquetFile(source)
+    except (pa.ArrowException, OSError) as error:
+        raise ToolkitError(damaged) from error
+    stored_names, rows = file.schema_arrow.names, file.metadata.num_rows
+    check_size(name, rows, len(stored_names))
+
+    def load_column(position: int) -> pa.Array:
+        try:
+            column = file.read([stored_names[position]]).column(stored_names[position])
+        except (pa.ArrowException, OSError) as error:
+            raise ToolkitError(damaged) from error
+        if pa.types.is_dictionary(column.type):
+            column = column.cast(column.type.value_type)
+        return column.combine_chunks()
+
+    names = [stored.strip() or f"column_{i + 1}" for i, stored in enumerate(stored_names)]
+    return Contents(names, load_column, range(1, rows + 1), notes=[])
+
+
+def _read_workbook(name: str, data: bytes, options: ReadOptions) -> Contents:
+    archive = zipfile.ZipFile(io.BytesIO(data)) if data.startswith(_ZIP) else None
+    if archive:
+        _check_bytes(name, sum(member.file_size for member in archive.infolist()))
+    workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
+    title, *others = _choose_sheets(name, workbook, options.sheet)
+    sheet = workbook.get_sheet_by_name(title)
+    check_size(name, sheet.height, sheet.width)
+    grid = [
+        [_cell_text(cell, options.decimal or ".") for cell in row]
+        for row in sheet.to_python(skip_empty_area=False)
+    ]
+    for row, column, error in _error_cells(archive, title) if archive else ():
+        if row < len(grid) and column < len(grid[row]):
+            grid[row][column] = error
+    contents = arrange(name, enumerate(grid, start=1), options, sep=None)
+    if others:
+        rest = ", ".join(map(quote, others))
+        contents.notes.append(f"Sheet {quote(title)} was read. For {rest}, give --sheet.")
+    return contents
+
+
+def _choose_sheets(name: str, workbook: CalamineWorkbook, wanted: str | None) -> list[str]:
+    """The sheet that was asked for, or else every visible one that has cells."""
+    titles = workbook.sheet_names
+    if wanted is not None:
+        chosen = [title for title in titles if fold(title) == fold(str(wanted))]
+        chosen += [title for i, title in enumerate(titles, start=1) if str(i) == str(wanted)]
+        if not chosen:
+            offered = ", ".join(map(quote, titles))
+            raise ToolkitError(f"{name} has no sheet {wanted!r}. Give --sheet one of {offered}.")
+        return chosen[:1]
+    visible = [s.name for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    if filled := [title for title in visible if workbook.get_sheet_by_name(title).height]:
+        return filled
+    raise ToolkitError(f"{name} is empty.")
+
+
+def _cell_text(cell: object, decimal: str) -> str:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0").replace(".", decimal)
+    return str(cell).upper() if isinstance(cell, bool) else str(cell)
+
+
+def _error_cells(archive: zipfile.ZipFile, title: str) -> Iterator[tuple[int, int, str]]:
+    """The row, column and text of cells such as #DIV/0!, which calamine reports as empty."""
+    if "xl/workbook.xml" not in archive.namelist():
+        return
+    sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+    attributes = next(sheet.attrib for sheet in sheets if sheet.get("name") == title)
+    link = next(value for key, value in attributes.items() if key.endswith("}id"))
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
+    xml = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
+    if b't="e"' not in xml:
+        return
+    for cell in ElementTree.fromstring(xml).iterfind(".//{*}c[@t='e']"):
+        if place := re.fullmatch(r"([A-Z]+)(\d+)", cell.get("r", "")):
+            column = sum(26**i * (ord(letter) - 64) for i, letter in enumerate(place[1][::-1]))
+            yield int(place[2]) - 1, column - 1, cell.findtext("{*}v") or "#VALUE!"
