@@ -1,0 +1,38 @@
+"""Array types, and the checks on arrays that users pass."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from toolkit.errors import ToolkitError
+
+Array = NDArray[Any]
+State = dict[str, Any]
+"""Arrays, numbers, text, and lists and dicts of these: what can be stored without pickle."""
+
+
+def finite_column(values: ArrayLike, name: str, rows: int | None = None) -> Array:
+    """`values` as one float64 column, or an error that says what is wrong with it."""
+    try:
+        column = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ToolkitError(f"{name} must be numbers: {error}") from error
+    if column.ndim != 1 or (rows is not None and len(column) != rows):
+        wanted = "one column" if rows is None else f"one column of {rows} values"
+        raise ToolkitError(f"{name} must be {wanted}, and has the shape {column.shape}.")
+    if not np.isfinite(column).all():
+        position = int(np.argmin(np.isfinite(column)))
+        raise ToolkitError(f"{name} has a NaN or infinite value at position {position}.")
+    return column
+
+
+def case_weights(sample_weight: ArrayLike | None, rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = finite_column(sample_weight, "sample_weight", rows)
+    if (weights < 0).any():
+        raise ToolkitError(f"sample_weight is negative at position {np.argmax(weights < 0)}.")
+    if not weights.any():
+        raise ToolkitError("Every sample weight is zero.")
+    return weights

@@ -1,0 +1,71 @@
+"""The 2 × 2 table of forecasts against observations."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from toolkit.core.arrays import Array
+from toolkit.errors import ToolkitError
+
+
+@dataclass(frozen=True)
+class Contingency:
+    """One table, or many at once when the four cells are arrays. Cells may be sums of weights."""
+
+    hits: Any
+    false_alarms: Any
+    misses: Any
+    correct_negatives: Any
+
+    def __post_init__(self) -> None:
+        for name, cell in vars(self).items():
+            if isinstance(cell, int | float) and not 0 <= cell < math.inf:
+                raise ToolkitError(f"{name} must be a count of zero or more, not {cell}.")
+
+    @classmethod
+    def count(cls, observed: Array, forecast: Array, weights: Array | None = None) -> "Contingency":
+        """Count rows of true/false observations and forecasts."""
+        cells = np.bincount(cell_index(observed, forecast), weights, minlength=4)
+        return cls(*cells.tolist())
+
+    @classmethod
+    def of_forecast_events(
+        cls, hits: Any, false_alarms: Any, events: float, non_events: float
+    ) -> "Contingency":
+        misses = np.maximum(events - hits, 0)
+        return cls(hits, false_alarms, misses, np.maximum(non_events - false_alarms, 0))
+
+    @property
+    def events(self) -> Any:
+        return self.hits + self.misses
+
+    @property
+    def non_events(self) -> Any:
+        return self.false_alarms + self.correct_negatives
+
+    @property
+    def total(self) -> Any:
+        return self.events + self.non_events
+
+    def score(self, fitness: Any) -> Any:
+        """The value of a table score, given by spec, object or function. Undefined is NaN."""
+        from toolkit.core.fitness import as_table_score  # which is itself built on this class
+
+        return as_table_score(fitness)(self)
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def as_floats(self) -> "Contingency":
+        return Contingency(*(np.asarray(cell, dtype=np.float64) for cell in vars(self).values()))
+
+    def at(self, index: Any) -> "Contingency":
+        """One table, or a slice, out of many."""
+        return Contingency(*(cell[index] for cell in vars(self).values()))
+
+
+def cell_index(observed: Array, forecast: Array) -> Array:
+    """Each row's cell, numbered in the order of `Contingency`'s fields."""
+    return 2 * np.logical_not(forecast).astype(np.int8) + np.logical_not(observed)

@@ -1,0 +1,81 @@
+"""Splitting rows into folds that keep groups and stretches of time whole."""
+
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn import model_selection
+
+from toolkit.core.arrays import Array
+from toolkit.errors import ToolkitError
+
+Fold = tuple[Array, Array]
+DEFAULT_FOLDS = 5
+_MOST_GROUPS_TO_STRATIFY = 2_000  # scikit-learn places groups one at a time, in Python
+
+
+class TimeBlocks(model_selection.BaseCrossValidator):
+    """Folds that are unbroken stretches of time. Pass each row's time, or period, as `groups`."""
+
+    __metadata_request__split: ClassVar[dict[str, bool]] = {"groups": True}
+
+    def __init__(self, n_splits: int = DEFAULT_FOLDS) -> None:
+        self.n_splits = n_splits
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return self.n_splits
+
+    def _iter_test_masks(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[Array]:
+        if groups is None:
+            raise ToolkitError("TimeBlocks needs each row's time as groups.")
+        blocks = time_blocks(np.asarray(groups), self.n_splits)
+        if not blocks.any():
+            raise ToolkitError("All rows have one time, so they cannot be split by time.")
+        return (blocks == block for block in range(blocks.max() + 1))
+
+
+def time_blocks(times: Array, count: int) -> Array:
+    """Number each row's stretch of time. Stretches have about equal rows, and split no tie."""
+    _, moment, sizes = np.unique(times, return_inverse=True, return_counts=True)
+    if len(sizes) <= count:
+        return moment
+    centres = (np.cumsum(sizes) - sizes / 2) / len(times)
+    return np.unique((centres * count).astype(int), return_inverse=True)[1][moment]
+
+
+def make_folds(cv: Any, y: Array, groups: Array | None, stratify: bool, seed: int) -> list[Fold]:
+    """(train, test) rows. `cv` is None, a count, a splitter, or the folds themselves."""
+    if cv is None or isinstance(cv, Integral):
+        count = DEFAULT_FOLDS if cv is None else int(cv)
+        cv = _shuffled_splitter(count, y, groups, stratify, seed)
+    try:
+        folds = model_selection.check_cv(cv).split(np.empty((len(y), 0)), y, groups)
+        rows = np.arange(len(y))
+        return [(rows[train], rows[test]) for train, test in folds]
+    except (ValueError, IndexError) as error:
+        raise ToolkitError(f"The rows cannot be split into folds: {error}") from error
+
+
+def _shuffled_splitter(
+    count: int, y: Array, groups: Array | None, stratify: bool, seed: int
+) -> Any:
+    if count < 2:
+        raise ToolkitError(f"There must be at least 2 folds, not {count}.")
+    available = {"rows (samples)": len(y)}
+    if stratify:
+        available = {"events": int(y.sum()), "non-events": int(len(y) - y.sum())}
+    if groups is not None:
+        available["groups"] = len(np.unique(groups))
+    scarcest = min(available, key=available.__getitem__)
+    if available[scarcest] < 2:
+        raise ToolkitError(
+            f"Too few {scarcest} to hold any out: {available[scarcest]}, and 2 is the least."
+        )
+    if groups is None:
+        splitter = model_selection.StratifiedKFold if stratify else model_selection.KFold
+    elif stratify and available["groups"] <= _MOST_GROUPS_TO_STRATIFY:
+        splitter = model_selection.StratifiedGroupKFold
+    else:
+        splitter = model_selection.GroupKFold
+    return splitter(min(count, available[scarcest]), shuffle=True, random_state=seed % 2**32)

@@ -1,0 +1,126 @@
+"""The two sorts of optimizer, and `optimize` for any function."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from toolkit.core.arrays import Array, State
+from toolkit.core.checkpoints import next_checkpoint
+from toolkit.core.fitness import Fitness
+from toolkit.core.problem import FunctionProblem, Problem
+from toolkit.core.search import Limits, Result, Search, SearchOver
+from toolkit.core.threads import using_threads
+from toolkit.errors import ToolkitError
+from toolkit.registry.catalogue import catalogue, configure
+from toolkit.registry.plugin import Plugin, blame
+
+_NEEDS = {"gradient": "a gradient", "members": "member predictions to weight"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Optimizer(Plugin):
+    """Define `search`. The three limits are kept by the driver, for every optimizer."""
+
+    kind = "optimizer"
+    needs: ClassVar[frozenset[str]] = frozenset()
+    keeps_bounds: ClassVar[bool] = True
+    resumable: ClassVar[bool] = False
+    searches_threshold: ClassVar[bool] = True
+    """False if the threshold is left to an exact sweep afterwards."""
+    fits_probability: ClassVar[bool] = False
+    """True if it minimises cross-entropy, so that a network's output is a probability."""
+
+    evaluations: int | None = None
+    seconds: float | None = None
+    stall: int | None = None
+    """Stop after this many evaluations without improvement."""
+
+    def __post_init__(self) -> None:
+        self.check_range("evaluations", 1)
+        self.check_range("seconds", 0)
+        self.check_range("stall", 1)
+
+    def search(self, search: Search) -> None:
+        """Call `search.evaluate` or `search.propose`, and draw only from `search.rng`."""
+        raise NotImplementedError("it does not define search()")
+
+    def check_fitness(self, fitness: Fitness) -> None:
+        """Raise a `ToolkitError` for a score that this optimizer cannot work on."""
+
+    def check_offers(self, offers: frozenset[str], owner: str) -> None:
+        if lacking := sorted(self.needs - offers):
+            entries = catalogue.entries("optimizer").values()
+            fitting = ", ".join(entry.name for entry in entries if entry.plugin.needs <= offers)
+            raise ToolkitError(
+                f"The optimizer {self.name} needs {_NEEDS.get(lacking[0], lacking[0])}, which "
+                f"{owner} does not offer. These fit it: {fitting}."
+            )
+
+    def solve(self, problem: Problem, seed: Any = 0, deadline: float = math.inf) -> Result:
+        if self.seconds is not None:
+            deadline = min(deadline, time.monotonic() + self.seconds)
+        limits = Limits(self.evaluations or math.inf, deadline, self.stall or math.inf)
+        checkpoint = next_checkpoint() if self.resumable else None
+        search = Search(problem, limits, np.random.default_rng(seed), checkpoint)
+        with blame(self.kind, self.name):
+            with suppress(SearchOver):
+                self.search(search)
+            if search.failure is None:
+                return search.result()
+        raise search.failure
+
+
+@dataclass(frozen=True, kw_only=True)
+class PopulationOptimizer(Optimizer):
+    """Define `start`, `ask` and `tell` over a state of arrays, and resuming comes free."""
+
+    resumable = True
+
+    generations: int = 100
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_range("generations", 1)
+
+    def start(self, problem: Problem, rng: np.random.Generator) -> State:
+        raise NotImplementedError("it does not define start()")
+
+    def ask(self, state: State, problem: Problem, rng: np.random.Generator) -> Array:
+        """The next candidates. It may note in `state` what `tell` will need."""
+        raise NotImplementedError("it does not define ask()")
+
+    def tell(self, state: State, population: Array, costs: Array) -> State:
+        """The next state. Set its "converged" to end the search."""
+        raise NotImplementedError("it does not define tell()")
+
+    def search(self, search: Search) -> None:
+        saved = search.restore()
+        if saved:
+            self.evolve(search, saved["state"], saved["generation"])
+        else:
+            self.evolve(search, self.start(search.problem, search.rng))
+
+    def evolve(self, search: Search, state: State, generation: int = 0) -> None:
+        while generation < self.generations and not state.get("converged"):
+            population = self.ask(state, search.problem, search.rng)
+            state = self.tell(state, population, search.evaluate(population))
+            generation += 1
+            search.save({"state": state, "generation": generation})
+        search.stop_reason = "converged" if state.get("converged") else "generations"
+
+
+def optimize(
+    function: Callable[[Array], float], bounds: ArrayLike, optimizer: Any = "ga", seed: int = 0
+) -> Result:
+    """Minimise a function of one vector, within one (low, high) pair for each variable."""
+    chosen: Optimizer = configure("optimizer", optimizer)
+    problem = FunctionProblem(function, bounds)
+    chosen.check_offers(problem.offers, "a plain function")
+    with using_threads(None):
+        return chosen.solve(problem, seed)

@@ -1,0 +1,78 @@
+"""The exact threshold: one sort, then every rule that a threshold can make."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from toolkit.core.arrays import Array, case_weights, finite_column
+from toolkit.core.contingency import Contingency
+from toolkit.core.labels import event_mask
+from toolkit.core.objective import Objective
+from toolkit.core.threads import spans
+from toolkit.errors import ToolkitError
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Forecast the event where the value is at or above `threshold`."""
+
+    threshold: float
+    value: float
+    table: Contingency
+
+
+def sweep(events: Array, values: Array, weights: Array | None = None) -> tuple[Array, Contingency]:
+    """Every distinct rule's threshold and table, from "never" down to "always"."""
+    if weights is not None and not weights.all():
+        events, values, weights = events[weights > 0], values[weights > 0], weights[weights > 0]
+    order = np.argsort(values)[::-1]
+    ranked, is_event = values[order], events[order].astype(bool)
+    last_of_tie = np.append(np.flatnonzero(ranked[1:] != ranked[:-1]), len(ranked) - 1)
+    row_weights = 1.0 if weights is None else weights[order]
+    hits = np.append(0.0, np.cumsum(is_event * row_weights)[last_of_tie])
+    false_alarms = np.append(0.0, np.cumsum(~is_event * row_weights)[last_of_tie])
+
+    levels = ranked[last_of_tie]
+    midpoints = levels[:-1] / 2 + levels[1:] / 2
+    # The midpoint of two adjacent floats can round onto the lower, which would let it through.
+    cuts = np.where(midpoints > levels[1:], midpoints, levels[:-1])
+    thresholds = np.concatenate([[np.nextafter(levels[0], np.inf)], cuts, levels[-1:]])
+    return thresholds, Contingency.of_forecast_events(
+        hits, false_alarms, hits[-1], false_alarms[-1]
+    )
+
+
+def best_rule(objective: Objective, events: Array, values: Array, weights: Array | None) -> Rule:
+    """The rule of least cost, which is the nearest miss where none meets the constraints."""
+    thresholds, tables = sweep(events, values, weights)
+    costs = np.concatenate([objective.cost(tables.at(span)) for span in spans(len(thresholds))])
+    tied = np.flatnonzero(costs == costs.min())
+    best = tied[np.argmax(tables.hits[tied] - tables.false_alarms[tied])]  # fewest wrong calls
+    table = Contingency(*map(float, vars(tables.at(best)).values()))
+    return Rule(float(thresholds[best]), objective.fitness(table), table)
+
+
+def best_threshold(
+    observed: ArrayLike,
+    values: ArrayLike,
+    fitness: Any = "csi",
+    sample_weight: ArrayLike | None = None,
+    require: Any = None,
+    *,
+    pos_label: Any = None,
+) -> Rule:
+    """The threshold on `values` with the best score on these rows, among those that meet `require`.
+
+    The value is a fit: expect a little less on other rows.
+    """
+    objective = Objective.for_events(fitness, require)
+    events = event_mask(observed, pos_label)
+    column = finite_column(values, "values", len(events))
+    weights = case_weights(sample_weight, len(events))
+    rule = best_rule(objective, events, column, weights)
+    if not (rule.table.events and rule.table.non_events):
+        raise ToolkitError("The observations hold one class only, so no threshold can be chosen.")
+    objective.refuse_if_unmet(rule.table)
+    return rule

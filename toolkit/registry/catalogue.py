@@ -1,0 +1,183 @@
+"""The plugins that this process knows, by kind and name."""
+
+import dataclasses
+import inspect
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import click
+import cloudpickle
+
+from toolkit.errors import PluginError, ToolkitError
+from toolkit.registry.hooks import HOOK_OF_KIND
+from toolkit.registry.plugin import Plugin, blame, parse_spec
+from toolkit.registry.sources import Source, import_file, installed_sources, warn_skipped
+
+REGISTERED = "toolkit.register"
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    kind: str
+    name: str
+    plugin: Any
+    origin: str
+    installed: bool = False
+    carried: bool = False
+
+
+class Catalogue:
+    """Asks the installed packages for one kind of plugin when that kind is first needed."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._sources: list[Source] | None = None
+        self._kinds: dict[str, dict[str, Entry]] = {}
+        self._file_origin: str | None = None
+
+    def entries(self, kind: str) -> dict[str, Entry]:
+        if kind not in HOOK_OF_KIND:
+            raise ToolkitError(f"No kind of plugin is called {kind!r}: {', '.join(HOOK_OF_KIND)}.")
+        with self._lock:
+            if kind not in self._kinds:
+                found: dict[str, Entry] = {}
+                for entry in self._installed(kind):
+                    _add(found, entry)
+                self._kinds[kind] = found
+            return self._kinds[kind]
+
+    def _installed(self, kind: str) -> Iterator[Entry]:
+        if self._sources is None:
+            self._sources = list(installed_sources())
+        for source in list(self._sources):
+            try:
+                offered = [_entry(each, source.origin, kind) for each in source.plugins(kind)]
+            except Exception as error:
+                self._sources.remove(source)
+                warn_skipped(source.origin, error)
+            else:
+                yield from (dataclasses.replace(entry, installed=True) for entry in offered)
+
+    def find(self, kind: str, name: str) -> Entry:
+        entries = self.entries(kind)
+        if entry := entries.get(name) or entries.get(name.lower()):
+            return entry
+        raise ToolkitError(f"No {kind} is called {name!r}. Choose from: {', '.join(entries)}.")
+
+    def register(self, plugin: Any, replace: bool) -> None:
+        origin = self._file_origin or REGISTERED
+        if isinstance(plugin, Plugin | click.Command) or _is_plugin_class(plugin):
+            offered = [_entry(plugin, origin)]
+        else:
+            if inspect.isfunction(plugin):
+                plugin = SimpleNamespace(**{plugin.__name__: plugin})
+            source = Source.of(plugin, origin)
+            if source.is_empty:
+                raise PluginError(
+                    "toolkit.register takes a plugin, a click command, or something with "
+                    "@toolkit.hookimpl functions. Wrap a score as TableScore(name, function)."
+                )
+            offered = _everything_in(source)
+        for entry in offered:
+            _add(self.entries(entry.kind), entry, replace)
+
+    def load_file(self, path: Path) -> None:
+        """Add the plugins of a file, which has hooks or calls `toolkit.register`."""
+        self._file_origin = str(path)
+        try:
+            offered = _everything_in(Source.of(import_file(path), str(path)))
+        except NameTakenError:
+            raise
+        except (Exception, SystemExit) as error:
+            warn_skipped(str(path), error)
+            return
+        finally:
+            self._file_origin = None
+        for entry in offered:
+            _add(self.entries(entry.kind), entry)
+        if not any(entry.origin == str(path) for entry in self._local()):
+            warn_skipped(str(path), PluginError("it offers nothing; is @toolkit.hookimpl missing?"))
+
+    def _local(self) -> list[Entry]:
+        return [e for kind in self._kinds.values() for e in kind.values() if not e.installed]
+
+    def pack(self) -> list[bytes]:
+        """The plugins that another process cannot find for itself, for its `adopt`."""
+        packed = []
+        for entry in self._local():
+            # A plugin that cannot travel must not stop work that never uses it.
+            with suppress(Exception):
+                if entry.kind != "recipe":
+                    packed.append(cloudpickle.dumps(entry))
+        return packed
+
+    def adopt(self, packed: list[bytes]) -> None:
+        """Take on another process's plugins, without displacing any of this one's."""
+        for entry in map(cloudpickle.loads, packed):
+            known = self.entries(entry.kind)
+            if entry.name not in known or known[entry.name].carried or known[entry.name].installed:
+                known[entry.name] = dataclasses.replace(entry, carried=True)
+
+
+class NameTakenError(PluginError):
+    """Two plugins of one kind have one name."""
+
+
+def _add(entries: dict[str, Entry], entry: Entry, replace: bool = False) -> None:
+    owner = entries.get(entry.name)
+    if owner and not (replace or owner.carried):
+        remedy = ", or pass replace=True" if entry.origin == REGISTERED else ""
+        raise NameTakenError(
+            f"Two {entry.kind} plugins are called {entry.name!r}: one from {owner.origin} and "
+            f"one from {entry.origin}. Rename one{remedy}."
+        )
+    entries[entry.name] = entry
+
+
+def _everything_in(source: Source) -> list[Entry]:
+    return [_entry(p, source.origin, kind) for kind in HOOK_OF_KIND for p in source.plugins(kind)]
+
+
+def _is_plugin_class(candidate: Any) -> bool:
+    return isinstance(candidate, type) and issubclass(candidate, Plugin)
+
+
+def _entry(plugin: Any, origin: str, hook_kind: str | None = None) -> Entry:
+    plugin = plugin() if _is_plugin_class(plugin) else plugin
+    kind = "recipe" if isinstance(plugin, click.Command) else getattr(plugin, "kind", None)
+    if kind is None or kind != (hook_kind or kind):
+        raise PluginError(f"{origin} offers {plugin!r} as a {hook_kind}, and it is not one.")
+    name = getattr(plugin, "name", None)
+    if not isinstance(name, str) or not name or any(mark in name for mark in ":,=+<> "):
+        raise PluginError(f"{type(plugin).__name__} needs a name without spaces or any of :,=+<>")
+    own = vars(type(plugin))
+    if kind != "recipe" and own.get("__annotations__") and "__dataclass_fields__" not in own:
+        raise PluginError(f"{type(plugin).__name__} has options: add @dataclass(frozen=True).")
+    return Entry(kind, name, plugin, origin)
+
+
+catalogue = Catalogue()
+
+
+def register(plugin: Any, *, replace: bool = False) -> None:
+    """Add a plugin, a click command, or the plugins of a module or function with hooks."""
+    catalogue.register(plugin, replace)
+
+
+def configure(kind: str, spec: Any, /, **options: Any) -> Any:
+    """The plugin that a spec such as `mlp:hidden=4` names, with any further options set."""
+    if isinstance(spec, str):
+        name, listed = parse_spec(spec)
+        plugin, options = catalogue.find(kind, name).plugin, listed | options
+    else:
+        plugin = spec() if _is_plugin_class(spec) else spec
+        if not isinstance(plugin, Plugin) or plugin.kind != kind:
+            raise ToolkitError(f"The {kind} must be a name or a {kind} plugin, not {spec!r}.")
+    if not options:
+        return plugin
+    with blame(kind, plugin.name):
+        return plugin.configured(**options)
