@@ -1,0 +1,163 @@
+"""What the two estimators share: from a user's table to a task, and from a state to values."""
+
+import math
+import time
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, is_regressor
+from sklearn.utils import Tags, check_consistent_length, column_or_1d
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from toolkit.core.arrays import Array, State, case_weights
+from toolkit.core.learner import Bagged
+from toolkit.core.model import Fit, Model
+from toolkit.core.objective import Objective
+from toolkit.core.optimizer import Optimizer
+from toolkit.core.search import Result
+from toolkit.core.task import Task
+from toolkit.core.threads import spans, using_threads
+from toolkit.errors import PluginError, ToolkitError
+from toolkit.estimators.encoding import as_frame, encode, feature_names, learn_encoding
+from toolkit.registry.catalogue import catalogue, configure
+from toolkit.registry.plugin import Plugin, blame
+
+_ROWS_PER_PREDICTION = 262_144
+
+
+class Estimator(BaseEstimator):
+    fitness: Any
+    model: Any
+    optimizer: Any
+    cv: Any
+    n_jobs: int | None
+    random_state: Any
+    time_limit: float | None
+
+    model_: Model
+    state_: State
+    encoding_: list[State]
+    result_: Result
+
+    def _objective(self) -> Objective:
+        raise NotImplementedError
+
+    def resolve(self) -> tuple[Objective, Model, Optimizer]:
+        """The plugins that the parameters name. It refuses a wrong name, option or pairing."""
+        objective = self._objective()
+        is_member = isinstance(self.model, BaseEstimator) and is_regressor(self.model)
+        model: Model = Bagged(self.model) if is_member else configure("model", self.model)
+        return objective, model, model.paired_with(self.optimizer, objective)
+
+    @property
+    def weights_(self) -> Array:
+        """The weight of each member. `result_.weights` has them by name."""
+        return np.array(list(self.result_.weights.values()) or [1.0])
+
+    def member_predictions(self, X: Any) -> Array:
+        """One column for each of `weights_`."""
+        check_is_fitted(self)
+        return self._apply(self.model_.member_values, X)
+
+    def _training_table(self, X: Any, y: Any) -> tuple[pd.DataFrame, Array]:
+        vars(self).pop("state_", None)  # a failed refit must not leave half of an old model
+        frame = as_frame(X, least_rows=2)
+        validate_data(self, X if hasattr(X, "columns") else frame.values, y, skip_check_array=True)
+        y = column_or_1d(y, warn=True)
+        check_consistent_length(frame, y)
+        return frame, y
+
+    def _train(
+        self, frame: pd.DataFrame, y: Array, sample_weight: Any, groups: Any
+    ) -> tuple[Task, Fit]:
+        deadline = _deadline(self.time_limit)
+        objective, model, optimizer = self.resolve()
+        weights = case_weights(sample_weight, len(y))
+        if objective.is_event and not np.ptp(y if weights is None else y[weights > 0]):
+            raise ToolkitError("The rows with any weight hold one class only.")
+        with using_threads(self.n_jobs), blame(model.kind, model.name):
+            encoding = learn_encoding(frame, weights, model.raw_columns)
+            task = Task(
+                X=encode(encoding, frame),
+                y=y,
+                objective=objective,
+                weights=weights,
+                groups=_group_codes(groups, len(y)),
+                cv=self.cv,
+                names=tuple(feature_names(encoding)),
+                seed=_seed(self.random_state),
+                deadline=deadline,
+            )
+            fit = model.train(task, optimizer)
+        if np.isnan(fit.values).all():
+            raise PluginError(f"The model {model.name!r} predicted only NaN.")
+        self.model_, self.encoding_ = model, encoding
+        return task, fit
+
+    def _apply(self, method: Callable[[State, Array], Array], X: Any) -> Array:
+        frame = as_frame(X)
+        named = X if hasattr(X, "columns") else frame.values
+        validate_data(self, named, reset=False, skip_check_array=True)
+        with using_threads(self.n_jobs), blame(self.model_.kind, self.model_.name):
+            parts = [
+                method(self.state_, encode(self.encoding_, frame.iloc[span]))
+                for span in spans(len(frame), _ROWS_PER_PREDICTION)
+            ]
+        values = np.concatenate(parts)
+        if np.isnan(values).any():
+            raise PluginError(f"The model {self.model_.name!r} predicted NaN.")
+        return values
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "state_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A worker started by spawn knows only installed plugins, so the others travel along.
+        state = dict(super().__getstate__())
+        own = {key: state.pop(key) for key in list(state) if isinstance(state[key], Plugin)}
+        return state | {"_carried": (catalogue.pack(), cloudpickle.dumps(own))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        registered, own = state.pop("_carried")
+        catalogue.adopt(registered)
+        super().__setstate__(state | cloudpickle.loads(own))
+
+
+def _deadline(time_limit: float | None) -> float:
+    if time_limit is None:
+        return math.inf
+    if not isinstance(time_limit, Real) or not time_limit > 0:
+        raise ToolkitError(f"time_limit must be a number of seconds above 0, not {time_limit!r}.")
+    return time.monotonic() + float(time_limit)
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    if isinstance(random_state, Integral):
+        if int(random_state) < 0:
+            raise ToolkitError(f"random_state must not be negative, and is {random_state}.")
+        return int(random_state)
+    return int(np.random.default_rng(random_state).integers(2**32))
+
+
+def _group_codes(groups: Any, rows: int) -> Array | None:
+    """Whole numbers in the groups' own order, so that times stay ordered."""
+    if groups is None:
+        return None
+    codes: Array = pd.factorize(pd.Series(groups), sort=True)[0]
+    if len(codes) != rows:
+        raise ToolkitError(f"groups has {len(codes)} values for {rows} rows.")
+    if (codes < 0).any():
+        raise ToolkitError(f"groups has a missing value at position {np.argmin(codes)}.")
+    is_whole = np.asarray(groups).dtype.kind in "iu"
+    return np.asarray(groups) if is_whole else codes
