@@ -1,0 +1,28 @@
+"""The built-in scores."""
+
+from collections.abc import Iterator
+from math import inf
+
+from toolkit import ErrorScore, Fitness, TableScore, hookimpl
+
+from . import errors, tables
+
+
+@hookimpl
+def toolkit_fitness() -> Iterator[Fitness]:
+    yield TableScore("frc", tables.frc, range=(0, 1))
+    yield TableScore("csi", tables.csi, range=(0, 1))
+    yield TableScore("hss", tables.hss, range=(-1, 1))
+    yield TableScore("ets", tables.ets, range=(-1 / 3, 1))
+    yield TableScore("pss", tables.pss, range=(-1, 1))
+    yield TableScore("sedi", tables.sedi, range=(-1, 1))
+    yield TableScore("f1", tables.f1, range=(0, 1))
+    yield TableScore("mcc", tables.mcc, range=(-1, 1))
+    yield TableScore("value", tables.value, range=(-inf, 1))
+    yield TableScore("pod", tables.pod, range=(0, 1))
+    yield TableScore("far", tables.far, range=(0, 1), greater_is_better=False)
+    yield TableScore("pofd", tables.pofd, range=(0, 1), greater_is_better=False)
+    yield TableScore("bias", tables.bias, range=(0, inf), ideal=1)
+    yield ErrorScore("se", errors.se, range=(0, inf), squared=True)
+    yield ErrorScore("mae", errors.mae, range=(0, inf))
+    yield ErrorScore("mape", errors.mape, range=(0, inf))

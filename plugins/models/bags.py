@@ -1,0 +1,127 @@
+"""Stelmach's three kinds of member, each fitted to bootstrap samples."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from numpy.random import Generator
+from sklearn.tree import DecisionTreeRegressor
+
+from toolkit import Array, Learner, State, Task, thread_map
+
+from . import small_networks
+from .kernels import network, trees
+
+Member = TypeVar("Member")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Bag(Learner):
+    members: int = 30
+
+    def __post_init__(self) -> None:
+        self.check_range("members", 1, 10_000)
+
+    def _fit_members(self, task: Task, fit: Callable[[Task, Generator], Member]) -> list[Member]:
+        """`fit` gets each distinct row of a sample once, weighted by how often it was drawn."""
+        weights = task.relative_weights
+        candidates = np.flatnonzero(weights)
+
+        def fit_one(number: int) -> list[Member]:
+            if number and task.out_of_time:
+                return []
+            rng = task.rng(number)
+            draws = np.bincount(rng.integers(len(candidates), size=len(candidates)))
+            rows = candidates[np.flatnonzero(draws)]
+            return [fit(task.take(rows, weights[rows] * draws[draws > 0]), rng)]
+
+        fitted = [member for some in thread_map(fit_one, range(self.members)) for member in some]
+        return [fitted[number % len(fitted)] for number in range(self.members)]  # if time ran out
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaggedOls(_Bag):
+    """Least-squares fits to bootstrap samples."""
+
+    name = "bagged-ols"
+
+    def fit(self, task: Task) -> State:
+        return {"coefficients": np.array(self._fit_members(task, _least_squares))}
+
+    def predict(self, state: State, X: Array) -> Array:
+        lines = state["coefficients"][:, np.newaxis]
+        return np.column_stack([network.outputs(line, np.empty(0), X) for line in lines])
+
+
+def _least_squares(sample: Task, rng: Generator) -> Array:
+    # Centred first, so that an underdetermined fit shrinks the slopes and not the intercept.
+    weights = sample.relative_weights / len(sample.y)
+    x_mean, y_mean, root = weights @ sample.X, weights @ sample.y, np.sqrt(weights)
+    design = (sample.X - x_mean) * root[:, np.newaxis]
+    slopes = np.linalg.lstsq(design, (sample.y - y_mean) * root, rcond=1e-10)[0]
+    return np.append(y_mean - x_mean @ slopes, slopes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaggedMlp(_Bag):
+    """Small penalised networks fitted to bootstrap samples."""
+
+    name = "bagged-mlp"
+    predicts_probability = True
+
+    hidden: int = 8
+    penalty: float = 0.3
+    iterations: int = 100
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_range("hidden", 1, 1024)
+        self.check_range("penalty", 0)
+        self.check_range("iterations", 1)
+
+    def fit(self, task: Task) -> State:
+        def fit_network(sample: Task, rng: Generator) -> State:
+            return small_networks.fit(sample, self.hidden, self.penalty, self.iterations, rng)
+
+        return {"networks": self._fit_members(task, fit_network)}
+
+    def predict(self, state: State, X: Array) -> Array:
+        return np.column_stack([small_networks.predict(each, X) for each in state["networks"]])
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaggedTrees(_Bag):
+    """scikit-learn's regression trees, fitted to bootstrap samples."""
+
+    name = "bagged-trees"
+    predicts_probability = True
+
+    depth: int | None = None
+    leaf: int = 1
+    """The fewest distinct rows in a leaf."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_range("depth", 1)
+        self.check_range("leaf", 1)
+
+    def fit(self, task: Task) -> State:
+        centre, spread = task.target_scale()  # scikit-learn's tolerances are absolute
+
+        def fit_tree(sample: Task, rng: Generator) -> trees.Tree:
+            tree = DecisionTreeRegressor(
+                max_depth=self.depth,
+                min_samples_leaf=self.leaf,
+                random_state=np.random.RandomState(rng.bit_generator),
+            )
+            X, y = sample.X.astype(np.float32), (sample.y - centre) / spread
+            feature, cut, children, value = trees.export(
+                tree.fit(X, y, sample_weight=sample.weights, check_input=False)
+            )
+            return feature, cut, children, centre + spread * value
+
+        return trees.pack(self._fit_members(task, fit_tree))
+
+    def predict(self, state: State, X: Array) -> Array:
+        return trees.predict(state, X, separately=True)

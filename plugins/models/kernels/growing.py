@@ -1,0 +1,182 @@
+"""Grows a tree on binned features, for forests and for boosting alike.
+
+Each row brings a pull and a mass. A leaf's value is Σpull / (Σmass + shrinkage): a weighted mean
+when these are w·y and w, and a Newton step when they are a loss's negative slope and curvature.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from toolkit import Array
+
+from .compiling import exact
+from .trees import Tree, single_precision
+
+_ROWS_FOR_EDGES = 50_000
+
+
+class Growth(NamedTuple):
+    depth: int
+    features: int
+    """How many are tried at each node."""
+    leaf_mass: float
+    shrinkage: float
+    random_cuts: bool
+    """One random cut for each feature tried, rather than its best."""
+
+
+class Bins:
+    """Each feature as a byte: the number of its quantile."""
+
+    def __init__(self, X: Array, count: int) -> None:
+        sample = np.sort(single_precision(X[:: -(-len(X) // _ROWS_FOR_EDGES)]).T)
+        self._edges = np.full((X.shape[1], 256), np.inf)
+        for edges, ordered in zip(self._edges, sample.astype(np.float64), strict=True):
+            below = np.flatnonzero(ordered[1:] > ordered[:-1])
+            if len(below) >= count:
+                wanted = below.searchsorted(np.arange(1, count) * len(ordered) // count)
+                below = below[np.unique(wanted.clip(max=len(below) - 1))]
+            edges[: len(below)] = (ordered[below] + ordered[below + 1]) / 2
+
+    def of(self, X: Array) -> Array:
+        return _binned(single_precision(X), self._edges)
+
+    def unbinned(self, tree: Tree) -> Tree:
+        """The same tree, with cuts in the features' own units."""
+        feature, cut, children, value = tree
+        return feature, self._edges[feature, cut], children, value
+
+
+@exact
+def _binned(rows: Array, edges: Array) -> Array:
+    bins = np.empty(rows.shape, np.uint8)
+    for row in range(len(rows)):
+        for feature in range(rows.shape[1]):
+            below = 0
+            for step in (128, 64, 32, 16, 8, 4, 2, 1):
+                below += step * (edges[feature, below + step - 1] < rows[row, feature])
+            bins[row, feature] = below
+    return bins
+
+
+@exact
+def grow(bins: Array, rows: Array, forces: Array, growth: Growth, rng: Generator) -> Tree:
+    """`forces` has a (pull, mass) for each row of `bins`. `rows` is reordered."""
+    most = min(2 * len(rows), 2 ** min(growth.depth + 1, 30)) + 1
+    feature, cut = np.zeros(most, np.uint32), np.zeros(most, np.uint8)
+    children, value = np.empty((most, 2), np.uint32), np.empty(most)
+    extent = np.empty((most, 3), np.int64)  # each node's first row, last row and depth
+    extent[0, 0], extent[0, 1], extent[0, 2] = 0, len(rows), 0
+    order, spare = np.arange(bins.shape[1]).astype(np.uint32), np.empty_like(rows)
+    histogram = np.zeros((growth.features, 256, 2))
+    node, nodes = 0, 1
+    while node < nodes:
+        first, last, depth = extent[node, 0], extent[node, 1], extent[node, 2]
+        own = rows[first:last]
+        pull, mass, mixed = _totals(own, forces)
+        value[node] = pull / (mass + growth.shrinkage) if mass > 0 else 0.0
+        children[node, 0] = children[node, 1] = node
+        if mixed and depth < growth.depth and mass >= 2 * growth.leaf_mass:
+            best, at = _best_split(bins, own, forces, pull, mass, growth, order, histogram, rng)
+            middle = first + _partition(bins, own, best, at, spare) if best >= 0 else first
+            if first < middle < last:
+                feature[node], cut[node] = best, at
+                for side in range(2):
+                    children[node, side] = nodes
+                    extent[nodes, 0] = middle if side else first
+                    extent[nodes, 1] = last if side else middle
+                    extent[nodes, 2] = depth + 1
+                    nodes += 1
+        node += 1
+    return feature[:nodes].copy(), cut[:nodes].copy(), children[:nodes].copy(), value[:nodes].copy()
+
+
+@exact
+def _totals(rows: Array, forces: Array) -> tuple[float, float, bool]:
+    """The sums, and whether the rows pull in different ways at all."""
+    pull, mass, mixed = 0.0, 0.0, False
+    for row in rows:
+        pull += forces[row, 0]
+        mass += forces[row, 1]
+        mixed |= forces[row, 0] * forces[rows[0], 1] != forces[rows[0], 0] * forces[row, 1]
+    return pull, mass, mixed
+
+
+@exact
+def _best_split(
+    bins: Array,
+    rows: Array,
+    forces: Array,
+    pull: float,
+    mass: float,
+    growth: Growth,
+    order: Array,
+    histogram: Array,
+    rng: Generator,
+) -> tuple[int, int]:
+    """The feature and the last bin on the left, or -1. Leaves `histogram` zeroed again."""
+    tried = growth.features
+    for slot in range(tried):
+        other = slot + int(rng.random() * (len(order) - slot))
+        order[slot], order[other] = order[other], order[slot]
+    for row in rows:
+        row_pull, row_mass = forces[row, 0], forces[row, 1]
+        for slot in range(tried):
+            level = bins[row, order[slot]]
+            histogram[slot, level, 0] += row_pull
+            histogram[slot, level, 1] += row_mass
+
+    best_feature, best_cut = -1, 0
+    best_gain = pull * pull / (mass + growth.shrinkage) * (1 + 1e-12)
+    for slot in range(tried):
+        low, high = _occupied(bins, rows, order[slot], histogram[slot])
+        drawn = low + int(rng.random() * (high - low)) if growth.random_cuts else -1
+        left_pull, left_mass, previous = 0.0, 0.0, low
+        for level in range(low, high + 1):
+            if histogram[slot, level, 1] == 0:
+                continue
+            allowed = min(left_mass, mass - left_mass) >= growth.leaf_mass and level > low
+            if allowed and (drawn < 0 or previous <= drawn < level):
+                gain = left_pull**2 / (left_mass + growth.shrinkage)
+                gain += (pull - left_pull) ** 2 / (mass - left_mass + growth.shrinkage)
+                if gain > best_gain:
+                    best_gain, best_feature = gain, np.int64(order[slot])
+                    best_cut = (previous + level - 1) // 2 if drawn < 0 else drawn
+            left_pull += histogram[slot, level, 0]
+            left_mass += histogram[slot, level, 1]
+            histogram[slot, level, 0] = histogram[slot, level, 1] = 0.0
+            previous = level
+    return best_feature, best_cut
+
+
+@exact
+def _occupied(bins: Array, rows: Array, feature: int, histogram: Array) -> tuple[int, int]:
+    """The lowest and the highest bin in use, from the rows or the bins, whichever are fewer."""
+    low, high = 0, 255
+    if len(rows) < 64:
+        low, high = high, low
+        for row in rows:
+            level = np.int64(bins[row, feature])
+            low, high = min(low, level), max(high, level)
+    while low < high and histogram[low, 1] == 0:
+        low += 1
+    while high > low and histogram[high, 1] == 0:
+        high -= 1
+    return low, high
+
+
+@exact
+def _partition(bins: Array, rows: Array, feature: int, cut: int, spare: Array) -> int:
+    """Move the rows that go left to the front, keeping their order, and count them."""
+    left, right = 0, 0
+    for position in range(len(rows)):
+        row = rows[position]
+        goes_left = bins[row, feature] <= cut
+        rows[left], spare[right] = row, row
+        left += goes_left
+        right += 1 - goes_left
+    for position in range(right):
+        rows[left + position] = spare[position]
+    return left

@@ -1,0 +1,44 @@
+"""One small penalised network, as the bags and the committee use it."""
+
+import numpy as np
+from numpy.random import Generator
+from scipy.special import expit, logit
+
+from toolkit import Array, State, Task
+
+from .kernels import network, training
+
+_MOST_WORK = 2e10  # rows × parameters × iterations: a couple of seconds, so Ctrl-C is prompt
+_LEAST_ROWS = 2_000
+
+
+def fit(task: Task, hidden: int, penalty: float, iterations: int, rng: Generator) -> State:
+    inputs = task.X.shape[1] + 1
+    centre, spread = task.target_scale()
+    work_per_row = (hidden + 1) * (inputs + 8) * iterations
+    task = task.sample(max(int(_MOST_WORK / work_per_row), _LEAST_ROWS), rng)
+    y, weights = (task.y - centre) / spread, task.relative_weights
+
+    layer = rng.normal(0, 1 / np.sqrt(inputs), hidden * inputs)
+    strengths = rng.normal(0, 0.3 / np.sqrt(hidden or 1), hidden)
+    direct = np.zeros(inputs)
+    if task.is_event:
+        direct[0] = logit((weights @ y + 0.5) / (len(y) + 1))
+    start = np.concatenate([layer, strengths, direct])
+    found = training.train(task.X, y, weights, start, hidden, task.is_event, penalty, iterations)
+    layer, strengths, direct = np.split(found, [len(layer), len(layer) + hidden])
+    direct = spread * direct
+    direct[0] += centre
+    return {
+        "layer": layer.reshape(hidden, inputs),
+        "output": np.append(0.0, spread * strengths),
+        "direct": direct[np.newaxis],
+        "logistic": task.is_event,
+    }
+
+
+def predict(state: State, X: Array) -> Array:
+    outputs = network.outputs(state["direct"], np.empty(0), X)
+    if len(state["layer"]):
+        outputs += network.outputs(state["layer"], state["output"], X)
+    return np.asarray(expit(outputs)) if state["logistic"] else outputs

@@ -1,0 +1,159 @@
+"""Genetic algorithms whose operators are slots in a DEAP toolbox."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+from deap.base import Toolbox
+
+from toolkit import Array, PopulationOptimizer, Problem, State, ToolkitError
+
+from . import operators, stock
+
+Operator = Callable[..., Any] | str
+_SLOTS = ("select", "mate", "mutate")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Genetic(PopulationOptimizer):
+    """Keep the best, breed the rest from them, and mutate all but the very best."""
+
+    population: int = 100
+    keep: float = 0.5
+    mutation: float = 0.05
+    select: Operator = operators.select_by_rank
+    mate: Operator
+    mutate: Operator
+    slot_options: tuple[tuple[str, Any], ...] = field(default=(), repr=False)
+    """Arguments for the operators, under keys such as `mate.alpha`."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_range("population", 4, 1_000_000)
+        self.check_range("keep", 0, 1)
+        self.check_range("mutation", 0, 1)
+        self.toolbox  # noqa: B018  (a wrong operator is refused now, not in the first generation)
+
+    def options(self) -> dict[str, Any]:
+        return super().options() | dict(self.slot_options)
+
+    def configured(self, **options: Any) -> Self:
+        dotted = {key: value for key, value in options.items() if key.startswith(_DOTTED)}
+        slots = {key: value for key, value in options.items() if key in _SLOTS}
+        plain = {key: value for key, value in options.items() if key not in dotted | slots}
+        kept = {key: value for key, value in self.slot_options if key.split(".")[0] not in slots}
+        changed = replace(self, **slots, slot_options=tuple((kept | dotted).items()))
+        return super(_Genetic, changed).configured(**plain)
+
+    @cached_property
+    def toolbox(self) -> Toolbox:
+        toolbox = Toolbox()
+        for slot in _SLOTS:
+            toolbox.register(slot, self._operator(slot))
+        return toolbox
+
+    def _operator(self, slot: str) -> Callable[..., Any]:
+        operator = getattr(self, slot)
+        if not callable(operator):
+            own = getattr(type(self), slot)
+            operator = own if operator == own.__name__ else stock.stock_operator(slot, operator)
+        prefix = f"{slot}."
+        given = {k.removeprefix(prefix): v for k, v in self.slot_options if k.startswith(prefix)}
+        accepted = inspect.signature(operator).parameters
+        if "rng" not in accepted:
+            return stock.adapt(slot, operator, given)
+        if unknown := given.keys() - accepted.keys():
+            raise ToolkitError(f"{self.name}: its {slot} operator has no option {unknown.pop()!r}.")
+        return partial(operator, **({"rate": self.mutation} if "rate" in accepted else {}) | given)
+
+    def genome_bounds(self, problem: Problem) -> tuple[Array, Array]:
+        return problem.lower, problem.upper
+
+    def first_genomes(self, problem: Problem, rng: np.random.Generator) -> Array:
+        return rng.uniform(problem.lower, problem.upper, (self.population, len(problem.lower)))
+
+    def decode(self, genomes: Array, problem: Problem) -> Array:
+        return genomes
+
+    def start(self, problem: Problem, rng: np.random.Generator) -> State:
+        return {"genomes": self.first_genomes(problem, rng), "costs": None}
+
+    def ask(self, state: State, problem: Problem, rng: np.random.Generator) -> Array:
+        if state["costs"] is None:
+            state["costs"] = np.full(self.population, np.nan)
+        else:
+            state["genomes"], state["costs"] = self._breed(state, problem, rng)
+        return self.decode(state["genomes"][np.isnan(state["costs"])], problem)
+
+    def _breed(
+        self, state: State, problem: Problem, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """The next generation. Its costs are NaN where a member is new or has changed."""
+        kept = min(max(round(self.keep * self.population), 2), self.population - 1)
+        survivors, costs = state["genomes"][:kept], state["costs"].copy()
+        lower, upper = self.genome_bounds(problem)
+        pairs = (self.population - kept + 1) // 2
+        parents = survivors[self.toolbox.select(costs[:kept], 2 * pairs, rng=rng)]
+        children = self.toolbox.mate(parents[::2], parents[1::2], lower=lower, upper=upper, rng=rng)
+        genomes = np.concatenate([survivors, children])[: self.population]
+        genomes[1:] = self.toolbox.mutate(genomes[1:], lower=lower, upper=upper, rng=rng)
+        costs[kept:] = np.nan
+        costs[:kept][(genomes[:kept] != survivors).any(axis=1)] = np.nan
+        return genomes, costs
+
+    def tell(self, state: State, population: Array, costs: Array) -> State:
+        state["costs"][np.isnan(state["costs"])] = costs
+        ranking = state["costs"].argsort(kind="stable")
+        return {"genomes": state["genomes"][ranking], "costs": state["costs"][ranking]}
+
+
+_DOTTED = tuple(f"{slot}." for slot in _SLOTS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RealGa(_Genetic):
+    """Haupt and Haupt's real-coded genetic algorithm."""
+
+    name = "ga"
+
+    generations: int = 500
+    mate: Operator = operators.blend_at_one_gene
+    mutate: Operator = operators.redraw_genes
+
+
+@dataclass(frozen=True, kw_only=True)
+class BinaryGa(_Genetic):
+    """A genetic algorithm on bit strings, whose levels spread evenly over each gene's bounds."""
+
+    name = "binary-ga"
+
+    population: int = 60
+    generations: int = 100
+    mutation: float = 0.004
+    bits: int = 5
+    mate: Operator = operators.swap_bits
+    mutate: Operator = operators.flip_bits
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_range("bits", 1, 52)
+
+    def genome_bounds(self, problem: Problem) -> tuple[Array, Array]:
+        length = len(problem.lower) * self.bits
+        return np.zeros(length, np.uint8), np.ones(length, np.uint8)
+
+    def first_genomes(self, problem: Problem, rng: np.random.Generator) -> Array:
+        shape = (self.population, len(problem.lower) * self.bits)
+        return rng.integers(2, size=shape, dtype=np.uint8)
+
+    def fractions(self, genomes: Array) -> Array:
+        """Each gene's level, from 0 to 1."""
+        levels = genomes.reshape(-1, self.bits) @ 2.0 ** np.arange(self.bits - 1, -1, -1)
+        return np.asarray(levels.reshape(len(genomes), -1) / (2**self.bits - 1))
+
+    def decode(self, genomes: Array, problem: Problem) -> Array:
+        spread = (problem.upper - problem.lower) * self.fractions(genomes)
+        return np.asarray(np.minimum(problem.lower + spread, problem.upper))

@@ -1,0 +1,63 @@
+"""Conjugate gradient: the usual two-stage method's first stage."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+from scipy.optimize import minimize
+
+from toolkit import Array, ModelProblem, Optimizer, Search
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConjugateGradient(Optimizer):
+    """Conjugate gradient on cross-entropy (or squared error), then an exact threshold."""
+
+    name = "cg"
+    needs = frozenset({"gradient"})
+    keeps_bounds = False
+    searches_threshold = False
+    fits_probability = True
+
+    iterations: int = 5000
+    tolerance: float = 1e-5
+    """Converged once no element of the mean loss's gradient is larger."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_range("iterations", 1)
+        self.check_range("tolerance", 0)
+
+    def search(self, search: Search) -> None:
+        problem = cast(ModelProblem, search.problem)
+        descent = Descent(search, problem.loss, problem.start(search.rng))
+        try:
+            outcome = descent.run("CG", maxiter=self.iterations, gtol=self.tolerance)
+            search.stop_reason = "iterations" if outcome.nit >= self.iterations else "converged"
+        finally:
+            search.propose(descent.best)
+
+
+class Descent:
+    """A SciPy minimiser under the driver's limits. `best` is there even if a limit cuts it short."""
+
+    def __init__(
+        self, search: Search, loss: Callable[[Array], tuple[float, Array]], start: Array
+    ) -> None:
+        self.best = start
+        self._least = math.inf
+        self._search = search
+        self._loss = loss
+
+    def run(self, method: str, **options: float) -> Any:
+        with np.errstate(over="ignore"):
+            return minimize(self._tracked, self.best, jac=True, method=method, options=options)
+
+    def _tracked(self, point: Array) -> tuple[float, Array]:
+        self._search.spend()
+        loss, gradient = self._loss(point)
+        if loss < self._least:
+            self.best, self._least = point.copy(), loss
+        return loss, gradient
