@@ -16,6 +16,7 @@ from toolkit.errors import ToolkitError
 from toolkit.tables.delimited import read_delimited
 from toolkit.tables.layout import arrange, check_size
 from toolkit.tables.table import Contents, ReadOptions, Table, fold, quote
+from toolkit.tables.values import decimal_marks
 
 MAX_BYTES = 2_000_000_000
 _PARQUET, _ZIP, _OLD_EXCEL = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -97,10 +98,10 @@ def _read_workbook(name: str, data: bytes, options: ReadOptions) -> Contents:
     title, *others = _choose_sheets(name, workbook, options.sheet)
     sheet = workbook.get_sheet_by_name(title)
     check_size(name, sheet.height, sheet.width)
-    grid = [
-        [_cell_text(cell, options.decimal or ".") for cell in row]
-        for row in sheet.to_python(skip_empty_area=False)
-    ]
+    stored = sheet.to_python(skip_empty_area=False)
+    if not options.decimal:
+        _check_numbers_stored_as_text(name, stored)
+    grid = [[_cell_text(cell, options.decimal or ".") for cell in row] for row in stored]
     for row, column, error in _error_cells(archive, title) if archive else ():
         if row < len(grid) and column < len(grid[row]):
             grid[row][column] = error
@@ -125,6 +126,17 @@ def _choose_sheets(name: str, workbook: CalamineWorkbook, wanted: str | None) ->
     if filled := [title for title in visible if workbook.get_sheet_by_name(title).height]:
         return filled
     raise ToolkitError(f"{name} is empty.")
+
+
+def _check_numbers_stored_as_text(name: str, rows: list[list]) -> None:
+    """Next to the text "12,5", the text "1.200" is probably not 1.2."""
+    texts = {cell.strip() for row in rows for cell in row if isinstance(cell, str)}
+    grouped = [text for text in texts if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text)]
+    if grouped and "," in decimal_marks(pa.array(list(texts))):
+        raise ToolkitError(
+            f"{name}: the text {quote(min(grouped))} may have a decimal or a thousands mark. "
+            "Give --decimal '.' or ','."
+        )
 
 
 def _cell_text(cell: object, decimal: str) -> str:

@@ -43,6 +43,16 @@ def test_an_excel_error_is_not_taken_for_missing(workbook):
         read_table(workbook).numbers("ratio")
 
 
+def test_european_numbers_stored_as_text(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "text.xlsx"
+    for row in [["cape", "temp"], ["1.200", "12,5"], [1.234, 3]]:
+        book.active.append(row)
+    book.save(path)
+    with pytest.raises(ToolkitError, match="--decimal"):
+        read_table(path)
+    assert read_table(path, ReadOptions(decimal=",")).numbers("cape").tolist() == [1200, 1.234]
+
+
 def test_sheets(workbook):
     assert "'Other', give --sheet" in read_table(workbook).notes[-1]
     assert read_table(workbook, ReadOptions(sheet="other")).columns == ["z"]
