@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from toolkit.core.search import Result, Search
     from toolkit.core.task import Task
     from toolkit.core.threads import spans, thread_count, thread_map
-    from toolkit.core.threshold import Rule, best_threshold, sweep
+    from toolkit.core.threshold import Rule, best_rule, best_threshold, sweep
     from toolkit.errors import PluginError, PluginWarning, ToolkitError
     from toolkit.estimators.classifier import SkillClassifier
     from toolkit.estimators.regressor import EnsembleRegressor
@@ -29,29 +29,29 @@ if TYPE_CHECKING:
     from toolkit.registry.plugin import Plugin
 
 _EXPORTS = {
-    'core.arrays': ['Array', 'State'],
-    'core.contingency': ['Contingency'],
-    'core.dataset': ['Dataset', 'DataSource', 'load_dataset'],
-    'core.fitness': ['Errors', 'ErrorScore', 'Fitness', 'TableScore'],
-    'core.folds': ['TimeBlocks'],
-    'core.learner': ['Bagged', 'CrossFit', 'Learner', 'cross_fit'],
-    'core.model': ['Fit', 'Model', 'ParametricModel'],
-    'core.model_problem': ['ModelProblem'],
-    'core.objective': ['Objective'],
-    'core.optimizer': ['Optimizer', 'PopulationOptimizer', 'optimize'],
-    'core.problem': ['Problem'],
-    'core.search': ['Result', 'Search'],
-    'core.task': ['Task'],
-    'core.threads': ['spans', 'thread_count', 'thread_map'],
-    'core.threshold': ['Rule', 'best_threshold', 'sweep'],
-    'errors': ['PluginError', 'PluginWarning', 'ToolkitError'],
-    'estimators.classifier': ['SkillClassifier'],
-    'estimators.regressor': ['EnsembleRegressor'],
-    'estimators.saving': ['load', 'save'],
-    'estimators.scoring': ['scorer'],
-    'registry.catalogue': ['configure', 'register'],
-    'registry.hooks': ['hookimpl'],
-    'registry.plugin': ['Plugin'],
+    "core.arrays": ["Array", "State"],
+    "core.contingency": ["Contingency"],
+    "core.dataset": ["Dataset", "DataSource", "load_dataset"],
+    "core.fitness": ["Errors", "ErrorScore", "Fitness", "TableScore"],
+    "core.folds": ["TimeBlocks"],
+    "core.learner": ["Bagged", "CrossFit", "Learner", "cross_fit"],
+    "core.model": ["Fit", "Model", "ParametricModel"],
+    "core.model_problem": ["ModelProblem"],
+    "core.objective": ["Objective"],
+    "core.optimizer": ["Optimizer", "PopulationOptimizer", "optimize"],
+    "core.problem": ["Problem"],
+    "core.search": ["Result", "Search"],
+    "core.task": ["Task"],
+    "core.threads": ["spans", "thread_count", "thread_map"],
+    "core.threshold": ["Rule", "best_rule", "best_threshold", "sweep"],
+    "errors": ["PluginError", "PluginWarning", "ToolkitError"],
+    "estimators.classifier": ["SkillClassifier"],
+    "estimators.regressor": ["EnsembleRegressor"],
+    "estimators.saving": ["load", "save"],
+    "estimators.scoring": ["scorer"],
+    "registry.catalogue": ["configure", "register"],
+    "registry.hooks": ["hookimpl"],
+    "registry.plugin": ["Plugin"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

@@ -6,9 +6,14 @@ from toolkit import Model, hookimpl
 
 from .bags import BaggedMlp, BaggedOls, BaggedTrees
 from .blend import Blend
+from .boosting import BoostedTrees
+from .committee import Committee
+from .forest import Forest
 from .networks import Linear, Mlp
+from .smooth import Networks, Ridge
 
 
 @hookimpl
 def toolkit_models() -> Iterator[Model]:
-    yield from (Mlp(), Linear(), Blend(), BaggedOls(), BaggedMlp(), BaggedTrees())
+    yield from (Committee(), Mlp(), Linear(), Blend(), BaggedOls(), BaggedMlp(), BaggedTrees())
+    yield from (BoostedTrees(), Forest(), Networks(), Ridge())

@@ -19,6 +19,7 @@ Member = TypeVar("Member")
 @dataclass(frozen=True, kw_only=True)
 class _Bag(Learner):
     members: int = 30
+    bootstrap: bool = True
 
     def __post_init__(self) -> None:
         self.check_range("members", 1, 10_000)
@@ -32,7 +33,8 @@ class _Bag(Learner):
             if number and task.out_of_time:
                 return []
             rng = task.rng(number)
-            draws = np.bincount(rng.integers(len(candidates), size=len(candidates)))
+            size = len(candidates)
+            draws = np.bincount(rng.integers(size, size=size)) if self.bootstrap else np.ones(size)
             rows = candidates[np.flatnonzero(draws)]
             return [fit(task.take(rows, weights[rows] * draws[draws > 0]), rng)]
 

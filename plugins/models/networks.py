@@ -15,7 +15,7 @@ from .kernels.counting import Counter
 class _Network(ParametricModel):
     """The vector holds each hidden unit's bias and weights, then the output's."""
 
-    limit: float = 3.0
+    limit: float = 2.0
     """The bound on every weight, for optimizers that keep bounds."""
 
     def __post_init__(self) -> None:

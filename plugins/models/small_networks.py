@@ -8,7 +8,7 @@ from toolkit import Array, State, Task
 
 from .kernels import network, training
 
-_MOST_WORK = 2e10  # rows × parameters × iterations: a couple of seconds, so Ctrl-C is prompt
+_MOST_WORK = 1e10  # rows × parameters × iterations: a couple of seconds, so Ctrl-C is prompt
 _LEAST_ROWS = 2_000
 
 

@@ -16,4 +16,4 @@ def toolkit_optimizers() -> Iterator[Optimizer]:
     yield from (Auto(), RealGa(), BinaryGa(), ConjugateGradient(), Cma())
     yield from (weightings.W1(), weightings.W2(), weightings.W3(), weightings.W4())
     yield from weightings.PRESETS
-    yield from (weightings.Exact(), weightings.Greedy())
+    yield from (weightings.Exact(), weightings.Greedy(), weightings.Shrunk())

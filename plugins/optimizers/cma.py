@@ -49,7 +49,9 @@ class Cma(PopulationOptimizer):
     def genes(self, points: Array, problem: Problem) -> Array:
         """DEAP ignores bounds, so space is folded into them as if they were mirrors."""
         folded = 1 - np.abs(points % 2 - 1)
-        return np.clip(problem.lower + (problem.upper - problem.lower) * folded, None, problem.upper)
+        return np.clip(
+            problem.lower + (problem.upper - problem.lower) * folded, None, problem.upper
+        )
 
     def tell(self, state: State, population: Array, costs: Array) -> State:
         strategy = Strategy.__new__(Strategy)

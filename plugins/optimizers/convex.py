@@ -5,11 +5,14 @@ from scipy.optimize import linprog, nnls
 
 from toolkit import Array, Task
 
+_ABSOLUTE = ("mae", "mape")
+SOLVABLE = ("se", *_ABSOLUTE)
+_REWEIGHTINGS = 8
 
-def residual_matrix(task: Task) -> Array:
-    """Each member's residuals, scaled so that a column's norm is its root mean square."""
-    shares = np.sqrt(task.relative_weights / len(task.y))
-    return np.asarray((task.X - task.y[:, np.newaxis]) * shares[:, np.newaxis])
+
+def _triangle(residuals: Array) -> Array:
+    """A matrix with no more rows than members, and the same ‖Rw‖ for every w."""
+    return np.asarray(np.linalg.qr(residuals, mode="r"))
 
 
 def least_square_weights(residuals: Array) -> Array:
@@ -19,7 +22,7 @@ def least_square_weights(residuals: Array) -> Array:
     best s leaves q / (1 + q), where q = ‖Rw‖², and that rises with q.
     """
     members = residuals.shape[1]
-    factor = np.linalg.qr(residuals, mode="r")
+    factor = _triangle(residuals)
     norms = np.linalg.norm(factor, axis=0)
     if not norms.all():
         return np.asarray((norms == 0) / np.count_nonzero(norms == 0))
@@ -51,14 +54,34 @@ def least_absolute_weights(residuals: Array, shares: Array) -> Array:
     return np.asarray(weights / weights.sum())
 
 
-SOLVABLE = ("se", "mae", "mape")
-
-
 def optimal_weights(task: Task) -> Array:
     """The optimum for `mae` and `mape`. For any other score, that of the squared error."""
-    name, shares = task.objective.fitness.name, task.relative_weights
-    if name not in ("mae", "mape"):
-        return least_square_weights(residual_matrix(task))
-    if name == "mape":
-        shares = shares / np.where(task.y != 0, np.abs(task.y), np.inf)
-    return least_absolute_weights(task.X - task.y[:, np.newaxis], shares)
+    residuals, shares = task.X - task.y[:, np.newaxis], _row_shares(task)
+    if task.objective.fitness.name in _ABSOLUTE:
+        return least_absolute_weights(residuals, shares)
+    return least_square_weights(residuals * np.sqrt(shares)[:, np.newaxis])
+
+
+def shrunk_weights(task: Task, strength: float) -> Array:
+    """The most probable weights under a normal prior around equal ones.
+
+    Absolute errors are handled as reweighted squares.
+    """
+    residuals, shares = task.X - task.y[:, np.newaxis], _row_shares(task)
+    members = residuals.shape[1]
+    effective_rows = len(task.y) / np.mean(task.relative_weights**2)
+    from_equal, emphasis = np.eye(members) - 1 / members, shares
+    for _ in range(_REWEIGHTINGS if task.objective.fitness.name in _ABSOLUTE else 1):
+        factor = _triangle(residuals * np.sqrt(emphasis)[:, np.newaxis])
+        noise = np.linalg.norm(factor @ least_square_weights(factor))
+        prior = noise * np.sqrt(strength / effective_rows) * from_equal
+        weights = least_square_weights(np.vstack([factor, prior]))
+        sizes = np.abs(residuals @ weights)
+        emphasis = shares / np.maximum(sizes, sizes.mean() / 10 or 1.0)
+    return weights
+
+
+def _row_shares(task: Task) -> Array:
+    if task.objective.fitness.name != "mape":
+        return task.relative_weights
+    return np.asarray(task.relative_weights / np.where(task.y != 0, np.abs(task.y), np.inf))

@@ -23,7 +23,8 @@ class _Genetic(PopulationOptimizer):
 
     population: int = 100
     keep: float = 0.5
-    mutation: float = 0.05
+    mutation: float | None = None
+    """The share of genes mutated. None is one gene a member on average, and at most 0.2."""
     select: Operator = operators.select_by_rank
     mate: Operator
     mutate: Operator
@@ -119,7 +120,7 @@ class RealGa(_Genetic):
 
     name = "ga"
 
-    generations: int = 500
+    generations: int = 1000
     mate: Operator = operators.blend_at_one_gene
     mutate: Operator = operators.redraw_genes
 
@@ -132,7 +133,6 @@ class BinaryGa(_Genetic):
 
     population: int = 60
     generations: int = 100
-    mutation: float = 0.004
     bits: int = 5
     mate: Operator = operators.swap_bits
     mutate: Operator = operators.flip_bits

@@ -41,7 +41,7 @@ class ConjugateGradient(Optimizer):
 
 
 class Descent:
-    """A SciPy minimiser under the driver's limits. `best` is there even if a limit cuts it short."""
+    """A SciPy minimiser under the driver's limits. `best` survives being cut short."""
 
     def __init__(
         self, search: Search, loss: Callable[[Array], tuple[float, Array]], start: Array

@@ -8,6 +8,8 @@ from numpy.random import Generator
 
 from toolkit import Array
 
+_BOOK_RATE = 0.2  # Haupt and Haupt's, which suits two or three genes
+
 
 def select_by_rank(costs: Array, count: int, *, rng: Generator) -> Array:
     """Of K members, the n-th best is drawn with a chance in proportion to K - n + 1."""
@@ -20,7 +22,7 @@ def blend_at_one_gene(
 ) -> Array:
     """Haupt and Haupt's crossover: mix the parents at one gene, and swap all later genes."""
     pairs, genes = mothers.shape
-    point = rng.integers(genes, size=pairs)
+    point = np.asarray(rng.integers(genes, size=pairs))
     mother_share = (np.arange(genes) < point[:, np.newaxis]).astype(np.float64)
     mother_share[np.arange(pairs), point] = rng.random(pairs)
     father_share = 1 - mother_share
@@ -30,7 +32,7 @@ def blend_at_one_gene(
 
 
 def redraw_genes(
-    population: Array, *, lower: Array, upper: Array, rng: Generator, rate: float
+    population: Array, *, lower: Array, upper: Array, rng: Generator, rate: float | None
 ) -> Array:
     """Haupt and Haupt's mutation: draw a share of all genes afresh within their bounds."""
     members, genes = _some_genes(population, rate, rng)
@@ -48,12 +50,14 @@ def swap_bits(
 
 
 def flip_bits(
-    population: Array, *, lower: Array, upper: Array, rng: Generator, rate: float
+    population: Array, *, lower: Array, upper: Array, rng: Generator, rate: float | None
 ) -> Array:
     population[_some_genes(population, rate, rng)] ^= 1
     return population
 
 
-def _some_genes(population: Array, rate: float, rng: Generator) -> tuple[Array, Array]:
+def _some_genes(population: Array, rate: float | None, rng: Generator) -> tuple[Array, Array]:
+    if rate is None:
+        rate = min(1 / population.shape[1], _BOOK_RATE)
     count = rng.binomial(population.size, rate)
     return np.divmod(rng.choice(population.size, count, replace=False), population.shape[1])

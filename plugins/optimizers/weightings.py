@@ -105,6 +105,23 @@ class Exact(Weighting):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Shrunk(Weighting):
+    """The optimum, drawn toward equal weights where the rows are too few to tell members apart."""
+
+    name = "shrunk"
+
+    strength: float = 50.0
+    """The prior's precision: 1 / the variance of a weight around the equal share."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_range("strength", 0)
+
+    def weights(self, task: Task) -> Array:
+        return convex.shrunk_weights(task, self.strength)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Greedy(Optimizer):
     """Forward selection with replacement, keeping the best ensemble on the way."""
 

@@ -8,7 +8,7 @@ import numpy as np
 from toolkit.core.constraints import Constraint, parse_constraints
 from toolkit.core.contingency import Contingency
 from toolkit.core.fitness import Fitness, TableScore, as_error_score, as_table_score
-from toolkit.errors import ToolkitError
+from toolkit.errors import ToolkitError, UnmetError
 
 INFEASIBLE = 1e100
 """Costs from here up break a constraint, and grow with the violation."""
@@ -59,7 +59,7 @@ class Objective:
             demands = " and ".join(constraint.text for constraint in self.constraints)
             scores = {each.score.spec: each.score(closest) for each in self.constraints}
             reached = ", ".join(f"{name} = {value:.4g}" for name, value in scores.items())
-            raise ToolkitError(
+            raise UnmetError(
                 f"No rule was found that meets {demands}. The closest has "
                 f"{reached.replace('= nan', 'undefined')}."
             )

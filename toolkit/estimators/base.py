@@ -64,7 +64,7 @@ class Estimator(BaseEstimator):
         return self._apply(self.model_.member_values, X)
 
     def _training_table(self, X: Any, y: Any) -> tuple[pd.DataFrame, Array]:
-        vars(self).pop("state_", None)  # a failed refit must not leave half of an old model
+        self.__dict__.pop("state_", None)  # a failed refit must not leave half of an old model
         frame = as_frame(X, least_rows=2)
         validate_data(self, X if hasattr(X, "columns") else frame.values, y, skip_check_array=True)
         y = column_or_1d(y, warn=True)

@@ -75,6 +75,10 @@ class SkillClassifier(ClassifierMixin, Estimator):
         self.state_ = fit.state
         return self
 
+    def relabel(self, no: Any, yes: Any) -> None:
+        """Predict these two labels from now on."""
+        self.classes_, self.event_, self.pos_label = np.unique([no, yes]), yes, yes
+
     def event_values(self, X: Any) -> Array:
         """One value a row. The event is forecast where it is at or above `threshold_`."""
         check_is_fitted(self)
@@ -128,7 +132,7 @@ class SkillClassifier(ClassifierMixin, Estimator):
 
 
 def _final_rule(task: Task, fit: Fit) -> Rule:
-    """Scored by `predict`'s own arithmetic, which may differ from a kernel's on a borderline row."""
+    """Scored by `predict`'s own arithmetic, as a kernel's may differ on a borderline row."""
     objective, scored = task.objective, ~np.isnan(fit.values)
     events, values = task.y[scored], fit.values[scored]
     weights = None if task.weights is None else task.weights[scored]

@@ -49,7 +49,7 @@ def _learn_column(name: str, column: pd.Series, weights: Array | None, raw: bool
     if raw:
         return {"name": name, "raw": True}
     if _is_category(name, column):
-        codes, labels = _coded(column)
+        codes, labels = category_codes(column)
         counts = pd.Series(np.bincount(codes, weights, len(labels)), labels).groupby(level=0).sum()
         return {"name": name, "levels": sorted(counts[counts > 0].nlargest(MOST_LEVELS).index)}
     values = _numbers(name, column)
@@ -85,7 +85,7 @@ def encode(encoding: Sequence[State], frame: pd.DataFrame) -> Array:
     outputs = iter(features.T)
     for learned, (name, column) in zip(encoding, _columns(frame), strict=True):
         if "levels" in learned:
-            codes, labels = _coded(column)
+            codes, labels = category_codes(column)
             for level in learned["levels"]:
                 next(outputs)[:] = (labels == level)[codes]
         elif "raw" in learned:
@@ -134,7 +134,7 @@ def _refuse_other_types(name: str, column: pd.Series) -> None:
             ) from error
 
 
-def _coded(column: pd.Series) -> tuple[Array, Array]:
+def category_codes(column: pd.Series) -> tuple[Array, Array]:
     """Each row's index into the column's distinct labels. A missing value is the label ""."""
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
     labels = ["" if pd.isna(label) else fold(plain_text(label)) for label in distinct]

@@ -42,8 +42,7 @@ def save(estimator: Estimator, path: str | PathLike[str]) -> None:
         write_archive(Path(path), _FORMAT, to_document(estimator))
     except UnstorableError as error:
         raise ToolkitError(
-            f"The model {estimator.model_.name!r} holds {error}, so toolkit.save cannot store "
-            "it. Use pickle for this estimator."
+            f"{error} The model {estimator.model_.name!r} holds one, so use pickle for it."
         ) from error
 
 
@@ -110,7 +109,7 @@ def from_document(document: dict[str, Any]) -> Any:
     estimator.result_ = Result(**document["result"])
     estimator.provenance_ = document["provenance"]
     fitted = document["fitted"]
-    vars(estimator).update({key: fitted[key] for key in _PLAIN_ATTRIBUTES if key in fitted})
+    estimator.__dict__.update({key: fitted[key] for key in _PLAIN_ATTRIBUTES if key in fitted})
     for key in ("classes_", "feature_names_in_"):
         if key in document:
             setattr(estimator, key, np.array(document[key]["values"], document[key]["dtype"]))

@@ -29,7 +29,9 @@ def write_archive(path: Path, format_name: str, content: dict[str, Any]) -> None
         if isinstance(value, np.generic):
             return value.item()
         if not isinstance(value, np.ndarray) or value.dtype.hasobject:
-            raise UnstorableError(f"a {type(value).__name__} object, which is not plain data")
+            raise UnstorableError(
+                f"Cannot store a {type(value).__name__} object: only arrays, numbers and text."
+            )
         name = f"arrays/{len(arrays)}.npy"
         arrays[name] = value
         return {_ARRAY: name}

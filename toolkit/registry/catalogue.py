@@ -2,7 +2,9 @@
 
 import dataclasses
 import inspect
+import multiprocessing
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -12,10 +14,10 @@ from typing import Any
 import click
 import cloudpickle
 
-from toolkit.errors import PluginError, ToolkitError
+from toolkit.errors import PluginError, PluginWarning, ToolkitError
 from toolkit.registry.hooks import HOOK_OF_KIND
-from toolkit.registry.plugin import Plugin, blame, parse_spec
-from toolkit.registry.sources import Source, import_file, installed_sources, warn_skipped
+from toolkit.registry.plugin import Plugin, blame, describe, parse_spec
+from toolkit.registry.sources import Source, import_file, installed_sources
 
 REGISTERED = "toolkit.register"
 
@@ -34,6 +36,7 @@ class Catalogue:
     """Asks the installed packages for one kind of plugin when that kind is first needed."""
 
     def __init__(self) -> None:
+        self.skipped: list[str] = []
         self._lock = threading.RLock()
         self._sources: list[Source] | None = None
         self._kinds: dict[str, dict[str, Entry]] = {}
@@ -52,15 +55,22 @@ class Catalogue:
 
     def _installed(self, kind: str) -> Iterator[Entry]:
         if self._sources is None:
-            self._sources = list(installed_sources())
+            self._sources = list(installed_sources(self._skip))
         for source in list(self._sources):
             try:
                 offered = [_entry(each, source.origin, kind) for each in source.plugins(kind)]
             except Exception as error:
                 self._sources.remove(source)
-                warn_skipped(source.origin, error)
+                self._skip(source.origin, error)
             else:
                 yield from (dataclasses.replace(entry, installed=True) for entry in offered)
+
+    def _skip(self, what: str, error: BaseException) -> None:
+        self.skipped.append(what)
+        warning = PluginWarning(f"Skipped the plugin {what}: {describe(error)}")
+        warning.__cause__ = error
+        if multiprocessing.parent_process() is None:  # a worker's parent has warned already
+            warnings.warn(warning, stacklevel=2)
 
     def find(self, kind: str, name: str) -> Entry:
         entries = self.entries(kind)
@@ -93,14 +103,14 @@ class Catalogue:
         except NameTakenError:
             raise
         except (Exception, SystemExit) as error:
-            warn_skipped(str(path), error)
+            self._skip(str(path), error)
             return
         finally:
             self._file_origin = None
         for entry in offered:
             _add(self.entries(entry.kind), entry)
         if not any(entry.origin == str(path) for entry in self._local()):
-            warn_skipped(str(path), PluginError("it offers nothing; is @toolkit.hookimpl missing?"))
+            self._skip(str(path), PluginError("it offers nothing; is @toolkit.hookimpl missing?"))
 
     def _local(self) -> list[Entry]:
         return [e for kind in self._kinds.values() for e in kind.values() if not e.installed]

@@ -3,14 +3,18 @@
 import dataclasses
 import inspect
 import math
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from numbers import Integral, Real
 from types import NoneType, UnionType
 from typing import Any, ClassVar, Self, get_args
 
+from click.exceptions import Abort, ClickException, Exit
+
 from toolkit.errors import PluginError, ToolkitError
 
+_ALREADY_CLEAR = (ToolkitError, MemoryError, BrokenPipeError, ClickException, Abort, Exit)
 _WORDS = {"none": None, "true": True, "false": False}
 _ACCEPTED: dict[type, tuple[type, str]] = {
     int: (Integral, "a whole number"),
@@ -97,6 +101,12 @@ def parse_spec(spec: str) -> tuple[str, dict[str, Any]]:
     return name.strip(), options
 
 
+def split_specs(texts: Iterable[str]) -> list[str]:
+    """The distinct specs in texts such as `linear,mlp:hidden=2,limit=5`."""
+    parts = (part.strip() for text in texts for part in re.split(r",(?!\s*[\w.]+\s*=)", text))
+    return list(dict.fromkeys(filter(None, parts)))
+
+
 def _parse_value(text: str) -> Any:
     for number in (int, float):
         with suppress(ValueError):
@@ -105,10 +115,10 @@ def _parse_value(text: str) -> Any:
 
 
 def format_options(options: Mapping[str, Any], separator: str = ",") -> str:
-    return separator.join(f"{key}={_format_value(value)}" for key, value in options.items())
+    return separator.join(f"{key}={format_value(value)}" for key, value in options.items())
 
 
-def _format_value(value: Any) -> str:
+def format_value(value: Any) -> str:
     if value is None or isinstance(value, bool):
         return str(value).lower()
     return name_of(value) if callable(value) else str(value)
@@ -128,7 +138,7 @@ def blame(kind: str, name: str) -> Iterator[None]:
     """Report an exception from a plugin's code under the plugin's name."""
     try:
         yield
-    except (ToolkitError, MemoryError, BrokenPipeError):
+    except _ALREADY_CLEAR:
         raise
     except Exception as error:
         raise PluginError(f"The {kind} {name!r} failed: {describe(error)}") from error

@@ -2,8 +2,7 @@
 
 import hashlib
 import sys
-import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -13,9 +12,8 @@ from typing import Any
 import cloudpickle
 import pluggy
 
-from toolkit.errors import PluginError, PluginWarning
+from toolkit.errors import PluginError
 from toolkit.registry import hooks
-from toolkit.registry.plugin import describe
 
 
 @dataclass(frozen=True)
@@ -51,14 +49,14 @@ class Source:
         return hook
 
 
-def installed_sources() -> Iterator[Source]:
+def installed_sources(skip: Callable[[str, BaseException], None]) -> Iterator[Source]:
     """Each `toolkit` entry point that imports. pluggy's own loader stops at the first failure."""
     for point in entry_points(group=hooks.PROJECT):
         origin = point.dist.name if point.dist else point.module
         try:
             yield Source.of(point.load(), origin)
         except (Exception, SystemExit) as error:
-            warn_skipped(f"{point.name} from {origin}", error)
+            skip(f"{point.name} from {origin}", error)
 
 
 def import_file(path: Path) -> ModuleType:
@@ -70,9 +68,3 @@ def import_file(path: Path) -> ModuleType:
     exec(compile(code, str(path), "exec"), module.__dict__)
     cloudpickle.register_pickle_by_value(module)
     return module
-
-
-def warn_skipped(what: str, error: BaseException) -> None:
-    warning = PluginWarning(f"Skipped the plugin {what}: {describe(error)}")
-    warning.__cause__ = error
-    warnings.warn(warning, stacklevel=2)

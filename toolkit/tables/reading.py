@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
@@ -87,7 +88,7 @@ def _read_parquet(name: str, source: Path | pa.BufferReader) -> Contents:
         return column.combine_chunks()
 
     names = [stored.strip() or f"column_{i + 1}" for i, stored in enumerate(stored_names)]
-    return Contents(names, load_column, range(1, rows + 1), notes=[])
+    return Contents(names, load_column, np.arange(1, rows + 1), notes=[])
 
 
 def _read_workbook(name: str, data: bytes, options: ReadOptions) -> Contents:

@@ -76,6 +76,7 @@ class Table:
         self.name = name
         self.columns = contents.columns
         self.notes = contents.notes
+        self.row_numbers = np.asarray(contents.row_numbers)
         self._contents = contents
         self._options = options
         self._positions: dict[str, int] = {}
@@ -94,11 +95,11 @@ class Table:
         self.sep = contents.sep or (";" if self.decimal == "," else ",")
 
     def __len__(self) -> int:
-        return len(self._contents.row_numbers)
+        return len(self.row_numbers)
 
     def row_number(self, index: int) -> int:
         """The file's line, or the sheet's row, on which data row `index` starts."""
-        return int(self._contents.row_numbers[index])
+        return int(self.row_numbers[index])
 
     def find(self, name: str) -> str:
         """The column's name as the file has it."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from toolkit import Array
+from toolkit import Array, State
 
 from .compiling import exact
 from .trees import Tree, single_precision
@@ -43,10 +43,9 @@ class Bins:
     def of(self, X: Array) -> Array:
         return _binned(single_precision(X), self._edges)
 
-    def unbinned(self, tree: Tree) -> Tree:
-        """The same tree, with cuts in the features' own units."""
-        feature, cut, children, value = tree
-        return feature, self._edges[feature, cut], children, value
+    def unbinned(self, forest: State) -> State:
+        """The same trees, with cuts in the features' own units."""
+        return forest | {"cut": self._edges[forest["feature"], forest["cut"]]}
 
 
 @exact
@@ -142,7 +141,7 @@ def _best_split(
                 gain = left_pull**2 / (left_mass + growth.shrinkage)
                 gain += (pull - left_pull) ** 2 / (mass - left_mass + growth.shrinkage)
                 if gain > best_gain:
-                    best_gain, best_feature = gain, np.int64(order[slot])
+                    best_gain, best_feature = gain, int(order[slot])
                     best_cut = (previous + level - 1) // 2 if drawn < 0 else drawn
             left_pull += histogram[slot, level, 0]
             left_mass += histogram[slot, level, 1]
@@ -158,7 +157,7 @@ def _occupied(bins: Array, rows: Array, feature: int, histogram: Array) -> tuple
     if len(rows) < 64:
         low, high = high, low
         for row in rows:
-            level = np.int64(bins[row, feature])
+            level = int(bins[row, feature])
             low, high = min(low, level), max(high, level)
     while low < high and histogram[low, 1] == 0:
         low += 1

@@ -69,9 +69,9 @@ def _loss(
         for unit in range(hidden):
             _activate(sums[unit], strengths[unit], outputs)
         if logistic:
-            loss += _cross_entropy(outputs, block[inputs], block[inputs + 1])
+            loss += float(_cross_entropy(outputs, block[inputs], block[inputs + 1]))
         else:
-            loss += _half_square(outputs, block[inputs], block[inputs + 1])
+            loss += float(_half_square(outputs, block[inputs], block[inputs + 1]))
         for unit in range(hidden):
             gradient[strengths_at + unit] += _pull_back(sums[unit], strengths[unit], outputs)
         np.dot(sums, block[:inputs].T, toward_layer)

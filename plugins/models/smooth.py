@@ -1,0 +1,86 @@
+"""The committee's smooth members: a penalised line, and an average of small networks."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from toolkit import Array, Learner, State, Task, thread_map
+
+from . import small_networks
+
+_KNOTS = 33
+_ROWS_FOR_KNOTS = 50_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Networks(Learner):
+    """The mean of a few small penalised networks, on inputs with their long tails drawn in."""
+
+    name = "networks"
+    predicts_probability = True
+
+    count: int = 3
+    hidden: int = 12
+    penalty: float = 3.0
+    iterations: int = 100
+    ranks: float = 1.0
+    """How far each input is moved toward its normal score, from 0 to 1."""
+
+    def __post_init__(self) -> None:
+        self.check_range("count", 1, 10_000)
+        self.check_range("hidden", 0, 1024)
+        self.check_range("penalty", 0)
+        self.check_range("iterations", 1)
+        self.check_range("ranks", 0, 1)
+
+    def fit(self, task: Task) -> State:
+        sample = task.X[:: -(-len(task.y) // _ROWS_FOR_KNOTS)]
+        knots = [_knots(column, self.ranks) for column in sample.T] if self.ranks else []
+        warped = replace(task, X=_warp(knots, task.X))
+
+        def fit_one(number: int) -> list[State]:
+            if number and task.out_of_time:
+                return []
+            settings = self.hidden, float(self.penalty), self.iterations
+            return [small_networks.fit(warped, *settings, task.rng(number))]
+
+        networks = [each for some in thread_map(fit_one, range(self.count)) for each in some]
+        return {"knots": knots, "networks": networks}
+
+    def predict(self, state: State, X: Array) -> Array:
+        warped = _warp(state["knots"], X)
+        total = sum(small_networks.predict(each, warped) for each in state["networks"])
+        return np.asarray(total / len(state["networks"]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ridge(Networks):
+    """Penalised linear or logistic regression."""
+
+    name = "ridge"
+
+    count: int = field(default=1, repr=False)
+    hidden: int = field(default=0, repr=False)
+    penalty: float = 1.0
+    ranks: float = 0.0
+
+
+def _knots(column: Array, share: float) -> Array:
+    """Two rows: values, and what they become. A 0/1 column stays as it is."""
+    ordered = np.sort(column)
+    places = ndtr(np.linspace(-3, 3, _KNOTS)) * len(ordered)
+    values = np.unique(np.concatenate([ordered[[0, -1]], ordered[places.astype(int)]]))
+    if len(values) <= 2:
+        return np.array([values, values])
+    ranks = (ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")) / 2
+    return np.array([values, share * ndtri(ranks / len(ordered)) + (1 - share) * values])
+
+
+def _warp(knots: list[Array], X: Array) -> Array:
+    if not knots:
+        return X
+    warped = np.empty(X.shape, order="F")
+    for output, column, (values, scores) in zip(warped.T, X.T, knots, strict=True):
+        output[:] = np.interp(column, values, scores)
+    return warped
