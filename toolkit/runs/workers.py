@@ -1,0 +1,123 @@
+"""Where units of work run: in this process, in local workers, or on a Dask cluster."""
+
+import os
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecutor
+from contextlib import closing, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import joblib
+
+from toolkit.core.checkpoints import checkpointing
+from toolkit.core.threads import using_threads
+from toolkit.errors import SetbackError, ToolkitError
+from toolkit.registry.catalogue import catalogue
+
+Finished = Generator[tuple[str, Any], None, None]
+_CLUSTER_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    work: Callable[[Any, Any], Any]
+    unit: Any
+    checkpoint_stem: Path | None
+
+
+def _perform(job: Job, shared: Any, threads: int, plugins: list[bytes]) -> tuple[str, Any]:
+    catalogue.adopt(plugins)
+    stem = job.checkpoint_stem
+    with using_threads(threads), checkpointing(stem) if stem else nullcontext():
+        return job.name, job.work(shared, job.unit)
+
+
+def in_this_process(jobs: Sequence[Job], shared: Any, cores: int) -> Finished:
+    # On a thread of their own, so that Ctrl-C never waits for compiled code to return.
+    executor = ThreadPoolExecutor(1)
+    try:
+        for job in jobs:
+            yield executor.submit(_perform, job, shared, cores, []).result()
+    finally:
+        executor.shutdown(wait=False)
+
+
+def in_local_workers(jobs: Sequence[Job], shared: Any, cores: int) -> Finished:
+    """joblib maps the large arrays in `shared` into each worker's memory, without copies."""
+    workers = min(cores, len(jobs))
+    options = {"initializer": _serve_parent, "initargs": (os.getpid(),)}
+    try:
+        yield from _in_parallel(jobs, shared, cores // workers, n_jobs=workers, **options)
+    except BrokenExecutor as error:
+        raise SetbackError("A worker process died, perhaps for lack of memory.") from error
+
+
+def _serve_parent(parent: int) -> None:
+    """The parent alone answers Ctrl-C, and no worker outlives it, even if it is killed."""
+
+    def leave_when_orphaned() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=leave_when_orphaned, daemon=True).start()
+
+
+def _in_parallel(jobs: Sequence[Job], shared: Any, threads: int, **options: Any) -> Finished:
+    plugins = catalogue.pack()
+    parallel = joblib.Parallel(return_as="generator_unordered", batch_size=1, **options)
+    calls = (joblib.delayed(_perform)(job, shared, threads, plugins) for job in jobs)
+    with warnings.catch_warnings(), closing(parallel(calls)) as finished:
+        warnings.filterwarnings("ignore", module="joblib")  # on tasks that Ctrl-C left undone
+        yield from finished
+
+
+def on_cluster(jobs: Sequence[Job], shared: Any, address: str) -> Finished:
+    try:
+        import distributed
+    except ImportError as error:
+        raise ToolkitError("--cluster needs Dask: pip install 'skill-toolkit[dask]'.") from error
+    try:
+        client = distributed.Client(address, timeout=10)
+        client.wait_for_workers(1, timeout=60)
+    except (OSError, ValueError) as error:
+        raise ToolkitError(f"Found no Dask scheduler with workers at {address}.") from error
+    waiting = {job.name: job for job in jobs}
+    # Dask reruns a dead worker's tasks, unless the only copy of the data died with it.
+    lost = (CancelledError, distributed.KilledWorker, OSError)
+    with client:
+        for attempt in range(1, _CLUSTER_ATTEMPTS + 1):
+            try:
+                parcel = _Parcel(shared)
+                with joblib.parallel_config(backend="dask", scatter=[parcel]):
+                    for name, outcome in _in_parallel(_opened(waiting), parcel, 1, n_jobs=-1):
+                        del waiting[name]
+                        yield name, outcome
+                return
+            except lost as error:
+                if attempt == _CLUSTER_ATTEMPTS:
+                    raise SetbackError(f"The cluster lost its work: {error!r}.") from error
+
+
+@dataclass(eq=False)
+class _Parcel:
+    """The shared data as one object: Dask would take a tuple or a list apart."""
+
+    shared: Any
+
+
+def _opened(waiting: dict[str, Job]) -> list[Job]:
+    """Jobs that unwrap the parcel. They keep no checkpoints: the folder is not on the cluster."""
+    return [Job(job.name, _open, (job.work, job.unit), None) for job in waiting.values()]
+
+
+def _open(parcel: _Parcel, call: tuple[Callable[[Any, Any], Any], Any]) -> Any:
+    work, unit = call
+    return work(parcel.shared, unit)

@@ -1,0 +1,13 @@
+"""Users' text, made safe to show."""
+
+import unicodedata
+
+
+def printable(text: str) -> str:
+    """Control characters spelled out, so that a user's text cannot drive a terminal."""
+    return "".join(ascii(c)[1:-1] if _is_control(c) else c for c in text)
+
+
+def _is_control(character: str) -> bool:
+    reorders_text = "\u202a" <= character <= "\u202e" or "\u2066" <= character <= "\u2069"
+    return reorders_text or unicodedata.category(character) in ("Cc", "Cs")
