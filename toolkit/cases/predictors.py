@@ -1,0 +1,81 @@
+"""A table's predictor columns, as a data frame for an estimator."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+
+from toolkit.cases.selection import Selection, counted, find_all, listed
+from toolkit.core.arrays import Array, State
+from toolkit.errors import ToolkitError
+from toolkit.estimators.encoding import MOST_LEVELS, category_codes
+from toolkit.tables import Table
+
+_UNUSABLE = {"identifier": "identifiers", "date": "dates", "empty": "empty"}
+
+
+def choose_predictors(
+    table: Table, selection: Selection, reserved: Collection[str], rows: Array
+) -> tuple[pd.DataFrame, list[str]]:
+    """The predictors of some rows, and what to tell the user. `reserved` have other roles."""
+    asked, dropped = find_all(table, selection.predictors), find_all(table, selection.drop)
+    if (target := table.find(selection.target or "")) in asked:
+        raise ToolkitError(f"The target {target!r} cannot also be a predictor.")
+    candidates = asked or [name for name in table.columns if name not in reserved]
+    kinds = {name: table.kind(name) for name in candidates if name not in dropped}
+    notes = []
+    for kind, plural in _UNUSABLE.items():
+        names = [name for name in kinds if kinds[name] == kind]
+        if names and asked and kind != "identifier":
+            raise ToolkitError(f"{listed(names)} cannot be among the predictors: {plural}.")
+        if names and not asked:
+            notes.append(f"Left out as {plural}: {listed(names)}.")
+            kinds = {name: each for name, each in kinds.items() if each != kind}
+    if not kinds:
+        raise ToolkitError(" ".join([f"{table.name} has no column to predict from.", *notes]))
+
+    columns = {name: _column(table, name, _is_text(table, name, kinds[name])) for name in kinds}
+    frame = _frame(table, columns, rows)
+    notes.append(f"Predictors: {listed(frame.columns, 20)}.")
+    if categories := list(frame.select_dtypes("category")):
+        notes.append(f"Read as categories: {listed(categories, 20)}.")
+    if crowded := [name for name in categories if frame[name].nunique() > MOST_LEVELS]:
+        notes.append(f"Only the {MOST_LEVELS} commonest categories count in {listed(crowded)}.")
+    return frame, notes + _note_gaps(frame)
+
+
+def match_predictors(table: Table, encoding: Sequence[State]) -> tuple[pd.DataFrame, list[str]]:
+    """The columns that a fitted model reads, found by name, and what to tell the user."""
+    columns = {each["name"]: _column(table, each["name"], "levels" in each) for each in encoding}
+    frame = _frame(table, columns, np.arange(len(table)))
+    notes = _note_gaps(frame)
+    for learned in (each for each in encoding if "levels" in each):
+        labels = set(category_codes(frame[learned["name"]])[1])
+        if unseen := sorted(labels - {"", *learned["levels"]}):
+            notes.append(f"The model has not learned {listed(unseen)} in {learned['name']!r}.")
+    return frame, notes
+
+
+def _is_text(table: Table, name: str, kind: str) -> bool:
+    if kind != "identifier":
+        return kind == "category"
+    return bool(pd.to_numeric(pd.Series(table.labels(name)).dropna(), errors="coerce").isna().any())
+
+
+def _column(table: Table, name: str, is_text: bool) -> Array | pd.Categorical:
+    return pd.Categorical(table.labels(name)) if is_text else table.numbers(name)
+
+
+def _frame(table: Table, columns: dict[str, Array], rows: Array) -> pd.DataFrame:
+    """Indexed by the file's own row numbers, which the estimators' errors then name."""
+    if len(rows) < len(table):
+        for name in columns:
+            columns[name] = columns[name][rows]
+    return pd.DataFrame(columns, index=table.row_numbers[rows], copy=False)
+
+
+def _note_gaps(frame: pd.DataFrame) -> list[str]:
+    gaps = {name: count for name, column in frame.items() if (count := int(column.isna().sum()))}
+    if not gaps:
+        return []
+    return [f"Filled in {counted(sum(gaps.values()), 'missing value')}, in {listed(gaps)}."]

@@ -1,0 +1,93 @@
+"""The `toolkit` command. It imports a subcommand only to run it, so that `--help` is instant."""
+
+import os
+import sys
+import threading
+import traceback
+import warnings
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from toolkit.errors import PluginWarning, ToolkitError
+from toolkit.text import printable
+
+_COMMANDS = {
+    "fit": "Train a model on a table, score it on held-out rows, and save it.",
+    "predict": "Add a saved model's predictions to a table.",
+    "verify": "Score existing forecasts against observations.",
+    "compare": "Rank several methods on the same folds.",
+    "recipe": "Run a paper's experiment, or a plugin's.",
+    "plugins": "List, create and check plugins.",
+}
+_INTERRUPTED = 130
+_SECONDS_TO_LEAVE = 0.7
+
+
+class _Toolkit(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in _COMMANDS:
+            ctx.fail(f"No command is called {name!r}. Choose from: {', '.join(_COMMANDS)}.")
+        command: click.Command = getattr(import_module(f"toolkit.cli.{name}"), name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        debug = ctx.params["debug"]
+
+        def show_warning(message: Warning | str, *where: Any) -> None:
+            if debug and isinstance(message, PluginWarning):
+                traceback.print_exception(message.__cause__)
+            click.echo(printable(f"Warning: {message}"), err=True)
+
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = show_warning  # type: ignore[assignment]
+                return super().invoke(ctx)
+        except click.exceptions.NoArgsIsHelpError:
+            raise
+        except click.UsageError as error:
+            _leave(f"Error: {error.format_message()}", error, error.exit_code)
+        except (ToolkitError, MemoryError) as error:
+            if debug:
+                raise
+            cause = str(error) if isinstance(error, ToolkitError) else f"Out of memory. {error}"
+            _leave(f"Error: {cause}", error, 1)
+        except KeyboardInterrupt as error:
+            # Python would wait for threads that are deep in compiled code.
+            timer = threading.Timer(_SECONDS_TO_LEAVE, os._exit, [_INTERRUPTED])
+            timer.daemon = True
+            timer.start()
+            _leave("Interrupted.", error, _INTERRUPTED)
+
+
+def _leave(message: str, error: BaseException, status: int) -> NoReturn:
+    for line in [message, *getattr(error, "__notes__", [])]:
+        click.echo(printable(line), err=True)
+    sys.exit(status)
+
+
+@click.group("toolkit", cls=_Toolkit, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option(
+    "--plugin",
+    "plugin_files",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Load the plugins in this Python file. Repeatable.",
+)
+@click.option("--debug", is_flag=True, help="Show the traceback of an error.")
+@click.version_option(package_name="skill-toolkit")
+def main(plugin_files: tuple[Path, ...], debug: bool) -> None:
+    """Train, threshold and blend models for the score you are judged on."""
+    from toolkit.registry.catalogue import catalogue
+
+    for path in {path.resolve(): path for path in plugin_files}.values():
+        catalogue.load_file(path)

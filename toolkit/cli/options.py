@@ -1,0 +1,194 @@
+"""Groups of options that commands and recipes share, each handed over as one object."""
+
+import functools
+import json
+import shlex
+import sys
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+from toolkit.cases.selection import Selection
+from toolkit.errors import SetbackError, ToolkitError
+from toolkit.registry.plugin import split_specs
+from toolkit.runs.folder import read_manifest
+from toolkit.runs.run import Run
+from toolkit.tables import ReadOptions
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+_NOT_SETTINGS = ("jobs", "as_json", "out", "resume", "cluster")
+
+
+def _stacked(*decorators: Decorator) -> Decorator:
+    return lambda command: functools.reduce(lambda f, add: add(f), reversed(decorators), command)
+
+
+def _gathered(name: str, bundle: type, *options: Decorator) -> Decorator:
+    """Adds options, and passes those that are fields of `bundle` as one argument, `name`."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gather(**given: Any) -> Any:
+            own = {f.name: given.pop(f.name) for f in fields(bundle) if f.name in given}
+            return command(**given, **{name: bundle(**own)})
+
+        return _stacked(*options)(gather)
+
+    return decorate
+
+
+def specs_option(*names: str, **settings: Any) -> Decorator:
+    """An option that takes specs, repeated or separated by commas."""
+    return click.option(
+        *names,
+        multiple=True,
+        metavar="SPEC",
+        show_default=True,
+        callback=lambda _context, _option, texts: split_specs(texts),
+        **settings,
+    )
+
+
+def _column(name: str, help: str, **settings: Any) -> Decorator:
+    return click.option(name, metavar="COLUMN", help=help, **settings)
+
+
+reading_options = _gathered(
+    "reading",
+    ReadOptions,
+    click.option("--sep", help="The file's separator, if it cannot be told."),
+    click.option("--decimal", help="The decimal mark, . or ,"),
+    click.option("--encoding", help="The text encoding, such as cp1252."),
+    click.option("--sheet", help="The Excel sheet."),
+    click.option("--header", type=int, help="The line of the column names; 0 for none."),
+    click.option("--missing", multiple=True, help="A word or code that means missing."),
+    _column("--categorical", "Treat this column as categories.", multiple=True),
+    click.option("--date-order", help="dmy or mdy, for dates such as 03/04/2024."),
+)
+
+row_options = (
+    click.option("--event", help="The label that is the event, or a rule such as '>=2'."),
+    _column("--weights", "Case weights."),
+    _column("--groups", "Rows with one value here are kept together."),
+    _column("--time", "Keep neighbours in time together. By default, the first date column."),
+    click.option(
+        "--shuffle", is_flag=True, help="Treat rows as independent, whatever their dates."
+    ),
+)
+observation_options = _stacked(
+    reading_options,
+    _gathered(
+        "selection",
+        Selection,
+        click.option(
+            "--observed", "target", metavar="COLUMN", required=True, help="What happened."
+        ),
+        *row_options,
+    ),
+)
+table_options = _stacked(
+    _gathered(
+        "selection",
+        Selection,
+        _column("--target", "The column to predict."),
+        _column("--predictors", "Use only these columns.", multiple=True),
+        _column("--drop", "Leave these columns out.", multiple=True),
+        *row_options,
+    ),
+    reading_options,
+)
+"""Passes `selection` and `reading`, which say how a file becomes a `Dataset`."""
+
+
+def _all_or_count(context: click.Context, option: click.Parameter, jobs: int | None) -> int | None:
+    if jobs is not None and jobs < 1 and jobs != -1:
+        raise click.BadParameter("give a number of cores, or -1 for all.")
+    return None if jobs == -1 else jobs
+
+
+computing_options = _stacked(
+    click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True),
+    click.option("--jobs", type=int, callback=_all_or_count, help="Cores to use.  [default: all]"),
+    click.option("--json", "as_json", is_flag=True, help="Print one JSON document."),
+)
+
+
+def folds_option(default: int = 5) -> Decorator:
+    return click.option(
+        "--folds", type=click.IntRange(2), default=default, show_default=True, help="To hold out."
+    )
+
+
+def _recall_settings(context: click.Context, option: click.Parameter, path: Path | None) -> Any:
+    """Options that are not given again keep the values that the run started with."""
+    if path is not None:
+        stored = read_manifest(path)["settings"]
+        context.default_map = {key: value for key, value in stored.items() if value is not None}
+    return path
+
+
+def report_options(command: Command) -> Command:
+    """Adds --seed, --jobs, --json and --out, and passes the command a `Run` as `run`."""
+
+    @functools.wraps(command)
+    def with_run(**given: Any) -> None:
+        context = click.get_current_context()
+        settings = {key: value for key, value in context.params.items() if key not in _NOT_SETTINGS}
+        run = Run(
+            context.command.name or "run",
+            json.loads(json.dumps(settings, default=str)),
+            plugin_files=context.find_root().params.get("plugin_files", ()),
+            **{key: given.pop(key) for key in ("seed", *_NOT_SETTINGS) if key in given},
+        )
+        if run.out and run.resume and run.out.resolve() != run.resume.resolve():
+            raise ToolkitError("--resume continues in its own folder: leave out --out.")
+        try:
+            command(run=run, **given)
+        except BaseException as error:
+            _after_failure(run, error)
+            raise
+        finally:
+            if run.folder:
+                run.folder.close()
+
+    out = click.option(
+        "--out", type=click.Path(path_type=Path), help="The run folder.  [default: new, in runs/]"
+    )
+    return _stacked(computing_options, out)(with_run)
+
+
+run_options = _stacked(
+    report_options,
+    click.option(
+        "--resume",
+        type=click.Path(path_type=Path),
+        is_eager=True,
+        callback=_recall_settings,
+        help="Continue the run in this folder.",
+    ),
+    click.option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler's workers."),
+)
+"""`report_options`, with --resume and --cluster for a command that calls `run.map`."""
+
+
+def _after_failure(run: Run, error: BaseException) -> None:
+    if run.folder is None:
+        return
+    if isinstance(error, KeyboardInterrupt | SetbackError | MemoryError) and run.folder.has_units:
+        error.add_note(f"Finished work is kept. Resume with: {_resume_command(run.folder.path)}")
+    elif not (run.resume or run.folder.holds_work):
+        run.folder.discard()
+
+
+def _resume_command(folder: Path) -> str:
+    words, given = ["toolkit"], iter(sys.argv[1:])
+    for word in given:
+        if word in ("--out", "--resume"):
+            next(given, None)
+        elif not word.startswith(("--out=", "--resume=")):
+            words.append(word)
+    return shlex.join([*words, "--resume", str(folder)])

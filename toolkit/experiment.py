@@ -1,0 +1,48 @@
+"""What a recipe is built from: data options, resumable work, honest intervals and the report."""
+
+from toolkit.cases.reading import open_data
+from toolkit.cases.selection import Selection
+from toolkit.cli.options import folds_option, run_options, specs_option, table_options
+from toolkit.core.folds import Fold
+from toolkit.evaluation.held_out import (
+    describe_folds,
+    fitted_on,
+    held_out_folds,
+    pooled,
+    predict_fold,
+    rows_of,
+)
+from toolkit.evaluation.intervals import Bootstrap, Estimate, over_repeated_splits
+from toolkit.reports.diagrams import interval_chart, performance_diagram
+from toolkit.reports.report import Chart, PlusMinus, Report, Sheet, cell_text
+from toolkit.runs.run import LARGE_TABLE_ROWS, Run
+from toolkit.tables import ReadOptions
+
+__all__ = [
+    "LARGE_TABLE_ROWS",
+    "Bootstrap",
+    "Chart",
+    "Estimate",
+    "Fold",
+    "PlusMinus",
+    "ReadOptions",
+    "Report",
+    "Run",
+    "Selection",
+    "Sheet",
+    "cell_text",
+    "describe_folds",
+    "fitted_on",
+    "folds_option",
+    "held_out_folds",
+    "interval_chart",
+    "open_data",
+    "over_repeated_splits",
+    "performance_diagram",
+    "pooled",
+    "predict_fold",
+    "rows_of",
+    "run_options",
+    "specs_option",
+    "table_options",
+]
