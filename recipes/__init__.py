@@ -1,0 +1,16 @@
+"""The two papers' experiments."""
+
+from collections.abc import Iterator
+
+import click
+
+from toolkit import hookimpl
+
+
+@hookimpl
+def toolkit_recipes() -> Iterator[click.Command]:
+    # Imported here, so that a library user does not wait for the command line's modules.
+    from .ensemble_ga.command import ensemble_ga
+    from .hail_ga.command import hail_ga
+
+    yield from (hail_ga, ensemble_ga)

@@ -1,0 +1,1 @@
+"""Stelmach: weight bagged regression models, with and without a genetic algorithm."""

@@ -1,0 +1,153 @@
+"""The paper's Table 1, the same comparison on held-out rows, and what they amount to."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from toolkit import Array, Contingency, best_threshold, configure
+from toolkit import experiment as ex
+
+from . import figures
+from .study import Cell, Study
+
+_RUN_KEYS = "hidden fitness optimizer start fit threshold evaluations stop_reason seconds".split()  # noqa: SIM905
+
+
+def report(study: Study, seed: int) -> ex.Report:
+    data, bootstrap = study.data, ex.Bootstrap(study.data, seed)
+    fitted = [_fitted_row(study, cell) for cell in study.cells]
+    held_out = [_held_out_row(study, cell, bootstrap) for cell in study.cells]
+    runs = [
+        {key: fit[key] for key in _RUN_KEYS}
+        for cell in study.cells
+        for method in study.methods
+        for fit in study.on_all_rows(cell, method)
+    ]
+    units = "rows" if data.groups is None else "groups"
+    ceiling = " The ceiling is the score of the simulation's true rule." * (data.truth is not None)
+    parts: list[ex.Sheet | ex.Chart] = [
+        ex.Sheet(
+            "fit",
+            "Table 1: scores on the fitted rows",
+            [_headed(study, row) for row in fitted],
+            "Mean ± 2 standard errors over the starts, with Welch's t. This measures the luck of "
+            "the start, and nothing about new cases.",
+            digits=4,
+        ),
+        ex.Sheet(
+            "held_out",
+            "The same comparison on held-out rows",
+            [_headed(study, row) for row in held_out],
+            f"Counts are pooled over {ex.describe_folds(data, study.folds)}, and scores averaged "
+            f"over the starts. The interval is a 95% paired bootstrap over {units}.{ceiling}",
+            digits=4,
+        ),
+        figures.thresholds(study),
+        figures.convergence(study),
+        _performance(study, bootstrap),
+        ex.Sheet("runs", "Each start", runs, shown=False),
+    ]
+    results = {
+        "data": {
+            "name": data.name,
+            "rows": len(data.y),
+            "events": int(data.y.sum()),
+            "simulated": data.simulated,
+        },
+        "runs": runs,
+        "fit": fitted,
+        "held_out": held_out,
+    }
+    title = f"Direct training against the two-stage method, on {data.name}"
+    conclusion = _conclusion(study, fitted, held_out)
+    return ex.Report(title + " (simulated)" * data.simulated, parts, [conclusion], results)
+
+
+def _fitted_row(study: Study, cell: Cell) -> dict[str, Any]:
+    direct, two_stage = (
+        np.array([fit["fit"] for fit in study.on_all_rows(cell, method)])
+        for method in study.methods
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # starts that all agree leave t undefined
+        welch = stats.ttest_ind(direct, two_stage, equal_var=False)
+    return {
+        "hidden": cell[0],
+        "fitness": cell[1],
+        "direct": _two_standard_errors(direct),
+        "two_stage": _two_standard_errors(two_stage),
+        "t": float(welch.statistic),
+        "p": float(welch.pvalue),
+    }
+
+
+def _two_standard_errors(values: Array) -> ex.PlusMinus:
+    margin = 2 * stats.sem(values - values[0]) if len(values) > 1 else math.nan
+    return ex.PlusMinus(float(values.mean()), round(float(margin), 15))
+
+
+def _held_out_row(study: Study, cell: Cell, bootstrap: ex.Bootstrap) -> dict[str, Any]:
+    fitness = configure("fitness", cell[1])
+    direct, two_stage = (bootstrap.score(fitness, study.held_out(cell, m)) for m in study.methods)
+    row = {
+        "hidden": cell[0],
+        "fitness": cell[1],
+        "direct": direct.value,
+        "two_stage": two_stage.value,
+        "difference": (direct - two_stage).estimate(),
+    }
+    if (truth := study.data.truth) is not None:
+        # Each row counts as an event with its true probability, so no outcome is looked at.
+        labels, chances = np.repeat([1, 0], len(truth)), np.append(truth, 1 - truth)
+        rule = best_threshold(labels, np.tile(truth, 2), fitness, chances)
+        row["ceiling"] = bootstrap.score(fitness, 1.0 * (truth >= rule.threshold)).value
+    return row
+
+
+def _headed(study: Study, row: dict[str, Any]) -> dict[str, Any]:
+    direct, two_stage = map(str.upper, study.methods)
+    headings = {"hidden": "H", "fitness": "score", "direct": direct, "two_stage": two_stage}
+    headings["difference"] = f"{direct} − {two_stage}"
+    return {headings.get(key, key): cell for key, cell in row.items()}
+
+
+def _performance(study: Study, bootstrap: ex.Bootstrap) -> ex.Chart:
+    points, styles = {}, {}
+    for colour, method in enumerate(study.methods):
+        for hidden, score in study.cells:
+            tables = [bootstrap.table(each) for each in study.held_out((hidden, score), method)]
+            label = f"{method.upper()}, {score.upper()}, H = {hidden}"
+            points[label] = Contingency(*np.sum([[*vars(t).values()] for t in tables], axis=0))
+            styles[label] = {
+                "color": f"C{colour}",
+                "marker": "os^Dv<>P"[study.scores.index(score) % 8],
+                "fillstyle": "none" if hidden == study.sizes[0] else "full",
+                "alpha": 0.8,
+            }
+    return ex.performance_diagram(points, note="Held-out forecasts, all starts.", styles=styles)
+
+
+def _conclusion(study: Study, fitted: list[dict[str, Any]], held_out: list[dict[str, Any]]) -> str:
+    direct, two_stage = map(str.upper, study.methods)
+    merits = [configure("fitness", score).merit for _, score in study.cells]
+    leads = [
+        m(r["direct"].value) - m(r["two_stage"].value) for m, r in zip(merits, fitted, strict=True)
+    ]
+    signs = [m(r["difference"].sign) for m, r in zip(merits, held_out, strict=True)]
+    cells = len(leads)
+    fit = (
+        f"{direct} fitted better in {sum(lead > 0 for lead in leads)} of {cells} cells and "
+        f"{two_stage} in {sum(lead < 0 for lead in leads)}"
+    )
+    clear = [
+        f"{name} did clearly better in {signs.count(sign)}"
+        for name, sign in ((direct, 1), (two_stage, -1))
+        if sign in signs
+    ]
+    if not clear:
+        return f"{fit}; on held-out rows the data cannot tell them apart."
+    rest = f", and in {signs.count(0)} the data cannot tell" * (0 in signs)
+    return f"{fit}; on held-out rows {' and '.join(clear)}{rest}."
