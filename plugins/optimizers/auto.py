@@ -13,7 +13,7 @@ from .gradient import Descent
 from .smoothing import SmoothedScore
 
 _MOST_ROWS_FOR_GRADIENTS = 200_000
-_WIDTHS = (0.2, 0.06, 0.02, 0.006)  # as shares of the outputs' interquartile range
+_WIDTHS = (0.1, 0.03)  # as shares of the outputs' interquartile range
 _POLISH_CELLS = 4e10  # rows × genes × evaluations: a few seconds of the kernel
 _MOST_GENES_TO_POLISH = 300  # CMA's update is cubic in the genes
 
@@ -26,9 +26,9 @@ class Auto(Optimizer):
     keeps_bounds = False  # when it follows a gradient
     searches_threshold = False
 
-    iterations: int = 40
+    iterations: int = 70
     """For each gradient stage."""
-    polish: int = 100
+    polish: int = 200
     """Generations of the direct search."""
 
     def __post_init__(self) -> None:
@@ -50,7 +50,7 @@ class Auto(Optimizer):
         sample = problem.model.problem(task.sample(_MOST_ROWS_FOR_GRADIENTS, search.rng))
         fit = Descent(search, sample.loss, sample.start(search.rng))
         try:
-            fit.run("L-BFGS-B", maxiter=self.iterations * (2 if task.is_event else 25), ftol=1e-10)
+            fit.run("L-BFGS-B", maxiter=self.iterations * (2 if task.is_event else 15), ftol=1e-10)
         finally:
             search.propose(fit.best)
         if task.is_event:
@@ -96,7 +96,7 @@ class Auto(Optimizer):
 class _Polish(Cma):
     """CMA-ES around a good point, without bounds, in steps that scale with each gene."""
 
-    sigma: float = 0.01
+    sigma: float = 0.25
     centre: Array
 
     def start(self, problem: Problem, rng: np.random.Generator) -> State:

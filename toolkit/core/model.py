@@ -146,6 +146,8 @@ class ParametricModel(Model):
         result = optimizer.solve(problem, task.seed, task.deadline)
         parameters, gene = problem.decode(result.x)
         centre, spread = self.output_scale(task)
+        if gene is not None and abs(gene) > problem.upper[-1] and not optimizer.fits_probability:
+            centre = -gene  # far from 0 the logistic saturates, and would tie rows across the cut
         state = {
             "parameters": parameters,
             "logistic": gene is not None,
@@ -153,11 +155,10 @@ class ParametricModel(Model):
             "spread": spread,
         }
         searched = gene is not None and optimizer.searches_threshold
-        threshold = float(expit(gene)) if searched else None
+        threshold = float(expit(centre + (gene or 0))) if searched else None
         return Fit(state, result, self.values(state, task.X), threshold)
 
     def values(self, state: State, X: Array) -> Array:
         outputs = np.asarray(self.predict(state["parameters"], X), dtype=np.float64)
-        if state["logistic"]:
-            return np.asarray(expit(outputs))
-        return np.asarray(state["centre"] + state["spread"] * outputs)
+        outputs = state["centre"] + state["spread"] * outputs
+        return np.asarray(expit(outputs) if state["logistic"] else outputs)

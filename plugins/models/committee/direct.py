@@ -20,7 +20,7 @@ class DirectRule(Learner):
     name = "linear"
 
     def fit(self, task: Task) -> State:
-        optimizer = configure("optimizer", "auto:iterations=8,polish=0")
+        optimizer = configure("optimizer", "auto:iterations=12,polish=0")
         problem = Linear().problem(task.sample(_MOST_ROWS, task.rng()))
         genes = optimizer.solve(problem, task.seed, task.deadline).x
         line = np.append(genes[0] - genes[-1], genes[1:-1])
