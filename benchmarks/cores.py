@@ -1,6 +1,6 @@
 """The speed-up of each recipe from one core to two, as whole commands, start-up included.
 
-    python benchmarks/cores.py
+python benchmarks/cores.py
 """
 
 import subprocess

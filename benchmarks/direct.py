@@ -1,6 +1,6 @@
 """Direct optimisation on simulated data: `auto` against `ga`, and against outliers.
 
-    python benchmarks/direct.py [FIRST_SEED]
+python benchmarks/direct.py [FIRST_SEED]
 """
 
 import sys

@@ -1,6 +1,6 @@
 """Evaluations a second on simulated data: 21,000 × 3, H = 4 and 100 members.
 
-    python benchmarks/kernel.py        (needs the `benchmarks` extra, for JAX)
+python benchmarks/kernel.py        (needs the `benchmarks` extra, for JAX)
 """
 
 import random
@@ -41,7 +41,9 @@ def kernel_against_jax():
     genes, rows, columns, events = map(jnp.asarray, (population, X, X.T.copy(), EVENTS))
     by_rows = jax.jit(jax.vmap(lambda *a: csi(jnp, *a), in_axes=(0, None, None)))
     by_columns = jax.jit(jax.vmap(csi_by_columns, in_axes=(0, None, None)))
-    np.testing.assert_allclose(-problem.evaluate(population), by_rows(genes, rows, events), atol=1e-3)
+    np.testing.assert_allclose(
+        -problem.evaluate(population), by_rows(genes, rows, events), atol=1e-3
+    )
     contenders = {
         "kernel": lambda: problem.evaluate(population),
         "JAX by rows": lambda: by_rows(genes, rows, events).block_until_ready(),

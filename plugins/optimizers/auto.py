@@ -48,11 +48,10 @@ class Auto(Optimizer):
     def _follow_gradients(self, search: Search, problem: ModelProblem) -> None:
         task = problem.task
         sample = problem.model.problem(task.sample(_MOST_ROWS_FOR_GRADIENTS, search.rng))
-        fit = Descent(search, sample.loss, sample.start(search.rng))
-        try:
-            fit.run("L-BFGS-B", maxiter=self.iterations * (2 if task.is_event else 15), ftol=1e-10)
-        finally:
-            search.propose(fit.best)
+        self._fit(search, sample)
+        if task.is_event and 0.5 < (typical := _typical_rows(sample.task.X)).mean() < 1:
+            # Outliers can turn the gradient fit further from the best rule than a climb can mend.
+            self._fit(search, problem.model.problem(sample.task.take(np.flatnonzero(typical))))
         if task.is_event:
             self._climb(search, sample)
         elif getattr(task.objective.fitness, "squared", False):
@@ -65,6 +64,14 @@ class Auto(Optimizer):
             polish.evolve(search, polish.start(problem, search.rng))
             search.propose(problem.decode(cast(Array, search.best_x))[0])
         search.stop_reason = "finished"
+
+    def _fit(self, search: Search, problem: ModelProblem) -> None:
+        iterations = self.iterations * (2 if problem.task.is_event else 15)
+        descent = Descent(search, problem.loss, problem.start(search.rng))
+        try:
+            descent.run("L-BFGS-B", maxiter=iterations, ftol=1e-10)
+        finally:
+            search.propose(descent.best)
 
     def _climb(self, search: Search, sample: ModelProblem) -> None:
         genes = cast(Array, search.best_x)
@@ -90,6 +97,13 @@ class Auto(Optimizer):
             cma = Cma(generations=generations, population=16)
             cma.evolve(search, cma.start_at(cast(Array, search.best_x)))
         search.stop_reason = "finished"
+
+
+def _typical_rows(X: Array) -> Array:
+    """Those with no value beyond Tukey's outer fences, in any column that has a spread."""
+    low, high = np.percentile(X, [25, 75], axis=0)
+    reach = np.where(high > low, 3 * (high - low), np.inf)
+    return np.asarray(((low - reach <= X) & (high + reach >= X)).all(axis=1))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

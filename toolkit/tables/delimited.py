@@ -18,6 +18,8 @@ from toolkit.tables.values import NUMBER
 # The comma is last so that it loses ties: it also turns up inside numbers and names.
 _SEPARATORS = "\t;|,"
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+# Given every code page to choose from, the library takes some UTF-8 and Western files for others.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _SAMPLE_CHARACTERS = 2_000_000
 
 
@@ -49,7 +51,7 @@ def _decode(name: str, data: bytes, encoding: str | None) -> tuple[str, str]:
             return data.decode(encoding), encoding
         except (LookupError, UnicodeError) as error:
             raise ToolkitError(f"{name} cannot be read with --encoding: {error}.") from error
-    match = charset_normalizer.from_bytes(data).best()
+    match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best()
     if match is None or "\0" in str(match):
         raise ToolkitError(
             f"{name} is binary, and not Excel or Parquet. Unpack it, save it as CSV, "

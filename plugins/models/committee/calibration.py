@@ -6,7 +6,6 @@ from scipy.special import expit, logit
 
 from toolkit import Array, Task, best_rule
 
-_TRUST_IN_PROBABILITIES = 0.9
 _SUREST = 1e-4
 
 
@@ -23,7 +22,7 @@ def logistic_fit(scores: Array, y: Array, weights: Array) -> Array:
 
 
 def expected_best_threshold(task: Task, probabilities: Array) -> float:
-    """The exact sweep, with each row counted mostly by its recalibrated probability.
+    """The exact sweep, with each row counted by its recalibrated probability.
 
     The score against the threshold is jagged where events are few, and its highest tooth is luck.
     Counting expected events smooths it. A requirement has to hold for the real ones, though.
@@ -33,7 +32,7 @@ def expected_best_threshold(task: Task, probabilities: Array) -> float:
         return best_rule(objective, task.y, probabilities, task.weights).threshold
     odds = logit(np.clip(probabilities, _SUREST, 1 - _SUREST))
     offset, slope = logistic_fit(odds, task.y, weights)
-    chances = task.y + _TRUST_IN_PROBABILITIES * (expit(offset + slope * odds) - task.y)
+    chances = expit(offset + slope * odds)
     shares = np.ravel([chances, 1 - chances] * (weights if task.weights is None else task.weights))
     outcomes = np.repeat([1, 0], len(odds))
     return best_rule(objective, outcomes, np.tile(probabilities, 2), shares).threshold

@@ -1,0 +1,118 @@
+import random
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+import pytest
+from deap import base, tools
+from sklearn.linear_model import LogisticRegression
+
+from toolkit import SkillClassifier, ToolkitError, configure, optimize
+from toolkit_plugins.optimizers import operators
+
+BOUNDS = [(-5, 5), (0, 3), (-2, 8)]
+STOCK = "ga:generations=40,mate=cxBlend,mate.alpha=0.5"
+
+
+def bowl(x):
+    return float(np.sum((x - [1, 2, 3]) ** 2))
+
+
+@pytest.mark.parametrize(
+    ("spec", "tolerance"),
+    [
+        ("ga", 1e-4),
+        ("binary-ga:bits=12", 0.1),
+        ("cma", 1e-12),
+        ("auto", 1e-12),
+        (STOCK, 0.01),
+        ("ga:generations=40,select=selRoulette,mate=cxTwoPoint", 0.1),
+        ("ga:generations=40,select=selTournament,select.tournsize=3", 0.1),
+        ("ga:generations=40,mutate=mutPolynomialBounded,mutate.eta=5,mutate.indpb=0.3", 0.1),
+        ("binary-ga:mate=cxOnePoint,mutate=mutFlipBit,mutate.indpb=0.05", 0.1),
+    ],
+)
+def test_it_finds_the_bottom_of_a_bowl_within_bounds(spec, tolerance):
+    seen = []
+    result = optimize(lambda x: seen.append(x) or bowl(x), BOUNDS, spec)
+    assert result.value == bowl(result.x) == min(map(bowl, seen)) < tolerance
+    assert result.evaluations == len(seen)
+    lower, upper = np.transpose(BOUNDS)
+    assert (seen >= lower).all()
+    assert (seen <= upper).all()
+
+
+def test_a_stock_function_takes_a_toolbox_slot_as_its_name_does():
+    ga = configure("optimizer", "ga", generations=40, mate=partial(tools.cxBlend, alpha=0.5))
+    assert isinstance(ga.toolbox, base.Toolbox)
+    np.testing.assert_array_equal(optimize(bowl, BOUNDS, ga).x, optimize(bowl, BOUNDS, STOCK).x)
+
+
+def test_stock_operators_neither_disturb_nor_depend_on_other_users_of_random():
+    alone, before = optimize(bowl, BOUNDS, STOCK).x, random.getstate()
+    with ThreadPoolExecutor(3) as pool:
+        together = list(pool.map(lambda _: optimize(bowl, BOUNDS, STOCK).x, range(3)))
+    np.testing.assert_array_equal(together, [alone] * 3)
+    assert random.getstate() == before
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ("ga:mate=cxBlend", "mate.alpha"),
+        ("ga:mate=cxNone", "cxBlend"),
+        ("ga:mate=cxBlend,mate.alfa=1", "mate.alpha"),
+        ("ga:population=two", "whole number"),
+        ("ga:population=1", "between 4"),
+        ("ga:size=3", "population"),
+        ("cg", "needs a gradient"),
+        ("w2", "member predictions"),
+    ],
+)
+def test_a_wrong_spec_names_the_remedy(spec, message):
+    with pytest.raises(ToolkitError, match=message):
+        optimize(bowl, BOUNDS, spec)
+
+
+def test_rank_selection_follows_the_books_formula():
+    drawn = operators.select_by_rank(np.arange(4.0), 40_000, rng=np.random.default_rng(0))
+    np.testing.assert_allclose(np.bincount(drawn) / 40_000, [0.4, 0.3, 0.2, 0.1], atol=0.01)
+
+
+def test_crossover_blends_one_gene_and_swaps_the_later_ones():
+    zeros, ones = np.zeros((50, 6)), np.ones((50, 6))
+    rng = np.random.default_rng(0)
+    children = operators.blend_at_one_gene(zeros, ones, lower=zeros[0], upper=ones[0], rng=rng)
+    first, second = np.split(children, 2)
+    np.testing.assert_allclose(first + second, 1)
+    assert (np.diff(first) >= 0).all()
+    assert (((first > 0) & (first < 1)).sum(axis=1) == 1).all()
+
+
+def test_cg_converges_to_logistic_regression(events):
+    found = SkillClassifier("csi", "linear", "cg", random_state=0).fit(*events)
+    reference = LogisticRegression(C=1e9, tol=1e-9).fit(*events).predict_proba(events[0])
+    assert found.result_.stop_reason == "converged"
+    np.testing.assert_allclose(found.predict_proba(events[0]), reference, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "fitness", ["csi", "sedi", lambda t: -1e6 * (5 * t.misses + t.false_alarms)]
+)
+def test_auto_fits_any_score_better_than_two_stages(events, fitness):
+    auto, cg = (
+        SkillClassifier(fitness, "linear", optimizer, random_state=0).fit(*events).score(*events)
+        for optimizer in ("auto", "cg")
+    )
+    assert auto > cg
+
+
+def test_auto_shrugs_off_gross_outliers(events):
+    X, y = events
+    spoiled = X.copy()
+    spoiled[np.flatnonzero(y == 0)[:8], 0] = 60
+    auto, cg = (
+        SkillClassifier("csi", "linear", optimizer, random_state=0).fit(spoiled, y).score(X, y)
+        for optimizer in ("auto", "cg")
+    )
+    assert auto > cg + 0.1

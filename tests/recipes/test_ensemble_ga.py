@@ -1,0 +1,58 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from toolkit import Dataset
+from toolkit_recipes.ensemble_ga import paper
+from toolkit_recipes.ensemble_ga.findings import findings
+from toolkit_recipes.ensemble_ga.study import Study
+
+SHORT = "recipe ensemble-ga --data iris-setosa --repeats 2"
+
+
+def test_a_short_study(cli):
+    result = cli.json(f"{SHORT} --data sim-1 --jobs 2 --out run")
+    table = pd.DataFrame(result["results"])
+    assert len(table) == 2 * (1 + 3 * 9)
+    assert result["results"][0]["model"] == "ols"
+    assert result["results"][0]["weighting"] is None
+    rse = table.dropna().pivot(index=["dataset", "model"], columns="weighting", values="rse")
+    np.testing.assert_allclose(rse["exact"], rse.min(axis=1))
+    ols = table[table["model"] == "ols"].set_index("dataset")["rse"]
+    assert (rse["exact"].xs("bagged-ols", level="model") >= ols - 1e-12).all()
+    assert {path.stem for path in Path("run").glob("*.png")} == {"figure2", "figure3", "weights"}
+
+    narrowed = cli.json(f"{SHORT} --models bagged-trees --jobs 1")["results"]
+    assert all(row in result["results"] for row in narrowed)
+
+
+@pytest.mark.usefixtures("storms")
+def test_a_users_file_score_and_weighting(cli):
+    line = "--data storms.csv --target cape --models bagged-ols --fitness mae --optimizer greedy"
+    result = cli.json(f"recipe ensemble-ga {line} --repeats 1 --jobs 1")
+    assert result["results"][-1]["weighting"] == "greedy"
+
+
+@pytest.mark.parametrize(
+    ("ols", "ga", "trees", "held"),
+    [
+        (3, -0.01, 1, [True, True, True, True, True, True]),
+        (0, 0.5, -0.5, [False, False, False, False, True, False]),
+    ],
+)
+def test_findings_follow_the_results(ols, ga, trees, held):
+    rng = np.random.default_rng(0)
+    noise = rng.normal(0, 0.1, (50, 8))
+    noise -= noise.mean(axis=0)
+    by_weighting = np.array([0, *[ga / 2] * 3, *[ga] * 4])
+    errors = {"ols": ols + 0 * noise, "bagged-ols": 1 + by_weighting + noise}
+    errors["bagged-trees"] = errors["bagged-ols"] + trees
+    splits = [
+        {"dataset": "d", "model": model, "mae": row, "held_out_share": 0.05}
+        for model, rows in errors.items()
+        for row in rows
+    ]
+    study = Study([Dataset(None, None, name="d")], list(errors)[1:], paper.WEIGHTINGS, splits)
+    assert [finding.held for finding in findings(study)] == held

@@ -1,0 +1,59 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+SHORT = "recipe hail-ga --starts 2 --hidden 1 --folds 2 --optimizer ga:generations=20"
+
+
+def test_the_run_folder_and_its_numbers(cli):
+    result = cli.json(f"{SHORT} --jobs 1 --out run")
+    assert result["data"] == {"name": "hail", "rows": 1148, "events": 570, "simulated": False}
+    assert json.loads(Path("run/results.json").read_text()) == result
+    runs = pd.DataFrame(result["runs"])
+    assert len(runs) == 3 * 2 * 2
+    for row in result["fit"]:
+        fits = runs[runs["fitness"] == row["fitness"]].groupby("optimizer")["fit"].apply(list)
+        assert row["direct"]["value"] == pytest.approx(np.mean(fits["ga"]))
+        assert row["direct"]["margin"] == pytest.approx(2 * stats.sem(fits["ga"]))
+    wins = sum(row["direct"]["value"] > row["two_stage"]["value"] for row in result["fit"])
+    assert f"GA fitted better in {wins} of 3" in result["conclusions"][0]
+    page = Path("run/report.html").read_text()
+    assert page.count("data:image/png") == 3
+    assert "http" not in page.replace("http-equiv", "").split("base64")[0]
+    assert "not empty" in cli.error(f"{SHORT} --out run")
+
+    parallel = cli.json(f"{SHORT} --jobs 2")
+    assert (parallel["fit"], parallel["held_out"]) == (result["fit"], result["held_out"])
+
+
+def test_simulated_data_is_labelled_and_has_a_ceiling(cli):
+    result = cli.json(f"{SHORT} --data hail-sim --fitness csi --starts 1 --jobs 1")
+    (row,) = result["held_out"]
+    assert "simulated" in result["notes"][0]
+    assert row["two_stage"] < row["ceiling"] == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.usefixtures("storms")
+def test_a_users_file(cli):
+    result = cli.json(f"{SHORT} --data storms.csv --target hail --fitness hss --jobs 1")
+    assert result["data"]["rows"] == 400
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--data hale", "Choose from"),
+        ("--data concrete", "target of events"),
+        ("--fitness mae", "table score"),
+        ("--optimizer w1", "member predictions"),
+        ("--optimizer ga:populaton=5", "population"),
+        ("--starts 0", "--starts"),
+        ("--nonsense", "No such option"),
+    ],
+)
+def test_mistakes_get_one_line(cli, options, message):
+    assert message in cli.error(f"recipe hail-ga {options}")

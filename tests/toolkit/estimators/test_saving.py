@@ -1,0 +1,86 @@
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.svm import SVR
+
+import toolkit
+from toolkit import EnsembleRegressor, SkillClassifier, ToolkitError
+
+RELEASED = Path(__file__).parent / "saved"
+"""Models that users may have stored. Add to these files, and never regenerate them."""
+
+
+@pytest.fixture
+def saved(storms):
+    fitted = SkillClassifier(model="forest:count=3", random_state=0)
+    toolkit.save(fitted.fit(storms.drop(columns="hail"), storms["hail"]), "model")
+    return fitted
+
+
+def rewrite(change):
+    with zipfile.ZipFile("model") as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    document = json.loads(members["document.json"])
+    change(document)
+    with zipfile.ZipFile("model", "w") as archive:
+        for name, content in (members | {"document.json": json.dumps(document)}).items():
+            archive.writestr(name, content)
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.model")), ids=lambda path: path.stem)
+def test_released_models_still_predict_the_same(path):
+    cases, estimator = pd.read_csv(RELEASED / "cases.csv"), toolkit.load(path)
+    X = cases[estimator.feature_names_in_]
+    values = getattr(estimator, "decision_function", estimator.predict)(X)
+    np.testing.assert_allclose(values, cases[path.stem], atol=1e-9)
+
+
+def test_every_built_in_model_has_a_released_file():
+    kinds = {toolkit.load(path).model_.name for path in RELEASED.glob("*.model")}
+    assert kinds == set(toolkit.registry.catalogue.catalogue.entries("model"))
+
+
+def test_a_round_trip_keeps_everything(saved, storms):
+    loaded, X = toolkit.load("model"), storms.drop(columns="hail")
+    np.testing.assert_array_equal(loaded.predict_proba(X), saved.predict_proba(X))
+    np.testing.assert_array_equal(loaded.predict(X), saved.predict(X))
+    assert loaded.get_params() == saved.get_params()
+    assert (loaded.threshold_, loaded.result_.value) == (saved.threshold_, saved.result_.value)
+    assert "scikit-learn" in loaded.provenance_["versions"]
+
+
+@pytest.mark.usefixtures("saved")
+def test_truncated_foreign_and_newer_files_are_refused():
+    whole = Path("model").read_bytes()
+    for content in (whole[: len(whole) // 2], b"", b"a,b\n1,2\n", whole[:99] + b"xx" + whole[101:]):
+        Path("other").write_bytes(content)
+        with pytest.raises(ToolkitError, match="not a toolkit model file"):
+            toolkit.load("other")
+    rewrite(lambda document: document.update(version=99))
+    with pytest.raises(ToolkitError, match="newer"):
+        toolkit.load("model")
+
+
+@pytest.mark.usefixtures("saved")
+def test_a_missing_plugin_is_named():
+    rewrite(lambda document: document["content"].update(plugins={"ellipse": "toolkit-example"}))
+    with pytest.raises(ToolkitError, match="'ellipse', from toolkit-example"):
+        toolkit.load("model")
+
+
+def test_trees_that_point_outside_themselves_are_refused(saved, storms):
+    saved.state_["fits"][0]["children"][0] = 10**6
+    with pytest.raises(ToolkitError, match="damaged"):
+        saved.predict(storms.drop(columns="hail"))
+
+
+@pytest.mark.usefixtures("saved")
+def test_a_scikit_learn_member_points_to_pickle_and_harms_no_file(numbers):
+    before = Path("model").read_bytes()
+    with pytest.raises(ToolkitError, match="pickle"):
+        toolkit.save(EnsembleRegressor(model=toolkit.Bagged(SVR(), 2)).fit(*numbers), "model")
+    assert Path("model").read_bytes() == before
