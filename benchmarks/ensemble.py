@@ -3,7 +3,7 @@
     python benchmarks/ensemble.py
 
 Both sides fit 30 members of each kind and run W1 to W4 and GA1 to GA4 on the same splits, with
-8 tanh units, 100 L-BFGS iterations, and 60 members for 100 generations.
+8 tanh units, 100 L-BFGS iterations, and 100 members for 80 generations.
 """
 
 import random
@@ -77,8 +77,8 @@ def plain_ga(fitted, y, low, high, seed):
     toolbox.register("mate", tools.cxTwoPoint)
     toolbox.register("mutate", tools.mutFlipBit, indpb=0.02)
     toolbox.register("select", tools.selTournament, tournsize=3)
-    members = [creator.Bits(random.getrandbits(1) for _ in range(150)) for _ in range(60)]
-    algorithms.eaSimple(members, toolbox, 0.7, 0.3, ngen=100, halloffame=best, verbose=False)
+    members = [creator.Bits(random.getrandbits(1) for _ in range(150)) for _ in range(100)]
+    algorithms.eaSimple(members, toolbox, 0.7, 0.3, ngen=80, halloffame=best, verbose=False)
     return decode(best[0])
 
 

@@ -131,8 +131,8 @@ class BinaryGa(_Genetic):
 
     name = "binary-ga"
 
-    population: int = 60
-    generations: int = 100
+    generations: int = 80
+    keep: float = 0.2
     bits: int = 5
     mate: Operator = operators.swap_bits
     mutate: Operator = operators.flip_bits

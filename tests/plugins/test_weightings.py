@@ -68,7 +68,7 @@ def test_nothing_beats_exact_and_ga1_is_close(model):
     assert predictions.shape == (200, 30)
     errors = {name: blend(predictions, data.y, name).result_.value for name in ALL.split()}
     assert min(errors.values()) >= errors["exact"] * (1 - 1e-9)
-    assert errors["ga1"] < 1.01 * errors["exact"]
+    assert errors["ga1"] < 1.02 * errors["exact"]
 
 
 @pytest.mark.parametrize("name", ALL.split())

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.utils import column_or_1d
+from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from toolkit.core.arrays import Array, case_weights, finite_column
@@ -69,3 +69,8 @@ class EnsembleRegressor(RegressorMixin, Estimator):
         fitness = as_error_score(self.fitness)
         errors = Errors(y, predicted, case_weights(sample_weight, len(y)))
         return float(fitness.merit(fitness(errors)))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = True  # scikit-learn's checks read `score` as R²
+        return tags

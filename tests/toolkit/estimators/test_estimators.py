@@ -52,7 +52,8 @@ def test_other_text_labels_are_not_guessed(events):
 def test_the_reported_fit_is_what_predict_scores(events, optimizer):
     weights = np.random.default_rng(0).uniform(0, 2, 400)
     fitted = SkillClassifier("hss", "mlp:hidden=2", optimizer, random_state=0).fit(*events, weights)
-    assert fitted.result_.value == fitted.score(*events, weights) > 0.5
+    assert fitted.result_.value == pytest.approx(fitted.score(*events, weights), abs=1e-12)
+    assert fitted.result_.value > 0.5
     assert hasattr(fitted, "predict_proba") == (optimizer == "cg")
 
 
@@ -73,7 +74,8 @@ def test_requirements_hold_on_the_fitted_rows(events, optimizer):
 def test_rows_without_weight_have_no_say(events, model):
     X, y = events
     spoiled = np.vstack([X, X]), np.append(y, 1 - y), np.repeat([1.0, 0], len(y))
-    assert SkillClassifier(model=model, random_state=0).fit(*spoiled).score(X, y) > 0.5
+    classifier = SkillClassifier(model=model, random_state=0)
+    assert classifier.fit(*spoiled).score(X, y) > classifier.fit(X, y).score(X, y) - 0.1
 
 
 def test_a_blend_finds_weights_and_threshold_together(events):

@@ -24,7 +24,6 @@ EXPECTED_FAILURES = {
         "check_sample_weight_equivalence_on_dense_data": RESAMPLED,
     },
     EnsembleRegressor: {
-        "check_regressors_train": "score is the fitness (minus an error), and not R².",
         "check_sample_weight_equivalence_on_dense_data": RESAMPLED,
     },
 }
