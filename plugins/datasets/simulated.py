@@ -21,7 +21,7 @@ DESCRIPTIONS = {
 
 
 def hail_sim(seed: int) -> Dataset:
-    """Simulated, at the hail paper's scale: 21,000 rows, 3 predictors, 12% events."""
+    """A simulated stand-in, of the same size, for the hail paper's radar cases."""
     rng = np.random.default_rng([seed, 0])
     X = _normal(np.array([[1, 0.5, 0.2], [0.5, 1, 0.3], [0.2, 0.3, 1]]), 21_000, rng)
     a, b, c = X.T

@@ -10,6 +10,7 @@ from toolkit import Array, Learner, State, Task, thread_map
 from . import small_networks
 
 _KNOTS = 33
+_MOST_ROWS = 500_000
 _ROWS_FOR_KNOTS = 50_000
 
 
@@ -35,6 +36,7 @@ class Networks(Learner):
         self.check_range("ranks", 0, 1)
 
     def fit(self, task: Task) -> State:
+        task = task.sample(_MOST_ROWS, task.rng())
         sample = task.X[:: -(-len(task.y) // _ROWS_FOR_KNOTS)]
         knots = [_knots(column, self.ranks) for column in sample.T] if self.ranks else []
         warped = replace(task, X=_warp(knots, task.X))

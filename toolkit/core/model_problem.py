@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from toolkit.core.model import ParametricModel
 
 _THRESHOLD_GENE_LIMIT = 4.0  # in log-odds: outputs from 0.018 to 0.982
-_KERNEL_CELLS_PER_BATCH = 2_000_000_000  # under a second of work, so that limits stay sharp
+_KERNEL_CELLS_PER_BATCH = 10_000_000_000  # under a second of work, so that limits stay sharp
 _VALUES_PER_BATCH = 4_000_000
 
 

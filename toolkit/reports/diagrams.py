@@ -28,41 +28,58 @@ def performance_diagram(
 ) -> Chart:
     """Roebber's diagram: a marker for each table, and a line for each sweep of tables."""
 
-    def draw(figure: "Figure") -> None:
-        axes = figure.subplots()
-        _draw_csi_and_bias(axes)
-        handles, labels = [], [*(curves or {}), *points]
-        for tables in (curves or {}).values():
-            step = -(-len(tables.hits) // _MOST_CURVE_POINTS)
-            handles += axes.plot(*_position(tables.at(slice(None, None, step))), linewidth=1.4)
-        for number, (label, table) in enumerate(points.items()):
-            style: dict[str, Any] = {
-                "color": f"C{number}",
-                "marker": _MARKERS[number % len(_MARKERS)],
-            }
-            style |= (styles or {}).get(label, {})
-            handles += axes.plot(
-                *_position(table), linestyle="", markersize=7, clip_on=False, **style
-            )
-        axes.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")
-        axes.set(xlabel="Success ratio (1 − FAR)", ylabel="Probability of detection")
-        figure.legend(handles, list(map(_short, labels)), loc="outside right center")
+    curves, styles = curves or {}, styles or {}
+    places = np.array([_position(table) for table in points.values()])
+    places = places[np.isfinite(places).all(axis=1)]
+    crowded = len(places) > 2 and np.ptp(places, axis=0).max() < 0.4
 
-    guide = "Shaded bands are CSI and dashed lines are frequency bias. Better is up and right."
-    return Chart("performance", "Performance diagram", draw, f"{note} {guide}".strip(), (7.4, 5))
+    def draw(figure: "Figure") -> None:
+        panels = figure.subplots(1, 1 + crowded, squeeze=False)[0]
+        for axes in panels:
+            _draw_csi_and_bias(axes, labelled=axes is panels[0])
+            handles = _draw_forecasts(axes, points, curves, styles)
+            axes.set(xlim=(0, 1), ylim=(0, 1), aspect="equal", xlabel="Success ratio (1 − FAR)")
+        panels[0].set(ylabel="Probability of detection")
+        if crowded:
+            x, y = (places.min(axis=0) + places.max(axis=0)) / 2
+            reach = 0.01 + 0.6 * np.ptp(places, axis=0).max()
+            panels[1].set(xlim=(x - reach, x + reach), ylim=(y - reach, y + reach), title="Detail")
+        figure.legend(handles, list(map(_short, [*curves, *points])), loc="outside right center")
+
+    note += " Shaded bands are CSI and dashed lines are frequency bias. Better is up and right."
+    size = (9.4, 4.0) if crowded else (7.4, 5.0)
+    return Chart("performance", "Performance diagram", draw, note.strip(), size)
+
+
+def _draw_forecasts(
+    axes: Any,
+    points: Mapping[str, Contingency],
+    curves: Mapping[str, Contingency],
+    styles: Mapping[str, dict[str, Any]],
+) -> list[Any]:
+    handles = []
+    for tables in curves.values():
+        step = -(-len(tables.hits) // _MOST_CURVE_POINTS)
+        handles += axes.plot(*_position(tables.at(slice(None, None, step))), linewidth=1.4)
+    for number, (label, table) in enumerate(points.items()):
+        style = {"color": f"C{number}", "marker": _MARKERS[number % len(_MARKERS)]}
+        style |= styles.get(label, {})
+        handles += axes.plot(*_position(table), linestyle="", markersize=6, clip_on=False, **style)
+    return handles
 
 
 def _position(table: Contingency) -> tuple[Any, Any]:
     return 1 - table.score("far"), table.score("pod")
 
 
-def _draw_csi_and_bias(axes: Any) -> None:
+def _draw_csi_and_bias(axes: Any, labelled: bool) -> None:
     ratio, detection = np.meshgrid(*[np.linspace(0.001, 1, 150)] * 2)
     csi, levels = 1 / (1 / ratio + 1 / detection - 1), np.linspace(0, 1, 11)
     axes.contourf(ratio, detection, csi, levels, cmap="Greys", vmin=0, vmax=4)
     lines = axes.contour(ratio, detection, csi, levels[1:-1], colors="0.55", linewidths=0.4)
     along_the_edge = [(0.96, 1 / (1 / level + 1 - 1 / 0.96)) for level in levels[1:-1]]
-    axes.clabel(lines, fmt="%.1f", fontsize=7, manual=along_the_edge)
+    if labelled:
+        axes.clabel(lines, fmt="%.1f", fontsize=7, manual=along_the_edge)
     for bias in (0.25, 0.5, 1, 2, 4):
         end = (min(1, 1 / bias), min(1, bias))
         axes.plot([0, end[0]], [0, end[1]], color="0.5", linestyle="--", linewidth=0.6)
