@@ -1,6 +1,6 @@
 """Time and peak memory as simulated tables of 20 columns grow. Each case has a fresh process.
 
-python benchmarks/scale.py [ROWS ...]        (Linux; 10 million rows need 7 GB)
+python benchmarks/scale.py [ROWS ...]        (Linux; 10 million rows need 8 GB)
 """
 
 import multiprocessing

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from sklearn.tree import DecisionTreeRegressor
 
-from toolkit import Array, Learner, State, Task, thread_map
+from toolkit import Array, Learner, State, Task
 
 from . import small_networks
 from .kernels import network, trees
@@ -29,16 +29,13 @@ class _Bag(Learner):
         weights = task.relative_weights
         candidates = np.flatnonzero(weights)
 
-        def fit_one(number: int) -> list[Member]:
-            if number and task.out_of_time:
-                return []
-            rng = task.rng(number)
+        def fit_one(rng: Generator) -> Member:
             size = len(candidates)
             draws = np.bincount(rng.integers(size, size=size)) if self.bootstrap else np.ones(size)
             rows = candidates[np.flatnonzero(draws)]
-            return [fit(task.take(rows, weights[rows] * draws[draws > 0]), rng)]
+            return fit(task.take(rows, weights[rows] * draws[draws > 0]), rng)
 
-        fitted = [member for some in thread_map(fit_one, range(self.members)) for member in some]
+        fitted = task.repeat(fit_one, self.members)
         return [fitted[number % len(fitted)] for number in range(self.members)]  # if time ran out
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from toolkit import Array, Learner, State, Task, thread_map
+from toolkit import Array, Learner, State, Task
 
 from .kernels import trees
 from .kernels.growing import Bins, Growth, grow
@@ -47,15 +47,11 @@ class Forest(Learner):
         leaf = max(self.leaf, size / _MOST_LEAVES / 2) * (1 - 1e-9)  # a sum of weights may round
         growth = Growth(_DEPTH, tried, leaf, 0.0, self.random_cuts)
 
-        def grow_one(number: int) -> list[trees.Tree]:
-            if number and task.out_of_time:
-                return []
-            rng = task.rng(number)
+        def grow_one(rng: np.random.Generator) -> trees.Tree:
             rows = np.sort(rng.choice(candidates, size, replace=False, shuffle=False))
-            return [grow(binned, rows, forces, growth, rng)]
+            return grow(binned, rows, forces, growth, rng)
 
-        grown = [tree for some in thread_map(grow_one, range(self.count)) for tree in some]
-        return bins.unbinned(trees.pack(grown)) | {"base": centre}
+        return bins.unbinned(trees.pack(task.repeat(grow_one, self.count))) | {"base": centre}
 
     def predict(self, state: State, X: Array) -> Array:
         totals = trees.predict(state, X, separately=False)

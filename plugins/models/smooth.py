@@ -1,11 +1,12 @@
 """The committee's smooth members: a penalised line, and an average of small networks."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from toolkit import Array, Learner, State, Task, thread_map
+from toolkit import Array, Learner, State, Task
 
 from . import small_networks
 
@@ -40,15 +41,8 @@ class Networks(Learner):
         sample = task.X[:: -(-len(task.y) // _ROWS_FOR_KNOTS)]
         knots = [_knots(column, self.ranks) for column in sample.T] if self.ranks else []
         warped = replace(task, X=_warp(knots, task.X))
-
-        def fit_one(number: int) -> list[State]:
-            if number and task.out_of_time:
-                return []
-            settings = self.hidden, float(self.penalty), self.iterations
-            return [small_networks.fit(warped, *settings, task.rng(number))]
-
-        networks = [each for some in thread_map(fit_one, range(self.count)) for each in some]
-        return {"knots": knots, "networks": networks}
+        fit = partial(small_networks.fit, warped, self.hidden, self.penalty, self.iterations)
+        return {"knots": knots, "networks": task.repeat(fit, self.count)}
 
     def predict(self, state: State, X: Array) -> Array:
         warped = _warp(state["knots"], X)

@@ -114,9 +114,11 @@ def _labelled(outcomes: Outcomes, labels: list[Any], yes: Any) -> Event:
     return Event(description, outcomes.equal_to(yes), f"not {yes}", str(yes), tuple(others))
 
 
-def as_forecast(outcomes: Outcomes, event: Event) -> tuple[Array, bool]:
+def as_forecast(outcomes: Outcomes, event: Event, cut: float | None) -> tuple[Array, bool]:
     """A column of forecasts as numbers, and whether they are yes/no rather than continuous."""
     labels, yes = outcomes.labels(), fold(str(event.yes))
+    if cut is not None and outcomes.words is None and len(labels) > 2:
+        return outcomes.values, False
     observable = {fold(str(label)) for label in (event.yes, event.no, *event.others)}
     if all(fold(str(label)) in observable for label in labels):
         own = next((label for label in labels if fold(str(label)) == yes), np.nan)

@@ -101,7 +101,7 @@ def _baseline(
         if column.words is not None:
             raise ToolkitError(f"The target is a number, and column {column.name!r} is text.")
         return column.values
-    values, is_yes_no = as_forecast(column, cases.event)
+    values, is_yes_no = as_forecast(column, cases.event, threshold)
     if is_yes_no or threshold is not None:
         return values if is_yes_no else 1.0 * (values >= threshold)
 

@@ -1,5 +1,6 @@
 """The `toolkit` command. It imports a subcommand only to run it, so that `--help` is instant."""
 
+import io
 import os
 import sys
 import threading
@@ -89,5 +90,7 @@ def main(plugin_files: tuple[Path, ...], debug: bool) -> None:
     """Train, threshold and blend models for the score you are judged on."""
     from toolkit.registry.catalogue import catalogue
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for terminals that are not Unicode
     for path in {path.resolve(): path for path in plugin_files}.values():
         catalogue.load_file(path)

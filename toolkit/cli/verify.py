@@ -82,7 +82,7 @@ class _Forecast:
             if column.words is not None:
                 raise ToolkitError(f"The observations are numbers, and column {name!r} is text.")
             return cls(name, column.values)
-        values, is_yes_no = as_forecast(column, cases.event)
+        values, is_yes_no = as_forecast(column, cases.event, cut)
         if is_yes_no:
             ignored = (f"{name!r} is already yes or no, so it needs no threshold.",)
             return cls(name, values, notes=() if cut is None else ignored)

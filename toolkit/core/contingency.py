@@ -1,7 +1,7 @@
 """The 2 × 2 table of forecasts against observations."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -54,9 +54,6 @@ class Contingency:
         from toolkit.core.fitness import as_table_score  # which is itself built on this class
 
         return as_table_score(fitness)(self)
-
-    def as_dict(self) -> dict[str, Any]:
-        return asdict(self)
 
     def as_floats(self) -> "Contingency":
         return Contingency(*(np.asarray(cell, dtype=np.float64) for cell in vars(self).values()))

@@ -51,7 +51,7 @@ def make_folds(cv: Any, y: Array, groups: Array | None, stratify: bool, seed: in
         cv = _shuffled_splitter(count, y, groups, stratify, seed)
     try:
         folds = model_selection.check_cv(cv).split(np.empty((len(y), 0)), y, groups)
-        rows = np.arange(len(y))
+        rows = np.arange(len(y), dtype=np.int32)  # half the memory, for folds of large tables
         return [(rows[train], rows[test]) for train, test in folds]
     except (ValueError, IndexError) as error:
         raise ToolkitError(f"The rows cannot be split into folds: {error}") from error

@@ -154,10 +154,8 @@ class Bagged(Learner):
         self.check_range("members", 1, 10_000)
 
     def fit(self, task: Task) -> State:
-        def fit_member(number: int) -> Any:
-            if number and task.out_of_time:
-                return None
-            rng, member = task.rng(number), clone(self.estimator)
+        def fit_member(rng: np.random.Generator) -> Any:
+            member = clone(self.estimator)
             seeds = [key for key in member.get_params() if key.endswith("random_state")]
             member.set_params(**{key: int(rng.integers(2**31)) for key in seeds})
             shares = task.relative_weights / len(task.y)
@@ -167,7 +165,7 @@ class Bagged(Learner):
             rows = rng.choice(len(shares), len(shares), p=shares)
             return member.fit(task.X[rows], task.y[rows])
 
-        fitted = [m for m in thread_map(fit_member, range(self.members)) if m is not None]
+        fitted = task.repeat(fit_member, self.members)
         return {"members": [fitted[number % len(fitted)] for number in range(self.members)]}
 
     def predict(self, state: State, X: Array) -> Array:

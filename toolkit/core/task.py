@@ -2,15 +2,19 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from toolkit.core.arrays import Array
 from toolkit.core.folds import Fold, make_folds
 from toolkit.core.objective import Objective
+from toolkit.core.threads import thread_map
 from toolkit.errors import ToolkitError
+
+Member = TypeVar("Member")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +51,14 @@ class Task:
 
     def rng(self, *stream: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *stream])
+
+    def repeat(self, fit: Callable[[np.random.Generator], Member], count: int) -> list[Member]:
+        """`count` fits in parallel, each with its own generator. Fewer once time is up."""
+
+        def unless_late(number: int) -> list[Member]:
+            return [] if number and self.out_of_time else [fit(self.rng(number))]
+
+        return [member for done in thread_map(unless_late, range(count)) for member in done]
 
     def target_scale(self) -> tuple[float, float]:
         """The centre and spread that standardise a numeric target. Events stay as they are."""

@@ -126,7 +126,7 @@ class Catalogue:
         return packed
 
     def adopt(self, packed: list[bytes]) -> None:
-        """Take on another process's plugins, without displacing any of this one's."""
+        """Take on another process's plugins. Those that were registered here stay."""
         for entry in map(cloudpickle.loads, packed):
             known = self.entries(entry.kind)
             if entry.name not in known or known[entry.name].carried or known[entry.name].installed:
