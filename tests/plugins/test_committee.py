@@ -77,6 +77,11 @@ def test_the_direct_rule_is_kept_only_when_it_wins():
     assert spoiled.predict_proba(X).mean(axis=0)[1] == pytest.approx(y.mean(), abs=0.02)
 
 
+def test_the_threshold_never_leaves_the_score_undefined_where_it_need_not(events):
+    X = events[0]
+    assert SkillClassifier("sedi", random_state=0).fit(X, X[:, 0] > 0).result_.value > 0.9
+
+
 def test_out_of_time_it_keeps_what_it_has(events):
     fitted = SkillClassifier(time_limit=1e-6, random_state=0).fit(*events)
     assert (fitted.result_.stop_reason, list(fitted.result_.weights)) == ("time", ["linear"])

@@ -138,8 +138,9 @@ def _final_rule(task: Task, fit: Fit) -> Rule:
     weights = None if task.weights is None else task.weights[scored]
     if fit.threshold is not None:
         table = Contingency.count(events, values >= fit.threshold, weights)
-        if not objective.violation(table):
-            return Rule(fit.threshold, objective.fitness(table), table)
+        value = objective.fitness(table)
+        if not (objective.violation(table) or np.isnan(value)):
+            return Rule(fit.threshold, value, table)
     rule = best_rule(objective, events, values, weights)
     if not (rule.table.events and rule.table.non_events):
         raise ToolkitError("The rows that cv holds out have one class only: no threshold fits.")

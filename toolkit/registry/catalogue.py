@@ -97,6 +97,9 @@ class Catalogue:
 
     def load_file(self, path: Path) -> None:
         """Add the plugins of a file, which has hooks or calls `toolkit.register`."""
+        for entry in self._local():
+            if entry.origin == str(path):  # from an earlier load of this file
+                del self._kinds[entry.kind][entry.name]
         self._file_origin = str(path)
         try:
             offered = _everything_in(Source.of(import_file(path), str(path)))
