@@ -82,6 +82,13 @@ def test_impossible_input_is_refused():
         Contingency(1, 1, 1, 1).score("value:cost_loss=2")
 
 
+def test_counting_reads_plain_labels_and_refuses_others():
+    assert Contingency.count([1, -1, -1], ["no", "no", "yes"]) == Contingency(0, 1, 1, 1)
+    for forecast in ([0.2, 0.9], [1, np.nan], ["hail", "none"], [1]):
+        with pytest.raises(ToolkitError):
+            Contingency.count([1, 0], forecast)
+
+
 def test_errors_match_scikit_learn():
     y, predicted, weights = np.random.default_rng(0).uniform(1, 3, (3, 50))
     for name, reference in {

@@ -1,6 +1,6 @@
 """A table's predictor columns, as a data frame for an estimator."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from toolkit.errors import ToolkitError
 from toolkit.estimators.encoding import MOST_LEVELS, category_codes
 from toolkit.tables import Table
 
+_USUAL_MISSING_CODES = (-999, -9999)
 _UNUSABLE = {"identifier": "identifiers", "date": "dates", "empty": "empty"}
 
 
@@ -41,14 +42,14 @@ def choose_predictors(
         notes.append(f"Read as categories: {listed(categories, 20)}.")
     if crowded := [name for name in categories if frame[name].nunique() > MOST_LEVELS]:
         notes.append(f"Only the {MOST_LEVELS} commonest categories count in {listed(crowded)}.")
-    return frame, notes + _note_gaps(frame)
+    return frame, notes + _note_gaps(frame) + note_missing_codes(frame.select_dtypes("number"))
 
 
 def match_predictors(table: Table, encoding: Sequence[State]) -> tuple[pd.DataFrame, list[str]]:
     """The columns that a fitted model reads, found by name, and what to tell the user."""
-    columns = {each["name"]: _column(table, each["name"], "levels" in each) for each in encoding}
+    columns = {each["name"]: _as_learned(table, each) for each in encoding}
     frame = _frame(table, columns, np.arange(len(table)))
-    notes = _note_gaps(frame)
+    notes = _note_gaps(frame) + note_missing_codes(frame.select_dtypes("number"))
     for learned in (each for each in encoding if "levels" in each):
         labels = set(category_codes(frame[learned["name"]])[1])
         if unseen := sorted(labels - {"", *learned["levels"]}):
@@ -66,12 +67,30 @@ def _column(table: Table, name: str, is_text: bool) -> Array | pd.Categorical:
     return pd.Categorical(table.labels(name)) if is_text else table.numbers(name)
 
 
+def _as_learned(table: Table, learned: State) -> Array | pd.Categorical:
+    name = learned["name"]
+    if "levels" not in learned and table.kind(name) == "category":
+        words = pd.Series(table.labels(name), dtype="str").str.lower()
+        if words.dropna().isin(["true", "false"]).all():  # a data frame's booleans are numbers
+            return np.asarray(words.map({"true": 1.0, "false": 0.0}), dtype=np.float64)
+    return _column(table, name, "levels" in learned)
+
+
 def _frame(table: Table, columns: dict[str, Array], rows: Array) -> pd.DataFrame:
     """Indexed by the file's own row numbers, which the estimators' errors then name."""
     if len(rows) < len(table):
         for name in columns:
             columns[name] = columns[name][rows]
     return pd.DataFrame(columns, index=table.row_numbers[rows], copy=False)
+
+
+def note_missing_codes(columns: Mapping[str, Array]) -> list[str]:
+    return [
+        f"{name!r} holds {code}, read as a number. If it means missing, give --missing {code}."
+        for name, values in columns.items()
+        for code in _USUAL_MISSING_CODES
+        if (values == code).any() and not ((values > code) & (values < code / 2)).any()
+    ]
 
 
 def _note_gaps(frame: pd.DataFrame) -> list[str]:

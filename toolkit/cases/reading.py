@@ -8,7 +8,7 @@ import numpy as np
 
 from toolkit.cases.dependence import dependence
 from toolkit.cases.events import Event, Outcomes, find_event
-from toolkit.cases.predictors import choose_predictors
+from toolkit.cases.predictors import choose_predictors, note_missing_codes
 from toolkit.cases.selection import Selection, counted
 from toolkit.core.arrays import Array
 from toolkit.core.dataset import Dataset, load_dataset
@@ -58,6 +58,9 @@ def read_observations(
         notes.append(f"The target is {target.name!r}, a number, in {counted(len(y), 'row')}.")
     groups, cv, said = dependence(table, selection, rows)
     weights = _weights(table, selection.weights, rows) if selection.weights else None
+    if selection.weights:
+        notes.append(f"Rows are weighted by {table.find(selection.weights)!r}.")
+    notes += note_missing_codes({column.name: column.values for column in (target, *others)})
     data = Dataset(np.empty((len(y), 0)), y, groups=groups, cv=cv, weights=weights, name=name)
     others = [replace(column, values=column.values[rows]) for column in others]
     return Cases(data, event, others, rows, notes + said)

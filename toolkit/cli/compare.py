@@ -131,7 +131,8 @@ def _report(
     ]
     level = [name for name in ranking[1:] if not gaps[name].sign]
     conclusions = [
-        f"{leader} ranks first, with held-out {fitness.spec} {cell_text(rows[0]['score'])}. "
+        f"{leader} leads the methods, with held-out {fitness.spec} "
+        f"{cell_text(rows[0]['score'])}. "
         + (f"The data cannot tell it from {', '.join(level)}." if level else "")
     ]
     results: dict[str, Any] = {
@@ -159,6 +160,8 @@ def _report(
         "rows, which flatters its score a little."
     )
     shown = [{key.replace("_", " "): cell for key, cell in row.items()} for row in rows]
+    if today is not None:
+        shown.append({"method": name, "score": estimates[name]})
     parts: list[Sheet | Chart] = [
         Sheet("ranking", f"Held-out {fitness.spec}", shown, note),
         interval_chart("The methods side by side", f"Held-out {fitness.spec}", estimates),

@@ -65,10 +65,14 @@ def fit(
     )
     run.say(*cases.notes, f"Held-out scores come from {held_out.describe_folds(data, splits)}.")
 
-    units = [(estimator, None), *((estimator, number) for number in range(len(splits)))]
-    document, *predictions = run.map(_fit_unit, (data, splits), units, one_at_a_time=True)
-    final = from_document(document)
-    forecast = held_out.pooled(data, splits, predictions)
+    # The final model comes first, so that its errors do too. Under a time limit it comes last,
+    # as the first fit also pays for loading the kernels.
+    numbers = range(len(splits))
+    order = [*numbers, None] if time_limit else [None, *numbers]
+    units = [(estimator, number) for number in order]
+    outcomes = run.map(_fit_unit, (data, splits), units, one_at_a_time=True)
+    final = from_document(outcomes.pop(order.index(None)))
+    forecast = held_out.pooled(data, splits, outcomes)
     report = _report(final, cases, forecast, run.seed)
 
     if cases.event:
@@ -107,7 +111,8 @@ def _report(final: Any, cases: Cases, forecast: Array, seed: int) -> Report:
     ]
     if result.stop_reason == "time":
         conclusions.append(
-            "The time limit cut the fit short: this is the best model found by then."
+            "The time limit cut the fit short: this is the best model found by then. The folds' "
+            "models may have got further or less far."
         )
     if untested := int(np.isnan(forecast).sum()):
         conclusions.append(

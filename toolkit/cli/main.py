@@ -56,7 +56,9 @@ class _Toolkit(click.Group):
         except click.exceptions.NoArgsIsHelpError:
             raise
         except click.UsageError as error:
-            _leave(f"Error: {error.format_message()}", error, error.exit_code)
+            misplaced = getattr(error, "option_name", None) in ("--plugin", "--debug")
+            hint = " It goes straight after `toolkit`." * misplaced
+            _leave(f"Error: {error.format_message()}{hint}", error, error.exit_code)
         except (ToolkitError, MemoryError) as error:
             if debug:
                 raise

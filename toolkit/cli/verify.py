@@ -13,6 +13,7 @@ from toolkit.cli import methods
 from toolkit.cli.options import observation_options, report_options
 from toolkit.core.arrays import Array
 from toolkit.core.fitness import ErrorScore, Fitness
+from toolkit.core.labels import is_plain
 from toolkit.core.threshold import best_threshold, sweep
 from toolkit.errors import ToolkitError
 from toolkit.evaluation.intervals import Bootstrap
@@ -55,6 +56,11 @@ def verify(
     score = methods.chosen_fitness(fitness, cases.event is not None)
     if cases.event and isinstance(score, ErrorScore):
         raise ToolkitError(f"--threshold is for events, and {score.name} scores numbers.")
+    if fitness is None and not cases.event and is_plain(cases.forecasts[0].labels()[:3]):
+        raise ToolkitError(
+            f"{forecast!r} is yes or no, and {selection.target!r} is not. Name the event, as in "
+            "--event '>=2'."
+        )
     cuts = [threshold, threshold if baseline_threshold is None else baseline_threshold]
     forecasts = [
         _Forecast.of(column, cases, cut, score, require)
@@ -94,13 +100,12 @@ class _Forecast:
             notes.append(
                 f"The best threshold on {name!r} is {best.threshold:.6g}, with {score.spec} "
                 f"{best.value:.3f}. It was chosen on these rows, so that is a fit"
-                + (
-                    ", as are the scores below. --threshold scores your own."
-                    if cut is None
-                    else "."
-                )
+                + (", as are its scores below." if cut is None else ".")
             )
             cut = best.threshold if cut is None else cut
+        if not values.min() < cut <= values.max():
+            extent = f"{values.min():g} to {values.max():g}"
+            notes.append(f"It runs from {extent}, so every row gets the same forecast.")
         thresholds["threshold"] = cut
         return cls(name, 1.0 * (values >= cut), values, thresholds, tuple(notes))
 

@@ -70,4 +70,10 @@ def _parse(text: str) -> Constraint:
         raise ToolkitError(f"No value can meet {text}: its lower end is above its upper end.")
     score = as_table_score(match["score"])
     score.try_once()
+    least, most = score.range
+    if any(sign and not least <= float(number) <= most for sign, number in sides):
+        raise ToolkitError(
+            f"In {text}, the limit is outside {score.name}'s range of {least:.3g} to {most:.3g}. "
+            "Write a percentage as a fraction."
+        )
     return Constraint(text, score, low, high)

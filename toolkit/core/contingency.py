@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from toolkit.core.arrays import Array
+from toolkit.core.labels import as_yes_no
 from toolkit.errors import ToolkitError
 
 
@@ -26,7 +27,12 @@ class Contingency:
 
     @classmethod
     def count(cls, observed: Array, forecast: Array, weights: Array | None = None) -> "Contingency":
-        """Count rows of true/false observations and forecasts."""
+        """Count rows whose labels are 0/1, -1/1, true/false or yes/no."""
+        observed, forecast = as_yes_no(observed), as_yes_no(forecast)
+        if observed.shape != forecast.shape:
+            raise ToolkitError(
+                f"There are {observed.size} observations and {forecast.size} forecasts."
+            )
         cells = np.bincount(cell_index(observed, forecast), weights, minlength=4)
         return cls(*cells.tolist())
 

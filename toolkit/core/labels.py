@@ -64,6 +64,21 @@ def distinct_labels(y: Array) -> list[Any]:
     return labels
 
 
+def as_yes_no(column: ArrayLike) -> Array:
+    """Plain labels as true and false. Anything else is refused, rather than taken as true."""
+    values = np.asarray(column)
+    if values.dtype == bool:
+        return values
+    if values.dtype.kind in "iuf" and ((values == 0) | (values == 1)).all():
+        return np.asarray(values == 1)
+    if not is_plain(labels := distinct_labels(values)):
+        raise ToolkitError(
+            f"Expected 0/1, -1/1, true/false or yes/no, and found {labels[:3]}. Compare the "
+            "values with the event's label, or with a threshold, first."
+        )
+    return event_mask(values)
+
+
 def event_mask(observed: ArrayLike, pos_label: Any = None) -> Array:
     """True where the label is the event."""
     y = np.asarray(observed)

@@ -67,7 +67,7 @@ class Estimator(BaseEstimator):
         self.__dict__.pop("state_", None)  # a failed refit must not leave half of an old model
         frame = as_frame(X, least_rows=2)
         validate_data(self, X if hasattr(X, "columns") else frame.values, y, skip_check_array=True)
-        y = column_or_1d(y, warn=True)
+        y = column_or_1d(np.asarray(y), warn=True)  # as an array, nullable integers stay whole
         check_consistent_length(frame, y)
         return frame, y
 

@@ -67,9 +67,11 @@ def test_a_date_column_makes_blocks_of_time_that_do_not_leak(cli):
 def test_what_is_left_out_is_said(cli, storms):
     storms.insert(0, "case_id", range(1000, 1400))
     storms.loc[:2, "hail"] = None
+    storms.loc[9, "cape"] = -999
     storms.to_csv("storms.csv", index=False)
     printed = cli.ok(FIT).stdout
     assert "Left out 3 rows with no 'hail'" in printed
+    assert "--missing -999" in printed
     assert "Left out as identifiers: 'case_id'" in printed
     assert len(predictions(cli, "storms.csv")) == 400
 
@@ -109,6 +111,17 @@ def test_bad_input_gets_one_line_and_leaves_nothing(cli, storms, change, options
     change(storms).to_csv("storms.csv", index=False)
     assert message in cli.error(f"{FIT} {options}")
     assert [path.name for path in Path().rglob("*") if path.is_file()] == ["storms.csv"]
+
+
+def test_a_model_from_python_with_a_boolean_column(cli, storms):
+    X = storms[["cape"]].assign(sheared=storms["shear"] > 0)
+    fitted = toolkit.SkillClassifier(model="ridge").fit(
+        X, (storms["hail"] == "yes").astype("Int64")
+    )
+    toolkit.save(fitted, "model")
+    X.to_csv("new.csv", index=False)
+    predicted = predictions(cli, "new.csv")["prediction"]
+    assert (predicted.dtype, predicted.tolist()) == (int, fitted.predict(X).tolist())
 
 
 def test_predict_guards_its_inputs(cli, storms):

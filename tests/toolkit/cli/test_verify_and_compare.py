@@ -46,6 +46,8 @@ def test_probabilities_get_a_threshold_a_brier_score_and_diagrams(cli, storms):
 def test_numbers_get_error_scores(cli, storms):
     found = cli.json("verify storms.csv --observed cape --forecast shear")["scores"]["mae"]["value"]
     assert found == pytest.approx(mean_absolute_error(storms["cape"], storms["shear"]))
+    storms.assign(said=storms.index % 2).to_csv("t.csv", index=False)
+    assert "--event" in cli.error("verify t.csv --observed cape --forecast said")
 
 
 @pytest.mark.usefixtures("storms")

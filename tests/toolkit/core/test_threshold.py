@@ -82,7 +82,9 @@ def test_requirements_are_parsed():
     assert (priced.score.spec, priced.low) == ("value:cost_loss=0.2", 0)
 
 
-@pytest.mark.parametrize("text", ["far", "far=0.3", "__import__('os').getpid()>0", "2<=bias<=1"])
+@pytest.mark.parametrize(
+    "text", ["far", "far=0.3", "far<=20", "__import__('os').getpid()>0", "2<=bias<=1"]
+)
 def test_anything_else_is_refused(text):
     with pytest.raises(ToolkitError):
         parse_constraints(text)
