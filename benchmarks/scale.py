@@ -49,7 +49,7 @@ def write_parquet(path, rows):
 def command(path):
     """The whole of `toolkit fit`: reading, five folds, the final fit and the report."""
     arguments = ["fit", path, "--target", "event", "--model", "mlp", "--out", f"{path}.run"]
-    arguments += ["--optimizer", NETWORKS["mlp, ga"], "-o", f"{path}.model"]
+    arguments += ["--optimizer", "ga:generations=2", "-o", f"{path}.model"]
     started = time.perf_counter()
     with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
         main(arguments, standalone_mode=False)

@@ -81,7 +81,9 @@ class BaggedMlp(_Bag):
 
     def fit(self, task: Task) -> State:
         def fit_network(sample: Task, rng: Generator) -> State:
-            return small_networks.fit(sample, self.hidden, self.penalty, self.iterations, rng)
+            # The sample's distinct rows stand for as many draws as the task has rows.
+            penalty = self.penalty * len(sample.y) / len(task.y)
+            return small_networks.fit(sample, self.hidden, penalty, self.iterations, rng)
 
         return {"networks": self._fit_members(task, fit_network)}
 
