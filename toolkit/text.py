@@ -1,6 +1,12 @@
-"""Users' text, made safe to show."""
+"""Users' text: how it is compared, and how it is made safe to show."""
 
 import unicodedata
+
+
+def caseless(text: str) -> str:
+    """The form in which names and labels are compared."""
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return " ".join(unicodedata.normalize("NFKC", folded).split())
 
 
 def printable(text: str) -> str:
