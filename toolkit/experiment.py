@@ -1,6 +1,6 @@
 """What a recipe is built from: data options, resumable work, honest intervals and the report."""
 
-from toolkit.cases.reading import open_data
+from toolkit.cases.assembly import open_data
 from toolkit.cases.selection import Selection
 from toolkit.cli.options import folds_option, run_options, specs_option, table_options
 from toolkit.core.folds import Fold

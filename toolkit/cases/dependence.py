@@ -1,6 +1,7 @@
 """Which rows are not independent, and so must stay together in folds and in resamples."""
 
 import math
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -40,6 +41,16 @@ def dependence(
         + " --shuffle overrides this." * (not selection.time)
     )
     return blocks, TimeBlocks(), notes
+
+
+def row_times(table: Table, selection: Selection, rows: Array) -> Array | None:
+    """The rows' dates, whether or not they order the folds."""
+    names = [selection.time] if selection.time else table.columns
+    for name in names:
+        with suppress(ToolkitError):
+            if _is_varying_date(table, name):
+                return table.times(name)[rows]
+    return None
 
 
 def _is_varying_date(table: Table, name: str) -> bool:

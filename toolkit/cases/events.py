@@ -2,6 +2,7 @@
 
 import operator
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +13,17 @@ from toolkit.cases.selection import listed
 from toolkit.core.arrays import Array
 from toolkit.core.labels import is_plain, means_yes
 from toolkit.errors import ToolkitError
-from toolkit.tables import Table, fold
+from toolkit.tables import Table
+from toolkit.text import caseless
 
 _RULE = re.compile(r"(>=|<=|>|<|==?)?\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)", re.IGNORECASE)
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+
+
+def label_key(label: Any) -> str:
+    """The form in which outcomes are compared: without case, spacing or a final full stop."""
+    text = caseless(str(label))
+    return text.rstrip(". ") or text
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +45,13 @@ class Outcomes:
         numbers = pd.to_numeric(spellings, errors="coerce")
         if np.isfinite(numbers).all():
             return cls(name, np.append(numbers, np.nan)[codes])
-        # Spellings that differ only in case or spacing are one label, written the commonest way.
+        # Spellings of one label are written the commonest way, and without a stop if any is.
         counts = np.bincount(codes[codes >= 0])
-        commonest = {fold(spellings[i]): spellings[i] for i in np.argsort(counts, kind="stable")}
-        place = {key: number for number, key in enumerate(sorted(commonest))}
-        places = np.array([*(place[fold(spelling)] for spelling in spellings), np.nan])
-        return cls(name, places[codes], [commonest[key] for key in place])
+        stopless = [not spelling.endswith(".") for spelling in spellings]
+        written = {label_key(spellings[i]): spellings[i] for i in np.lexsort((counts, stopless))}
+        place = {key: number for number, key in enumerate(sorted(written))}
+        places = np.array([*(place[label_key(spelling)] for spelling in spellings), np.nan])
+        return cls(name, places[codes], [written[key] for key in place])
 
     def labels(self) -> list[Any]:
         """The distinct outcomes, as the user would write them."""
@@ -56,8 +65,8 @@ class Outcomes:
     def equal_to(self, label: Any) -> Array:
         """1, 0, or NaN where the outcome is missing."""
         if self.words is not None:
-            folded = list(map(fold, self.words))
-            label = folded.index(fold(str(label))) if fold(str(label)) in folded else -1
+            keys, key = list(map(label_key, self.words)), label_key(label)
+            label = keys.index(key) if key in keys else -1
         return self.marked(self.values == label)
 
     def marked(self, mask: Array) -> Array:
@@ -73,26 +82,55 @@ class Event:
     yes: Any
     others: tuple[Any, ...] = ()
     """The labels that `no` stands for, where there are several."""
+    members: tuple[Any, ...] = ()
+    """The labels that `yes` stands for, where there are several."""
+    comparison: tuple[str, float] | None = None
+    """The sign and the number, such as ("<", 0.0), where the event is one such rule."""
 
 
-def find_event(outcomes: Outcomes, given: str | None) -> Event:
-    """The event that `--event` names, or that plain labels imply."""
-    name, labels = outcomes.name, outcomes.labels()
+def find_event(outcomes: Outcomes, given: str | Sequence[str] | None) -> Event:
+    """The event that `--event` names, or that plain labels imply. Several make one event."""
     if given is None:
-        return _labelled(outcomes, labels, _plain_event(name, labels))
+        return _labelled(outcomes, [_plain_event(outcomes.name, outcomes.labels())])
+    texts = [given] if isinstance(given, str) else list(dict.fromkeys(given))
+    rules = [_ruled(outcomes, text) for text in texts]
+    if not any(rules):
+        return _labelled(outcomes, [_named_label(outcomes, text) for text in texts])
+    parts = [rule or find_event(outcomes, text) for rule, text in zip(rules, texts, strict=True)]
+    if len(parts) == 1:
+        return parts[0]
+    description = " or ".join(part.description.partition(", against")[0] for part in parts)
+    happened = np.max([part.happened for part in parts], axis=0)
+    if not (happened == 0).any():
+        raise ToolkitError(f"Any one --event makes the event, so every row is one: {description}.")
+    return Event(description, happened, 0, 1)
+
+
+def _as_rule(text: str) -> re.Match[str] | None:
+    return _RULE.fullmatch(text.strip().replace("≥", ">=").replace("≤", "<="))
+
+
+def _ruled(outcomes: Outcomes, text: str) -> Event | None:
+    rule = _as_rule(text)
+    if outcomes.words is not None or rule is None or rule[1] not in _COMPARISONS:
+        return None
+    sign, number = rule[1], float(rule[2])
+    happened = outcomes.marked(_COMPARISONS[sign](outcomes.values, number))
+    return Event(f"{outcomes.name} {sign} {rule[2]}", happened, 0, 1, comparison=(sign, number))
+
+
+def _named_label(outcomes: Outcomes, text: str) -> Any:
+    labels = outcomes.labels()
     if outcomes.words is not None:
-        matching = [word for word in outcomes.words if fold(word) == fold(given)]
-    elif rule := _RULE.fullmatch(given.strip().replace("≥", ">=").replace("≤", "<=")):
-        sign, number = rule[1], float(rule[2])
-        if sign in _COMPARISONS:
-            happened = outcomes.marked(_COMPARISONS[sign](outcomes.values, number))
-            return Event(f"{name} {sign} {rule[2]}", happened, 0, 1)
-        matching = [label for label in labels if label == number]
+        matching = [word for word in labels if label_key(word) == label_key(text)]
     else:
-        matching = []
+        rule = _as_rule(text)
+        matching = [label for label in labels if rule and label == float(rule[2])]
     if not matching:
-        raise ToolkitError(f"--event {given!r} is not in {name!r}, which holds {listed(labels)}.")
-    return _labelled(outcomes, labels, matching[0])
+        raise ToolkitError(
+            f"--event {text!r} is not in {outcomes.name!r}, which holds {listed(labels)}."
+        )
+    return matching[0]
 
 
 def _plain_event(name: str, labels: list[Any]) -> Any:
@@ -106,22 +144,30 @@ def _plain_event(name: str, labels: list[Any]) -> Any:
     return next(filter(means_yes, labels))
 
 
-def _labelled(outcomes: Outcomes, labels: list[Any], yes: Any) -> Event:
-    others, description = [each for each in labels if each != yes], f"{outcomes.name} is {yes!r}"
-    if len(others) == 1:
-        return Event(description, outcomes.equal_to(yes), others[0], yes)
-    description += f", against {listed(others)}" if others else ""
-    return Event(description, outcomes.equal_to(yes), f"not {yes}", str(yes), tuple(others))
+def _labelled(outcomes: Outcomes, named: list[Any]) -> Event:
+    members = tuple(dict.fromkeys(named))
+    others = tuple(label for label in outcomes.labels() if label not in members)
+    happened = np.max([outcomes.equal_to(label) for label in members], axis=0)
+    description = f"{outcomes.name} is {' or '.join(map(repr, members))}"
+    if len(members) == len(others) == 1:
+        return Event(description, happened, others[0], members[0])
+    if others:
+        description += f", against {listed(others)}"
+    yes = " or ".join(map(str, members))
+    if len(members) == 1:
+        return Event(description, happened, f"not {yes}", yes, others)
+    no = str(others[0]) if len(others) == 1 else f"not {yes}"
+    return Event(description, happened, no, yes, others, members)
 
 
 def as_forecast(outcomes: Outcomes, event: Event, cut: float | None) -> tuple[Array, bool]:
     """A column of forecasts as numbers, and whether they are yes/no rather than continuous."""
-    labels, yes = outcomes.labels(), fold(str(event.yes))
+    labels, yes = outcomes.labels(), caseless(str(event.yes))
     if cut is not None and outcomes.words is None and len(labels) > 2:
         return outcomes.values, False
-    observable = {fold(str(label)) for label in (event.yes, event.no, *event.others)}
-    if all(fold(str(label)) in observable for label in labels):
-        own = next((label for label in labels if fold(str(label)) == yes), np.nan)
+    observable = {caseless(str(label)) for label in (event.yes, event.no, *event.others)}
+    if all(caseless(str(label)) in observable for label in labels):
+        own = next((label for label in labels if caseless(str(label)) == yes), np.nan)
         return outcomes.equal_to(own), True
     if is_plain(labels[:3]):
         return outcomes.equal_to(next(filter(means_yes, labels), np.nan)), True

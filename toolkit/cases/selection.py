@@ -1,10 +1,11 @@
 """What the user has said about a table's columns."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from toolkit.errors import ToolkitError
-from toolkit.tables import Table, fold
+from toolkit.tables import Table
+from toolkit.text import caseless
 
 
 @dataclass(frozen=True)
@@ -12,7 +13,8 @@ class Selection:
     """Each field is the command-line option of its name."""
 
     target: str | None = None
-    event: str | None = None
+    event: str | Sequence[str] | None = None
+    """One label or rule, or several that together are the event."""
     predictors: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     weights: str | None = None
@@ -21,23 +23,27 @@ class Selection:
     shuffle: bool = False
 
     def __post_init__(self) -> None:
+        if not isinstance(self.event, str | None):
+            given = self.event if isinstance(self.event, Iterable) else [self.event]
+            object.__setattr__(self, "event", tuple(map(str, given)) or None)
         if self.time and self.shuffle:
             raise ToolkitError("--time and --shuffle contradict each other. Give one of them.")
 
 
 def find_all(table: Table, lists: Iterable[str]) -> list[str]:
     """The columns in comma-separated lists. A name that itself has a comma is taken whole."""
-    known = set(map(fold, table.columns))
+    known = set(map(caseless, table.columns))
     names = [
-        name for text in lists for name in ([text] if fold(text) in known else text.split(","))
+        name for text in lists for name in ([text] if caseless(text) in known else text.split(","))
     ]
     return list(dict.fromkeys(table.find(name) for name in names if name.strip()))
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:
     quoted = [repr(name) for name in names]
-    return ", ".join(quoted[:most]) + f" and {len(quoted) - most:,} more" * (len(quoted) > most)
+    shown = ", ".join(quoted[:most])
+    return f"{shown} and {len(quoted) - most:,} more" if len(quoted) > most else shown
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -6,8 +6,8 @@ from typing import Any
 import click
 import numpy as np
 
+from toolkit.cases.assembly import Cases, read_cases
 from toolkit.cases.events import as_forecast
-from toolkit.cases.reading import Cases, read_cases
 from toolkit.cases.selection import Selection, listed
 from toolkit.cli import methods
 from toolkit.cli.options import folds_option, run_options, specs_option, table_options

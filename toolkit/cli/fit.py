@@ -7,7 +7,7 @@ from typing import Any
 import click
 import numpy as np
 
-from toolkit.cases.reading import Cases, read_cases
+from toolkit.cases.assembly import Cases, read_cases
 from toolkit.cases.selection import Selection
 from toolkit.cli import methods
 from toolkit.cli.options import folds_option, run_options, table_options

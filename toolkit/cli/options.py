@@ -71,7 +71,11 @@ reading_options = _gathered(
 )
 
 row_options = (
-    click.option("--event", help="The label that is the event, or a rule such as '>=2'."),
+    click.option(
+        "--event",
+        multiple=True,
+        help="The label that is the event, or a rule such as '>=2'. Several make one event.",
+    ),
     _column("--weights", "Case weights."),
     _column("--groups", "Rows with one value here are kept together."),
     _column("--time", "Keep neighbours in time together. By default, the first date column."),

@@ -16,7 +16,8 @@ from toolkit.files.atomic import atomic_write, check_output
 from toolkit.reports.publishing import strict_json
 from toolkit.reports.spreadsheet import write_csv
 from toolkit.reports.terminal import say
-from toolkit.tables import ReadOptions, Table, fold, read_table
+from toolkit.tables import ReadOptions, Table, read_table
+from toolkit.text import caseless
 
 
 @click.command()
@@ -68,7 +69,7 @@ def _event_probability(estimator: Any, X: Any) -> Array:
 
 
 def _with_columns(table: Table, added: dict[str, Array]) -> pd.DataFrame:
-    cells, taken = table.cells(), set(map(fold, table.columns))
+    cells, taken = table.cells(), set(map(caseless, table.columns))
     for wanted, values in added.items():
         name, number = wanted, 1
         while name in taken:

@@ -6,8 +6,8 @@ from typing import Any
 import click
 import numpy as np
 
+from toolkit.cases.assembly import Cases, read_observations
 from toolkit.cases.events import Outcomes, as_forecast
-from toolkit.cases.reading import Cases, read_observations
 from toolkit.cases.selection import Selection
 from toolkit.cli import methods
 from toolkit.cli.options import observation_options, report_options

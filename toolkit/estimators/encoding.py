@@ -11,7 +11,7 @@ from sklearn.utils import check_array
 from toolkit.core.arrays import Array, State
 from toolkit.core.labels import plain_text
 from toolkit.errors import ToolkitError
-from toolkit.tables import fold
+from toolkit.text import caseless
 
 MOST_LEVELS = 64
 MOST_FEATURES = 20_000
@@ -137,7 +137,7 @@ def _refuse_other_types(name: str, column: pd.Series) -> None:
 def category_codes(column: pd.Series) -> tuple[Array, Array]:
     """Each row's index into the column's distinct labels. A missing value is the label ""."""
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
-    labels = ["" if pd.isna(label) else fold(plain_text(label)) for label in distinct]
+    labels = ["" if pd.isna(label) else caseless(plain_text(label)) for label in distinct]
     return codes, np.array(labels, dtype=object)
 
 

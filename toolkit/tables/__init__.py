@@ -1,6 +1,7 @@
-"""Users' table files: delimited text, Excel workbooks and Parquet."""
+"""Users' tables: delimited text, Excel workbooks, Parquet and data frames."""
 
-from toolkit.tables.reading import read_table
-from toolkit.tables.table import ReadOptions, Table, fold
+from toolkit.tables.contents import ReadOptions
+from toolkit.tables.sources import read_table
+from toolkit.tables.table import Table
 
-__all__ = ["ReadOptions", "Table", "fold", "read_table"]
+__all__ = ["ReadOptions", "Table", "read_table"]

@@ -11,8 +11,8 @@ from itertools import islice
 import charset_normalizer
 
 from toolkit.errors import ToolkitError
+from toolkit.tables.contents import Contents, ReadOptions
 from toolkit.tables.layout import SAMPLE_ROWS, Row, arrange
-from toolkit.tables.table import Contents, ReadOptions
 from toolkit.tables.values import NUMBER
 
 # The comma is last so that it loses ties: it also turns up inside numbers and names.

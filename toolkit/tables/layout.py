@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from toolkit.errors import ToolkitError
-from toolkit.tables.table import Contents, ReadOptions, fold, quote
+from toolkit.tables.contents import Contents, ReadOptions, quote
 from toolkit.tables.values import MISSING_WORDS, is_value
+from toolkit.text import caseless
 
 Row = tuple[int, list[str]]  # The line on which it starts, and its cells.
 
@@ -55,7 +56,7 @@ def _read_head(
     name: str, head: list[Row], options: ReadOptions
 ) -> tuple[list[str], int, list[str]]:
     """The column names, the index of the first data row, and notes on what was skipped."""
-    missing = {*MISSING_WORDS, *map(fold, options.missing)}
+    missing = {*MISSING_WORDS, *map(caseless, options.missing)}
     sample = _Sample([[cell.strip() for cell in cells] for _, cells in head], missing)
     notes = []
     header = 0 if options.header else None if options.header == 0 else sample.find_header()
@@ -160,7 +161,7 @@ def _is_blank(column: pa.Array) -> bool:
 
 def _ends_with_total(columns: list[pa.Array]) -> bool:
     label, *rest = filter(None, (column[-1].as_py().strip() for column in columns))
-    if fold(label).rstrip(":") not in _TOTAL_LABELS or not rest or not all(map(is_value, rest)):
+    if caseless(label).rstrip(":") not in _TOTAL_LABELS or not rest or not all(map(is_value, rest)):
         return False
     # A label that other rows share is a category.
     return not any(pc.any(pc.equal(column[:-1], label)).as_py() for column in columns)

@@ -2,9 +2,6 @@
 
 import difflib
 import re
-import unicodedata
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -14,6 +11,8 @@ import pyarrow.compute as pc
 
 from toolkit.errors import ToolkitError
 from toolkit.tables import values
+from toolkit.tables.contents import Contents, ReadOptions, quote
+from toolkit.text import caseless
 
 Kind = Literal["number", "category", "date", "identifier", "empty"]
 
@@ -23,50 +22,6 @@ DECIMAL_SAMPLE_ROWS = 1000
 _ID_NAME = re.compile(r"(?i:^id([\W_]|$)|[\W_]id$)|[a-z]I[dD]$")
 _ROW_NAME = re.compile(r"index|row[ _]?(names?|number)?|no\.?|#|unnamed: 0|__index_level_0__")
 _DATE_NAME = re.compile(r"(^|[\W_])date(time)?([\W_]|$)")
-
-
-def fold(text: str) -> str:
-    """The form in which names and labels are compared."""
-    caseless = unicodedata.normalize("NFKC", text).casefold()
-    return " ".join(unicodedata.normalize("NFKC", caseless).split())
-
-
-def quote(cell: str) -> str:
-    """A user's text, safe and short enough for a one-line message."""
-    return repr(cell if len(cell) <= 60 else cell[:57] + "...")
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """What the user has said about a file. Each field is the command-line option of its name."""
-
-    sep: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    sheet: str | None = None
-    header: int | None = None
-    missing: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
-    date_order: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.decimal not in (None, ".", ","):
-            raise ToolkitError(f"--decimal is '.' or ',', not {self.decimal!r}.")
-        if self.date_order not in (None, "dmy", "mdy"):
-            raise ToolkitError(f"--date-order is dmy or mdy, not {self.date_order!r}.")
-        if self.header is not None and self.header < 0:
-            raise ToolkitError("--header is the line of the column names, or 0 if there are none.")
-
-
-@dataclass(frozen=True)
-class Contents:
-    """What a file format hands to `Table`. `sep` is None unless the file is delimited text."""
-
-    columns: list[str]
-    load_column: Callable[[int], pa.Array]
-    row_numbers: Sequence[int] | np.ndarray
-    notes: list[str]
-    sep: str | None = None
 
 
 class Table:
@@ -81,7 +36,7 @@ class Table:
         self._options = options
         self._positions: dict[str, int] = {}
         for position, column in enumerate(self.columns):
-            first = self._positions.setdefault(fold(column), position)
+            first = self._positions.setdefault(caseless(column), position)
             if first != position:
                 raise ToolkitError(
                     f"{name}: columns {first + 1} and {position + 1} are both named "
@@ -103,10 +58,10 @@ class Table:
 
     def find(self, name: str) -> str:
         """The column's name as the file has it."""
-        if fold(name) in self._positions:
-            return self.columns[self._positions[fold(name)]]
-        near = difflib.get_close_matches(fold(name), self._positions)
-        near = near or [column for column in self._positions if fold(name) in column]
+        if caseless(name) in self._positions:
+            return self.columns[self._positions[caseless(name)]]
+        near = difflib.get_close_matches(caseless(name), self._positions)
+        near = near or [column for column in self._positions if caseless(name) in column]
         offered = [self.find(column) for column in near] or self.columns
         listed = ", ".join(map(quote, offered[:12])) + (", ..." if len(offered) > 12 else "")
         advice = f"Did you mean {listed}?" if near else f"Its columns are {listed}."
@@ -117,8 +72,12 @@ class Table:
         name = self.find(name)
         if name in self._categorical:
             return "category"
+        kind = self._kind_of_cells(name)
+        return "identifier" if name in self._contents.index and kind != "date" else kind
+
+    def _kind_of_cells(self, name: str) -> Kind:
         stored = self._load(name)
-        if _is_numeric(stored) and not _DATE_NAME.search(fold(name)):
+        if _is_numeric(stored) and not _DATE_NAME.search(caseless(name)):
             return self._kind_of_numbers(name, self._stored_numbers(stored))
         if _is_time(stored) and stored.null_count < len(stored):
             return "date"
@@ -126,7 +85,7 @@ class Table:
         numbered_date = f"{values.COMPACT_DATE}|{values.SERIAL_DATE}"
         if (
             len(text)
-            and _DATE_NAME.search(fold(name))
+            and _DATE_NAME.search(caseless(name))
             and values.matches(text, numbered_date).all()
         ):
             return "date"
@@ -187,7 +146,7 @@ class Table:
         return pa.table(columns).to_pandas(integer_object_nulls=True)
 
     def _load(self, name: str) -> pa.Array:
-        return self._contents.load_column(self._positions[fold(self.find(name))])
+        return self._contents.load_column(self._positions[caseless(self.find(name))])
 
     def _text(self, name: str, stored: pa.Array) -> pa.Array:
         try:
@@ -201,6 +160,8 @@ class Table:
         return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(words)), None, text)
 
     def _stored_numbers(self, stored: pa.Array) -> np.ndarray:
+        if stored.type == pa.float32() or pa.types.is_decimal(stored.type):
+            stored = stored.cast(pa.large_string())
         numbers = stored.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         return self._without_missing_codes(numbers)
 
@@ -247,7 +208,7 @@ class Table:
             and numbers[0] in (0, 1)
             and (np.diff(numbers) == 1).all()
         )
-        names_rows = _ROW_NAME.fullmatch(fold(name)) and len(np.unique(numbers)) == len(numbers)
+        names_rows = _ROW_NAME.fullmatch(caseless(name)) and len(np.unique(numbers)) == len(numbers)
         return "identifier" if counts_rows or names_rows or _ID_NAME.search(name) else "number"
 
     def _cell_error(self, name: str, bad: np.ndarray, problem: str) -> ToolkitError:
@@ -273,7 +234,7 @@ def _kind_of_text(name: str, text: pa.Array) -> Kind:
     counts = counts.to_numpy()
     if 2 * counts[values.matches(distinct, values.DATE)].sum() > len(text):
         return "date"
-    named = _ID_NAME.search(name) or _ROW_NAME.fullmatch(fold(name))
+    named = _ID_NAME.search(name) or _ROW_NAME.fullmatch(caseless(name))
     if named and len(distinct) == len(text):
         return "identifier"
     numeric = values.matches(distinct, values.NUMBER_LIKE)

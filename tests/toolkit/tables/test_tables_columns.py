@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from toolkit.errors import ToolkitError
-from toolkit.tables import ReadOptions, fold, read_table
+from toolkit.tables import ReadOptions, read_table
 
 
 @pytest.fixture
@@ -13,10 +13,6 @@ def column(tmp_path):
         return read_table(path, ReadOptions(header=1, **options))
 
     return read
-
-
-def test_fold():
-    assert fold("  GRO\u0308SSE\u00a0 cm ") == fold("Größe cm")
 
 
 @pytest.mark.parametrize(

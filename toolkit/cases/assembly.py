@@ -1,12 +1,13 @@
 """A user's table as a `Dataset`, with a note for everything that was decided on the way."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from toolkit.cases.dependence import dependence
+from toolkit.cases.dependence import dependence, row_times
 from toolkit.cases.events import Event, Outcomes, find_event
 from toolkit.cases.predictors import choose_predictors, note_missing_codes
 from toolkit.cases.selection import Selection, counted
@@ -29,6 +30,10 @@ class Cases:
     rows: Array
     """The rows of the table that `data` holds."""
     notes: list[str]
+    times: Array | None = None
+    """Each row's datetime64, where the table has dates."""
+    reading: dict[str, Any] = field(default_factory=dict)
+    """How the cells were read, as JSON, for a model to read new tables alike."""
 
 
 def read_observations(
@@ -63,7 +68,7 @@ def read_observations(
     notes += note_missing_codes({column.name: column.values for column in (target, *others)})
     data = Dataset(np.empty((len(y), 0)), y, groups=groups, cv=cv, weights=weights, name=name)
     others = [replace(column, values=column.values[rows]) for column in others]
-    return Cases(data, event, others, rows, notes + said)
+    return Cases(data, event, others, rows, notes + said, row_times(table, selection, rows))
 
 
 def read_cases(
@@ -99,7 +104,9 @@ def open_data(
     return data, [f"{data.name}{label}: {len(data.y):,} rows{rate}. {summary}"]
 
 
-def _event_or_none(target: Outcomes, given: str | None, events: bool | None) -> Event | None:
+def _event_or_none(
+    target: Outcomes, given: str | Sequence[str] | None, events: bool | None
+) -> Event | None:
     if events is None:
         events = given is not None or target.words is not None or len(target.labels()) <= 2
     if events:

@@ -8,23 +8,28 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
-import numpy as np
+import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from toolkit.errors import ToolkitError
+from toolkit.tables.contents import Contents, ReadOptions, quote
 from toolkit.tables.delimited import read_delimited
+from toolkit.tables.frames import read_frame, read_parquet
 from toolkit.tables.layout import arrange, check_size
-from toolkit.tables.table import Contents, ReadOptions, Table, fold, quote
+from toolkit.tables.table import Table
 from toolkit.tables.values import decimal_marks
+from toolkit.text import caseless
 
 MAX_BYTES = 2_000_000_000
 _PARQUET, _ZIP, _OLD_EXCEL = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
-def read_table(source: str | Path, options: ReadOptions = ReadOptions()) -> Table:  # noqa: B008
-    """Read delimited text, an Excel workbook or Parquet. The source "-" is standard input."""
+def read_table(source: str | Path | pd.DataFrame, options: ReadOptions | None = None) -> Table:
+    """Read delimited text, an Excel workbook, Parquet or a data frame. "-" is standard input."""
+    options = options or ReadOptions()
+    if isinstance(source, pd.DataFrame):
+        return Table("the data frame", read_frame(source), options)
     name = "standard input" if str(source) == "-" else str(source)
     try:
         return Table(name, _read_contents(name, source, options), options)
@@ -41,12 +46,12 @@ def _read_contents(name: str, source: str | Path, options: ReadOptions) -> Conte
         path = Path(source)
         with path.open("rb") as file:
             if path.is_file() and _is_parquet(file.peek(8)):
-                return _read_parquet(name, path)
+                return read_parquet(name, path)
             _check_bytes(name, path.stat().st_size)
             data = file.read(path.stat().st_size or MAX_BYTES + 1)
     _check_bytes(name, len(data))
     if _is_parquet(data):
-        return _read_parquet(name, pa.BufferReader(data))
+        return read_parquet(name, pa.BufferReader(data))
     if data.startswith((_ZIP, _OLD_EXCEL)):
         try:
             return _read_workbook(name, data, options)
@@ -67,28 +72,6 @@ def _check_bytes(name: str, size: int) -> None:
 def _is_parquet(start: bytes) -> bool:
     # A CSV's first column may be named PAR1.
     return start.startswith(_PARQUET) and start[4:5] in (b"\x15", b"\x00", b"")
-
-
-def _read_parquet(name: str, source: Path | pa.BufferReader) -> Contents:
-    damaged = f"{name} is a damaged or incomplete Parquet file. Write or copy it again."
-    try:
-        file = pq.ParquetFile(source)
-    except (pa.ArrowException, OSError) as error:
-        raise ToolkitError(damaged) from error
-    stored_names, rows = file.schema_arrow.names, file.metadata.num_rows
-    check_size(name, rows, len(stored_names))
-
-    def load_column(position: int) -> pa.Array:
-        try:
-            column = file.read([stored_names[position]]).column(stored_names[position])
-        except (pa.ArrowException, OSError) as error:
-            raise ToolkitError(damaged) from error
-        if pa.types.is_dictionary(column.type):
-            column = column.cast(column.type.value_type)
-        return column.combine_chunks()
-
-    names = [stored.strip() or f"column_{i + 1}" for i, stored in enumerate(stored_names)]
-    return Contents(names, load_column, np.arange(1, rows + 1), notes=[])
 
 
 def _read_workbook(name: str, data: bytes, options: ReadOptions) -> Contents:
@@ -117,7 +100,7 @@ def _choose_sheets(name: str, workbook: CalamineWorkbook, wanted: str | None) ->
     """The sheet that was asked for, or else every visible one that has cells."""
     titles = workbook.sheet_names
     if wanted is not None:
-        chosen = [title for title in titles if fold(title) == fold(str(wanted))]
+        chosen = [title for title in titles if caseless(title) == caseless(str(wanted))]
         chosen += [title for i, title in enumerate(titles, start=1) if str(i) == str(wanted)]
         if not chosen:
             offered = ", ".join(map(quote, titles))
