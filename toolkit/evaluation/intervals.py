@@ -1,21 +1,25 @@
 """Scores with 95% intervals, and paired differences between them."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import stats
 
 from toolkit.core.arrays import Array
 from toolkit.core.contingency import Contingency, cell_index
 from toolkit.core.dataset import Dataset
 from toolkit.core.fitness import Errors, Fitness, TableScore
+from toolkit.core.resampling import UNBOUNDED, Draws, Spread, units_in_time
 
-DRAWS = 2_000
-_MOST_UNITS = 2_000
+LEVEL = 0.95
+FEWEST_UNITS = 5
 _LEAST_DEFINED = 0.9  # of the draws; with fewer, the rest would give too narrow an interval
+_SUMMARIES_KEPT = 8
+
+Total = Callable[[Any], Array]
 
 
 @dataclass(frozen=True)
@@ -30,76 +34,122 @@ class Estimate:
         return int(self.low > 0) - int(self.high < 0)
 
 
-@dataclass(frozen=True, eq=False)
-class Resampled:
+class Resampled(Spread):
     """A score, with its value in each draw. Those of one `Bootstrap` subtract in pairs."""
 
-    value: float
-    draws: Array
-
     def __sub__(self, other: "Resampled") -> "Resampled":
-        return Resampled(self.value - other.value, self.draws - other.draws)
+        return Resampled(
+            self.value - other.value,
+            self.draws - other.draws,
+            self.left_out - other.left_out,
+            (self.range[0] - other.range[1], self.range[1] - other.range[0]),
+        )
 
     def estimate(self) -> Estimate:
-        if np.isfinite(self.draws).mean() < _LEAST_DEFINED:
+        """The value, with no interval where the data cannot support one."""
+        rests_on_one_unit = not np.isfinite(self.left_out).all()
+        if rests_on_one_unit or np.isfinite(self.draws).mean() < _LEAST_DEFINED:
             return Estimate(self.value)
-        return Estimate(self.value, *np.nanpercentile(self.draws, [2.5, 97.5]).tolist())
+        ends = np.nanquantile(self.plausible(LEVEL), [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+        low, high = min(float(ends[0]), self.value), max(float(ends[1]), self.value)
+        if np.isfinite(self.range).all() and np.allclose([low, high], self.range[0], 0, 1e-12):
+            return Estimate(self.value)
+        if np.isfinite(self.range).all() and np.allclose([low, high], self.range[1], 0, 1e-12):
+            return Estimate(self.value)
+        return Estimate(self.value, low, high)
 
 
 class Bootstrap:
-    """Resamples whole groups of a data set, or its rows if it has none."""
+    """Resamples whole groups or stretches of time of a data set, or its rows if it has none."""
 
     def __init__(self, data: Dataset, seed: int = 0) -> None:
-        rng = np.random.default_rng([seed, 1])
-        self._y, self._weights = data.y, data.weights
-        groups = np.arange(len(data.y)) if data.groups is None else data.groups
-        distinct, units = np.unique(groups, return_inverse=True)
-        if len(distinct) > _MOST_UNITS:  # random bundles of independent units are independent too
-            units = (rng.permutation(len(distinct)) % _MOST_UNITS)[units]
-        self._units, count = units, min(len(distinct), _MOST_UNITS)
-        counts = rng.multinomial(count, np.full(count, 1 / count), DRAWS).astype(np.float64)
-        # The first row is the data as it is. A single group cannot be resampled.
-        self._counts = np.vstack([np.ones(count), counts if count > 1 else counts * np.nan])
+        self._y, self._weights = np.asarray(data.y), data.weights
+        groups = units_in_time(data.groups, data.cv)
+        units = np.arange(len(data.y)) if groups is None else np.asarray(groups)
+        self._draws = Draws(units, data.weights, np.random.default_rng([seed, 1]))
+        self._summaries: dict[Any, list[Any]] = {}
+        self.caution = _caution(self._draws.unit_count, data)
+        """Why there are no intervals and no verdicts, or empty if there are."""
 
     def score(self, fitness: Fitness, forecasts: Array) -> Resampled:
         """NaN marks a row with no forecast. Several rows of `forecasts`, such as the starts of one
         method, have their scores averaged: they are not samples, and do not narrow the interval.
         """
-        summarise = self._tables if isinstance(fitness, TableScore) else self._errors
-        values = np.mean([fitness(summarise(each)) for each in np.atleast_2d(forecasts)], axis=0)
-        return Resampled(float(values[0]), values[1:])
+        starts = np.atleast_2d(np.ascontiguousarray(forecasts, dtype=np.float64))
+        reads = _tables if isinstance(fitness, TableScore) else _errors
+        values = np.mean([fitness(each) for each in self._summarised(reads, starts)], axis=0)
+        return self._resampled(values, fitness.range)
+
+    def statistic(
+        self, formula: Callable[[Total], Array], range: tuple[float, float] = UNBOUNDED
+    ) -> Resampled:
+        """Any function of sums over the rows, such as `lambda total: total(a) / total(b)`.
+
+        `total` applies the case weights. It turns one value a row into one sum a draw, and rows by
+        k values, dense or sparse, into draws by k sums. `formula` returns one value a draw.
+        """
+        (only,) = self.statistics(formula, range)
+        return only
+
+    def statistics(
+        self, formula: Callable[[Total], Array], range: tuple[float, float] = UNBOUNDED
+    ) -> list[Resampled]:
+        """As `statistic`, for a formula that returns draws by k values."""
+        with np.errstate(all="ignore"):
+            values = np.asarray(formula(self._draws.total), dtype=np.float64)
+        columns = np.where(np.isfinite(values), values, np.nan).reshape(len(values), -1).T
+        return [self._resampled(column, range) for column in columns]
 
     def table(self, forecast: Array) -> Contingency:
         known = ~np.isnan(forecast)
         weights = None if self._weights is None else self._weights[known]
         return Contingency.count(self._y[known], forecast[known], weights)
 
-    def _known_weights(self, forecast: Array) -> Array:
-        return np.where(np.isnan(forecast), 0.0, 1.0 if self._weights is None else self._weights)
+    def _summarised(self, reads: Any, starts: Array) -> list[Any]:
+        """Remembered, since each forecast is asked for many scores."""
+        key = (reads, starts.shape, hash(starts.tobytes()))
+        if key not in self._summaries:
+            if len(self._summaries) == _SUMMARIES_KEPT:
+                del self._summaries[next(iter(self._summaries))]
+            typical = np.nan_to_num(starts).mean(axis=0)
+            draws = self._draws.about(typical, typical * self._y)
+            self._summaries[key] = [
+                reads(
+                    draws.within(~np.isnan(each)), self._y, np.where(np.isnan(each), self._y, each)
+                )
+                for each in starts
+            ]
+        return self._summaries[key]
 
-    def _tables(self, forecast: Array) -> Contingency:
-        cells = 4 * self._units + cell_index(self._y, forecast)
-        by_unit = np.bincount(cells, self._known_weights(forecast), 4 * self._counts.shape[1])
-        return Contingency(*np.einsum("du,uc->cd", self._counts, by_unit.reshape(-1, 4)))
+    def _resampled(self, values: Array, range: tuple[float, float]) -> Resampled:
+        spread = self._draws.split(values)
+        draws = np.full_like(spread.draws, np.nan) if self.caution else spread.draws
+        return Resampled(float(spread.value), draws, spread.left_out, range)
 
-    def _errors(self, forecast: Array) -> Errors:
-        filled = np.where(np.isnan(forecast), self._y, forecast)
-        errors = _ResampledErrors(self._y, filled, self._known_weights(forecast))
-        errors.counts, errors.membership = self._counts, self._membership
-        return errors
 
-    @cached_property
-    def _membership(self) -> Any:
-        rows = np.arange(len(self._units))
-        return sparse.csr_array((np.ones(len(rows)), (self._units, rows)))
+def _caution(units: int, data: Dataset) -> str:
+    if units >= FEWEST_UNITS:
+        return ""
+    kind = "row" if data.groups is None else "group"
+    counted = f"1 independent {kind} is" if units == 1 else f"{units} independent {kind}s are"
+    return f"{counted} too few for an interval or a verdict, which need at least {FEWEST_UNITS}."
+
+
+def _tables(draws: Draws, observed: Array, forecast: Array) -> Contingency:
+    return Contingency(*draws.counts(cell_index(observed, forecast), (2, 2)).reshape(-1, 4).T)
+
+
+def _errors(draws: Draws, observed: Array, forecast: Array) -> Errors:
+    errors = _ResampledErrors(observed, forecast)
+    errors.draws = draws
+    return errors
 
 
 class _ResampledErrors(Errors):
-    counts: Array
-    membership: Any
+    draws: Draws
 
     def total(self, values: Array) -> Any:
-        return np.einsum("du,u->d", self.counts, self.membership @ values)
+        return self.draws.total(values)
 
 
 def over_repeated_splits(values: Array, test_per_train: float, level: float = 0.95) -> Estimate:

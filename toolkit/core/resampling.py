@@ -1,0 +1,212 @@
+"""Totals as they might come out on other units like these: the draws behind every interval.
+
+A resampled array has the data as it is first, then the random draws, then the data without each
+unit in turn. Any formula maps such arrays to another, which `Draws.split` takes apart.
+"""
+
+import copy
+import math
+import zlib
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse, special
+
+from toolkit.core.arrays import Array
+from toolkit.core.folds import DEFAULT_FOLDS, TimeBlocks, time_blocks
+from toolkit.core.threads import using_threads
+
+UNBOUNDED = (-math.inf, math.inf)
+_FEWEST_BLOCKS, _MOST_BLOCKS = 10, 100
+
+
+def units_in_time(groups: Array | None, cv: Any) -> Array | None:
+    """`groups`, or stretches of them where they are times: neighbours in time are not independent.
+
+    Groups that are few enough to be stretches already stay as they are.
+    """
+    if groups is None or not isinstance(cv, TimeBlocks):
+        return groups
+    times = len(np.unique(groups))
+    if times <= np.clip(math.isqrt(len(groups)), _FEWEST_BLOCKS, _MOST_BLOCKS):
+        return groups
+    count = min(max(math.isqrt(times), _FEWEST_BLOCKS), _MOST_BLOCKS)
+    return time_blocks(np.asarray(groups), count - count % DEFAULT_FOLDS)
+
+
+class Draws:
+    """Rubin's Bayesian bootstrap: each draw reweights whole units, and drops none."""
+
+    def __init__(
+        self,
+        units: Array,
+        weights: Array | None,
+        rng: np.random.Generator,
+        count: int = 2_000,
+        most_units: int = 2_000,
+    ) -> None:
+        self.weights = np.ones(len(units)) if weights is None else np.asarray(weights, np.float64)
+        self.count = count
+        self._units = np.zeros(len(units), dtype=np.intp)  # a weightless row may lie in any unit
+        counted = self.weights > 0
+        distinct, self._units[counted] = np.unique(units[counted], return_inverse=True)
+        self.unit_count = len(distinct)
+
+        # Random bundles of independent units are independent too, and bound the work.
+        size = max(min(self.unit_count, most_units), 1)
+        self._bundles = self._units
+        if self.unit_count > most_units:
+            self._bundles = (rng.permutation(self.unit_count) % size)[self._units]
+        rows = np.arange(len(units))
+        self._membership = sparse.csr_array(
+            (np.ones(len(rows)), (self._bundles, rows)), shape=(size, len(rows))
+        )
+        self._multipliers = rng.standard_exponential((count, size))
+        self._multipliers /= self._multipliers.mean(axis=1, keepdims=True)
+        self._seed, self._signature = int(rng.integers(2**63)), 0
+
+    def within(self, rows: Array) -> Self:
+        """The same draws, in which only the marked rows count."""
+        part = copy.copy(self)
+        part.weights = self.weights * rows
+        return part
+
+    def about(self, *columns: Array) -> Self:
+        """The same draws, for the forecast that `columns` describe.
+
+        Equal forecasts then agree on the unseen cases of `counts`, and others need not.
+        """
+        sizes = np.maximum(np.bincount(self._bundles), 1)
+        means = [np.bincount(self._bundles, column) / sizes for column in columns]
+        signed = copy.copy(self)
+        signed._signature = zlib.crc32(np.float32(means).tobytes())
+        return signed
+
+    def total(self, values: Any) -> Array:
+        """Weighted sums of one value a row, or of rows by k values (dense or sparse), by draw."""
+        if not sparse.issparse(values):
+            values = np.asarray(values, dtype=np.float64)
+        if values.ndim == 1:
+            return self._resample(self._membership @ (values * self.weights))
+        by_bundle = self._membership.multiply(self.weights).tocsr() @ values
+        return self._resample(by_bundle.toarray() if sparse.issparse(by_bundle) else by_bundle)
+
+    def counts(self, cells: Array, shape: tuple[int, int]) -> Array:
+        """Weighted tables by draw. `cells` numbers each row's place in forecasts by observations.
+
+        No reweighting puts anything in an empty cell, so five hits out of five would prove a POD
+        of 1. Each draw therefore adds one unseen case of each observed class, with a forecast
+        picked at random. For a proportion this gives the mid-P binomial interval.
+        """
+        size, bundles = math.prod(shape), self._membership.shape[0]
+        by_bundle = np.bincount(self._bundles * size + cells, self.weights, bundles * size)
+        tables = self._resample(by_bundle.reshape(bundles, size))
+        by_unit = sparse.csr_array(
+            (self.weights, (self._units, cells)), shape=(max(self.unit_count, 1), size)
+        )
+        by_unit.eliminate_zeros()
+        if np.diff(by_unit.indptr).max() <= 1:
+            # Where no unit spans two cells the counts fix the variance, so none is estimated.
+            tables[1 + self.count :] = tables[0]
+
+        squares = np.bincount(cells, self.weights**2, size)
+        case = _case_weights(tables[0].reshape(shape), squares.reshape(shape))
+        case = case * _design_effect(by_unit, squares)
+        unseen = np.random.default_rng(self._seed).standard_exponential((self.count, shape[1]))
+        chooser = np.random.default_rng([self._seed, self._signature])
+        forecasts = chooser.integers(shape[0], size=unseen.shape)
+        tables = tables.reshape(-1, *shape)
+        tables[1 + np.arange(self.count)[:, None], forecasts, np.arange(shape[1])] += unseen * case
+        return tables
+
+    def split(self, values: Array, range: tuple[float, float] = UNBOUNDED) -> "Spread":
+        """A statistic of this object's totals, taken apart."""
+        return Spread(values[0], values[1 : 1 + self.count], values[1 + self.count :], range)
+
+    def _resample(self, by_bundle: Array) -> Array:
+        size, whole = len(by_bundle), by_bundle.sum(axis=0, keepdims=True)
+        with using_threads(None):  # or the sums would vary with the number of cores
+            drawn = self._multipliers @ by_bundle
+        return np.concatenate([whole, drawn, (whole - by_bundle) * (size / max(size - 1, 1))])
+
+
+def _case_weights(table: Array, squares: Array) -> Array:
+    """What one case of each observed class weighs, heavy cases counting for more."""
+    totals = table.sum(axis=0)
+    overall = squares.sum() / totals.sum() if totals.any() else 0.0
+    return np.divide(
+        squares.sum(axis=0), totals, out=np.full(len(totals), overall), where=totals > 0
+    )
+
+
+def _design_effect(by_unit: Any, squares: Array) -> float:
+    """How many rows make one independent case, in the cell where that is fewest."""
+    cells, sizes = by_unit.sum(axis=0), by_unit.sum(axis=1)
+    filled = cells > 0
+    if filled.sum() < 2:
+        return float((sizes**2).sum() / squares.sum()) if filled.any() else 1.0
+    share = cells / cells.sum()
+    among_units = (
+        by_unit.power(2).sum(axis=0) - 2 * share * (sizes @ by_unit) + share**2 * (sizes**2).sum()
+    )
+    among_rows = squares * (1 - 2 * share) + share**2 * squares.sum()
+    return max(float((among_units[filled] / among_rows[filled]).min()), 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """A statistic on the data, in each draw, and without each unit."""
+
+    value: Any
+    draws: Array
+    left_out: Array
+    range: tuple[float, float] = UNBOUNDED
+
+    def stretch(self, level: float) -> Any:
+        """How many times too narrow the draws are, at this two-sided level.
+
+        They know nothing of units unlike those seen. The jackknife with Student's t does, on the
+        degrees of freedom that the units' uneven influence leaves (Satterthwaite's).
+        """
+        count = len(self.left_out)
+        with np.errstate(all="ignore"):
+            squares = (self.left_out - self.value) ** 2
+            shares = squares / squares.sum(axis=0)
+            freedom = np.minimum(2 / np.abs((shares**2).sum(axis=0) - 1 / count), count - 1)
+            tail = (1 + level) / 2
+            margin = special.stdtrit(freedom, tail) * np.sqrt(squares.mean(axis=0) * (count - 1))
+            drawn = special.ndtri(tail) * np.ma.masked_invalid(self.draws).std(axis=0)
+            ratio = margin / np.ma.filled(drawn, np.nan)
+        return np.where(np.isfinite(ratio), np.maximum(ratio, 1), 1.0)
+
+    def plausible(self, level: float) -> Array:
+        """The draws, stretched so that their central `level` covers the truth that often."""
+        least, most = self.range
+        if not least <= self.value <= most:  # the declared range is wrong
+            least, most = UNBOUNDED
+        draws, stretch = np.clip(self.draws, least, most), self.stretch(level)
+        if stretch == 1:
+            return draws
+        with np.errstate(all="ignore"):
+            free = _unbounded(draws, least, most)
+            centre = np.nanmedian(free)
+            stretched = _bounded(centre + stretch * (free - centre), least, most)
+        return np.where(np.isfinite(stretched), np.clip(stretched, least, most), draws)
+
+
+def _unbounded(values: Array, least: float, most: float) -> Any:
+    """On a scale with no ends: the logit of a range with two, the logarithm of one with one."""
+    if math.isinf(least):
+        return values if math.isinf(most) else -np.log(most - values)
+    if math.isinf(most):
+        return np.log(values - least)
+    return special.logit((values - least) / (most - least))
+
+
+def _bounded(free: Array, least: float, most: float) -> Any:
+    if math.isinf(least):
+        return free if math.isinf(most) else most - np.exp(-free)
+    if math.isinf(most):
+        return least + np.exp(free)
+    return least + (most - least) * special.expit(free)
