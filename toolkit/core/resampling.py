@@ -19,6 +19,8 @@ from toolkit.core.threads import using_threads
 
 UNBOUNDED = (-math.inf, math.inf)
 _FEWEST_BLOCKS, _MOST_BLOCKS = 10, 100
+_ROUNDING = 1e-9
+_SKEW_ALLOWANCE = 2  # degrees of freedom: one for the mean, one as units' scores are lopsided
 
 
 def units_in_time(groups: Array | None, cv: Any) -> Array | None:
@@ -65,6 +67,8 @@ class Draws:
         self._multipliers = rng.standard_exponential((count, size))
         self._multipliers /= self._multipliers.mean(axis=1, keepdims=True)
         self._seed, self._signature = int(rng.integers(2**63)), 0
+        sizes = self._membership @ self.weights
+        self._effective_units = sizes.sum() ** 2 / (sizes**2).sum() if counted.any() else 0.0
 
     def within(self, rows: Array) -> Self:
         """The same draws, in which only the marked rows count."""
@@ -101,28 +105,41 @@ class Draws:
         """
         size, bundles = math.prod(shape), self._membership.shape[0]
         by_bundle = np.bincount(self._bundles * size + cells, self.weights, bundles * size)
-        tables = self._resample(by_bundle.reshape(bundles, size))
-        by_unit = sparse.csr_array(
-            (self.weights, (self._units, cells)), shape=(max(self.unit_count, 1), size)
-        )
-        by_unit.eliminate_zeros()
+        tables = self._resample(by_bundle.reshape(bundles, size)).reshape(-1, *shape)
+        by_unit = self._by_unit(cells, size)
         if np.diff(by_unit.indptr).max() <= 1:
-            # Where no unit spans two cells the counts fix the variance, so none is estimated.
-            tables[1 + self.count :] = tables[0]
-
-        squares = np.bincount(cells, self.weights**2, size)
-        case = _case_weights(tables[0].reshape(shape), squares.reshape(shape))
-        case = case * _design_effect(by_unit, squares)
-        unseen = np.random.default_rng(self._seed).standard_exponential((self.count, shape[1]))
+            tables = self.without_jackknife(tables)
+        unseen = self.unseen_cases(cells, shape, by_unit)
         chooser = np.random.default_rng([self._seed, self._signature])
         forecasts = chooser.integers(shape[0], size=unseen.shape)
-        tables = tables.reshape(-1, *shape)
-        tables[1 + np.arange(self.count)[:, None], forecasts, np.arange(shape[1])] += unseen * case
+        tables[np.arange(len(tables))[:, None], forecasts, np.arange(shape[1])] += unseen
         return tables
+
+    def unseen_cases(self, cells: Array, shape: tuple[int, int], by_unit: Any = None) -> Array:
+        """The weight of one more independent case of each observed class, by draw."""
+        size = math.prod(shape)
+        by_unit = self._by_unit(cells, size) if by_unit is None else by_unit
+        squares = np.bincount(cells, self.weights**2, size)
+        case = _case_weights(by_unit.sum(axis=0).reshape(shape), squares.reshape(shape))
+        drawn = np.random.default_rng(self._seed).standard_exponential((self.count, shape[1]))
+        only_in_draws = [(1, self._membership.shape[0]), (0, 0)]
+        return np.pad(drawn * case * _design_effect(by_unit, squares), only_in_draws)
+
+    def without_jackknife(self, counts: Array) -> Array:
+        """Where no unit spans two cells, the counts fix their variance and none is estimated."""
+        left_out = np.broadcast_to(counts[0], counts[1 + self.count :].shape)
+        return np.concatenate([counts[: 1 + self.count], left_out])
 
     def split(self, values: Array, range: tuple[float, float] = UNBOUNDED) -> "Spread":
         """A statistic of this object's totals, taken apart."""
-        return Spread(values[0], values[1 : 1 + self.count], values[1 + self.count :], range)
+        draws, left_out = values[1 : 1 + self.count], values[1 + self.count :]
+        return Spread(values[0], draws, left_out, self._effective_units, range)
+
+    def _by_unit(self, cells: Array, size: int) -> Any:
+        shape = (max(self.unit_count, 1), size)
+        by_unit = sparse.csr_array((self.weights, (self._units, cells)), shape=shape)
+        by_unit.eliminate_zeros()
+        return by_unit
 
     def _resample(self, by_bundle: Array) -> Array:
         size, whole = len(by_bundle), by_bundle.sum(axis=0, keepdims=True)
@@ -156,11 +173,13 @@ def _design_effect(by_unit: Any, squares: Array) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Spread:
-    """A statistic on the data, in each draw, and without each unit."""
+    """A statistic on the data, in each draw, and without each unit. It may be a row of many."""
 
     value: Any
     draws: Array
     left_out: Array
+    effective_units: float
+    """Kish's count, which is lower where a few units hold most of the weight."""
     range: tuple[float, float] = UNBOUNDED
 
     def stretch(self, level: float) -> Any:
@@ -173,26 +192,27 @@ class Spread:
         with np.errstate(all="ignore"):
             squares = (self.left_out - self.value) ** 2
             shares = squares / squares.sum(axis=0)
-            freedom = np.minimum(2 / np.abs((shares**2).sum(axis=0) - 1 / count), count - 1)
+            freedom = 2 / np.abs((shares**2).sum(axis=0) - 1 / count)
+            freedom = np.minimum(freedom, max(self.effective_units - _SKEW_ALLOWANCE, 2))
             tail = (1 + level) / 2
             margin = special.stdtrit(freedom, tail) * np.sqrt(squares.mean(axis=0) * (count - 1))
-            drawn = special.ndtri(tail) * np.ma.masked_invalid(self.draws).std(axis=0)
-            ratio = margin / np.ma.filled(drawn, np.nan)
+            deviation = np.where(np.isnan(self.draws), self.value, self.draws).std(axis=0)
+            ratio = margin / (special.ndtri(tail) * deviation)
         return np.where(np.isfinite(ratio), np.maximum(ratio, 1), 1.0)
 
     def plausible(self, level: float) -> Array:
         """The draws, stretched so that their central `level` covers the truth that often."""
         least, most = self.range
-        if not least <= self.value <= most:  # the declared range is wrong
-            least, most = UNBOUNDED
+        if np.any((self.value < least - _ROUNDING) | (self.value > most + _ROUNDING)):
+            least, most = UNBOUNDED  # the declared range is wrong
         draws, stretch = np.clip(self.draws, least, most), self.stretch(level)
-        if stretch == 1:
-            return draws
         with np.errstate(all="ignore"):
             free = _unbounded(draws, least, most)
-            centre = np.nanmedian(free)
+            filled = np.where(np.isnan(free), _unbounded(self.value, least, most), free)
+            centre = np.median(filled, axis=0)
             stretched = _bounded(centre + stretch * (free - centre), least, most)
-        return np.where(np.isfinite(stretched), np.clip(stretched, least, most), draws)
+        usable = (stretch > 1) & np.isfinite(stretched)
+        return np.where(usable, np.clip(stretched, least, most), draws)
 
 
 def _unbounded(values: Array, least: float, most: float) -> Any:

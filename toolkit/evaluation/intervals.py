@@ -42,6 +42,7 @@ class Resampled(Spread):
             self.value - other.value,
             self.draws - other.draws,
             self.left_out - other.left_out,
+            self.effective_units,
             (self.range[0] - other.range[1], self.range[1] - other.range[0]),
         )
 
@@ -124,7 +125,7 @@ class Bootstrap:
     def _resampled(self, values: Array, range: tuple[float, float]) -> Resampled:
         spread = self._draws.split(values)
         draws = np.full_like(spread.draws, np.nan) if self.caution else spread.draws
-        return Resampled(float(spread.value), draws, spread.left_out, range)
+        return Resampled(float(spread.value), draws, spread.left_out, spread.effective_units, range)
 
 
 def _caution(units: int, data: Dataset) -> str:
