@@ -43,7 +43,10 @@ def read_observations(
     if selection.target is None:
         raise ToolkitError(f"Name the column of {table.name} to predict, with --target.")
     target = Outcomes.read(table, selection.target)
-    event = _event_or_none(target, selection.event, events)
+    try:
+        event = _event_or_none(target, selection.event, events)
+    except ToolkitError as error:
+        raise ToolkitError(f"{error}{table.encoding_advice(target.words or ())}") from error
     others = [Outcomes.read(table, name) for name in forecasts]
     notes, usable = list(table.notes), np.ones(len(table), bool)
     for column in (target, *others):

@@ -2,17 +2,22 @@
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from toolkit.cases.selection import Selection
+from toolkit.cases.neighbours import neighbour_blocks
+from toolkit.cases.selection import Selection, listed
+from toolkit.cases.times import find_timeline
 from toolkit.core.arrays import Array
+from toolkit.core.dataset import Dataset
 from toolkit.core.folds import DEFAULT_FOLDS, TimeBlocks, time_blocks
 from toolkit.errors import ToolkitError
 from toolkit.tables import Table
 
 _FEWEST_BLOCKS, _MOST_BLOCKS = 10, 100
+_OVERRIDE = "--shuffle overrides this."
 
 
 def dependence(
@@ -23,38 +28,51 @@ def dependence(
     if selection.groups:
         name = table.find(selection.groups)
         values = _in_order(table, name) if table.kind(name) == "date" else _codes(table, name)
-        groups = _complete(table, name, values, rows, "group")
+        groups = _complete(table, [name], values, rows, "group")
         notes.append(f"Rows are kept together in {groups.max() + 1:,} groups by {name!r}.")
-    time = table.find(selection.time) if selection.time else None
-    if not (time or selection.groups or selection.shuffle):
-        time = next((name for name in table.columns if _is_varying_date(table, name)), None)
-    if time is None:
+    if selection.time:
+        names = [table.find(selection.time)]
+        moments = _in_order(table, names[0])
+    elif not (selection.groups or selection.shuffle) and (timeline := find_timeline(table)):
+        names, moments = list(timeline.columns.values()), timeline.times
+    else:
         return groups, None, notes
 
-    times = _complete(table, time, _in_order(table, time), rows, "time (--shuffle ignores time)")
+    times = _complete(table, names, moments, rows, "time (--shuffle ignores time)")
     if groups is not None:
         times = _episodes(times, groups)
     count = min(max(math.isqrt(times.max() + 1), _FEWEST_BLOCKS), _MOST_BLOCKS)
     blocks = time_blocks(times, count - count % DEFAULT_FOLDS)
-    notes.append(
-        f"Neighbours in time are kept together, in {blocks.max() + 1} blocks of time by {time!r}."
-        + " --shuffle overrides this." * (not selection.time)
+    note = f"Neighbours in time are kept together, in {blocks.max() + 1} blocks of time by "
+    note += f"{listed(names)}." if selection.time else f"{listed(names)}. {_OVERRIDE}"
+    return blocks, TimeBlocks(), [*notes, note]
+
+
+def with_neighbours_together(
+    data: Dataset, selection: Selection, is_event: bool
+) -> tuple[Dataset, list[str]]:
+    """Rows with neither groups nor times get groups, if neighbours are near copies."""
+    if data.groups is not None or selection.shuffle:
+        return data, []
+    blocks = neighbour_blocks(data.X, data.y, is_event)
+    if blocks is None:
+        return data, []
+    note = (
+        "No time was found, but neighbouring rows are near copies, so they are kept together in "
+        f"{blocks.max() + 1} blocks. {_OVERRIDE}"
     )
-    return blocks, TimeBlocks(), notes
+    return replace(data, groups=blocks), [note]
 
 
 def row_times(table: Table, selection: Selection, rows: Array) -> Array | None:
     """The rows' dates, whether or not they order the folds."""
-    names = [selection.time] if selection.time else table.columns
-    for name in names:
-        with suppress(ToolkitError):
-            if _is_varying_date(table, name):
-                return table.times(name)[rows]
+    if selection.time and table.kind(selection.time) == "date":
+        return np.asarray(table.times(selection.time)[rows])
+    # Dates that the folds need have been read already, and any fault in them reported.
+    with suppress(ToolkitError):
+        if timeline := find_timeline(table):
+            return np.asarray(timeline.times[rows])
     return None
-
-
-def _is_varying_date(table: Table, name: str) -> bool:
-    return table.kind(name) == "date" and pd.Series(table.labels(name)).nunique() > 1
 
 
 def _codes(table: Table, name: str) -> Array:
@@ -69,12 +87,14 @@ def _in_order(table: Table, name: str) -> Array:
     return table.times(name)
 
 
-def _complete(table: Table, name: str, values: Array, rows: Array, role: str) -> Array:
+def _complete(table: Table, names: list[str], values: Array, rows: Array, role: str) -> Array:
     """Ranks from 0, for rows that must all have a value."""
     ranks: Array = pd.factorize(values[rows], sort=True)[0]
     if (ranks < 0).any():
         row = table.row_number(rows[ranks.argmin()])
-        raise ToolkitError(f"{table.name}, row {row}, column {name!r}: the row has no {role}.")
+        raise ToolkitError(
+            f"{table.name}, row {row}, column {listed(names)}: the row has no {role}."
+        )
     return ranks
 
 

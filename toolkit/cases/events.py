@@ -2,18 +2,26 @@
 
 import operator
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from toolkit.cases.codes import (
+    find_codes,
+    is_always_a_code,
+    read_measurements,
+    without_codes,
+    written,
+)
 from toolkit.cases.selection import listed
 from toolkit.core.arrays import Array
 from toolkit.core.labels import is_plain, means_yes
 from toolkit.errors import ToolkitError
 from toolkit.tables import Table
+from toolkit.tables.contents import as_number
 from toolkit.text import caseless
 
 _RULE = re.compile(r"(>=|<=|>|<|==?)?\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)", re.IGNORECASE)
@@ -21,9 +29,9 @@ _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": ope
 
 
 def label_key(label: Any) -> str:
-    """The form in which outcomes are compared: without case, spacing or a final full stop."""
+    """The form in which outcomes are compared: without case, spacing, quotes or a full stop."""
     text = caseless(str(label))
-    return text.rstrip(". ") or text
+    return text.rstrip(". ").strip("'") or text
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,25 +41,42 @@ class Outcomes:
     name: str
     values: Array
     words: list[str] | None = None
+    codes: Mapping[float, int] = field(default_factory=dict)
+    """The numbers that were read as missing, and how often."""
 
     @classmethod
     def read(cls, table: Table, name: str) -> "Outcomes":
         name, kind = table.find(name), table.kind(name)
-        if kind == "empty":
-            raise ToolkitError(f"{table.name}: column {name!r} is empty.")
         if kind == "number":
-            return cls(name, table.numbers(name))
-        codes, spellings = pd.factorize(table.labels(name))
-        numbers = pd.to_numeric(spellings, errors="coerce")
+            values, codes = read_measurements(table, name)
+            outcomes = cls(name, values, codes=codes)
+        else:
+            outcomes = cls._from_labels(table, name)
+        if np.isnan(outcomes.values).all():
+            held = " or ".join(map(written, outcomes.codes))
+            problem = f"holds only {held}, which means missing" if held else "is empty"
+            raise ToolkitError(f"{table.name}: column {name!r} {problem}.")
+        return outcomes
+
+    @classmethod
+    def _from_labels(cls, table: Table, name: str) -> "Outcomes":
+        labels = table.labels(name)
+        places, spellings = pd.factorize(labels)
+        numbers = np.asarray(pd.to_numeric(spellings, errors="coerce"), np.float64)
+        values = np.append(numbers, np.nan)[places]
         if np.isfinite(numbers).all():
-            return cls(name, np.append(numbers, np.nan)[codes])
+            values, codes = without_codes(table, name, values, find_codes(values))
+            return cls(name, values, codes=codes)
+        _, codes = without_codes(table, name, values, list(filter(is_always_a_code, numbers)))
+        if codes:
+            places, spellings = pd.factorize(np.where(np.isin(values, list(codes)), None, labels))
         # Spellings of one label are written the commonest way, and without a stop if any is.
-        counts = np.bincount(codes[codes >= 0])
+        counts = np.bincount(places[places >= 0])
         stopless = [not spelling.endswith(".") for spelling in spellings]
-        written = {label_key(spellings[i]): spellings[i] for i in np.lexsort((counts, stopless))}
-        place = {key: number for number, key in enumerate(sorted(written))}
-        places = np.array([*(place[label_key(spelling)] for spelling in spellings), np.nan])
-        return cls(name, places[codes], [written[key] for key in place])
+        words = {label_key(spellings[i]): spellings[i] for i in np.lexsort((counts, stopless))}
+        order = {key: number for number, key in enumerate(sorted(words))}
+        values = np.array([*(order[label_key(spelling)] for spelling in spellings), np.nan])[places]
+        return cls(name, values, [words[key] for key in order], codes)
 
     def labels(self) -> list[Any]:
         """The distinct outcomes, as the user would write them."""
@@ -126,6 +151,10 @@ def _named_label(outcomes: Outcomes, text: str) -> Any:
     else:
         rule = _as_rule(text)
         matching = [label for label in labels if rule and label == float(rule[2])]
+    if not matching and as_number(text) in outcomes.codes:
+        raise ToolkitError(
+            f"{text} was read as missing in {outcomes.name!r}. Give --not-missing {text} too."
+        )
     if not matching:
         raise ToolkitError(
             f"--event {text!r} is not in {outcomes.name!r}, which holds {listed(labels)}."

@@ -32,10 +32,12 @@ class _Toolkit(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        from toolkit.cli.options import refusing_repeats
+
         if name not in _COMMANDS:
             ctx.fail(f"No command is called {name!r}. Choose from: {', '.join(_COMMANDS)}.")
         command: click.Command = getattr(import_module(f"toolkit.cli.{name}"), name)
-        return command
+        return refusing_repeats(command)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

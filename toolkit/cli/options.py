@@ -1,5 +1,6 @@
 """Groups of options that commands and recipes share, each handed over as one object."""
 
+import copy
 import functools
 import json
 import shlex
@@ -7,7 +8,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import click
 
@@ -21,6 +22,38 @@ from toolkit.tables import ReadOptions
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 _NOT_SETTINGS = ("jobs", "as_json", "out", "resume", "cluster")
+
+
+def refusing_repeats(command: click.Command) -> click.Command:
+    """A copy of a command, or of a group and all below it, that takes each option once.
+
+    click would keep the last value, and say nothing.
+    """
+    guarded: Any = copy.copy(command)
+    parse_args = guarded.parse_args
+
+    def parse_once(context: click.Context, args: list[str]) -> Any:
+        _, _, given = guarded.make_parser(context).parse_args(list(args))
+        first: dict[str | None, click.Option] = {}
+        for option in given:
+            if not isinstance(option, click.Option) or option.multiple or option.count:
+                continue
+            earlier = first.get(option.name)
+            says_the_same = earlier is option and option.is_flag and not option.secondary_opts
+            if earlier and not says_the_same:
+                names = dict.fromkeys([*earlier.opts, *option.opts, *option.secondary_opts])
+                context.fail(f"{' / '.join(names)} is given more than once. Give it once.")
+            first[option.name] = option
+        return parse_args(context, args)
+
+    def get_guarded(context: click.Context, name: str) -> click.Command | None:
+        found = get_command(context, name)
+        return found and refusing_repeats(found)
+
+    guarded.parse_args = parse_once
+    if isinstance(command, click.Group):
+        get_command, guarded.get_command = guarded.get_command, get_guarded
+    return cast(click.Command, guarded)
 
 
 def _stacked(*decorators: Decorator) -> Decorator:
@@ -66,6 +99,15 @@ reading_options = _gathered(
     click.option("--sheet", help="The Excel sheet."),
     click.option("--header", type=int, help="The line of the column names; 0 for none."),
     click.option("--missing", multiple=True, help="A word or code that means missing."),
+    click.option(
+        "--not-missing",
+        multiple=True,
+        metavar="CODE|COLUMN",
+        help="Keep a code such as 999 as a number, or every code of a column.",
+    ),
+    click.option(
+        "--read-as", multiple=True, metavar="WORD=NUMBER", help="A word's number, as in T=0."
+    ),
     _column("--categorical", "Treat this column as categories.", multiple=True),
     click.option("--date-order", help="dmy or mdy, for dates such as 03/04/2024."),
 )

@@ -14,6 +14,14 @@ def quote(cell: str) -> str:
     return repr(cell if len(cell) <= 60 else cell[:57] + "...")
 
 
+def as_number(text: str) -> float:
+    """A number that was typed in an option, or NaN for a word."""
+    try:
+        return float(text)
+    except ValueError:
+        return np.nan
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     """What the user has said about a file. Each field is the command-line option of its name."""
@@ -26,6 +34,8 @@ class ReadOptions:
     missing: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     date_order: str | None = None
+    not_missing: tuple[str, ...] = ()
+    read_as: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -34,6 +44,19 @@ class ReadOptions:
             raise ToolkitError(f"--date-order is dmy or mdy, not {self.date_order!r}.")
         if self.header is not None and self.header < 0:
             raise ToolkitError("--header is the line of the column names, or 0 if there are none.")
+        self.replacements()
+
+    def replacements(self) -> dict[str, float]:
+        """The number that each word of `--read-as` stands for. Words are in lower case."""
+        found: dict[str, float] = {}
+        for text in self.read_as:
+            word, _, written = text.rpartition("=")
+            word, number = word.strip().lower(), as_number(written)
+            if not word or not np.isfinite(number):
+                raise ToolkitError(f"--read-as takes WORD=NUMBER, such as T=0, not {text!r}.")
+            if found.setdefault(word, number) != number:
+                raise ToolkitError(f"--read-as gives {word!r} two numbers. Give one.")
+        return found
 
 
 @dataclass(frozen=True)
@@ -46,4 +69,6 @@ class Contents:
     notes: list[str]
     sep: str | None = None
     index: tuple[str, ...] = ()
-    """The columns that were a data frame's index."""
+    """The columns that were a data frame's index, or R's row names."""
+    guessed_encoding: str | None = None
+    """The code page that text was read in, where it is not Unicode and the user named none."""

@@ -1,26 +1,33 @@
-"""Finding the table among a file's rows: titles, the header, units, totals and empty rows."""
+"""From a file's rows to columns: without empty rows, repeated headers or a row of totals."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
-from statistics import median_low
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from toolkit.errors import ToolkitError
-from toolkit.tables.contents import Contents, ReadOptions, quote
-from toolkit.tables.values import MISSING_WORDS, is_value
+from toolkit.tables.contents import Contents, ReadOptions
+from toolkit.tables.header import Row, is_value, read_header
+from toolkit.tables.values import QUOTED, matches, parse_numbers
 from toolkit.text import caseless
 
-Row = tuple[int, list[str]]  # The line on which it starts, and its cells.
-
+MAX_BYTES = 2_000_000_000
 MAX_ROWS = 100_000_000
 MAX_COLUMNS = 20_000
 MAX_CELLS = 2_000_000_000
 SAMPLE_ROWS = 200
 _BATCH_ROWS = 500
 _TOTAL_LABELS = ("total", "totals", "grand total", "sum")
+
+
+def check_bytes(name: str, size: int) -> None:
+    if size > MAX_BYTES:
+        raise ToolkitError(
+            f"{name} is beyond the limit of {MAX_BYTES:,} bytes. Save it as Parquet."
+        )
 
 
 def check_size(name: str, rows: int, columns: int) -> None:
@@ -31,96 +38,92 @@ def check_size(name: str, rows: int, columns: int) -> None:
             raise ToolkitError(f"{name} has more than the limit of {limit:,} {unit}. Use a part.")
 
 
-def arrange(name: str, rows: Iterator[Row], options: ReadOptions, sep: str | None) -> Contents:
-    """Turn a file's rows of text into named columns."""
-    first_line = options.header or 0
-    rows = (row for row in rows if row[0] >= first_line and any(map(str.strip, row[1])))
+def arrange(
+    name: str, rows: Iterator[Row], options: ReadOptions, sep: str | None, every_row: bool
+) -> Contents:
+    """Turn a file's rows of text into named columns. With `every_row`, empty ones are kept."""
+    empty: list[Row] = []
+    rows = _filled((row for row in rows if row[0] >= (options.header or 0)), empty)
     head = list(islice(rows, SAMPLE_ROWS))
     if options.header and (not head or head[0][0] != options.header):
         raise ToolkitError(f"{name} has no column names on line {options.header}. Check --header.")
     if not head:
         raise ToolkitError(f"{name} is empty.")
     check_size(name, 0, max(len(cells) for _, cells in head))
-    names, start, notes = _read_head(name, head, options)
-    lines, columns = _collect(name, chain(head[start:], rows), names)
-    if len(lines) > 1 and _ends_with_total(columns):
+    header = read_header(name, head, options, sep)
+    above, notes = head[: header.rows_above_data], header.notes
+    rows = chain(head[len(above) :], rows)
+    if header.is_unmistakable:
+        rows = _without_repeats(name, rows, above, notes)
+    lines, columns = _collect(name, rows, header.names)
+    if len(lines) > 1 and _ends_with_total(columns) and (not every_row or _adds_up(columns)):
         notes.append(f"Row {lines[-1]} holds totals and was skipped.")
+        empty = [row for row in empty if row[0] < lines[-2]]
         lines, columns = lines[:-1], [column[:-1] for column in columns]
-    names = _unescape(pa.array(names)).to_pylist()
+    if every_row:
+        below = [row for row in empty if row[0] > (above[-1][0] if above else 0)]
+        lines, columns = _with_empty_rows(lines, columns, below, notes)
+    names = [re.sub(QUOTED, r"\1", each) for each in _unescape(pa.array(header.names)).to_pylist()]
     kept = [i for i, column in enumerate(columns) if names[i] or not _is_blank(column)]
     names = [names[i] or f"column_{i + 1}" for i in kept]
-    return Contents(names, [columns[i] for i in kept].__getitem__, lines, notes, sep)
+    return Contents(names, [columns[i] for i in kept].__getitem__, lines, notes, sep, header.index)
 
 
-def _read_head(
-    name: str, head: list[Row], options: ReadOptions
-) -> tuple[list[str], int, list[str]]:
-    """The column names, the index of the first data row, and notes on what was skipped."""
-    missing = {*MISSING_WORDS, *map(caseless, options.missing)}
-    sample = _Sample([[cell.strip() for cell in cells] for _, cells in head], missing)
-    notes = []
-    header = 0 if options.header else None if options.header == 0 else sample.find_header()
-    if header is None:
-        top = start = next(i for i in range(len(head)) if not sample.is_title(i))
-        names = [""] * len(head[top][1])
-        if options.header is None:
-            if top or sample.words[top]:
+def _filled(rows: Iterator[Row], empty: list[Row]) -> Iterator[Row]:
+    for row in rows:
+        if any(map(str.strip, row[1])):
+            yield row
+        else:
+            empty.append(row)
+
+
+def _without_repeats(
+    name: str, rows: Iterator[Row], above: list[Row], notes: list[str]
+) -> Iterator[Row]:
+    """Where files were joined, each brings the rows above its data along."""
+    known = [_comparable(cells) for _, cells in above]
+    words = {word for cells in known for word in cells if not is_value(word)}
+    repeats = []
+    for line, cells in rows:
+        if cells[0].strip().lower() in words:
+            found = _comparable(cells)
+            if found in known:
+                repeats.append(line)
+                continue
+            if sorted(found) in map(sorted, known):
                 raise ToolkitError(
-                    f"{name}: line {head[top][0]} looks like data, not column names. Give the line "
-                    "of the names with --header (0 if there are none), or check --sep."
+                    f"{name}, row {line}: the column names come again, in another order. "
+                    "Give the joined files one order of columns."
                 )
-            notes.append("The first row is data, so the columns are named column_1, column_2, ...")
+        yield line, cells
+    if repeats:
+        notes.append(f"Skipped where the header comes again: {_name_rows(repeats)}.")
+
+
+def _comparable(cells: list[str]) -> list[str]:
+    return [cell.strip().lower() for cell in cells]
+
+
+def _name_rows(lines: list[int]) -> str:
+    return f"row {lines[0]} and {len(lines) - 1:,} more" if lines[1:] else f"row {lines[0]}"
+
+
+def _with_empty_rows(
+    lines: np.ndarray, columns: list[pa.Array], empty: list[Row], notes: list[str]
+) -> tuple[np.ndarray, list[pa.Array]]:
+    """Empty cells make a row. A blank line does so only among the cells of a single column."""
+    last = lines[-1] if len(lines) else 0
+    if len(columns) == 1:
+        added = [line for line, cells in empty if cells or line < last]
     else:
-        top, start, names = header, header + 1, sample.rows[header]
-        if start < len(head) and sample.is_units(start):
-            notes.append(f"Row {head[start][0]} looks like units and was skipped.")
-            start += 1
-    if top:
-        title = quote(next(filter(None, sample.rows[0])))
-        notes.insert(0, f"The text above row {head[top][0]} ({title}) was skipped.")
-    return names, start, notes
-
-
-class _Sample:
-    """The first rows. Names stand out as words in columns that otherwise hold numbers or dates."""
-
-    def __init__(self, rows: list[list[str]], missing: set[str]) -> None:
-        self.rows = rows
-        self.values = [{i for i, cell in enumerate(row) if is_value(cell)} for row in rows]
-        self.words = [
-            {i for i, cell in enumerate(row) if cell.lower() not in missing} - values
-            for row, values in zip(rows, self.values, strict=True)
-        ]
-        self.filled = [sum(map(bool, row)) for row in rows]
-        body = range(len(rows) // 2, len(rows))
-        self.usual_filled = median_low(self.filled[row] for row in body)
-        self.value_columns = {
-            i
-            for i in set().union(*(self.values[row] for row in body))
-            if sum((i in self.values[row]) - (i in self.words[row]) for row in body) >= 0
-        }
-
-    def is_title(self, row: int) -> bool:
-        return self.filled[row] == 1 < self.usual_filled and bool(self.words[row] - {1})
-
-    def is_wordy(self, row: int) -> bool:
-        return len(self.words[row] & self.value_columns) > len(self.values[row])
-
-    def is_units(self, row: int) -> bool:
-        units = {self.rows[row][i] for i in self.words[row] & self.value_columns}
-        is_error = any(unit.startswith("#") and len(unit) > 1 for unit in units)
-        return len(units) > 1 and not self.values[row] and not is_error
-
-    def find_header(self) -> int | None:
-        rows = [row for row in range(len(self.rows)) if not self.is_title(row)]
-        full = [row for row in rows if self.filled[row] >= self.usual_filled]
-        if self.rows[0] == [str(i) for i in range(max(len(self.rows[0]), 3))]:
-            return 0  # What pandas writes for unnamed columns.
-        if not self.value_columns:
-            return rows[0]
-        first_data = next((row for row in full if not self.is_wordy(row)), len(self.rows))
-        above = [row for row in rows if row < first_data and self.is_wordy(row)]
-        return max(above, key=lambda row: len(self.words[row]), default=None)
+        added = [line for line, cells in empty if len(cells) > 1]
+        if blank := [line for line, cells in empty if len(cells) <= 1 and line < last]:
+            notes.append(f"Skipped as blank lines: {_name_rows(blank)}.")
+    if not added:
+        return lines, columns
+    lines, cells = np.append(lines, added), pa.array([""] * len(added), pa.large_string())
+    order = np.argsort(lines)
+    return lines[order], [pa.concat_arrays([column, cells]).take(order) for column in columns]
 
 
 def _collect(name: str, rows: Iterator[Row], names: list[str]) -> tuple[np.ndarray, list[pa.Array]]:
@@ -152,7 +155,8 @@ def _unescape(text: pa.Array) -> pa.Array:
     """Remove the apostrophe that keeps a spreadsheet from running a cell as a formula."""
     if not pc.any(pc.starts_with(text, "'")).as_py():
         return text
-    return pc.replace_substring_regex(text, r"^'([-=+@])", r"\1")
+    unescaped = pc.replace_substring_regex(text, r"^'([-=+@])", r"\1")
+    return pc.if_else(matches(text, QUOTED), text, unescaped)
 
 
 def _is_blank(column: pa.Array) -> bool:
@@ -165,3 +169,13 @@ def _ends_with_total(columns: list[pa.Array]) -> bool:
         return False
     # A label that other rows share is a category.
     return not any(pc.any(pc.equal(column[:-1], label)).as_py() for column in columns)
+
+
+def _adds_up(columns: list[pa.Array]) -> bool:
+    """Whether some column's last cell is the sum of the others."""
+    for column in columns:
+        for decimal in ".,":
+            numbers = parse_numbers(pc.utf8_trim_whitespace(column), decimal)
+            if numbers[-1] and np.isclose(np.nansum(numbers[:-1]), numbers[-1], rtol=0.01):
+                return True
+    return False

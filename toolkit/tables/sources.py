@@ -1,147 +1,125 @@
-"""Opening a file, telling its format from its first bytes, and reading the binary formats."""
+"""Opening a source, and telling its format from its first bytes."""
 
-import io
-import re
+import lzma
 import sys
+import tarfile
 import zipfile
-from collections.abc import Iterator
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from xml.etree import ElementTree
 
 import pandas as pd
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from pandas.io.common import get_handle
 
 from toolkit.errors import ToolkitError
-from toolkit.tables.contents import Contents, ReadOptions, quote
-from toolkit.tables.delimited import read_delimited
+from toolkit.tables.contents import Contents, ReadOptions
+from toolkit.tables.delimited import is_unicode, read_delimited
 from toolkit.tables.frames import read_frame, read_parquet
-from toolkit.tables.layout import arrange, check_size
+from toolkit.tables.layout import MAX_BYTES, check_bytes
 from toolkit.tables.table import Table
-from toolkit.tables.values import decimal_marks
-from toolkit.text import caseless
+from toolkit.tables.workbook import is_workbook, read_workbook
 
-MAX_BYTES = 2_000_000_000
-_PARQUET, _ZIP, _OLD_EXCEL = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+Source = str | Path | pd.DataFrame
+_UNPACKING_ERRORS = (
+    *(EOFError, ImportError, RuntimeError, ValueError),
+    *(lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error),
+)
 
 
-def read_table(source: str | Path | pd.DataFrame, options: ReadOptions | None = None) -> Table:
+def read_table(source: Source, options: ReadOptions | None = None) -> Table:
     """Read delimited text, an Excel workbook, Parquet or a data frame. "-" is standard input."""
     options = options or ReadOptions()
+    name, data = _fetch(source)
+    table = Table(name, _parse(name, data, options, every_row=False), options)
+    if not len(table):
+        raise ToolkitError(f"{name} has column names but no rows of data.")
+    return table
+
+
+def read_new_rows(
+    source: Source, options: ReadOptions, earlier: ReadOptions, columns: Sequence[str]
+) -> Table:
+    """Every row of a table that must have `columns`, empty ones too. There may be none.
+
+    `earlier` says how a like file was saved, which counts only where this one leaves a doubt.
+    """
+    name, data = _fetch(source)
+    if earlier.encoding and not options.encoding and isinstance(data, bytes):
+        options = options if is_unicode(data) else replace(options, encoding=earlier.encoding)
+    sep = options.sep or earlier.sep
+    header = earlier.header if options.header is None else options.header
+    attempts = [
+        replace(options, sheet=options.sheet or earlier.sheet),
+        options,
+        replace(options, sep=sep),
+        replace(options, sep=sep, header=header, sheet=options.sheet or earlier.sheet),
+    ]
+    errors = {}
+    for attempt in dict.fromkeys(attempts):
+        try:
+            contents = _parse(name, data, attempt, every_row=True)
+            table = Table(name, contents, attempt)
+            for column in columns:
+                table.find(column)
+        except ToolkitError as error:
+            errors[attempt] = error
+            continue
+        if earlier.decimal and table.dialect == (earlier.sep, None):
+            return Table(name, contents, replace(attempt, decimal=earlier.decimal))
+        return table
+    raise errors[options]
+
+
+def _fetch(source: Source) -> tuple[str, bytes | Contents]:
+    """The source's name, and its bytes or, where no option bears on them, its columns."""
     if isinstance(source, pd.DataFrame):
-        return Table("the data frame", read_frame(source), options)
+        return "the data frame", read_frame(source)
     name = "standard input" if str(source) == "-" else str(source)
     try:
-        return Table(name, _read_contents(name, source, options), options)
+        if str(source) == "-":
+            data = sys.stdin.buffer.read(MAX_BYTES + 1)
+        elif _is_parquet_file(Path(source)):
+            return name, read_parquet(name, Path(source))
+        else:
+            data = _unpacked(name, Path(source))
     except IsADirectoryError as error:
         raise ToolkitError(f"{name} is a directory. Name a table file inside it.") from error
     except OSError as error:
-        raise ToolkitError(f"{name} cannot be read: {error.strerror}.") from error
+        raise ToolkitError(f"{name} cannot be read: {error.strerror or error}.") from error
+    check_bytes(name, len(data))
+    return name, read_parquet(name, pa.BufferReader(data)) if _is_parquet(data) else data
 
 
-def _read_contents(name: str, source: str | Path, options: ReadOptions) -> Contents:
-    if str(source) == "-":
-        data = sys.stdin.buffer.read(MAX_BYTES + 1)
-    else:
-        path = Path(source)
-        with path.open("rb") as file:
-            if path.is_file() and _is_parquet(file.peek(8)):
-                return read_parquet(name, path)
-            _check_bytes(name, path.stat().st_size)
-            data = file.read(path.stat().st_size or MAX_BYTES + 1)
-    _check_bytes(name, len(data))
-    if _is_parquet(data):
-        return read_parquet(name, pa.BufferReader(data))
-    if data.startswith((_ZIP, _OLD_EXCEL)):
-        try:
-            return _read_workbook(name, data, options)
-        except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
-            raise ToolkitError(
-                f"{name} is damaged, locked or not a workbook. Unpack it, or save it again."
-            ) from error
-    return read_delimited(name, data, options)
+def _unpacked(name: str, path: Path) -> bytes:
+    check_bytes(name, path.stat().st_size)
+    pieces, size = [], 0
+    try:
+        with get_handle(path.absolute(), "rb", compression="infer", is_text=False) as opened:
+            while size <= MAX_BYTES and (piece := opened.handle.read(2**24)):
+                pieces.append(piece)
+                size += len(piece)
+    except _UNPACKING_ERRORS as error:
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise ToolkitError(f"{name} cannot be unpacked: {cause}.") from error
+    return b"".join(pieces)
 
 
-def _check_bytes(name: str, size: int) -> None:
-    if size > MAX_BYTES:
-        raise ToolkitError(
-            f"{name} is beyond the limit of {MAX_BYTES:,} bytes. Save it as Parquet."
-        )
+def _parse(name: str, data: bytes | Contents, options: ReadOptions, every_row: bool) -> Contents:
+    if isinstance(data, Contents):
+        return data
+    read = read_workbook if is_workbook(data) else read_delimited
+    return read(name, data, options, every_row)
+
+
+def _is_parquet_file(path: Path) -> bool:
+    if not path.is_file():  # A pipe can be read only once.
+        return False
+    with path.open("rb") as file:
+        return _is_parquet(file.read(8))
 
 
 def _is_parquet(start: bytes) -> bool:
     # A CSV's first column may be named PAR1.
-    return start.startswith(_PARQUET) and start[4:5] in (b"\x15", b"\x00", b"")
-
-
-def _read_workbook(name: str, data: bytes, options: ReadOptions) -> Contents:
-    archive = zipfile.ZipFile(io.BytesIO(data)) if data.startswith(_ZIP) else None
-    if archive:
-        _check_bytes(name, sum(member.file_size for member in archive.infolist()))
-    workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
-    title, *others = _choose_sheets(name, workbook, options.sheet)
-    sheet = workbook.get_sheet_by_name(title)
-    check_size(name, sheet.height, sheet.width)
-    stored = sheet.to_python(skip_empty_area=False)
-    if not options.decimal:
-        _check_numbers_stored_as_text(name, stored)
-    grid = [[_cell_text(cell, options.decimal or ".") for cell in row] for row in stored]
-    for row, column, error in _error_cells(archive, title) if archive else ():
-        if row < len(grid) and column < len(grid[row]):
-            grid[row][column] = error
-    contents = arrange(name, enumerate(grid, start=1), options, sep=None)
-    if others:
-        rest = ", ".join(map(quote, others))
-        contents.notes.append(f"Sheet {quote(title)} was read. For {rest}, give --sheet.")
-    return contents
-
-
-def _choose_sheets(name: str, workbook: CalamineWorkbook, wanted: str | None) -> list[str]:
-    """The sheet that was asked for, or else every visible one that has cells."""
-    titles = workbook.sheet_names
-    if wanted is not None:
-        chosen = [title for title in titles if caseless(title) == caseless(str(wanted))]
-        chosen += [title for i, title in enumerate(titles, start=1) if str(i) == str(wanted)]
-        if not chosen:
-            offered = ", ".join(map(quote, titles))
-            raise ToolkitError(f"{name} has no sheet {wanted!r}. Give --sheet one of {offered}.")
-        return chosen[:1]
-    visible = [s.name for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-    if filled := [title for title in visible if workbook.get_sheet_by_name(title).height]:
-        return filled
-    raise ToolkitError(f"{name} is empty.")
-
-
-def _check_numbers_stored_as_text(name: str, rows: list[list]) -> None:
-    """Next to the text "12,5", the text "1.200" is probably not 1.2."""
-    texts = {cell.strip() for row in rows for cell in row if isinstance(cell, str)}
-    grouped = [text for text in texts if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text)]
-    if grouped and "," in decimal_marks(pa.array(list(texts))):
-        raise ToolkitError(
-            f"{name}: the text {quote(min(grouped))} may have a decimal or a thousands mark. "
-            "Give --decimal '.' or ','."
-        )
-
-
-def _cell_text(cell: object, decimal: str) -> str:
-    if isinstance(cell, float):
-        return repr(cell).removesuffix(".0").replace(".", decimal)
-    return str(cell).upper() if isinstance(cell, bool) else str(cell)
-
-
-def _error_cells(archive: zipfile.ZipFile, title: str) -> Iterator[tuple[int, int, str]]:
-    """The row, column and text of cells such as #DIV/0!, which calamine reports as empty."""
-    if "xl/workbook.xml" not in archive.namelist():
-        return
-    sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
-    attributes = next(sheet.attrib for sheet in sheets if sheet.get("name") == title)
-    link = next(value for key, value in attributes.items() if key.endswith("}id"))
-    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
-    xml = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
-    if b't="e"' not in xml:
-        return
-    for cell in ElementTree.fromstring(xml).iterfind(".//{*}c[@t='e']"):
-        if place := re.fullmatch(r"([A-Z]+)(\d+)", cell.get("r", "")):
-            column = sum(26**i * (ord(letter) - 64) for i, letter in enumerate(place[1][::-1]))
-            yield int(place[2]) - 1, column - 1, cell.findtext("{*}v") or "#VALUE!"
+    return start.startswith(b"PAR1") and start[4:5] in (b"\x15", b"\x00", b"")

@@ -1,8 +1,7 @@
 """A table that has been read. Each column is typed when it is asked for."""
 
 import difflib
-import re
-from typing import Literal
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -10,18 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from toolkit.errors import ToolkitError
-from toolkit.tables import values
-from toolkit.tables.contents import Contents, ReadOptions, quote
+from toolkit.tables import dates, kinds, values
+from toolkit.tables.contents import Contents, ReadOptions, as_number, quote
+from toolkit.tables.kinds import Kind
 from toolkit.text import caseless
 
-Kind = Literal["number", "category", "date", "identifier", "empty"]
-
-# In fewer rows than this, real categories and measurements are often all different.
-MIN_ROWS_TO_INFER_IDENTIFIER = 30
 DECIMAL_SAMPLE_ROWS = 1000
-_ID_NAME = re.compile(r"(?i:^id([\W_]|$)|[\W_]id$)|[a-z]I[dD]$")
-_ROW_NAME = re.compile(r"index|row[ _]?(names?|number)?|no\.?|#|unnamed: 0|__index_level_0__")
-_DATE_NAME = re.compile(r"(^|[\W_])date(time)?([\W_]|$)")
+_TRACE = ("t", "tr", "trace")
+
+
+class _NotCellsError(ToolkitError):
+    """A column holds lists, bytes or the like."""
 
 
 class Table:
@@ -33,7 +31,7 @@ class Table:
         self.notes = contents.notes
         self.row_numbers = np.asarray(contents.row_numbers)
         self._contents = contents
-        self._options = options
+        self.options = options
         self._positions: dict[str, int] = {}
         for position, column in enumerate(self.columns):
             first = self._positions.setdefault(caseless(column), position)
@@ -42,12 +40,13 @@ class Table:
                     f"{name}: columns {first + 1} and {position + 1} are both named "
                     f"{quote(column)}. Rename one, or give the line of the names with --header."
                 )
-        if not len(self):
-            raise ToolkitError(f"{name} has column names but no rows of data.")
         self._categorical = {self.find(column) for column in options.categorical}
         self._marks = self._sample_decimal_marks()
         self.decimal = options.decimal or (self._marks or ["."])[0]
         self.sep = contents.sep or (";" if self.decimal == "," else ",")
+        self.dialect = (contents.sep, options.decimal or next(iter(self._marks), None))
+        """The separator and the decimal mark, each None unless the file or the user showed it."""
+        self._kinds: dict[str, Kind] = {}
 
     def __len__(self) -> int:
         return len(self.row_numbers)
@@ -60,58 +59,53 @@ class Table:
         """The column's name as the file has it."""
         if caseless(name) in self._positions:
             return self.columns[self._positions[caseless(name)]]
+        for column in self.columns:
+            if _bare(column) and _bare(column) == _bare(name):
+                return column
         near = difflib.get_close_matches(caseless(name), self._positions)
         near = near or [column for column in self._positions if caseless(name) in column]
         offered = [self.find(column) for column in near] or self.columns
         listed = ", ".join(map(quote, offered[:12])) + (", ..." if len(offered) > 12 else "")
         advice = f"Did you mean {listed}?" if near else f"Its columns are {listed}."
+        advice += self.encoding_advice(self.columns)
         raise ToolkitError(f"{self.name} has no column {quote(name)}. {advice}")
+
+    def encoding_advice(self, texts: Iterable[str]) -> str:
+        """A sentence to end an error with, if these texts may be garbled. Otherwise nothing."""
+        encoding = self._contents.guessed_encoding
+        if encoding is None or "".join(texts).isascii():
+            return ""
+        return f" The text was read as {encoding}: for another code page, give --encoding."
 
     def kind(self, name: str) -> Kind:
         """What the column holds. A stray word leaves it a "number", for `numbers` to report."""
         name = self.find(name)
         if name in self._categorical:
             return "category"
-        kind = self._kind_of_cells(name)
-        return "identifier" if name in self._contents.index and kind != "date" else kind
+        if name not in self._kinds:
+            kind = self._kind_of_cells(name)
+            is_index = name in self._contents.index and kind != "date"
+            self._kinds[name] = "identifier" if is_index else kind
+        return self._kinds[name]
 
-    def _kind_of_cells(self, name: str) -> Kind:
-        stored = self._load(name)
-        if _is_numeric(stored) and not _DATE_NAME.search(caseless(name)):
-            return self._kind_of_numbers(name, self._stored_numbers(stored))
-        if _is_time(stored) and stored.null_count < len(stored):
-            return "date"
-        text = self._text(name, stored).drop_null()
-        numbered_date = f"{values.COMPACT_DATE}|{values.SERIAL_DATE}"
-        if (
-            len(text)
-            and _DATE_NAME.search(caseless(name))
-            and values.matches(text, numbered_date).all()
-        ):
-            return "date"
-        if (numbers := values.plain_numbers(text)) is not None:
-            return self._kind_of_numbers(name, numbers)
-        return _kind_of_text(name, text)
+    def numbers(self, name: str, as_written: bool = True) -> np.ndarray:
+        """The column as float64, with NaN for missing.
 
-    def numbers(self, name: str) -> np.ndarray:
-        """The column as float64, with NaN for missing."""
+        A float32 25.4 is 25.4 `as_written`, and otherwise the 25.399999619 that was stored.
+        """
         stored = self._load(name)
         if _is_numeric(stored) or pa.types.is_boolean(stored.type):
-            numbers = self._stored_numbers(stored)
+            numbers = values.widened(stored, as_written)
             bad = np.isinf(numbers)
         else:
-            text = self._text(name, stored)
+            text, replaced = self._split_replaced(self._text(name, stored))
             numbers = self._parse_numbers(name, text)
             bad = ~np.isfinite(numbers) & text.is_valid().to_numpy(zero_copy_only=False)
-            numbers = self._without_missing_codes(numbers)
+            if replaced is not None:
+                numbers = np.where(np.isnan(replaced), numbers, replaced)
         if bad.any():
-            raise self._cell_error(
-                name,
-                bad,
-                "is not a finite number. Correct it, name it with --missing, set the decimal "
-                "mark with --decimal, or give the column to --categorical",
-            )
-        return numbers
+            raise self._cell_error(name, bad, _advice_on(str(stored[int(bad.argmax())].as_py())))
+        return self._as_told(numbers)
 
     def labels(self, name: str) -> np.ndarray:
         """The column as trimmed text, with None for missing."""
@@ -125,9 +119,9 @@ class Table:
         if _is_time(stored):
             return stored.to_numpy(zero_copy_only=False).astype("datetime64[us]")
         text = self._text(name, stored)
-        times = values.parse_dates(text, self._options.date_order or "dmy")
-        if not self._options.date_order and values.has_year_last(text):
-            month_first = values.parse_dates(text, "mdy")
+        times = dates.parse_dates(text, self.options.date_order or "dmy")
+        if not self.options.date_order and dates.has_year_last(text):
+            month_first = dates.parse_dates(text, "mdy")
             lead = np.isnat(times).sum() - np.isnat(month_first).sum()
             differ = times.view(np.int64) != month_first.view(np.int64)
             if lead == 0 and differ.any():
@@ -148,30 +142,60 @@ class Table:
     def _load(self, name: str) -> pa.Array:
         return self._contents.load_column(self._positions[caseless(self.find(name))])
 
+    def _kind_of_cells(self, name: str) -> Kind:
+        stored, is_first = self._load(name), name == self.columns[0]
+        if _is_time(stored) and stored.null_count < len(stored):
+            return "date"
+        try:
+            if kinds.is_numbered_date(
+                name, self._text(name, kinds.spread_sample(stored)).drop_null()
+            ):
+                return "date"
+            if _is_numeric(stored):
+                numbers = self._as_told(values.widened(stored, as_written=False))
+                return kinds.kind_of_numbers(name, numbers, is_first)
+            text = self._text(name, stored).drop_null()
+        except _NotCellsError:
+            return "other"
+        if (plain := values.plain_numbers(text)) is not None:
+            return kinds.kind_of_numbers(name, plain, is_first)
+        rest, replaced = self._split_replaced(text)
+        if replaced is not None and values.matches(rest.drop_null(), values.NUMBER_LIKE).all():
+            return "number"
+        return kinds.kind_of_text(name, text)
+
     def _text(self, name: str, stored: pa.Array) -> pa.Array:
         try:
-            text = pc.utf8_trim_whitespace(stored.cast(pa.large_string()))
+            text = values.as_text(stored)
         except pa.ArrowException as error:
-            raise ToolkitError(
+            raise _NotCellsError(
                 f"{self.name}: column {quote(name)} holds {stored.type}, "
                 "which is not numbers, text or dates. Leave it out."
             ) from error
-        words = [*values.MISSING_WORDS, *(word.strip().lower() for word in self._options.missing)]
+        words = [*values.MISSING_WORDS, *(word.strip().lower() for word in self.options.missing)]
         return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(words)), None, text)
 
-    def _stored_numbers(self, stored: pa.Array) -> np.ndarray:
-        if stored.type == pa.float32() or pa.types.is_decimal(stored.type):
-            stored = stored.cast(pa.large_string())
-        numbers = stored.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-        return self._without_missing_codes(numbers)
+    def _split_replaced(self, text: pa.Array) -> tuple[pa.Array, np.ndarray | None]:
+        """The cells without the words of `--read-as`, and the numbers that those stand for."""
+        replacements = self.options.replacements()
+        if not replacements:
+            return text, None
+        words = pa.array([word for word in replacements if np.isnan(as_number(word))], text.type)
+        places = pc.index_in(pc.utf8_lower(text), words)
+        numbers = pa.array([replacements[word] for word in words.to_pylist()], pa.float64())
+        replaced = numbers.take(places).to_numpy(zero_copy_only=False)
+        return pc.if_else(places.is_valid(), None, text), replaced
 
-    def _without_missing_codes(self, numbers: np.ndarray) -> np.ndarray:
-        """`--missing -999` also covers -999.0."""
-        codes = pd.to_numeric(list(self._options.missing), errors="coerce")
-        return np.where(np.isin(numbers, codes), np.nan, numbers)
+    def _as_told(self, numbers: np.ndarray) -> np.ndarray:
+        """`--missing -999` also covers -999.0, and so does `--read-as`."""
+        changes = dict.fromkeys(self.options.missing, np.nan) | self.options.replacements()
+        changed = numbers.copy()
+        for word, number in changes.items():
+            changed[numbers == as_number(word)] = number
+        return changed
 
     def _sample_decimal_marks(self) -> list[str]:
-        if self._contents.sep is None:
+        if self._contents.sep is None or not len(self):
             return []
         samples = [self._load(name)[:DECIMAL_SAMPLE_ROWS] for name in self.columns]
         texts = [pc.utf8_trim_whitespace(sample) for sample in samples]
@@ -186,8 +210,8 @@ class Table:
         expects_point = self.decimal == "." and (point_is_usual or self._marks == ["."])
         if expects_point and (numbers := values.plain_numbers(text)) is not None:
             return numbers
-        if self._options.decimal or self._contents.sep is None:
-            return values.parse_numbers(text, self._options.decimal)
+        if self.options.decimal or self._contents.sep is None:
+            return values.parse_numbers(text, self.options.decimal)
         if marks := values.decimal_marks(text) or (self._marks if len(self._marks) == 1 else []):
             return values.parse_numbers(text, marks[0])
         ambiguous = values.matches(text, r"[-+−]?\d+,\d{3}" if point_is_usual else r".*[.,]\d{3}")
@@ -195,21 +219,6 @@ class Table:
             advice = "may have a decimal or a thousands mark. Give --decimal '.' or ','"
             raise self._cell_error(name, ambiguous, advice)
         return values.parse_numbers(text, ".")
-
-    def _kind_of_numbers(self, name: str, numbers: np.ndarray) -> Kind:
-        numbers = numbers[~np.isnan(numbers)]
-        if not len(numbers):
-            return "empty"
-        if np.isinf(numbers).any() or (numbers != np.round(numbers)).any():
-            return "number"
-        counts_rows = (
-            name == self.columns[0]
-            and len(numbers) >= MIN_ROWS_TO_INFER_IDENTIFIER
-            and numbers[0] in (0, 1)
-            and (np.diff(numbers) == 1).all()
-        )
-        names_rows = _ROW_NAME.fullmatch(caseless(name)) and len(np.unique(numbers)) == len(numbers)
-        return "identifier" if counts_rows or names_rows or _ID_NAME.search(name) else "number"
 
     def _cell_error(self, name: str, bad: np.ndarray, problem: str) -> ToolkitError:
         index, others = int(bad.argmax()), int(bad.sum()) - 1
@@ -220,6 +229,21 @@ class Table:
         )
 
 
+def _bare(name: str) -> str:
+    """A name without the marks of a header line: a leading # and single quotes."""
+    return caseless(name).lstrip("# ").strip("'")
+
+
+def _advice_on(cell: str) -> str:
+    word = cell.strip()
+    if word.lower() in _TRACE:
+        return f"is not a number. For a trace, give --read-as {word}=0, which keeps these rows"
+    return (
+        "is not a finite number. Correct it, name it with --missing or --read-as, set the decimal "
+        "mark with --decimal, or give the column to --categorical"
+    )
+
+
 def _is_numeric(stored: pa.Array) -> bool:
     tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
     return any(test(stored.type) for test in tests)
@@ -227,19 +251,3 @@ def _is_numeric(stored: pa.Array) -> bool:
 
 def _is_time(stored: pa.Array) -> bool:
     return pa.types.is_timestamp(stored.type) or pa.types.is_date(stored.type)
-
-
-def _kind_of_text(name: str, text: pa.Array) -> Kind:
-    distinct, counts = text.value_counts().flatten()
-    counts = counts.to_numpy()
-    if 2 * counts[values.matches(distinct, values.DATE)].sum() > len(text):
-        return "date"
-    named = _ID_NAME.search(name) or _ROW_NAME.fullmatch(caseless(name))
-    if named and len(distinct) == len(text):
-        return "identifier"
-    numeric = values.matches(distinct, values.NUMBER_LIKE)
-    # Rainfall that is "trace" on most days still has more distinct numbers than words.
-    if 2 * counts[numeric].sum() >= len(text) or numeric.mean() > 0.5:
-        return "number"
-    unique = len(text) >= MIN_ROWS_TO_INFER_IDENTIFIER and len(distinct) >= 0.95 * len(text)
-    return "identifier" if unique else "category"

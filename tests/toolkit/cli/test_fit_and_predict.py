@@ -1,4 +1,5 @@
 import io
+import re
 from pathlib import Path
 
 import numpy as np
@@ -109,7 +110,10 @@ def test_a_requirement_is_checked_on_held_out_rows(cli):
 )
 def test_bad_input_gets_one_line_and_leaves_nothing(cli, storms, change, options, message):
     change(storms).to_csv("storms.csv", index=False)
-    assert message in cli.error(f"{FIT} {options}")
+    usual = re.sub(
+        r"(?<= )(--model|-o) \S+", lambda old: "" if old[1] in options.split() else old[0], FIT
+    )
+    assert message in cli.error(f"{usual} {options}")
     assert [path.name for path in Path().rglob("*") if path.is_file()] == ["storms.csv"]
 
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from toolkit.errors import ToolkitError
-from toolkit.tables import ReadOptions, layout, read_table, sources
+from toolkit.tables import ReadOptions, layout, read_table
 
 CLEAN = "site,temp,cape\nZürich,12.5,1200\nGenève,-3.25,35\nBern,,0\nZürich,1234.5,80\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -142,7 +142,7 @@ def test_a_path_that_is_no_file(tmp_path):
 
 @pytest.mark.parametrize(
     ("module", "limit"),
-    [(sources, "MAX_BYTES"), (layout, "MAX_ROWS"), (layout, "MAX_COLUMNS"), (layout, "MAX_CELLS")],
+    [(layout, "MAX_BYTES"), (layout, "MAX_ROWS"), (layout, "MAX_COLUMNS"), (layout, "MAX_CELLS")],
 )
 def test_limits(read, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 2)
