@@ -35,7 +35,7 @@ def csi_by_columns(genes, columns, events):
 
 
 def kernel_against_jax():
-    task = toolkit.Task(np.asfortranarray(X), 1.0 * EVENTS, toolkit.Objective.for_events("csi"))
+    task = toolkit.Task(np.asfortranarray(X), 1.0 * EVENTS, toolkit.Objective.of("csi"))
     problem = toolkit.configure("model", "mlp", hidden=HIDDEN).problem(task)
     population = np.random.default_rng(0).uniform(-2, 2, (MEMBERS, GENES))
     genes, rows, columns, events = map(jnp.asarray, (population, X, X.T.copy(), EVENTS))

@@ -5,20 +5,27 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from toolkit.core.arrays import Array, State
+    from toolkit.core.bagging import Bagged, bag
+    from toolkit.core.checkpoints import Checkpoint
     from toolkit.core.contingency import Contingency
     from toolkit.core.dataset import Dataset, DataSource, load_dataset
-    from toolkit.core.fitness import Errors, ErrorScore, Fitness, TableScore
+    from toolkit.core.decision import Decision, Threshold
+    from toolkit.core.fitness import Fitness
     from toolkit.core.folds import TimeBlocks
-    from toolkit.core.learner import Bagged, CrossFit, Learner, cross_fit
-    from toolkit.core.model import Fit, Model, ParametricModel
-    from toolkit.core.model_problem import ModelProblem
+    from toolkit.core.learner import CrossFit, Learner, cross_fit
+    from toolkit.core.losses import Loss, Pinball, unlinked
+    from toolkit.core.model import Fit, Inputs, Model, Scale
     from toolkit.core.objective import Objective
-    from toolkit.core.optimizer import Optimizer, PopulationOptimizer, optimize
+    from toolkit.core.optimizer import Aim, Optimizer, PopulationOptimizer, optimize
+    from toolkit.core.parametric import ModelProblem, ParametricModel
     from toolkit.core.problem import Problem
+    from toolkit.core.residuals import Errors
     from toolkit.core.search import Result, Search
+    from toolkit.core.target import Target
     from toolkit.core.task import Task
     from toolkit.core.threads import spans, thread_count, thread_map
-    from toolkit.core.threshold import Rule, best_rule, best_threshold, sweep
+    from toolkit.core.threshold import Rule, best_rule, sweep
+    from toolkit.core.weighting import EqualWeights, WeightedMean
     from toolkit.errors import PluginError, PluginWarning, ToolkitError
     from toolkit.estimators.classifier import SkillClassifier
     from toolkit.estimators.regressor import EnsembleRegressor
@@ -27,23 +34,32 @@ if TYPE_CHECKING:
     from toolkit.registry.catalogue import configure, register
     from toolkit.registry.hooks import hookimpl
     from toolkit.registry.plugin import Plugin
+    from toolkit.targets.events import TableScore, best_threshold
+    from toolkit.targets.numbers import ErrorScore
 
 _EXPORTS = {
     "core.arrays": ["Array", "State"],
+    "core.bagging": ["Bagged", "bag"],
+    "core.checkpoints": ["Checkpoint"],
     "core.contingency": ["Contingency"],
     "core.dataset": ["Dataset", "DataSource", "load_dataset"],
-    "core.fitness": ["Errors", "ErrorScore", "Fitness", "TableScore"],
+    "core.decision": ["Decision", "Threshold"],
+    "core.fitness": ["Fitness"],
     "core.folds": ["TimeBlocks"],
-    "core.learner": ["Bagged", "CrossFit", "Learner", "cross_fit"],
-    "core.model": ["Fit", "Model", "ParametricModel"],
-    "core.model_problem": ["ModelProblem"],
+    "core.learner": ["CrossFit", "Learner", "cross_fit"],
+    "core.losses": ["Loss", "Pinball", "unlinked"],
+    "core.model": ["Fit", "Inputs", "Model", "Scale"],
     "core.objective": ["Objective"],
-    "core.optimizer": ["Optimizer", "PopulationOptimizer", "optimize"],
+    "core.optimizer": ["Aim", "Optimizer", "PopulationOptimizer", "optimize"],
+    "core.parametric": ["ModelProblem", "ParametricModel"],
     "core.problem": ["Problem"],
+    "core.residuals": ["Errors"],
     "core.search": ["Result", "Search"],
+    "core.target": ["Target"],
     "core.task": ["Task"],
     "core.threads": ["spans", "thread_count", "thread_map"],
-    "core.threshold": ["Rule", "best_rule", "best_threshold", "sweep"],
+    "core.threshold": ["Rule", "best_rule", "sweep"],
+    "core.weighting": ["EqualWeights", "WeightedMean"],
     "errors": ["PluginError", "PluginWarning", "ToolkitError"],
     "estimators.classifier": ["SkillClassifier"],
     "estimators.regressor": ["EnsembleRegressor"],
@@ -52,6 +68,8 @@ _EXPORTS = {
     "registry.catalogue": ["configure", "register"],
     "registry.hooks": ["hookimpl"],
     "registry.plugin": ["Plugin"],
+    "targets.events": ["TableScore", "best_threshold"],
+    "targets.numbers": ["ErrorScore"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

@@ -1,5 +1,7 @@
 """The errors that a user is meant to read."""
 
+from typing import Any
+
 
 class ToolkitError(ValueError):
     """Something the user can put right. The message is one line: the cause, then the remedy."""
@@ -11,6 +13,9 @@ class PluginError(ToolkitError):
 
 class UnmetError(ToolkitError):
     """No rule meets the requirements."""
+
+    closest: Any = None
+    """From an estimator's `fit`: a copy that is fitted with the rule that came closest."""
 
 
 class SetbackError(ToolkitError):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from sklearn.tree import DecisionTreeRegressor
 
-from toolkit import Array, Learner, State, Task
+from toolkit import Array, Learner, State, Task, bag
 
 from . import small_networks
 from .kernels import network, trees
@@ -27,16 +27,11 @@ class _Bag(Learner):
     def _fit_members(self, task: Task, fit: Callable[[Task, Generator], Member]) -> list[Member]:
         """`fit` gets each distinct row of a sample once, weighted by how often it was drawn."""
         weights = task.relative_weights
-        candidates = np.flatnonzero(weights)
 
-        def fit_one(rng: Generator) -> Member:
-            size = len(candidates)
-            draws = np.bincount(rng.integers(size, size=size)) if self.bootstrap else np.ones(size)
-            rows = candidates[np.flatnonzero(draws)]
-            return fit(task.take(rows, weights[rows] * draws[draws > 0]), rng)
+        def fit_sample(rows: Array, draws: Array, rng: Generator) -> Member:
+            return fit(task.take(rows, weights[rows] * draws), rng)
 
-        fitted = task.repeat(fit_one, self.members)
-        return [fitted[number % len(fitted)] for number in range(self.members)]  # if time ran out
+        return bag(task, self.members, fit_sample, self.bootstrap)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, logit
 
-from toolkit import Array, Learner, State, Task
+from toolkit import Array, Learner, State, Task, unlinked
 
 from .kernels import trees
 from .kernels.boosting import Rows, boost
@@ -55,7 +54,8 @@ class BoostedTrees(Learner):
     def _boost(self, task: Task, rounds: int) -> State:
         rng, bins = task.rng(), Bins(task.X, self.bins)
         centre, spread = task.target_scale()
-        base = logit(np.average(task.y, weights=task.weights)) if task.is_event else 0.0
+        loss = task.target.loss
+        base = loss.link(np.average(task.y, weights=task.weights)) - centre
 
         def rows_of(part: Task) -> Rows:
             y = (part.y - centre) / spread
@@ -70,18 +70,18 @@ class BoostedTrees(Learner):
         grown: list[trees.Tree] = []
         least, keep = np.inf, 0
         while len(grown) < rounds and (len(grown) - keep) * self.rate < _PATIENCE:
-            tree, loss = boost(
-                training, held_out, task.is_event, growth, share, float(self.rate), rng
+            tree, error = boost(
+                training, held_out, loss.logistic, growth, share, float(self.rate), rng
             )
             grown.append(tree)
-            if loss < least or task.validation is None:
-                least, keep = loss, len(grown)
+            if error < least or task.validation is None:
+                least, keep = error, len(grown)
             if task.out_of_time:
                 break
         forest = bins.unbinned(trees.pack(grown[: max(keep, 1)]))
         forest["value"] *= spread
-        return forest | {"base": centre + base, "logistic": task.is_event}
+        return forest | {"base": centre + base, "logistic": loss.logistic}
 
     def predict(self, state: State, X: Array) -> Array:
         totals = state["base"] + trees.predict(state, X, separately=False)
-        return np.asarray(expit(totals) if state["logistic"] else totals)
+        return unlinked(totals, state["logistic"])

@@ -2,9 +2,8 @@
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import expit, logit
 
-from toolkit import Array, State, Task
+from toolkit import Array, State, Task, unlinked
 
 from .kernels import network, training
 
@@ -22,10 +21,11 @@ def fit(task: Task, hidden: int, penalty: float, iterations: int, rng: Generator
     layer = rng.normal(0, 1 / np.sqrt(inputs), hidden * inputs)
     strengths = rng.normal(0, 0.3 / np.sqrt(hidden or 1), hidden)
     direct = np.zeros(inputs)
-    if task.is_event:
-        direct[0] = logit((weights @ y + 0.5) / (len(y) + 1))
+    loss = task.target.loss
+    if loss.logistic:  # a standardised number starts at its mean already
+        direct[0] = loss.link((weights @ y + 0.5) / (len(y) + 1))
     start = np.concatenate([layer, strengths, direct])
-    found = training.train(task.X, y, weights, start, hidden, task.is_event, penalty, iterations)
+    found = training.train(task.X, y, weights, start, hidden, loss.logistic, penalty, iterations)
     layer, strengths, direct = np.split(found, [len(layer), len(layer) + hidden])
     direct = spread * direct
     direct[0] += centre
@@ -33,7 +33,7 @@ def fit(task: Task, hidden: int, penalty: float, iterations: int, rng: Generator
         "layer": layer.reshape(hidden, inputs),
         "output": np.append(0.0, spread * strengths),
         "direct": direct[np.newaxis],
-        "logistic": task.is_event,
+        "logistic": loss.logistic,
     }
 
 
@@ -41,4 +41,4 @@ def predict(state: State, X: Array) -> Array:
     outputs = network.outputs(state["direct"], np.empty(0), X)
     if len(state["layer"]):
         outputs += network.outputs(state["layer"], state["output"], X)
-    return np.asarray(expit(outputs)) if state["logistic"] else outputs
+    return unlinked(outputs, state["logistic"])

@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 
-from toolkit import Array, ModelProblem, Optimizer, Problem, Search, State
+from toolkit import Aim, Array, ModelProblem, Optimizer, Problem, Search, State
 
 from . import convex
 from .climbing import Climb
@@ -25,7 +25,8 @@ class Auto(Optimizer):
 
     name = "auto"
     keeps_bounds = False  # when it follows a gradient
-    searches_threshold = False
+    aim = Aim.RANKING
+    gives_way = True
 
     iterations: int = 70
     """For each stage of the climb."""
@@ -54,7 +55,7 @@ class Auto(Optimizer):
             climb.run()
         finally:
             search.propose(climb.parameters)
-        if getattr(task.objective.fitness, "squared", False):
+        if task.objective.fitness.implied_loss == task.target.loss:
             return  # the gradient fit was already the true score's
         affordable = _POLISH_CELLS / (len(task.y) * (genes + 20) * Cma.population)
         if self.polish and affordable >= _FEWEST_GENERATIONS and genes <= _MOST_GENES_TO_POLISH:
@@ -66,7 +67,7 @@ class Auto(Optimizer):
     def _weight_members(self, search: Search, problem: ModelProblem) -> None:
         task, members = problem.task, len(problem.lower)
         search.propose(convex.optimal_weights(task))
-        if members == 1 or task.objective.fitness.name in convex.SOLVABLE:
+        if members == 1 or task.objective.fitness.implied_loss:
             return
         search.evaluate(np.vstack([np.eye(members), np.full(members, 1 / members)]))
         if generations := int(min(self.polish, _BLEND_ROWS / (len(task.y) * _BLEND_POPULATION))):

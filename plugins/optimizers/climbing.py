@@ -21,11 +21,11 @@ class Climb:
 
     @property
     def parameters(self) -> Array:
-        return self._problem.decode(self._genes)[0]
+        return self._problem.parameters(self._genes)
 
     def run(self) -> None:
         model, task = self._problem.model, self._problem.task
-        if not task.is_event:
+        if not self._problem.cuts:  # without a decision, there is no step to smooth
             self._fit(self._problem, 15 * self._iterations)
             return
         self._fit(self._problem, 2 * self._iterations)

@@ -3,10 +3,8 @@
 import numpy as np
 from scipy.optimize import linprog, nnls
 
-from toolkit import Array, Task
+from toolkit import Array, Pinball, Task
 
-_ABSOLUTE = ("mae", "mape")
-SOLVABLE = ("se", *_ABSOLUTE)
 _REWEIGHTINGS = 8
 
 
@@ -55,9 +53,9 @@ def least_absolute_weights(residuals: Array, shares: Array) -> Array:
 
 
 def optimal_weights(task: Task) -> Array:
-    """The optimum for `mae` and `mape`. For any other score, that of the squared error."""
+    """The optimum for the score's loss. For a score that implies none, the least squares."""
     residuals, shares = task.X - task.y[:, np.newaxis], _row_shares(task)
-    if task.objective.fitness.name in _ABSOLUTE:
+    if isinstance(task.objective.fitness.implied_loss, Pinball):
         return least_absolute_weights(residuals, shares)
     return least_square_weights(residuals * np.sqrt(shares)[:, np.newaxis])
 
@@ -71,7 +69,9 @@ def shrunk_weights(task: Task, strength: float) -> Array:
     members = residuals.shape[1]
     effective_rows = len(task.y) / np.mean(task.relative_weights**2)
     from_equal, emphasis = np.eye(members) - 1 / members, shares
-    for _ in range(_REWEIGHTINGS if task.objective.fitness.name in _ABSOLUTE else 1):
+    for _ in range(
+        _REWEIGHTINGS if isinstance(task.objective.fitness.implied_loss, Pinball) else 1
+    ):
         factor = _triangle(residuals * np.sqrt(emphasis)[:, np.newaxis])
         noise = np.linalg.norm(factor @ least_square_weights(factor))
         prior = noise * np.sqrt(strength / effective_rows) * from_equal
@@ -82,6 +82,5 @@ def shrunk_weights(task: Task, strength: float) -> Array:
 
 
 def _row_shares(task: Task) -> Array:
-    if task.objective.fitness.name != "mape":
-        return task.relative_weights
-    return np.asarray(task.relative_weights / np.where(task.y != 0, np.abs(task.y), np.inf))
+    loss = task.objective.fitness.implied_loss or task.target.loss
+    return np.asarray(task.relative_weights * loss.shares(task.y))

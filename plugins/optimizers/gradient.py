@@ -8,7 +8,9 @@ from typing import Any, cast
 import numpy as np
 from scipy.optimize import minimize
 
-from toolkit import Array, ModelProblem, Optimizer, Search
+from toolkit import Aim, Array, ModelProblem, Optimizer, Search
+
+_STOP_REASONS = {0: "converged", 1: "iterations"}  # SciPy's others: precision was lost, or a NaN
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,8 +20,7 @@ class ConjugateGradient(Optimizer):
     name = "cg"
     needs = frozenset({"gradient"})
     keeps_bounds = False
-    searches_threshold = False
-    fits_probability = True
+    aim = Aim.LOSS
 
     iterations: int = 5000
     tolerance: float = 1e-5
@@ -35,7 +36,7 @@ class ConjugateGradient(Optimizer):
         descent = Descent(search, problem.loss, problem.start(search.rng))
         try:
             outcome = descent.run("CG", maxiter=self.iterations, gtol=self.tolerance)
-            search.stop_reason = "iterations" if outcome.nit >= self.iterations else "converged"
+            search.stop_reason = _STOP_REASONS.get(outcome.status, "precision")
         finally:
             search.propose(descent.best)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from toolkit import (
     Array,
+    EqualWeights,
     Errors,
     ErrorScore,
     Fitness,
@@ -49,13 +50,10 @@ def _inverse(errors: Array) -> Array:
     return np.asarray(errors.min() / errors if errors.all() else 1.0 * (errors == 0))
 
 
-class W1(Weighting):
+class W1(EqualWeights):
     """Equal weights: the plain mean."""
 
     name = "w1"
-
-    def weights(self, task: Task) -> Array:
-        return np.ones(task.X.shape[1])
 
 
 class W2(Weighting):
@@ -89,15 +87,15 @@ class W4(Weighting):
 
 
 class Exact(Weighting):
-    """The optimum for se, mae or mape. For events, the least Brier score."""
+    """The optimum for a score that implies a loss. For events, the least Brier score."""
 
     name = "exact"
 
     def check_fitness(self, fitness: Fitness) -> None:
-        if isinstance(fitness, ErrorScore) and fitness.name not in convex.SOLVABLE:
+        if isinstance(fitness, ErrorScore) and not fitness.implied_loss:
             raise ToolkitError(
-                f"The optimizer exact solves {', '.join(convex.SOLVABLE)}, and not "
-                f"{fitness.name}. Use greedy, cma or ga."
+                f"The optimizer exact needs a score that declares its loss, and {fitness.name} "
+                "does not. Use greedy, cma or ga."
             )
 
     def weights(self, task: Task) -> Array:

@@ -37,8 +37,8 @@ def ensemble_ga(
     reading: ex.ReadOptions,
 ) -> None:
     """Weight bagged regression models in eight ways, over many random splits."""
-    solvable = configure("fitness", fitness).name in ("se", "mae", "mape")
-    weightings = tuple(dict.fromkeys([*paper.WEIGHTINGS, *["exact"] * solvable, *optimizer]))
+    optimum = ["exact"] if configure("fitness", fitness).implied_loss else []
+    weightings = tuple(dict.fromkeys([*paper.WEIGHTINGS, *optimum, *optimizer]))
     for model, weighting in product(models, weightings):
         EnsembleRegressor(fitness, model, weighting).resolve()
 
@@ -52,10 +52,10 @@ def ensemble_ga(
     if len({dataset.name for dataset in datasets}) < len(datasets):
         raise ToolkitError("Two of the data sets have the same name. Rename one.")
     repeats = repeats or (_QUICK_REPEATS if quick else paper.REPEATS)
-    run.say(
-        f"{len(datasets)} data sets × {len(models)} kinds of member × {repeats} random splits. "
-        + "Those named sim- are simulated." * any(d.name.startswith("sim-") for d in datasets)
-    )
+    plan = f"{len(datasets)} data sets × {len(models)} kinds of member × {repeats} random splits."
+    if any(dataset.name.startswith("sim-") for dataset in datasets):
+        plan += " Those named sim- are simulated."
+    run.say(plan)
     batches = [
         Batch(
             number, model, range(first, repeats)[:_SPLITS_PER_UNIT], fitness, weightings, run.seed

@@ -69,7 +69,7 @@ def test_the_direct_rule_is_kept_only_when_it_wins():
     X = rng.normal(size=(2000, 3))
     y = (rng.random(2000) < expit(X @ [3, 2, -1] - 2)).astype(int)
     clean = SkillClassifier(model="auto:members=ridge", random_state=0).fit(X, y)
-    X[np.flatnonzero(y == 0)[:40], 0] = 40
+    X[np.flatnonzero(y == 0)[:40], 0] = rng.uniform(30, 50, 40)
     spoiled = SkillClassifier(model="auto:members=ridge", random_state=0).fit(X, y)
     assert "did not clearly beat" in clean.result_.chosen
     assert "trained directly" in spoiled.result_.chosen

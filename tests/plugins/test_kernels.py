@@ -13,7 +13,7 @@ from toolkit.core.threads import using_threads
 from toolkit_plugins.models.kernels import tanh, training, trees
 
 seeds = st.integers(0, 2**32 - 1)
-CSI, SE = Objective.for_events("csi"), Objective.for_errors("se")
+CSI, SE = Objective.of("csi"), Objective.of("se")
 
 
 def plain_network(parameters, X, hidden):

@@ -110,7 +110,7 @@ def test_auto_fits_any_score_better_than_two_stages(events, fitness):
 def test_auto_shrugs_off_gross_outliers(events):
     X, y = events
     spoiled = X.copy()
-    spoiled[np.flatnonzero(y == 0)[:8], 0] = 60
+    spoiled[np.flatnonzero(y == 0)[:8], 0] = np.arange(50, 66, 2)
     auto, cg = (
         SkillClassifier("csi", "linear", optimizer, random_state=0).fit(spoiled, y).score(X, y)
         for optimizer in ("auto", "cg")

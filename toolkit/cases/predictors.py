@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from toolkit.cases.selection import Selection, counted, find_all, listed
-from toolkit.core.arrays import Array, State
+from toolkit.core.arrays import Array
 from toolkit.errors import ToolkitError
-from toolkit.estimators.encoding import MOST_LEVELS, category_codes
+from toolkit.estimators.encoding import MOST_LEVELS, Category, Encoder
 from toolkit.tables import Table
 
 _USUAL_MISSING_CODES = (-999, -9999)
@@ -45,15 +45,14 @@ def choose_predictors(
     return frame, notes + _note_gaps(frame) + note_missing_codes(frame.select_dtypes("number"))
 
 
-def match_predictors(table: Table, encoding: Sequence[State]) -> tuple[pd.DataFrame, list[str]]:
+def match_predictors(table: Table, encoding: Sequence[Encoder]) -> tuple[pd.DataFrame, list[str]]:
     """The columns that a fitted model reads, found by name, and what to tell the user."""
-    columns = {each["name"]: _as_learned(table, each) for each in encoding}
+    columns = {each.name: _as_learned(table, each) for each in encoding}
     frame = _frame(table, columns, np.arange(len(table)))
     notes = _note_gaps(frame) + note_missing_codes(frame.select_dtypes("number"))
-    for learned in (each for each in encoding if "levels" in each):
-        labels = set(category_codes(frame[learned["name"]])[1])
-        if unseen := sorted(labels - {"", *learned["levels"]}):
-            notes.append(f"The model has not learned {listed(unseen)} in {learned['name']!r}.")
+    for learned in encoding:
+        if isinstance(learned, Category) and (unseen := learned.unseen(frame[learned.name])):
+            notes.append(f"The model has not learned {listed(unseen)} in {learned.name!r}.")
     return frame, notes
 
 
@@ -67,13 +66,13 @@ def _column(table: Table, name: str, is_text: bool) -> Array | pd.Categorical:
     return pd.Categorical(table.labels(name)) if is_text else table.numbers(name)
 
 
-def _as_learned(table: Table, learned: State) -> Array | pd.Categorical:
-    name = learned["name"]
-    if "levels" not in learned and table.kind(name) == "category":
+def _as_learned(table: Table, learned: Encoder) -> Array | pd.Categorical:
+    name = learned.name
+    if learned.kind != "category" and table.kind(name) == "category":
         words = pd.Series(table.labels(name), dtype="str").str.lower()
         if words.dropna().isin(["true", "false"]).all():  # a data frame's booleans are numbers
             return np.asarray(words.map({"true": 1.0, "false": 0.0}), dtype=np.float64)
-    return _column(table, name, "levels" in learned)
+    return _column(table, name, learned.kind == "category")
 
 
 def _frame(table: Table, columns: dict[str, Array], rows: Array) -> pd.DataFrame:

@@ -6,13 +6,14 @@ from typing import Any
 import click
 
 from toolkit.core.arrays import Array
-from toolkit.core.fitness import Fitness, TableScore, as_fitness
+from toolkit.core.fitness import Fitness, as_fitness
 from toolkit.errors import ToolkitError
 from toolkit.estimators.base import Estimator
 from toolkit.estimators.classifier import SkillClassifier
 from toolkit.estimators.regressor import EnsembleRegressor
 from toolkit.evaluation.intervals import Bootstrap, Estimate
 from toolkit.registry.catalogue import catalogue
+from toolkit.targets.events import TableScore
 
 fitness_option = click.option(
     "--fitness", metavar="SPEC", help="The score.  [default: csi for events, se for numbers]"

@@ -12,15 +12,17 @@ from toolkit.cases.selection import Selection
 from toolkit.cli import methods
 from toolkit.cli.options import observation_options, report_options
 from toolkit.core.arrays import Array
-from toolkit.core.fitness import ErrorScore, Fitness
+from toolkit.core.fitness import Fitness
 from toolkit.core.labels import is_plain
-from toolkit.core.threshold import best_threshold, sweep
+from toolkit.core.threshold import sweep
 from toolkit.errors import ToolkitError
 from toolkit.evaluation.intervals import Bootstrap
 from toolkit.reports.diagrams import performance_diagram, reliability_diagram
 from toolkit.reports.report import Chart, Report, Sheet, cell_text
 from toolkit.runs.run import Run
 from toolkit.tables import ReadOptions, read_table
+from toolkit.targets.events import best_threshold
+from toolkit.targets.numbers import ErrorScore
 
 _BRIER = ErrorScore("brier", lambda errors: errors.mean_square)
 

@@ -1,0 +1,1 @@
+"""What every model, score and search is built on. It knows no kind of target and no plugin."""

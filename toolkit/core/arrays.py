@@ -12,10 +12,20 @@ State = dict[str, Any]
 """Arrays, numbers, text, and lists and dicts of these: what can be stored without pickle."""
 
 
+def unmasked(values: Any) -> Any:
+    """Anything but a masked array as it is. NumPy would drop a mask, and read what it hides."""
+    if not isinstance(values, np.ma.MaskedArray):
+        return values
+    if not np.ma.is_masked(values):
+        return values.data
+    cells = values.data if values.dtype.kind in "biuf" else values.data.astype(object)
+    return np.where(values.mask, np.nan, cells)
+
+
 def finite_column(values: ArrayLike, name: str, rows: int | None = None) -> Array:
     """`values` as one float64 column, or an error that says what is wrong with it."""
     try:
-        column = np.asarray(values, dtype=np.float64)
+        column = np.asarray(unmasked(values), dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise ToolkitError(f"{name} must be numbers: {error}") from error
     if column.ndim != 1 or (rows is not None and len(column) != rows):
@@ -23,7 +33,7 @@ def finite_column(values: ArrayLike, name: str, rows: int | None = None) -> Arra
         raise ToolkitError(f"{name} must be {wanted}, and has the shape {column.shape}.")
     if not np.isfinite(column).all():
         position = int(np.argmin(np.isfinite(column)))
-        raise ToolkitError(f"{name} has a NaN or infinite value at position {position}.")
+        raise ToolkitError(f"{name} has a missing (NaN) or infinite value at position {position}.")
     return column
 
 

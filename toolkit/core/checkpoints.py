@@ -1,49 +1,31 @@
-"""Where a long search keeps its state, when the code around it has asked for that."""
+"""Where a long search keeps its state, so that a rerun can pick it up."""
 
-import itertools
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from pathlib import Path
 
 from toolkit.core.arrays import State
-from toolkit.files.archive import read_archive, write_archive
+from toolkit.files.archive import Format
 
 INTERVAL_SECONDS = 2.0
-_FORMAT = "toolkit-checkpoint"
-
-_upcoming: ContextVar["Iterator[Checkpoint] | None"] = ContextVar("checkpoints", default=None)
+_FORMAT = Format("toolkit-checkpoint")
 
 
 class Checkpoint:
-    def __init__(self, path: Path, interval: float) -> None:
+    def __init__(self, path: Path, interval: float = INTERVAL_SECONDS) -> None:
         self._path = path
         self._interval = interval
         self._written = time.monotonic()
+
+    def part(self, name: object) -> "Checkpoint":
+        """One of its own for each of several searches."""
+        return Checkpoint(self._path.with_name(f"{self._path.name}.{name}"), self._interval)
 
     def is_due(self) -> bool:
         return time.monotonic() - self._written >= self._interval
 
     def write(self, state: State) -> None:
-        write_archive(self._path, _FORMAT, state)
+        _FORMAT.write(self._path, state)
         self._written = time.monotonic()
 
     def read(self) -> State | None:
-        return read_archive(self._path, _FORMAT) if self._path.exists() else None
-
-
-@contextmanager
-def checkpointing(stem: Path, interval: float = INTERVAL_SECONDS) -> Iterator[None]:
-    """Give each search in the block a file. A rerun starts the same searches in the same order."""
-    paths = (stem.with_name(f"{stem.name}.{number}") for number in itertools.count())
-    token = _upcoming.set(Checkpoint(path, interval) for path in paths)
-    try:
-        yield
-    finally:
-        _upcoming.reset(token)
-
-
-def next_checkpoint() -> Checkpoint | None:
-    upcoming = _upcoming.get()
-    return None if upcoming is None else next(upcoming)
+        return _FORMAT.read(self._path) if self._path.exists() else None

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.core.contingency import Contingency
-from toolkit.core.fitness import TableScore, as_table_score
+from toolkit.core.fitness import Fitness
+from toolkit.core.target import Target
 from toolkit.errors import ToolkitError
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
@@ -26,28 +26,30 @@ _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 @dataclass(frozen=True)
 class Constraint:
     text: str
-    score: TableScore
+    score: Fitness
     low: float = -math.inf
     high: float = math.inf
 
-    def violation(self, table: Contingency) -> Any:
+    def violation(self, summary: Any) -> Any:
         """How far the score lies outside the band. An undefined score meets no demand."""
-        value = self.score(table)
+        value = self.score(summary)
         outside = np.maximum(np.maximum(self.low - value, value - self.high), 0)
         return np.where(np.isnan(outside), np.inf, outside)
 
 
-def parse_constraints(require: str | Iterable[str] | None) -> tuple[Constraint, ...]:
+def parse_constraints(
+    require: str | Iterable[str] | None, target: Target
+) -> tuple[Constraint, ...]:
     if require is None:
         return ()
     texts = list(require) if isinstance(require, list | tuple) else [require]
     if not all(isinstance(text, str) for text in texts):
         raise ToolkitError(f"require must be text such as 'far<=0.3', not {require!r}.")
     parts = [part.strip() for text in texts for part in _SEPARATOR.split(str(text))]
-    return tuple(_parse(part) for part in parts if part)
+    return tuple(_parse(part, target) for part in parts if part)
 
 
-def _parse(text: str) -> Constraint:
+def _parse(text: str, target: Target) -> Constraint:
     match = _DEMAND.fullmatch(text.replace("≤", "<=").replace("≥", ">="))
     if not match or not (match["left"] or match["right"]):
         raise ToolkitError(
@@ -68,7 +70,7 @@ def _parse(text: str) -> Constraint:
             low = max(low, math.nextafter(limit, math.inf) if strict else limit)
     if low > high:
         raise ToolkitError(f"No value can meet {text}: its lower end is above its upper end.")
-    score = as_table_score(match["score"])
+    score = target.score(match["score"])
     score.try_once()
     least, most = score.range
     if any(sign and not least <= float(number) <= most for sign, number in sides):

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.core.arrays import Array
+from toolkit.core.arrays import Array, case_weights, unmasked
+from toolkit.core.fitness import Fitness, as_fitness
 from toolkit.core.labels import as_yes_no
 from toolkit.errors import ToolkitError
 
@@ -33,6 +34,8 @@ class Contingency:
             raise ToolkitError(
                 f"There are {observed.size} observations and {forecast.size} forecasts."
             )
+        if np.ma.is_masked(weights):
+            weights = case_weights(weights, observed.size)
         cells = np.bincount(cell_index(observed, forecast), weights, minlength=4)
         return cls(*cells.tolist())
 
@@ -57,12 +60,14 @@ class Contingency:
 
     def score(self, fitness: Any) -> Any:
         """The value of a table score, given by spec, object or function. Undefined is NaN."""
-        from toolkit.core.fitness import as_table_score  # which is itself built on this class
-
-        return as_table_score(fitness)(self)
+        found = as_fitness(fitness, Fitness)
+        if getattr(found, "reads", Contingency) is not Contingency:
+            raise ToolkitError(f"{found.name} scores {found.subject}, and not a yes/no table.")
+        return found(self.as_floats())
 
     def as_floats(self) -> "Contingency":
-        return Contingency(*(np.asarray(cell, dtype=np.float64) for cell in vars(self).values()))
+        cells = map(unmasked, vars(self).values())
+        return Contingency(*(np.asarray(cell, dtype=np.float64) for cell in cells))
 
     def at(self, index: Any) -> "Contingency":
         """One table, or a slice, out of many."""

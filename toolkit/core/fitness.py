@@ -1,51 +1,19 @@
-"""Scores: vectorised formulas on contingency tables or on errors."""
+"""Scores: vectorised formulas on a summary of forecasts against observations."""
 
 import dataclasses
 import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from toolkit.core.arrays import Array
-from toolkit.core.contingency import Contingency
+from toolkit.core.losses import Loss
+from toolkit.core.target import Target
 from toolkit.errors import PluginError, ToolkitError
 from toolkit.registry.catalogue import configure
 from toolkit.registry.plugin import Plugin, blame, first_line, format_options, name_of
-
-
-class Errors:
-    """Predictions against observations. `predicted` is one row of values, or one a candidate."""
-
-    def __init__(self, observed: Array, predicted: Array, weights: Array | None = None) -> None:
-        self.observed = observed
-        self.weights = weights
-        self._predicted = predicted
-
-    @property
-    def predicted(self) -> Array:
-        return self._predicted
-
-    @cached_property
-    def residuals(self) -> Array:
-        return np.asarray(self.predicted - self.observed)
-
-    @property
-    def mean_square(self) -> Any:
-        return self.mean(self.residuals**2)
-
-    def mean(self, values: Array, where: Array | None = None) -> Any:
-        """The weighted mean over the cases, or over those that `where` marks."""
-        weights = np.ones(len(self.observed)) if self.weights is None else self.weights
-        if where is not None:
-            values, weights = np.where(where, values, 0), weights * where
-        return self.total(values * weights) / self.total(weights)
-
-    def total(self, values: Array) -> Any:
-        return values.sum(axis=-1)
 
 
 @dataclass(frozen=True)
@@ -53,6 +21,11 @@ class Fitness(Plugin):
     """A named formula. Its keyword parameters are its options; its docstring describes it."""
 
     kind = "fitness"
+    target: ClassVar[Target]
+    reads: ClassVar[Any]
+    """The class of the summary that the formula gets."""
+    subject: ClassVar[str]
+    """What it scores, for messages."""
 
     name: str
     formula: Callable[..., Any]
@@ -61,6 +34,8 @@ class Fitness(Plugin):
     range: tuple[float, float] = (-math.inf, math.inf)
     ideal: float | None = None
     """Set for a score such as bias, which is best at one value and worse on both sides."""
+    headline: bool = False
+    """True for the few scores that lead a report."""
     arguments: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
     def __call__(self, summary: Any) -> Any:
@@ -78,6 +53,11 @@ class Fitness(Plugin):
         if self.ideal is not None:
             return -abs(value - self.ideal)
         return value if self.greater_is_better else -value
+
+    @property
+    def implied_loss(self) -> Loss | None:
+        """The loss whose mean ranks forecasts as this score does, if there is one."""
+        return None
 
     @property
     def summary(self) -> str:
@@ -115,55 +95,28 @@ class Fitness(Plugin):
             )
 
     def trial_batch(self) -> Any:
+        """A summary of three candidates."""
         raise NotImplementedError
 
+    def without_skill(self) -> tuple[Any, dict[str, Any]]:
+        """The summary of a perfect forecast, and those of habits that need no skill."""
+        return None, {}
 
-@dataclass(frozen=True)
-class TableScore(Fitness):
-    """A score of yes/no forecasts: `formula` gets a `Contingency` whose cells are arrays."""
-
-    def __call__(self, summary: Contingency) -> Any:
-        return super().__call__(summary.as_floats())
-
-    def trial_batch(self) -> Contingency:
-        return Contingency(*np.array([[28, 40, 5], [72, 9, 30], [23, 11, 46], [277, 340, 319]]))
-
-
-@dataclass(frozen=True)
-class ErrorScore(Fitness):
-    """A score of numeric predictions: `formula` gets `Errors`. Smaller is better by default."""
-
-    _: KW_ONLY
-    greater_is_better: bool = False
-    squared: bool = False
-    """True if the formula reads only `mean_square`, which a blend gives without reading rows."""
-
-    def trial_batch(self) -> Errors:
-        observed = np.arange(1.0, 6.0)
-        return Errors(observed, observed * np.array([[0.5], [1.1], [2.0]]))
+    def refuse_if_won_without_skill(self) -> None:
+        perfect, habits = self.without_skill()
+        for habit, summary in habits.items():
+            if self.merit(self(summary)) >= self.merit(self(perfect)):
+                raise ToolkitError(
+                    f"{self.name} alone cannot be optimised: {habit} scores as well as a perfect "
+                    "forecast. Add a requirement, as in pod with far<=0.3, or choose a score such "
+                    "as csi. (A score of your own that is better when lower needs "
+                    "greater_is_better=False.)"
+                )
 
 
-def as_fitness(fitness: Any, function_as: type[Fitness] = TableScore) -> Fitness:
-    """A spec, a fitness object or a plain function, as a fitness object."""
-    if callable(fitness) and not isinstance(fitness, Plugin | type):
+def as_fitness(fitness: Any, function_as: type[Fitness] | None = None) -> Fitness:
+    """A spec or a fitness object as a fitness object, and a plain function as `function_as`."""
+    if function_as and callable(fitness) and not isinstance(fitness, Plugin | type):
         return function_as(name_of(fitness), fitness)
     found: Fitness = configure("fitness", fitness)
-    return found
-
-
-def as_table_score(fitness: Any) -> TableScore:
-    found = as_fitness(fitness)
-    if not isinstance(found, TableScore):
-        raise ToolkitError(
-            f"{found.name} scores numeric predictions. Events need a table score, such as csi."
-        )
-    return found
-
-
-def as_error_score(fitness: Any) -> ErrorScore:
-    found = as_fitness(fitness, ErrorScore)
-    if not isinstance(found, ErrorScore):
-        raise ToolkitError(
-            f"{found.name} scores yes/no forecasts. Regression needs an error score, such as se."
-        )
     return found

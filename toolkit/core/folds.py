@@ -5,9 +5,13 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 from sklearn import model_selection
 
-from toolkit.core.arrays import Array
+from toolkit.core.arrays import Array, unmasked
+from toolkit.core.copies import copies
+from toolkit.core.target import Target
 from toolkit.errors import ToolkitError
 
 Fold = tuple[Array, Array]
@@ -29,7 +33,10 @@ class TimeBlocks(model_selection.BaseCrossValidator):
     def _iter_test_masks(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[Array]:
         if groups is None:
             raise ToolkitError("TimeBlocks needs each row's time as groups.")
-        blocks = time_blocks(np.asarray(groups), self.n_splits)
+        times = np.asarray(unmasked(groups))
+        if (unknown := pd.isna(times)).any():
+            raise ToolkitError(f"The time is missing at position {unknown.argmax()}.")
+        blocks = time_blocks(times, self.n_splits)
         if not blocks.any():
             raise ToolkitError("All rows have one time, so they cannot be split by time.")
         return (blocks == block for block in range(blocks.max() + 1))
@@ -44,11 +51,24 @@ def time_blocks(times: Array, count: int) -> Array:
     return np.unique((centres * count).astype(int), return_inverse=True)[1][moment]
 
 
-def make_folds(cv: Any, y: Array, groups: Array | None, stratify: bool, seed: int) -> list[Fold]:
+def independent_units(X: Any, y: Array, groups: Array | None) -> Array | None:
+    """`groups`, with identical rows tied together as well. None if every row stands alone."""
+    originals = copies(X, y)
+    if originals is None or groups is None:
+        return groups if originals is None else originals
+    codes, distinct = pd.factorize(groups)
+    links = sparse.coo_array((np.ones(len(y)), (codes, codes[originals])), (len(distinct),) * 2)
+    count, joined = sparse.csgraph.connected_components(links, directed=False)
+    # Chains of copies can join nearly all groups into one, and leave nothing to hold out.
+    is_lump = np.bincount(joined[codes]).max() > len(y) / 2
+    return groups if count == len(distinct) or is_lump else joined[codes]
+
+
+def make_folds(cv: Any, y: Array, groups: Array | None, target: Target, seed: int) -> list[Fold]:
     """(train, test) rows. `cv` is None, a count, a splitter, or the folds themselves."""
     if cv is None or isinstance(cv, Integral):
         count = DEFAULT_FOLDS if cv is None else int(cv)
-        cv = _shuffled_splitter(count, y, groups, stratify, seed)
+        cv = _shuffled_splitter(count, y, groups, target, seed)
     try:
         folds = model_selection.check_cv(cv).split(np.empty((len(y), 0)), y, groups)
         rows = np.arange(len(y), dtype=np.int32)  # half the memory, for folds of large tables
@@ -58,13 +78,12 @@ def make_folds(cv: Any, y: Array, groups: Array | None, stratify: bool, seed: in
 
 
 def _shuffled_splitter(
-    count: int, y: Array, groups: Array | None, stratify: bool, seed: int
+    count: int, y: Array, groups: Array | None, target: Target, seed: int
 ) -> Any:
     if count < 2:
         raise ToolkitError(f"There must be at least 2 folds, not {count}.")
-    available = {"rows (samples)": len(y)}
-    if stratify:
-        available = {"events": int(y.sum()), "non-events": int(len(y) - y.sum())}
+    available = dict(zip(target.class_names, target.census(y).tolist(), strict=True))
+    stratify = len(available) > 1
     if groups is not None:
         available["groups"] = len(np.unique(groups))
     scarcest = min(available, key=available.__getitem__)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from toolkit.core.arrays import Array
+from toolkit.core.arrays import Array, unmasked
 from toolkit.errors import ToolkitError
 
 _PLAIN_PAIRS = [
@@ -66,7 +66,7 @@ def distinct_labels(y: Array) -> list[Any]:
 
 def as_yes_no(column: ArrayLike) -> Array:
     """Plain labels as true and false. Anything else is refused, rather than taken as true."""
-    values = np.asarray(column)
+    values = np.asarray(unmasked(column))
     if values.dtype == bool:
         return values
     if values.dtype.kind in "iuf" and ((values == 0) | (values == 1)).all():
@@ -81,7 +81,7 @@ def as_yes_no(column: ArrayLike) -> Array:
 
 def event_mask(observed: ArrayLike, pos_label: Any = None) -> Array:
     """True where the label is the event."""
-    y = np.asarray(observed)
+    y = np.asarray(unmasked(observed))
     if y.ndim != 1 or not len(y):
         raise ToolkitError(f"The labels must be one column with rows, not of shape {y.shape}.")
     return np.asarray(y == event_label(distinct_labels(y), pos_label))

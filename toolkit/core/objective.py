@@ -1,13 +1,14 @@
 """A fitness with its constraints, folded into one cost that every optimizer minimises."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from toolkit.core.constraints import Constraint, parse_constraints
-from toolkit.core.contingency import Contingency
-from toolkit.core.fitness import Fitness, TableScore, as_error_score, as_table_score
+from toolkit.core.fitness import Fitness, as_fitness
+from toolkit.core.target import Target
 from toolkit.errors import ToolkitError, UnmetError
 
 INFEASIBLE = 1e100
@@ -18,27 +19,27 @@ INFEASIBLE = 1e100
 class Objective:
     fitness: Fitness
     constraints: tuple[Constraint, ...] = ()
+    confidence: float | None = None
+    """How sure it must be that new rows meet the constraints. None asks only the fitted rows to."""
 
     @classmethod
-    def for_events(cls, fitness: Any, require: Any = None) -> "Objective":
-        objective = cls(as_table_score(fitness), parse_constraints(require))
-        objective.fitness.try_once()
-        if not objective.constraints:
-            _refuse_if_won_without_skill(objective.fitness)
-        return objective
-
-    @classmethod
-    def for_errors(cls, fitness: Any) -> "Objective":
-        objective = cls(as_error_score(fitness))
-        objective.fitness.try_once()
-        return objective
+    def of(cls, fitness: Any, require: Any = None, confidence: float | None = None) -> "Objective":
+        """From a score's spec or object, and requirements as text. It refuses what cannot work."""
+        score = as_fitness(fitness)
+        constraints = parse_constraints(require, score.target)
+        score.try_once()
+        if not constraints:
+            score.refuse_if_won_without_skill()
+        if confidence is not None and not (isinstance(confidence, Real) and 0 < confidence < 1):
+            raise ToolkitError(f"confidence must be above 0 and below 1, not {confidence!r}.")
+        return cls(score, constraints, confidence if constraints else None)
 
     @property
-    def is_event(self) -> bool:
-        return isinstance(self.fitness, TableScore)
+    def target(self) -> Target:
+        return self.fitness.target
 
-    def violation(self, table: Contingency) -> Any:
-        return sum(constraint.violation(table) for constraint in self.constraints)
+    def violation(self, summary: Any) -> Any:
+        return sum(constraint.violation(summary) for constraint in self.constraints)
 
     def cost(self, summary: Any) -> Any:
         """Ranks by violation first, then by value. An undefined value ranks last in its class."""
@@ -54,7 +55,7 @@ class Objective:
         value = cost if self.fitness.ideal is not None else self.fitness.merit(-cost)
         return np.where(cost < INFEASIBLE / 2, value, np.nan)
 
-    def refuse_if_unmet(self, closest: Contingency) -> None:
+    def refuse_if_unmet(self, closest: Any) -> None:
         if self.violation(closest) > 0:
             demands = " and ".join(constraint.text for constraint in self.constraints)
             scores = {each.score.spec: each.score(closest) for each in self.constraints}
@@ -62,22 +63,4 @@ class Objective:
             raise UnmetError(
                 f"No rule was found that meets {demands}. The closest has "
                 f"{reached.replace('= nan', 'undefined')}."
-            )
-
-
-def _refuse_if_won_without_skill(fitness: Fitness) -> None:
-    unskilled = {
-        "always forecasting the event": Contingency(200, 800, 0, 0),
-        "never forecasting the event": Contingency(0, 0, 200, 800),
-        "forecasting only the one surest case": Contingency(1, 0, 199, 800),
-        "forecasting at random": Contingency(40, 160, 160, 640),
-    }
-    perfect = fitness.merit(fitness(Contingency(200, 0, 0, 800)))
-    for habit, table in unskilled.items():
-        if fitness.merit(fitness(table)) >= perfect:
-            raise ToolkitError(
-                f"{fitness.name} alone cannot be optimised: {habit} scores as well as a perfect "
-                "forecast. Add a requirement, as in pod with far<=0.3, or choose a score such as "
-                "csi. (A score of your own that is better when lower needs "
-                "greater_is_better=False.)"
             )

@@ -5,13 +5,14 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from toolkit.core.arrays import Array, State
-from toolkit.core.checkpoints import next_checkpoint
+from toolkit.core.checkpoints import Checkpoint
 from toolkit.core.fitness import Fitness
 from toolkit.core.problem import FunctionProblem, Problem
 from toolkit.core.search import Limits, Result, Search, SearchOver
@@ -23,6 +24,17 @@ from toolkit.registry.plugin import Plugin, blame
 _NEEDS = {"gradient": "a gradient", "members": "member predictions to weight"}
 
 
+class Aim(Enum):
+    """What an optimizer makes best."""
+
+    RULE = auto()
+    """The score, of the parameters and the decision together."""
+    RANKING = auto()
+    """The score, with the decision left to be solved exactly afterwards."""
+    LOSS = auto()
+    """The target's loss, so that outputs keep their meaning: log-odds give probabilities."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Optimizer(Plugin):
     """Define `search`. The three limits are kept by the driver, for every optimizer."""
@@ -31,10 +43,9 @@ class Optimizer(Plugin):
     needs: ClassVar[frozenset[str]] = frozenset()
     keeps_bounds: ClassVar[bool] = True
     resumable: ClassVar[bool] = False
-    searches_threshold: ClassVar[bool] = True
-    """False if the threshold is left to an exact sweep afterwards."""
-    fits_probability: ClassVar[bool] = False
-    """True if it minimises cross-entropy, so that a network's output is a probability."""
+    aim: ClassVar[Aim] = Aim.RULE
+    gives_way: ClassVar[bool] = False
+    """True if a model's usual optimizer, where it has one, should be used in its place."""
 
     evaluations: int | None = None
     seconds: float | None = None
@@ -62,11 +73,17 @@ class Optimizer(Plugin):
                 f"{owner} does not offer. These fit it: {fitting}."
             )
 
-    def solve(self, problem: Problem, seed: Any = 0, deadline: float = math.inf) -> Result:
+    def solve(
+        self,
+        problem: Problem,
+        seed: Any = 0,
+        deadline: float = math.inf,
+        checkpoint: Checkpoint | None = None,
+    ) -> Result:
         if self.seconds is not None:
             deadline = min(deadline, time.monotonic() + self.seconds)
         limits = Limits(self.evaluations or math.inf, deadline, self.stall or math.inf)
-        checkpoint = next_checkpoint() if self.resumable else None
+        checkpoint = checkpoint.part("search") if checkpoint and self.resumable else None
         search = Search(problem, limits, np.random.default_rng(seed), checkpoint)
         with blame(self.kind, self.name):
             with suppress(SearchOver):

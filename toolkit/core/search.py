@@ -21,7 +21,8 @@ class Result:
     """Measured on the rows that chose the candidate, so it is a fit."""
     evaluations: int
     stop_reason: str
-    """"evaluations", "time", "stall", "generations", "converged" or "finished"."""
+    """A limit ("evaluations", "time", "stall", "generations", "iterations"), or else "converged",
+    "precision" (lost before it converged) or "finished"."""
     history: Array = field(repr=False)
     """A row of (evaluations, value) for each improvement."""
     weights: dict[str, float] = field(default_factory=dict)

@@ -4,13 +4,16 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
 
 from toolkit.core.arrays import Array
-from toolkit.core.folds import Fold, make_folds
+from toolkit.core.checkpoints import Checkpoint
+from toolkit.core.folds import Fold, independent_units, make_folds
 from toolkit.core.objective import Objective
+from toolkit.core.target import Target
 from toolkit.core.threads import thread_map
 from toolkit.errors import ToolkitError
 
@@ -20,7 +23,7 @@ Member = TypeVar("Member")
 @dataclass(frozen=True, eq=False)
 class Task:
     X: Array
-    """Finite float64 in column-major order, standardised unless the model takes raw columns."""
+    """Finite float64 in column-major order, in the form that the model's `inputs` declares."""
     y: Array
     """Float64. For events, 1 or 0."""
     objective: Objective
@@ -33,10 +36,20 @@ class Task:
     """On the clock of `time.monotonic`."""
     validation: "Task | None" = None
     """While a fold is fitted, its held-out rows: for deciding when to stop, and nothing else."""
+    checkpoint: Checkpoint | None = None
+
+    @property
+    def target(self) -> Target:
+        return self.objective.target
 
     @property
     def is_event(self) -> bool:
-        return self.objective.is_event
+        return self.target.name == "event"
+
+    @property
+    def weighted_y(self) -> Array:
+        """The targets of the rows that have any weight."""
+        return self.y if self.weights is None else self.y[self.weights > 0]
 
     @property
     def out_of_time(self) -> bool:
@@ -62,11 +75,10 @@ class Task:
 
     def target_scale(self) -> tuple[float, float]:
         """The centre and spread that standardise a numeric target. Events stay as they are."""
-        if self.is_event:
-            return 0.0, 1.0
-        centre = float(np.average(self.y, weights=self.weights))
-        spread = math.sqrt(np.average((self.y - centre) ** 2, weights=self.weights))
-        return centre, spread if np.ptp(self.y) and spread else 1.0
+        return self.target.scale(self.y, self.weights)
+
+    def summary(self, forecast: Array) -> Any:
+        return self.target.summary(self.y, forecast, self.weights)
 
     def take(self, rows: Array, weights: Array | None = None) -> "Task":
         """The same task on some of the rows, with new weights for them if these are given."""
@@ -79,30 +91,45 @@ class Task:
             weights=weights,
             groups=None if self.groups is None else self.groups[rows],
             cv=self.cv if hasattr(self.cv, "split") else None,  # listed folds name the old rows
+            checkpoint=None,
         )
+
+    def outcomes(self, rows: Array) -> "Task":
+        """Some rows without their predictors, for weighting and deciding on held-out values."""
+        return replace(self, X=self.X[:, :0]).take(rows)
+
+    def where_known(self, values: Array) -> tuple["Task", Array]:
+        """The outcomes and the values of the rows whose values are not NaN."""
+        rows = np.flatnonzero(~np.isnan(values).reshape(len(values), -1).any(axis=1))
+        return self.outcomes(rows), values[rows]
 
     def sample(self, most_rows: int, rng: np.random.Generator) -> "Task":
         """At most about `most_rows` rows, weighted to stand for all. A rare class is kept whole."""
         if len(self.y) <= most_rows:
             return self
-        chance = np.full(len(self.y), most_rows / len(self.y))
-        if self.is_event:
-            rare = self.y == (self.y.mean() < 0.5)
-            kept = min(rare.sum(), max(most_rows / 4, rare.mean() * most_rows))
-            chance = np.where(rare, kept / max(rare.sum(), 1), (most_rows - kept) / (~rare).sum())
+        counts = self.target.census(self.y)
+        kept = np.clip(counts * most_rows / len(self.y), most_rows / 2 / len(counts), counts)
+        kept[counts.argmax()] += most_rows - kept.sum()
+        chance = (kept / np.maximum(counts, 1))[self.target.classes(self.y)]
         rows = np.flatnonzero(rng.random(len(chance)) < chance)
         weights = 1.0 if self.weights is None else self.weights[rows]
         return self.take(rows, weights / chance[rows])
 
+    def units(self) -> Array | None:
+        """The groups, with copies tied too. A user's own splitter gets them just as they are."""
+        if self.cv is None or isinstance(self.cv, Integral):
+            return independent_units(self.X, self.y, self.groups)
+        return self.groups
+
     def folds(self) -> list[Fold]:
         """The folds whose training rows hold something to learn."""
-        folds = make_folds(self.cv, self.y, self.groups, self.is_event, self.seed)
-        usable = [(train, test) for train, test in folds if len(test) and self._teaches(train)]
+        folds = make_folds(self.cv, self.y, self.units(), self.target, self.seed)
+        usable = [
+            (train, test)
+            for train, test in folds
+            if len(test) and self.target.is_learnable(self.outcomes(train).weighted_y)
+        ]
         if not usable:
-            lacking = "both events and non-events" if self.is_event else "any weight"
-            raise ToolkitError(f"Too few rows to fit: no fold's training rows have {lacking}.")
+            lacking = " and ".join(self.target.class_names)
+            raise ToolkitError(f"Too few rows to fit: no fold has {lacking} to train on.")
         return usable
-
-    def _teaches(self, rows: Array) -> bool:
-        y = self.y[rows if self.weights is None else rows[self.weights[rows] > 0]]
-        return len(y) > 0 and (not self.is_event or bool(np.ptp(y)))

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from contextvars import Context, ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
 from numbers import Integral
 from typing import Any, TypeVar
@@ -65,10 +65,10 @@ def thread_map(function: Callable[[Item], Outcome], items: Iterable[Item]) -> li
             for _ in waiting:  # after a failure or Ctrl-C, nobody starts another item
                 pass
 
-    # Every item gets a fresh context, so that no result depends on the thread that ran it.
+    # Every thread gets the caller's context, so that no result depends on which one ran an item.
     helpers = min(thread_count(), len(listed)) - 1
-    futures = [_pool().submit(Context().run, work) for _ in range(helpers)]
-    Context().run(work)
+    futures = [_pool().submit(copy_context().run, work) for _ in range(helpers)]
+    copy_context().run(work)
     for future in futures:
         if not future.cancel():
             future.result()

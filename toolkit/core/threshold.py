@@ -1,17 +1,13 @@
 """The exact threshold: one sort, then every rule that a threshold can make."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from toolkit.core.arrays import Array, case_weights, finite_column
 from toolkit.core.contingency import Contingency
-from toolkit.core.labels import event_mask
 from toolkit.core.objective import Objective
 from toolkit.core.threads import spans
-from toolkit.errors import ToolkitError
 
 
 @dataclass(frozen=True)
@@ -25,6 +21,9 @@ class Rule:
 
 def sweep(events: Array, values: Array, weights: Array | None = None) -> tuple[Array, Contingency]:
     """Every distinct rule's threshold and table, from "never" down to "always"."""
+    if any(map(np.ma.is_masked, (events, values, weights))):
+        events, values = finite_column(events, "events"), finite_column(values, "values")
+        weights = case_weights(weights, len(events))
     if weights is not None and not weights.all():
         events, values, weights = events[weights > 0], values[weights > 0], weights[weights > 0]
     order = np.argsort(values)[::-1]
@@ -52,27 +51,3 @@ def best_rule(objective: Objective, events: Array, values: Array, weights: Array
     best = tied[np.argmax(tables.hits[tied] - tables.false_alarms[tied])]  # fewest wrong calls
     table = Contingency(*map(float, vars(tables.at(best)).values()))
     return Rule(float(thresholds[best]), objective.fitness(table), table)
-
-
-def best_threshold(
-    observed: ArrayLike,
-    values: ArrayLike,
-    fitness: Any = "csi",
-    sample_weight: ArrayLike | None = None,
-    require: Any = None,
-    *,
-    pos_label: Any = None,
-) -> Rule:
-    """The threshold on `values` with the best score on these rows, among those that meet `require`.
-
-    The value is a fit: expect a little less on other rows.
-    """
-    objective = Objective.for_events(fitness, require)
-    events = event_mask(observed, pos_label)
-    column = finite_column(values, "values", len(events))
-    weights = case_weights(sample_weight, len(events))
-    rule = best_rule(objective, events, column, weights)
-    if not (rule.table.events and rule.table.non_events):
-        raise ToolkitError("The observations hold one class only, so no threshold can be chosen.")
-    objective.refuse_if_unmet(rule.table)
-    return rule

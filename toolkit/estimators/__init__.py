@@ -1,0 +1,1 @@
+"""The scikit-learn estimators: from a table to a task, and fitted models as files."""

@@ -1,35 +1,43 @@
 """What the two estimators share: from a user's table to a task, and from a state to values."""
 
+import copy
 import math
 import time
 from collections.abc import Callable
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, ClassVar
 
-import cloudpickle
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import Tags, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from toolkit.core.arrays import Array, State, case_weights
-from toolkit.core.learner import Bagged
-from toolkit.core.model import Fit, Model
+from toolkit.core.arrays import Array, State, case_weights, unmasked
+from toolkit.core.bagging import Bagged
+from toolkit.core.checkpoints import Checkpoint
+from toolkit.core.decision import Decision
+from toolkit.core.model import Model
 from toolkit.core.objective import Objective
 from toolkit.core.optimizer import Optimizer
 from toolkit.core.search import Result
+from toolkit.core.target import Target
 from toolkit.core.task import Task
 from toolkit.core.threads import spans, using_threads
-from toolkit.errors import PluginError, ToolkitError
-from toolkit.estimators.encoding import as_frame, encode, feature_names, learn_encoding
-from toolkit.registry.catalogue import catalogue, configure
-from toolkit.registry.plugin import Plugin, blame
+from toolkit.core.training import Trained, train
+from toolkit.errors import PluginError, ToolkitError, UnmetError
+from toolkit.estimators.columns import as_frame
+from toolkit.estimators.encoding import Encoder, encode, feature_names, learn_encoding
+from toolkit.estimators.travelling import Travelling
+from toolkit.registry.catalogue import configure
+from toolkit.registry.plugin import blame
 
 _ROWS_PER_PREDICTION = 262_144
 
 
-class Estimator(BaseEstimator):
+class Estimator(Travelling):
+    targets: ClassVar[frozenset[str]]
+
     fitness: Any
     model: Any
     optimizer: Any
@@ -40,7 +48,8 @@ class Estimator(BaseEstimator):
 
     model_: Model
     state_: State
-    encoding_: list[State]
+    encoding_: list[Encoder]
+    decision_: Decision
     result_: Result
 
     def _objective(self) -> Objective:
@@ -48,10 +57,11 @@ class Estimator(BaseEstimator):
 
     def resolve(self) -> tuple[Objective, Model, Optimizer]:
         """The plugins that the parameters name. It refuses a wrong name, option or pairing."""
-        objective = self._objective()
         is_member = isinstance(self.model, BaseEstimator) and is_regressor(self.model)
-        model: Model = Bagged(self.model) if is_member else configure("model", self.model)
-        return objective, model, model.paired_with(self.optimizer, objective)
+        with self._own_plugins():
+            objective = self._objective()
+            model: Model = Bagged(self.model) if is_member else configure("model", self.model)
+            return objective, model, model.paired_with(self.optimizer, objective)
 
     @property
     def weights_(self) -> Array:
@@ -63,26 +73,38 @@ class Estimator(BaseEstimator):
         check_is_fitted(self)
         return self._apply(self.model_.member_values, X)
 
+    def check_fitted_parts(self) -> None:
+        """Raise a `ValueError` if parts that were read from a file do not belong together."""
+        names = [encoder.name for encoder in self.encoding_]
+        given = list(getattr(self, "feature_names_in_", names))
+        if not (self.state_ is not None and given == names and self.n_features_in_ == len(names)):
+            raise ValueError("its columns disagree")
+
     def _training_table(self, X: Any, y: Any) -> tuple[pd.DataFrame, Array]:
         self.__dict__.pop("state_", None)  # a failed refit must not leave half of an old model
         frame = as_frame(X, least_rows=2)
         validate_data(self, X if hasattr(X, "columns") else frame.values, y, skip_check_array=True)
-        y = column_or_1d(np.asarray(y), warn=True)  # as an array, nullable integers stay whole
+        y = column_or_1d(np.asarray(unmasked(y)), warn=True)  # nullable integers stay whole
         check_consistent_length(frame, y)
         return frame, y
 
     def _train(
-        self, frame: pd.DataFrame, y: Array, sample_weight: Any, groups: Any
-    ) -> tuple[Task, Fit]:
+        self,
+        frame: pd.DataFrame,
+        y: Array,
+        sample_weight: Any,
+        groups: Any,
+        checkpoint: Checkpoint | None,
+    ) -> None:
         deadline = _deadline(self.time_limit)
         objective, model, optimizer = self.resolve()
         weights = case_weights(sample_weight, len(y))
-        if objective.is_event and not np.ptp(y if weights is None else y[weights > 0]):
+        if not objective.target.is_learnable(y if weights is None else y[weights > 0]):
             raise ToolkitError("The rows with any weight hold one class only.")
-        with using_threads(self.n_jobs), blame(model.kind, model.name):
-            encoding = learn_encoding(frame, weights, model.raw_columns)
+        with using_threads(self.n_jobs), self._own_plugins(), blame(model.kind, model.name):
+            encoding = learn_encoding(frame, weights, model.inputs)
             task = Task(
-                X=encode(encoding, frame),
+                X=encode(encoding, frame, model.inputs),
                 y=y,
                 objective=objective,
                 weights=weights,
@@ -91,20 +113,39 @@ class Estimator(BaseEstimator):
                 names=tuple(feature_names(encoding)),
                 seed=_seed(self.random_state),
                 deadline=deadline,
+                checkpoint=checkpoint,
             )
-            fit = model.train(task, optimizer)
-        if np.isnan(fit.values).all():
-            raise PluginError(f"The model {model.name!r} predicted only NaN.")
+            trained = train(model, optimizer, task)
         self.model_, self.encoding_ = model, encoding
-        return task, fit
+        try:
+            objective.refuse_if_unmet(trained.best_summary)
+        except UnmetError as error:
+            error.closest = copy.copy(self)
+            error.closest._keep(trained)
+            raise
+        self._keep(trained)
+
+    def _keep(self, trained: Trained) -> None:
+        self.decision_, self.result_, self.state_ = trained.decision, trained.result, trained.state
+
+    def _forecast(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return self.decision_.forecast(self._apply(self.model_.values, X))
+
+    def _merit(self, target: Target, y: Array, forecast: Array, sample_weight: Any) -> float:
+        with self._own_plugins():
+            fitness = target.score(self.fitness)
+        summary = target.summary(y, forecast, case_weights(sample_weight, len(y)))
+        return float(fitness.merit(fitness(summary)))
 
     def _apply(self, method: Callable[[State, Array], Array], X: Any) -> Array:
         frame = as_frame(X)
         named = X if hasattr(X, "columns") else frame.values
         validate_data(self, named, reset=False, skip_check_array=True)
-        with using_threads(self.n_jobs), blame(self.model_.kind, self.model_.name):
+        model = self.model_
+        with using_threads(self.n_jobs), self._own_plugins(), blame(model.kind, model.name):
             parts = [
-                method(self.state_, encode(self.encoding_, frame.iloc[span]))
+                method(self.state_, encode(self.encoding_, frame.iloc[span], model.inputs))
                 for span in spans(len(frame), _ROWS_PER_PREDICTION)
             ]
         values = np.concatenate(parts)
@@ -119,17 +160,6 @@ class Estimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A worker started by spawn knows only installed plugins, so the others travel along.
-        state = dict(super().__getstate__())
-        own = {key: state.pop(key) for key in list(state) if isinstance(state[key], Plugin)}
-        return state | {"_carried": (catalogue.pack(), cloudpickle.dumps(own))}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        registered, own = state.pop("_carried")
-        catalogue.adopt(registered)
-        super().__setstate__(state | cloudpickle.loads(own))
 
 
 def _deadline(time_limit: float | None) -> float:
@@ -154,6 +184,7 @@ def _group_codes(groups: Any, rows: int) -> Array | None:
     """Whole numbers in the groups' own order, so that times stay ordered."""
     if groups is None:
         return None
+    groups = unmasked(groups)
     codes: Array = pd.factorize(pd.Series(groups), sort=True)[0]
     if len(codes) != rows:
         raise ToolkitError(f"groups has {len(codes)} values for {rows} rows.")

@@ -1,6 +1,5 @@
 """A yes/no forecaster trained for a contingency-table score."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,16 +9,16 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from toolkit.core.arrays import Array, case_weights
-from toolkit.core.contingency import Contingency
-from toolkit.core.fitness import as_table_score
+from toolkit.core.arrays import Array, unmasked
+from toolkit.core.checkpoints import Checkpoint
+from toolkit.core.decision import Threshold
 from toolkit.core.labels import distinct_labels, event_label
-from toolkit.core.model import Fit
+from toolkit.core.model import Scale
 from toolkit.core.objective import Objective
-from toolkit.core.task import Task
-from toolkit.core.threshold import Rule, best_rule
+from toolkit.core.training import Trained
 from toolkit.errors import ToolkitError
 from toolkit.estimators.base import Estimator
+from toolkit.targets.events import EVENT
 
 
 class SkillClassifier(ClassifierMixin, Estimator):
@@ -28,10 +27,14 @@ class SkillClassifier(ClassifierMixin, Estimator):
     `fitness`, `model` and `optimizer` are specs such as "mlp:hidden=4", or plugin objects.
     `cv` splits the rows wherever the model needs out-of-fold predictions. `pos_label` names the
     event where the labels do not make it plain. After `time_limit` seconds, the best model so far
-    is kept.
+    is kept. The rule is chosen to meet `require` on new rows with `confidence`; None asks that
+    only of the fitted rows.
 
-    Fitting sets `threshold_`, `classes_`, `event_` (the event's label), `weights_` and `result_`.
+    Fitting sets `threshold_`, `classes_`, `event_` (the event's label), `weights_`, `result_`, and
+    `chance_`, the chance that new rows meet the requirements.
     """
+
+    targets = frozenset({EVENT.name})
 
     def __init__(
         self,
@@ -44,6 +47,7 @@ class SkillClassifier(ClassifierMixin, Estimator):
         n_jobs: int | None = None,
         random_state: Any = None,
         time_limit: float | None = None,
+        confidence: float | None = 0.9,
     ) -> None:
         self.fitness = fitness
         self.model = model
@@ -54,26 +58,47 @@ class SkillClassifier(ClassifierMixin, Estimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.time_limit = time_limit
+        self.confidence = confidence
 
     def _objective(self) -> Objective:
-        return Objective.for_events(self.fitness, self.require)
+        return Objective.of(EVENT.score(self.fitness), self.require, self.confidence)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        checkpoint: Checkpoint | None = None,
+    ) -> Self:
         frame, y = self._training_table(X, y)
         labels = distinct_labels(y)
         if len(labels) == 1:
             raise ToolkitError(f"The target holds one class only: {labels[0]!r}.")
         if len(labels) > 2:
             check_classification_targets(y)
-        event = event_label(labels, self.pos_label)
-        task, fit = self._train(frame, (y == event).astype(np.float64), sample_weight, groups)
-        rule = _final_rule(task, fit)
-        self.classes_, self.event_ = np.array(labels, dtype=y.dtype), event
-        self.has_probabilities_ = self._promises_probabilities()
-        self.threshold_ = rule.threshold
-        self.result_ = replace(fit.result, value=rule.value)
-        self.state_ = fit.state
+        self.classes_ = np.array(labels, dtype=y.dtype)
+        self.event_ = event_label(labels, self.pos_label)
+        self._train(frame, (y == self.event_).astype(np.float64), sample_weight, groups, checkpoint)
         return self
+
+    def _keep(self, trained: Trained) -> None:
+        self.has_probabilities_, self.chance_ = self._promises_probabilities(), trained.chance
+        super()._keep(trained)
+
+    def check_fitted_parts(self) -> None:
+        super().check_fitted_parts()
+        if self.classes_.shape != (2,) or self.event_ not in self.classes_.tolist():
+            raise ValueError("its labels disagree")
+
+    @property
+    def threshold_(self) -> float:
+        return float(self.decision_.value)  # type: ignore[attr-defined]
+
+    @threshold_.setter
+    def threshold_(self, value: float) -> None:
+        self.decision_ = Threshold(float(value))
 
     def relabel(self, no: Any, yes: Any) -> None:
         """Predict these two labels from now on."""
@@ -101,7 +126,7 @@ class SkillClassifier(ClassifierMixin, Estimator):
 
     def _promises_probabilities(self) -> bool:
         _, model, optimizer = self.resolve()
-        return model.gives_probabilities(optimizer)
+        return model.scale(optimizer) is Scale.PROBABILITY
 
     def _has_probabilities(self) -> bool:
         if hasattr(self, "state_"):
@@ -117,32 +142,13 @@ class SkillClassifier(ClassifierMixin, Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The fitness on these rows, signed so that larger is better."""
-        forecast, y = self.predict(X) == self.event_, column_or_1d(y)
+        forecast, y = self.predict(X) == self.event_, column_or_1d(unmasked(y))
         check_consistent_length(forecast, y)
         if unknown := set(distinct_labels(y)) - set(self.classes_.tolist()):
             raise ToolkitError(f"The label {unknown.pop()!r} was not among those in training.")
-        table = Contingency.count(y == self.event_, forecast, case_weights(sample_weight, len(y)))
-        fitness = as_table_score(self.fitness)
-        return float(fitness.merit(fitness(table)))
+        return self._merit(EVENT, y == self.event_, forecast, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
-
-
-def _final_rule(task: Task, fit: Fit) -> Rule:
-    """Scored by `predict`'s own arithmetic, as a kernel's may differ on a borderline row."""
-    objective, scored = task.objective, ~np.isnan(fit.values)
-    events, values = task.y[scored], fit.values[scored]
-    weights = None if task.weights is None else task.weights[scored]
-    if fit.threshold is not None:
-        table = Contingency.count(events, values >= fit.threshold, weights)
-        value = objective.fitness(table)
-        if not (objective.violation(table) or np.isnan(value)):
-            return Rule(fit.threshold, value, table)
-    rule = best_rule(objective, events, values, weights)
-    if not (rule.table.events and rule.table.non_events):
-        raise ToolkitError("The rows that cv holds out have one class only: no threshold fits.")
-    objective.refuse_if_unmet(rule.table)
-    return rule

@@ -1,103 +1,181 @@
 """From a user's columns to the numbers a model sees, learned from the training rows alone."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
-from sklearn.utils import check_array
 
-from toolkit.core.arrays import Array, State
-from toolkit.core.labels import plain_text
+from toolkit.core.arrays import Array
+from toolkit.core.model import Inputs
+from toolkit.core.tagged import Tagged
 from toolkit.errors import ToolkitError
-from toolkit.text import caseless
+from toolkit.estimators.columns import as_code, category_codes, is_category, numbers
 
 MOST_LEVELS = 64
 MOST_FEATURES = 20_000
-LARGEST_VALUE = 1e150  # squares stay finite
-_MOSTLY = 0.5
+_WILD_GAP = 5  # times the range of the column's other values
+_ABSURD_GAP = 1e4
+_MOST_WILD_VALUES = 3
+_LEAST_TAME_VALUES = 8
 
 
-class CellTypeError(ToolkitError, TypeError):
-    """A column holds things that are neither numbers nor text."""
+@dataclass(frozen=True)
+class Encoder(Tagged):
+    """What was learned about one column."""
+
+    kinds: ClassVar[dict[str, type]] = {}
+
+    name: str
+
+    @property
+    def features(self) -> list[str]:
+        return [self.name]
+
+    def write(self, column: pd.Series, features: Array) -> None:
+        """Fill in this column's `features`, which start as zeros."""
+        raise NotImplementedError
 
 
-def as_frame(X: Any, least_rows: int = 1) -> pd.DataFrame:
-    """A data frame as it is, and anything else as a frame that shares its memory."""
-    if isinstance(X, pd.DataFrame):
-        check_array(np.broadcast_to(0, X.shape), ensure_min_samples=least_rows)
-        return X
-    array = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=least_rows)
-    names = getattr(X, "columns", [f"x{number}" for number in range(array.shape[1])])
-    return pd.DataFrame(array, columns=list(names), copy=False)
+@dataclass(frozen=True)
+class Raw(Encoder):
+    """A number as it is, with NaN for a gap or a wild cell."""
+
+    kind = "raw"
+
+    low: float = -math.inf
+    high: float = math.inf
+    """With `low`, the range in training, without the wild cells."""
+    wild: list[float] = field(default_factory=list)
+    """Values that stood far apart from the rest in training."""
+
+    @classmethod
+    def learn(cls, name: str, column: pd.Series, weights: Array | None) -> Self:
+        values = numbers(name, column)
+        known = ~np.isnan(values) if weights is None else ~np.isnan(values) & (weights > 0)
+        return cls(name, *_tame_range(values[known])) if known.any() else cls(name)
+
+    def values(self, column: pd.Series) -> Array:
+        values = numbers(self.name, column)
+        reach = _ABSURD_GAP * (self.high - self.low) or math.inf
+        lost = (values < self.low - reach) | (values > self.high + reach)
+        if self.wild:
+            lost |= np.isin(values, self.wild)
+        return np.where(lost, np.nan, values) if lost.any() else values
+
+    def write(self, column: pd.Series, features: Array) -> None:
+        features[:, 0] = self.values(column)
 
 
-def learn_encoding(frame: pd.DataFrame, weights: Array | None, raw: bool) -> list[State]:
-    """For each column, its name with either its levels or its centre and scale."""
-    encoding = [_learn_column(name, column, weights, raw) for name, column in _columns(frame)]
+@dataclass(frozen=True)
+class Number(Raw):
+    """A standardised number. A gap becomes the mean, and is flagged if training had any."""
+
+    kind = "number"
+
+    centre: float = 0.0
+    scale: float = 0.0
+    """Zero for a column that never varied in training, and so says nothing."""
+    flag_missing: bool = False
+
+    @classmethod
+    def learn(cls, name: str, column: pd.Series, weights: Array | None) -> Self:
+        raw = Raw.learn(name, column, weights)
+        values = raw.values(column)
+        known = ~np.isnan(values)
+        has_gaps = not known.all()
+        if weights is not None:
+            known &= weights > 0
+            weights = weights[known]
+        values = values if known.all() else values[known]
+        if not len(values) or _is_rounding(raw.low, raw.high, column):
+            return cls(**vars(raw), flag_missing=has_gaps)
+        centre = float(np.average(values, weights=weights))
+        scale = float(np.sqrt(np.average((values - centre) ** 2, weights=weights)))
+        return cls(**vars(raw), centre=centre, scale=scale, flag_missing=has_gaps)
+
+    @property
+    def features(self) -> list[str]:
+        return [self.name, f"{self.name} missing"] if self.flag_missing else [self.name]
+
+    def write(self, column: pd.Series, features: Array) -> None:
+        values = self.values(column)
+        missing = np.isnan(values)
+        if self.scale:
+            np.divide(values - self.centre, self.scale, out=features[:, 0], where=~missing)
+        if self.flag_missing:
+            features[:, 1] = missing
+
+
+@dataclass(frozen=True)
+class Category(Encoder):
+    """A 0/1 column for each of the commonest levels. A missing value is the level ""."""
+
+    kind = "category"
+
+    levels: list[str]
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(level, str) for level in self.levels):
+            raise TypeError("levels must be text")
+
+    @classmethod
+    def learn(cls, name: str, column: pd.Series, weights: Array | None) -> Self:
+        codes, labels = category_codes(column)
+        counts = pd.Series(np.bincount(codes, weights, len(labels)), list(map(as_code, labels)))
+        counts = counts.groupby(level=0).sum()
+        return cls(name, sorted(counts[counts > 0].nlargest(MOST_LEVELS).index))
+
+    @property
+    def features(self) -> list[str]:
+        return [f"{self.name}={level}" for level in self.levels]
+
+    def _places(self, labels: Array) -> Array:
+        """Each label's level, or -1. A code is matched as it is written, or else by its value."""
+        places = {as_code(level): place for place, level in enumerate(self.levels)}
+        places |= {level: place for place, level in enumerate(self.levels)}
+        return np.array([places.get(each, places.get(as_code(each), -1)) for each in labels], int)
+
+    def unseen(self, column: pd.Series) -> list[str]:
+        labels = category_codes(column)[1]
+        return sorted(set(labels[self._places(labels) < 0]) - {""})
+
+    def write(self, column: pd.Series, features: Array) -> None:
+        codes, labels = category_codes(column)
+        places = self._places(labels)[codes]
+        rows = np.flatnonzero(places >= 0)
+        features[rows, places[rows]] = 1
+
+
+def learn_encoding(frame: pd.DataFrame, weights: Array | None, inputs: Inputs) -> list[Encoder]:
+    encoding = [_learn(str(name), column, weights, inputs) for name, column in frame.items()]
     if (width := len(feature_names(encoding))) > MOST_FEATURES:
         raise ToolkitError(f"The columns make {width:,} features; the limit is {MOST_FEATURES:,}.")
     return encoding
 
 
-def _columns(frame: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
-    return ((str(name), column) for name, column in frame.items())
+def _learn(name: str, column: pd.Series, weights: Array | None, inputs: Inputs) -> Encoder:
+    if inputs is Inputs.PREDICTIONS:
+        return Raw.learn(name, column, weights)
+    if is_category(name, column):
+        return Category.learn(name, column, weights)
+    return Number.learn(name, column, weights)
 
 
-def _learn_column(name: str, column: pd.Series, weights: Array | None, raw: bool) -> State:
-    if raw:
-        return {"name": name, "raw": True}
-    if _is_category(name, column):
-        codes, labels = category_codes(column)
-        counts = pd.Series(np.bincount(codes, weights, len(labels)), labels).groupby(level=0).sum()
-        return {"name": name, "levels": sorted(counts[counts > 0].nlargest(MOST_LEVELS).index)}
-    values = _numbers(name, column)
-    known = ~np.isnan(values)
-    has_gaps = not known.all()
-    if has_gaps or weights is not None:
-        known &= True if weights is None else weights > 0
-        values, weights = values[known], None if weights is None else weights[known]
-    if not len(values) or not np.ptp(values):
-        return {"name": name, "centre": 0.0, "scale": 0.0, "flag_missing": has_gaps}
-    centre = float(np.average(values, weights=weights))
-    scale = float(np.sqrt(np.average((values - centre) ** 2, weights=weights)))
-    return {"name": name, "centre": centre, "scale": scale, "flag_missing": has_gaps}
+def feature_names(encoding: Sequence[Encoder]) -> list[str]:
+    return [feature for encoder in encoding for feature in encoder.features]
 
 
-def feature_names(encoding: Sequence[State]) -> list[str]:
-    names = []
-    for column in encoding:
-        if "levels" in column:
-            names += [f"{column['name']}={level}" for level in column["levels"]]
-        else:
-            names += [column["name"]] + [f"{column['name']} missing"] * _is_flagged(column)
-    return names
-
-
-def _is_flagged(column: State) -> bool:
-    return bool(column.get("flag_missing"))
-
-
-def encode(encoding: Sequence[State], frame: pd.DataFrame) -> Array:
-    """Finite float64 features in column-major order."""
-    features = np.zeros((len(frame), len(feature_names(encoding))), order="F")
-    outputs = iter(features.T)
-    for learned, (name, column) in zip(encoding, _columns(frame), strict=True):
-        if "levels" in learned:
-            codes, labels = category_codes(column)
-            for level in learned["levels"]:
-                next(outputs)[:] = (labels == level)[codes]
-        elif "raw" in learned:
-            next(outputs)[:] = _numbers(name, column)
-        else:
-            values, output = _numbers(name, column), next(outputs)
-            missing = np.isnan(values)
-            if learned["scale"]:  # a column that never varied in training says nothing
-                np.divide(values - learned["centre"], learned["scale"], out=output, where=~missing)
-            if _is_flagged(learned):
-                next(outputs)[:] = missing
-    if "raw" in encoding[0]:
+def encode(encoding: Sequence[Encoder], frame: pd.DataFrame, inputs: Inputs) -> Array:
+    """Float64 features in column-major order."""
+    features, start = np.zeros((len(frame), len(feature_names(encoding))), order="F"), 0
+    for encoder, (_, column) in zip(encoding, frame.items(), strict=True):
+        end = start + len(encoder.features)
+        encoder.write(column, features[:, start:end])
+        start = end
+    if inputs is Inputs.PREDICTIONS:
         _fill_from_other_members(features, frame.index)
     return features
 
@@ -111,51 +189,25 @@ def _fill_from_other_members(predictions: Array, index: pd.Index) -> None:
     predictions[rows] = np.where(gaps[rows], means, predictions[rows])
 
 
-def _is_category(name: str, column: pd.Series) -> bool:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return True
-    if types.is_numeric_dtype(column):
-        return False
-    _refuse_other_types(name, column)
-    present = column.dropna()
-    return bool(len(present)) and pd.to_numeric(present, errors="coerce").notna().mean() <= _MOSTLY
+def _tame_range(values: Array) -> tuple[float, float, list[float]]:
+    """The lowest and highest value but for the wild ones, and those: a few, across a wide gap."""
+    least, most = float(values.min()), float(values.max())
+    sample = np.unique(values[:: len(values) // 1000 + 1])[_MOST_WILD_VALUES:-_MOST_WILD_VALUES]
+    if len(sample) and most - least < _WILD_GAP * np.ptp(sample):
+        return least, most, []  # as for most columns, which are then spared a sort
+    distinct, few = np.unique(values), range(_MOST_WILD_VALUES + 1)
+    # The most that can go are tried first, as one wild value would hide a less wild one.
+    for below, above in sorted(((b, a) for b in few for a in few), key=sum, reverse=True):
+        tame = distinct[below : max(len(distinct) - above, 0)]
+        if len(tame) >= _LEAST_TAME_VALUES:
+            wild = np.concatenate([distinct[:below], distinct[below + len(tame) :]])
+            gaps = np.maximum(tame[0] - wild, wild - tame[-1])
+            if (gaps > _WILD_GAP * np.ptp(tame)).all():
+                return float(tame[0]), float(tame[-1]), wild.tolist()
+    return least, most, []
 
 
-def _refuse_other_types(name: str, column: pd.Series) -> None:
-    if types.is_string_dtype(column.dtype) and column.dtype != object:
-        return
-    for cell in column.dropna():
-        try:
-            isinstance(cell, str) or float(cell)
-        except TypeError as error:
-            raise CellTypeError(
-                f"Column {name!r} holds a {type(cell).__name__}. Drop it, or derive numbers or "
-                f"text from it ({error})."
-            ) from error
-
-
-def category_codes(column: pd.Series) -> tuple[Array, Array]:
-    """Each row's index into the column's distinct labels. A missing value is the label ""."""
-    codes, distinct = pd.factorize(column, use_na_sentinel=False)
-    labels = ["" if pd.isna(label) else caseless(plain_text(label)) for label in distinct]
-    return codes, np.array(labels, dtype=object)
-
-
-def _numbers(name: str, column: pd.Series) -> Array:
-    if types.is_complex_dtype(column):
-        raise ToolkitError(f"Complex data not supported, as in column {name!r}.")
-    if not types.is_numeric_dtype(column):
-        _refuse_other_types(name, column.astype(object))
-        cells, column = column, pd.to_numeric(column.astype(object), errors="coerce")
-        if (stray := (column.isna() & cells.notna()).to_numpy()).any():
-            raise ToolkitError(
-                f"Column {name!r} is numeric, but row {cells.index[stray.argmax()]} holds "
-                f"{cells.iloc[stray.argmax()]!r}. Fix it, or give the column the category dtype."
-            )
-    values = np.ascontiguousarray(column.to_numpy(dtype=np.float64, na_value=np.nan))
-    if (huge := np.abs(values) > LARGEST_VALUE).any():
-        raise ToolkitError(
-            f"Column {name!r} has an infinite or absurdly large value in row "
-            f"{column.index[huge.argmax()]}: {values[huge.argmax()]}."
-        )
-    return values
+def _is_rounding(low: float, high: float, column: pd.Series) -> bool:
+    """Whether the values differ only as 0.3 and 0.1 + 0.2 do."""
+    is_single = "float32" in str(column.dtype).lower()
+    return high - low <= (4e-7 if is_single else 1e-13) * max(abs(low), abs(high))

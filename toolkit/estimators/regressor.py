@@ -1,18 +1,18 @@
 """A weighted ensemble of regression models."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags, column_or_1d
-from sklearn.utils.validation import check_is_fitted
 
-from toolkit.core.arrays import Array, case_weights, finite_column
-from toolkit.core.fitness import Errors, as_error_score
+from toolkit.core.arrays import Array, finite_column, unmasked
+from toolkit.core.checkpoints import Checkpoint
 from toolkit.core.objective import Objective
+from toolkit.core.training import Trained
 from toolkit.errors import ToolkitError
 from toolkit.estimators.base import Estimator
+from toolkit.targets.numbers import NUMBER
 
 
 class EnsembleRegressor(RegressorMixin, Estimator):
@@ -24,6 +24,8 @@ class EnsembleRegressor(RegressorMixin, Estimator):
 
     Fitting sets `weights_`, which are non-negative and sum to one, and `result_`.
     """
+
+    targets = frozenset({NUMBER.name})
 
     def __init__(
         self,
@@ -44,31 +46,35 @@ class EnsembleRegressor(RegressorMixin, Estimator):
         self.time_limit = time_limit
 
     def _objective(self) -> Objective:
-        return Objective.for_errors(self.fitness)
+        return Objective.of(NUMBER.score(self.fitness))
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        checkpoint: Checkpoint | None = None,
+    ) -> Self:
         frame, y = self._training_table(X, y)
-        task, fit = self._train(frame, finite_column(y, "The target"), sample_weight, groups)
-        scored, fitness = ~np.isnan(fit.values), task.objective.fitness
-        weights = None if task.weights is None else task.weights[scored]
-        value = fitness(Errors(task.y[scored], fit.values[scored], weights))
-        if np.isnan(value):
-            raise ToolkitError(f"{fitness.name} is undefined on these rows, whatever the model.")
-        self.result_ = replace(fit.result, value=value)
-        self.state_ = fit.state
+        self._train(frame, finite_column(y, "The target"), sample_weight, groups, checkpoint)
         return self
 
+    def _keep(self, trained: Trained) -> None:
+        if np.isnan(trained.result.value):
+            name = self.resolve()[0].fitness.name
+            raise ToolkitError(f"{name} is undefined on these rows, whatever the model.")
+        super()._keep(trained)
+
     def predict(self, X: Any) -> Array:
-        check_is_fitted(self)
-        return self._apply(self.model_.values, X)
+        return self._forecast(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The fitness on these rows, signed so that larger is better: minus the error."""
         predicted = self.predict(X)
-        y = finite_column(column_or_1d(y), "The target", len(predicted))
-        fitness = as_error_score(self.fitness)
-        errors = Errors(y, predicted, case_weights(sample_weight, len(y)))
-        return float(fitness.merit(fitness(errors)))
+        y = finite_column(column_or_1d(unmasked(y)), "The target", len(predicted))
+        return self._merit(NUMBER, y, predicted, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -8,26 +8,27 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from toolkit.core.decision import Decision
 from toolkit.core.search import Result
 from toolkit.errors import ToolkitError
 from toolkit.estimators.base import Estimator
-from toolkit.estimators.classifier import SkillClassifier
-from toolkit.estimators.regressor import EnsembleRegressor
-from toolkit.files.archive import UnstorableError, read_archive, write_archive
+from toolkit.estimators.encoding import Encoder
+from toolkit.estimators.kinds import ESTIMATORS
+from toolkit.estimators.migrations import MIGRATIONS
+from toolkit.files.archive import Format, UnstorableError
 from toolkit.files.versions import versions
 from toolkit.registry.catalogue import catalogue, configure
 from toolkit.registry.plugin import Plugin, name_of
 
-_FORMAT = "toolkit-model"
-_ESTIMATORS = {cls.__name__: cls for cls in (SkillClassifier, EnsembleRegressor)}
-_PLAIN_ATTRIBUTES = (
-    "n_features_in_",
-    "encoding_",
-    "state_",
-    "event_",
-    "threshold_",
-    "has_probabilities_",
-)
+FORMAT = Format("toolkit-model", MIGRATIONS)
+_ESTIMATORS = {cls.__name__: cls for cls in ESTIMATORS}
+_PLAIN_ATTRIBUTES: dict[str, Any] = {
+    "n_features_in_": int,
+    "state_": dict,
+    "event_": str | int | float,
+    "has_probabilities_": bool,
+    "chance_": float | None,
+}
 
 
 def save(estimator: Estimator, path: str | PathLike[str]) -> None:
@@ -39,7 +40,7 @@ def save(estimator: Estimator, path: str | PathLike[str]) -> None:
         )
     check_is_fitted(estimator)
     try:
-        write_archive(Path(path), _FORMAT, to_document(estimator))
+        FORMAT.write(Path(path), to_document(estimator))
     except UnstorableError as error:
         raise ToolkitError(
             f"{error} The model {estimator.model_.name!r} holds one, so use pickle for it."
@@ -48,12 +49,12 @@ def save(estimator: Estimator, path: str | PathLike[str]) -> None:
 
 def load(path: str | PathLike[str]) -> Any:
     """Read an estimator that `save` or `toolkit fit` wrote. No code in the file is run."""
-    document = read_archive(Path(path), _FORMAT)
+    document = FORMAT.read(Path(path))
     try:
         return from_document(document)
     except ToolkitError as error:
         raise ToolkitError(f"Cannot load {path}. {error}") from error
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ToolkitError(f"{path} is a damaged model file: {error!r}.") from error
 
 
@@ -63,11 +64,15 @@ def to_document(estimator: Estimator) -> dict[str, Any]:
     document = {
         "estimator": type(estimator).__name__,
         "parameters": {k: _recorded(k, v) for k, v in estimator.get_params(deep=False).items()},
-        "model": {"name": model.name, "options": model.options()},
+        "model": {"name": model.name, "options": model.options(), "layout": len(model.migrations)},
         "plugins": {
             name: _origin(installed.get(name)) for name in model.relies_on(estimator.state_)
         },
-        "fitted": {key: fitted[key] for key in _PLAIN_ATTRIBUTES if key in fitted},
+        "fitted": {
+            **{key: fitted[key] for key in _PLAIN_ATTRIBUTES if key in fitted},
+            "encoding_": [encoder.stored() for encoder in estimator.encoding_],
+            "decision_": estimator.decision_.stored(),
+        },
         "result": vars(estimator.result_),
         "provenance": fitted.get("provenance_", {"versions": versions(), "saved": _today()}),
     }
@@ -107,10 +112,25 @@ def from_document(document: dict[str, Any]) -> Any:
     model = document["model"]
     estimator.model_ = configure("model", model["name"], **model["options"])
     estimator.result_ = Result(**document["result"])
-    estimator.provenance_ = document["provenance"]
+    estimator.provenance_ = _checked("provenance", document["provenance"], dict)
     fitted = document["fitted"]
-    estimator.__dict__.update({key: fitted[key] for key in _PLAIN_ATTRIBUTES if key in fitted})
+    for key in fitted.keys() & _PLAIN_ATTRIBUTES.keys():
+        setattr(estimator, key, _checked(key, fitted[key], _PLAIN_ATTRIBUTES[key]))
+    if model["layout"] > len(estimator.model_.migrations):
+        raise ToolkitError(f"It needs a newer version of the model plugin {model['name']!r}.")
+    for migration in estimator.model_.migrations[model["layout"] :]:
+        estimator.state_ = migration(estimator.state_)
+    estimator.encoding_ = [Encoder.restored(each) for each in fitted["encoding_"]]
+    estimator.decision_ = Decision.restored(fitted["decision_"])
     for key in ("classes_", "feature_names_in_"):
         if key in document:
-            setattr(estimator, key, np.array(document[key]["values"], document[key]["dtype"]))
+            values = _checked(key, document[key]["values"], list)
+            setattr(estimator, key, np.array(values, document[key]["dtype"]))
+    estimator.check_fitted_parts()
     return estimator
+
+
+def _checked(key: str, value: Any, wanted: Any) -> Any:
+    if not isinstance(value, wanted):
+        raise TypeError(f"{key} has the wrong type")
+    return value

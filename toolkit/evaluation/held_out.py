@@ -11,12 +11,14 @@ from toolkit.core.arrays import Array
 from toolkit.core.dataset import Dataset
 from toolkit.core.folds import Fold, TimeBlocks, make_folds
 from toolkit.errors import ToolkitError, UnmetError
+from toolkit.targets.events import EVENT
+from toolkit.targets.numbers import NUMBER
 
 
 def held_out_folds(data: Dataset, events: bool, count: int, seed: int) -> list[Fold]:
     """Folds that respect the data's groups or time order."""
     cv = TimeBlocks(count) if isinstance(data.cv, TimeBlocks) else data.cv or count
-    folds = make_folds(cv, data.y, data.groups, events, seed)
+    folds = make_folds(cv, data.y, data.groups, EVENT if events else NUMBER, seed)
     for train, _ in folds if events else ():
         if not 2 <= data.y[train].sum() <= len(train) - 2:
             raise ToolkitError(

@@ -11,8 +11,9 @@ from scipy import stats
 from toolkit.core.arrays import Array
 from toolkit.core.contingency import Contingency, cell_index
 from toolkit.core.dataset import Dataset
-from toolkit.core.fitness import Errors, Fitness, TableScore
+from toolkit.core.fitness import Fitness
 from toolkit.core.resampling import UNBOUNDED, Draws, Spread, units_in_time
+from toolkit.core.residuals import Errors
 
 LEVEL = 0.95
 FEWEST_UNITS = 5
@@ -77,7 +78,7 @@ class Bootstrap:
         method, have their scores averaged: they are not samples, and do not narrow the interval.
         """
         starts = np.atleast_2d(np.ascontiguousarray(forecasts, dtype=np.float64))
-        reads = _tables if isinstance(fitness, TableScore) else _errors
+        reads = _tables if fitness.reads is Contingency else _errors
         values = np.mean([fitness(each) for each in self._summarised(reads, starts)], axis=0)
         return self._resampled(values, fitness.range)
 

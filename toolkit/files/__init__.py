@@ -1,0 +1,1 @@
+"""How anything is stored: atomic writes, and the versioned archive."""

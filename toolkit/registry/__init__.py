@@ -1,0 +1,1 @@
+"""Finding plugins, and configuring them from specs."""

@@ -5,8 +5,9 @@ import inspect
 import multiprocessing
 import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -20,6 +21,10 @@ from toolkit.registry.plugin import Plugin, blame, describe, parse_spec
 from toolkit.registry.sources import Source, import_file, installed_sources
 
 REGISTERED = "toolkit.register"
+Packed = dict[tuple[str, str], bytes]
+"""Pickled entries, by kind and name."""
+
+_included: ContextVar[Packed | None] = ContextVar("included_plugins", default=None)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,6 +78,10 @@ class Catalogue:
             warnings.warn(warning, stacklevel=2)
 
     def find(self, kind: str, name: str) -> Entry:
+        included = _included.get() or {}
+        if packed := included.get((kind, name)) or included.get((kind, name.lower())):
+            brought: Entry = cloudpickle.loads(packed)
+            return brought
         entries = self.entries(kind)
         if entry := entries.get(name) or entries.get(name.lower()):
             return entry
@@ -118,19 +127,28 @@ class Catalogue:
     def _local(self) -> list[Entry]:
         return [e for kind in self._kinds.values() for e in kind.values() if not e.installed]
 
-    def pack(self) -> list[bytes]:
-        """The plugins that another process cannot find for itself, for its `adopt`."""
-        packed = []
+    def pack(self, names: Collection[str] | None = None) -> Packed:
+        """The plugins that another process cannot find for itself: all, or those with `names`."""
+        packed = {}
         for entry in self._local():
             # A plugin that cannot travel must not stop work that never uses it.
             with suppress(Exception):
-                if entry.kind != "recipe":
-                    packed.append(cloudpickle.dumps(entry))
+                if entry.kind != "recipe" and (names is None or entry.name in names):
+                    packed[entry.kind, entry.name] = cloudpickle.dumps(entry)
         return packed
 
-    def adopt(self, packed: list[bytes]) -> None:
-        """Take on another process's plugins. Those that were registered here stay."""
-        for entry in map(cloudpickle.loads, packed):
+    @contextmanager
+    def including(self, packed: Packed) -> Iterator[None]:
+        """Within the block, and nowhere else, these plugins are found first."""
+        token = _included.set((_included.get() or {}) | packed)
+        try:
+            yield
+        finally:
+            _included.reset(token)
+
+    def adopt(self, packed: Packed) -> None:
+        """For a worker: take on its parent's plugins. Those that were registered here stay."""
+        for entry in map(cloudpickle.loads, packed.values()):
             known = self.entries(entry.kind)
             if entry.name not in known or known[entry.name].carried or known[entry.name].installed:
                 known[entry.name] = dataclasses.replace(entry, carried=True)

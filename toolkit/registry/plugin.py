@@ -4,11 +4,12 @@ import dataclasses
 import inspect
 import math
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from numbers import Integral, Real
-from types import NoneType, UnionType
-from typing import Any, ClassVar, Self, get_args
+from types import NoneType, SimpleNamespace, UnionType
+from typing import Any, ClassVar, Self, Union, get_args, get_origin, get_type_hints
 
 from click.exceptions import Abort, ClickException, Exit
 
@@ -49,8 +50,16 @@ class Plugin(_Options):
         self.check_keys(options)
         for field in dataclasses.fields(self):
             if field.name in options:
-                self.check_type(field.name, options[field.name], field.type)
+                self.check_type(field.name, options[field.name], self._annotation(field))
         return dataclasses.replace(self, **options)
+
+    def _annotation(self, field: dataclasses.Field[Any]) -> Any:
+        """The field's type, which `from __future__ import annotations` leaves as text."""
+        names = getattr(sys.modules.get(type(self).__module__), "__dict__", {})
+        with suppress(NameError):  # a type that is imported only for checkers
+            alone = SimpleNamespace(__annotations__={field.name: field.type})
+            return get_type_hints(alone, names)[field.name]
+        return Any
 
     @property
     def spec(self) -> str:
@@ -71,7 +80,8 @@ class Plugin(_Options):
                 raise ToolkitError(f"The {self.kind} {self.name} has no option {key!r}. {choices}")
 
     def check_type(self, key: str, value: Any, annotation: Any) -> None:
-        types = get_args(annotation) if isinstance(annotation, UnionType) else (annotation,)
+        is_union = get_origin(annotation) in (Union, UnionType)
+        types = get_args(annotation) if is_union else (annotation,)
         if not all(each in _ACCEPTED for each in types):
             return
         flag_for_number = isinstance(value, bool) and bool not in types

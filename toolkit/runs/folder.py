@@ -12,12 +12,12 @@ from filelock import FileLock, Timeout
 
 from toolkit.core.arrays import State
 from toolkit.errors import ToolkitError
-from toolkit.files.archive import read_archive, write_archive
+from toolkit.files.archive import Format
 from toolkit.files.atomic import PARTIAL_SUFFIX, atomic_write
 
 _MANIFEST = "run.json"
 _LOCK = ".lock"
-_UNIT = "toolkit-unit"
+_UNIT = Format("toolkit-unit")
 
 
 def read_manifest(path: Path) -> dict[str, Any]:
@@ -96,10 +96,10 @@ class RunFolder:
         return self._unit_path(unit).exists()
 
     def read(self, unit: str) -> Any:
-        return read_archive(self._unit_path(unit), _UNIT)["outcome"]
+        return _UNIT.read(self._unit_path(unit))["outcome"]
 
     def store(self, unit: str, outcome: State) -> None:
-        write_archive(self._unit_path(unit), _UNIT, {"outcome": outcome})
+        _UNIT.write(self._unit_path(unit), {"outcome": outcome})
         for checkpoint in self.path.glob(f"units/{unit}.checkpoint.*"):
             checkpoint.unlink()
 

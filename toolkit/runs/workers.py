@@ -1,5 +1,6 @@
 """Where units of work run: in this process, in local workers, or on a Dask cluster."""
 
+import inspect
 import os
 import signal
 import threading
@@ -7,17 +8,17 @@ import time
 import warnings
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecutor
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import joblib
 
-from toolkit.core.checkpoints import checkpointing
+from toolkit.core.checkpoints import Checkpoint
 from toolkit.core.threads import using_threads
 from toolkit.errors import SetbackError, ToolkitError
-from toolkit.registry.catalogue import catalogue
+from toolkit.registry.catalogue import Packed, catalogue
 
 Finished = Generator[tuple[str, Any], None, None]
 _CLUSTER_ATTEMPTS = 3
@@ -26,16 +27,18 @@ _CLUSTER_ATTEMPTS = 3
 @dataclass(frozen=True)
 class Job:
     name: str
-    work: Callable[[Any, Any], Any]
+    work: Callable[..., Any]
     unit: Any
     checkpoint_stem: Path | None
 
 
-def _perform(job: Job, shared: Any, threads: int, plugins: list[bytes]) -> tuple[str, Any]:
+def _perform(job: Job, shared: Any, threads: int, plugins: Packed) -> tuple[str, Any]:
     catalogue.adopt(plugins)
-    stem = job.checkpoint_stem
-    with using_threads(threads), checkpointing(stem) if stem else nullcontext():
-        return job.name, job.work(shared, job.unit)
+    passed = {}
+    if job.checkpoint_stem and "checkpoint" in inspect.signature(job.work).parameters:
+        passed["checkpoint"] = Checkpoint(job.checkpoint_stem)
+    with using_threads(threads):
+        return job.name, job.work(shared, job.unit, **passed)
 
 
 def in_this_process(jobs: Sequence[Job], shared: Any, cores: int) -> Finished:
@@ -43,7 +46,7 @@ def in_this_process(jobs: Sequence[Job], shared: Any, cores: int) -> Finished:
     executor = ThreadPoolExecutor(1)
     try:
         for job in jobs:
-            yield executor.submit(_perform, job, shared, cores, []).result()
+            yield executor.submit(_perform, job, shared, cores, {}).result()
     finally:
         executor.shutdown(wait=False)
 

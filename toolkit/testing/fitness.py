@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 
 from toolkit.core.contingency import Contingency
-from toolkit.core.fitness import Errors, ErrorScore, Fitness, TableScore
+from toolkit.core.fitness import Fitness
+from toolkit.core.residuals import Errors
+from toolkit.targets.events import TableScore
+from toolkit.targets.numbers import ErrorScore
 from toolkit.testing.expecting import expect
 
 
@@ -56,9 +59,20 @@ def reads_only_what_it_declares(fitness: Fitness) -> None:
         expect(np.isclose(fitness(even), fitness(uneven)), "it is not a function of mean_square")
 
 
+def ranks_as_its_loss_does(fitness: Fitness) -> None:
+    if loss := fitness.implied_loss:
+        errors = _samples(fitness)[0]
+        rows = loss.rows(errors.predicted, errors.observed)[0] * loss.shares(errors.observed)
+        alike = np.array_equal(
+            errors.mean(rows).argsort(), (-fitness.merit(fitness(errors))).argsort()
+        )
+        expect(alike, "it ranks forecasts differently from the loss that it declares")
+
+
 CHECKS = (
     batch_equals_one_at_a_time,
     stays_in_range,
     points_the_right_way,
     reads_only_what_it_declares,
+    ranks_as_its_loss_does,
 )

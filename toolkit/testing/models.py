@@ -9,11 +9,12 @@ import numpy as np
 from scipy.optimize import approx_fprime
 
 from toolkit.core.arrays import Array
-from toolkit.core.learner import Bagged
-from toolkit.core.model import Model, ParametricModel
+from toolkit.core.model import Model
+from toolkit.core.parametric import ParametricModel
 from toolkit.estimators.classifier import SkillClassifier
 from toolkit.estimators.regressor import EnsembleRegressor
-from toolkit.files.archive import read_archive, write_archive
+from toolkit.estimators.saving import FORMAT
+from toolkit.targets.events import plain_counter
 from toolkit.testing.expecting import expect, small_task
 
 
@@ -48,15 +49,15 @@ def predicts_each_row_alone(model: Model) -> None:
 
 
 def survives_saving(model: Model) -> None:
-    if isinstance(model, Bagged):  # it holds scikit-learn objects, and is documented to need pickle
+    if not model.storable:
         return
     for events in (True, False):
         estimator, X = _fitted(model, events)
         before = _values(estimator, X)
         with tempfile.TemporaryDirectory() as folder:
             content = {"options": model.options(), "state": estimator.state_}
-            write_archive(Path(folder, "model"), "toolkit-model", content)
-            stored = read_archive(Path(folder, "model"), "toolkit-model")
+            FORMAT.write(Path(folder, "model"), content)
+            stored = FORMAT.read(Path(folder, "model"))
         estimator.model_, estimator.state_ = model.configured(**stored["options"]), stored["state"]
         expect(np.array_equal(before, _values(estimator, X)), "it predicts differently once loaded")
 
@@ -73,21 +74,21 @@ def gradient_matches_differences(model: Model) -> None:
 def batch_equals_one_at_a_time(model: Model) -> None:
     if not isinstance(model, ParametricModel):
         return
-    population = _population(model)
+    population, plain = _population(model), partial(plain_counter, model)
     for weighted in (False, True):
         task = small_task(events=True, weighted=weighted)
         cuts = np.array([model.predict(each, task.X).mean() for each in population])
         fast, slow = (
             list(vars(counter(task)(population, cuts)).values())
-            for counter in (model.counter, partial(ParametricModel.counter, model))
+            for counter in (model.counter or plain, plain)
         )
         expect(np.allclose(fast, slow, atol=2), "counter disagrees with predict")  # by over a row
         task = small_task(events=False, weighted=weighted)
-        quick, plain = (
+        own, usual = (
             errors(task)(population).mean_square
             for errors in (model.errors, partial(ParametricModel.errors, model))
         )
-        expect(np.allclose(quick, plain, rtol=1e-4), "errors disagrees with predict")
+        expect(np.allclose(own, usual, rtol=1e-4), "errors disagrees with predict")
 
 
 CHECKS = (

@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from toolkit.core.arrays import Array
-from toolkit.core.checkpoints import checkpointing
+from toolkit.core.checkpoints import Checkpoint
 from toolkit.core.optimizer import Optimizer
+from toolkit.core.parametric import ParametricModel
 from toolkit.core.problem import FunctionProblem, Problem
 from toolkit.core.search import Result
-from toolkit.registry.catalogue import configure
+from toolkit.core.weighting import WeightedMean
 from toolkit.testing.expecting import expect, small_task
 
 _BUDGET = 600
@@ -19,7 +20,9 @@ _BUDGET = 600
 class _Trial:
     """One run on a problem that has what the optimizer needs, with a record of what it tried."""
 
-    def __init__(self, optimizer: Optimizer, evaluations: int = _BUDGET) -> None:
+    def __init__(
+        self, optimizer: Optimizer, evaluations: int = _BUDGET, checkpoint: Checkpoint | None = None
+    ) -> None:
         self.problem = _problem(optimizer)
         self.tried: list[Array] = []
         evaluate = self.problem.evaluate
@@ -29,7 +32,8 @@ class _Trial:
             return evaluate(population)
 
         self.problem.evaluate = recorded  # type: ignore[method-assign]
-        self.result: Result = optimizer.configured(evaluations=evaluations).solve(self.problem, 1)
+        limited = optimizer.configured(evaluations=evaluations)
+        self.result: Result = limited.solve(self.problem, 1, checkpoint=checkpoint)
 
     def matches(self, other: "_Trial") -> bool:
         own, theirs = self.result, other.result
@@ -39,9 +43,21 @@ class _Trial:
 def _problem(optimizer: Optimizer) -> Problem:
     if not optimizer.needs:  # a bowl whose bottom is outside the bounds
         return FunctionProblem(lambda x: float(np.sum((x - [0.5, 3, -1]) ** 2)), [(-2, 2)] * 3)
-    model = configure("model", "blend" if "members" in optimizer.needs else "linear")
-    problem: Problem = model.problem(small_task(events=False))
-    return problem
+    model = WeightedMean() if "members" in optimizer.needs else _Line()
+    return model.problem(small_task(events=False))
+
+
+class _Line(ParametricModel):
+    name = "line"
+
+    def bounds(self, features: int) -> tuple[Array, Array]:
+        return np.full(features, -2.0), np.full(features, 2.0)
+
+    def predict(self, parameters: Array, X: Array) -> Array:
+        return np.asarray(X @ parameters)
+
+    def pullback(self, parameters: Array, X: Array, slopes: Array) -> Array:
+        return np.asarray(slopes @ X)
 
 
 def keeps_the_budget(optimizer: Optimizer) -> None:
@@ -65,8 +81,15 @@ def keeps_its_bounds(optimizer: Optimizer) -> None:
 
 
 def minimises(optimizer: Optimizer) -> None:
-    trial = _Trial(optimizer)
-    costs = _problem(optimizer).evaluate(np.array(trial.tried))
+    trial, problem = _Trial(optimizer), _problem(optimizer)
+    costs = problem.evaluate(np.array(trial.tried))
+    guesses = np.random.default_rng(0).uniform(problem.lower, problem.upper, (200, 3))
+    # A rule for weights is not a search, but even it must beat a typical guess.
+    share = 0.5 if "members" in optimizer.needs else 0.1
+    expect(
+        np.nanmin(costs) <= np.quantile(problem.evaluate(guesses), share),
+        "its best candidate is no better than a few random guesses",
+    )
     if (fifth := len(costs) // 5) >= 20:
         early, late = np.nanmedian(costs[:fifth]), np.nanmedian(costs[-fifth:])
         expect(late <= 1.25 * early, "its candidates get worse: lower costs are better")
@@ -78,8 +101,7 @@ def resumes_exactly(optimizer: Optimizer) -> None:
     unbroken = _Trial(optimizer)
     with tempfile.TemporaryDirectory() as folder:
         for evaluations in (_BUDGET // 2, _BUDGET):
-            with checkpointing(Path(folder, "search"), interval=0):
-                resumed = _Trial(optimizer, evaluations)
+            resumed = _Trial(optimizer, evaluations, Checkpoint(Path(folder, "run"), interval=0))
     later = np.array(unbroken.tried[len(unbroken.tried) - len(resumed.tried) :])
     expect(
         resumed.matches(unbroken) and np.array_equal(later, np.array(resumed.tried)),

@@ -4,11 +4,27 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from toolkit import Array, CrossFit, Fit, Model, Optimizer, State, Task, configure, cross_fit
+from toolkit import (
+    Array,
+    Fit,
+    Model,
+    Optimizer,
+    Scale,
+    State,
+    Task,
+    WeightedMean,
+    configure,
+    cross_fit,
+)
 
 from . import direct
-from .calibration import expected_best_threshold
-from .members import as_learner, default_members
+from .members import as_learner
+from .panels import PANELS
+
+
+def _name_the_target(state: State) -> State:
+    target = "event" if state.pop("is_event") else "number"
+    return state | {"target": target, "fences": np.array([-np.inf, np.inf])}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +32,8 @@ class Committee(Model):
     """Lines, networks, a forest and boosted trees, weighted on out-of-fold predictions."""
 
     name = "auto"
-    usual_optimizer = "shrunk"
+    cross_fits = True
+    migrations = (_name_the_target,)
 
     members: str | None = None
     """Specs joined by +, in place of the default members."""
@@ -33,77 +50,69 @@ class Committee(Model):
     def offers(self) -> frozenset[str]:
         return frozenset({"members"})
 
-    def gives_probabilities(self, optimizer: Optimizer) -> bool:
-        return True
+    def scale(self, optimizer: Optimizer | None = None) -> Scale:
+        return Scale.PROBABILITY
+
+    def usual_optimizer(self) -> Optimizer:
+        shrunk: Optimizer = configure("optimizer", "shrunk")
+        return shrunk
 
     def train(self, task: Task, optimizer: Optimizer) -> Fit:
-        specs = (_specs(self.members) or default_members(task)) | _specs(self.add)
-        learners = {name: as_learner(spec) for name, spec in specs.items()}
-        rivals = [direct.DirectRule()] * (self.direct and task.is_event)
-        finished = {id(f.learner): f for f in cross_fit([*learners.values(), *rivals], task)}
+        panel = PANELS[task.target.name]
+        specs = (_specs(self.members) or panel.members(task)) | _specs(self.add)
+        learners = [as_learner(spec) for spec in specs.values()]
+        rivals = panel.rivals() if self.direct else []
+        finished = cross_fit([*learners, *rivals], task)
         fitted = {
-            name: finished[id(each)] for name, each in learners.items() if id(each) in finished
+            name: each
+            for name, learner in zip(specs, learners, strict=True)
+            for each in finished
+            if each.learner is learner
         }
-
-        columns = np.column_stack([_opinion(f.columns, task.is_event) for f in fitted.values()])
-        together = replace(next(iter(fitted.values())), columns=columns)
-        fit = together.blend(task, optimizer, list(fitted))
+        columns = np.column_stack([panel.opinion(each.columns) for each in fitted.values()])
+        blend = replace(finished[0], columns=columns).blend(task, optimizer, list(fitted))
         state = {
+            "target": task.target.name,
             "members": [{"spec": specs[name], "fits": each.fits} for name, each in fitted.items()],
-            "blend": fit.state,
-            "is_event": task.is_event,
+            "blend": blend.state,
             "direct": None,
+            "fences": _fences(task.X),
         }
-        weights = sorted(fit.result.weights.items(), key=lambda item: -item[1])
-        shares = ", ".join(f"{name} {weight:.0%}" for name, weight in weights if weight >= 0.005)
-        result = replace(fit.result, chosen=f"Chosen out of fold: a blend of {shares}.")
+        result = replace(blend.result, chosen=_describe(blend.result.weights))
         if task.out_of_time:
             result = replace(result, stop_reason="time")
-        fit = replace(fit, state=state, result=result)
-        if not task.is_event:
-            return fit
-        scored = replace(task, X=task.X[:, :0]).take(together.rows)
-        fit = replace(fit, threshold=expected_best_threshold(scored, fit.values[together.rows]))
-        rival = next((finished[id(each)] for each in rivals if id(each) in finished), None)
-        return fit if rival is None else _against_direct(fit, rival, scored)
+        challengers = [each for each in finished if each.learner in rivals]
+        return panel.conclude(task, replace(blend, state=state, result=result), challengers)
 
     def member_values(self, state: State, X: Array) -> Array:
-        columns = [as_learner(m["spec"]).columns(m["fits"], X) for m in state["members"]]
-        return np.column_stack([_opinion(each, state["is_event"]) for each in columns])
+        panel, X = PANELS[state["target"]], np.clip(X, *state["fences"])
+        columns = [as_learner(each["spec"]).columns(each["fits"], X) for each in state["members"]]
+        return np.column_stack(list(map(panel.opinion, columns)))
 
     def probabilities(self, state: State, X: Array) -> Array:
-        blend: Model = configure("model", "blend")
-        return blend.values(state["blend"], self.member_values(state, X))
+        return WeightedMean().values(state["blend"], self.member_values(state, X))
 
     def values(self, state: State, X: Array) -> Array:
         if state["direct"]:
-            return direct.DirectRule().columns(state["direct"], X)[:, 0]
+            return direct.DirectRule().columns(state["direct"], np.clip(X, *state["fences"]))[:, 0]
         return self.probabilities(state, X)
 
     def relies_on(self, state: State) -> list[str]:
         return [self.name, *(member["spec"].partition(":")[0] for member in state["members"])]
 
 
-def _against_direct(fit: Fit, rival: CrossFit, scored: Task) -> Fit:
-    margins = rival.columns[:, 0]
-    if not direct.wins(scored, margins >= 0, fit.values[rival.rows] >= fit.threshold):
-        chosen = f"{fit.result.chosen} Direct optimisation did not clearly beat it."
-        return replace(fit, result=replace(fit.result, chosen=chosen))
-    values = np.full(len(fit.values), np.nan)
-    values[rival.rows] = margins
-    chosen = (
-        "Chosen out of fold: a linear rule trained directly on the score, which clearly beat the "
-        "blend. The blend still gives the probabilities."
-    )
-    return Fit(fit.state | {"direct": rival.fits}, replace(fit.result, chosen=chosen), values, 0.0)
+def _fences(X: Array) -> Array:
+    """Lines and networks may extrapolate by one training range, and no further."""
+    low, high = X.min(axis=0), X.max(axis=0)
+    return np.array([low - (high - low), high + (high - low)])
+
+
+def _describe(weights: dict[str, float]) -> str:
+    ranked = sorted(weights.items(), key=lambda item: -item[1])
+    shares = ", ".join(f"{name} {weight:.0%}" for name, weight in ranked if weight >= 0.005)
+    return f"Chosen out of fold: a blend of {shares}."
 
 
 def _specs(joined: str | None) -> dict[str, str]:
     specs = [spec.strip() for spec in (joined or "").split("+") if spec.strip()]
     return dict(zip(specs, specs, strict=True))
-
-
-def _opinion(columns: Array, is_event: bool) -> Array:
-    """A bag is weighted as a whole."""
-    mean = sum(columns.T) / columns.shape[1]
-    return np.clip(mean, 0, 1) if is_event else np.asarray(mean)

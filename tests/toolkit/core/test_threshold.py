@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from toolkit import Contingency, ToolkitError, best_threshold
 from toolkit.core.constraints import parse_constraints
+from toolkit.targets.events import EVENT
 
 rows = st.lists(st.tuples(st.booleans(), st.integers(0, 5), st.integers(0, 3)), max_size=30)
 SCORES = ["frc", "csi", "hss", "ets", "pss", "mcc", "value:cost_loss=0.3"]
@@ -76,7 +77,9 @@ def test_bad_input_is_named(observed, values, message):
 
 
 def test_requirements_are_parsed():
-    band, floor, priced = parse_constraints("0.9 <= BIAS <= 1.1, .5<pod and value:cost_loss=0.2>=0")
+    band, floor, priced = parse_constraints(
+        "0.9 <= BIAS <= 1.1, .5<pod and value:cost_loss=0.2>=0", EVENT
+    )
     assert (band.score.name, band.low, band.high) == ("bias", 0.9, 1.1)
     assert floor.low == np.nextafter(0.5, 1)
     assert (priced.score.spec, priced.low) == ("value:cost_loss=0.2", 0)
@@ -87,4 +90,4 @@ def test_requirements_are_parsed():
 )
 def test_anything_else_is_refused(text):
     with pytest.raises(ToolkitError):
-        parse_constraints(text)
+        parse_constraints(text, EVENT)

@@ -60,7 +60,9 @@ def test_the_reported_fit_is_what_predict_scores(events, optimizer):
 @pytest.mark.parametrize("optimizer", [GA, "cg", "auto"])
 def test_requirements_hold_on_the_fitted_rows(events, optimizer):
     def table(fitness, require):
-        fitted = SkillClassifier(fitness, "linear", optimizer, require, random_state=0)
+        fitted = SkillClassifier(
+            fitness, "linear", optimizer, require, random_state=0, confidence=None
+        )
         return Contingency.count(events[1], fitted.fit(*events).predict(events[0]))
 
     careful = table("pod", "far<=0.15")
@@ -72,10 +74,10 @@ def test_requirements_hold_on_the_fitted_rows(events, optimizer):
 
 @pytest.mark.parametrize("model", ["linear", "bagged-ols", "bagged-trees", "auto:direct=false"])
 def test_rows_without_weight_have_no_say(events, model):
-    X, y = events
+    X, y, new = events[0][:250], events[1][:250], (events[0][250:], events[1][250:])
     spoiled = np.vstack([X, X]), np.append(y, 1 - y), np.repeat([1.0, 0], len(y))
     classifier = SkillClassifier(model=model, random_state=0)
-    assert classifier.fit(*spoiled).score(X, y) > classifier.fit(X, y).score(X, y) - 0.1
+    assert classifier.fit(*spoiled).score(*new) > classifier.fit(X, y).score(*new) - 0.1
 
 
 def test_a_blend_finds_weights_and_threshold_together(events):

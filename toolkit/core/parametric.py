@@ -1,0 +1,144 @@
+"""The sort of model that maps a vector of parameters to one value a row, and its search."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from toolkit.core.arrays import Array, State
+from toolkit.core.decision import Decision
+from toolkit.core.losses import unlinked
+from toolkit.core.model import Fit, Inputs, Model, Scale
+from toolkit.core.optimizer import Aim, Optimizer
+from toolkit.core.problem import Problem
+from toolkit.core.residuals import Errors
+from toolkit.core.task import Task
+from toolkit.core.threads import spans, thread_map
+from toolkit.errors import PluginError
+from toolkit.registry.plugin import blame
+
+VALUES_PER_BATCH = 4_000_000
+
+
+class ParametricModel(Model):
+    """Define `bounds` and `predict`. `pullback` adds a gradient, and `counter` adds speed."""
+
+    pullback: Any = None
+    """`pullback(parameters, X, slopes)`: the gradient of `slopes @ predict(parameters, X)`."""
+    counter: Any = None
+    """`counter(task)`: a function from a population and its thresholds to their tables."""
+
+    def bounds(self, features: int) -> tuple[Array, Array]:
+        """The lowest and the highest value of each parameter."""
+        raise NotImplementedError("it does not define bounds()")
+
+    def predict(self, parameters: Array, X: Array) -> Array:
+        """One output a row. For regression it is in standard deviations from the target's mean."""
+        raise NotImplementedError("it does not define predict()")
+
+    def start(self, features: int, rng: np.random.Generator) -> Array:
+        lower, upper = map(np.asarray, self.bounds(features))
+        return np.asarray(lower + (upper - lower) * rng.uniform(0.45, 0.55, len(lower)))
+
+    def errors(self, task: Task) -> Callable[[Array], Errors]:
+        """A function from a population to its errors."""
+        centre, spread = self.output_units(task)
+
+        def errors(population: Array) -> Errors:
+            outputs = np.array([self.predict(member, task.X) for member in population])
+            return Errors(task.y, centre + spread * outputs, task.weights)
+
+        return errors
+
+    def output_units(self, task: Task) -> tuple[float, float]:
+        """The centre and spread that turn outputs into the target's units."""
+        return task.target_scale() if self.inputs is Inputs.STANDARDISED else (0.0, 1.0)
+
+    @property
+    def offers(self) -> frozenset[str]:
+        return frozenset({"gradient"} if self.pullback else ())
+
+    def scale(self, optimizer: Optimizer | None = None) -> Scale:
+        if not (self.pullback or self.counter):
+            return Scale.ANY
+        return Scale.PROBABILITY if optimizer and optimizer.aim is Aim.LOSS else Scale.LOG_ODDS
+
+    def problem(self, task: Task) -> "ModelProblem":
+        problem: ModelProblem = task.target.problem(self, task)
+        return problem
+
+    def train(self, task: Task, optimizer: Optimizer) -> Fit:
+        problem = self.problem(task)
+        result = optimizer.solve(problem, task.seed, task.deadline, task.checkpoint)
+        state, decision = problem.fitted(result.x, optimizer.aim)
+        return Fit(state, result, self.values(state, task.X), decision)
+
+    def values(self, state: State, X: Array) -> Array:
+        outputs = np.asarray(self.predict(state["parameters"], X), dtype=np.float64)
+        return unlinked(state["centre"] + state["spread"] * outputs, state["logistic"])
+
+
+class ModelProblem(Problem):
+    """The genes are the parameters, then any `cuts`. Each target says what a population costs."""
+
+    cuts = 0
+    """How many of the last genes belong to the decision, and not to the model."""
+
+    def __init__(self, model: ParametricModel, task: Task) -> None:
+        self.model = model
+        self.task = task
+        self.offers = model.offers
+        with blame(model.kind, model.name):
+            lower, upper = model.bounds(task.X.shape[1])
+            self.lower, self.upper = np.array([lower, upper], dtype=np.float64)
+        self.batch = max(1, VALUES_PER_BATCH // len(task.y))
+        self._centre, self._spread = model.output_units(task)
+
+    def value(self, cost: Any) -> Any:
+        return self.task.objective.value(cost)
+
+    def parameters(self, genes: Array) -> Array:
+        return genes[..., : genes.shape[-1] - self.cuts]
+
+    def fitted(self, genes: Array, aim: Aim) -> tuple[State, Decision | None]:
+        """The model's state for some genes, and the decision if the search has made that too."""
+        units = {"centre": self._centre, "spread": self._spread}
+        return {"parameters": self.parameters(genes), "logistic": False, **units}, None
+
+    def outputs(self, parameters: Array) -> Array:
+        """The model's output for each of the task's rows."""
+        with blame(self.model.kind, self.model.name):
+            outputs = np.asarray(self.model.predict(parameters, self.task.X), dtype=np.float64)
+        if outputs.shape != self.task.y.shape:
+            raise PluginError(
+                f"The model {self.model.name!r} must predict one value a row: "
+                f"for {len(self.task.y)} rows it gave the shape {outputs.shape}."
+            )
+        return outputs
+
+    def pullback(self, parameters: Array, slopes: Array) -> Array:
+        with blame(self.model.kind, self.model.name):
+            return np.asarray(self.model.pullback(parameters, self.task.X, slopes))
+
+    def start(self, rng: np.random.Generator) -> Array:
+        """Random parameters from which to follow a gradient."""
+        with blame(self.model.kind, self.model.name):
+            return self.model.start(self.task.X.shape[1], rng)
+
+    def loss(self, parameters: Array) -> tuple[float, Array]:
+        """The mean cross-entropy, or half the standardised squared error, with its gradient."""
+        outputs, loss = self.outputs(parameters), self.task.target.loss
+        slopes = np.empty_like(outputs)
+
+        def span_loss(span: slice) -> float:
+            y = (self.task.y[span] - self._centre) / self._spread
+            losses, slopes[span] = loss.rows(outputs[span], y)
+            slopes[span] *= self._shares[span]
+            return float(losses @ self._shares[span])
+
+        return sum(thread_map(span_loss, spans(len(outputs)))), self.pullback(parameters, slopes)
+
+    @cached_property
+    def _shares(self) -> Array:
+        return self.task.relative_weights / len(self.task.y)

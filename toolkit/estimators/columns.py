@@ -1,0 +1,90 @@
+"""A user's columns, in any of pandas' types, as plain numbers or labels."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+from sklearn.utils import check_array
+
+from toolkit.core.arrays import Array, unmasked
+from toolkit.core.labels import plain_text
+from toolkit.errors import ToolkitError
+from toolkit.text import caseless
+
+LARGEST_VALUE = 1e150  # squares stay finite
+_MOSTLY = 0.5
+_WHOLE_CODE = re.compile(r"0*(\d+?)(?:\.0*)?")
+
+
+class CellTypeError(ToolkitError, TypeError):
+    """A column holds things that are neither numbers nor text."""
+
+
+def as_frame(X: Any, least_rows: int = 1) -> pd.DataFrame:
+    """A data frame as it is, and anything else as a frame that shares its memory."""
+    if isinstance(X, pd.DataFrame):
+        check_array(np.broadcast_to(0, X.shape), ensure_min_samples=least_rows)
+        return X
+    array = check_array(
+        unmasked(X), dtype=None, ensure_all_finite=False, ensure_min_samples=least_rows
+    )
+    names = getattr(X, "columns", [f"x{number}" for number in range(array.shape[1])])
+    return pd.DataFrame(array, columns=list(names), copy=False)
+
+
+def is_category(name: str, column: pd.Series) -> bool:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return True
+    if types.is_numeric_dtype(column):
+        return False
+    _refuse_other_types(name, column)
+    present = column.dropna().astype(object)
+    return bool(len(present)) and pd.to_numeric(present, errors="coerce").notna().mean() <= _MOSTLY
+
+
+def _refuse_other_types(name: str, column: pd.Series) -> None:
+    if types.is_string_dtype(column.dtype) and column.dtype != object:
+        return
+    for cell in column.dropna():
+        try:
+            isinstance(cell, str) or float(cell)
+        except TypeError as error:
+            raise CellTypeError(
+                f"Column {name!r} holds a {type(cell).__name__}. Drop it, or derive numbers or "
+                f"text from it ({error})."
+            ) from error
+
+
+def category_codes(column: pd.Series) -> tuple[Array, Array]:
+    """Each row's index into the column's distinct labels. A missing value is the label ""."""
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    labels = ["" if pd.isna(label) else caseless(plain_text(label)) for label in distinct]
+    return codes, np.array(labels, dtype=object)
+
+
+def as_code(label: str) -> str:
+    """01001, 1001 and 1001.0 are one code, as spreadsheets and pandas rewrite them at will."""
+    whole = _WHOLE_CODE.fullmatch(label)
+    return whole[1] if whole else label
+
+
+def numbers(name: str, column: pd.Series) -> Array:
+    if types.is_complex_dtype(column):
+        raise ToolkitError(f"Complex data not supported, as in column {name!r}.")
+    if not types.is_numeric_dtype(column):
+        _refuse_other_types(name, column.astype(object))
+        cells, column = column, pd.to_numeric(column.astype(object), errors="coerce")
+        if (stray := (column.isna() & cells.notna()).to_numpy()).any():
+            raise ToolkitError(
+                f"Column {name!r} is numeric, but row {cells.index[stray.argmax()]} holds "
+                f"{cells.iloc[stray.argmax()]!r}. Fix it, or give the column the category dtype."
+            )
+    values = np.ascontiguousarray(column.to_numpy(dtype=np.float64, na_value=np.nan))
+    if (huge := np.abs(values) > LARGEST_VALUE).any():
+        raise ToolkitError(
+            f"Column {name!r} has an infinite or absurdly large value in row "
+            f"{column.index[huge.argmax()]}: {values[huge.argmax()]}."
+        )
+    return values
