@@ -9,6 +9,7 @@ import numpy as np
 from toolkit.core.arrays import Array, case_weights, unmasked
 from toolkit.core.fitness import Fitness, as_fitness
 from toolkit.core.labels import as_yes_no
+from toolkit.core.resampling import Draws, Undrawn
 from toolkit.errors import ToolkitError
 
 
@@ -38,6 +39,12 @@ class Contingency:
             weights = case_weights(weights, observed.size)
         cells = np.bincount(cell_index(observed, forecast), weights, minlength=4)
         return cls(*cells.tolist())
+
+    @classmethod
+    def resampled(cls, draws: Draws | Undrawn, observed: Array, forecast: Array) -> "Contingency":
+        """One table a draw."""
+        tables = draws.counts(cell_index(observed, forecast), (2, 2))
+        return cls(*tables.reshape(*tables.shape[:-2], 4).T)
 
     @classmethod
     def of_forecast_events(

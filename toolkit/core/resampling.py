@@ -7,20 +7,19 @@ unit in turn. Any formula maps such arrays to another, which `Draws.split` takes
 import copy
 import math
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from toolkit.core.arrays import Array
 from toolkit.core.folds import DEFAULT_FOLDS, TimeBlocks, time_blocks
+from toolkit.core.spread import UNBOUNDED, Spread
 from toolkit.core.threads import using_threads
 
-UNBOUNDED = (-math.inf, math.inf)
 _FEWEST_BLOCKS, _MOST_BLOCKS = 10, 100
-_ROUNDING = 1e-9
-_SKEW_ALLOWANCE = 2  # degrees of freedom: one for the mean, one as units' scores are lopsided
 
 
 def units_in_time(groups: Array | None, cv: Any) -> Array | None:
@@ -70,6 +69,10 @@ class Draws:
         sizes = self._membership @ self.weights
         self._effective_units = sizes.sum() ** 2 / (sizes**2).sum() if counted.any() else 0.0
 
+    def __len__(self) -> int:
+        """The length of a resampled array."""
+        return int(1 + self.count + self._membership.shape[0])
+
     def within(self, rows: Array) -> Self:
         """The same draws, in which only the marked rows count."""
         part = copy.copy(self)
@@ -84,17 +87,16 @@ class Draws:
         sizes = np.maximum(np.bincount(self._bundles), 1)
         means = [np.bincount(self._bundles, column) / sizes for column in columns]
         signed = copy.copy(self)
-        signed._signature = zlib.crc32(np.float32(means).tobytes())
+        signed._signature = zlib.crc32(np.array(means).tobytes())
         return signed
 
     def total(self, values: Any) -> Array:
         """Weighted sums of one value a row, or of rows by k values (dense or sparse), by draw."""
-        if not sparse.issparse(values):
-            values = np.asarray(values, dtype=np.float64)
-        if values.ndim == 1:
-            return self._resample(self._membership @ (values * self.weights))
-        by_bundle = self._membership.multiply(self.weights).tocsr() @ values
-        return self._resample(by_bundle.toarray() if sparse.issparse(by_bundle) else by_bundle)
+        return self._sums(self._membership.multiply(self.weights).tocsr(), values)
+
+    def unweighted_total(self, values: Any) -> Array:
+        """As `total`, for values that the caller has weighted."""
+        return self._sums(self._membership, values)
 
     def counts(self, cells: Array, shape: tuple[int, int]) -> Array:
         """Weighted tables by draw. `cells` numbers each row's place in forecasts by observations.
@@ -130,10 +132,25 @@ class Draws:
         left_out = np.broadcast_to(counts[0], counts[1 + self.count :].shape)
         return np.concatenate([counts[: 1 + self.count], left_out])
 
-    def split(self, values: Array, range: tuple[float, float] = UNBOUNDED) -> "Spread":
+    def split(self, values: Array, range: tuple[float, float] = UNBOUNDED) -> Spread:
         """A statistic of this object's totals, taken apart."""
         draws, left_out = values[1 : 1 + self.count], values[1 + self.count :]
         return Spread(values[0], draws, left_out, self._effective_units, range)
+
+    def samples(self) -> Iterator[Array]:
+        """The rows of each draw, with repeats, for a statistic that is no function of totals."""
+        size, rows = self._membership.shape[0], np.flatnonzero(self.weights)
+        bundles, rng = self._bundles[rows], np.random.default_rng(self._seed)
+        yield rows
+        for repeats in rng.multinomial(size, np.full(size, 1 / size), self.count):
+            yield np.repeat(rows, repeats[bundles])
+        for bundle in range(size):
+            yield rows[bundles != bundle]
+
+    def _sums(self, membership: Any, values: Any) -> Array:
+        if sparse.issparse(values):
+            return self._resample((membership @ values).toarray())
+        return self._resample(membership @ np.asarray(values, dtype=np.float64))
 
     def _by_unit(self, cells: Array, size: int) -> Any:
         shape = (max(self.unit_count, 1), size)
@@ -146,6 +163,19 @@ class Draws:
         with using_threads(None):  # or the sums would vary with the number of cores
             drawn = self._multipliers @ by_bundle
         return np.concatenate([whole, drawn, (whole - by_bundle) * (size / max(size - 1, 1))])
+
+
+@dataclass(frozen=True)
+class Undrawn:
+    """Stands in for `Draws` to summarise some rows as they are."""
+
+    weights: Array
+
+    def unweighted_total(self, values: Array) -> Any:
+        return values.sum(axis=-1)
+
+    def counts(self, cells: Array, shape: tuple[int, int]) -> Array:
+        return np.bincount(cells, self.weights, math.prod(shape)).reshape(shape)
 
 
 def _case_weights(table: Array, squares: Array) -> Array:
@@ -169,64 +199,3 @@ def _design_effect(by_unit: Any, squares: Array) -> float:
     )
     among_rows = squares * (1 - 2 * share) + share**2 * squares.sum()
     return max(float((among_units[filled] / among_rows[filled]).min()), 1.0)
-
-
-@dataclass(frozen=True, eq=False)
-class Spread:
-    """A statistic on the data, in each draw, and without each unit. It may be a row of many."""
-
-    value: Any
-    draws: Array
-    left_out: Array
-    effective_units: float
-    """Kish's count, which is lower where a few units hold most of the weight."""
-    range: tuple[float, float] = UNBOUNDED
-
-    def stretch(self, level: float) -> Any:
-        """How many times too narrow the draws are, at this two-sided level.
-
-        They know nothing of units unlike those seen. The jackknife with Student's t does, on the
-        degrees of freedom that the units' uneven influence leaves (Satterthwaite's).
-        """
-        count = len(self.left_out)
-        with np.errstate(all="ignore"):
-            squares = (self.left_out - self.value) ** 2
-            shares = squares / squares.sum(axis=0)
-            freedom = 2 / np.abs((shares**2).sum(axis=0) - 1 / count)
-            freedom = np.minimum(freedom, max(self.effective_units - _SKEW_ALLOWANCE, 2))
-            tail = (1 + level) / 2
-            margin = special.stdtrit(freedom, tail) * np.sqrt(squares.mean(axis=0) * (count - 1))
-            deviation = np.where(np.isnan(self.draws), self.value, self.draws).std(axis=0)
-            ratio = margin / (special.ndtri(tail) * deviation)
-        return np.where(np.isfinite(ratio), np.maximum(ratio, 1), 1.0)
-
-    def plausible(self, level: float) -> Array:
-        """The draws, stretched so that their central `level` covers the truth that often."""
-        least, most = self.range
-        if np.any((self.value < least - _ROUNDING) | (self.value > most + _ROUNDING)):
-            least, most = UNBOUNDED  # the declared range is wrong
-        draws, stretch = np.clip(self.draws, least, most), self.stretch(level)
-        with np.errstate(all="ignore"):
-            free = _unbounded(draws, least, most)
-            filled = np.where(np.isnan(free), _unbounded(self.value, least, most), free)
-            centre = np.median(filled, axis=0)
-            stretched = _bounded(centre + stretch * (free - centre), least, most)
-        usable = (stretch > 1) & np.isfinite(stretched)
-        return np.where(usable, np.clip(stretched, least, most), draws)
-
-
-def _unbounded(values: Array, least: float, most: float) -> Any:
-    """On a scale with no ends: the logit of a range with two, the logarithm of one with one."""
-    if math.isinf(least):
-        return values if math.isinf(most) else -np.log(most - values)
-    if math.isinf(most):
-        return np.log(values - least)
-    return special.logit((values - least) / (most - least))
-
-
-def _bounded(free: Array, least: float, most: float) -> Any:
-    if math.isinf(least):
-        return free if math.isinf(most) else most - np.exp(-free)
-    if math.isinf(most):
-        return least + np.exp(free)
-    return least + (most - least) * special.expit(free)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from toolkit.core.arrays import Array, unmasked
+from toolkit.core.resampling import Draws, Undrawn
 
 
 class Errors:
@@ -15,6 +16,11 @@ class Errors:
         self.observed = unmasked(observed)
         self.weights = unmasked(weights)
         self._predicted: Array = unmasked(predicted)
+
+    @classmethod
+    def resampled(cls, draws: Draws | Undrawn, observed: Array, forecast: Array) -> "Errors":
+        """Errors whose means have one value a draw."""
+        return _ResampledErrors(draws, observed, forecast)
 
     @property
     def predicted(self) -> Array:
@@ -37,3 +43,12 @@ class Errors:
 
     def total(self, values: Array) -> Any:
         return values.sum(axis=-1)
+
+
+class _ResampledErrors(Errors):
+    def __init__(self, draws: Draws | Undrawn, observed: Array, predicted: Array) -> None:
+        super().__init__(observed, predicted, draws.weights)
+        self._draws = draws
+
+    def total(self, values: Array) -> Any:
+        return self._draws.unweighted_total(values)

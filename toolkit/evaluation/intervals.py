@@ -8,17 +8,20 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from toolkit.core.arrays import Array
-from toolkit.core.contingency import Contingency, cell_index
+from toolkit.core.arrays import Array, unmasked
+from toolkit.core.contingency import Contingency
 from toolkit.core.dataset import Dataset
 from toolkit.core.fitness import Fitness
-from toolkit.core.resampling import UNBOUNDED, Draws, Spread, units_in_time
-from toolkit.core.residuals import Errors
+from toolkit.core.folds import independent_units
+from toolkit.core.resampling import Draws, Undrawn, units_in_time
+from toolkit.core.spread import UNBOUNDED, Spread
+from toolkit.errors import PluginError
 
 LEVEL = 0.95
 FEWEST_UNITS = 5
 _LEAST_DEFINED = 0.9  # of the draws; with fewer, the rest would give too narrow an interval
-_SUMMARIES_KEPT = 8
+_SUMMARIES_KEPT = 16
+_SLOW_DRAWS, _SLOW_UNITS = 1_000, 200
 
 Total = Callable[[Any], Array]
 
@@ -54,33 +57,39 @@ class Resampled(Spread):
             return Estimate(self.value)
         ends = np.nanquantile(self.plausible(LEVEL), [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
         low, high = min(float(ends[0]), self.value), max(float(ends[1]), self.value)
-        if np.isfinite(self.range).all() and np.allclose([low, high], self.range[0], 0, 1e-12):
-            return Estimate(self.value)
-        if np.isfinite(self.range).all() and np.allclose([low, high], self.range[1], 0, 1e-12):
+        # A share that is 0 or 1 in every draw was short of cases, and is not thereby certain.
+        stuck = any(np.allclose([low, high], end, rtol=0, atol=1e-12) for end in self.range)
+        if stuck and np.isfinite(self.range).all():
             return Estimate(self.value)
         return Estimate(self.value, low, high)
 
 
 class Bootstrap:
-    """Resamples whole groups or stretches of time of a data set, or its rows if it has none."""
+    """Resamples whole groups or stretches of time of a data set, or its rows if it has none.
+
+    `caution` says why there are no intervals and no verdicts, and is empty if there are.
+    """
 
     def __init__(self, data: Dataset, seed: int = 0) -> None:
-        self._y, self._weights = np.asarray(data.y), data.weights
-        groups = units_in_time(data.groups, data.cv)
-        units = np.arange(len(data.y)) if groups is None else np.asarray(groups)
-        self._draws = Draws(units, data.weights, np.random.default_rng([seed, 1]))
+        self._y, self._weights, self._seed = np.asarray(data.y), data.weights, seed
+        units = independent_units(data.X, self._y, units_in_time(data.groups, data.cv))
+        self._units = np.arange(len(data.y)) if units is None else np.asarray(units)
+        self._draws = Draws(self._units, data.weights, np.random.default_rng([seed, 1]))
         self._summaries: dict[Any, list[Any]] = {}
         self.caution = _caution(self._draws.unit_count, data)
-        """Why there are no intervals and no verdicts, or empty if there are."""
 
     def score(self, fitness: Fitness, forecasts: Array) -> Resampled:
         """NaN marks a row with no forecast. Several rows of `forecasts`, such as the starts of one
         method, have their scores averaged: they are not samples, and do not narrow the interval.
         """
-        starts = np.atleast_2d(np.ascontiguousarray(forecasts, dtype=np.float64))
-        reads = _tables if fitness.reads is Contingency else _errors
-        values = np.mean([fitness(each) for each in self._summarised(reads, starts)], axis=0)
-        return self._resampled(values, fitness.range)
+        starts = np.atleast_2d(np.asarray(unmasked(forecasts), dtype=np.float64))
+        try:
+            values = np.mean([fitness(each) for each in self._summarised(fitness, starts)], axis=0)
+        except PluginError:  # a formula that is itself at fault fails again below
+            values = None
+        if values is None or np.shape(values) != (len(self._draws),):
+            return self._draw_by_draw(fitness, starts)
+        return self._resampled(self._draws, values, fitness.range)
 
     def statistic(
         self, formula: Callable[[Total], Array], range: tuple[float, float] = UNBOUNDED
@@ -100,33 +109,48 @@ class Bootstrap:
         with np.errstate(all="ignore"):
             values = np.asarray(formula(self._draws.total), dtype=np.float64)
         columns = np.where(np.isfinite(values), values, np.nan).reshape(len(values), -1).T
-        return [self._resampled(column, range) for column in columns]
+        return [self._resampled(self._draws, column, range) for column in columns]
 
     def table(self, forecast: Array) -> Contingency:
         known = ~np.isnan(forecast)
         weights = None if self._weights is None else self._weights[known]
         return Contingency.count(self._y[known], forecast[known], weights)
 
-    def _summarised(self, reads: Any, starts: Array) -> list[Any]:
+    def _summarised(self, fitness: Fitness, starts: Array) -> list[Any]:
         """Remembered, since each forecast is asked for many scores."""
-        key = (reads, starts.shape, hash(starts.tobytes()))
+        key = (fitness.reads, starts.shape, hash(starts.tobytes()))
         if key not in self._summaries:
             if len(self._summaries) == _SUMMARIES_KEPT:
                 del self._summaries[next(iter(self._summaries))]
             typical = np.nan_to_num(starts).mean(axis=0)
             draws = self._draws.about(typical, typical * self._y)
             self._summaries[key] = [
-                reads(
-                    draws.within(~np.isnan(each)), self._y, np.where(np.isnan(each), self._y, each)
+                fitness.reads.resampled(
+                    draws.within(known), self._y, np.where(known, each, self._y)
                 )
-                for each in starts
+                for each, known in zip(starts, ~np.isnan(starts), strict=True)
             ]
         return self._summaries[key]
 
-    def _resampled(self, values: Array, range: tuple[float, float]) -> Resampled:
-        spread = self._draws.split(values)
-        draws = np.full_like(spread.draws, np.nan) if self.caution else spread.draws
-        return Resampled(float(spread.value), draws, spread.left_out, spread.effective_units, range)
+    def _draw_by_draw(self, fitness: Fitness, starts: Array) -> Resampled:
+        """For a formula that does more with the rows than add them up, such as a median."""
+        rng = np.random.default_rng([self._seed, 2])
+        draws = Draws(self._units, self._weights, rng, _SLOW_DRAWS, _SLOW_UNITS)
+
+        def score(forecast: Array, sample: Array) -> Any:
+            rows = sample[~np.isnan(forecast[sample])]
+            if not len(rows):
+                return math.nan
+            as_they_are = Undrawn(draws.weights[rows])
+            return fitness(fitness.reads.resampled(as_they_are, self._y[rows], forecast[rows]))
+
+        values = [np.mean([score(each, sample) for each in starts]) for sample in draws.samples()]
+        return self._resampled(draws, np.array(values), fitness.range)
+
+    def _resampled(self, draws: Draws, values: Array, range: tuple[float, float]) -> Resampled:
+        spread = draws.split(values)
+        drawn = np.full_like(spread.draws, np.nan) if self.caution else spread.draws
+        return Resampled(float(spread.value), drawn, spread.left_out, spread.effective_units, range)
 
 
 def _caution(units: int, data: Dataset) -> str:
@@ -135,23 +159,6 @@ def _caution(units: int, data: Dataset) -> str:
     kind = "row" if data.groups is None else "group"
     counted = f"1 independent {kind} is" if units == 1 else f"{units} independent {kind}s are"
     return f"{counted} too few for an interval or a verdict, which need at least {FEWEST_UNITS}."
-
-
-def _tables(draws: Draws, observed: Array, forecast: Array) -> Contingency:
-    return Contingency(*draws.counts(cell_index(observed, forecast), (2, 2)).reshape(-1, 4).T)
-
-
-def _errors(draws: Draws, observed: Array, forecast: Array) -> Errors:
-    errors = _ResampledErrors(observed, forecast)
-    errors.draws = draws
-    return errors
-
-
-class _ResampledErrors(Errors):
-    draws: Draws
-
-    def total(self, values: Array) -> Any:
-        return self.draws.total(values)
 
 
 def over_repeated_splits(values: Array, test_per_train: float, level: float = 0.95) -> Estimate:
