@@ -36,6 +36,9 @@ if TYPE_CHECKING:
     from toolkit.registry.plugin import Plugin
     from toolkit.targets.events import TableScore, best_threshold
     from toolkit.targets.numbers import ErrorScore
+    from toolkit.verification.comparing import compare
+    from toolkit.verification.fitting import fit
+    from toolkit.verification.verifying import verify
 
 _EXPORTS = {
     "core.arrays": ["Array", "State"],
@@ -70,6 +73,9 @@ _EXPORTS = {
     "registry.plugin": ["Plugin"],
     "targets.events": ["TableScore", "best_threshold"],
     "targets.numbers": ["ErrorScore"],
+    "verification.comparing": ["compare"],
+    "verification.fitting": ["fit"],
+    "verification.verifying": ["verify"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

@@ -13,10 +13,12 @@ from toolkit.evaluation.held_out import (
     rows_of,
 )
 from toolkit.evaluation.intervals import Bootstrap, Estimate, over_repeated_splits
-from toolkit.reports.diagrams import interval_chart, performance_diagram
+from toolkit.reports.diagrams.estimates import interval_chart
+from toolkit.reports.diagrams.performance import performance_diagram
 from toolkit.reports.report import Chart, PlusMinus, Report, Sheet, cell_text
 from toolkit.runs.run import LARGE_TABLE_ROWS, Run
 from toolkit.tables import ReadOptions
+from toolkit.verification.scoring import advantage
 
 __all__ = [
     "LARGE_TABLE_ROWS",
@@ -30,6 +32,7 @@ __all__ = [
     "Run",
     "Selection",
     "Sheet",
+    "advantage",
     "cell_text",
     "describe_folds",
     "fitted_on",

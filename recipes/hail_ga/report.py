@@ -27,7 +27,13 @@ def report(study: Study, seed: int) -> ex.Report:
         for fit in study.on_all_rows(cell, method)
     ]
     units = "rows" if data.groups is None else "groups"
-    ceiling = " The ceiling is the score of the simulation's true rule." * (data.truth is not None)
+    about_held_out = [
+        f"Counts are pooled over {ex.describe_folds(data, study.folds)}, and scores averaged over "
+        "the starts.",
+        bootstrap.caution or f"The interval is a 95% paired bootstrap over {units}.",
+    ]
+    if data.truth is not None:
+        about_held_out.append("The ceiling is the score of the simulation's true rule.")
     parts: list[ex.Sheet | ex.Chart] = [
         ex.Sheet(
             "fit",
@@ -41,8 +47,7 @@ def report(study: Study, seed: int) -> ex.Report:
             "held_out",
             "The same comparison on held-out rows",
             [_headed(study, row) for row in held_out],
-            f"Counts are pooled over {ex.describe_folds(data, study.folds)}, and scores averaged "
-            f"over the starts. The interval is a 95% paired bootstrap over {units}.{ceiling}",
+            " ".join(about_held_out),
             digits=4,
         ),
         figures.thresholds(study),
@@ -62,8 +67,9 @@ def report(study: Study, seed: int) -> ex.Report:
         "held_out": held_out,
     }
     title = f"Direct training against the two-stage method, on {data.name}"
-    conclusion = _conclusion(study, fitted, held_out)
-    return ex.Report(title + " (simulated)" * data.simulated, parts, [conclusion], results)
+    if data.simulated:
+        title += " (simulated)"
+    return ex.Report(title, parts, [_conclusion(study, fitted, held_out)], results)
 
 
 def _fitted_row(study: Study, cell: Cell) -> dict[str, Any]:
@@ -132,11 +138,11 @@ def _performance(study: Study, bootstrap: ex.Bootstrap) -> ex.Chart:
 
 def _conclusion(study: Study, fitted: list[dict[str, Any]], held_out: list[dict[str, Any]]) -> str:
     direct, two_stage = map(str.upper, study.methods)
-    merits = [configure("fitness", score).merit for _, score in study.cells]
-    leads = [
-        m(r["direct"].value) - m(r["two_stage"].value) for m, r in zip(merits, fitted, strict=True)
-    ]
-    signs = [m(r["difference"].sign) for m, r in zip(merits, held_out, strict=True)]
+    leads, signs = [], []
+    for fit_row, held_out_row in zip(fitted, held_out, strict=True):
+        score = configure("fitness", fit_row["fitness"])
+        leads.append(score.merit(fit_row["direct"].value) - score.merit(fit_row["two_stage"].value))
+        signs.append(ex.advantage(score, held_out_row["difference"]))
     cells = len(leads)
     fit = (
         f"{direct} fitted better in {sum(lead > 0 for lead in leads)} of {cells} cells and "
@@ -149,5 +155,5 @@ def _conclusion(study: Study, fitted: list[dict[str, Any]], held_out: list[dict[
     ]
     if not clear:
         return f"{fit}; on held-out rows the data cannot tell them apart."
-    rest = f", and in {signs.count(0)} the data cannot tell" * (0 in signs)
+    rest = f", and in {signs.count(0)} the data cannot tell" if 0 in signs else ""
     return f"{fit}; on held-out rows {' and '.join(clear)}{rest}."

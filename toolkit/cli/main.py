@@ -6,12 +6,15 @@ import sys
 import threading
 import traceback
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
 import click
 
+from toolkit.cli.streams import steady_streams
 from toolkit.errors import PluginWarning, ToolkitError
 from toolkit.text import printable
 
@@ -43,26 +46,25 @@ class _Toolkit(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl(list(_COMMANDS.items()))
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _usage_errors_in_one_line():
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         debug = ctx.params["debug"]
 
         def show_warning(message: Warning | str, *where: Any) -> None:
             if debug and isinstance(message, PluginWarning):
-                traceback.print_exception(message.__cause__)
+                _show_traceback(None, message.__cause__, None)
             click.echo(printable(f"Warning: {message}"), err=True)
 
         try:
-            with warnings.catch_warnings():
+            with _usage_errors_in_one_line(), steady_streams(), warnings.catch_warnings():
                 warnings.showwarning = show_warning  # type: ignore[assignment]
                 return super().invoke(ctx)
-        except click.exceptions.NoArgsIsHelpError:
-            raise
-        except click.UsageError as error:
-            misplaced = getattr(error, "option_name", None) in ("--plugin", "--debug")
-            hint = " It goes straight after `toolkit`." * misplaced
-            _leave(f"Error: {error.format_message()}{hint}", error, error.exit_code)
         except (ToolkitError, MemoryError) as error:
             if debug:
+                sys.excepthook = _show_traceback
                 raise
             cause = str(error) if isinstance(error, ToolkitError) else f"Out of memory. {error}"
             _leave(f"Error: {cause}", error, 1)
@@ -74,9 +76,28 @@ class _Toolkit(click.Group):
             _leave("Interrupted.", error, _INTERRUPTED)
 
 
-def _leave(message: str, error: BaseException, status: int) -> NoReturn:
-    for line in [message, *getattr(error, "__notes__", [])]:
+@contextmanager
+def _usage_errors_in_one_line() -> Iterator[None]:
+    try:
+        yield
+    except click.exceptions.NoArgsIsHelpError:
+        raise
+    except click.ClickException as error:
+        message = f"Error: {error.format_message()}"
+        if getattr(error, "option_name", None) in ("--plugin", "--debug"):
+            message += " It goes straight after `toolkit`."
+        _leave(message, error, error.exit_code)
+
+
+def _show_traceback(_kind: Any, error: BaseException | None, _stack: Any) -> None:
+    for line in "".join(traceback.format_exception(error)).rstrip().split("\n"):
         click.echo(printable(line), err=True)
+
+
+def _leave(message: str, error: BaseException, status: int) -> NoReturn:
+    with suppress(OSError):  # nobody may be listening
+        for line in [message, *getattr(error, "__notes__", [])]:
+            click.echo(printable(line), err=True)
     sys.exit(status)
 
 

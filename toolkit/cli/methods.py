@@ -1,19 +1,24 @@
-"""What `fit`, `compare` and `verify` share: estimators from options, and tables of scores."""
+"""The options that `fit`, `compare` and `verify` share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any
 
 import click
 
-from toolkit.core.arrays import Array
-from toolkit.core.fitness import Fitness, as_fitness
-from toolkit.errors import ToolkitError
-from toolkit.estimators.base import Estimator
-from toolkit.estimators.classifier import SkillClassifier
-from toolkit.estimators.regressor import EnsembleRegressor
-from toolkit.evaluation.intervals import Bootstrap, Estimate
-from toolkit.registry.catalogue import catalogue
-from toolkit.targets.events import TableScore
+from toolkit.cases.selection import Selection
+from toolkit.tables import ReadOptions
+
+
+class _Confidence(click.ParamType):
+    name = "level"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> float | str:
+        if str(value).lower() == "none":
+            return "none"  # as a word, so that a resumed run does not take it for "not given"
+        return float(
+            click.FloatRange(0, 1, min_open=True, max_open=True).convert(value, param, ctx)
+        )
+
 
 fitness_option = click.option(
     "--fitness", metavar="SPEC", help="The score.  [default: csi for events, se for numbers]"
@@ -21,52 +26,53 @@ fitness_option = click.option(
 require_option = click.option(
     "--require", multiple=True, help="A demand such as 'far<=0.3' or '0.9<=bias<=1.1'."
 )
+confidence_option = click.option(
+    "--confidence",
+    type=_Confidence(),
+    default=0.9,
+    show_default=True,
+    help="How sure --require must be to hold on new rows; none asks only that it holds on these.",
+)
 time_limit_option = click.option(
     "--time-limit",
     type=click.FloatRange(0, min_open=True),
     metavar="SECONDS",
     help="Share this much time among the fits, and keep the best that each has found.",
 )
+by_option = click.option(
+    "--by", metavar="COLUMN", help="Also score by this column, or by month, season or year."
+)
+_BASELINE_OPTIONS = (
+    click.option(
+        "--baseline",
+        metavar="COLUMN",
+        multiple=True,
+        help="A forecast in use today, or a rule such as 'SHIP>=1'. Repeatable.",
+    ),
+    click.option("--baseline-threshold", metavar="RULE", help="For a baseline without a rule."),
+    click.option(
+        "--probability",
+        metavar="COLUMN",
+        multiple=True,
+        help="This forecast or baseline is a probability, as a fraction or in percent.",
+    ),
+    click.option(
+        "--quantity",
+        metavar="COLUMN",
+        multiple=True,
+        help="This forecast or baseline is no probability, but in the observations' units.",
+    ),
+)
 
 
-def wants_events(fitness: str | None) -> bool | None:
-    """Whether a score is for events. Without one, the target decides."""
-    return None if fitness is None else isinstance(as_fitness(fitness), TableScore)
+def baseline_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in reversed(_BASELINE_OPTIONS):
+        command = option(command)
+    return command
 
 
-def chosen_fitness(fitness: str | None, events: bool) -> Fitness:
-    return as_fitness(fitness or ("csi" if events else "se"))
-
-
-def make_estimator(fitness: Fitness, require: Iterable[str], **parameters: Any) -> Estimator:
-    """An estimator whose names, options and pairing have been checked."""
-    estimator: Estimator
-    if isinstance(fitness, TableScore):
-        estimator = SkillClassifier(fitness.spec, require=list(require) or None, **parameters)
-    elif require:
-        raise ToolkitError("--require is for events, and this is a regression.")
-    else:
-        estimator = EnsembleRegressor(fitness.spec, **parameters)
-    estimator.resolve()
-    return estimator
-
-
-def scores_like(fitness: Fitness) -> dict[str, Fitness]:
-    """`fitness`, then every other registered score of its sort, by spec."""
-    sort = isinstance(fitness, TableScore)
-    registered = [entry.plugin for entry in catalogue.entries("fitness").values()]
-    alike = [each for each in registered if isinstance(each, TableScore) == sort]
-    return {each.spec: each for each in (fitness, *alike)}
-
-
-def estimates(
-    bootstrap: Bootstrap, scores: dict[str, Fitness], forecast: Array
-) -> dict[str, Estimate]:
-    return {name: bootstrap.score(each, forecast).estimate() for name, each in scores.items()}
-
-
-def verdict(fitness: Fitness, difference: Estimate) -> str:
-    """Of a paired difference from something else."""
-    if not difference.sign or fitness.ideal is not None:
-        return "not clearly different from"
-    return "better than" if fitness.merit(difference.value) > 0 else "worse than"
+def keywords(selection: Selection, reading: ReadOptions, **others: Any) -> dict[str, Any]:
+    """A command's options, as its library function takes them."""
+    if others.get("confidence") == "none":
+        others["confidence"] = None
+    return vars(selection) | vars(reading) | others

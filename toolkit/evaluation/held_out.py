@@ -4,62 +4,112 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone, is_classifier
 from sklearn.utils import _safe_indexing
 
 from toolkit.core.arrays import Array
+from toolkit.core.checkpoints import Checkpoint
 from toolkit.core.dataset import Dataset
-from toolkit.core.folds import Fold, TimeBlocks, make_folds
+from toolkit.core.folds import Fold, TimeBlocks, independent_units, make_folds
+from toolkit.core.target import Target
 from toolkit.errors import ToolkitError, UnmetError
 from toolkit.targets.events import EVENT
 from toolkit.targets.numbers import NUMBER
 
+_FEWEST_OF_A_CLASS = 2
 
-def held_out_folds(data: Dataset, events: bool, count: int, seed: int) -> list[Fold]:
-    """Folds that respect the data's groups or time order."""
+
+def whole_units(data: Dataset) -> Array | None:
+    """What no fold may split: the data's groups, with identical rows tied together as well."""
+    if data.cv is None:
+        return independent_units(data.X, data.y, data.groups)
+    if not isinstance(data.cv, TimeBlocks) or data.groups is None:
+        return data.groups
+    # Joining two stretches of time would lose their order, so a copy takes its original's time.
+    copies = independent_units(data.X, data.y, None)
+    if copies is None:
+        return data.groups
+    return np.asarray(pd.Series(data.groups).groupby(copies).transform("min"))
+
+
+def held_out_folds(data: Dataset, events: bool | Target, count: int, seed: int) -> list[Fold]:
+    """Folds that respect the data's groups, time order and identical rows."""
+    target = events if isinstance(events, Target) else EVENT if events else NUMBER
     cv = TimeBlocks(count) if isinstance(data.cv, TimeBlocks) else data.cv or count
-    folds = make_folds(cv, data.y, data.groups, EVENT if events else NUMBER, seed)
-    for train, _ in folds if events else ():
-        if not 2 <= data.y[train].sum() <= len(train) - 2:
+    folds = make_folds(cv, data.y, whole_units(data), target, seed)
+    for train, _ in folds:
+        census = target.census(data.y[train])
+        if census.min() < _FEWEST_OF_A_CLASS:
             raise ToolkitError(
-                "Too few events or non-events to score on held-out rows: nearly all of them lie "
-                "in one group or stretch of time."
+                f"Too few {target.class_names[census.argmin()]} to score on held-out rows: nearly "
+                "all of them lie in one group or stretch of time."
             )
     return folds
 
 
 def describe_folds(data: Dataset, folds: Sequence[Fold]) -> str:
+    units = whole_units(data)
+    is_tied = units is not None and (data.groups is None or (units != data.groups).any())
+    kept = ["identical rows together"] if is_tied else []
     if isinstance(data.cv, TimeBlocks):
-        return f"{len(folds)} folds that are blocks of time"
+        return " and keep ".join([f"{len(folds)} folds that are blocks of time", *kept])
     if data.cv is not None:
         return f"the data set's own {len(folds)} folds"
-    return f"{len(folds)} shuffled folds" + " that keep groups whole" * (data.groups is not None)
+    if data.groups is not None:
+        kept.insert(0, "groups whole")
+    shuffled = f"{len(folds)} shuffled folds"
+    return f"{shuffled} that keep {' and '.join(kept)}" if kept else shuffled
 
 
-def fitted_on(estimator: Any, data: Dataset, rows: Array | None = None) -> Any:
+def forward_numbers(data: Dataset, folds: Sequence[Fold]) -> list[int]:
+    """The blocks of time to predict from earlier ones only. The first have too few before them."""
+    return list(range(len(folds) // 2, len(folds))) if isinstance(data.cv, TimeBlocks) else []
+
+
+def forward_fold(folds: Sequence[Fold], number: int) -> Fold:
+    return np.sort(np.concatenate([test for _, test in folds[:number]])), folds[number][1]
+
+
+def fitted_on(
+    estimator: Any, data: Dataset, rows: Array | None = None, checkpoint: Checkpoint | None = None
+) -> Any:
     """A copy of `estimator` fitted to some rows, with their weights, groups and splitter."""
     part = data if rows is None else data.take(rows)
     copy = clone(estimator).set_params(cv=data.cv)
-    return copy.fit(part.X, part.y, sample_weight=part.weights, groups=part.groups)
+    resumable = {"checkpoint": checkpoint} if checkpoint else {}
+    return copy.fit(part.X, part.y, sample_weight=part.weights, groups=part.groups, **resumable)
+
+
+def closest_fit(
+    estimator: Any, data: Dataset, rows: Array, checkpoint: Checkpoint | None = None
+) -> tuple[Any, bool]:
+    """As `fitted_on`, with the closest rule if none meets the requirements, and whether one did."""
+    try:
+        return fitted_on(estimator, data, rows, checkpoint), True
+    except UnmetError as error:
+        if error.closest is None:
+            raise
+        return error.closest, False
 
 
 def rows_of(data: Dataset, rows: Array) -> Any:
     return _safe_indexing(data.X, rows)
 
 
-def predict_fold(estimator: Any, data: Dataset, fold: Fold) -> Array:
-    """Predictions for the fold's test rows: NaN if its training rows cannot meet a requirement."""
+def predict_fold(
+    estimator: Any, data: Dataset, fold: Fold, checkpoint: Checkpoint | None = None
+) -> Array:
+    """Predictions for the fold's test rows. A fold that cannot meet a requirement counts too."""
     train, test = fold
-    try:
-        predicted = fitted_on(estimator, data, train).predict(rows_of(data, test))
-    except UnmetError:
-        return np.full(len(test), np.nan)
+    predicted = closest_fit(estimator, data, train, checkpoint)[0].predict(rows_of(data, test))
     return np.asarray(predicted, dtype=np.int8 if is_classifier(estimator) else np.float64)
 
 
 def pooled(data: Dataset, folds: Sequence[Fold], predictions: Iterable[Array]) -> Array:
     """One held-out prediction a row, or NaN for a row that no fold tested."""
-    values = np.full(len(data.y), np.nan)
-    for (_, test), predicted in zip(folds, predictions, strict=True):
+    parts = [np.asarray(each) for each in predictions]
+    values = np.full((len(data.y), *parts[0].shape[1:]), np.nan)
+    for (_, test), predicted in zip(folds, parts, strict=True):
         values[test] = predicted
     return values

@@ -1,13 +1,17 @@
-"""Turns a chart into PNG and PDF, in one style."""
+"""Turns a chart into a Matplotlib figure, PNG and PDF, in one style."""
 
 import io
 import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from toolkit.reports.report import Chart
+from toolkit.text import printable
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
@@ -26,15 +30,40 @@ _STYLE: Any = {
 }
 
 
-def render(chart: Chart) -> dict[str, bytes]:
-    rendered = {}
+class _NotebookFigure(Figure):
+    """Shows itself in a notebook, whether or not pyplot has been imported there."""
+
+    def _repr_png_(self) -> bytes:
+        return _saved(self, "png", dpi=110)
+
+
+def drawn(chart: Chart) -> Figure:
+    """The chart as a figure that pyplot does not know of, so that nothing has to close it."""
+    with _styled():
+        figure = _NotebookFigure(figsize=chart.size, layout="constrained")
+        chart.draw(figure)
+    for text in figure.findobj(Text):
+        text.set_text("\n".join(map(printable, text.get_text().split("\n"))))
+    return figure
+
+
+def render(chart: Chart, formats: Sequence[str]) -> dict[str, bytes]:
+    figure, rendered = drawn(chart), {}
+    for extension in formats:
+        rendered[extension] = _saved(figure, extension)
+        figure.set_layout_engine("none")  # the next format reuses this one's layout
+    return rendered
+
+
+def _saved(figure: Figure, extension: str, **options: Any) -> bytes:
+    buffer = io.BytesIO()
+    with _styled():
+        figure.savefig(buffer, format=extension, **options)
+    return buffer.getvalue()
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=chart.size, layout="constrained")
-        chart.draw(figure)
-        for extension in ("png", "pdf"):
-            buffer = io.BytesIO()
-            figure.savefig(buffer, format=extension)
-            rendered[extension] = buffer.getvalue()
-            figure.set_layout_engine("none")  # the second format reuses the first's layout
-    return rendered
+        yield

@@ -3,6 +3,7 @@
 import base64
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any
@@ -12,34 +13,59 @@ import numpy as np
 
 from toolkit.files.atomic import atomic_write
 from toolkit.reports.report import Chart, Report, Sheet
-from toolkit.reports.spreadsheet import sheet_frame, write_csv
+from toolkit.reports.spreadsheet import sheet_frame, without_controls, write_csv
+from toolkit.text import printable
 
 
 def write(folder: Path, report: Report, results: dict[str, Any]) -> None:
     _write_bytes(folder / "results.json", strict_json(results).encode())
+    sheets = {part.name: sheet_frame(part) for part in report.parts if isinstance(part, Sheet)}
+    for name, frame in {**sheets, **report.listings}.items():
+        with atomic_write(folder / f"{name}.csv") as file:
+            write_csv(without_controls(frame), file)
     images = {}
-    for part in report.parts:
-        if isinstance(part, Sheet):
-            with atomic_write(folder / f"{part.name}.csv") as file:
-                write_csv(sheet_frame(part), file)
-        else:
-            images[part.name] = base64.b64encode(_write_chart(folder, part)).decode()
+    for name, rendered in _rendered(report, ("png", "pdf")).items():
+        images[name] = rendered["png"]
+        for extension, content in rendered.items():
+            _write_bytes(folder / f"{name}.{extension}", content)
+    settings = {key: text for key, value in results["settings"].items() if (text := _shown(value))}
+    page = _html(
+        "page", report, results["notes"], images, settings=settings, versions=results["versions"]
+    )
+    _write_bytes(folder / "report.html", page.encode())
+
+
+def fragment(report: Report, notes: Sequence[str]) -> str:
+    """The report as HTML that can stand inside another page, such as a notebook."""
+    images = {name: rendered["png"] for name, rendered in _rendered(report, ("png",)).items()}
+    return _html("report", report, notes, images)
+
+
+def _rendered(report: Report, formats: Sequence[str]) -> dict[str, dict[str, bytes]]:
+    from toolkit.reports.figures import render  # Matplotlib takes a while to import
+
+    return {part.name: render(part, formats) for part in report.parts if isinstance(part, Chart)}
+
+
+def _html(
+    template: str, report: Report, notes: Sequence[str], images: dict[str, bytes], **more: Any
+) -> str:
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("toolkit.reports", "."),
         autoescape=True,
         trim_blocks=True,
+        finalize=lambda value: printable(value) if isinstance(value, str) else value,
     )
-    page = pages.get_template("page.html.jinja").render(report=report, images=images, run=results)
-    _write_bytes(folder / "report.html", page.encode(errors="replace"))
+    encoded = {name: base64.b64encode(png).decode() for name, png in images.items()}
+    page = pages.get_template(f"{template}.html.jinja")
+    return page.render(report=report, notes=notes, images=encoded, **more)
 
 
-def _write_chart(folder: Path, chart: Chart) -> bytes:
-    from toolkit.reports.figures import render  # Matplotlib takes a while to import
-
-    rendered = render(chart)
-    for extension, content in rendered.items():
-        _write_bytes(folder / f"{chart.name}.{extension}", content)
-    return rendered["png"]
+def _shown(setting: Any) -> str:
+    """Empty for an option that was not given."""
+    if setting is None or setting is False:
+        return ""
+    return ", ".join(map(str, setting)) if isinstance(setting, list) else str(setting)
 
 
 def _write_bytes(path: Path, content: bytes) -> None:

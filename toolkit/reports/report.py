@@ -1,8 +1,9 @@
 """What a command has to show, apart from how it is shown."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from toolkit.evaluation.intervals import Estimate
@@ -10,6 +11,7 @@ from toolkit.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,10 @@ class Sheet:
     digits: int = 3
     shown: bool = True
     """False for detail that belongs only in the CSV file."""
+    leading: int = 0
+    """How many of the first rows matter most, and are set apart from the rest."""
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return list({column: None for row in self.rows for column in row})
 
@@ -38,7 +42,11 @@ class Sheet:
         return [[cell_text(row.get(c), self.digits) for c in self.columns] for row in self.rows]
 
     def holds_text(self, column: str) -> bool:
-        return any(isinstance(row.get(column), str) for row in self.rows)
+        return column in self._text_columns
+
+    @cached_property
+    def _text_columns(self) -> set[str]:
+        return {key for row in self.rows for key, cell in row.items() if isinstance(cell, str)}
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,8 @@ class Report:
     conclusions: Sequence[str] = ()
     results: dict[str, Any] = field(default_factory=dict)
     """For `results.json` and `--json`."""
+    listings: Mapping[str, "DataFrame"] = field(default_factory=dict)
+    """Tables too long to show, each saved as its key and .csv."""
 
 
 def cell_text(cell: Any, digits: int = 3) -> str:

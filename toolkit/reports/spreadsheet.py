@@ -6,18 +6,34 @@ from typing import Any, BinaryIO
 import pandas as pd
 
 from toolkit.reports.report import Sheet
+from toolkit.text import printable
 
 _FORMULA_START = r"\s*[=+\-@]"
 _HARMLESS = r"\s*(?:[-+]?[\d.,]+(?:[eE][-+]?\d+)?%?|-+)\s*"
 
 
 def write_csv(frame: pd.DataFrame, file: BinaryIO, sep: str = ",", decimal: str = ".") -> None:
+    if file.isatty():
+        frame = without_controls(frame)
     safe = pd.DataFrame({number: _as_text(c) for number, (_, c) in enumerate(frame.items())})
     header = _as_text(pd.Series(frame.columns, dtype="str")).tolist()
     # With CRLF, the csv module quotes a cell that holds either of the two characters.
     has_return = any(_has_return(column) for _, column in safe.items())
     ending = "\r\n" if has_return else "\n"
     safe.to_csv(file, sep=sep, decimal=decimal, header=header, index=False, lineterminator=ending)
+
+
+def without_controls(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with the control characters of its names and text spelled out."""
+
+    def spelled(cell: Any) -> Any:
+        return printable(cell) if isinstance(cell, str) else cell
+
+    texts = frame.select_dtypes(["object", "str", "category"])
+    safe = frame.copy(deep=False)
+    for name, column in texts.items():
+        safe[name] = column.map(spelled)
+    return safe.rename(columns=spelled)
 
 
 def _has_return(column: pd.Series) -> bool:

@@ -5,7 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
+from rich.markup import escape
 from rich.progress import MofNCompleteColumn, Progress
+
+from toolkit.text import printable
 
 _SECONDS_BETWEEN_LINES = 15
 
@@ -13,7 +16,8 @@ _SECONDS_BETWEEN_LINES = 15
 @contextmanager
 def progress(label: str, total: int, done: int) -> Iterator[Callable[[], None]]:
     """Yields the function to call as each unit finishes."""
-    console = Console(stderr=True)
+    console = Console(stderr=True, markup=False)
+    label = printable(label)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     bar = Progress(
         *columns,
@@ -22,7 +26,7 @@ def progress(label: str, total: int, done: int) -> Iterator[Callable[[], None]]:
         redirect_stdout=False,
         speed_estimate_period=3600,
     )
-    task = bar.add_task(label, total=total, completed=done)
+    task = bar.add_task(escape(label), total=total, completed=done)
     started, logged, new = time.monotonic(), -float("inf"), 0
 
     def advance() -> None:

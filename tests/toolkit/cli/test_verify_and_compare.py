@@ -25,7 +25,8 @@ def test_finleys_tornadoes(cli):
     }
     csi = result["scores"]["csi"]
     assert csi["low"] < csi["value"] == pytest.approx(0.227642, abs=1e-6)
-    assert result["baseline"]["difference"]["csi"] == csi
+    gap = result["baseline"]["difference"]["csi"]
+    assert 0 < gap["low"] < gap["value"] == csi["value"]
     assert result["baseline"]["scores"]["far"] == {"value": None, "low": None, "high": None}
 
 
@@ -37,7 +38,8 @@ def test_probabilities_get_a_threshold_a_brier_score_and_diagrams(cli, storms):
     assert result["threshold_is_fitted"]
     assert result["scores"]["csi"]["value"] == best_threshold(observed, chance).value
     assert result["scores"]["brier"]["value"] == pytest.approx(brier_score_loss(observed, chance))
-    assert {path.stem for path in Path("run").glob("*.png")} == {"performance", "reliability"}
+    figures = {path.stem for path in Path("run").glob("*.png")}
+    assert figures == {"performance", "reliability", "roc", "value"}
     assert (
         cli.json(f"{line} --threshold 0.5")["table"]["hits"] == (observed & (chance >= 0.5)).sum()
     )

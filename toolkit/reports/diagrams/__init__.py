@@ -1,0 +1,1 @@
+"""The standard diagrams of forecast verification, each as a `Chart`."""

@@ -1,0 +1,1 @@
+"""`verify`, `compare` and the evaluation in `fit`, as functions that return their results."""

@@ -1,0 +1,192 @@
+"""One forecast held against its baselines, against no skill, and stratum by stratum."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from toolkit.evaluation.intervals import Estimate
+from toolkit.reports.diagrams.estimates import MOST_NAMED, grouped_interval_chart
+from toolkit.reports.report import Chart, Sheet, cell_text
+from toolkit.verification.forecasts import Forecast
+from toolkit.verification.scoring import Reference, Scoreboard, Scores, advantage
+from toolkit.verification.strata import Strata
+
+_VERDICTS = {1: "better than", 0: "not clearly different from", -1: "worse than"}
+
+
+@dataclass(frozen=True, eq=False)
+class Stratum:
+    rows: int
+    scores: dict[str, Scores]
+    """By forecast, baselines included."""
+    differences: dict[str, Scores]
+    """The first forecast's, by baseline."""
+    climatology: float
+
+
+class Assessment:
+    """`others` are shown beside the forecast, and `baselines` are what it should beat."""
+
+    def __init__(
+        self,
+        board: Scoreboard,
+        forecast: Forecast,
+        baselines: Sequence[Forecast] = (),
+        strata: Strata | None = None,
+        others: Sequence[Forecast] = (),
+    ) -> None:
+        self.board, self.forecast, self.baselines = board, forecast, baselines
+        self.shown = [forecast, *others, *baselines]
+        self.spec = board.fitness.spec
+        self.scores = board.scores(forecast)
+        self.baseline_scores = {each.name: board.scores(each) for each in baselines}
+        self.differences = {each.name: board.differences(forecast, each) for each in baselines}
+        self.references = board.without_skill(forecast)
+        self.requirements = board.requirements(forecast)
+        self.by = strata.name if strata else None
+        self.strata = self._by_stratum(strata) if strata else {}
+
+    def _by_stratum(self, strata: Strata) -> dict[Any, Stratum]:
+        found = {}
+        for name, (rows, data) in strata.split(self.board.data).items():
+            board = Scoreboard(self.board.kind, data, self.board.seed)
+            parts = {each: each.take(rows) for each in self.shown}
+            own = parts[self.forecast]
+            found[name] = Stratum(
+                len(rows),
+                {each.name: board.scores(each) for each in parts.values()},
+                {each.name: board.differences(own, parts[each]) for each in self.baselines},
+                board.without_skill(own)[0].scores[self.spec],
+            )
+        return found
+
+    @property
+    def results(self) -> dict[str, Any]:
+        kind = self.board.kind
+        results = {"data": kind.facts(), "fitness": self.spec, "scores": self.scores}
+        results |= kind.summary(self.board.sample, self.forecast)[1]
+        results["requirements"] = self.requirements
+        results["no_skill"] = {
+            each.habit.name: {
+                "forecast": each.habit.phrase,
+                "scores": each.scores,
+                "difference": each.difference,
+            }
+            for each in self.references
+        }
+        if self.by:
+            strata = [
+                {
+                    "stratum": name,
+                    "rows": each.rows,
+                    "scores": each.scores[self.forecast.name],
+                    "differences": each.differences,
+                    "others": {other.name: each.scores[other.name] for other in self.shown[1:]},
+                }
+                for name, each in self.strata.items()
+            ]
+            results["by"] = {"name": self.by, "strata": strata}
+        return results
+
+    def conclusions(self) -> list[str]:
+        """What follows the sentence that gives the forecast's own score."""
+        said = [self._against_no_skill(), *self._on_probabilities()]
+        constraints = self.board.kind.objective.constraints
+        for constraint, found in zip(constraints, self.requirements, strict=True):
+            spec, outcome = constraint.score.spec, "held" if found["held"] else "did not hold"
+            said.append(
+                f"The requirement {constraint.text} {outcome} on these rows: {spec} is "
+                f"{cell_text(self.scores[spec])}."
+            )
+        if self.board.bootstrap.caution:
+            said.append(self.board.bootstrap.caution)
+        for each in self.baselines:
+            score = cell_text(self.baseline_scores[each.name][self.spec])
+            fitted = " (a fit)" if each.is_fitted else ""
+            rival = f"the baseline {each.name!r}, which scores {score}{fitted}"
+            said.append(self._verdict(rival, self.differences[each.name][self.spec]))
+        return said
+
+    def _verdict(self, rival: str, gap: Estimate) -> str:
+        if math.isnan(gap.low):
+            return f"There is no verdict against {rival}: the difference is {cell_text(gap)}."
+        verdict = _VERDICTS[advantage(self.board.fitness, gap)]
+        return f"It is {verdict} {rival}: the paired difference is {cell_text(gap)}."
+
+    def _against_no_skill(self) -> str:
+        def strength(reference: Reference) -> tuple[bool, float]:
+            merit = self.board.fitness.merit(reference.scores[self.spec])
+            return not math.isnan(merit), merit
+
+        allowed = [each for each in self.references if each.meets_requirements]
+        hardest = max(allowed or self.references[-1:], key=strength)
+        rival = f"{hardest.habit.phrase}, which scores {cell_text(hardest.scores[self.spec])}"
+        return self._verdict(f"{rival} with no skill", hardest.difference)
+
+    def _on_probabilities(self) -> list[str]:
+        if self.forecast.probabilities is None:
+            return []
+        brier, skill = (cell_text(self.scores[name]) for name in ("brier", "brier_skill"))
+        return [f"Its probabilities have a Brier score of {brier}, and a skill of {skill}."]
+
+    def tables(self, title: str, heading: str) -> list[Sheet]:
+        """The forecast's summary, and its scores under `heading`."""
+        board, leading = self.board, self.board.headline(self.scores)
+        rows = [
+            {"score": board.label(name), heading: self.scores[name]}
+            | {each.habit.name: each.scores.get(name) for each in self.references}
+            for name in dict.fromkeys([*leading, *self.scores])
+        ]
+        habits = [
+            f"{each.habit.name.capitalize()} is {each.habit.phrase}." for each in self.references
+        ]
+        note = " ".join(["Intervals are 95%.", *habits])
+        summary = board.kind.summary(board.sample, self.forecast)[0]
+        return [*summary, Sheet("scores", title, rows, note, leading=len(leading))]
+
+    def baseline_tables(self) -> list[Sheet]:
+        rows = [
+            {
+                "baseline": name,
+                "score": self.board.label(score),
+                "value": self.baseline_scores[name][score],
+                "difference": gaps[score],
+            }
+            for name, gaps in self.differences.items()
+            for score in self.board.headline(gaps)
+        ]
+        note = f"A difference is {self.forecast.name} less the baseline, on the same draws."
+        return [Sheet("baselines", "Baselines", rows, note)] if rows else []
+
+    def diagrams(self) -> list[Sheet | Chart]:
+        return self.board.kind.diagrams(self.board.sample, self.shown)
+
+    def by_stratum(self) -> list[Sheet | Chart]:
+        if not self.by:
+            return []
+        spec, label = self.spec, self.board.label(self.spec)
+        brief, full = [], []
+        for name, each in self.strata.items():
+            own, start = each.scores[self.forecast.name], {"stratum": str(name), "rows": each.rows}
+            beside = [score for score in self.board.headline(own) if score != spec][:4]
+            brief.append(
+                start
+                | {label: own[spec], "climatology": each.climatology}
+                | {self.board.label(score): own[score].value for score in beside}
+                | {f"less {rival}": gaps[spec] for rival, gaps in each.differences.items()}
+            )
+            full += [start | {"forecast": key, **scores} for key, scores in each.scores.items()]
+        series = {
+            forecast.name: {
+                f"{name} ({each.rows:,})": each.scores[forecast.name][spec]
+                for name, each in self.strata.items()
+            }
+            for forecast in self.shown
+        }
+        title = f"{self.forecast.name} by {self.by}"
+        return [
+            Sheet("by", title, brief, shown=len(brief) <= MOST_NAMED),
+            grouped_interval_chart("by", f"{label} by {self.by} (and rows)", label, series),
+            Sheet("by_all_scores", title, full, shown=False),
+        ]

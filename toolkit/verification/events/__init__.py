@@ -1,0 +1,1 @@
+"""Forecasts of an event: what a column of them holds, where to cut it, and its probabilities."""

@@ -1,0 +1,103 @@
+"""What verification asks of a kind of target."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from toolkit.cases.assembly import Cases
+from toolkit.cases.selection import Selection
+from toolkit.core.arrays import Array
+from toolkit.core.dataset import Dataset
+from toolkit.core.fitness import Fitness
+from toolkit.core.folds import Fold
+from toolkit.core.objective import Objective
+from toolkit.evaluation.intervals import Bootstrap, Resampled
+from toolkit.reports.report import Chart, Sheet
+from toolkit.tables import Table
+from toolkit.verification.forecasts import Forecast, Request
+
+Outputs = Mapping[str, Array]
+"""What a model gives for each row, by name. "prediction" is always among them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The rows that are being scored, and their draws."""
+
+    data: Dataset
+    bootstrap: Bootstrap
+
+
+@dataclass(frozen=True, eq=False)
+class Unskilled:
+    """What anyone could forecast without looking at the case."""
+
+    name: str
+    phrase: str
+    scored: Array
+    adapt: Callable[[Fitness], Fitness] = lambda fitness: fitness
+    """Changes a score, for a habit that no one column of forecasts stands for."""
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    """A kind's module in this package defines a subclass, and names it `KIND`."""
+
+    table: Table
+    selection: Selection
+    cases: Cases
+    objective: Objective
+
+    reads_events: ClassVar[bool] = False
+    """Whether the observations are read as an event and its absence."""
+    methods: ClassVar[Sequence[str]]
+    """What `compare` ranks by default."""
+    headline: ClassVar[Sequence[str]] = ()
+    """Those of `more_scores` that lead a report."""
+
+    def read(self, asked: Sequence[Request]) -> list[Forecast]:
+        """The user's columns, as forecasts."""
+        raise NotImplementedError
+
+    def read_held_out(self, asked: Sequence[Request], folds: Sequence[Fold]) -> list[Forecast]:
+        """As `read`, with anything that must be fitted taken from each fold's training rows."""
+        return self.read(asked)
+
+    @staticmethod
+    def outputs(fitted: Any, X: Any) -> Outputs:
+        return {"prediction": fitted.predict(X)}
+
+    def of_outputs(self, name: str, outputs: Outputs, final: Any = None) -> Forecast:
+        """Pooled `outputs` as a forecast. `final` is the model that was fitted on all rows."""
+        return Forecast(name, outputs["prediction"])
+
+    def more_scores(self, sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
+        """What is worth knowing beside the registered scores."""
+        return {}
+
+    def without_skill(self, sample: Sample, forecast: Forecast) -> list[Unskilled]:
+        """Climatology, and then any other way to score without skill."""
+        raise NotImplementedError
+
+    def summary(self, sample: Sample, forecast: Forecast) -> tuple[list[Sheet], dict[str, Any]]:
+        """What comes before the scores, and the same for `--json`."""
+        return [], {}
+
+    def diagrams(self, sample: Sample, forecasts: Sequence[Forecast]) -> list[Sheet | Chart]:
+        return []
+
+    def facts(self) -> dict[str, Any]:
+        """About the data, for `--json`."""
+        return {"name": self.cases.data.name, "rows": len(self.cases.data.y)}
+
+    def finish(self, final: Any) -> tuple[list[str], dict[str, Any]]:
+        """Make a fitted model ready to save. Returns what to say of it, and the same as JSON."""
+        return [], {}
+
+    def is_tuned_out_of_fold(self, final: Any) -> bool:
+        """Whether `final.result_.value` comes from the predictions of inner folds."""
+        return bool(final.model_.cross_fits)
+
+    def nearly_decides(self, values: Array, y: Array) -> bool:
+        """Whether one column, with no gaps, gives the target away."""
+        raise NotImplementedError

@@ -1,0 +1,37 @@
+"""Predictors that give the target away."""
+
+import numpy as np
+import pandas as pd
+
+from toolkit.core.arrays import Array
+from toolkit.verification.kinds.kind import Kind
+
+_FEWEST_ROWS = 30  # in fewer, a column can separate the target by luck
+_MOST_ROWS = 20_000
+_ROWS_A_CATEGORY = 10
+
+
+def likely_leaks(kind: Kind) -> list[str]:
+    """The predictors that nearly decide the target by themselves."""
+    data = kind.cases.data
+    if len(data.y) < _FEWEST_ROWS:
+        return []
+    rows = np.random.default_rng(0).permutation(len(data.y))[:_MOST_ROWS]
+    y = data.y[rows]
+    return [
+        name
+        for name, column in data.X.items()
+        if any(kind.nearly_decides(values, y) for values in _orderings(column.iloc[rows], y))
+    ]
+
+
+def _orderings(column: pd.Series, y: Array) -> list[Array]:
+    """The column as numbers. A gap may itself be the leak, as a size is where nothing fell."""
+    if not pd.api.types.is_numeric_dtype(column):
+        codes = pd.factorize(column, use_na_sentinel=False)[0]
+        if (codes.max() + 1) * _ROWS_A_CATEGORY > len(y):
+            return []
+        return [(np.bincount(codes, y) / np.bincount(codes))[codes]]
+    if column.notna().all():
+        return [column.to_numpy(float)]
+    return [column.rank(na_option=end).to_numpy(float) for end in ("top", "bottom")]

@@ -1,0 +1,98 @@
+"""`--by`: the cases split by a column, or by a part of their time."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from toolkit.cases.events import Outcomes
+from toolkit.core.arrays import Array
+from toolkit.core.dataset import Dataset
+from toolkit.core.folds import TimeBlocks
+from toolkit.errors import ToolkitError
+from toolkit.text import caseless
+from toolkit.verification.kinds.kind import Kind
+
+MISSING = "(missing)"
+_MOST_STRATA = 1_000
+_FEWEST_BLOCKS = 10
+_SEASONS = ["DJF", "MAM", "JJA", "SON"]
+_PARTS_OF_TIME = {
+    "month": lambda times: Outcomes("month", times.month.to_numpy(float)),
+    "season": lambda times: Outcomes("season", times.month.to_numpy(float) % 12 // 3, _SEASONS),
+    "year": lambda times: Outcomes("year", times.year.to_numpy(float)),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Strata:
+    name: str
+    labels: list[Any]
+    codes: Array
+    """Each case's place in `labels`."""
+    times: Array | None
+    """Each case's time, if a stratum may be cut into blocks of its own."""
+
+    def take(self, rows: Array) -> "Strata":
+        times = None if self.times is None else self.times[rows]
+        return replace(self, codes=self.codes[rows], times=times)
+
+    def split(self, data: Dataset) -> dict[Any, tuple[Array, Dataset]]:
+        """Each stratum's rows, and their data with the groups or blocks of time to resample."""
+        strata = {}
+        for code, rows in sorted(pd.Series(self.codes).groupby(self.codes).indices.items()):
+            part = data.take(rows)
+            if part.weights is not None and not part.weights.any():
+                continue
+            # A month may lie within one or two of the whole table's blocks.
+            if self.times is not None and len(np.unique(np.asarray(part.groups))) < _FEWEST_BLOCKS:
+                part = replace(part, groups=np.unique(self.times[rows], return_inverse=True)[1])
+            strata[self.labels[code]] = rows, part
+        return strata
+
+
+def read_strata(kind: Kind, by: str | None) -> Strata | None:
+    """A column of that name comes before a part of the time."""
+    if by is None:
+        return None
+    if not isinstance(by, str):
+        raise ToolkitError(f"--by takes one column, or month, season or year, not {by!r}.")
+    table, cases = kind.table, kind.cases
+    if caseless(by) in _PARTS_OF_TIME and caseless(by) not in map(caseless, table.columns):
+        if cases.times is None:
+            raise ToolkitError(
+                f"--by {by} needs dates, and {table.name} has no column of them. Name one with "
+                "--time, or give --by a column."
+            )
+        column = _PARTS_OF_TIME[caseless(by)](pd.DatetimeIndex(cases.times))
+        name, labels, codes = column.name, *_numbered(column)
+    else:
+        name = table.find(by)
+        labels, codes = _labelled(table.labels(name)[cases.rows])
+    if len(labels) > _MOST_STRATA:
+        raise ToolkitError(
+            f"--by {name!r} has {len(labels):,} values, and {_MOST_STRATA:,} is the most. Give a "
+            "column of stations or classes, or month, season or year."
+        )
+    is_blocked = isinstance(cases.data.cv, TimeBlocks) and not kind.selection.groups
+    codes = np.where(codes < 0, len(labels), codes)
+    return Strata(name, [*labels, MISSING], codes, cases.times if is_blocked else None)
+
+
+def _numbered(column: Outcomes) -> tuple[list[Any], Array]:
+    codes, distinct = pd.factorize(column.values, sort=True)
+    return [column.words[int(each)] if column.words else int(each) for each in distinct], codes
+
+
+def _labelled(texts: Array) -> tuple[list[Any], Array]:
+    """Numbers in their order, unless they are codes such as 01001. Text by its first spelling."""
+    codes, spellings = pd.factorize(texts)
+    spelled = pd.Series(spellings, dtype="str")
+    numbers = pd.to_numeric(spelled, errors="coerce")
+    if numbers.notna().all() and not spelled.str.match(r"0\d").any():
+        labels = keys = numbers.convert_dtypes()
+    else:
+        labels, keys = spelled, spelled.map(caseless)
+    places = pd.factorize(keys, sort=True)[0]
+    return labels.groupby(places).first().tolist(), np.append(places, -1)[codes]
