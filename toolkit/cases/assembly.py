@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.cases.dependence import dependence, row_times
+from toolkit.cases.codes import note_codes
+from toolkit.cases.dependence import dependence, row_times, with_neighbours_together
 from toolkit.cases.events import Event, Outcomes, find_event
-from toolkit.cases.predictors import choose_predictors, note_missing_codes
+from toolkit.cases.predictors import choose_predictors
+from toolkit.cases.recall import record_reading
 from toolkit.cases.selection import Selection, counted
 from toolkit.core.arrays import Array
 from toolkit.core.dataset import Dataset, load_dataset
@@ -33,7 +35,7 @@ class Cases:
     times: Array | None = None
     """Each row's datetime64, where the table has dates."""
     reading: dict[str, Any] = field(default_factory=dict)
-    """How the cells were read, as JSON, for a model to read new tables alike."""
+    """How the predictors were read, as JSON, for a model to read new tables alike."""
 
 
 def read_observations(
@@ -48,7 +50,8 @@ def read_observations(
     except ToolkitError as error:
         raise ToolkitError(f"{error}{table.encoding_advice(target.words or ())}") from error
     others = [Outcomes.read(table, name) for name in forecasts]
-    notes, usable = list(table.notes), np.ones(len(table), bool)
+    notes = table.notes + note_codes({column.name: column.codes for column in (target, *others)})
+    usable = np.ones(len(table), bool)
     for column in (target, *others):
         if lacking := int((usable & np.isnan(column.values)).sum()):
             notes.append(f"Left out {counted(lacking, 'row')} with no {column.name!r}.")
@@ -68,7 +71,6 @@ def read_observations(
     weights = _weights(table, selection.weights, rows) if selection.weights else None
     if selection.weights:
         notes.append(f"Rows are weighted by {table.find(selection.weights)!r}.")
-    notes += note_missing_codes({column.name: column.values for column in (target, *others)})
     data = Dataset(np.empty((len(y), 0)), y, groups=groups, cv=cv, weights=weights, name=name)
     others = [replace(column, values=column.values[rows]) for column in others]
     return Cases(data, event, others, rows, notes + said, row_times(table, selection, rows))
@@ -82,9 +84,11 @@ def read_cases(
     _refuse_too_few(cases)
     roles = [selection.target, selection.weights, selection.groups, selection.time, *forecasts]
     reserved = {table.find(name) for name in roles if name}
-    X, notes = choose_predictors(table, selection, reserved, cases.rows)
-    data = replace(cases.data, X=X, feature_names=tuple(X.columns))
-    return replace(cases, data=data, notes=cases.notes + notes)
+    predictors = choose_predictors(table, selection, reserved, cases.rows)
+    data = replace(cases.data, X=predictors.frame, feature_names=tuple(predictors.frame.columns))
+    data, said = with_neighbours_together(data, selection, cases.event is not None)
+    notes = cases.notes + predictors.notes + said
+    return replace(cases, data=data, notes=notes, reading=record_reading(table, predictors))
 
 
 def open_data(
@@ -102,7 +106,7 @@ def open_data(
         needed, held = ("events", "numbers") if events else ("numbers", "events")
         raise ToolkitError(f"This needs a target of {needed}, and {source} has {held}.")
     rate = f", {data.y.sum():,.0f} events ({data.y.mean():.1%})" if events else ""
-    label = " (simulated)" * data.simulated
+    label = " (simulated)" if data.simulated else ""
     summary = " ".join(data.description.split())
     return data, [f"{data.name}{label}: {len(data.y):,} rows{rate}. {summary}"]
 

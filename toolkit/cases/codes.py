@@ -120,13 +120,17 @@ def without_codes(
     """The values with NaN for the codes that `--not-missing` allows, and how often each occurs."""
     told = table.options
     kept = [*map(as_number, told.not_missing), *told.replacements().values()]
-    columns = [table.find(text) for text in told.not_missing if np.isnan(as_number(text))]
-    if table.find(name) in columns:
+    if table.find(name) in uncoded_columns(table):
         return values, {}
     # A fill value is printed, and so typed, with fewer digits than it has.
     codes = [code for code in codes if not any(_is_same(code, number) for number in kept)]
     counts = {code: count for code in codes if (count := int((values == code).sum()))}
     return np.where(np.isin(values, codes), np.nan, values) if counts else values, counts
+
+
+def uncoded_columns(table: Table) -> list[str]:
+    """The columns that `--not-missing` names."""
+    return [table.find(text) for text in table.options.not_missing if np.isnan(as_number(text))]
 
 
 def _is_same(code: float, typed: float) -> bool:

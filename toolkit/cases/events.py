@@ -69,10 +69,11 @@ class Outcomes:
             return cls(name, values, codes=codes)
         _, codes = without_codes(table, name, values, list(filter(is_always_a_code, numbers)))
         if codes:
-            places, spellings = pd.factorize(np.where(np.isin(values, list(codes)), None, labels))
+            labels[np.isin(values, list(codes))] = None
+            places, spellings = pd.factorize(labels)
         # Spellings of one label are written the commonest way, and without a stop if any is.
         counts = np.bincount(places[places >= 0])
-        stopless = [not spelling.endswith(".") for spelling in spellings]
+        stopless = np.array([not spelling.endswith(".") for spelling in spellings])
         words = {label_key(spellings[i]): spellings[i] for i in np.lexsort((counts, stopless))}
         order = {key: number for number, key in enumerate(sorted(words))}
         values = np.array([*(order[label_key(spelling)] for spelling in spellings), np.nan])[places]
@@ -165,12 +166,13 @@ def _named_label(outcomes: Outcomes, text: str) -> Any:
 def _plain_event(name: str, labels: list[Any]) -> Any:
     if len(labels) == 1:
         raise ToolkitError(f"Column {name!r} holds one class only: {labels[0]!r}.")
-    if not is_plain(labels):
+    keys = list(map(label_key, labels))
+    if not is_plain(keys):
         raise ToolkitError(
             f"Column {name!r} holds {listed(labels)}. Say which is the event with --event LABEL, "
             "or with a rule such as --event '>=2'."
         )
-    return next(filter(means_yes, labels))
+    return next(label for label in labels if means_yes(label_key(label)))
 
 
 def _labelled(outcomes: Outcomes, named: list[Any]) -> Event:
@@ -187,22 +189,3 @@ def _labelled(outcomes: Outcomes, named: list[Any]) -> Event:
         return Event(description, happened, f"not {yes}", yes, others)
     no = str(others[0]) if len(others) == 1 else f"not {yes}"
     return Event(description, happened, no, yes, others, members)
-
-
-def as_forecast(outcomes: Outcomes, event: Event, cut: float | None) -> tuple[Array, bool]:
-    """A column of forecasts as numbers, and whether they are yes/no rather than continuous."""
-    labels, yes = outcomes.labels(), caseless(str(event.yes))
-    if cut is not None and outcomes.words is None and len(labels) > 2:
-        return outcomes.values, False
-    observable = {caseless(str(label)) for label in (event.yes, event.no, *event.others)}
-    if all(caseless(str(label)) in observable for label in labels):
-        own = next((label for label in labels if caseless(str(label)) == yes), np.nan)
-        return outcomes.equal_to(own), True
-    if is_plain(labels[:3]):
-        return outcomes.equal_to(next(filter(means_yes, labels), np.nan)), True
-    if outcomes.words is not None:
-        raise ToolkitError(
-            f"Column {outcomes.name!r} holds {listed(labels)}. A forecast must be numbers, "
-            "yes/no, or the observations' own labels."
-        )
-    return outcomes.values, False

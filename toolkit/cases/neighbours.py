@@ -12,6 +12,7 @@ _FEWEST_LEVELS = 10  # Columns with fewer values repeat by chance.
 _MOST_COLUMNS = 50
 _BLOCK_COUNTS = (20, 50, 100)
 _FEWEST_BLOCKS_A_CLASS = 10
+_FEWEST_CUTS = 5
 _NEAR, _ALIKE = 0.35, 0.8
 _ONE_WAY = 0.9
 
@@ -26,17 +27,17 @@ def neighbour_blocks(X: pd.DataFrame, y: Array, is_event: bool) -> Array | None:
         return None
     numbers = X.select_dtypes("number")
     numbers = numbers.iloc[:, :: numbers.shape[1] // _MOST_COLUMNS + 1]
-    columns = [_ranks(each) for _, each in numbers.items() if each.nunique() >= _FEWEST_LEVELS]
-    unsorted = [ranks for ranks in columns if not _runs_one_way(ranks)]
+    ranks = {name: _ranks(x) for name, x in numbers.items() if x.nunique() >= _FEWEST_LEVELS}
+    unsorted = [name for name in ranks if not _runs_one_way(ranks[name])]
     lag = max(len(y) // 20, 10)
-    near = [ranks for ranks in unsorted if _step(ranks, 1) < _NEAR * _step(ranks, lag)]
+    near = [name for name in unsorted if _step(ranks[name], 1) < _NEAR * _step(ranks[name], lag)]
     # A single column may be a mere function of the one that the table is sorted by.
-    fewest = 2 if len(unsorted) < len(columns) else 1
+    fewest = 2 if len(unsorted) < len(ranks) else 1
     if len(near) < max(fewest, len(unsorted) / 2):
         return None
-    jumps = sum(np.nan_to_num(np.abs(np.diff(ranks))) for ranks in near)
+    jumps = np.sum([_jumps(numbers[name]) for name in near], axis=0)
     for count in _BLOCK_COUNTS:
-        blocks = _cut_at_jumps(np.asarray(jumps), min(count, len(y) // 3))
+        blocks = _cut_at_jumps(jumps, min(count, len(y) // 3))
         holding = min(len(np.unique(blocks[y == label])) for label in (0, 1))
         if not is_event or holding >= _FEWEST_BLOCKS_A_CLASS:
             break
@@ -66,10 +67,16 @@ def _runs_one_way(ranks: Array) -> bool:
     return bool(max(ups, downs) >= _ONE_WAY * (ups + downs))
 
 
+def _jumps(column: pd.Series) -> Array:
+    """The change from each row to the next, as a share of the column's usual range."""
+    low, high = np.quantile(column.dropna().unique(), [0.1, 0.9])
+    return np.asarray((column.diff().abs() / (high - low)).clip(upper=1).fillna(0))[1:]
+
+
 def _cut_at_jumps(jumps: Array, count: int) -> Array:
     """About `count` blocks of like size, which end where the rows change most."""
     edges = np.linspace(0, len(jumps), 2 * count + 1).astype(int)[1::2]
     cuts = np.array([start + jumps[start:end].argmax() for start, end in pairwise(edges)])
     # A stretch with no real jump lies inside one long run of copies.
-    real = cuts[jumps[cuts] >= np.quantile(jumps[cuts], 0.75) / 10]
+    real = cuts[jumps[cuts] >= np.sort(jumps[cuts])[-_FEWEST_CUTS] / 4]
     return np.searchsorted(real, np.arange(len(jumps) + 1))

@@ -49,6 +49,12 @@ def date_part(name: str) -> tuple[str, str] | None:
     return None
 
 
+def is_cyclic_part(name: str) -> bool:
+    """Whether the name is just that of a month, a day or an hour. "mm" may be an amount."""
+    found = date_part(name)
+    return found is not None and found[0] != "year" and not found[1] and caseless(name) != "mm"
+
+
 def timeline_from_parts(table: Table) -> Timeline | None:
     """Parts belong together if their names are otherwise the same."""
     families: dict[str, dict[str, str]] = {}
@@ -86,13 +92,14 @@ def _read_part(table: Table, name: str, part: str) -> Array | None:
 
 def _assemble(parts: dict[str, Array]) -> Array:
     """Days are counted on from the month's start, so a model's 30 February keeps its place."""
+    ones = np.ones(len(parts["year"]))
     if "day of year" in parts and not parts.keys() >= {"month", "day"}:
-        month, day = 1, parts["day of year"]
+        month, day = ones, parts["day of year"]
     else:
-        month, day = parts["month"], parts.get("day", 1)
-    months = (parts["year"] - 1970) * 12 + month - 1
-    hour = parts.get("hour", 0) if parts.keys() & {"day", "day of year"} else 0
-    hours = (day - 1) * 24 + hour + np.zeros(len(months))
+        month, day = parts["month"], parts.get("day", ones)
+    months, hours = (parts["year"] - 1970) * 12 + month - 1, (day - 1) * 24
+    if "hour" in parts and parts.keys() & {"day", "day of year"}:
+        hours += parts["hour"]
     starts = months.astype("timedelta64[M]") + np.datetime64("1970-01")
     times: Array = starts.astype("datetime64[us]") + hours.astype("timedelta64[h]")
     return times

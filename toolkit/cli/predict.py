@@ -7,17 +7,15 @@ from typing import Any
 import click
 import pandas as pd
 
-from toolkit.cases.predictors import match_predictors
+from toolkit.cases.forecasts import forecast_table
 from toolkit.cli.options import computing_options, reading_options
-from toolkit.core.arrays import Array
 from toolkit.errors import ToolkitError
 from toolkit.estimators.saving import load
 from toolkit.files.atomic import atomic_write, check_output
 from toolkit.reports.publishing import strict_json
 from toolkit.reports.spreadsheet import write_csv
 from toolkit.reports.terminal import say
-from toolkit.tables import ReadOptions, Table, read_table
-from toolkit.text import caseless
+from toolkit.tables import ReadOptions, Table
 
 
 @click.command()
@@ -25,6 +23,7 @@ from toolkit.text import caseless
 @click.argument("file")
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="[default: standard output]")
 @click.option("--probability", is_flag=True, help="Add the event's probability too.")
+@click.option("--allow-far", is_flag=True, help="Accept a column far outside its training range.")
 @reading_options
 @computing_options
 def predict(
@@ -32,6 +31,7 @@ def predict(
     file: str,
     output: Path | None,
     probability: bool,
+    allow_far: bool,
     reading: ReadOptions,
     seed: int,
     jobs: int | None,
@@ -43,48 +43,24 @@ def predict(
             raise ToolkitError(f"Cannot write {output}: give a .csv, .tsv or .parquet file.")
         check_output(output, [model, file])
     estimator = load(model).set_params(n_jobs=jobs)
-    if probability and not hasattr(estimator, "predict_proba"):
-        raise ToolkitError(f"The output of the model in {model} is not a probability.")
-    table = read_table(file, reading)
-    frame, notes = match_predictors(table, estimator.encoding_)
-    say(*table.notes, *notes, aside=True)
-    X = frame if hasattr(estimator, "feature_names_in_") else frame.to_numpy()
-    added = {"prediction": estimator.predict(X)}
-    if probability:
-        added["probability"] = _event_probability(estimator, X)
-
+    found = forecast_table(estimator, file, reading, probability=probability, allow_far=allow_far)
+    say(*found.notes, aside=True)
     if as_json:
-        print(strict_json(added))
+        print(strict_json({**found.columns, "notes": found.notes}), flush=True)
     if output:
         with atomic_write(output) as opened:
-            _write(_with_columns(table, added), table, opened, output.suffix.lower())
+            _write(found.rows(), found.table, opened, output.suffix.lower())
     elif not as_json:
-        _write(_with_columns(table, added), table, sys.stdout.buffer, "")
-
-
-def _event_probability(estimator: Any, X: Any) -> Array:
-    column = estimator.classes_.tolist().index(estimator.event_)
-    probabilities: Array = estimator.predict_proba(X)[:, column]
-    return probabilities
-
-
-def _with_columns(table: Table, added: dict[str, Array]) -> pd.DataFrame:
-    cells, taken = table.cells(), set(map(caseless, table.columns))
-    for wanted, values in added.items():
-        name, number = wanted, 1
-        while name in taken:
-            number += 1
-            name = f"{wanted}_{number}"
-        if name != wanted:
-            say(f"The table already has {wanted!r}, so the new column is {name!r}.", aside=True)
-        cells[name] = values
-    return cells
+        _write(found.rows(), found.table, sys.stdout.buffer, "")
+        sys.stdout.buffer.flush()
 
 
 def _write(rows: pd.DataFrame, table: Table, file: Any, suffix: str) -> None:
     if suffix == ".parquet":
         rows.to_parquet(file, index=False)
         return
+    for name in rows.columns[rows.dtypes == "object"]:
+        rows[name] = rows[name].map(str, na_action="ignore")  # Lists and bytes, from Parquet.
     # The cells are as the user wrote them, so the output keeps their decimal mark.
     by_decimal = ";" if table.decimal == "," else ","
     own = table.sep if table.sep in (",", ";") else by_decimal

@@ -65,6 +65,10 @@ def _decode(name: str, data: bytes, encoding: str | None) -> tuple[str, str]:
     match = _best_match(data)
     if match is not None and "\0" not in str(match):
         return str(match), match.encoding
+    before = data.partition(b"\0")[0]
+    if match is not None and b"\n" in before and not _CONTROL_BYTES.search(before):
+        line = before.count(b"\n") + 1
+        raise ToolkitError(f"{name}, row {line}: the text holds a NUL byte. Remove it.")
     if _CONTROL_BYTES.search(data):
         raise ToolkitError(
             f"{name} is binary, and not Excel or Parquet. Unpack it, save it as CSV, "

@@ -119,6 +119,10 @@ def _with_empty_rows(
         added = [line for line, cells in empty if len(cells) > 1]
         if blank := [line for line, cells in empty if len(cells) <= 1 and line < last]:
             notes.append(f"Skipped as blank lines: {_name_rows(blank)}.")
+    # Spreadsheets leave runs of empty rows below a table.
+    if last and len(trailing := [line for line in added if line > last]) > 1:
+        notes.append(f"Skipped as empty rows below the table: {_name_rows(trailing)}.")
+        added = added[: -len(trailing)]
     if not added:
         return lines, columns
     lines, cells = np.append(lines, added), pa.array([""] * len(added), pa.large_string())

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -21,7 +22,7 @@ from toolkit.tables.layout import MAX_BYTES, check_bytes
 from toolkit.tables.table import Table
 from toolkit.tables.workbook import is_workbook, read_workbook
 
-Source = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | pd.DataFrame
 _UNPACKING_ERRORS = (
     *(EOFError, ImportError, RuntimeError, ValueError),
     *(lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error),

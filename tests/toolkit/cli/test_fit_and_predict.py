@@ -72,7 +72,7 @@ def test_what_is_left_out_is_said(cli, storms):
     storms.to_csv("storms.csv", index=False)
     printed = cli.ok(FIT).stdout
     assert "Left out 3 rows with no 'hail'" in printed
-    assert "--missing -999" in printed
+    assert "--not-missing -999" in printed
     assert "Left out as identifiers: 'case_id'" in printed
     assert len(predictions(cli, "storms.csv")) == 400
 

@@ -109,6 +109,8 @@ def test_a_zip_of_one_file():
 
 
 def test_the_real_cause_is_named():
+    with pytest.raises(ToolkitError, match=r"row 3.*NUL"):
+        read("site,x\nBern,1\nChur\0,2\n")
     with pytest.raises(ToolkitError, match="ARFF"):
         read("% weather\n\n@RELATION w\n@attribute t numeric\n@data\n1\n")
     with pytest.raises(ToolkitError, match=r"code page.*--encoding"):

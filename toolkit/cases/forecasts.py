@@ -1,0 +1,148 @@
+"""A fitted model's forecasts for a table, with a caution beside each that cannot be trusted."""
+
+from dataclasses import dataclass
+from itertools import chain, count
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from toolkit.cases.recall import read_predictors
+from toolkit.cases.selection import counted
+from toolkit.cases.times import is_cyclic_part
+from toolkit.core.arrays import Array
+from toolkit.errors import ToolkitError
+from toolkit.estimators.encoding import Encoder, Raw
+from toolkit.tables import ReadOptions, Source, Table
+from toolkit.text import caseless
+
+NO_PREDICTOR = "no predictor has a value"
+# How many widths of its training range a column must lie beyond it, in how many rows, to be
+# refused. A few rows may be one record storm.
+_REFUSED_FROM = ((2, 3), (1, 20))
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Forecasts:
+    table: Table
+    columns: dict[str, Array]
+    """`prediction` and any others, with a value or None for each row of the table."""
+    notes: list[str]
+
+    def names(self) -> dict[str, str]:
+        """What each new column is called beside the table's own."""
+        taken, names = set(map(caseless, self.table.columns)), {}
+        for wanted in self.columns:
+            numbered = (f"{wanted}_{number}" for number in count(2))
+            names[wanted] = next(name for name in chain([wanted], numbered) if name not in taken)
+        return names
+
+    def rows(self) -> pd.DataFrame:
+        """The table's cells as the user wrote them, and then the new columns."""
+        cells = self.table.cells()
+        for wanted, name in self.names().items():
+            values = self.columns[wanted]
+            cells[name] = pd.array(values.tolist()) if values.dtype == object else values
+        return cells
+
+
+def forecast_table(
+    estimator: Any,
+    source: Source,
+    options: ReadOptions | None = None,
+    *,
+    probability: bool = False,
+    allow_far: bool = False,
+) -> Forecasts:
+    """Read a file or a data frame as the model's training table was read, and predict each row."""
+    if probability and not hasattr(estimator, "predict_proba"):
+        raise ToolkitError("The output of this model is not a probability.")
+    table, predictors = read_predictors(estimator, source, options)
+    frame, notes = predictors.frame, predictors.notes
+    cautions = np.full(len(frame), "", object)
+    for encoder in filter(_has_range, estimator.encoding_):
+        values = frame[encoder.name].to_numpy()
+        if not allow_far:
+            _refuse_if_mostly_far(table, encoder, values)
+        for row in np.flatnonzero(_widths_beyond(encoder, values) > 1):
+            reason = f"{encoder.name} is {values[row]:g}, far outside {_trained_on(encoder)}"
+            cautions[row] = f"{cautions[row]}; {reason}" if cautions[row] else reason
+    is_empty = frame.isna().all(axis=1).to_numpy()
+    cautions[is_empty] = NO_PREDICTOR
+
+    answered = np.ones(len(frame), bool) if _answers_empty_rows(estimator) else ~is_empty
+    columns = _outputs(estimator, frame, answered, probability)
+    if len(marked := np.flatnonzero(cautions != "")):
+        columns["caution"] = _spread(cautions[marked], cautions != "")
+        first = f"row {table.row_number(marked[0])}: {cautions[marked[0]]}"
+        notes.append(f"Marked {counted(len(marked), 'row')} with a caution, as in {first}.")
+    forecasts = Forecasts(table, columns, notes)
+    for wanted, name in forecasts.names().items():
+        if name != wanted:
+            notes.append(f"The table already has {wanted!r}, so the new column is {name!r}.")
+    return forecasts
+
+
+def _outputs(
+    estimator: Any, frame: pd.DataFrame, answered: Array, probability: bool
+) -> dict[str, Array]:
+    def event_probability(X: Any) -> Any:
+        return estimator.predict_proba(X)[:, estimator.classes_.tolist().index(estimator.event_)]
+
+    methods = {"prediction": estimator.predict}
+    if probability:
+        methods["probability"] = event_probability
+    X = frame if answered.all() else frame[answered]
+    X = X if hasattr(estimator, "feature_names_in_") else X.to_numpy()
+    return {
+        name: _spread(method(X) if len(X) else [], answered) for name, method in methods.items()
+    }
+
+
+def _spread(values: Any, answered: Array) -> Array:
+    if answered.all():
+        return np.asarray(values)
+    spread = np.full(len(answered), None, object)
+    spread[answered] = values
+    return spread
+
+
+def _answers_empty_rows(estimator: Any) -> bool:
+    """A model from before ranges were stored goes on predicting for every row, as it always has."""
+    if getattr(estimator, "provenance_", {}).get("reading"):
+        return False
+    numeric = [encoder for encoder in estimator.encoding_ if isinstance(encoder, Raw)]
+    return not any(np.isfinite(encoder.low) for encoder in numeric)
+
+
+def _has_range(encoder: Encoder) -> bool:
+    """A column that never varied is not used, and a new month or hour is no change of units."""
+    if not isinstance(encoder, Raw) or not np.isfinite(encoder.low):
+        return False
+    is_cyclic = is_cyclic_part(encoder.name)
+    size = max(abs(encoder.low), abs(encoder.high))
+    return encoder.high - encoder.low > _ROUNDING * size and not is_cyclic
+
+
+def _widths_beyond(encoder: Raw, values: Array) -> Array:
+    """How far each value lies outside the training range. One that training held is not far."""
+    beyond = np.maximum(encoder.low - values, values - encoder.high) / (encoder.high - encoder.low)
+    return np.where(np.isin(values, encoder.wild), 0, beyond)
+
+
+def _refuse_if_mostly_far(table: Table, encoder: Raw, values: Array) -> None:
+    values = values[~np.isnan(values)]
+    beyond = _widths_beyond(encoder, values)
+    for widths, fewest in _REFUSED_FROM:
+        far = values[beyond > widths]
+        if len(far) >= fewest and 2 * len(far) > len(values):
+            raise ToolkitError(
+                f"{table.name}: column {encoder.name!r} lies far outside {_trained_on(encoder)} "
+                f"in {len(far):,} of {len(values):,} rows ({far.min():g} to {far.max():g}). "
+                "Check its units, or give --allow-far to predict all the same."
+            )
+
+
+def _trained_on(encoder: Raw) -> str:
+    return f"the training range of {encoder.low:g} to {encoder.high:g}"
