@@ -41,6 +41,13 @@ class Walk(toolkit.PopulationOptimizer):
         return {"best": population[costs.argmax() if self.fault == "upward" else costs.argmin()]}
 
 
+class WorstCorner(toolkit.Optimizer):
+    name = "worst-corner"
+
+    def search(self, search):
+        search.propose(np.array([-2.0, -2, 2]))
+
+
 class WrongGradient(Linear):
     def pullback(self, parameters, X, slopes):
         return -super().pullback(parameters, X, slopes)
@@ -81,6 +88,8 @@ class Unstorable(toolkit.Learner):
         (Walk(fault="greedy"), "keeps the budget"),
         (Walk(fault="unbounded"), "keeps its bounds"),
         (Walk(fault="upward"), "minimises"),
+        (WorstCorner(), "minimises"),
+        (toolkit.ErrorScore("x", lambda e: e.mean_square, loss="absolute"), "its loss"),
         (WrongGradient(), "gradient matches"),
         (WrongCounter(), "counter disagrees"),
         (Peeking(), "each row alone"),

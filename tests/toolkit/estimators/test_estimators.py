@@ -8,6 +8,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from toolkit import (
     Contingency,
     EnsembleRegressor,
+    ErrorScore,
     PluginError,
     SkillClassifier,
     ToolkitError,
@@ -165,3 +166,39 @@ def test_a_faulty_function_is_reported_at_once_by_name(events, formula, message)
     formula.__name__ = "mine"
     with pytest.raises(PluginError, match=f"'mine'.*{message}"):
         SkillClassifier(formula).fit(*events)
+
+
+def test_the_closest_rule_comes_with_the_refusal(events):
+    classifier = two_stage(require="pod>=1,far<=0.01")
+    with pytest.raises(ToolkitError, match="closest has") as raised:
+        classifier.fit(*events)
+    assert raised.value.closest.score(*events) > 0.3
+    assert not hasattr(classifier, "state_")
+
+
+def test_a_score_is_solved_by_its_declared_loss_and_not_by_its_name():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=200)
+    members = y[:, None] + rng.normal([-1, 0, 1], 0.2, (200, 3))
+
+    def weights(name, formula, optimizer="auto", **declared):
+        score = ErrorScore(name, formula, **declared)
+        return EnsembleRegressor(score, "blend", optimizer, random_state=0).fit(members, y).weights_
+
+    def lopsided(e):
+        return e.mean(np.maximum(e.residuals, -20 * e.residuals))
+
+    np.testing.assert_array_equal(weights("mae", lopsided), weights("mine", lopsided))
+    exact = EnsembleRegressor("se", "blend", "exact").fit(members, y).weights_
+    squared = weights("mine", lambda e: e.mean_square, "exact", squared=True)
+    np.testing.assert_array_equal(squared, exact)
+    with pytest.raises(ToolkitError, match="declares its loss"):
+        weights("mae", lopsided, "exact")
+
+
+def test_cg_does_not_call_lost_precision_convergence(events):
+    reasons = [
+        SkillClassifier("csi", "linear", cg, random_state=0).fit(*events).result_.stop_reason
+        for cg in ("cg", "cg:tolerance=0", "cg:iterations=2")
+    ]
+    assert reasons == ["converged", "precision", "iterations"]

@@ -1,5 +1,7 @@
 import json
 import zipfile
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import numpy as np
@@ -84,3 +86,27 @@ def test_a_scikit_learn_member_points_to_pickle_and_harms_no_file(numbers):
     with pytest.raises(ToolkitError, match="pickle"):
         toolkit.save(EnsembleRegressor(model=toolkit.Bagged(SVR(), 2)).fit(*numbers), "model")
     assert Path("model").read_bytes() == before
+
+
+def paths(node, path=()):
+    if path:
+        yield path
+    if isinstance(node, dict | list) and path[-1:] != ("state_",):
+        for key in node if isinstance(node, dict) else range(len(node)):
+            yield from paths(node[key], (*path, key))
+
+
+@pytest.mark.parametrize("wrong", ["text", [[1]], None, 3.5])
+def test_a_field_of_the_wrong_type_is_refused_or_harmless(saved, storms, wrong):
+    whole, X = Path("model").read_bytes(), storms.drop(columns="hail")[:3]
+    with zipfile.ZipFile("model") as archive:
+        every = list(paths(json.loads(archive.read("document.json"))))
+    refusals = 0
+    for *parents, last in every:
+        Path("model").write_bytes(whole)
+        rewrite(lambda document: reduce(getitem, parents, document).__setitem__(last, wrong))  # noqa: B023
+        try:
+            toolkit.load("model").predict_proba(X)
+        except ToolkitError:
+            refusals += 1
+    assert refusals > 30

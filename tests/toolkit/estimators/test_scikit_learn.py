@@ -6,7 +6,12 @@ import sklearn
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import jaccard_score
-from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    TunedThresholdClassifierCV,
+    cross_validate,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -16,11 +21,9 @@ from toolkit import EnsembleRegressor, SkillClassifier, scorer
 RESAMPLED = (
     "Folds and bootstrap samples treat a repeated row as several, and a weighted one as one."
 )
-THRESHOLDED = "predict cuts at threshold_, and not where the probability is 0.5."
 EXPECTED_FAILURES = {
     SkillClassifier: {
         "check_classifiers_classes": "The event is never guessed from text labels.",
-        "check_classifiers_train": THRESHOLDED,
         "check_sample_weight_equivalence_on_dense_data": RESAMPLED,
     },
     EnsembleRegressor: {
@@ -32,6 +35,7 @@ EXPECTED_FAILURES = {
 @parametrize_with_checks(
     [SkillClassifier(), EnsembleRegressor()],
     expected_failed_checks=lambda estimator: EXPECTED_FAILURES[type(estimator)],
+    xfail_strict=True,
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
@@ -74,3 +78,10 @@ def test_any_score_is_a_scorer(events):
     expected = jaccard_score(words, model.predict(X), pos_label="hail", sample_weight=weights)
     assert scorer("csi", "hail")(model, X, words, sample_weight=weights) == pytest.approx(expected)
     assert scorer("far", "hail")(model, X, words) < 0
+
+
+@pytest.mark.parametrize("fitness", ["mcc", "sedi"])
+def test_scikit_learns_tuner_does_not_pick_an_undefined_end(events, fitness):
+    tuned = TunedThresholdClassifierCV(LogisticRegression(), scoring=scorer(fitness)).fit(*events)
+    assert 0.02 < tuned.best_threshold_ < 0.9
+    assert tuned.best_score_ > 0.5

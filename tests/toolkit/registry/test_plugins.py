@@ -6,9 +6,11 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from sklearn.base import clone
 
 import toolkit
 import toolkit.testing
+from toolkit.registry.catalogue import catalogue
 from toolkit.registry.hooks import HOOK_OF_KIND
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "toolkit-example"
@@ -128,3 +130,30 @@ def test_a_new_package_conforms_as_it_stands(cli, kind):
     assert "exists" in cli.error(
         f"plugins new my-own --kind {'model' if kind != 'model' else 'fitness'}"
     )
+
+
+def test_a_pickled_estimator_brings_its_own_plugins_for_itself_alone(events):
+    toolkit.register(toolkit.TableScore("csi", lambda t: t.hits - t.false_alarms), replace=True)
+    toolkit.register(toolkit.TableScore("unrelated", lambda t: t.hits))
+    fitted = toolkit.SkillClassifier("csi", "linear", "cg").fit(*events)
+    stored, own_score = pickle.dumps(fitted), fitted.score(*events)
+    assert b"unrelated" not in stored
+    del catalogue._kinds["fitness"]  # as in a new process
+    loaded = pickle.loads(stored)
+    assert loaded.score(*events) == clone(loaded).fit(*events).score(*events) == own_score
+    assert toolkit.Contingency(7, 1, 2, 1).score("csi") == 0.7
+
+
+def test_a_search_over_registered_names_works_in_other_processes(events):
+    toolkit.register(toolkit.TableScore("net", lambda t: t.hits - t.false_alarms))
+    sent = pickle.dumps(clone(toolkit.SkillClassifier("csi", "linear", "cg")))
+    del catalogue._kinds["fitness"]
+    assert pickle.loads(sent).set_params(fitness="net").fit(*events).result_.value > 1
+
+
+def test_options_are_checked_under_postponed_annotations(cli):
+    cli.ok("plugins new my-own --kind optimizer")
+    code = Path("my-own/toolkit_plugin_my_own.py").read_text()
+    Path("mine.py").write_text(f"from __future__ import annotations\n{code}")
+    message = cli.error("--plugin mine.py recipe hail-ga --optimizer my-own:population=many")
+    assert "population must be a whole number" in message
