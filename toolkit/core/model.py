@@ -1,9 +1,9 @@
 """What every model does, and what it declares about itself."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -25,6 +25,10 @@ class Inputs(Enum):
     """Numbers with a mean of 0 and a deviation of 1, without gaps; text as 0/1 columns."""
     PREDICTIONS = auto()
     """Other models' predictions, as they are. A gap is the mean of the row's others."""
+    RAW = auto()
+    """Numbers in their own units, with NaN for a gap; text as 0/1 columns."""
+    NAMED = auto()
+    """The model's `named_columns`, in that order and in their own units. A gap is the median."""
 
 
 class Scale(Enum):
@@ -44,6 +48,10 @@ class Fit:
     """What to decide on and score, for each training row: NaN where no fold held it out."""
     decision: Decision | None = None
     """One that the model found itself. None leaves it to the target."""
+    front: tuple["Fit", ...] = ()
+    """Where goals conflict: a fit for each trade-off between them, this one's included."""
+    about: dict[str, Any] = field(default_factory=dict)
+    """For a point of a front, its row in `front_`: numbers and text."""
 
 
 class Model(Plugin):
@@ -51,13 +59,18 @@ class Model(Plugin):
 
     kind = "model"
     targets: ClassVar[frozenset[str]] = frozenset({"event", "number"})
-    inputs: ClassVar[Inputs] = Inputs.STANDARDISED
+    named_columns: tuple[str, ...] = ()
+    """The columns that it reads, for a formula in physical units. Empty takes all that are given."""
     cross_fits: ClassVar[bool] = False
     """True if, where there is a decision to make, its fit's values are out of fold."""
     storable: ClassVar[bool] = True
     """False if its state holds objects that only pickle can store."""
     migrations: ClassVar[tuple[Callable[[State], State], ...]] = ()
     """One for each change to the layout of its state, in order. Saved models are put through."""
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs.NAMED if self.named_columns else Inputs.STANDARDISED
 
     @property
     def offers(self) -> frozenset[str]:
@@ -84,6 +97,10 @@ class Model(Plugin):
     def member_values(self, state: State, X: Array) -> Array:
         """One column for each weight in the result."""
         return self.values(state, X)[:, np.newaxis]
+
+    def formula(self, state: State) -> str | None:
+        """The model as text in the columns' own names, if it can be read that way."""
+        return None
 
     def relies_on(self, state: State) -> list[str]:
         """The names of the model plugins that a saved state needs."""

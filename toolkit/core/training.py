@@ -1,6 +1,7 @@
 """One whole fit: train the model, then choose the decision."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,35 +18,57 @@ from toolkit.errors import PluginError
 
 
 @dataclass(frozen=True, eq=False)
-class Trained:
+class Point:
+    """All that differs between the models on a front."""
+
     state: State
     decision: Decision
+    value: float
+    chance: float | None
+    """That new rows meet the requirements, where these are a promise."""
+    about: dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    chosen: Point
+    front: list[Point]
     result: Result
     best_summary: Any
     """Of the best decision for the training rows: what they allow, if not what is promised."""
-    chance: float | None = None
-    """That new rows meet the requirements, where these are a promise."""
 
 
 def train(model: Model, optimizer: Optimizer, task: Task) -> Trained:
-    is_promise = task.objective.confidence is not None
-    refits = DEFAULT_FOLDS if is_promise and not model.cross_fits else 0
-    fit = model.train(_with_share_of_time(task, 1 + refits), optimizer)
+    must_refit = task.objective.confidence is not None and not model.cross_fits
+    fit = model.train(_with_share_of_time(task, 1 + DEFAULT_FOLDS if must_refit else 1), optimizer)
     if np.isnan(fit.values).all():
         raise PluginError(f"The model {model.name!r} predicted only NaN.")
+
+    def held_out(each: Fit) -> Array | None:
+        if model.cross_fits:
+            return each.values
+        return _held_out(model, optimizer, task, fit) if each is fit else None
+
+    chosen, best_summary = _decided(task, fit, held_out)
+    front = [_decided(task, each, held_out)[0] for each in fit.front]
+    return Trained(chosen, front, fit.result, best_summary)
+
+
+def _decided(task: Task, fit: Fit, held_out: Callable[[Fit], Array | None]) -> tuple[Point, Any]:
+    objective, target = task.objective, task.target
     scored, values = task.where_known(fit.values)
-    decision, chance = task.target.decide(scored, values, fit.decision), None
+    decision, chance = target.decide(scored, values, fit.decision), None
     best_summary = scored.summary(decision.forecast(values))
-    if is_promise and not task.objective.violation(best_summary):
-        held_out = fit.values if model.cross_fits else _held_out(model, optimizer, task, fit)
-        unseen, held_out = replace(task, groups=task.units()).where_known(held_out)
-        promised, chance = task.target.promise(unseen, held_out)
-        if task.objective.violation(scored.summary(promised.forecast(values))):
-            chance = task.target.chance(unseen, decision.forecast(held_out))
+    can_promise = objective.confidence is not None and not objective.violation(best_summary)
+    if can_promise and (unseen_values := held_out(fit)) is not None:
+        unseen, unseen_values = replace(task, groups=task.units()).where_known(unseen_values)
+        promised, chance = target.promise(unseen, unseen_values)
+        if objective.violation(scored.summary(promised.forecast(values))):
+            chance = target.chance(unseen, decision.forecast(unseen_values))
         else:
             decision = promised
-    value = task.objective.fitness(scored.summary(decision.forecast(values)))
-    return Trained(fit.state, decision, replace(fit.result, value=value), best_summary, chance)
+    value = objective.fitness(scored.summary(decision.forecast(values)))
+    return Point(fit.state, decision, value, chance, fit.about), best_summary
 
 
 def _held_out(model: Model, optimizer: Optimizer, task: Task, fit: Fit) -> Array:

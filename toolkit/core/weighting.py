@@ -22,7 +22,10 @@ class WeightedMean(ParametricModel):
     """Its parameters are weights, which are made non-negative and to sum to one."""
 
     name = "weighted mean"
-    inputs = Inputs.PREDICTIONS
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs.PREDICTIONS
 
     @property
     def offers(self) -> frozenset[str]:

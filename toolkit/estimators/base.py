@@ -4,8 +4,9 @@ import copy
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -24,9 +25,9 @@ from toolkit.core.search import Result
 from toolkit.core.target import Target
 from toolkit.core.task import Task
 from toolkit.core.threads import spans, using_threads
-from toolkit.core.training import Trained, train
+from toolkit.core.training import Point, Trained, train
 from toolkit.errors import PluginError, ToolkitError, UnmetError
-from toolkit.estimators.columns import as_frame
+from toolkit.estimators.columns import as_frame, only_named
 from toolkit.estimators.encoding import Encoder, encode, feature_names, learn_encoding
 from toolkit.estimators.travelling import Travelling
 from toolkit.registry.catalogue import configure
@@ -51,22 +52,49 @@ class Estimator(Travelling):
     encoding_: list[Encoder]
     decision_: Decision
     result_: Result
+    points_: list[Point]
 
     def _objective(self) -> Objective:
         raise NotImplementedError
 
     def resolve(self) -> tuple[Objective, Model, Optimizer]:
         """The plugins that the parameters name. It refuses a wrong name, option or pairing."""
-        is_member = isinstance(self.model, BaseEstimator) and is_regressor(self.model)
         with self._own_plugins():
-            objective = self._objective()
-            model: Model = Bagged(self.model) if is_member else configure("model", self.model)
+            objective, model = self._objective(), self._model()
             return objective, model, model.paired_with(self.optimizer, objective)
+
+    def _model(self) -> Model:
+        if isinstance(self.model, BaseEstimator) and is_regressor(self.model):
+            return Bagged(self.model)
+        with self._own_plugins():
+            model: Model = configure("model", self.model)
+        return model
 
     @property
     def weights_(self) -> Array:
         """The weight of each member. `result_.weights` has them by name."""
         return np.array(list(self.result_.weights.values()) or [1.0])
+
+    @property
+    def formula_(self) -> str:
+        """The model as text, in the columns' own names and units."""
+        if (text := self.model_.formula(self.state_)) is None:
+            raise AttributeError(f"The model {self.model_.name} is not a formula.")
+        return text
+
+    @property
+    def front_(self) -> pd.DataFrame:
+        """A row for each trade-off that the fit found, if it had several goals."""
+        return pd.DataFrame([point.about for point in self.points_])
+
+    def at(self, point: int) -> Self:
+        """The model in a row of `front_`, as a fitted estimator of its own."""
+        check_is_fitted(self)
+        if not -len(self.points_) <= point < len(self.points_):
+            raise ToolkitError(f"The front has {len(self.points_)} points, and no number {point}.")
+        moved = copy.copy(self)
+        moved._move_to(self.points_[point])
+        return moved
 
     def member_predictions(self, X: Any) -> Array:
         """One column for each of `weights_`."""
@@ -82,6 +110,7 @@ class Estimator(Travelling):
 
     def _training_table(self, X: Any, y: Any) -> tuple[pd.DataFrame, Array]:
         self.__dict__.pop("state_", None)  # a failed refit must not leave half of an old model
+        X = only_named(X, self._model().named_columns)
         frame = as_frame(X, least_rows=2)
         validate_data(self, X if hasattr(X, "columns") else frame.values, y, skip_check_array=True)
         y = column_or_1d(np.asarray(unmasked(y)), warn=True)  # nullable integers stay whole
@@ -126,7 +155,12 @@ class Estimator(Travelling):
         self._keep(trained)
 
     def _keep(self, trained: Trained) -> None:
-        self.decision_, self.result_, self.state_ = trained.decision, trained.result, trained.state
+        self.result_, self.points_ = trained.result, trained.front
+        self._move_to(trained.chosen)
+
+    def _move_to(self, point: Point) -> None:
+        self.result_ = replace(self.result_, value=point.value)
+        self.decision_, self.chance_, self.state_ = point.decision, point.chance, point.state
 
     def _forecast(self, X: Any) -> Array:
         check_is_fitted(self)
@@ -139,6 +173,7 @@ class Estimator(Travelling):
         return float(fitness.merit(fitness(summary)))
 
     def _apply(self, method: Callable[[State, Array], Array], X: Any) -> Array:
+        X = only_named(X, self.model_.named_columns)
         frame = as_frame(X)
         named = X if hasattr(X, "columns") else frame.values
         validate_data(self, named, reset=False, skip_check_array=True)

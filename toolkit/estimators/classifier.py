@@ -84,7 +84,7 @@ class SkillClassifier(ClassifierMixin, Estimator):
         return self
 
     def _keep(self, trained: Trained) -> None:
-        self.has_probabilities_, self.chance_ = self._promises_probabilities(), trained.chance
+        self.has_probabilities_ = self._promises_probabilities()
         super()._keep(trained)
 
     def check_fitted_parts(self) -> None:

@@ -1,6 +1,7 @@
 """A user's columns, in any of pandas' types, as plain numbers or labels."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,20 @@ def as_frame(X: Any, least_rows: int = 1) -> pd.DataFrame:
     )
     names = getattr(X, "columns", [f"x{number}" for number in range(array.shape[1])])
     return pd.DataFrame(array, columns=list(names), copy=False)
+
+
+def only_named(X: Any, names: Sequence[str]) -> Any:
+    """The columns that a model asks for by name. An array must hold just those, in that order."""
+    if not names:
+        return X
+    if not isinstance(X, pd.DataFrame):
+        if np.shape(X)[1:] != (len(names),):
+            raise ToolkitError(f"The model reads {list(names)}: give a data frame, or just those.")
+        return X
+    given = {caseless(str(column)): column for column in X.columns}
+    if lacking := [name for name in names if caseless(name) not in given]:
+        raise ToolkitError(f"The model reads the column {lacking[0]!r}, which is not a predictor.")
+    return X[[given[caseless(name)] for name in names]]
 
 
 def is_category(name: str, column: pd.Series) -> bool:

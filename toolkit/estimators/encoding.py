@@ -70,6 +70,29 @@ class Raw(Encoder):
 
 
 @dataclass(frozen=True)
+class Filled(Raw):
+    """A number as it is, with the training median for a gap."""
+
+    kind = "filled"
+
+    median: float = 0.0
+
+    @classmethod
+    def learn(cls, name: str, column: pd.Series, weights: Array | None) -> Self:
+        raw = Raw.learn(name, column, weights)
+        if math.isinf(raw.low):
+            raise ToolkitError(f"The model reads column {name!r}, which is empty.")
+        values = raw.values(column)
+        return cls(
+            **vars(raw),
+            median=float(np.nanmedian(values if weights is None else values[weights > 0])),
+        )
+
+    def write(self, column: pd.Series, features: Array) -> None:
+        features[:, 0] = np.nan_to_num(self.values(column), nan=self.median)
+
+
+@dataclass(frozen=True)
 class Number(Raw):
     """A standardised number. A gap becomes the mean, and is flagged if training had any."""
 
@@ -149,6 +172,9 @@ class Category(Encoder):
         features[rows, places[rows]] = 1
 
 
+_FOR_NUMBERS: dict[Inputs, type[Raw]] = {Inputs.STANDARDISED: Number, Inputs.NAMED: Filled}
+
+
 def learn_encoding(frame: pd.DataFrame, weights: Array | None, inputs: Inputs) -> list[Encoder]:
     encoding = [_learn(str(name), column, weights, inputs) for name, column in frame.items()]
     if (width := len(feature_names(encoding))) > MOST_FEATURES:
@@ -157,11 +183,10 @@ def learn_encoding(frame: pd.DataFrame, weights: Array | None, inputs: Inputs) -
 
 
 def _learn(name: str, column: pd.Series, weights: Array | None, inputs: Inputs) -> Encoder:
-    if inputs is Inputs.PREDICTIONS:
-        return Raw.learn(name, column, weights)
-    if is_category(name, column):
+    takes_text = inputs in (Inputs.STANDARDISED, Inputs.RAW)
+    if takes_text and is_category(name, column):
         return Category.learn(name, column, weights)
-    return Number.learn(name, column, weights)
+    return _FOR_NUMBERS.get(inputs, Raw).learn(name, column, weights)
 
 
 def feature_names(encoding: Sequence[Encoder]) -> list[str]:

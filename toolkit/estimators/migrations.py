@@ -19,7 +19,8 @@ def tag_encoders_and_decision(document: Document) -> Document:
     else:
         fitted["decision_"] = {"kind": "as is"}
     document["model"]["layout"] = 0
-    return document
+    fitted["chance_"] = None
+    return document | {"front": []}
 
 
 MIGRATIONS = (tag_encoders_and_decision,)

@@ -62,7 +62,7 @@ class EnsembleRegressor(RegressorMixin, Estimator):
         return self
 
     def _keep(self, trained: Trained) -> None:
-        if np.isnan(trained.result.value):
+        if np.isnan(trained.chosen.value):
             name = self.resolve()[0].fitness.name
             raise ToolkitError(f"{name} is undefined on these rows, whatever the model.")
         super()._keep(trained)

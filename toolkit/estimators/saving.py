@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from toolkit.core.decision import Decision
 from toolkit.core.search import Result
+from toolkit.core.training import Point
 from toolkit.errors import ToolkitError
 from toolkit.estimators.base import Estimator
 from toolkit.estimators.encoding import Encoder
@@ -73,6 +74,7 @@ def to_document(estimator: Estimator) -> dict[str, Any]:
             "encoding_": [encoder.stored() for encoder in estimator.encoding_],
             "decision_": estimator.decision_.stored(),
         },
+        "front": [vars(each) | {"decision": each.decision.stored()} for each in estimator.points_],
         "result": vars(estimator.result_),
         "provenance": fitted.get("provenance_", {"versions": versions(), "saved": _today()}),
     }
@@ -118,8 +120,11 @@ def from_document(document: dict[str, Any]) -> Any:
         setattr(estimator, key, _checked(key, fitted[key], _PLAIN_ATTRIBUTES[key]))
     if model["layout"] > len(estimator.model_.migrations):
         raise ToolkitError(f"It needs a newer version of the model plugin {model['name']!r}.")
+    front = [each | {"decision": Decision.restored(each["decision"])} for each in document["front"]]
     for migration in estimator.model_.migrations[model["layout"] :]:
         estimator.state_ = migration(estimator.state_)
+        front = [each | {"state": migration(each["state"])} for each in front]
+    estimator.points_ = [Point(**each) for each in front]
     estimator.encoding_ = [Encoder.restored(each) for each in fitted["encoding_"]]
     estimator.decision_ = Decision.restored(fitted["decision_"])
     for key in ("classes_", "feature_names_in_"):

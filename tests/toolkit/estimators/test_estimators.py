@@ -9,6 +9,7 @@ from toolkit import (
     Contingency,
     EnsembleRegressor,
     ErrorScore,
+    ParametricModel,
     PluginError,
     SkillClassifier,
     ToolkitError,
@@ -202,3 +203,29 @@ def test_cg_does_not_call_lost_precision_convergence(events):
         for cg in ("cg", "cg:tolerance=0", "cg:iterations=2")
     ]
     assert reasons == ["converged", "precision", "iterations"]
+
+
+class Ingredients(ParametricModel):
+    name, named_columns = "ingredients", ("CAPE", "shear")
+
+    def bounds(self, features):
+        return [0.0], [30.0]
+
+    def predict(self, parameters, X):
+        cape, shear = X.T
+        return np.sqrt(cape) * (shear - parameters[0])
+
+
+def test_a_formula_in_physical_units_gets_its_columns_by_name():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {"shear": rng.uniform(0, 40, 500), "site": "a", "cape": rng.gamma(2, 900, 500)}
+    )
+    y = np.sqrt(X["cape"]) * (X["shear"] - 12) > 500
+    fitted = SkillClassifier("csi", Ingredients(), "cma:generations=20", random_state=0).fit(X, y)
+    assert fitted.state_["parameters"] == pytest.approx([12], abs=0.5)
+    assert fitted.score(X[["cape", "shear"]], y) > 0.98
+    typical = X.assign(cape=X["cape"].median())
+    np.testing.assert_array_equal(fitted.predict(X.assign(cape=np.nan)), fitted.predict(typical))
+    with pytest.raises(ToolkitError, match="'CAPE', which is not"):
+        fitted.predict(X[["shear"]])
