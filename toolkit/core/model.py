@@ -60,7 +60,7 @@ class Model(Plugin):
     kind = "model"
     targets: ClassVar[frozenset[str]] = frozenset({"event", "number"})
     named_columns: tuple[str, ...] = ()
-    """The columns that it reads, for a formula in physical units. Empty takes all that are given."""
+    """The columns that it reads, for a formula in physical units. Empty takes them all."""
     cross_fits: ClassVar[bool] = False
     """True if, where there is a decision to make, its fit's values are out of fold."""
     storable: ClassVar[bool] = True

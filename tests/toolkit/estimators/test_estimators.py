@@ -222,7 +222,7 @@ def test_a_formula_in_physical_units_gets_its_columns_by_name():
         {"shear": rng.uniform(0, 40, 500), "site": "a", "cape": rng.gamma(2, 900, 500)}
     )
     y = np.sqrt(X["cape"]) * (X["shear"] - 12) > 500
-    fitted = SkillClassifier("csi", Ingredients(), "cma:generations=20", random_state=0).fit(X, y)
+    fitted = SkillClassifier("csi", Ingredients(), "ga:generations=20", random_state=0).fit(X, y)
     assert fitted.state_["parameters"] == pytest.approx([12], abs=0.5)
     assert fitted.score(X[["cape", "shear"]], y) > 0.98
     typical = X.assign(cape=X["cape"].median())
