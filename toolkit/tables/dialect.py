@@ -12,7 +12,7 @@ from typing import Any
 
 from toolkit.tables.header import is_value
 from toolkit.tables.layout import SAMPLE_ROWS
-from toolkit.tables.values import NUMBER
+from toolkit.tables.values import MISSING_WORDS, NUMBER
 
 # The comma is last so that it loses ties: it also turns up inside numbers and names.
 _SEPARATORS = "\t;|,"
@@ -81,10 +81,21 @@ def _after_comments(lines: list[str], sep: str | None) -> Dialect | None:
             return None
         names = _marked_header(lines[:after], plain, width)
         if names is not None and any(is_value(cell.strip()) for cell in rows[0]):
-            return replace(plain, first_line=names + 1, has_header_mark=True)
-        if not above and not _fits(lines[last], plain, width):
+            # At the top of a file, "# of storms" may be a name. It is found without its # too.
+            is_mark = names > 0 or plain.sep == " "
+            return replace(plain, first_line=names + 1, has_header_mark=is_mark)
+        is_comment = not _fits(lines[last], plain, width) or _starts_with_names(rows)
+        if is_comment and not above:
             return replace(plain, first_line=after + 1)
     return None
+
+
+def _starts_with_names(rows: list[list[str]]) -> bool:
+    first = [cell.strip() for cell in rows[0]]
+    are_words = all(
+        re.match(r"[^\W\d]", cell) and cell.lower() not in MISSING_WORDS for cell in first
+    )
+    return are_words and not _has_units(" ".join(first)) and _is_data(rows[-1])
 
 
 def _is_data(row: list[str]) -> bool:

@@ -48,6 +48,7 @@ def read_header(name: str, head: list[Row], options: ReadOptions, sep: str | Non
     body = [row for row in sample.rows[start:] if row != names]
     first_file = list(takewhile(lambda row: row != names, sample.rows[start:]))
     if sep and _has_row_names(names, first_file, sep):
+        notes.append("Each row has one cell more than the header, so the first is the row's name.")
         return Header([ROW_NAMES, *names], start, notes, True, (ROW_NAMES,))
     # Columns named "hail" and "wind" may well hold the labels "hail" and "wind".
     are_labels = all(any(row[i : i + 1] == [cell] for row in body) for i, cell in enumerate(names))

@@ -42,6 +42,7 @@ FORMS = {
     "marked header": "# n obs fc\n" + SPACES,
     "marked units": "#n obs fc\n#no degC degC\n" + SPACES,
     "comments": "# made by the program in May\n# and not checked\nn obs fc\n" + SPACES,
+    "comment that fits": "# made by me, in May, at home\n" + CLEAN,
     "R": '"n" "obs" "fc"\n' + lines('"{0}" {0} {1} {2}'),
     "R with tabs": "n\tobs\tfc\n" + lines("case{0}\t{0}\t{1}\t{2}"),
     "R with commas": '"n","obs","fc"\n' + lines('"{0}",{0},{1},{2}'),
@@ -83,6 +84,7 @@ def test_row_names_are_no_predictor_and_a_decimal_comma_is_no_row_name():
 
 
 def test_look_alikes_keep_their_cells():
+    assert read("# of storms,x\n1,2.5\n2,3.5\n").columns == ["# of storms", "x"]
     assert read("#,x\n1,2.5\n2,3.5\n").columns == ["#", "x"]
     assert read("colour,x\n#ff0000,1\n#00ff00,2\nred,3\n").numbers("x").tolist() == [1, 2, 3]
     assert read("site\tx\nNew York\t1 200\nSan Jose\t1 300\n").numbers("x").tolist() == [1200, 1300]
