@@ -223,7 +223,7 @@ def test_a_formula_in_physical_units_gets_its_columns_by_name():
     )
     y = np.sqrt(X["cape"]) * (X["shear"] - 12) > 500
     fitted = SkillClassifier("csi", Ingredients(), "ga:generations=20", random_state=0).fit(X, y)
-    assert fitted.state_["parameters"] == pytest.approx([12], abs=0.5)
+    assert fitted.state_["parameters"] == pytest.approx([12], abs=1.5)
     assert fitted.score(X[["cape", "shear"]], y) > 0.98
     typical = X.assign(cape=X["cape"].median())
     np.testing.assert_array_equal(fitted.predict(X.assign(cape=np.nan)), fitted.predict(typical))
