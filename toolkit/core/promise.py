@@ -68,7 +68,8 @@ def _candidates(
     objective: Objective, fitted: Rule, thresholds: Array, tables: Contingency
 ) -> tuple[Array, Contingency]:
     """The best fit, and an even spread of the other rules that meet the requirements."""
-    met = np.flatnonzero(objective.violation(tables) == 0)
+    ever_warns = tables.hits + tables.false_alarms > 0  # silence would keep some promises too well
+    met = np.flatnonzero(ever_warns & (objective.violation(tables) == 0))
     if len(met) > _MOST_RULES:
         # Rare events crowd the top of the ranking, so steps are even in hits as well as in rank.
         progress = np.linspace(0, 1, len(met))

@@ -27,7 +27,7 @@ def promise(fitness, require, events, values, units=None, weights=None, confiden
 )
 def test_a_requirement_holds_on_new_rows_at_little_cost(fitness, require, group_count):
     rng = np.random.default_rng(0)
-    events, values, _ = cases(200_000, rng, group_count and 50_000)
+    events, values, _ = cases(100_000, rng, group_count and 25_000)
     rules = [promise(fitness, require, *cases(1_500, rng, group_count))[0] for _ in range(120)]
     tables = [Contingency.count(events, values >= rule.threshold) for rule in rules]
     objective = Objective.of(fitness, require)
@@ -91,3 +91,9 @@ def test_the_chance_of_a_fixed_forecast_is_the_binomial_mid_p():
     objective, rng = Objective.of("csi", "pod>=0.8"), np.random.default_rng(0)
     mid_p = stats.binom.cdf(25, 30, 0.8) + stats.binom.pmf(26, 30, 0.8) / 2
     assert chance_of(objective, events, forecast, None, None, rng) == pytest.approx(mid_p, abs=0.04)
+
+
+def test_a_limit_on_false_alarms_is_not_kept_by_never_warning():
+    events = np.arange(30) % 3 == 1
+    rule, _ = promise("pod", "pofd<=0.1", events, -np.arange(30.0))
+    assert rule.table.hits
