@@ -80,7 +80,7 @@ def with_few_events(rng, events=5, rows=200, trials=2_000):
 
 
 def intervals():
-    rng = np.random.default_rng(2024)
+    rng = np.random.default_rng(2027)
     in_groups(event_forecasts, toolkit.Contingency.count, ["csi", "hss", "pod", "far"], rng)
     in_groups(number_forecasts, toolkit.Errors, ["se", "mae"], rng)
     with_few_events(rng)

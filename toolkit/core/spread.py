@@ -11,7 +11,9 @@ from toolkit.core.arrays import Array
 
 UNBOUNDED = (-math.inf, math.inf)
 _ROUNDING = 1e-9
-_SKEW_ALLOWANCE = 2  # degrees of freedom: one for the mean, one as units' scores are lopsided
+# Units' scores are lopsided, which Student's t does not expect and a few units do not reveal. So it
+# gets fewer degrees of freedom: 3 for 5 units, 6 for 10, and all but 4 beyond. Set by simulation.
+_SHARE_WITHHELD, _MOST_WITHHELD = 0.4, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +34,12 @@ class Spread:
         degrees of freedom that the units' uneven influence leaves (Satterthwaite's).
         """
         count = len(self.left_out)
+        withheld = min(_SHARE_WITHHELD * self.effective_units, _MOST_WITHHELD)
         with np.errstate(all="ignore"):
             squares = (self.left_out - self.value) ** 2
             shares = squares / squares.sum(axis=0)
             freedom = 2 / np.abs((shares**2).sum(axis=0) - 1 / count)
-            freedom = np.minimum(freedom, max(self.effective_units - _SKEW_ALLOWANCE, 2))
+            freedom = np.minimum(freedom, max(self.effective_units - withheld, 2))
             influential = (shares > _ROUNDING).sum(axis=0)  # events may lie in a few of many units
             freedom = np.minimum(freedom, np.maximum(influential - 1, 1))
             tail = (1 + level) / 2
