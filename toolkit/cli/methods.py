@@ -20,6 +20,13 @@ class _Confidence(click.ParamType):
         )
 
 
+def number_or_rule(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
 fitness_option = click.option(
     "--fitness", metavar="SPEC", help="The score.  [default: csi for events, se for numbers]"
 )
@@ -49,7 +56,12 @@ _BASELINE_OPTIONS = (
         multiple=True,
         help="A forecast in use today, or a rule such as 'SHIP>=1'. Repeatable.",
     ),
-    click.option("--baseline-threshold", metavar="RULE", help="For a baseline without a rule."),
+    click.option(
+        "--baseline-threshold",
+        type=number_or_rule,
+        metavar="RULE",
+        help="For a baseline without a rule.",
+    ),
     click.option(
         "--probability",
         metavar="COLUMN",

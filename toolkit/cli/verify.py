@@ -15,6 +15,7 @@ from toolkit.verification import verifying
 @click.option("--forecast", metavar="COLUMN", required=True, help="The forecasts to score.")
 @click.option(
     "--threshold",
+    type=methods.number_or_rule,
     metavar="RULE",
     help="Where the forecast says yes: a number, or a rule such as '<3'.  [default: the best]",
 )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from toolkit.cases.selection import counted
 from toolkit.evaluation.intervals import Estimate
 from toolkit.reports.diagrams.estimates import MOST_NAMED, grouped_interval_chart
 from toolkit.reports.report import Chart, Sheet, cell_text
@@ -13,6 +14,7 @@ from toolkit.verification.scoring import Reference, Scoreboard, Scores, advantag
 from toolkit.verification.strata import Strata
 
 _VERDICTS = {1: "better than", 0: "not clearly different from", -1: "worse than"}
+_MOST_SCORES_BESIDE = 4  # so that a row of strata fits a terminal
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +66,7 @@ class Assessment:
     @property
     def results(self) -> dict[str, Any]:
         kind = self.board.kind
-        results = {"data": kind.facts(), "fitness": self.spec, "scores": self.scores}
+        results: dict[str, Any] = {"data": kind.facts(), "fitness": self.spec, "scores": self.scores}
         results |= kind.summary(self.board.sample, self.forecast)[1]
         results["requirements"] = self.requirements
         results["no_skill"] = {
@@ -91,7 +93,7 @@ class Assessment:
 
     def conclusions(self) -> list[str]:
         """What follows the sentence that gives the forecast's own score."""
-        said = [self._against_no_skill(), *self._on_probabilities()]
+        said = [self._against_no_skill(), *self.board.kind.remarks(self.scores, self.forecast)]
         constraints = self.board.kind.objective.constraints
         for constraint, found in zip(constraints, self.requirements, strict=True):
             spec, outcome = constraint.score.spec, "held" if found["held"] else "did not hold"
@@ -123,12 +125,6 @@ class Assessment:
         hardest = max(allowed or self.references[-1:], key=strength)
         rival = f"{hardest.habit.phrase}, which scores {cell_text(hardest.scores[self.spec])}"
         return self._verdict(f"{rival} with no skill", hardest.difference)
-
-    def _on_probabilities(self) -> list[str]:
-        if self.forecast.probabilities is None:
-            return []
-        brier, skill = (cell_text(self.scores[name]) for name in ("brier", "brier_skill"))
-        return [f"Its probabilities have a Brier score of {brier}, and a skill of {skill}."]
 
     def tables(self, title: str, heading: str) -> list[Sheet]:
         """The forecast's summary, and its scores under `heading`."""
@@ -167,9 +163,10 @@ class Assessment:
             return []
         spec, label = self.spec, self.board.label(self.spec)
         brief, full = [], []
+        room = 0 if self.baselines else _MOST_SCORES_BESIDE
         for name, each in self.strata.items():
             own, start = each.scores[self.forecast.name], {"stratum": str(name), "rows": each.rows}
-            beside = [score for score in self.board.headline(own) if score != spec][:4]
+            beside = [score for score in self.board.headline(own) if score != spec][:room]
             brief.append(
                 start
                 | {label: own[spec], "climatology": each.climatology}
@@ -179,14 +176,18 @@ class Assessment:
             full += [start | {"forecast": key, **scores} for key, scores in each.scores.items()]
         series = {
             forecast.name: {
-                f"{name} ({each.rows:,})": each.scores[forecast.name][spec]
+                self._tick(name): each.scores[forecast.name][spec]
                 for name, each in self.strata.items()
             }
             for forecast in self.shown
         }
-        title = f"{self.forecast.name} by {self.by}"
+        title = f"Scores of {self.forecast.name} by {self.by}"
         return [
             Sheet("by", title, brief, shown=len(brief) <= MOST_NAMED),
-            grouped_interval_chart("by", f"{label} by {self.by} (and rows)", label, series),
+            grouped_interval_chart("by", f"{label} by {self.by}", label, series),
             Sheet("by_all_scores", title, full, shown=False),
         ]
+
+    def _tick(self, stratum: Any) -> str:
+        name = stratum if isinstance(stratum, str) else f"{self.by} {stratum}"
+        return f"{name} ({counted(self.strata[stratum].rows, 'row')})"

@@ -109,6 +109,11 @@ class Scoreboard:
         for habit in self.kind.without_skill(self.sample, forecast):
             summary = self._summary(habit.scored)
             scores = {name: habit.adapt(each)(summary) for name, each in self.registered.items()}
+            scores |= {
+                name: value
+                for name, value in habit.more_scores.items()
+                if name in self.resampled(forecast) and name not in scores
+            }
             gap = own - self.bootstrap.score(habit.adapt(self.fitness), habit.scored)
             constraints = self.kind.objective.constraints
             met = all(each.low <= scores[each.score.spec] <= each.high for each in constraints)

@@ -137,6 +137,7 @@ class _Diagram:
                     ha="left" if side > 0 else "right",
                     color=colour,
                     fontsize=8,
+                    bbox={"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 0.6},
                 )
 
     def _draw_requirements(self, axes: Any) -> dict[str, Any]:

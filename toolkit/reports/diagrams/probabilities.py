@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _GUIDE: dict[str, Any] = {"color": "0.5", "linewidth": 0.8}
 _MOST_CURVE_POINTS = 2_000
+_MOST_BANDS = 2
 
 
 def reliability_diagram(
@@ -68,7 +69,8 @@ def value_diagram(ratios: Array, values: Mapping[str, Sequence[Estimate]]) -> Ch
         lines = []
         for number, estimates in enumerate(values.values()):
             value, low, high = np.array([(e.value, e.low, e.high) for e in estimates]).T
-            axes.fill_between(ratios, low, high, color=f"C{number}", alpha=0.15, linewidth=0)
+            if number == 0 or len(values) <= _MOST_BANDS:
+                axes.fill_between(ratios, low, high, color=f"C{number}", alpha=0.15, linewidth=0)
             lines += axes.plot(ratios, value, color=f"C{number}")
         axes.set(xlim=(0, 1), ylim=(-0.2, 1.02))
         axes.set(xlabel="Cost of protecting, as a share of the loss", ylabel="Economic value")

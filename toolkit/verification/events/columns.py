@@ -170,11 +170,12 @@ def _continuous(column: Column) -> Column:
     measured = observed.column.values if observed.is_ruled else None
     scale = scales.scale_of(name, values, observed.cases.data.y, measured)
     note = f"{name!r} is read as {scale.value}."
+    runs_against = scales.runs_with(values, observed.cases.data.y) < 0
     if scale is Scale.UNCLEAR:
         note = f"{name!r} is {scale.value}: say which with {scale_options(name)}."
-    elif scale is Scale.INDEX and scales.probability_scale(values):
+    elif scale is Scale.INDEX and scales.probability_scale(values) and not runs_against:
         note += f" If it is a probability, give --probability {name!r} for its Brier score."
-    elif scale in PROBABILITIES and scales.runs_with(values, observed.cases.data.y) < 0:
+    elif scale in PROBABILITIES and runs_against:
         note += " It runs against the event, so it may be the probability of the opposite."
     column = column.noting(note, scale=scale)
     if scale is Scale.QUANTITY and observed.event.comparison is None:  # no one cut fits two rules

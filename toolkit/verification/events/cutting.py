@@ -72,7 +72,7 @@ def _directed(column: Column, limit: float) -> Cut:
     runs = scales.runs_with(values, observed.cases.data.y)
     is_in_doubt = runs == -cut.direction and (column.scale is Scale.INDEX or cut.direction < 0)
     if column.scale is Scale.CLASSES and not observed.is_ruled:
-        is_in_doubt = (np.diff(observed.marks(np.array(observed.classes))) < 0).any()
+        is_in_doubt = bool((np.diff(observed.marks(np.array(observed.classes))) < 0).any())
     if is_in_doubt:
         below, above = (request.written_with(str(Cut(sign, limit))) for sign in ("<", ">="))
         raise ToolkitError(
@@ -94,7 +94,7 @@ def _inheriting(baseline: Column, forecast: Column) -> Column:
         return baseline
     return baseline.noting(
         f"{name!r} is on another scale than the forecast, so it does not take its threshold. To "
-        f"set one, give a rule such as {baseline.request.written_with(str(cut))}."
+        f"set one, make it a rule, as in {baseline.request.written_with('>=NUMBER')}."
     )
 
 

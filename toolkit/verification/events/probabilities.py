@@ -1,6 +1,6 @@
 """Scores and diagrams of probabilities: Brier's and its parts, ROC area, and economic value."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from toolkit.core.threshold import sweep
 from toolkit.evaluation.intervals import Bootstrap, Estimate, Resampled
 from toolkit.reports.diagrams.performance import SUCCESS_RATIO
 from toolkit.reports.diagrams.probabilities import reliability_diagram, roc_diagram, value_diagram
-from toolkit.reports.report import Chart, Sheet
+from toolkit.reports.report import Chart, Sheet, cell_text
 from toolkit.verification.forecasts import Forecast
 
 HEADLINE = ("brier", "brier_skill", "roc_area")
@@ -22,7 +22,35 @@ _DIGITS = 9  # 1 − 0.7 is the forecast 0.3
 _COST_LOSS_RATIOS = np.r_[0.005, 0.01, np.arange(1, 50) / 50]
 
 
-def brier_scores(bootstrap: Bootstrap, events: Array, chances: Array) -> dict[str, Resampled]:
+def scores(bootstrap: Bootstrap, data: Dataset, forecast: Forecast) -> dict[str, Resampled]:
+    """Any scale has a ROC area, and probabilities have the rest."""
+    found = {}
+    if forecast.probabilities is not None:
+        found = _brier_scores(bootstrap, 1.0 * data.y, forecast.probabilities)
+    if forecast.probabilities is not None or forecast.values is not None:
+        found["roc_area"] = _roc_area(bootstrap, data, _ranked(forecast))
+    return found
+
+
+def of_climatology(data: Dataset) -> dict[str, float]:
+    """The scores of always giving the event's rate as its probability."""
+    rate = float(np.average(data.y, weights=data.weights))
+    return {"brier": rate * (1 - rate), "brier_skill": 0.0, "roc_area": 0.5}
+
+
+def remark(found: Mapping[str, Estimate]) -> str:
+    brier, skill = cell_text(found["brier"]), cell_text(found["brier_skill"])
+    return f"Its probabilities have a Brier score of {brier}, and a skill of {skill}."
+
+
+def _ranked(forecast: Forecast) -> Array:
+    """Values that rise towards the event."""
+    if forecast.probabilities is not None:
+        return forecast.probabilities
+    return forecast.scored if forecast.values is None else forecast.direction * forecast.values
+
+
+def _brier_scores(bootstrap: Bootstrap, events: Array, chances: Array) -> dict[str, Resampled]:
     """Reliability − resolution + uncertainty is the Brier score, exactly.
 
     Where probabilities are binned, what they resolve within a bin counts as resolution.
@@ -49,7 +77,7 @@ def brier_scores(bootstrap: Bootstrap, events: Array, chances: Array) -> dict[st
     }
 
 
-def roc_area(bootstrap: Bootstrap, data: Dataset, values: Array) -> Resampled:
+def _roc_area(bootstrap: Bootstrap, data: Dataset, values: Array) -> Resampled:
     """The chance that an event outranks a non-event. Draws use DeLong's ranks."""
     weights = np.ones(len(values)) if data.weights is None else data.weights
     events, level = 1.0 * data.y, np.unique(values, return_inverse=True)[1]
@@ -66,7 +94,7 @@ def roc_area(bootstrap: Bootstrap, data: Dataset, values: Array) -> Resampled:
     return bootstrap.statistic(formula, (0, 1))
 
 
-def economic_value(bootstrap: Bootstrap, events: Array, chances: Array) -> list[Estimate]:
+def _economic_value(bootstrap: Bootstrap, events: Array, chances: Array) -> list[Estimate]:
     """At each cost/loss ratio, for a user who takes the probabilities at face value."""
     ratios = _COST_LOSS_RATIOS
     exceeded = np.searchsorted(ratios, chances.round(_DIGITS))
@@ -94,10 +122,9 @@ def parts(
         return found
     sweeps, values = {}, {}
     for each in forecasts:
-        ranked = each.scored if each.values is None else each.direction * each.values
         acted_on = each.scored if each.probabilities is None else each.probabilities
-        sweeps[each.name] = sweep(events, ranked, data.weights)[1]
-        values[each.name] = economic_value(bootstrap, events, acted_on)
+        sweeps[each.name] = sweep(events, _ranked(each), data.weights)[1]
+        values[each.name] = _economic_value(bootstrap, events, acted_on)
     rows = [
         {"forecast": name, "cost/loss": ratio, "value": estimate}
         for name, estimates in values.items()

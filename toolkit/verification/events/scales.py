@@ -44,14 +44,16 @@ def scale_of(name: str, values: Array, events: Array, measured: Array | None) ->
         return chance
     if chance is None or _AMOUNT_NAME.search(name):
         return otherwise
-    if chance is Scale.PERCENT and not _looks_like_percent(values, events):
+    looks_right = _looks_like_percent if chance is Scale.PERCENT else _looks_like_fraction
+    if not looks_right(values, events):
         return otherwise
     if measured is None or not is_like_measured:
         return chance
     lead = _misfit(values, measured) - _misfit(as_fractions(values), events, spread_matters=False)
-    if abs(lead) < _CLEARLY_BETTER:
-        return Scale.UNCLEAR
-    return chance if lead > 0 else Scale.QUANTITY
+    if abs(lead) >= _CLEARLY_BETTER:
+        return chance if lead > 0 else Scale.QUANTITY
+    is_issued = _is_in_steps(as_fractions(values)) and not _is_in_steps(as_fractions(measured))
+    return chance if is_issued else Scale.UNCLEAR
 
 
 def runs_with(values: Array, events: Array) -> int:
@@ -80,22 +82,33 @@ def _looks_like_percent(values: Array, events: Array) -> bool:
     if runs_with(values, events) < 0:
         return False
     fractions, rate = values / 100, events.mean()
-    is_issued_in_steps = (values % 5 == 0).all()
     spans_the_scale = values.min() <= 20 and values.max() >= 80
-    if is_issued_in_steps and spans_the_scale:
+    if _is_in_steps(fractions) and spans_the_scale:
         return True
     if not rate / 2.5 <= fractions.mean() <= rate * 2.5:
         return False
     return bool(spans_the_scale or _is_reliable(fractions, events))
 
 
+def _looks_like_fraction(values: Array, events: Array) -> bool:
+    """Rain in inches lies between 0 and 1 too, and far below the chance of rain."""
+    return bool(_is_in_steps(values) or values.mean() >= events.mean() / 4)
+
+
+def _is_in_steps(fractions: Array) -> bool:
+    """Of 5%, as forecasters issue probabilities."""
+    return bool(np.allclose(20 * fractions, np.round(20 * fractions), rtol=0, atol=1e-5))
+
+
 def _is_reliable(fractions: Array, events: Array) -> bool:
-    """Whether the event followed about as often as stated, in each fifth of the forecasts."""
-    fifths = (5 * (stats.rankdata(fractions, "min") - 1) / len(fractions)).astype(int)
-    counts, stated, followed = (np.bincount(fifths, each) for each in (None, fractions, events))
-    allowed = 3 * np.sqrt(np.bincount(fifths, fractions * (1 - fractions))) + 0.3 * stated
+    """Whether the event followed about as often as stated, from low forecasts to high ones."""
+    levels, level = np.unique(fractions, return_inverse=True)
+    expected = np.cumsum(levels * np.bincount(level))
+    fifths = np.minimum(5 * expected / expected[-1], 4).astype(int)[level]  # of the events expected
+    stated, followed = np.bincount(fifths, fractions), np.bincount(fifths, events)
+    allowed = 2.5 * np.sqrt(np.bincount(fifths, fractions * (1 - fractions))) + 0.25 * stated
     reaches_low = fractions.min() <= fractions.mean() / 2
-    return bool(reaches_low and (np.abs(followed - stated) <= allowed)[counts > 0].all())
+    return bool(reaches_low and (np.abs(followed - stated) <= allowed).all())
 
 
 def _misfit(forecast: Array, observed: Array, spread_matters: bool = True) -> float:

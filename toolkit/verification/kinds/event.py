@@ -1,6 +1,6 @@
 """Verification of a yes/no event."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -14,7 +14,7 @@ from toolkit.core.fitness import Fitness
 from toolkit.core.folds import Fold
 from toolkit.core.threshold import sweep
 from toolkit.evaluation.held_out import pooled
-from toolkit.evaluation.intervals import Resampled
+from toolkit.evaluation.intervals import Estimate, Resampled
 from toolkit.reports.diagrams.performance import DETECTION, SUCCESS_RATIO, performance_diagram
 from toolkit.reports.report import Chart, Sheet
 from toolkit.verification.events import probabilities
@@ -77,33 +77,30 @@ class Events(Kind):
         return outputs
 
     def of_outputs(self, name: str, outputs: Outputs, final: Any = None) -> Forecast:
-        # Each fold has its own threshold. Lined up on the saved model's, they make one curve.
-        values = None if final is None else outputs["margin"] + final.threshold_
-        return Forecast(name, outputs["prediction"], values, outputs.get("probability"))
+        values = chances = outputs.get("probability")
+        if final is not None:
+            # Each fold has its own threshold. Lined up on the saved model's, they make one curve.
+            values = outputs["margin"] + final.threshold_
+        return Forecast(name, outputs["prediction"], values, chances)
 
     def more_scores(self, sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
-        data, scores, ranked = sample.data, {}, None
-        if forecast.values is not None:
-            ranked = forecast.direction * forecast.values
-        if forecast.probabilities is not None:
-            ranked = forecast.probabilities
-            scores = probabilities.brier_scores(sample.bootstrap, 1.0 * data.y, ranked)
-        if ranked is not None:
-            scores["roc_area"] = probabilities.roc_area(sample.bootstrap, data, ranked)
-        return scores
+        return probabilities.scores(sample.bootstrap, sample.data, forecast)
+
+    def remarks(self, scores: Mapping[str, Estimate], forecast: Forecast) -> list[str]:
+        return [] if forecast.probabilities is None else [probabilities.remark(scores)]
 
     def without_skill(self, sample: Sample, forecast: Forecast) -> list[Unskilled]:
-        rows = len(sample.data.y)
+        rows, more = len(sample.data.y), probabilities.of_climatology(sample.data)
         habits = [
-            Unskilled("climatology", "always warning", np.ones(rows)),
-            Unskilled("climatology", "never warning", np.zeros(rows)),
+            Unskilled("climatology", "always warning", np.ones(rows), more),
+            Unskilled("climatology", "never warning", np.zeros(rows), more),
         ]
         best = min(
             habits, key=lambda each: self.objective.cost(sample.bootstrap.table(each.scored))
         )
         return [
             best,
-            Unskilled("chance", "warning as often at random", forecast.scored, _by_chance),
+            Unskilled("chance", "warning as often at random", forecast.scored, adapt=_by_chance),
         ]
 
     def summary(self, sample: Sample, forecast: Forecast) -> tuple[list[Sheet], dict[str, Any]]:
@@ -169,7 +166,7 @@ def _by_chance(fitness: Fitness) -> Fitness:
         cells = [
             share * seen for share in (warned, 1 - warned) for seen in (t.events, t.non_events)
         ]
-        return fitness(Contingency(*cells))
+        return np.round(fitness(Contingency(*cells)), 12) + 0.0  # or no skill would be 1e-17
 
     return replace(fitness, formula=formula)
 

@@ -1,7 +1,7 @@
 """What verification asks of a kind of target."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from toolkit.cases.assembly import Cases
@@ -11,7 +11,7 @@ from toolkit.core.dataset import Dataset
 from toolkit.core.fitness import Fitness
 from toolkit.core.folds import Fold
 from toolkit.core.objective import Objective
-from toolkit.evaluation.intervals import Bootstrap, Resampled
+from toolkit.evaluation.intervals import Bootstrap, Estimate, Resampled
 from toolkit.reports.report import Chart, Sheet
 from toolkit.tables import Table
 from toolkit.verification.forecasts import Forecast, Request
@@ -35,6 +35,7 @@ class Unskilled:
     name: str
     phrase: str
     scored: Array
+    more_scores: Mapping[str, float] = field(default_factory=dict)
     adapt: Callable[[Fitness], Fitness] = lambda fitness: fitness
     """Changes a score, for a habit that no one column of forecasts stands for."""
 
@@ -74,6 +75,10 @@ class Kind:
     def more_scores(self, sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
         """What is worth knowing beside the registered scores."""
         return {}
+
+    def remarks(self, scores: Mapping[str, Estimate], forecast: Forecast) -> list[str]:
+        """What to conclude from `more_scores`."""
+        return []
 
     def without_skill(self, sample: Sample, forecast: Forecast) -> list[Unskilled]:
         """Climatology, and then any other way to score without skill."""
