@@ -18,6 +18,7 @@ from toolkit.targets.events import EVENT
 from toolkit.targets.numbers import NUMBER
 
 _FEWEST_OF_A_CLASS = 2
+_SHARE_OF_COPIES = 0.1
 
 
 def whole_units(data: Dataset) -> Array | None:
@@ -27,8 +28,9 @@ def whole_units(data: Dataset) -> Array | None:
     if not isinstance(data.cv, TimeBlocks) or data.groups is None:
         return data.groups
     # Joining two stretches of time would lose their order, so a copy takes its original's time.
+    # Where they are few, rows alike at different times are coincidences, and stay where they are.
     copies = independent_units(data.X, data.y, None)
-    if copies is None:
+    if copies is None or len(np.unique(copies)) > (1 - _SHARE_OF_COPIES) * len(copies):
         return data.groups
     return np.asarray(pd.Series(data.groups).groupby(copies).transform("min"))
 

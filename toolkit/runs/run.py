@@ -118,10 +118,20 @@ def _refuse_changes(earlier: dict[str, Any], now: dict[str, Any], path: Path) ->
     if earlier["command"] != now["command"]:
         raise ToolkitError(f"Cannot resume {path}: it is a run of {earlier['command']}.")
     for key, value in now["settings"].items():
-        if key not in _PATHS and (before := earlier["settings"].get(key)) != value:
+        before = earlier["settings"].get(key, value)  # the option may be newer than the run
+        if key == "confidence" and now["settings"].get("require"):
+            before = earlier["settings"].get(key, "none")
+        if key not in _PATHS and _as_list(before) != _as_list(value):
             raise ToolkitError(
                 f"Cannot resume {path} with other settings: {key} was {before!r}, not {value!r}."
             )
     for key, value in now["identity"].items():
         if earlier["identity"].get(key) != value:
             raise ToolkitError(f"Cannot resume {path}: it was started with other {key}.")
+
+
+def _as_list(setting: Any) -> list[Any]:
+    """An option may have become repeatable since the run began."""
+    if isinstance(setting, list):
+        return setting
+    return [] if setting is None else [setting]

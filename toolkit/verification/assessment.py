@@ -66,7 +66,11 @@ class Assessment:
     @property
     def results(self) -> dict[str, Any]:
         kind = self.board.kind
-        results: dict[str, Any] = {"data": kind.facts(), "fitness": self.spec, "scores": self.scores}
+        results: dict[str, Any] = {
+            "data": kind.facts(),
+            "fitness": self.spec,
+            "scores": self.scores,
+        }
         results |= kind.summary(self.board.sample, self.forecast)[1]
         results["requirements"] = self.requirements
         results["no_skill"] = {
@@ -152,7 +156,7 @@ class Assessment:
             for name, gaps in self.differences.items()
             for score in self.board.headline(gaps)
         ]
-        note = f"A difference is {self.forecast.name} less the baseline, on the same draws."
+        note = f"A difference is {self.forecast.name} minus the baseline, on the same draws."
         return [Sheet("baselines", "Baselines", rows, note)] if rows else []
 
     def diagrams(self) -> list[Sheet | Chart]:
@@ -171,7 +175,7 @@ class Assessment:
                 start
                 | {label: own[spec], "climatology": each.climatology}
                 | {self.board.label(score): own[score].value for score in beside}
-                | {f"less {rival}": gaps[spec] for rival, gaps in each.differences.items()}
+                | {f"minus {rival}": gaps[spec] for rival, gaps in each.differences.items()}
             )
             full += [start | {"forecast": key, **scores} for key, scores in each.scores.items()]
         series = {

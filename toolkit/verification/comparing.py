@@ -131,7 +131,7 @@ def _method_row(found: Assessment, rank: int, forecast: Forecast) -> dict[str, A
 def _shown(row: dict[str, Any]) -> dict[str, Any]:
     shown = {key: cell for key, cell in row.items() if not key.startswith("from_")}
     shown["from best"] = row["from_best"]
-    return shown | {f"less {name}": gap for name, gap in row.get("from_baselines", {}).items()}
+    return shown | {f"minus {name}": gap for name, gap in row.get("from_baselines", {}).items()}
 
 
 def _report(

@@ -8,6 +8,7 @@ import pandas as pd
 from toolkit.cases.assembly import read_cases
 from toolkit.estimators.saving import from_document
 from toolkit.evaluation.held_out import pooled
+from toolkit.files.versions import versions
 from toolkit.reports.report import Report, Sheet, cell_text
 from toolkit.verification.assessment import Assessment
 from toolkit.verification.opening import Texts, open_kind, open_table
@@ -40,7 +41,7 @@ def fit(
     Each keyword is the option of `toolkit fit` with underscores. So are the other `options`, such
     as `drop`, `groups` and `missing`. A command passes its `run`, to store the work.
     """
-    run = run or Quietly(jobs)
+    is_stored, run = run is not None, run or Quietly(jobs)
     cells, selection = open_table(table, options | {"target": target, "event": event})
     kind = open_kind(read_cases, cells, selection, [], fitness, require)
     strata, trial = read_strata(kind, by), Trial(kind, folds, seed)
@@ -49,13 +50,13 @@ def fit(
     notes = [*kind.cases.notes, f"Held-out scores come from {trial.description}."]
     run.say(*notes)
 
-    # The final model comes first, so that its errors do too. Under a time limit it comes last,
-    # as the first fit also pays for loading the kernels.
+    # The final model comes first, so that its errors do too. Under a time limit it follows the
+    # folds, as the first fit also pays for loading the kernels.
     units = trial.units([estimator])
-    place = len(units) if time_limit else 0
-    units.insert(place, Unit(estimator, kind.outputs))
+    place = len(trial.folds) if time_limit else 0
+    units.insert(place, Unit(estimator, kind.outputs, is_stored=is_stored))
     outcomes = run.map(perform, trial.shared, units, one_at_a_time=True)
-    final = from_document(outcomes.pop(place))
+    final = from_document(outcomes.pop(place)) if is_stored else outcomes.pop(place)
 
     everything, forward = trial.passes(outcomes)
     drift = trial.drift(everything, forward, 0) if forward else None
@@ -66,7 +67,7 @@ def fit(
         kind.of_outputs("held out", leading.outputs[0], final).take(rows),
         strata=strata and strata.take(rows),
     )
-    final.provenance_ |= {
+    final.provenance_ = getattr(final, "provenance_", {"versions": versions()}) | {
         "data": kind.facts(),
         "target": selection.target,
         "event": None,

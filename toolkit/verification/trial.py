@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, Protocol
 
 import numpy as np
@@ -64,6 +65,8 @@ class Unit:
     fold: int | None = None
     """None for the final model."""
     is_forward: bool = False
+    is_stored: bool = True
+    """False keeps the final model as an object, which may hold what no file can."""
 
 
 def perform(
@@ -72,7 +75,8 @@ def perform(
     """The final model, or one fold's outputs."""
     data, folds = shared
     if unit.fold is None:
-        return to_document(held_out.fitted_on(unit.estimator, data, checkpoint=checkpoint))
+        final = held_out.fitted_on(unit.estimator, data, checkpoint=checkpoint)
+        return to_document(final) if unit.is_stored else final
     train, test = held_out.forward_fold(folds, unit.fold) if unit.is_forward else folds[unit.fold]
     try:
         fitted, met = held_out.closest_fit(unit.estimator, data, train, checkpoint)
@@ -81,6 +85,13 @@ def perform(
             raise
         return None  # the early rows alone are too few to learn from
     return {"outputs": unit.outputs(fitted, held_out.rows_of(data, test)), "met": met}
+
+
+def _as_today(outcome: Any) -> Any:
+    """The first run folders stored a fold's predictions alone."""
+    if isinstance(outcome, np.ndarray):
+        return {"outputs": {"prediction": outcome}, "met": True}
+    return outcome
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,18 +134,23 @@ class Trial:
         return estimator_for(objective.fitness, **parameters)
 
     def units(self, estimators: Sequence[Any]) -> list[Unit]:
-        folds = [(number, False) for number in range(len(self.folds))]
-        folds += [(number, True) for number in self._forward[:-1]]
-        return [Unit(each, self.kind.outputs, *fold) for each in estimators for fold in folds]
+        """Each method's folds, and then each method's forward ones."""
+        stages = [(range(len(self.folds)), False), (self._forward[:-1], True)]
+        return [
+            Unit(estimator, self.kind.outputs, number, is_forward)
+            for numbers, is_forward in stages
+            for estimator in estimators
+            for number in numbers
+        ]
 
     def passes(self, outcomes: Sequence[Any]) -> tuple[Pass, Pass | None]:
         """The outcomes of `units`, pooled over all folds and over the forward ones."""
-        size, count = self.fits_a_method, len(self.folds)
-        by_method = [outcomes[start : start + size] for start in range(0, len(outcomes), size)]
-        everything = self._pass(self.folds, [each[:count] for each in by_method])
+        methods, remaining = range(len(outcomes) // self.fits_a_method), map(_as_today, outcomes)
+        by_method = [[next(remaining) for _ in self.folds] for _ in methods]
+        everything = self._pass(self.folds, by_method)
         if not self._forward:
             return everything, None
-        ahead = [[*each[count:], each[count - 1]] for each in by_method]
+        ahead = [[*islice(remaining, len(self._forward) - 1), each[-1]] for each in by_method]
         made = [i for i in range(len(self._forward)) if all(each[i] for each in ahead)]
         folds = [held_out.forward_fold(self.folds, self._forward[i]) for i in made]
         return everything, self._pass(folds, [[each[i] for i in made] for each in ahead])
@@ -144,6 +160,7 @@ class Trial:
             {
                 key: held_out.pooled(self.data, folds, (each["outputs"][key] for each in outcomes))
                 for key in outcomes[0]["outputs"]
+                if all(key in each["outputs"] for each in outcomes)
             }
             for outcomes in by_method
         ]

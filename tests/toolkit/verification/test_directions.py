@@ -153,6 +153,7 @@ def test_amounts_are_not_probabilities(rain, unit):
     table = rain[["obs", "fc"]] / unit
     assert table["fc"].max() < (1 if unit > 1 else 100)
     assert "brier" not in verify(table, event=f">={1 / unit}").scores.index
+    assert "brier" not in verify(table.assign(obs=table["obs"] > 0)).scores.index
 
 
 def test_humidity_and_wind_are_not_percentages():

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import jaccard_score
+from sklearn.tree import DecisionTreeRegressor
 
 import toolkit
 from toolkit import experiment as ex
@@ -108,3 +109,19 @@ def test_compare_gives_frames_by_method(storms):
         gap = found.differences.loc[(method, "cape>=0.5", "csi"), "value"]
         assert gap == pytest.approx(own - rule)
         assert found.by.loc[method].index.unique("stratum").tolist() == ["coast", "north", "south"]
+
+
+def test_fit_takes_objects_that_no_file_could_hold(storms):
+    found = toolkit.fit(storms, target="cape", model=DecisionTreeRegressor(max_depth=2), folds=2)
+    assert found.model.predict(storms.drop(columns="cape")).std() > 0
+
+
+def test_fit_says_how_its_second_figure_arose_and_what_it_promises(storms):
+    direct = repr(toolkit.fit(storms, **QUICK | {"target": "hail"}, folds=2))
+    assert "On the rows that it was fitted to" in direct
+    found = toolkit.fit(
+        storms, target="hail", model="forest:count=10", fitness="pod", require="far<=0.4", folds=2
+    )
+    assert "Out of fold" in repr(found)
+    assert f"meeting far<=0.4 on new rows is {found.model.chance_:.0%}" in repr(found)
+    assert f"at or above {found.model.threshold_:.4g}" in repr(found)

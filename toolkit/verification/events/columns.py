@@ -166,21 +166,30 @@ def _are_classes(labels: list[Any], observed: Observed) -> bool:
 
 
 def _continuous(column: Column) -> Column:
-    observed, name, values = column.observed, column.request.column, column.values
+    observed, events = column.observed, column.observed.cases.data.y
     measured = observed.column.values if observed.is_ruled else None
-    scale = scales.scale_of(name, values, observed.cases.data.y, measured)
-    note = f"{name!r} is read as {scale.value}."
-    runs_against = scales.runs_with(values, observed.cases.data.y) < 0
-    if scale is Scale.UNCLEAR:
-        note = f"{name!r} is {scale.value}: say which with {scale_options(name)}."
-    elif scale is Scale.INDEX and scales.probability_scale(values) and not runs_against:
-        note += f" If it is a probability, give --probability {name!r} for its Brier score."
-    elif scale in PROBABILITIES and runs_against:
-        note += " It runs against the event, so it may be the probability of the opposite."
-    column = column.noting(note, scale=scale)
+    scale = scales.scale_of(column.request.column, column.values, events, measured)
+    column = replace(column, scale=scale)
     if scale is Scale.QUANTITY and observed.event.comparison is None:  # no one cut fits two rules
-        return replace(column, answers=observed.marks(values))
-    return column
+        note = f"{column.request.column!r} is read as {scale.value}, under the event's own rules."
+        return column.noting(note, answers=observed.marks(column.values))
+    note = _on_being_a_probability(column)
+    return column.noting(note) if note else column
+
+
+def _on_being_a_probability(column: Column) -> str:
+    """Empty for a column that nobody would take for one."""
+    name, scale = column.request.column, column.scale
+    runs_against = scales.runs_with(column.values, column.observed.cases.data.y) < 0
+    if scale is Scale.UNCLEAR:
+        return f"{name!r} is {scale.value}: say which with {scale_options(name)}."
+    if scale in PROBABILITIES and runs_against:
+        return f"{name!r} is read as {scale.value}, but falls as the event grows likelier."
+    if scale in PROBABILITIES:
+        return f"{name!r} is read as {scale.value}."
+    if runs_against or column.request.is_baseline or not scales.probability_scale(column.values):
+        return ""
+    return f"{name!r} is not read as a probability. If it is one, give --probability {name!r}."
 
 
 def scale_options(name: str) -> str:

@@ -78,7 +78,7 @@ class Events(Kind):
 
     def of_outputs(self, name: str, outputs: Outputs, final: Any = None) -> Forecast:
         values = chances = outputs.get("probability")
-        if final is not None:
+        if final is not None and "margin" in outputs:
             # Each fold has its own threshold. Lined up on the saved model's, they make one curve.
             values = outputs["margin"] + final.threshold_
         return Forecast(name, outputs["prediction"], values, chances)
