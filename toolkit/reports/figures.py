@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
 from toolkit.reports.report import Chart
@@ -42,6 +44,8 @@ def drawn(chart: Chart) -> Figure:
     with _styled():
         figure = _NotebookFigure(figsize=chart.size, layout="constrained")
         chart.draw(figure)
+        for artist in (*figure.findobj(Line2D), *figure.findobj(Text)):
+            artist.set_color(to_rgba(artist.get_color()))  # or "C1" would follow the user's style
     for text in figure.findobj(Text):
         text.set_text("\n".join(map(printable, text.get_text().split("\n"))))
     return figure

@@ -112,6 +112,8 @@ class Assessment:
             fitted = " (a fit)" if each.is_fitted else ""
             rival = f"the baseline {each.name!r}, which scores {score}{fitted}"
             said.append(self._verdict(rival, self.differences[each.name][self.spec]))
+            if missed := [r["text"] for r in self.board.requirements(each) if not r["held"]]:
+                said[-1] += f" That baseline does not meet {' and '.join(missed)}."
         return said
 
     def _verdict(self, rival: str, gap: Estimate) -> str:

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from toolkit.cases.assembly import read_cases
-from toolkit.estimators.saving import from_document
 from toolkit.evaluation.held_out import pooled
 from toolkit.files.versions import versions
 from toolkit.reports.report import Report, Sheet, cell_text
@@ -15,7 +14,7 @@ from toolkit.verification.opening import Texts, open_kind, open_table
 from toolkit.verification.results import Fitted, frames
 from toolkit.verification.scoring import Scoreboard
 from toolkit.verification.strata import read_strata
-from toolkit.verification.trial import Drift, Pass, Quietly, Runner, Trial, Unit, perform
+from toolkit.verification.trial import Drift, Pass, Quietly, Runner, Trial, Unit, perform, restored
 
 
 def fit(
@@ -56,7 +55,7 @@ def fit(
     place = len(trial.folds) if time_limit else 0
     units.insert(place, Unit(estimator, kind.outputs, is_stored=is_stored))
     outcomes = run.map(perform, trial.shared, units, one_at_a_time=True)
-    final = from_document(outcomes.pop(place)) if is_stored else outcomes.pop(place)
+    final = restored(outcomes.pop(place)) if is_stored else outcomes.pop(place)
 
     everything, forward = trial.passes(outcomes)
     drift = trial.drift(everything, forward, 0) if forward else None

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,7 +17,7 @@ from toolkit.core.folds import Fold
 from toolkit.core.threads import using_threads
 from toolkit.errors import PluginError, SetbackError, ToolkitError
 from toolkit.estimators.kinds import estimator_for
-from toolkit.estimators.saving import to_document
+from toolkit.estimators.saving import FORMAT, from_document, to_document
 from toolkit.evaluation import held_out
 from toolkit.evaluation.intervals import Bootstrap, Estimate
 from toolkit.reports.report import cell_text
@@ -76,7 +77,7 @@ def perform(
     data, folds = shared
     if unit.fold is None:
         final = held_out.fitted_on(unit.estimator, data, checkpoint=checkpoint)
-        return to_document(final) if unit.is_stored else final
+        return to_document(final) | {"version": FORMAT.version} if unit.is_stored else final
     train, test = held_out.forward_fold(folds, unit.fold) if unit.is_forward else folds[unit.fold]
     try:
         fitted, met = held_out.closest_fit(unit.estimator, data, train, checkpoint)
@@ -85,6 +86,12 @@ def perform(
             raise
         return None  # the early rows alone are too few to learn from
     return {"outputs": unit.outputs(fitted, held_out.rows_of(data, test)), "met": met}
+
+
+def restored(document: dict[str, Any]) -> Any:
+    """The final model that `perform` stored, perhaps under an earlier version."""
+    version = document.pop("version", 1)
+    return from_document(FORMAT.migrated(document, version, Path("The run's model")))
 
 
 def _as_today(outcome: Any) -> Any:

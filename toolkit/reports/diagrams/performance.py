@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _MARKERS = "os^Dv<>P"
 _MOST_CURVE_POINTS = 2_000
+_LEAST_DETECTION = 0.03  # below it a curve rests on a few warnings, and only scribbles
 _THRESHOLDS_SHOWN = 7
 _ROOM_FOR_A_LABEL = 0.09
 _ALLOWED = {"color": "#009e73", "alpha": 0.16}
@@ -75,8 +76,15 @@ class _Diagram:
         return places[np.isfinite(places).all(axis=1)]
 
     @property
+    def extent(self) -> Array:
+        """The lower left and upper right corners of the points and their intervals."""
+        ends = [[(x.low, y.low), (x.high, y.high)] for x, y in self.intervals.values()]
+        places = np.vstack([self.places, np.reshape(ends, (-1, 2))])
+        return np.array([np.nanmin(places, axis=0), np.nanmax(places, axis=0)])
+
+    @property
     def is_crowded(self) -> bool:
-        return bool(len(self.places) > 2 and np.ptp(self.places, axis=0).max() < 0.25)
+        return bool(len(self.places) > 2 and np.ptp(self.extent, axis=0).max() < 0.35)
 
     def draw(self, figure: "Figure") -> None:
         figure.set_layout_engine("compressed")  # which leaves room for labels around square axes
@@ -89,8 +97,8 @@ class _Diagram:
         for name, thresholds in self.thresholds.items():
             self._label_thresholds(whole, name, thresholds)
         for axes in details:
-            x, y = (self.places.min(axis=0) + self.places.max(axis=0)) / 2
-            reach = 0.01 + 0.6 * np.ptp(self.places, axis=0).max()
+            x, y = self.extent.mean(axis=0)
+            reach = 0.01 + 0.55 * np.ptp(self.extent, axis=0).max()
             axes.set(xlim=(x - reach, x + reach), ylim=(y - reach, y + reach), title="Detail")
         axes.legend(
             legend.values(), map(wrapped, legend), loc="center left", bbox_to_anchor=(1.12, 0.5)
@@ -106,6 +114,7 @@ class _Diagram:
         for name, tables in self.curves.items():
             step = -(-len(tables.hits) // _MOST_CURVE_POINTS)
             x, y = _position(tables.at(slice(None, None, step)))
+            x = np.where(y >= _LEAST_DETECTION, x, np.nan)
             (legend[name],) = axes.plot(x, y, linewidth=1.2, color=self._style(name)["color"])
         for name, table in self.points.items():
             style, (x, y) = self._style(name), _position(table)

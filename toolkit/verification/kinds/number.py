@@ -67,7 +67,9 @@ class Numbers(Kind):
         return [Unskilled("climatology", f"always forecasting {best:.4g}", np.full(len(y), best))]
 
     def diagrams(self, sample: Sample, forecasts: Sequence[Forecast]) -> list[Sheet | Chart]:
-        return [scatter_diagram(forecasts[0].name, forecasts[0].scored, sample.data.y)]
+        return [
+            scatter_diagram(f"Forecast: {forecasts[0].name}", forecasts[0].scored, sample.data.y)
+        ]
 
     def is_tuned_out_of_fold(self, final: Any) -> bool:
         # With no decision to make, a learner weights its members on their own training rows.
