@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from toolkit.core.objective import Objective
     from toolkit.core.optimizer import Aim, Optimizer, PopulationOptimizer, optimize
     from toolkit.core.parametric import ModelProblem, ParametricModel
-    from toolkit.core.problem import Problem
+    from toolkit.core.problem import FunctionProblem, Problem
     from toolkit.core.residuals import Errors
     from toolkit.core.search import Result, Search
     from toolkit.core.target import Target
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from toolkit.core.weighting import EqualWeights, WeightedMean
     from toolkit.errors import PluginError, PluginWarning, ToolkitError
     from toolkit.estimators.classifier import SkillClassifier
+    from toolkit.estimators.problems import TableProblem
     from toolkit.estimators.regressor import EnsembleRegressor
     from toolkit.estimators.saving import load, save
     from toolkit.estimators.scoring import scorer
@@ -55,7 +56,7 @@ _EXPORTS = {
     "core.objective": ["Objective"],
     "core.optimizer": ["Aim", "Optimizer", "PopulationOptimizer", "optimize"],
     "core.parametric": ["ModelProblem", "ParametricModel"],
-    "core.problem": ["Problem"],
+    "core.problem": ["FunctionProblem", "Problem"],
     "core.residuals": ["Errors"],
     "core.search": ["Result", "Search"],
     "core.target": ["Target"],
@@ -65,6 +66,7 @@ _EXPORTS = {
     "core.weighting": ["EqualWeights", "WeightedMean"],
     "errors": ["PluginError", "PluginWarning", "ToolkitError"],
     "estimators.classifier": ["SkillClassifier"],
+    "estimators.problems": ["TableProblem"],
     "estimators.regressor": ["EnsembleRegressor"],
     "estimators.saving": ["load", "save"],
     "estimators.scoring": ["scorer"],

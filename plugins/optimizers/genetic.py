@@ -1,24 +1,19 @@
 """Genetic algorithms whose operators are slots in a DEAP toolbox."""
 
-import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import Any, Self
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from deap.base import Toolbox
 
-from toolkit import Array, PopulationOptimizer, Problem, State, ToolkitError
+from toolkit import Array, PopulationOptimizer, Problem, State
 
-from . import operators, stock
-
-Operator = Callable[..., Any] | str
-_SLOTS = ("select", "mate", "mutate")
+from . import operators
+from .slots import ArraySlotted, Operator
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Genetic(PopulationOptimizer):
+class _Genetic(ArraySlotted, PopulationOptimizer):
     """Keep the best, breed the rest from them, and mutate all but the very best."""
 
     population: int = 100
@@ -28,47 +23,12 @@ class _Genetic(PopulationOptimizer):
     select: Operator = operators.select_by_rank
     mate: Operator
     mutate: Operator
-    slot_options: tuple[tuple[str, Any], ...] = field(default=(), repr=False)
-    """Arguments for the operators, under keys such as `mate.alpha`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.check_range("population", 4, 1_000_000)
         self.check_range("keep", 0, 1)
         self.check_range("mutation", 0, 1)
-        self.toolbox  # noqa: B018  (a wrong operator is refused now, not in the first generation)
-
-    def options(self) -> dict[str, Any]:
-        return super().options() | dict(self.slot_options)
-
-    def configured(self, **options: Any) -> Self:
-        dotted = {key: value for key, value in options.items() if key.startswith(_DOTTED)}
-        slots = {key: value for key, value in options.items() if key in _SLOTS}
-        plain = {key: value for key, value in options.items() if key not in dotted | slots}
-        kept = {key: value for key, value in self.slot_options if key.split(".")[0] not in slots}
-        changed = replace(self, **slots, slot_options=tuple((kept | dotted).items()))
-        return super(_Genetic, changed).configured(**plain)
-
-    @cached_property
-    def toolbox(self) -> Toolbox:
-        toolbox = Toolbox()
-        for slot in _SLOTS:
-            toolbox.register(slot, self._operator(slot))
-        return toolbox
-
-    def _operator(self, slot: str) -> Callable[..., Any]:
-        operator = getattr(self, slot)
-        if not callable(operator):
-            own = getattr(type(self), slot)
-            operator = own if operator == own.__name__ else stock.stock_operator(slot, operator)
-        prefix = f"{slot}."
-        given = {k.removeprefix(prefix): v for k, v in self.slot_options if k.startswith(prefix)}
-        accepted = inspect.signature(operator).parameters
-        if "rng" not in accepted:
-            return stock.adapt(slot, operator, given)
-        if unknown := given.keys() - accepted.keys():
-            raise ToolkitError(f"{self.name}: its {slot} operator has no option {unknown.pop()!r}.")
-        return partial(operator, **({"rate": self.mutation} if "rate" in accepted else {}) | given)
 
     def genome_bounds(self, problem: Problem) -> tuple[Array, Array]:
         return problem.lower, problem.upper
@@ -110,8 +70,8 @@ class _Genetic(PopulationOptimizer):
         ranking = state["costs"].argsort(kind="stable")
         return {"genomes": state["genomes"][ranking], "costs": state["costs"][ranking]}
 
-
-_DOTTED = tuple(f"{slot}." for slot in _SLOTS)
+    def survivors(self, state: State, problem: Problem) -> tuple[Callable[[], Array], Array]:
+        return partial(self.decode, state["genomes"], problem), state["costs"]
 
 
 @dataclass(frozen=True, kw_only=True)

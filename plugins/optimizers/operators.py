@@ -17,6 +17,13 @@ def select_by_rank(costs: Array, count: int, *, rng: Generator) -> Array:
     return cumulative.searchsorted(rng.random(count) * cumulative[-1], side="right")
 
 
+def select_by_tournament(costs: Array, count: int, *, rng: Generator) -> Array:
+    """The better of two, with every member drawn equally often."""
+    rounds = -(-2 * count // len(costs))
+    drawn = np.concatenate([rng.permutation(len(costs)) for _ in range(rounds)])
+    return np.asarray(drawn[: 2 * count].reshape(count, 2).min(axis=1))
+
+
 def blend_at_one_gene(
     mothers: Array, fathers: Array, *, lower: Array, upper: Array, rng: Generator
 ) -> Array:
@@ -38,6 +45,37 @@ def redraw_genes(
     members, genes = _some_genes(population, rate, rng)
     population[members, genes] = lower[genes] + (upper - lower)[genes] * rng.random(len(genes))
     return population
+
+
+def cross_simulated_binary(
+    mothers: Array, fathers: Array, *, lower: Array, upper: Array, rng: Generator, eta: float = 15
+) -> Array:
+    """Deb and Agrawal's crossover of half the genes. A larger `eta` keeps children closer."""
+    draws = rng.random(mothers.shape)
+    spread = np.where(draws <= 0.5, 2 * draws, 0.5 / (1 - draws)) ** (1 / (eta + 1))
+    spread *= rng.choice([-1, 1], mothers.shape)
+    middle, reach = (mothers + fathers) / 2, spread * (mothers - fathers) / 2
+    crossed = rng.random(mothers.shape) < 0.5
+    first = np.where(crossed, middle + reach, mothers)
+    second = np.where(crossed, middle - reach, fathers)
+    return np.clip(np.concatenate([first, second]), lower, upper)
+
+
+def nudge_genes(
+    population: Array,
+    *,
+    lower: Array,
+    upper: Array,
+    rng: Generator,
+    rate: float | None,
+    eta: float = 20,
+) -> Array:
+    """Deb's polynomial mutation. A larger `eta` makes smaller steps."""
+    members, genes = _some_genes(population, rate, rng)
+    draws = rng.uniform(-1, 1, len(genes))
+    steps = np.sign(draws) * (1 - np.abs(draws) ** (1 / (eta + 1)))
+    population[members, genes] += steps * (upper - lower)[genes]
+    return np.clip(population, lower, upper)
 
 
 def swap_bits(

@@ -3,8 +3,7 @@
 import inspect
 import random
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -38,8 +37,10 @@ def stock_operator(slot: str, name: str) -> Callable[..., Any]:
     return operator
 
 
-def adapt(slot: str, operator: Callable[..., Any], arguments: dict[str, Any]) -> Callable[..., Any]:
-    """`operator`, which works on single individuals, in the form that the slot is called in."""
+def bound(
+    slot: str, operator: Callable[..., Any], arguments: dict[str, Any]
+) -> tuple[Callable[..., Any], list[str]]:
+    """`operator` with its arguments, and the names of those that the genes' bounds must fill."""
     parameters = list(inspect.signature(operator).parameters.values())[_LEADING_ARGUMENTS[slot] :]
     names = [each.name for each in parameters]
     for key in arguments:
@@ -51,33 +52,63 @@ def adapt(slot: str, operator: Callable[..., Any], arguments: dict[str, Any]) ->
     if missing := [name for name in required if name not in [*arguments, *from_bounds]]:
         needed = ", ".join(f"{slot}.{name}=..." for name in missing)
         raise ToolkitError(f"The {slot} operator needs more options: add {needed} to the spec.")
-    operator = partial(operator, **arguments)
+    return partial(operator, **arguments), from_bounds
+
+
+def with_bounds(
+    operator: Callable[..., Any], names: list[str], lower: Array, upper: Array
+) -> Callable[..., Any]:
+    bounds = {"low": lower.tolist(), "up": upper.tolist()}
+    return partial(operator, **{name: bounds[name] for name in names})
+
+
+def adapt(slot: str, operator: Callable[..., Any], arguments: dict[str, Any]) -> Callable[..., Any]:
+    """`operator`, which works on single individuals, in the form that the slot is called in."""
+    operator, from_bounds = bound(slot, operator, arguments)
     if slot == "select":
         return partial(_select, operator)
     return partial(_vary, operator, from_bounds)
 
 
-@contextmanager
-def _drawing_from(rng: np.random.Generator) -> Iterator[None]:
+class Loan:
     """Stock operators draw from the global `random`: lend it to them, then put it back."""
-    with _global_random:
-        callers_state = random.getstate()
-        random.seed(int(rng.integers(2**63)))
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self._rng = rng
+
+    def __enter__(self) -> None:
+        seed = int(self._rng.integers(2**63))
+        _global_random.acquire()
+        self._callers_state = random.getstate()
+        random.seed(seed)
+
+    def __exit__(self, *exception: object) -> None:
+        random.setstate(self._callers_state)
+        _global_random.release()
+
+    def outside(self, function: Callable[[Array], Array], population: Array) -> Array:
+        """Interrupt the loan for a user's function, which may draw numbers or start a search."""
+        self.__exit__()
         try:
-            yield
+            return function(population)
         finally:
-            random.setstate(callers_state)
+            self.__enter__()
 
 
 def _select(
     operator: Callable[..., Any], costs: Array, count: int, rng: np.random.Generator
 ) -> Array:
+    with Loan(rng):
+        return selected_places(operator, costs, count)
+
+
+def selected_places(operator: Callable[..., Any], costs: Array, count: int) -> Array:
+    """`costs` are in ascending order."""
     # Ranks stand in for costs: DEAP's selectors go wrong on values that are zero or undefined.
     places = [_Place(place) for place in range(len(costs))]
     for place, standing in zip(places, len(costs) - np.searchsorted(costs, costs), strict=True):
         place.fitness = _Standing((float(standing),))
-    with _drawing_from(rng):
-        return np.resize(np.array(operator(places, count), dtype=int), count)
+    return np.resize(np.array(operator(places, count), dtype=int), count)
 
 
 def _vary(
@@ -88,11 +119,10 @@ def _vary(
     upper: Array,
     rng: np.random.Generator,
 ) -> Array:
-    bounds = {"low": lower.tolist(), "up": upper.tolist()}
-    operator = partial(operator, **{name: bounds[name] for name in from_bounds})
+    operator = with_bounds(operator, from_bounds, lower, upper)
     # Lists, because operators that swap slices lose genes on NumPy's views.
     families = zip(*(population.tolist() for population in populations), strict=True)
-    with _drawing_from(rng):
+    with Loan(rng):
         varied = [child for family in families for child in operator(*family)]
     clipped = np.clip(np.array(varied, dtype=np.float64), lower, upper)
     dtype = populations[0].dtype

@@ -4,8 +4,9 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -46,6 +47,8 @@ class Optimizer(Plugin):
     aim: ClassVar[Aim] = Aim.RULE
     gives_way: ClassVar[bool] = False
     """True if a model's usual optimizer, where it has one, should be used in its place."""
+    finds_fronts: ClassVar[bool] = False
+    """True if it takes several goals at once, for which each candidate has a row of costs."""
 
     evaluations: int | None = None
     seconds: float | None = None
@@ -73,6 +76,13 @@ class Optimizer(Plugin):
                 f"{owner} does not offer. These fit it: {fitting}."
             )
 
+    def check_goals(self, goals: int) -> None:
+        if goals > 1 and not self.finds_fronts:
+            raise ToolkitError(
+                f"The optimizer {self.name} pursues one goal, and here there are {goals}. "
+                f"These find a front of several: {', '.join(front_finders())}."
+            )
+
     def solve(
         self,
         problem: Problem,
@@ -84,13 +94,33 @@ class Optimizer(Plugin):
             deadline = min(deadline, time.monotonic() + self.seconds)
         limits = Limits(self.evaluations or math.inf, deadline, self.stall or math.inf)
         checkpoint = checkpoint.part("search") if checkpoint and self.resumable else None
-        search = Search(problem, limits, np.random.default_rng(seed), checkpoint)
+        search = Search(problem, limits, np.random.default_rng(seed), checkpoint, self.check_goals)
         with blame(self.kind, self.name):
             with suppress(SearchOver):
                 self.search(search)
             if search.failure is None:
                 return search.result()
         raise search.failure
+
+
+def front_finders() -> list[str]:
+    """The names of the optimizers that take several goals."""
+    entries = catalogue.entries("optimizer").values()
+    return [each.name for each in entries if each.plugin.finds_fronts]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Given(Optimizer):
+    """Takes candidates that were found elsewhere, and searches no further."""
+
+    name = "given"
+    keeps_bounds = False
+    finds_fronts = True
+
+    genes: Array = field(repr=False)
+
+    def search(self, search: Search) -> None:
+        search.evaluate(self.genes)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,6 +146,10 @@ class PopulationOptimizer(Optimizer):
         """The next state. Set its "converged" to end the search."""
         raise NotImplementedError("it does not define tell()")
 
+    def survivors(self, state: State, problem: Problem) -> tuple[Callable[[], Array], Array] | None:
+        """For `Search.record`, where a generation is not just the candidates last asked for."""
+        return None
+
     def search(self, search: Search) -> None:
         saved = search.restore()
         if saved:
@@ -126,16 +160,22 @@ class PopulationOptimizer(Optimizer):
     def evolve(self, search: Search, state: State, generation: int = 0) -> None:
         while generation < self.generations and not state.get("converged"):
             population = self.ask(state, search.problem, search.rng)
-            state = self.tell(state, population, search.evaluate(population))
+            costs = search.evaluate(population)
+            state = self.tell(state, population, costs)
+            asked = partial(np.array, population, dtype=np.float64, ndmin=2), costs
+            search.record(*self.survivors(state, search.problem) or asked)
             generation += 1
             search.save({"state": state, "generation": generation})
         search.stop_reason = "converged" if state.get("converged") else "generations"
 
 
 def optimize(
-    function: Callable[[Array], float], bounds: ArrayLike, optimizer: Any = "ga", seed: int = 0
+    function: Callable[[Array], Any], bounds: ArrayLike, optimizer: Any = "ga", seed: int = 0
 ) -> Result:
-    """Minimise a function of one vector, within one (low, high) pair for each variable."""
+    """Minimise a function of one vector, within one (low, high) pair for each variable.
+
+    A function that returns a tuple has several goals, and its result has a `front`.
+    """
     chosen: Optimizer = configure("optimizer", optimizer)
     problem = FunctionProblem(function, bounds)
     chosen.check_offers(problem.offers, "a plain function")

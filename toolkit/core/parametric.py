@@ -95,6 +95,10 @@ class ModelProblem(Problem):
         self.batch = max(1, VALUES_PER_BATCH // len(task.y))
         self._centre, self._spread = model.output_units(task)
 
+    @property
+    def goals(self) -> int:
+        return len(self.task.objective.scores)
+
     def value(self, cost: Any) -> Any:
         return self.task.objective.value(cost)
 

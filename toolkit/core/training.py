@@ -1,17 +1,19 @@
 """One whole fit: train the model, then choose the decision."""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from toolkit.core import fronts
 from toolkit.core.arrays import Array, State
 from toolkit.core.decision import Decision
 from toolkit.core.folds import DEFAULT_FOLDS
 from toolkit.core.model import Fit, Model
 from toolkit.core.optimizer import Optimizer
+from toolkit.core.pareto import compromise
 from toolkit.core.search import Result
 from toolkit.core.task import Task
 from toolkit.errors import PluginError
@@ -27,6 +29,8 @@ class Point:
     chance: float | None
     """That new rows meet the requirements, where these are a promise."""
     about: dict[str, Any]
+    weights: dict[str, float] = field(default_factory=dict)
+    """Each member's, where the model is a blend."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +43,8 @@ class Trained:
 
 
 def train(model: Model, optimizer: Optimizer, task: Task) -> Trained:
+    if task.objective.others:
+        return _train_front(model, optimizer, task)
     must_refit = task.objective.confidence is not None and not model.cross_fits
     fit = model.train(_with_share_of_time(task, 1 + DEFAULT_FOLDS if must_refit else 1), optimizer)
     if np.isnan(fit.values).all():
@@ -68,7 +74,31 @@ def _decided(task: Task, fit: Fit, held_out: Callable[[Fit], Array | None]) -> t
         else:
             decision = promised
     value = objective.fitness(scored.summary(decision.forecast(values)))
-    return Point(fit.state, decision, value, chance, fit.about), best_summary
+    return Point(fit.state, decision, value, chance, fit.about, fit.result.weights), best_summary
+
+
+def _train_front(model: Model, optimizer: Optimizer, task: Task) -> Trained:
+    """Under a promise, it keeps the points that are sure enough, or failing that the surest."""
+    objective, confidence = task.objective, task.objective.confidence
+    fits = 1 if confidence is None else 1 + DEFAULT_FOLDS
+    result, front = fronts.search_front(model, optimizer, _with_share_of_time(task, fits))
+    summary = task.summary(front[0].decision.forecast(model.values(front[0].state, task.X)))
+    chances: list[float | None] = [None] * len(front)
+    if confidence is not None and not objective.violation(summary):
+        refits = [
+            (test, fronts.search_front(model, optimizer, on)[1]) for on, test in _refits(task)
+        ]
+        found = fronts.chances(model, front, task, refits)
+        sure = np.flatnonzero(found >= min(confidence, found.max()))
+        front, chances = [front[row] for row in sure], found[sure].tolist()
+
+    points = []
+    for each, chance in zip(front, chances, strict=True):
+        about = dict(zip((score.spec for score in objective.scores), each.scores, strict=True))
+        if chance is not None:
+            about["chance"] = chance
+        points.append(Point(each.state, each.decision, each.scores[0], chance, about, each.weights))
+    return Trained(points[compromise(fronts.costs_of(front))], points, result, summary)
 
 
 def _held_out(model: Model, optimizer: Optimizer, task: Task, fit: Fit) -> Array:
@@ -77,14 +107,19 @@ def _held_out(model: Model, optimizer: Optimizer, task: Task, fit: Fit) -> Array
     Refits need not agree on a scale, so a row takes the value of its rank under the fold's model.
     """
     held_out, own = np.full(fit.values.shape, np.nan), np.sort(fit.values, axis=0)
-    folds = task.folds()
-    for number, (train_rows, test_rows) in enumerate(folds):
-        part = _with_share_of_time(task.take(train_rows), len(folds) - number)
-        part = replace(part, checkpoint=task.checkpoint and task.checkpoint.part(number))
+    for part, test_rows in _refits(task):
         values = model.values(model.train(part, optimizer).state, task.X)
         ranks = values.argsort(axis=0, kind="stable").argsort(axis=0)
         held_out[test_rows] = np.take_along_axis(own, ranks[test_rows], axis=0)
     return held_out
+
+
+def _refits(task: Task) -> Iterator[tuple[Task, Array]]:
+    """Each fold's training task, with its share of the time then left, and its held-out rows."""
+    folds = task.folds()
+    for number, (train_rows, test_rows) in enumerate(folds):
+        part = _with_share_of_time(task.take(train_rows), len(folds) - number)
+        yield replace(part, checkpoint=task.checkpoint and task.checkpoint.part(number)), test_rows
 
 
 def _with_share_of_time(task: Task, fits: int) -> Task:

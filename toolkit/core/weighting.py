@@ -58,7 +58,8 @@ class WeightedMean(ParametricModel):
             weights = np.full(len(weights), 1 / len(weights))
         state = fit.state | {"parameters": weights}
         named = dict(zip(task.names, weights.tolist(), strict=False))
-        return Fit(state, replace(fit.result, weights=named), self.values(state, task.X))
+        result = replace(fit.result, weights=named)
+        return Fit(state, result, self.values(state, task.X), fit.decision)
 
     def member_values(self, state: dict[str, Any], X: Array) -> Array:
         return X

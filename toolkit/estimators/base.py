@@ -18,8 +18,9 @@ from toolkit.core.arrays import Array, State, case_weights, unmasked
 from toolkit.core.bagging import Bagged
 from toolkit.core.checkpoints import Checkpoint
 from toolkit.core.decision import Decision
+from toolkit.core.fronts import paired
 from toolkit.core.model import Model
-from toolkit.core.objective import Objective
+from toolkit.core.objective import Objective, listed_scores
 from toolkit.core.optimizer import Optimizer
 from toolkit.core.search import Result
 from toolkit.core.target import Target
@@ -61,7 +62,7 @@ class Estimator(Travelling):
         """The plugins that the parameters name. It refuses a wrong name, option or pairing."""
         with self._own_plugins():
             objective, model = self._objective(), self._model()
-            return objective, model, model.paired_with(self.optimizer, objective)
+            return objective, model, paired(model, self.optimizer, objective)
 
     def _model(self) -> Model:
         if isinstance(self.model, BaseEstimator) and is_regressor(self.model):
@@ -159,7 +160,7 @@ class Estimator(Travelling):
         self._move_to(trained.chosen)
 
     def _move_to(self, point: Point) -> None:
-        self.result_ = replace(self.result_, value=point.value)
+        self.result_ = replace(self.result_, value=point.value, weights=point.weights)
         self.decision_, self.chance_, self.state_ = point.decision, point.chance, point.state
 
     def _forecast(self, X: Any) -> Array:
@@ -168,7 +169,7 @@ class Estimator(Travelling):
 
     def _merit(self, target: Target, y: Array, forecast: Array, sample_weight: Any) -> float:
         with self._own_plugins():
-            fitness = target.score(self.fitness)
+            fitness = target.score(listed_scores(self.fitness)[0])
         summary = target.summary(y, forecast, case_weights(sample_weight, len(y)))
         return float(fitness.merit(fitness(summary)))
 

@@ -61,7 +61,7 @@ class SkillClassifier(ClassifierMixin, Estimator):
         self.confidence = confidence
 
     def _objective(self) -> Objective:
-        return Objective.of(EVENT.score(self.fitness), self.require, self.confidence)
+        return Objective.of(self.fitness, self.require, self.confidence, EVENT)
 
     def fit(
         self,

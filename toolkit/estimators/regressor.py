@@ -46,7 +46,7 @@ class EnsembleRegressor(RegressorMixin, Estimator):
         self.time_limit = time_limit
 
     def _objective(self) -> Objective:
-        return Objective.of(NUMBER.score(self.fitness))
+        return Objective.of(self.fitness, target=NUMBER)
 
     def fit(
         self,

@@ -75,7 +75,7 @@ def to_document(estimator: Estimator) -> dict[str, Any]:
             "decision_": estimator.decision_.stored(),
         },
         "front": [vars(each) | {"decision": each.decision.stored()} for each in estimator.points_],
-        "result": vars(estimator.result_),
+        "result": estimator.result_.stored(),
         "provenance": fitted.get("provenance_", {"versions": versions(), "saved": _today()}),
     }
     for key in ("classes_", "feature_names_in_"):
@@ -98,6 +98,8 @@ def _recorded(key: str, value: Any) -> Any:
     """A parameter as text. Splitters and generators matter only to a refit, and are left out."""
     if isinstance(value, Plugin):
         return value.spec
+    if key == "fitness" and isinstance(value, list | tuple):
+        return [_recorded(key, each) for each in value]
     if key in ("cv", "random_state") and not isinstance(value, int | np.integer):
         return None
     return name_of(value) if callable(value) else value

@@ -63,7 +63,9 @@ class Event(Target):
         return self.summary(events[: len(observed)], events[len(observed) :], weights)
 
     def problem(self, model: ParametricModel, task: Task) -> ModelProblem:
-        return (_SweptProblem if model.scale() is Scale.ANY else _CountedProblem)(model, task)
+        if model.scale() is not Scale.ANY:
+            return _CountedProblem(model, task)
+        return (_SharedProblem if task.objective.others else _SweptProblem)(model, task)
 
     def decide(self, task: Task, values: Array, offered: Decision | None) -> Decision:
         if not self.is_learnable(task.weighted_y):
@@ -157,7 +159,7 @@ class _SweptProblem(ModelProblem):
         super().__init__(model, task)
         always = task.summary(np.ones(len(task.y), bool))
         never = Contingency(0, 0, always.hits, always.false_alarms)
-        self.plateau = float(min(task.objective.cost(always), task.objective.cost(never)))
+        self.plateau = float(np.min([task.objective.cost(always), task.objective.cost(never)]))
         self.batch = max(1, self.batch // 4)
 
     def evaluate(self, population: Array) -> Array:
@@ -201,3 +203,33 @@ class _CountedProblem(_SweptProblem):
         if abs(cut) > _THRESHOLD_GENE_LIMIT and aim is not Aim.LOSS:
             state["centre"] = -cut  # far from 0 the logistic saturates, and ties rows at the cut
         return state, Threshold(float(expit(state["centre"] + cut))) if aim is Aim.RULE else None
+
+
+class _SharedProblem(ModelProblem):
+    """Several scores have no one best threshold, so the last gene is the share of warnings."""
+
+    cuts = 1
+
+    def __init__(self, model: ParametricModel, task: Task) -> None:
+        super().__init__(model, task)
+        self.lower, self.upper = np.append(self.lower, 0.0), np.append(self.upper, 1.0)
+
+    def evaluate(self, population: Array) -> Array:
+        return np.array([self._cost(genes) for genes in population])
+
+    def _cost(self, genes: Array) -> Array:
+        outputs = self.outputs(genes[:-1])
+        if not np.isfinite(outputs).all():
+            return np.full(self.goals, np.inf)
+        table = self.task.summary(outputs >= _threshold_for_share(outputs, genes[-1]))
+        return np.asarray(self.task.objective.cost(table))
+
+    def fitted(self, genes: Array, aim: Aim) -> tuple[State, Decision | None]:
+        threshold = _threshold_for_share(self.outputs(genes[:-1]), genes[-1])
+        return super().fitted(genes, aim)[0], Threshold(threshold)
+
+
+def _threshold_for_share(outputs: Array, share: float) -> float:
+    level = np.quantile(outputs, 1 - np.clip(share, 0, 1), method="higher")
+    below = outputs[outputs < level]
+    return float(level / 2 + below.max() / 2 if len(below) else level)

@@ -1,5 +1,6 @@
 """Checks on optimizers."""
 
+import math
 import tempfile
 from pathlib import Path
 
@@ -21,7 +22,10 @@ class _Trial:
     """One run on a problem that has what the optimizer needs, with a record of what it tried."""
 
     def __init__(
-        self, optimizer: Optimizer, evaluations: int = _BUDGET, checkpoint: Checkpoint | None = None
+        self,
+        optimizer: Optimizer,
+        evaluations: int = _BUDGET,
+        checkpoint: Checkpoint | None = None,
     ) -> None:
         self.problem = _problem(optimizer)
         self.tried: list[Array] = []
@@ -109,4 +113,30 @@ def resumes_exactly(optimizer: Optimizer) -> None:
     )
 
 
-CHECKS = (keeps_the_budget, repeats_from_a_seed, keeps_its_bounds, minimises, resumes_exactly)
+def finds_a_front(optimizer: Optimizer) -> None:
+    if not optimizer.finds_fronts or optimizer.needs:
+        return
+
+    def distances(x: Array) -> tuple[float, float]:
+        """From two points that are 2 apart: the front is the line between them."""
+        if x[1] > 1:
+            return np.nan, 0.0
+        return math.dist(x, (-1, 0, 0)), math.dist(x, (1, 0, 0))
+
+    limited = optimizer.configured(evaluations=5 * _BUDGET)
+    values = limited.solve(FunctionProblem(distances, [(-2, 2)] * 3), 1).front.values
+    expect(
+        len(values) >= 5 and bool((values.min(axis=0) < 0.5).all()),
+        "its front does not reach both ends of the trade-off between two goals",
+    )
+    expect(np.median(values.sum(axis=1)) < 2.1, "its front is far from the true one")
+
+
+CHECKS = (
+    keeps_the_budget,
+    repeats_from_a_seed,
+    keeps_its_bounds,
+    minimises,
+    resumes_exactly,
+    finds_a_front,
+)

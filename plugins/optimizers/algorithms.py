@@ -1,0 +1,146 @@
+"""DEAP's own algorithms, run as they are, a generation at a time so that they can resume."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from deap import algorithms
+from deap.base import Toolbox
+
+from toolkit import Array, Problem, Search, ToolkitError
+
+from . import stock
+from .slots import SLOTS, Operator, Slotted
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Algorithm(Slotted):
+    """A slot that is left as None keeps the operator of the problem's toolbox."""
+
+    resumable = True
+
+    generations: int = 100
+    population: int = 100
+    cxpb: float = 0.7
+    mutpb: float = 0.3
+    select: Operator | None = None
+    mate: Operator | None = None
+    mutate: Operator | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_range("generations", 1)
+        self.check_range("population", 4, 1_000_000)
+        self.check_range("cxpb", 0, 1)
+        self.check_range("mutpb", 0, 1)
+        for slot in SLOTS:
+            if getattr(self, slot) is not None:
+                stock.bound(slot, self.operator(slot), self.arguments(slot))
+            elif self.arguments(slot):
+                raise ToolkitError(
+                    f"{self.name}: name the {slot} operator that the options are for."
+                )
+
+    def step(self, members: list[Any], toolbox: Toolbox) -> None:
+        """One generation, in place."""
+        raise NotImplementedError
+
+    def search(self, search: Search) -> None:
+        problem, state = search.problem, search.restore()
+        if state is None:
+            shape = (self.population, len(problem.lower))
+            genes = search.rng.uniform(problem.lower, problem.upper, shape)
+            state = {"genes": genes, "costs": search.evaluate(genes), "generation": 1}
+            search.record(genes.copy, state["costs"])
+        members, loan = problem.individuals(state["genes"], state["costs"]), stock.Loan(search.rng)
+        toolbox = self._toolbox(problem, partial(loan.outside, search.evaluate))
+        for generation in range(state["generation"], self.generations):
+            with loan:
+                self.step(members, toolbox)
+            genes, costs = np.array(members), _costs(members)
+            search.record(genes.copy, costs)
+            search.save({"genes": genes, "costs": costs, "generation": generation + 1})
+        search.stop_reason = "generations"
+
+    def _toolbox(self, problem: Problem, costs_of: Callable[[Array], Array]) -> Toolbox:
+        toolbox = problem.toolbox(costs_of)
+        for slot in (slot for slot in SLOTS if getattr(self, slot) is not None):
+            operator, from_bounds = stock.bound(slot, self.operator(slot), self.arguments(slot))
+            operator = stock.with_bounds(operator, from_bounds, problem.lower, problem.upper)
+            if slot != "select":
+                operator = partial(_clipped, operator, problem)
+            elif problem.goals == 1:
+                operator = partial(_by_rank, operator)
+            toolbox.register(slot, operator)
+        return toolbox
+
+
+def _costs(members: list[Any]) -> Array:
+    costs = -np.array([member.fitness.wvalues for member in members])
+    return costs[:, 0] if costs.shape[1] == 1 else costs
+
+
+def _clipped(operator: Callable[..., Any], problem: Problem, *parents: Any) -> Any:
+    children = operator(*parents)
+    for child in children:
+        child[:] = np.clip(child, problem.lower, problem.upper).tolist()
+    return children
+
+
+def _by_rank(select: Callable[..., Any], members: list[Any], count: int) -> list[Any]:
+    costs = _costs(members)
+    ranking = costs.argsort(kind="stable")
+    return [members[row] for row in ranking[stock.selected_places(select, costs[ranking], count)]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class EaSimple(_Algorithm):
+    """DEAP's eaSimple: select, cross, mutate, and replace the whole population."""
+
+    name = "eaSimple"
+
+    def step(self, members: list[Any], toolbox: Toolbox) -> None:
+        algorithms.eaSimple(members, toolbox, self.cxpb, self.mutpb, ngen=1, verbose=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _MuLambda(_Algorithm):
+    offspring: int | None = None
+    """DEAP's lambda. None is twice the population, which is its mu."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_range("offspring", 1, 2_000_000)
+        if self.cxpb + self.mutpb > 1:
+            raise ToolkitError(f"{self.name}: cxpb and mutpb must not add up to more than 1.")
+
+    @property
+    def _settings(self) -> tuple[int, int, float, float]:
+        return self.population, self.offspring or 2 * self.population, self.cxpb, self.mutpb
+
+
+@dataclass(frozen=True, kw_only=True)
+class EaMuPlusLambda(_MuLambda):
+    """DEAP's eaMuPlusLambda: parents and offspring compete for the places."""
+
+    name = "eaMuPlusLambda"
+    finds_fronts = True
+
+    def step(self, members: list[Any], toolbox: Toolbox) -> None:
+        algorithms.eaMuPlusLambda(members, toolbox, *self._settings, ngen=1, verbose=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EaMuCommaLambda(_MuLambda):
+    """DEAP's eaMuCommaLambda: only the offspring compete for the places."""
+
+    name = "eaMuCommaLambda"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_range("offspring", self.population)
+
+    def step(self, members: list[Any], toolbox: Toolbox) -> None:
+        algorithms.eaMuCommaLambda(members, toolbox, *self._settings, ngen=1, verbose=False)

@@ -1,0 +1,70 @@
+"""A model and a table as a problem, for a search that the user runs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.base import clone
+
+from toolkit.core.arrays import Array
+from toolkit.core.fronts import refuse_unless_parametric
+from toolkit.core.individuals import as_genes
+from toolkit.core.optimizer import Given, Optimizer
+from toolkit.core.problem import Problem
+from toolkit.core.search import Result
+from toolkit.estimators.base import Estimator
+
+
+class TableProblem(Problem):
+    """What `estimator.fit(X, y, ...)` would hand to its optimizer."""
+
+    def __init__(self, estimator: Estimator, X: Any, y: Any, **fit_options: Any) -> None:
+        self._estimator, self._table, self._fit_options = clone(estimator), (X, y), fit_options
+        refuse_unless_parametric(self._trained_by(_Intercept()).resolve()[1], "A problem")
+        try:
+            self._fit(_Intercept())
+        except _Intercepted as intercepted:
+            self._inner = inner = intercepted.problem
+        self.lower, self.upper = inner.lower, inner.upper
+        self.batch, self.plateau = inner.batch, inner.plateau
+
+    @property
+    def goals(self) -> int:
+        return self._inner.goals
+
+    def evaluate(self, population: Array) -> Array:
+        return self._inner.evaluate(population)
+
+    def value(self, cost: Any) -> Any:
+        return self._inner.value(cost)
+
+    def estimator(self, individuals: Any) -> Any:
+        """The fitted estimator of one individual. Of several, it is the best, or has their front.
+
+        Requirements are met on these rows only: a promise would need the search run on folds.
+        """
+        fitted = self._fit(Given(genes=as_genes(list(individuals), len(self.lower))))
+        return fitted.set_params(optimizer=self._estimator.optimizer)
+
+    def _trained_by(self, optimizer: Optimizer) -> Any:
+        estimator = clone(self._estimator).set_params(optimizer=optimizer)
+        if "confidence" in estimator.get_params():
+            estimator.set_params(confidence=None)
+        return estimator
+
+    def _fit(self, optimizer: Optimizer) -> Any:
+        return self._trained_by(optimizer).fit(*self._table, **self._fit_options)
+
+
+@dataclass
+class _Intercepted(BaseException):
+    """Ends a fit where its search would start. Not an `Exception`, which would blame the model."""
+
+    problem: Problem
+
+
+class _Intercept(Optimizer):
+    name = "intercept"
+    finds_fronts = True
+
+    def solve(self, problem: Problem, *args: Any, **options: Any) -> Result:
+        raise _Intercepted(problem)
