@@ -3,6 +3,7 @@
 python benchmarks/interval_coverage.py [intervals] [rules] [estimators]
 """
 
+import itertools
 import sys
 
 import numpy as np
@@ -60,30 +61,30 @@ def in_groups(simulate, summarise, names, rng, trials=1_000):
             )
 
 
-def with_few_events(rng, events=5, rows=200, trials=2_000):
-    pod, y = toolkit.configure("fitness", "pod"), 1.0 * (np.arange(rows) < events)
-    for truth in (0.05, 0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 0.95):
-        covered = verdicts = 0
-        for trial in range(trials):
-            bootstrap = Bootstrap(toolkit.Dataset(None, y), trial)
-            forecasts = stats.bernoulli.rvs(
-                np.where(y, truth, 0.1), size=(2, rows), random_state=rng
-            )
-            first, second = (bootstrap.score(pod, 1.0 * each) for each in forecasts)
-            found = first.estimate()
-            covered += found.low <= truth <= found.high
-            verdicts += (first - second).estimate().sign != 0
-        print(
-            f"POD {truth} with {events} events: covers {covered / trials:.1%}, "
-            f"false verdicts {verdicts / trials:.1%}"
-        )
+def with_few_events(events=5, rows=200):
+    """Every outcome of two equally good forecasts is listed, so these shares are exact."""
+    pod, cases = toolkit.configure("fitness", "pod"), np.arange(rows)
+    bootstrap = Bootstrap(toolkit.Dataset(None, 1.0 * (cases < events)))
+    outcomes = np.array(list(itertools.product((0.0, 1.0), repeat=events)))
+    scored = [bootstrap.score(pod, np.append(hits, np.zeros(rows - events))) for hits in outcomes]
+    found = [each.estimate() for each in scored]
+    differ = np.array([[(a - b).estimate().sign != 0 for a in scored] for b in scored])
+    covered, verdicts = [], []
+    for truth in np.linspace(0.01, 0.99, 99):
+        chances = stats.bernoulli.pmf(outcomes, truth).prod(axis=1)
+        covered.append(chances @ [each.low <= truth <= each.high for each in found])
+        verdicts.append(chances @ differ @ chances)
+    print(
+        f"POD with {events} events, at the worst true value: covers {min(covered):.1%}, "
+        f"false verdicts {max(verdicts):.1%}"
+    )
 
 
 def intervals():
     rng = np.random.default_rng(2027)
     in_groups(event_forecasts, toolkit.Contingency.count, ["csi", "hss", "pod", "far"], rng)
     in_groups(number_forecasts, toolkit.Errors, ["se", "mae"], rng)
-    with_few_events(rng)
+    with_few_events()
 
 
 def logistic_cases(rows, intercept, slope, group_count, rng):
