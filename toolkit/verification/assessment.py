@@ -120,7 +120,10 @@ class Assessment:
         if math.isnan(gap.low):
             return f"There is no verdict against {rival}: the difference is {cell_text(gap)}."
         verdict = _VERDICTS[advantage(self.board.fitness, gap)]
-        return f"It is {verdict} {rival}: the paired difference is {cell_text(gap)}."
+        if gap.sign and self.board.fitness.ideal is not None:
+            verdict = "different from"  # which side of the ideal each lies on decides the rest
+        subject = "As a fit, it" if self.forecast.is_fitted else "It"
+        return f"{subject} is {verdict} {rival}: the paired difference is {cell_text(gap)}."
 
     def _against_no_skill(self) -> str:
         def strength(reference: Reference) -> tuple[bool, float]:

@@ -84,6 +84,19 @@ def test_a_requirement_is_checked_on_held_out_rows(cli):
     assert checked["held"] == (result["scores"]["far"]["value"] <= 0.2)
 
 
+@pytest.mark.usefixtures("storms")
+def test_confidence_sets_how_sure_a_requirement_must_be(cli):
+    line = f"{FIT} --fitness pod --require 'far<=0.3'"
+    sure, fitted = cli.json(f"{line} --out run"), cli.json(f"{line} --confidence none")
+    assert sure["chance"] >= 0.9
+    assert "chance" not in fitted
+    assert sure["threshold"] > fitted["threshold"]
+    rows = pd.read_csv("run/held_out.csv")
+    assert rows["row"].tolist() == list(range(2, 402))
+    assert (rows["observed"] * rows["prediction"]).sum() == sure["table"]["hits"]
+    assert "--confidence" in cli.error(f"{line} --confidence 90")
+
+
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
