@@ -44,7 +44,8 @@ def drawn(chart: Chart) -> Figure:
     with _styled():
         figure = _NotebookFigure(figsize=chart.size, layout="constrained")
         chart.draw(figure)
-        for artist in (*figure.findobj(Line2D), *figure.findobj(Text)):
+        coloured: list[Line2D | Text] = [*figure.findobj(Line2D), *figure.findobj(Text)]
+        for artist in coloured:
             artist.set_color(to_rgba(artist.get_color()))  # or "C1" would follow the user's style
     for text in figure.findobj(Text):
         text.set_text("\n".join(map(printable, text.get_text().split("\n"))))
