@@ -9,6 +9,7 @@ from .blend import Blend
 from .boosting import BoostedTrees
 from .committee import Committee
 from .forest import Forest
+from .formula import Formula
 from .networks import Linear, Mlp
 from .smooth import Networks, Ridge
 
@@ -17,3 +18,4 @@ from .smooth import Networks, Ridge
 def toolkit_models() -> Iterator[Model]:
     yield from (Committee(), Mlp(), Linear(), Blend(), BaggedOls(), BaggedMlp(), BaggedTrees())
     yield from (BoostedTrees(), Forest(), Networks(), Ridge())
+    yield Formula()

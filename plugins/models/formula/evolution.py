@@ -1,0 +1,196 @@
+"""Genetic programming with NSGA-II over loss and size: DEAP breeds, and the kernel evaluates."""
+
+import operator
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from deap import algorithms, base, gp, tools
+
+from toolkit import State, Task
+
+from ...optimizers.stock import _drawing_from as drawing_from
+from .factors import Factor, Grammar, Source, Term
+from .lesson import Lesson
+from .tuning import Tuner
+
+_ROWS = 1_000
+_STEPS = 3
+_TERMINALS = 600
+_CROSSOVER = 0.3
+_ADD = gp.Primitive("add", [object, object], object)
+_MUL = gp.Primitive("mul", [object, object], object)
+
+
+class LossAndSize(base.Fitness):
+    weights = (-1.0, -1.0)
+
+
+class Individual(gp.PrimitiveTree):
+    """A tree of `add` and `mul` over factors. Multiplied out, each of its terms gets a weight."""
+
+    def __init__(self, content: Sequence[Any]) -> None:
+        super().__init__(content)
+        self.fitness = LossAndSize()
+        self.niche: tuple[Any, ...] = ()
+
+    def __deepcopy__(self, memo: Any) -> "Individual":
+        return Individual(self)  # nodes never change, and every clone is about to be varied
+
+    @classmethod
+    def of(cls, terms: list[Term], loss: float) -> "Individual":
+        nodes = []
+        for number, term in enumerate(terms, 1):
+            if number < len(terms):
+                nodes.append(_ADD)
+            for factor in term[:-1]:
+                nodes += [_MUL, gp.Terminal(factor, False, object)]
+            nodes.append(gp.Terminal(term[-1], False, object))
+        individual = cls(nodes)
+        individual.fitness.values = loss, size_of(terms)
+        names = (sorted(factor.source.name for factor in term) for term in terms)
+        individual.niche = tuple(sorted(map(tuple, names)))
+        return individual
+
+    def terms(self) -> list[Term]:
+        stack: list[list[Term]] = []
+        for node in reversed(self):
+            if not node.arity:
+                stack.append([(node.value,)])
+                continue
+            left, right = stack.pop(), stack.pop()
+            is_sum = node.name == "add"
+            stack.append(left + right if is_sum else [a + b for a in left for b in right])
+        return stack.pop()
+
+
+def size_of(terms: list[Term]) -> int:
+    return sum(map(len, terms))
+
+
+@dataclass(frozen=True)
+class Evolution:
+    grammar: Grammar
+    size: int
+    population: int
+    generations: int
+
+    def run(
+        self, task: Task, lesson: Lesson, ancestors: Sequence[list[Term]] = ()
+    ) -> tuple[list[Individual], int]:
+        """The last population, and how many candidates were tried."""
+        columns = self.grammar.first_factors(lesson.X, lesson.y, lesson.weights)
+        factors = [factor for column in columns for factor in column]
+        if not factors:
+            return [], 0
+        inherited = [factor for terms in ancestors for term in terms for factor in term]
+        tuner = Tuner(self.grammar, lesson.sample(_ROWS, task.rng(2)), factors + inherited)
+
+        def evaluate(formulas: Sequence[list[Term]]) -> list[Individual]:
+            allowed = [terms for terms in formulas if size_of(terms) <= self.size]
+            return [Individual.of(each.terms, each.loss) for each in tuner.tune(allowed, _STEPS)]
+
+        singles = evaluate([[(factor,)] for factor in factors])
+        toolbox = self._toolbox(_terminals(columns, singles, task.rng(3)))
+
+        if stored := task.checkpoint and task.checkpoint.read():
+            population, start, tried = _restored(stored)
+        else:
+            with drawing_from(task.rng(4)):
+                trees = toolbox.population(n=self.population)
+            first = singles + evaluate([*(tree.terms() for tree in trees), *ancestors])
+            population, start, tried = toolbox.select(_unlike(first)), 0, len(first)
+
+        for generation in range(start, self.generations):
+            if task.out_of_time:
+                break
+            # The global `random` is shared by every thread, so it is not held while evaluating.
+            with drawing_from(task.rng(5, generation)):
+                parents = population * 2  # crossover needs two, even where there is one
+                offspring = algorithms.varOr(
+                    parents, toolbox, self.population, _CROSSOVER, 1 - _CROSSOVER
+                )
+            offspring = evaluate([child.terms() for child in offspring])
+            population = toolbox.select(_unlike(population + offspring))
+            tried += len(offspring)
+            is_last = generation + 1 == self.generations
+            if task.checkpoint and (is_last or task.checkpoint.is_due()):
+                task.checkpoint.write(_stored(population, generation + 1, tried))
+        return population, tried
+
+    def _toolbox(self, terminals: list[Factor]) -> base.Toolbox:
+        pset = gp.PrimitiveSet("formula", arity=0)
+        pset.addPrimitive(operator.add, 2)
+        if "product" in self.grammar.primitives:
+            pset.addPrimitive(operator.mul, 2)
+        for factor in terminals:
+            pset.addTerminal(factor)
+
+        toolbox = base.Toolbox()
+        toolbox.register("expr", gp.genHalfAndHalf, pset=pset, min_=1, max_=2)
+        toolbox.register("individual", tools.initIterate, Individual, toolbox.expr)
+        toolbox.register("population", tools.initRepeat, list, toolbox.individual)
+        toolbox.register("branch", gp.genGrow, min_=0, max_=1)
+        toolbox.register("mate", gp.cxOnePoint)
+        toolbox.register("mutate", _mutate, pset=pset, branch=toolbox.branch, most=self.size)
+        toolbox.register("select", tools.selNSGA2, k=self.population, nd="log")
+        return toolbox
+
+
+def _mutate(tree: Individual, pset: Any, branch: Any, most: int) -> tuple[Individual]:
+    """One of DEAP's mutations. A tree that is full loses a branch before it gains one."""
+    draw = random.random()
+    if draw < 0.35:
+        return gp.mutNodeReplacement(tree, pset)
+    if draw < 0.45:
+        return gp.mutUniform(tree, branch, pset)
+    if draw < 0.55:
+        return gp.mutShrink(tree)
+    if len(tree) // 2 + 1 >= most:
+        (tree,) = gp.mutShrink(tree)
+    return gp.mutInsert(tree, pset)
+
+
+def _unlike(individuals: list[Individual]) -> list[Individual]:
+    """The best of those that combine the same columns alike, or one lineage would be all."""
+    best: dict[Any, Individual] = {}
+    for individual in sorted(individuals, key=lambda each: each.fitness.wvalues, reverse=True):
+        best.setdefault(individual.niche, individual)
+    return list(best.values())
+
+
+def _terminals(
+    columns: list[list[Factor]], singles: list[Individual], rng: np.random.Generator
+) -> list[Factor]:
+    """Factors to mutate with. Every column has a share, and those that do well alone have more."""
+    losses = np.array([each.fitness.values[0] for each in singles])
+    gains = np.sqrt(np.maximum(np.quantile(losses, 0.95) - losses, 0))
+    shares = np.concatenate([np.full(len(column), 1 / len(column)) for column in columns])
+    shares *= gains + gains.mean() + 1e-9
+    factors = [factor for column in columns for factor in column]
+    return [factors[each] for each in rng.choice(len(factors), _TERMINALS, p=shares / shares.sum())]
+
+
+def _stored(population: list[Individual], generation: int, tried: int) -> State:
+    def plain(factor: Factor) -> list[Any]:
+        (primitive, name, places, constant), *numbers = factor
+        return [primitive, name, list(places), constant, *numbers]
+
+    members = [
+        [[[plain(factor) for factor in term] for term in each.terms()], each.fitness.values[0]]
+        for each in population
+    ]
+    return {"population": members, "generation": generation, "tried": tried}
+
+
+def _restored(state: State) -> tuple[list[Individual], int, int]:
+    def factor(primitive: str, name: str, places: list[int], constant: float, *rest: Any) -> Factor:
+        return Factor(Source(primitive, name, tuple(places), constant), *rest)
+
+    population = [
+        Individual.of([tuple(factor(*each) for each in term) for term in terms], loss)
+        for terms, loss in state["population"]
+    ]
+    return population, state["generation"], state["tried"]

@@ -1,0 +1,130 @@
+"""A formula as data, and the one walk that turns it into values or into text.
+
+A node is a list: an operation's name, then its arguments, which are nodes, numbers or text.
+
+    ["sum", -2.1, ["product", 3.4, ["ramp", ["column", 0, "cape"], 500.0, 3000.0, 0.6]]]
+
+Another language needs only another table of operations.
+"""
+
+import keyword
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from toolkit import Array
+
+Node = list[Any]
+Functions = Mapping[str, Callable[[Array], Array]]
+"""The primitives that a user has added, by name."""
+RESERVED = ("ramp", "fill", "missing", "log", "max", "logistic")
+
+
+def walk(node: Any, operations: Mapping[str, Callable[..., Any]]) -> Any:
+    if not isinstance(node, list):
+        return node
+    return operations[node[0]](*(walk(argument, operations) for argument in node[1:]))
+
+
+def evaluate(node: Node, X: Array, functions: Functions) -> Array:
+    """One value for each row of `X`."""
+    operations: dict[str, Callable[..., Any]] = {
+        "column": lambda place, name: X[:, place],
+        "level": lambda place, level: X[:, place],
+        "among": lambda name, *levels: sum(levels),
+        "missing": lambda x: np.isnan(x).astype(float),
+        "ramp": lambda x, low, high, gap: _fill(np.clip((x - low) / (high - low), 0, 1), gap),
+        "minus": np.subtract,
+        "log": lambda x, floor: np.log(np.maximum(x, floor)),
+        "call": lambda name, x: functions[name](x),
+        "fill": _fill,
+        "product": lambda *factors: reduce(np.multiply, factors),
+        "sum": lambda *terms: reduce(np.add, terms, np.zeros(len(X))),
+        "logistic": expit,
+    }
+    with np.errstate(all="ignore"):
+        return np.asarray(walk(node, operations))
+
+
+def _fill(values: Array, gap: float) -> Array:
+    return np.where(np.isfinite(values), values, gap)
+
+
+def as_text(node: Node) -> str:
+    return str(walk(node, _TEXT))
+
+
+def _number(value: float) -> str:
+    return repr(float(value) + 0.0).removesuffix(".0")
+
+
+def _name(name: str) -> str:
+    """A column's name, in backticks unless it could be nothing else."""
+    if name.isidentifier() and not keyword.iskeyword(name) and name not in RESERVED:
+        return name
+    escaped = (each if each.isprintable() and each != "\\" else repr(each)[1:-1] for each in name)
+    return "`" + "".join(escaped).replace("`", "\\`") + "`"
+
+
+def _added(text: str, term: str) -> str:
+    return f"{text} - {term[1:]}" if term.startswith("-") else f"{text} + {term}"
+
+
+_TEXT: dict[str, Callable[..., str]] = {
+    "column": lambda place, name: _name(name),
+    "level": lambda place, level: repr(level),
+    "among": lambda name, *levels: f"({_name(name)} in [{', '.join(levels)}])",
+    "missing": lambda x: f"missing({x})",
+    "ramp": lambda x, low, high, gap: (
+        f"ramp({x}, {_number(low)}, {_number(high)}, gap={_number(gap)})"
+    ),
+    "minus": lambda x, origin: _added(x, _number(-origin)),
+    "log": lambda x, floor: f"log(max({x}, {_number(floor)}))",
+    "call": lambda name, x: f"{name}({x})",
+    "fill": lambda x, gap: f"fill({x}, {_number(gap)})",
+    "product": lambda weight, *factors: " * ".join([_number(weight), *factors]),
+    "sum": lambda intercept, *terms: reduce(_added, terms, _number(intercept)),
+    "logistic": lambda x: f"logistic({x})",
+}
+
+
+def check(node: Node, names: Sequence[str], functions: Functions) -> None:
+    """Raise a `ValueError` unless `node` is a formula on features with these names."""
+
+    def named(place: int, name: str) -> None:
+        if not (0 <= place < len(names) and names[place] == name):
+            raise ValueError(f"its formula reads a column {name!r} that it was not fitted on")
+
+    def among(name: str, *levels: tuple[int, str]) -> None:
+        for place, level in levels:
+            named(place, f"{name}={level}")
+
+    def finite(*arguments: Any) -> None:
+        if not all(math.isfinite(each) for each in arguments if each is not None):
+            raise ValueError("its formula has a constant that is not finite")
+
+    operations = dict.fromkeys(_TEXT, finite) | {
+        "column": named,
+        "level": lambda place, level: (place, level),
+        "among": among,
+        "call": lambda name, x: None,
+    }
+    try:
+        walk(node, operations)
+        as_text(node)
+        shape = evaluate(node, np.zeros((1, len(names))), functions).shape
+    except (LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise ValueError(f"its formula is malformed ({error})") from error
+    if shape != (1,):
+        raise ValueError("its formula does not give one value a row")
+
+
+def size(node: Node) -> int:
+    """How many times predictors appear."""
+    if node[0] in ("column", "among"):
+        return 1
+    return sum(size(each) for each in node[1:] if isinstance(each, list))

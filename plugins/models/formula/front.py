@@ -1,0 +1,152 @@
+"""A formula for each size, with the skill that such formulas had on rows that they never saw."""
+
+import time
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from toolkit import Array, Decision, Fit, Result, Task, Threshold, thread_count, thread_map
+
+from ..committee.calibration import expected_best_threshold, logistic_fit
+from . import expression, judging
+from .evolution import Evolution
+from .expression import Functions, Node
+from .search import Found, search
+
+_FOLDS = 3
+
+Fold = tuple[Array, Array]
+
+
+class _Point(NamedTuple):
+    fit: Fit
+    scores: Array
+    """Of the held-out forecasts, jackknifed."""
+    errors: Array
+    """Their mean squared error likewise, which is a steadier guide than a table's score."""
+    is_feasible: bool
+
+
+def fit_front(task: Task, evolution: Evolution) -> Fit:
+    """The smallest formula that is not clearly worse, with every size as its front."""
+    folds = replace(task, cv=_FOLDS if task.cv is None else task.cv).folds()
+    of_folds, found = _searches(task, evolution, folds)
+    result = Result(
+        x=np.empty(0),
+        value=np.nan,
+        evaluations=sum(each.tried for each in [*of_folds, found]),
+        stop_reason="time" if task.out_of_time else "generations",
+        history=np.empty((0, 2)),
+    )
+    judge = _Judge(task, folds, evolution.grammar.functions, result)
+    # Where a larger size gave nothing new, the formula is judged by the size that it has.
+    places = [found.indices.index(index) for index in found.indices]
+    points = thread_map(
+        lambda place: judge.point(found.indices[place], [each.indices[place] for each in of_folds]),
+        sorted(set(places)),
+    )
+    rivals = [each for each in points if each.is_feasible] or points
+    merit = task.objective.fitness.merit
+    chosen = rivals[
+        judging.smallest_of_the_best(
+            [merit(each.scores) for each in rivals],
+            [-each.errors for each in rivals] if task.target.has_decision else None,
+        )
+    ].fit
+    sentence = (
+        f"Chosen out of fold: size {chosen.about['size']} of at most {evolution.size}, the "
+        "smallest formula that was not clearly worse."
+    )
+    front = tuple(each.fit for each in points)
+    return replace(chosen, result=replace(result, chosen=sentence), front=front)
+
+
+def _searches(task: Task, evolution: Evolution, folds: list[Fold]) -> tuple[list[Found], Found]:
+    started, threads = time.monotonic(), thread_count()
+
+    def search_fold(number: int) -> Found:
+        share_of_time = (number // threads + 1) / ((len(folds) - 1) // threads + 2)
+        part = replace(
+            task.take(folds[number][0]),
+            seed=int(task.rng(number).integers(2**32)),
+            deadline=started + share_of_time * (task.deadline - started),
+            checkpoint=task.checkpoint and task.checkpoint.part(f"fold{number}"),
+        )
+        return search(part, evolution)
+
+    of_folds = thread_map(search_fold, range(len(folds)))
+    # No row scores the last search, so it may start from where the others ended.
+    last = replace(task, checkpoint=task.checkpoint and task.checkpoint.part("all"))
+    ancestors = [terms for each in of_folds for terms in each.finalists]
+    return of_folds, search(last, evolution, ancestors)
+
+
+class _Judge:
+    def __init__(self, task: Task, folds: list[Fold], functions: Functions, result: Result) -> None:
+        self._task, self._folds, self._functions, self._result = task, folds, functions, result
+        self._tested = np.unique(np.concatenate([test for _, test in folds]))
+        self._outcomes = replace(task, groups=task.units()).outcomes(self._tested)
+        self._jackknife = judging.Jackknife(self._outcomes)
+
+    def point(self, index: Node, of_folds: list[Node]) -> _Point:
+        """The fit of `index`, judged by the folds' formulas of the same size."""
+        task, tested = self._task, self._tested
+        node, values = self._finished(index)
+        ordered = np.sort(values)
+        forecasts, means, unseen = np.full((3, len(task.y)), np.nan)
+        for (train, test), fold_index in zip(self._folds, of_folds, strict=True):
+            theirs = self._finished(fold_index)[1]
+            forecasts[test] = _decision(task.outcomes(train), theirs[train]).forecast(theirs[test])
+            means[test] = theirs[test] if task.is_event else expit(theirs[test])
+            unseen[test] = ordered[_ranks(theirs, test)]  # two formulas need not share a scale
+
+        scores = self._jackknife.scores(forecasts[tested])
+        about = {
+            "size": expression.size(node),
+            **judging.interval(scores, task.objective.fitness.range),
+            "formula": expression.as_text(node),
+        }
+        highest = len(task.target.class_names) - 1
+        state = {"expression": node, "odds": _odds(task, values) if highest > 1 else None}
+        is_free = task.is_event and not task.objective.constraints
+        decision = _decision(task, values) if is_free else None
+        shown = unseen if task.target.has_decision else values
+        fit = Fit(state, self._result, shown, decision, about=about)
+        errors = self._jackknife.means((highest * means - task.y)[tested] ** 2)
+        return _Point(fit, scores, errors, self._can_meet_requirements(shown[tested]))
+
+    def _finished(self, index: Node) -> tuple[Node, Array]:
+        node = ["logistic", index] if self._task.is_event else index
+        return node, expression.evaluate(node, self._task.X, self._functions)
+
+    def _can_meet_requirements(self, values: Array) -> bool:
+        task = self._outcomes
+        if not task.objective.constraints:
+            return True
+        forecast = task.target.decide(task, values, None).forecast(values)
+        return not task.objective.violation(task.summary(forecast))
+
+
+def _decision(task: Task, values: Array) -> Decision:
+    if task.is_event:
+        return Threshold(expected_best_threshold(task, values))
+    return task.target.decide(task, values, None)
+
+
+def _ranks(values: Array, rows: Array) -> Array:
+    """Ties share their middle rank: the order of the rows could give away their outcomes."""
+    ordered, own = np.sort(values), values[rows]
+    return (ordered.searchsorted(own, "left") + ordered.searchsorted(own, "right") - 1) // 2
+
+
+def _odds(task: Task, index: Array) -> Array:
+    """For each class but the lowest, the line from the index to the log-odds of reaching it."""
+    classes = range(1, len(task.target.class_names))
+    return np.array([logistic_fit(index, task.y >= k, task.relative_weights) for k in classes])
+
+
+def class_chances(odds: Array, index: Array) -> Array:
+    reached = np.minimum.accumulate(expit(odds[:, 0] + np.outer(index, odds[:, 1])), axis=1)
+    return -np.diff(reached, prepend=1, append=0, axis=1)

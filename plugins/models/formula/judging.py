@@ -1,0 +1,64 @@
+"""Held-out skill against size, and the smallest size that is not clearly worse."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import stats
+
+from toolkit import Array, Task
+
+_BLOCKS = 20
+_CLEARLY = 1.0  # standard errors of a paired difference
+
+
+class Jackknife:
+    """Scores of held-out forecasts with each block of rows left out in turn. No group is split."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        if task.groups is None:
+            units = task.rng().permutation(len(task.y))
+        else:
+            units = np.unique(task.groups, return_inverse=True)[1]
+        count = min(_BLOCKS, units.max() + 1)
+        blocks = units * count // (units.max() + 1)
+        self._kept = [np.ones(len(blocks), bool), *(blocks != block for block in range(count))]
+
+    def scores(self, forecast: Array) -> Array:
+        """On all rows, and then without each block."""
+        task, weights = self._task, self._task.relative_weights
+        tables = (task.target.summary(task.y, forecast, weights * kept) for kept in self._kept)
+        return np.array([task.objective.fitness(table) for table in tables])
+
+    def means(self, values: Array) -> Array:
+        weights = self._task.relative_weights
+        return np.array([weights @ (values * kept) / (weights @ kept) for kept in self._kept])
+
+
+def standard_error(estimates: Array) -> float:
+    partial = estimates[1:][np.isfinite(estimates[1:])]
+    return float(np.sqrt((len(partial) - 1) * partial.var())) if len(partial) > 1 else np.nan
+
+
+def interval(scores: Array, limits: tuple[float, float]) -> dict[str, float]:
+    """The score, and the ends of its 95% interval."""
+    reach = stats.t.ppf(0.975, len(scores) - 2) * standard_error(scores)
+    low, high = np.clip([scores[0] - reach, scores[0] + reach], *limits)
+    return {"held_out": float(scores[0]), "low": float(low), "high": float(high)}
+
+
+def smallest_of_the_best(merits: Sequence[Array], steadier: Sequence[Array] | None) -> int:
+    """The place of the first that is not clearly worse, by jackknifed estimates in size order.
+
+    A `steadier` measure, if there is one, says which is the best. The choice must then be within
+    reach of that one on both.
+    """
+    guides = steadier or merits
+    best = int(np.argmax(np.nan_to_num([each[0] for each in guides], nan=-np.inf)))
+
+    def is_close(estimates: Sequence[Array], place: int) -> bool:
+        shortfall = estimates[best] - estimates[place]
+        return bool(shortfall[0] <= _CLEARLY * np.nan_to_num(standard_error(shortfall)))
+
+    close = (place for place in range(best) if is_close(merits, place) and is_close(guides, place))
+    return next(close, best)

@@ -1,0 +1,80 @@
+"""The rows that a search learns from: few, telling, and with less noise in their outcomes."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import logit
+
+from toolkit import Array, Objective, Task, configure
+
+_MOST_ROWS = 20_000
+_MOST_ROWS_TO_TEACH = 3_000
+_TEACHERS = (
+    "ridge:penalty=3,ranks=1,iterations=40",
+    "networks:count=1,hidden=12,penalty=1,ranks=0.5,iterations=60",
+    "forest:count=20,leaf=2,rows=1,bins=64,random_cuts=true",
+)
+_OWN_SHARE = 0.25
+_FOCUS = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    X: Array
+    y: Array
+    """A chance, if `logistic`. Otherwise a number, in `spread`s from `centre`."""
+    weights: Array
+    logistic: bool
+    centre: float = 0.0
+    spread: float = 1.0
+
+    @classmethod
+    def of(cls, task: Task) -> "Lesson":
+        task = task.take(np.flatnonzero(task.relative_weights))
+        task = replace(task, weights=task.relative_weights).sample(_MOST_ROWS, task.rng(0))
+        weights = np.asarray(task.weights)
+        if not task.target.has_decision:
+            centre, spread = task.target_scale()
+            return cls(task.X, (task.y - centre) / spread, weights, False, centre, spread)
+        # Ordered classes count as that share of an event, so one index serves every cut.
+        shares = task.y / (len(task.target.class_names) - 1)
+        return cls(task.X, _smoothed(task, shares), weights, True)
+
+    @property
+    def guess(self) -> Array:
+        """Outputs that are near the best for each row."""
+        return logit(np.clip(self.y, 0.02, 0.98)) if self.logistic else self.y
+
+    def sample(self, rows: int, rng: np.random.Generator) -> "Lesson":
+        """About so many rows, weighted to stand for all. Those in doubt are kept most often."""
+        if len(self.y) <= rows:
+            return self
+        doubt = np.sqrt(self.y * (1 - self.y)) + 0.02 if self.logistic else np.ones(len(self.y))
+        chance = doubt * self.weights
+        for _ in range(5):
+            chance = np.minimum(chance * rows / chance.sum(), 1)
+        # One draw along the outcomes' order, so that the sample has their distribution.
+        order = np.argsort(self.y, kind="stable")
+        passed = np.floor(np.cumsum(chance[order]) + rng.random())
+        kept = np.sort(order[np.diff(passed, prepend=0) > 0])
+        X, weights = np.asfortranarray(self.X[kept]), self.weights[kept] / chance[kept]
+        return replace(self, X=X, y=self.y[kept], weights=weights)
+
+
+def _smoothed(task: Task, shares: Array) -> Array:
+    """Outcomes drawn toward the chances that a few flexible models give them.
+
+    Among thousands of candidates, some fit the luck in a few dozen events. These have less of it.
+    """
+    known = ~np.isnan(task.X)
+    centres = np.nansum(task.X, axis=0) / np.maximum(known.sum(axis=0), 1)
+    X = np.where(known, task.X - centres, 0.0)
+    is_flag = np.isin(task.X, (0, 1)).all(axis=0)
+    X /= np.where(is_flag, 1.0, X.std(axis=0)) + 1e-300
+    X = np.asfortranarray(np.column_stack([X, ~known[:, ~known.all(axis=0)]]))
+    taught = replace(task, X=X).sample(_MOST_ROWS_TO_TEACH, task.rng(1))
+    most = len(task.target.class_names) - 1
+    taught = replace(taught, y=taught.y / most, objective=Objective.of("csi"), validation=None)
+    teachers = [configure("model", spec) for spec in _TEACHERS]
+    chances = np.mean([each.columns([each.fit(taught)], X)[:, 0] for each in teachers], axis=0)
+    return np.asarray(_OWN_SHARE * shares + (1 - _OWN_SHARE) * np.clip(chances, 0, 1))

@@ -1,0 +1,105 @@
+"""Gives formulas their best constants on a lesson, through the kernel."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from toolkit import Array
+
+from ..kernels import formulas as kernel
+from .factors import Factor, Grammar, Term
+from .lesson import Lesson
+
+_PENALTY = 0.02
+_CHARGE = 0.5
+_RAMP_CHARGE = 0.5
+_PRODUCT_CHARGE = 0.0
+_LEAST_GAPS = 10
+
+
+class Tuned(NamedTuple):
+    terms: list[Term]
+    weights: Array
+    """The intercept, then one for each term."""
+    loss: float
+
+
+class Tuner:
+    """For formulas that are made of `factors`, whatever their constants."""
+
+    def __init__(self, grammar: Grammar, lesson: Lesson, factors: Iterable[Factor]) -> None:
+        self.grammar, self.lesson = grammar, lesson
+        sources = dict.fromkeys(factor.source for factor in factors)
+        self._places = {source: place for place, source in enumerate(sources)}
+        values = np.array([grammar.read(source, lesson.X) for source in sources])
+        values = values.reshape(len(sources), len(lesson.y))
+        gaps = ~np.isfinite(values)
+        for row, is_gap in zip(values, gaps, strict=True):
+            if is_gap.any():
+                row[is_gap] = 0.0 if is_gap.all() else np.median(row[~is_gap])
+        self._medians = np.median(values, axis=1)
+        has_gaps = gaps.sum(axis=1) >= _LEAST_GAPS  # fewer cannot say what a gap is worth
+        self._table = kernel.Table(
+            sources=values,
+            gaps=(gaps & has_gaps[:, np.newaxis]).astype(np.float32),
+            has_gaps=has_gaps,
+            ranges=np.column_stack([values.min(axis=1), values.max(axis=1)]),
+            y=lesson.y.astype(np.float32),
+            weights=lesson.weights.astype(np.float32),
+            guess=lesson.guess.astype(np.float32),
+            logistic=lesson.logistic,
+            penalty=_PENALTY,
+        )
+
+    def tune(self, formulas: Sequence[list[Term]], steps: int, move: bool = True) -> list[Tuned]:
+        """The formulas with their weights, and with better ramps and gaps if they may `move`."""
+        starts, layout, constants, limits = [(0, 0)], [], [], []
+        for terms in formulas:
+            limits.append((-np.inf, np.inf))
+            for number, term in enumerate(terms, 1):
+                limits.append(self.grammar.limits(term))
+                for source, *numbers in term:
+                    layout.append((self._places[source], number, source.primitive == "ramp"))
+                    constants.append(numbers)
+            starts.append((len(layout), len(limits)))
+        batch = kernel.Batch(
+            starts=np.array(starts),
+            layout=np.array(layout, dtype=int).reshape(-1, 3),
+            constants=np.array(constants, dtype=float).reshape(-1, 3),
+            weights=np.zeros(len(limits)),
+            limits=np.clip(np.reshape(limits, (-1, 2)), -1e6, 1e6),
+        )
+        losses = self._deviance(kernel.tune(self._table, batch, steps, move)).tolist()
+        moved, tuned = iter(batch.constants.tolist()), []
+        for terms, (_, start), loss in zip(formulas, starts, losses, strict=False):
+            terms = [tuple(Factor(each.source, *next(moved)) for each in term) for term in terms]
+            weights = batch.weights[start : start + len(terms) + 1]
+            tuned.append(Tuned(terms, weights, loss + _charge(terms)))
+        return tuned
+
+    def _deviance(self, losses: Array) -> Array:
+        """Minus the log-likelihood, on whose scale a charge for a constant means the same."""
+        losses = np.where(np.isfinite(losses), losses, 1e30)  # one NaN would corrupt a front
+        if self.lesson.logistic:
+            return losses
+        rows = len(self.lesson.y)
+        return np.asarray(rows / 2 * np.log(losses / self.lesson.weights.sum() + 1e-9))
+
+    def gap(self, factor: Factor) -> float:
+        """What the factor is worth at a gap: as tuned, or else as at the median."""
+        place = self._places[factor.source]
+        if self._table.has_gaps[place]:
+            return factor.gap
+        return float(self._medians[place] - factor.low) / (factor.high - factor.low)
+
+
+def _charge(terms: list[Term]) -> float:
+    """What a formula must gain in log-likelihood to be worth its constants."""
+    sources = [factor.source for term in terms for factor in term]
+    ramps = sum(source.primitive == "ramp" for source in sources)
+    return (
+        _CHARGE * len(sources)
+        + _RAMP_CHARGE * ramps
+        + _PRODUCT_CHARGE * (len(sources) - len(terms))
+    )
