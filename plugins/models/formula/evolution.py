@@ -11,7 +11,7 @@ from deap import algorithms, base, gp, tools
 
 from toolkit import State, Task
 
-from ...optimizers.stock import _drawing_from as drawing_from
+from ...optimizers.stock import Loan
 from .factors import Factor, Grammar, Source, Term
 from .lesson import Lesson
 from .tuning import Tuner
@@ -98,7 +98,7 @@ class Evolution:
         if stored := task.checkpoint and task.checkpoint.read():
             population, start, tried = _restored(stored)
         else:
-            with drawing_from(task.rng(4)):
+            with Loan(task.rng(4)):
                 trees = toolbox.population(n=self.population)
             first = singles + evaluate([*(tree.terms() for tree in trees), *ancestors])
             population, start, tried = toolbox.select(_unlike(first)), 0, len(first)
@@ -107,7 +107,7 @@ class Evolution:
             if task.out_of_time:
                 break
             # The global `random` is shared by every thread, so it is not held while evaluating.
-            with drawing_from(task.rng(5, generation)):
+            with Loan(task.rng(5, generation)):
                 parents = population * 2  # crossover needs two, even where there is one
                 offspring = algorithms.varOr(
                     parents, toolbox, self.population, _CROSSOVER, 1 - _CROSSOVER

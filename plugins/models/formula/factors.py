@@ -58,7 +58,7 @@ class Grammar:
     primitives: frozenset[str]
     functions: Functions
     directions: Mapping[str, int]
-    """1 for a column with which a formula may only rise, and -1 for one with which it only falls."""
+    """1 for a column with which a formula may only rise, and -1 where it may only fall."""
 
     def node(self, source: Source) -> Node:
         """The source as an expression, which is not finite at a gap."""
