@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from toolkit.core.decision import Decision, Threshold
     from toolkit.core.fitness import Fitness
     from toolkit.core.folds import TimeBlocks
+    from toolkit.core.labels import place_of
     from toolkit.core.learner import CrossFit, Learner, cross_fit
     from toolkit.core.losses import Loss, Pinball, unlinked
     from toolkit.core.model import Fit, Inputs, Model, Scale
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from toolkit.registry.catalogue import configure, register
     from toolkit.registry.hooks import hookimpl
     from toolkit.registry.plugin import Plugin
+    from toolkit.targets.categories.table import CategoryScore, CategoryTable
     from toolkit.targets.events import TableScore, best_threshold
     from toolkit.targets.numbers import ErrorScore
     from toolkit.verification.comparing import compare
@@ -50,6 +52,7 @@ _EXPORTS = {
     "core.decision": ["Decision", "Threshold"],
     "core.fitness": ["Fitness"],
     "core.folds": ["TimeBlocks"],
+    "core.labels": ["place_of"],
     "core.learner": ["CrossFit", "Learner", "cross_fit"],
     "core.losses": ["Loss", "Pinball", "unlinked"],
     "core.model": ["Fit", "Inputs", "Model", "Scale"],
@@ -73,6 +76,7 @@ _EXPORTS = {
     "registry.catalogue": ["configure", "register"],
     "registry.hooks": ["hookimpl"],
     "registry.plugin": ["Plugin"],
+    "targets.categories.table": ["CategoryScore", "CategoryTable"],
     "targets.events": ["TableScore", "best_threshold"],
     "targets.numbers": ["ErrorScore"],
     "verification.comparing": ["compare"],

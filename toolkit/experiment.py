@@ -17,7 +17,7 @@ from toolkit.reports.diagrams.estimates import interval_chart
 from toolkit.reports.diagrams.performance import performance_diagram
 from toolkit.reports.report import Chart, PlusMinus, Report, Sheet, cell_text
 from toolkit.runs.run import LARGE_TABLE_ROWS, Run
-from toolkit.tables import ReadOptions
+from toolkit.tables import ReadOptions, read_table
 from toolkit.verification.scoring import advantage
 
 __all__ = [
@@ -44,6 +44,7 @@ __all__ = [
     "performance_diagram",
     "pooled",
     "predict_fold",
+    "read_table",
     "rows_of",
     "run_options",
     "specs_option",

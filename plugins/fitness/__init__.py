@@ -3,26 +3,29 @@
 from collections.abc import Iterator
 from math import inf
 
-from toolkit import ErrorScore, Fitness, TableScore, hookimpl
+from toolkit import CategoryScore, ErrorScore, Fitness, TableScore, hookimpl
 
-from . import errors, tables
+from . import categories, costs, errors, tables
 
 
 @hookimpl
 def toolkit_fitness() -> Iterator[Fitness]:
-    yield TableScore("frc", tables.frc, range=(0, 1))
+    yield TableScore("frc", tables.frc, range=(0, 1), for_categories=categories.frc)
     yield TableScore("csi", tables.csi, range=(0, 1), headline=True)
-    yield TableScore("hss", tables.hss, range=(-1, 1), headline=True)
+    yield TableScore("hss", tables.hss, range=(-1, 1), headline=True, for_categories=categories.hss)
     yield TableScore("ets", tables.ets, range=(-1 / 3, 1))
-    yield TableScore("pss", tables.pss, range=(-1, 1))
+    yield TableScore("pss", tables.pss, range=(-1, 1), for_categories=categories.pss)
     yield TableScore("sedi", tables.sedi, range=(-1, 1))
     yield TableScore("f1", tables.f1, range=(0, 1))
-    yield TableScore("mcc", tables.mcc, range=(-1, 1))
+    yield TableScore("mcc", tables.mcc, range=(-1, 1), for_categories=categories.mcc)
     yield TableScore("value", tables.value, range=(-inf, 1))
     yield TableScore("pod", tables.pod, range=(0, 1), headline=True)
     yield TableScore("far", tables.far, range=(0, 1), greater_is_better=False, headline=True)
     yield TableScore("pofd", tables.pofd, range=(0, 1), greater_is_better=False)
     yield TableScore("bias", tables.bias, range=(0, inf), ideal=1, headline=True)
+    yield CategoryScore("gerrity", categories.gerrity, range=(-1, 1), ordered=True, headline=True)
+    yield CategoryScore("kappa", categories.kappa, range=(-1, 1), ordered=True)
+    yield costs.CostScore("cost", costs.cost, greater_is_better=False)
     yield ErrorScore("se", errors.se, range=(0, inf), squared=True, headline=True)
     yield ErrorScore("mae", errors.mae, range=(0, inf), loss="absolute", headline=True)
     yield ErrorScore("mape", errors.mape, range=(0, inf), loss="relative")

@@ -18,6 +18,8 @@ Member = TypeVar("Member")
 
 @dataclass(frozen=True, kw_only=True)
 class _Bag(Learner):
+    targets = Learner.targets | {"categories"}
+
     members: int = 30
     bootstrap: bool = True
 

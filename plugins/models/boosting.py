@@ -20,6 +20,7 @@ class BoostedTrees(Learner):
     """Gradient-boosted trees, stopped early on a held-out fold."""
 
     name = "boosted-trees"
+    targets = Learner.targets | {"categories"}
     predicts_probability = True
 
     rounds: int = 1000

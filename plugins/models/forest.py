@@ -19,6 +19,7 @@ class Forest(Learner):
     """The mean of bagged trees that each try a random share of the features at a node."""
 
     name = "forest"
+    targets = Learner.targets | {"categories"}
     predicts_probability = True
 
     count: int = 100

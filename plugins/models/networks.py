@@ -1,7 +1,8 @@
 """Marzban and Haupt's network, and the same without its hidden layer."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -13,16 +14,23 @@ from .kernels.counting import Counter
 
 @dataclass(frozen=True, kw_only=True)
 class _Network(ParametricModel):
-    """The vector holds each hidden unit's bias and weights, then the output's."""
+    """The vector holds each hidden unit's bias and weights, then each output's."""
+
+    targets = ParametricModel.targets | {"categories"}
 
     limit: float = 2.0
     """The bound on every weight, for optimizers that keep bounds."""
+    width: int = field(default=1, repr=False)
+    """How many outputs there are."""
 
     def __post_init__(self) -> None:
         self.check_range("limit", 1e-3, 1e6)
 
+    def with_outputs(self, count: int) -> Self:
+        return replace(self, width=count)
+
     def _shape(self) -> tuple[int, int]:
-        """How many units read the inputs, and how many parameters the output has."""
+        """How many units read the inputs, and how many parameters the outputs have."""
         raise NotImplementedError
 
     def _split(self, parameters: Array, features: int) -> tuple[Array, Array]:
@@ -30,6 +38,13 @@ class _Network(ParametricModel):
         layer = parameters[..., : units * (features + 1)]
         output = parameters[..., layer.shape[-1] :]
         return layer.reshape(*parameters.shape[:-1], units, features + 1), output
+
+    def _places(self, features: int) -> list[Array]:
+        """Each output is a network of its own. These are its parameters' places in the vector."""
+        layer, output = self._split(np.arange(len(self.bounds(features)[0])), features)
+        if not len(output):
+            return list(layer)
+        return [np.append(layer, own) for own in np.split(output, self.width)]
 
     def bounds(self, features: int) -> tuple[Array, Array]:
         units, outputs = self._shape()
@@ -40,14 +55,40 @@ class _Network(ParametricModel):
         return rng.normal(0, 1 / np.sqrt(features + 1), len(self.bounds(features)[0]))
 
     def predict(self, parameters: Array, X: Array) -> Array:
-        return network.outputs(*self._split(parameters, X.shape[1]), X)
+        if self.width == 1:
+            return network.outputs(*self._split(parameters, X.shape[1]), X)
+        single = self.with_outputs(1)
+        return np.array([single.predict(parameters[own], X) for own in self._places(X.shape[1])]).T
 
     def pullback(self, parameters: Array, X: Array, slopes: Array) -> Array:
-        return network.pullback(*self._split(parameters, X.shape[1]), X, slopes)
+        if self.width == 1:
+            return network.pullback(*self._split(parameters, X.shape[1]), X, slopes)
+        single, gradient = self.with_outputs(1), np.zeros(len(parameters))
+        for own, own_slopes in zip(self._places(X.shape[1]), slopes.T, strict=True):
+            gradient[own] += single.pullback(parameters[own], X, own_slopes)
+        return gradient
 
     def counter(self, task: Task) -> Callable[[Array, Array], Contingency]:
-        count, features = Counter(task), task.X.shape[1]
-        return lambda population, thresholds: count(*self._split(population, features), thresholds)
+        counter, features = Counter(task), task.X.shape[1]
+
+        def count(population: Array, thresholds: Array) -> Contingency:
+            reached = counter.reaching(*self._split(population, features), thresholds[:, None])
+            return Contingency.of_forecast_events(*reached[:, 0, ::-1].T, *counter.totals[::-1])
+
+        return count
+
+    def class_counter(self, task: Task) -> Callable[[Array, Array], Array]:
+        counter, features = Counter(task), task.X.shape[1]
+
+        def by_cuts(population: Array, cuts: Array) -> Array:
+            reached = counter.reaching(*self._split(population, features), np.sort(cuts))
+            everything = np.broadcast_to(counter.totals, reached[:, :1].shape)
+            return np.maximum(-np.diff(reached, axis=1, prepend=everything, append=0), 0)
+
+        def by_outputs(population: Array, offsets: Array) -> Array:
+            return np.maximum(counter.highest(*self._split(population, features), offsets), 0)
+
+        return by_cuts if self.width == 1 else by_outputs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +104,7 @@ class Mlp(_Network):
         self.check_range("hidden", 1, 1024)
 
     def _shape(self) -> tuple[int, int]:
-        return self.hidden, self.hidden + 1
+        return self.hidden, (self.hidden + 1) * self.width
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,4 +114,4 @@ class Linear(_Network):
     name = "linear"
 
     def _shape(self) -> tuple[int, int]:
-        return 1, 0
+        return self.width, 0

@@ -20,6 +20,7 @@ class Networks(Learner):
     """The mean of a few small penalised networks, on inputs with their long tails drawn in."""
 
     name = "networks"
+    targets = Learner.targets | {"categories"}
     predicts_probability = True
 
     count: int = 3

@@ -49,7 +49,7 @@ class Auto(Optimizer):
 
     def _follow_gradients(self, search: Search, problem: ModelProblem) -> None:
         task, genes = problem.task, len(problem.lower)
-        sample = problem.model.problem(task.sample(_MOST_ROWS_FOR_GRADIENTS, search.rng))
+        sample = problem.on(task.sample(_MOST_ROWS_FOR_GRADIENTS, search.rng))
         climb = Climb(search, sample, self.iterations)
         try:
             climb.run()

@@ -24,14 +24,14 @@ class Climb:
         return self._problem.parameters(self._genes)
 
     def run(self) -> None:
-        model, task = self._problem.model, self._problem.task
-        if not self._problem.cuts:  # without a decision, there is no step to smooth
-            self._fit(self._problem, 15 * self._iterations)
+        task = self._problem.task
+        if "threshold" not in self._problem.offers:  # there is no one step to smooth
+            self._fit(self._problem, (3 if self._problem.cuts else 15) * self._iterations)
             return
         self._fit(self._problem, 2 * self._iterations)
         if 0.5 < (typical := _typical_rows(task.X)).mean() < 1:
             # Outliers can turn that fit further from the best rule than a climb can mend.
-            self._fit(model.problem(task.take(np.flatnonzero(typical))), 2 * self._iterations)
+            self._fit(self._problem.on(task.take(np.flatnonzero(typical))), 2 * self._iterations)
         genes = self._genes
         for share in _WIDTHS:
             genes = self._sharpen(genes, share)

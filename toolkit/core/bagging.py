@@ -38,6 +38,7 @@ def bag(
 class Bagged(Learner):
     """Any scikit-learn regressor, fitted to bootstrap samples."""
 
+    targets = Learner.targets | {"categories"}
     storable = False
 
     estimator: Any

@@ -15,7 +15,7 @@ from toolkit.errors import ToolkitError
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _DEMAND = re.compile(
     rf"(?:(?P<left>{_NUMBER})\s*(?P<left_sign>[<>]=?)\s*)?"
-    r"(?P<score>[^\W\d][\w-]*(?::[^<>\s]+)?)"
+    r"(?P<score>[^\W\d][\w-]*(?::[^<>]*[^<>\s])?)"
     rf"(?:\s*(?P<right_sign>[<>]=?)\s*(?P<right>{_NUMBER}))?",
     re.IGNORECASE,
 )

@@ -48,7 +48,7 @@ class Contingency:
 
     @classmethod
     def of_forecast_events(
-        cls, hits: Any, false_alarms: Any, events: float, non_events: float
+        cls, hits: Any, false_alarms: Any, events: Any, non_events: Any
     ) -> "Contingency":
         misses = np.maximum(events - hits, 0)
         return cls(hits, false_alarms, misses, np.maximum(non_events - false_alarms, 0))
@@ -67,8 +67,8 @@ class Contingency:
 
     def score(self, fitness: Any) -> Any:
         """The value of a table score, given by spec, object or function. Undefined is NaN."""
-        found = as_fitness(fitness, Fitness)
-        if getattr(found, "reads", Contingency) is not Contingency:
+        found = as_fitness(fitness, Fitness).for_two_classes()
+        if found.reads not in (None, Contingency):
             raise ToolkitError(f"{found.name} scores {found.subject}, and not a yes/no table.")
         return found(self.as_floats())
 

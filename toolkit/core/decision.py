@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
+
 from toolkit.core.arrays import Array
 from toolkit.core.tagged import Tagged
 
@@ -12,6 +14,10 @@ class Decision(Tagged):
 
     def forecast(self, values: Array) -> Array:
         """One forecast a row, in the form that the target summarises."""
+        raise NotImplementedError
+
+    def margins(self, values: Array) -> Array:
+        """Among classes: a column for each, which is highest for the one that is forecast."""
         raise NotImplementedError
 
 
@@ -31,3 +37,6 @@ class Threshold(Decision):
 
     def forecast(self, values: Array) -> Array:
         return values >= self.value
+
+    def margins(self, values: Array) -> Array:
+        return np.column_stack([self.value - values, values - np.nextafter(self.value, -np.inf)])

@@ -21,9 +21,6 @@ class Fitness(Plugin):
     """A named formula. Its keyword parameters are its options; its docstring describes it."""
 
     kind = "fitness"
-    target: ClassVar[Target]
-    reads: ClassVar[Any]
-    """The class of the summary that the formula gets."""
     subject: ClassVar[str]
     """What it scores, for messages."""
 
@@ -47,6 +44,19 @@ class Fitness(Plugin):
             values = np.asarray(returned, dtype=np.float64)
         values = np.where(np.isfinite(values), values, np.nan)
         return values if values.ndim else float(values)
+
+    @property
+    def target(self) -> Target:
+        raise NotImplementedError
+
+    @property
+    def reads(self) -> Any:
+        """The class of the summary that the formula gets, or whatever else can resample it."""
+        return None
+
+    def for_two_classes(self) -> "Fitness":
+        """The same score of a yes/no table, if it has such a form."""
+        return self
 
     def merit(self, value: Any) -> Any:
         """The value, turned so that larger is better."""

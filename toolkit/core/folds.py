@@ -1,5 +1,6 @@
 """Splitting rows into folds that keep groups and stretches of time whole."""
 
+import warnings
 from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, ClassVar
@@ -72,7 +73,9 @@ def make_folds(cv: Any, y: Array, groups: Array | None, target: Target, seed: in
     try:
         folds = model_selection.check_cv(cv).split(np.empty((len(y), 0)), y, groups)
         rows = np.arange(len(y), dtype=np.int32)  # half the memory, for folds of large tables
-        return [(rows[train], rows[test]) for train, test in folds]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The least populated class")
+            return [(rows[train], rows[test]) for train, test in folds]
     except (ValueError, IndexError) as error:
         raise ToolkitError(f"The rows cannot be split into folds: {error}") from error
 
@@ -82,8 +85,10 @@ def _shuffled_splitter(
 ) -> Any:
     if count < 2:
         raise ToolkitError(f"There must be at least 2 folds, not {count}.")
-    available = dict(zip(target.class_names, target.census(y).tolist(), strict=True))
-    stratify = len(available) > 1
+    census = sorted(zip(target.census(y).tolist(), target.class_names, strict=True), reverse=True)
+    stratify = len(census) > 1
+    # A third class that is rare must not cost the two commonest their folds.
+    available = {name: rows for rows, name in census[:2]}
     if groups is not None:
         available["groups"] = len(np.unique(groups))
     scarcest = min(available, key=available.__getitem__)

@@ -1,10 +1,11 @@
-"""Which label is the event. It is never guessed from alphabetical order or from rarity."""
+"""Which label is the event, and how classes are ordered. Neither is ever guessed from text."""
 
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from toolkit.core.arrays import Array, unmasked
@@ -40,8 +41,7 @@ def event_label(labels: Sequence[Any], pos_label: Any = None) -> Any:
     listed = ", ".join(map(repr, labels[:5]))
     if len(labels) > 2:
         raise ToolkitError(
-            f"Only binary classification is supported. The target has {len(labels)} labels, "
-            f"such as {listed}."
+            f"An event has two labels, and there are {len(labels)}, such as {listed}."
         )
     if pos_label is not None:
         if pos_label not in labels and len(labels) == 2:
@@ -85,3 +85,36 @@ def event_mask(observed: ArrayLike, pos_label: Any = None) -> Array:
     if y.ndim != 1 or not len(y):
         raise ToolkitError(f"The labels must be one column with rows, not of shape {y.shape}.")
     return np.asarray(y == event_label(distinct_labels(y), pos_label))
+
+
+def ranked(y: Any, present: list[Any], order: Any) -> list[Any] | None:
+    """The labels from least to most, or None if nothing says so."""
+    if order is not None:
+        listed = [] if isinstance(order, str) else np.asarray(order, dtype=object).tolist()
+        if len(listed) < 2 or len(set(listed)) < len(listed):
+            raise ToolkitError(f"order must be a list of each class once, not {order!r}.")
+        if unlisted := [label for label in present if label not in listed]:
+            raise ToolkitError(f"The label {unlisted[0]!r} is not in order={listed}.")
+        return [each.item() if isinstance(each, np.generic) else each for each in listed]
+    if isinstance(dtype := getattr(y, "dtype", None), pd.CategoricalDtype) and dtype.ordered:
+        return [label for label in dtype.categories.tolist() if label in present]
+    return present if all(isinstance(label, Real) for label in present) else None
+
+
+def class_numbers(y: Array, labels: Sequence[Any]) -> Array:
+    """Each row's place among the labels."""
+    codes, distinct = pd.factorize(y)
+    if (codes < 0).any():
+        raise ToolkitError("The labels have missing values (NaN).")
+    places = {label: place for place, label in enumerate(labels)}
+    if unknown := [label for label in distinct.tolist() if label not in places]:
+        raise ToolkitError(f"The label {unknown[0]!r} is not among the classes {list(labels)}.")
+    return np.array([places[label] for label in distinct.tolist()], np.intp)[codes]
+
+
+def place_of(name: Any, labels: Sequence[Any]) -> int:
+    """The place of the class that a user names, in any letter case."""
+    texts = list(map(plain_text, labels))
+    if plain_text(name) not in texts:
+        raise ToolkitError(f"No class is called {name!r}. The classes are {list(labels)}.")
+    return texts.index(plain_text(name))

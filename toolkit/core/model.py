@@ -106,6 +106,14 @@ class Model(Plugin):
         """The names of the model plugins that a saved state needs."""
         return [self.name]
 
+    def for_probabilities(self) -> "Model":
+        """The same model where only its probabilities are wanted, and no decision."""
+        return self
+
+    def chosen_optimizer(self, optimizer: object) -> Optimizer:
+        named: Optimizer = configure("optimizer", optimizer)
+        return (self.usual_optimizer() or named) if named.gives_way else named
+
     def paired_with(self, optimizer: object, objective: Objective) -> Optimizer:
         """The optimizer that a spec names, or the reason why it cannot train this model."""
         if objective.target.name not in self.targets:
@@ -113,9 +121,7 @@ class Model(Plugin):
                 f"The model {self.name} is not for a target of the kind {objective.target.name!r}. "
                 f"It supports: {', '.join(sorted(self.targets))}."
             )
-        chosen: Optimizer = configure("optimizer", optimizer)
-        if chosen.gives_way:
-            chosen = self.usual_optimizer() or chosen
+        chosen = self.chosen_optimizer(optimizer)
         chosen.check_offers(self.offers, f"the model {self.name}")
         chosen.check_fitness(objective.fitness)
         return chosen

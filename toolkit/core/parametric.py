@@ -28,6 +28,12 @@ class ParametricModel(Model):
     """`pullback(parameters, X, slopes)`: the gradient of `slopes @ predict(parameters, X)`."""
     counter: Any = None
     """`counter(task)`: a function from a population and its thresholds to their tables."""
+    class_counter: Any = None
+    """The same for classes: from a population and its cuts or offsets, to K × K counts."""
+
+    def with_outputs(self, count: int) -> "ParametricModel | None":
+        """The same model with `predict` giving a column for each class, if it can."""
+        return None
 
     def bounds(self, features: int) -> tuple[Array, Array]:
         """The lowest and the highest value of each parameter."""
@@ -84,6 +90,8 @@ class ModelProblem(Problem):
 
     cuts = 0
     """How many of the last genes belong to the decision, and not to the model."""
+    width: int | None = None
+    """How many outputs a row has, if not just one."""
 
     def __init__(self, model: ParametricModel, task: Task) -> None:
         self.model = model
@@ -102,6 +110,10 @@ class ModelProblem(Problem):
     def value(self, cost: Any) -> Any:
         return self.task.objective.value(cost)
 
+    def on(self, task: Task) -> "ModelProblem":
+        """The same problem on other rows."""
+        return self.model.problem(task)
+
     def parameters(self, genes: Array) -> Array:
         return genes[..., : genes.shape[-1] - self.cuts]
 
@@ -114,7 +126,7 @@ class ModelProblem(Problem):
         """The model's output for each of the task's rows."""
         with blame(self.model.kind, self.model.name):
             outputs = np.asarray(self.model.predict(parameters, self.task.X), dtype=np.float64)
-        if outputs.shape != self.task.y.shape:
+        if outputs.shape != (len(self.task.y), *filter(None, [self.width])):
             raise PluginError(
                 f"The model {self.model.name!r} must predict one value a row: "
                 f"for {len(self.task.y)} rows it gave the shape {outputs.shape}."

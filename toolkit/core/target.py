@@ -11,15 +11,20 @@ import numpy as np
 from toolkit.core.arrays import Array, finite_column
 from toolkit.core.decision import Decision
 from toolkit.core.losses import Loss
+from toolkit.core.tagged import Tagged
 
 
-class Target:
-    name: ClassVar[str]
+class Target(Tagged):
+    kinds: ClassVar[dict[str, type]] = {}
     default_fitness: ClassVar[str]
     loss: ClassVar[Loss]
     """What a model trains on when it does not train on the score."""
     has_decision: ClassVar[bool] = True
     """False if a model's values are already the forecast."""
+
+    @property
+    def name(self) -> str:
+        return self.kind
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -54,6 +59,10 @@ class Target:
     ) -> Any:
         """The same, from observations and forecasts as a user writes them."""
         return self.summary(finite_column(observed, "The target"), forecast, weights)
+
+    def adapted(self, model: Any) -> Any:
+        """The model as it is trained for this target: itself, or something built around it."""
+        return model
 
     def problem(self, model: Any, task: Any) -> Any:
         """The search for a parametric model's parameters."""

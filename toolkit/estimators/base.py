@@ -48,6 +48,7 @@ class Estimator(Travelling):
     random_state: Any
     time_limit: float | None
 
+    target_: Target
     model_: Model
     state_: State
     encoding_: list[Encoder]
@@ -79,7 +80,7 @@ class Estimator(Travelling):
     @property
     def formula_(self) -> str:
         """The model as text, in the columns' own names and units."""
-        if (text := self.model_.formula(self.state_)) is None:
+        if (text := self._forecaster.formula(self.state_)) is None:
             raise AttributeError(f"The model {self.model_.name} is not a formula.")
         return text
 
@@ -100,7 +101,7 @@ class Estimator(Travelling):
     def member_predictions(self, X: Any) -> Array:
         """One column for each of `weights_`."""
         check_is_fitted(self)
-        return self._apply(self.model_.member_values, X)
+        return self._apply(self._forecaster.member_values, X)
 
     def check_fitted_parts(self) -> None:
         """Raise a `ValueError` if parts that were read from a file do not belong together."""
@@ -145,8 +146,8 @@ class Estimator(Travelling):
                 deadline=deadline,
                 checkpoint=checkpoint,
             )
-            trained = train(model, optimizer, task)
-        self.model_, self.encoding_ = model, encoding
+            trained = train(task.target.adapted(model), optimizer, task)
+        self.target_, self.model_, self.encoding_ = task.target, model, encoding
         try:
             objective.refuse_if_unmet(trained.best_summary)
         except UnmetError as error:
@@ -163,14 +164,19 @@ class Estimator(Travelling):
         self.result_ = replace(self.result_, value=point.value, weights=point.weights)
         self.decision_, self.chance_, self.state_ = point.decision, point.chance, point.state
 
+    @property
+    def _forecaster(self) -> Model:
+        adapted: Model = self.target_.adapted(self.model_)
+        return adapted
+
     def _forecast(self, X: Any) -> Array:
         check_is_fitted(self)
-        return self.decision_.forecast(self._apply(self.model_.values, X))
+        return self.decision_.forecast(self._apply(self._forecaster.values, X))
 
-    def _merit(self, target: Target, y: Array, forecast: Array, sample_weight: Any) -> float:
+    def _merit(self, y: Array, forecast: Array, sample_weight: Any) -> float:
         with self._own_plugins():
-            fitness = target.score(listed_scores(self.fitness)[0])
-        summary = target.summary(y, forecast, case_weights(sample_weight, len(y)))
+            fitness = self.target_.score(listed_scores(self.fitness)[0])
+        summary = self.target_.summary(y, forecast, case_weights(sample_weight, len(y)))
         return float(fitness.merit(fitness(summary)))
 
     def _apply(self, method: Callable[[State, Array], Array], X: Any) -> Array:

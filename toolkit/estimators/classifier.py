@@ -1,10 +1,10 @@
-"""A yes/no forecaster trained for a contingency-table score."""
+"""A forecaster of an event, or of several classes, trained for a contingency-table score."""
 
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags, check_consistent_length, column_or_1d
+from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
@@ -12,29 +12,31 @@ from sklearn.utils.validation import check_is_fitted
 from toolkit.core.arrays import Array, unmasked
 from toolkit.core.checkpoints import Checkpoint
 from toolkit.core.decision import Threshold
-from toolkit.core.labels import distinct_labels, event_label
+from toolkit.core.labels import class_numbers, distinct_labels, event_label, ranked
 from toolkit.core.model import Scale
-from toolkit.core.objective import Objective
+from toolkit.core.objective import Objective, listed_scores
+from toolkit.core.target import Target
 from toolkit.core.training import Trained
 from toolkit.errors import ToolkitError
 from toolkit.estimators.base import Estimator
+from toolkit.targets.categories.target import Categories
 from toolkit.targets.events import EVENT
 
 
 class SkillClassifier(ClassifierMixin, Estimator):
-    """Forecasts an event so as to get the best `fitness`, subject to `require`.
+    """Forecasts an event, or one of several classes, for the best `fitness` under `require`.
 
     `fitness`, `model` and `optimizer` are specs such as "mlp:hidden=4", or plugin objects.
     `cv` splits the rows wherever the model needs out-of-fold predictions. `pos_label` names the
-    event where the labels do not make it plain. After `time_limit` seconds, the best model so far
-    is kept. The rule is chosen to meet `require` on new rows with `confidence`; None asks that
-    only of the fitted rows.
+    event where two labels do not make it plain, and `order` lists text labels from least to most.
+    After `time_limit` seconds, the best model so far is kept. The rule is chosen to meet `require`
+    on new rows with `confidence`; None asks that only of the fitted rows.
 
-    Fitting sets `threshold_`, `classes_`, `event_` (the event's label), `weights_`, `result_`, and
-    `chance_`, the chance that new rows meet the requirements.
+    Fitting sets `classes_`, `order_` (the same labels, from least to most), `weights_`, `result_`,
+    and `chance_`, the chance that new rows meet the requirements. An event also has `threshold_`.
     """
 
-    targets = frozenset({EVENT.name})
+    targets = frozenset({EVENT.kind, Categories.kind})
 
     def __init__(
         self,
@@ -48,6 +50,7 @@ class SkillClassifier(ClassifierMixin, Estimator):
         random_state: Any = None,
         time_limit: float | None = None,
         confidence: float | None = 0.9,
+        order: Any = None,
     ) -> None:
         self.fitness = fitness
         self.model = model
@@ -59,9 +62,21 @@ class SkillClassifier(ClassifierMixin, Estimator):
         self.random_state = random_state
         self.time_limit = time_limit
         self.confidence = confidence
+        self.order = order
+
+    def _classes_of_score(self) -> Categories | None:
+        """A command's score brings its own, so that they are the same in every fold."""
+        return getattr(listed_scores(self.fitness)[0], "classes", None)
+
+    def _expected_target(self) -> Target:
+        """As far as the parameters tell."""
+        if self.order is not None and len(self.order) > 2:
+            return Categories(self.order, ordered=True)
+        return self._classes_of_score() or EVENT
 
     def _objective(self) -> Objective:
-        return Objective.of(self.fitness, self.require, self.confidence, EVENT)
+        target = vars(self).get("target_") or self._expected_target()
+        return Objective.of(self.fitness, self.require, self.confidence, target)
 
     def fit(
         self,
@@ -72,16 +87,31 @@ class SkillClassifier(ClassifierMixin, Estimator):
         *,
         checkpoint: Checkpoint | None = None,
     ) -> Self:
-        frame, y = self._training_table(X, y)
-        labels = distinct_labels(y)
-        if len(labels) == 1:
-            raise ToolkitError(f"The target holds one class only: {labels[0]!r}.")
-        if len(labels) > 2:
-            check_classification_targets(y)
-        self.classes_ = np.array(labels, dtype=y.dtype)
-        self.event_ = event_label(labels, self.pos_label)
-        self._train(frame, (y == self.event_).astype(np.float64), sample_weight, groups, checkpoint)
+        frame, labels = self._training_table(X, y)
+        present = distinct_labels(labels)
+        if len(present) == 1:
+            raise ToolkitError(f"The target holds one class only: {present[0]!r}.")
+        self.target_, order = self._target_and_order(y, labels, present)
+        self.order_ = np.array(order, dtype=labels.dtype if len(order) == len(present) else None)
+        numbers = class_numbers(labels, order).astype(np.float64)
+        self._train(frame, numbers, sample_weight, groups, checkpoint)
         return self
+
+    def _target_and_order(self, y: Any, labels: Array, present: list[Any]) -> tuple[Target, list]:
+        if brought := self._classes_of_score():
+            return brought, list(range(brought.count))  # the labels are then the classes' numbers
+        order = ranked(y, present, self.order)
+        if len(order or present) == 2:
+            is_named = self.pos_label is not None or self.order is None
+            event = event_label(present, self.pos_label) if is_named else self.order[-1]
+            return EVENT, sorted(present, key=lambda label: bool(label == event))
+        check_classification_targets(labels)
+        if self.pos_label is not None:
+            raise ToolkitError(
+                f"pos_label is for two labels, and there are {len(present)}. To forecast one "
+                "against the rest, compare the target with it first."
+            )
+        return Categories(tuple(order or present), ordered=order is not None), order or present
 
     def _keep(self, trained: Trained) -> None:
         self.has_probabilities_ = self._promises_probabilities()
@@ -89,44 +119,55 @@ class SkillClassifier(ClassifierMixin, Estimator):
 
     def check_fitted_parts(self) -> None:
         super().check_fitted_parts()
-        if self.classes_.shape != (2,) or self.event_ not in self.classes_.tolist():
+        if not self.order_.shape == self.classes_.shape == (len(self.target_.class_names),):
             raise ValueError("its labels disagree")
 
     @property
+    def classes_(self) -> Array:
+        return np.unique(self.order_)
+
+    @property
+    def event_(self) -> Any:
+        """The event's label, or the highest class's."""
+        return self.order_.tolist()[-1]
+
+    @property
     def threshold_(self) -> float:
-        return float(self.decision_.value)  # type: ignore[attr-defined]
+        if not isinstance(self.decision_, Threshold):
+            raise AttributeError("Only a yes/no forecast has a threshold_. See decision_.")
+        return float(self.decision_.value)
 
     @threshold_.setter
     def threshold_(self, value: float) -> None:
         self.decision_ = Threshold(float(value))
 
-    def relabel(self, no: Any, yes: Any) -> None:
-        """Predict these two labels from now on."""
-        self.classes_, self.event_, self.pos_label = np.unique([no, yes]), yes, yes
+    def relabel(self, *labels: Any) -> None:
+        """Predict these labels from now on: one for each of `order_`."""
+        self.order_ = np.array(labels)
+        if len(labels) == 2:
+            self.pos_label = labels[-1]
 
     def event_values(self, X: Any) -> Array:
-        """One value a row. The event is forecast where it is at or above `threshold_`."""
+        """What the decision reads. An event is forecast where this is at or above `threshold_`."""
         check_is_fitted(self)
-        return self._apply(self.model_.values, X)
+        return self._apply(self._forecaster.values, X)
 
     def decision_function(self, X: Any) -> Array:
-        """The margin from the threshold, above zero exactly where `classes_[1]` is predicted."""
-        values = self.event_values(X)
-        if self._event_is_second:
-            return np.asarray(values - np.nextafter(self.threshold_, -np.inf))
-        return self.threshold_ - values
+        """A margin for each of `classes_`, highest for the forecast one. Of two, the second's."""
+        margins = self._by_class(self.event_values(X), self.decision_.margins)
+        return margins[:, 1] if len(self.order_) == 2 else margins
 
     def predict(self, X: Any) -> Array:
-        second = self.decision_function(X) > 0
-        return self.classes_[second.astype(int)]
+        forecast = self._forecast(X)
+        return self.order_[forecast.astype(np.intp)]
 
-    @property
-    def _event_is_second(self) -> bool:
-        return bool(self.classes_[1] == self.event_)
+    def _by_class(self, values: Array, columns_in_order: Any) -> Array:
+        return np.asarray(columns_in_order(values)[:, np.argsort(self.order_)])
 
     def _promises_probabilities(self) -> bool:
-        _, model, optimizer = self.resolve()
-        return model.scale(optimizer) is Scale.PROBABILITY
+        model = self._model()
+        with self._own_plugins():
+            return model.scale(model.chosen_optimizer(self.optimizer)) is Scale.PROBABILITY
 
     def _has_probabilities(self) -> bool:
         if hasattr(self, "state_"):
@@ -137,18 +178,15 @@ class SkillClassifier(ClassifierMixin, Estimator):
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability. A model trained directly on a score has no such method."""
         check_is_fitted(self)
-        event = np.clip(self._apply(self.model_.probabilities, X), 0, 1)
-        return np.column_stack([1 - event, event] if self._event_is_second else [event, 1 - event])
+        return self._by_class(self._apply(self._forecaster.probabilities, X), _for_each_class)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The fitness on these rows, signed so that larger is better."""
-        forecast, y = self.predict(X) == self.event_, column_or_1d(unmasked(y))
+        forecast, y = self._forecast(X), column_or_1d(unmasked(y))
         check_consistent_length(forecast, y)
-        if unknown := set(distinct_labels(y)) - set(self.classes_.tolist()):
-            raise ToolkitError(f"The label {unknown.pop()!r} was not among those in training.")
-        return self._merit(EVENT, y == self.event_, forecast, sample_weight)
+        return self._merit(class_numbers(y, self.order_.tolist()), forecast, sample_weight)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
+
+def _for_each_class(probabilities: Array) -> Array:
+    chances = np.clip(probabilities, 0, 1)
+    return chances if chances.ndim == 2 else np.column_stack([1 - chances, chances])

@@ -16,8 +16,12 @@ def tag_encoders_and_decision(document: Document) -> Document:
     if "threshold_" in fitted:
         fitted["decision_"] = {"kind": "threshold", "value": fitted.pop("threshold_")}
         document["parameters"]["confidence"] = None  # requirements were met on the fitted rows
+        fitted["target_"] = {"kind": "event"}
+        document["order_"], event = document.pop("classes_"), fitted.pop("event_")
+        document["order_"]["values"].sort(key=lambda label: label == event)
     else:
         fitted["decision_"] = {"kind": "as is"}
+        fitted["target_"] = {"kind": "number"}
     document["model"]["layout"] = 0
     fitted["chance_"] = None
     return document | {"front": []}

@@ -25,7 +25,7 @@ class EnsembleRegressor(RegressorMixin, Estimator):
     Fitting sets `weights_`, which are non-negative and sum to one, and `result_`.
     """
 
-    targets = frozenset({NUMBER.name})
+    targets = frozenset({NUMBER.kind})
 
     def __init__(
         self,
@@ -74,7 +74,7 @@ class EnsembleRegressor(RegressorMixin, Estimator):
         """The fitness on these rows, signed so that larger is better: minus the error."""
         predicted = self.predict(X)
         y = finite_column(column_or_1d(unmasked(y)), "The target", len(predicted))
-        return self._merit(NUMBER, y, predicted, sample_weight)
+        return self._merit(y, predicted, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

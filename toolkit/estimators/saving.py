@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from toolkit.core.decision import Decision
 from toolkit.core.search import Result
+from toolkit.core.target import Target
 from toolkit.core.training import Point
 from toolkit.errors import ToolkitError
 from toolkit.estimators.base import Estimator
@@ -26,7 +27,6 @@ _ESTIMATORS = {cls.__name__: cls for cls in ESTIMATORS}
 _PLAIN_ATTRIBUTES: dict[str, Any] = {
     "n_features_in_": int,
     "state_": dict,
-    "event_": str | int | float,
     "has_probabilities_": bool,
     "chance_": float | None,
 }
@@ -67,18 +67,20 @@ def to_document(estimator: Estimator) -> dict[str, Any]:
         "parameters": {k: _recorded(k, v) for k, v in estimator.get_params(deep=False).items()},
         "model": {"name": model.name, "options": model.options(), "layout": len(model.migrations)},
         "plugins": {
-            name: _origin(installed.get(name)) for name in model.relies_on(estimator.state_)
+            name: _origin(installed.get(name))
+            for name in estimator.target_.adapted(model).relies_on(estimator.state_)
         },
         "fitted": {
             **{key: fitted[key] for key in _PLAIN_ATTRIBUTES if key in fitted},
             "encoding_": [encoder.stored() for encoder in estimator.encoding_],
+            "target_": estimator.target_.stored(),
             "decision_": estimator.decision_.stored(),
         },
         "front": [vars(each) | {"decision": each.decision.stored()} for each in estimator.points_],
         "result": estimator.result_.stored(),
         "provenance": fitted.get("provenance_", {"versions": versions(), "saved": _today()}),
     }
-    for key in ("classes_", "feature_names_in_"):
+    for key in ("order_", "feature_names_in_"):
         if key in fitted:
             document[key] = {"values": fitted[key].tolist(), "dtype": fitted[key].dtype.str}
     return document
@@ -98,7 +100,7 @@ def _recorded(key: str, value: Any) -> Any:
     """A parameter as text. Splitters and generators matter only to a refit, and are left out."""
     if isinstance(value, Plugin):
         return value.spec
-    if key == "fitness" and isinstance(value, list | tuple):
+    if key in ("fitness", "order") and np.ndim(value):
         return [_recorded(key, each) for each in value]
     if key in ("cv", "random_state") and not isinstance(value, int | np.integer):
         return None
@@ -128,8 +130,9 @@ def from_document(document: dict[str, Any]) -> Any:
         front = [each | {"state": migration(each["state"])} for each in front]
     estimator.points_ = [Point(**each) for each in front]
     estimator.encoding_ = [Encoder.restored(each) for each in fitted["encoding_"]]
+    estimator.target_ = Target.restored(fitted["target_"])
     estimator.decision_ = Decision.restored(fitted["decision_"])
-    for key in ("classes_", "feature_names_in_"):
+    for key in ("order_", "feature_names_in_"):
         if key in document:
             values = _checked(key, document[key]["values"], list)
             setattr(estimator, key, np.array(values, document[key]["dtype"]))

@@ -107,7 +107,7 @@ def parse_spec(spec: str) -> tuple[str, dict[str, Any]]:
             raise ToolkitError(f"In {spec!r}, write {item.strip()!r} as key=value.")
         if key in options:
             raise ToolkitError(f"{spec!r} sets {key} twice.")
-        options[key] = _parse_value(text)
+        options[key] = text if key == "class" else _parse_value(text)  # "none" is a label too
     return name.strip(), options
 
 

@@ -1,9 +1,9 @@
 """A yes/no event, judged by a contingency table and forecast by a threshold."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,7 +25,7 @@ from toolkit.core.target import Target
 from toolkit.core.task import Task
 from toolkit.core.threshold import Rule, best_rule
 from toolkit.errors import ToolkitError
-from toolkit.registry.plugin import blame
+from toolkit.registry.plugin import blame, format_options
 
 _THRESHOLD_GENE_LIMIT = 4.0  # in log-odds: outputs from 0.018 to 0.982
 _KERNEL_CELLS_PER_BATCH = 10_000_000_000  # under a second of work, so that limits stay sharp
@@ -33,7 +33,7 @@ _KERNEL_CELLS_PER_BATCH = 10_000_000_000  # under a second of work, so that limi
 
 @dataclass(frozen=True)
 class Event(Target):
-    name = "event"
+    kind = "event"
     default_fitness = "csi"
     loss = CrossEntropy()
 
@@ -45,7 +45,9 @@ class Event(Target):
         return y.astype(np.int8)
 
     def score(self, fitness: Any) -> Fitness:
-        found = as_fitness(fitness, TableScore)
+        found = as_fitness(fitness, TableScore).for_two_classes()
+        if getattr(found, "of_class", None) is not None:
+            raise ToolkitError(f"{found.spec} names a class, and there are only two. Leave it out.")
         if found.target != self:
             raise ToolkitError(
                 f"{found.name} scores {found.subject}. Events need a table score, such as csi."
@@ -100,8 +102,24 @@ class TableScore(Fitness):
     reads = Contingency
     subject = "yes/no forecasts"
 
+    _: KW_ONLY
+    for_categories: Callable[..., Any] | None = None
+    """Its formula for a `CategoryTable`. Without one, it is averaged over the classes."""
+    of_class: Any = None
+    """Among several classes, the one that it scores against the rest: the option `class`."""
+
     def __call__(self, summary: Contingency) -> Any:
         return super().__call__(summary.as_floats())
+
+    def configured(self, **options: Any) -> Self:
+        named = options.pop("class", self.of_class)
+        return replace(super().configured(**options), of_class=named)
+
+    @property
+    def spec(self) -> str:
+        if self.of_class is None:
+            return super().spec
+        return f"{self.name}:{format_options({**self.arguments, 'class': self.of_class})}"
 
     def trial_batch(self) -> Contingency:
         return Contingency(*np.array([[28, 40, 5], [72, 9, 30], [23, 11, 46], [277, 340, 319]]))
@@ -181,6 +199,7 @@ class _CountedProblem(_SweptProblem):
     def __init__(self, model: ParametricModel, task: Task) -> None:
         super().__init__(model, task)
         self.batch = max(2, _KERNEL_CELLS_PER_BATCH // (len(task.y) * (len(self.lower) + 20)))
+        self.offers |= {"threshold"}
         self.lower = np.append(self.lower, -_THRESHOLD_GENE_LIMIT)
         self.upper = np.append(self.upper, _THRESHOLD_GENE_LIMIT)
 

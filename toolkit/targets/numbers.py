@@ -22,7 +22,7 @@ _LOSSES = {"squared": Squared(), "absolute": Pinball(), "relative": Pinball(rela
 
 @dataclass(frozen=True)
 class Number(Target):
-    name = "number"
+    kind = "number"
     default_fitness = "se"
     loss = Squared()
     has_decision = False

@@ -32,6 +32,7 @@ class Committee(Model):
     """Lines, networks, a forest and boosted trees, weighted on out-of-fold predictions."""
 
     name = "auto"
+    targets = Model.targets | {"categories"}
     cross_fits = True
     migrations = (_name_the_target,)
 
@@ -56,6 +57,9 @@ class Committee(Model):
     def usual_optimizer(self) -> Optimizer:
         shrunk: Optimizer = configure("optimizer", "shrunk")
         return shrunk
+
+    def for_probabilities(self) -> Model:
+        return replace(self, direct=False)
 
     def train(self, task: Task, optimizer: Optimizer) -> Fit:
         panel = PANELS[task.target.name]

@@ -1,12 +1,15 @@
-"""From a whole population of networks to contingency tables, in one pass over the rows.
+"""From a whole population of networks to tables of counts, in one pass over the rows.
 
-The rows are stored once as float32 blocks that fit the first-level cache, events first. Each block
-is read by every member before the next is touched, and nothing of size rows × members is made.
+The rows are stored once as float32 blocks that fit the first-level cache, class by class. Each
+block is read by every member before the next is touched, so nothing of size rows × members is made.
 """
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from toolkit import Array, Contingency, Task, spans, thread_count, thread_map
+from toolkit import Array, Task, spans, thread_count, thread_map
 
 from .compiling import fast
 from .tanh import tanh32
@@ -16,63 +19,70 @@ _GROUP = 4  # features added in one pass over a block
 _LEAST_WORK_PER_THREAD = 500_000  # in multiplications; less is quicker than waking a thread
 
 
+class _Rows(NamedTuple):
+    blocks: Array
+    sizes: Array
+    classes: Array
+    """Of each block."""
+    weights: Array
+    """Empty if the rows have none."""
+
+
 class Counter:
-    """Counts the rows on which each network's output reaches its threshold."""
+    """`layers` is members × units × (bias, weights). No `outputs` means a linear model.
+
+    Counts are members × forecasts × observed classes.
+    """
 
     def __init__(self, task: Task) -> None:
-        classes = [np.flatnonzero(task.y == 1), np.flatnonzero(task.y == 0)]
-        chunks = [rows[span] for rows in classes for span in spans(len(rows), BLOCK)]
-        self._event_blocks = len(spans(len(classes[0]), BLOCK))
-        self._sizes = np.array([len(chunk) for chunk in chunks], dtype=np.int64)
+        self._size = len(task.target.class_names)
+        members = [np.flatnonzero(task.y == number) for number in range(self._size)]
+        chunks = [rows[span] for rows in members for span in spans(len(rows), BLOCK)]
         self._width = -(-task.X.shape[1] // _GROUP) * _GROUP
-        self._blocks = np.zeros((len(chunks), self._width, BLOCK), np.float32)
-        self._weights = np.zeros((0 if task.weights is None else len(chunks), BLOCK))
+        blocks = np.zeros((len(chunks), self._width, BLOCK), np.float32)
+        weights = np.zeros((0 if task.weights is None else len(chunks), BLOCK))
         for number, rows in enumerate(chunks):
-            self._blocks[number, : task.X.shape[1], : len(rows)] = task.X.T.take(rows, axis=1)
+            blocks[number, : task.X.shape[1], : len(rows)] = task.X.T.take(rows, axis=1)
             if task.weights is not None:
-                self._weights[number, : len(rows)] = task.weights[rows]
-        # Totals from the kernel's own sums, so that "always" has exactly no misses.
-        always = self._count(np.zeros((1, 1, 1)), np.zeros((1, 0)), np.array([-1.0]))
-        self._events, self._non_events = always[0]
+                weights[number, : len(rows)] = task.weights[rows]
+        sizes, classes = np.array([(len(rows), task.y[rows[0]]) for rows in chunks], np.int64).T
+        self._rows = _Rows(blocks, sizes.copy(), classes.copy(), weights)
+        # From the kernel's own sums, so that "always" has exactly no misses.
+        self.totals = self.reaching(np.zeros((1, 1, 1)), np.zeros((1, 0)), -np.ones((1, 1)))[0, 0]
 
-    def __call__(self, layers: Array, outputs: Array, thresholds: Array) -> Contingency:
-        """`layers` is members × units × (bias, weights). No `outputs` means a linear model."""
-        hits, false_alarms = self._count(layers, outputs, thresholds).T
-        return Contingency.of_forecast_events(hits, false_alarms, self._events, self._non_events)
+    def reaching(self, layers: Array, outputs: Array, cuts: Array) -> Array:
+        """For each cut, the rows whose output is at or above it."""
+        return self._run(_count_reaching, layers, outputs, cuts)
 
-    def _count(self, layers: Array, outputs: Array, thresholds: Array) -> Array:
+    def highest(self, layers: Array, outputs: Array, offsets: Array) -> Array:
+        """For each output, the rows on which it is the highest once its offset is added."""
+        return self._run(_count_highest, layers, outputs, offsets)
+
+    def _run(
+        self, kernel: Callable[..., None], layers: Array, outputs: Array, last: Array
+    ) -> Array:
         members, units, inputs = layers.shape
         padded = np.zeros((members, units, 1 + self._width), np.float32)
         padded[:, :, :inputs] = layers
-        outputs, thresholds = outputs.astype(np.float32), thresholds.astype(np.float32)
-        counts = np.zeros((members, 2))
+        outputs, last = (np.ascontiguousarray(each, np.float32) for each in (outputs, last))
+        counts = np.zeros((members, last.shape[1], self._size))
 
         def count(some: slice) -> None:
-            rows = self._blocks, self._sizes, self._weights, self._event_blocks
-            _count_members(*rows, padded[some], outputs[some], thresholds[some], counts[some])
+            kernel(self._rows, padded[some], outputs[some], last[some], counts[some])
 
-        work = members * units * self._blocks.size
+        work = members * units * self._rows.blocks.size
         threads = max(1, min(thread_count(), work // _LEAST_WORK_PER_THREAD))
         thread_map(count, spans(members, -(-members // threads)))
         return counts
 
 
 @fast
-def _count_members(
-    blocks: Array,
-    sizes: Array,
-    weights: Array,
-    event_blocks: int,
-    layers: Array,
-    outputs: Array,
-    thresholds: Array,
-    counts: Array,
-) -> None:
+def _count_reaching(rows: _Rows, layers: Array, outputs: Array, cuts: Array, counts: Array) -> None:
     sums, values = np.empty(BLOCK, np.float32), np.empty(BLOCK, np.float32)
+    blocks, sizes, classes, weights = rows
     for number in range(len(blocks)):
         block, size = blocks[number], sizes[number]
         lanes = (size + 31) // 32 * 32  # whole vectors, so that no row takes a scalar path
-        cell = 0 if number < event_blocks else 1
         for member in range(len(layers)):
             if outputs.shape[1]:
                 values[:] = outputs[member, 0]
@@ -83,17 +93,67 @@ def _count_members(
                         values[row] += strength * tanh32(sums[row])
             else:
                 _weigh(block, layers[member, 0], values, lanes)
-            threshold = thresholds[member]
-            if len(weights):
-                weighted = 0.0
-                for row in range(size):
-                    weighted += weights[number, row] * (values[row] >= threshold)
-                counts[member, cell] += weighted
-            else:
-                reached = np.float32(0)  # exact, as a block is short
-                for row in range(size):
-                    reached += np.float32(1) if values[row] >= threshold else np.float32(0)
-                counts[member, cell] += reached
+            for place in range(cuts.shape[1]):
+                reached = _reaching(values, cuts[member, place], size, weights, number)
+                counts[member, place, classes[number]] += reached
+
+
+@fast
+def _reaching(values: Array, cut: np.float32, size: int, weights: Array, number: int) -> float:
+    if len(weights):
+        weighted = 0.0
+        for row in range(size):
+            weighted += weights[number, row] * (values[row] >= cut)
+        return weighted
+    reached = np.float32(0)  # exact, as a block is short
+    for row in range(size):
+        reached += np.float32(1) if values[row] >= cut else np.float32(0)
+    return float(reached)
+
+
+@fast
+def _count_highest(
+    rows: _Rows, layers: Array, outputs: Array, offsets: Array, counts: Array
+) -> None:
+    units, width = layers.shape[1], offsets.shape[1]
+    activity, values = np.empty((units, BLOCK), np.float32), np.empty(BLOCK, np.float32)
+    highest, winner = np.empty(BLOCK, np.float32), np.empty(BLOCK, np.float32)
+    blocks, sizes, classes, weights = rows
+    for number in range(len(blocks)):
+        lanes = (sizes[number] + 31) // 32 * 32
+        for member in range(len(layers)):
+            for unit in range(units):
+                sums = activity[unit]
+                _weigh(blocks[number], layers[member, unit], sums, lanes)
+                if outputs.shape[1]:
+                    for row in range(lanes):
+                        sums[row] = tanh32(sums[row])
+            highest[:] = -3e38
+            for place in range(width):
+                if outputs.shape[1]:
+                    _combine(activity, outputs[member, place * (units + 1) :], values, lanes)
+                own, offset = (
+                    values if outputs.shape[1] else activity[place],
+                    offsets[member, place],
+                )
+                for row in range(lanes):
+                    value = own[row] + offset
+                    winner[row] = np.float32(place) if value > highest[row] else winner[row]
+                    highest[row] = max(value, highest[row])
+            above = 0.0
+            for place in range(width - 1, -1, -1):
+                reached = _reaching(winner, np.float32(place), sizes[number], weights, number)
+                counts[member, place, classes[number]] += reached - above
+                above = reached
+
+
+@fast
+def _combine(activity: Array, output: Array, values: Array, lanes: int) -> None:
+    values[:] = output[0]
+    for unit in range(len(activity)):
+        strength = output[unit + 1]
+        for row in range(lanes):
+            values[row] += strength * activity[unit, row]
 
 
 @fast
