@@ -50,7 +50,9 @@ def test_against_scikit_learn(spec, reference, options):
 def test_a_name_works_for_two_classes_too():
     finley = Contingency(28, 72, 23, 2680)
     square = CategoryTable([[2680, 23], [72, 28]])
-    assert [finley.score("gerrity"), square.score("pss")] == pytest.approx([finley.score("pss")] * 2)
+    assert [finley.score("gerrity"), square.score("pss")] == pytest.approx(
+        [finley.score("pss")] * 2
+    )
     assert finley.score("kappa") == pytest.approx(square.score("hss"))
     assert finley.score("cost:matrix=0/5|1/1") == pytest.approx((5 * 23 + 100) / 2803)
 

@@ -19,7 +19,6 @@ from toolkit.targets.categories.deciding import Cuts, Gains, best_cuts, best_gai
 from toolkit.targets.categories.order import follows_order
 from toolkit.targets.categories.table import tally
 
-_CUT_LIMIT = 4.0
 _TINY = 1e-300
 
 
@@ -54,14 +53,16 @@ def class_problem(model: ParametricModel, task: Task) -> ModelProblem:
 class _ClassProblem(ModelProblem):
     """The last genes are the decision's, and a whole population is counted at once."""
 
+    _limit: float
+
     def __init__(self, model: ParametricModel, task: Task) -> None:
         super().__init__(model, task)
         self.cuts = cuts = self.width or len(task.target.class_names) - 1
         self._target: Any = task.target
         self._size, self._y = len(task.target.class_names), task.y.astype(np.intp)
         self._cost = self._target.cost_of_counts(task)
-        self.lower = np.append(self.lower, np.full(cuts, -_CUT_LIMIT))
-        self.upper = np.append(self.upper, np.full(cuts, _CUT_LIMIT))
+        self.lower = np.append(self.lower, np.full(cuts, -self._limit))
+        self.upper = np.append(self.upper, np.full(cuts, self._limit))
         self._genes = len(self.lower) - cuts
         always = np.eye(self._size)[:, :, np.newaxis] * self._outcomes.sum(axis=0)
         self.plateau = float(np.min(self._cost(always)))
@@ -97,6 +98,8 @@ class _ClassProblem(ModelProblem):
 
 
 class _OrderedCuts(_ClassProblem):
+    _limit = 4.0
+
     def _forecast(self, outputs: Array, cuts: Array) -> Array:
         return Cuts(np.sort(cuts)).forecast(outputs)
 
@@ -141,6 +144,8 @@ class _OrderedCuts(_ClassProblem):
 
 class _ManyOutputs(_ClassProblem):
     """The class with the highest output wins, once each has been given an offset."""
+
+    _limit = 0.1  # a wider one would start a search with some classes never forecast
 
     def __init__(self, model: ParametricModel, task: Task) -> None:
         self.width = len(task.target.class_names)
