@@ -14,6 +14,7 @@ from toolkit.evaluation.held_out import (
 )
 from toolkit.evaluation.intervals import Bootstrap, Estimate, over_repeated_splits
 from toolkit.reports.diagrams.estimates import interval_chart
+from toolkit.reports.diagrams.fronts import size_chart
 from toolkit.reports.diagrams.performance import performance_diagram
 from toolkit.reports.report import Chart, PlusMinus, Report, Sheet, cell_text
 from toolkit.runs.run import LARGE_TABLE_ROWS, Run
@@ -47,6 +48,7 @@ __all__ = [
     "read_table",
     "rows_of",
     "run_options",
+    "size_chart",
     "specs_option",
     "table_options",
 ]

@@ -22,6 +22,11 @@ from toolkit.verification import fitting
 @click.option("--optimizer", metavar="SPEC", default="auto", show_default=True)
 @methods.require_option
 @methods.confidence_option
+@click.option(
+    "--point",
+    type=click.IntRange(0),
+    help="Save this point of the front that a formula or --fitness pod,far gives.",
+)
 @methods.by_option
 @methods.time_limit_option
 @folds_option()

@@ -19,7 +19,7 @@ INFEASIBLE = 1e100
 def listed_scores(fitness: Any) -> list[Any]:
     """Each score in a list, or in text such as "pod,far". One score is a list of one."""
     if isinstance(fitness, str):
-        return split_specs([fitness]) or [fitness]
+        return [*split_specs([fitness])] or [fitness]
     if not isinstance(fitness, list | tuple):
         return [fitness]
     if not fitness:

@@ -11,7 +11,7 @@ from toolkit.estimators.regressor import EnsembleRegressor
 ESTIMATORS = (SkillClassifier, EnsembleRegressor)
 
 
-def estimator_for(fitness: Fitness, **parameters: Any) -> Estimator:
+def estimator_for(fitness: Fitness, *others: Fitness, **parameters: Any) -> Estimator:
     """An estimator whose names, options and pairing have been checked.
 
     A parameter that it does not have is left out, unless that would drop a requirement.
@@ -20,5 +20,5 @@ def estimator_for(fitness: Fitness, **parameters: Any) -> Estimator:
     own = {key: value for key, value in parameters.items() if key in estimator.get_params()}
     if parameters.get("require") and "require" not in own:
         raise ToolkitError("--require is for events, and this is a regression.")
-    estimator.set_params(fitness=fitness, **own).resolve()
+    estimator.set_params(fitness=[fitness, *others] if others else fitness, **own).resolve()
     return estimator

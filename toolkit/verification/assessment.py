@@ -97,7 +97,9 @@ class Assessment:
 
     def conclusions(self) -> list[str]:
         """What follows the sentence that gives the forecast's own score."""
-        said = [self._against_no_skill(), *self.board.kind.remarks(self.scores, self.forecast)]
+        # One of several scores can be won without skill, at the others' cost.
+        said = [] if self.board.kind.traded else [self._against_no_skill()]
+        said += self.board.kind.remarks(self.scores, self.forecast)
         constraints = self.board.kind.objective.constraints
         for constraint, found in zip(constraints, self.requirements, strict=True):
             spec, outcome = constraint.score.spec, "held" if found["held"] else "did not hold"

@@ -1,15 +1,18 @@
 """`fit`: train a model on a table, and find how it does on held-out rows."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from toolkit.cases.assembly import read_cases
+from toolkit.core.objective import listed_scores
 from toolkit.evaluation.held_out import pooled
 from toolkit.files.versions import versions
 from toolkit.reports.report import Report, Sheet, cell_text
 from toolkit.verification.assessment import Assessment
+from toolkit.verification.fronts import FoldFronts, Shown, at_point
 from toolkit.verification.opening import Texts, open_kind, open_table
 from toolkit.verification.results import Fitted, frames
 from toolkit.verification.scoring import Scoreboard
@@ -27,6 +30,7 @@ def fit(
     optimizer: Any = "auto",
     require: Texts = None,
     confidence: float | None = 0.9,
+    point: int | None = None,
     by: str | None = None,
     folds: int = 5,
     time_limit: float | None = None,
@@ -42,7 +46,9 @@ def fit(
     """
     is_stored, run = run is not None, run or Quietly(jobs)
     cells, selection = open_table(table, options | {"target": target, "event": event})
+    fitness, *others = listed_scores(fitness)
     kind = open_kind(read_cases, cells, selection, [], fitness, require)
+    kind = replace(kind, traded=tuple(map(kind.objective.target.score, others)))
     strata, trial = read_strata(kind, by), Trial(kind, folds, seed)
     share = time_limit and time_limit / (trial.fits_a_method + 1)
     estimator = trial.estimator(confidence, model=model, optimizer=optimizer, time_limit=share)
@@ -51,13 +57,16 @@ def fit(
 
     # The final model comes first, so that its errors do too. Under a time limit it follows the
     # folds, as the first fit also pays for loading the kernels.
-    units = trial.units([estimator])
+    units = trial.units([estimator], is_stored)
     place = len(trial.folds) if time_limit else 0
     units.insert(place, Unit(estimator, kind.outputs, is_stored=is_stored))
     outcomes = run.map(perform, trial.shared, units, one_at_a_time=True)
     final = restored(outcomes.pop(place)) if is_stored else outcomes.pop(place)
+    del units[place]
+    final = at_point(final, point)
+    fronts = FoldFronts(trial, final, units, outcomes)
 
-    everything, forward = trial.passes(outcomes)
+    everything, forward = trial.passes(fronts.outcomes(point))
     drift = trial.drift(everything, forward, 0) if forward else None
     leading = forward if forward and drift and drift.leads else everything
     rows = leading.rows
@@ -74,7 +83,8 @@ def fit(
         "held_out": {name: vars(each) for name, each in found.scores.items()},
     }
     cautions = trial.cautions({"the model": leading.unmet[0]})
-    report = _report(final, found, drift, cautions, _listing(trial, everything, forward))
+    front = fronts.shown(found.board, point, leading is forward)
+    report = _report(final, found, drift, cautions, _listing(trial, everything, forward), front)
     report.results["leaks"] = trial.leaks
     return Fitted(**frames(found), notes=notes, report=report, model=final)
 
@@ -94,11 +104,18 @@ def _listing(trial: Trial, everything: Pass, forward: Pass | None) -> pd.DataFra
 
 
 def _report(
-    final: Any, found: Assessment, drift: Drift | None, cautions: list[str], listing: pd.DataFrame
+    final: Any,
+    found: Assessment,
+    drift: Drift | None,
+    cautions: list[str],
+    listing: pd.DataFrame,
+    front: Shown,
 ) -> Report:
     kind, result, label = found.board.kind, final.result_, found.board.label(found.spec)
     about_model, results = kind.finish(final)
-    conclusions = [f"Held-out {label} is {cell_text(found.scores[found.spec])}."]
+    specs = [found.spec, *(each.spec for each in kind.traded)]
+    scores = [f"{found.board.label(spec)} is {cell_text(found.scores[spec])}" for spec in specs]
+    conclusions = [f"Held-out {' and '.join(scores)}."]
     if drift:
         conclusions.append(drift.sentence)
         results["forward"] = drift
@@ -109,7 +126,7 @@ def _report(
     if kind.is_tuned_out_of_fold(final):
         basis = "Out of fold, on the predictions that tuned it"
     conclusions.append(f"{basis}, the saved model has {label} {cell_text(result.value)}: a fit.")
-    conclusions += about_model
+    conclusions += [*front.conclusions, *about_model]
     if result.stop_reason == "time":
         conclusions.append(
             "The time limit cut the fit short: this is the best model found by then. The folds' "
@@ -117,11 +134,12 @@ def _report(
         )
 
     title = "Scores forward only" if drift and drift.leads else "Scores on held-out rows"
-    parts = [*found.tables(title, "held out"), *found.by_stratum(), *found.diagrams()]
+    parts = [*found.tables(title, "held out"), *found.by_stratum(), *front.parts]
+    parts += found.diagrams()
     if result.weights:
         rows = [{"member": name, "weight": weight} for name, weight in result.weights.items()]
         parts.append(Sheet("weights", "Weights", rows))
     results |= {"fit": result.value, "weights": result.weights, "chosen": result.chosen}
-    results |= {"stop_reason": result.stop_reason}
+    results |= {"stop_reason": result.stop_reason, **front.results}
     title = f"A model for {kind.cases.data.name}"
     return Report(title, parts, conclusions, found.results | results, {"held_out": listing})

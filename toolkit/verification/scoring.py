@@ -54,13 +54,18 @@ class Scoreboard:
         """The fitness, then every other score of the same target, by spec."""
         known = [entry.plugin for entry in catalogue.entries("fitness").values()]
         required = [each.score for each in self.kind.objective.constraints]
-        alike = [each for each in (*required, *known) if each.target == self.fitness.target]
+        alike = [
+            each
+            for each in (*self.kind.traded, *required, *known)
+            if each.target == self.fitness.target
+        ]
         scores = {self.fitness.spec: self.fitness}
         return scores | {each.spec: each for each in alike if each.spec not in scores}
 
     def headline(self, scores: Mapping[str, Any]) -> list[str]:
         """The few of `scores` that matter most."""
         asked = [self.fitness, *(each.score for each in self.kind.objective.constraints)]
+        asked += self.kind.traded
         leading = [each for each in self.registered.values() if each in asked or each.headline]
         names = [*(each.spec for each in leading), *self.kind.headline]
         return [name for name in dict.fromkeys(names) if name in scores]

@@ -67,7 +67,7 @@ class Unit:
     """None for the final model."""
     is_forward: bool = False
     is_stored: bool = True
-    """False keeps the final model as an object, which may hold what no file can."""
+    """False keeps a model as an object, which may hold what no file can."""
 
 
 def perform(
@@ -76,8 +76,7 @@ def perform(
     """The final model, or one fold's outputs."""
     data, folds = shared
     if unit.fold is None:
-        final = held_out.fitted_on(unit.estimator, data, checkpoint=checkpoint)
-        return to_document(final) | {"version": FORMAT.version} if unit.is_stored else final
+        return _kept(held_out.fitted_on(unit.estimator, data, checkpoint=checkpoint), unit)
     train, test = held_out.forward_fold(folds, unit.fold) if unit.is_forward else folds[unit.fold]
     try:
         fitted, met = held_out.closest_fit(unit.estimator, data, train, checkpoint)
@@ -85,7 +84,12 @@ def perform(
         if not unit.is_forward or isinstance(error, PluginError | SetbackError):
             raise
         return None  # the early rows alone are too few to learn from
-    return {"outputs": unit.outputs(fitted, held_out.rows_of(data, test)), "met": met}
+    outcome = {"outputs": unit.outputs(fitted, held_out.rows_of(data, test)), "met": met}
+    return outcome | {"model": _kept(fitted, unit)} if fitted.points_ else outcome
+
+
+def _kept(fitted: Any, unit: Unit) -> Any:
+    return to_document(fitted) | {"version": FORMAT.version} if unit.is_stored else fitted
 
 
 def restored(document: dict[str, Any]) -> Any:
@@ -138,13 +142,13 @@ class Trial:
         objective = self.kind.objective
         require = [each.text for each in objective.constraints] or None
         parameters |= {"require": require, "confidence": confidence, "random_state": self.seed}
-        return estimator_for(objective.fitness, **parameters)
+        return estimator_for(objective.fitness, *self.kind.traded, **parameters)
 
-    def units(self, estimators: Sequence[Any]) -> list[Unit]:
+    def units(self, estimators: Sequence[Any], is_stored: bool = True) -> list[Unit]:
         """Each method's folds, and then each method's forward ones."""
         stages = [(range(len(self.folds)), False), (self._forward[:-1], True)]
         return [
-            Unit(estimator, self.kind.outputs, number, is_forward)
+            Unit(estimator, self.kind.outputs, number, is_forward, is_stored)
             for numbers, is_forward in stages
             for estimator in estimators
             for number in numbers

@@ -48,6 +48,8 @@ class Kind:
     selection: Selection
     cases: Cases
     objective: Objective
+    traded: tuple[Fitness, ...] = ()
+    """Further scores, which a fit trades against the objective's along a front."""
 
     reads_events: ClassVar[bool] = False
     """Whether the observations are read as an event and its absence."""
