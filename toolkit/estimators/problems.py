@@ -19,6 +19,8 @@ class TableProblem(Problem):
 
     def __init__(self, estimator: Estimator, X: Any, y: Any, **fit_options: Any) -> None:
         self._estimator, self._table, self._fit_options = clone(estimator), (X, y), fit_options
+        if estimator.random_state is None:  # or two fits could prepare the table differently
+            self._estimator.set_params(random_state=0)
         refuse_unless_parametric(self._trained_by(_Intercept()).resolve()[1], "A problem")
         try:
             self._fit(_Intercept())
@@ -46,7 +48,7 @@ class TableProblem(Problem):
         return fitted.set_params(optimizer=self._estimator.optimizer)
 
     def _trained_by(self, optimizer: Optimizer) -> Any:
-        estimator = clone(self._estimator).set_params(optimizer=optimizer)
+        estimator = clone(self._estimator).set_params(optimizer=optimizer, time_limit=None)
         if "confidence" in estimator.get_params():
             estimator.set_params(confidence=None)
         return estimator

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import joblib
@@ -43,7 +44,8 @@ def at_point(final: Any, point: int | None) -> Any:
 class FoldFronts:
     """Each fold found a front of its own, on which the nearest point stands in for the model's.
 
-    Points are near by their fitted scores. With one score, they are near by their first column.
+    Points are near by their fitted scores. With one score, they are near by their first number,
+    such as a formula's size.
     """
 
     def __init__(
@@ -52,11 +54,15 @@ class FoldFronts:
         self._trial, self._final, self._units, self._outcomes = trial, final, units, outcomes
         self._scores = [trial.kind.objective.fitness, *trial.kind.traded]
         self._models = [_model(*pair) for pair in zip(units, outcomes, strict=True)]
-        self._nearest = [model and self._counterparts(model) for model in self._models]
+
+    @cached_property
+    def _nearest(self) -> list[list[int]]:
+        return [[] if model is None else self._counterparts(model) for model in self._models]
 
     def _counterparts(self, model: Any) -> list[int]:
-        own, theirs = (each.front_.iloc[:, : len(self._scores)] for each in (self._final, model))
-        return list(counterparts(own.to_numpy(), theirs.to_numpy(), np.ptp(own.to_numpy(), axis=0)))
+        fronts = (each.front_.select_dtypes("number").to_numpy() for each in (self._final, model))
+        own, theirs = (each[:, : len(self._scores)] for each in fronts)
+        return list(counterparts(own, theirs, np.ptp(own, axis=0)))
 
     def outcomes(self, point: int | None) -> list[Any]:
         """The folds' outcomes at a point. For None, each fold has chosen its own."""

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.special import expit
+from sklearn.metrics import recall_score
 
 import toolkit
 from toolkit import EnsembleRegressor, SkillClassifier, ToolkitError
@@ -57,6 +58,18 @@ def test_a_front_of_blends_has_each_points_weights():
         model = fitted.at(point)
         np.testing.assert_allclose(model.predict(X), X @ model.weights_)
     assert fitted.at(0).weights_[0] > fitted.at(-1).weights_[0] + 0.3
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 2], ["rain", "hail", "snow"]])
+def test_classes_have_a_front_too(labels):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 2))
+    y = np.array(labels)[np.digitize(X[:, 0] + rng.normal(0, 0.7, 500), [0.3, 1.8])]
+    fitted = SkillClassifier(["frc", "pod"], "linear", QUICK, random_state=0).fit(X, y)
+    predicted = [fitted.at(point).predict(X) for point in fitted.front_.index]
+    assert len(predicted) > 3
+    scores = [(np.mean(each == y), recall_score(y, each, average="macro")) for each in predicted]
+    np.testing.assert_allclose(scores, fitted.front_)
 
 
 def test_requirements_hold_on_the_rows_or_with_confidence_on_new_ones():

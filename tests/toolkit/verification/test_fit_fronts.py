@@ -45,6 +45,17 @@ def test_three_scores_of_a_number_get_a_panel_for_each_pair(numbers):
     assert labels == [("se", "mae"), ("se", "mape"), ("mae", "mape")]
 
 
+def test_a_formula_is_printed_and_any_size_is_saved(cli, storms):
+    fit = "fit storms.csv --target hail --model formula:size=3,generations=3 --folds 2 -o model"
+    printed = cli.ok(f"{fit} --out run").stdout
+    assert f"The formula is: {toolkit.load('model').formula_}" in printed
+    assert Path("run/front.png").exists()
+    smallest = cli.json(f"{fit} --point 0")
+    assert smallest["front"][0]["size"] == 1
+    assert smallest["formula"] == smallest["front"][0]["formula"] == toolkit.load("model").formula_
+    assert not smallest["chosen"]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
