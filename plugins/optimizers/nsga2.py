@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from deap import tools
 
-from toolkit import Array, PopulationOptimizer, Problem, State
+from toolkit import Array, PopulationOptimizer, Problem, State, ToolkitError
 
 from . import operators
 from .slots import ArraySlotted, Operator
@@ -35,6 +35,9 @@ class Nsga2(ArraySlotted, PopulationOptimizer):
         super().__post_init__()
         self.check_range("population", 4, 1_000_000)
         self.check_range("mutation", 0, 1)
+        for key, value in self.slot_options:
+            if key.endswith(".eta") and not (isinstance(value, int | float) and value >= 0):
+                raise ToolkitError(f"{self.name}: {key} must be at least 0, not {value!r}.")
 
     def start(self, problem: Problem, rng: np.random.Generator) -> State:
         return {}
@@ -85,7 +88,7 @@ def survive(costs: Array, count: int) -> list[int]:
             copies.append(row)
     members = [_Member(row, _Merits(merits)) for merits, row in distinct.items()]
 
-    # The default sort compares every pair in Python, and takes about twenty times as long.
+    # The default sort compares every pair in Python, and takes over twenty times as long.
     *whole, last = tools.sortLogNondominated(members, count)
     room = count - sum(map(len, whole))
     # Dropping all the crowded points at once leaves holes, where neighbours crowded each other.

@@ -15,7 +15,7 @@ from toolkit.core.parametric import ParametricModel
 from toolkit.core.pareto import counterparts, undominated
 from toolkit.core.search import Result
 from toolkit.core.task import Task
-from toolkit.errors import ToolkitError
+from toolkit.errors import PluginError, ToolkitError
 from toolkit.registry.catalogue import catalogue, configure
 
 
@@ -27,6 +27,8 @@ class Candidate:
     scores: list[float]
     """On the rows that it was fitted to, as are the costs."""
     costs: Array
+    varies: bool
+    """False if it gives every row the same forecast."""
 
 
 def paired(model: Model, optimizer: Any, objective: Objective) -> Optimizer:
@@ -62,10 +64,15 @@ def search_front(model: Model, optimizer: Optimizer, task: Task) -> tuple[Result
 def _candidate(model: Model, genes: Array, task: Task) -> Candidate:
     objective = task.objective
     fit = model.train(replace(task, checkpoint=None), Given(genes=genes))
+    if np.isnan(fit.values).all():
+        raise PluginError(f"The model {model.name!r} predicted only NaN.")
     decision = task.target.decide(_for_first_score(task), fit.values, fit.decision)
-    summary = task.summary(decision.forecast(fit.values))
+    forecast = decision.forecast(fit.values)
+    summary, varies = task.summary(forecast), bool((forecast != forecast[0]).any())
     scores = [score(summary) for score in objective.scores]
-    return Candidate(fit.state, decision, fit.result.weights, scores, objective.cost(summary))
+    return Candidate(
+        fit.state, decision, fit.result.weights, scores, objective.cost(summary), varies
+    )
 
 
 def _for_first_score(task: Task) -> Task:

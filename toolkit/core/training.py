@@ -86,8 +86,11 @@ def _train_front(model: Model, optimizer: Optimizer, task: Task) -> Trained:
     summary = task.summary(front[0].decision.forecast(model.values(front[0].state, task.X)))
     chances: list[float | None] = [None] * len(front)
     if confidence is not None and not objective.violation(summary):
+        # Never warning keeps many a promise, and would be the only point left.
+        front = [each for each in front if each.varies] or front
         refits = [
-            (test, fronts.search_front(model, optimizer, on)[1]) for on, test in _refits(task)
+            (test_rows, fronts.search_front(model, optimizer, part)[1])
+            for part, test_rows in _refits(task)
         ]
         found = fronts.chances(model, front, task, refits)
         sure = np.flatnonzero(found >= min(confidence, found.max()))

@@ -86,6 +86,21 @@ def test_a_result_has_deaps_records(name):
     assert pickle.loads(pickle.dumps(hall))[0].fitness == hall[0].fitness
 
 
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ("nsga2:mate.eta=-1", "mate.eta must be at least 0"),
+        ("eaSimple:mate.alpha=1", "name the mate operator"),
+        ("eaSimple:mate=cxBlend", "mate.alpha"),
+        ("eaMuPlusLambda:cxpb=0.9", "more than 1"),
+        ("eaMuCommaLambda:offspring=3", "at least 100"),
+    ],
+)
+def test_a_wrong_option_is_refused_before_the_search(spec, message):
+    with pytest.raises(ToolkitError, match=message):
+        toolkit.configure("optimizer", spec)
+
+
 def test_undominated_agrees_with_deap():
     costs = np.random.default_rng(0).integers(6, size=(200, 3)).astype(float)
     costs = costs[costs.sum(axis=1) > 4]

@@ -85,6 +85,13 @@ def test_requirements_hold_on_the_rows_or_with_confidence_on_new_ones():
     assert pod_and_far(sure.at(0), *storms(50_000, 1))[1] <= 0.3
 
 
+def test_a_promise_is_not_kept_by_never_warning():
+    X, y = storms(150, 0)
+    options = {"require": "pofd<=0.02", "random_state": 0}
+    fitted = SkillClassifier(["pod", "pofd"], "linear", QUICK, **options).fit(X, y)
+    assert fitted.front_.pod.min() > 0
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
