@@ -12,5 +12,6 @@ def toolkit_recipes() -> Iterator[click.Command]:
     # Imported here, so that a library user does not wait for the command line's modules.
     from .ensemble_ga.command import ensemble_ga
     from .hail_ga.command import hail_ga
+    from .hail_index.command import hail_index
 
-    yield from (hail_ga, ensemble_ga)
+    yield from (hail_ga, ensemble_ga, hail_index)

@@ -4,6 +4,7 @@ import operator
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,12 @@ from .factors import Factor, Grammar, Source, Term
 from .lesson import Lesson
 from .tuning import Tuner
 
-_ROWS = 1_000
+_ROWS = 1_500
+_FEWEST_GENERATIONS, _MOST_GENERATIONS = 10, 50
 _STEPS = 3
 _TERMINALS = 600
 _CROSSOVER = 0.3
+_TOURNAMENT = 3
 _ADD = gp.Primitive("add", [object, object], object)
 _MUL = gp.Primitive("mul", [object, object], object)
 
@@ -41,14 +44,7 @@ class Individual(gp.PrimitiveTree):
 
     @classmethod
     def of(cls, terms: list[Term], loss: float) -> "Individual":
-        nodes = []
-        for number, term in enumerate(terms, 1):
-            if number < len(terms):
-                nodes.append(_ADD)
-            for factor in term[:-1]:
-                nodes += [_MUL, gp.Terminal(factor, False, object)]
-            nodes.append(gp.Terminal(term[-1], False, object))
-        individual = cls(nodes)
+        individual = cls(_nodes(terms))
         individual.fitness.values = loss, size_of(terms)
         names = (sorted(factor.source.name for factor in term) for term in terms)
         individual.niche = tuple(sorted(map(tuple, names)))
@@ -66,7 +62,19 @@ class Individual(gp.PrimitiveTree):
         return stack.pop()
 
 
-def size_of(terms: list[Term]) -> int:
+def _nodes(terms: Sequence[Sequence[Factor]]) -> list[Any]:
+    """A sum of products, in DEAP's prefix order."""
+    nodes = [_ADD for _ in terms[1:]]
+    for term in terms:
+        nodes += [_MUL for _ in term[1:]] + [_leaf(factor) for factor in term]
+    return nodes
+
+
+def _leaf(factor: Factor) -> gp.Terminal:
+    return gp.Terminal(factor, False, object)
+
+
+def size_of(terms: Sequence[Sequence[Factor]]) -> int:
     return sum(map(len, terms))
 
 
@@ -75,7 +83,7 @@ class Evolution:
     grammar: Grammar
     size: int
     population: int
-    generations: int
+    generations: int | None
 
     def run(
         self, task: Task, lesson: Lesson, ancestors: Sequence[list[Term]] = ()
@@ -103,19 +111,20 @@ class Evolution:
             first = singles + evaluate([*(tree.terms() for tree in trees), *ancestors])
             population, start, tried = toolbox.select(_unlike(first)), 0, len(first)
 
-        for generation in range(start, self.generations):
+        generations = _usual_generations(task) if self.generations is None else self.generations
+        for generation in range(start, generations):
             if task.out_of_time:
                 break
             # The global `random` is shared by every thread, so it is not held while evaluating.
             with Loan(task.rng(5, generation)):
-                parents = population * 2  # crossover needs two, even where there is one
+                parents = toolbox.choose_parents(population)
                 offspring = algorithms.varOr(
                     parents, toolbox, self.population, _CROSSOVER, 1 - _CROSSOVER
                 )
             offspring = evaluate([child.terms() for child in offspring])
             population = toolbox.select(_unlike(population + offspring))
             tried += len(offspring)
-            is_last = generation + 1 == self.generations
+            is_last = generation + 1 == generations
             if task.checkpoint and (is_last or task.checkpoint.is_due()):
                 task.checkpoint.write(_stored(population, generation + 1, tried))
         return population, tried
@@ -132,25 +141,62 @@ class Evolution:
         toolbox.register("expr", gp.genHalfAndHalf, pset=pset, min_=1, max_=2)
         toolbox.register("individual", tools.initIterate, Individual, toolbox.expr)
         toolbox.register("population", tools.initRepeat, list, toolbox.individual)
-        toolbox.register("branch", gp.genGrow, min_=0, max_=1)
+        toolbox.register(
+            "choose_parents", tools.selTournament, k=self.population, tournsize=_TOURNAMENT
+        )
         toolbox.register("mate", gp.cxOnePoint)
-        toolbox.register("mutate", _mutate, pset=pset, branch=toolbox.branch, most=self.size)
+        toolbox.register("mutate", _mutate, pset=pset, most=self.size)
         toolbox.register("select", tools.selNSGA2, k=self.population, nd="log")
         return toolbox
 
 
-def _mutate(tree: Individual, pset: Any, branch: Any, most: int) -> tuple[Individual]:
-    """One of DEAP's mutations. A tree that is full loses a branch before it gains one."""
-    draw = random.random()
-    if draw < 0.35:
-        return gp.mutNodeReplacement(tree, pset)
-    if draw < 0.45:
-        return gp.mutUniform(tree, branch, pset)
-    if draw < 0.55:
-        return gp.mutShrink(tree)
-    if len(tree) // 2 + 1 >= most:
-        (tree,) = gp.mutShrink(tree)
-    return gp.mutInsert(tree, pset)
+def _usual_generations(task: Task) -> int:
+    """A small table cannot tell many formulas apart, so a long search would only fit its noise."""
+    return int(np.clip(0.14 * np.sqrt(task.X.size), _FEWEST_GENERATIONS, _MOST_GENERATIONS))
+
+
+def _mutate(tree: Individual, pset: gp.PrimitiveSet, most: int) -> tuple[Individual]:
+    if random.random() < 0.2:
+        _turn_a_ramp(tree)
+    mutations = [gp.mutNodeReplacement, gp.mutInsert, _shrink, partial(_regrow, most=most)]
+    (mutate,) = random.choices(mutations, weights=[20, 5, 5, 70])
+    mutated: tuple[Individual] = mutate(tree, pset)
+    return mutated
+
+
+def _shrink(tree: Individual, pset: gp.PrimitiveSet) -> Any:
+    return gp.mutShrink(tree)
+
+
+def _turn_a_ramp(tree: Individual) -> None:
+    """Alone, a ramp serves as well either way up. In a product it does not."""
+    place = random.choice([place for place, node in enumerate(tree) if not node.arity])
+    source, low, high, gap = tree[place].value
+    if source.primitive == "ramp":
+        tree[place] = _leaf(Factor(source, high, low, 1 - gap))
+
+
+def _regrow(tree: Individual, pset: gp.PrimitiveSet, most: int) -> tuple[Individual]:
+    """Add a term, or a factor to one, after making room. `mutInsert` mostly overshoots the size."""
+    terms = [list(term) for term in tree.terms()]
+    may_multiply = "mul" in pset.mapping
+    count = 2 if may_multiply and most > 1 and random.random() < 0.2 else 1
+    own = [factor for term in terms for factor in term]
+    factors = [
+        random.choice(own)
+        if random.random() < 0.25
+        else random.choice(pset.terminals[object]).value
+        for _ in range(count)
+    ]
+    while size_of(terms) + count > most:
+        term = random.choice(terms)
+        term.pop(random.randrange(len(term)))
+        terms = list(filter(None, terms))
+    if may_multiply and terms and count == 1 and random.random() < 0.5:
+        random.choice(terms).extend(factors)
+    else:
+        terms.append(factors)
+    return (Individual(_nodes(terms)),)
 
 
 def _unlike(individuals: list[Individual]) -> list[Individual]:

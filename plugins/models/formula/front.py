@@ -9,13 +9,15 @@ from scipy.special import expit
 
 from toolkit import Array, Decision, Fit, Result, Task, Threshold, thread_count, thread_map
 
-from ..committee.calibration import expected_best_threshold, logistic_fit
+from ..committee.calibration import logistic_fit
 from . import expression, judging
 from .evolution import Evolution
 from .expression import Functions, Node
+from .lesson import expected_rule, steadied
 from .search import Found, search
 
 _FOLDS = 3
+_EVENTS_FOR_HALF_TRUST = 200
 
 Fold = tuple[Array, Array]
 
@@ -130,9 +132,16 @@ class _Judge:
 
 
 def _decision(task: Task, values: Array) -> Decision:
-    if task.is_event:
-        return Threshold(expected_best_threshold(task, values))
-    return task.target.decide(task, values, None)
+    if not task.is_event or task.objective.constraints:
+        return task.target.decide(task, values, None)
+    # Where events are few, the highest tooth of the score against the threshold is luck.
+    chances = steadied(task.y, values, _EVENTS_FOR_HALF_TRUST)
+    weights = task.relative_weights if task.weights is None else task.weights
+    exact = expected_rule(task.objective, values, chances, weights).threshold
+    rounder = (float(f"{exact:.{digits}g}") for digits in range(2, 18))
+    return Threshold(
+        next(each for each in rounder if ((values >= each) == (values >= exact)).all())
+    )
 
 
 def _ranks(values: Array, rows: Array) -> Array:

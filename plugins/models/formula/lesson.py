@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logit
 
-from toolkit import Array, Objective, Task, configure
+from toolkit import Array, Objective, Rule, Task, best_rule, configure
 
 _MOST_ROWS = 20_000
 _MOST_ROWS_TO_TEACH = 3_000
@@ -13,9 +13,9 @@ _TEACHERS = (
     "ridge:penalty=3,ranks=1,iterations=40",
     "networks:count=1,hidden=12,penalty=1,ranks=0.5,iterations=60",
     "forest:count=20,leaf=2,rows=1,bins=64,random_cuts=true",
+    "boosted-trees:rate=0.2,features=0.33,leaf=1,depth=4,rounds=50,bins=64",
 )
-_OWN_SHARE = 0.25
-_FOCUS = 0.0
+_EVENTS_FOR_HALF_TRUST = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,21 @@ def _smoothed(task: Task, shares: Array) -> Array:
     X = np.asfortranarray(np.column_stack([X, ~known[:, ~known.all(axis=0)]]))
     taught = replace(task, X=X).sample(_MOST_ROWS_TO_TEACH, task.rng(1))
     most = len(task.target.class_names) - 1
-    taught = replace(taught, y=taught.y / most, objective=Objective.of("csi"), validation=None)
+    taught = replace(taught, y=taught.y / most, objective=Objective.of("csi"))
+    taught = replace(taught, validation=taught)  # boosting then takes all of its few rounds
     teachers = [configure("model", spec) for spec in _TEACHERS]
     chances = np.mean([each.columns([each.fit(taught)], X)[:, 0] for each in teachers], axis=0)
-    return np.asarray(_OWN_SHARE * shares + (1 - _OWN_SHARE) * np.clip(chances, 0, 1))
+    return steadied(shares, np.clip(chances, 0, 1), _EVENTS_FOR_HALF_TRUST)
+
+
+def steadied(outcomes: Array, chances: Array, events_for_half_trust: float) -> Array:
+    """A mean of both, in which the outcomes count for more the more events there are."""
+    events = min(outcomes.sum(), (1 - outcomes).sum())
+    trust = events / (events + events_for_half_trust)
+    return np.asarray(trust * outcomes + (1 - trust) * chances)
+
+
+def expected_rule(objective: Objective, values: Array, chances: Array, weights: Array) -> Rule:
+    """The best threshold, with each row counted as an event by its chance."""
+    shares = np.ravel([chances, 1 - chances] * weights)
+    return best_rule(objective, np.repeat([1, 0], len(values)), np.tile(values, 2), shares)

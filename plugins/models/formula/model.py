@@ -36,7 +36,8 @@ class Formula(Model):
     decreasing: str | None = None
     """Columns of which more never gives a higher value."""
     population: int = 48
-    generations: int = 30
+    generations: int | None = None
+    """None takes 10 to 50, the more the larger the table."""
 
     def __post_init__(self) -> None:
         self.check_range("size", 1, 30)

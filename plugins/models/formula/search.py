@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from toolkit import Task
 
 from .evolution import Evolution, size_of
-from .expression import Node
+from .expression import Node, evaluate
 from .factors import Term
-from .lesson import Lesson
+from .lesson import Lesson, expected_rule
 from .tuning import Tuner
 from .writing import written
 
 _FINALISTS = 4
-_FINAL_ROWS = 8_000
-_FINAL_STEPS = 12
+_FINAL_ROWS = 6_000
+_FINAL_STEPS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,24 @@ def search(task: Task, evolution: Evolution, ancestors: Sequence[list[Term]] = (
     tuned = sorted(tuner.tune([*finalists, []], _FINAL_STEPS), key=lambda each: each.loss)
     indices: list[Node] = []
     for size in sizes:
-        best = next(each.terms for each in tuned if size_of(each.terms) <= size)
-        is_new = not indices or size_of(best) == size
-        indices.append(written(best, tuner, task) if is_new else indices[-1])
+        within = [each.terms for each in tuned if size_of(each.terms) <= size]
+        if indices and size_of(within[0]) < size:
+            indices.append(indices[-1])
+        else:
+            rivals = [terms for terms in within if size_of(terms) == size_of(within[0])]
+            indices.append(_best_for_the_score(rivals, tuner, task))
     return Found(indices, [each.terms for each in tuned if each.terms], tried)
+
+
+def _best_for_the_score(rivals: list[list[Term]], tuner: Tuner, task: Task) -> Node:
+    """Of formulas in order of loss. An event's score hangs on few rows, which the loss slights."""
+    if not task.is_event:
+        return written(rivals[0], tuner, task)
+    lesson = tuner.lesson
+
+    def cost(index: Node) -> float:
+        values = evaluate(index, lesson.X, tuner.grammar.functions)
+        rule = expected_rule(task.objective, values, lesson.y, lesson.weights)
+        return float(task.objective.cost(rule.table))
+
+    return min((written(terms, tuner, task) for terms in rivals), key=cost)

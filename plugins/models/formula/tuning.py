@@ -1,5 +1,6 @@
 """Gives formulas their best constants on a lesson, through the kernel."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -11,11 +12,10 @@ from ..kernels import formulas as kernel
 from .factors import Factor, Grammar, Term
 from .lesson import Lesson
 
-_PENALTY = 0.02
-_CHARGE = 0.5
-_RAMP_CHARGE = 0.5
-_PRODUCT_CHARGE = 0.0
+_PENALTY = 0.01
 _LEAST_GAPS = 10
+# In log-likelihood: what a part of a formula must gain to be worth having.
+_FACTOR_CHARGE, _RAMP_CHARGE, _PRODUCT_CHARGE = 0.5, 1.0, 1.0
 
 
 class Tuned(NamedTuple):
@@ -39,6 +39,7 @@ class Tuner:
             if is_gap.any():
                 row[is_gap] = 0.0 if is_gap.all() else np.median(row[~is_gap])
         self._medians = np.median(values, axis=1)
+        self._spreads = dict(zip(sources, (2 * values.std(axis=1)).tolist(), strict=True))
         has_gaps = gaps.sum(axis=1) >= _LEAST_GAPS  # fewer cannot say what a gap is worth
         self._table = kernel.Table(
             sources=values,
@@ -75,7 +76,7 @@ class Tuner:
         for terms, (_, start), loss in zip(formulas, starts, losses, strict=False):
             terms = [tuple(Factor(each.source, *next(moved)) for each in term) for term in terms]
             weights = batch.weights[start : start + len(terms) + 1]
-            tuned.append(Tuned(terms, weights, loss + _charge(terms)))
+            tuned.append(Tuned(terms, weights, loss + self._charge(terms)))
         return tuned
 
     def _deviance(self, losses: Array) -> Array:
@@ -93,13 +94,13 @@ class Tuner:
             return factor.gap
         return float(self._medians[place] - factor.low) / (factor.high - factor.low)
 
-
-def _charge(terms: list[Term]) -> float:
-    """What a formula must gain in log-likelihood to be worth its constants."""
-    sources = [factor.source for term in terms for factor in term]
-    ramps = sum(source.primitive == "ramp" for source in sources)
-    return (
-        _CHARGE * len(sources)
-        + _RAMP_CHARGE * ramps
-        + _PRODUCT_CHARGE * (len(sources) - len(terms))
-    )
+    def _charge(self, terms: list[Term]) -> float:
+        """A narrow ramp costs more, as there are more places where one could fit by luck."""
+        charge = 0.0
+        for term in terms:
+            charge += _FACTOR_CHARGE * len(term) + _PRODUCT_CHARGE * (len(term) - 1)
+            for source, low, high, _ in term:
+                if source.primitive == "ramp":
+                    places = max(self._spreads[source] / abs(high - low), 1)
+                    charge += _RAMP_CHARGE + math.log(places)
+        return charge

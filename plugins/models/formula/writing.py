@@ -18,7 +18,7 @@ def written(terms: list[Term], tuner: Tuner, task: Task) -> Node:
     """Ramps are rounded first and the weights then fitted again, so that rounding costs little."""
     grammar, lesson = tuner.grammar, tuner.lesson
     terms = [tuple(_upright(_round(factor, tuner), term) for factor in term) for term in terms]
-    weights = tuner.tune([terms], steps=12, move=False)[0].weights
+    weights = tuner.tune([terms], steps=6, move=False)[0].weights
     products = [[_node(factor, grammar) for factor in term] for term in terms]
     scales = [math.prod(each.high for each in term if not each.is_share) for term in terms]
     units = lesson.spread / np.array([1.0, *scales])

@@ -1,0 +1,1 @@
+"""An evolved index of large hail, against SHIP and two models that cannot be read."""
