@@ -317,3 +317,24 @@ def test_columns_with_nothing_to_say_give_a_constant():
 def test_a_wrong_option_is_named(options, message):
     with pytest.raises(ToolkitError, match=message):
         regressor(options).fit(*storms(60))
+
+
+def test_ordered_classes_get_one_index_and_cuts():
+    def cases(rows, seed):
+        X, odds = storms(rows, seed)
+        noisy = odds + np.random.default_rng(seed).logistic(size=rows) / 2
+        return X, np.array(["none", "small", "large"])[np.digitize(noisy, [-1.5, 1.5])]
+
+    order = ["none", "small", "large"]
+    model = classifier(fitness="gerrity", order=order).fit(*cases(900, 0))
+    X, y = cases(2000, 1)
+    assert model.score(X, y) > 0.65
+    index = [by_hand(model.formula_, row) for _, row in X[:200].iterrows()]
+    expected = np.array(order)[np.digitize(index, model.decision_.cuts)]
+    np.testing.assert_array_equal(model.predict(X[:200]), expected)
+    chances = model.predict_proba(X)
+    np.testing.assert_allclose(chances.sum(axis=1), 1)
+    rates = [(y == label).mean() for label in model.classes_]
+    np.testing.assert_allclose(chances.mean(axis=0), rates, atol=0.04)
+    with pytest.raises(ToolkitError, match="classes that have an order"):
+        classifier(fitness="hss").fit(X, y)
