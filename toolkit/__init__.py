@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from toolkit.targets.categories.table import CategoryScore, CategoryTable
     from toolkit.targets.events import TableScore, best_threshold
     from toolkit.targets.numbers import ErrorScore
+    from toolkit.targets.ranges import LEVELS, Quantiles, QuantileScore, level_widths
     from toolkit.verification.comparing import compare
     from toolkit.verification.fitting import fit
     from toolkit.verification.verifying import verify
@@ -77,6 +78,7 @@ _EXPORTS = {
     "registry.hooks": ["hookimpl"],
     "registry.plugin": ["Plugin"],
     "targets.categories.table": ["CategoryScore", "CategoryTable"],
+    "targets.ranges": ["LEVELS", "Quantiles", "QuantileScore", "level_widths"],
     "targets.events": ["TableScore", "best_threshold"],
     "targets.numbers": ["ErrorScore"],
     "verification.comparing": ["compare"],

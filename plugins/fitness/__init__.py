@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from math import inf
 
-from toolkit import CategoryScore, ErrorScore, Fitness, TableScore, hookimpl
+from toolkit import CategoryScore, ErrorScore, Fitness, QuantileScore, TableScore, hookimpl
 
 from . import categories, costs, errors, tables
 
@@ -29,3 +29,5 @@ def toolkit_fitness() -> Iterator[Fitness]:
     yield ErrorScore("se", errors.se, range=(0, inf), squared=True, headline=True)
     yield ErrorScore("mae", errors.mae, range=(0, inf), loss="absolute", headline=True)
     yield ErrorScore("mape", errors.mape, range=(0, inf), loss="relative")
+    yield ErrorScore("pinball", errors.pinball, range=(0, inf), loss="quantile")
+    yield QuantileScore("crps", errors.crps, range=(0, inf), headline=True)

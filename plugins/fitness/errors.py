@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from toolkit import Errors
+from toolkit import Errors, Quantiles
 
 
 def se(e: Errors) -> Any:
@@ -20,3 +20,13 @@ def mae(e: Errors) -> Any:
 def mape(e: Errors) -> Any:
     """Mean absolute error as a fraction of the target, over rows where that is not 0."""
     return e.mean(np.abs(e.residuals / e.observed), where=e.observed != 0)
+
+
+def pinball(e: Errors, q: float = 0.5) -> Any:
+    """Pinball loss, which is least at the quantile `q`."""
+    return e.mean(np.maximum(-q * e.residuals, (1 - q) * e.residuals))
+
+
+def crps(r: Quantiles) -> Any:
+    """Continuous ranked probability score: twice the pinball loss, averaged over the levels."""
+    return 2 * r.mean(r.pinball @ r.widths)

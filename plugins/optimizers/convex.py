@@ -1,11 +1,13 @@
 """Exact weights for a blend: non-negative, summing to one, with the least error."""
 
+from typing import Any
+
 import numpy as np
 from scipy.optimize import linprog, nnls
 
 from toolkit import Array, Pinball, Task
 
-_REWEIGHTINGS = 8
+_REWEIGHTINGS = 30
 
 
 def _triangle(residuals: Array) -> Array:
@@ -30,11 +32,12 @@ def least_square_weights(residuals: Array) -> Array:
     return np.asarray(multiple / multiple.sum())
 
 
-def least_absolute_weights(residuals: Array, shares: Array) -> Array:
-    """The weights that minimise Σ shares·|Rw|.
+def least_pinball_weights(residuals: Array, shares: Array, level: Any) -> Array:
+    """The weights that minimise the pinball loss of Rw: at the median, Σ shares·|Rw|.
 
     The linear programme is solved in its dual form, which has a constraint for each member rather
-    than for each row: maximise t with t ≤ Rᵀu and |u| ≤ shares. The weights are its multipliers.
+    than for each row: maximise t with t ≤ Rᵀu and each u between the loss's two slopes. The weights
+    are its multipliers.
     """
     scaled = residuals * shares[:, np.newaxis]
     scaled /= np.abs(scaled).mean() or 1.0
@@ -43,7 +46,9 @@ def least_absolute_weights(residuals: Array, shares: Array) -> Array:
         c=np.append(np.zeros(rows), -1),
         A_ub=np.column_stack([-scaled.T, np.ones(members)]),
         b_ub=np.zeros(members),
-        bounds=np.vstack([np.tile([-1, 1], (rows, 1)), [-np.inf, np.inf]]),
+        bounds=np.vstack(
+            [np.tile([0, 2], (rows, 1)) - 2 * np.reshape(level, (-1, 1)), [-np.inf, np.inf]]
+        ),
         method="highs-ipm" if rows > 5_000 else "highs",
     )
     if not solution.success:
@@ -55,29 +60,31 @@ def least_absolute_weights(residuals: Array, shares: Array) -> Array:
 def optimal_weights(task: Task) -> Array:
     """The optimum for the score's loss. For a score that implies none, the least squares."""
     residuals, shares = task.X - task.y[:, np.newaxis], _row_shares(task)
-    if isinstance(task.objective.fitness.implied_loss, Pinball):
-        return least_absolute_weights(residuals, shares)
+    if isinstance(loss := task.objective.fitness.implied_loss, Pinball):
+        return least_pinball_weights(residuals, shares, loss.level)
     return least_square_weights(residuals * np.sqrt(shares)[:, np.newaxis])
 
 
 def shrunk_weights(task: Task, strength: float) -> Array:
     """The most probable weights under a normal prior around equal ones.
 
-    Absolute errors are handled as reweighted squares.
+    Pinball losses are handled as reweighted squares.
     """
     residuals, shares = task.X - task.y[:, np.newaxis], _row_shares(task)
     members = residuals.shape[1]
     effective_rows = len(task.y) / np.mean(task.relative_weights**2)
     from_equal, emphasis = np.eye(members) - 1 / members, shares
-    for _ in range(
-        _REWEIGHTINGS if isinstance(task.objective.fitness.implied_loss, Pinball) else 1
-    ):
+    loss = task.objective.fitness.implied_loss
+    level = loss.level if isinstance(loss, Pinball) else None
+    for _ in range(1 if level is None else _REWEIGHTINGS):
         factor = _triangle(residuals * np.sqrt(emphasis)[:, np.newaxis])
         noise = np.linalg.norm(factor @ least_square_weights(factor))
         prior = noise * np.sqrt(strength / effective_rows) * from_equal
         weights = least_square_weights(np.vstack([factor, prior]))
-        sizes = np.abs(residuals @ weights)
-        emphasis = shares / np.maximum(sizes, sizes.mean() / 10 or 1.0)
+        if level is not None:
+            errors = residuals @ weights
+            sizes = np.maximum(np.abs(errors), np.abs(errors).mean() / 10 or 1.0)
+            emphasis = shares * np.abs((errors > 0) - level) / sizes
     return weights
 
 

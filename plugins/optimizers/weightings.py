@@ -115,6 +115,12 @@ class Shrunk(Weighting):
         super().__post_init__()
         self.check_range("strength", 0)
 
+    def search(self, search: Search) -> None:
+        fitness = cast(ModelProblem, search.problem).task.objective.fitness
+        if isinstance(fitness, ErrorScore) and not fitness.implied_loss:
+            return Greedy().search(search)  # there is no optimum to solve for
+        return super().search(search)
+
     def weights(self, task: Task) -> Array:
         return convex.shrunk_weights(task, self.strength)
 

@@ -40,7 +40,7 @@ def _run_split(data: Dataset, batch: Batch, repeat: int) -> State:
     fitted, unseen = bag.member_predictions(train.X), bag.member_predictions(validation.X)
     weights = np.array(
         [
-            EnsembleRegressor(batch.fitness, "blend", weighting, random_state=seed)
+            EnsembleRegressor(batch.fitness, "blend:debias=false", weighting, random_state=seed)
             .fit(fitted, train.y, train.weights)
             .weights_
             for weighting in (["w1"] if batch.model == OLS else batch.weightings)

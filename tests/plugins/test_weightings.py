@@ -10,7 +10,7 @@ ALL = "w1 w2 w3 w4 ga1 ga2 ga3 ga4 exact greedy shrunk auto ga:generations=50 cm
 
 
 def blend(members, y, optimizer, fitness="se", sample_weight=None):
-    regressor = EnsembleRegressor(fitness, "blend", optimizer, random_state=0)
+    regressor = EnsembleRegressor(fitness, "blend:debias=false", optimizer, random_state=0)
     return regressor.fit(members, y, sample_weight)
 
 

@@ -30,6 +30,16 @@ class AsIs(Decision):
 
 
 @dataclass(frozen=True)
+class AtLeast(Decision):
+    kind = "at least"
+
+    floor: float
+
+    def forecast(self, values: Array) -> Array:
+        return np.maximum(values, self.floor)
+
+
+@dataclass(frozen=True)
 class Threshold(Decision):
     kind = "threshold"
 

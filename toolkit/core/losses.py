@@ -50,7 +50,8 @@ class Squared(Loss):
 class Pinball(Loss):
     """Least at a quantile. At the median it is half the absolute error."""
 
-    level: float = 0.5
+    level: Any = 0.5
+    """One level, or one for each value."""
     relative: bool = False
     """Whether an error counts as a fraction of the target. A target of zero then has no say."""
 

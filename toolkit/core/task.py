@@ -62,6 +62,11 @@ class Task:
             return np.ones(len(self.y))
         return np.asarray(self.weights / (self.weights.mean() or 1.0))
 
+    def with_share_of_time(self, fits: int) -> "Task":
+        """For the first of `fits` that must share what time is left."""
+        now = time.monotonic()
+        return replace(self, deadline=now + (self.deadline - now) / fits)
+
     def rng(self, *stream: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *stream])
 

@@ -1,6 +1,5 @@
 """One whole fit: train the model, then choose the decision."""
 
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -47,7 +46,7 @@ def train(model: Model, optimizer: Optimizer, task: Task) -> Trained:
     if task.objective.others:
         return _train_front(model, optimizer, task)
     must_refit = task.objective.confidence is not None and not model.cross_fits
-    fit = model.train(_with_share_of_time(task, 1 + DEFAULT_FOLDS if must_refit else 1), optimizer)
+    fit = model.train(task.with_share_of_time(1 + DEFAULT_FOLDS if must_refit else 1), optimizer)
     if np.isnan(fit.values).all():
         raise PluginError(f"The model {model.name!r} predicted only NaN.")
 
@@ -82,7 +81,7 @@ def _train_front(model: Model, optimizer: Optimizer, task: Task) -> Trained:
     """Under a promise, it keeps the points that are sure enough, or failing that the surest."""
     objective, confidence = task.objective, task.objective.confidence
     fits = 1 if confidence is None else 1 + DEFAULT_FOLDS
-    result, front = fronts.search_front(model, optimizer, _with_share_of_time(task, fits))
+    result, front = fronts.search_front(model, optimizer, task.with_share_of_time(fits))
     summary = task.summary(front[0].decision.forecast(model.values(front[0].state, task.X)))
     chances: list[float | None] = [None] * len(front)
     if confidence is not None and not objective.violation(summary):
@@ -122,10 +121,5 @@ def _refits(task: Task) -> Iterator[tuple[Task, Array]]:
     """Each fold's training task, with its share of the time then left, and its held-out rows."""
     folds = task.folds()
     for number, (train_rows, test_rows) in enumerate(folds):
-        part = _with_share_of_time(task.take(train_rows), len(folds) - number)
+        part = task.take(train_rows).with_share_of_time(len(folds) - number)
         yield replace(part, checkpoint=task.checkpoint and task.checkpoint.part(number)), test_rows
-
-
-def _with_share_of_time(task: Task, fits: int) -> Task:
-    now = time.monotonic()
-    return replace(task, deadline=now + (task.deadline - now) / fits)

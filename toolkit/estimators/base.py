@@ -30,6 +30,7 @@ from toolkit.core.training import Point, Trained, train
 from toolkit.errors import PluginError, ToolkitError, UnmetError
 from toolkit.estimators.columns import as_frame, only_named
 from toolkit.estimators.encoding import Encoder, encode, feature_names, learn_encoding
+from toolkit.estimators.ensembles import with_ensemble
 from toolkit.estimators.travelling import Travelling
 from toolkit.registry.catalogue import configure
 from toolkit.registry.plugin import blame
@@ -47,6 +48,7 @@ class Estimator(Travelling):
     n_jobs: int | None
     random_state: Any
     time_limit: float | None
+    ensemble: Any
 
     target_: Target
     model_: Model
@@ -134,6 +136,8 @@ class Estimator(Travelling):
             raise ToolkitError("The rows with any weight hold one class only.")
         with using_threads(self.n_jobs), self._own_plugins(), blame(model.kind, model.name):
             encoding = learn_encoding(frame, weights, model.inputs)
+            if self.ensemble is not None:
+                encoding = with_ensemble(encoding, frame, self.ensemble, weights, model.inputs)
             task = Task(
                 X=encode(encoding, frame, model.inputs),
                 y=y,

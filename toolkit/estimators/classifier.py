@@ -30,7 +30,8 @@ class SkillClassifier(ClassifierMixin, Estimator):
     `cv` splits the rows wherever the model needs out-of-fold predictions. `pos_label` names the
     event where two labels do not make it plain, and `order` lists text labels from least to most.
     After `time_limit` seconds, the best model so far is kept. The rule is chosen to meet `require`
-    on new rows with `confidence`; None asks that only of the fitted rows.
+    on new rows with `confidence`; None asks that only of the fitted rows. `ensemble` names the
+    columns that are one ensemble's members.
 
     Fitting sets `classes_`, `order_` (the same labels, from least to most), `weights_`, `result_`,
     and `chance_`, the chance that new rows meet the requirements. An event also has `threshold_`.
@@ -51,6 +52,7 @@ class SkillClassifier(ClassifierMixin, Estimator):
         time_limit: float | None = None,
         confidence: float | None = 0.9,
         order: Any = None,
+        ensemble: Any = None,
     ) -> None:
         self.fitness = fitness
         self.model = model
@@ -63,6 +65,7 @@ class SkillClassifier(ClassifierMixin, Estimator):
         self.time_limit = time_limit
         self.confidence = confidence
         self.order = order
+        self.ensemble = ensemble
 
     def _classes_of_score(self) -> Categories | None:
         """A command's score brings its own, so that they are the same in every fold."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -34,7 +34,11 @@ class Encoder(Tagged):
     def features(self) -> list[str]:
         return [self.name]
 
-    def write(self, column: pd.Series, features: Array) -> None:
+    def read(self, frame: pd.DataFrame, place: int) -> Any:
+        """What `write` gets."""
+        return frame.iloc[:, place]
+
+    def write(self, column: Any, features: Array) -> None:
         """Fill in this column's `features`, which start as zeros."""
         raise NotImplementedError
 
@@ -196,9 +200,9 @@ def feature_names(encoding: Sequence[Encoder]) -> list[str]:
 def encode(encoding: Sequence[Encoder], frame: pd.DataFrame, inputs: Inputs) -> Array:
     """Float64 features in column-major order."""
     features, start = np.zeros((len(frame), len(feature_names(encoding))), order="F"), 0
-    for encoder, (_, column) in zip(encoding, frame.items(), strict=True):
+    for place, encoder in enumerate(encoding):
         end = start + len(encoder.features)
-        encoder.write(column, features[:, start:end])
+        encoder.write(encoder.read(frame, place), features[:, start:end])
         start = end
     if inputs is Inputs.PREDICTIONS:
         _fill_from_other_members(features, frame.index)

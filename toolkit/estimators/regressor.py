@@ -5,14 +5,17 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags, column_or_1d
+from sklearn.utils.metaestimators import available_if
 
 from toolkit.core.arrays import Array, finite_column, unmasked
 from toolkit.core.checkpoints import Checkpoint
-from toolkit.core.objective import Objective
+from toolkit.core.fitness import as_fitness
+from toolkit.core.objective import Objective, listed_scores
 from toolkit.core.training import Trained
 from toolkit.errors import ToolkitError
 from toolkit.estimators.base import Estimator
-from toolkit.targets.numbers import NUMBER
+from toolkit.targets.numbers import NUMBER, ErrorScore, Number
+from toolkit.targets.ranges import LEVELS, RANGE, checked_levels, exceedance, quantiles_at
 
 
 class EnsembleRegressor(RegressorMixin, Estimator):
@@ -21,11 +24,13 @@ class EnsembleRegressor(RegressorMixin, Estimator):
     `fitness`, `model` and `optimizer` are specs such as "bagged-trees:members=30", or plugin
     objects; a scikit-learn regressor as `model` is bagged. `cv` splits the rows wherever the model
     needs out-of-fold predictions. After `time_limit` seconds, the best model so far is kept.
+    `ensemble` names the columns that are one ensemble's members. A score of ranges, such as
+    "crps", fits each row's whole distribution.
 
     Fitting sets `weights_`, which are non-negative and sum to one, and `result_`.
     """
 
-    targets = frozenset({NUMBER.kind})
+    targets = frozenset({NUMBER.kind, RANGE.kind})
 
     def __init__(
         self,
@@ -36,6 +41,7 @@ class EnsembleRegressor(RegressorMixin, Estimator):
         n_jobs: int | None = None,
         random_state: Any = None,
         time_limit: float | None = None,
+        ensemble: Any = None,
     ) -> None:
         self.fitness = fitness
         self.model = model
@@ -44,9 +50,17 @@ class EnsembleRegressor(RegressorMixin, Estimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.time_limit = time_limit
+        self.ensemble = ensemble
+
+    target_: Number
+
+    def _expected_target(self) -> Number:
+        with self._own_plugins():
+            score = as_fitness(listed_scores(self.fitness)[0], ErrorScore)
+        return RANGE if score.target == RANGE else NUMBER
 
     def _objective(self) -> Objective:
-        return Objective.of(self.fitness, target=NUMBER)
+        return Objective.of(self.fitness, target=self._expected_target())
 
     def fit(
         self,
@@ -68,11 +82,27 @@ class EnsembleRegressor(RegressorMixin, Estimator):
         super()._keep(trained)
 
     def predict(self, X: Any) -> Array:
-        return self._forecast(X)
+        """One number a row. Of a range, it is the median."""
+        forecast = self._forecast(X)
+        return self.target_.point(forecast)
+
+    def _has_ranges(self) -> bool:
+        return (self.target_ if hasattr(self, "state_") else self._expected_target()) == RANGE
+
+    @available_if(_has_ranges)
+    def predict_quantiles(self, X: Any, levels: Any) -> Array:
+        """Rows by levels, which are above 0 and below 1."""
+        return quantiles_at(self._forecast(X), LEVELS, checked_levels(levels))
+
+    @available_if(_has_ranges)
+    def predict_exceedance(self, X: Any, values: Any) -> Array:
+        """Rows by values: the chance of more than each."""
+        quantiles, wanted = self._forecast(X), finite_column(np.ravel(values), "The values")
+        return np.column_stack([exceedance(quantiles, value) for value in wanted])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The fitness on these rows, signed so that larger is better: minus the error."""
-        predicted = self.predict(X)
+        predicted = self._forecast(X)
         y = finite_column(column_or_1d(unmasked(y)), "The target", len(predicted))
         return self._merit(y, predicted, sample_weight)
 

@@ -100,7 +100,7 @@ def _recorded(key: str, value: Any) -> Any:
     """A parameter as text. Splitters and generators matter only to a refit, and are left out."""
     if isinstance(value, Plugin):
         return value.spec
-    if key in ("fitness", "order") and np.ndim(value):
+    if key in ("fitness", "order", "ensemble") and np.ndim(value):
         return [_recorded(key, each) for each in value]
     if key in ("cv", "random_state") and not isinstance(value, int | np.integer):
         return None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from toolkit.core.arrays import Array
-from toolkit.core.decision import AsIs, Decision
+from toolkit.core.decision import AsIs, AtLeast, Decision
 from toolkit.core.fitness import Fitness, as_fitness
 from toolkit.core.losses import Loss, Pinball, Squared
 from toolkit.core.parametric import VALUES_PER_BATCH, ModelProblem, ParametricModel
@@ -40,14 +40,18 @@ class Number(Target):
             )
         return found
 
-    def summary(self, y: Array, forecast: Array, weights: Array | None = None) -> Errors:
+    def summary(self, y: Array, forecast: Array, weights: Array | None = None) -> Any:
         return Errors(y, forecast, weights)
 
     def problem(self, model: ParametricModel, task: Task) -> ModelProblem:
         return _ErrorProblem(model, task)
 
     def decide(self, task: Task, values: Array, offered: Decision | None) -> Decision:
-        return offered or AsIs()
+        return offered or (AtLeast(0.0) if task.y.min() >= 0 else AsIs())
+
+    def point(self, forecast: Array) -> Array:
+        """One number a row."""
+        return forecast
 
 
 NUMBER = Number()
@@ -65,18 +69,26 @@ class ErrorScore(Fitness):
     greater_is_better: bool = False
     squared: bool = False
     """True if the formula reads only `mean_square`, which a blend gives without reading rows."""
-    loss: str | None = None
-    """The loss whose mean ranks forecasts as this score does: squared, absolute or relative."""
+    loss: str | Loss | None = None
+    """The loss whose mean ranks forecasts as this score does.
+
+    By name it is squared, absolute, relative, or quantile at the level of the formula's option `q`.
+    """
 
     def __post_init__(self) -> None:
-        if self.loss not in (None, *_LOSSES):
-            raise PluginError(
-                f"The loss of {self.name} is {self.loss!r}. Choose from: {', '.join(_LOSSES)}."
-            )
+        names = (*_LOSSES, "quantile")
+        if isinstance(self.loss, str) and self.loss not in names:
+            raise PluginError(f"The loss of {self.name} must be one of: {', '.join(names)}.")
+        if self.loss == "quantile" and not 0 < (level := self.options().get("q", 0)) < 1:
+            raise ToolkitError(f"{self.name}: q must be above 0 and below 1, not {level}.")
 
     @property
     def implied_loss(self) -> Loss | None:
-        return Squared() if self.squared else _LOSSES.get(self.loss or "")
+        if self.squared:
+            return Squared()
+        if self.loss == "quantile":
+            return Pinball(self.options()["q"])
+        return _LOSSES[self.loss] if isinstance(self.loss, str) else self.loss
 
     def trial_batch(self) -> Errors:
         observed = np.arange(1.0, 6.0)

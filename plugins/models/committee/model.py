@@ -12,14 +12,12 @@ from toolkit import (
     Scale,
     State,
     Task,
-    WeightedMean,
     configure,
-    cross_fit,
 )
 
-from . import direct
+from .averaged import Averaged
 from .members import as_learner
-from .panels import PANELS
+from .ranges.model import Distributed
 
 
 def _name_the_target(state: State) -> State:
@@ -32,7 +30,7 @@ class Committee(Model):
     """Lines, networks, a forest and boosted trees, weighted on out-of-fold predictions."""
 
     name = "auto"
-    targets = Model.targets | {"categories"}
+    targets = Model.targets | {"categories", "range"}
     cross_fits = True
     migrations = (_name_the_target,)
 
@@ -61,54 +59,32 @@ class Committee(Model):
     def for_probabilities(self) -> Model:
         return replace(self, direct=False)
 
+    def _route(self, name: str) -> Model:
+        averaged = Averaged(_specs(self.members), _specs(self.add), self.direct)
+        return Distributed(averaged) if name == "range" else averaged
+
     def train(self, task: Task, optimizer: Optimizer) -> Fit:
-        panel = PANELS[task.target.name]
-        specs = (_specs(self.members) or panel.members(task)) | _specs(self.add)
-        learners = [as_learner(spec) for spec in specs.values()]
-        rivals = panel.rivals() if self.direct else []
-        finished = cross_fit([*learners, *rivals], task)
-        fitted = {
-            name: each
-            for name, learner in zip(specs, learners, strict=True)
-            for each in finished
-            if each.learner is learner
-        }
-        columns = np.column_stack([panel.opinion(each.columns) for each in fitted.values()])
-        blend = replace(finished[0], columns=columns).blend(task, optimizer, list(fitted))
-        state = {
-            "target": task.target.name,
-            "members": [{"spec": specs[name], "fits": each.fits} for name, each in fitted.items()],
-            "blend": blend.state,
-            "direct": None,
-            "fences": _fences(task.X),
-        }
-        result = replace(blend.result, chosen=_describe(blend.result.weights))
-        if task.out_of_time:
-            result = replace(result, stop_reason="time")
-        challengers = [each for each in finished if each.learner in rivals]
-        return panel.conclude(task, replace(blend, state=state, result=result), challengers)
-
-    def member_values(self, state: State, X: Array) -> Array:
-        panel, X = PANELS[state["target"]], np.clip(X, *state["fences"])
-        columns = [as_learner(each["spec"]).columns(each["fits"], X) for each in state["members"]]
-        return np.column_stack(list(map(panel.opinion, columns)))
-
-    def probabilities(self, state: State, X: Array) -> Array:
-        return WeightedMean().values(state["blend"], self.member_values(state, X))
+        # Any score of a number but the squared error needs more than the mean.
+        wants_mean = task.objective.fitness.implied_loss == task.target.loss
+        route = self._route("mean" if task.target.has_decision or wants_mean else "range")
+        fit = route.train(task, optimizer)
+        chosen = fit.result.chosen
+        if not fit.state.get("direct"):
+            chosen = f"{_describe(fit.result.weights)} {chosen}".strip()
+        stop_reason = "time" if task.out_of_time else fit.result.stop_reason
+        return replace(fit, result=replace(fit.result, chosen=chosen, stop_reason=stop_reason))
 
     def values(self, state: State, X: Array) -> Array:
-        if state["direct"]:
-            return direct.DirectRule().columns(state["direct"], np.clip(X, *state["fences"]))[:, 0]
-        return self.probabilities(state, X)
+        return self._route(state["target"]).values(state, X)
+
+    def probabilities(self, state: State, X: Array) -> Array:
+        return self._route(state["target"]).probabilities(state, X)
+
+    def member_values(self, state: State, X: Array) -> Array:
+        return self._route(state["target"]).member_values(state, X)
 
     def relies_on(self, state: State) -> list[str]:
-        return [self.name, *(member["spec"].partition(":")[0] for member in state["members"])]
-
-
-def _fences(X: Array) -> Array:
-    """Lines and networks may extrapolate by one training range, and no further."""
-    low, high = X.min(axis=0), X.max(axis=0)
-    return np.array([low - (high - low), high + (high - low)])
+        return [self.name, *self._route(state["target"]).relies_on(state)]
 
 
 def _describe(weights: dict[str, float]) -> str:

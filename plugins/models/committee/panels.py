@@ -71,7 +71,7 @@ class EventPanel(Panel):
             return blend
         margins = rivals[0].columns[:, 0]
         if not direct.wins(scored, margins >= 0, decision.forecast(probabilities)):
-            chosen = f"{blend.result.chosen} Direct optimisation did not clearly beat it."
+            chosen = "Direct optimisation did not clearly beat it."
             return replace(blend, result=replace(blend.result, chosen=chosen))
         values = np.full(len(task.y), np.nan)
         values[rivals[0].rows] = margins

@@ -34,7 +34,7 @@ METHODS = [
     ("forest:count=20,leaf=10", "auto"),
     ("linear", "cg"),
     ("linear", "auto"),
-    ("linear", "cma:generations=150"),
+    ("linear", "cma:population=200,generations=40"),
     ("mlp:hidden=3", "ga:generations=150"),
 ]
 

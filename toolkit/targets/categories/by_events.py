@@ -1,6 +1,5 @@
 """Classes as several yes/no events, so that any learner of events can forecast them."""
 
-import time
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -35,13 +34,11 @@ class ByEvents(Model):
         events = [task.y > k if ordered else task.y == k for k in range(size - ordered)]
         parts = []
         for number, happened in enumerate(events):
-            now = time.monotonic()
             part = replace(
-                task,
+                task.with_share_of_time(len(events) - number),
                 y=1.0 * happened,
                 objective=Objective.of(EVENT.default_fitness),
                 cv=folds,
-                deadline=now + (task.deadline - now) / (len(events) - number),
                 checkpoint=task.checkpoint and task.checkpoint.part(number),
             )
             parts.append(self._train_part(part, optimizer, folds))

@@ -54,11 +54,12 @@ class _ClassProblem(ModelProblem):
     """The last genes are the decision's, and a whole population is counted at once."""
 
     _limit: float
+    _target: Any
 
     def __init__(self, model: ParametricModel, task: Task) -> None:
         super().__init__(model, task)
         self.cuts = cuts = self.width or len(task.target.class_names) - 1
-        self._target: Any = task.target
+        self._target = task.target
         self._size, self._y = len(task.target.class_names), task.y.astype(np.intp)
         self._cost = self._target.cost_of_counts(task)
         self.lower = np.append(self.lower, np.full(cuts, -self._limit))

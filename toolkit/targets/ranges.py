@@ -1,0 +1,132 @@
+"""A number's whole distribution, forecast as quantiles."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from toolkit.core.arrays import Array, finite_column
+from toolkit.core.fitness import Fitness, as_fitness
+from toolkit.core.losses import Pinball
+from toolkit.core.residuals import Errors
+from toolkit.errors import ToolkitError
+from toolkit.targets.numbers import Number
+
+LEVELS = np.concatenate([[0.001], np.arange(1, 100) / 100, [0.999]])
+"""A model of a range gives a quantile for each of these."""
+
+
+class Quantiles:
+    """Forecast distributions against observations. `predicted` is rows by rising `levels`."""
+
+    def __init__(
+        self,
+        observed: Array,
+        predicted: Array,
+        weights: Array | None = None,
+        levels: Array = LEVELS,
+    ) -> None:
+        self.observed, self.predicted, self.levels = observed, predicted, np.asarray(levels)
+        self._cases = Errors(observed, observed, weights)
+
+    @classmethod
+    def resampled(
+        cls, draws: Any, observed: Array, forecast: Array, levels: Array = LEVELS
+    ) -> "Quantiles":
+        """Quantiles whose means have one value a draw."""
+        drawn = cls(observed, forecast, None, levels)
+        drawn._cases = Errors.resampled(draws, observed, observed)
+        return drawn
+
+    def mean(self, values: Array) -> Any:
+        """The weighted mean over the cases."""
+        return self._cases.mean(values)
+
+    @property
+    def pinball(self) -> Array:
+        """The loss of each row at each level."""
+        return Pinball(self.levels).rows(self.predicted, self.observed[:, np.newaxis])[0]
+
+    @property
+    def widths(self) -> Array:
+        """The probability that each level stands for."""
+        return level_widths(self.levels)
+
+    def at(self, level: float) -> Array:
+        return quantiles_at(self.predicted, self.levels, np.array([level]))[..., 0]
+
+
+def level_widths(levels: Array) -> Array:
+    return np.diff((levels[1:] + levels[:-1]) / 2, prepend=0, append=1)
+
+
+def quantiles_at(quantiles: Array, levels: Array, wanted: Array) -> Array:
+    """Straight lines between the known levels, and flat beyond them."""
+    places = np.interp(wanted, levels, np.arange(len(levels)))
+    below = places.astype(int)
+    low, high = quantiles[..., below], quantiles[..., np.minimum(below + 1, len(levels) - 1)]
+    return np.asarray(np.minimum(low + (places - below) * (high - low), high))
+
+
+def exceedance(quantiles: Array, value: float) -> Array:
+    """The chance of more than `value`, from quantiles at `LEVELS`."""
+    reached, rows = (quantiles <= value).sum(axis=1), np.arange(len(quantiles))
+    above = np.clip(reached, 1, len(LEVELS) - 1)
+    low, high = quantiles[rows, above - 1], quantiles[rows, above]
+    share = np.divide(value - low, high - low, out=np.ones(len(rows)), where=high > low)
+    # A lump, such as rain's at zero, ends somewhere before the next level.
+    in_lump = (above > 1) & (quantiles[rows, above - 2] == low)
+    share = np.where(in_lump, (1 + share) / 2, share)
+    at_most = LEVELS[above - 1] + np.clip(share, 0, 1) * np.diff(LEVELS)[above - 1]
+    return 1 - np.select([reached == 0, reached == len(LEVELS)], [0.0, 1.0], at_most)
+
+
+def checked_levels(levels: ArrayLike) -> Array:
+    wanted = finite_column(np.atleast_1d(levels), "The levels")
+    if not ((wanted > 0) & (wanted < 1)).all():
+        raise ToolkitError(f"Each level must be above 0 and below 1, unlike in {wanted.tolist()}.")
+    return wanted
+
+
+@dataclass(frozen=True)
+class Range(Number):
+    kind = "range"
+    default_fitness = "crps"
+    levels: ClassVar[Array] = LEVELS
+
+    def score(self, fitness: Any) -> Fitness:
+        found = as_fitness(fitness, QuantileScore)
+        if found.target != self:
+            raise ToolkitError(f"{found.name} scores {found.subject}, and not ranges.")
+        return found
+
+    def summary(self, y: Array, forecast: Array, weights: Array | None = None) -> Any:
+        return Quantiles(y, forecast, weights)
+
+    def summary_of_labels(
+        self, observed: Array, forecast: Array, weights: Array | None, pos_label: Any
+    ) -> Any:
+        raise ToolkitError("A range is not in what predict gives. Use the estimator's own score.")
+
+    def point(self, forecast: Array) -> Array:
+        return quantiles_at(forecast, LEVELS, np.array([0.5]))[:, 0]
+
+
+RANGE = Range()
+
+
+@dataclass(frozen=True)
+class QuantileScore(Fitness):
+    """A score of forecast distributions: `formula` gets `Quantiles`."""
+
+    target = RANGE
+    reads = Quantiles
+    subject = "ranges"
+
+    _: KW_ONLY
+    greater_is_better: bool = False
+
+    def trial_batch(self) -> Quantiles:
+        observed, shifts = np.arange(1.0, 6.0), np.array([0, 0.5, 2]).reshape(3, 1, 1)
+        return Quantiles(observed, observed[:, np.newaxis] + LEVELS - 0.5 + shifts)
