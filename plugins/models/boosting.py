@@ -1,6 +1,6 @@
 """Gradient-boosted trees whose early stopping respects groups and time."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class BoostedTrees(Learner):
         if task.validation is not None:
             return self._boost(task, self.rounds)
         train, test = task.folds()[-1]
-        trial = self._boost(replace(task.take(train), validation=task.take(test)), self.rounds)
+        trial = self._boost(task.split(train, test), self.rounds)
         final = self._boost(task, len(trial["roots"]))
         return final if len(final["roots"]) == len(trial["roots"]) else trial  # if time ran out
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from toolkit.core.arrays import Array
+from toolkit.dates import FIRST_TWO_DIGIT_YEAR
 from toolkit.tables import Table
-from toolkit.tables.dates import FIRST_TWO_DIGIT_YEAR
 from toolkit.text import caseless
 
 _NAMES = {

@@ -103,7 +103,7 @@ def cross_fit(learners: Sequence[Learner], task: Task) -> list[CrossFit]:
     refit = len(folds) > _MOST_FITS_TO_KEEP or fewest_rows < 0.45 * len(task.y)
     folds = folds if refit else _enough_folds(folds, task)
     parts = [
-        replace(task.take(train), seed=_seed(task, number), validation=task.take(test))
+        replace(task.split(train, test), seed=_seed(task, number))
         for number, (train, test) in enumerate(folds)
     ]
     if refit:

@@ -42,6 +42,10 @@ class Target(Tagged):
         """Whether rows with these targets hold anything to learn."""
         return bool(np.count_nonzero(self.census(y)) >= min(len(self.class_names), 2))
 
+    def as_numbers(self, y: Array) -> Array:
+        """Rows by a few numbers whose means describe the target."""
+        return y[:, np.newaxis]
+
     def scale(self, y: Array, weights: Array | None) -> tuple[float, float]:
         """The centre and spread that standardise the target."""
         return 0.0, 1.0

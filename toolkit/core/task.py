@@ -11,6 +11,7 @@ import numpy as np
 
 from toolkit.core.arrays import Array
 from toolkit.core.checkpoints import Checkpoint
+from toolkit.core.effects import Effects
 from toolkit.core.folds import Fold, independent_units, make_folds
 from toolkit.core.objective import Objective
 from toolkit.core.target import Target
@@ -37,6 +38,8 @@ class Task:
     validation: "Task | None" = None
     """While a fold is fitted, its held-out rows: for deciding when to stop, and nothing else."""
     checkpoint: Checkpoint | None = None
+    effects: Effects | None = None
+    """The features that were learned from the target, which `split` learns afresh."""
 
     @property
     def target(self) -> Target:
@@ -97,7 +100,17 @@ class Task:
             groups=None if self.groups is None else self.groups[rows],
             cv=self.cv if hasattr(self.cv, "split") else None,  # listed folds name the old rows
             checkpoint=None,
+            effects=None,
         )
+
+    def split(self, train: Array, test: Array) -> "Task":
+        """The task on `train`, with `test` as its validation. Nothing in it has seen `test`."""
+        part, unseen = self.take(train), self.take(test)
+        if self.effects:
+            known = self.effects.take(train)
+            part.X[:, known.places] = known.out_of_fold()
+            unseen.X[:, known.places] = self.effects.take(test).looked_up(known.tables())
+        return replace(part, validation=unseen)
 
     def outcomes(self, rows: Array) -> "Task":
         """Some rows without their predictors, for weighting and deciding on held-out values."""

@@ -29,8 +29,8 @@ from toolkit.core.threads import spans, using_threads
 from toolkit.core.training import Point, Trained, train
 from toolkit.errors import PluginError, ToolkitError, UnmetError
 from toolkit.estimators.columns import as_frame, only_named
-from toolkit.estimators.encoding import Encoder, encode, feature_names, learn_encoding
-from toolkit.estimators.ensembles import with_ensemble
+from toolkit.estimators.encoding import Encoder, encode
+from toolkit.estimators.preparing import prepare
 from toolkit.estimators.travelling import Travelling
 from toolkit.registry.catalogue import configure
 from toolkit.registry.plugin import blame
@@ -56,6 +56,7 @@ class Estimator(Travelling):
     encoding_: list[Encoder]
     decision_: Decision
     result_: Result
+    provenance_: State
     points_: list[Point]
 
     def _objective(self) -> Objective:
@@ -98,6 +99,8 @@ class Estimator(Travelling):
             raise ToolkitError(f"The front has {len(self.points_)} points, and no number {point}.")
         moved = copy.copy(self)
         moved._move_to(self.points_[point])
+        if hasattr(self, "provenance_"):  # its held-out scores were another point's
+            moved.provenance_ = {k: v for k, v in self.provenance_.items() if k != "held_out"}
         return moved
 
     def member_predictions(self, X: Any) -> Array:
@@ -135,21 +138,18 @@ class Estimator(Travelling):
         if not objective.target.is_learnable(y if weights is None else y[weights > 0]):
             raise ToolkitError("The rows with any weight hold one class only.")
         with using_threads(self.n_jobs), self._own_plugins(), blame(model.kind, model.name):
-            encoding = learn_encoding(frame, weights, model.inputs)
-            if self.ensemble is not None:
-                encoding = with_ensemble(encoding, frame, self.ensemble, weights, model.inputs)
             task = Task(
-                X=encode(encoding, frame, model.inputs),
+                X=np.empty((len(y), 0)),
                 y=y,
                 objective=objective,
                 weights=weights,
                 groups=_group_codes(groups, len(y)),
                 cv=self.cv,
-                names=tuple(feature_names(encoding)),
                 seed=_seed(self.random_state),
                 deadline=deadline,
                 checkpoint=checkpoint,
             )
+            encoding, task = prepare(frame, task, model.inputs, self.ensemble)
             trained = train(task.target.adapted(model), optimizer, task)
         self.target_, self.model_, self.encoding_ = task.target, model, encoding
         try:

@@ -6,16 +6,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 from sklearn.utils import check_array
 
+from toolkit import dates
 from toolkit.core.arrays import Array, unmasked
 from toolkit.core.labels import plain_text
 from toolkit.errors import ToolkitError
+from toolkit.matching import matches
 from toolkit.text import caseless
 
 LARGEST_VALUE = 1e150  # squares stay finite
+ID_NAME = re.compile(r"(?i:^id([\W_]|$)|[\W_]id$)|[a-z]I[dD]$")
 _MOSTLY = 0.5
+_SAMPLE_CELLS = 500
 _WHOLE_CODE = re.compile(r"0*(\d+?)(?:\.0*)?")
 
 
@@ -53,10 +58,61 @@ def is_category(name: str, column: pd.Series) -> bool:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return True
     if types.is_numeric_dtype(column):
-        return False
+        return _is_repeating_id(name, column)
     _refuse_other_types(name, column)
     present = column.dropna().astype(object)
+    if ID_NAME.search(name):
+        return True
     return bool(len(present)) and pd.to_numeric(present, errors="coerce").notna().mean() <= _MOSTLY
+
+
+def _is_repeating_id(name: str, column: pd.Series) -> bool:
+    if not ID_NAME.search(name) or types.is_bool_dtype(column):
+        return False
+    present = column.dropna()
+    return bool((present % 1 == 0).all() and present.duplicated().any())
+
+
+def is_time(name: str, column: pd.Series) -> bool:
+    """By its type, or else if most of its cells are written as dates."""
+    if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
+        return True
+    if types.is_numeric_dtype(column):
+        return False
+    sample = column.iloc[:: len(column) // _SAMPLE_CELLS + 1].dropna()
+    return len(sample) > 0 and matches(_as_text(sample), dates.DATE).mean() > _MOSTLY
+
+
+def days_since_1970(name: str, column: pd.Series) -> Array:
+    """NaN is missing. Times with a zone are in UTC."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.start_time
+    if column.dtype.kind == "M":
+        times = pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
+    else:
+        times = _parsed(name, column)
+    return np.asarray((times - np.datetime64("1970-01-01")) / np.timedelta64(1, "D"))
+
+
+def _parsed(name: str, column: pd.Series) -> Array:
+    text = _as_text(column)
+    day_first = month_first = dates.parse_dates(text, "dmy")
+    if dates.has_year_last(text):
+        month_first = dates.parse_dates(text, "mdy")
+    known = text.is_valid().to_numpy(zero_copy_only=False)
+    readings = [each for each in (day_first, month_first) if not np.isnat(each[known]).any()]
+    if readings and np.array_equal(readings[0], readings[-1], equal_nan=True):
+        return readings[0]
+    if readings:
+        problem = "may have the day or the month first"
+    else:
+        problem = f"holds {column.iloc[(np.isnat(day_first) & known).argmax()]!r}"
+    raise ToolkitError(f"Column {name!r} is of dates, and {problem}. Give it a datetime dtype.")
+
+
+def _as_text(column: pd.Series) -> pa.Array:
+    text = column.astype(object).astype("str").str.strip().replace("", None)
+    return pa.array(text.to_numpy(object, na_value=None), pa.large_string())
 
 
 def _refuse_other_types(name: str, column: pd.Series) -> None:

@@ -12,10 +12,11 @@ from toolkit.core.arrays import Array
 from toolkit.core.model import Inputs
 from toolkit.core.tagged import Tagged
 from toolkit.errors import ToolkitError
-from toolkit.estimators.columns import as_code, category_codes, is_category, numbers
+from toolkit.estimators.columns import as_code, category_codes, numbers
 
 MOST_LEVELS = 64
-MOST_FEATURES = 20_000
+NEVER_WILD = "never_wild"
+"""In a data frame's `attrs`: the columns whose every number is meant."""
 _WILD_GAP = 5  # times the range of the column's other values
 _ABSURD_GAP = 1e4
 _MOST_WILD_VALUES = 3
@@ -59,7 +60,11 @@ class Raw(Encoder):
     def learn(cls, name: str, column: pd.Series, weights: Array | None) -> Self:
         values = numbers(name, column)
         known = ~np.isnan(values) if weights is None else ~np.isnan(values) & (weights > 0)
-        return cls(name, *_tame_range(values[known])) if known.any() else cls(name)
+        if not known.any():
+            return cls(name)
+        if name in column.attrs.get(NEVER_WILD, ()):
+            return cls(name, float(values[known].min()), float(values[known].max()))
+        return cls(name, *_tame_range(values[known]))
 
     def values(self, column: pd.Series) -> Array:
         values = numbers(self.name, column)
@@ -169,28 +174,15 @@ class Category(Encoder):
         labels = category_codes(column)[1]
         return sorted(set(labels[self._places(labels) < 0]) - {""})
 
-    def write(self, column: pd.Series, features: Array) -> None:
+    def places(self, column: pd.Series) -> Array:
+        """Each row's level, or -1."""
         codes, labels = category_codes(column)
-        places = self._places(labels)[codes]
+        return np.asarray(self._places(labels)[codes])
+
+    def write(self, column: pd.Series, features: Array) -> None:
+        places = self.places(column)
         rows = np.flatnonzero(places >= 0)
         features[rows, places[rows]] = 1
-
-
-_FOR_NUMBERS: dict[Inputs, type[Raw]] = {Inputs.STANDARDISED: Number, Inputs.NAMED: Filled}
-
-
-def learn_encoding(frame: pd.DataFrame, weights: Array | None, inputs: Inputs) -> list[Encoder]:
-    encoding = [_learn(str(name), column, weights, inputs) for name, column in frame.items()]
-    if (width := len(feature_names(encoding))) > MOST_FEATURES:
-        raise ToolkitError(f"The columns make {width:,} features; the limit is {MOST_FEATURES:,}.")
-    return encoding
-
-
-def _learn(name: str, column: pd.Series, weights: Array | None, inputs: Inputs) -> Encoder:
-    takes_text = inputs in (Inputs.STANDARDISED, Inputs.RAW)
-    if takes_text and is_category(name, column):
-        return Category.learn(name, column, weights)
-    return _FOR_NUMBERS.get(inputs, Raw).learn(name, column, weights)
 
 
 def feature_names(encoding: Sequence[Encoder]) -> list[str]:

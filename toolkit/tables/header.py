@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from statistics import median_low
 
+from toolkit.dates import DATE
 from toolkit.errors import ToolkitError
 from toolkit.tables.contents import ReadOptions, quote
-from toolkit.tables.dates import DATE
 from toolkit.tables.values import MISSING_WORDS, NUMBER_LIKE
 from toolkit.text import caseless
 

@@ -6,7 +6,8 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from toolkit.tables import dates, values
+from toolkit import dates
+from toolkit.tables import values
 from toolkit.text import caseless
 
 Kind = Literal["number", "category", "date", "identifier", "empty", "other"]

@@ -8,8 +8,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from toolkit import dates
 from toolkit.errors import ToolkitError
-from toolkit.tables import dates, kinds, values
+from toolkit.tables import kinds, values
 from toolkit.tables.contents import Contents, ReadOptions, as_number, quote
 from toolkit.tables.kinds import Kind
 from toolkit.text import caseless

@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from toolkit.matching import matches
+
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?")
 _GROUP_GAPS = " '\u00a0\u202f"
 
@@ -26,12 +28,6 @@ NUMBER = {
 NUMBER_LIKE = rf"[-(<>~$€£ ]*(?:{NUMBER['.']}|{NUMBER[',']}|[-+]?inf(?:inity)?) ?(?:[-)%€]|°[cf]?)?"
 
 QUOTED = r"^'([^']*)'$"
-
-
-def matches(text: pa.Array, pattern: str) -> np.ndarray:
-    """Which cells match the pattern from end to end."""
-    found = pc.match_substring_regex(text, f"^(?:{pattern})$", ignore_case=True)
-    return found.fill_null(False).to_numpy(zero_copy_only=False)
 
 
 def as_text(stored: pa.Array) -> pa.Array:

@@ -27,6 +27,9 @@ class Number(Target):
     loss = Squared()
     has_decision = False
 
+    def as_numbers(self, y: Array) -> Array:
+        return np.clip(y, *np.quantile(y, [0.002, 0.998]))[:, np.newaxis]
+
     def scale(self, y: Array, weights: Array | None) -> tuple[float, float]:
         centre = float(np.average(y, weights=weights))
         spread = math.sqrt(np.average((y - centre) ** 2, weights=weights))

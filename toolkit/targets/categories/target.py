@@ -27,6 +27,7 @@ from toolkit.targets.categories.direct import Direct, class_problem
 from toolkit.targets.categories.table import CategoryScore, CategoryTable, as_category_score, tally
 
 MOST_CLASSES = 50
+_MOST_NUMBERS = 6
 _DRAWS, _MOST_UNITS = 1_000, 500
 _ONE_SIDED_LEVEL = 0.8
 _MARGINS = (0, 0.5, 1, 1.3, 1.6, 2, 2.5, 3, 4)  # in standard errors
@@ -61,6 +62,15 @@ class Categories(Target):
 
     def classes(self, y: Array) -> Array:
         return y.astype(np.int8)
+
+    def as_numbers(self, y: Array) -> Array:
+        """Whether each row is above each cut, or else is in each of the commonest classes."""
+        if self.ordered:
+            return (
+                1.0
+                * np.greater.outer(y, range(self.count - 1))[:, :: self.count // _MOST_NUMBERS + 1]
+            )
+        return 1.0 * np.equal.outer(y, np.argsort(-self.census(y), kind="stable")[:_MOST_NUMBERS])
 
     def score(self, fitness: Any) -> CategoryScore:
         found = as_category_score(fitness)

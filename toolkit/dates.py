@@ -5,7 +5,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from toolkit.tables.values import matches
+from toolkit.matching import matches
 
 FIRST_TWO_DIGIT_YEAR = 1950
 
