@@ -14,17 +14,24 @@ from toolkit.core.arrays import State
 from toolkit.errors import ToolkitError
 from toolkit.files.archive import Format
 from toolkit.files.atomic import PARTIAL_SUFFIX, atomic_write
+from toolkit.runs.migrations import FORMAT, OutdatedError, migrated_unit
 
 _MANIFEST = "run.json"
 _LOCK = ".lock"
+_SUPERSEDED = "superseded"
 _UNIT = Format("toolkit-unit")
 
 
 def read_manifest(path: Path) -> dict[str, Any]:
+    """In today's form, with the `version` that the folder still has."""
     try:
-        manifest = json.loads((path / _MANIFEST).read_bytes())
-        return {key: manifest[key] for key in ("command", "settings", "identity")}
-    except (OSError, ValueError, KeyError, TypeError) as error:
+        stored = json.loads((path / _MANIFEST).read_bytes())
+        manifest = {key: stored[key] for key in ("command", "settings", "identity")}
+        version = max(stored.get("version", 1), 1)
+        return FORMAT.migrated(manifest, version, path) | {"version": version}
+    except ToolkitError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise ToolkitError(
             f"{path} is not a run folder: it has no readable {_MANIFEST}."
         ) from error
@@ -78,7 +85,35 @@ class RunFolder:
 
     def write_manifest(self, manifest: dict[str, Any]) -> None:
         with atomic_write(self.path / _MANIFEST) as file:
-            file.write(json.dumps(manifest, indent=1).encode())
+            file.write(json.dumps({"version": FORMAT.version} | manifest, indent=1).encode())
+
+    def migrate_units(self, command: str, version: int) -> int:
+        """Bring the units of an older format up to date. Returns how many must be done again."""
+        for checkpoint in self.path.glob("units/*.checkpoint*"):
+            checkpoint.unlink()  # its search starts again
+        outdated = 0
+        for unit in [path.stem for path in self.path.glob("units/*.zip")]:
+            outcome = self.read(unit)
+            try:
+                if (migrated := migrated_unit(command, outcome, version)) is not outcome:
+                    self.store(unit, migrated)
+            except OutdatedError:
+                self._unit_path(unit).unlink()
+                outdated += 1
+        return outdated
+
+    def set_work_aside(self) -> Path:
+        """Move the units and the report into a folder within, so that none is reused or lost."""
+        aside = self.path / _SUPERSEDED
+        try:
+            aside.mkdir(exist_ok=True)
+            shutil.copy(self.path / _MANIFEST, aside)
+            for name in ("units", "results.json", "report.html"):
+                with suppress(FileNotFoundError):
+                    (self.path / name).replace(aside / name)
+        except OSError as error:
+            raise ToolkitError(f"Cannot write to {self.path}: {error.strerror}.") from error
+        return aside
 
     def make_room_for_units(self) -> None:
         try:

@@ -16,6 +16,7 @@ from toolkit.reports import publishing, terminal
 from toolkit.reports.report import Report
 from toolkit.runs import workers
 from toolkit.runs.folder import RunFolder, read_manifest
+from toolkit.runs.migrations import FORMAT
 from toolkit.runs.progress import progress
 
 LARGE_TABLE_ROWS = 200_000
@@ -99,8 +100,11 @@ class Run:
         identity = {"data": data_digest, "plugin files": plugins, "library versions": versions()}
         manifest = {"command": self.command, "settings": self.settings, "identity": identity}
         if self.resume:
-            _refuse_changes(read_manifest(self.resume), manifest, self.resume)
+            earlier = read_manifest(self.resume)
+            _refuse_changes(earlier, manifest, self.resume)
             self.folder = RunFolder(self.resume, resume=True)
+            if earlier["version"] < FORMAT.version:
+                self._upgrade(self.folder, earlier, manifest)
             return self.folder
         self.folder = (
             RunFolder(self.out, resume=False)
@@ -110,7 +114,21 @@ class Run:
         self.folder.write_manifest(manifest)
         return self.folder
 
+    def _upgrade(self, folder: RunFolder, earlier: dict[str, Any], now: dict[str, Any]) -> None:
+        """The manifest goes last, so that an interrupted upgrade is simply made again."""
+        if earlier["identity"].get("data") != now["identity"]["data"]:
+            self.say(
+                "An earlier version began this run, and its rows or folds are not today's, so all "
+                f"its work is done again. What it left is in {folder.set_work_aside()}."
+            )
+        else:
+            outdated = folder.migrate_units(self.command, earlier["version"])
+            redone = f", but for {outdated} that it left unscored" if outdated else ""
+            self.say(f"An earlier version began this run. Its finished units are reused{redone}.")
+        folder.write_manifest(now)
 
+
+_OWN_PACKAGE = "skill-toolkit"
 _PATHS = ("file", "output")  # where things lie may change; what the data is may not
 
 
@@ -119,19 +137,23 @@ def _refuse_changes(earlier: dict[str, Any], now: dict[str, Any], path: Path) ->
         raise ToolkitError(f"Cannot resume {path}: it is a run of {earlier['command']}.")
     for key, value in now["settings"].items():
         before = earlier["settings"].get(key, value)  # the option may be newer than the run
-        if key == "confidence" and now["settings"].get("require"):
-            before = earlier["settings"].get(key, "none")
-        if key not in _PATHS and _as_list(before) != _as_list(value):
+        if key not in _PATHS and before != value:
             raise ToolkitError(
                 f"Cannot resume {path} with other settings: {key} was {before!r}, not {value!r}."
             )
+    expected = _identity_today(earlier, now)
     for key, value in now["identity"].items():
-        if earlier["identity"].get(key) != value:
+        if expected.get(key) != value:
             raise ToolkitError(f"Cannot resume {path}: it was started with other {key}.")
 
 
-def _as_list(setting: Any) -> list[Any]:
-    """An option may have become repeatable since the run began."""
-    if isinstance(setting, list):
-        return setting
-    return [] if setting is None else [setting]
+def _identity_today(earlier: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
+    """A folder of an older format had another toolkit, which may split one file otherwise."""
+    identity = dict(earlier["identity"])
+    if earlier["version"] < FORMAT.version:
+        own = {_OWN_PACKAGE: versions()[_OWN_PACKAGE]}
+        identity["library versions"] = identity.get("library versions", {}) | own
+        names = {Path(each["settings"].get("file") or "").name for each in (earlier, now)}
+        if len(names) == 1:
+            identity["data"] = now["identity"]["data"]
+    return identity

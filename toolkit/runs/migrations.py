@@ -1,0 +1,48 @@
+"""Each function turns a run folder of one format version into the next. None may ever change."""
+
+from typing import Any
+
+import numpy as np
+
+from toolkit.files.archive import Format
+
+Manifest = dict[str, Any]
+_HOLDS_OUT_FOLDS = ("fit", "compare")
+
+
+def repeat_options(manifest: Manifest) -> Manifest:
+    """In version 1 an event and a baseline were single, and requirements had no confidence."""
+    settings, is_built_in = manifest["settings"], manifest["command"] in _HOLDS_OUT_FOLDS
+    repeated = ["event"] if "predictors" in settings else []  # or it is a recipe's own option
+    if is_built_in:
+        repeated.append("baseline")
+        if settings.get("require"):
+            settings.setdefault("confidence", "none")
+    for key in settings.keys() & repeated:
+        if not isinstance(settings[key], list):
+            settings[key] = [] if settings[key] is None else [settings[key]]
+    return manifest
+
+
+def name_outputs(command: str, outcome: Any) -> Any:
+    """Version 1 stored a fold's predictions alone, and NaN if no rule met the requirements."""
+    if command not in _HOLDS_OUT_FOLDS or not isinstance(outcome, np.ndarray):
+        return outcome
+    if np.isnan(outcome).any():
+        raise OutdatedError
+    return {"outputs": {"prediction": outcome}, "met": True}
+
+
+class OutdatedError(Exception):
+    """A unit has no equivalent in the next version, and must be done again."""
+
+
+_STEPS = ((repeat_options, name_outputs),)
+"""For each new version, what happens to the manifest and to each unit."""
+FORMAT = Format("toolkit-run", [of_manifest for of_manifest, _ in _STEPS])
+
+
+def migrated_unit(command: str, outcome: Any, version: int) -> Any:
+    for _, of_unit in _STEPS[version - 1 :]:
+        outcome = of_unit(command, outcome)
+    return outcome
