@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import toolkit
-from toolkit import TableScore
+from toolkit import CategoryScore, TableScore
 from toolkit.registry.catalogue import catalogue
 from toolkit.registry.hooks import HOOK_OF_KIND
 from toolkit.testing import ConformanceError, check, faults
@@ -60,6 +60,19 @@ class WrongCounter(Linear):
         )
 
 
+class WrongClassCounter(Linear):
+    def class_counter(self, task):
+        right = super().class_counter(task)
+        return lambda population, cuts: right(population, cuts + 1)
+
+
+class EventsOnly(Linear):
+    targets = frozenset({"event"})
+
+    def errors(self, task):
+        raise NotImplementedError
+
+
 class Peeking(Linear):
     def predict(self, parameters, X):
         return super().predict(parameters, X - X.mean(axis=0))
@@ -82,6 +95,11 @@ class Unstorable(toolkit.Learner):
         (TableScore("x", lambda t: t.hits, range=(0, 1)), "stays in range"),
         (TableScore("x", lambda t: t.hits / np.max(t.total)), "batch equals one at a time"),
         (toolkit.ErrorScore("x", lambda e: e.mean(abs(e.residuals)), squared=True), "mean_square"),
+        (CategoryScore("x", lambda t: t.counts[..., 0, 2], ordered=True), "points the right way"),
+        (CategoryScore("x", lambda t: t.hits[..., 0] / t.total), "needs ordered=True"),
+        (CategoryScore("x", lambda t: t.hits.sum(-1) / t.counts.sum()), "batch equals one"),
+        (TableScore("x", lambda t: t.hits, for_categories=lambda t: -t.total), "the right way"),
+        (WrongClassCounter(), "class_counter disagrees"),
         (Walk(fault="unseeded"), "repeats from a seed"),
         (Walk(fault="global"), "global generators"),
         (Walk(fault="private"), "resumes exactly"),
@@ -103,6 +121,10 @@ class Unstorable(toolkit.Learner):
 def test_a_faulty_plugin_is_caught(plugin, fault):
     with pytest.raises(ConformanceError, match=fault):
         check(plugin)
+
+
+def test_only_the_declared_targets_are_checked():
+    assert faults(EventsOnly()) == []
 
 
 def test_the_same_optimizer_without_a_fault_passes():

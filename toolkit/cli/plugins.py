@@ -12,7 +12,7 @@ from toolkit.registry.plugin import first_line, format_options, format_value
 from toolkit.reports import terminal
 from toolkit.reports.publishing import strict_json
 from toolkit.reports.report import Sheet
-from toolkit.scaffold import write_package
+from toolkit.scaffold import TEMPLATES, write_package
 
 _KINDS = click.Choice(list(HOOK_OF_KIND))
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
@@ -71,11 +71,13 @@ def _plain(value: Any) -> Any:
 
 @plugins.command()
 @click.argument("name")
-@click.option("--kind", type=_KINDS, default="fitness", show_default=True)
+@click.option("--kind", type=click.Choice(list(TEMPLATES)), default="fitness", show_default=True)
 def new(name: str, kind: str) -> None:
     """Write a small plugin package, with its test, in a new folder NAME."""
-    if name in catalogue.entries(kind):
-        raise ToolkitError(f"There is already a {kind} called {name!r}. Choose another name.")
+    if name in catalogue.entries(TEMPLATES[kind]):
+        raise ToolkitError(
+            f"There is already a {TEMPLATES[kind]} called {name!r}. Choose another name."
+        )
     module = write_package(Path(name), kind)
     terminal.say(
         f"Wrote {module}. Edit it, then:",

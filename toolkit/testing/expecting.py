@@ -1,9 +1,14 @@
 """The kit's error, and the small simulated tasks that its checks share."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from toolkit.core.arrays import Array
 from toolkit.core.objective import Objective
+from toolkit.core.target import Target
 from toolkit.core.task import Task
+from toolkit.targets.categories import Categories
 from toolkit.targets.events import EVENT
 from toolkit.targets.numbers import NUMBER
 
@@ -17,13 +22,27 @@ def expect(condition: object, fault: str) -> None:
         raise ConformanceError(fault)
 
 
+TARGETS: dict[str, tuple[Target, Callable[[Array], Array]]] = {
+    EVENT.name: (EVENT, lambda signal: 1.0 * (signal > 0.4)),
+    NUMBER.name: (NUMBER, lambda signal: signal),
+    Categories.kind: (
+        Categories((0, 1, 2), True),
+        lambda signal: 1.0 * np.digitize(signal, [0, 0.8]),
+    ),
+}
+"""For each kind, a target and how its observations follow from a signal."""
+
+
 def small_task(events: bool, weighted: bool = False) -> Task:
+    return task_of(EVENT.name if events else NUMBER.name, weighted)
+
+
+def task_of(kind: str, weighted: bool = False) -> Task:
     """Three columns, each a noisy view of the target, so that they can also be blended."""
-    rng = np.random.default_rng(0)
+    expect(kind in TARGETS, f"the kit knows no target of the kind {kind!r}")
+    (target, observe), rng = TARGETS[kind], np.random.default_rng(0)
     signal = rng.normal(size=120)
     X = np.asfortranarray(signal[:, np.newaxis] + rng.normal(size=(120, 3)) * [0.4, 0.6, 0.9])
-    objective = Objective.of((EVENT if events else NUMBER).default_fitness)
+    objective = Objective.of(target.default_fitness, target=target)
     weights = rng.uniform(0.5, 2, len(X)) if weighted else None
-    return Task(
-        X, 1.0 * (signal > 0.4) if events else signal, objective, weights, names=("a", "b", "c")
-    )
+    return Task(X, observe(signal), objective, weights, names=("a", "b", "c"))

@@ -1,55 +1,100 @@
 """Checks on scores."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from toolkit.core.contingency import Contingency
 from toolkit.core.fitness import Fitness
 from toolkit.core.residuals import Errors
-from toolkit.targets.events import TableScore
-from toolkit.targets.numbers import ErrorScore
+from toolkit.targets.categories import Categories
+from toolkit.targets.categories.table import CategoryScore, CategoryTable, as_category_score
+from toolkit.targets.events import EVENT, TableScore
+from toolkit.targets.numbers import NUMBER, ErrorScore
 from toolkit.testing.expecting import expect
 
 
-def _samples(fitness: Fitness) -> tuple[Any, list[Any]]:
-    """A batch of summaries, and the same ones singly."""
-    rng = np.random.default_rng(0)
-    if isinstance(fitness, TableScore):
-        cells = rng.integers(1, 200, (4, 200)) * (rng.random((4, 200)) > 0.15)
-        return Contingency(*cells), [Contingency(*column) for column in cells.T]
+class _Examples(NamedTuple):
+    """Summaries of one kind of target."""
+
+    batch: Any
+    singles: list[Any]
+    """The batch's, one at a time."""
+    good: Any
+    bad: Any
+
+
+def _of_events(rng: np.random.Generator) -> _Examples:
+    cells = rng.integers(1, 200, (4, 200)) * (rng.random((4, 200)) > 0.15)
+    singles = [Contingency(*column) for column in cells.T]
+    good, bad = Contingency(195, 5, 5, 795), Contingency(40, 400, 160, 400)
+    return _Examples(Contingency(*cells), singles, good, bad)
+
+
+def _of_classes(rng: np.random.Generator) -> _Examples:
+    counts = rng.integers(1, 200, (200, 3, 3)) * (rng.random((200, 3, 3)) > 0.3)
+    good = CategoryTable([[590, 5, 1], [8, 290, 4], [2, 5, 95]])
+    bad = CategoryTable([[150, 120, 50], [200, 60, 40], [250, 120, 10]])
+    return _Examples(CategoryTable(counts), list(map(CategoryTable, counts)), good, bad)
+
+
+def _of_numbers(rng: np.random.Generator) -> _Examples:
     observed, weights = rng.uniform(1, 5, 30), rng.uniform(0.5, 2, 30)
     predicted = observed * rng.lognormal(0, 0.3, (20, 30))
-    return Errors(observed, predicted, weights), [Errors(observed, p, weights) for p in predicted]
+    singles = [Errors(observed, each, weights) for each in predicted]
+    even, noise = np.linspace(2, 5, 30), np.resize([1.0, -0.5, 0.8], 30)
+    good, bad = Errors(even, even + noise / 100), Errors(even, even + noise)
+    return _Examples(Errors(observed, predicted, weights), singles, good, bad)
+
+
+_EXAMPLES = {EVENT.name: _of_events, Categories.kind: _of_classes, NUMBER.name: _of_numbers}
+
+
+def _forms(fitness: Fitness) -> Iterator[tuple[Fitness, _Examples]]:
+    """The score for each kind of target that it declares a formula for, with examples."""
+    forms = [fitness]
+    if isinstance(fitness, TableScore) and fitness.for_categories:
+        forms.append(as_category_score(fitness))
+    for form in forms:
+        kind = form.target.name
+        expect(kind in _EXAMPLES, f"the kit knows no target of the kind {kind!r}")
+        yield form, _EXAMPLES[kind](np.random.default_rng(0))
 
 
 def batch_equals_one_at_a_time(fitness: Fitness) -> None:
-    fitness.try_once()
-    batch, singles = _samples(fitness)
-    together, apart = fitness(batch), [fitness(single) for single in singles]
-    expect(np.allclose(together, apart, equal_nan=True), "a value depends on the rest of the batch")
+    for score, examples in _forms(fitness):
+        score.try_once()
+        together, apart = score(examples.batch), list(map(score, examples.singles))
+        alike = np.allclose(together, apart, equal_nan=True)
+        expect(alike, "a value depends on the rest of the batch")
 
 
 def stays_in_range(fitness: Fitness) -> None:
-    values, (low, high) = fitness(_samples(fitness)[0]), fitness.range
-    expect(not np.isnan(values).all(), "it is never defined")
-    outside = values[(values < low - 1e-9) | (values > high + 1e-9)]
-    expect(not len(outside), f"it gave {outside[:1]}, outside its range of {low} to {high}")
+    for score, examples in _forms(fitness):
+        values, (low, high) = score(examples.batch), score.range
+        expect(not np.isnan(values).all(), "it is never defined")
+        outside = values[(values < low - 1e-9) | (values > high + 1e-9)]
+        expect(not len(outside), f"it gave {outside[:1]}, outside its range of {low} to {high}")
 
 
 def points_the_right_way(fitness: Fitness) -> None:
-    good: Contingency | Errors
-    bad: Contingency | Errors
-    if isinstance(fitness, TableScore):
-        good, bad = Contingency(195, 5, 5, 795), Contingency(40, 400, 160, 400)
-    else:
-        observed, noise = np.linspace(2, 5, 30), np.resize([1.0, -0.5, 0.8], 30)
-        good, bad = Errors(observed, observed + noise / 100), Errors(observed, observed + noise)
-    expect(
-        fitness.merit(fitness(good)) > fitness.merit(fitness(bad)),
-        f"a good forecast scores {fitness(good):.3g} and a bad one {fitness(bad):.3g}, "
-        f"but greater_is_better is {fitness.greater_is_better}",
-    )
+    for score, examples in _forms(fitness):
+        good, bad = score(examples.good), score(examples.bad)
+        expect(
+            score.merit(good) > score.merit(bad),
+            f"a good forecast scores {good:.3g} and a bad one {bad:.3g}, "
+            f"but greater_is_better is {score.greater_is_better}",
+        )
+
+
+def declares_if_order_matters(fitness: Fitness) -> None:
+    for score, examples in _forms(fitness):
+        if isinstance(score, CategoryScore) and not score.ordered:
+            table, order = examples.batch, [1, 0, 2]
+            shuffled = CategoryTable(table.counts[:, order][:, :, order], order)
+            alike = np.allclose(score(table), score(shuffled), equal_nan=True)
+            expect(alike, "it depends on the order of the classes, and so needs ordered=True")
 
 
 def reads_only_what_it_declares(fitness: Fitness) -> None:
@@ -61,7 +106,7 @@ def reads_only_what_it_declares(fitness: Fitness) -> None:
 
 def ranks_as_its_loss_does(fitness: Fitness) -> None:
     if loss := fitness.implied_loss:
-        errors = _samples(fitness)[0]
+        errors = next(_forms(fitness))[1].batch
         rows = loss.rows(errors.predicted, errors.observed)[0] * loss.shares(errors.observed)
         alike = np.array_equal(
             errors.mean(rows).argsort(), (-fitness.merit(fitness(errors))).argsort()
@@ -73,6 +118,7 @@ CHECKS = (
     batch_equals_one_at_a_time,
     stays_in_range,
     points_the_right_way,
+    declares_if_order_matters,
     reads_only_what_it_declares,
     ranks_as_its_loss_does,
 )

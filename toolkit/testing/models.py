@@ -11,20 +11,22 @@ from scipy.optimize import approx_fprime
 from toolkit.core.arrays import Array
 from toolkit.core.model import Model
 from toolkit.core.parametric import ParametricModel
-from toolkit.estimators.classifier import SkillClassifier
-from toolkit.estimators.regressor import EnsembleRegressor
+from toolkit.core.task import Task
+from toolkit.estimators.kinds import estimator_for
 from toolkit.estimators.saving import FORMAT
-from toolkit.targets.events import plain_counter
-from toolkit.testing.expecting import expect, small_task
+from toolkit.targets.categories import Categories
+from toolkit.targets.events import EVENT, plain_counter
+from toolkit.targets.numbers import NUMBER
+from toolkit.testing.expecting import expect, task_of
 
 
-def _fitted(model: Model, events: bool) -> tuple[Any, Array]:
-    task = small_task(events)
+def _fitted(model: Model, kind: str) -> tuple[Any, Array]:
+    task = task_of(kind)
     optimizer = "ga:population=12,generations=5" if isinstance(model, ParametricModel) else "auto"
-    estimator = (SkillClassifier if events else EnsembleRegressor)(
-        model=model, optimizer=optimizer, cv=2, random_state=0
+    estimator = estimator_for(
+        task.objective.fitness, model=model, optimizer=optimizer, cv=2, random_state=0
     )
-    return estimator.fit(task.X, task.y), task.X
+    return estimator.fit(task.X, task.y), task.X  # type: ignore[attr-defined]
 
 
 def _values(estimator: Any, X: Array) -> Array:
@@ -37,22 +39,34 @@ def _population(model: ParametricModel) -> Array:
 
 
 def repeats_from_a_seed(model: Model) -> None:
-    for events in (True, False):
-        first, second = (_values(*_fitted(model, events)) for _ in range(2))
+    for kind in sorted(model.targets):
+        first, second = (_values(*_fitted(model, kind)) for _ in range(2))
         expect(np.array_equal(first, second), "two fits from one seed differ")
 
 
 def predicts_each_row_alone(model: Model) -> None:
-    estimator, X = _fitted(model, events=False)
-    alone = [_values(estimator, X[row : row + 1])[0] for row in range(5)]
-    expect(np.allclose(_values(estimator, X)[:5], alone), "a prediction depends on other rows")
+    for kind in sorted(model.targets):
+        estimator, X = _fitted(model, kind)
+        alone = [_values(estimator, X[row : row + 1])[0] for row in range(5)]
+        expect(np.allclose(_values(estimator, X)[:5], alone), "a prediction depends on other rows")
+
+
+def gives_each_class_a_probability(model: Model) -> None:
+    if Categories.kind not in model.targets:
+        return
+    estimator, X = _fitted(model, Categories.kind)
+    expect(np.isin(estimator.predict(X), estimator.classes_).all(), "a forecast is no class")
+    if hasattr(estimator, "predict_proba"):
+        chances = estimator.predict_proba(X)
+        expect(chances.shape == (len(X), 3), f"three classes got the shape {chances.shape}")
+        expect(np.allclose(chances.sum(axis=1), 1), "a row's probabilities do not add up to 1")
 
 
 def survives_saving(model: Model) -> None:
     if not model.storable:
         return
-    for events in (True, False):
-        estimator, X = _fitted(model, events)
+    for kind in sorted(model.targets):
+        estimator, X = _fitted(model, kind)
         before = _values(estimator, X)
         with tempfile.TemporaryDirectory() as folder:
             content = {"options": model.options(), "state": estimator.state_}
@@ -64,36 +78,66 @@ def survives_saving(model: Model) -> None:
 
 def gradient_matches_differences(model: Model) -> None:
     if isinstance(model, ParametricModel) and "gradient" in model.offers:
-        X = small_task(events=False).X
+        X = task_of(NUMBER.name).X
         slopes, point = np.random.default_rng(1).normal(size=len(X)), _population(model)[0] / 2
         numeric = approx_fprime(point, lambda p: slopes @ model.predict(p, X), 1e-7)
         matches = np.allclose(model.pullback(point, X, slopes), numeric, rtol=1e-3, atol=1e-3)
         expect(matches, "pullback is not the gradient of predict")
 
 
-def batch_equals_one_at_a_time(model: Model) -> None:
-    if not isinstance(model, ParametricModel):
-        return
+def _counts_events_alike(model: ParametricModel, task: Task) -> None:
     population, plain = _population(model), partial(plain_counter, model)
-    for weighted in (False, True):
-        task = small_task(events=True, weighted=weighted)
-        cuts = np.array([model.predict(each, task.X).mean() for each in population])
-        fast, slow = (
-            list(vars(counter(task)(population, cuts)).values())
-            for counter in (model.counter or plain, plain)
-        )
-        expect(np.allclose(fast, slow, atol=2), "counter disagrees with predict")  # by over a row
-        task = small_task(events=False, weighted=weighted)
-        own, usual = (
-            errors(task)(population).mean_square
-            for errors in (model.errors, partial(ParametricModel.errors, model))
-        )
-        expect(np.allclose(own, usual, rtol=1e-4), "errors disagrees with predict")
+    cuts = np.array([model.predict(each, task.X).mean() for each in population])
+    fast, slow = (
+        list(vars(counter(task)(population, cuts)).values())
+        for counter in (model.counter or plain, plain)
+    )
+    expect(np.allclose(fast, slow, atol=2), "counter disagrees with predict")  # by over a row
+
+
+def _counts_classes_alike(model: ParametricModel, task: Task) -> None:
+    for each in filter(None, (model, model.with_outputs(3))):
+        if not each.class_counter:
+            continue
+        population = _population(each)
+        outputs = np.array([each.predict(parameters, task.X) for parameters in population])
+        if each is model:
+            cuts = np.quantile(outputs, [0.304, 0.704], axis=1).T
+            forecasts = (outputs[:, :, np.newaxis] >= cuts[:, np.newaxis]).sum(axis=2)
+        else:
+            cuts = -outputs.mean(axis=1)
+            forecasts = (outputs + cuts[:, np.newaxis]).argmax(axis=2)
+        fast = each.class_counter(task)(population, np.ascontiguousarray(cuts))
+        slow = [task.summary(forecast).counts for forecast in forecasts]
+        expect(np.allclose(fast, slow, atol=2), "class_counter disagrees with predict")
+
+
+def _sums_errors_alike(model: ParametricModel, task: Task) -> None:
+    own, usual = (
+        errors(task)(_population(model)).mean_square
+        for errors in (model.errors, partial(ParametricModel.errors, model))
+    )
+    expect(np.allclose(own, usual, rtol=1e-4), "errors disagrees with predict")
+
+
+_KERNEL_CHECKS = {
+    EVENT.name: _counts_events_alike,
+    Categories.kind: _counts_classes_alike,
+    NUMBER.name: _sums_errors_alike,
+}
+
+
+def batch_equals_one_at_a_time(model: Model) -> None:
+    if isinstance(model, ParametricModel):
+        for kind in sorted(model.targets & _KERNEL_CHECKS.keys()):
+            for weighted in (False, True):
+                _KERNEL_CHECKS[kind](model, task_of(kind, weighted))
 
 
 CHECKS = (
     repeats_from_a_seed,
     predicts_each_row_alone,
+    gives_each_class_a_probability,
     survives_saving,
     gradient_matches_differences,
     batch_equals_one_at_a_time,

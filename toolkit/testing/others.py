@@ -18,6 +18,8 @@ def is_a_table(source: DataSource) -> None:
     for name in ("X", "groups", "weights", "truth"):
         part = getattr(data, name)
         expect(part is None or len(part) == len(data.y), f"{name} and y differ in length")
+    if data.classes:
+        expect(set(data.y) <= set(range(len(data.classes))), "y must be places among the classes")
     held_out_folds(data, data.is_event, 2, seed=0)
 
 

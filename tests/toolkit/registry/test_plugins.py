@@ -120,11 +120,11 @@ def test_the_listing_has_options_descriptions_and_origins(cli):
     assert all(each["description"] and each["origin"] for each in listed.values())
 
 
-@pytest.mark.parametrize("kind", HOOK_OF_KIND)
+@pytest.mark.parametrize("kind", [*HOOK_OF_KIND, "category-score"])
 def test_a_new_package_conforms_as_it_stands(cli, kind):
     cli.ok(f"plugins new my-own --kind {kind}")
     assert (
-        f"ok   {kind} my-own"
+        f"ok   {kind.replace('category-score', 'fitness')} my-own"
         in cli.ok("--plugin my-own/toolkit_plugin_my_own.py plugins check my-own").stdout
     )
     assert "exists" in cli.error(
