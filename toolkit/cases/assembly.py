@@ -9,7 +9,8 @@ import numpy as np
 
 from toolkit.cases.codes import note_codes
 from toolkit.cases.dependence import dependence, row_times, with_neighbours_together
-from toolkit.cases.events import Event, Outcomes, find_event
+from toolkit.cases.events import Event, Outcomes
+from toolkit.cases.observations import Kinds, Observations, interpret
 from toolkit.cases.predictors import choose_predictors
 from toolkit.cases.recall import record_reading
 from toolkit.cases.selection import Selection, counted
@@ -18,15 +19,18 @@ from toolkit.core.dataset import Dataset, load_dataset
 from toolkit.errors import ToolkitError
 from toolkit.registry.catalogue import catalogue
 from toolkit.tables import ReadOptions, Table, read_table
+from toolkit.targets.categories import Categories
+from toolkit.targets.events import EVENT
+from toolkit.targets.numbers import NUMBER
 
 FEWEST_TO_FIT = 5
+_PLURALS = {EVENT.name: "events", Categories.kind: "classes", NUMBER.name: "numbers"}
 
 
 @dataclass(frozen=True, eq=False)
 class Cases:
     data: Dataset
-    event: Event | None
-    """None for a numeric target."""
+    observations: Observations
     forecasts: list[Outcomes]
     """The columns of existing forecasts that were asked for, on the rows of `data`."""
     rows: Array
@@ -37,19 +41,23 @@ class Cases:
     reading: dict[str, Any] = field(default_factory=dict)
     """How the predictors were read, as JSON, for a model to read new tables alike."""
 
+    @property
+    def event(self) -> Event | None:
+        return self.observations if isinstance(self.observations, Event) else None
+
 
 def read_observations(
-    table: Table, selection: Selection, events: bool | None, forecasts: Sequence[str] = ()
+    table: Table, selection: Selection, kinds: Kinds, forecasts: Sequence[str] = ()
 ) -> Cases:
-    """Cases without predictors. With `events` None, the target's values decide what it is."""
+    """Cases without predictors."""
     if selection.target is None:
         raise ToolkitError(f"Name the column of {table.name} to predict, with --target.")
     target = Outcomes.read(table, selection.target)
+    others = [Outcomes.read(table, name) for name in forecasts]
     try:
-        event = _event_or_none(target, selection.event, events)
+        observations = interpret(target, selection, kinds, others)
     except ToolkitError as error:
         raise ToolkitError(f"{error}{table.encoding_advice(target.words or ())}") from error
-    others = [Outcomes.read(table, name) for name in forecasts]
     notes = table.notes + note_codes({column.name: column.codes for column in (target, *others)})
     usable = np.ones(len(table), bool)
     for column in (target, *others):
@@ -60,69 +68,69 @@ def read_observations(
     if not len(rows):
         raise ToolkitError(f"{table.name} has no row with both an observation and a forecast.")
 
-    y = event.happened[rows].astype(np.int8) if event else target.values[rows]
-    name = Path(table.name).name
-    if event:
-        share = f"{y.sum():,} of {counted(len(y), 'row')} ({y.mean():.1%})"
-        notes.append(f"The event is: {event.description}. It occurs in {share} of {name}.")
-    else:
-        notes.append(f"The target is {target.name!r}, a number, in {counted(len(y), 'row')}.")
+    y, name = observations.y(rows), Path(table.name).name
+    notes += observations.notes(y, name)
     groups, cv, said = dependence(table, selection, rows)
     weights = _weights(table, selection.weights, rows) if selection.weights else None
     if selection.weights:
         notes.append(f"Rows are weighted by {table.find(selection.weights)!r}.")
     data = Dataset(np.empty((len(y), 0)), y, groups=groups, cv=cv, weights=weights, name=name)
     others = [replace(column, values=column.values[rows]) for column in others]
-    return Cases(data, event, others, rows, notes + said, row_times(table, selection, rows))
+    return Cases(data, observations, others, rows, notes + said, row_times(table, selection, rows))
 
 
 def read_cases(
-    table: Table, selection: Selection, events: bool | None, forecasts: Sequence[str] = ()
+    table: Table, selection: Selection, kinds: Kinds, forecasts: Sequence[str] = ()
 ) -> Cases:
     """Cases to train on."""
-    cases = read_observations(table, selection, events, forecasts)
-    _refuse_too_few(cases)
+    cases = read_observations(table, selection, kinds, forecasts)
+    y, weights = cases.data.y, cases.data.weights
+    cases.observations.refuse_too_few(y if weights is None else y[weights > 0], FEWEST_TO_FIT)
     roles = [selection.target, selection.weights, selection.groups, selection.time, *forecasts]
     reserved = {table.find(name) for name in roles if name}
     predictors = choose_predictors(table, selection, reserved, cases.rows)
     data = replace(cases.data, X=predictors.frame, feature_names=tuple(predictors.frame.columns))
-    data, said = with_neighbours_together(data, selection, cases.event is not None)
+    data, said = with_neighbours_together(data, selection, cases.observations.target)
     notes = cases.notes + predictors.notes + said
     return replace(cases, data=data, notes=notes, reading=record_reading(table, predictors))
 
 
 def open_data(
-    source: str, selection: Selection, reading: ReadOptions, *, events: bool, seed: int
+    source: str,
+    selection: Selection,
+    reading: ReadOptions,
+    *,
+    events: bool,
+    seed: int,
+    classes: bool = False,
 ) -> tuple[Dataset, list[str]]:
-    """A registered data set or, given a target, a file; and what to tell the user about it."""
+    """A registered data set or, given a target, a file; and what to tell the user about it.
+
+    The target is an event or else a number. With `classes`, three or more classes will do too.
+    """
+    kinds = [EVENT.name if events else NUMBER.name]
+    if classes:
+        kinds.append(Categories.kind)
     looks_like_a_file = selection.target or Path(source).suffix or Path(source).is_file()
     if source not in catalogue.entries("dataset") and looks_like_a_file:
-        cases = read_cases(read_table(source, reading), selection, events)
-        return cases.data, cases.notes
+        cases = read_cases(read_table(source, reading), selection, kinds)
+        data, target = cases.data, cases.observations.target
+        if isinstance(target, Categories):
+            data = replace(data, classes=target.labels, ordered=target.ordered)
+        return data, cases.notes
     data = load_dataset(source, seed)
     if selection != Selection() and not selection.target:
         raise ToolkitError(f"Options that choose columns are for files, and {source} is built in.")
-    if data.is_event != events:
-        needed, held = ("events", "numbers") if events else ("numbers", "events")
-        raise ToolkitError(f"This needs a target of {needed}, and {source} has {held}.")
-    rate = f", {data.y.sum():,.0f} events ({data.y.mean():.1%})" if events else ""
+    held = data.categories or (EVENT if data.is_event else NUMBER)
+    if held.name not in kinds:
+        needed = " or ".join(_PLURALS[kind] for kind in kinds)
+        raise ToolkitError(
+            f"This needs a target of {needed}, and {source} has {_PLURALS[held.name]}."
+        )
+    rate = f", {data.y.sum():,.0f} events ({data.y.mean():.1%})" if data.is_event else ""
     label = " (simulated)" if data.simulated else ""
     summary = " ".join(data.description.split())
     return data, [f"{data.name}{label}: {len(data.y):,} rows{rate}. {summary}"]
-
-
-def _event_or_none(
-    target: Outcomes, given: str | Sequence[str] | None, events: bool | None
-) -> Event | None:
-    if events is None:
-        events = given is not None or target.words is not None or len(target.labels()) <= 2
-    if events:
-        return find_event(target, given)
-    if given is not None:
-        raise ToolkitError("--event needs a table score such as csi, not an error score.")
-    if target.words is not None:
-        raise ToolkitError(f"An error score needs numbers, and column {target.name!r} holds text.")
-    return None
 
 
 def _weights(table: Table, name: str, rows: Array) -> Array:
@@ -135,16 +143,3 @@ def _weights(table: Table, name: str, rows: Array) -> Array:
     if not weights.any():
         raise ToolkitError(f"{table.name}: every weight in {table.find(name)!r} is zero.")
     return weights
-
-
-def _refuse_too_few(cases: Cases) -> None:
-    data = cases.data
-    y = data.y if data.weights is None else data.y[data.weights > 0]
-    counts = (
-        {"events": y.sum(), "non-events": len(y) - y.sum()} if cases.event else {"rows": len(y)}
-    )
-    for what, count in counts.items():
-        if cases.event and not count:
-            raise ToolkitError(f"One class only: no {what}, where {cases.event.description}.")
-        if count < FEWEST_TO_FIT:
-            raise ToolkitError(f"Too few {what} to fit: {count}, and {FEWEST_TO_FIT} is the least.")

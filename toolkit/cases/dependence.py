@@ -13,6 +13,7 @@ from toolkit.cases.times import find_timeline
 from toolkit.core.arrays import Array
 from toolkit.core.dataset import Dataset
 from toolkit.core.folds import DEFAULT_FOLDS, TimeBlocks, time_blocks
+from toolkit.core.target import Target
 from toolkit.errors import ToolkitError
 from toolkit.tables import Table
 
@@ -49,12 +50,12 @@ def dependence(
 
 
 def with_neighbours_together(
-    data: Dataset, selection: Selection, is_event: bool
+    data: Dataset, selection: Selection, target: Target
 ) -> tuple[Dataset, list[str]]:
     """Rows with neither groups nor times get groups, if neighbours are near copies."""
     if data.groups is not None or selection.shuffle:
         return data, []
-    blocks = neighbour_blocks(data.X, data.y, is_event)
+    blocks = neighbour_blocks(data.X, data.y, target)
     if blocks is None:
         return data, []
     note = (

@@ -3,7 +3,7 @@
 import operator
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,13 @@ from toolkit.cases.codes import (
     without_codes,
     written,
 )
-from toolkit.cases.selection import listed
+from toolkit.cases.selection import counted, listed
 from toolkit.core.arrays import Array
 from toolkit.core.labels import is_plain, means_yes
 from toolkit.errors import ToolkitError
 from toolkit.tables import Table
 from toolkit.tables.contents import as_number
+from toolkit.targets.events import EVENT
 from toolkit.text import caseless
 
 _RULE = re.compile(r"(>=|<=|>|<|==?)?\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)", re.IGNORECASE)
@@ -101,6 +102,8 @@ class Outcomes:
 
 @dataclass(frozen=True, eq=False)
 class Event:
+    target = EVENT
+
     description: str
     happened: Array
     """1, 0, or NaN where the outcome is missing."""
@@ -112,6 +115,22 @@ class Event:
     """The labels that `yes` stands for, where there are several."""
     comparison: tuple[str, float] | None = None
     """The sign and the number, such as ("<", 0.0), where the event is one such rule."""
+    given: tuple[str, ...] = ()
+    """The labels or rules that named it."""
+
+    def y(self, rows: Array) -> Array:
+        return np.asarray(self.happened[rows], np.int8)
+
+    def notes(self, y: Array, source: str) -> list[str]:
+        share = f"{y.sum():,} of {counted(len(y), 'row')} ({y.mean():.1%})"
+        return [f"The event is: {self.description}. It occurs in {share} of {source}."]
+
+    def refuse_too_few(self, y: Array, fewest: int) -> None:
+        for what, count in {"events": y.sum(), "non-events": len(y) - y.sum()}.items():
+            if not count:
+                raise ToolkitError(f"One class only: no {what}, where {self.description}.")
+            if count < fewest:
+                raise ToolkitError(f"Too few {what} to fit: {count}, and {fewest} is the least.")
 
 
 def find_event(outcomes: Outcomes, given: str | Sequence[str] | None) -> Event:
@@ -119,6 +138,10 @@ def find_event(outcomes: Outcomes, given: str | Sequence[str] | None) -> Event:
     if given is None:
         return _labelled(outcomes, [_plain_event(outcomes.name, outcomes.labels())])
     texts = [given] if isinstance(given, str) else list(dict.fromkeys(given))
+    return replace(_named_event(outcomes, texts), given=tuple(texts))
+
+
+def _named_event(outcomes: Outcomes, texts: Sequence[str]) -> Event:
     rules = [_ruled(outcomes, text) for text in texts]
     if not any(rules):
         return _labelled(outcomes, [_named_label(outcomes, text) for text in texts])
@@ -170,7 +193,7 @@ def _plain_event(name: str, labels: list[Any]) -> Any:
     if not is_plain(keys):
         raise ToolkitError(
             f"Column {name!r} holds {listed(labels)}. Say which is the event with --event LABEL, "
-            "or with a rule such as --event '>=2'."
+            "or with a rule such as --event '>=2'. For several classes, give --classes."
         )
     return next(label for label in labels if means_yes(label_key(label)))
 

@@ -35,7 +35,9 @@ class Forecasts:
         taken, names = set(map(caseless, self.table.columns)), {}
         for wanted in self.columns:
             numbered = (f"{wanted}_{number}" for number in count(2))
-            names[wanted] = next(name for name in chain([wanted], numbered) if name not in taken)
+            free = (name for name in chain([wanted], numbered) if caseless(name) not in taken)
+            names[wanted] = next(free)
+            taken.add(caseless(names[wanted]))
         return names
 
     def rows(self) -> pd.DataFrame:
@@ -87,17 +89,17 @@ def forecast_table(
 def _outputs(
     estimator: Any, frame: pd.DataFrame, answered: Array, probability: bool
 ) -> dict[str, Array]:
-    def event_probability(X: Any) -> Any:
-        return estimator.predict_proba(X)[:, estimator.classes_.tolist().index(estimator.event_)]
-
-    methods = {"prediction": estimator.predict}
-    if probability:
-        methods["probability"] = event_probability
     X = frame if answered.all() else frame[answered]
     X = X if hasattr(estimator, "feature_names_in_") else X.to_numpy()
-    return {
-        name: _spread(method(X) if len(X) else [], answered) for name, method in methods.items()
-    }
+    outputs = {"prediction": estimator.predict(X) if len(X) else []}
+    if probability:
+        labels = estimator.classes_.tolist()
+        chances = estimator.predict_proba(X) if len(X) else np.empty((0, len(labels)))
+        wanted = {f"probability_{label}": label for label in estimator.order_.tolist()}
+        if len(labels) == 2:
+            wanted = {"probability": estimator.event_}
+        outputs |= {name: chances[:, labels.index(label)] for name, label in wanted.items()}
+    return {name: _spread(values, answered) for name, values in outputs.items()}
 
 
 def _spread(values: Any, answered: Array) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from toolkit.core.arrays import Array
+from toolkit.core.target import Target
 
 _FEWEST_ROWS = 60
 _FEWEST_LEVELS = 10  # Columns with fewer values repeat by chance.
@@ -17,7 +18,7 @@ _NEAR, _ALIKE = 0.35, 0.8
 _ONE_WAY = 0.9
 
 
-def neighbour_blocks(X: pd.DataFrame, y: Array, is_event: bool) -> Array | None:
+def neighbour_blocks(X: pd.DataFrame, y: Array, target: Target) -> Array | None:
     """Each row's block of consecutive rows, or None if neighbours are no more alike than others.
 
     Sorting also brings like rows together, but the next row is then hardly nearer than one a
@@ -36,10 +37,11 @@ def neighbour_blocks(X: pd.DataFrame, y: Array, is_event: bool) -> Array | None:
     if len(near) < max(fewest, len(unsorted) / 2):
         return None
     jumps = np.sum([_jumps(numbers[name]) for name in near], axis=0)
+    classes, size = target.classes(y), len(target.class_names)
     for count in _BLOCK_COUNTS:
         blocks = _cut_at_jumps(jumps, min(count, len(y) // 3))
-        holding = min(len(np.unique(blocks[y == label])) for label in (0, 1))
-        if not is_event or holding >= _FEWEST_BLOCKS_A_CLASS:
+        holding = sorted(len(np.unique(blocks[classes == k])) for k in range(size))
+        if size == 1 or holding[-2] >= _FEWEST_BLOCKS_A_CLASS:
             break
     return blocks
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from toolkit.errors import ToolkitError
 from toolkit.tables import Table
@@ -21,11 +22,18 @@ class Selection:
     groups: str | None = None
     time: str | None = None
     shuffle: bool = False
+    classes: str | Sequence[Any] | None = None
+    """Cuts of a number, or labels from least to most: a list, or text with commas."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.event, str | None):
             given = self.event if isinstance(self.event, Iterable) else [self.event]
             object.__setattr__(self, "event", tuple(map(str, given)) or None)
+        if not isinstance(self.classes, str | None):
+            given = self.classes if isinstance(self.classes, Iterable) else [self.classes]
+            object.__setattr__(self, "classes", tuple(given))
+        if self.event is not None and self.classes is not None:
+            raise ToolkitError("--event and --classes contradict each other. Give one of them.")
         if self.time and self.shuffle:
             raise ToolkitError("--time and --shuffle contradict each other. Give one of them.")
 

@@ -28,7 +28,9 @@ def number_or_rule(text: str) -> float | str:
 
 
 fitness_option = click.option(
-    "--fitness", metavar="SPEC", help="The score.  [default: csi for events, se for numbers]"
+    "--fitness",
+    metavar="SPEC",
+    help="The score.  [default: csi for events, hss for classes, se for numbers]",
 )
 require_option = click.option(
     "--require", multiple=True, help="A demand such as 'far<=0.3' or '0.9<=bias<=1.1'."

@@ -118,6 +118,11 @@ row_options = (
         multiple=True,
         help="The label that is the event, or a rule such as '>=2'. Several make one event.",
     ),
+    click.option(
+        "--classes",
+        metavar="LIST",
+        help="Cuts of a number, as in '1,2', or labels from least to most, as in 'snow,mix,rain'.",
+    ),
     _column("--weights", "Case weights."),
     _column("--groups", "Rows with one value here are kept together."),
     _column("--time", "Keep neighbours in time together. By default, the first date column."),

@@ -22,7 +22,7 @@ from toolkit.tables import ReadOptions, Table
 @click.argument("model", type=click.Path(path_type=Path))
 @click.argument("file")
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="[default: standard output]")
-@click.option("--probability", is_flag=True, help="Add the event's probability too.")
+@click.option("--probability", is_flag=True, help="Add the event's probability, or each class's.")
 @click.option("--allow-far", is_flag=True, help="Accept a column far outside its training range.")
 @reading_options
 @computing_options

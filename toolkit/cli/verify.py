@@ -12,7 +12,12 @@ from toolkit.verification import verifying
 
 @click.command()
 @click.argument("file")
-@click.option("--forecast", metavar="COLUMN", required=True, help="The forecasts to score.")
+@click.option(
+    "--forecast",
+    metavar="COLUMN",
+    required=True,
+    help="The forecasts to score, or a list with each class's probability.",
+)
 @click.option(
     "--threshold",
     type=methods.number_or_rule,

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from toolkit.core.arrays import Array
+from toolkit.core.target import Target
 from toolkit.registry.catalogue import configure
 from toolkit.registry.plugin import Plugin, blame, first_line
 
@@ -17,7 +18,7 @@ class Dataset:
     X: Any
     """An array or a data frame."""
     y: Array
-    """Numbers. For events, 1 or 0."""
+    """Numbers. For events, 1 or 0, and for classes each row's place in `classes`."""
     description: str = ""
     feature_names: tuple[str, ...] = ()
     groups: Array | None = None
@@ -29,10 +30,24 @@ class Dataset:
     truth: Array | None = field(default=None, repr=False)
     """For simulated events, each row's true probability."""
     name: str = ""
+    classes: tuple[Any, ...] = ()
+    """The labels, for a target of three or more classes."""
+    ordered: bool = True
+    """Whether `classes` run from least to most."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A run folder knows its data by a hash of this, which new fields must leave as it was.
+        unused = () if self.classes else ("classes", "ordered")
+        return {key: value for key, value in vars(self).items() if key not in unused}
+
+    @property
+    def categories(self) -> Target | None:
+        """The classes as a target, whose `score` binds a score to them."""
+        return Target.kinds["categories"](self.classes, self.ordered) if self.classes else None
 
     @property
     def is_event(self) -> bool:
-        return bool(np.isin(self.y, (0, 1)).all())
+        return not self.classes and bool(np.isin(self.y, (0, 1)).all())
 
     def take(self, rows: Array) -> "Dataset":
         by_row = ("X", "y", "groups", "weights", "truth")

@@ -1,5 +1,6 @@
 """A forecaster of an event, or of several classes, trained for a contingency-table score."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from toolkit.core.target import Target
 from toolkit.core.training import Trained
 from toolkit.errors import ToolkitError
 from toolkit.estimators.base import Estimator
+from toolkit.targets.categories.table import CategoryScore
 from toolkit.targets.categories.target import Categories
 from toolkit.targets.events import EVENT
 
@@ -149,6 +151,11 @@ class SkillClassifier(ClassifierMixin, Estimator):
         self.order_ = np.array(labels)
         if len(labels) == 2:
             self.pos_label = labels[-1]
+        elif isinstance(self.target_, Categories):
+            self.order = list(labels) if self.target_.ordered else None
+        if self._classes_of_score():  # which would make a refit expect the classes' numbers
+            scores = [_unbound(each) for each in listed_scores(self.fitness)]
+            self.fitness = scores if len(scores) > 1 else scores[0]
 
     def event_values(self, X: Any) -> Array:
         """What the decision reads. An event is forecast where this is at or above `threshold_`."""
@@ -188,6 +195,10 @@ class SkillClassifier(ClassifierMixin, Estimator):
         forecast, y = self._forecast(X), column_or_1d(unmasked(y))
         check_consistent_length(forecast, y)
         return self._merit(class_numbers(y, self.order_.tolist()), forecast, sample_weight)
+
+
+def _unbound(score: Any) -> Any:
+    return replace(score, classes=None) if isinstance(score, CategoryScore) else score
 
 
 def _for_each_class(probabilities: Array) -> Array:

@@ -37,14 +37,16 @@ def whole_units(data: Dataset) -> Array | None:
 
 def held_out_folds(data: Dataset, events: bool | Target, count: int, seed: int) -> list[Fold]:
     """Folds that respect the data's groups, time order and identical rows."""
-    target = events if isinstance(events, Target) else EVENT if events else NUMBER
+    usual = data.categories or (EVENT if events else NUMBER)
+    target = events if isinstance(events, Target) else usual
     cv = TimeBlocks(count) if isinstance(data.cv, TimeBlocks) else data.cv or count
     folds = make_folds(cv, data.y, whole_units(data), target, seed)
     for train, _ in folds:
         census = target.census(data.y[train])
-        if census.min() < _FEWEST_OF_A_CLASS:
+        second = np.argsort(-census, kind="stable")[:2][-1]  # a third class may be missing
+        if census[second] < _FEWEST_OF_A_CLASS:
             raise ToolkitError(
-                f"Too few {target.class_names[census.argmin()]} to score on held-out rows: nearly "
+                f"Too few {target.class_names[second]} to score on held-out rows: nearly "
                 "all of them lie in one group or stretch of time."
             )
     return folds

@@ -140,10 +140,12 @@ class Assessment:
     def tables(self, title: str, heading: str) -> list[Sheet]:
         """The forecast's summary, and its scores under `heading`."""
         board, leading = self.board, self.board.headline(self.scores)
+        apart = board.kind.shown_apart
         rows = [
             {"score": board.label(name), heading: self.scores[name]}
             | {each.habit.name: each.scores.get(name) for each in self.references}
             for name in dict.fromkeys([*leading, *self.scores])
+            if name in leading or name not in apart
         ]
         habits = [
             f"{each.habit.name.capitalize()} is {each.habit.phrase}." for each in self.references

@@ -24,6 +24,7 @@ def compare(
     *,
     target: str,
     event: Any = None,
+    classes: Any = None,
     method: Texts = None,
     baseline: Texts = None,
     baseline_threshold: str | float | None = None,
@@ -46,7 +47,8 @@ def compare(
     such as `drop`, `groups` and `missing`. A command passes its `run`, to store the work.
     """
     run = run or Quietly(jobs)
-    cells, selection = open_table(table, options | {"target": target, "event": event})
+    options |= {"target": target, "event": event, "classes": classes}
+    cells, selection = open_table(table, options)
     declared = (several(probability), several(quantity))
     asked = requests(cells, None, None, several(baseline), baseline_threshold, *declared)
     kind = open_kind(read_cases, cells, selection, asked, fitness, require)

@@ -25,6 +25,7 @@ def fit(
     *,
     target: str,
     event: Any = None,
+    classes: Any = None,
     fitness: Any = None,
     model: Any = "auto",
     optimizer: Any = "auto",
@@ -45,7 +46,8 @@ def fit(
     as `drop`, `groups` and `missing`. A command passes its `run`, to store the work.
     """
     is_stored, run = run is not None, run or Quietly(jobs)
-    cells, selection = open_table(table, options | {"target": target, "event": event})
+    options |= {"target": target, "event": event, "classes": classes}
+    cells, selection = open_table(table, options)
     fitness, *others = listed_scores(fitness)
     kind = open_kind(read_cases, cells, selection, [], fitness, require)
     kind = replace(kind, traded=tuple(map(kind.objective.target.score, others)))
@@ -95,11 +97,11 @@ def _listing(trial: Trial, everything: Pass, forward: Pass | None) -> pd.DataFra
     columns = {
         "row": kind.table.row_numbers[kind.cases.rows],
         "fold": pooled(trial.data, folds, numbers).astype(int),
-        "observed": trial.data.y,
-        **everything.outputs[0],
+        **kind.listed({"observed": trial.data.y, **everything.outputs[0]}),
     }
     if forward:
-        columns |= {f"forward_{key}": values for key, values in forward.outputs[0].items()}
+        ahead = kind.listed(forward.outputs[0])
+        columns |= {f"forward_{key}": values for key, values in ahead.items()}
     return pd.DataFrame(columns)
 
 

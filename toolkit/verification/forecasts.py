@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from toolkit.cases.selection import find_all
 from toolkit.core.arrays import Array
 from toolkit.errors import ToolkitError
 from toolkit.tables import Table
@@ -27,6 +28,12 @@ class Request:
     is_baseline: bool = False
     spare_cut: Cut | None = None
     """`--baseline-threshold`, for whichever baseline turns out to need one."""
+    more_columns: tuple[str, ...] = ()
+    """The rest, for a forecast that is a list of columns."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.column, *self.more_columns
 
     def written_with(self, rule: str) -> str:
         """The option that would cut this column by `rule`."""
@@ -62,7 +69,7 @@ def requests(
     for name in map(table.find, probability):
         if not declared.setdefault(name, True):
             raise ToolkitError(f"{name!r} cannot be both a --probability and a --quantity.")
-    if stray := set(declared) - {each.column for each in asked}:
+    if stray := set(declared) - {name for each in asked for name in each.columns}:
         raise ToolkitError(f"{min(stray)!r} is neither the forecast nor a baseline.")
     return [replace(each, is_probability=declared.get(each.column)) for each in asked]
 
@@ -70,7 +77,8 @@ def requests(
 def _request(table: Table, text: str, option: str) -> Request:
     rule = _COLUMN_AND_RULE.fullmatch(text)
     if rule is None or caseless(text) in map(caseless, table.columns):
-        return Request(table.find(text), table.find(text))
+        first, *rest = find_all(table, [text]) or [table.find(text)]
+        return Request(",".join([first, *rest]), first, more_columns=tuple(rest))
     return Request(text, table.find(rule[1]), Cut.parse(rule[2], f"The rule in {option}"))
 
 
@@ -80,7 +88,7 @@ class Forecast:
 
     name: str
     scored: Array
-    """What the fitness reads: 1 or 0 for an event, or the numbers themselves."""
+    """What the fitness reads: 1 or 0 for an event, a class's place, or the numbers themselves."""
     values: Array | None = None
     """The scale that was cut to give `scored`."""
     probabilities: Array | None = None

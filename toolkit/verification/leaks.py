@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 
 from toolkit.core.arrays import Array
+from toolkit.core.threshold import sweep
 from toolkit.verification.kinds.kind import Kind
 
 _FEWEST_ROWS = 30  # in fewer, a column can separate the target by luck
 _MOST_ROWS = 20_000
 _ROWS_A_CATEGORY = 10
+_DECIDING_CORRELATION = 0.9
 
 
 def likely_leaks(kind: Kind) -> list[str]:
@@ -23,6 +25,16 @@ def likely_leaks(kind: Kind) -> list[str]:
         for name, column in data.X.items()
         if any(kind.nearly_decides(values, y) for values in _orderings(column.iloc[rows], y))
     ]
+
+
+def separates(values: Array, events: Array) -> bool:
+    """Whether some cut of the values nearly gives the events, or their absence."""
+    t = sweep(events, values)[1]
+    warned = t.hits + t.false_alarms
+    with np.errstate(all="ignore"):
+        spread = np.sqrt(warned * (t.total - warned) * t.events * t.non_events)
+        correlation = (t.hits * t.correct_negatives - t.false_alarms * t.misses) / spread
+    return bool((np.abs(correlation[spread > 0]) >= _DECIDING_CORRELATION).any())
 
 
 def _orderings(column: pd.Series, y: Array) -> list[Array]:

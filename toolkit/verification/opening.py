@@ -1,19 +1,20 @@
 """From a function's keywords to the cases, and to the kind of target that they have."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from importlib import import_module
 from typing import Any
 
+import pandas as pd
+
 from toolkit.cases.assembly import Cases
+from toolkit.cases.observations import Kinds
 from toolkit.cases.selection import Selection
 from toolkit.core.constraints import parse_constraints
 from toolkit.core.fitness import Fitness, as_fitness
 from toolkit.core.objective import Objective
 from toolkit.errors import ToolkitError
 from toolkit.tables import ReadOptions, Table, read_table
-from toolkit.targets.events import EVENT
-from toolkit.targets.numbers import NUMBER
 from toolkit.verification.forecasts import Request
 from toolkit.verification.kinds.kind import Kind
 
@@ -35,7 +36,18 @@ def open_table(source: Any, options: dict[str, Any]) -> tuple[Table, Selection]:
     if unknown := [key for key in options if key not in known]:
         raise ToolkitError(f"There is no option {unknown[0]!r}.")
     selection, reading = _bundled(Selection, options), _bundled(ReadOptions, options)
+    if selection.event is None and selection.classes is None:
+        selection = replace(selection, classes=_declared_order(source, selection.target))
     return read_table(source, reading), selection
+
+
+def _declared_order(source: Any, target: str | None) -> list[str] | None:
+    """The words of a data frame's ordered categorical, which need no `classes`."""
+    dtype = source.dtypes.get(target) if isinstance(source, pd.DataFrame) else None
+    if not (isinstance(dtype, pd.CategoricalDtype) and dtype.ordered):
+        return None
+    labels = list(map(str, dtype.categories))
+    return labels if len(labels) > 2 and dtype.categories.dtype.kind == "O" else None
 
 
 def _bundled(bundle: Any, options: dict[str, Any]) -> Any:
@@ -49,7 +61,7 @@ def _bundled(bundle: Any, options: dict[str, Any]) -> Any:
 
 
 def open_kind(
-    read: Callable[[Table, Selection, bool | None, Sequence[str]], Cases],
+    read: Callable[[Table, Selection, Kinds, Sequence[str]], Cases],
     table: Table,
     selection: Selection,
     asked: Sequence[Request],
@@ -57,16 +69,23 @@ def open_kind(
     require: Texts,
 ) -> Kind:
     """Without a `fitness`, the observations decide what kind of target they are."""
-    columns = [request.column for request in asked]
-    if fitness is None:
-        cases = read(table, selection, None, columns)
-        score = as_fitness((EVENT if cases.event else NUMBER).default_fitness)
-    else:
-        score = as_fitness(fitness)
-        cases = read(table, selection, _kind_of(score).reads_events, columns)
+    columns = [name for request in asked for name in request.columns]
+    score = None if fitness is None else as_fitness(fitness)
+    kinds = score and _kind_of(score).observations
+    cases = read(table, selection, kinds, columns)
+    if score is None or score.target.name in (kinds or ()):
+        target = cases.observations.target
+        score = target.score(score or target.default_fitness)
+    kind = _kind_of(score)
+    for request in asked:
+        if request.more_columns and not kind.reads_several_columns:
+            raise ToolkitError(
+                f"{request.name!r} is several columns, which is for the probabilities of three or "
+                "more classes. Give one column, or name the classes with --classes."
+            )
     # Not `Objective.of`: a score that cannot be optimised alone can still be verified.
     constraints = parse_constraints(several(require), score.target)
-    return _kind_of(score)(table, selection, cases, Objective(score, constraints))
+    return kind(table, selection, cases, Objective(score, constraints))
 
 
 def _kind_of(fitness: Fitness) -> type[Kind]:

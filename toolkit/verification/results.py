@@ -50,7 +50,7 @@ class Verification:
     differences: pd.DataFrame
     """The forecast less each baseline, indexed by baseline and score."""
     no_skill: pd.DataFrame
-    """Indexed by score, with a column for climatology and, for events, one for chance."""
+    """Indexed by score, with a column for climatology and, but for numbers, one for chance."""
     notes: Sequence[str]
     """What was decided while reading the table."""
     report: Report

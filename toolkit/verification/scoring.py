@@ -25,8 +25,13 @@ def advantage(fitness: Fitness, difference: Estimate) -> int:
 
 def label(fitness: Fitness) -> str:
     """The name with every option, since a default such as a cost/loss ratio shapes the value."""
-    options = fitness.options()
-    return f"{fitness.name}:{format_options(options)}" if options else fitness.name
+    unsaid = {
+        key: value
+        for key, value in fitness.options().items()
+        if key not in fitness.arguments and value is not None
+    }
+    separator = "," if ":" in fitness.spec else ":"
+    return f"{fitness.spec}{separator}{format_options(unsaid)}" if unsaid else fitness.spec
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,11 +59,7 @@ class Scoreboard:
         """The fitness, then every other score of the same target, by spec."""
         known = [entry.plugin for entry in catalogue.entries("fitness").values()]
         required = [each.score for each in self.kind.objective.constraints]
-        alike = [
-            each
-            for each in (*self.kind.traded, *required, *known)
-            if each.target == self.fitness.target
-        ]
+        alike = [*self.kind.traded, *required, *self.kind.scores_among(known)]
         scores = {self.fitness.spec: self.fitness}
         return scores | {each.spec: each for each in alike if each.spec not in scores}
 

@@ -98,13 +98,6 @@ def restored(document: dict[str, Any]) -> Any:
     return from_document(FORMAT.migrated(document, version, Path("The run's model")))
 
 
-def _as_today(outcome: Any) -> Any:
-    """The first run folders stored a fold's predictions alone."""
-    if isinstance(outcome, np.ndarray):
-        return {"outputs": {"prediction": outcome}, "met": True}
-    return outcome
-
-
 @dataclass(frozen=True, eq=False)
 class Pass:
     """One way to hold rows out, and what each method gave for them."""
@@ -156,7 +149,7 @@ class Trial:
 
     def passes(self, outcomes: Sequence[Any]) -> tuple[Pass, Pass | None]:
         """The outcomes of `units`, pooled over all folds and over the forward ones."""
-        methods, remaining = range(len(outcomes) // self.fits_a_method), map(_as_today, outcomes)
+        methods, remaining = range(len(outcomes) // self.fits_a_method), iter(outcomes)
         by_method = [[next(remaining) for _ in self.folds] for _ in methods]
         everything = self._pass(self.folds, by_method)
         if not self._forward:
@@ -198,6 +191,13 @@ class Trial:
             f"In {counted(count, 'fold')}, no rule of {name} met the requirement, and the closest "
             "was scored."
             for name, count in unmet.items()
+            if count
+        ]
+        target = self.kind.objective.target
+        absent = np.sum([target.census(self.data.y[train]) == 0 for train, _ in self.folds], axis=0)
+        said += [
+            f"{counted(count, 'fold')} of {len(self.folds)} had no {name} to learn from."
+            for name, count in zip(target.class_names, absent, strict=True)
             if count
         ]
         if self.leaks:

@@ -6,7 +6,9 @@ from toolkit.cases.assembly import read_observations
 from toolkit.core.labels import is_plain
 from toolkit.errors import ToolkitError
 from toolkit.reports.report import Report, cell_text
+from toolkit.targets.categories import Categories
 from toolkit.targets.events import EVENT
+from toolkit.targets.numbers import NUMBER
 from toolkit.verification.assessment import Assessment
 from toolkit.verification.forecasts import requests
 from toolkit.verification.opening import Texts, open_kind, open_table, several
@@ -21,6 +23,7 @@ def verify(
     observed: str,
     forecast: str,
     event: Any = None,
+    classes: Any = None,
     threshold: str | float | None = None,
     baseline: Texts = None,
     baseline_threshold: str | float | None = None,
@@ -37,14 +40,18 @@ def verify(
     Each keyword is the option of `toolkit verify` with underscores. So are the other `options`,
     such as `groups`, `time`, `weights` and `missing`.
     """
-    cells, selection = open_table(table, options | {"target": observed, "event": event})
+    options |= {"target": observed, "event": event, "classes": classes}
+    cells, selection = open_table(table, options)
     baselines, declared = several(baseline), (several(probability), several(quantity))
     asked = requests(cells, forecast, threshold, baselines, baseline_threshold, *declared)
     if fitness is None and asked[0].cut:
         fitness = EVENT.default_fitness
+    elif fitness is None and asked[0].more_columns:
+        fitness = Categories.default_fitness
     kind = open_kind(read_observations, cells, selection, asked, fitness, require)
     cases = kind.cases
-    if fitness is None and not cases.event and is_plain(cases.forecasts[0].labels()[:3]):
+    is_number = kind.objective.target == NUMBER
+    if fitness is None and is_number and is_plain(cases.forecasts[0].labels()[:3]):
         raise ToolkitError(
             f"{forecast!r} is yes or no, and {observed!r} is not. Name the event, as in "
             "--event '>=2'."

@@ -61,7 +61,7 @@ def observations(**options):
     frame.loc[:4, "obs"] = 9999.9
     frame.loc[5:6, "fc"] = -999
     table = read_table(frame, ReadOptions(**options))
-    return read_observations(table, Selection("obs"), False, ["fc"])
+    return read_observations(table, Selection("obs"), ["number"], ["fc"])
 
 
 def test_coded_observations_and_forecasts_are_missing_and_told():
@@ -80,7 +80,9 @@ def test_a_code_can_be_kept(kept, rows):
 def test_a_coded_predictor_is_read_as_if_it_had_been_named():
     frame = pd.DataFrame({"a": np.append(-99900, CELSIUS[1:]), "y": RAIN})
     found, told = (
-        read_cases(read_table(frame, ReadOptions(missing=missing)), Selection("y"), False).data.X
+        read_cases(
+            read_table(frame, ReadOptions(missing=missing)), Selection("y"), ["number"]
+        ).data.X
         for missing in ((), ("-99900",))
     )
     pd.testing.assert_frame_equal(found, told)
@@ -89,10 +91,10 @@ def test_a_coded_predictor_is_read_as_if_it_had_been_named():
 
 def test_a_code_among_labels_is_no_non_event():
     table = read_table(pd.DataFrame({"y": ["yes", "no", "-9999", "no"]}))
-    assert read_observations(table, Selection("y"), True).data.y.tolist() == [1, 0, 0]
+    assert read_observations(table, Selection("y"), ["event"]).data.y.tolist() == [1, 0, 0]
 
 
 def test_an_event_that_was_taken_for_a_code():
     table = read_table(pd.DataFrame({"y": [1, 2, 999]}))
     with pytest.raises(ToolkitError, match="--not-missing 999"):
-        read_observations(table, Selection("y", "999"), True)
+        read_observations(table, Selection("y", "999"), ["event"])

@@ -10,7 +10,7 @@ from toolkit.tables import read_table
 
 def event(values, given=None):
     table = read_table(pd.DataFrame({"y": values}))
-    return read_observations(table, Selection("y", given), True).event
+    return read_observations(table, Selection("y", given), ["event"]).event
 
 
 @pytest.mark.parametrize(
@@ -42,5 +42,5 @@ def test_every_label_must_exist_and_some_row_must_be_no_event():
 def test_an_index_and_columns_of_lists_or_bytes_are_no_predictors(storms):
     table = storms.sort_values("hail").assign(tracks=[[1.5]] * 400, blob=b"\xff\x00")
     table.to_parquet("storms.parquet")
-    cases = read_cases(read_table("storms.parquet"), Selection("hail"), True)
+    cases = read_cases(read_table("storms.parquet"), Selection("hail"), ["event"])
     assert cases.data.feature_names == ("cape", "shear", "noise", "region")

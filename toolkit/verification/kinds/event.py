@@ -17,18 +17,20 @@ from toolkit.evaluation.held_out import pooled
 from toolkit.evaluation.intervals import Estimate, Resampled
 from toolkit.reports.diagrams.performance import DETECTION, SUCCESS_RATIO, performance_diagram
 from toolkit.reports.report import Chart, Sheet
+from toolkit.targets.categories import Categories
+from toolkit.targets.events import EVENT
 from toolkit.verification.events import probabilities
 from toolkit.verification.events.columns import Column, Observed
 from toolkit.verification.events.cutting import as_forecast, read_columns
 from toolkit.verification.forecasts import Forecast, Request
 from toolkit.verification.kinds.kind import Kind, Outputs, Sample, Unskilled
+from toolkit.verification.leaks import separates
 
 _MOST_CURVES = 3
-_DECIDING_CORRELATION = 0.9
 
 
 class Events(Kind):
-    reads_events = True
+    observations = (EVENT.name, Categories.kind)
     methods = ("auto", "linear/cg", "mlp/cg", "mlp/ga", "forest", "boosted-trees")
     headline = probabilities.HEADLINE
 
@@ -41,10 +43,7 @@ class Events(Kind):
     def _observed(self) -> Observed:
         column = Outcomes.read(self.table, self.selection.target or "")
         column = replace(column, values=column.values[self.cases.rows])
-        given = self.selection.event or ()
-        return Observed(
-            self.cases, self.event, column, [given] if isinstance(given, str) else given
-        )
+        return Observed(self.cases, self.event, column, self.event.given)
 
     def read(self, asked: Sequence[Request]) -> list[Forecast]:
         return [as_forecast(each, self.objective) for each in read_columns(self._observed, asked)]
@@ -143,19 +142,11 @@ class Events(Kind):
         final.relabel(self.event.no, self.event.yes)
         final.provenance_["event"] = self.event.description
         said = [f"The saved model warns where its output is at or above {final.threshold_:.4g}."]
-        results = {"threshold": final.threshold_}
-        if final.chance_ is not None:
-            results["chance"] = final.chance_
-            said.append(_promise(final, [each.text for each in self.objective.constraints]))
-        return said, results
+        promised, results = self.promise(final)
+        return said + promised, {"threshold": final.threshold_} | results
 
     def nearly_decides(self, values: Array, y: Array) -> bool:
-        t = sweep(y, values)[1]
-        warned = t.hits + t.false_alarms
-        with np.errstate(all="ignore"):
-            spread = np.sqrt(warned * (t.total - warned) * t.events * t.non_events)
-            correlation = (t.hits * t.correct_negatives - t.false_alarms * t.misses) / spread
-        return bool((np.abs(correlation[spread > 0]) >= _DECIDING_CORRELATION).any())
+        return separates(values, y)
 
 
 def _by_chance(fitness: Fitness) -> Fitness:
@@ -169,13 +160,6 @@ def _by_chance(fitness: Fitness) -> Fitness:
         return np.round(fitness(Contingency(*cells)), 12) + 0.0  # or no skill would be 1e-17
 
     return replace(fitness, formula=formula)
-
-
-def _promise(final: Any, demands: Sequence[str]) -> str:
-    said = f"Its chance of meeting {' and '.join(demands)} on new rows is {final.chance_:.0%}"
-    if final.chance_ < final.confidence:
-        return f"{said}: no rule reached the {final.confidence:.0%} asked for."
-    return f"{said}."
 
 
 KIND = Events

@@ -1,6 +1,6 @@
 """What verification asks of a kind of target."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -14,6 +14,7 @@ from toolkit.core.objective import Objective
 from toolkit.evaluation.intervals import Bootstrap, Estimate, Resampled
 from toolkit.reports.report import Chart, Sheet
 from toolkit.tables import Table
+from toolkit.targets.numbers import NUMBER
 from toolkit.verification.forecasts import Forecast, Request
 
 Outputs = Mapping[str, Array]
@@ -51,8 +52,10 @@ class Kind:
     traded: tuple[Fitness, ...] = ()
     """Further scores, which a fit trades against the objective's along a front."""
 
-    reads_events: ClassVar[bool] = False
-    """Whether the observations are read as an event and its absence."""
+    observations: ClassVar[Collection[str]] = (NUMBER.name,)
+    """The kinds of target that the observations may be read as, under one of its scores."""
+    reads_several_columns: ClassVar[bool] = False
+    """Whether one forecast may be a list of columns."""
     methods: ClassVar[Sequence[str]]
     """What `compare` ranks by default."""
     headline: ClassVar[Sequence[str]] = ()
@@ -73,6 +76,19 @@ class Kind:
     def of_outputs(self, name: str, outputs: Outputs, final: Any = None) -> Forecast:
         """Pooled `outputs` as a forecast. `final` is the model that was fitted on all rows."""
         return Forecast(name, outputs["prediction"])
+
+    def listed(self, outputs: Outputs) -> Outputs:
+        """Observations and outputs as the columns of a file."""
+        return outputs
+
+    def scores_among(self, known: Iterable[Fitness]) -> list[Fitness]:
+        """Those of the registered scores that a report gives."""
+        return [each for each in known if each.target == self.objective.target]
+
+    @property
+    def shown_apart(self) -> Collection[str]:
+        """Those of `more_scores` that have a table of their own."""
+        return ()
 
     def more_scores(self, sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
         """What is worth knowing beside the registered scores."""
@@ -100,6 +116,16 @@ class Kind:
     def finish(self, final: Any) -> tuple[list[str], dict[str, Any]]:
         """Make a fitted model ready to save. Returns what to say of it, and the same as JSON."""
         return [], {}
+
+    def promise(self, final: Any) -> tuple[list[str], dict[str, Any]]:
+        """For `finish`: the chance that a fitted model meets the requirements on new rows."""
+        if final.chance_ is None:
+            return [], {}
+        demands = " and ".join(each.text for each in self.objective.constraints)
+        said = f"Its chance of meeting {demands} on new rows is {final.chance_:.0%}"
+        if final.chance_ < final.confidence:
+            said += f": no rule reached the {final.confidence:.0%} asked for"
+        return [f"{said}."], {"chance": final.chance_}
 
     def is_tuned_out_of_fold(self, final: Any) -> bool:
         """Whether `final.result_.value` comes from the predictions of inner folds."""

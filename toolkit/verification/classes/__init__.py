@@ -1,0 +1,1 @@
+"""Forecasts of several classes: reading a user's columns, and scoring probabilities."""
