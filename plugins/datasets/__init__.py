@@ -12,6 +12,8 @@ from . import real, simulated
 def toolkit_datasets() -> Iterator[DataSource]:
     yield DataSource("hail", real.hail)
     yield DataSource("hail-sim", simulated.hail_sim)
+    yield DataSource("hail-plains", real.hail_plains)
+    yield DataSource("hail-plains-size", real.hail_plains_size)
     yield DataSource("fog", real.fog)
     for number, description in simulated.DESCRIPTIONS.items():
         load = partial(simulated.stelmach, number)

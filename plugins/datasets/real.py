@@ -1,5 +1,6 @@
 """The real tables. `data/CREDITS.txt` has their sources and licences."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,11 @@ from toolkit import Dataset, TimeBlocks
 _DATA = Path(__file__).parent / "data"
 _LARGE_HAIL_INCHES = 2
 _LOW_VISIBILITY_MILES = 3
+_PLAINS = (
+    "Real 1-degree cells of the Great Plains on each day of April to September, 2020 and 2021: "
+    "same-day ERA5 reanalysis (Copernicus Climate Change Service) and hail reports (NOAA Storm "
+    "Prediction Center). Groups are weeks, and folds are stretches of time."
+)
 
 
 def hail(seed: int) -> Dataset:
@@ -25,6 +31,29 @@ def hail(seed: int) -> Dataset:
         description="Real soundings near hail reports (Ryan Jewell, NOAA Storm Prediction "
         "Center). Every row had hail; the event is a report of 2 inches or more. Soundings of "
         "one day stay in one fold.",
+    )
+
+
+def hail_plains(seed: int) -> Dataset:
+    """Hail of an inch or more on the Great Plains, in 23,296 real cells and days."""
+    sizes = hail_plains_size(seed)
+    description = f"{_PLAINS} The event is a report of hail of 1 inch or more."
+    return replace(sizes, y=(sizes.y > 0).astype(int), classes=(), description=description)
+
+
+def hail_plains_size(seed: int) -> Dataset:
+    """The same cells and days in three classes: no hail, 1 to 2 inches, and larger."""
+    table = pd.read_csv(_DATA / "hail_plains.csv.gz", parse_dates=["date"])
+    predictors = ("cape", "shear", "freezing_level")
+    return Dataset(
+        X=table[list(predictors)].to_numpy(float, copy=True),
+        y=table["size_class"].to_numpy(int, copy=True),
+        classes=("none", "severe", "significant"),
+        feature_names=predictors,
+        groups=(table["date"] - table["date"].min()).dt.days.to_numpy() // 7,
+        cv=TimeBlocks(),
+        description=f"{_PLAINS} The largest report is none, severe (1 to 2 inches) or "
+        "significant (2 or more).",
     )
 
 

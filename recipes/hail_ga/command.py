@@ -4,17 +4,19 @@ from itertools import product
 
 import click
 
-from toolkit import ToolkitError, configure
+from toolkit import Dataset, ToolkitError, configure
 from toolkit import experiment as ex
 
-from .method import TWO_STAGE, Trial, run_trial
+from .method import TWO_STAGE, Trial, run_trial, score_of
 from .report import report
 from .study import Study
 
 
 @click.command("hail-ga")
 @click.option("--data", default="hail", show_default=True, help="A data set, or a file.")
-@ex.specs_option("--fitness", default=["frc", "csi", "hss"], help="The scores to train for.")
+@ex.specs_option(
+    "--fitness", help="The scores to train for.  [default: frc,csi,hss; gerrity,hss for classes]"
+)
 @click.option("--optimizer", default="ga", show_default=True, help="The direct method.")
 @click.option("--hidden", type=int, multiple=True, default=[2, 4], show_default=True)
 @click.option("--starts", type=click.IntRange(1), default=5, show_default=True)
@@ -37,12 +39,16 @@ def hail_ga(
         raise ToolkitError(
             f"{TWO_STAGE} is always run. --optimizer names its opponent, such as ga."
         )
+    dataset, notes = ex.open_data(
+        data, selection, reading, events=True, classes=True, seed=run.seed
+    )
+    run.settings["fitness"] = fitness = list(fitness or _usual_scores(dataset))
     scores = tuple(dict.fromkeys(configure("fitness", each).spec for each in fitness))
     sizes = list(dict.fromkeys(hidden))
     for size, score in product(sizes, scores):
-        Trial(size, 0, None, scores, optimizer, run.seed).classifier(score, optimizer).resolve()
+        trial = Trial(size, 0, None, scores, optimizer, run.seed)
+        trial.classifier(score_of(dataset, score), optimizer).resolve()
 
-    dataset, notes = ex.open_data(data, selection, reading, events=True, seed=run.seed)
     splits = ex.held_out_folds(dataset, True, folds, run.seed)
     run.say(*notes)
     trials = [
@@ -56,3 +62,10 @@ def hail_ga(
     fits = [fit for outcome in outcomes for fit in outcome]
     direct = configure("optimizer", optimizer).name
     run.publish(report(Study(dataset, splits, sizes, scores, direct, fits), run.seed))
+
+
+def _usual_scores(data: Dataset) -> list[str]:
+    """The paper's for an event. Among classes, FRC is best served by ignoring the rare ones."""
+    if not data.classes:
+        return ["frc", "csi", "hss"]
+    return ["gerrity" if data.ordered else "pss", "hss"]

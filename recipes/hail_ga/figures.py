@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from toolkit import Array
+from toolkit import Array, CategoryTable
 from toolkit.experiment import Chart
 
 from .method import TWO_STAGE
@@ -59,6 +59,26 @@ def convergence(study: Study) -> Chart:
     return _grid(study, "convergence", "Convergence", note, "Evaluations (thousands)", panel)
 
 
+def detection(study: Study) -> Chart:
+    """What each method makes of each class, which one score does not show."""
+    data = study.data
+    places = np.arange(len(data.classes))
+
+    def panel(axes: Any, cell: Cell) -> None:
+        for method, style, shift in zip(study.methods, (_DIRECT, _TWO_STAGE), (-1, 1), strict=True):
+            for forecast in study.held_out(cell, method).astype(int):
+                table = CategoryTable.count(data.y, forecast, data.weights, order=places.tolist())
+                found = table.by_class().score("pod")
+                axes.plot(places + shift / 12, found, "o", markersize=4, **style)
+        axes.set_xticks(places, map(str, data.classes))
+        axes.set(xlim=(-0.5, len(places) - 0.5), ylim=(-0.04, 1.04))
+        axes.grid(axis="y", linewidth=0.4)
+
+    note = "The share of each class's held-out rows that were forecast as it. A dot is one start."
+    title = "Each class's probability of detection"
+    return _grid(study, "detection", title, note, "Observed class", panel, "POD, trained for {}")
+
+
 def _within(values: Array, low: float, high: float) -> Array:
     return np.asarray((low <= values) & (values <= high))
 
@@ -70,13 +90,19 @@ def _near_the_best(fits: list[dict[str, Any]], room: float) -> tuple[float, floa
 
 
 def _grid(
-    study: Study, name: str, title: str, note: str, x: str, panel: Callable[[Any, Cell], None]
+    study: Study,
+    name: str,
+    title: str,
+    note: str,
+    x: str,
+    panel: Callable[[Any, Cell], None],
+    y: str = "{}",
 ) -> Chart:
     def draw(figure: "Figure") -> None:
         grid = figure.subplots(len(study.scores), len(study.sizes), squeeze=False)
         for (row, column), axes in np.ndenumerate(grid):
             panel(axes, (study.sizes[column], study.scores[row]))
-            axes.set(ylabel=study.scores[row].upper() if column == 0 else None)
+            axes.set(ylabel=y.format(study.scores[row].upper()) if column == 0 else None)
             axes.set(title=f"H = {study.sizes[column]}" if row == 0 else None)
             axes.set(xlabel=x if row == len(grid) - 1 else None)
         lines = [grid[0, 0].plot([], [], **style)[0] for style in (_DIRECT, _TWO_STAGE)]

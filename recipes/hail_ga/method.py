@@ -24,9 +24,16 @@ class Trial:
     direct: str
     seed: int
 
-    def classifier(self, score: str, optimizer: str) -> SkillClassifier:
+    def classifier(self, score: Any, optimizer: str) -> SkillClassifier:
         seed = int(np.random.default_rng([self.seed, self.start]).integers(2**32))
         return SkillClassifier(score, f"mlp:hidden={self.hidden}", optimizer, random_state=seed)
+
+
+def score_of(data: Dataset, spec: str) -> Any:
+    """The score, of the data's classes if it has them."""
+    if data.categories:
+        return data.categories.score(spec)
+    return configure("fitness", spec).for_two_classes()
 
 
 def run_trial(shared: tuple[Dataset, Sequence[Fold]], trial: Trial) -> list[State]:
@@ -35,7 +42,16 @@ def run_trial(shared: tuple[Dataset, Sequence[Fold]], trial: Trial) -> list[Stat
     if trial.fold is not None:
         train, test = data.take(folds[trial.fold][0]), rows_of(data, folds[trial.fold][1])
 
-    # Two-stage: one network on cross-entropy, then the best threshold for each score.
+    if data.classes:  # each score has its own decision, and its own use for the classes' order
+        fits = [_for_score(trial, score, TWO_STAGE, train, test) for score in trial.scores]
+    else:
+        fits = _two_stage(trial, train, test)
+    # Direct: weights and decision together, on each score in turn.
+    return fits + [_for_score(trial, score, trial.direct, train, test) for score in trial.scores]
+
+
+def _two_stage(trial: Trial, train: Dataset, test: Any) -> list[State]:
+    """One network on cross-entropy, then the best threshold for each score."""
     network, record = _fit(trial, trial.scores[0], TWO_STAGE, train)
     outputs, fits = network.event_values(train.X), []
     for score in trial.scores:
@@ -45,20 +61,19 @@ def run_trial(shared: tuple[Dataset, Sequence[Fold]], trial: Trial) -> list[Stat
             fits.append(fit | {"curve": _curve(train, outputs, score)})
         else:
             fits.append(fit | {"forecast": network.event_values(test) >= rule.threshold})
-
-    # Direct: weights and threshold together, on each score in turn.
-    for score in trial.scores:
-        network, fit = _fit(trial, score, trial.direct, train)
-        if test is None:
-            fits.append(fit | {"history": network.result_.history})
-        else:
-            fits.append(fit | {"forecast": network.predict(test) == 1})
     return fits
+
+
+def _for_score(trial: Trial, score: str, optimizer: str, train: Dataset, test: Any) -> State:
+    network, fit = _fit(trial, score, optimizer, train)
+    if test is None:
+        return fit | {"history": network.result_.history}
+    return fit | {"forecast": network.predict(test).astype(np.int8)}
 
 
 def _fit(trial: Trial, score: str, optimizer: str, data: Dataset) -> tuple[Any, State]:
     started = time.perf_counter()
-    network = fitted_on(trial.classifier(score, optimizer), data)
+    network = fitted_on(trial.classifier(score_of(data, score), optimizer), data)
     return network, {
         "hidden": trial.hidden,
         "fitness": score,
@@ -66,7 +81,7 @@ def _fit(trial: Trial, score: str, optimizer: str, data: Dataset) -> tuple[Any, 
         "start": trial.start,
         "fold": trial.fold,
         "fit": network.result_.value,
-        "threshold": network.threshold_,
+        "threshold": None if data.classes else network.threshold_,
         "evaluations": network.result_.evaluations,
         "stop_reason": network.result_.stop_reason,
         "seconds": time.perf_counter() - started,
@@ -76,7 +91,7 @@ def _fit(trial: Trial, score: str, optimizer: str, data: Dataset) -> tuple[Any, 
 def _curve(data: Dataset, outputs: Array, score: str) -> Array:
     """The score against the threshold, thinned to the best point of each short stretch."""
     thresholds, tables = sweep(data.y, outputs, data.weights)
-    fitness = configure("fitness", score)
+    fitness = score_of(data, score)
     values, stretches = fitness(tables), (thresholds * _CURVE_STEPS).astype(int)
     order = np.lexsort((-fitness.merit(values), stretches))
     best = order[np.unique(stretches[order], return_index=True)[1]]

@@ -11,6 +11,7 @@ from toolkit import Array, Contingency, best_threshold, configure
 from toolkit import experiment as ex
 
 from . import figures
+from .method import score_of
 from .study import Cell, Study
 
 _RUN_KEYS = "hidden fitness optimizer start fit threshold evaluations stop_reason seconds".split()  # noqa: SIM905
@@ -50,18 +51,14 @@ def report(study: Study, seed: int) -> ex.Report:
             " ".join(about_held_out),
             digits=4,
         ),
-        figures.thresholds(study),
-        figures.convergence(study),
-        _performance(study, bootstrap),
+        *(_of_classes(study) if data.classes else _of_an_event(study, bootstrap)),
         ex.Sheet("runs", "Each start", runs, shown=False),
     ]
+    counts: dict[str, Any] = {"events": int(data.y.sum())}
+    if data.categories:
+        counts = {"classes": data.classes, "counts": data.categories.census(data.y)}
     results = {
-        "data": {
-            "name": data.name,
-            "rows": len(data.y),
-            "events": int(data.y.sum()),
-            "simulated": data.simulated,
-        },
+        "data": {"name": data.name, "rows": len(data.y), **counts, "simulated": data.simulated},
         "runs": runs,
         "fit": fitted,
         "held_out": held_out,
@@ -96,7 +93,7 @@ def _two_standard_errors(values: Array) -> ex.PlusMinus:
 
 
 def _held_out_row(study: Study, cell: Cell, bootstrap: ex.Bootstrap) -> dict[str, Any]:
-    fitness = configure("fitness", cell[1])
+    fitness = score_of(study.data, cell[1])
     direct, two_stage = (bootstrap.score(fitness, study.held_out(cell, m)) for m in study.methods)
     row = {
         "hidden": cell[0],
@@ -118,6 +115,14 @@ def _headed(study: Study, row: dict[str, Any]) -> dict[str, Any]:
     headings = {"hidden": "H", "fitness": "score", "direct": direct, "two_stage": two_stage}
     headings["difference"] = f"{direct} − {two_stage}"
     return {headings.get(key, key): cell for key, cell in row.items()}
+
+
+def _of_an_event(study: Study, bootstrap: ex.Bootstrap) -> list[ex.Chart]:
+    return [figures.thresholds(study), figures.convergence(study), _performance(study, bootstrap)]
+
+
+def _of_classes(study: Study) -> list[ex.Chart]:
+    return [figures.convergence(study), figures.detection(study)]
 
 
 def _performance(study: Study, bootstrap: ex.Bootstrap) -> ex.Chart:

@@ -23,6 +23,16 @@ def test_hail():
     assert (hail.X.shape, hail.y.sum(), len(set(hail.groups))) == ((1148, 3), 570, 802)
 
 
+def test_hail_on_the_plains():
+    occurrence, sizes = load_dataset("hail-plains"), load_dataset("hail-plains-size")
+    assert occurrence.X.shape == (23_296, 3)
+    assert (occurrence.is_event, sizes.is_event) == (True, False)
+    assert np.bincount(sizes.y).tolist() == [22_599, 531, 166]
+    assert (occurrence.y == (sizes.y > 0)).all()
+    for _, test in sizes.cv.split(sizes.X, sizes.y, sizes.groups):
+        assert (np.diff(test) == 1).all()
+
+
 def test_hail_sim_has_the_papers_scale():
     data = load_dataset("hail-sim")
     assert data.simulated

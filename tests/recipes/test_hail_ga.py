@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-SHORT = "recipe hail-ga --starts 2 --hidden 1 --folds 2 --optimizer ga:generations=20"
+SMALL = "recipe hail-ga --hidden 1 --folds 2 --optimizer ga:generations=20"
+SHORT = f"{SMALL} --starts 2"
 
 
 def test_the_run_folder_and_its_numbers(cli):
@@ -31,7 +32,7 @@ def test_the_run_folder_and_its_numbers(cli):
 
 
 def test_simulated_data_is_labelled_and_has_a_ceiling(cli):
-    result = cli.json(f"{SHORT} --data hail-sim --fitness csi --starts 1 --jobs 1")
+    result = cli.json(f"{SMALL} --data hail-sim --fitness csi --starts 1 --jobs 1")
     (row,) = result["held_out"]
     assert "simulated" in result["notes"][0]
     assert row["two_stage"] < row["ceiling"] == pytest.approx(0.5, abs=0.02)
@@ -41,6 +42,22 @@ def test_simulated_data_is_labelled_and_has_a_ceiling(cli):
 def test_a_users_file(cli):
     result = cli.json(f"{SHORT} --data storms.csv --target hail --fitness hss --jobs 1")
     assert result["data"]["rows"] == 400
+
+
+def test_three_classes_of_real_hail(cli):
+    result = cli.json(f"{SMALL} --data hail-plains-size --starts 1 --jobs 1 --out run")
+    assert result["data"]["counts"] == [22_599, 531, 166]
+    assert [row["fitness"] for row in result["held_out"]] == ["gerrity", "hss"]
+    assert result["held_out"][0]["two_stage"] > 0.3
+    assert Path("run/detection.png").exists()
+    assert cli.json("recipe hail-ga --resume run")["held_out"] == result["held_out"]
+
+
+@pytest.mark.usefixtures("storms")
+def test_a_users_classes_are_given_no_order(cli):
+    line = f"{SMALL} --data storms.csv --target region --starts 1 --jobs 1"
+    assert [row["fitness"] for row in cli.json(line)["fit"]] == ["pss", "hss"]
+    assert "--classes" in cli.error(f"{line} --fitness gerrity")
 
 
 @pytest.mark.parametrize(
