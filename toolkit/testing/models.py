@@ -26,7 +26,7 @@ def _fitted(model: Model, kind: str) -> tuple[Any, Array]:
     estimator = estimator_for(
         task.objective.fitness, model=model, optimizer=optimizer, cv=2, random_state=0
     )
-    return estimator.fit(task.X, task.y), task.X  # type: ignore[attr-defined]
+    return estimator.fit(task.X, task.y), task.X
 
 
 def _values(estimator: Any, X: Array) -> Array:

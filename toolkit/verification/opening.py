@@ -71,7 +71,7 @@ def open_kind(
     """Without a `fitness`, the observations decide what kind of target they are."""
     columns = [name for request in asked for name in request.columns]
     score = None if fitness is None else as_fitness(fitness)
-    kinds = score and _kind_of(score).observations
+    kinds = None if score is None else _kind_of(score).observations
     cases = read(table, selection, kinds, columns)
     if score is None or score.target.name in (kinds or ()):
         target = cases.observations.target

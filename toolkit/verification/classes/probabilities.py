@@ -20,8 +20,8 @@ def scores(
     """Both are Brier scores of several events: the RPS's mean over cuts, and a sum over classes."""
     happened, found = np.eye(target.count)[target.classes(y)], {}
     if target.ordered:
-        up_to = [each.cumsum(axis=1)[:, :-1] for each in (happened, chances)]
-        found["rps"], found["rps_skill"] = _with_skill(bootstrap, *up_to, target.count - 1, 1)
+        seen, said = (each.cumsum(axis=1)[:, :-1] for each in (happened, chances))
+        found["rps"], found["rps_skill"] = _with_skill(bootstrap, seen, said, target.count - 1, 1)
     found["brier"], found["brier_skill"] = _with_skill(bootstrap, happened, chances, 1, 2)
     return found
 

@@ -79,7 +79,8 @@ class SeveralClasses(Kind):
         return Forecast(name, outputs["prediction"], probabilities=outputs.get("probability"))
 
     def listed(self, outputs: Outputs) -> Outputs:
-        labels, columns = self.target.labels, {}
+        labels = self.target.labels
+        columns: dict[str, Array] = {}
         for key, values in outputs.items():
             if values.ndim == 2:
                 columns |= {f"{key}_{label}": values[:, k] for k, label in enumerate(labels)}
