@@ -11,6 +11,7 @@ from toolkit.core.task import Task
 from toolkit.targets.categories import Categories
 from toolkit.targets.events import EVENT
 from toolkit.targets.numbers import NUMBER
+from toolkit.targets.ranges import RANGE
 
 
 class ConformanceError(AssertionError):
@@ -25,6 +26,7 @@ def expect(condition: object, fault: str) -> None:
 TARGETS: dict[str, tuple[Target, Callable[[Array], Array]]] = {
     EVENT.name: (EVENT, lambda signal: 1.0 * (signal > 0.4)),
     NUMBER.name: (NUMBER, lambda signal: signal),
+    RANGE.name: (RANGE, lambda signal: signal),
     Categories.kind: (
         Categories((0, 1, 2), True),
         lambda signal: 1.0 * np.digitize(signal, [0, 0.8]),

@@ -12,6 +12,7 @@ from toolkit.targets.categories import Categories
 from toolkit.targets.categories.table import CategoryScore, CategoryTable, as_category_score
 from toolkit.targets.events import EVENT, TableScore
 from toolkit.targets.numbers import NUMBER, ErrorScore
+from toolkit.targets.ranges import LEVELS, RANGE, Quantiles
 from toolkit.testing.expecting import expect
 
 
@@ -48,7 +49,21 @@ def _of_numbers(rng: np.random.Generator) -> _Examples:
     return _Examples(Errors(observed, predicted, weights), singles, good, bad)
 
 
-_EXAMPLES = {EVENT.name: _of_events, Categories.kind: _of_classes, NUMBER.name: _of_numbers}
+def _of_ranges(rng: np.random.Generator) -> _Examples:
+    observed, weights = rng.uniform(1, 5, 30), rng.uniform(0.5, 2, 30)
+    spread = LEVELS - 0.5
+    predicted = observed[:, np.newaxis] * rng.lognormal(0, 0.3, (20, 30, 1)) + spread
+    singles = [Quantiles(observed, each, weights) for each in predicted]
+    good, bad = (Quantiles(observed, observed[:, np.newaxis] + spread + off) for off in (0, 2))
+    return _Examples(Quantiles(observed, predicted, weights), singles, good, bad)
+
+
+_EXAMPLES = {
+    EVENT.name: _of_events,
+    Categories.kind: _of_classes,
+    NUMBER.name: _of_numbers,
+    RANGE.name: _of_ranges,
+}
 
 
 def _forms(fitness: Fitness) -> Iterator[tuple[Fitness, _Examples]]:
