@@ -169,7 +169,7 @@ def test_the_kernel_finds_the_weights_of_a_logistic_regression():
     X, weights = rng.normal(size=(2000, 2)), rng.uniform(0.5, 2, 2000)
     y = events(X[:, 0] - 2 * X[:, 0] * X[:, 1])
     a, b = (Factor(Source("linear", name, (i,)), 0.0, 1.0, 0.0) for i, name in enumerate("ab"))
-    tuner = Tuner(Grammar("ab", frozenset(), {}, {}), Lesson(X, y, weights, True), [a, b])
+    tuner = Tuner(Grammar("ab", frozenset(), {}, {}), Lesson(X, y, weights, np.ones(2000), True), [a, b])
     design = np.column_stack([X[:, 0], X.prod(axis=1)])
     reference = LogisticRegression(C=1e4, tol=1e-9).fit(design, y, weights)
     found = tuner.tune([[(a,), (a, b)]], steps=12)[0].weights

@@ -17,8 +17,8 @@ from .factors import Factor, Grammar, Source, Term
 from .lesson import Lesson
 from .tuning import Tuner
 
-_ROWS = 1_500
-_FEWEST_GENERATIONS, _MOST_GENERATIONS = 10, 50
+_ROWS = 2_000
+_FEWEST_GENERATIONS, _MOST_GENERATIONS = 12, 80
 _STEPS = 3
 _TERMINALS = 600
 _CROSSOVER = 0.3
@@ -152,7 +152,7 @@ class Evolution:
 
 def _usual_generations(task: Task) -> int:
     """A small table cannot tell many formulas apart, so a long search would only fit its noise."""
-    return int(np.clip(0.14 * np.sqrt(task.X.size), _FEWEST_GENERATIONS, _MOST_GENERATIONS))
+    return int(np.clip(0.22 * np.sqrt(task.X.size), _FEWEST_GENERATIONS, _MOST_GENERATIONS))
 
 
 def _mutate(tree: Individual, pset: gp.PrimitiveSet, most: int) -> tuple[Individual]:

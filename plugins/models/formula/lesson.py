@@ -16,6 +16,9 @@ _TEACHERS = (
     "boosted-trees:rate=0.2,features=0.33,leaf=1,depth=4,rounds=50,bins=64",
 )
 _EVENTS_FOR_HALF_TRUST = 400
+_EVENTS_FOR_HALF_FOCUS = 100
+_FOCUS_WIDTH = 1.5  # in log-odds
+_LEAST_FOCUS = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +27,8 @@ class Lesson:
     y: Array
     """A chance, if `logistic`. Otherwise a number, in `spread`s from `centre`."""
     weights: Array
+    focus: Array
+    """How much each row's loss counts, beyond its weight."""
     logistic: bool
     centre: float = 0.0
     spread: float = 1.0
@@ -32,13 +37,15 @@ class Lesson:
     def of(cls, task: Task) -> "Lesson":
         task = task.take(np.flatnonzero(task.relative_weights))
         task = replace(task, weights=task.relative_weights).sample(_MOST_ROWS, task.rng(0))
-        weights = np.asarray(task.weights)
+        weights, even = np.asarray(task.weights), np.ones(len(task.y))
         if not task.target.has_decision:
             centre, spread = task.target_scale()
-            return cls(task.X, (task.y - centre) / spread, weights, False, centre, spread)
-        # Ordered classes count as that share of an event, so one index serves every cut.
-        shares = task.y / (len(task.target.class_names) - 1)
-        return cls(task.X, _smoothed(task, shares), weights, True)
+            return cls(task.X, (task.y - centre) / spread, weights, even, False, centre, spread)
+        # An ordered class counts as a share of an event, so that one index serves every cut.
+        highest = len(task.target.class_names) - 1
+        shares, chances = task.y / highest, _taught(task, highest)
+        y = steadied(shares, chances, _EVENTS_FOR_HALF_TRUST)
+        return cls(task.X, y, weights, _focus(task, chances) if task.is_event else even, True)
 
     @property
     def guess(self) -> Array:
@@ -49,8 +56,8 @@ class Lesson:
         """About so many rows, weighted to stand for all. Those in doubt are kept most often."""
         if len(self.y) <= rows:
             return self
-        doubt = np.sqrt(self.y * (1 - self.y)) + 0.02 if self.logistic else np.ones(len(self.y))
-        chance = doubt * self.weights
+        doubt = np.sqrt(self.y * (1 - self.y)) + 0.02 if self.logistic else 1.0
+        chance = doubt * self.weights * self.focus
         for _ in range(5):
             chance = np.minimum(chance * rows / chance.sum(), 1)
         # One draw along the outcomes' order, so that the sample has their distribution.
@@ -58,11 +65,11 @@ class Lesson:
         passed = np.floor(np.cumsum(chance[order]) + rng.random())
         kept = np.sort(order[np.diff(passed, prepend=0) > 0])
         X, weights = np.asfortranarray(self.X[kept]), self.weights[kept] / chance[kept]
-        return replace(self, X=X, y=self.y[kept], weights=weights)
+        return replace(self, X=X, y=self.y[kept], weights=weights, focus=self.focus[kept])
 
 
-def _smoothed(task: Task, shares: Array) -> Array:
-    """Outcomes drawn toward the chances that a few flexible models give them.
+def _taught(task: Task, highest: int) -> Array:
+    """The chances that a few flexible models give the task's own rows.
 
     Among thousands of candidates, some fit the luck in a few dozen events. These have less of it.
     """
@@ -72,20 +79,34 @@ def _smoothed(task: Task, shares: Array) -> Array:
     is_flag = np.isin(task.X, (0, 1)).all(axis=0)
     X /= np.where(is_flag, 1.0, X.std(axis=0)) + 1e-300
     X = np.asfortranarray(np.column_stack([X, ~known[:, ~known.all(axis=0)]]))
-    taught = replace(task, X=X).sample(_MOST_ROWS_TO_TEACH, task.rng(1))
-    most = len(task.target.class_names) - 1
-    taught = replace(taught, y=taught.y / most, objective=Objective.of("csi"))
-    taught = replace(taught, validation=taught)  # boosting then takes all of its few rounds
+    rows = replace(task, X=X).sample(_MOST_ROWS_TO_TEACH, task.rng(1))
+    rows = replace(rows, y=rows.y / highest, objective=Objective.of("csi"))
+    rows = replace(rows, validation=rows)  # boosting then takes all of its few rounds
     teachers = [configure("model", spec) for spec in _TEACHERS]
-    chances = np.mean([each.columns([each.fit(taught)], X)[:, 0] for each in teachers], axis=0)
-    return steadied(shares, np.clip(chances, 0, 1), _EVENTS_FOR_HALF_TRUST)
+    chances = np.mean([each.columns([each.fit(rows)], X)[:, 0] for each in teachers], axis=0)
+    return np.asarray(np.clip(chances, 1e-4, 1 - 1e-4))
+
+
+def _focus(task: Task, chances: Array) -> Array:
+    """Most near the threshold that the score and the requirements call for, if events are many.
+
+    A short formula cannot be right everywhere, and only there does an error change a forecast.
+    """
+    rule = expected_rule(task.objective, chances, chances, task.relative_weights)
+    nearness = np.exp(-(((logit(chances) - logit(rule.threshold)) / _FOCUS_WIDTH) ** 2) / 2)
+    least = max(1 - _trust(task.y, _EVENTS_FOR_HALF_FOCUS), _LEAST_FOCUS)
+    return np.asarray(least + 1.4 * (1 - least) * nearness)
+
+
+def _trust(outcomes: Array, events_for_half: float) -> float:
+    events = min(outcomes.sum(), (1 - outcomes).sum())
+    return float(events / (events + events_for_half))
 
 
 def steadied(outcomes: Array, chances: Array, events_for_half_trust: float) -> Array:
     """A mean of both, in which the outcomes count for more the more events there are."""
-    events = min(outcomes.sum(), (1 - outcomes).sum())
-    trust = events / (events + events_for_half_trust)
-    return np.asarray(trust * outcomes + (1 - trust) * chances)
+    trust = _trust(outcomes, events_for_half_trust)
+    return trust * outcomes + (1 - trust) * chances
 
 
 def expected_rule(objective: Objective, values: Array, chances: Array, weights: Array) -> Rule:

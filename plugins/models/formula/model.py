@@ -37,7 +37,7 @@ class Formula(Model):
     """Columns of which more never gives a higher value."""
     population: int = 48
     generations: int | None = None
-    """None takes 10 to 50, the more the larger the table."""
+    """None takes 12 to 80, the more the larger the table."""
 
     def __post_init__(self) -> None:
         self.check_range("size", 1, 30)

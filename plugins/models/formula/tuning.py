@@ -47,7 +47,7 @@ class Tuner:
             has_gaps=has_gaps,
             ranges=np.column_stack([values.min(axis=1), values.max(axis=1)]),
             y=lesson.y.astype(np.float32),
-            weights=lesson.weights.astype(np.float32),
+            weights=(lesson.weights * lesson.focus).astype(np.float32),
             guess=lesson.guess.astype(np.float32),
             logistic=lesson.logistic,
             penalty=_PENALTY,
