@@ -169,7 +169,9 @@ def test_the_kernel_finds_the_weights_of_a_logistic_regression():
     X, weights = rng.normal(size=(2000, 2)), rng.uniform(0.5, 2, 2000)
     y = events(X[:, 0] - 2 * X[:, 0] * X[:, 1])
     a, b = (Factor(Source("linear", name, (i,)), 0.0, 1.0, 0.0) for i, name in enumerate("ab"))
-    tuner = Tuner(Grammar("ab", frozenset(), {}, {}), Lesson(X, y, weights, np.ones(2000), True), [a, b])
+    tuner = Tuner(
+        Grammar("ab", frozenset(), {}, {}), Lesson(X, y, weights, np.ones(2000), True), [a, b]
+    )
     design = np.column_stack([X[:, 0], X.prod(axis=1)])
     reference = LogisticRegression(C=1e4, tol=1e-9).fit(design, y, weights)
     found = tuner.tune([[(a,), (a, b)]], steps=12)[0].weights
@@ -297,6 +299,20 @@ def test_a_subclass_adds_a_primitive_of_its_own():
 def test_names_cannot_break_the_line_or_drive_a_terminal():
     text = expression.as_text(["among", "a\n\x1b[2J`", ["level", 0, "b\x1b]\n"]])
     assert text.isprintable()
+
+
+def test_an_equals_sign_in_a_name_is_not_taken_for_a_level():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"t>=0": rng.integers(2, size=200), "rh>=90": rng.choice(["no", "yes"], 200)})
+    model = regressor().fit(X, 3 * X["t>=0"] + (X["rh>=90"] == "yes"))
+    expected = [by_hand(model.formula_, row) for _, row in X.iterrows()]
+    np.testing.assert_allclose(model.predict(X), expected)
+    assert model.front_["size"].max() == 2
+
+
+def test_an_exact_line_is_found_and_said_once():
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    assert regressor().fit(X, 1 + 2 * X[:, 0]).front_["size"].tolist() == [1]
 
 
 def test_columns_with_nothing_to_say_give_a_constant():

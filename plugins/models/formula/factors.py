@@ -1,6 +1,7 @@
 """The leaves of a formula's tree, and the first ones that some training rows suggest."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -17,6 +18,7 @@ _RAMP_ENDS = ((0.02, 0.98), (0.02, 0.5), (0.5, 0.98), (0.25, 0.75))
 _MOST_LEVELS_IN_A_SET = 8
 _LEAST_ROWS = 10
 _SKEW_FOR_A_LOG = 2.0
+_LEVEL = re.compile(r"(.*?[^<>!=])=", re.DOTALL)  # the = of a name such as size>=2 starts no level
 
 
 class Source(NamedTuple):
@@ -143,14 +145,24 @@ class Grammar:
 def columns(names: Sequence[str], X: Array) -> dict[str, list[int]]:
     """Each column's places among the features. Text is a run of 0/1 features, `name=level`."""
     found = {}
-    for start, run in groupby(range(len(names)), lambda place: names[place].partition("=")[:2]):
+    for name, run in groupby(range(len(names)), lambda place: _before_level(names[place])):
         places = list(run)
         block = X[:, places[0] : places[-1] + 1]
-        if start[1] and np.isin(block, (0, 1)).all() and block.sum(axis=1).max() <= 1:
-            found[start[0]] = places
+        if name and len(places) > 1 and are_flags(block).all() and block.sum(axis=1).max() <= 1:
+            found[name] = places
         else:
             found |= {names[place]: [place] for place in places}
     return found
+
+
+def _before_level(feature: str) -> str:
+    found = _LEVEL.match(feature)
+    return found[1] if found else ""
+
+
+def are_flags(X: Array) -> Array:
+    """Whether each column holds only 0 and 1."""
+    return np.asarray(((X == 0) | (X == 1)).all(axis=0))
 
 
 def _of_text(name: str, places: list[int], X: Array, y: Array, weights: Array) -> Iterator[Factor]:

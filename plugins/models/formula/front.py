@@ -24,10 +24,8 @@ Fold = tuple[Array, Array]
 
 class _Point(NamedTuple):
     fit: Fit
-    scores: Array
+    merits: list[Array]
     """Of the held-out forecasts, jackknifed."""
-    errors: Array
-    """Their mean squared error likewise, which is a steadier guide than a table's score."""
     is_feasible: bool
 
 
@@ -50,17 +48,13 @@ def fit_front(task: Task, evolution: Evolution) -> Fit:
         sorted(set(places)),
     )
     rivals = [each for each in points if each.is_feasible] or points
-    merit = task.objective.fitness.merit
-    chosen = rivals[
-        judging.smallest_of_the_best(
-            [merit(each.scores) for each in rivals],
-            [-each.errors for each in rivals] if task.target.has_decision else None,
-        )
-    ].fit
+    chosen = rivals[judging.smallest_not_clearly_worse([each.merits for each in rivals])].fit
     sentence = (
         f"Chosen out of fold: size {chosen.about['size']} of at most {evolution.size}, the "
         "smallest formula that was not clearly worse."
     )
+    if not chosen.about["size"]:
+        sentence = "No predictor was worth its place, so the formula is a constant."
     front = tuple(each.fit for each in points)
     return replace(chosen, result=replace(result, chosen=sentence), front=front)
 
@@ -116,8 +110,10 @@ class _Judge:
         decision = _decision(task, values) if is_free else None
         shown = unseen if task.target.has_decision else values
         fit = Fit(state, self._result, shown, decision, about=about)
-        errors = self._jackknife.means((highest * means - task.y)[tested] ** 2)
-        return _Point(fit, scores, errors, self._can_meet_requirements(shown[tested]))
+        merits = [task.objective.fitness.merit(scores)]
+        if task.target.has_decision:  # a table's score is too noisy to be the only judge
+            merits.append(-self._jackknife.means((highest * means - task.y)[tested] ** 2))
+        return _Point(fit, merits, self._can_meet_requirements(shown[tested]))
 
     def _finished(self, index: Node) -> tuple[Node, Array]:
         node = ["logistic", index] if self._task.is_event else index

@@ -8,7 +8,7 @@ from scipy import stats
 from toolkit import Array, Task
 
 _BLOCKS = 20
-_CLEARLY = 1.0  # standard errors of a paired difference
+_CLEARLY = 0.5  # standard errors of a paired difference; a whole one gives away too much skill
 
 
 class Jackknife:
@@ -47,18 +47,18 @@ def interval(scores: Array, limits: tuple[float, float]) -> dict[str, float]:
     return {"held_out": float(scores[0]), "low": float(low), "high": float(high)}
 
 
-def smallest_of_the_best(merits: Sequence[Array], steadier: Sequence[Array] | None) -> int:
-    """The place of the first that is not clearly worse, by jackknifed estimates in size order.
+def smallest_not_clearly_worse(measures: Sequence[Sequence[Array]]) -> int:
+    """The first place that no later one clearly beats, on any of its jackknifed merits."""
 
-    A `steadier` measure, if there is one, says which is the best. The choice must then be within
-    reach of that one on both.
-    """
-    guides = steadier or merits
-    best = int(np.argmax(np.nan_to_num([each[0] for each in guides], nan=-np.inf)))
+    def is_beaten(own: Array, other: Array) -> bool:
+        shortfall = other - own
+        reach = _CLEARLY * np.nan_to_num(standard_error(shortfall))
+        return bool(np.isnan(own[0]) or shortfall[0] > reach)
 
-    def is_close(estimates: Sequence[Array], place: int) -> bool:
-        shortfall = estimates[best] - estimates[place]
-        return bool(shortfall[0] <= _CLEARLY * np.nan_to_num(standard_error(shortfall)))
-
-    close = (place for place in range(best) if is_close(merits, place) and is_close(guides, place))
-    return next(close, best)
+    for place, merits in enumerate(measures):
+        pairs = (
+            pair for later in measures[place + 1 :] for pair in zip(merits, later, strict=True)
+        )
+        if not any(is_beaten(*pair) for pair in pairs):
+            break
+    return place

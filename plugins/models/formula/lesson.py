@@ -7,8 +7,11 @@ from scipy.special import logit
 
 from toolkit import Array, Objective, Rule, Task, best_rule, configure
 
+from .factors import are_flags
+
 _MOST_ROWS = 20_000
 _MOST_ROWS_TO_TEACH = 3_000
+_MOST_FLAGS_TO_TEACH = 32
 _TEACHERS = (
     "ridge:penalty=3,ranks=1,iterations=40",
     "networks:count=1,hidden=12,penalty=1,ranks=0.5,iterations=60",
@@ -73,18 +76,27 @@ def _taught(task: Task, highest: int) -> Array:
 
     Among thousands of candidates, some fit the luck in a few dozen events. These have less of it.
     """
-    known = ~np.isnan(task.X)
-    centres = np.nansum(task.X, axis=0) / np.maximum(known.sum(axis=0), 1)
-    X = np.where(known, task.X - centres, 0.0)
-    is_flag = np.isin(task.X, (0, 1)).all(axis=0)
-    X /= np.where(is_flag, 1.0, X.std(axis=0)) + 1e-300
-    X = np.asfortranarray(np.column_stack([X, ~known[:, ~known.all(axis=0)]]))
+    X = _for_teachers(task)
     rows = replace(task, X=X).sample(_MOST_ROWS_TO_TEACH, task.rng(1))
     rows = replace(rows, y=rows.y / highest, objective=Objective.of("csi"))
     rows = replace(rows, validation=rows)  # boosting then takes all of its few rounds
     teachers = [configure("model", spec) for spec in _TEACHERS]
     chances = np.mean([each.columns([each.fit(rows)], X)[:, 0] for each in teachers], axis=0)
     return np.asarray(np.clip(chances, 1e-4, 1 - 1e-4))
+
+
+def _for_teachers(task: Task) -> Array:
+    """Standardised numbers without gaps, and the most telling of the levels and gaps as 0/1."""
+    is_flag = are_flags(task.X)
+    numbers = task.X[:, ~is_flag]
+    known = ~np.isnan(numbers)
+    centres = np.nansum(numbers, axis=0) / np.maximum(known.sum(axis=0), 1)
+    numbers = np.where(known, numbers - centres, 0.0)
+    numbers /= numbers.std(axis=0) + 1e-300
+    flags = np.column_stack([task.X[:, is_flag], ~known[:, ~known.all(axis=0)]])
+    telling = np.abs((task.y - task.y.mean()) @ flags) / np.sqrt(flags.sum(axis=0) + 30)
+    kept = np.argsort(-telling, kind="stable")[:_MOST_FLAGS_TO_TEACH]
+    return np.asfortranarray(np.column_stack([numbers, flags[:, kept]]))
 
 
 def _focus(task: Task, chances: Array) -> Array:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from toolkit import Task
 
+from . import expression
 from .evolution import Evolution, size_of
-from .expression import Node, evaluate
+from .expression import Node
 from .factors import Term
 from .lesson import Lesson, expected_rule
 from .tuning import Tuner
@@ -45,9 +46,11 @@ def search(task: Task, evolution: Evolution, ancestors: Sequence[list[Term]] = (
         within = [each.terms for each in tuned if size_of(each.terms) <= size]
         if indices and size_of(within[0]) < size:
             indices.append(indices[-1])
-        else:
-            rivals = [terms for terms in within if size_of(terms) == size_of(within[0])]
-            indices.append(_best_for_the_score(rivals, tuner, task))
+            continue
+        rivals = [terms for terms in within if size_of(terms) == size_of(within[0])]
+        index = _best_for_the_score(rivals, tuner, task)
+        has_grown = not indices or expression.size(index) > expression.size(indices[-1])
+        indices.append(index if has_grown else indices[-1])  # writing it may have dropped a term
     return Found(indices, [each.terms for each in tuned if each.terms], tried)
 
 
@@ -58,7 +61,7 @@ def _best_for_the_score(rivals: list[list[Term]], tuner: Tuner, task: Task) -> N
     lesson = tuner.lesson
 
     def cost(index: Node) -> float:
-        values = evaluate(index, lesson.X, tuner.grammar.functions)
+        values = expression.evaluate(index, lesson.X, tuner.grammar.functions)
         rule = expected_rule(task.objective, values, lesson.y, lesson.weights)
         return float(task.objective.cost(rule.table))
 

@@ -14,6 +14,7 @@ from .lesson import Lesson
 
 _PENALTY = 0.01
 _LEAST_GAPS = 10
+_EXACT = 1e-5  # of the target's variance: closer than round constants can come
 # In log-likelihood: what a part of a formula must gain to be worth having.
 _FACTOR_CHARGE, _RAMP_CHARGE, _PRODUCT_CHARGE = 0.5, 1.0, 1.0
 
@@ -71,7 +72,7 @@ class Tuner:
             weights=np.zeros(len(limits)),
             limits=np.clip(np.reshape(limits, (-1, 2)), -1e6, 1e6),
         )
-        losses = self._deviance(kernel.tune(self._table, batch, steps, move)).tolist()
+        losses = self._deviance(kernel.tune(self._table, batch, steps, move), batch).tolist()
         moved, tuned = iter(batch.constants.tolist()), []
         for terms, (_, start), loss in zip(formulas, starts, losses, strict=False):
             terms = [tuple(Factor(each.source, *next(moved)) for each in term) for term in terms]
@@ -79,13 +80,16 @@ class Tuner:
             tuned.append(Tuned(terms, weights, loss + self._charge(terms)))
         return tuned
 
-    def _deviance(self, losses: Array) -> Array:
+    def _deviance(self, losses: Array, batch: kernel.Batch) -> Array:
         """Minus the log-likelihood, on whose scale a charge for a constant means the same."""
         losses = np.where(np.isfinite(losses), losses, 1e30)  # one NaN would corrupt a front
         if self.lesson.logistic:
             return losses
-        rows = len(self.lesson.y)
-        return np.asarray(rows / 2 * np.log(losses / self.lesson.weights.sum() + 1e-9))
+        # Near an exact fit the penalty is all that is left, and a term said twice would halve it.
+        firsts = batch.starts[:-1, 1]
+        squares = np.add.reduceat(batch.weights**2, firsts) - batch.weights[firsts] ** 2
+        errors = np.fmax(losses - _PENALTY * squares / 2, 0) / self.lesson.weights.sum()
+        return np.asarray(len(self.lesson.y) / 2 * np.log(errors + _EXACT))
 
     def gap(self, factor: Factor) -> float:
         """What the factor is worth at a gap: as tuned, or else as at the median."""

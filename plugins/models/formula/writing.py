@@ -18,6 +18,8 @@ def written(terms: list[Term], tuner: Tuner, task: Task) -> Node:
     """Ramps are rounded first and the weights then fitted again, so that rounding costs little."""
     grammar, lesson = tuner.grammar, tuner.lesson
     terms = [tuple(_upright(_round(factor, tuner), term) for factor in term) for term in terms]
+    # Rounding can make two terms one.
+    terms = list({repr([_node(each, grammar) for each in term]): term for term in terms}.values())
     weights = tuner.tune([terms], steps=6, move=False)[0].weights
     products = [[_node(factor, grammar) for factor in term] for term in terms]
     scales = [math.prod(each.high for each in term if not each.is_share) for term in terms]
