@@ -9,7 +9,7 @@ from toolkit import Array, CrossFit, Fit, Learner, Task, Threshold
 from . import direct
 from .calibration import expected_best_threshold
 
-_LARGE_ROWS = 50_000
+_FEW_ROWS, _LARGE_ROWS = 3_000, 50_000
 
 
 class Panel:
@@ -31,8 +31,24 @@ class Panel:
 
 class NumberPanel(Panel):
     def members(self, task: Task) -> dict[str, str]:
-        large = len(task.y) > _LARGE_ROWS
-        boosting = "rate=0.1,depth=8,rounds=800" if large else "rate=0.05,depth=6,rounds=1500"
+        return self._for_few_rows() if len(task.y) <= _FEW_ROWS else self._for_many_rows(task)
+
+    def _for_many_rows(self, task: Task) -> dict[str, str]:
+        """The folds' fits are averaged anyway, and with this many rows they differ little."""
+        size = "depth=8,rounds=800" if len(task.y) > _LARGE_ROWS else "depth=6,rounds=600,bins=128"
+        boosting, network = f"boosted-trees:rate=0.1,{size}", "networks:count=1,hidden=16"
+        return {
+            "linear": "ridge",
+            "boosted trees": boosting,
+            "networks": f"{network},penalty=0.5,iterations=150,ranks=0.5",
+            "forest": "forest:count=20,rows=0.6,leaf=3,random_cuts=true",
+            "supple networks": f"{network},penalty=0.01,iterations=300,ranks=0",
+            "stiff networks": f"{network},penalty=5,iterations=100,ranks=0",
+            "randomly boosted trees": f"{boosting},rows=0.8,random_cuts=true",
+        }
+
+    def _for_few_rows(self) -> dict[str, str]:
+        boosting = "rate=0.05,depth=6,rounds=1500"
         return {
             "linear": "ridge",
             "boosted trees": f"boosted-trees:{boosting}",

@@ -126,5 +126,5 @@ def test_a_model_gets_no_credit_for_memorising_days():
 
 def test_an_ambiguous_date_is_refused():
     X = pd.DataFrame({"when": [f"0{day}/02/2024" for day in range(1, 10)], "x": range(9)})
-    with pytest.raises(ToolkitError, match="'when'.*day or the month"):
+    with pytest.raises(ToolkitError, match=r"'when'.*day or the month"):
         regressor().fit(X, X["x"])
