@@ -154,7 +154,7 @@ class SeveralClasses(Kind):
         counts, names = self._table(sample, forecast.scored).counts, self.classes.names
         counts = counts.astype(int) if sample.data.weights is None else counts
         rows = [
-            {"forecast": name} | {f"observed {n}": c for n, c in zip(names, row, strict=True)}
+            {"forecast class": name} | dict(zip(names, row, strict=True))
             for name, row in zip(names, counts.tolist(), strict=True)
         ]
         table = {"labels": self.target.labels, "counts": counts}
