@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from toolkit.cases.classes import read_outcomes
 from toolkit.cases.codes import note_codes
 from toolkit.cases.dependence import dependence, row_times, with_neighbours_together
 from toolkit.cases.events import Event, Outcomes
@@ -52,8 +53,8 @@ def read_observations(
     """Cases without predictors."""
     if selection.target is None:
         raise ToolkitError(f"Name the column of {table.name} to predict, with --target.")
-    target = Outcomes.read(table, selection.target)
-    others = [Outcomes.read(table, name) for name in forecasts]
+    target = read_outcomes(table, selection.target, selection.classes)
+    others = [read_outcomes(table, name, selection.classes) for name in forecasts]
     try:
         observations = interpret(target, selection, kinds, others)
     except ToolkitError as error:

@@ -12,6 +12,7 @@ from toolkit.cases.selection import counted, listed
 from toolkit.core.arrays import Array
 from toolkit.core.labels import is_plain
 from toolkit.errors import ToolkitError
+from toolkit.tables import Table
 from toolkit.tables.contents import as_number
 from toolkit.targets.categories import Categories
 from toolkit.targets.categories.target import MOST_CLASSES
@@ -112,7 +113,7 @@ def own_classes(column: Outcomes, forecasts: Sequence[Outcomes]) -> Classes:
 
 def given_classes(column: Outcomes, given: str | Sequence[Any]) -> Classes:
     """What `--classes` says. Numbers are cuts, unless they are all that the column holds."""
-    parts = [str(each).strip() for each in (given.split(",") if isinstance(given, str) else given)]
+    parts = _parts(given)
     keys: list[Any] = list(map(_key, parts))
     if not parts or "" in parts or len(set(keys)) < len(keys):
         raise ToolkitError(f"--classes must list each cut or label once, not {given!r}.")
@@ -130,6 +131,20 @@ def given_classes(column: Outcomes, given: str | Sequence[Any]) -> Classes:
     classes = Classes(column, Categories(tuple(labels), True))
     classes.places(column)
     return classes
+
+
+def read_outcomes(table: Table, name: str, given: str | Sequence[Any] | None) -> Outcomes:
+    """A label that `--classes` lists is a label, even if it looks like a number, as 2+ does."""
+    words = {key for key in map(_key, _parts(given or ())) if isinstance(key, str)}
+    if words and table.kind(name) == "number":
+        column = Outcomes.from_labels(table, table.find(name))
+        if words & set(map(_key, column.words or ())):
+            return column
+    return Outcomes.read(table, name)
+
+
+def _parts(given: str | Sequence[Any]) -> list[str]:
+    return [str(each).strip() for each in (given.split(",") if isinstance(given, str) else given)]
 
 
 def _key(label: Any) -> float | str:

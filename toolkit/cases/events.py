@@ -52,7 +52,7 @@ class Outcomes:
             values, codes = read_measurements(table, name)
             outcomes = cls(name, values, codes=codes)
         else:
-            outcomes = cls._from_labels(table, name)
+            outcomes = cls.from_labels(table, name)
         if np.isnan(outcomes.values).all():
             held = " or ".join(map(written, outcomes.codes))
             problem = f"holds only {held}, which means missing" if held else "is empty"
@@ -60,7 +60,7 @@ class Outcomes:
         return outcomes
 
     @classmethod
-    def _from_labels(cls, table: Table, name: str) -> "Outcomes":
+    def from_labels(cls, table: Table, name: str) -> "Outcomes":
         labels = table.labels(name)
         places, spellings = pd.factorize(labels)
         numbers = np.asarray(pd.to_numeric(spellings, errors="coerce"), np.float64)

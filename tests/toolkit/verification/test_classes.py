@@ -90,6 +90,20 @@ def test_a_class_that_is_only_forecast_counts():
     assert (value(found, "frc"), value(found, "far:class=d")) == (5 / 6, 1)
 
 
+def test_listed_labels_may_look_like_numbers():
+    Path("counts.csv").write_text("seen,said\n0,0\n1,1\n2+,1\n0,1\n")
+    found = toolkit.verify("counts.csv", observed="seen", forecast="said", classes="0,1,2+")
+    assert found.results["table"]["counts"].tolist() == [[1, 0, 0], [1, 1, 1], [0, 0, 0]]
+
+
+def test_a_class_that_never_occurs_leaves_the_interval_alone(phases):
+    three, four = (
+        toolkit.verify(phases, observed="phase", forecast="guess", classes=order).scores
+        for order in (ORDER, [*ORDER, "hail"])
+    )
+    assert four.loc["gerrity"].tolist() == pytest.approx(three.loc["gerrity"].tolist(), abs=0.01)
+
+
 def test_probabilities(phases):
     chances = np.random.default_rng(1).dirichlet([1, 1, 1], 300) / 2 + np.eye(3)[phases.code] / 2
     phases[["p0", "p1", "p2"]] = chances

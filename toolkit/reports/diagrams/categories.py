@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _MOST_WRITTEN = 12
 _MOST_UPRIGHT = 6
+_LINE = 14
 _DARK = 0.55
 
 
@@ -34,7 +35,7 @@ def table_diagram(name: str, counts: Array, classes: Sequence[str]) -> Chart:
                 colour = "white" if share > _DARK else "black"
                 text = f"{written}\n{share:.0%}" if observed[column] else written
                 axes.text(column, row, text, ha="center", va="center", color=colour)
-        narrow = [textwrap.fill(each, 14) for each in classes]
+        narrow = [_on_short_lines(each) for each in classes]
         if size <= _MOST_UPRIGHT:
             axes.set_xticks(range(size), narrow)
         else:
@@ -47,3 +48,12 @@ def table_diagram(name: str, counts: Array, classes: Sequence[str]) -> Chart:
     note = "Each column adds up to 100%, so the diagonal is each class's probability of detection."
     side = min(2.4 + 0.6 * size, 10)
     return Chart("table", "Forecast against observed classes", draw, note, (side + 1.5, side))
+
+
+def _on_short_lines(name: str) -> str:
+    """What follows in brackets starts a line of its own."""
+    parts = name.replace(" (", "\n(", 1).splitlines()
+    # A part that needs two lines is split near its middle, so that no word is stranded.
+    widths = [_LINE if len(part) <= _LINE else min(_LINE, len(part) // 2 + 2) for part in parts]
+    pairs = zip(parts, widths, strict=True)
+    return "\n".join(textwrap.fill(part, width, break_long_words=False) for part, width in pairs)

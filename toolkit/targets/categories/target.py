@@ -85,7 +85,9 @@ class Categories(Target):
 
     def resampled(self, draws: Any, observed: Array, forecast: Array) -> CategoryTable:
         cells = forecast.astype(np.intp) * self.count + observed.astype(np.intp)
-        return self.table(draws.counts(cells, (self.count, self.count)))
+        # An unseen case of a class that never occurs would give Gerrity's score another cut.
+        occurs = np.bincount(self.classes(observed), draws.weights, self.count) > 0
+        return self.table(draws.counts(cells, (self.count, self.count)) * occurs)
 
     def adapted(self, model: Model) -> Model:
         if isinstance(model, ParametricModel):

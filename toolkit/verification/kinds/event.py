@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.cases.events import Event, Outcomes
+from toolkit.cases.classes import read_outcomes
+from toolkit.cases.events import Event
 from toolkit.core.arrays import Array
 from toolkit.core.contingency import Contingency
 from toolkit.core.fitness import Fitness
@@ -41,7 +42,7 @@ class Events(Kind):
 
     @cached_property
     def _observed(self) -> Observed:
-        column = Outcomes.read(self.table, self.selection.target or "")
+        column = read_outcomes(self.table, self.selection.target or "", self.selection.classes)
         column = replace(column, values=column.values[self.cases.rows])
         return Observed(self.cases, self.event, column, self.event.given)
 
