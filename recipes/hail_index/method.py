@@ -9,7 +9,7 @@ import pandas as pd
 from toolkit import Array, Dataset, SkillClassifier, State, best_threshold, load_dataset
 from toolkit.experiment import Fold, fitted_on, rows_of
 
-INDEX, SHIP = "Evolved index", "SHIP, best threshold"
+INDEX, SHIP, SHIP_AT_ONE = "Evolved index", "SHIP, best threshold", "SHIP ≥ 1"
 _NOT_PREDICTORS = ["DATE / RAOB", "REPORT", "SHIP", "MODELb"]
 
 
@@ -46,7 +46,7 @@ def run_trial(shared: tuple[Dataset, Array], trial: Trial) -> State:
     forecasts = {
         INDEX: index.predict(unseen),
         SHIP: ship[test] >= best_threshold(data.y[train], ship[train], trial.fitness).threshold,
-        "SHIP ≥ 1": ship[test] >= 1,
+        SHIP_AT_ONE: ship[test] >= 1,
         "The paper's network": fitted_on(network, data, train).predict(unseen),
         "The default model": fitted_on(default, data, train).predict(unseen),
     }

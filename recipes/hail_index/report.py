@@ -7,7 +7,7 @@ import numpy as np
 from toolkit import Array, Fitness, State
 from toolkit import experiment as ex
 
-from .method import INDEX, SHIP
+from .method import INDEX, SHIP, SHIP_AT_ONE
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,12 +34,12 @@ def report(
         {"size": size, "held out": each.estimate(), "over SHIP": (each - scores[SHIP]).estimate()}
         for size, each in enumerate(sized, 1)
     ]
-    name = fitness.name.upper()
+    name, drawn = fitness.name.upper(), scores.keys() - {INDEX, SHIP_AT_ONE}
     note = f"Pooled over {protocol}. Intervals are 95%, from a paired bootstrap over days."
     parts: list[ex.Sheet | ex.Chart] = [
         ex.Sheet("held_out", f"{name} on held-out days", skills, note),
         ex.Sheet("sizes", f"{name} against size", sizes, "Each fold evolved its own formulas."),
-        _front(name, sizes, {each: score.value for each, score in scores.items() if each != INDEX}),
+        _front(name, sizes, {each: score.value for each, score in scores.items() if each in drawn}),
         ex.Sheet("formulas", "The formulas, evolved on all rows", index["front"]),
     ]
     conclusions = [f"Forecast large hail where {index['formula']} ≥ {index['threshold']}."]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 import toolkit
@@ -138,6 +138,14 @@ def test_it_nears_the_true_rule_on_new_rows_and_leaves_noise_out(fitted):
     y = events(odds, seed=3)
     assert fitted.score(X, y) > toolkit.best_threshold(y, odds).value - 0.06
     assert "noise" not in fitted.formula_
+
+
+def test_probabilities_are_reliable_at_every_size(fitted):
+    X, odds = storms(10_000, seed=2)
+    y = events(odds, seed=3)
+    for point in range(len(fitted.front_)):
+        own_odds = logit(fitted.at(point).predict_proba(X)[:, 1:])
+        assert LogisticRegression().fit(own_odds, y).coef_.item() == pytest.approx(1, abs=0.3)
 
 
 def test_the_front_grows_from_one_predictor_and_counts_their_appearances(fitted):

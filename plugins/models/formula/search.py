@@ -11,7 +11,7 @@ from .expression import Node
 from .factors import Term
 from .lesson import Lesson, expected_rule
 from .tuning import Tuner
-from .writing import written
+from .writing import calibrated, written
 
 _FINALISTS = 4
 _FINAL_ROWS = 6_000
@@ -65,4 +65,4 @@ def _best_for_the_score(rivals: list[list[Term]], tuner: Tuner, task: Task) -> N
         rule = expected_rule(task.objective, values, lesson.y, lesson.weights)
         return float(task.objective.cost(rule.table))
 
-    return min((written(terms, tuner, task) for terms in rivals), key=cost)
+    return calibrated(min((written(terms, tuner, task) for terms in rivals), key=cost), tuner)

@@ -7,6 +7,7 @@ from scipy.optimize import minimize
 
 from toolkit import Array, Task
 
+from ..committee.calibration import logistic_fit
 from .expression import Node, evaluate
 from .factors import Factor, Grammar, Term, rounded
 from .tuning import Tuner
@@ -27,15 +28,30 @@ def written(terms: list[Term], tuner: Tuner, task: Task) -> Node:
 
     if not lesson.logistic and not getattr(task.objective.fitness, "squared", False):
         rows = task.sample(_ROWS_FOR_THE_SCORE, task.rng(7))
-        nodes = [["sum", 1.0], *(["product", *product] for product in products)]
+        nodes: list[Node] = [["sum", 1.0], *(["product", *product] for product in products)]
         design = units * np.column_stack([evaluate(n, rows.X, grammar.functions) for n in nodes])
         limits = [(-math.inf, math.inf), *map(grammar.limits, terms)]
         weights = _for_the_score(rows, design, lesson.centre, weights, limits)
 
     intercept, *slopes = (weights * units).tolist()
     ranked = sorted(range(len(terms)), key=lambda term: -abs(weights[term + 1]))
-    kept = [["product", float(f"{slopes[t]:.3g}"), *products[t]] for t in ranked if slopes[t]]
+    kept = [["product", _three_digits(slopes[t]), *products[t]] for t in ranked if slopes[t]]
     return ["sum", rounded(lesson.centre + intercept, lesson.spread / 100), *kept]
+
+
+def calibrated(index: Node, tuner: Tuner) -> Node:
+    """The same ranking, scaled to be log-odds on all rows. A focused loss leaves it too flat."""
+    lesson, (_, intercept, *terms) = tuner.lesson, index
+    values = evaluate(index, lesson.X, tuner.grammar.functions)
+    offset, slope = logistic_fit(values, lesson.y, lesson.weights)
+    if slope <= 0:
+        return index  # turning it over would break its directions
+    scaled = [["product", _three_digits(slope * weight), *rest] for _, weight, *rest in terms]
+    return ["sum", rounded(offset + slope * intercept, 0.01), *scaled]
+
+
+def _three_digits(value: float) -> float:
+    return float(f"{value:.3g}")
 
 
 def _round(factor: Factor, tuner: Tuner) -> Factor:

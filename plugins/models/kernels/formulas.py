@@ -92,7 +92,7 @@ def _tune_one(
         if step and move_factors:
             _terms(table, layout, tried, factors, slopes[:terms])
         loss = _outputs(slopes, tried_weights, table.penalty, outputs)
-        loss += _loss(table, outputs, pull, curvature)
+        loss += float(_loss(table, outputs, pull, curvature))
         if step and loss >= least:
             damping = 10 * damping + 0.03
         else:
@@ -142,7 +142,7 @@ def _outputs(terms: Array, weights: Array, penalty: float, outputs: Array) -> fl
 
 
 @fast
-def _loss(table: Table, outputs: Array, pull: Array, curvature: Array) -> float:
+def _loss(table: Table, outputs: Array, pull: Array, curvature: Array) -> np.float32:
     """The loss. `pull` gets minus its slope in each output, and `curvature` its second slope."""
     y, weights, total = table.y, table.weights, _F(0)
     if not table.logistic:
