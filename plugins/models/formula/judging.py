@@ -9,6 +9,7 @@ from toolkit import Array, Task
 
 _BLOCKS = 20
 _CLEARLY = 0.5  # standard errors of a paired difference; a whole one gives away too much skill
+_NEGLIGIBLE = 0.01  # of the merit itself
 
 
 class Jackknife:
@@ -52,7 +53,9 @@ def smallest_not_clearly_worse(measures: Sequence[Sequence[Array]]) -> int:
 
     def is_beaten(own: Array, other: Array) -> bool:
         shortfall = other - own
-        reach = _CLEARLY * np.nan_to_num(standard_error(shortfall))
+        reach = max(
+            _NEGLIGIBLE * abs(other[0]), _CLEARLY * np.nan_to_num(standard_error(shortfall))
+        )
         return bool(np.isnan(own[0]) or shortfall[0] > reach)
 
     for place, merits in enumerate(measures):

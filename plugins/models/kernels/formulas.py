@@ -1,6 +1,8 @@
 """Tunes the constants of sums of products, by damped Gauss-Newton steps.
 
 No index is checked here. These arrays are made for each search, and never read from a model file.
+All is `exact`: evolution magnifies a last digit, and reordered sums differ between a kernel that
+was just compiled and one that was loaded from the cache.
 """
 
 from typing import NamedTuple
@@ -9,8 +11,8 @@ import numpy as np
 
 from toolkit import Array
 
-from .compiling import fast
-from .tanh import tanh32
+from .compiling import exact
+from .tanh import tanh64
 
 _F = np.float32
 SOURCE, TERM, IS_RAMP = range(3)
@@ -47,7 +49,7 @@ class Batch(NamedTuple):
     """The lowest and the highest value of each weight."""
 
 
-@fast
+@exact
 def tune(table: Table, batch: Batch, steps: int, move_factors: bool) -> Array:
     """Each candidate's penalised loss, after `steps` steps."""
     losses = np.empty(len(batch.starts) - 1)
@@ -60,7 +62,7 @@ def tune(table: Table, batch: Batch, steps: int, move_factors: bool) -> Array:
     return losses
 
 
-@fast
+@exact
 def _tune_one(
     table: Table,
     layout: Array,
@@ -92,7 +94,7 @@ def _tune_one(
         if step and move_factors:
             _terms(table, layout, tried, factors, slopes[:terms])
         loss = _outputs(slopes, tried_weights, table.penalty, outputs)
-        loss += float(_loss(table, outputs, pull, curvature))
+        loss += _loss(table, outputs, pull, curvature)
         if step and loss >= least:
             damping = 10 * damping + 0.03
         else:
@@ -110,7 +112,7 @@ def _tune_one(
     return least
 
 
-@fast
+@exact
 def _terms(table: Table, layout: Array, constants: Array, factors: Array, terms: Array) -> None:
     terms.fill(1)
     for place in range(len(layout)):
@@ -128,7 +130,7 @@ def _terms(table: Table, layout: Array, constants: Array, factors: Array, terms:
             term[row] *= values[row]
 
 
-@fast
+@exact
 def _outputs(terms: Array, weights: Array, penalty: float, outputs: Array) -> float:
     """Fill in `outputs`, and give the weights' penalty."""
     outputs.fill(weights[0])
@@ -141,30 +143,38 @@ def _outputs(terms: Array, weights: Array, penalty: float, outputs: Array) -> fl
     return penalty * squares / 2
 
 
-@fast
-def _loss(table: Table, outputs: Array, pull: Array, curvature: Array) -> np.float32:
+@exact
+def _loss(table: Table, outputs: Array, pull: Array, curvature: Array) -> float:
     """The loss. `pull` gets minus its slope in each output, and `curvature` its second slope."""
-    y, weights, total = table.y, table.weights, _F(0)
+    y, weights, losses = table.y, table.weights, np.empty(len(outputs), _F)
     if not table.logistic:
         for row in range(len(y)):
             error = y[row] - outputs[row]
             pull[row], curvature[row] = weights[row] * error, weights[row]
-            total += _F(0.5) * weights[row] * error * error
-        return total
+            losses[row] = _F(0.5) * weights[row] * error * error
+        return _total(losses)
     for row in range(len(y)):
         output = outputs[row]
-        swing = tanh32(_F(0.5) * output)
+        swing = _F(tanh64(0.5 * output))
         # log(1 + exp(-|output|)) is 2 atanh(s), whose series vectorises where a logarithm does not.
         s = (_F(1) - abs(swing)) / (_F(3) + abs(swing))
         s2 = s * s
         tail = s * (_F(2) + s2 * (_F(2 / 3) + s2 * (_F(2 / 5) + s2 * (_F(2 / 7) + s2 * _F(0.25)))))
-        total += weights[row] * (tail + max(output, _F(0)) - y[row] * output)
+        losses[row] = weights[row] * (tail + max(output, _F(0)) - y[row] * output)
         pull[row] = weights[row] * (y[row] - _F(0.5) - _F(0.5) * swing)
         curvature[row] = weights[row] * max(_F(0.25) * (_F(1) - swing * swing), _F(1e-5))
+    return _total(losses)
+
+
+@exact
+def _total(values: Array) -> float:
+    total = 0.0
+    for value in values:
+        total += value
     return total
 
 
-@fast
+@exact
 def _factor_slopes(
     table: Table, layout: Array, weights: Array, factors: Array, slopes: Array
 ) -> int:
@@ -194,20 +204,22 @@ def _factor_slopes(
     return free
 
 
-@fast
+@exact
 def _normal_equations(
     slopes: Array, pull: Array, curvature: Array, weights: Array, penalty: float
 ) -> tuple[Array, Array]:
-    """The Hessian's lower triangle, and minus the gradient."""
-    hessian, gradient = np.empty((len(slopes), len(slopes))), np.empty(len(slopes))
-    scaled = np.empty(len(pull), _F)
-    for i in range(len(slopes)):
-        own = slopes[i]
+    """The Hessian, and minus the gradient."""
+    size = len(slopes)
+    scaled = np.empty((size + 1, len(pull)), _F)
+    for i in range(size):
+        own, into = slopes[i], scaled[i]
         for row in range(len(pull)):
-            scaled[row] = own[row] * curvature[row]
-        gradient[i] = _dot(own, pull)
-        for j in range(i + 1):
-            hessian[i, j] = _dot(scaled, slopes[j])
+            into[row] = own[row] * curvature[row]
+    for row in range(len(pull)):
+        scaled[size, row] = pull[row]
+    products = np.dot(scaled, slopes.T).astype(np.float64)
+    hessian, gradient = products[:size], products[size]
+    for i in range(size):
         if i >= len(weights):
             hessian[i, i] += 1.0  # a constant that few rows depend on moves slowly
         elif i:
@@ -216,15 +228,7 @@ def _normal_equations(
     return hessian, gradient
 
 
-@fast
-def _dot(first: Array, second: Array) -> np.float32:
-    total = _F(0)
-    for row in range(len(first)):
-        total += first[row] * second[row]
-    return total
-
-
-@fast
+@exact
 def _solve(hessian: Array, gradient: Array, damping: float) -> Array:
     """By Cholesky's method, with the diagonal raised by the share `damping`."""
     size, root, move = len(gradient), hessian.copy(), gradient.copy()
@@ -245,7 +249,7 @@ def _solve(hessian: Array, gradient: Array, damping: float) -> Array:
     return move
 
 
-@fast
+@exact
 def _move(
     table: Table, layout: Array, constants: Array, weights: Array, limits: Array, move: Array
 ) -> None:
