@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from toolkit.core.labels import place_of
     from toolkit.core.learner import CrossFit, Learner, cross_fit
     from toolkit.core.losses import Loss, Pinball, unlinked
-    from toolkit.core.model import Fit, Inputs, Model, Scale
+    from toolkit.core.model import Fit, Inputs, Model, Node, Scale
     from toolkit.core.objective import Objective
     from toolkit.core.optimizer import Aim, Optimizer, PopulationOptimizer, optimize
     from toolkit.core.parametric import ModelProblem, ParametricModel
@@ -33,6 +33,9 @@ if TYPE_CHECKING:
     from toolkit.estimators.regressor import EnsembleRegressor
     from toolkit.estimators.saving import load, save
     from toolkit.estimators.scoring import scorer
+    from toolkit.explaining.drivers import drivers
+    from toolkit.explaining.explanation import explain
+    from toolkit.exporting.export import export
     from toolkit.registry.catalogue import configure, register
     from toolkit.registry.hooks import hookimpl
     from toolkit.registry.plugin import Plugin
@@ -56,7 +59,7 @@ _EXPORTS = {
     "core.labels": ["place_of"],
     "core.learner": ["CrossFit", "Learner", "cross_fit"],
     "core.losses": ["Loss", "Pinball", "unlinked"],
-    "core.model": ["Fit", "Inputs", "Model", "Scale"],
+    "core.model": ["Fit", "Inputs", "Model", "Node", "Scale"],
     "core.objective": ["Objective"],
     "core.optimizer": ["Aim", "Optimizer", "PopulationOptimizer", "optimize"],
     "core.parametric": ["ModelProblem", "ParametricModel"],
@@ -74,6 +77,9 @@ _EXPORTS = {
     "estimators.regressor": ["EnsembleRegressor"],
     "estimators.saving": ["load", "save"],
     "estimators.scoring": ["scorer"],
+    "explaining.drivers": ["drivers"],
+    "explaining.explanation": ["explain"],
+    "exporting.export": ["export"],
     "registry.catalogue": ["configure", "register"],
     "registry.hooks": ["hookimpl"],
     "registry.plugin": ["Plugin"],

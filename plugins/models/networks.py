@@ -1,12 +1,12 @@
 """Marzban and Haupt's network, and the same without its hidden layer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
-from toolkit import Array, Contingency, ParametricModel, Task
+from toolkit import Array, Contingency, Node, ParametricModel, State, Task
 
 from .kernels import network
 from .kernels.counting import Counter
@@ -68,6 +68,15 @@ class _Network(ParametricModel):
             gradient[own] += single.pullback(parameters[own], X, own_slopes)
         return gradient
 
+    def expression(self, state: State, features: Sequence[Node]) -> list[Node]:
+        layer, output = self._split(state["parameters"], len(features))
+        sums = [_weighted(unit, features) for unit in layer]
+        if not len(output):
+            return sums
+        units = [["named", f"unit {number}", each] for number, each in enumerate(sums, 1)]
+        hidden = [["tanh", each] for each in units]
+        return [_weighted(own, hidden) for own in np.split(output, self.width)]
+
     def counter(self, task: Task) -> Callable[[Array, Array], Contingency]:
         counter, features = Counter(task), task.X.shape[1]
 
@@ -89,6 +98,11 @@ class _Network(ParametricModel):
             return np.maximum(counter.highest(*self._split(population, features), offsets), 0)
 
         return by_cuts if self.width == 1 else by_outputs
+
+
+def _weighted(unit: Array, inputs: Sequence[Node]) -> Node:
+    bias, *weights = unit.tolist()
+    return ["sum", bias, *(["product", *pair] for pair in zip(weights, inputs, strict=True))]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,7 +24,7 @@ _REASONS_FOR_A_GAP = [7777, 8888, 7777.7, 8888.8, 77777, 88888, 9997, 9998, 9999
 _ENDS_OF_A_TYPE = [2**15 - 1, 2**15, 2**16 - 1, 2**31 - 1, 2**31, 2**32 - 1, 1e9, 1e10, 1e12]
 _OF_EITHER_SIGN = np.array([*_NINES, *_REASONS_FOR_A_GAP, *_ENDS_OF_A_TYPE])
 _ONLY_NEGATIVE = np.array([9, 9.9, 9.99, 9.999, 777, 888, 990, *range(994, 999), 5555, 6666, 9900])
-_SHAPES = np.concatenate([_OF_EITHER_SIGN, -_OF_EITHER_SIGN, -_ONLY_NEGATIVE])
+CODE_SHAPES = np.concatenate([_OF_EITHER_SIGN, -_OF_EITHER_SIGN, -_ONLY_NEGATIVE])
 _HUGE = 1e15  # From here on any number may be a fill value, such as netCDF's 9.97e36.
 _MOST_FILL_VALUES = 3
 _ENOUGH_FOR_A_TAIL = 20
@@ -77,7 +77,7 @@ def code_shaped(values: Array) -> dict[float, int]:
 
 
 def _code_shaped(distinct: Array, counts: Array) -> dict[float, int]:
-    is_shaped, is_huge = np.isin(distinct, _SHAPES), np.abs(distinct) >= _HUGE
+    is_shaped, is_huge = np.isin(distinct, CODE_SHAPES), np.abs(distinct) >= _HUGE
     if is_huge.sum() <= _MOST_FILL_VALUES:
         is_shaped |= is_huge
     return dict(zip(distinct[is_shaped].tolist(), counts[is_shaped].tolist(), strict=True))
@@ -111,7 +111,7 @@ def find_new_codes(values: Array, known: Extent) -> list[float]:
 
 def is_always_a_code(number: float) -> bool:
     """Whether a number is a code even with nothing to compare it with."""
-    return abs(number) >= _HUGE or (number <= -999 and number in _SHAPES)
+    return abs(number) >= _HUGE or (number <= -999 and number in CODE_SHAPES)
 
 
 def without_codes(

@@ -13,6 +13,7 @@ from toolkit.cases.times import is_cyclic_part
 from toolkit.core.arrays import Array
 from toolkit.errors import ToolkitError
 from toolkit.estimators.encoding import Encoder, Raw
+from toolkit.explaining.drivers import leading_drivers
 from toolkit.tables import ReadOptions, Source, Table
 from toolkit.text import caseless
 
@@ -56,6 +57,7 @@ def forecast_table(
     *,
     probability: bool = False,
     allow_far: bool = False,
+    drivers: int = 0,
 ) -> Forecasts:
     """Read a file or a data frame as the model's training table was read, and predict each row."""
     if probability and not hasattr(estimator, "predict_proba"):
@@ -63,18 +65,18 @@ def forecast_table(
     table, predictors = read_predictors(estimator, source, options)
     frame, notes = predictors.frame, predictors.notes
     cautions = np.full(len(frame), "", object)
-    for encoder in filter(_has_range, estimator.encoding_):
+    for encoder in filter(has_range, estimator.encoding_):
         values = frame[encoder.name].to_numpy()
         if not allow_far:
             _refuse_if_mostly_far(table, encoder, values)
         for row in np.flatnonzero(_widths_beyond(encoder, values) > 1):
-            reason = f"{encoder.name} is {values[row]:g}, far outside {_trained_on(encoder)}"
+            reason = f"{encoder.name} is {values[row]:g}, far outside {trained_on(encoder)}"
             cautions[row] = f"{cautions[row]}; {reason}" if cautions[row] else reason
     is_empty = frame.isna().all(axis=1).to_numpy()
     cautions[is_empty] = NO_PREDICTOR
 
     answered = np.ones(len(frame), bool) if _answers_empty_rows(estimator) else ~is_empty
-    columns = _outputs(estimator, frame, answered, probability)
+    columns = _outputs(estimator, frame, answered, probability, drivers)
     if len(marked := np.flatnonzero(cautions != "")):
         columns["caution"] = _spread(cautions[marked], cautions != "")
         first = f"row {table.row_number(marked[0])}: {cautions[marked[0]]}"
@@ -87,7 +89,7 @@ def forecast_table(
 
 
 def _outputs(
-    estimator: Any, frame: pd.DataFrame, answered: Array, probability: bool
+    estimator: Any, frame: pd.DataFrame, answered: Array, probability: bool, drivers: int
 ) -> dict[str, Array]:
     X = frame if answered.all() else frame[answered]
     X = X if hasattr(estimator, "feature_names_in_") else X.to_numpy()
@@ -99,6 +101,8 @@ def _outputs(
         if len(labels) == 2:
             wanted = {"probability": estimator.event_}
         outputs |= {name: chances[:, labels.index(label)] for name, label in wanted.items()}
+    if drivers and len(X):
+        outputs |= leading_drivers(estimator, X, drivers)
     return {name: _spread(values, answered) for name, values in outputs.items()}
 
 
@@ -118,7 +122,7 @@ def _answers_empty_rows(estimator: Any) -> bool:
     return not any(np.isfinite(encoder.low) for encoder in numeric)
 
 
-def _has_range(encoder: Encoder) -> bool:
+def has_range(encoder: Encoder) -> bool:
     """A column that never varied is not used, and a new month or hour is no change of units."""
     if not isinstance(encoder, Raw) or not np.isfinite(encoder.low):
         return False
@@ -140,11 +144,11 @@ def _refuse_if_mostly_far(table: Table, encoder: Raw, values: Array) -> None:
         far = values[beyond > widths]
         if len(far) >= fewest and 2 * len(far) > len(values):
             raise ToolkitError(
-                f"{table.name}: column {encoder.name!r} lies far outside {_trained_on(encoder)} "
+                f"{table.name}: column {encoder.name!r} lies far outside {trained_on(encoder)} "
                 f"in {len(far):,} of {len(values):,} rows ({far.min():g} to {far.max():g}). "
                 "Check its units, or give --allow-far to predict all the same."
             )
 
 
-def _trained_on(encoder: Raw) -> str:
+def trained_on(encoder: Raw) -> str:
     return f"the training range of {encoder.low:g} to {encoder.high:g}"

@@ -23,6 +23,8 @@ _COMMANDS = {
     "predict": "Add a saved model's predictions to a table.",
     "verify": "Score existing forecasts against observations.",
     "compare": "Rank several methods on the same folds.",
+    "explain": "Say what a model is, what it relies on, and what other thresholds give.",
+    "export": "Write a model as one Python or C file.",
     "recipe": "Run a paper's experiment, or a plugin's.",
     "plugins": "List, create and check plugins.",
 }

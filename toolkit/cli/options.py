@@ -135,9 +135,7 @@ observation_options = _stacked(
     _gathered(
         "selection",
         Selection,
-        click.option(
-            "--observed", "target", metavar="COLUMN", required=True, help="What happened."
-        ),
+        click.option("--observed", "target", metavar="COLUMN", help="What happened."),
         *row_options,
     ),
 )
@@ -199,6 +197,8 @@ def report_options(command: Command) -> Command:
             raise ToolkitError("--resume continues in its own folder: leave out --out.")
         try:
             command(run=run, **given)
+        except click.exceptions.Exit:  # a status of its own, once the work is done
+            raise
         except BaseException as error:
             _after_failure(run, error)
             raise

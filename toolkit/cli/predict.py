@@ -9,8 +9,8 @@ import pandas as pd
 
 from toolkit.cases.forecasts import forecast_table
 from toolkit.cli.options import computing_options, reading_options
+from toolkit.cli.points import load_at, point_options
 from toolkit.errors import ToolkitError
-from toolkit.estimators.saving import load
 from toolkit.files.atomic import atomic_write, check_output
 from toolkit.reports.publishing import strict_json
 from toolkit.reports.spreadsheet import write_csv
@@ -24,6 +24,14 @@ from toolkit.tables import ReadOptions, Table
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="[default: standard output]")
 @click.option("--probability", is_flag=True, help="Add the event's probability, or each class's.")
 @click.option("--allow-far", is_flag=True, help="Accept a column far outside its training range.")
+@click.option(
+    "--drivers",
+    type=click.IntRange(0),
+    default=0,
+    metavar="COUNT",
+    help="Add this many of the predictors that moved each forecast most.",
+)
+@point_options
 @reading_options
 @computing_options
 def predict(
@@ -32,6 +40,8 @@ def predict(
     output: Path | None,
     probability: bool,
     allow_far: bool,
+    drivers: int,
+    point: dict[str, Any],
     reading: ReadOptions,
     seed: int,
     jobs: int | None,
@@ -42,8 +52,10 @@ def predict(
         if output.suffix.lower() in (".xls", ".xlsx", ".xlsm", ".ods"):
             raise ToolkitError(f"Cannot write {output}: give a .csv, .tsv or .parquet file.")
         check_output(output, [model, file])
-    estimator = load(model).set_params(n_jobs=jobs)
-    found = forecast_table(estimator, file, reading, probability=probability, allow_far=allow_far)
+    estimator = load_at(model, point).set_params(n_jobs=jobs)
+    found = forecast_table(
+        estimator, file, reading, probability=probability, allow_far=allow_far, drivers=drivers
+    )
     say(*found.notes, aside=True)
     if as_json:
         print(strict_json({**found.columns, "notes": found.notes}), flush=True)

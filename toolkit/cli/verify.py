@@ -1,5 +1,6 @@
 """`toolkit verify`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -9,13 +10,14 @@ from toolkit.cli.options import observation_options, report_options
 from toolkit.runs.run import Run
 from toolkit.verification import verifying
 
+_BROKEN, _DRIFTED = 3, 4
+
 
 @click.command()
 @click.argument("file")
 @click.option(
     "--forecast",
     metavar="COLUMN",
-    required=True,
     help="The forecasts to score, or a list with each class's probability.",
 )
 @click.option(
@@ -24,15 +26,33 @@ from toolkit.verification import verifying
     metavar="RULE",
     help="Where the forecast says yes: a number, or a rule such as '<3'.  [default: the best]",
 )
+@click.option(
+    "--model",
+    type=click.Path(path_type=Path),
+    help="Hold this model to what it promised. Without --forecast, it makes the forecasts.",
+)
+@click.option(
+    "--strict",
+    is_flag=True,
+    help=f"Exit with {_BROKEN} if its promise is broken, or else {_DRIFTED} if an input drifted.",
+)
 @methods.baseline_options
 @methods.fitness_option
 @methods.require_option
 @methods.by_option
 @observation_options
 @report_options
-def verify(run: Run, file: str, **options: Any) -> None:
+def verify(run: Run, file: str, strict: bool, **options: Any) -> None:
     """Score the forecasts in FILE against its observations. FILE may be - for stdin."""
     keywords = methods.keywords(**options)
+    if not keywords["model"]:
+        if strict:
+            raise click.UsageError("--strict needs a --model, whose promise it checks.")
+        for option, key in {"--forecast": "forecast", "--observed": "target"}.items():
+            if keywords[key] is None:
+                raise click.UsageError(f"Missing option '{option}'. Give it, or a --model.")
     found = verifying.verify(file, observed=keywords.pop("target"), seed=run.seed, **keywords)
     run.say(*found.notes)
     run.publish(found.report)
+    if strict and (checked := found.results["model"]) and (checked["broken"] or checked["drifted"]):
+        raise click.exceptions.Exit(_BROKEN if checked["broken"] else _DRIFTED)

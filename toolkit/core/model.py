@@ -1,6 +1,6 @@
 """What every model does, and what it declares about itself."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, ClassVar
@@ -16,6 +16,9 @@ from toolkit.core.task import Task
 from toolkit.errors import ToolkitError
 from toolkit.registry.catalogue import configure
 from toolkit.registry.plugin import Plugin
+
+Node = Any
+"""Arithmetic as data: a number, or a list of an operation's name and then its arguments."""
 
 
 class Inputs(Enum):
@@ -100,6 +103,13 @@ class Model(Plugin):
 
     def formula(self, state: State) -> str | None:
         """The model as text in the columns' own names, if it can be read that way."""
+        return None
+
+    def expression(self, state: State, features: Sequence[Node]) -> list[Node] | None:
+        """Its arithmetic on these features, if it can be exported: a node for each output.
+
+        The outputs are those of `values`, or of a parametric model's `predict`.
+        """
         return None
 
     def relies_on(self, state: State) -> list[str]:

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from toolkit.core.arrays import Array
 from toolkit.core.contingency import Contingency, cell_index
+from toolkit.core.fitness import Fitness
 from toolkit.core.objective import Objective
 from toolkit.core.resampling import Draws
 from toolkit.core.threshold import Rule, best_rule, sweep
@@ -40,7 +41,7 @@ def promised_rule(
 
     thresholds, tables = _candidates(objective, fitted, *sweep(events, values, weights))
     first_to_warn = np.searchsorted(-thresholds, -values)
-    rules = _NestedRules(events, first_to_warn, len(thresholds), weights, units, rng)
+    rules = NestedRules(events, first_to_warn, len(thresholds), weights, units, rng)
     chances = rules.chances(objective)
     if chances.max() < confidence:  # the highest of many doubtful chances is mostly luck
         chances = rules.wary_chances(objective)
@@ -60,7 +61,7 @@ def chance_of(
     rng: np.random.Generator,
 ) -> float:
     """The chance that a fixed yes/no forecast meets the requirements on new rows."""
-    rule = _NestedRules(events, np.where(forecast, 0, 1), 1, weights, units, rng)
+    rule = NestedRules(events, np.where(forecast, 0, 1), 1, weights, units, rng)
     return float(rule.chances(objective)[0])
 
 
@@ -70,17 +71,23 @@ def _candidates(
     """The best fit, and an even spread of the other rules that meet the requirements."""
     ever_warns = tables.hits + tables.false_alarms > 0  # silence would keep some promises too well
     met = np.flatnonzero(ever_warns & (objective.violation(tables) == 0))
-    if len(met) > _MOST_RULES:
-        # Rare events crowd the top of the ranking, so steps are even in hits as well as in rank.
-        progress = np.linspace(0, 1, len(met))
-        if hits := np.ptp(tables.hits[met]):
-            progress += 2 * (tables.hits[met] - tables.hits[met[0]]) / hits
-        met = met[np.searchsorted(progress, np.linspace(0, progress[-1], _MOST_RULES))]
-    kept = np.union1d(met, np.flatnonzero(thresholds == fitted.threshold))
+    spread = evenly_spread(met, tables, _MOST_RULES)
+    kept = np.union1d(spread, np.flatnonzero(thresholds == fitted.threshold))
     return thresholds[kept], tables.at(kept)
 
 
-class _NestedRules:
+def evenly_spread(rules: Array, tables: Contingency, most: int) -> Array:
+    """At most `most` of some places in `tables`, which run from strict to lenient."""
+    if len(rules) <= most:
+        return rules
+    # Rare events crowd the top of the ranking, so steps are even in hits as well as in rank.
+    progress = np.linspace(0, 1, len(rules))
+    if hits := np.ptp(tables.hits[rules]):
+        progress += 2 * (tables.hits[rules] - tables.hits[rules[0]]) / hits
+    return np.asarray(rules[np.searchsorted(progress, np.linspace(0, progress[-1], most))])
+
+
+class NestedRules:
     """Resampled tables of rules that run from strict to lenient.
 
     `first_to_warn` is each row's first rule that warns of it, or `count` if none does.
@@ -121,11 +128,20 @@ class _NestedRules:
         ways = [np.array(way) for way in itertools.product((0, 1), repeat=2)]
         return np.asarray(np.all([self._holds(objective, way) for way in ways], 0).mean(axis=0))
 
-    def _holds(self, objective: Objective, unseen_is_warned: Array) -> Array:
+    def interval(self, score: Fitness, level: float) -> Array:
+        """The low and the high end for each rule."""
+        spread = self._draws.split(score(self._tables(self._coin_tosses)), score.range)
+        with np.errstate(invalid="ignore"):
+            return np.quantile(spread.plausible(level), [(1 - level) / 2, (1 + level) / 2], axis=0)
+
+    def _tables(self, unseen_is_warned: Array) -> Contingency:
         yes = self._warned + self._unseen * unseen_is_warned
         no = self._unwarned + self._unseen * (1 - unseen_is_warned)
-        tables = Contingency(yes[..., 0], yes[..., 1], no[..., 0], no[..., 1])
-        holds = np.ones((_DRAWS, yes.shape[1]), dtype=bool)
+        return Contingency(yes[..., 0], yes[..., 1], no[..., 0], no[..., 1])
+
+    def _holds(self, objective: Objective, unseen_is_warned: Array) -> Array:
+        tables = self._tables(unseen_is_warned)
+        holds = np.ones((_DRAWS, self._warned.shape[1]), dtype=bool)
         for constraint in objective.constraints:
             spread = self._draws.split(constraint.score(tables), constraint.score.range)
             scores = spread.plausible(_ONE_SIDED_LEVEL)

@@ -9,11 +9,13 @@ from scipy import stats
 
 from toolkit.core import fronts
 from toolkit.core.arrays import Array, State
-from toolkit.core.decision import Decision
+from toolkit.core.curves import Curve
+from toolkit.core.decision import Decision, Threshold
 from toolkit.core.folds import DEFAULT_FOLDS
 from toolkit.core.model import Fit, Model
 from toolkit.core.optimizer import Optimizer
 from toolkit.core.pareto import compromise
+from toolkit.core.resampling import units_in_time
 from toolkit.core.search import Result
 from toolkit.core.task import Task
 from toolkit.errors import PluginError
@@ -31,6 +33,8 @@ class Point:
     about: dict[str, Any]
     weights: dict[str, float] = field(default_factory=dict)
     """Each member's, where the model is a blend."""
+    curve: Curve | None = None
+    """What other thresholds would give, where the decision is one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,26 +59,41 @@ def train(model: Model, optimizer: Optimizer, task: Task) -> Trained:
             return each.values
         return _held_out(model, optimizer, task, fit) if each is fit else None
 
-    chosen, best_summary = _decided(task, fit, held_out)
-    front = [_decided(task, each, held_out)[0] for each in fit.front]
+    chosen, best_summary = _decided(model, task, fit, held_out)
+    front = [_decided(model, task, each, held_out)[0] for each in fit.front]
     return Trained(chosen, front, fit.result, best_summary)
 
 
-def _decided(task: Task, fit: Fit, held_out: Callable[[Fit], Array | None]) -> tuple[Point, Any]:
+def _decided(
+    model: Model, task: Task, fit: Fit, held_out: Callable[[Fit], Array | None]
+) -> tuple[Point, Any]:
     objective, target = task.objective, task.target
     scored, values = task.where_known(fit.values)
     decision, chance = target.decide(scored, values, fit.decision), None
     best_summary = scored.summary(decision.forecast(values))
     can_promise = objective.confidence is not None and not objective.violation(best_summary)
-    if can_promise and (unseen_values := held_out(fit)) is not None:
-        unseen, unseen_values = replace(task, groups=task.units()).where_known(unseen_values)
+    held = held_out(fit) if can_promise or (model.cross_fits and target.has_decision) else None
+    if held is not None:
+        task = replace(task, groups=task.units())
+    if can_promise and held is not None:
+        unseen, unseen_values = task.where_known(held)
         promised, chance = target.promise(unseen, unseen_values)
         if objective.violation(scored.summary(promised.forecast(values))):
             chance = target.chance(unseen, decision.forecast(unseen_values))
         else:
             decision = promised
     value = objective.fitness(scored.summary(decision.forecast(values)))
-    return Point(fit.state, decision, value, chance, fit.about, fit.result.weights), best_summary
+    curve = _curve(task, fit.values if held is None else held, decision, held is not None)
+    point = Point(fit.state, decision, value, chance, fit.about, fit.result.weights, curve)
+    return point, best_summary
+
+
+def _curve(task: Task, values: Array, decision: Decision, held_out: bool) -> Curve | None:
+    if not isinstance(decision, Threshold):
+        return None
+    known, values = task.where_known(values)
+    units = units_in_time(known.groups, known.cv)
+    return Curve.of(known.y, values, known.weights, units, decision.value, held_out)
 
 
 def _train_front(model: Model, optimizer: Optimizer, task: Task) -> Trained:
@@ -100,7 +119,9 @@ def _train_front(model: Model, optimizer: Optimizer, task: Task) -> Trained:
         about = dict(zip((score.spec for score in objective.scores), each.scores, strict=True))
         if chance is not None:
             about["chance"] = chance
-        points.append(Point(each.state, each.decision, each.scores[0], chance, about, each.weights))
+        curve = _curve(task, model.values(each.state, task.X), each.decision, held_out=False)
+        value = each.scores[0]
+        points.append(Point(each.state, each.decision, value, chance, about, each.weights, curve))
     return Trained(points[compromise(fronts.costs_of(front))], points, result, summary)
 
 

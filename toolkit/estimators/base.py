@@ -3,7 +3,7 @@
 import copy
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from toolkit.core.arrays import Array, State, case_weights, unmasked
 from toolkit.core.bagging import Bagged
 from toolkit.core.checkpoints import Checkpoint
+from toolkit.core.curves import Curve
 from toolkit.core.decision import Decision
 from toolkit.core.fronts import paired
 from toolkit.core.model import Model
@@ -31,7 +32,9 @@ from toolkit.errors import PluginError, ToolkitError, UnmetError
 from toolkit.estimators.columns import as_frame, only_named
 from toolkit.estimators.encoding import Encoder, encode
 from toolkit.estimators.preparing import prepare
+from toolkit.estimators.profiles import record
 from toolkit.estimators.travelling import Travelling
+from toolkit.files.versions import versions
 from toolkit.registry.catalogue import configure
 from toolkit.registry.plugin import blame
 
@@ -58,9 +61,15 @@ class Estimator(Travelling):
     result_: Result
     provenance_: State
     points_: list[Point]
+    curve_: Curve | None
 
     def _objective(self) -> Objective:
         raise NotImplementedError
+
+    def objective(self) -> Objective:
+        """Its score and requirements."""
+        with self._own_plugins():
+            return self._objective()
 
     def resolve(self) -> tuple[Objective, Model, Optimizer]:
         """The plugins that the parameters name. It refuses a wrong name, option or pairing."""
@@ -99,9 +108,13 @@ class Estimator(Travelling):
             raise ToolkitError(f"The front has {len(self.points_)} points, and no number {point}.")
         moved = copy.copy(self)
         moved._move_to(self.points_[point])
-        if hasattr(self, "provenance_"):  # its held-out scores were another point's
-            moved.provenance_ = {k: v for k, v in self.provenance_.items() if k != "held_out"}
+        moved._forget_scores()
         return moved
+
+    def _forget_scores(self) -> None:
+        """What was measured on held-out rows was of another point."""
+        stale = ("held_out", "importance")
+        self.provenance_ = {k: v for k, v in self.provenance_.items() if k not in stale}
 
     def member_predictions(self, X: Any) -> Array:
         """One column for each of `weights_`."""
@@ -143,7 +156,7 @@ class Estimator(Travelling):
                 y=y,
                 objective=objective,
                 weights=weights,
-                groups=_group_codes(groups, len(y)),
+                groups=group_codes(groups, len(y)),
                 cv=self.cv,
                 seed=_seed(self.random_state),
                 deadline=deadline,
@@ -152,6 +165,7 @@ class Estimator(Travelling):
             encoding, task = prepare(frame, task, model.inputs, self.ensemble)
             trained = train(task.target.adapted(model), optimizer, task)
         self.target_, self.model_, self.encoding_ = task.target, model, encoding
+        self.provenance_ = {"versions": versions(), **record(encoding, frame, y, task.X)}
         try:
             objective.refuse_if_unmet(trained.best_summary)
         except UnmetError as error:
@@ -167,6 +181,7 @@ class Estimator(Travelling):
     def _move_to(self, point: Point) -> None:
         self.result_ = replace(self.result_, value=point.value, weights=point.weights)
         self.decision_, self.chance_, self.state_ = point.decision, point.chance, point.state
+        self.curve_ = point.curve
 
     @property
     def _forecaster(self) -> Model:
@@ -183,18 +198,39 @@ class Estimator(Travelling):
         summary = self.target_.summary(y, forecast, case_weights(sample_weight, len(y)))
         return float(fitness.merit(fitness(summary)))
 
-    def _apply(self, method: Callable[[State, Array], Array], X: Any) -> Array:
+    def checked_frame(self, X: Any) -> pd.DataFrame:
+        """The columns of `X` that it reads: one for each of `encoding_`."""
+        check_is_fitted(self)
         X = only_named(X, self.model_.named_columns)
         frame = as_frame(X)
         named = X if hasattr(X, "columns") else frame.values
         validate_data(self, named, reset=False, skip_check_array=True)
+        return frame
+
+    def features_of(self, frame: pd.DataFrame) -> Array:
+        return encode(self.encoding_, frame, self.model_.inputs)
+
+    def values_of(self, features: Array) -> Array:
+        """What the decision reads, for rows that are encoded already."""
+        return self._run(self._forecaster.values, [features])
+
+    def observed(self, y: Any) -> Array:
+        """A user's targets, in the form that `target_` summarises."""
+        raise NotImplementedError
+
+    def readings(self, values: Array) -> dict[str, Array]:
+        """`values` as a person would read them, by name."""
+        raise NotImplementedError
+
+    def _apply(self, method: Callable[[State, Array], Array], X: Any) -> Array:
+        frame = self.checked_frame(X)
+        parts = (frame.iloc[span] for span in spans(len(frame), _ROWS_PER_PREDICTION))
+        return self._run(method, map(self.features_of, parts))
+
+    def _run(self, method: Callable[[State, Array], Array], parts: Iterable[Array]) -> Array:
         model = self.model_
         with using_threads(self.n_jobs), self._own_plugins(), blame(model.kind, model.name):
-            parts = [
-                method(self.state_, encode(self.encoding_, frame.iloc[span], model.inputs))
-                for span in spans(len(frame), _ROWS_PER_PREDICTION)
-            ]
-        values = np.concatenate(parts)
+            values = np.concatenate([method(self.state_, features) for features in parts])
         if np.isnan(values).any():
             raise PluginError(f"The model {self.model_.name!r} predicted NaN.")
         return values
@@ -226,7 +262,7 @@ def _seed(random_state: Any) -> int:
     return int(np.random.default_rng(random_state).integers(2**32))
 
 
-def _group_codes(groups: Any, rows: int) -> Array | None:
+def group_codes(groups: Any, rows: int) -> Array | None:
     """Whole numbers in the groups' own order, so that times stay ordered."""
     if groups is None:
         return None

@@ -1,9 +1,13 @@
 """A forecaster of an event, or of several classes, trained for a contingency-table score."""
 
+import copy
+import math
 from dataclasses import replace
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.metaestimators import available_if
@@ -16,10 +20,12 @@ from toolkit.core.decision import Threshold
 from toolkit.core.labels import class_numbers, distinct_labels, event_label, ranked
 from toolkit.core.model import Scale
 from toolkit.core.objective import Objective, listed_scores
+from toolkit.core.promise import DEFAULT_CONFIDENCE
 from toolkit.core.target import Target
 from toolkit.core.training import Trained
 from toolkit.errors import ToolkitError
 from toolkit.estimators.base import Estimator
+from toolkit.estimators.operating import operating_points
 from toolkit.targets.categories.table import CategoryScore
 from toolkit.targets.categories.target import Categories
 from toolkit.targets.events import EVENT
@@ -36,7 +42,8 @@ class SkillClassifier(ClassifierMixin, Estimator):
     columns that are one ensemble's members.
 
     Fitting sets `classes_`, `order_` (the same labels, from least to most), `weights_`, `result_`,
-    and `chance_`, the chance that new rows meet the requirements. An event also has `threshold_`.
+    and `chance_`, the chance that new rows meet the requirements. An event also has `threshold_`
+    and `operating_points_`.
     """
 
     targets = frozenset({EVENT.kind, Categories.kind})
@@ -144,7 +151,68 @@ class SkillClassifier(ClassifierMixin, Estimator):
 
     @threshold_.setter
     def threshold_(self, value: float) -> None:
-        self.decision_ = Threshold(float(value))
+        self.decision_, self.chance_ = Threshold(float(value)), None
+        self._forget_scores()
+
+    @property
+    def operating_points_(self) -> pd.DataFrame:
+        """What each threshold gives. `held_out` is False if that is only on the fitted rows."""
+        if self.curve_ is None:
+            raise AttributeError(self._why_no_curve())
+        objective = self.objective()
+        scores = [*objective.scores, *(each.score for each in objective.constraints)]
+        return operating_points(self.curve_, self.threshold_, scores)
+
+    def _why_no_curve(self) -> str:
+        if isinstance(self.decision_, Threshold):
+            return "This model was saved without its operating points. Fit it again to have them."
+        return "Only a yes/no forecast has a threshold, and so operating points."
+
+    def at(
+        self,
+        point: int | None = None,
+        *,
+        threshold: float | None = None,
+        require: Any = None,
+        fitness: Any = None,
+        confidence: float | None = DEFAULT_CONFIDENCE,
+    ) -> Self:
+        """The same model at a row of `front_`, or at another of `operating_points_`.
+
+        Give a `threshold`, or else the `fitness` (by default its own) to make the most of while
+        `require` holds on new rows with `confidence`. These replace what it was fitted under.
+        """
+        check_is_fitted(self)
+        moved = copy.copy(self) if point is None else super().at(point)
+        is_sought = require is not None or fitness is not None
+        if threshold is None and not is_sought:
+            return moved
+        if not isinstance(self.decision_, Threshold):
+            raise ToolkitError(self._why_no_curve())
+        if threshold is None:
+            return moved._at_best(fitness or self.fitness, require, confidence)
+        if is_sought:
+            raise ToolkitError("Give a threshold, or a requirement or score to find one: not both.")
+        if not (isinstance(threshold, Real) and math.isfinite(threshold)):
+            raise ToolkitError(f"The threshold must be a number, not {threshold!r}.")
+        if moved.curve_ and moved.curve_.is_of_shares and not 0 <= threshold <= 1:
+            raise ToolkitError(f"The model's output is from 0 to 1: {threshold:g} cuts nothing.")
+        moved.threshold_ = threshold
+        return moved
+
+    def _at_best(self, fitness: Any, require: Any, confidence: float | None) -> Self:
+        if self.curve_ is None:
+            raise ToolkitError(self._why_no_curve())
+        self.set_params(fitness=listed_scores(fitness)[0], require=require, confidence=confidence)
+        objective = self.objective()
+        if objective.confidence and not self.curve_.held_out:
+            raise ToolkitError(
+                "This model's operating points are from the rows that it was fitted to, and can "
+                "promise nothing about new ones. Fit it with toolkit.fit or with a requirement, "
+                "or set confidence to none."
+            )
+        self.threshold_, self.chance_ = self.curve_.best(objective)
+        return self
 
     def relabel(self, *labels: Any) -> None:
         """Predict these labels from now on: one for each of `order_`."""
@@ -192,9 +260,17 @@ class SkillClassifier(ClassifierMixin, Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The fitness on these rows, signed so that larger is better."""
-        forecast, y = self._forecast(X), column_or_1d(unmasked(y))
+        forecast, y = self._forecast(X), self.observed(y)
         check_consistent_length(forecast, y)
-        return self._merit(class_numbers(y, self.order_.tolist()), forecast, sample_weight)
+        return self._merit(y, forecast, sample_weight)
+
+    def observed(self, y: Any) -> Array:
+        return class_numbers(column_or_1d(unmasked(y)), self.order_.tolist())
+
+    def readings(self, values: Array) -> dict[str, Array]:
+        if values.ndim == 1:
+            return {"output": values}
+        return dict(zip(map(str, self.order_.tolist()), values.T, strict=True))
 
 
 def _unbound(score: Any) -> Any:

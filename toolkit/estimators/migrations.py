@@ -23,7 +23,7 @@ def tag_encoders_and_decision(document: Document) -> Document:
         fitted["decision_"] = {"kind": "as is"}
         fitted["target_"] = {"kind": "number"}
     document["model"]["layout"] = 0
-    fitted["chance_"] = None
+    fitted["chance_"] = fitted["curve_"] = None
     return document | {"front": []}
 
 

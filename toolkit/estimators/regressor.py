@@ -106,6 +106,12 @@ class EnsembleRegressor(RegressorMixin, Estimator):
         y = finite_column(column_or_1d(unmasked(y)), "The target", len(predicted))
         return self._merit(y, predicted, sample_weight)
 
+    def observed(self, y: Any) -> Array:
+        return finite_column(column_or_1d(unmasked(y)), "The target")
+
+    def readings(self, values: Array) -> dict[str, Array]:
+        return {"prediction": self.target_.point(self.decision_.forecast(values))}
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.regressor_tags.poor_score = True  # scikit-learn's checks read `score` as R²

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from toolkit.core.curves import Curve
 from toolkit.core.decision import Decision
 from toolkit.core.search import Result
 from toolkit.core.target import Target
@@ -18,7 +19,6 @@ from toolkit.estimators.encoding import Encoder
 from toolkit.estimators.kinds import ESTIMATORS
 from toolkit.estimators.migrations import MIGRATIONS
 from toolkit.files.archive import Format, UnstorableError
-from toolkit.files.versions import versions
 from toolkit.registry.catalogue import catalogue, configure
 from toolkit.registry.plugin import Plugin, name_of
 
@@ -59,6 +59,16 @@ def load(path: str | PathLike[str]) -> Any:
         raise ToolkitError(f"{path} is a damaged model file: {error!r}.") from error
 
 
+def opened(model: Any) -> Any:
+    """A fitted estimator, given one or the path of one."""
+    if isinstance(model, str | PathLike):
+        return load(model)
+    if not isinstance(model, Estimator):
+        raise ToolkitError(f"Give a fitted model or its file, not a {type(model).__name__}.")
+    check_is_fitted(model)
+    return model
+
+
 def to_document(estimator: Estimator) -> dict[str, Any]:
     fitted, model = vars(estimator), estimator.model_
     installed = catalogue.entries("model")
@@ -75,10 +85,15 @@ def to_document(estimator: Estimator) -> dict[str, Any]:
             "encoding_": [encoder.stored() for encoder in estimator.encoding_],
             "target_": estimator.target_.stored(),
             "decision_": estimator.decision_.stored(),
+            "curve_": estimator.curve_ and vars(estimator.curve_),
         },
-        "front": [vars(each) | {"decision": each.decision.stored()} for each in estimator.points_],
+        "front": [
+            vars(each)
+            | {"decision": each.decision.stored(), "curve": each.curve and vars(each.curve)}
+            for each in estimator.points_
+        ],
         "result": estimator.result_.stored(),
-        "provenance": fitted.get("provenance_", {"versions": versions(), "saved": _today()}),
+        "provenance": {"saved": _today()} | estimator.provenance_,
     }
     for key in ("order_", "feature_names_in_"):
         if key in fitted:
@@ -124,7 +139,10 @@ def from_document(document: dict[str, Any]) -> Any:
         setattr(estimator, key, _checked(key, fitted[key], _PLAIN_ATTRIBUTES[key]))
     if model["layout"] > len(estimator.model_.migrations):
         raise ToolkitError(f"It needs a newer version of the model plugin {model['name']!r}.")
-    front = [each | {"decision": Decision.restored(each["decision"])} for each in document["front"]]
+    front = [
+        each | {"decision": Decision.restored(each["decision"]), "curve": _curve(each["curve"])}
+        for each in document["front"]
+    ]
     for migration in estimator.model_.migrations[model["layout"] :]:
         estimator.state_ = migration(estimator.state_)
         front = [each | {"state": migration(each["state"])} for each in front]
@@ -132,12 +150,17 @@ def from_document(document: dict[str, Any]) -> Any:
     estimator.encoding_ = [Encoder.restored(each) for each in fitted["encoding_"]]
     estimator.target_ = Target.restored(fitted["target_"])
     estimator.decision_ = Decision.restored(fitted["decision_"])
+    estimator.curve_ = _curve(fitted["curve_"])
     for key in ("order_", "feature_names_in_"):
         if key in document:
             values = _checked(key, document[key]["values"], list)
             setattr(estimator, key, np.array(values, document[key]["dtype"]))
     estimator.check_fitted_parts()
     return estimator
+
+
+def _curve(stored: dict[str, Any] | None) -> Curve | None:
+    return Curve(**stored) if stored else None
 
 
 def _checked(key: str, value: Any, wanted: Any) -> Any:

@@ -9,7 +9,8 @@ import pandas as pd
 from toolkit.cases.assembly import read_cases
 from toolkit.core.objective import listed_scores
 from toolkit.evaluation.held_out import pooled
-from toolkit.files.versions import versions
+from toolkit.explaining.folds import keep_findings, with_findings
+from toolkit.explaining.importance import Shuffle
 from toolkit.reports.report import Report, Sheet, cell_text
 from toolkit.verification.assessment import Assessment
 from toolkit.verification.fronts import FoldFronts, Shown, at_point
@@ -59,7 +60,11 @@ def fit(
 
     # The final model comes first, so that its errors do too. Under a time limit it follows the
     # folds, as the first fit also pays for loading the kernels.
-    units = trial.units([estimator], is_stored)
+    units, shuffle = (
+        trial.units([estimator], is_stored),
+        Shuffle.of(trial.data, kind.objective, seed),
+    )
+    units = [each if each.is_forward else replace(each, probe=shuffle.forecasts) for each in units]
     place = len(trial.folds) if time_limit else 0
     units.insert(place, Unit(estimator, kind.outputs, is_stored=is_stored))
     outcomes = run.map(perform, trial.shared, units, one_at_a_time=True)
@@ -68,7 +73,8 @@ def fit(
     final = at_point(final, point)
     fronts = FoldFronts(trial, final, units, outcomes)
 
-    everything, forward = trial.passes(fronts.outcomes(point))
+    outcomes = fronts.outcomes(point)
+    everything, forward = trial.passes(outcomes)
     drift = trial.drift(everything, forward, 0) if forward else None
     leading = forward if forward and drift and drift.leads else everything
     rows = leading.rows
@@ -77,16 +83,18 @@ def fit(
         kind.of_outputs("held out", leading.outputs[0], final).take(rows),
         strata=strata and strata.take(rows),
     )
-    final.provenance_ = getattr(final, "provenance_", {"versions": versions()}) | {
+    final.provenance_ = final.provenance_ | {
         "data": kind.facts(),
         "target": selection.target,
         "event": None,
         "reading": kind.cases.reading,
         "held_out": {name: vars(each) for name, each in found.scores.items()},
     }
+    keep_findings(final, trial, leading, shuffle, outcomes)
     cautions = trial.cautions({"the model": leading.unmet[0]})
     front = fronts.shown(found.board, point, leading is forward)
     report = _report(final, found, drift, cautions, _listing(trial, everything, forward), front)
+    report = with_findings(report, final, trial)
     report.results["leaks"] = trial.leaks
     return Fitted(**frames(found), notes=notes, report=report, model=final)
 

@@ -69,9 +69,12 @@ class FoldFronts:
         outcomes = list(self._outcomes)
         for place, (unit, model) in enumerate(zip(self._units, self._models, strict=True)):
             if point is not None and model is not None and unit.fold is not None:
-                X = rows_of(self._trial.data, self._trial.folds[unit.fold][1])
-                outputs = unit.outputs(model.at(self._nearest[place][point]), X)
-                outcomes[place] = outcomes[place] | {"outputs": outputs}
+                data, test = self._trial.data, self._trial.folds[unit.fold][1]
+                moved = model.at(self._nearest[place][point])
+                outcomes[place] = outcomes[place] | {
+                    "outputs": unit.outputs(moved, rows_of(data, test)),
+                    "probed": unit.probe and unit.probe(moved, data, test),
+                }
         return outcomes
 
     def shown(self, board: Scoreboard, point: int | None, is_forward: bool) -> Shown:

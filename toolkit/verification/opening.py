@@ -30,12 +30,16 @@ def several(given: Any) -> tuple[str, ...]:
     return tuple(map(str, given if is_many else [given]))
 
 
-def open_table(source: Any, options: dict[str, Any]) -> tuple[Table, Selection]:
+def parsed_options(options: dict[str, Any]) -> tuple[Selection, ReadOptions]:
     """`options` are the fields of `Selection` and `ReadOptions`."""
     known = [each.name for bundle in (Selection, ReadOptions) for each in fields(bundle)]
     if unknown := [key for key in options if key not in known]:
         raise ToolkitError(f"There is no option {unknown[0]!r}.")
-    selection, reading = _bundled(Selection, options), _bundled(ReadOptions, options)
+    return _bundled(Selection, options), _bundled(ReadOptions, options)
+
+
+def open_table(source: Any, options: dict[str, Any]) -> tuple[Table, Selection]:
+    selection, reading = parsed_options(options)
     if selection.event is None and selection.classes is None:
         selection = replace(selection, classes=_declared_order(source, selection.target))
     return read_table(source, reading), selection

@@ -38,19 +38,9 @@ def _leaves(node: Any, *keys: Any) -> Iterable[tuple[tuple[Any, ...], Estimate]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Verification:
-    """What `verify` found. The first four frames have the columns value, low and high."""
+class Findings:
+    """A report, and its parts as objects."""
 
-    scores: pd.DataFrame
-    """Indexed by score."""
-    by: pd.DataFrame
-    """Indexed by stratum and score, and empty without `by`."""
-    baselines: pd.DataFrame
-    """Indexed by baseline and score."""
-    differences: pd.DataFrame
-    """The forecast less each baseline, indexed by baseline and score."""
-    no_skill: pd.DataFrame
-    """Indexed by score, with a column for climatology and, but for numbers, one for chance."""
     notes: Sequence[str]
     """What was decided while reading the table."""
     report: Report
@@ -81,6 +71,22 @@ class Verification:
 
     def _repr_html_(self) -> str:
         return publishing.fragment(self.report, self.notes)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Verification(Findings):
+    """What `verify` found. The first four frames have the columns value, low and high."""
+
+    scores: pd.DataFrame
+    """Indexed by score."""
+    by: pd.DataFrame
+    """Indexed by stratum and score, and empty without `by`."""
+    baselines: pd.DataFrame
+    """Indexed by baseline and score."""
+    differences: pd.DataFrame
+    """The forecast less each baseline, indexed by baseline and score."""
+    no_skill: pd.DataFrame
+    """Indexed by score, with a column for climatology and, but for numbers, one for chance."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -68,6 +68,8 @@ class Unit:
     is_forward: bool = False
     is_stored: bool = True
     """False keeps a model as an object, which may hold what no file can."""
+    probe: Callable[[Any, Dataset, Array], Any] | None = None
+    """What more to learn from a fold's model, given the data and the fold's held-out rows."""
 
 
 def perform(
@@ -85,6 +87,8 @@ def perform(
             raise
         return None  # the early rows alone are too few to learn from
     outcome = {"outputs": unit.outputs(fitted, held_out.rows_of(data, test)), "met": met}
+    if unit.probe:
+        outcome["probed"] = unit.probe(fitted, data, test)
     return outcome | {"model": _kept(fitted, unit)} if fitted.points_ else outcome
 
 

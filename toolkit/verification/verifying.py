@@ -5,12 +5,16 @@ from typing import Any
 from toolkit.cases.assembly import read_observations
 from toolkit.core.labels import is_plain
 from toolkit.errors import ToolkitError
+from toolkit.estimators.saving import opened
+from toolkit.explaining import monitoring
+from toolkit.explaining.recent import Recent
 from toolkit.reports.report import Report, cell_text
 from toolkit.targets.categories import Categories
 from toolkit.targets.events import EVENT
 from toolkit.targets.numbers import NUMBER
 from toolkit.verification.assessment import Assessment
-from toolkit.verification.forecasts import requests
+from toolkit.verification.forecasts import Request, requests
+from toolkit.verification.kinds.kind import Kind
 from toolkit.verification.opening import Texts, open_kind, open_table, several
 from toolkit.verification.results import Verification, frames
 from toolkit.verification.scoring import Scoreboard
@@ -20,8 +24,9 @@ from toolkit.verification.strata import read_strata
 def verify(
     table: Any,
     *,
-    observed: str,
-    forecast: str,
+    observed: str | None = None,
+    forecast: str | None = None,
+    model: Any = None,
     event: Any = None,
     classes: Any = None,
     threshold: str | float | None = None,
@@ -38,11 +43,22 @@ def verify(
     """Score the column `forecast` of a data frame or a file against the column `observed`.
 
     Each keyword is the option of `toolkit verify` with underscores. So are the other `options`,
-    such as `groups`, `time`, `weights` and `missing`.
+    such as `groups`, `time`, `weights` and `missing`. A fitted `model`, or its file, is held to
+    what it promised. It knows `observed` and the event, and can make the forecasts itself.
     """
     options |= {"target": observed, "event": event, "classes": classes}
-    cells, selection = open_table(table, options)
     baselines, declared = several(baseline), (several(probability), several(quantity))
+    if model is not None:
+        if forecast is None and threshold is not None:
+            model, threshold = monitoring.at_threshold(opened(model), threshold), None
+        recent = Recent.read(opened(model), table, options)
+        asked = requests(
+            recent.table, forecast, threshold, baselines, baseline_threshold, *declared
+        )
+        return _of_model(recent, recent.kind(asked, fitness, several(require)), asked, by, seed)
+    if observed is None or forecast is None:
+        raise ToolkitError("Name the columns with --observed and --forecast, or give a --model.")
+    cells, selection = open_table(table, options)
     asked = requests(cells, forecast, threshold, baselines, baseline_threshold, *declared)
     if fitness is None and asked[0].cut:
         fitness = EVENT.default_fitness
@@ -60,6 +76,19 @@ def verify(
     found = Assessment(Scoreboard(kind, cases.data, seed), own, rivals, read_strata(kind, by))
     notes = [*cases.notes, *(note for each in forecasts for note in each.notes)]
     return Verification(**frames(found), notes=notes, report=_report(found))
+
+
+def _of_model(
+    recent: Recent, kind: Kind, asked: list[Request], by: str | None, seed: int
+) -> Verification:
+    forecasts = kind.read(asked) if asked else []
+    if all(each.is_baseline for each in asked):
+        forecasts.insert(0, monitoring.own_forecast(recent, kind))
+    board = Scoreboard(kind, kind.cases.data, seed)
+    found = Assessment(board, forecasts[0], forecasts[1:], read_strata(kind, by))
+    notes = [*recent.notes(kind.cases), *(note for each in forecasts for note in each.notes)]
+    report = monitoring.checked(recent, found, _report(found))
+    return Verification(**frames(found), notes=notes, report=report)
 
 
 def _report(found: Assessment) -> Report:

@@ -1,4 +1,4 @@
-"""A formula as data, and the one walk that turns it into values or into text.
+"""A formula as data, and the one walk that turns it into values, text or code.
 
 A node is a list: an operation's name, then its arguments, which are nodes, numbers or text.
 
@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from toolkit import Array
+from toolkit import Array, ToolkitError
 
 Node = list[Any]
 Functions = Mapping[str, Callable[[Array], Array]]
@@ -89,6 +89,48 @@ _TEXT: dict[str, Callable[..., str]] = {
     "product": lambda weight, *factors: " * ".join([_number(weight), *factors]),
     "sum": lambda intercept, *terms: reduce(_added, terms, _number(intercept)),
     "logistic": lambda x: f"logistic({x})",
+}
+
+
+def exported(node: Node, features: Sequence[Any], own_functions: Functions) -> Any:
+    """In the operations that `toolkit.export` writes."""
+
+    def call(name: str, x: Any) -> Node:
+        if name in own_functions or name not in _EXPORTED_CALLS:
+            raise ToolkitError(f"The formula calls {name}, which cannot be exported.")
+        return _EXPORTED_CALLS[name](x)
+
+    def kept(name: str) -> Callable[..., Node]:
+        return lambda *arguments: [name, *arguments]
+
+    operations = {name: kept(name) for name in _TEXT} | {
+        "column": lambda place, name: features[place],
+        "level": lambda place, level: features[place],
+        "among": lambda name, *levels: ["sum", *levels],
+        "minus": lambda x, origin: ["sum", x, -origin],
+        "log": lambda x, floor: ["log", ["at_least", x, floor]],
+        "call": call,
+        "logistic": lambda x: ["logistic", ["named", "index", x]],
+    }
+    return walk(node, operations)
+
+
+def _calling(function: str) -> Callable[[Any], Node]:
+    return lambda x: [function, x]
+
+
+_NAMED_AS_IN_C = (
+    *("sqrt", "cbrt", "exp", "exp2", "expm1", "log2", "log10", "log1p", "fabs"),
+    *("floor", "ceil", "trunc"),
+)
+_ANGLES = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+_EXPORTED_CALLS: dict[str, Callable[[Any], Node]] = {
+    **{name: _calling(name) for name in (*_NAMED_AS_IN_C, *_ANGLES)},
+    **{f"{inverse}{name}": _calling(f"a{name}") for name in _ANGLES for inverse in ("a", "arc")},
+    **dict.fromkeys(("abs", "absolute"), _calling("fabs")),
+    "square": lambda x: ["product", x, x],
+    "negative": lambda x: ["product", -1.0, x],
+    "reciprocal": lambda x: ["ratio", 1.0, x],
 }
 
 

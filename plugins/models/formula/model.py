@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from toolkit import Array, Fit, Inputs, Model, Optimizer, Scale, State, Task, ToolkitError
+from toolkit import Array, Fit, Inputs, Model, Node, Optimizer, Scale, State, Task, ToolkitError
 
 from . import expression
 from .evolution import Evolution
@@ -101,6 +101,9 @@ class Formula(Model):
 
     def formula(self, state: State) -> str:
         return expression.as_text(state["expression"])
+
+    def expression(self, state: State, features: Sequence[Node]) -> list[Node]:
+        return [expression.exported(state["expression"], features, self.functions)]
 
     def check_state(self, state: State, names: Sequence[str]) -> None:
         expression.check(state["expression"], names, self._functions)

@@ -41,9 +41,9 @@ def test_released_models_still_predict_the_same(path):
     np.testing.assert_allclose(values, cases[path.stem], atol=1e-9)
 
 
-def test_every_built_in_model_has_a_released_file():
+def test_every_model_of_the_release_has_a_released_file():
     kinds = {toolkit.load(path).model_.name for path in RELEASED.glob("*.model")}
-    assert kinds == set(toolkit.registry.catalogue.catalogue.entries("model"))
+    assert kinds == set(toolkit.registry.catalogue.catalogue.entries("model")) - {"formula"}
 
 
 def test_a_round_trip_keeps_everything(saved, storms):

@@ -1,0 +1,44 @@
+"""`toolkit explain`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from toolkit.cli import methods
+from toolkit.cli.options import observation_options, report_options
+from toolkit.cli.points import load_at, point_options
+from toolkit.estimators.saving import save
+from toolkit.explaining import explanation
+from toolkit.files.atomic import check_output
+from toolkit.reports.terminal import say
+from toolkit.runs.run import Run
+
+
+@click.command()
+@click.argument("model", type=click.Path(path_type=Path))
+@click.argument("file", required=False)
+@point_options
+@click.option(
+    "-o", "--output", type=click.Path(path_type=Path), help="Save the model at that point."
+)
+@observation_options
+@report_options
+def explain(
+    run: Run,
+    model: Path,
+    file: str | None,
+    point: dict[str, Any],
+    output: Path | None,
+    **options: Any,
+) -> None:
+    """Say what MODEL is. FILE, with observations, shows what it relies on and how it responds."""
+    if output:
+        check_output(output, [model, *filter(None, [file]), *run.plugin_files])
+    estimator = load_at(model, point).set_params(n_jobs=run.jobs)
+    found = explanation.explain(estimator, file, seed=run.seed, **methods.keywords(**options))
+    run.say(*found.notes)
+    run.publish(found.report)
+    if output:
+        save(estimator.set_params(n_jobs=None), output)
+        say(f"The model is {click.format_filename(output)}", aside=True)

@@ -1,0 +1,1 @@
+"""A fitted model as source code: its arithmetic as nodes, and those in Python or C."""
