@@ -9,6 +9,7 @@ from scipy.special import ndtr, ndtri
 from toolkit import Array, Learner, State, Task
 
 from . import small_networks
+from .kernels.warping import warp
 
 _KNOTS = 33
 _MOST_ROWS = 500_000
@@ -75,9 +76,4 @@ def _knots(column: Array, share: float) -> Array:
 
 
 def _warp(knots: list[Array], X: Array) -> Array:
-    if not knots:
-        return X
-    warped = np.empty(X.shape, order="F")
-    for output, column, (values, scores) in zip(warped.T, X.T, knots, strict=True):
-        output[:] = np.interp(column, values, scores)
-    return warped
+    return warp(knots, X) if knots else X

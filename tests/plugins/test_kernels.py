@@ -11,6 +11,7 @@ from sklearn.tree import DecisionTreeRegressor
 from toolkit import Contingency, Objective, Task, configure
 from toolkit.core.threads import using_threads
 from toolkit_plugins.models.kernels import tanh, training, trees
+from toolkit_plugins.models.kernels.warping import warp
 
 seeds = st.integers(0, 2**32 - 1)
 CSI, SE = Objective.of("csi"), Objective.of("se")
@@ -124,3 +125,12 @@ def test_a_binned_tree_splits_as_scikit_learns_does(seed):
     own = forest.predict(forest.fit(Task(X, y, SE)), X)[:, 0]
     reference = DecisionTreeRegressor(min_samples_leaf=12).fit(X, y).predict(X)
     np.testing.assert_allclose(own, reference, atol=1e-9)
+
+
+def test_the_warp_is_numpys_interpolation():
+    rng = np.random.default_rng(0)
+    knots = [np.sort(rng.normal(size=(2, count))) for count in (1, 2, 35)]
+    X = 2 * rng.normal(size=(3000, 3))
+    X[:35, 2] = knots[2][0]
+    expected = [np.interp(column, *each) for column, each in zip(X.T, knots, strict=True)]
+    np.testing.assert_allclose(warp(knots, X).T, expected, rtol=0, atol=1e-15)

@@ -1,14 +1,28 @@
 """Members for the mean or the probability, blended on their out-of-fold predictions."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
-from toolkit import Array, Fit, Model, Optimizer, State, Task, WeightedMean, cross_fit
+from toolkit import (
+    Array,
+    Fit,
+    Model,
+    Optimizer,
+    State,
+    Task,
+    WeightedMean,
+    cross_fit,
+    spans,
+    thread_map,
+)
 
 from . import direct
 from .members import as_learner
 from .panels import PANELS
+
+_ROWS_AT_ONCE = 32_768
 
 
 @dataclass(frozen=True)
@@ -43,12 +57,13 @@ class Averaged(Model):
         return panel.conclude(task, replace(blend, state=state), challengers)
 
     def member_values(self, state: State, X: Array) -> Array:
-        panel, X = PANELS[state["target"]], np.clip(X, *state["fences"])
-        columns = [as_learner(each["spec"]).columns(each["fits"], X) for each in state["members"]]
-        return np.column_stack(list(map(panel.opinion, columns)))
+        return _opinions(state, state["members"], X)
 
     def probabilities(self, state: State, X: Array) -> Array:
-        return WeightedMean().values(state["blend"], self.member_values(state, X))
+        weights = state["blend"]["parameters"]
+        with_a_say = list(compress(state["members"], weights))
+        blend = state["blend"] | {"parameters": weights[weights != 0]}
+        return WeightedMean().values(blend, _opinions(state, with_a_say, X))
 
     def values(self, state: State, X: Array) -> Array:
         if state["direct"]:
@@ -57,6 +72,19 @@ class Averaged(Model):
 
     def relies_on(self, state: State) -> list[str]:
         return [member["spec"].partition(":")[0] for member in state["members"]]
+
+
+def _opinions(state: State, members: list[State], X: Array) -> Array:
+    panel, learners = PANELS[state["target"]], [as_learner(each["spec"]) for each in members]
+    opinions = np.empty((len(X), len(members)), order="F")
+
+    def fill(span: slice) -> None:
+        rows = np.clip(X[span], *state["fences"])
+        for column, learner, member in zip(opinions.T, learners, members, strict=True):
+            column[span] = panel.opinion(learner.columns(member["fits"], rows))
+
+    thread_map(fill, spans(len(X), _ROWS_AT_ONCE))
+    return opinions
 
 
 def _fences(X: Array) -> Array:

@@ -10,7 +10,9 @@ from toolkit import Array
 from .compiling import exact
 from .growing import Growth, grow
 from .tanh import tanh64
-from .trees import Tree, add_tree
+from .trees import Tree
+
+_ROWS_IN_STEP = 64
 
 
 class Rows(NamedTuple):
@@ -47,8 +49,8 @@ def boost(
     feature, cut, children, value = grow(training.bins, chosen[:count], forces, growth, rng)
     for node in range(len(value)):
         value[node] *= rate
-    add_tree(feature, cut, children, value, 0, training.bins, training.outputs)
-    add_tree(feature, cut, children, value, 0, held_out.bins, held_out.outputs)
+    _add_tree(feature, cut, children, value, training.bins, training.outputs)
+    _add_tree(feature, cut, children, value, held_out.bins, held_out.outputs)
 
     loss = 0.0
     for row in range(len(held_out.y)):
@@ -56,3 +58,25 @@ def boost(
         predicted = 0.5 + 0.5 * tanh64(output / 2) if logistic else output
         loss += held_out.weights[row] * (predicted - held_out.y[row]) ** 2
     return (feature, cut, children, value), loss
+
+
+@exact
+def _add_tree(
+    feature: Array, cut: Array, children: Array, value: Array, rows: Array, total: Array
+) -> None:
+    # Many rows descend in step, without branches, so that their memory reads overlap.
+    nodes = np.empty(_ROWS_IN_STEP, np.uint32)
+    for start in range(0, len(rows), _ROWS_IN_STEP):
+        block = rows[start : start + _ROWS_IN_STEP]
+        for row in range(len(block)):
+            nodes[row] = 0
+        moved = True
+        while moved:
+            moved = False
+            for row in range(len(block)):
+                node = nodes[row]
+                child = children[node, np.uint32(block[row, feature[node]] > cut[node])]
+                nodes[row] = child
+                moved |= child != node
+        for row in range(len(block)):
+            total[start + row] += value[nodes[row]]

@@ -16,7 +16,9 @@ from .compiling import exact
 Tree = tuple[Array, Array, Array, Array]
 """feature, cut, children, value."""
 _PARTS = ("feature", "cut", "children", "value")
-_ROWS_IN_STEP = 64
+_ROWS_AT_ONCE = 16_384
+_ROWS_IN_A_SWEEP = 512
+_MOST_NODES_TO_SWEEP = 100
 
 
 def pack(trees: Sequence[Tree]) -> State:
@@ -39,19 +41,25 @@ def export(fitted: Any) -> Tree:
 def single_precision(X: Array) -> Array:
     """Rows as scikit-learn's trees compare them."""
     largest = np.finfo(np.float32).max
-    return np.ascontiguousarray(np.clip(X, -largest, largest), dtype=np.float32)
+    with np.errstate(over="ignore"):
+        rounded = np.array(X, dtype=np.float32, order="C")
+    return np.clip(rounded, -largest, largest, out=rounded)
 
 
 def predict(forest: State, X: Array, separately: bool) -> Array:
     """A column for each tree, or one column with their sum."""
-    parts = _checked(forest, X.shape[1])
-    totals = np.zeros((len(forest["roots"]) if separately else 1, len(X)))
+    feature, cut, children, value = _checked(forest, X.shape[1])
+    roots = np.append(forest["roots"], len(feature)).astype(np.int64)
+    totals = np.zeros((len(roots) - 1 if separately else 1, len(X)))
+    # A float32 is above a cut exactly when it is above the cut rounded down to a float32.
+    near = single_precision(cut)
+    cut = np.where(near > cut, np.nextafter(near, np.float32(-np.inf)), near)
 
     def fill(span: slice) -> None:
-        rows = single_precision(X[span])
-        _predict(*parts, forest["roots"], rows, totals, span.start)
+        columns = single_precision(X[span].T)
+        _predict(feature, cut, children, value, roots, columns, totals, span.start)
 
-    thread_map(fill, spans(len(X), 4096))
+    thread_map(fill, spans(len(X), _ROWS_AT_ONCE))
     return totals.T
 
 
@@ -78,31 +86,82 @@ def _predict(
     children: Array,
     value: Array,
     roots: Array,
-    rows: Array,
+    columns: Array,
     totals: Array,
     start: int,
 ) -> None:
-    for number in range(len(roots)):
-        total = totals[min(number, len(totals) - 1), start:]
-        add_tree(feature, cut, children, value, roots[number], rows, total)
+    count = columns.shape[1]
+    rows, extents = np.empty((2, count), np.uint32), np.zeros((len(feature), 3), np.uint32)
+    for number in range(len(roots) - 1):
+        first, last = roots[number], roots[number + 1]
+        total = totals[min(number, len(totals) - 1), start : start + count]
+        if last - first <= _MOST_NODES_TO_SWEEP:
+            _sweep(feature, cut, children, value, first, last, columns, total, rows[0])
+        else:
+            _divide(feature, cut, children, value, first, last, columns, total, rows, extents)
 
 
 @exact
-def add_tree(
-    feature: Array, cut: Array, children: Array, value: Array, root: int, rows: Array, total: Array
+def _sweep(
+    feature: Array,
+    cut: Array,
+    children: Array,
+    value: Array,
+    first: int,
+    last: int,
+    columns: Array,
+    total: Array,
+    at: Array,
 ) -> None:
-    # Many rows descend in step, without branches, so that their memory reads overlap.
-    nodes = np.empty(_ROWS_IN_STEP, np.uint32)
-    for start in range(0, len(rows), _ROWS_IN_STEP):
-        block = rows[start : start + _ROWS_IN_STEP]
-        nodes[:] = root
-        moved = True
-        while moved:
-            moved = False
-            for row in range(len(block)):
-                node = nodes[row]
-                child = children[node, np.uint32(block[row, feature[node]] > cut[node])]
-                nodes[row] = child
-                moved |= child != node
+    """A small tree: every node tests every row, which vectorises."""
+    for start in range(0, len(total), _ROWS_IN_A_SWEEP):
+        block = total[start : start + _ROWS_IN_A_SWEEP]
         for row in range(len(block)):
-            total[start + row] += value[nodes[row]]
+            at[row] = first
+        for node in range(first, last):
+            here, left, right = np.uint32(node), children[node, 0], children[node, 1]
+            if left != here:
+                column, limit = columns[feature[node], start:], cut[node]
+                for row in range(len(block)):
+                    child = right if column[row] > limit else left
+                    at[row] = child if at[row] == here else at[row]
+        for row in range(len(block)):
+            block[row] += value[at[row]]
+
+
+@exact
+def _divide(
+    feature: Array,
+    cut: Array,
+    children: Array,
+    value: Array,
+    first: int,
+    last: int,
+    columns: Array,
+    total: Array,
+    rows: Array,
+    extents: Array,
+) -> None:
+    """A large tree: each node deals its rows to its children, from one list to the other.
+
+    `extents` has each node's first row, last row and list.
+    """
+    one = np.uint64(1)
+    for row in range(len(total)):
+        rows[0, row] = row
+    extents[first, 0], extents[first, 1], extents[first, 2] = 0, len(total), 0
+    for node in range(first, last):
+        start, end, side = extents[node, 0], extents[node, 1], extents[node, 2]
+        own, left, right = rows[side, start:end], children[node, 0], children[node, 1]
+        if left == node:
+            for row in own:
+                total[row] += value[node]
+            continue
+        dealt, column, limit = rows[1 - side, start:end], columns[feature[node]], cut[node]
+        low, high = np.uint64(0), np.uint64(len(own)) - one
+        for row in own:  # written at both ends, so that there is no branch
+            goes_right = np.uint64(column[row] > limit)
+            dealt[low] = dealt[high] = row
+            low, high = low + one - goes_right, high - goes_right
+        extents[left, 0], extents[left, 1], extents[left, 2] = start, start + low, 1 - side
+        extents[right, 0], extents[right, 1], extents[right, 2] = start + low, end, 1 - side
