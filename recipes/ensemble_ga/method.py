@@ -6,7 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from toolkit import Array, Dataset, EnsembleRegressor, Errors, State, ToolkitError, configure
+from toolkit import (
+    Array,
+    Dataset,
+    EnsembleRegressor,
+    Errors,
+    Objective,
+    State,
+    Task,
+    ToolkitError,
+    WeightedMean,
+    configure,
+)
 from toolkit.experiment import Fold, fitted_on
 
 from .paper import VALIDATION_ROWS
@@ -38,11 +49,12 @@ def _run_split(data: Dataset, batch: Batch, repeat: int) -> State:
     model = _ONE_FIT_TO_ALL_ROWS if batch.model == OLS else batch.model
     bag = fitted_on(EnsembleRegressor(model=model, optimizer="w1", random_state=seed), train)
     fitted, unseen = bag.member_predictions(train.X), bag.member_predictions(validation.X)
+    objective, names = Objective.of(batch.fitness), tuple(map(str, range(fitted.shape[1])))
+    y = train.y.astype(np.float64)
+    task = Task(np.asfortranarray(fitted), y, objective, train.weights, names=names, seed=seed)
     weights = np.array(
         [
-            EnsembleRegressor(batch.fitness, "blend:debias=false", weighting, random_state=seed)
-            .fit(fitted, train.y, train.weights)
-            .weights_
+            WeightedMean().train(task, configure("optimizer", weighting)).state["parameters"]
             for weighting in (["w1"] if batch.model == OLS else batch.weightings)
         ]
     )

@@ -20,6 +20,8 @@ from toolkit.registry.plugin import blame
 _ENOUGH_HELD_OUT_ROWS = 40_000
 _ENOUGH_OF_EACH_CLASS = 2_000
 _MOST_FITS_TO_KEEP = 10
+_MOST_ROWS = 2_000_000
+_LEAST_OF_A_CLASS_TO_KEEP = 100_000
 
 
 class Learner(Model):
@@ -101,7 +103,7 @@ def cross_fit(learners: Sequence[Learner], task: Task) -> list[CrossFit]:
     # with time-ordered splits. Then one fit on all rows is kept instead.
     fewest_rows = min(len(train) for train, _ in folds)
     refit = len(folds) > _MOST_FITS_TO_KEEP or fewest_rows < 0.45 * len(task.y)
-    folds = folds if refit else _enough_folds(folds, task)
+    folds = folds if refit else _enough_folds(_thinned(folds, task), task)
     parts = [
         replace(task.split(train, test), seed=_seed(task, number))
         for number, (train, test) in enumerate(folds)
@@ -141,6 +143,16 @@ def _pooled(folds: list[Fold], parts: list[_Part], length: int) -> tuple[Array, 
     for (_, test), part in zip(folds, parts, strict=False):
         columns[np.searchsorted(rows, test)] += part.held_out / times_tested[test, np.newaxis]
     return columns, rows
+
+
+def _thinned(folds: list[Fold], task: Task) -> list[Fold]:
+    """Each fold copies its rows, and beyond some millions more of them teach nothing more."""
+    rarest = max(task.target.census(task.y).min(), 1)
+    share = max(_MOST_ROWS / len(task.y), _LEAST_OF_A_CLASS_TO_KEEP / rarest)
+    if share >= 1:
+        return folds
+    kept = task.rng().random(len(task.y), np.float32) < share
+    return [(train[kept[train]], test[kept[test]]) for train, test in folds]
 
 
 def _enough_folds(folds: list[Fold], task: Task) -> list[Fold]:

@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from toolkit import Array
 
-from .compiling import exact
+from .compiling import exact, exact_part
 from .growing import Growth, grow
 from .tanh import tanh64
 from .trees import Tree
@@ -60,7 +60,7 @@ def boost(
     return (feature, cut, children, value), loss
 
 
-@exact
+@exact_part
 def _add_tree(
     feature: Array, cut: Array, children: Array, value: Array, rows: Array, total: Array
 ) -> None:

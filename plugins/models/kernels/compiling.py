@@ -1,14 +1,18 @@
-"""The two ways in which kernels are compiled."""
+"""The ways in which kernels are compiled."""
 
 import hashlib
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from numba import njit
+from numba.core import event
 
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
+_ALWAYS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_REORDERING = {"contract", "reassoc", "nsz", "nnan", "ninf"}
 
 
 def _compiler(**options: Any) -> Callable[[Any], Any]:
@@ -17,9 +21,9 @@ def _compiler(**options: Any) -> Callable[[Any], Any]:
         # calls. It names its cache files after the function, so the name covers them all.
         function.__qualname__ += f"_{_DIGEST}"
         try:
-            return njit(function, cache=True, nogil=True, error_model="numpy", **options)
+            return njit(function, cache=True, **_ALWAYS, **options)
         except RuntimeError:  # no folder is writable, so each process compiles for itself
-            return njit(function, nogil=True, error_model="numpy", **options)
+            return njit(function, **_ALWAYS, **options)
 
     return compiled
 
@@ -27,5 +31,26 @@ def _compiler(**options: Any) -> Callable[[Any], Any]:
 exact = _compiler()
 """Plain IEEE arithmetic: equal rows get equal values, whatever their position or the machine."""
 
-fast = _compiler(fastmath={"contract", "reassoc", "nsz", "nnan", "ninf"})
+fast = _compiler(fastmath=_REORDERING)
 """Sums may be reordered for SIMD. The order is fixed when compiling, so results still repeat."""
+
+exact_part = njit(**_ALWAYS, no_cpython_wrapper=True)
+"""For what only other kernels call. Python's way in is much of the time to compile."""
+
+fast_part = njit(**_ALWAYS, no_cpython_wrapper=True, fastmath=_REORDERING, forceinline=True)
+"""Inlined, or a fresh process would call one ordering of its sums and a cached one another."""
+
+
+class _Announcer(event.Listener):
+    has_spoken = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.has_spoken and _DIGEST in started.data["dispatcher"].py_func.__qualname__:
+            self.has_spoken = True
+            logging.getLogger("toolkit").info("Compiling kernels, which later runs will reuse.")
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from toolkit import Array, State
 
-from .compiling import exact
+from .compiling import exact, exact_part
 from .trees import Tree, single_precision
 
 _ROWS_FOR_EDGES = 50_000
@@ -92,7 +92,7 @@ def grow(bins: Array, rows: Array, forces: Array, growth: Growth, rng: Generator
     return feature[:nodes].copy(), cut[:nodes].copy(), children[:nodes].copy(), value[:nodes].copy()
 
 
-@exact
+@exact_part
 def _totals(rows: Array, forces: Array) -> tuple[float, float, bool]:
     """The sums, and whether the rows pull in different ways at all."""
     pull, mass, mixed = 0.0, 0.0, False
@@ -103,7 +103,7 @@ def _totals(rows: Array, forces: Array) -> tuple[float, float, bool]:
     return pull, mass, mixed
 
 
-@exact
+@exact_part
 def _best_split(
     bins: Array,
     rows: Array,
@@ -150,7 +150,7 @@ def _best_split(
     return best_feature, best_cut
 
 
-@exact
+@exact_part
 def _occupied(bins: Array, rows: Array, feature: int, histogram: Array) -> tuple[int, int]:
     """The lowest and the highest bin in use, from the rows or the bins, whichever are fewer."""
     low, high = 0, 255
@@ -166,7 +166,7 @@ def _occupied(bins: Array, rows: Array, feature: int, histogram: Array) -> tuple
     return low, high
 
 
-@exact
+@exact_part
 def _partition(bins: Array, rows: Array, feature: int, cut: int, spare: Array) -> int:
     """Move the rows that go left to the front, keeping their order, and count them."""
     left, right = 0, 0

@@ -8,7 +8,7 @@ import numpy as np
 
 from toolkit import Array
 
-from .compiling import fast
+from .compiling import fast, fast_part
 from .tanh import tanh32
 
 _F = np.float32
@@ -41,7 +41,7 @@ def train(
     return _minimise(blocks, start.copy(), decay, hidden, logistic, iterations)
 
 
-@fast
+@fast_part
 def _loss(
     blocks: Array, point: Array, decay: Array, hidden: int, logistic: bool, gradient: Array
 ) -> float:
@@ -82,7 +82,7 @@ def _loss(
     return loss
 
 
-@fast
+@fast_part
 def _activate(sums: Array, strength: float, outputs: Array) -> None:
     for row in range(len(sums)):
         activity = tanh32(sums[row])
@@ -90,7 +90,7 @@ def _activate(sums: Array, strength: float, outputs: Array) -> None:
         outputs[row] += strength * activity
 
 
-@fast
+@fast_part
 def _pull_back(activities: Array, strength: float, slopes: Array) -> np.float32:
     """Turns a unit's activities into the slopes at its input, and gives its strength's slope."""
     total = _F(0)
@@ -101,7 +101,7 @@ def _pull_back(activities: Array, strength: float, slopes: Array) -> np.float32:
     return total
 
 
-@fast
+@fast_part
 def _half_square(outputs: Array, y: Array, shares: Array) -> np.float32:
     """Returns the loss, and turns the outputs into its slopes."""
     total = _F(0)
@@ -112,7 +112,7 @@ def _half_square(outputs: Array, y: Array, shares: Array) -> np.float32:
     return total / _F(2)
 
 
-@fast
+@fast_part
 def _cross_entropy(outputs: Array, y: Array, shares: Array) -> np.float32:
     """Returns the loss, and turns the outputs into its slopes."""
     total = _F(0)
@@ -163,7 +163,7 @@ def _minimise(
     return point
 
 
-@fast
+@fast_part
 def _downhill(gradient: Array, moves: Array, changes: Array, count: int, direction: Array) -> None:
     """L-BFGS's two-loop recursion."""
     for i in range(len(gradient)):
@@ -187,7 +187,7 @@ def _downhill(gradient: Array, moves: Array, changes: Array, count: int, directi
         _add(direction, correction, moves[slot])
 
 
-@fast
+@fast_part
 def _dot(first: Array, second: Array) -> float:
     total = 0.0
     for i in range(len(first)):
@@ -195,7 +195,7 @@ def _dot(first: Array, second: Array) -> float:
     return total
 
 
-@fast
+@fast_part
 def _add(target: Array, factor: float, addend: Array) -> None:
     for i in range(len(target)):
         target[i] += factor * addend[i]

@@ -11,7 +11,7 @@ import numpy as np
 
 from toolkit import Array, State, spans, thread_map
 
-from .compiling import exact
+from .compiling import exact, exact_part
 
 Tree = tuple[Array, Array, Array, Array]
 """feature, cut, children, value."""
@@ -101,7 +101,7 @@ def _predict(
             _divide(feature, cut, children, value, first, last, columns, total, rows, extents)
 
 
-@exact
+@exact_part
 def _sweep(
     feature: Array,
     cut: Array,
@@ -129,7 +129,7 @@ def _sweep(
             block[row] += value[at[row]]
 
 
-@exact
+@exact_part
 def _divide(
     feature: Array,
     cut: Array,
