@@ -1,6 +1,10 @@
 """Users' text: how it is compared, and how it is made safe to show."""
 
+import re
 import unicodedata
+
+ID_NAME = re.compile(r"(?i:^id([\W_]|$)|[\W_]id$)|[a-z]I[dD]$")
+"""Finds the name of an identifier, such as `id`, `station_id` or `stationId`."""
 
 
 def caseless(text: str) -> str:

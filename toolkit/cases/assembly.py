@@ -12,9 +12,9 @@ from toolkit.cases.codes import note_codes
 from toolkit.cases.dependence import dependence, row_times, with_neighbours_together
 from toolkit.cases.events import Event, Outcomes
 from toolkit.cases.observations import Kinds, Observations, interpret
-from toolkit.cases.predictors import choose_predictors
+from toolkit.cases.predictors import choose_predictors, dates_and_identifiers
 from toolkit.cases.recall import record_reading
-from toolkit.cases.selection import Selection, counted
+from toolkit.cases.selection import Selection, counted, listed
 from toolkit.core.arrays import Array
 from toolkit.core.dataset import Dataset, load_dataset
 from toolkit.errors import ToolkitError
@@ -87,7 +87,9 @@ def read_cases(
     cases = read_observations(table, selection, kinds, forecasts)
     y, weights = cases.data.y, cases.data.weights
     cases.observations.refuse_too_few(y if weights is None else y[weights > 0], FEWEST_TO_FIT)
-    roles = [selection.target, selection.weights, selection.groups, selection.time, *forecasts]
+    roles = [selection.target, selection.weights, selection.groups, *forecasts]
+    if selection.time and table.kind(selection.time) != "date":
+        roles.append(selection.time)
     reserved = {table.find(name) for name in roles if name}
     predictors = choose_predictors(table, selection, reserved, cases.rows)
     data = replace(cases.data, X=predictors.frame, feature_names=tuple(predictors.frame.columns))
@@ -114,11 +116,13 @@ def open_data(
         kinds.append(Categories.kind)
     looks_like_a_file = selection.target or Path(source).suffix or Path(source).is_file()
     if source not in catalogue.entries("dataset") and looks_like_a_file:
-        cases = read_cases(read_table(source, reading), selection, kinds)
+        table = read_table(source, reading)
+        selection, notes = _measurements_only(table, selection)
+        cases = read_cases(table, selection, kinds)
         data, target = cases.data, cases.observations.target
         if isinstance(target, Categories):
             data = replace(data, classes=target.labels, ordered=target.ordered)
-        return data, cases.notes
+        return data, cases.notes + notes
     data = load_dataset(source, seed)
     if selection != Selection() and not selection.target:
         raise ToolkitError(f"Options that choose columns are for files, and {source} is built in.")
@@ -132,6 +136,13 @@ def open_data(
     label = " (simulated)" if data.simulated else ""
     summary = " ".join(data.description.split())
     return data, [f"{data.name}{label}: {len(data.y):,} rows{rate}. {summary}"]
+
+
+def _measurements_only(table: Table, selection: Selection) -> tuple[Selection, list[str]]:
+    """A recipe follows its paper, which learns from no date or identifier unless told to."""
+    names = [] if selection.predictors else dates_and_identifiers(table)
+    notes = [f"Left out as dates or identifiers: {listed(names)}."] if names else []
+    return replace(selection, drop=(*selection.drop, *names)), notes
 
 
 def _weights(table: Table, name: str, rows: Array) -> Array:

@@ -15,7 +15,7 @@ from toolkit.errors import ToolkitError
 from toolkit.estimators.encoding import Encoder, Raw
 from toolkit.explaining.drivers import leading_drivers
 from toolkit.tables import ReadOptions, Source, Table
-from toolkit.text import caseless
+from toolkit.text import ID_NAME, caseless
 
 NO_PREDICTOR = "no predictor has a value"
 # How many widths of its training range a column must lie beyond it, in how many rows, to be
@@ -72,7 +72,7 @@ def forecast_table(
         for row in np.flatnonzero(_widths_beyond(encoder, values) > 1):
             reason = f"{encoder.name} is {values[row]:g}, far outside {trained_on(encoder)}"
             cautions[row] = f"{cautions[row]}; {reason}" if cautions[row] else reason
-    is_empty = frame.isna().all(axis=1).to_numpy()
+    is_empty = _has_no_values(frame)
     cautions[is_empty] = NO_PREDICTOR
 
     answered = np.ones(len(frame), bool) if _answers_empty_rows(estimator) else ~is_empty
@@ -104,6 +104,14 @@ def _outputs(
     if drivers and len(X):
         outputs |= leading_drivers(estimator, X, drivers)
     return {name: _spread(values, answered) for name, values in outputs.items()}
+
+
+def _has_no_values(frame: pd.DataFrame) -> Array:
+    """A date and a station alone are nothing to forecast from, unless the model has no more."""
+    measured = [
+        name for name in frame.select_dtypes(exclude="datetime") if not ID_NAME.search(name)
+    ]
+    return np.asarray(frame[measured or frame.columns].isna().all(axis=1))
 
 
 def _spread(values: Any, answered: Array) -> Array:

@@ -1,24 +1,23 @@
 """A table's predictor columns, as a data frame for an estimator."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import numpy as np
 import pandas as pd
 
-from toolkit.cases.codes import note_codes, read_measurements
+from toolkit.cases.codes import note_codes, read_measurements, uncoded_columns
 from toolkit.cases.selection import Selection, counted, find_all, listed
-from toolkit.cases.times import timeline_from_parts
+from toolkit.cases.times import Timeline, timeline_from_parts
 from toolkit.core.arrays import Array
 from toolkit.errors import ToolkitError
-from toolkit.estimators.encoding import MOST_LEVELS
+from toolkit.estimators.calendars import Calendar
+from toolkit.estimators.encoding import NEVER_WILD
 from toolkit.tables import Table
+from toolkit.tables.contents import as_number
+from toolkit.tables.kinds import names_rows
 
-_UNUSABLE = {
-    "identifier": "identifiers",
-    "date": "dates",
-    "empty": "empty",
-    "other": "neither numbers nor text",
-}
+_UNUSABLE = {"identifier": "identifiers", "empty": "empty", "other": "neither numbers nor text"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +26,8 @@ class Predictors:
     codes: Mapping[str, Mapping[float, int]]
     """For each column, the numbers that were read as missing, and how often."""
     notes: list[str]
+    spelled: dict[str, dict[str, str]] = field(default_factory=dict)
+    """For a date that several columns spell, the column of each part."""
 
 
 def choose_predictors(
@@ -34,19 +35,46 @@ def choose_predictors(
 ) -> Predictors:
     """The predictors of some rows. The columns that are `reserved` have other roles."""
     kinds, notes = _usable_kinds(table, selection, reserved)
-    columns, codes = {}, {}
+    columns, codes, spelled = {}, {}, {}
+    timeline = None if selection.predictors else timeline_from_parts(table)
     for name, kind in kinds.items():
-        if _is_text(table, name, kind):
+        if timeline and name in timeline.naming_columns:
+            continue
+        if kind == "date":
+            try:
+                columns[name] = table.times(name)
+            except ToolkitError as error:
+                if selection.predictors:
+                    raise
+                notes.append(f"Left out {name!r}, whose dates cannot be read. {error}")
+        elif _is_text(table, name, kind):
             columns[name] = pd.Categorical(table.labels(name))
         else:
             columns[name], codes[name] = read_measurements(table, name)
+    if timeline and _has_every_part(table, selection, timeline, kinds):
+        columns[timeline.name], spelled[timeline.name] = timeline.times, timeline.columns
+    elif timeline and (naming := [name for name in timeline.naming_columns if name in kinds]):
+        notes.append(f"Left out as parts of a date: {listed(naming)}.")
+    if not columns:
+        raise ToolkitError(" ".join([f"{table.name} has no column to predict from.", *notes]))
     frame = as_frame(table, columns, rows)
-    notes.append(f"Predictors: {listed(frame.columns, 20)}.")
-    if categories := list(frame.select_dtypes("category")):
-        notes.append(f"Read as categories: {listed(categories, 20)}.")
-    if crowded := [name for name in categories if frame[name].nunique() > MOST_LEVELS]:
-        notes.append(f"Only the {MOST_LEVELS} commonest categories count in {listed(crowded)}.")
-    return Predictors(frame, codes, notes + note_codes(codes) + note_gaps(frame))
+    if meant := _wholly_meant(table, frame, codes):
+        frame.attrs[NEVER_WILD] = meant
+    notes += _note_columns(frame) + note_codes(codes) + note_gaps(frame)
+    return Predictors(frame, codes, notes, spelled)
+
+
+def dates_and_identifiers(table: Table) -> list[str]:
+    """The columns that say when and where a row is, rather than what was measured."""
+    timeline = timeline_from_parts(table)
+    parts = timeline.naming_columns if timeline else []
+    return [n for n in table.columns if n in parts or table.kind(n) in ("date", "identifier")]
+
+
+def repeats(table: Table, name: str) -> bool:
+    """Whether an identifier names something with many rows, as a station's does."""
+    labels = pd.Series(table.labels(name))
+    return not names_rows(name) and bool(2 * labels.nunique() <= labels.count())
 
 
 def _usable_kinds(
@@ -57,11 +85,13 @@ def _usable_kinds(
         raise ToolkitError(f"The target {target!r} cannot also be a predictor.")
     candidates = asked or [name for name in table.columns if name not in reserved]
     kinds: dict[str, str] = {name: table.kind(name) for name in candidates if name not in dropped}
-    if not asked and (timeline := timeline_from_parts(table)):
-        # The season and the hour come round again. The year and the day only name the rows.
-        naming = [timeline.columns.get(part) for part in ("year", "day")]
-        kinds |= {name: "date" for name in kinds if name in naming}
     notes = []
+    if repeating := [n for n in kinds if kinds[n] == "identifier" and repeats(table, n)]:
+        kinds |= dict.fromkeys(repeating, "category")
+        notes.append(
+            f"An identifier that repeats is a category: {listed(repeating)}. If new rows will "
+            "have new ones, as new storms do, give it to --groups."
+        )
     for kind, plural in _UNUSABLE.items():
         names = [name for name in kinds if kinds[name] == kind]
         if names and asked and kind != "identifier":
@@ -69,9 +99,14 @@ def _usable_kinds(
         if names and not asked:
             notes.append(f"Left out as {plural}: {listed(names)}.")
             kinds = {name: each for name, each in kinds.items() if each != kind}
-    if not kinds:
-        raise ToolkitError(" ".join([f"{table.name} has no column to predict from.", *notes]))
     return kinds, notes
+
+
+def _has_every_part(
+    table: Table, selection: Selection, timeline: Timeline, usable: Collection[str]
+) -> bool:
+    allowed = {*usable, *find_all(table, [selection.time or ""])}
+    return allowed - set(find_all(table, selection.drop)) >= set(timeline.columns.values())
 
 
 def _is_text(table: Table, name: str, kind: str) -> bool:
@@ -80,12 +115,35 @@ def _is_text(table: Table, name: str, kind: str) -> bool:
     return bool(pd.to_numeric(pd.Series(table.labels(name)).dropna(), errors="coerce").isna().any())
 
 
+def _wholly_meant(table: Table, frame: pd.DataFrame, numeric: Collection[str]) -> list[str]:
+    """The columns that `--not-missing` names, or that hold a number which it names."""
+    named = uncoded_columns(table)
+    kept = [number for number in map(as_number, table.options.not_missing) if np.isfinite(number)]
+    # A fill value is printed, and so typed, with fewer digits than it has.
+    return [
+        name
+        for name in numeric
+        if name in named or any(np.isclose(frame[name], each, rtol=1e-3).any() for each in kept)
+    ]
+
+
 def as_frame(table: Table, columns: dict[str, Array], rows: Array) -> pd.DataFrame:
     """Indexed by the file's own row numbers, which the estimators' errors then name."""
     if len(rows) < len(table):
         for name in columns:
             columns[name] = columns[name][rows]
     return pd.DataFrame(columns, index=table.row_numbers[rows], copy=False)
+
+
+def _note_columns(frame: pd.DataFrame) -> list[str]:
+    notes = [f"Predictors: {listed(frame.columns, 20)}."]
+    if categories := list(frame.select_dtypes("category")):
+        notes.append(f"Read as categories: {listed(categories, 20)}.")
+    for name, column in frame.select_dtypes("datetime").items():
+        taken = Calendar.learn(str(name), column).cycles
+        said = ", ".join(taken) or "nothing that comes round again"
+        notes.append(f"Taken from {name!r}: {said}, and a trend if one helps to predict forward.")
+    return notes
 
 
 def note_gaps(frame: pd.DataFrame) -> list[str]:

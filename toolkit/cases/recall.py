@@ -19,9 +19,11 @@ from toolkit.cases.codes import (
 )
 from toolkit.cases.predictors import Predictors, as_frame, note_gaps
 from toolkit.cases.selection import listed
+from toolkit.cases.times import read_timeline
 from toolkit.core.arrays import Array
 from toolkit.errors import ToolkitError
-from toolkit.estimators.encoding import Category, Raw
+from toolkit.estimators.calendars import Calendar
+from toolkit.estimators.encoding import Category, Encoder, Raw
 from toolkit.tables import ReadOptions, Source, Table, read_new_rows
 from toolkit.tables.contents import as_number
 from toolkit.text import caseless
@@ -41,6 +43,18 @@ class Reading:
     """The columns that `--not-missing` named."""
     saved_as: dict[str, Any] = field(default_factory=dict)
     """Options that describe the one file, and settle only what a new one leaves in doubt."""
+    date_orders: dict[str, str] = field(default_factory=dict)
+    """For each column of dates such as 03/04/2024, "dmy" or "mdy"."""
+    spelled: dict[str, dict[str, str]] = field(default_factory=dict)
+    """For a date that several columns spell, the column of each part."""
+
+    def columns_of(self, name: str) -> list[str]:
+        """The columns of a table that a predictor is made from."""
+        return list(self.spelled[name].values()) if name in self.spelled else [name]
+
+    def times(self, table: Table, name: str) -> Array:
+        columns = self.spelled.get(name, {"date": name})
+        return read_timeline(table, columns, self.date_orders.get(name)).times
 
     def options(self, given: ReadOptions) -> ReadOptions:
         """The options given now, and those from training that they do not contradict."""
@@ -60,6 +74,7 @@ def record_reading(table: Table, predictors: Predictors) -> dict[str, Any]:
         name: sorted({*kept, *code_shaped(predictors.frame[name].to_numpy())})
         for name in predictors.codes
     }
+    dates = [name for name in predictors.frame.select_dtypes("datetime") if name in table.columns]
     reading = Reading(
         missing=list(told.missing),
         read_as=told.replacements(),
@@ -68,6 +83,8 @@ def record_reading(table: Table, predictors: Predictors) -> dict[str, Any]:
         never_coded=uncoded_columns(table),
         saved_as={"sep": sep, "decimal": decimal}
         | {key: getattr(told, key) for key in ("encoding", "sheet", "header")},
+        date_orders={name: order for name in dates if (order := table.date_order(name))},
+        spelled=predictors.spelled,
     )
     return asdict(reading)
 
@@ -77,13 +94,17 @@ def read_predictors(
 ) -> tuple[Table, Predictors]:
     """Every row of a new table, and the columns that a fitted model reads, found by name."""
     stored = getattr(estimator, "provenance_", {}).get("reading")
-    names = [encoder.name for encoder in estimator.encoding_]
     reading = _checked(stored or {})
+    used = [encoder for encoder in estimator.encoding_ if _is_used(encoder)]
+    names = [name for encoder in used for name in reading.columns_of(encoder.name)]
     earlier = ReadOptions(**reading.saved_as)
     table = read_new_rows(source, reading.options(options or ReadOptions()), earlier, names)
     columns, codes, notes = {}, {}, []
-    for encoder in estimator.encoding_:
+    for encoder in used:
         name = encoder.name
+        if isinstance(encoder, Calendar):
+            columns[name] = reading.times(table, name)
+            continue
         if isinstance(encoder, Category):
             columns[name] = _labels(table, encoder)
             if unseen := encoder.unseen(pd.Series(columns[name])):
@@ -97,7 +118,13 @@ def read_predictors(
             notes += _note_possible_codes(name, values)
     frame = as_frame(table, columns, np.arange(len(table)))
     notes = [*table.notes, *note_codes(codes), *note_gaps(frame), *notes]
+    frame = frame.reindex(columns=[encoder.name for encoder in estimator.encoding_])
     return table, Predictors(frame, codes, notes)
+
+
+def _is_used(encoder: Encoder) -> bool:
+    """A new table need not have a date from which nothing was taken."""
+    return bool(encoder.features) or not isinstance(encoder, Calendar | Category)
 
 
 def _checked(stored: Mapping[str, Any]) -> Reading:
@@ -106,7 +133,12 @@ def _checked(stored: Mapping[str, Any]) -> Reading:
         reading.options(ReadOptions(**reading.saved_as))
         for numbers in (*reading.codes.values(), *reading.numbers.values()):
             list(map(float, numbers))
-        list(map(str.lower, [*reading.missing, *reading.never_coded]))
+        list(
+            map(str.lower, [*reading.missing, *reading.never_coded, *reading.date_orders.values()])
+        )
+        list(
+            map(str.lower, [name for date in reading.spelled for name in reading.columns_of(date)])
+        )
     except (AttributeError, TypeError, ValueError) as error:
         raise ToolkitError(f"The model's record of its table is damaged: {error}.") from error
     return reading

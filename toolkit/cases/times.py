@@ -8,6 +8,7 @@ import pandas as pd
 
 from toolkit.core.arrays import Array
 from toolkit.dates import FIRST_TWO_DIGIT_YEAR
+from toolkit.errors import ToolkitError
 from toolkit.tables import Table
 from toolkit.text import caseless
 
@@ -30,6 +31,15 @@ class Timeline:
     times: Array
     """Each row's datetime64, or NaT."""
 
+    @property
+    def name(self) -> str:
+        return "-".join(self.columns.values())
+
+    @property
+    def naming_columns(self) -> list[str]:
+        """The season and the hour come round again. The year and the day only name the rows."""
+        return [self.columns[part] for part in ("year", "day") if part in self.columns]
+
 
 def find_timeline(table: Table) -> Timeline | None:
     """The first column of dates that vary, or else the columns that spell such dates."""
@@ -37,6 +47,19 @@ def find_timeline(table: Table) -> Timeline | None:
         if table.kind(name) == "date" and pd.Series(table.labels(name)).nunique() > 1:
             return Timeline({"date": name}, table.times(name))
     return timeline_from_parts(table)
+
+
+def read_timeline(table: Table, columns: dict[str, str], usual_order: str | None) -> Timeline:
+    """The times of new rows, however few, from the columns that held them before."""
+    if "date" in columns:
+        return Timeline(columns, table.times(columns["date"], usual_order))
+    parts = {}
+    for part, name in columns.items():
+        values = _read_part(table, name, part)
+        if values is None and table.kind(name) != "empty":
+            raise ToolkitError(f"{table.name}: column {name!r} must hold each row's {part}.")
+        parts[part] = np.full(len(table), np.nan) if values is None else values
+    return Timeline(columns, _assemble(parts))
 
 
 def date_part(name: str) -> tuple[str, str] | None:

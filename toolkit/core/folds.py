@@ -54,6 +54,8 @@ def time_blocks(times: Array, count: int) -> Array:
 
 def independent_units(X: Any, y: Array, groups: Array | None) -> Array | None:
     """`groups`, with identical rows tied together as well. None if every row stands alone."""
+    if isinstance(X, pd.DataFrame):  # a copy under another date is a copy still
+        X = X.select_dtypes(exclude=["datetime", "datetimetz"])
     originals = copies(X, y)
     if originals is None or groups is None:
         return groups if originals is None else originals

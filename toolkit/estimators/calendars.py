@@ -1,6 +1,6 @@
 """A date as what comes round again: the season, the time of day and the weekday."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -17,6 +17,8 @@ _LEAST_DAYS_FOR_WEEKDAYS = 28
 _ORIGINS = (0.5, 0.65, 0.8)
 _LEAST_GAIN = 0.01
 _MOST_ROWS = 50_000
+
+_CYCLES = {"season": "the season", "hour": "the time of day", "weekday": "the weekday"}
 
 PARTS: dict[str, Callable[[Array], Array]] = {
     "season sine": lambda days: np.sin(2 * np.pi * days / _YEAR),
@@ -66,6 +68,12 @@ class Calendar(Encoder):
     def features(self) -> list[str]:
         return [f"{self.name} {part}" for part in self.parts]
 
+    @property
+    def cycles(self) -> list[str]:
+        """In words, what it takes from the date beside any trend."""
+        used = {part.split()[0] for part in self.parts}
+        return [words for cycle, words in _CYCLES.items() if cycle in used]
+
     def write(self, column: pd.Series, features: Array) -> None:
         days = days_since_1970(self.name, column)
         for place, part in enumerate(self.parts):
@@ -80,6 +88,16 @@ class Calendar(Encoder):
 
     def in_own_units(self) -> Self:
         return replace(self, centres=[0.0] * len(self.parts), scales=[1.0] * len(self.parts))
+
+
+def note_trends(encoding: Sequence[Encoder]) -> list[str]:
+    return [
+        f"The model follows a trend in {each.name!r}, which helped to predict forward."
+        if "trend" in each.parts
+        else f"The model follows no trend in {each.name!r}."
+        for each in encoding
+        if isinstance(each, Calendar)
+    ]
 
 
 def helps_forward(trend: Array, others: Array, outcomes: Array) -> bool:

@@ -15,10 +15,9 @@ from toolkit.core.arrays import Array, unmasked
 from toolkit.core.labels import plain_text
 from toolkit.errors import ToolkitError
 from toolkit.matching import matches
-from toolkit.text import caseless
+from toolkit.text import ID_NAME, caseless
 
 LARGEST_VALUE = 1e150  # squares stay finite
-ID_NAME = re.compile(r"(?i:^id([\W_]|$)|[\W_]id$)|[a-z]I[dD]$")
 _MOSTLY = 0.5
 _SAMPLE_CELLS = 500
 _WHOLE_CODE = re.compile(r"0*(\d+?)(?:\.0*)?")

@@ -25,6 +25,7 @@ from toolkit.estimators.encoding import (
 )
 from toolkit.estimators.ensembles import with_ensemble
 from toolkit.estimators.levels import Levels, with_effects
+from toolkit.text import ID_NAME
 
 MOST_FEATURES = 20_000
 _MOST_INDICATORS = 8
@@ -71,6 +72,11 @@ def _learn(name: str, column: pd.Series, weights: Array | None, inputs: Inputs) 
             few = Category.learn(name, column, weights)
             is_many = is_standardised and len(few.levels) > _MOST_INDICATORS
             return Levels.learn(name, column, weights) if is_many else few
+    if inputs is Inputs.PREDICTIONS:  # a date or a station is no member of a blend
+        if is_time(name, column):
+            return Calendar(name, [], [], [])
+        if ID_NAME.search(name) and is_category(name, column):
+            return Category(name, [])
     return _FOR_NUMBERS.get(inputs, Raw).learn(name, column, weights)
 
 

@@ -11,7 +11,7 @@ from sklearn.utils import _safe_indexing
 from toolkit.core.arrays import Array
 from toolkit.core.checkpoints import Checkpoint
 from toolkit.core.dataset import Dataset
-from toolkit.core.folds import Fold, TimeBlocks, independent_units, make_folds
+from toolkit.core.folds import DEFAULT_FOLDS, Fold, TimeBlocks, independent_units, make_folds
 from toolkit.core.target import Target
 from toolkit.errors import ToolkitError, UnmetError
 from toolkit.targets.events import EVENT
@@ -80,7 +80,10 @@ def fitted_on(
 ) -> Any:
     """A copy of `estimator` fitted to some rows, with their weights, groups and splitter."""
     part = data if rows is None else data.take(rows)
-    copy = clone(estimator).set_params(cv=data.cv)
+    # Told nothing, an estimator would fold by a date column, though these rows are independent.
+    has_dates = isinstance(data.X, pd.DataFrame) and not data.X.select_dtypes("datetime").empty
+    is_shuffled = has_dates and data.groups is None and data.cv is None
+    copy = clone(estimator).set_params(cv=DEFAULT_FOLDS if is_shuffled else data.cv)
     resumable = {"checkpoint": checkpoint} if checkpoint else {}
     return copy.fit(part.X, part.y, sample_weight=part.weights, groups=part.groups, **resumable)
 

@@ -8,13 +8,12 @@ import pyarrow as pa
 
 from toolkit import dates
 from toolkit.tables import values
-from toolkit.text import caseless
+from toolkit.text import ID_NAME, caseless
 
 Kind = Literal["number", "category", "date", "identifier", "empty", "other"]
 
 # In fewer rows than this, real categories and measurements are often all different.
 MIN_ROWS_TO_INFER_IDENTIFIER = 30
-_ID_NAME = re.compile(r"(?i:^id([\W_]|$)|[\W_]id$)|[a-z]I[dD]$")
 _ROW_NAME = re.compile(r"index|row[ _]?(names?|number)?|no\.?|#|unnamed: 0|__index_level_\d+__")
 _DATE_NAME = re.compile(r"(^|[\W_])date(time)?([\W_]|$)")
 _NEARLY_ALL = 0.9  # A mistyped date is then reported, and does not turn the rest into numbers.
@@ -29,6 +28,11 @@ def is_numbered_date(name: str, sample: pa.Array) -> bool:
         return True
     named = _DATE_NAME.search(caseless(name))
     return bool(named and values.matches(sample, f"{dates.NUMBERED}|{dates.SERIAL}").all())
+
+
+def names_rows(name: str) -> bool:
+    """Whether a column's name is one that programs give to row numbers."""
+    return bool(_ROW_NAME.fullmatch(caseless(name)))
 
 
 def spread_sample(cells: pa.Array) -> pa.Array:
@@ -49,8 +53,8 @@ def kind_of_numbers(name: str, numbers: np.ndarray, is_first: bool) -> Kind:
         and numbers[0] in (0, 1)
         and (np.diff(numbers) == 1).all()
     )
-    names_rows = _ROW_NAME.fullmatch(caseless(name)) and len(np.unique(numbers)) == len(numbers)
-    return "identifier" if counts_rows or names_rows or _ID_NAME.search(name) else "number"
+    is_index = names_rows(name) and len(np.unique(numbers)) == len(numbers)
+    return "identifier" if counts_rows or is_index or ID_NAME.search(name) else "number"
 
 
 def kind_of_text(name: str, text: pa.Array) -> Kind:
@@ -58,7 +62,7 @@ def kind_of_text(name: str, text: pa.Array) -> Kind:
     counts = counts.to_numpy()
     if 2 * counts[values.matches(distinct, dates.DATE)].sum() > len(text):
         return "date"
-    named = _ID_NAME.search(name) or _ROW_NAME.fullmatch(caseless(name))
+    named = ID_NAME.search(name) or names_rows(name)
     if named and len(distinct) == len(text):
         return "identifier"
     numeric = values.matches(distinct, values.NUMBER_LIKE)

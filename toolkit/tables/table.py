@@ -114,26 +114,37 @@ class Table:
         # Rows with the same label share one Python string.
         return encoded.dictionary.to_numpy(zero_copy_only=False)[encoded.indices.to_numpy()]
 
-    def times(self, name: str) -> np.ndarray:
-        """The column as datetime64, with NaT for missing. Times with a zone become UTC."""
+    def times(self, name: str, usual_order: str | None = None) -> np.ndarray:
+        """The column as datetime64, with NaT for missing. Times with a zone become UTC.
+
+        `usual_order` is "dmy" or "mdy", for a column whose every date reads both ways.
+        """
         stored = self._load(name)
         if _is_time(stored):
             return stored.to_numpy(zero_copy_only=False).astype("datetime64[us]")
         text = self._text(name, stored)
-        times = dates.parse_dates(text, self.options.date_order or "dmy")
-        if not self.options.date_order and dates.has_year_last(text):
-            month_first = dates.parse_dates(text, "mdy")
-            lead = np.isnat(times).sum() - np.isnat(month_first).sum()
-            differ = times.view(np.int64) != month_first.view(np.int64)
-            if lead == 0 and differ.any():
-                advice = "may have the day or the month first. Give --date-order dmy or mdy"
-                raise self._cell_error(name, differ, advice)
-            times = month_first if lead > 0 else times
+        times = dates.parse_dates(text, self.date_order(name, usual_order) or "dmy")
         bad = np.isnat(times) & text.is_valid().to_numpy(zero_copy_only=False)
         if bad.any():
             advice = "is not a date. Write it as 2024-01-31, or see --date-order and --missing"
             raise self._cell_error(name, bad, advice)
         return times
+
+    def date_order(self, name: str, usual: str | None = None) -> str | None:
+        """Whether a column's dates are "dmy" or "mdy". None if it makes no difference."""
+        if self.options.date_order:
+            return self.options.date_order
+        stored = self._load(name)
+        if _is_time(stored) or not dates.has_year_last(text := self._text(name, stored)):
+            return None
+        day_first, month_first = (dates.parse_dates(text, order) for order in ("dmy", "mdy"))
+        if lead := np.isnat(day_first).sum() - np.isnat(month_first).sum():
+            return "mdy" if lead > 0 else "dmy"
+        differ = day_first.view(np.int64) != month_first.view(np.int64)
+        if differ.any() and not usual:
+            advice = "may have the day or the month first. Give --date-order dmy or mdy"
+            raise self._cell_error(name, differ, advice)
+        return usual
 
     def cells(self) -> pd.DataFrame:
         """Every data row in order, with the cells as the user wrote them."""

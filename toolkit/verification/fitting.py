@@ -8,6 +8,7 @@ import pandas as pd
 
 from toolkit.cases.assembly import read_cases
 from toolkit.core.objective import listed_scores
+from toolkit.estimators.calendars import note_trends
 from toolkit.evaluation.held_out import pooled
 from toolkit.explaining.folds import keep_findings, with_findings
 from toolkit.explaining.importance import Shuffle
@@ -136,7 +137,7 @@ def _report(
     if kind.is_tuned_out_of_fold(final):
         basis = "Out of fold, on the predictions that tuned it"
     conclusions.append(f"{basis}, the saved model has {label} {cell_text(result.value)}: a fit.")
-    conclusions += [*front.conclusions, *about_model]
+    conclusions += [*front.conclusions, *about_model, *note_trends(final.encoding_)]
     if result.stop_reason == "time":
         conclusions.append(
             "The time limit cut the fit short: this is the best model found by then. The folds' "

@@ -47,7 +47,8 @@ def test_time_is_found(days, columns):
     assert isinstance(cases.data.cv, TimeBlocks)
     assert keeps_days_whole(cases.data.groups)
     np.testing.assert_array_equal(cases.times, DATES)
-    assert next(iter(columns)) not in cases.data.feature_names
+    assert next(iter(columns)) not in cases.data.X.select_dtypes("number")
+    np.testing.assert_array_equal(cases.data.X.select_dtypes("datetime").squeeze(), DATES)
 
 
 def test_an_index_of_times_is_time(days):
