@@ -48,13 +48,16 @@ class Cases:
 
 
 def read_observations(
-    table: Table, selection: Selection, kinds: Kinds, forecasts: Sequence[str] = ()
+    table: Table, selection: Selection, kinds: Kinds, forecasts: Sequence[str | Outcomes] = ()
 ) -> Cases:
     """Cases without predictors."""
     if selection.target is None:
         raise ToolkitError(f"Name the column of {table.name} to predict, with --target.")
     target = read_outcomes(table, selection.target, selection.classes)
-    others = [read_outcomes(table, name, selection.classes) for name in forecasts]
+    others = [
+        read_outcomes(table, each, selection.classes) if isinstance(each, str) else each
+        for each in forecasts
+    ]
     try:
         observations = interpret(target, selection, kinds, others)
     except ToolkitError as error:
@@ -81,7 +84,7 @@ def read_observations(
 
 
 def read_cases(
-    table: Table, selection: Selection, kinds: Kinds, forecasts: Sequence[str] = ()
+    table: Table, selection: Selection, kinds: Kinds, forecasts: Sequence[str | Outcomes] = ()
 ) -> Cases:
     """Cases to train on."""
     cases = read_observations(table, selection, kinds, forecasts)
@@ -90,7 +93,7 @@ def read_cases(
     roles = [selection.target, selection.weights, selection.groups, *forecasts]
     if selection.time and table.kind(selection.time) != "date":
         roles.append(selection.time)
-    reserved = {table.find(name) for name in roles if name}
+    reserved = {table.find(name) for name in roles if name and isinstance(name, str)}
     predictors = choose_predictors(table, selection, reserved, cases.rows)
     data = replace(cases.data, X=predictors.frame, feature_names=tuple(predictors.frame.columns))
     data, said = with_neighbours_together(data, selection, cases.observations.target)

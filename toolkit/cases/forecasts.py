@@ -1,5 +1,6 @@
 """A fitted model's forecasts for a table, with a caution beside each that cannot be trusted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, count
 from typing import Any
@@ -7,12 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from toolkit.cases.range_columns import range_columns
 from toolkit.cases.recall import read_predictors
 from toolkit.cases.selection import counted
 from toolkit.cases.times import is_cyclic_part
 from toolkit.core.arrays import Array
 from toolkit.errors import ToolkitError
 from toolkit.estimators.encoding import Encoder, Raw
+from toolkit.estimators.ensembles import member_names
 from toolkit.explaining.drivers import leading_drivers
 from toolkit.tables import ReadOptions, Source, Table
 from toolkit.text import ID_NAME, caseless
@@ -56,6 +59,8 @@ def forecast_table(
     options: ReadOptions | None = None,
     *,
     probability: bool = False,
+    quantiles: Sequence[float] = (),
+    exceeds: Sequence[float] = (),
     allow_far: bool = False,
     drivers: int = 0,
 ) -> Forecasts:
@@ -72,11 +77,13 @@ def forecast_table(
         for row in np.flatnonzero(_widths_beyond(encoder, values) > 1):
             reason = f"{encoder.name} is {values[row]:g}, far outside {trained_on(encoder)}"
             cautions[row] = f"{cautions[row]}; {reason}" if cautions[row] else reason
+    if members := member_names(estimator.encoding_):
+        cautions[frame[members].isna().all(axis=1).to_numpy()] = "no member has a value"
     is_empty = _has_no_values(frame)
     cautions[is_empty] = NO_PREDICTOR
 
     answered = np.ones(len(frame), bool) if _answers_empty_rows(estimator) else ~is_empty
-    columns = _outputs(estimator, frame, answered, probability, drivers)
+    columns = _outputs(estimator, frame, answered, probability, quantiles, exceeds, drivers)
     if len(marked := np.flatnonzero(cautions != "")):
         columns["caution"] = _spread(cautions[marked], cautions != "")
         first = f"row {table.row_number(marked[0])}: {cautions[marked[0]]}"
@@ -89,7 +96,13 @@ def forecast_table(
 
 
 def _outputs(
-    estimator: Any, frame: pd.DataFrame, answered: Array, probability: bool, drivers: int
+    estimator: Any,
+    frame: pd.DataFrame,
+    answered: Array,
+    probability: bool,
+    quantiles: Sequence[float],
+    exceeds: Sequence[float],
+    drivers: int,
 ) -> dict[str, Array]:
     X = frame if answered.all() else frame[answered]
     X = X if hasattr(estimator, "feature_names_in_") else X.to_numpy()
@@ -101,6 +114,7 @@ def _outputs(
         if len(labels) == 2:
             wanted = {"probability": estimator.event_}
         outputs |= {name: chances[:, labels.index(label)] for name, label in wanted.items()}
+    outputs |= range_columns(estimator, X, quantiles, exceeds)
     if drivers and len(X):
         outputs |= leading_drivers(estimator, X, drivers)
     return {name: _spread(values, answered) for name, values in outputs.items()}

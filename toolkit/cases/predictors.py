@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from toolkit.cases.codes import note_codes, read_measurements, uncoded_columns
+from toolkit.cases.members import ensemble_members
 from toolkit.cases.selection import Selection, counted, find_all, listed
 from toolkit.cases.times import Timeline, timeline_from_parts
 from toolkit.core.arrays import Array
@@ -60,7 +61,10 @@ def choose_predictors(
     frame = as_frame(table, columns, rows)
     if meant := _wholly_meant(table, frame, codes):
         frame.attrs[NEVER_WILD] = meant
-    notes += _note_columns(frame) + note_codes(codes) + note_gaps(frame)
+    notes += _note_columns(frame)
+    if members := ensemble_members(table, selection):
+        notes.append(f"One ensemble of {len(members)} members: {listed(members, 60)}.")
+    notes += note_codes(codes) + note_gaps(frame, members)
     return Predictors(frame, codes, notes, spelled)
 
 
@@ -84,6 +88,7 @@ def _usable_kinds(
     if (target := table.find(selection.target or "")) in asked:
         raise ToolkitError(f"The target {target!r} cannot also be a predictor.")
     candidates = asked or [name for name in table.columns if name not in reserved]
+    candidates = [*candidates, *ensemble_members(table, selection)]
     kinds: dict[str, str] = {name: table.kind(name) for name in candidates if name not in dropped}
     notes = []
     if repeating := [n for n in kinds if kinds[n] == "identifier" and repeats(table, n)]:
@@ -146,8 +151,11 @@ def _note_columns(frame: pd.DataFrame) -> list[str]:
     return notes
 
 
-def note_gaps(frame: pd.DataFrame) -> list[str]:
+def note_gaps(frame: pd.DataFrame, members: Collection[str] = ()) -> list[str]:
     gaps = {name: count for name, column in frame.items() if (count := int(column.isna().sum()))}
-    if not gaps:
-        return []
-    return [f"Filled in {counted(sum(gaps.values()), 'missing value')}, in {listed(gaps)}."]
+    notes = []
+    if short := [name for name in members if gaps.pop(name, 0)]:
+        notes.append(f"Where a member is missing, as in {listed(short)}, the others count.")
+    if total := sum(gaps.values()):
+        notes.append(f"Filled in {counted(total, 'missing value')}, in {listed(gaps)}.")
+    return notes

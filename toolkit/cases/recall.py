@@ -24,6 +24,7 @@ from toolkit.core.arrays import Array
 from toolkit.errors import ToolkitError
 from toolkit.estimators.calendars import Calendar
 from toolkit.estimators.encoding import Category, Encoder, Raw
+from toolkit.estimators.ensembles import member_names
 from toolkit.tables import ReadOptions, Source, Table, read_new_rows
 from toolkit.tables.contents import as_number
 from toolkit.text import caseless
@@ -94,14 +95,21 @@ def read_predictors(
 ) -> tuple[Table, Predictors]:
     """Every row of a new table, and the columns that a fitted model reads, found by name."""
     stored = getattr(estimator, "provenance_", {}).get("reading")
+    members = member_names(estimator.encoding_)
     reading = _checked(stored or {})
     used = [encoder for encoder in estimator.encoding_ if _is_used(encoder)]
     names = [name for encoder in used for name in reading.columns_of(encoder.name)]
+    names = [name for name in names if name not in members]
     earlier = ReadOptions(**reading.saved_as)
-    table = read_new_rows(source, reading.options(options or ReadOptions()), earlier, names)
+    table = read_new_rows(
+        source, reading.options(options or ReadOptions()), earlier, names, members
+    )
     columns, codes, notes = {}, {}, []
     for encoder in used:
         name = encoder.name
+        if name in members and not table.has(name):
+            columns[name] = np.full(len(table), np.nan)
+            continue
         if isinstance(encoder, Calendar):
             columns[name] = reading.times(table, name)
             continue
@@ -117,7 +125,7 @@ def read_predictors(
         if not stored and not np.isfinite(encoder.low):
             notes += _note_possible_codes(name, values)
     frame = as_frame(table, columns, np.arange(len(table)))
-    notes = [*table.notes, *note_codes(codes), *note_gaps(frame), *notes]
+    notes = [*table.notes, *note_codes(codes), *note_gaps(frame, members), *notes]
     frame = frame.reindex(columns=[encoder.name for encoder in estimator.encoding_])
     return table, Predictors(frame, codes, notes)
 

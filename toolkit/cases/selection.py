@@ -24,6 +24,8 @@ class Selection:
     shuffle: bool = False
     classes: str | Sequence[Any] | None = None
     """Cuts of a number, or labels from least to most: a list, or text with commas."""
+    ensemble: tuple[str, ...] = ()
+    """Names or patterns of the predictors that are one ensemble's members."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.event, str | None):

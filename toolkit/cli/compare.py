@@ -18,6 +18,7 @@ from toolkit.verification import comparing
 @methods.fitness_option
 @methods.require_option
 @methods.confidence_option
+@methods.ensemble_option
 @methods.by_option
 @methods.time_limit_option
 @folds_option()

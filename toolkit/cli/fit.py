@@ -27,6 +27,7 @@ from toolkit.verification import fitting
     type=click.IntRange(0),
     help="Save this point of the front that a formula or --fitness pod,far gives.",
 )
+@methods.ensemble_option
 @methods.by_option
 @methods.time_limit_option
 @folds_option()

@@ -48,6 +48,12 @@ time_limit_option = click.option(
     metavar="SECONDS",
     help="Share this much time among the fits, and keep the best that each has found.",
 )
+ensemble_option = click.option(
+    "--ensemble",
+    metavar="COLUMNS",
+    multiple=True,
+    help="Predictors that are one ensemble's members: names, or a pattern such as 'P*'.",
+)
 by_option = click.option(
     "--by", metavar="COLUMN", help="Also score by this column, or by month, season or year."
 )
@@ -56,7 +62,7 @@ _BASELINE_OPTIONS = (
         "--baseline",
         metavar="COLUMN",
         multiple=True,
-        help="A forecast in use today, or a rule such as 'SHIP>=1'. Repeatable.",
+        help="A forecast in use today, a rule such as 'SHIP>=1', or a range's columns. Repeatable.",
     ),
     click.option(
         "--baseline-threshold",

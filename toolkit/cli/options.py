@@ -86,6 +86,16 @@ def specs_option(*names: str, **settings: Any) -> Decorator:
     )
 
 
+def numbers_option(name: str, help: str) -> Decorator:
+    """An option that takes numbers, repeated or separated by commas."""
+
+    def split(context: click.Context, option: click.Parameter, texts: Any) -> list[Any]:
+        parts = [part for text in texts for part in text.split(",")]
+        return [click.FLOAT(part, option, context) for part in parts]
+
+    return click.option(name, multiple=True, metavar="LIST", callback=split, help=help)
+
+
 def _column(name: str, help: str, **settings: Any) -> Decorator:
     return click.option(name, metavar="COLUMN", help=help, **settings)
 

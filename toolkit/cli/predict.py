@@ -8,7 +8,7 @@ import click
 import pandas as pd
 
 from toolkit.cases.forecasts import forecast_table
-from toolkit.cli.options import computing_options, reading_options
+from toolkit.cli.options import computing_options, numbers_option, reading_options
 from toolkit.cli.points import load_at, point_options
 from toolkit.errors import ToolkitError
 from toolkit.files.atomic import atomic_write, check_output
@@ -23,6 +23,8 @@ from toolkit.tables import ReadOptions, Table
 @click.argument("file")
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="[default: standard output]")
 @click.option("--probability", is_flag=True, help="Add the event's probability, or each class's.")
+@numbers_option("--quantiles", "Add these quantiles of a range, as in 0.1,0.9.")
+@numbers_option("--exceeds", "Add the chance of more than each of these values.")
 @click.option("--allow-far", is_flag=True, help="Accept a column far outside its training range.")
 @click.option(
     "--drivers",
@@ -39,6 +41,8 @@ def predict(
     file: str,
     output: Path | None,
     probability: bool,
+    quantiles: list[float],
+    exceeds: list[float],
     allow_far: bool,
     drivers: int,
     point: dict[str, Any],
@@ -54,7 +58,14 @@ def predict(
         check_output(output, [model, file])
     estimator = load_at(model, point).set_params(n_jobs=jobs)
     found = forecast_table(
-        estimator, file, reading, probability=probability, allow_far=allow_far, drivers=drivers
+        estimator,
+        file,
+        reading,
+        probability=probability,
+        quantiles=quantiles,
+        exceeds=exceeds,
+        allow_far=allow_far,
+        drivers=drivers,
     )
     say(*found.notes, aside=True)
     if as_json:

@@ -18,7 +18,8 @@ _BROKEN, _DRIFTED = 3, 4
 @click.option(
     "--forecast",
     metavar="COLUMN",
-    help="The forecasts to score, or a list with each class's probability.",
+    help="The forecasts to score. A list, or a pattern such as 'P*', is each class's probability, "
+    "quantiles or an ensemble's members.",
 )
 @click.option(
     "--threshold",

@@ -19,6 +19,8 @@ class Target(Tagged):
     default_fitness: ClassVar[str]
     loss: ClassVar[Loss]
     """What a model trains on when it does not train on the score."""
+    forecast_axes: ClassVar[int] = 0
+    """Of one case's forecast: none for a number or a class, and one for a row of quantiles."""
     has_decision: ClassVar[bool] = True
     """False if a model's values are already the forecast."""
 

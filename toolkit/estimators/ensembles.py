@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from toolkit.core.arrays import Array
 from toolkit.core.model import Inputs
 from toolkit.errors import ToolkitError
 from toolkit.estimators.encoding import Encoder, Number, Raw
-from toolkit.text import caseless
+from toolkit.text import caseless, matching
 
 _ORDER = {"lowest": 0, "lower quartile": 0.25, "median": 0.5, "upper quartile": 0.75, "highest": 1}
 _STATISTICS = [f"ensemble {name}" for name in ("mean", "spread", *_ORDER)]
@@ -39,6 +38,8 @@ class Ensemble(Member):
     places: list[int] = field(default_factory=list)
     centres: list[float] = field(default_factory=list)
     scales: list[float] = field(default_factory=list)
+    keeps_gaps: bool = False
+    """For a model that reads raw numbers, to which a zero is no average."""
 
     @property
     def features(self) -> list[str]:
@@ -49,7 +50,9 @@ class Ensemble(Member):
 
     def write(self, column: pd.DataFrame, features: Array) -> None:
         scales = np.where(self.scales, self.scales, np.inf)
-        features[:] = np.nan_to_num((self.statistics(column) - self.centres) / scales)
+        features[:] = (self.statistics(column) - self.centres) / scales
+        if not self.keeps_gaps:
+            np.nan_to_num(features, copy=False)
 
     def statistics(self, members: pd.DataFrame) -> Array:
         """Over the members that a row has."""
@@ -89,10 +92,15 @@ def with_ensemble(
     own[places[0]] = Ensemble(
         **shared,
         places=places,
+        keeps_gaps=not scaled,
         centres=[each.centre if scaled else 0.0 for each in learned],
         scales=[each.scale if scaled else 1.0 for each in learned],
     )
     return [own.get(place, encoder) for place, encoder in enumerate(encoding)]
+
+
+def member_names(encoding: list[Encoder]) -> list[str]:
+    return [each.name for each in encoding if isinstance(each, Member)]
 
 
 def _listed(named: Any) -> list[Any]:
@@ -105,6 +113,6 @@ def _places(wanted: Any, frame: pd.DataFrame) -> list[int]:
         return [names.index(text)]
     if not isinstance(wanted, str) and 0 <= wanted < len(names):
         return [int(wanted)]
-    if places := [place for place, name in enumerate(names) if fnmatchcase(name, text)]:
-        return places
+    if matches := matching(str(wanted), list(map(str, frame.columns))):
+        return [place for place, name in enumerate(frame.columns) if str(name) in matches]
     raise ToolkitError(f"The ensemble's member {wanted!r} is not among the predictors.")

@@ -78,17 +78,22 @@ class Bootstrap:
         self._summaries: dict[Any, list[Any]] = {}
         self.caution = _caution(self._draws.unit_count, data)
 
-    def score(self, fitness: Fitness, forecasts: Array) -> Resampled:
+    def score(self, fitness: Fitness, forecasts: Array, reads: Any = None) -> Resampled:
         """NaN marks a row with no forecast. Several rows of `forecasts`, such as the starts of one
         method, have their scores averaged: they are not samples, and do not narrow the interval.
+
+        Where one case's forecast is itself a row of numbers, as a range is, those are the last
+        axis. `reads` replaces the score's own way to summarise them.
         """
-        starts = np.atleast_2d(np.asarray(unmasked(forecasts), dtype=np.float64))
+        starts, reads = np.asarray(unmasked(forecasts), dtype=np.float64), reads or fitness.reads
+        if starts.ndim == 1 + fitness.target.forecast_axes:
+            starts = starts[np.newaxis]
         try:
-            values = np.mean([fitness(each) for each in self._summarised(fitness, starts)], axis=0)
+            values = np.mean([fitness(each) for each in self._summarised(reads, starts)], axis=0)
         except PluginError:  # a formula that is itself at fault fails again below
             values = None
         if values is None or np.shape(values) != (len(self._draws),):
-            return self._draw_by_draw(fitness, starts)
+            return self._draw_by_draw(fitness, reads, starts)
         return self._resampled(self._draws, values, fitness.range)
 
     def statistic(
@@ -116,33 +121,33 @@ class Bootstrap:
         weights = None if self._weights is None else self._weights[known]
         return Contingency.count(self._y[known], forecast[known], weights)
 
-    def _summarised(self, fitness: Fitness, starts: Array) -> list[Any]:
+    def _summarised(self, reads: Any, starts: Array) -> list[Any]:
         """Remembered, since each forecast is asked for many scores."""
-        key = (fitness.reads, starts.shape, hash(starts.tobytes()))
+        key = (reads, starts.shape, hash(starts.tobytes()))
         if key not in self._summaries:
             if len(self._summaries) == _SUMMARIES_KEPT:
                 del self._summaries[next(iter(self._summaries))]
-            typical = np.nan_to_num(starts).mean(axis=0)
+            typical = np.nan_to_num([_leading(each) for each in starts]).mean(axis=0)
             draws = self._draws.about(typical, typical * self._y)
-            self._summaries[key] = [
-                fitness.reads.resampled(
-                    draws.within(known), self._y, np.where(known, each, self._y)
-                )
-                for each, known in zip(starts, ~np.isnan(starts), strict=True)
-            ]
+            self._summaries[key] = [self._summary(reads, draws, each) for each in starts]
         return self._summaries[key]
 
-    def _draw_by_draw(self, fitness: Fitness, starts: Array) -> Resampled:
+    def _summary(self, reads: Any, draws: Draws, forecast: Array) -> Any:
+        known = ~np.isnan(_leading(forecast))
+        filled = forecast if known.all() else np.where(known, forecast.T, self._y).T
+        return reads.resampled(draws.within(known), self._y, filled)
+
+    def _draw_by_draw(self, fitness: Fitness, reads: Any, starts: Array) -> Resampled:
         """For a formula that does more with the rows than add them up, such as a median."""
         rng = np.random.default_rng([self._seed, 2])
         draws = Draws(self._units, self._weights, rng, _SLOW_DRAWS, _SLOW_UNITS)
 
         def score(forecast: Array, sample: Array) -> Any:
-            rows = sample[~np.isnan(forecast[sample])]
+            rows = sample[~np.isnan(_leading(forecast)[sample])]
             if not len(rows):
                 return math.nan
             as_they_are = Undrawn(draws.weights[rows])
-            return fitness(fitness.reads.resampled(as_they_are, self._y[rows], forecast[rows]))
+            return fitness(reads.resampled(as_they_are, self._y[rows], forecast[rows]))
 
         values = [np.mean([score(each, sample) for each in starts]) for sample in draws.samples()]
         return self._resampled(draws, np.array(values), fitness.range)
@@ -151,6 +156,11 @@ class Bootstrap:
         spread = draws.split(values)
         drawn = np.full_like(spread.draws, np.nan) if self.caution else spread.draws
         return Resampled(float(spread.value), drawn, spread.left_out, spread.effective_units, range)
+
+
+def _leading(forecast: Array) -> Array:
+    """The first number of each case's forecast, which is NaN if it has none."""
+    return forecast.reshape(len(forecast), -1)[:, 0]
 
 
 def _caution(units: int, data: Dataset) -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from toolkit.cases.assembly import Cases, read_observations
 from toolkit.cases.classes import Classes
+from toolkit.cases.events import Outcomes
 from toolkit.cases.observations import Kinds
 from toolkit.cases.predictors import Predictors
 from toolkit.cases.recall import read_predictors
@@ -56,7 +57,7 @@ class Recent:
         return isinstance(self.model.target_, Categories)
 
     def _cases(
-        self, table: Table, selection: Selection, kinds: Kinds, forecasts: Sequence[str]
+        self, table: Table, selection: Selection, kinds: Kinds, forecasts: Sequence[str | Outcomes]
     ) -> Cases:
         cases, own = read_observations(table, selection, kinds, forecasts), self.model.target_
         if len(cases.observations.target.class_names) != len(own.class_names):

@@ -40,9 +40,13 @@ def read_table(source: Source, options: ReadOptions | None = None) -> Table:
 
 
 def read_new_rows(
-    source: Source, options: ReadOptions, earlier: ReadOptions, columns: Sequence[str]
+    source: Source,
+    options: ReadOptions,
+    earlier: ReadOptions,
+    columns: Sequence[str],
+    one_of: Sequence[str] = (),
 ) -> Table:
-    """Every row of a table that must have `columns`, empty ones too. There may be none.
+    """Every row of a table with `columns` and one of `one_of`, empty ones too. There may be none.
 
     `earlier` says how a like file was saved, which counts only where this one leaves a doubt.
     """
@@ -64,6 +68,8 @@ def read_new_rows(
             table = Table(name, contents, attempt)
             for column in columns:
                 table.find(column)
+            if one_of and not any(map(table.has, one_of)):
+                table.find(one_of[0])
         except ToolkitError as error:
             errors[attempt] = error
             continue

@@ -71,6 +71,13 @@ class Table:
         advice += self.encoding_advice(self.columns)
         raise ToolkitError(f"{self.name} has no column {quote(name)}. {advice}")
 
+    def has(self, name: str) -> bool:
+        try:
+            self.find(name)
+        except ToolkitError:
+            return False
+        return True
+
     def encoding_advice(self, texts: Iterable[str]) -> str:
         """A sentence to end an error with, if these texts may be garbled. Otherwise nothing."""
         encoding = self._contents.guessed_encoding

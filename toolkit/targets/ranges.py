@@ -27,7 +27,7 @@ class Quantiles:
         weights: Array | None = None,
         levels: Array = LEVELS,
     ) -> None:
-        self.observed, self.predicted, self.levels = observed, predicted, np.asarray(levels)
+        self.observed, self._predicted, self.levels = observed, predicted, np.asarray(levels)
         self._cases = Errors(observed, observed, weights)
 
     @classmethod
@@ -38,6 +38,10 @@ class Quantiles:
         drawn = cls(observed, forecast, None, levels)
         drawn._cases = Errors.resampled(draws, observed, observed)
         return drawn
+
+    @property
+    def predicted(self) -> Array:
+        return self._predicted
 
     def mean(self, values: Array) -> Any:
         """The weighted mean over the cases."""
@@ -82,6 +86,11 @@ def exceedance(quantiles: Array, value: float) -> Array:
     return 1 - np.select([reached == 0, reached == len(LEVELS)], [0.0, 1.0], at_most)
 
 
+def quantile_name(level: float) -> str:
+    """The column of a file that holds this quantile."""
+    return f"quantile_{np.format_float_positional(level)}"
+
+
 def checked_levels(levels: ArrayLike) -> Array:
     wanted = finite_column(np.atleast_1d(levels), "The levels")
     if not ((wanted > 0) & (wanted < 1)).all():
@@ -94,6 +103,7 @@ class Range(Number):
     kind = "range"
     default_fitness = "crps"
     levels: ClassVar[Array] = LEVELS
+    forecast_axes = 1
 
     def score(self, fitness: Any) -> Fitness:
         found = as_fitness(fitness, QuantileScore)

@@ -50,7 +50,7 @@ def compare(
     options |= {"target": target, "event": event, "classes": classes}
     cells, selection = open_table(table, options)
     declared = (several(probability), several(quantity))
-    asked = requests(cells, None, None, several(baseline), baseline_threshold, *declared)
+    asked = requests(cells, selection, None, None, several(baseline), baseline_threshold, *declared)
     kind = open_kind(read_cases, cells, selection, asked, fitness, require)
     strata, trial = read_strata(kind, by), Trial(kind, folds, seed)
     names = list(dict.fromkeys(split_specs(several(method)) or kind.methods))

@@ -5,14 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from toolkit.cases.selection import find_all
+from toolkit.cases.members import find_matching, with_roles
+from toolkit.cases.selection import Selection
 from toolkit.core.arrays import Array
 from toolkit.errors import ToolkitError
 from toolkit.tables import Table
+from toolkit.targets.layouts import Layout
+from toolkit.targets.ranges import checked_levels
 from toolkit.text import caseless
 from toolkit.verification.cuts import SIGN, Cut
 
 _COLUMN_AND_RULE = re.compile(rf"(.*?\S)\s*((?:{SIGN})[^<>=≥≤]+)")
+_COLUMN_AND_LEVEL = re.compile(r"(.+)@\s*(\d*\.?\d+)\s*")
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,8 @@ class Request:
     """`--baseline-threshold`, for whichever baseline turns out to need one."""
     more_columns: tuple[str, ...] = ()
     """The rest, for a forecast that is a list of columns."""
+    levels: tuple[float, ...] = ()
+    """For quantiles that were written as 'low@0.1,high@0.9'."""
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -44,6 +50,7 @@ class Request:
 
 def requests(
     table: Table,
+    selection: Selection,
     forecast: str | None,
     threshold: str | float | None,
     baselines: Sequence[str],
@@ -52,7 +59,8 @@ def requests(
     quantity: Sequence[str],
 ) -> list[Request]:
     """The forecast, if there is one, and then the baselines. The parameters are the options."""
-    asked = [] if forecast is None else [_request(table, forecast, "--forecast")]
+    taken = with_roles(table, selection)
+    asked = [] if forecast is None else [_request(table, forecast, "--forecast", taken)]
     if threshold is not None:
         if asked[0].cut:
             raise ToolkitError(f"{forecast!r} is already a rule: leave out --threshold.")
@@ -60,7 +68,7 @@ def requests(
     spare = None
     if baseline_threshold is not None:
         spare = Cut.parse(baseline_threshold, "--baseline-threshold")
-    rivals = [_request(table, text, "--baseline") for text in baselines]
+    rivals = [_request(table, text, "--baseline", taken) for text in baselines]
     if spare and all(each.cut for each in rivals):
         raise ToolkitError("--baseline-threshold needs a --baseline that has no rule of its own.")
     asked += [replace(each, is_baseline=True, spare_cut=spare) for each in dict.fromkeys(rivals)]
@@ -74,12 +82,20 @@ def requests(
     return [replace(each, is_probability=declared.get(each.column)) for each in asked]
 
 
-def _request(table: Table, text: str, option: str) -> Request:
-    rule = _COLUMN_AND_RULE.fullmatch(text)
-    if rule is None or caseless(text) in map(caseless, table.columns):
-        first, *rest = find_all(table, [text]) or [table.find(text)]
-        return Request(",".join([first, *rest]), first, more_columns=tuple(rest))
-    return Request(text, table.find(rule[1]), Cut.parse(rule[2], f"The rule in {option}"))
+def _request(table: Table, text: str, option: str, taken: Sequence[str]) -> Request:
+    if caseless(text) in map(caseless, table.columns):
+        return Request(table.find(text), table.find(text))
+    if rule := _COLUMN_AND_RULE.fullmatch(text):
+        return Request(text, table.find(rule[1]), Cut.parse(rule[2], f"The rule in {option}"))
+    parts = text.split(",")
+    stated = [match for match in map(_COLUMN_AND_LEVEL.fullmatch, parts) if match]
+    if len(stated) == len(parts):
+        first, *rest = (table.find(match[1]) for match in stated)
+        levels = checked_levels([float(match[2]) for match in stated])
+        return Request(text, first, more_columns=tuple(rest), levels=tuple(levels.tolist()))
+    first, *rest = find_matching(table, [text], taken) or [table.find(text)]
+    name = ",".join([first, *rest]) if len(rest) < len(parts) else text
+    return Request(name, first, more_columns=tuple(rest))
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +115,8 @@ class Forecast:
     notes: Sequence[str] = ()
     results: dict[str, Any] = field(default_factory=dict)
     """How it was cut, for `--json`."""
+    layout: Layout | None = None
+    """For a range, what the columns of `scored` are."""
 
     def take(self, rows: Array) -> "Forecast":
         by_row = ("scored", "values", "probabilities")

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from toolkit.cases.assembly import Cases
+from toolkit.cases.events import Outcomes
 from toolkit.cases.observations import Kinds
 from toolkit.cases.selection import Selection
 from toolkit.core.constraints import parse_constraints
@@ -65,7 +66,7 @@ def _bundled(bundle: Any, options: dict[str, Any]) -> Any:
 
 
 def open_kind(
-    read: Callable[[Table, Selection, Kinds, Sequence[str]], Cases],
+    read: Callable[[Table, Selection, Kinds, Sequence[str | Outcomes]], Cases],
     table: Table,
     selection: Selection,
     asked: Sequence[Request],
@@ -73,8 +74,9 @@ def open_kind(
     require: Texts,
 ) -> Kind:
     """Without a `fitness`, the observations decide what kind of target they are."""
-    columns = [name for request in asked for name in request.columns]
     score = None if fitness is None else as_fitness(fitness)
+    needed = (Kind if score is None else _kind_of(score)).needed
+    columns = [column for request in asked for column in needed(table, request)]
     kinds = None if score is None else _kind_of(score).observations
     cases = read(table, selection, kinds, columns)
     if score is None or score.target.name in (kinds or ()):
@@ -85,7 +87,8 @@ def open_kind(
         if request.more_columns and not kind.reads_several_columns:
             raise ToolkitError(
                 f"{request.name!r} is several columns, which is for the probabilities of three or "
-                "more classes. Give one column, or name the classes with --classes."
+                "more classes, or for a range. Give one column, name the classes with --classes, "
+                "or give --fitness crps."
             )
     # Not `Objective.of`: a score that cannot be optimised alone can still be verified.
     constraints = parse_constraints(several(require), score.target)

@@ -10,6 +10,7 @@ from toolkit.core.fitness import Fitness
 from toolkit.evaluation.intervals import Bootstrap, Estimate, Resampled
 from toolkit.registry.catalogue import catalogue
 from toolkit.registry.plugin import format_options
+from toolkit.targets.layouts import Layout
 from toolkit.verification.forecasts import Forecast
 from toolkit.verification.kinds.kind import Kind, Sample, Unskilled
 
@@ -77,7 +78,7 @@ class Scoreboard:
     def resampled(self, forecast: Forecast) -> dict[str, Resampled]:
         if forecast not in self._scored:
             own = {
-                name: self.bootstrap.score(score, forecast.scored)
+                name: self.bootstrap.score(score, forecast.scored, forecast.layout)
                 for name, score in self.registered.items()
             }
             more = self.kind.more_scores(self.sample, forecast)
@@ -100,7 +101,7 @@ class Scoreboard:
         return {name: (first[name] - second[name]).estimate() for name in first if name in second}
 
     def requirements(self, forecast: Forecast) -> list[dict[str, Any]]:
-        summary = self._summary(forecast.scored)
+        summary = self._summary(forecast.scored, forecast.layout)
         return [
             {
                 "text": each.text,
@@ -126,5 +127,5 @@ class Scoreboard:
             references.append(Reference(habit, scores, gap.estimate(), met))
         return references
 
-    def _summary(self, scored: Any) -> Any:
-        return self.fitness.target.summary(self.data.y, scored, self.data.weights)
+    def _summary(self, scored: Any, layout: Layout | None = None) -> Any:
+        return (layout or self.fitness.target).summary(self.data.y, scored, self.data.weights)

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from toolkit.cases.members import ensemble_members
 from toolkit.cases.selection import counted, listed
 from toolkit.core.arrays import Array
 from toolkit.core.checkpoints import Checkpoint
@@ -139,6 +140,7 @@ class Trial:
         objective = self.kind.objective
         require = [each.text for each in objective.constraints] or None
         parameters |= {"require": require, "confidence": confidence, "random_state": self.seed}
+        parameters["ensemble"] = ensemble_members(self.kind.table, self.kind.selection) or None
         return estimator_for(objective.fitness, *self.kind.traded, **parameters)
 
     def units(self, estimators: Sequence[Any], is_stored: bool = True) -> list[Unit]:
@@ -179,14 +181,17 @@ class Trial:
         fitness, bootstrap = self.kind.objective.fitness, Bootstrap(self.resampled_data, self.seed)
         both_ways, ahead = (each.outputs[method]["prediction"] for each in (everything, forward))
         same_rows = np.where(np.isnan(ahead), np.nan, both_ways)
-        later, *others = (bootstrap.score(fitness, each) for each in (ahead, both_ways, same_rows))
+        layout = self.kind.of_outputs("", forward.outputs[method]).layout
+        later, *others = (
+            bootstrap.score(fitness, each, layout) for each in (ahead, both_ways, same_rows)
+        )
         is_bounded = all(map(math.isfinite, fitness.range))
         noticeable = _NOTICEABLE if is_bounded else _NOTICEABLE_SHARE * abs(others[0].value)
         is_sure = any((later - other).estimate().sign for other in others)
         differs = is_sure and abs(later.value - others[0].value) > noticeable
         rows = forward.rows
         alone = Bootstrap(self.resampled_data.take(rows), self.seed)
-        score = alone.score(fitness, ahead[rows]).estimate()
+        score = alone.score(fitness, ahead[rows], layout).estimate()
         return Drift(label(fitness), others[0].estimate(), score, len(rows), bool(differs))
 
     def cautions(self, unmet: dict[str, int]) -> list[str]:

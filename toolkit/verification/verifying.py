@@ -12,10 +12,12 @@ from toolkit.reports.report import Report, cell_text
 from toolkit.targets.categories import Categories
 from toolkit.targets.events import EVENT
 from toolkit.targets.numbers import NUMBER
+from toolkit.targets.ranges import RANGE
 from toolkit.verification.assessment import Assessment
 from toolkit.verification.forecasts import Request, requests
 from toolkit.verification.kinds.kind import Kind
 from toolkit.verification.opening import Texts, open_kind, open_table, several
+from toolkit.verification.ranges.columns import is_range
 from toolkit.verification.results import Verification, frames
 from toolkit.verification.scoring import Scoreboard
 from toolkit.verification.strata import read_strata
@@ -53,17 +55,25 @@ def verify(
             model, threshold = monitoring.at_threshold(opened(model), threshold), None
         recent = Recent.read(opened(model), table, options)
         asked = requests(
-            recent.table, forecast, threshold, baselines, baseline_threshold, *declared
+            recent.table,
+            recent.selection,
+            forecast,
+            threshold,
+            baselines,
+            baseline_threshold,
+            *declared,
         )
         return _of_model(recent, recent.kind(asked, fitness, several(require)), asked, by, seed)
     if observed is None or forecast is None:
         raise ToolkitError("Name the columns with --observed and --forecast, or give a --model.")
     cells, selection = open_table(table, options)
-    asked = requests(cells, forecast, threshold, baselines, baseline_threshold, *declared)
+    asked = requests(
+        cells, selection, forecast, threshold, baselines, baseline_threshold, *declared
+    )
     if fitness is None and asked[0].cut:
         fitness = EVENT.default_fitness
-    elif fitness is None and asked[0].more_columns:
-        fitness = Categories.default_fitness
+    elif fitness is None and (asked[0].more_columns or asked[0].levels):
+        fitness = (RANGE if is_range(cells, selection, asked[0]) else Categories).default_fitness
     kind = open_kind(read_observations, cells, selection, asked, fitness, require)
     cases = kind.cases
     is_number = kind.objective.target == NUMBER

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from toolkit.cases.assembly import Cases
+from toolkit.cases.events import Outcomes
 from toolkit.cases.selection import Selection
 from toolkit.core.arrays import Array
 from toolkit.core.dataset import Dataset
@@ -60,6 +61,11 @@ class Kind:
     """What `compare` ranks by default."""
     headline: ClassVar[Sequence[str]] = ()
     """Those of `more_scores` that lead a report."""
+
+    @staticmethod
+    def needed(table: Table, request: Request) -> Sequence[str | Outcomes]:
+        """The columns that a row must have, for this forecast to be scored on it."""
+        return request.columns
 
     def read(self, asked: Sequence[Request]) -> list[Forecast]:
         """The user's columns, as forecasts."""

@@ -1,7 +1,7 @@
 """Verification of a number."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import stats
@@ -20,8 +20,14 @@ _DECIDING_CORRELATION = 0.99
 
 
 class Numbers(Kind):
-    methods = ("auto", "linear", "bagged-mlp", "bagged-trees", "boosted-trees")
-    headline = ("mean_error", "correlation")
+    methods: ClassVar[Sequence[str]] = (
+        "auto",
+        "linear",
+        "bagged-mlp",
+        "bagged-trees",
+        "boosted-trees",
+    )
+    headline: ClassVar[Sequence[str]] = ("mean_error", "correlation")
 
     def read(self, asked: Sequence[Request]) -> list[Forecast]:
         forecasts = []

@@ -1,0 +1,67 @@
+"""Diagrams of forecast ranges: the ranges themselves, and rank histograms."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from toolkit.core.arrays import Array
+from toolkit.evaluation.intervals import Estimate
+from toolkit.reports.diagrams.labels import wrapped
+from toolkit.reports.report import Chart
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_CASES = 150
+_PANELS_ACROSS = 2
+
+
+def range_diagram(name: str, band: Array, observed: Array, levels: tuple[float, float]) -> Chart:
+    """`band` is rows by the lower quantile, the median and the upper quantile."""
+    count = min(len(observed), _MOST_CASES)
+    order = np.lexsort((band[:, 2], band[:, 1]))
+    rows = order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]
+    (low, middle, high), seen = band[rows].T, observed[rows]
+    x, is_inside = 100 * (np.arange(count) + 0.5) / count, (low <= seen) & (seen <= high)
+
+    def draw(figure: "Figure") -> None:
+        axes = figure.subplots()
+        span = f"{100 * levels[0]:g}% to {100 * levels[1]:g}% range"
+        axes.bar(x, high - low, 85 / count, low, color="C0", alpha=0.25, label=span)
+        axes.use_sticky_edges = False
+        axes.plot(x, middle, color="C0", linewidth=1.2, label="median")
+        axes.plot(x[is_inside], seen[is_inside], ".", color="0.2", markersize=4, label="inside")
+        axes.plot(x[~is_inside], seen[~is_inside], "x", color="C1", markersize=4, label="outside")
+        axes.set(xlim=(0, 100), xlabel="Cases in order of their forecast median (%)")
+        axes.set(ylabel="Forecast and observed", title=wrapped(name))
+        figure.legend(loc="outside lower center", ncols=4)
+
+    note = "Each bar is one forecast, and its mark is what was observed."
+    if count < len(observed):
+        note += f" {count} evenly spaced cases are drawn."
+    return Chart("ranges", "Ranges against observations", draw, note, (7.0, 4.0))
+
+
+def rank_diagram(histograms: Mapping[str, tuple[Array, Sequence[Estimate]]]) -> Chart:
+    """For each forecast: the edges of its bins, from 0 to 1, and the share observed in each."""
+    across = min(len(histograms), _PANELS_ACROSS)
+    down = -(-len(histograms) // across)
+
+    def draw(figure: "Figure") -> None:
+        for place, (name, (edges, shares)) in enumerate(histograms.items()):
+            axes, widths = figure.add_subplot(down, across, place + 1), np.diff(edges)
+            value, low, high = np.array([(e.value, e.low, e.high) for e in shares]).T / widths
+            middles = edges[:-1] + widths / 2
+            axes.bar(middles, value, widths, color=f"C{place}", alpha=0.6, edgecolor="white")
+            axes.vlines(middles, low, high, color="0.2", linewidth=0.8)
+            axes.axhline(1, color="0.4", linestyle="--", linewidth=0.8)
+            axes.set(xlim=(0, 1), title=wrapped(name))
+        figure.supxlabel("The observation's place in the forecast, lowest to highest", size=9)
+        figure.supylabel("Observed over expected frequency", size=9)
+
+    note = (
+        "Reliable ranges give a flat histogram. A U means too narrow, a hump too wide, and a slope "
+        "a bias. Ties are shared among their ranks. Lines are 95% intervals."
+    )
+    return Chart("rank_histogram", "Rank histogram", draw, note, (2 + 2.7 * across, 1 + 2.2 * down))

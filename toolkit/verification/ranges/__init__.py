@@ -1,0 +1,1 @@
+"""Forecast ranges: reading their columns, and judging their coverage."""
