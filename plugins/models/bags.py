@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
+import sklearn
 from numpy.random import Generator
 from sklearn.tree import DecisionTreeRegressor
 
@@ -114,9 +115,9 @@ class BaggedTrees(_Bag):
                 random_state=np.random.RandomState(rng.bit_generator),
             )
             X, y = sample.X.astype(np.float32), (sample.y - centre) / spread
-            feature, cut, children, value = trees.export(
+            with sklearn.config_context(skip_parameter_validation=True, assume_finite=True):
                 tree.fit(X, y, sample_weight=sample.weights, check_input=False)
-            )
+            feature, cut, children, value = trees.export(tree)
             return feature, cut, children, centre + spread * value
 
         return trees.pack(self._fit_members(task, fit_tree))
