@@ -1,0 +1,1 @@
+"""The command line. A command parses options, calls one library function, and publishes."""

@@ -1,0 +1,1 @@
+"""Held-out predictions, and the intervals of their scores."""
