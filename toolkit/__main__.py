@@ -1,4 +1,4 @@
-from toolkit.cli.main import main
+from toolkit.cli.main import run
 
 if __name__ == "__main__":
-    main(prog_name="toolkit")
+    run()

@@ -1,6 +1,8 @@
 """The `toolkit` command. It imports a subcommand only to run it, so that `--help` is instant."""
 
+import gc
 import io
+import logging
 import os
 import sys
 import threading
@@ -30,6 +32,7 @@ _COMMANDS = {
 }
 _INTERRUPTED = 130
 _SECONDS_TO_LEAVE = 0.7
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 class _Toolkit(click.Group):
@@ -121,3 +124,17 @@ def main(plugin_files: tuple[Path, ...], debug: bool) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # for terminals that are not Unicode
     for path in {path.resolve(): path for path in plugin_files}.values():
         catalogue.load_file(path)
+
+
+def run() -> None:
+    """The command as a process of its own."""
+    # Importing the numerical libraries makes a million objects that never die. Searching them for
+    # cycles, on the way in and again on the way out, would take a quarter of a short command.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    news = logging.getLogger("toolkit")
+    news.setLevel(logging.INFO)
+    news.addHandler(logging.StreamHandler())
+    try:
+        main(prog_name="toolkit")
+    finally:
+        gc.freeze()
