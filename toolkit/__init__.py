@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from toolkit.targets.ranges import LEVELS, Quantiles, QuantileScore, level_widths
     from toolkit.verification.comparing import compare
     from toolkit.verification.fitting import fit
+    from toolkit.verification.predicting import predict
     from toolkit.verification.verifying import verify
 
 _EXPORTS = {
@@ -89,6 +90,7 @@ _EXPORTS = {
     "targets.numbers": ["ErrorScore"],
     "verification.comparing": ["compare"],
     "verification.fitting": ["fit"],
+    "verification.predicting": ["predict"],
     "verification.verifying": ["verify"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -19,6 +19,8 @@ _DAY = r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}"
 _PERIOD = rf"\d{{4}}-(?:0[1-9]|1[0-2])|\d{{4}}-?q[1-4]|{_DAY}/{_DAY}|{_MONTH}[- ]\d{{4}}"
 DATE = rf"(?:{_DAY}|{_PERIOD}|{_YEAR_LAST}|{_BEFORE_YEAR}(?:\d\d){{1,2}}){_CLOCK}"
 
+ZONED = rf".*(?:{_UTC}|:\d\d(?:\.\d+)? ?[-+]\d\d:?(?:\d\d)?)"
+
 _MONTH_AND_DAY = r"(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 _COMPACT_CLOCK = rf"(?:[t_ ]?(?:[01]\d|2[0-4])(?::?[0-5]\d){{0,2}})?(?:\.0+)?{_UTC}?"
 COMPACT = rf"(?:1[89]|2[01])\d\d{_MONTH_AND_DAY}{_COMPACT_CLOCK}"

@@ -7,10 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from toolkit.cases.ahead import Ahead
 from toolkit.cases.classes import read_outcomes
 from toolkit.cases.codes import note_codes
-from toolkit.cases.dependence import dependence, row_times, with_neighbours_together
+from toolkit.cases.dependence import (
+    dependence,
+    dependence_ahead,
+    row_times,
+    with_neighbours_together,
+)
 from toolkit.cases.events import Event, Outcomes
+from toolkit.cases.history import History, at_rows
 from toolkit.cases.observations import Kinds, Observations, interpret
 from toolkit.cases.predictors import choose_predictors, dates_and_identifiers
 from toolkit.cases.recall import record_reading
@@ -41,6 +48,18 @@ class Cases:
     """Each row's datetime64, where the table has dates."""
     reading: dict[str, Any] = field(default_factory=dict)
     """How the predictors were read, as JSON, for a model to read new tables alike."""
+    history: History | None = None
+    """With a lead or lags, how the rows follow each other."""
+
+    @property
+    def observed_rows(self) -> Array:
+        """The rows of the table that hold the outcomes, which are later ones under a lead."""
+        return self.history.later[self.rows] if self.history else self.rows
+
+    @property
+    def persistence(self) -> Array | None:
+        """Under a lead, each case's outcome if nothing were to change."""
+        return self.observations.y(self.rows) if self.history and self.history.ahead.lead else None
 
     @property
     def event(self) -> Event | None:
@@ -68,19 +87,33 @@ def read_observations(
         if lacking := int((usable & np.isnan(column.values)).sum()):
             notes.append(f"Left out {counted(lacking, 'row')} with no {column.name!r}.")
             usable &= ~np.isnan(column.values)
+    history = None
+    if ahead := Ahead.asked_for(table, selection):
+        history = History.read(table, ahead)
+        notes += history.describe()
+        usable &= ~history.is_repeat
+        is_known = ~np.isnan(at_rows(target.values, history.later)) & ~np.isnat(history.times)
+        if lacking := int((usable & ~is_known).sum()):
+            wanted = f"{target.name!r} {ahead.lead} later" if ahead.lead else "time"
+            notes.append(f"Left out {counted(lacking, 'row')} with no {wanted}.")
+            usable &= is_known
     rows = np.flatnonzero(usable)
     if not len(rows):
         raise ToolkitError(f"{table.name} has no row with both an observation and a forecast.")
 
-    y, name = observations.y(rows), Path(table.name).name
+    y, name = observations.y(history.later[rows] if history else rows), Path(table.name).name
     notes += observations.notes(y, name)
-    groups, cv, said = dependence(table, selection, rows)
+    if history and not selection.groups:
+        groups, cv, said = dependence_ahead(history, rows)
+    else:  # a station that is held out whole takes its outcomes with it
+        groups, cv, said = dependence(table, selection, rows)
     weights = _weights(table, selection.weights, rows) if selection.weights else None
     if selection.weights:
         notes.append(f"Rows are weighted by {table.find(selection.weights)!r}.")
     data = Dataset(np.empty((len(y), 0)), y, groups=groups, cv=cv, weights=weights, name=name)
     others = [replace(column, values=column.values[rows]) for column in others]
-    return Cases(data, observations, others, rows, notes + said, row_times(table, selection, rows))
+    times = history.times[rows] if history else row_times(table, selection, rows)
+    return Cases(data, observations, others, rows, notes + said, times, history=history)
 
 
 def read_cases(
@@ -94,11 +127,12 @@ def read_cases(
     if selection.time and table.kind(selection.time) != "date":
         roles.append(selection.time)
     reserved = {table.find(name) for name in roles if name and isinstance(name, str)}
-    predictors = choose_predictors(table, selection, reserved, cases.rows)
+    predictors = choose_predictors(table, selection, reserved, cases.rows, cases.history)
     data = replace(cases.data, X=predictors.frame, feature_names=tuple(predictors.frame.columns))
     data, said = with_neighbours_together(data, selection, cases.observations.target)
-    notes = cases.notes + predictors.notes + said
-    return replace(cases, data=data, notes=notes, reading=record_reading(table, predictors))
+    notes = list(dict.fromkeys(cases.notes + predictors.notes + said))
+    reading = record_reading(table, predictors)
+    return replace(cases, data=data, notes=notes, reading=reading, history=predictors.history)
 
 
 def open_data(
@@ -143,7 +177,8 @@ def open_data(
 
 def _measurements_only(table: Table, selection: Selection) -> tuple[Selection, list[str]]:
     """A recipe follows its paper, which learns from no date or identifier unless told to."""
-    names = [] if selection.predictors else dates_and_identifiers(table)
+    is_told = selection.predictors or selection.lead is not None or selection.lags
+    names = [] if is_told else dates_and_identifiers(table)
     notes = [f"Left out as dates or identifiers: {listed(names)}."] if names else []
     return replace(selection, drop=(*selection.drop, *names)), notes
 

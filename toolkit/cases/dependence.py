@@ -7,23 +7,24 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from toolkit.cases.history import History
 from toolkit.cases.neighbours import neighbour_blocks
 from toolkit.cases.selection import Selection, listed
 from toolkit.cases.times import find_timeline
 from toolkit.core.arrays import Array
 from toolkit.core.dataset import Dataset
 from toolkit.core.folds import DEFAULT_FOLDS, TimeBlocks, time_blocks
+from toolkit.core.resampling import units_in_time
 from toolkit.core.target import Target
 from toolkit.errors import ToolkitError
 from toolkit.tables import Table
 
 _FEWEST_BLOCKS, _MOST_BLOCKS = 10, 100
 _OVERRIDE = "--shuffle overrides this."
+Dependence = tuple[Array | None, TimeBlocks | None, list[str]]
 
 
-def dependence(
-    table: Table, selection: Selection, rows: Array
-) -> tuple[Array | None, TimeBlocks | None, list[str]]:
+def dependence(table: Table, selection: Selection, rows: Array) -> Dependence:
     """The groups of the given rows, the splitter if time orders them, and what to tell the user."""
     groups, notes = None, []
     if selection.groups:
@@ -47,6 +48,16 @@ def dependence(
     note = f"Neighbours in time are kept together, in {blocks.max() + 1} blocks of time by "
     note += f"{listed(names)}." if selection.time else f"{listed(names)}. {_OVERRIDE}"
     return blocks, TimeBlocks(), [*notes, note]
+
+
+def dependence_ahead(history: History, rows: Array) -> Dependence:
+    """As `dependence`. The groups are the times in seconds, from which a gap can be measured."""
+    seconds = history.times[rows].astype("datetime64[s]").astype(np.int64)
+    cv = TimeBlocks(gap=history.gap)
+    blocks = len(np.unique(np.asarray(units_in_time(seconds, cv))))
+    names = listed(history.ahead.time.values())
+    note = f"Neighbours in time are kept together, in {blocks} blocks of time by {names}."
+    return seconds, cv, [note]
 
 
 def with_neighbours_together(

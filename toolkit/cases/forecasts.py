@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from toolkit.cases.history import History, at_rows
 from toolkit.cases.range_columns import range_columns
 from toolkit.cases.recall import read_predictors
 from toolkit.cases.selection import counted
 from toolkit.cases.times import is_cyclic_part
 from toolkit.core.arrays import Array
 from toolkit.errors import ToolkitError
-from toolkit.estimators.encoding import Encoder, Raw
+from toolkit.estimators.calendars import Calendar
+from toolkit.estimators.encoding import Category, Encoder, Raw
 from toolkit.estimators.ensembles import member_names
 from toolkit.explaining.drivers import leading_drivers
 from toolkit.tables import ReadOptions, Source, Table
@@ -70,7 +72,11 @@ def forecast_table(
     table, predictors = read_predictors(estimator, source, options)
     frame, notes = predictors.frame, predictors.notes
     cautions = np.full(len(frame), "", object)
+    history = predictors.history
+    lagged = history.ahead.lagged if history else {}
     for encoder in filter(has_range, estimator.encoding_):
+        if encoder.name in lagged:  # its value was checked in its own row
+            continue
         values = frame[encoder.name].to_numpy()
         if not allow_far:
             _refuse_if_mostly_far(table, encoder, values)
@@ -79,11 +85,17 @@ def forecast_table(
             cautions[row] = f"{cautions[row]}; {reason}" if cautions[row] else reason
     if members := member_names(estimator.encoding_):
         cautions[frame[members].isna().all(axis=1).to_numpy()] = "no member has a value"
-    is_empty = _has_no_values(frame)
+    for lag, earlier in history.earlier.items() if history else ():
+        lacking, reason = earlier < 0, f"no row {lag} earlier"
+        cautions[lacking] = [f"{said}; {reason}" if said else reason for said in cautions[lacking]]
+    is_empty = frame[telling_columns(estimator)].isna().all(axis=1).to_numpy()
     cautions[is_empty] = NO_PREDICTOR
 
     answered = np.ones(len(frame), bool) if _answers_empty_rows(estimator) else ~is_empty
     columns = _outputs(estimator, frame, answered, probability, quantiles, exceeds, drivers)
+    if history and history.ahead.lead:
+        columns |= _validity(history, frame)
+        notes.append(f"Each forecast is of {history.ahead.target!r} {history.ahead.lead} later.")
     if len(marked := np.flatnonzero(cautions != "")):
         columns["caution"] = _spread(cautions[marked], cautions != "")
         first = f"row {table.row_number(marked[0])}: {cautions[marked[0]]}"
@@ -120,12 +132,26 @@ def _outputs(
     return {name: _spread(values, answered) for name, values in outputs.items()}
 
 
-def _has_no_values(frame: pd.DataFrame) -> Array:
-    """A date and a station alone are nothing to forecast from, unless the model has no more."""
-    measured = [
-        name for name in frame.select_dtypes(exclude="datetime") if not ID_NAME.search(name)
+def _validity(history: History, frame: pd.DataFrame) -> dict[str, Array]:
+    """When each forecast is for, and what happened then if a later row says."""
+    columns = {"valid_time": history.valid_times()}
+    if history.ahead.target in frame:
+        observed = at_rows(frame[history.ahead.target].to_numpy(object), history.later)
+        columns["observed"] = _spread(observed[pd.notna(observed)], pd.notna(observed))
+    return columns
+
+
+def telling_columns(estimator: Any) -> list[str]:
+    """A row needs a value in one of these. Its date and station alone say too little."""
+    ahead = getattr(estimator, "provenance_", {}).get("reading", {}).get("ahead") or {}
+    names = [
+        each.name
+        for each in estimator.encoding_
+        if not isinstance(each, Calendar)
+        and not (isinstance(each, Category) and ID_NAME.search(each.name))
+        and each.name != ahead.get("station")
     ]
-    return np.asarray(frame[measured or frame.columns].isna().all(axis=1))
+    return names or [each.name for each in estimator.encoding_]
 
 
 def _spread(values: Any, answered: Array) -> Array:

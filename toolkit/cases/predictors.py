@@ -2,11 +2,14 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from toolkit.cases.classes import read_outcomes
 from toolkit.cases.codes import note_codes, read_measurements, uncoded_columns
+from toolkit.cases.history import History
 from toolkit.cases.members import ensemble_members
 from toolkit.cases.selection import Selection, counted, find_all, listed
 from toolkit.cases.times import Timeline, timeline_from_parts
@@ -29,14 +32,20 @@ class Predictors:
     notes: list[str]
     spelled: dict[str, dict[str, str]] = field(default_factory=dict)
     """For a date that several columns spell, the column of each part."""
+    history: History | None = None
 
 
 def choose_predictors(
-    table: Table, selection: Selection, reserved: Collection[str], rows: Array
+    table: Table,
+    selection: Selection,
+    reserved: Collection[str],
+    rows: Array,
+    history: History | None = None,
 ) -> Predictors:
     """The predictors of some rows. The columns that are `reserved` have other roles."""
-    kinds, notes = _usable_kinds(table, selection, reserved)
-    columns, codes, spelled = {}, {}, {}
+    kinds, notes = _usable_kinds(table, selection, reserved, with_target=history is not None)
+    columns: dict[str, Any] = {}
+    codes, spelled = {}, {}
     timeline = None if selection.predictors else timeline_from_parts(table)
     for name, kind in kinds.items():
         if timeline and name in timeline.naming_columns:
@@ -56,16 +65,25 @@ def choose_predictors(
         columns[timeline.name], spelled[timeline.name] = timeline.times, timeline.columns
     elif timeline and (naming := [name for name in timeline.naming_columns if name in kinds]):
         notes.append(f"Left out as parts of a date: {listed(naming)}.")
-    if not columns:
+    meant, lagged = _wholly_meant(table, {name: columns[name] for name in codes}), {}
+    members = ensemble_members(table, selection)
+    if history:
+        history = history.recalling({n: each for n, each in columns.items() if n not in members})
+        lagged = history.lagged_columns(columns)
+        meant += [name for name in lagged if history.ahead.source(name) in meant]
+        if not history.ahead.lead:
+            columns.pop(history.ahead.target, None)
+    if not (columns or lagged):
         raise ToolkitError(" ".join([f"{table.name} has no column to predict from.", *notes]))
-    frame = as_frame(table, columns, rows)
-    if meant := _wholly_meant(table, frame, codes):
+    frame = as_frame(table, columns | lagged, rows)
+    if meant:
         frame.attrs[NEVER_WILD] = meant
-    notes += _note_columns(frame)
-    if members := ensemble_members(table, selection):
+    own = frame[list(columns)]
+    notes += _note_columns(own) + _note_lags(history)
+    if members:
         notes.append(f"One ensemble of {len(members)} members: {listed(members, 60)}.")
-    notes += note_codes(codes) + note_gaps(frame, members)
-    return Predictors(frame, codes, notes, spelled)
+    notes += note_codes(codes) + note_gaps(own, members)
+    return Predictors(frame, codes, notes, spelled, history)
 
 
 def dates_and_identifiers(table: Table) -> list[str]:
@@ -82,14 +100,22 @@ def repeats(table: Table, name: str) -> bool:
 
 
 def _usable_kinds(
-    table: Table, selection: Selection, reserved: Collection[str]
+    table: Table, selection: Selection, reserved: Collection[str], with_target: bool
 ) -> tuple[dict[str, str], list[str]]:
     asked, dropped = find_all(table, selection.predictors), find_all(table, selection.drop)
-    if (target := table.find(selection.target or "")) in asked:
+    target = table.find(selection.target or "")
+    if with_target:
+        reserved = set(reserved) - {target}
+    elif target in asked:
         raise ToolkitError(f"The target {target!r} cannot also be a predictor.")
     candidates = asked or [name for name in table.columns if name not in reserved]
     candidates = [*candidates, *ensemble_members(table, selection)]
     kinds: dict[str, str] = {name: table.kind(name) for name in candidates if name not in dropped}
+    if target in kinds:
+        has_words = read_outcomes(table, target, selection.classes).words is not None
+        kinds[target] = "category" if has_words else "number"
+    if selection.station and (station := table.find(selection.station)) in kinds:
+        kinds[station] = "category"
     notes = []
     if repeating := [n for n in kinds if kinds[n] == "identifier" and repeats(table, n)]:
         kinds |= dict.fromkeys(repeating, "category")
@@ -120,15 +146,15 @@ def _is_text(table: Table, name: str, kind: str) -> bool:
     return bool(pd.to_numeric(pd.Series(table.labels(name)).dropna(), errors="coerce").isna().any())
 
 
-def _wholly_meant(table: Table, frame: pd.DataFrame, numeric: Collection[str]) -> list[str]:
+def _wholly_meant(table: Table, numeric: Mapping[str, Array]) -> list[str]:
     """The columns that `--not-missing` names, or that hold a number which it names."""
     named = uncoded_columns(table)
     kept = [number for number in map(as_number, table.options.not_missing) if np.isfinite(number)]
     # A fill value is printed, and so typed, with fewer digits than it has.
     return [
         name
-        for name in numeric
-        if name in named or any(np.isclose(frame[name], each, rtol=1e-3).any() for each in kept)
+        for name, values in numeric.items()
+        if name in named or any(np.isclose(values, each, rtol=1e-3).any() for each in kept)
     ]
 
 
@@ -141,7 +167,7 @@ def as_frame(table: Table, columns: dict[str, Array], rows: Array) -> pd.DataFra
 
 
 def _note_columns(frame: pd.DataFrame) -> list[str]:
-    notes = [f"Predictors: {listed(frame.columns, 20)}."]
+    notes = [f"Predictors: {listed(frame.columns, 20)}."] if len(frame.columns) else []
     if categories := list(frame.select_dtypes("category")):
         notes.append(f"Read as categories: {listed(categories, 20)}.")
     for name, column in frame.select_dtypes("datetime").items():
@@ -149,6 +175,14 @@ def _note_columns(frame: pd.DataFrame) -> list[str]:
         said = ", ".join(taken) or "nothing that comes round again"
         notes.append(f"Taken from {name!r}: {said}, and a trend if one helps to predict forward.")
     return notes
+
+
+def _note_lags(history: History | None) -> list[str]:
+    if not history or not history.ahead.recalled:
+        return []
+    ahead = history.ahead
+    changes = ", and the changes since" if ahead.changing else ""
+    return [f"Also {listed(ahead.recalled, 20)} as of {', '.join(ahead.lags)} ago{changes}."]
 
 
 def note_gaps(frame: pd.DataFrame, members: Collection[str] = ()) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from toolkit.cases.ahead import Ahead
 from toolkit.cases.codes import (
     Extent,
     code_shaped,
@@ -17,6 +18,7 @@ from toolkit.cases.codes import (
     without_codes,
     written,
 )
+from toolkit.cases.history import History
 from toolkit.cases.predictors import Predictors, as_frame, note_gaps
 from toolkit.cases.selection import listed
 from toolkit.cases.times import read_timeline
@@ -48,6 +50,8 @@ class Reading:
     """For each column of dates such as 03/04/2024, "dmy" or "mdy"."""
     spelled: dict[str, dict[str, str]] = field(default_factory=dict)
     """For a date that several columns spell, the column of each part."""
+    ahead: dict[str, Any] | None = None
+    """The fields of `Ahead`, for a model with a lead or lags."""
 
     def columns_of(self, name: str) -> list[str]:
         """The columns of a table that a predictor is made from."""
@@ -74,6 +78,7 @@ def record_reading(table: Table, predictors: Predictors) -> dict[str, Any]:
     real = {
         name: sorted({*kept, *code_shaped(predictors.frame[name].to_numpy())})
         for name in predictors.codes
+        if name in predictors.frame
     }
     dates = [name for name in predictors.frame.select_dtypes("datetime") if name in table.columns]
     reading = Reading(
@@ -86,6 +91,7 @@ def record_reading(table: Table, predictors: Predictors) -> dict[str, Any]:
         | {key: getattr(told, key) for key in ("encoding", "sheet", "header")},
         date_orders={name: order for name in dates if (order := table.date_order(name))},
         spelled=predictors.spelled,
+        ahead=asdict(predictors.history.ahead) if predictors.history else None,
     )
     return asdict(reading)
 
@@ -97,9 +103,11 @@ def read_predictors(
     stored = getattr(estimator, "provenance_", {}).get("reading")
     members = member_names(estimator.encoding_)
     reading = _checked(stored or {})
-    used = [encoder for encoder in estimator.encoding_ if _is_used(encoder)]
+    ahead = Ahead(**reading.ahead) if reading.ahead else None
+    used = _of_columns([encoder for encoder in estimator.encoding_ if _is_used(encoder)], ahead)
     names = [name for encoder in used for name in reading.columns_of(encoder.name)]
     names = [name for name in names if name not in members]
+    names += ahead.keys if ahead else []
     earlier = ReadOptions(**reading.saved_as)
     table = read_new_rows(
         source, reading.options(options or ReadOptions()), earlier, names, members
@@ -118,6 +126,7 @@ def read_predictors(
             if unseen := encoder.unseen(pd.Series(columns[name])):
                 notes.append(f"The model has not learned {listed(unseen)} in {name!r}.")
             continue
+        assert isinstance(encoder, Raw)
         # A model that has no record of its reading was given float32 numbers as they are stored.
         values = _numbers(table, name, as_written=bool(stored))
         found = _codes(values, encoder, reading)
@@ -126,8 +135,22 @@ def read_predictors(
             notes += _note_possible_codes(name, values)
     frame = as_frame(table, columns, np.arange(len(table)))
     notes = [*table.notes, *note_codes(codes), *note_gaps(frame, members), *notes]
+    history = History.read(table, ahead) if ahead else None
+    if history:
+        frame = as_frame(table, columns | history.lagged_columns(columns), np.arange(len(table)))
     frame = frame.reindex(columns=[encoder.name for encoder in estimator.encoding_])
-    return table, Predictors(frame, codes, notes)
+    return table, Predictors(frame, codes, notes, history=history)
+
+
+def _of_columns(encoders: list[Encoder], ahead: Ahead | None) -> list[Encoder]:
+    """An encoder for each column that must be read. A lag's stands in for its column's."""
+    lagged = ahead.lagged if ahead else {}
+    found = {each.name: each for each in encoders if each.name not in lagged}
+    for each in encoders:
+        if lag := lagged.get(each.name):
+            stand_in = Raw(lag.column) if lag.is_change else replace(each, name=lag.column)
+            found.setdefault(lag.column, stand_in)
+    return list(found.values())
 
 
 def _is_used(encoder: Encoder) -> bool:
@@ -147,6 +170,10 @@ def _checked(stored: Mapping[str, Any]) -> Reading:
         list(
             map(str.lower, [name for date in reading.spelled for name in reading.columns_of(date)])
         )
+        if reading.ahead:
+            ahead = Ahead(**reading.ahead)
+            list(map(str.lower, [ahead.target, *ahead.keys, *ahead.lagged]))
+            float(ahead.step)
     except (AttributeError, TypeError, ValueError) as error:
         raise ToolkitError(f"The model's record of its table is damaged: {error}.") from error
     return reading

@@ -26,6 +26,10 @@ class Selection:
     """Cuts of a number, or labels from least to most: a list, or text with commas."""
     ensemble: tuple[str, ...] = ()
     """Names or patterns of the predictors that are one ensemble's members."""
+    station: str | None = None
+    lead: str | None = None
+    """A length of time, such as "3h". A timedelta will do too."""
+    lags: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.event, str | None):
@@ -34,8 +38,12 @@ class Selection:
         if not isinstance(self.classes, str | None):
             given = self.classes if isinstance(self.classes, Iterable) else [self.classes]
             object.__setattr__(self, "classes", tuple(given))
+        if self.lead is not None:
+            object.__setattr__(self, "lead", str(self.lead))
         if self.event is not None and self.classes is not None:
             raise ToolkitError("--event and --classes contradict each other. Give one of them.")
+        if self.shuffle and (self.lead is not None or self.lags):
+            raise ToolkitError("--lead and --lags follow rows in time: leave out --shuffle.")
         if self.time and self.shuffle:
             raise ToolkitError("--time and --shuffle contradict each other. Give one of them.")
 

@@ -136,6 +136,8 @@ row_options = (
     _column("--weights", "Case weights."),
     _column("--groups", "Rows with one value here are kept together."),
     _column("--time", "Keep neighbours in time together. By default, the first date column."),
+    _column("--station", "The place that each row is from, for --lead and --lags to follow."),
+    click.option("--lead", metavar="SPAN", help="Forecast the value this much later, as in 3h."),
     click.option(
         "--shuffle", is_flag=True, help="Treat rows as independent, whatever their dates."
     ),
@@ -157,6 +159,12 @@ table_options = _stacked(
         _column("--predictors", "Use only these columns.", multiple=True),
         _column("--drop", "Leave these columns out.", multiple=True),
         *row_options,
+        click.option(
+            "--lags",
+            metavar="SPANS",
+            multiple=True,
+            help="Add the values this much earlier, and the changes since, as in 1h,2h.",
+        ),
     ),
     reading_options,
 )

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,12 +21,43 @@ _MOST_GROUPS_TO_STRATIFY = 2_000  # scikit-learn places groups one at a time, in
 
 
 class TimeBlocks(model_selection.BaseCrossValidator):
-    """Folds that are unbroken stretches of time. Pass each row's time, or period, as `groups`."""
+    """Folds that are unbroken stretches of time. Pass each row's time, or period, as `groups`.
+
+    No row within `gap` of a stretch is trained on for it. The gap is in the groups' own units, or
+    for datetimes a timedelta or text such as "3h".
+    """
 
     __metadata_request__split: ClassVar[dict[str, bool]] = {"groups": True}
 
-    def __init__(self, n_splits: int = DEFAULT_FOLDS) -> None:
-        self.n_splits = n_splits
+    gap: Any = 0
+
+    def __init__(self, n_splits: int = DEFAULT_FOLDS, gap: Any = 0) -> None:
+        self.n_splits, self.gap = n_splits, gap
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A run folder knows its data by a hash of this, which must be as it was without a gap.
+        return {key: value for key, value in vars(self).items() if key != "gap" or value}
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Fold]:
+        for train, test in super().split(X, y, groups):
+            yield self._beyond_gap(np.asarray(groups), train, test) if self.gap else train, test
+
+    def gap_among(self, times: Array) -> Any:
+        """The gap, in a form that can be added to these times."""
+        are_dates = pd.api.types.infer_dtype(times[:1]) in ("datetime64", "datetime", "date")
+        if are_dates == (isinstance(self.gap, Real) and not isinstance(self.gap, np.timedelta64)):
+            raise ToolkitError(
+                "The gap of TimeBlocks must be a number for groups that are numbers, and a length "
+                "of time for datetimes. An estimator takes those without a zone."
+            )
+        return pd.Timedelta(self.gap) if are_dates else self.gap
+
+    def _beyond_gap(self, times: Array, train: Array, test: Array) -> Array:
+        gap, others = self.gap_among(times), times[train]
+        kept = train[(others < times[test].min() - gap) | (others > times[test].max() + gap)]
+        if not len(kept):
+            raise ToolkitError("The rows span too little time to leave a gap between folds.")
+        return np.asarray(kept)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return self.n_splits

@@ -33,6 +33,9 @@ def units_in_time(groups: Array | None, cv: Any) -> Array | None:
     if times <= np.clip(math.isqrt(len(groups)), _FEWEST_BLOCKS, _MOST_BLOCKS):
         return groups
     count = min(max(math.isqrt(times), _FEWEST_BLOCKS), _MOST_BLOCKS)
+    if cv.gap:  # stretches much shorter than a forecast's lead would share their outcomes
+        room = (groups.max() - groups.min()) / (2 * cv.gap_among(groups))
+        count = min(count, max(int(room), _FEWEST_BLOCKS))
     return time_blocks(np.asarray(groups), count - count % DEFAULT_FOLDS)
 
 

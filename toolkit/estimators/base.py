@@ -263,7 +263,7 @@ def _seed(random_state: Any) -> int:
 
 
 def group_codes(groups: Any, rows: int) -> Array | None:
-    """Whole numbers in the groups' own order, so that times stay ordered."""
+    """Numbers and times as they are, for a gap between folds. Else ranks, which keep an order."""
     if groups is None:
         return None
     groups = unmasked(groups)
@@ -272,5 +272,5 @@ def group_codes(groups: Any, rows: int) -> Array | None:
         raise ToolkitError(f"groups has {len(codes)} values for {rows} rows.")
     if (codes < 0).any():
         raise ToolkitError(f"groups has a missing value at position {np.argmin(codes)}.")
-    is_whole = np.asarray(groups).dtype.kind in "iu"
-    return np.asarray(groups) if is_whole else codes
+    is_measured = np.asarray(groups).dtype.kind in "iufM"
+    return np.asarray(groups) if is_measured else codes

@@ -25,7 +25,7 @@ def whole_units(data: Dataset) -> Array | None:
     """What no fold may split: the data's groups, with identical rows tied together as well."""
     if data.cv is None:
         return independent_units(data.X, data.y, data.groups)
-    if not isinstance(data.cv, TimeBlocks) or data.groups is None:
+    if not isinstance(data.cv, TimeBlocks) or data.groups is None or data.cv.gap:
         return data.groups
     # Joining two stretches of time would lose their order, so a copy takes its original's time.
     # Where they are few, rows alike at different times are coincidences, and stay where they are.
@@ -39,7 +39,7 @@ def held_out_folds(data: Dataset, events: bool | Target, count: int, seed: int) 
     """Folds that respect the data's groups, time order and identical rows."""
     usual = data.categories or (EVENT if events else NUMBER)
     target = events if isinstance(events, Target) else usual
-    cv = TimeBlocks(count) if isinstance(data.cv, TimeBlocks) else data.cv or count
+    cv = TimeBlocks(count, data.cv.gap) if isinstance(data.cv, TimeBlocks) else data.cv or count
     folds = make_folds(cv, data.y, whole_units(data), target, seed)
     for train, _ in folds:
         census = target.census(data.y[train])
@@ -57,6 +57,8 @@ def describe_folds(data: Dataset, folds: Sequence[Fold]) -> str:
     is_tied = units is not None and (data.groups is None or (units != data.groups).any())
     kept = ["identical rows together"] if is_tied else []
     if isinstance(data.cv, TimeBlocks):
+        if data.cv.gap:
+            kept.append("a gap as long as the lead")
         return " and keep ".join([f"{len(folds)} folds that are blocks of time", *kept])
     if data.cv is not None:
         return f"the data set's own {len(folds)} folds"
@@ -72,7 +74,9 @@ def forward_numbers(data: Dataset, folds: Sequence[Fold]) -> list[int]:
 
 
 def forward_fold(folds: Sequence[Fold], number: int) -> Fold:
-    return np.sort(np.concatenate([test for _, test in folds[:number]])), folds[number][1]
+    """The fold without its later rows. Any gap before its test rows stays."""
+    train, test = folds[number]
+    return np.intersect1d(train, np.concatenate([rows for _, rows in folds[:number]])), test
 
 
 def fitted_on(

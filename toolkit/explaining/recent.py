@@ -36,7 +36,10 @@ class Recent:
         """`options` are those of a command. Any that are not given are as in training."""
         given, reading = parsed_options(options)
         table, predictors = read_predictors(model, source, reading)
-        return cls(model, table, predictors, _as_in_training(model, table, given))
+        selection = _as_in_training(model, table, given)
+        if predictors.history:
+            selection = predictors.history.ahead.selecting(selection)
+        return cls(model, table, predictors, selection)
 
     def kind(self, asked: Sequence[Request] = (), fitness: Any = None, require: Texts = ()) -> Kind:
         """Under the model's own score unless `fitness` is given, and with its own requirements."""

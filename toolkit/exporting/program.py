@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import singledispatch
 from typing import Any
 
-from toolkit.cases.forecasts import NO_PREDICTOR, has_range, trained_on
+from toolkit.cases.forecasts import NO_PREDICTOR, has_range, telling_columns, trained_on
 from toolkit.cases.recall import Reading
 from toolkit.core.arrays import State
 from toolkit.core.decision import AsIs, AtLeast, Decision, Threshold
@@ -47,7 +47,9 @@ def program(estimator: Any) -> Program:
     values = _all_named("value", _linked(forecaster, estimator.state_, found))
     prediction = _decided(estimator.decision_, values)
 
-    gaps = ["product", *map(row.is_gap, range(len(row.encoding)))]
+    telling = telling_columns(estimator)
+    places = [place for place, each in enumerate(row.encoding) if each.name in telling]
+    gaps = ["product", *map(row.is_gap, places)]
     is_empty = ["named", "is empty", gaps]
     if row.reading:
         prediction = ["choose", is_empty, math.nan, prediction]

@@ -137,6 +137,11 @@ class Table:
             raise self._cell_error(name, bad, advice)
         return times
 
+    def has_zone(self, name: str) -> bool:
+        """Whether a column's times state their zone, so that `times` gives them in UTC."""
+        sample = self._text(name, kinds.spread_sample(self._load(name)))
+        return bool(values.matches(sample, dates.ZONED).any())
+
     def date_order(self, name: str, usual: str | None = None) -> str | None:
         """Whether a column's dates are "dmy" or "mdy". None if it makes no difference."""
         if self.options.date_order:

@@ -95,6 +95,19 @@ class Assessment:
             results["by"] = {"name": self.by, "strata": strata}
         return results
 
+    @property
+    def baseline_results(self) -> dict[str, Any]:
+        found = {
+            each.name: {
+                "scores": self.baseline_scores[each.name],
+                "difference": self.differences[each.name],
+                **each.results,
+            }
+            for each in self.baselines
+        }
+        first = {"baseline": found[self.baselines[0].name]} if found else {}
+        return {"baselines": found, **first}
+
     def conclusions(self) -> list[str]:
         """What follows the sentence that gives the forecast's own score."""
         # One of several scores can be won without skill, at the others' cost.

@@ -72,7 +72,7 @@ def compare(
         leading, baselines = forward, kind.read_held_out(asked, forward.folds)
 
     rows = leading.rows
-    baselines = [each.take(rows) for each in baselines]
+    baselines = [each.take(rows) for each in (*baselines, *kind.persistence(baselines))]
     found = Assessment(board, ranked[0], baselines, strata and strata.take(rows), ranked[1:])
     cautions = trial.cautions(dict(zip(names, leading.unmet, strict=True)))
     report = _report(found, ranked, drift, cautions)

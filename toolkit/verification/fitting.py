@@ -82,6 +82,7 @@ def fit(
     found = Assessment(
         Scoreboard(kind, trial.resampled_data.take(rows), seed),
         kind.of_outputs("held out", leading.outputs[0], final).take(rows),
+        [each.take(rows) for each in kind.persistence()],
         strata=strata and strata.take(rows),
     )
     final.provenance_ = final.provenance_ | {
@@ -108,6 +109,8 @@ def _listing(trial: Trial, everything: Pass, forward: Pass | None) -> pd.DataFra
         "fold": pooled(trial.data, folds, numbers).astype(int),
         **kind.listed({"observed": trial.data.y, **everything.outputs[0]}),
     }
+    if (history := kind.cases.history) and history.ahead.lead:
+        columns["valid_time"] = history.valid_times()[kind.cases.rows]
     if forward:
         ahead = kind.listed(forward.outputs[0])
         columns |= {f"forward_{key}": values for key, values in ahead.items()}
@@ -145,12 +148,17 @@ def _report(
         )
 
     title = "Scores forward only" if drift and drift.leads else "Scores on held-out rows"
-    parts = [*found.tables(title, "held out"), *found.by_stratum(), *front.parts]
+    parts = [
+        *found.tables(title, "held out"),
+        *found.baseline_tables(),
+        *found.by_stratum(),
+        *front.parts,
+    ]
     parts += found.diagrams()
     if result.weights:
         rows = [{"member": name, "weight": weight} for name, weight in result.weights.items()]
         parts.append(Sheet("weights", "Weights", rows))
     results |= {"fit": result.value, "weights": result.weights, "chosen": result.chosen}
-    results |= {"stop_reason": result.stop_reason, **front.results}
+    results |= {"stop_reason": result.stop_reason, **front.results, **found.baseline_results}
     title = f"A model for {kind.cases.data.name}"
     return Report(title, parts, conclusions, found.results | results, {"held_out": listing})

@@ -19,10 +19,12 @@ def likely_leaks(kind: Kind) -> list[str]:
     if len(data.y) < _FEWEST_ROWS:
         return []
     rows = np.random.default_rng(0).permutation(len(data.y))[:_MOST_ROWS]
-    y = data.y[rows]
+    y, history = data.y[rows], kind.cases.history
+    # The target's own past is known when the forecast is made, however well it persists.
+    own = [n for n in data.X if history and history.ahead.source(n) == history.ahead.target]
     return [
         name
-        for name, column in data.X.items()
+        for name, column in data.X.drop(columns=own).items()
         if any(kind.nearly_decides(values, y) for values in _orderings(column.iloc[rows], y))
     ]
 

@@ -83,6 +83,7 @@ def verify(
             "--event '>=2'."
         )
     own, *rivals = forecasts = kind.read(asked)
+    rivals += kind.persistence(forecasts)
     found = Assessment(Scoreboard(kind, cases.data, seed), own, rivals, read_strata(kind, by))
     notes = [*cases.notes, *(note for each in forecasts for note in each.notes)]
     return Verification(**frames(found), notes=notes, report=_report(found))
@@ -103,16 +104,7 @@ def _of_model(
 
 def _report(found: Assessment) -> Report:
     own, results = found.forecast, found.results | found.forecast.results
-    results["baselines"] = {
-        each.name: {
-            "scores": found.baseline_scores[each.name],
-            "difference": found.differences[each.name],
-            **each.results,
-        }
-        for each in found.baselines
-    }
-    if found.baselines:
-        results["baseline"] = results["baselines"][found.baselines[0].name]
+    results |= found.baseline_results
     score = f"{found.board.label(found.spec)} {cell_text(found.scores[found.spec])}"
     opening = f"{own.name!r} has {score}{' (a fit)' if own.is_fitted else ''}."
     parts = [

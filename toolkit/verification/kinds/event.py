@@ -43,7 +43,7 @@ class Events(Kind):
     @cached_property
     def _observed(self) -> Observed:
         column = read_outcomes(self.table, self.selection.target or "", self.selection.classes)
-        column = replace(column, values=column.values[self.cases.rows])
+        column = replace(column, values=column.values[self.cases.observed_rows])
         return Observed(self.cases, self.event, column, self.event.given)
 
     def read(self, asked: Sequence[Request]) -> list[Forecast]:

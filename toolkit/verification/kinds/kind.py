@@ -75,6 +75,18 @@ class Kind:
         """As `read`, with anything that must be fitted taken from each fold's training rows."""
         return self.read(asked)
 
+    def persistence(self, others: Sequence[Forecast] = ()) -> list[Forecast]:
+        """Under a lead, the forecast that nothing changes, named unlike the `others`."""
+        if (present := self.cases.persistence) is None:
+            return []
+        is_taken = any(each.name == "persistence" for each in others)
+        name = "the present value" if is_taken else "persistence"
+        return [self.certain(name, present.astype(float))]
+
+    def certain(self, name: str, outcomes: Array) -> Forecast:
+        """The forecast that just these outcomes will happen."""
+        return Forecast(name, outcomes)
+
     @staticmethod
     def outputs(fitted: Any, X: Any) -> Outputs:
         return {"prediction": fitted.predict(X)}

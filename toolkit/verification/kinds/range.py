@@ -35,6 +35,9 @@ class Ranges(Numbers):
     def read(self, asked: Sequence[Request]) -> list[Forecast]:
         return [columns.read_range(self.table, each, self.cases.rows) for each in asked]
 
+    def certain(self, name: str, outcomes: Array) -> Forecast:
+        return Forecast(name, outcomes[:, np.newaxis], layout=Members())
+
     @staticmethod
     def outputs(fitted: Any, X: Any) -> Outputs:
         return {"prediction": fitted.predict_quantiles(X, _KEPT.levels)}
