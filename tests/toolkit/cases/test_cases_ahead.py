@@ -152,7 +152,7 @@ def test_a_range_is_forecast_ahead(hours):
     assert fitted.baselines.loc[("persistence", "crps"), "value"] == pytest.approx(error)
     assert fitted.scores.loc["crps", "value"] < error / 5
     forecasts = toolkit.predict(fitted.model, hours, quantiles=[0.5])
-    assert forecasts["q50"].corr(forecasts["observed"]) > 0.9
+    assert forecasts["quantile_0.5"].corr(forecasts["observed"]) > 0.9
 
 
 def test_the_latest_rows_give_the_same_forecast_which_can_be_verified(cli, hours):
