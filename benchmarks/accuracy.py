@@ -1,10 +1,10 @@
-"""The defaults against scikit-learn's best, on the same folds of every table in a folder.
+"""The defaults against scikit-learn's best, on the same folds of every table in some folders.
 
-    python benchmarks/accuracy.py FOLDER [--peers peers.csv]
+    python benchmarks/accuracy.py FOLDER... [--peers peers.csv]
 
 Each CSV file has a header and its target last. A 0/1 target is scored by CSI, and any other by
 RMSE over the target's standard deviation. `--peers` adds scores that were measured elsewhere on
-these folds, from a file with the columns table, peer and value.
+these folds, from a file with the columns kind, table, peer and value.
 """
 
 import time
@@ -92,17 +92,18 @@ def measure(path, seed, only):
 
 
 @click.command(help=__doc__)
-@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("folders", nargs=-1, type=click.Path(exists=True, path_type=Path))
 @click.option("--peers", type=click.File(), help="Scores measured elsewhere.")
 @click.option("--only", multiple=True, help="Run only these methods.")
 @click.option("--seed", default=0, help="For the methods. The folds never change.")
-def main(folder, peers, only, seed):
-    paths = [path for path in sorted(folder.rglob("*.csv")) if path.name != "peers.csv"]
+def main(folders, peers, only, seed):
+    paths = sorted(path for folder in folders for path in folder.glob("*.csv"))
     warm_up()
     measured = pd.DataFrame([row for path in paths for row in measure(path, seed, only)])
-    given = (
-        pd.read_csv(peers).pivot(index="table", columns="peer", values="value") if peers else None
-    )
+    given = None
+    if peers:
+        given = pd.read_csv(peers).query("kind in ('events', 'regression')")
+        given = given.pivot(index="table", columns="peer", values="value")
     for events, rows in measured.groupby("events"):
         scores = rows.pivot(index="table", columns="peer", values="value")
         if given is not None:

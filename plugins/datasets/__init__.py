@@ -5,11 +5,12 @@ from functools import partial
 
 from toolkit import DataSource, hookimpl
 
-from . import real, simulated
-
 
 @hookimpl
 def toolkit_datasets() -> Iterator[DataSource]:
+    # Imported here, so that a command that needs none of them does not wait for them.
+    from . import real, simulated
+
     yield DataSource("hail", real.hail)
     yield DataSource("hail-sim", simulated.hail_sim)
     yield DataSource("hail-plains", real.hail_plains)

@@ -4,18 +4,19 @@ from collections.abc import Iterator
 
 from toolkit import Model, hookimpl
 
-from .bags import BaggedMlp, BaggedOls, BaggedTrees
-from .blend import Blend
-from .boosting import BoostedTrees
-from .committee import Committee
-from .forest import Forest
-from .formula import Formula
-from .networks import Linear, Mlp
-from .smooth import Networks, Ridge
-
 
 @hookimpl
 def toolkit_models() -> Iterator[Model]:
+    # Imported here, so that a command that needs none of them does not wait for them.
+    from .bags import BaggedMlp, BaggedOls, BaggedTrees
+    from .blend import Blend
+    from .boosting import BoostedTrees
+    from .committee import Committee
+    from .forest import Forest
+    from .formula import Formula
+    from .networks import Linear, Mlp
+    from .smooth import Networks, Ridge
+
     yield from (Committee(), Mlp(), Linear(), Blend(), BaggedOls(), BaggedMlp(), BaggedTrees())
     yield from (BoostedTrees(), Forest(), Networks(), Ridge())
     yield Formula()

@@ -7,7 +7,6 @@ from typing import TypeVar
 import numpy as np
 import sklearn
 from numpy.random import Generator
-from sklearn.tree import DecisionTreeRegressor
 
 from toolkit import Array, Learner, State, Task, bag
 
@@ -109,7 +108,7 @@ class BaggedTrees(_Bag):
         centre, spread = task.target_scale()  # scikit-learn's tolerances are absolute
 
         def fit_tree(sample: Task, rng: Generator) -> trees.Tree:
-            tree = DecisionTreeRegressor(
+            tree = sklearn.tree.DecisionTreeRegressor(
                 max_depth=self.depth,
                 min_samples_leaf=self.leaf,
                 random_state=np.random.RandomState(rng.bit_generator),
