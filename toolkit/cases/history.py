@@ -10,7 +10,7 @@ import pandas as pd
 
 from toolkit.cases.ahead import Ahead
 from toolkit.cases.selection import counted, listed
-from toolkit.cases.spans import Span
+from toolkit.cases.spans import DAY, Span
 from toolkit.cases.times import is_cyclic_part, read_timeline
 from toolkit.core.arrays import Array
 from toolkit.errors import ToolkitError
@@ -66,10 +66,10 @@ class History:
 
     def valid_times(self) -> Array:
         """The time that each row's forecast is for, in ISO 8601, or None."""
-        times = _span(self.ahead.lead or "").added_to(self.times)
+        times = self._wanted(self.ahead.lead or "", 1)
         known = ~np.isnat(times)
         are_days = (times == times.astype("datetime64[D]"))[known].all()
-        unit: Any = "D" if are_days and self.ahead.step >= _span("1d").seconds else "s"
+        unit: Any = "D" if are_days and self.ahead.step >= DAY else "s"
         text = np.datetime_as_string(times, unit, "UTC" if self.is_utc else "naive")
         return np.where(known, text.astype(object), np.array(None))
 
@@ -77,7 +77,7 @@ class History:
         return int(_LEEWAY * min(self.ahead.step, _span(span).seconds))
 
     def _wanted(self, span: str, sign: int) -> Array:
-        return _span(span).added_to(self.times, sign)
+        return _span(span).added_to(self.times, sign, is_monthly=self.ahead.step >= 28 * DAY)
 
     def _rows_at(self, span: str, sign: int) -> Array:
         asking = self.series.assign(time=self._wanted(span, sign)[self.series["row"]])
@@ -115,7 +115,7 @@ class History:
             where = f", at the same {ahead.station!r}" if ahead.station else ""
             notes.insert(0, f"The forecast is of {ahead.target!r} {ahead.lead} later{where}.")
         if repeats := int(self.is_repeat.sum()):
-            notes.append(f"Left out {counted(repeats, 'row')} that only repeat another.")
+            notes.append(f"Left out {counted(repeats, 'row')} as a repeat of another.")
         return notes
 
     def recalling(self, columns: Mapping[str, Any]) -> Self:

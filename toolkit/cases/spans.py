@@ -64,11 +64,12 @@ class Span:
         """Zero for a span of fixed length."""
         return self.count * _MONTHS_IN.get(self.unit, 0)
 
-    def added_to(self, times: Array, sign: int = 1) -> Array:
+    def added_to(self, times: Array, sign: int, is_monthly: bool) -> Array:
+        """In a series that `is_monthly`, a month after 28 February is 31 March."""
         if not self.months:
             return np.asarray(times + np.timedelta64(sign * self.seconds, "s"))
         start = pd.DatetimeIndex(times)
         moved = start + pd.DateOffset(months=sign * int(self.months))
-        if start.dropna().is_month_end.all():  # a month after 28 February is then 31 March
-            moved += pd.offsets.MonthEnd(0)
+        if is_monthly:
+            moved = moved.where(~start.is_month_end, moved + pd.offsets.MonthEnd(0))
         return moved.to_numpy("datetime64[us]")
