@@ -1,8 +1,10 @@
 """Columns that are named together, as an ensemble's members are."""
 
+import re
 from collections.abc import Collection, Iterable
+from itertools import groupby
 
-from toolkit.cases.selection import Selection, find_all
+from toolkit.cases.selection import Selection, find_all, listed
 from toolkit.errors import ToolkitError
 from toolkit.tables import Table
 from toolkit.text import caseless, matching
@@ -41,3 +43,9 @@ def ensemble_members(table: Table, selection: Selection) -> list[str]:
         given = ",".join(selection.ensemble)
         raise ToolkitError(f"An ensemble needs two members or more, and {given!r} gives fewer.")
     return members
+
+
+def in_brief(members: Iterable[str]) -> str:
+    """Numbered runs are shortened, as in 'CTR', 'P1' to 'P50', so that a stray column shows."""
+    runs = [list(run) for _, run in groupby(members, lambda name: re.sub(r"\d+", "", name))]
+    return ", ".join(f"{run[0]!r} to {run[-1]!r}" if len(run) > 3 else listed(run) for run in runs)

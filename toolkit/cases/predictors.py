@@ -10,7 +10,7 @@ import pandas as pd
 from toolkit.cases.classes import read_outcomes
 from toolkit.cases.codes import note_codes, read_measurements, uncoded_columns
 from toolkit.cases.history import History
-from toolkit.cases.members import ensemble_members
+from toolkit.cases.members import ensemble_members, in_brief
 from toolkit.cases.selection import Selection, counted, find_all, listed
 from toolkit.cases.times import Timeline, timeline_from_parts
 from toolkit.core.arrays import Array
@@ -81,7 +81,7 @@ def choose_predictors(
     own = frame[list(columns)]
     notes += _note_columns(own) + _note_lags(history)
     if members:
-        notes.append(f"One ensemble of {len(members)} members: {listed(members, 60)}.")
+        notes.append(f"One ensemble of {len(members)} members: {in_brief(members)}.")
     notes += note_codes(codes) + note_gaps(own, members)
     return Predictors(frame, codes, notes, spelled, history)
 

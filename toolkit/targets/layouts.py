@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from toolkit.core.arrays import Array
+from toolkit.core.losses import Pinball
 from toolkit.core.residuals import Errors
+from toolkit.core.threads import spans
 from toolkit.targets.ranges import LEVELS, Quantiles, level_widths, quantiles_at
 
 _SHOWN_LEVELS = (0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95)
 _MOST_SHOWN = 19
+_ROWS_AT_ONCE = 2_048
 _TENTHS = tuple(number / 10 for number in range(1, 10))
 
 
@@ -128,6 +131,14 @@ class _LaidOut(Quantiles):
     @property
     def predicted(self) -> Array:
         return self._layout.on_grid(self._columns, self.levels)
+
+    @property
+    def pinball(self) -> Array:
+        losses = np.empty((len(self.observed), len(self.levels)))
+        for span in spans(len(losses), _ROWS_AT_ONCE):
+            predicted = self._layout.on_grid(self._columns[span], self.levels)
+            losses[span] = Pinball(self.levels).rows(predicted, self.observed[span, np.newaxis])[0]
+        return losses
 
     @property
     def widths(self) -> Array:

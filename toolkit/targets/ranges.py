@@ -105,6 +105,10 @@ class Range(Number):
     levels: ClassVar[Array] = LEVELS
     forecast_axes = 1
 
+    def fitness_at(self, level: float) -> str:
+        """The usual score of one quantile alone."""
+        return f"pinball:q={level}"
+
     def score(self, fitness: Any) -> Fitness:
         found = as_fitness(fitness, QuantileScore)
         if found.target != self:

@@ -114,18 +114,18 @@ class Scoreboard:
     def without_skill(self, forecast: Forecast) -> list[Reference]:
         own, references = self.resampled(forecast)[self.fitness.spec], []
         for habit in self.kind.without_skill(self.sample, forecast):
-            summary = self._summary(habit.scored)
+            summary = self._summary(habit.scored, habit.layout)
             scores = {name: habit.adapt(each)(summary) for name, each in self.registered.items()}
             scores |= {
                 name: value
                 for name, value in habit.more_scores.items()
                 if name in self.resampled(forecast) and name not in scores
             }
-            gap = own - self.bootstrap.score(habit.adapt(self.fitness), habit.scored)
+            gap = own - self.bootstrap.score(habit.adapt(self.fitness), habit.scored, habit.layout)
             constraints = self.kind.objective.constraints
             met = all(each.low <= scores[each.score.spec] <= each.high for each in constraints)
             references.append(Reference(habit, scores, gap.estimate(), met))
         return references
 
-    def _summary(self, scored: Any, layout: Layout | None = None) -> Any:
+    def _summary(self, scored: Any, layout: Layout | None) -> Any:
         return (layout or self.fitness.target).summary(self.data.y, scored, self.data.weights)

@@ -12,12 +12,11 @@ from toolkit.reports.report import Report, cell_text
 from toolkit.targets.categories import Categories
 from toolkit.targets.events import EVENT
 from toolkit.targets.numbers import NUMBER
-from toolkit.targets.ranges import RANGE
 from toolkit.verification.assessment import Assessment
 from toolkit.verification.forecasts import Request, requests
 from toolkit.verification.kinds.kind import Kind
 from toolkit.verification.opening import Texts, open_kind, open_table, several
-from toolkit.verification.ranges.columns import is_range
+from toolkit.verification.ranges.columns import usual_score
 from toolkit.verification.results import Verification, frames
 from toolkit.verification.scoring import Scoreboard
 from toolkit.verification.strata import read_strata
@@ -72,8 +71,9 @@ def verify(
     )
     if fitness is None and asked[0].cut:
         fitness = EVENT.default_fitness
-    elif fitness is None and (asked[0].more_columns or asked[0].levels):
-        fitness = (RANGE if is_range(cells, selection, asked[0]) else Categories).default_fitness
+    elif fitness is None:
+        of_classes = Categories.default_fitness if asked[0].more_columns else None
+        fitness = usual_score(cells, selection, asked[0]) or of_classes
     kind = open_kind(read_observations, cells, selection, asked, fitness, require)
     cases = kind.cases
     is_number = kind.objective.target == NUMBER

@@ -89,6 +89,7 @@ def test_quantiles_agree_with_scores(rain):
         ("p10,p50,p90", True),
         ("Q05,Q50,Q95", True),
         ("10%,50%,90%", True),
+        ("q0.01,q0.02,q0.03", True),
         ("q1,q2,q3", False),
         ("P10,P20,P30", False),
         ("fc.1,fc.5,fc.9", False),
@@ -97,6 +98,13 @@ def test_quantiles_agree_with_scores(rain):
 def test_names_tell_quantiles_from_members(rain, names, are_quantiles):
     table = rain.filter(like="q0").set_axis(names.split(","), axis=1).assign(Precip=rain.Precip)
     assert ("as quantiles" in " ".join(verify(table, names).notes)) == are_quantiles
+
+
+def test_one_quantile_has_its_own_score_and_text_is_named(rain):
+    rain["quantile_0.9"] = rain["q0.9"]
+    assert verify(rain, "quantile_*").results["fitness"] == "pinball:q=0.9"
+    with pytest.raises(ToolkitError, match="'site'"):
+        verify(rain, "P1,P2,site")
 
 
 def test_crossing_quantiles_are_put_in_order_or_refused(rain):

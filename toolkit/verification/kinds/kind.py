@@ -15,6 +15,7 @@ from toolkit.core.objective import Objective
 from toolkit.evaluation.intervals import Bootstrap, Estimate, Resampled
 from toolkit.reports.report import Chart, Sheet
 from toolkit.tables import Table
+from toolkit.targets.layouts import Layout
 from toolkit.targets.numbers import NUMBER
 from toolkit.verification.forecasts import Forecast, Request
 
@@ -40,6 +41,7 @@ class Unskilled:
     more_scores: Mapping[str, float] = field(default_factory=dict)
     adapt: Callable[[Fitness], Fitness] = lambda fitness: fitness
     """Changes a score, for a habit that no one column of forecasts stands for."""
+    layout: Layout | None = None
 
 
 @dataclass(frozen=True, eq=False)

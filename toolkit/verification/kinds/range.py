@@ -12,7 +12,7 @@ from toolkit.reports.diagrams.ranges import range_diagram, rank_diagram
 from toolkit.reports.report import Chart, Sheet
 from toolkit.tables import Table
 from toolkit.targets.layouts import AtLevels, Layout, Members
-from toolkit.targets.ranges import LEVELS, Quantiles, quantile_name
+from toolkit.targets.ranges import Quantiles, quantile_name
 from toolkit.verification.forecasts import Forecast, Request
 from toolkit.verification.kinds.kind import Outputs, Sample, Unskilled
 from toolkit.verification.kinds.number import Numbers
@@ -52,7 +52,7 @@ class Ranges(Numbers):
     def more_scores(self, sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
         bootstrap, y, layout = sample.bootstrap, sample.data.y, _layout(forecast)
         own = _half_crps(layout.summary(y, forecast.scored))
-        usual = _half_crps(Quantiles(y, _climatology(sample, LEVELS)))
+        usual = _half_crps(_KEPT.summary(y, _climatology(sample, _KEPT.levels)))
         skill = bootstrap.statistic(lambda total: 1 - total(own) / total(usual), (-np.inf, 1))
         found = {"crps_skill": skill}
         if _has_spread(forecast):
@@ -70,11 +70,11 @@ class Ranges(Numbers):
 
     def without_skill(self, sample: Sample, forecast: Forecast) -> list[Unskilled]:
         data, levels = sample.data, _shown_levels(forecast)
-        means = coverage.by_row(data.y, _climatology(sample, np.array(levels)), levels)
+        means = coverage.by_row(data.y, _climatology(sample, levels), levels)
         more = {name: float(np.average(rows, weights=data.weights)) for name, rows, _ in means}
         phrase = "always forecasting the observations' own distribution"
-        quantiles = _climatology(sample, LEVELS)
-        return [Unskilled("climatology", phrase, quantiles, {"crps_skill": 0.0, **more})]
+        quantiles, more = _climatology(sample, _KEPT.levels), {"crps_skill": 0.0, **more}
+        return [Unskilled("climatology", phrase, quantiles, more, layout=_KEPT)]
 
     def summary(self, sample: Sample, forecast: Forecast) -> tuple[list[Sheet], dict[str, Any]]:
         if not _has_spread(forecast):
@@ -121,7 +121,7 @@ def _histogram(sample: Sample, forecast: Forecast) -> tuple[Array, list[Estimate
     return coverage.rank_histogram(sample.bootstrap, layout, forecast.scored, sample.data.y)
 
 
-def _climatology(sample: Sample, levels: Array) -> Array:
+def _climatology(sample: Sample, levels: Sequence[float]) -> Array:
     y, weights = sample.data.y, sample.data.weights
     quantiles = np.quantile(y, levels, weights=weights, method="inverted_cdf")
     return np.broadcast_to(quantiles, (len(y), len(levels)))
