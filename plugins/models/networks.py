@@ -17,6 +17,7 @@ class _Network(ParametricModel):
     """The vector holds each hidden unit's bias and weights, then each output's."""
 
     targets = ParametricModel.targets | {"categories"}
+    exportable = True
 
     limit: float = 2.0
     """The bound on every weight, for optimizers that keep bounds."""

@@ -68,6 +68,8 @@ class Model(Plugin):
     """True if, where there is a decision to make, its fit's values are out of fold."""
     storable: ClassVar[bool] = True
     """False if its state holds objects that only pickle can store."""
+    exportable: ClassVar[bool] = False
+    """True if it defines `expression`."""
     migrations: ClassVar[tuple[Callable[[State], State], ...]] = ()
     """One for each change to the layout of its state, in order. Saved models are put through."""
 
@@ -105,12 +107,12 @@ class Model(Plugin):
         """The model as text in the columns' own names, if it can be read that way."""
         return None
 
-    def expression(self, state: State, features: Sequence[Node]) -> list[Node] | None:
-        """Its arithmetic on these features, if it can be exported: a node for each output.
+    def expression(self, state: State, features: Sequence[Node]) -> list[Node]:
+        """Its arithmetic on these features, for export: a node for each output.
 
         The outputs are those of `values`, or of a parametric model's `predict`.
         """
-        return None
+        raise NotImplementedError("it does not define expression()")
 
     def relies_on(self, state: State) -> list[str]:
         """The names of the model plugins that a saved state needs."""

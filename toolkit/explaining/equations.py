@@ -35,10 +35,10 @@ def equations(model: Any) -> Equations | None:
     width, state = len(feature_names(model.encoding_)), model.state_
     try:
         found = outputs(model, [["feature", place] for place in range(width)])
-    except ToolkitError:  # its arithmetic is of its own
+    except ToolkitError:  # it has no expression
         return None
-    lines = [_line(each, width) for each in found or ()]
-    if not lines or any(each is None for each in lines):
+    lines = [_line(each, width) for each in found]
+    if any(each is None for each in lines):
         return None
     weights = state.get("spread", 1.0) * np.array(lines)
     weights[:, 0] += state.get("centre", 0.0) + state.get("offsets", 0.0)

@@ -15,6 +15,7 @@ from toolkit.core.parametric import ParametricModel
 from toolkit.errors import ToolkitError
 from toolkit.exporting.features import Row, features
 from toolkit.registry.catalogue import catalogue
+from toolkit.registry.plugin import blame
 from toolkit.targets.categories.deciding import Cuts, Gains
 from toolkit.targets.categories.direct import Direct
 
@@ -38,11 +39,7 @@ def program(estimator: Any) -> Program:
     if estimator.model_.inputs is Inputs.PREDICTIONS:
         mean = ["named", "mean of members", ["mean", ["numbers", *inputs]]]
         inputs = [["fill", each, mean] for each in inputs]
-    if (found := outputs(estimator, inputs)) is None:
-        raise ToolkitError(
-            f"The model {estimator.model_.name} cannot be exported. These can: "
-            f"{', '.join(_exportable())}. Fit one of them with --model."
-        )
+    found = outputs(estimator, inputs)
     forecaster = estimator.target_.adapted(estimator.model_)
     values = _all_named("value", _linked(forecaster, estimator.state_, found))
     prediction = _decided(estimator.decision_, values)
@@ -58,20 +55,20 @@ def program(estimator: Any) -> Program:
     return Program(row, values, prediction, caution, list(cautions))
 
 
-def outputs(estimator: Any, inputs: Sequence[Node]) -> list[Node] | None:
+def outputs(estimator: Any, inputs: Sequence[Node]) -> list[Node]:
     """The model's own expression, which is as wide as it was made for the target."""
     model, state = estimator.model_, estimator.state_
+    if not model.exportable:
+        known = catalogue.entries("model")
+        able = sorted(name for name, entry in known.items() if entry.plugin.exportable)
+        raise ToolkitError(
+            f"The model {model.name} cannot be exported. These can: {', '.join(able)}. Fit one of "
+            "them with --model."
+        )
     if isinstance(estimator.target_.adapted(model), Direct) and "offsets" in state:
         model = model.with_outputs(len(state["offsets"]))
-    found: list[Node] | None = model.expression(state, inputs)
-    return found
-
-
-def _exportable() -> list[str]:
-    models = {name: entry.plugin for name, entry in catalogue.entries("model").items()}
-    kinds = {name: each if isinstance(each, type) else type(each) for name, each in models.items()}
-    hooks = {name: getattr(kind, "expression", Model.expression) for name, kind in kinds.items()}
-    return sorted(name for name, hook in hooks.items() if hook is not Model.expression)
+    with blame(model.kind, model.name):
+        return list(model.expression(state, inputs))
 
 
 def _all_named(name: str, nodes: Sequence[Node]) -> list[Node]:

@@ -22,6 +22,7 @@ class Formula(Model):
     name = "formula"
     targets = frozenset({"event", "number", "categories"})
     cross_fits = True
+    exportable = True
     functions: ClassVar[Functions] = {}
     """For a subclass: primitives of its own by name, each from one column to one value a row."""
 

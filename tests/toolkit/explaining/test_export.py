@@ -1,0 +1,209 @@
+"""The exported code is run, and must give the model's own forecasts."""
+
+import csv
+import io
+import json
+import runpy
+import subprocess
+import sys
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import toolkit
+from toolkit import EnsembleRegressor, SkillClassifier
+from toolkit.core.decision import Decision
+from toolkit.estimators.calendars import PARTS
+from toolkit.estimators.encoding import Encoder
+from toolkit.exporting import features, program
+
+RELEASED = Path(__file__).parents[1] / "estimators" / "saved"
+FORMULA = "formula:size=5,generations=3,population=16"
+QUICK_GA = "ga:generations=8,population=20"
+# It reads cells that each end in a zero byte, and prints a line of JSON for each row.
+DRIVER = r"""
+#include "rule.c"
+int main(void) {
+    static char cells[rule_column_count][1000];
+    const char *pointers[rule_column_count];
+    for (;;) {
+        rule_row row;
+        for (int k = 0; k < rule_column_count; k++) {
+            int c, n = 0;
+            while ((c = getchar()) > 0) cells[k][n++] = (char)c;
+            if (c == EOF) return 0;
+            cells[k][n] = 0;
+            pointers[k] = cells[k];
+        }
+        if (rule_read(&row, pointers)) return rule_read(&row, pointers);
+        rule_forecast found = rule_predict(&row);
+        printf("[%.17g, %d, [", (double)found.prediction, *found.caution != 0);
+        for (int k = 0; k < rule_value_count; k++) printf("%s%.17g", k ? "," : "", found.value[k]);
+        puts("]]");
+    }
+}
+"""
+
+
+def in_python(model, rows):
+    toolkit.export(model, "rule.py")
+    return pd.DataFrame(map(runpy.run_path("rule.py")["forecast"], rows))
+
+
+def in_c(model, rows):
+    toolkit.export(model, "rule.c")
+    Path("driver.c").write_text(DRIVER)
+    strictly = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
+    subprocess.run(["gcc", *strictly, "driver.c", "-o", "driver", "-lm"], check=True)
+    cells = [row[each.name] for row in rows for each in model.encoding_]
+    text = "".join("\0" if pd.isna(cell) else f"{cell}\0" for cell in cells)
+    done = subprocess.run(["./driver"], input=text.encode(), capture_output=True, check=True)
+    lines = done.stdout.decode().replace("nan", "NaN").splitlines()
+    found = pd.DataFrame(map(json.loads, lines), columns=["prediction", "caution", "value"])
+    if hasattr(model, "order_"):
+        labels = np.array([*model.order_.tolist(), None], object)
+        found["prediction"] = labels[found["prediction"].astype(int)]
+    return found
+
+
+@pytest.fixture(params=[in_python, in_c])
+def run(request):
+    return request.param
+
+
+def assert_same(model, X, run):
+    found = run(model, X.to_dict("records"))
+    if hasattr(model, "order_"):
+        assert found["prediction"].tolist() == model.predict(X).tolist()
+        values = np.squeeze(found["value"].tolist())
+        np.testing.assert_allclose(values, model.event_values(X), rtol=1e-9, atol=1e-11)
+    else:
+        np.testing.assert_allclose(found["prediction"], model.predict(X), rtol=1e-9, atol=1e-11)
+
+
+@pytest.fixture(scope="module")
+def hail():
+    table = pd.read_csv(files("toolkit_plugins.datasets") / "data" / "hail.csv")
+    X = table[["MUCAPE", "500TEMP", "0-6SH", "7-5 LR"]].astype(float)
+    X["station"] = table["DATE / RAOB"].str[-3:]
+    X.loc[::13, "MUCAPE"] = np.nan
+    return X, table["REPORT"]
+
+
+@pytest.mark.parametrize(
+    ("model", "optimizer"), [("linear", "cg"), ("mlp:hidden=2", QUICK_GA), (FORMULA, "auto")]
+)
+def test_real_soundings(hail, model, optimizer, run):
+    X, size = hail
+    fitted = SkillClassifier("csi", model, optimizer, random_state=0).fit(X[::3], size[::3] >= 2)
+    assert_same(fitted, X, run)
+
+
+@pytest.mark.parametrize("ordered", [True, False])
+@pytest.mark.parametrize("optimizer", ["cg", QUICK_GA])
+def test_classes(hail, ordered, optimizer, run):
+    X, size = hail
+    places = np.digitize(size, [1.2, 2.5]) if ordered else np.digitize(X["0-6SH"], [14, 24])
+    y = places if ordered else np.array(["b", "a", "c"])[places]
+    fitted = SkillClassifier("hss", "linear", optimizer, random_state=0).fit(X[::3], y[::3])
+    assert_same(fitted, X, run)
+
+
+@pytest.mark.parametrize("model", ["mlp:hidden=2", f"{FORMULA},primitives=log+linear,add=sqrt"])
+def test_numbers_keep_their_floor(hail, model, run):
+    X, size = hail
+    optimizer = "cg" if model.startswith("mlp") else "auto"
+    fitted = EnsembleRegressor("se", model, optimizer, random_state=0).fit(X[::4], size[::4])
+    assert_same(fitted, pd.concat([X, X[:50].assign(**{"0-6SH": -300.0, "MUCAPE": -9.0})]), run)
+
+
+def test_every_kind_of_column(run):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(500, 5)), columns=["a", "m1", "m2", "m3", "m4"])
+    X["when"] = pd.Timestamp("1968-01-01") + pd.to_timedelta(np.arange(500) * 61, "h")
+    X["site"] = rng.choice(["01001", "20", "Århus", "Straße", "МОСКВА", "new york", None], 500)
+    X["many"] = rng.choice([f"{n:03}" for n in range(20)], 500)
+    X["flat"], X["flag"] = 3.0, rng.random(500) < 0.5
+    X.loc[7, "a"], X.loc[::9, "m2"] = 5000.0, np.nan
+    y = X["m1"] + np.arange(500) / 100 + X["many"].astype(int) / 10 + rng.normal(size=500)
+    fitted = EnsembleRegressor("se", "linear", "cg", ensemble="m?").fit(X, y)
+    assert {each.kind for each in fitted.encoding_} >= {"levels", "calendar", "ensemble", "member"}
+    assert set(fitted.encoding_[5].parts) == set(PARTS) == set(features.CALENDAR_PARTS)
+
+    new, a = X[:12].copy(), fitted.encoding_[0]
+    new["site"] = [
+        *("1001", "1001.0", "0020", "ÅRHUS", "A\u030arhus", "STRASSE", "Москва"),
+        *(" New \u00a0York ", "unseen", "", None, "0"),
+    ]
+    new.loc[:2, "many"] = ["7", "999", None]
+    new.loc[:3, "a"] = [5000, *(a.high + reach * (a.high - a.low) for reach in (9999, 10001)), -40]
+    new.loc[4, ["m1", "m2", "m3", "m4"]] = new.loc[5, ["m1", "m2", "m4"]] = np.nan
+    new.loc[6, "when"] = pd.NaT
+    assert_same(fitted, pd.concat([X, new]), run)
+
+
+def test_a_file_is_read_as_predict_reads_it(cli, storms, run):
+    table = storms.astype(object).assign(rain=np.arange(400) % 37 / 4).astype(object)
+    table.loc[::7, "rain"], table.loc[::11, "cape"], table.loc[::17, "shear"] = "T", -999, "M"
+    table.loc[::19, "region"], table.loc[::23, "noise"] = "NA", 55
+    table.to_csv("past.csv", index=False)
+    options = "--read-as T=0.01 --missing M --missing 55 --model linear --optimizer cg --folds 2"
+    cli.ok(f"fit past.csv --target hail {options} -o m")
+    table.loc[1, "rain"], table.loc[2, "shear"], table.loc[3, "region"] = 9999, 40, "'North'"
+    table.loc[4, ["cape", "shear", "noise", "region", "rain"]] = ""
+    table.to_csv("new.csv", index=False)
+
+    own = pd.read_csv(io.StringIO(cli.ok("predict m new.csv --probability").stdout))
+    found = run(toolkit.load("m"), list(csv.DictReader(Path("new.csv").read_text().splitlines())))
+    assert found["prediction"].fillna("").tolist() == own["prediction"].fillna("").tolist()
+    np.testing.assert_allclose(np.ravel(found["value"].tolist())[5:], own["probability"][5:])
+    np.testing.assert_allclose(np.ravel(found["value"].tolist())[:4], own["probability"][:4])
+    assert np.flatnonzero(found["caution"].astype(bool)).tolist() == [2, 4]
+    assert np.flatnonzero(own["caution"].notna()).tolist() == [2, 4]
+
+
+def test_names_and_labels_stay_text(events, run):
+    X, y = events
+    names = ['a"""\nraise SystemExit #', "*/ b??/ \\ %s {{ 1 }}", "温度", "湿度", "class", "NAN"]
+    X = pd.DataFrame(np.hstack([X, X**2]), columns=names)
+    X["it's"] = np.resize(['say "x"', "a\\", "*/"], len(y))
+    labels = np.array(["no\n'", 'yes" */'])[y]
+    fitted = SkillClassifier("csi", "linear", "cg", pos_label='yes" */').fit(X, labels)
+    assert_same(fitted, X, run)
+
+
+@pytest.mark.parametrize("name", ["linear", "mlp"])
+def test_a_model_from_the_release(name, run):
+    cases = pd.read_csv(RELEASED / "cases.csv")
+    assert_same(toolkit.load(RELEASED / f"{name}.model"), cases[["a", "b", "kind"]], run)
+
+
+def test_the_python_needs_no_package_and_takes_the_point(cli, storms):
+    cli.ok("fit storms.csv --target hail --model linear --optimizer cg --folds 2 -o m")
+    script = "import rule; print(rule.predict(dict(CAPE=0, shear=0, noise=None, region='x')))"
+    answers = []
+    for threshold in (0.001, 0.999):
+        cli.ok(f"export m -o rule.py --threshold {threshold}")
+        answers.append(subprocess.check_output([sys.executable, "-SEB", "-c", script], text=True))
+    assert answers == ["yes\n", "no\n"]
+    predict = runpy.run_path("rule.py")["predict"]
+    with pytest.raises(KeyError, match="shear"):
+        predict({"cape": 1})
+    with pytest.raises(ValueError, match="'cape' must be a number"):
+        predict({"cape": "high", "shear": 0, "noise": 0, "region": ""})
+    with pytest.raises(subprocess.CalledProcessError, match="status 2"):
+        in_c(toolkit.load("m"), [{"cape": 1, "shear": "1x", "noise": 0, "region": ""}])
+
+
+def test_what_cannot_be_exported_says_what_can(cli):
+    assert "formula, linear, mlp" in cli.error(f"export {RELEASED}/forest.model -o rule.py")
+    assert ".py or a .c" in cli.error(f"export {RELEASED}/linear.model -o rule.f90")
+    assert not list(Path().glob("rule*"))
+
+
+def test_every_encoder_and_decision_has_its_counterpart():
+    for family, hook in [(Encoder, features.features), (Decision, program._decided)]:
+        assert set(family.kinds.values()) <= set(hook.registry)
