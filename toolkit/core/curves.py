@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from toolkit.core.arrays import Array
 from toolkit.core.contingency import Contingency
@@ -12,7 +13,7 @@ from toolkit.core.promise import NestedRules, evenly_spread, promised_rule
 from toolkit.core.threshold import best_rule, sweep
 
 _MOST_THRESHOLDS = 600
-_MOST_UNITS = 200
+_MOST_UNITS, _MOST_SORTED = 200, 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,24 +51,20 @@ class Curve:
         held_out: bool,
     ) -> Self:
         """`chosen` is the model's own threshold, which is always on the curve."""
-        weights = np.ones(len(events)) if weights is None else weights
+        events, weights = events.astype(bool), np.ones(len(events)) if weights is None else weights
         units = np.zeros(len(events), int) if units is None else units
-        rows = np.flatnonzero(weights > 0)
-        events, values, weights = events[rows].astype(bool), values[rows], weights[rows]
-        units = np.unique(units[rows], return_inverse=True)[1] % _MOST_UNITS
-
-        every, tables = sweep(events, values, weights)
-        kept = evenly_spread(np.arange(1, len(every)), tables, _MOST_THRESHOLDS)
-        thresholds = np.union1d(every[kept], [chosen, every[-1]])[::-1]
+        if not (counted := weights > 0).all():
+            events, values, weights, units = (a[counted] for a in (events, values, weights, units))
+        thresholds = np.union1d(_thresholds(events, values), [chosen, values.min()])[::-1]
         steps = np.searchsorted(-thresholds, -values)
         # Rows are alike if their weights are within a factor of two.
         sizes = np.frexp(weights)[1]
-        columns = (units, steps, events, sizes - sizes.min())
-        keys = np.ravel_multi_index(columns, [int(each.max()) + 1 for each in columns])
-        _, first, sets = np.unique(keys, return_index=True, return_inverse=True)
-        counts = np.bincount(sets)
+        columns = (pd.factorize(units)[0] % _MOST_UNITS, steps, events, sizes - sizes.min())
+        shape = [int(each.max()) + 1 for each in columns]
+        sets, keys = pd.factorize(np.ravel_multi_index(columns, shape), sort=True)
+        (units, steps, events, _), counts = np.unravel_index(keys, shape), np.bincount(sets)
         means = np.bincount(sets, weights) / counts
-        return cls(held_out, thresholds, steps[first], events[first], counts, means, units[first])
+        return cls(held_out, thresholds, steps, events.astype(bool), counts, means, units)
 
     @property
     def tables(self) -> Contingency:
@@ -117,6 +114,14 @@ class Curve:
     def _rows(self) -> list[Array]:
         by_set = (self.events, self.steps, self.weights, self.units)
         return [np.repeat(each, self.counts) for each in by_set]
+
+
+def _thresholds(events: Array, values: Array) -> Array:
+    """Some of every distinct rule, found from a sample of each class if the rows are many."""
+    classes = (np.flatnonzero(each) for each in (events, ~events))
+    rows = np.concatenate([each[:: len(each) // _MOST_SORTED + 1] for each in classes])
+    every, tables = sweep(events[rows], values[rows])
+    return np.asarray(every[evenly_spread(np.arange(1, len(every)), tables, _MOST_THRESHOLDS)])
 
 
 def _generator() -> np.random.Generator:

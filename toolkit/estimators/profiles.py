@@ -85,7 +85,8 @@ def _of_levels(encoder: Category, places: Array, commonest: Sequence[int]) -> di
 
 def _profile(encoder: Raw | Category, column: pd.Series, rows: Array) -> State:
     """`shares` has the share of the rows with each of the column's `traits`."""
-    column, profile = column if len(rows) == len(column) else column.iloc[rows], {}
+    column = column if len(rows) == len(column) else column.iloc[rows]
+    profile: State = {}
     if isinstance(encoder, Raw):
         values = encoder.values(column)
         ranked = np.sort(values[~np.isnan(values)])

@@ -1,5 +1,6 @@
 """A new table with observations, read just as a model's training table was."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -21,6 +22,7 @@ from toolkit.verification.forecasts import Request
 from toolkit.verification.kinds.kind import Kind
 from toolkit.verification.opening import Texts, open_kind, parsed_options
 
+_RULE = re.compile(r" ([<>]=? [-+.\deE]+)$")
 _ROLES = ("weights", "groups", "time")
 
 
@@ -94,6 +96,5 @@ def _as_in_training(model: Any, table: Table, given: Selection) -> Selection:
 
 def _event(model: Any) -> str:
     """The first models kept only a description, such as "size >= 2"."""
-    *_, sign, number = ["", "", *(model.provenance_.get("event") or "").split()]
-    is_rule = sign in ("<", "<=", ">", ">=") and not number.endswith(("'", '"'))
-    return sign + number if is_rule else str(model.event_)
+    rule = _RULE.search(model.provenance_.get("event") or "")
+    return rule[1] if rule else str(model.event_)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,9 +36,15 @@ def importance_parts(
         "interval. Predictors that stand in for one another each lose little."
     )
     leading = dict(list(importance.items())[:_MOST_SHOWN])
+    chart = grouped_interval_chart("importance", title, f"{axis} when shuffled", {"": leading})
+
+    def draw(figure: "Figure") -> None:
+        chart.draw(figure)
+        figure.axes[0].axvline(0, color="black", linewidth=0.8, zorder=1.8)
+
     parts: list[Sheet | Chart] = [
         Sheet("importance", title, table, note, shown=len(table) <= _MOST_SHOWN),
-        grouped_interval_chart("importance", title, f"{axis} when shuffled", {"": leading}),
+        replace(chart, draw=draw),
     ]
     if len(table) > _MOST_SHOWN:
         parts.insert(0, Sheet("most_important", f"{title}: the first", table[:_MOST_SHOWN], note))
@@ -95,7 +102,7 @@ def _threshold_text(thresholds: pd.Series, place: int) -> str:
 
 def response_chart(responses: pd.DataFrame, axis: str) -> Chart:
     panels = list(responses.groupby("predictor", sort=False))[:_MOST_PANELS]
-    across = min(len(panels), _PANELS_ACROSS)
+    across = min(math.ceil(math.sqrt(len(panels))), _PANELS_ACROSS)
     down, outputs = math.ceil(len(panels) / across), list(responses["output"].unique())
 
     def draw(figure: "Figure") -> None:

@@ -32,6 +32,7 @@ class Row:
     def cell(self, place: int) -> Node:
         """A number, the days since 1970 or a label. A gap is NaN, or the empty label."""
         encoder = self.encoding[place]
+        node: Node
         if isinstance(encoder, Category):
             kept = [key for key in _keys(encoder) if key != as_code(key)]
             node = ["label", ["cell", place, "text"], ["texts", *kept]]
@@ -156,6 +157,6 @@ def _(encoder: Member, row: Row, place: int) -> list[Node]:
 def _(encoder: Ensemble, row: Row, place: int) -> list[Node]:
     cells = [_tamed(encoder, row.cell(each)) for each in encoder.places]
     members = ["named", "members", ["numbers", *cells]]
-    statistics = [["mean", members], ["spread", members]]
+    statistics: list[Node] = [["mean", members], ["spread", members]]
     statistics += [["quantile", members, level] for level in _QUARTILES]
     return _named(encoder, list(map(_standardised, statistics, encoder.centres, encoder.scales)))

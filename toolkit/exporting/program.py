@@ -13,6 +13,7 @@ from toolkit.core.decision import AsIs, AtLeast, Decision, Threshold
 from toolkit.core.model import Inputs, Model, Node
 from toolkit.core.parametric import ParametricModel
 from toolkit.errors import ToolkitError
+from toolkit.estimators.encoding import Raw
 from toolkit.exporting.features import Row, features
 from toolkit.registry.catalogue import catalogue
 from toolkit.registry.plugin import blame
@@ -80,7 +81,7 @@ def _all_named(name: str, nodes: Sequence[Node]) -> list[Node]:
 def _far_cells(row: Row) -> dict[str, Node]:
     found = {}
     for place, each in enumerate(row.encoding):
-        if has_range(each):
+        if isinstance(each, Raw) and has_range(each):
             cell, width = row.cell(place), each.high - each.low
             cell = ["unless_among", cell, ["numbers", *each.wild]] if each.wild else cell
             is_far = ["outside", cell, each.low - width, each.high + width]

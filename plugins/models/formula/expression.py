@@ -103,7 +103,8 @@ def exported(node: Node, features: Sequence[Any], own_functions: Functions) -> A
     def kept(name: str) -> Callable[..., Node]:
         return lambda *arguments: [name, *arguments]
 
-    operations = {name: kept(name) for name in _TEXT} | {
+    operations: dict[str, Callable[..., Any]] = {
+        **{name: kept(name) for name in _TEXT},
         "column": lambda place, name: features[place],
         "level": lambda place, level: features[place],
         "among": lambda name, *levels: ["sum", *levels],

@@ -125,7 +125,7 @@ def test_every_kind_of_column(run):
     X = pd.DataFrame(rng.normal(size=(500, 5)), columns=["a", "m1", "m2", "m3", "m4"])
     X["when"] = pd.Timestamp("1968-01-01") + pd.to_timedelta(np.arange(500) * 61, "h")
     X["site"] = rng.choice(["01001", "20", "Århus", "Straße", "МОСКВА", "new york", None], 500)
-    X["many"] = rng.choice([f"{n:03}" for n in range(20)], 500)
+    X["many"] = pd.Categorical(rng.choice([f"{n:03}" for n in range(20)], 500))
     X["flat"], X["flag"] = 3.0, rng.random(500) < 0.5
     X.loc[7, "a"], X.loc[::9, "m2"] = 5000.0, np.nan
     y = X["m1"] + np.arange(500) / 100 + X["many"].astype(int) / 10 + rng.normal(size=500)
@@ -133,7 +133,7 @@ def test_every_kind_of_column(run):
     assert {each.kind for each in fitted.encoding_} >= {"levels", "calendar", "ensemble", "member"}
     assert set(fitted.encoding_[5].parts) == set(PARTS) == set(features.CALENDAR_PARTS)
 
-    new, a = X[:12].copy(), fitted.encoding_[0]
+    new, a = X[:12].astype({"many": object}), fitted.encoding_[0]
     new["site"] = [
         *("1001", "1001.0", "0020", "ÅRHUS", "A\u030arhus", "STRASSE", "Москва"),
         *(" New \u00a0York ", "unseen", "", None, "0"),
