@@ -16,6 +16,7 @@ def facts(model: Any) -> dict[str, str]:
         "kind of target": model.target_.name,
         "target": kept.get("target"),
         "event": kept.get("event"),
+        "lead": (kept.get("reading", {}).get("ahead") or {}).get("lead"),
         "labels": ", ".join(labels),
         "cuts": ", ".join(f"{cut:.10g}" for cut in data.get("cuts", ())),
         "score": ", ".join(map(_spec, listed_scores(model.fitness))),

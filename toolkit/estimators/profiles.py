@@ -26,7 +26,7 @@ def record(encoding: Sequence[Encoder], frame: pd.DataFrame, y: Array, features:
     dated = next((pair for pair in columns if isinstance(pair[0], Calendar)), None)
     return {
         "rows": len(frame),
-        "hash": digest(frame, y),
+        "hash": digest(encoding, frame, y),
         "period": dated and period(_as_times(days_since_1970(dated[0].name, dated[1]))),
         "columns": {
             encoder.name: _profile(encoder, column, rows)
@@ -37,10 +37,12 @@ def record(encoding: Sequence[Encoder], frame: pd.DataFrame, y: Array, features:
     }
 
 
-def digest(frame: pd.DataFrame, y: Array) -> str:
+def digest(encoding: Sequence[Encoder], frame: pd.DataFrame, y: Array) -> str:
     """The SHA-256 of the predictors' and the target's values, whatever types they are held in."""
     found = hashlib.sha256(np.ascontiguousarray(y, np.float64).data)
-    for _, column in frame.items():
+    for encoder, (_, column) in zip(encoding, frame.items(), strict=True):
+        if not (encoder.features or isinstance(encoder, Raw)):  # a later table may lack it
+            continue
         if types.is_numeric_dtype(column):
             values = column.to_numpy(np.float64, na_value=np.nan)
         else:

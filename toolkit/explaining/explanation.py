@@ -122,7 +122,7 @@ def _cases(
 def _in_time(model: Any, data: Dataset) -> Dataset:
     """As in a fit, a date among the predictors keeps neighbours together."""
     for encoder, (_, column) in zip(model.encoding_, data.X.items(), strict=True):
-        if isinstance(encoder, Calendar):
+        if isinstance(encoder, Calendar) and encoder.parts:
             days = np.floor(days_since_1970(encoder.name, column))
             return replace(data, groups=np.unique(days, return_inverse=True)[1], cv=TimeBlocks())
     return data
@@ -184,7 +184,7 @@ def _add_importance(
     """A model's own training rows flatter whatever it has memorised."""
     found, rows, objective = stored_estimates(model, "importance"), _HELD_OUT, model.objective()
     if data is not None:
-        is_own = digest(data.X, data.y) == model.provenance_.get("hash")
+        is_own = digest(model.encoding_, data.X, data.y) == model.provenance_.get("hash")
         if not (is_own and found):
             shuffle = Shuffle.of(data, objective, seed)
             parts = [shuffle.forecasts(model, data)]

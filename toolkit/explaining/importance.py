@@ -1,7 +1,7 @@
 """How much of its own score a model loses when a predictor is shuffled among the rows."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -74,7 +74,7 @@ class Shuffle:
         bootstrap, names = Bootstrap(scored, seed), parts[0]["names"]
 
         def merit(repeats: Array) -> Resampled:
-            return _merit(fitness, _score(bootstrap, fitness, scored.y, repeats))
+            return _merit(fitness, bootstrap.score(fitness, repeats))
 
         whole, by_name = merit(intact[np.newaxis]), np.split(np.array(shuffled), len(names))
         losses = {
@@ -86,27 +86,6 @@ class Shuffle:
         return dict(sorted(losses.items(), key=lambda item: -np.nan_to_num(item[1].value)))
 
 
-@dataclass(frozen=True, eq=False)
-class _Totals:
-    """Stands in for `Draws`, where `Bootstrap.statistic` has applied the weights already."""
-
-    weights: Array
-    unweighted_total: Callable[[Array], Array]
-
-
-def _score(bootstrap: Bootstrap, fitness: Fitness, y: Array, repeats: Array) -> Resampled:
-    """The mean over the repeats."""
-    if repeats.ndim == 2:
-        return bootstrap.score(fitness, repeats)
-
-    def formula(total: Any) -> Any:
-        draws = _Totals(np.ones(len(y)), total)
-        return np.mean([fitness(fitness.reads.resampled(draws, y, each)) for each in repeats], 0)
-
-    return bootstrap.statistic(formula)
-
-
 def _merit(fitness: Fitness, score: Resampled) -> Resampled:
-    turned = map(fitness.merit, (score.value, score.draws, score.left_out))
-    value, draws, left_out = turned
+    value, draws, left_out = map(fitness.merit, (score.value, score.draws, score.left_out))
     return Resampled(value, draws, left_out, score.effective_units)

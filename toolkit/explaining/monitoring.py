@@ -68,7 +68,7 @@ def checked(recent: Recent, found: Assessment, report: Report) -> Report:
     )
     if not drift:
         said[-1] = "The model holds nothing to check its inputs against."
-    if digest(frame, cases.data.y) == recent.model.provenance_.get("hash"):
+    if digest(recent.model.encoding_, frame, cases.data.y) == recent.model.provenance_.get("hash"):
         said.append("These are the rows that the model was fitted to, which flatter it.")
     if cases.forecasts and not found.forecast.is_fitted:
         own = own_forecast(recent, board.kind).scored

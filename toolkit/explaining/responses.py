@@ -62,7 +62,7 @@ def _settings(predictor: Predictor, frame: pd.DataFrame) -> dict[float | str, Ar
         places = encoder.places(column)
         commonest = np.argsort(-np.bincount(places[places >= 0]), kind="stable")[:_MOST_LEVELS]
         return {encoder.levels[k] or GAP: np.flatnonzero(places == k) for k in sorted(commonest)}
-    if isinstance(encoder, Calendar):
+    if isinstance(encoder, Calendar) and encoder.parts:
         times = pd.to_datetime(days_since_1970(encoder.name, column), unit="D").round("s")
         if "hour" in encoder.parts and "season sine" not in encoder.parts:
             return {float(hour): np.flatnonzero(times.hour == hour) for hour in range(24)}

@@ -12,7 +12,7 @@ import jinja2
 from toolkit.cases.codes import CODE_SHAPES
 from toolkit.cases.recall import Reading
 from toolkit.errors import ToolkitError
-from toolkit.estimators.encoding import Category, Raw
+from toolkit.estimators.ensembles import member_names
 from toolkit.estimators.facts import facts
 from toolkit.estimators.saving import opened
 from toolkit.exporting.languages import C, Python, Writer
@@ -36,15 +36,16 @@ def export(model: Any, path: str | PathLike[str]) -> None:
     path, model = Path(path), opened(model)
     if path.suffix.lower() not in _WRITERS:
         raise ToolkitError(f"Cannot export to {path}: give a .py or a .c file.")
-    writer = _WRITERS[path.suffix.lower()]([each.name for each in model.encoding_])
-    source = _source(model, writer, Writer.identifier(path.stem, set()))
+    source = _source(model, _WRITERS[path.suffix.lower()], Writer.identifier(path.stem, set()))
     with atomic_write(path) as file:
         file.write(source.encode())
 
 
-def _source(model: Any, writer: Writer, stem: str) -> str:
+def _source(model: Any, language: type[Writer], stem: str) -> str:
     found = program(model)
+    writer = language(found.row.columns)
     values = list(map(writer.write, found.values))
+    needed = writer.read - set(member_names(model.encoding_))
     prediction = writer.write(["named", "prediction", found.prediction])
     flags = ["named", "cautions", found.caution[1]]
     caution = writer.write([found.caution[0], flags])
@@ -56,7 +57,9 @@ def _source(model: Any, writer: Writer, stem: str) -> str:
         writer=writer,
         prefix=stem if stem[:1].isalpha() else f"model{stem}",
         about=[f"{name}: {value}" for name, value in facts(model).items()],
-        holds=[_holds(each) for each in model.encoding_],
+        columns=writer.columns,
+        optional=[name for name in writer.columns if name not in needed],
+        date_orders=reading.date_orders,
         labels=[each if isinstance(each, str | int | float) else str(each) for each in labels],
         cautions=found.cautions,
         values=values,
@@ -71,12 +74,6 @@ def _source(model: Any, writer: Writer, stem: str) -> str:
         folds=_folds([*levels, *missing, *words]),
         longest=max(len(each.encode(errors="replace")) for each in [*levels, *missing, *words]),
     )
-
-
-def _holds(encoder: Any) -> str:
-    if isinstance(encoder, Category):
-        return "text"
-    return "number" if isinstance(encoder, Raw) else "date"
 
 
 def _folds(texts: Iterable[str]) -> list[str]:

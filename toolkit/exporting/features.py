@@ -2,68 +2,19 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import singledispatch
 
-from toolkit.cases.codes import CODE_SHAPES, Extent
-from toolkit.cases.recall import Reading
 from toolkit.core.model import Node
 from toolkit.errors import ToolkitError
 from toolkit.estimators.calendars import Calendar
-from toolkit.estimators.columns import as_code
 from toolkit.estimators.encoding import Category, Encoder, Filled, Number, Raw
 from toolkit.estimators.ensembles import Ensemble, Member
 from toolkit.estimators.levels import Levels
-from toolkit.tables.contents import as_number
+from toolkit.exporting.cells import Row, level_keys
 
 _ABSURD_GAP = 1e4  # in training ranges, as in `Raw.values`
 _DAYS_A_YEAR = 365.2425
 _QUARTILES = (0.0, 0.25, 0.5, 0.75, 1.0)
-
-
-@dataclass(frozen=True)
-class Row:
-    """The nodes that read a row's cells."""
-
-    encoding: Sequence[Encoder]
-    reading: Reading | None
-    """How a command read the training table. A model fitted to a data frame has none."""
-
-    def cell(self, place: int) -> Node:
-        """A number, the days since 1970 or a label. A gap is NaN, or the empty label."""
-        encoder = self.encoding[place]
-        node: Node
-        if isinstance(encoder, Category):
-            kept = [key for key in _keys(encoder) if key != as_code(key)]
-            node = ["label", ["cell", place, "text"], ["texts", *kept]]
-        elif isinstance(encoder, Raw):
-            node = self._without_codes(["cell", place, "number"], encoder)
-        else:
-            node = ["cell", place, "date"]
-        return ["named", f"x {encoder.name}", node]
-
-    def is_gap(self, place: int) -> Node:
-        if isinstance(self.encoding[place], Category):
-            return ["same", self.cell(place), ""]
-        return ["missing", self.cell(place)]
-
-    def _without_codes(self, node: Node, encoder: Raw) -> Node:
-        if not (reading := self.reading):
-            return node
-        for word, number in reading.read_as.items():
-            if math.isfinite(as_number(word)):
-                node = ["swap", node, as_number(word), number]
-        codes = [each for each in map(as_number, reading.missing) if math.isfinite(each)]
-        if encoder.name not in reading.never_coded:
-            codes += reading.codes.get(encoder.name, [])
-            real = [*reading.numbers.get(encoder.name, []), *reading.read_as.values()]
-            extent = Extent(encoder.low, encoder.high)
-            apart = {each for each in CODE_SHAPES.tolist() if extent.sets_apart(each, 1)} - {*real}
-            believed = [encoder.low, encoder.high, *({*CODE_SHAPES.tolist()} - apart)]
-            low, high = min(believed), max(believed)
-            codes += [each for each in apart if low <= each <= high]
-            node = ["unless_code", node, low, high]
-        return ["unless_among", node, ["numbers", *sorted({*codes})]] if codes else node
 
 
 @singledispatch
@@ -106,21 +57,14 @@ def _(encoder: Number, row: Row, place: int) -> list[Node]:
     return _named(encoder, nodes[: len(encoder.features)])
 
 
-def _keys(encoder: Category) -> list[str]:
-    """What `label` gives for each level: its code, unless another level has taken that."""
-    owners = {as_code(level): level for level in encoder.levels}
-    owners |= {level: level for level in encoder.levels}
-    return [as_code(each) if owners[as_code(each)] == each else each for each in encoder.levels]
-
-
 @features.register
 def _(encoder: Category, row: Row, place: int) -> list[Node]:
-    return [["same", row.cell(place), key] for key in _keys(encoder)]
+    return [["same", row.cell(place), key] for key in level_keys(encoder)]
 
 
 @features.register
 def _(encoder: Levels, row: Row, place: int) -> list[Node]:
-    levels = ["table", f"levels of {encoder.name}", ["texts", *_keys(encoder)]]
+    levels = ["table", f"levels of {encoder.name}", ["texts", *level_keys(encoder)]]
     found = ["named", f"place of {encoder.name}", ["place_of", row.cell(place), levels]]
     columns = zip(encoder.features, encoder.table.T.tolist(), strict=True)
     tables = [["table", f"table of {name}", ["numbers", *column]] for name, column in columns]
@@ -159,4 +103,6 @@ def _(encoder: Ensemble, row: Row, place: int) -> list[Node]:
     members = ["named", "members", ["numbers", *cells]]
     statistics: list[Node] = [["mean", members], ["spread", members]]
     statistics += [["quantile", members, level] for level in _QUARTILES]
+    if encoder.keeps_gaps:
+        return _named(encoder, statistics)
     return _named(encoder, list(map(_standardised, statistics, encoder.centres, encoder.scales)))

@@ -8,7 +8,7 @@ import math
 import re
 import textwrap
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from itertools import chain, count
 from typing import Any, ClassVar
@@ -22,7 +22,8 @@ MATHEMATICS = (
     *("asinh", "acosh", "atanh", "fabs", "floor", "ceil", "trunc"),
 )
 _IN_TEMPLATES = (
-    *("label", "place_of", "item", "swap", "unless_code", "unless_among", "unless_outside"),
+    *("label", "days_of", "place_of", "item", "swap"),
+    *("unless_code", "unless_among", "unless_outside"),
     *("outside", "missing", "fill", "standardised", "modulo", "mean", "spread", "quantile"),
     *("ramp", "at_least", "logistic", "softmax", "highest", "choose", "same", "ratio"),
 )
@@ -35,8 +36,9 @@ class Writer:
 
     template: ClassVar[str]
 
-    def __init__(self, columns: Sequence[str]) -> None:
+    def __init__(self, columns: Mapping[str, str]) -> None:
         self.columns = columns
+        self.read: set[str] = set()
         self.statements: list[str] = []
         self.tables: list[str] = []
         self.texts: set[str] = set()
@@ -59,6 +61,7 @@ class Writer:
             case "named" | "table":
                 return self._declared(name, *arguments)
             case "cell":
+                self.read.add(arguments[0])
                 return self.cell(*arguments)
             case "sum":
                 return reduce(_added, self._terms(arguments))
@@ -135,7 +138,7 @@ class Writer:
             return "NAN"
         return repr(value).replace("inf", "INFINITY")
 
-    def cell(self, place: int, holds: str) -> str:
+    def cell(self, name: str, holds: str) -> str:
         raise NotImplementedError
 
     def mathematics(self, function: str, argument: str) -> str:
@@ -160,8 +163,8 @@ class Python(Writer):
     def text(self, text: str) -> str:
         return repr(text)
 
-    def cell(self, place: int, holds: str) -> str:
-        return f"read_{holds}(row, {self.columns[place]!r})"
+    def cell(self, name: str, holds: str) -> str:
+        return f"read_{holds}(row, {name!r})"
 
     def mathematics(self, function: str, argument: str) -> str:
         if function in ("tanh", "sin", "cos"):
@@ -188,10 +191,10 @@ class C(Writer):
     template = "model.c.jinja"
     _ITEMS: ClassVar = {"numbers": "const double", "texts": "const char *const"}
 
-    def __init__(self, columns: Sequence[str]) -> None:
+    def __init__(self, columns: Mapping[str, str]) -> None:
         super().__init__(columns)
         taken: set[str] = set()
-        self.fields = [self.identifier(f"x {name}", taken) for name in columns]
+        self.fields = {name: self.identifier(f"x {name}", taken) for name in columns}
 
     def text(self, text: str) -> str:
         if "\0" in text:
@@ -201,8 +204,8 @@ class C(Writer):
         data = text.encode(errors="surrogatepass")
         return '"' + "".join(chr(b) if b in plain else f"\\{b:03o}" for b in data) + '"'
 
-    def cell(self, place: int, holds: str) -> str:
-        return f"row->{self.fields[place]}"
+    def cell(self, name: str, holds: str) -> str:
+        return f"row->{self.fields[name]}"
 
     def mathematics(self, function: str, argument: str) -> str:
         return f"{function}({argument})"

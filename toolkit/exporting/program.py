@@ -14,7 +14,8 @@ from toolkit.core.model import Inputs, Model, Node
 from toolkit.core.parametric import ParametricModel
 from toolkit.errors import ToolkitError
 from toolkit.estimators.encoding import Raw
-from toolkit.exporting.features import Row, features
+from toolkit.exporting.cells import Row
+from toolkit.exporting.features import features
 from toolkit.registry.catalogue import catalogue
 from toolkit.registry.plugin import blame
 from toolkit.targets.categories.deciding import Cuts, Gains
@@ -81,7 +82,7 @@ def _all_named(name: str, nodes: Sequence[Node]) -> list[Node]:
 def _far_cells(row: Row) -> dict[str, Node]:
     found = {}
     for place, each in enumerate(row.encoding):
-        if isinstance(each, Raw) and has_range(each):
+        if isinstance(each, Raw) and has_range(each) and each.name not in row.lagged:
             cell, width = row.cell(place), each.high - each.low
             cell = ["unless_among", cell, ["numbers", *each.wild]] if each.wild else cell
             is_far = ["outside", cell, each.low - width, each.high + width]

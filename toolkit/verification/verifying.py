@@ -95,6 +95,7 @@ def _of_model(
     forecasts = kind.read(asked) if asked else []
     if all(each.is_baseline for each in asked):
         forecasts.insert(0, monitoring.own_forecast(recent, kind))
+    forecasts += kind.persistence(forecasts)
     board = Scoreboard(kind, kind.cases.data, seed)
     found = Assessment(board, forecasts[0], forecasts[1:], read_strata(kind, by))
     notes = [*recent.notes(kind.cases), *(note for each in forecasts for note in each.notes)]

@@ -51,7 +51,9 @@ def test_importance_and_responses_agree_with_scikit_learn():
     model = EnsembleRegressor("se", "ridge").fit(X[:500], y[:500])
     found = toolkit.explain(model, X[500:], y[500:])
     theirs = permutation_importance(model, X[500:], y[500:], n_repeats=3, random_state=0)
-    np.testing.assert_allclose(found.importance["value"][X.columns], theirs.importances_mean, 0.15, 0.03)
+    np.testing.assert_allclose(
+        found.importance["value"][X.columns], theirs.importances_mean, 0.15, 0.03
+    )
     own = found.responses.query("predictor == 'cape'")
     curve = partial_dependence(model, X, ["cape"], custom_values={"cape": own["at"].astype(float)})
     np.testing.assert_allclose(np.diff(own["value"]), np.diff(curve["average"][0]), 1e-6)

@@ -58,7 +58,9 @@ def in_c(model, rows):
     Path("driver.c").write_text(DRIVER)
     strictly = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
     subprocess.run(["gcc", *strictly, "driver.c", "-o", "driver", "-lm"], check=True)
-    cells = [row[each.name] for row in rows for each in model.encoding_]
+    toolkit.export(model, "rule.py")
+    columns = runpy.run_path("rule.py")["COLUMNS"]
+    cells = [row[name] for row in rows for name in columns]
     text = "".join("\0" if pd.isna(cell) else f"{cell}\0" for cell in cells)
     done = subprocess.run(["./driver"], input=text.encode(), capture_output=True, check=True)
     lines = done.stdout.decode().replace("nan", "NaN").splitlines()
@@ -124,7 +126,7 @@ def test_every_kind_of_column(run):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(500, 5)), columns=["a", "m1", "m2", "m3", "m4"])
     X["when"] = pd.Timestamp("1968-01-01") + pd.to_timedelta(np.arange(500) * 61, "h")
-    X["site"] = rng.choice(["01001", "20", "Århus", "Straße", "МОСКВА", "new york", None], 500)
+    X["site"] = rng.choice(["01001", "20", "Århus", "Straße", "ЮГЛЯ", "new york", None], 500)
     X["many"] = pd.Categorical(rng.choice([f"{n:03}" for n in range(20)], 500))
     X["flat"], X["flag"] = 3.0, rng.random(500) < 0.5
     X.loc[7, "a"], X.loc[::9, "m2"] = 5000.0, np.nan
@@ -135,7 +137,7 @@ def test_every_kind_of_column(run):
 
     new, a = X[:12].astype({"many": object}), fitted.encoding_[0]
     new["site"] = [
-        *("1001", "1001.0", "0020", "ÅRHUS", "A\u030arhus", "STRASSE", "Москва"),
+        *("1001", "1001.0", "0020", "ÅRHUS", "A\u030arhus", "STRASSE", "Югля"),
         *(" New \u00a0York ", "unseen", "", None, "0"),
     ]
     new.loc[:2, "many"] = ["7", "999", None]
@@ -163,6 +165,33 @@ def test_a_file_is_read_as_predict_reads_it(cli, storms, run):
     np.testing.assert_allclose(np.ravel(found["value"].tolist())[:4], own["probability"][:4])
     assert np.flatnonzero(found["caution"].astype(bool)).tolist() == [2, 4]
     assert np.flatnonzero(own["caution"].notna()).tolist() == [2, 4]
+
+
+@pytest.mark.parametrize("written", ["%d/%m/%Y %H:%M", "%Y-%m-%dT%H:%MZ", "parts"])
+def test_dates_and_lags_from_a_file(cli, written, run):
+    rng, times = np.random.default_rng(0), pd.date_range("1999-06-01", periods=400, freq="30h")
+    table = pd.DataFrame({"year": times.year, "month": times.strftime("%b"), "day": times.day})
+    table["hour"] = times.hour
+    if written != "parts":
+        table = pd.DataFrame({"time": times.strftime(written)})
+    table["wind"] = rng.gamma(2, 30, 400).round()
+    table["heat"] = np.sin(times.day_of_year / 58) + table["wind"] / 50 + rng.normal(size=400)
+    table.to_csv("t.csv", index=False)
+    cli.ok("fit t.csv --target heat --lead 30h --lags 30h --model linear --optimizer cg -o m")
+    earlier = table[["wind", "heat"]].shift().add_suffix(" 30h ago")
+    found = run(toolkit.load("m"), table.join(earlier).to_dict("records"))
+    np.testing.assert_allclose(found["prediction"], cli.json("predict m t.csv")["prediction"])
+
+
+def test_a_formula_needs_only_its_own_columns():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(300, 4)), columns=["m1", "m2", "m3", "unused"])
+    fitted = EnsembleRegressor("se", "formula:size=1,generations=2", ensemble="m?", random_state=0)
+    fitted.fit(X, X[["m1", "m2", "m3"]].mean(axis=1) + 5)
+    X.loc[0] = X.loc[1, "m3"] = np.nan
+    assert_same(fitted, X, in_c)
+    found = in_python(fitted, [X.loc[1, ["m1", "m2"]].to_dict()])
+    assert found["prediction"][0] == pytest.approx(fitted.predict(X)[1])
 
 
 def test_names_and_labels_stay_text(events, run):

@@ -65,7 +65,9 @@ def test_issued_forecasts_score_as_the_model_does(model):
     table["issued"] = model.at(threshold=0.8).predict(table.drop(columns="size"))
     issued = toolkit.verify(table, model=model, forecast="issued")
     moved = toolkit.verify(table, model=model, threshold=0.8)
-    assert issued.scores["value"]["csi"] == moved.scores["value"]["csi"] < own.scores["value"]["csi"]
+    assert (
+        issued.scores["value"]["csi"] == moved.scores["value"]["csi"] < own.scores["value"]["csi"]
+    )
     assert "forecasts otherwise" in issued.conclusions[-1]
     assert not any("otherwise" in each for each in own.conclusions)
     assert own.differences.loc[("cape>=0.5", "csi"), "low"] > 0

@@ -45,7 +45,9 @@ def test_a_requirement_moves_it_as_a_fit_would(model):
     assert moved.threshold_ == pytest.approx(refitted.fit(*simulated(2000, 0)).threshold_, abs=0.02)
     assert moved.chance_ >= 0.9
     assert scores(moved)["far"] <= 0.2
-    assert model.at(require="far<=0.2", fitness="pod", confidence=None).threshold_ < moved.threshold_
+    assert (
+        model.at(require="far<=0.2", fitness="pod", confidence=None).threshold_ < moved.threshold_
+    )
     assert (model.threshold_, model.require, model.chance_) == (before, None, None)
     toolkit.save(moved, "m")
     pd.testing.assert_frame_equal(toolkit.load("m").operating_points_, moved.operating_points_)
