@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from toolkit.cases.ahead import Ahead
 from toolkit.cases.classes import read_outcomes
@@ -19,9 +20,9 @@ from toolkit.cases.dependence import (
 from toolkit.cases.events import Event, Outcomes
 from toolkit.cases.history import History, at_rows
 from toolkit.cases.observations import Kinds, Observations, interpret
-from toolkit.cases.predictors import choose_predictors, dates_and_identifiers
+from toolkit.cases.predictors import choose_predictors, dates_and_identifiers, repeats
 from toolkit.cases.recall import record_reading
-from toolkit.cases.selection import Selection, counted, listed
+from toolkit.cases.selection import Selection, counted, find_all, listed
 from toolkit.core.arrays import Array
 from toolkit.core.dataset import Dataset, load_dataset
 from toolkit.errors import ToolkitError
@@ -127,12 +128,33 @@ def read_cases(
     if selection.time and table.kind(selection.time) != "date":
         roles.append(selection.time)
     reserved = {table.find(name) for name in roles if name and isinstance(name, str)}
+    if naming := _naming_outcomes(table, selection, cases):
+        note = (
+            f"Left out {listed(naming)}: each value has one outcome, which a model would only "
+            "memorise. If such rows are one case, name the column with --groups."
+        )
+        cases, reserved = replace(cases, notes=[*cases.notes, note]), {*reserved, *naming}
     predictors = choose_predictors(table, selection, reserved, cases.rows, cases.history)
     data = replace(cases.data, X=predictors.frame, feature_names=tuple(predictors.frame.columns))
     data, said = with_neighbours_together(data, selection, cases.observations.target)
     notes = list(dict.fromkeys(cases.notes + predictors.notes + said))
     reading = record_reading(table, predictors)
     return replace(cases, data=data, notes=notes, reading=reading, history=predictors.history)
+
+
+def _naming_outcomes(table: Table, selection: Selection, cases: Cases) -> list[str]:
+    """Identifiers such as a storm's, whose rows share an outcome and would be split by folds."""
+    if cases.data.groups is not None or selection.predictors:
+        return []
+    y, ignored = pd.Series(cases.data.y), find_all(table, [*selection.drop, selection.target or ""])
+    return [
+        name
+        for name in table.columns
+        if name not in ignored
+        and table.kind(name) == "identifier"
+        and repeats(table, name)
+        and y.groupby(table.labels(name)[cases.rows]).nunique().max() == 1
+    ]
 
 
 def open_data(

@@ -41,6 +41,8 @@ def separates(values: Array, events: Array) -> bool:
 
 def _orderings(column: pd.Series, y: Array) -> list[Array]:
     """The column as numbers. A gap may itself be the leak, as a size is where nothing fell."""
+    if column.dtype.kind == "M":  # folds keep days apart, but a report's time may mark an event
+        return [column.isna().to_numpy(float)]
     if not pd.api.types.is_numeric_dtype(column):
         codes = pd.factorize(column, use_na_sentinel=False)[0]
         if (codes.max() + 1) * _ROWS_A_CATEGORY > len(y):

@@ -70,6 +70,19 @@ def test_a_blend_has_no_date_or_station_among_its_members(seasons):
     assert len(forecast_table(model, pd.DataFrame({"x": [1], "z": [2]})).rows()) == 1
 
 
+def test_an_identifier_of_one_outcome_is_not_memorised(seasons):
+    storms = np.arange(500) // 5
+    table = seasons[["x"]].assign(storm_id=storms, y=np.random.default_rng(1).random(100)[storms])
+    fitted = toolkit.fit(table, **QUICK)
+    assert list(fitted.model.feature_names_in_) == ["x"]
+
+
+def test_a_date_that_only_events_have_is_named_as_a_leak(seasons):
+    table = seasons.assign(reported=seasons["date"].where(seasons["y"] > 1))
+    fitted = toolkit.fit(table, **QUICK | {"model": "linear", "optimizer": "cg"}, event=">1")
+    assert fitted.results["leaks"] == ["reported"]
+
+
 def test_recipes_get_measurements_only(seasons):
     seasons.to_csv("seasons.csv", index=False)
     data, _ = open_data("seasons.csv", Selection("y"), ReadOptions(), events=False, seed=0)
