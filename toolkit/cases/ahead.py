@@ -101,7 +101,8 @@ def _time_columns(table: Table, selection: Selection) -> dict[str, str]:
     problem = f"{named!r} holds none" if named else f"{table.name} has none"
     raise ToolkitError(
         f"--lead and --lags need dates, and {problem}. Give --time a column of times such as "
-        "2024-01-31 06:00, or name the columns year, month, day and hour."
+        "2024-01-31 06:00, or name the columns year, month, day and hour. A spreadsheet's serial "
+        "numbers need the word date in their column's name."
     )
 
 

@@ -43,7 +43,9 @@ class History:
         if not ahead.step:
             steps = series[~is_repeat[series["row"]]].groupby("station")["time"].diff().dropna()
             if steps.empty:
-                raise ToolkitError(f"{table.name} has no station with rows at two times.")
+                raise ToolkitError(
+                    f"{table.name} has no station with rows at two times: see {listed(ahead.keys)}."
+                )
             ahead = replace(ahead, step=float(steps.dt.total_seconds().quantile(0.5, "lower")))
         is_utc = "date" in ahead.time and table.has_zone(ahead.time["date"])
         return cls(ahead, times, series, is_repeat, is_utc)
