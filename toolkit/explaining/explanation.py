@@ -30,7 +30,7 @@ from toolkit.verification.results import Findings, estimates_frame
 from toolkit.verification.scoring import label
 
 _MOST_RESPONSES, _MOST_LISTED = 30, 40
-_HELD_OUT = "the rows that its fit held out"
+_HELD_OUT = "the held-out rows of its folds' models"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -189,12 +189,12 @@ def _add_importance(
             shuffle = Shuffle.of(data, objective, seed)
             parts = [shuffle.forecasts(model, data)]
             found = shuffle.importance(parts, data, objective.fitness, seed)
-            rows = "the rows that it was fitted to: a fit" if is_own else "these rows"
+            rows = "the rows that it was fitted to (a fit)" if is_own else "these rows"
             if len(shuffle.rows) < len(data.y):
                 rows = f"a sample of {len(shuffle.rows):,} of {rows}"
     if found:
         draft.parts += showing.importance_parts(found, label(objective.fitness), rows)
-        draft.conclusions.append(f"{showing.importance_sentence(found)} That is on {rows}.")
+        draft.conclusions.append(showing.importance_sentence(found, rows))
     draft.results["importance"] = found
     return found
 

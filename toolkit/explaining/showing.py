@@ -51,10 +51,10 @@ def importance_parts(
     return parts
 
 
-def importance_sentence(importance: Mapping[str, Estimate]) -> str:
+def importance_sentence(importance: Mapping[str, Estimate], rows: str) -> str:
     if clear := [name for name, each in importance.items() if each.sign > 0]:
-        return f"It clearly relies on {listed(clear)}."
-    return "It does not clearly rely on any one predictor."
+        return f"On {rows}, these clearly matter: {listed(clear)}."
+    return f"On {rows}, no one predictor clearly matters."
 
 
 def menu_parts(points: pd.DataFrame) -> list[Sheet | Chart]:
