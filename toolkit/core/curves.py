@@ -59,8 +59,10 @@ class Curve:
         steps = np.searchsorted(-thresholds, -values)
         # Rows are alike if their weights are within a factor of two.
         sizes = np.frexp(weights)[1]
-        columns = (pd.factorize(units)[0] % _MOST_UNITS, steps, events, sizes - sizes.min())
-        shape = [int(each.max()) + 1 for each in columns]
+        columns = np.array(
+            [pd.factorize(units)[0] % _MOST_UNITS, steps, events, sizes - sizes.min()]
+        )
+        shape = tuple(columns.max(axis=1) + 1)
         sets, keys = pd.factorize(np.ravel_multi_index(columns, shape), sort=True)
         (units, steps, events, _), counts = np.unravel_index(keys, shape), np.bincount(sets)
         means = np.bincount(sets, weights) / counts

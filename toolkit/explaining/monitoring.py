@@ -68,6 +68,11 @@ def checked(recent: Recent, found: Assessment, report: Report) -> Report:
     )
     if not drift:
         said[-1] = "The model holds nothing to check its inputs against."
+    elif "columns" not in recent.model.provenance_:
+        said.append(
+            "The model kept only means, deviations and levels, so only a large drift shows, and "
+            "each share in training is the most that it could have been."
+        )
     if digest(recent.model.encoding_, frame, cases.data.y) == recent.model.provenance_.get("hash"):
         said.append("These are the rows that the model was fitted to, which flatter it.")
     if cases.forecasts and not found.forecast.is_fitted:

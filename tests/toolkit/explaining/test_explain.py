@@ -120,14 +120,14 @@ def test_the_commands(cli, storms):
     assert alone["expected"]["csi"] == fitted["scores"]["csi"]
     assert cli.json("explain m s.csv")["importance"] == alone["importance"] == fitted["importance"]
 
-    storms[::2].to_csv("half.csv", index=False)
+    pd.read_csv("s.csv")[::2].to_csv("half.csv", index=False)
     assert cli.json("explain m half.csv --out half")["importance"] != fitted["importance"]
     assert Path("half/responses.png").exists()
     cli.ok("predict m half.csv --drivers 2 -o p.csv")
     rows = pd.read_csv("p.csv")
     assert rows["driver_1"].mode()[0] == "cape"
     assert (rows["effect_1"].abs() >= rows["effect_2"].abs()).all()
-    assert "no column 'hail'" in cli.error(f"explain m {_without(storms, 'hail')}")
+    assert "no column 'hail'" in cli.error(f"explain m {_without(pd.read_csv('s.csv'), 'hail')}")
 
 
 def _without(table, column):
