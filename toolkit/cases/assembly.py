@@ -1,6 +1,7 @@
 """A user's table as a `Dataset`, with a note for everything that was decided on the way."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from toolkit.cases.observations import Kinds, Observations, interpret
 from toolkit.cases.predictors import choose_predictors, dates_and_identifiers, repeats
 from toolkit.cases.recall import record_reading
 from toolkit.cases.selection import Selection, counted, find_all, listed
+from toolkit.cases.times import timeline_from_parts
 from toolkit.core.arrays import Array
 from toolkit.core.dataset import Dataset, load_dataset
 from toolkit.errors import ToolkitError
@@ -33,6 +35,7 @@ from toolkit.targets.events import EVENT
 from toolkit.targets.numbers import NUMBER
 
 FEWEST_TO_FIT = 5
+_MOST_DAYS_SPLIT = 0.25  # weeks or storms as groups split only the few days on their edges
 _PLURALS = {EVENT.name: "events", Categories.kind: "classes", NUMBER.name: "numbers"}
 
 
@@ -134,6 +137,12 @@ def read_cases(
             "memorise. If such rows are one case, name the column with --groups."
         )
         cases, reserved = replace(cases, notes=[*cases.notes, note]), {*reserved, *naming}
+    if dates := _dates_across_folds(table, selection, cases):
+        note = (
+            f"Left out {listed(dates)}: these folds split its days, so a model would be credited "
+            "with remembering each day. To use it anyway, list it in --predictors."
+        )
+        cases, reserved = replace(cases, notes=[*cases.notes, note]), {*reserved, *dates}
     predictors = choose_predictors(table, selection, reserved, cases.rows, cases.history)
     data = replace(cases.data, X=predictors.frame, feature_names=tuple(predictors.frame.columns))
     data, said = with_neighbours_together(data, selection, cases.observations.target)
@@ -155,6 +164,27 @@ def _naming_outcomes(table: Table, selection: Selection, cases: Cases) -> list[s
         and repeats(table, name)
         and y.groupby(table.labels(name)[cases.rows]).nunique().max() == 1
     ]
+
+
+def _dates_across_folds(table: Table, selection: Selection, cases: Cases) -> list[str]:
+    """The columns of dates that have one day on both sides of a fold."""
+    data, timeline = cases.data, timeline_from_parts(table)
+    if data.cv is not None or selection.predictors or cases.history:
+        return []
+    units = pd.Series(np.arange(len(data.y)) if data.groups is None else data.groups)
+    dropped, found = find_all(table, selection.drop), []
+
+    def is_split(when: Array) -> bool:
+        days = when[cases.rows].astype("datetime64[D]")
+        return bool((units.groupby(days).nunique() > 1).mean() > _MOST_DAYS_SPLIT)
+
+    if timeline and is_split(timeline.times):
+        found += timeline.naming_columns
+    for name in table.columns:
+        with suppress(ToolkitError):  # an unreadable date is left out later, with its reason
+            if table.kind(name) == "date" and is_split(table.times(name)):
+                found.append(name)
+    return [name for name in found if name not in dropped]
 
 
 def open_data(

@@ -46,3 +46,8 @@ def case_weights(sample_weight: ArrayLike | None, rows: int) -> Array | None:
     if not weights.any():
         raise ToolkitError("Every sample weight is zero.")
     return weights
+
+
+def take_rows(table: Any, rows: Array) -> Any:
+    """Of an array or a data frame."""
+    return table.iloc[rows] if hasattr(table, "iloc") else np.asanyarray(table)[rows]

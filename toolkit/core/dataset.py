@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 
-from toolkit.core.arrays import Array
+from toolkit.core.arrays import Array, take_rows
 from toolkit.core.target import Target
 from toolkit.registry.catalogue import configure
 from toolkit.registry.plugin import Plugin, blame, first_line
@@ -52,7 +51,7 @@ class Dataset:
     def take(self, rows: Array) -> "Dataset":
         by_row = ("X", "y", "groups", "weights", "truth")
         present = {key: getattr(self, key) for key in by_row if getattr(self, key) is not None}
-        return replace(self, **{key: _safe_indexing(all_, rows) for key, all_ in present.items()})
+        return replace(self, **{key: take_rows(all_, rows) for key, all_ in present.items()})
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,11 @@
 import warnings
 from collections.abc import Iterator
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn import model_selection
 
 from toolkit.core.arrays import Array, unmasked
 from toolkit.core.copies import copies
@@ -20,26 +19,33 @@ DEFAULT_FOLDS = 5
 _MOST_GROUPS_TO_STRATIFY = 2_000  # scikit-learn places groups one at a time, in Python
 
 
-class TimeBlocks(model_selection.BaseCrossValidator):
+class TimeBlocks:
     """Folds that are unbroken stretches of time. Pass each row's time, or period, as `groups`.
 
     No row within `gap` of a stretch is trained on for it. The gap is in the groups' own units, or
     for datetimes a timedelta or text such as "3h".
     """
 
-    __metadata_request__split: ClassVar[dict[str, bool]] = {"groups": True}
-
     gap: Any = 0
 
     def __init__(self, n_splits: int = DEFAULT_FOLDS, gap: Any = 0) -> None:
         self.n_splits, self.gap = n_splits, gap
+
+    def __repr__(self) -> str:
+        return f"TimeBlocks(n_splits={self.n_splits}, gap={self.gap!r})"
+
+    def get_metadata_routing(self) -> Any:
+        from sklearn.model_selection import GroupKFold  # see `make_folds`
+
+        return GroupKFold().get_metadata_routing()  # which asks for groups too
 
     def __getstate__(self) -> dict[str, Any]:
         # A run folder knows its data by a hash of this, which must be as it was without a gap.
         return {key: value for key, value in vars(self).items() if key != "gap" or value}
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Fold]:
-        for train, test in super().split(X, y, groups):
+        for is_test in self._blocks(groups):
+            train, test = np.flatnonzero(~is_test), np.flatnonzero(is_test)
             yield self._beyond_gap(np.asarray(groups), train, test) if self.gap else train, test
 
     def gap_among(self, times: Array) -> Any:
@@ -62,7 +68,7 @@ class TimeBlocks(model_selection.BaseCrossValidator):
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return self.n_splits
 
-    def _iter_test_masks(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[Array]:
+    def _blocks(self, groups: Any) -> Iterator[Array]:
         if groups is None:
             raise ToolkitError("TimeBlocks needs each row's time as groups.")
         times = np.asarray(unmasked(groups))
@@ -100,11 +106,13 @@ def independent_units(X: Any, y: Array, groups: Array | None) -> Array | None:
 
 def make_folds(cv: Any, y: Array, groups: Array | None, target: Target, seed: int) -> list[Fold]:
     """(train, test) rows. `cv` is None, a count, a splitter, or the folds themselves."""
+    from sklearn.model_selection import check_cv  # here, as `verify` would double its time for it
+
     if cv is None or isinstance(cv, Integral):
         count = DEFAULT_FOLDS if cv is None else int(cv)
         cv = _shuffled_splitter(count, y, groups, target, seed)
     try:
-        folds = model_selection.check_cv(cv).split(np.empty((len(y), 0)), y, groups)
+        folds = check_cv(cv).split(np.empty((len(y), 0)), y, groups)
         rows = np.arange(len(y), dtype=np.int32)  # half the memory, for folds of large tables
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The least populated class")
@@ -116,6 +124,8 @@ def make_folds(cv: Any, y: Array, groups: Array | None, target: Target, seed: in
 def _shuffled_splitter(
     count: int, y: Array, groups: Array | None, target: Target, seed: int
 ) -> Any:
+    from sklearn import model_selection
+
     if count < 2:
         raise ToolkitError(f"There must be at least 2 folds, not {count}.")
     census = sorted(zip(target.census(y).tolist(), target.class_names, strict=True), reverse=True)

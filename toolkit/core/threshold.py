@@ -27,11 +27,11 @@ def sweep(events: Array, values: Array, weights: Array | None = None) -> tuple[A
     if weights is not None and not weights.all():
         events, values, weights = events[weights > 0], values[weights > 0], weights[weights > 0]
     order = np.argsort(values)[::-1]
-    ranked, is_event = values[order], events.astype(bool)[order]
+    ranked, happened = values[order], events.astype(bool)[order]
     last_of_tie = np.append(np.flatnonzero(ranked[1:] != ranked[:-1]), len(ranked) - 1)
     row_weights = 1.0 if weights is None else weights[order]
-    hits = np.append(0.0, np.cumsum(is_event * row_weights)[last_of_tie])
-    false_alarms = np.append(0.0, np.cumsum(~is_event * row_weights)[last_of_tie])
+    hits = np.append(0.0, np.cumsum(happened * row_weights)[last_of_tie])
+    false_alarms = np.append(0.0, np.cumsum(~happened * row_weights)[last_of_tie])
 
     levels = ranked[last_of_tie]
     midpoints = levels[:-1] / 2 + levels[1:] / 2

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pandas.api import types
-from sklearn.utils import check_array
 
 from toolkit import dates
 from toolkit.core.arrays import Array, unmasked
@@ -29,6 +28,8 @@ class CellTypeError(ToolkitError, TypeError):
 
 def as_frame(X: Any, least_rows: int = 1) -> pd.DataFrame:
     """A data frame as it is, and anything else as a frame that shares its memory."""
+    from sklearn.utils import check_array  # here, as reading a table has no other use for it
+
     if isinstance(X, pd.DataFrame):
         check_array(np.broadcast_to(0, X.shape), ensure_min_samples=least_rows)
         return X

@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone, is_classifier
-from sklearn.utils import _safe_indexing
 
-from toolkit.core.arrays import Array
+from toolkit.core.arrays import Array, take_rows
 from toolkit.core.checkpoints import Checkpoint
 from toolkit.core.dataset import Dataset
 from toolkit.core.folds import DEFAULT_FOLDS, Fold, TimeBlocks, independent_units, make_folds
@@ -87,7 +85,7 @@ def fitted_on(
     # Told nothing, an estimator would fold by a date column, though these rows are independent.
     has_dates = isinstance(data.X, pd.DataFrame) and not data.X.select_dtypes("datetime").empty
     is_shuffled = has_dates and data.groups is None and data.cv is None
-    copy = clone(estimator).set_params(cv=DEFAULT_FOLDS if is_shuffled else data.cv)
+    copy = estimator.__sklearn_clone__().set_params(cv=DEFAULT_FOLDS if is_shuffled else data.cv)
     resumable = {"checkpoint": checkpoint} if checkpoint else {}
     return copy.fit(part.X, part.y, sample_weight=part.weights, groups=part.groups, **resumable)
 
@@ -105,7 +103,7 @@ def closest_fit(
 
 
 def rows_of(data: Dataset, rows: Array) -> Any:
-    return _safe_indexing(data.X, rows)
+    return take_rows(data.X, rows)
 
 
 def predict_fold(
@@ -113,8 +111,9 @@ def predict_fold(
 ) -> Array:
     """Predictions for the fold's test rows. A fold that cannot meet a requirement counts too."""
     train, test = fold
-    predicted = closest_fit(estimator, data, train, checkpoint)[0].predict(rows_of(data, test))
-    return np.asarray(predicted, dtype=np.int8 if is_classifier(estimator) else np.float64)
+    fitted = closest_fit(estimator, data, train, checkpoint)[0]
+    dtype = np.int8 if hasattr(fitted, "classes_") else np.float64
+    return np.asarray(fitted.predict(rows_of(data, test)), dtype=dtype)
 
 
 def pooled(data: Dataset, folds: Sequence[Fold], predictions: Iterable[Array]) -> Array:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from toolkit.core.arrays import Array, unmasked
 from toolkit.core.contingency import Contingency
@@ -180,5 +180,5 @@ def over_repeated_splits(values: Array, test_per_train: float, level: float = 0.
     if count < 2:
         return Estimate(mean)
     error = math.sqrt(np.var(values, ddof=1) * (1 / count + test_per_train))
-    margin = float(stats.t.ppf((1 + level) / 2, count - 1)) * error
+    margin = float(special.stdtrit(count - 1, (1 + level) / 2)) * error
     return Estimate(mean, mean - margin, mean + margin)

@@ -106,8 +106,7 @@ class _Judge:
         }
         highest = len(task.target.class_names) - 1
         state = {"expression": node, "odds": _odds(task, values) if highest > 1 else None}
-        is_free = task.is_event and not task.objective.constraints
-        decision = _decision(task, values) if is_free else None
+        decision = _decision(task, values) if _has_free_threshold(task) else None
         shown = unseen if task.target.has_decision else values
         fit = Fit(state, self._result, shown, decision, about=about)
         merits = [task.objective.fitness.merit(scores)]
@@ -127,8 +126,12 @@ class _Judge:
         return not task.objective.violation(task.summary(forecast))
 
 
+def _has_free_threshold(task: Task) -> bool:
+    return task.is_event and not task.objective.constraints
+
+
 def _decision(task: Task, values: Array) -> Decision:
-    if not task.is_event or task.objective.constraints:
+    if not _has_free_threshold(task):
         return task.target.decide(task, values, None)
     # Where events are few, the highest tooth of the score against the threshold is luck.
     chances = steadied(task.y, values, _EVENTS_FOR_HALF_TRUST)

@@ -166,3 +166,14 @@ def test_users_text_stays_text(cli, storms):
     assert set(pd.read_csv("out.csv")["prediction"]) == {"'@risk", "'-calm"}
     scored = "verify out.csv --observed hail --event @risk --forecast prediction"
     assert cli.json(f"{scored} --baseline '{names[2]}'")["table"]["hits"] > 0
+
+
+def test_groups_that_share_their_days_get_no_credit_for_remembering_them(cli):
+    rng = np.random.default_rng(0)
+    day = np.repeat(np.arange(400), 6)
+    table = {"when": np.datetime64("2020-01-01") + day, "site": np.resize(list("abcdef"), 2400)}
+    table |= {"x": rng.random(2400), "y": rng.integers(2, size=400)[day]}
+    pd.DataFrame(table).to_csv("days.csv", index=False)
+    line = "fit days.csv --target y --fitness hss --model forest:count=10 --groups site -o model"
+    default, asked = (cli.json(f"{line} {more}") for more in ("", "--predictors x,when"))
+    assert default["scores"]["hss"]["value"] < 0.1 < 0.5 < asked["scores"]["hss"]["value"]

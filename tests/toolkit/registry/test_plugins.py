@@ -157,3 +157,10 @@ def test_options_are_checked_under_postponed_annotations(cli):
     Path("mine.py").write_text(f"from __future__ import annotations\n{code}")
     message = cli.error("--plugin mine.py recipe hail-ga --optimizer my-own:population=many")
     assert "population must be a whole number" in message
+
+
+def test_verify_waits_for_no_library_that_only_models_need(storms):
+    line = "-X importtime -m toolkit verify storms.csv --observed hail --forecast cape"
+    done = python(*line.split(), path=sys.path)
+    assert done.returncode == 0
+    assert not any(name in done.stderr for name in ("sklearn", "numba", "scipy.stats"))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import log_softmax, softmax
 
 from toolkit.core.arrays import Array, State
@@ -112,7 +112,7 @@ def _calibration(probabilities: Array, y: Array, weights: Array) -> State:
         gradient = np.append(slopes.sum(axis=0), (slopes * logs).sum()) + _PULL * away
         return (_PULL * away @ away / 2 - (outcomes * calibrated).sum()) / len(y), gradient / len(y)
 
-    found = minimize(loss, prior, jac=True, method="L-BFGS-B", tol=1e-10).x
+    found = scipy.optimize.minimize(loss, prior, jac=True, method="L-BFGS-B", tol=1e-10).x
     return {"offsets": found[:-1], "power": float(found[-1])}
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import expit, log_softmax, logit, softmax
 
 from toolkit.core.arrays import Array, State
@@ -138,7 +138,9 @@ class _OrderedCuts(_ClassProblem):
         if aim is Aim.LOSS:
             outputs = self.outputs(state["parameters"])
             start = self._usual_steps() + np.eye(self.cuts)[0] * outputs.mean()
-            found = minimize(lambda steps: self._likelihood(outputs, steps)[::2], start, jac=True)
+            found = scipy.optimize.minimize(
+                lambda steps: self._likelihood(outputs, steps)[::2], start, jac=True
+            )
             return state | {"cuts": _rising(found.x)}, None
         return state, Cuts(np.sort(genes[self._genes :]))
 

@@ -4,7 +4,7 @@ import re
 from enum import Enum
 
 import numpy as np
-from scipy import stats
+import pandas as pd
 
 from toolkit.core.arrays import Array
 
@@ -58,7 +58,7 @@ def scale_of(name: str, values: Array, events: Array, measured: Array | None) ->
 
 def runs_with(values: Array, events: Array) -> int:
     """1 if high values clearly go with the event, -1 if low ones do, and otherwise 0."""
-    z = _correlation(stats.rankdata(values), events) * np.sqrt(len(values) - 1)
+    z = _correlation(pd.Series(values).rank().to_numpy(), events) * np.sqrt(len(values) - 1)
     return int(z > _CLEAR_Z) - int(z < -_CLEAR_Z)
 
 

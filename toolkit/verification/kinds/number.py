@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from toolkit.core.arrays import Array
 from toolkit.core.learner import Learner
@@ -84,7 +84,7 @@ class Numbers(Kind):
     def nearly_decides(self, values: Array, y: Array) -> bool:
         if not (np.ptp(values) and np.ptp(y)):
             return False
-        return bool(abs(stats.spearmanr(values, y).statistic) >= _DECIDING_CORRELATION)
+        return bool(abs(scipy.stats.spearmanr(values, y).statistic) >= _DECIDING_CORRELATION)
 
 
 def _centred(values: Array) -> Array:
