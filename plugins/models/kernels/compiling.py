@@ -34,6 +34,9 @@ exact = _compiler()
 fast = _compiler(fastmath=_REORDERING)
 """Sums may be reordered for SIMD. The order is fixed when compiling, so results still repeat."""
 
+lean = _compiler(fastmath=_REORDERING, _nrt=False)
+"""`fast`, for a kernel that makes no array: it keeps no atomic count of references to each view."""
+
 exact_part = njit(**_ALWAYS, no_cpython_wrapper=True)
 """For what only other kernels call. Python's way in is much of the time to compile."""
 

@@ -2,21 +2,26 @@
 
 The rows are stored once as float32 blocks that fit the first-level cache, class by class. Each
 block is read by every member before the next is touched, so nothing of size rows × members is made.
+A long search on many rows and few features goes over to `boxes`, which gives the same counts.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from toolkit import Array, Task, spans, thread_count, thread_map
 
+from . import kdtree
+from .blocks import BLOCK, GROUP, aligned_zeros, at_or_above, evaluate, weigh
+from .boxes import Boxes
 from .compiling import fast
 from .tanh import tanh32
 
-BLOCK = 512
-_GROUP = 4  # features added in one pass over a block
 _LEAST_WORK_PER_THREAD = 500_000  # in multiplications; less is quicker than waking a thread
+_BOXES_SAVING = 5  # roughly, for judging that work
+_UNITS_BEFORE_BOXES = 4000  # trees cost about as much to grow as this many units to count plainly
 
 
 class _Rows(NamedTuple):
@@ -35,28 +40,40 @@ class Counter:
     """
 
     def __init__(self, task: Task) -> None:
+        self._task = task
         self._size = len(task.target.class_names)
-        members = [np.flatnonzero(task.y == number) for number in range(self._size)]
-        chunks = [rows[span] for rows in members for span in spans(len(rows), BLOCK)]
-        self._width = -(-task.X.shape[1] // _GROUP) * _GROUP
-        blocks = np.zeros((len(chunks), self._width, BLOCK), np.float32)
-        weights = np.zeros((0 if task.weights is None else len(chunks), BLOCK))
-        for number, rows in enumerate(chunks):
-            blocks[number, : task.X.shape[1], : len(rows)] = task.X.T.take(rows, axis=1)
-            if task.weights is not None:
-                weights[number, : len(rows)] = task.weights[rows]
-        sizes, classes = np.array([(len(rows), task.y[rows[0]]) for rows in chunks], np.int64).T
-        self._rows = _Rows(blocks, sizes.copy(), classes.copy(), weights)
+        self._width = -(-task.X.shape[1] // GROUP) * GROUP
+        self._rows: _Rows | None = None
+        self._boxes: Boxes | None = None
+        self._units_counted = 0
         # From the kernel's own sums, so that "always" has exactly no misses.
         self.totals = self.reaching(np.zeros((1, 1, 1)), np.zeros((1, 0)), -np.ones((1, 1)))[0, 0]
 
     def reaching(self, layers: Array, outputs: Array, cuts: Array) -> Array:
         """For each cut, the rows whose output is at or above it."""
-        return self._run(_count_reaching, layers, outputs, cuts)
+        is_long = self._units_counted >= _UNITS_BEFORE_BOXES
+        if is_long and not self._boxes and _boxes_pay(self._task, cuts.shape[1]):
+            self.grow_trees()
+        self._units_counted += layers.shape[0] * layers.shape[1]
+        if self._boxes:
+            return self._run(self._boxes.count_reaching, layers, outputs, cuts)
+        return self._run(partial(_count_reaching, self._blocks()), layers, outputs, cuts)
 
     def highest(self, layers: Array, outputs: Array, offsets: Array) -> Array:
         """For each output, the rows on which it is the highest once its offset is added."""
-        return self._run(_count_highest, layers, outputs, offsets)
+        return self._run(partial(_count_highest, self._blocks()), layers, outputs, offsets)
+
+    def grow_trees(self) -> None:
+        """From now on, `reaching` counts by boxes. The rows must have no weights."""
+        self._rows = None  # the trees take their place in memory
+        X, y = self._task.X, self._task.y
+        present = np.flatnonzero(self.totals).tolist()
+        trees = thread_map(lambda number: kdtree.grow(X, y == number), present)
+        self._boxes = Boxes(dict(zip(present, trees, strict=True)), self._width)
+
+    def _blocks(self) -> _Rows:
+        self._rows = self._rows or _in_blocks(self._task, self._width)
+        return self._rows
 
     def _run(
         self, kernel: Callable[..., None], layers: Array, outputs: Array, last: Array
@@ -64,35 +81,55 @@ class Counter:
         members, units, inputs = layers.shape
         padded = np.zeros((members, units, 1 + self._width), np.float32)
         padded[:, :, :inputs] = layers
-        outputs, last = (np.ascontiguousarray(each, np.float32) for each in (outputs, last))
+        outputs, last = outputs.astype(np.float32, "C"), last.astype(np.float32, "C")
         counts = np.zeros((members, last.shape[1], self._size))
 
-        def count(some: slice) -> None:
-            kernel(self._rows, padded[some], outputs[some], last[some], counts[some])
-
-        work = members * units * self._rows.blocks.size
-        threads = max(1, min(thread_count(), work // _LEAST_WORK_PER_THREAD))
-        thread_map(count, spans(members, -(-members // threads)))
+        work = members * units * self._width * len(self._task.y)
+        if self._boxes:
+            work //= _BOXES_SAVING
+        threads = min(thread_count(), work // _LEAST_WORK_PER_THREAD)
+        if threads > 1:
+            shares = spans(members, -(-members // threads))
+            thread_map(lambda s: kernel(padded[s], outputs[s], last[s], counts[s]), shares)
+        else:
+            kernel(padded, outputs, last, counts)
         return counts
+
+
+def _boxes_pay(task: Task, cuts: int) -> bool:
+    """Whether boxes would be narrow enough for most to lie clear of the cuts.
+
+    Weights would be summed in another order, and so give counts that differ by rounding.
+    """
+    rows, features = task.X.shape
+    boxes_along_a_feature = (rows / kdtree.FAN) ** (1 / max(features, 1))
+    return task.weights is None and rows >= 4000 and boxes_along_a_feature >= 2.5 + cuts
+
+
+def _in_blocks(task: Task, width: int) -> _Rows:
+    members = [np.flatnonzero(task.y == number) for number in range(len(task.target.class_names))]
+    chunks = [rows[span] for rows in members for span in spans(len(rows), BLOCK)]
+    blocks = aligned_zeros(len(chunks), width, BLOCK)
+    weights = np.zeros((0 if task.weights is None else len(chunks), BLOCK))
+    for number, rows in enumerate(chunks):
+        blocks[number, : task.X.shape[1], : len(rows)] = task.X.T.take(rows, axis=1)
+        if task.weights is not None:
+            weights[number, : len(rows)] = task.weights[rows]
+    sizes, classes = np.array([(len(rows), task.y[rows[0]]) for rows in chunks], np.int64).T
+    return _Rows(blocks, sizes.copy(), classes.copy(), weights)
 
 
 @fast
 def _count_reaching(rows: _Rows, layers: Array, outputs: Array, cuts: Array, counts: Array) -> None:
-    sums, values = np.empty(BLOCK, np.float32), np.empty(BLOCK, np.float32)
+    room = np.empty(2 * BLOCK + 16, np.float32)
+    room = room[-np.int64(room.ctypes.data) % 64 // 4 :]  # as in `aligned_zeros`
+    sums, values = room[:BLOCK], room[BLOCK:]
     blocks, sizes, classes, weights = rows
     for number in range(len(blocks)):
         block, size = blocks[number], sizes[number]
         lanes = (size + 31) // 32 * 32  # whole vectors, so that no row takes a scalar path
         for member in range(len(layers)):
-            if outputs.shape[1]:
-                values[:] = outputs[member, 0]
-                for unit in range(layers.shape[1]):
-                    _weigh(block, layers[member, unit], sums, lanes)
-                    strength = outputs[member, unit + 1]
-                    for row in range(lanes):
-                        values[row] += strength * tanh32(sums[row])
-            else:
-                _weigh(block, layers[member, 0], values, lanes)
+            evaluate(block, layers[member], outputs[member], sums, values, lanes)
             for place in range(cuts.shape[1]):
                 reached = _reaching(values, cuts[member, place], size, weights, number)
                 counts[member, place, classes[number]] += reached
@@ -105,10 +142,7 @@ def _reaching(values: Array, cut: np.float32, size: int, weights: Array, number:
         for row in range(size):
             weighted += weights[number, row] * (values[row] >= cut)
         return weighted
-    reached = np.float32(0)  # exact, as a block is short
-    for row in range(size):
-        reached += np.float32(1) if values[row] >= cut else np.float32(0)
-    return float(reached)
+    return at_or_above(values, cut, size)
 
 
 @fast
@@ -124,7 +158,7 @@ def _count_highest(
         for member in range(len(layers)):
             for unit in range(units):
                 sums = activity[unit]
-                _weigh(blocks[number], layers[member, unit], sums, lanes)
+                weigh(blocks[number], layers[member, unit], sums, lanes)
                 if outputs.shape[1]:
                     for row in range(lanes):
                         sums[row] = tanh32(sums[row])
@@ -154,17 +188,3 @@ def _combine(activity: Array, output: Array, values: Array, lanes: int) -> None:
         strength = output[unit + 1]
         for row in range(lanes):
             values[row] += strength * activity[unit, row]
-
-
-@fast
-def _weigh(block: Array, unit: Array, sums: Array, lanes: int) -> None:
-    bias, a, b, c, d = unit[0], unit[1], unit[2], unit[3], unit[4]
-    for row in range(lanes):
-        sums[row] = (
-            bias + a * block[0, row] + b * block[1, row] + c * block[2, row] + d * block[3, row]
-        )
-    for first in range(_GROUP, len(block), _GROUP):
-        a, b, c, d = unit[first + 1], unit[first + 2], unit[first + 3], unit[first + 4]
-        x = block[first : first + _GROUP]
-        for row in range(lanes):
-            sums[row] += a * x[0, row] + b * x[1, row] + c * x[2, row] + d * x[3, row]

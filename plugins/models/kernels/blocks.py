@@ -1,0 +1,62 @@
+"""A network's outputs on one block of rows, in float32. A block is features × rows."""
+
+import math
+
+import numpy as np
+
+from toolkit import Array
+
+from .compiling import lean
+from .tanh import tanh32
+
+BLOCK = 512
+GROUP = 4
+"""Features added in one pass over a block, which is padded with zeros to a multiple of this."""
+_LINE = 64  # bytes in a line of the cache
+
+
+def aligned_zeros(*shape: int) -> Array:
+    """In float32, starting on a line of the cache: a vector that crosses two is slow to move."""
+    size = math.prod(shape)
+    room = np.zeros(size + _LINE // 4, np.float32)
+    skipped = -room.ctypes.data % _LINE // 4
+    return room[skipped : skipped + size].reshape(shape)
+
+
+@lean
+def evaluate(
+    block: Array, layer: Array, output: Array, sums: Array, values: Array, lanes: int
+) -> None:
+    """Fill `values`, with `sums` as working space."""
+    if not len(output):
+        weigh(block, layer[0], values, lanes)
+        return
+    for row in range(lanes):
+        values[row] = output[0]
+    for unit in range(len(layer)):
+        weigh(block, layer[unit], sums, lanes)
+        strength = output[unit + 1]
+        for row in range(lanes):
+            values[row] += strength * tanh32(sums[row])
+
+
+@lean
+def weigh(block: Array, unit: Array, sums: Array, lanes: int) -> None:
+    bias, a, b, c, d = unit[0], unit[1], unit[2], unit[3], unit[4]
+    for row in range(lanes):
+        sums[row] = (
+            bias + a * block[0, row] + b * block[1, row] + c * block[2, row] + d * block[3, row]
+        )
+    for first in range(GROUP, len(block), GROUP):
+        a, b, c, d = unit[first + 1], unit[first + 2], unit[first + 3], unit[first + 4]
+        x = block[first : first + GROUP]
+        for row in range(lanes):
+            sums[row] += a * x[0, row] + b * x[1, row] + c * x[2, row] + d * x[3, row]
+
+
+@lean
+def at_or_above(values: Array, cut: np.float32, size: int) -> float:
+    reached = np.float32(0)  # exact, as a block is short
+    for row in range(size):
+        reached += np.float32(1) if values[row] >= cut else np.float32(0)
+    return float(reached)
