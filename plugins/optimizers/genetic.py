@@ -47,7 +47,7 @@ class _Genetic(ArraySlotted, PopulationOptimizer):
             state["costs"] = np.full(self.population, np.nan)
         else:
             state["genomes"], state["costs"] = self._breed(state, problem, rng)
-        return self.decode(state["genomes"][np.isnan(state["costs"])], problem)
+        return self.decode(state["genomes"].compress(np.isnan(state["costs"]), axis=0), problem)
 
     def _breed(
         self, state: State, problem: Problem, rng: np.random.Generator
@@ -57,7 +57,7 @@ class _Genetic(ArraySlotted, PopulationOptimizer):
         survivors, costs = state["genomes"][:kept], state["costs"].copy()
         lower, upper = self.genome_bounds(problem)
         pairs = (self.population - kept + 1) // 2
-        parents = survivors[self.toolbox.select(costs[:kept], 2 * pairs, rng=rng)]
+        parents = survivors.take(self.toolbox.select(costs[:kept], 2 * pairs, rng=rng), axis=0)
         children = self.toolbox.mate(parents[::2], parents[1::2], lower=lower, upper=upper, rng=rng)
         genomes = np.concatenate([survivors, children])[: self.population]
         genomes[1:] = self.toolbox.mutate(genomes[1:], lower=lower, upper=upper, rng=rng)
@@ -68,7 +68,7 @@ class _Genetic(ArraySlotted, PopulationOptimizer):
     def tell(self, state: State, population: Array, costs: Array) -> State:
         state["costs"][np.isnan(state["costs"])] = costs
         ranking = state["costs"].argsort(kind="stable")
-        return {"genomes": state["genomes"][ranking], "costs": state["costs"][ranking]}
+        return {"genomes": state["genomes"].take(ranking, axis=0), "costs": state["costs"][ranking]}
 
     def survivors(self, state: State, problem: Problem) -> tuple[Callable[[], Array], Array]:
         return partial(self.decode, state["genomes"], problem), state["costs"]

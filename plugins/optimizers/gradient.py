@@ -51,14 +51,22 @@ class Descent:
         self._least = math.inf
         self._search = search
         self._loss = loss
+        self._last: tuple[bytes, Array] = b"", start
 
     def run(self, method: str, **options: float) -> Any:
         with np.errstate(over="ignore"):
-            return minimize(self._tracked, self.best, jac=True, method=method, options=options)
+            return minimize(self._value, self.best, jac=self._slope, method=method, options=options)
 
-    def _tracked(self, point: Array) -> tuple[float, Array]:
+    def _value(self, point: Array) -> float:
         self._search.spend()
         loss, gradient = self._loss(point)
         if loss < self._least:
             self.best, self._least = point.copy(), loss
-        return loss, gradient
+        self._last = point.tobytes(), gradient
+        return loss
+
+    def _slope(self, point: Array) -> Array:
+        """As SciPy's `jac=True` does it, but comparing bytes is much quicker than arrays."""
+        if point.tobytes() != self._last[0]:
+            self._value(point)
+        return self._last[1]

@@ -3,6 +3,8 @@
 Selection gets costs in ascending order and returns places. Mating returns two children a pair.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.random import Generator
 
@@ -13,8 +15,13 @@ _BOOK_RATE = 0.2  # Haupt and Haupt's, which suits two or three genes
 
 def select_by_rank(costs: Array, count: int, *, rng: Generator) -> Array:
     """Of K members, the n-th best is drawn with a chance in proportion to K - n + 1."""
-    cumulative = np.arange(len(costs), 0, -1).cumsum()
+    cumulative = _cumulative_ranks(len(costs))
     return cumulative.searchsorted(rng.random(count) * cumulative[-1], side="right")
+
+
+@lru_cache(maxsize=8)
+def _cumulative_ranks(members: int) -> Array:
+    return np.arange(members, 0, -1.0).cumsum()
 
 
 def select_by_tournament(costs: Array, count: int, *, rng: Generator) -> Array:
@@ -35,7 +42,7 @@ def blend_at_one_gene(
     father_share = 1 - mother_share
     first = mother_share * mothers + father_share * fathers
     second = mother_share * fathers + father_share * mothers
-    return np.clip(np.concatenate([first, second]), lower, upper)  # against rounding
+    return np.minimum(np.maximum(np.concatenate([first, second]), lower), upper)  # against rounding
 
 
 def redraw_genes(

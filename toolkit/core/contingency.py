@@ -24,7 +24,7 @@ class Contingency:
 
     def __post_init__(self) -> None:
         for name, cell in vars(self).items():
-            if isinstance(cell, int | float) and not 0 <= cell < math.inf:
+            if isinstance(cell, (int, float)) and not 0 <= cell < math.inf:
                 raise ToolkitError(f"{name} must be a count of zero or more, not {cell}.")
 
     @classmethod
@@ -73,8 +73,8 @@ class Contingency:
         return found(self.as_floats())
 
     def as_floats(self) -> "Contingency":
-        cells = map(unmasked, vars(self).values())
-        return Contingency(*(np.asarray(cell, dtype=np.float64) for cell in cells))
+        cells = vars(self).values()
+        return Contingency(*[np.asarray(unmasked(cell), np.float64) for cell in cells])
 
     def at(self, index: Any) -> "Contingency":
         """One table, or a slice, out of many."""

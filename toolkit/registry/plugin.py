@@ -5,8 +5,8 @@ import inspect
 import math
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from numbers import Integral, Real
 from types import NoneType, SimpleNamespace, UnionType
 from typing import Any, ClassVar, Self, Union, get_args, get_origin, get_type_hints
@@ -143,15 +143,22 @@ def first_line(docstring: str | None) -> str:
     return inspect.cleandoc(docstring or "").partition("\n")[0]
 
 
-@contextmanager
-def blame(kind: str, name: str) -> Iterator[None]:
-    """Report an exception from a plugin's code under the plugin's name."""
-    try:
-        yield
-    except _ALREADY_CLEAR:
-        raise
-    except Exception as error:
-        raise PluginError(f"The {kind} {name!r} failed: {describe(error)}") from error
+class blame:
+    """Report an exception from a plugin's code under the plugin's name.
+
+    It wraps every step of a search, so it is a class: a generator is slower to enter.
+    """
+
+    def __init__(self, kind: str, name: str) -> None:
+        self._kind, self._name = kind, name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Exception) and not isinstance(error, _ALREADY_CLEAR):
+            failed = f"The {self._kind} {self._name!r} failed"
+            raise PluginError(f"{failed}: {describe(error)}") from error
 
 
 def describe(error: BaseException) -> str:

@@ -1,0 +1,128 @@
+"""This version against another, side by side: each runs as a subprocess, and they take turns.
+
+python benchmarks/release.py OTHER/bin/python [--only ga hail-ga] [--rounds 3] [--cpu]
+
+To add a row, write a function from a `Version` to its cost, and mark it with `@row`.
+"""
+
+import argparse
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from timing import report
+
+ROWS = {}
+
+
+@dataclass(frozen=True)
+class Version:
+    python: Path
+    folder: str
+    """Its own working folder, which lasts for all rounds."""
+    cpu: bool
+    """Whether to count processor time on one thread, which a busy machine disturbs less."""
+
+    def run(self, program, *arguments):
+        threads = {"OMP_NUM_THREADS": "1"} if self.cpu else {}
+        environment = os.environ | threads
+        if self.python != Path(sys.executable):
+            environment.pop("PYTHONPATH", None)  # or it might import this version
+        return subprocess.run(
+            [program, *map(str, arguments)],
+            cwd=self.folder,
+            env=environment,
+            stdout=subprocess.PIPE,
+            text=True,
+            check=True,
+        ).stdout
+
+    def command_seconds(self, *arguments):
+        """A whole `toolkit` command, with its start-up."""
+        clock = children_seconds if self.cpu else time.perf_counter
+        started = clock()
+        self.run(self.python.with_name("toolkit"), *arguments)
+        return clock() - started
+
+    def code_seconds(self, setup, timed):
+        """One statement, after some that are not timed."""
+        clock = "time.process_time()" if self.cpu else "time.perf_counter()"
+        lines = ["import time", setup, f"started = {clock}", timed, f"print({clock} - started)"]
+        return float(self.run(self.python, "-c", "\n".join(lines)).split()[-1])
+
+
+def children_seconds():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def row(name, target):
+    """`target` is how many times lower this version's cost should be."""
+
+    def register(measure):
+        ROWS[name] = measure, target
+        return measure
+
+    return register
+
+
+GA_SETUP = """
+import numpy as np, toolkit
+data, rng = toolkit.load_dataset("hail-sim"), np.random.default_rng(0)
+X, y = data.X, data.y
+def fit(optimizer):
+    toolkit.SkillClassifier("csi", "mlp:hidden=4", optimizer, random_state=0).fit(X, y)
+fit("ga:generations=50")  # loads the kernels
+"""
+MILLION_ROWS = """
+drawn = rng.integers(len(y), size=1_000_000)
+X, y = X[drawn] + rng.normal(0, 0.1 * X.std(axis=0), (len(drawn), X.shape[1])), y[drawn]
+"""
+
+
+@row("ga", target=2.5)
+def ga(version):
+    """A whole run on simulated data: 21,000 × 3, H = 4."""
+    return version.code_seconds(GA_SETUP, "fit('ga')")
+
+
+@row("ga-million", target=6)
+def ga_on_a_million_rows(version):
+    """The same rows, drawn again with noise so that no two are equal."""
+    return version.code_seconds(GA_SETUP + MILLION_ROWS, "fit('ga')")
+
+
+@row("hail-ga", target=2)
+def hail_ga(version):
+    if not Path(version.folder, "runs").exists():  # compiles the kernels, if need be
+        version.command_seconds("recipe", "hail-ga", "--starts", 1, "--hidden", 2, "--folds", 2)
+    return version.command_seconds("recipe", "hail-ga")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("python", type=Path, help="the other environment's Python")
+    parser.add_argument("--only", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--cpu", action="store_true", help="processor time, on one thread")
+    options = parser.parse_args()
+    for name in options.only:
+        measure, target = ROWS[name]
+        with tempfile.TemporaryDirectory() as theirs, tempfile.TemporaryDirectory() as ours:
+            versions = [
+                Version(options.python.absolute(), theirs, options.cpu),
+                Version(Path(sys.executable), ours, options.cpu),
+            ]
+            rounds = [[measure(version) for version in versions] for _ in range(options.rounds)]
+        other, own = map(statistics.median, zip(*rounds, strict=True))
+        report(f"{name}, {other:.3g} against {own:.3g} here", other / own, target)
+
+
+if __name__ == "__main__":
+    main()
