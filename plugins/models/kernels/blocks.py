@@ -6,7 +6,7 @@ import numpy as np
 
 from toolkit import Array
 
-from .compiling import lean
+from .compiling import fast_part, lean
 from .tanh import tanh32
 
 BLOCK = 512
@@ -21,6 +21,12 @@ def aligned_zeros(*shape: int) -> Array:
     room = np.zeros(size + _LINE // 4, np.float32)
     skipped = -room.ctypes.data % _LINE // 4
     return room[skipped : skipped + size].reshape(shape)
+
+
+@fast_part
+def in_whole_vectors(size: int) -> int:
+    """How many lanes to compute, so that no row is left to a loop's slow and narrow ending."""
+    return (size + 63) // 64 * 64
 
 
 @lean

@@ -14,8 +14,8 @@ from numba.extending import intrinsic
 
 from toolkit import Array
 
-from .blocks import BLOCK, aligned_zeros, at_or_above, evaluate, weigh
-from .compiling import lean
+from .blocks import BLOCK, aligned_zeros, at_or_above, evaluate, in_whole_vectors, weigh
+from .compiling import fast_part, lean
 from .kdtree import FAN, FAN_BITS, Tree
 from .tanh import tanh32
 
@@ -87,7 +87,7 @@ def _descend(
                 some = parents[first : min(first + BLOCK // FAN, waiting)]
                 _gather(centres, starts[level], some, block)
                 _gather(radii, starts[level], some, spread)
-                lanes = (len(some) * FAN + 31) // 32 * 32
+                lanes = in_whole_vectors(len(some) * FAN)
                 _bound(block, spread, layer, magnitude, output, margins[member], lines, lanes)
                 boxes = _without_padding(some, (size + span - 1) // span)
                 found = _open(some, boxes, low, high, cuts[member], children, found)
@@ -102,13 +102,13 @@ def _descend(
         for first in range(0, waiting, BLOCK // FAN):
             some = parents[first : min(first + BLOCK // FAN, waiting)]
             _gather(rows, starts[0], some, block)
-            evaluate(block, layer, output, sums, values, (len(some) * FAN + 31) // 32 * 32)
+            evaluate(block, layer, output, sums, values, in_whole_vectors(len(some) * FAN))
             real = _without_padding(some, size)
             for place in range(cuts.shape[1]):
                 counts[member, place, number] += at_or_above(values, cuts[member, place], real)
 
 
-@lean
+@fast_part
 def _bound(
     centres: Array,
     radii: Array,
@@ -140,7 +140,7 @@ def _bound(
             high[box] += strength * tanh32(middle + reach)
 
 
-@lean
+@fast_part
 def _open(
     parents: Array, boxes: int, low: Array, high: Array, cuts: Array, opened: Array, found: int
 ) -> int:
@@ -149,19 +149,23 @@ def _open(
         cut = cuts[place]
         for box in range(len(parents) * FAN):
             low[box] = low[box] if (low[box] >= cut) | (high[box] < cut) else _SUNK
-    for box in range(boxes):
-        opened[np.uint64(found)] = parents[box >> FAN_BITS] * FAN + (box & FAN - 1)
-        found += low[box] == _SUNK
+    for box in range(boxes, len(parents) * FAN):
+        low[box] = 0  # padding is never opened
+    for place in range(len(parents)):
+        first = parents[place] * FAN
+        for child in range(FAN):
+            opened[np.uint64(found)] = first + child
+            found += low[np.uint64(place * FAN + child)] == _SUNK
     return found
 
 
-@lean
+@fast_part
 def _without_padding(parents: Array, children_in_level: int) -> int:
     """How many children the parents have. They are in order, so only the last can lack any."""
     return len(parents) * FAN - max((parents[-1] + 1) * FAN - children_in_level, 0)
 
 
-@lean
+@fast_part
 def _gather(table: Array, start: int, parents: Array, block: Array) -> None:
     """Copy the parents' children side by side."""
     for feature in range(len(table)):

@@ -14,7 +14,7 @@ import numpy as np
 from toolkit import Array, Task, spans, thread_count, thread_map
 
 from . import kdtree
-from .blocks import BLOCK, GROUP, aligned_zeros, at_or_above, evaluate, weigh
+from .blocks import BLOCK, GROUP, aligned_zeros, at_or_above, evaluate, in_whole_vectors, weigh
 from .boxes import Boxes
 from .compiling import fast
 from .tanh import tanh32
@@ -127,7 +127,7 @@ def _count_reaching(rows: _Rows, layers: Array, outputs: Array, cuts: Array, cou
     blocks, sizes, classes, weights = rows
     for number in range(len(blocks)):
         block, size = blocks[number], sizes[number]
-        lanes = (size + 31) // 32 * 32  # whole vectors, so that no row takes a scalar path
+        lanes = in_whole_vectors(size)
         for member in range(len(layers)):
             evaluate(block, layers[member], outputs[member], sums, values, lanes)
             for place in range(cuts.shape[1]):
@@ -154,7 +154,7 @@ def _count_highest(
     highest, winner = np.empty(BLOCK, np.float32), np.empty(BLOCK, np.float32)
     blocks, sizes, classes, weights = rows
     for number in range(len(blocks)):
-        lanes = (sizes[number] + 31) // 32 * 32
+        lanes = in_whole_vectors(sizes[number])
         for member in range(len(layers)):
             for unit in range(units):
                 sums = activity[unit]
