@@ -84,10 +84,11 @@ class _Network(ParametricModel):
 
     def counter(self, task: Task) -> Callable[[Array, Array], Contingency]:
         counter, features = Counter(task), task.X.shape[1]
+        totals = counter.totals[::-1].tolist()
 
         def count(population: Array, thresholds: Array) -> Contingency:
             reached = counter.reaching(*self._split(population, features), thresholds[:, None])
-            return Contingency.of_forecast_events(*reached[:, 0, ::-1].T, *counter.totals[::-1])
+            return Contingency.of_forecast_events(reached[:, 0, 1], reached[:, 0, 0], *totals)
 
         return count
 

@@ -6,6 +6,7 @@ Selection gets costs in ascending order and returns places. Mating returns two c
 from functools import lru_cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.random import Generator
 
 from toolkit import Array
@@ -37,12 +38,17 @@ def blend_at_one_gene(
     """Haupt and Haupt's crossover: mix the parents at one gene, and swap all later genes."""
     pairs, genes = mothers.shape
     point = np.asarray(rng.integers(genes, size=pairs))
-    mother_share = (np.arange(genes) < point[:, np.newaxis]).astype(np.float64)
-    mother_share[np.arange(pairs), point] = rng.random(pairs)
-    father_share = 1 - mother_share
-    first = mother_share * mothers + father_share * fathers
-    second = mother_share * fathers + father_share * mothers
-    return np.minimum(np.maximum(np.concatenate([first, second]), lower), upper)  # against rounding
+    own_share = _ones_before(genes)[point]
+    own_share[np.arange(pairs), point] = rng.random(pairs)
+    parents = np.array([mothers, fathers])
+    children = (own_share * parents + (1 - own_share) * parents[::-1]).reshape(2 * pairs, genes)
+    return np.asarray(np.minimum(np.maximum(children, lower), upper))  # against rounding
+
+
+@lru_cache(maxsize=8)
+def _ones_before(genes: int) -> Array:
+    """Row n has n ones and then zeros. All rows are views of one line, so it takes no room."""
+    return sliding_window_view(np.repeat([1.0, 0.0], genes), genes)[::-1]
 
 
 def redraw_genes(

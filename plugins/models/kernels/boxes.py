@@ -5,6 +5,7 @@ clear of every cut is counted whole, and any other is opened. The rows that rema
 the same code as when there are no boxes.
 """
 
+import threading
 from typing import Any
 
 import numpy as np
@@ -27,31 +28,21 @@ _ROUNDING = 1e-5  # ten times the error of tanh32, and over 150 roundings in flo
 class Boxes:
     """A tree for each class that has rows, by the class's number."""
 
-    def __init__(self, trees: dict[int, Tree], width: int) -> None:
+    def __init__(self, trees: dict[int, Tree]) -> None:
         self._trees = trees
-        reach = np.max([tree.reach for tree in trees.values()], axis=0)
-        self._reach = np.pad(np.append(1.0, reach), (0, width - len(reach)))
-        self._most_boxes = max(tree.rows.shape[1] for tree in trees.values()) // FAN
+        self._threads = threading.local()
 
     def count_reaching(self, layers: Array, outputs: Array, cuts: Array, counts: Array) -> None:
         """Add to `counts` (members × cuts × classes) the rows that are at or above each cut."""
+        own = self._threads
+        if not hasattr(own, "room"):
+            boxes = max(tree.rows.shape[1] for tree in self._trees.values()) // FAN
+            opened = np.empty((2, boxes + FAN), np.uint32)
+            own.room = aligned_zeros(3, layers.shape[2] - 1, BLOCK), opened
         magnitudes = np.abs(layers)
-        margins = self._margins(magnitudes, outputs)
         magnitudes[:, :, 0] = 0  # a bias moves a box, and does not widen it
-        # The kernel is handed its working space, as making arrays is slow to compile.
-        blocks = aligned_zeros(3, layers.shape[2] - 1, BLOCK)
-        opened = np.empty((2, self._most_boxes + FAN), np.uint32)
-        networks = layers, magnitudes, outputs, margins
         for number, tree in self._trees.items():
-            _descend(*tree[:-1], *networks, cuts, counts, number, blocks, opened)
-
-    def _margins(self, magnitudes: Array, outputs: Array) -> Array:
-        """More than rounding can move a bound and an output, which grows with the terms summed."""
-        _, units, inputs = magnitudes.shape
-        terms = magnitudes @ self._reach + 1
-        if outputs.shape[1]:
-            terms = terms * np.abs(outputs[:, 1:]) + np.abs(outputs[:, :1]) + 1e-30
-        return np.asarray(terms.sum(axis=1) * (_ROUNDING * (1 + (units + inputs) / 32)), _F)
+            _descend(*tree, layers, magnitudes, outputs, cuts, counts, number, *own.room)
 
 
 @lean
@@ -61,10 +52,10 @@ def _descend(
     centres: Array,
     radii: Array,
     starts: Array,
+    reach: Array,
     layers: Array,
     magnitudes: Array,
     outputs: Array,
-    margins: Array,
     cuts: Array,
     counts: Array,
     number: int,
@@ -76,6 +67,7 @@ def _descend(
     parents, children = opened[0], opened[1]
     for member in range(len(layers)):
         layer, magnitude, output = layers[member], magnitudes[member], outputs[member]
+        margin = _margin(layer, output, reach)
         waiting = (centres.shape[1] - starts[-1]) // FAN
         for parent in range(waiting):
             parents[parent] = parent
@@ -88,7 +80,7 @@ def _descend(
                 _gather(centres, starts[level], some, block)
                 _gather(radii, starts[level], some, spread)
                 lanes = in_whole_vectors(len(some) * FAN)
-                _bound(block, spread, layer, magnitude, output, margins[member], lines, lanes)
+                _bound(block, spread, layer, magnitude, output, margin, lines, lanes)
                 boxes = _without_padding(some, (size + span - 1) // span)
                 found = _open(some, boxes, low, high, cuts[member], children, found)
                 # The level's last box may be short of rows.
@@ -106,6 +98,18 @@ def _descend(
             real = _without_padding(some, size)
             for place in range(cuts.shape[1]):
                 counts[member, place, number] += at_or_above(values, cuts[member, place], real)
+
+
+@fast_part
+def _margin(layer: Array, output: Array, reach: Array) -> np.float32:
+    """More than rounding can move a bound and an output, which grows with the terms summed."""
+    total = abs(output[0]) if len(output) else 0.0
+    for unit in range(len(layer)):
+        terms = 1.0 + abs(layer[unit, 0])
+        for feature in range(len(reach)):
+            terms += abs(layer[unit, feature + 1]) * reach[feature]
+        total += terms * abs(output[unit + 1]) if len(output) else terms
+    return _F(total * _ROUNDING * (1 + (len(layer) + len(reach)) / 32) + 1e-30)
 
 
 @fast_part

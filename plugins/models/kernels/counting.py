@@ -69,7 +69,7 @@ class Counter:
         X, y = self._task.X, self._task.y
         present = np.flatnonzero(self.totals).tolist()
         trees = thread_map(lambda number: kdtree.grow(X, y == number), present)
-        self._boxes = Boxes(dict(zip(present, trees, strict=True)), self._width)
+        self._boxes = Boxes(dict(zip(present, trees, strict=True)))
 
     def _blocks(self) -> _Rows:
         self._rows = self._rows or _in_blocks(self._task, self._width)
