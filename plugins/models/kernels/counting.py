@@ -21,6 +21,7 @@ from .tanh import tanh32
 
 _LEAST_WORK_PER_THREAD = 500_000  # in multiplications; less is quicker than waking a thread
 _BOXES_SAVING = 5  # roughly, for judging that work
+_LEAST_ROWS = 4000  # for boxes
 _UNITS_BEFORE_BOXES = 4000  # trees cost about as much to grow as this many units to count plainly
 
 
@@ -52,7 +53,7 @@ class Counter:
     def reaching(self, layers: Array, outputs: Array, cuts: Array) -> Array:
         """For each cut, the rows whose output is at or above it."""
         is_long = self._units_counted >= _UNITS_BEFORE_BOXES
-        if is_long and not self._boxes and _boxes_pay(self._task, cuts.shape[1]):
+        if is_long and not self._boxes and _boxes_pay(self._task, outputs, cuts):
             self.grow_trees()
         self._units_counted += layers.shape[0] * layers.shape[1]
         if self._boxes:
@@ -96,14 +97,17 @@ class Counter:
         return counts
 
 
-def _boxes_pay(task: Task, cuts: int) -> bool:
+def _boxes_pay(task: Task, outputs: Array, cuts: Array) -> bool:
     """Whether boxes would be narrow enough for most to lie clear of the cuts.
 
     Weights would be summed in another order, and so give counts that differ by rounding.
     """
     rows, features = task.X.shape
     boxes_along_a_feature = (rows / kdtree.FAN) ** (1 / max(features, 1))
-    return task.weights is None and rows >= 4000 and boxes_along_a_feature >= 2.5 + cuts
+    needed = (features + 3) * (cuts.shape[1] + 1) / 2  # measured: near this, boxes just pay
+    if not outputs.shape[1]:
+        needed *= 1.6  # a line is so quick to evaluate that less is saved on each row
+    return task.weights is None and rows >= _LEAST_ROWS and boxes_along_a_feature >= needed
 
 
 def _in_blocks(task: Task, width: int) -> _Rows:

@@ -41,7 +41,8 @@ def grow(X: Array, chosen: Array) -> Tree:
     rows[:, size:] = rows[:, size - 1 : size]
 
     low = high = rows
-    centres, radii = [], []
+    centres: list[Array] = []
+    radii: list[Array] = []
     while not centres or low.shape[1] > _MOST_TOP_BOXES:
         low, high = _merged(np.minimum, low), _merged(np.maximum, high)
         centres.append(low / 2 + high / 2)
