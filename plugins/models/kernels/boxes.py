@@ -175,7 +175,8 @@ def _gather(table: Array, start: int, parents: Array, block: Array) -> None:
     for feature in range(len(table)):
         source, target = table[feature], block[feature]
         for place in range(len(parents)):
-            _copy_run(source, start + parents[place] * FAN, target, place * FAN)
+            first = start + parents[place] * FAN
+            _copy_run(source, first, target, place * FAN)  # type: ignore[call-arg]
 
 
 @intrinsic
