@@ -114,6 +114,9 @@ class Model(Plugin):
         """
         raise NotImplementedError("it does not define expression()")
 
+    def check_state(self, state: State, names: Sequence[str]) -> None:
+        """Raise a `ValueError` if a state that was read from a file does not fit these features."""
+
     def relies_on(self, state: State) -> list[str]:
         """The names of the model plugins that a saved state needs."""
         return [self.name]

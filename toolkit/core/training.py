@@ -51,8 +51,11 @@ def train(model: Model, optimizer: Optimizer, task: Task) -> Trained:
         return _train_front(model, optimizer, task)
     must_refit = task.objective.confidence is not None and not model.cross_fits
     fit = model.train(task.with_share_of_time(1 + DEFAULT_FOLDS if must_refit else 1), optimizer)
-    if np.isnan(fit.values).all():
-        raise PluginError(f"The model {model.name!r} predicted only NaN.")
+    unknown = np.isnan(fit.values)  # as it is, out of fold, for a row that no fold held out
+    if unknown.all() or (unknown.any() and not model.cross_fits):
+        raise PluginError(
+            f"The model {model.name!r} predicted NaN for {unknown.mean():.0%} of rows."
+        )
 
     def held_out(each: Fit) -> Array | None:
         if model.cross_fits:

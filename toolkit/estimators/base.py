@@ -30,7 +30,7 @@ from toolkit.core.threads import spans, using_threads
 from toolkit.core.training import Point, Trained, train
 from toolkit.errors import PluginError, ToolkitError, UnmetError
 from toolkit.estimators.columns import as_frame, only_named
-from toolkit.estimators.encoding import Encoder, encode
+from toolkit.estimators.encoding import Encoder, encode, feature_names
 from toolkit.estimators.preparing import prepare
 from toolkit.estimators.profiles import record
 from toolkit.estimators.travelling import Travelling
@@ -127,6 +127,8 @@ class Estimator(Travelling):
         given = list(getattr(self, "feature_names_in_", names))
         if not (self.state_ is not None and given == names and self.n_features_in_ == len(names)):
             raise ValueError("its columns disagree")
+        for state in [self.state_, *(point.state for point in self.points_)]:
+            self._forecaster.check_state(state, feature_names(self.encoding_))
 
     def _training_table(self, X: Any, y: Any) -> tuple[pd.DataFrame, Array]:
         self.__dict__.pop("state_", None)  # a failed refit must not leave half of an old model

@@ -12,6 +12,7 @@ from numba.core import event
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
 _ALWAYS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER = _ALWAYS | {"no_cpython_wrapper": True}
 _REORDERING = {"contract", "reassoc", "nsz", "nnan", "ninf"}
 
 
@@ -37,10 +38,10 @@ fast = _compiler(fastmath=_REORDERING)
 lean = _compiler(fastmath=_REORDERING, _nrt=False)
 """`fast`, for a kernel that makes no array: it keeps no atomic count of references to each view."""
 
-exact_part = njit(**_ALWAYS, no_cpython_wrapper=True)
+exact_part = njit(**_INNER)
 """For what only other kernels call. Python's way in is much of the time to compile."""
 
-fast_part = njit(**_ALWAYS, no_cpython_wrapper=True, fastmath=_REORDERING, forceinline=True)
+fast_part = njit(**_INNER | {"fastmath": _REORDERING, "forceinline": True})
 """Inlined, or a fresh process would call one ordering of its sums and a cached one another."""
 
 

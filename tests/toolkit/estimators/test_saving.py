@@ -11,6 +11,8 @@ from sklearn.svm import SVR
 
 import toolkit
 from toolkit import EnsembleRegressor, SkillClassifier, ToolkitError
+from toolkit.estimators.encoding import Encoder
+from toolkit.registry.catalogue import catalogue
 
 RELEASED = Path(__file__).parent / "saved"
 """Models that users may have stored. Add to these files, and never regenerate them."""
@@ -33,17 +35,33 @@ def rewrite(change):
             archive.writestr(name, content)
 
 
-@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.model")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted(RELEASED.rglob("*.model")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
 def test_released_models_still_predict_the_same(path):
-    cases, estimator = pd.read_csv(RELEASED / "cases.csv"), toolkit.load(path)
+    cases, estimator = pd.read_csv(path.parent / "cases.csv"), toolkit.load(path)
     X = cases[estimator.feature_names_in_]
-    values = getattr(estimator, "decision_function", estimator.predict)(X)
-    np.testing.assert_allclose(values, cases[path.stem], atol=1e-9)
+    if hasattr(estimator, "predict_quantiles"):
+        values = estimator.predict_quantiles(X, [0.1, 0.9])
+    else:
+        values = getattr(estimator, "decision_function", estimator.predict)(X)
+    expected = cases.filter(regex=rf"^{path.stem}( \d)?$")
+    np.testing.assert_allclose(values.reshape(len(X), -1), expected, atol=1e-9)
 
 
-def test_every_model_of_the_release_has_a_released_file():
-    kinds = {toolkit.load(path).model_.name for path in RELEASED.glob("*.model")}
-    assert kinds == set(toolkit.registry.catalogue.catalogue.entries("model")) - {"formula"}
+def test_every_built_in_model_encoder_and_decision_has_a_released_file():
+    loaded = [toolkit.load(path) for path in RELEASED.rglob("*.model")]
+    assert {each.model_.name for each in loaded} == set(catalogue.entries("model"))
+    assert {each.decision_.kind for each in loaded} == set(toolkit.Decision.kinds)
+    encoders = {encoder.kind for each in loaded for encoder in each.encoding_}
+    assert encoders == set(Encoder.kinds) - {"filled"}  # which only a user's model asks for
+
+
+def test_a_damaged_formula_is_refused_on_loading():
+    Path("model").write_bytes((RELEASED / "version-2" / "formula.model").read_bytes())
+    rewrite(lambda document: document["content"]["fitted"]["state_"].update(expression=["run", 1]))
+    with pytest.raises(ToolkitError, match="damaged"):
+        toolkit.load("model")
 
 
 def test_a_round_trip_keeps_everything(saved, storms):

@@ -163,4 +163,4 @@ def test_verify_waits_for_no_library_that_only_models_need(storms):
     line = "-X importtime -m toolkit verify storms.csv --observed hail --forecast cape"
     done = python(*line.split(), path=sys.path)
     assert done.returncode == 0
-    assert not any(name in done.stderr for name in ("sklearn", "numba", "scipy.stats"))
+    assert not any(f" {name}\n" in done.stderr for name in ("sklearn", "numba", "scipy.stats"))
