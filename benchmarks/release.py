@@ -15,6 +15,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 from timing import report
 
@@ -103,6 +104,62 @@ def hail_ga(version):
     if not Path(version.folder, "runs").exists():  # compiles the kernels, if need be
         version.command_seconds("recipe", "hail-ga", "--starts", 1, "--hidden", 2, "--folds", 2)
     return version.command_seconds("recipe", "hail-ga")
+
+
+PREDICT_SETUP = """
+import os, numpy as np, toolkit
+rng = np.random.default_rng(0)
+X, new = rng.normal(size=(10_000, 12)), rng.normal(size=(200_000, 12))
+y = X[:, 0] + 0.6 * X[:, 1] * X[:, 2] + np.sin(2 * X[:, 3]) + rng.normal(size=len(X)) > 1.5
+if not os.path.exists("model"):
+    toolkit.save(toolkit.SkillClassifier(random_state=0).fit(X, y), "model")
+model = toolkit.load("model")
+model.predict(new[:9])  # loads the kernels
+"""
+SOUNDINGS = Path(__file__).parents[1] / "plugins" / "datasets" / "data" / "hail.csv"
+EVENT = ("--event", ">=2")
+FIT = ("fit", "cases.csv", "--target", "REPORT", *EVENT, "--drop", "SHIP,MODELb", "-o", "model")
+
+
+@row("predict", target=3)
+def predict(version):
+    """The default model, fitted to 10,000 simulated rows of 12 columns, on 200,000."""
+    return version.code_seconds(PREDICT_SETUP, "model.predict(new)")
+
+
+def with_soundings(version):
+    lines = SOUNDINGS.read_text().splitlines(keepends=True)
+    Path(version.folder, "cases.csv").write_text("".join(lines[:1001]))
+    Path(version.folder, "one.csv").write_text("".join(lines[:2]))
+    return version
+
+
+@row("predict-one", target=2)
+def predict_one_row(version):
+    if not Path(version.folder, "model").exists():
+        with_soundings(version).command_seconds(*FIT)
+    return version.command_seconds("predict", "model", "one.csv")
+
+
+@row("verify", target=2)
+def verify(version):
+    columns = ("--observed", "REPORT", "--forecast", "SHIP")
+    return with_soundings(version).command_seconds("verify", "cases.csv", *columns, *EVENT)
+
+
+@row("first-fit", target=2)
+def first_fit(version):
+    """With nothing compiled yet."""
+    with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
+        return with_soundings(version).command_seconds(*FIT)
+
+
+@row("ensemble-ga", target=1.5)
+def ensemble_ga(version):
+    """A fifth of the study."""
+    if not Path(version.folder, "runs").exists():
+        version.command_seconds("recipe", "ensemble-ga", "--repeats", 1, "--data", "sim-1")
+    return version.command_seconds("recipe", "ensemble-ga", "--repeats", 20)
 
 
 def main():
