@@ -213,17 +213,6 @@ class _CountedProblem(_SweptProblem):
             tables = self._count(population[:, :-1], population[:, -1])
         return np.asarray(self.task.objective.cost(tables))
 
-    @cached_property
-    def _cross_entropy(self) -> Any:
-        return self.model.cross_entropy(self.task, self._shares)
-
-    def loss(self, parameters: Array) -> tuple[float, Array]:
-        if not self.model.cross_entropy:
-            return super().loss(parameters)
-        with blame(self.model.kind, self.model.name):
-            found: tuple[float, Array] = self._cross_entropy(parameters)
-        return found
-
     def cost_of(self, parameters: Array) -> tuple[Array, float]:
         threshold, cost = self._best_cut(parameters)
         return np.append(parameters, threshold), cost

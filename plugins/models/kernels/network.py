@@ -11,7 +11,7 @@ from toolkit import Array, spans, thread_map
 from .compiling import exact, fast
 from .tanh import tanh64
 
-BLOCK = 256
+_BLOCK = 256
 
 
 def outputs(layer: Array, output: Array, X: Array) -> Array:
@@ -38,7 +38,7 @@ def _checked(layer: Array, output: Array, X: Array) -> list[Array]:
 
 
 @exact
-def weigh(unit: Array, columns: Array, start: int, sums: Array) -> None:
+def _weigh(unit: Array, columns: Array, start: int, sums: Array) -> None:
     sums[:] = unit[0]
     for feature in range(len(columns)):
         weight, column = unit[feature + 1], columns[feature, start:]
@@ -48,16 +48,16 @@ def weigh(unit: Array, columns: Array, start: int, sums: Array) -> None:
 
 @exact
 def _outputs(layer: Array, output: Array, columns: Array, start: int, values: Array) -> None:
-    buffer = np.empty(BLOCK)
-    for offset in range(0, len(values), BLOCK):
-        block = values[offset : offset + BLOCK]
+    buffer = np.empty(_BLOCK)
+    for offset in range(0, len(values), _BLOCK):
+        block = values[offset : offset + _BLOCK]
         if not len(output):
-            weigh(layer[0], columns, start + offset, block)
+            _weigh(layer[0], columns, start + offset, block)
             continue
         block[:] = output[0]
         sums = buffer[: len(block)]
         for unit in range(len(layer)):
-            weigh(layer[unit], columns, start + offset, sums)
+            _weigh(layer[unit], columns, start + offset, sums)
             strength = output[unit + 1]
             for row in range(len(block)):
                 block[row] += strength * tanh64(sums[row])
@@ -66,39 +66,39 @@ def _outputs(layer: Array, output: Array, columns: Array, start: int, values: Ar
 @fast
 def _pullback(layer: Array, output: Array, columns: Array, start: int, slopes: Array) -> Array:
     gradient = np.zeros(layer.size + len(output))
-    buffer = np.empty(BLOCK)
-    for offset in range(0, len(slopes), BLOCK):
-        block = slopes[offset : offset + BLOCK]
+    buffer = np.empty(_BLOCK)
+    for offset in range(0, len(slopes), _BLOCK):
+        block = slopes[offset : offset + _BLOCK]
         if not len(output):
-            add_unit_gradient(block, columns, start + offset, gradient)
+            _add_unit_gradient(block, columns, start + offset, gradient)
             continue
-        gradient[layer.size] += total(block)
+        gradient[layer.size] += _total(block)
         sums = buffer[: len(block)]
         for unit in range(len(layer)):
-            weigh(layer[unit], columns, start + offset, sums)
+            _weigh(layer[unit], columns, start + offset, sums)
             strength, toward_strength = output[unit + 1], 0.0
             for row in range(len(block)):
                 activity = tanh64(sums[row])
                 toward_strength += block[row] * activity
                 sums[row] = block[row] * strength * (1.0 - activity * activity)
             gradient[layer.size + unit + 1] += toward_strength
-            add_unit_gradient(sums, columns, start + offset, gradient[unit * layer.shape[1] :])
+            _add_unit_gradient(sums, columns, start + offset, gradient[unit * layer.shape[1] :])
     return gradient
 
 
 @fast
-def add_unit_gradient(slopes: Array, columns: Array, start: int, gradient: Array) -> None:
-    gradient[0] += total(slopes)
+def _add_unit_gradient(slopes: Array, columns: Array, start: int, gradient: Array) -> None:
+    gradient[0] += _total(slopes)
     for feature in range(len(columns)):
-        column, dot = columns[feature, start:], 0.0
+        column, total = columns[feature, start:], 0.0
         for row in range(len(slopes)):
-            dot += slopes[row] * column[row]
-        gradient[feature + 1] += dot
+            total += slopes[row] * column[row]
+        gradient[feature + 1] += total
 
 
 @fast
-def total(values: Array) -> float:
-    summed = 0.0
+def _total(values: Array) -> float:
+    total = 0.0
     for row in range(len(values)):
-        summed += values[row]
-    return summed
+        total += values[row]
+    return total
