@@ -76,15 +76,16 @@ def shrunk_weights(task: Task, strength: float) -> Array:
     from_equal, emphasis = np.eye(members) - 1 / members, shares
     loss = task.objective.fitness.implied_loss
     level = loss.level if isinstance(loss, Pinball) else None
+    units = (loss or task.target.loss).shares(task.y)
     for _ in range(1 if level is None else _REWEIGHTINGS):
         factor = _triangle(residuals * np.sqrt(emphasis)[:, np.newaxis])
         noise = np.linalg.norm(factor @ least_square_weights(factor))
         prior = noise * np.sqrt(strength / effective_rows) * from_equal
         weights = least_square_weights(np.vstack([factor, prior]))
         if level is not None:
-            errors = residuals @ weights
+            errors = residuals @ weights * units  # relative, for a relative loss
             sizes = np.maximum(np.abs(errors), np.abs(errors).mean() / 10 or 1.0)
-            emphasis = shares * np.abs((errors > 0) - level) / sizes
+            emphasis = shares * units * np.abs((errors > 0) - level) / sizes
     return weights
 
 

@@ -103,6 +103,11 @@ def test_on_a_skewed_target_it_beats_boosting_on_the_same_loss(fitness, level, p
     assert -fitted.score(new, seen) < fitted.resolve()[0].fitness(Errors(seen, peer.predict(new)))
 
 
+def test_mape_does_not_lose_to_always_forecasting_zero():
+    X, y, _ = rain(600)
+    assert -EnsembleRegressor("mape", QUICK, random_state=0).fit(X, y).score(X, y) < 1.02
+
+
 def test_exact_weights_for_a_quantile_beat_every_point_of_a_grid():
     rng = np.random.default_rng(0)
     y = rng.normal(size=300)

@@ -25,7 +25,7 @@ from toolkit import (
 
 from ..averaged import Averaged
 from ..calibration import logistic_fit
-from .points import best_point, points
+from .points import best_constant, best_point, points
 from .spreads import SPREADS
 from .views import seen, unseen, views_of
 
@@ -63,10 +63,11 @@ class Distributed(Model):
             blend = _weight_ranges(scored, held_out, names, optimizer)
             own = _mixed(blend.state, held_out)
         else:
-            state["point"] = point = best_point(scored, np.mean(held_out, axis=0))
-            columns = np.array([centres[0], *(points(each, *point) for each in held_out)]).T
+            state["point"] = best_point(scored, np.mean(held_out, axis=0))
+            state["constant"] = best_constant(scored)
+            columns = _columns(state, centres[0], held_out)
             blend = WeightedMean().train(
-                replace(scored, X=columns, names=("mean", *names)), optimizer
+                replace(scored, X=columns, names=("mean", "constant", *names)), optimizer
             )
             own = blend.values
         values = np.full((len(task.y), *own.shape[1:]), np.nan)
@@ -100,11 +101,7 @@ class Distributed(Model):
 
     def member_values(self, state: State, X: Array) -> Array:
         """For a range, each member's median."""
-        parts = []
-        for mean, members in self._members(state, X):
-            columns = [points(each, *state["point"] or (0.5, 0)) for each in members]
-            parts.append(np.column_stack([mean, *columns] if state["point"] else columns))
-        return np.concatenate(parts)
+        return np.concatenate([_columns(state, *each) for each in self._members(state, X)])
 
     def _members(self, state: State, X: Array) -> Iterator[tuple[Array, list[Array]]]:
         """For a few rows at a time: the forecast mean, and each member's quantiles."""
@@ -153,6 +150,14 @@ def _fit_members(
     ]
     fitted = thread_map(fit, jobs)
     return [member for member, _ in fitted], [held_out for _, held_out in fitted]
+
+
+def _columns(state: State, mean: Array, members: list[Array]) -> Array:
+    """What is blended for a number. The constant keeps a harsh score from losing to one."""
+    if not state["point"]:
+        return np.column_stack([points(each, 0.5, 0) for each in members])
+    own = [points(each, *state["point"]) for each in members]
+    return np.array([mean, np.full(len(mean), state["constant"]), *own]).T
 
 
 def _features(view: State, X: Array, centre: Array) -> Array:

@@ -34,3 +34,9 @@ def best_point(task: Task, quantiles: Array) -> tuple[float, float]:
     costs = [task.objective.cost(part.summary(points(quantiles[rows], *each))) for each in choices]
     level, tilt = choices[np.argmin(costs)]
     return float(level), float(tilt)
+
+
+def best_constant(task: Task) -> float:
+    choices = np.quantile(task.y, np.append(0, LEVELS))
+    costs = [task.objective.cost(task.summary(np.full(len(task.y), each))) for each in choices]
+    return float(choices[np.argmin(costs)])
