@@ -12,8 +12,9 @@ from numba.core import event
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
 _ALWAYS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INNER = _ALWAYS | {"no_cpython_wrapper": True}
+_INNER: dict[str, Any] = _ALWAYS | {"no_cpython_wrapper": True}
 _REORDERING = {"contract", "reassoc", "nsz", "nnan", "ninf"}
+_INLINED: dict[str, Any] = _INNER | {"fastmath": _REORDERING, "forceinline": True}
 
 
 def _compiler(**options: Any) -> Callable[[Any], Any]:
@@ -41,7 +42,7 @@ lean = _compiler(fastmath=_REORDERING, _nrt=False)
 exact_part = njit(**_INNER)
 """For what only other kernels call. Python's way in is much of the time to compile."""
 
-fast_part = njit(**_INNER | {"fastmath": _REORDERING, "forceinline": True})
+fast_part = njit(**_INLINED)
 """Inlined, or a fresh process would call one ordering of its sums and a cached one another."""
 
 
