@@ -12,6 +12,7 @@ _PROBABILITY_NAME = re.compile(r"(?<![a-z])(prob|chance|likelihood|pop(?![a-z]))
 _AMOUNT_NAME = re.compile(r"(?<![a-z])(qpf|amount|mm|cm|inch|inches)(?![a-z])", re.IGNORECASE)
 _CLEARLY_BETTER = 0.5  # in misfit, which is about a logarithm: a factor of 1.6
 _CLEAR_Z = 2.5
+_RARE = 0.1  # of the rows
 
 
 class Scale(Enum):
@@ -91,8 +92,12 @@ def _looks_like_percent(values: Array, events: Array) -> bool:
 
 
 def _looks_like_fraction(values: Array, events: Array) -> bool:
-    """Rain in inches lies between 0 and 1 too, and far below the chance of rain."""
-    return bool(_is_in_steps(values) or values.mean() >= events.mean() / 4)
+    """Rain in inches lies between 0 and 1 too, far below the chance of all but a rare event."""
+    if _is_in_steps(values):
+        return True
+    if values.mean() < events.mean() / 4:
+        return False
+    return bool(events.mean() >= _RARE or _is_reliable(values, events))
 
 
 def _is_in_steps(fractions: Array) -> bool:
