@@ -8,7 +8,7 @@ import numpy as np
 
 from toolkit import Array, Contingency, Node, ParametricModel, State, Task
 
-from .kernels import network
+from .kernels import entropy, network
 from .kernels.counting import Counter
 
 
@@ -77,6 +77,10 @@ class _Network(ParametricModel):
         units = [["named", f"unit {number}", each] for number, each in enumerate(sums, 1)]
         hidden = [["tanh", each] for each in units]
         return [_weighted(own, hidden) for own in np.split(output, self.width)]
+
+    def cross_entropy(self, task: Task, shares: Array) -> Callable[[Array], tuple[float, Array]]:
+        units, outputs = self._shape()
+        return entropy.cross_entropy(task.X, task.y, shares, units if outputs else 0)
 
     def counter(self, task: Task) -> Callable[[Array, Array], Contingency]:
         counter, features = Counter(task), task.X.shape[1]

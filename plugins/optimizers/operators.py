@@ -1,12 +1,13 @@
 """Genetic operators that take a whole population and a generator.
 
 Selection gets costs in ascending order and returns places. Mating returns two children a pair.
+They draw with `random`: `integers`, `choice` and `bytes` each take ten times as long to call.
 """
 
+import math
 from functools import lru_cache
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.random import Generator
 
 from toolkit import Array
@@ -16,13 +17,13 @@ _BOOK_RATE = 0.2  # Haupt and Haupt's, which suits two or three genes
 
 def select_by_rank(costs: Array, count: int, *, rng: Generator) -> Array:
     """Of K members, the n-th best is drawn with a chance in proportion to K - n + 1."""
-    cumulative = _cumulative_ranks(len(costs))
-    return cumulative.searchsorted(rng.random(count) * cumulative[-1], side="right")
+    return _cumulative_chances(len(costs)).searchsorted(rng.random(count), side="right")
 
 
 @lru_cache(maxsize=8)
-def _cumulative_ranks(members: int) -> Array:
-    return np.arange(members, 0, -1.0).cumsum()
+def _cumulative_chances(members: int) -> Array:
+    cumulative = np.arange(members, 0, -1.0).cumsum()
+    return np.asarray(cumulative / cumulative[-1])
 
 
 def select_by_tournament(costs: Array, count: int, *, rng: Generator) -> Array:
@@ -37,18 +38,12 @@ def blend_at_one_gene(
 ) -> Array:
     """Haupt and Haupt's crossover: mix the parents at one gene, and swap all later genes."""
     pairs, genes = mothers.shape
-    point = np.asarray(rng.integers(genes, size=pairs))
-    own_share = _ones_before(genes)[point]
-    own_share[np.arange(pairs), point] = rng.random(pairs)
+    # A point along the genome: its whole part says which gene is mixed, and its fraction how.
+    own_share = rng.random((pairs, 1)) * genes - np.arange(float(genes))
+    own_share = np.minimum(np.maximum(own_share, 0.0), 1.0)
     parents = np.array([mothers, fathers])
-    children = (own_share * parents + (1 - own_share) * parents[::-1]).reshape(2 * pairs, genes)
+    children = (own_share * parents + (1.0 - own_share) * parents[::-1]).reshape(2 * pairs, genes)
     return np.asarray(np.minimum(np.maximum(children, lower), upper))  # against rounding
-
-
-@lru_cache(maxsize=8)
-def _ones_before(genes: int) -> Array:
-    """Row n has n ones and then zeros. All rows are views of one line, so it takes no room."""
-    return sliding_window_view(np.repeat([1.0, 0.0], genes), genes)[::-1]
 
 
 def redraw_genes(
@@ -95,8 +90,9 @@ def swap_bits(
     mothers: Array, fathers: Array, *, lower: Array, upper: Array, rng: Generator
 ) -> Array:
     """Uniform crossover."""
-    coins = np.unpackbits(np.frombuffer(rng.bytes(mothers.size // 8 + 1), np.uint8))
-    swapped = (mothers ^ fathers) & coins[: mothers.size].reshape(mothers.shape)
+    words = rng.bit_generator.random_raw(mothers.size // 64 + 1)
+    coins = np.unpackbits(words.view(np.uint8), count=mothers.size)
+    swapped = (mothers ^ fathers) & coins.reshape(mothers.shape)
     return np.concatenate([mothers ^ swapped, fathers ^ swapped])
 
 
@@ -108,7 +104,12 @@ def flip_bits(
 
 
 def _some_genes(population: Array, rate: float | None, rng: Generator) -> tuple[Array, Array]:
+    """Each gene with the chance `rate`. One may be listed twice, and is then assigned once."""
     if rate is None:
         rate = min(1 / population.shape[1], _BOOK_RATE)
-    count = rng.binomial(population.size, rate)
-    return np.divmod(rng.choice(population.size, count, replace=False), population.shape[1])
+    if rate == 1:
+        places = np.arange(population.size)
+    else:  # of a Poisson number of darts, at least one hits a gene with just that chance
+        darts = rng.poisson(-math.log1p(-rate) * population.size)
+        places = (rng.random(darts) * population.size).astype(np.intp)
+    return np.divmod(places, population.shape[1])

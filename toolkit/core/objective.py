@@ -89,7 +89,7 @@ class Objective:
             cost = np.stack([cost, *(-each.merit(each(summary)) for each in self.others)], axis=-1)
             cost[np.isnan(cost).any(axis=-1)] = np.nan
         if not self.constraints:
-            return np.where(np.isnan(cost), np.inf, cost)
+            return np.fmin(cost, np.inf)  # NaN becomes infinite
         violation = self.violation(summary)
         if self.others:
             violation = np.expand_dims(violation, -1)

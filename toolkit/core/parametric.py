@@ -30,6 +30,9 @@ class ParametricModel(Model):
     """`counter(task)`: a function from a population and its thresholds to their tables."""
     class_counter: Any = None
     """The same for classes: from a population and its cuts or offsets, to K × K counts."""
+    cross_entropy: Any = None
+    """`cross_entropy(task, shares)`: a function from parameters to an event's loss, summed over
+    the rows with those shares, and its gradient. It spares a `predict` and a `pullback`."""
 
     def with_outputs(self, count: int) -> "ParametricModel | None":
         """The same model with `predict` giving a column for each class, if it can."""

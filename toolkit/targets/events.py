@@ -213,6 +213,15 @@ class _CountedProblem(_SweptProblem):
             tables = self._count(population[:, :-1], population[:, -1])
         return np.asarray(self.task.objective.cost(tables))
 
+    @cached_property
+    def _cross_entropy(self) -> Callable[[Array], tuple[float, Array]]:
+        fused = self.model.cross_entropy
+        return fused(self.task, self._shares) if fused else super().loss
+
+    def loss(self, parameters: Array) -> tuple[float, Array]:
+        with blame(self.model.kind, self.model.name):
+            return self._cross_entropy(parameters)
+
     def cost_of(self, parameters: Array) -> tuple[Array, float]:
         threshold, cost = self._best_cut(parameters)
         return np.append(parameters, threshold), cost

@@ -1,18 +1,20 @@
 """A network's outputs on one block of rows, in float32. A block is features × rows."""
 
 import math
+import threading
 
 import numpy as np
 
 from toolkit import Array
 
-from .compiling import fast_part, lean
+from .compiling import fast, part
 from .tanh import tanh32
 
 BLOCK = 512
 GROUP = 4
 """Features added in one pass over a block, which is padded with zeros to a multiple of this."""
 _LINE = 64  # bytes in a line of the cache
+_threads = threading.local()
 
 
 def aligned_zeros(*shape: int) -> Array:
@@ -23,13 +25,21 @@ def aligned_zeros(*shape: int) -> Array:
     return room[skipped : skipped + size].reshape(shape)
 
 
-@fast_part
+def room(*shape: int) -> Array:
+    """This thread's working space of that shape. It is kept, as each generation asks for it."""
+    kept = vars(_threads)
+    if shape not in kept:
+        kept[shape] = aligned_zeros(*shape)
+    return kept[shape]
+
+
+@part
 def in_whole_vectors(size: int) -> int:
     """How many lanes to compute, so that no row is left to a loop's slow and narrow ending."""
     return (size + 63) // 64 * 64
 
 
-@lean
+@fast
 def evaluate(
     block: Array, layer: Array, output: Array, sums: Array, values: Array, lanes: int
 ) -> None:
@@ -46,7 +56,7 @@ def evaluate(
             values[row] += strength * tanh32(sums[row])
 
 
-@lean
+@fast
 def weigh(block: Array, unit: Array, sums: Array, lanes: int) -> None:
     bias, a, b, c, d = unit[0], unit[1], unit[2], unit[3], unit[4]
     for row in range(lanes):
@@ -60,7 +70,7 @@ def weigh(block: Array, unit: Array, sums: Array, lanes: int) -> None:
             sums[row] += a * x[0, row] + b * x[1, row] + c * x[2, row] + d * x[3, row]
 
 
-@lean
+@fast
 def at_or_above(values: Array, cut: np.float32, size: int) -> float:
     reached = np.float32(0)  # exact, as a block is short
     for row in range(size):

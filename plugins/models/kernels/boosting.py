@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from toolkit import Array
 
-from .compiling import exact, exact_part
+from .compiling import exact
 from .growing import Growth, grow
 from .tanh import tanh64
 from .trees import Tree
@@ -23,7 +23,6 @@ class Rows(NamedTuple):
     """The sum of the trees so far, which each round adds to."""
 
 
-@exact
 def boost(
     training: Rows,
     held_out: Rows,
@@ -34,40 +33,56 @@ def boost(
     rng: Generator,
 ) -> tuple[Tree, float]:
     """The next tree, grown on a `share` of the rows, and then the held-out rows' loss."""
-    forces, chosen = np.empty((len(training.y), 2)), np.empty(len(training.y), np.uint32)
+    bins, y, weights, outputs = training
+    forces, chosen = np.empty((len(y), 2)), np.empty(len(y), np.uint32)
+    count = _choose(y, weights, outputs, logistic, rng.random(len(y)), share, chosen, forces)
+    feature, cut, children, value = tree = grow(bins, chosen[:count], forces, growth, rng)
+    value *= rate
+    nodes = np.empty(_ROWS_IN_STEP, np.uint32)
+    _add_tree(feature, cut, children, value, bins, outputs, nodes)
+    _add_tree(feature, cut, children, value, held_out.bins, held_out.outputs, nodes)
+    return tree, _squared_error(held_out.y, held_out.weights, held_out.outputs, logistic)
+
+
+@exact
+def _choose(
+    y: Array,
+    weights: Array,
+    outputs: Array,
+    logistic: bool,
+    draws: Array,
+    share: float,
+    chosen: Array,
+    forces: Array,
+) -> int:
+    """List the rows whose draws are below `share`, find their forces, and count them."""
     count = 0
     for row in range(len(chosen)):
         chosen[count] = row
-        count += (rng.random() < share) & (training.weights[row] > 0)
+        count += (draws[row] < share) & (weights[row] > 0)
     for row in chosen[:count]:
-        predicted, curvature = training.outputs[row], 1.0
+        predicted, curvature = outputs[row], 1.0
         if logistic:
             predicted = 0.5 + 0.5 * tanh64(predicted / 2)
             curvature = max(predicted * (1 - predicted), 1e-9)
-        forces[row, 0] = training.weights[row] * (training.y[row] - predicted)
-        forces[row, 1] = training.weights[row] * curvature
-    feature, cut, children, value = grow(training.bins, chosen[:count], forces, growth, rng)
-    for node in range(len(value)):
-        value[node] *= rate
-    _add_tree(feature, cut, children, value, training.bins, training.outputs)
-    _add_tree(feature, cut, children, value, held_out.bins, held_out.outputs)
-
-    loss = 0.0
-    for row in range(len(held_out.y)):
-        output = held_out.outputs[row]
-        predicted = 0.5 + 0.5 * tanh64(output / 2) if logistic else output
-        loss += held_out.weights[row] * (predicted - held_out.y[row]) ** 2
-    return (feature, cut, children, value), loss
+        forces[row, 0] = weights[row] * (y[row] - predicted)
+        forces[row, 1] = weights[row] * curvature
+    return count
 
 
-@exact_part
+@exact
 def _add_tree(
-    feature: Array, cut: Array, children: Array, value: Array, rows: Array, total: Array
+    feature: Array,
+    cut: Array,
+    children: Array,
+    value: Array,
+    rows: Array,
+    total: Array,
+    nodes: Array,
 ) -> None:
     # Many rows descend in step, without branches, so that their memory reads overlap.
-    nodes = np.empty(_ROWS_IN_STEP, np.uint32)
-    for start in range(0, len(rows), _ROWS_IN_STEP):
-        block = rows[start : start + _ROWS_IN_STEP]
+    for start in range(0, len(rows), len(nodes)):
+        block = rows[start : start + len(nodes)]
         for row in range(len(block)):
             nodes[row] = 0
         moved = True
@@ -80,3 +95,12 @@ def _add_tree(
                 moved |= child != node
         for row in range(len(block)):
             total[start + row] += value[nodes[row]]
+
+
+@exact
+def _squared_error(y: Array, weights: Array, outputs: Array, logistic: bool) -> float:
+    loss = 0.0
+    for row in range(len(y)):
+        error = (0.5 + 0.5 * tanh64(outputs[row] / 2) if logistic else outputs[row]) - y[row]
+        loss += weights[row] * (error * error)
+    return loss

@@ -1,4 +1,8 @@
-"""The ways in which kernels are compiled."""
+"""The ways in which kernels are compiled.
+
+A first fit waits for the compiler, so kernels make no arrays: their callers bring the room. Each
+kind of array that compiled code makes, and each count of references to one, is more to compile.
+"""
 
 import hashlib
 import logging
@@ -12,9 +16,7 @@ from numba.core import event
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
 _ALWAYS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INNER: dict[str, Any] = _ALWAYS | {"no_cpython_wrapper": True}
 _REORDERING = {"contract", "reassoc", "nsz", "nnan", "ninf"}
-_INLINED: dict[str, Any] = _INNER | {"fastmath": _REORDERING, "forceinline": True}
 
 
 def _compiler(**options: Any) -> Callable[[Any], Any]:
@@ -30,20 +32,18 @@ def _compiler(**options: Any) -> Callable[[Any], Any]:
     return compiled
 
 
-exact = _compiler()
+# Each option is stated, as one that is not is taken from whichever caller is compiled first.
+exact = _compiler(_nrt=False, fastmath=False)
 """Plain IEEE arithmetic: equal rows get equal values, whatever their position or the machine."""
 
-fast = _compiler(fastmath=_REORDERING)
+fast = _compiler(_nrt=False, fastmath=_REORDERING)
 """Sums may be reordered for SIMD. The order is fixed when compiling, so results still repeat."""
 
-lean = _compiler(fastmath=_REORDERING, _nrt=False)
-"""`fast`, for a kernel that makes no array: it keeps no atomic count of references to each view."""
+allocating = _compiler(_nrt=True, fastmath=False)
+"""`exact`, for a kernel that has to make arrays."""
 
-exact_part = njit(**_INNER)
-"""For what only other kernels call. Python's way in is much of the time to compile."""
-
-fast_part = njit(**_INLINED)
-"""Inlined, or a fresh process would call one ordering of its sums and a cached one another."""
+part = njit(inline="always")
+"""Written into each kernel that calls it, so it is compiled once there, with that arithmetic."""
 
 
 class _Announcer(event.Listener):

@@ -6,7 +6,6 @@ A long search on many rows and few features goes over to `boxes`, which gives th
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,16 @@ import numpy as np
 from toolkit import Array, Task, spans, thread_count, thread_map
 
 from . import kdtree
-from .blocks import BLOCK, GROUP, aligned_zeros, at_or_above, evaluate, in_whole_vectors, weigh
+from .blocks import (
+    BLOCK,
+    GROUP,
+    aligned_zeros,
+    at_or_above,
+    evaluate,
+    in_whole_vectors,
+    room,
+    weigh,
+)
 from .boxes import Boxes
 from .compiling import fast
 from .tanh import tanh32
@@ -58,11 +66,12 @@ class Counter:
         self._units_counted += layers.shape[0] * layers.shape[1]
         if self._boxes:
             return self._run(self._boxes.count_reaching, layers, outputs, cuts)
-        return self._run(partial(_count_reaching, self._blocks()), layers, outputs, cuts)
+        return self._run(self._plainly(_count_reaching, 2), layers, outputs, cuts)
 
     def highest(self, layers: Array, outputs: Array, offsets: Array) -> Array:
         """For each output, the rows on which it is the highest once its offset is added."""
-        return self._run(partial(_count_highest, self._blocks()), layers, outputs, offsets)
+        count = self._plainly(_count_highest, 3 + layers.shape[1])
+        return self._run(count, layers, outputs, offsets)
 
     def grow_trees(self) -> None:
         """From now on, `reaching` counts by boxes. The rows must have no weights."""
@@ -72,9 +81,10 @@ class Counter:
         trees = thread_map(lambda number: kdtree.grow(X, y == number), present)
         self._boxes = Boxes(dict(zip(present, trees, strict=True)))
 
-    def _blocks(self) -> _Rows:
-        self._rows = self._rows or _in_blocks(self._task, self._width)
-        return self._rows
+    def _plainly(self, kernel: Callable[..., None], lines: int) -> Callable[..., None]:
+        """A kernel that visits every row, with so many lines to work in."""
+        rows = self._rows = self._rows or _in_blocks(self._task, self._width)
+        return lambda *share: kernel(*rows, room(lines, BLOCK), *share)
 
     def _run(
         self, kernel: Callable[..., None], layers: Array, outputs: Array, last: Array
@@ -124,11 +134,18 @@ def _in_blocks(task: Task, width: int) -> _Rows:
 
 
 @fast
-def _count_reaching(rows: _Rows, layers: Array, outputs: Array, cuts: Array, counts: Array) -> None:
-    room = np.empty(2 * BLOCK + 16, np.float32)
-    room = room[-np.int64(room.ctypes.data) % 64 // 4 :]  # as in `aligned_zeros`
-    sums, values = room[:BLOCK], room[BLOCK:]
-    blocks, sizes, classes, weights = rows
+def _count_reaching(
+    blocks: Array,
+    sizes: Array,
+    classes: Array,
+    weights: Array,
+    room: Array,
+    layers: Array,
+    outputs: Array,
+    cuts: Array,
+    counts: Array,
+) -> None:
+    sums, values = room[0], room[1]
     for number in range(len(blocks)):
         block, size = blocks[number], sizes[number]
         lanes = in_whole_vectors(size)
@@ -151,12 +168,18 @@ def _reaching(values: Array, cut: np.float32, size: int, weights: Array, number:
 
 @fast
 def _count_highest(
-    rows: _Rows, layers: Array, outputs: Array, offsets: Array, counts: Array
+    blocks: Array,
+    sizes: Array,
+    classes: Array,
+    weights: Array,
+    room: Array,
+    layers: Array,
+    outputs: Array,
+    offsets: Array,
+    counts: Array,
 ) -> None:
     units, width = layers.shape[1], offsets.shape[1]
-    activity, values = np.empty((units, BLOCK), np.float32), np.empty(BLOCK, np.float32)
-    highest, winner = np.empty(BLOCK, np.float32), np.empty(BLOCK, np.float32)
-    blocks, sizes, classes, weights = rows
+    values, highest, winner, activity = room[0], room[1], room[2], room[3 : 3 + units]
     for number in range(len(blocks)):
         lanes = in_whole_vectors(sizes[number])
         for member in range(len(layers)):

@@ -11,7 +11,7 @@ import numpy as np
 
 from toolkit import Array
 
-from .compiling import exact
+from .compiling import allocating
 from .tanh import tanh64
 
 _F = np.float32
@@ -49,7 +49,7 @@ class Batch(NamedTuple):
     """The lowest and the highest value of each weight."""
 
 
-@exact
+@allocating
 def tune(table: Table, batch: Batch, steps: int, move_factors: bool) -> Array:
     """Each candidate's penalised loss, after `steps` steps."""
     losses = np.empty(len(batch.starts) - 1)
@@ -62,7 +62,7 @@ def tune(table: Table, batch: Batch, steps: int, move_factors: bool) -> Array:
     return losses
 
 
-@exact
+@allocating
 def _tune_one(
     table: Table,
     layout: Array,
@@ -112,7 +112,7 @@ def _tune_one(
     return least
 
 
-@exact
+@allocating
 def _terms(table: Table, layout: Array, constants: Array, factors: Array, terms: Array) -> None:
     terms.fill(1)
     for place in range(len(layout)):
@@ -130,7 +130,7 @@ def _terms(table: Table, layout: Array, constants: Array, factors: Array, terms:
             term[row] *= values[row]
 
 
-@exact
+@allocating
 def _outputs(terms: Array, weights: Array, penalty: float, outputs: Array) -> float:
     """Fill in `outputs`, and give the weights' penalty."""
     outputs.fill(weights[0])
@@ -143,7 +143,7 @@ def _outputs(terms: Array, weights: Array, penalty: float, outputs: Array) -> fl
     return penalty * squares / 2
 
 
-@exact
+@allocating
 def _loss(table: Table, outputs: Array, pull: Array, curvature: Array) -> float:
     """The loss. `pull` gets minus its slope in each output, and `curvature` its second slope."""
     y, weights, losses = table.y, table.weights, np.empty(len(outputs), _F)
@@ -166,7 +166,7 @@ def _loss(table: Table, outputs: Array, pull: Array, curvature: Array) -> float:
     return _total(losses)
 
 
-@exact
+@allocating
 def _total(values: Array) -> float:
     total = 0.0
     for value in values:
@@ -174,7 +174,7 @@ def _total(values: Array) -> float:
     return total
 
 
-@exact
+@allocating
 def _factor_slopes(
     table: Table, layout: Array, weights: Array, factors: Array, slopes: Array
 ) -> int:
@@ -204,7 +204,7 @@ def _factor_slopes(
     return free
 
 
-@exact
+@allocating
 def _normal_equations(
     slopes: Array, pull: Array, curvature: Array, weights: Array, penalty: float
 ) -> tuple[Array, Array]:
@@ -228,7 +228,7 @@ def _normal_equations(
     return hessian, gradient
 
 
-@exact
+@allocating
 def _solve(hessian: Array, gradient: Array, damping: float) -> Array:
     """By Cholesky's method, with the diagonal raised by the share `damping`."""
     size, root, move = len(gradient), hessian.copy(), gradient.copy()
@@ -249,7 +249,7 @@ def _solve(hessian: Array, gradient: Array, damping: float) -> Array:
     return move
 
 
-@exact
+@allocating
 def _move(
     table: Table, layout: Array, constants: Array, weights: Array, limits: Array, move: Array
 ) -> None:

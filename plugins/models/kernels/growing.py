@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from toolkit import Array, State
 
-from .compiling import exact, exact_part
+from .compiling import exact, part
 from .trees import Tree, single_precision
 
 _ROWS_FOR_EDGES = 50_000
@@ -41,7 +41,9 @@ class Bins:
             edges[: len(below)] = (ordered[below] + ordered[below + 1]) / 2
 
     def of(self, X: Array) -> Array:
-        return _binned(single_precision(X), self._edges)
+        bins = np.empty(X.shape, np.uint8)
+        _bin(single_precision(X), self._edges, bins)
+        return bins
 
     def unbinned(self, forest: State) -> State:
         """The same trees, with cuts in the features' own units."""
@@ -49,27 +51,47 @@ class Bins:
 
 
 @exact
-def _binned(rows: Array, edges: Array) -> Array:
-    bins = np.empty(rows.shape, np.uint8)
+def _bin(rows: Array, edges: Array, bins: Array) -> None:
     for row in range(len(rows)):
         for feature in range(rows.shape[1]):
             below = 0
             for step in (128, 64, 32, 16, 8, 4, 2, 1):
                 below += step * (edges[feature, below + step - 1] < rows[row, feature])
             bins[row, feature] = below
-    return bins
 
 
-@exact
 def grow(bins: Array, rows: Array, forces: Array, growth: Growth, rng: Generator) -> Tree:
     """`forces` has a (pull, mass) for each row of `bins`. `rows` is reordered."""
     most = min(2 * len(rows), 2 ** min(growth.depth + 1, 30)) + 1
     feature, cut = np.zeros(most, np.uint32), np.zeros(most, np.uint8)
     children, value = np.empty((most, 2), np.uint32), np.empty(most)
-    extent = np.empty((most, 3), np.int64)  # each node's first row, last row and depth
+    order, histogram = (
+        np.arange(bins.shape[1], dtype=np.uint32),
+        np.zeros((growth.features, 256, 2)),
+    )
+    room = np.empty((most, 3), np.int64), order, np.empty_like(rows), histogram
+    nodes = _grow(bins, rows, forces, growth, rng, feature, cut, children, value, *room)
+    return feature[:nodes].copy(), cut[:nodes].copy(), children[:nodes].copy(), value[:nodes].copy()
+
+
+@exact
+def _grow(
+    bins: Array,
+    rows: Array,
+    forces: Array,
+    growth: Growth,
+    rng: Generator,
+    feature: Array,
+    cut: Array,
+    children: Array,
+    value: Array,
+    extent: Array,
+    order: Array,
+    spare: Array,
+    histogram: Array,
+) -> int:
+    """How many nodes it made. `extent` has each one's first row, last row and depth."""
     extent[0, 0], extent[0, 1], extent[0, 2] = 0, len(rows), 0
-    order, spare = np.arange(bins.shape[1]).astype(np.uint32), np.empty_like(rows)
-    histogram = np.zeros((growth.features, 256, 2))
     node, nodes = 0, 1
     while node < nodes:
         first, last, depth = extent[node, 0], extent[node, 1], extent[node, 2]
@@ -89,10 +111,10 @@ def grow(bins: Array, rows: Array, forces: Array, growth: Growth, rng: Generator
                     extent[nodes, 2] = depth + 1
                     nodes += 1
         node += 1
-    return feature[:nodes].copy(), cut[:nodes].copy(), children[:nodes].copy(), value[:nodes].copy()
+    return nodes
 
 
-@exact_part
+@part
 def _totals(rows: Array, forces: Array) -> tuple[float, float, bool]:
     """The sums, and whether the rows pull in different ways at all."""
     pull, mass, mixed = 0.0, 0.0, False
@@ -103,7 +125,7 @@ def _totals(rows: Array, forces: Array) -> tuple[float, float, bool]:
     return pull, mass, mixed
 
 
-@exact_part
+@part
 def _best_split(
     bins: Array,
     rows: Array,
@@ -118,7 +140,7 @@ def _best_split(
     """The feature and the last bin on the left, or -1. Leaves `histogram` zeroed again."""
     tried = growth.features
     for slot in range(tried):
-        other = slot + int(rng.random() * (len(order) - slot))
+        other = slot + np.int64(rng.random() * (len(order) - slot))
         order[slot], order[other] = order[other], order[slot]
     for row in rows:
         row_pull, row_mass = forces[row, 0], forces[row, 1]
@@ -131,17 +153,18 @@ def _best_split(
     best_gain = pull * pull / (mass + growth.shrinkage) * (1 + 1e-12)
     for slot in range(tried):
         low, high = _occupied(bins, rows, order[slot], histogram[slot])
-        drawn = low + int(rng.random() * (high - low)) if growth.random_cuts else -1
+        drawn = low + np.int64(rng.random() * (high - low)) if growth.random_cuts else -1
         left_pull, left_mass, previous = 0.0, 0.0, low
         for level in range(low, high + 1):
             if histogram[slot, level, 1] == 0:
                 continue
             allowed = min(left_mass, mass - left_mass) >= growth.leaf_mass and level > low
             if allowed and (drawn < 0 or previous <= drawn < level):
-                gain = left_pull**2 / (left_mass + growth.shrinkage)
-                gain += (pull - left_pull) ** 2 / (mass - left_mass + growth.shrinkage)
+                right_pull = pull - left_pull
+                gain = left_pull * left_pull / (left_mass + growth.shrinkage)
+                gain += right_pull * right_pull / (mass - left_mass + growth.shrinkage)
                 if gain > best_gain:
-                    best_gain, best_feature = gain, int(order[slot])
+                    best_gain, best_feature = gain, np.int64(order[slot])
                     best_cut = (previous + level - 1) // 2 if drawn < 0 else drawn
             left_pull += histogram[slot, level, 0]
             left_mass += histogram[slot, level, 1]
@@ -150,14 +173,14 @@ def _best_split(
     return best_feature, best_cut
 
 
-@exact_part
+@part
 def _occupied(bins: Array, rows: Array, feature: int, histogram: Array) -> tuple[int, int]:
     """The lowest and the highest bin in use, from the rows or the bins, whichever are fewer."""
     low, high = 0, 255
     if len(rows) < 64:
         low, high = high, low
         for row in rows:
-            level = int(bins[row, feature])
+            level = np.int64(bins[row, feature])
             low, high = min(low, level), max(high, level)
     while low < high and histogram[low, 1] == 0:
         low += 1
@@ -166,7 +189,7 @@ def _occupied(bins: Array, rows: Array, feature: int, histogram: Array) -> tuple
     return low, high
 
 
-@exact_part
+@part
 def _partition(bins: Array, rows: Array, feature: int, cut: int, spare: Array) -> int:
     """Move the rows that go left to the front, keeping their order, and count them."""
     left, right = 0, 0

@@ -8,26 +8,33 @@ import numpy as np
 
 from toolkit import Array, spans, thread_map
 
-from .compiling import exact, fast
+from .compiling import exact, fast, part
 from .tanh import tanh64
 
-_BLOCK = 256
+BLOCK = 256
 
 
 def outputs(layer: Array, output: Array, X: Array) -> Array:
     layer, output, columns = _checked(layer, output, X)
     values = np.empty(len(X))
-    thread_map(lambda s: _outputs(layer, output, columns, s.start, values[s]), spans(len(X)))
+
+    def fill(span: slice) -> None:
+        _outputs(layer, output, columns, span.start, values[span], np.empty(BLOCK))
+
+    thread_map(fill, spans(len(X)))
     return values
 
 
 def pullback(layer: Array, output: Array, X: Array, slopes: Array) -> Array:
     layer, output, columns = _checked(layer, output, X)
     slopes = np.ascontiguousarray(slopes, dtype=np.float64).reshape(len(X))
-    parts = thread_map(
-        lambda s: _pullback(layer, output, columns, s.start, slopes[s]), spans(len(X))
-    )
-    return np.asarray(sum(parts))
+
+    def of_span(span: slice) -> Array:
+        gradient = np.zeros(layer.size + len(output))
+        _pullback(layer, output, columns, span.start, slopes[span], gradient, np.empty(BLOCK))
+        return gradient
+
+    return np.asarray(sum(thread_map(of_span, spans(len(X)))))
 
 
 def _checked(layer: Array, output: Array, X: Array) -> list[Array]:
@@ -37,9 +44,10 @@ def _checked(layer: Array, output: Array, X: Array) -> list[Array]:
     return [np.ascontiguousarray(array, dtype=np.float64) for array in (layer, output, X.T)]
 
 
-@exact
-def _weigh(unit: Array, columns: Array, start: int, sums: Array) -> None:
-    sums[:] = unit[0]
+@part
+def weigh(unit: Array, columns: Array, start: int, sums: Array) -> None:
+    for row in range(len(sums)):
+        sums[row] = unit[0]
     for feature in range(len(columns)):
         weight, column = unit[feature + 1], columns[feature, start:]
         for row in range(len(sums)):
@@ -47,58 +55,62 @@ def _weigh(unit: Array, columns: Array, start: int, sums: Array) -> None:
 
 
 @exact
-def _outputs(layer: Array, output: Array, columns: Array, start: int, values: Array) -> None:
-    buffer = np.empty(_BLOCK)
-    for offset in range(0, len(values), _BLOCK):
-        block = values[offset : offset + _BLOCK]
-        if not len(output):
-            _weigh(layer[0], columns, start + offset, block)
-            continue
-        block[:] = output[0]
-        sums = buffer[: len(block)]
+def _outputs(
+    layer: Array, output: Array, columns: Array, start: int, values: Array, room: Array
+) -> None:
+    for offset in range(0, len(values), BLOCK):
+        block = values[offset : offset + BLOCK]
+        sums = room[: len(block)] if len(output) else block
+        for row in range(len(block)):
+            block[row] = output[0] if len(output) else 0.0
         for unit in range(len(layer)):
-            _weigh(layer[unit], columns, start + offset, sums)
-            strength = output[unit + 1]
-            for row in range(len(block)):
-                block[row] += strength * tanh64(sums[row])
+            weigh(layer[unit], columns, start + offset, sums)
+            if len(output):
+                strength = output[unit + 1]
+                for row in range(len(block)):
+                    block[row] += strength * tanh64(sums[row])
 
 
 @fast
-def _pullback(layer: Array, output: Array, columns: Array, start: int, slopes: Array) -> Array:
-    gradient = np.zeros(layer.size + len(output))
-    buffer = np.empty(_BLOCK)
-    for offset in range(0, len(slopes), _BLOCK):
-        block = slopes[offset : offset + _BLOCK]
-        if not len(output):
-            _add_unit_gradient(block, columns, start + offset, gradient)
-            continue
-        gradient[layer.size] += _total(block)
-        sums = buffer[: len(block)]
+def _pullback(
+    layer: Array,
+    output: Array,
+    columns: Array,
+    start: int,
+    slopes: Array,
+    gradient: Array,
+    room: Array,
+) -> None:
+    for offset in range(0, len(slopes), BLOCK):
+        block = slopes[offset : offset + BLOCK]
+        sums = room[: len(block)] if len(output) else block
+        if len(output):
+            gradient[layer.size] += total(block)
         for unit in range(len(layer)):
-            _weigh(layer[unit], columns, start + offset, sums)
-            strength, toward_strength = output[unit + 1], 0.0
-            for row in range(len(block)):
-                activity = tanh64(sums[row])
-                toward_strength += block[row] * activity
-                sums[row] = block[row] * strength * (1.0 - activity * activity)
-            gradient[layer.size + unit + 1] += toward_strength
-            _add_unit_gradient(sums, columns, start + offset, gradient[unit * layer.shape[1] :])
-    return gradient
+            if len(output):
+                weigh(layer[unit], columns, start + offset, sums)
+                strength, toward_strength = output[unit + 1], 0.0
+                for row in range(len(block)):
+                    activity = tanh64(sums[row])
+                    toward_strength += block[row] * activity
+                    sums[row] = block[row] * strength * (1.0 - activity * activity)
+                gradient[layer.size + unit + 1] += toward_strength
+            add_unit_gradient(sums, columns, start + offset, gradient[unit * layer.shape[1] :])
 
 
-@fast
-def _add_unit_gradient(slopes: Array, columns: Array, start: int, gradient: Array) -> None:
-    gradient[0] += _total(slopes)
+@part
+def add_unit_gradient(slopes: Array, columns: Array, start: int, gradient: Array) -> None:
+    gradient[0] += total(slopes)
     for feature in range(len(columns)):
-        column, total = columns[feature, start:], 0.0
+        column, dot = columns[feature, start:], 0.0
         for row in range(len(slopes)):
-            total += slopes[row] * column[row]
-        gradient[feature + 1] += total
+            dot += slopes[row] * column[row]
+        gradient[feature + 1] += dot
 
 
-@fast
-def _total(values: Array) -> float:
-    total = 0.0
+@part
+def total(values: Array) -> float:
+    summed = 0.0
     for row in range(len(values)):
-        total += values[row]
-    return total
+        summed += values[row]
+    return summed

@@ -8,7 +8,7 @@ import numpy as np
 
 from toolkit import Array
 
-from .compiling import fast, fast_part
+from .compiling import allocating, fast, part
 from .tanh import tanh32
 
 _F = np.float32
@@ -38,51 +38,62 @@ def train(
     direct = unit * (_DIRECT_PENALTY if hidden else 1)
     decay = np.concatenate([np.tile(unit, hidden), np.ones(hidden), direct])
     decay *= penalty / weights.sum()
-    return _minimise(blocks, start.copy(), decay, hidden, logistic, iterations)
+    point, inputs = start.copy(), len(unit)
+    single = np.empty((2, hidden + 1, inputs), _F), np.empty((hidden + 1, size), _F)
+    double = np.zeros((4, len(point))), np.empty((2, _MEMORY, len(point))), np.empty((2, _MEMORY))
+    _minimise(blocks, point, decay, logistic, iterations, *single, *double)
+    return point
 
 
-@fast_part
+@part
 def _loss(
-    blocks: Array, point: Array, decay: Array, hidden: int, logistic: bool, gradient: Array
+    blocks: Array,
+    point: Array,
+    decay: Array,
+    logistic: bool,
+    gradient: Array,
+    layers: Array,
+    sums: Array,
 ) -> float:
-    inputs, size = blocks.shape[1] - 2, blocks.shape[2]
-    strengths_at, direct_at = hidden * inputs, hidden * inputs + hidden
-    # The direct path is the last row, so that one matrix product serves it and the units.
-    layer, strengths = np.empty((hidden + 1, inputs), _F), np.empty(hidden, _F)
-    flat = layer.reshape(-1)
-    for i in range(strengths_at):
-        flat[i] = point[i]
-    for i in range(inputs):
-        flat[strengths_at + i] = point[direct_at + i]
-    for i in range(hidden):
-        strengths[i] = point[strengths_at + i]
+    # The direct path is the layer's last row, so that one matrix product serves it and the units.
+    layer, toward_layer = layers[0], layers[1]
+    hidden, inputs = len(layer) - 1, layer.shape[1]
+    strengths_at, outputs = hidden * inputs, sums[hidden]
+    for unit in range(hidden + 1):
+        first = unit * inputs + (hidden if unit == hidden else 0)
+        for i in range(inputs):
+            layer[unit, i] = point[first + i]
     loss = 0.0
     for i in range(len(point)):
         gradient[i] = decay[i] * point[i]
         loss += gradient[i] * point[i] / 2
 
-    sums, toward_layer = np.empty((hidden + 1, size), _F), np.empty((hidden + 1, inputs), _F)
-    outputs, toward = sums[hidden], toward_layer.reshape(-1)
     for number in range(len(blocks)):
         block = blocks[number]
-        np.dot(layer, block[:inputs], sums)
+        _multiply(layer, block[:inputs], sums)
         for unit in range(hidden):
-            _activate(sums[unit], strengths[unit], outputs)
+            _activate(sums[unit], _F(point[strengths_at + unit]), outputs)
         if logistic:
-            loss += float(_cross_entropy(outputs, block[inputs], block[inputs + 1]))
+            loss += _cross_entropy(outputs, block[inputs], block[inputs + 1])
         else:
-            loss += float(_half_square(outputs, block[inputs], block[inputs + 1]))
+            loss += _half_square(outputs, block[inputs], block[inputs + 1])
         for unit in range(hidden):
-            gradient[strengths_at + unit] += _pull_back(sums[unit], strengths[unit], outputs)
-        np.dot(sums, block[:inputs].T, toward_layer)
-        for i in range(strengths_at):
-            gradient[i] += toward[i]
-        for i in range(inputs):
-            gradient[direct_at + i] += toward[strengths_at + i]
+            strength = _F(point[strengths_at + unit])
+            gradient[strengths_at + unit] += _pull_back(sums[unit], strength, outputs)
+        _multiply(sums, block[:inputs].T, toward_layer)
+        for unit in range(hidden + 1):
+            first = unit * inputs + (hidden if unit == hidden else 0)
+            for i in range(inputs):
+                gradient[first + i] += toward_layer[unit, i]
     return loss
 
 
-@fast_part
+@allocating
+def _multiply(left: Array, right: Array, product: Array) -> None:
+    np.dot(left, right, product)
+
+
+@part
 def _activate(sums: Array, strength: float, outputs: Array) -> None:
     for row in range(len(sums)):
         activity = tanh32(sums[row])
@@ -90,7 +101,7 @@ def _activate(sums: Array, strength: float, outputs: Array) -> None:
         outputs[row] += strength * activity
 
 
-@fast_part
+@part
 def _pull_back(activities: Array, strength: float, slopes: Array) -> np.float32:
     """Turns a unit's activities into the slopes at its input, and gives its strength's slope."""
     total = _F(0)
@@ -101,7 +112,7 @@ def _pull_back(activities: Array, strength: float, slopes: Array) -> np.float32:
     return total
 
 
-@fast_part
+@part
 def _half_square(outputs: Array, y: Array, shares: Array) -> np.float32:
     """Returns the loss, and turns the outputs into its slopes."""
     total = _F(0)
@@ -112,7 +123,7 @@ def _half_square(outputs: Array, y: Array, shares: Array) -> np.float32:
     return total / _F(2)
 
 
-@fast_part
+@part
 def _cross_entropy(outputs: Array, y: Array, shares: Array) -> np.float32:
     """Returns the loss, and turns the outputs into its slopes."""
     total = _F(0)
@@ -130,55 +141,66 @@ def _cross_entropy(outputs: Array, y: Array, shares: Array) -> np.float32:
 
 @fast
 def _minimise(
-    blocks: Array, point: Array, decay: Array, hidden: int, logistic: bool, iterations: int
-) -> Array:
-    size = len(point)
-    moves, changes = np.zeros((_MEMORY, size)), np.zeros((_MEMORY, size))
-    gradient, direction = np.empty(size), np.empty(size)
-    trial, trial_gradient = np.empty(size), np.empty(size)
-    loss = _loss(blocks, point, decay, hidden, logistic, gradient)
-    remembered = 0
-    for _ in range(iterations):
-        _downhill(gradient, moves, changes, remembered, direction)
-        slope, step = _dot(gradient, direction), 1.0
-        if slope > -1e-7 * loss:  # what is left to gain is below float32's resolution
-            break
-        while True:
-            for i in range(size):
-                trial[i] = point[i] + step * direction[i]
-            trial_loss = _loss(blocks, trial, decay, hidden, logistic, trial_gradient)
-            if trial_loss <= loss + 1e-4 * step * slope:
-                break
+    blocks: Array,
+    point: Array,
+    decay: Array,
+    logistic: bool,
+    iterations: int,
+    layers: Array,
+    sums: Array,
+    vectors: Array,
+    memory: Array,
+    figures: Array,
+) -> None:
+    """`memory` has the last few moves, and the changes that they made to the gradient."""
+    trial, trial_gradient, gradient, direction = vectors[0], vectors[1], vectors[2], vectors[3]
+    taken, remembered, loss, slope, step = 0, 0, 0.0, 0.0, 0.0
+    while True:
+        for i in range(len(point)):
+            trial[i] = point[i] + step * direction[i]
+        trial_loss = _loss(blocks, trial, decay, logistic, trial_gradient, layers, sums)
+        if taken and not trial_loss <= loss + 1e-4 * step * slope:
             step *= 0.3
             if step < 1e-5:
-                return point
-        if _dot(trial_gradient, direction) > slope:  # only upward curvature is remembered
-            slot = remembered % _MEMORY
-            for i in range(size):
-                moves[slot, i] = trial[i] - point[i]
-                changes[slot, i] = trial_gradient[i] - gradient[i]
+                return
+            continue
+        is_convex = _dot(trial_gradient, direction) > slope  # nothing else is remembered
+        slot = remembered % _MEMORY
+        for i in range(len(point)):
+            if is_convex:
+                memory[0, slot, i] = trial[i] - point[i]
+                memory[1, slot, i] = trial_gradient[i] - gradient[i]
+            point[i], gradient[i] = trial[i], trial_gradient[i]
+        if is_convex:
+            figures[0, slot] = _dot(memory[0, slot], memory[1, slot])
             remembered += 1
-        point, trial, gradient, trial_gradient = trial, point, trial_gradient, gradient
-        loss = trial_loss
-    return point
+        _downhill(gradient, memory[0], memory[1], figures[0], figures[1], remembered, direction)
+        taken, loss, slope, step = taken + 1, trial_loss, _dot(gradient, direction), 1.0
+        if taken > iterations or slope > -1e-7 * loss:  # the gain is below float32's resolution
+            return
 
 
-@fast_part
-def _downhill(gradient: Array, moves: Array, changes: Array, count: int, direction: Array) -> None:
+@part
+def _downhill(
+    gradient: Array,
+    moves: Array,
+    changes: Array,
+    curvatures: Array,
+    shares: Array,
+    count: int,
+    direction: Array,
+) -> None:
     """L-BFGS's two-loop recursion."""
     for i in range(len(gradient)):
         direction[i] = -gradient[i]
-    shares, curvatures = np.empty(_MEMORY), np.empty(_MEMORY)
     oldest, newest = max(count - _MEMORY, 0), (count - 1) % _MEMORY
     for age in range(count - 1, oldest - 1, -1):
         slot = age % _MEMORY
-        curvatures[slot] = _dot(moves[slot], changes[slot])
         shares[slot] = _dot(moves[slot], direction) / curvatures[slot]
         _add(direction, -shares[slot], changes[slot])
-    if count:
-        scale = curvatures[newest] / _dot(changes[newest], changes[newest])
-    else:
-        scale = 1 / max(1.0, np.sqrt(_dot(gradient, gradient)))
+    last = changes[newest] if count else gradient
+    square = _dot(last, last)
+    scale = curvatures[newest] / square if count else 1 / max(1.0, np.sqrt(square))
     for i in range(len(gradient)):
         direction[i] *= scale
     for age in range(oldest, count):
@@ -187,7 +209,7 @@ def _downhill(gradient: Array, moves: Array, changes: Array, count: int, directi
         _add(direction, correction, moves[slot])
 
 
-@fast_part
+@part
 def _dot(first: Array, second: Array) -> float:
     total = 0.0
     for i in range(len(first)):
@@ -195,7 +217,7 @@ def _dot(first: Array, second: Array) -> float:
     return total
 
 
-@fast_part
+@part
 def _add(target: Array, factor: float, addend: Array) -> None:
     for i in range(len(target)):
         target[i] += factor * addend[i]

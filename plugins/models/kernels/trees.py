@@ -11,7 +11,7 @@ import numpy as np
 
 from toolkit import Array, State, spans, thread_map
 
-from .compiling import exact, exact_part
+from .compiling import exact, part
 
 Tree = tuple[Array, Array, Array, Array]
 """feature, cut, children, value."""
@@ -57,7 +57,8 @@ def predict(forest: State, X: Array, separately: bool) -> Array:
 
     def fill(span: slice) -> None:
         columns = single_precision(X[span].T)
-        _predict(feature, cut, children, value, roots, columns, totals, span.start)
+        room = np.empty((2, columns.shape[1]), np.uint32), np.zeros((len(feature), 3), np.uint32)
+        _predict(feature, cut, children, value, roots, columns, totals, span.start, *room)
 
     thread_map(fill, spans(len(X), _ROWS_AT_ONCE))
     return totals.T
@@ -89,9 +90,10 @@ def _predict(
     columns: Array,
     totals: Array,
     start: int,
+    rows: Array,
+    extents: Array,
 ) -> None:
     count = columns.shape[1]
-    rows, extents = np.empty((2, count), np.uint32), np.zeros((len(feature), 3), np.uint32)
     for number in range(len(roots) - 1):
         first, last = roots[number], roots[number + 1]
         total = totals[min(number, len(totals) - 1), start : start + count]
@@ -101,7 +103,7 @@ def _predict(
             _divide(feature, cut, children, value, first, last, columns, total, rows, extents)
 
 
-@exact_part
+@part
 def _sweep(
     feature: Array,
     cut: Array,
@@ -129,7 +131,7 @@ def _sweep(
             block[row] += value[at[row]]
 
 
-@exact_part
+@part
 def _divide(
     feature: Array,
     cut: Array,
