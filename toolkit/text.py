@@ -16,6 +16,8 @@ def caseless(text: str) -> str:
 
 def printable(text: str) -> str:
     """Control characters spelled out, so that a user's text cannot drive a terminal."""
+    if text.isprintable():
+        return text
     return "".join(ascii(c)[1:-1] if _is_control(c) else c for c in text)
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
-import sklearn
 from numpy.random import Generator
 
 from toolkit import Array, Learner, State, Task, bag
@@ -105,6 +104,8 @@ class BaggedTrees(_Bag):
         self.check_range("leaf", 1)
 
     def fit(self, task: Task) -> State:
+        import sklearn.tree  # here, so that a saved model predicts without it
+
         centre, spread = task.target_scale()  # scikit-learn's tolerances are absolute
 
         def fit_tree(sample: Task, rng: Generator) -> trees.Tree:

@@ -67,7 +67,7 @@ def forecast_table(
     drivers: int = 0,
 ) -> Forecasts:
     """Read a file or a data frame as the model's training table was read, and predict each row."""
-    if probability and not hasattr(estimator, "predict_proba"):
+    if probability and not getattr(estimator, "has_probabilities_", False):
         raise ToolkitError("The output of this model is not a probability.")
     table, predictors = read_predictors(estimator, source, options)
     frame, notes = predictors.frame, predictors.notes

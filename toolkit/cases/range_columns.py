@@ -7,13 +7,13 @@ import numpy as np
 
 from toolkit.core.arrays import Array, finite_column
 from toolkit.errors import ToolkitError
-from toolkit.targets.ranges import checked_levels, quantile_name
+from toolkit.targets.ranges import RANGE, checked_levels, quantile_name
 
 
 def range_columns(
     estimator: Any, X: Any, quantiles: Sequence[float], exceeds: Sequence[float]
 ) -> dict[str, Array]:
-    if (len(quantiles) or len(exceeds)) and not hasattr(estimator, "predict_quantiles"):
+    if (len(quantiles) or len(exceeds)) and estimator.target_ != RANGE:
         raise ToolkitError("--quantiles and --exceeds need a model fitted with --fitness crps.")
     columns: dict[str, Array] = {}
     if len(quantiles):

@@ -9,7 +9,7 @@ import click
 
 from toolkit.cli import methods
 from toolkit.errors import ToolkitError
-from toolkit.estimators.saving import load
+from toolkit.estimators.saving import Maker, as_estimator, read
 from toolkit.reports.terminal import say
 
 _OPTIONS = (
@@ -31,8 +31,8 @@ def point_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return functools.reduce(lambda f, add: add(f), reversed(_OPTIONS), gather)
 
 
-def load_at(path: Path, point: dict[str, Any]) -> Any:
-    model, require = load(path), list(point["require"]) or None
+def load_at(path: Path, point: dict[str, Any], make: Maker = as_estimator) -> Any:
+    model, require = read(path, make), list(point["require"]) or None
     if point["threshold"] is None and not (require or point["fitness"]):
         return model
     if not hasattr(model, "threshold_"):

@@ -11,6 +11,7 @@ from toolkit.cases.forecasts import forecast_table
 from toolkit.cli.options import computing_options, numbers_option, reading_options
 from toolkit.cli.points import load_at, point_options
 from toolkit.errors import ToolkitError
+from toolkit.estimators.saving import as_fitted_model
 from toolkit.files.atomic import atomic_write, check_output
 from toolkit.reports.publishing import strict_json
 from toolkit.reports.spreadsheet import write_csv
@@ -56,7 +57,8 @@ def predict(
         if output.suffix.lower() in (".xls", ".xlsx", ".xlsm", ".ods"):
             raise ToolkitError(f"Cannot write {output}: give a .csv, .tsv or .parquet file.")
         check_output(output, [model, file])
-    estimator = load_at(model, point).set_params(n_jobs=jobs)
+    estimator = load_at(model, point, as_fitted_model)
+    estimator.n_jobs = jobs
     found = forecast_table(
         estimator,
         file,

@@ -6,8 +6,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.random import Generator
-from sklearn.base import clone
-from sklearn.utils.validation import has_fit_parameter
 
 from toolkit.core.arrays import Array, State
 from toolkit.core.learner import Learner
@@ -49,6 +47,9 @@ class Bagged(Learner):
         self.check_range("members", 1, 10_000)
 
     def fit(self, task: Task) -> State:
+        from sklearn.base import clone  # here, so that a saved model predicts without it
+        from sklearn.utils.validation import has_fit_parameter
+
         def fit_member(distinct: Array, draws: Array, rng: Generator) -> Any:
             member, rows = clone(self.estimator), np.repeat(distinct, draws)
             seeds = [key for key in member.get_params() if key.endswith("random_state")]

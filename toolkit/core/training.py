@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from toolkit.core import fronts
 from toolkit.core.arrays import Array, State
@@ -136,7 +136,7 @@ def _held_out(model: Model, optimizer: Optimizer, task: Task, fit: Fit) -> Array
     held_out, own = np.full(fit.values.shape, np.nan), np.sort(fit.values, axis=0)
     for part, test_rows in _refits(task):
         values = model.values(model.train(part, optimizer).state, task.X)
-        ranks = stats.rankdata(values, axis=0).astype(int) - 1  # tied rows share a rank
+        ranks = scipy.stats.rankdata(values, axis=0).astype(int) - 1  # tied rows share a rank
         held_out[test_rows] = np.take_along_axis(own, ranks[test_rows], axis=0)
     return held_out
 

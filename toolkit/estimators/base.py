@@ -1,12 +1,10 @@
-"""What the two estimators share: from a user's table to a task, and from a state to values."""
+"""What the two estimators share: from a user's table to a task, and scikit-learn's checks."""
 
 import copy
 import math
 import time
-from collections.abc import Callable, Iterable
-from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -14,23 +12,18 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import Tags, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from toolkit.core.arrays import Array, State, case_weights, unmasked
+from toolkit.core.arrays import Array, case_weights, unmasked
 from toolkit.core.bagging import Bagged
 from toolkit.core.checkpoints import Checkpoint
-from toolkit.core.curves import Curve
-from toolkit.core.decision import Decision
 from toolkit.core.fronts import paired
 from toolkit.core.model import Model
 from toolkit.core.objective import Objective, listed_scores
 from toolkit.core.optimizer import Optimizer
-from toolkit.core.search import Result
-from toolkit.core.target import Target
 from toolkit.core.task import Task
-from toolkit.core.threads import spans, using_threads
-from toolkit.core.training import Point, Trained, train
-from toolkit.errors import PluginError, ToolkitError, UnmetError
+from toolkit.core.threads import using_threads
+from toolkit.core.training import Trained, train
+from toolkit.errors import ToolkitError, UnmetError
 from toolkit.estimators.columns import as_frame, only_named
-from toolkit.estimators.encoding import Encoder, encode, feature_names
 from toolkit.estimators.preparing import prepare
 from toolkit.estimators.profiles import record
 from toolkit.estimators.travelling import Travelling
@@ -38,38 +31,16 @@ from toolkit.files.versions import versions
 from toolkit.registry.catalogue import configure
 from toolkit.registry.plugin import blame
 
-_ROWS_PER_PREDICTION = 262_144
-
 
 class Estimator(Travelling):
     targets: ClassVar[frozenset[str]]
 
-    fitness: Any
     model: Any
     optimizer: Any
     cv: Any
-    n_jobs: int | None
     random_state: Any
     time_limit: float | None
     ensemble: Any
-
-    target_: Target
-    model_: Model
-    state_: State
-    encoding_: list[Encoder]
-    decision_: Decision
-    result_: Result
-    provenance_: State
-    points_: list[Point]
-    curve_: Curve | None
-
-    def _objective(self) -> Objective:
-        raise NotImplementedError
-
-    def objective(self) -> Objective:
-        """Its score and requirements."""
-        with self._own_plugins():
-            return self._objective()
 
     def resolve(self) -> tuple[Objective, Model, Optimizer]:
         """The plugins that the parameters name. It refuses a wrong name, option or pairing."""
@@ -83,52 +54,6 @@ class Estimator(Travelling):
         with self._own_plugins():
             model: Model = configure("model", self.model)
         return model
-
-    @property
-    def weights_(self) -> Array:
-        """The weight of each member. `result_.weights` has them by name."""
-        return np.array(list(self.result_.weights.values()) or [1.0])
-
-    @property
-    def formula_(self) -> str:
-        """The model as text, in the columns' own names and units."""
-        if (text := self._forecaster.formula(self.state_)) is None:
-            raise AttributeError(f"The model {self.model_.name} is not a formula.")
-        return text
-
-    @property
-    def front_(self) -> pd.DataFrame:
-        """A row for each trade-off that the fit found, if it had several goals."""
-        return pd.DataFrame([point.about for point in self.points_])
-
-    def at(self, point: int) -> Self:
-        """The model in a row of `front_`, as a fitted estimator of its own."""
-        check_is_fitted(self)
-        if not -len(self.points_) <= point < len(self.points_):
-            raise ToolkitError(f"The front has {len(self.points_)} points, and no number {point}.")
-        moved = copy.copy(self)
-        moved._move_to(self.points_[point])
-        moved._forget_scores()
-        return moved
-
-    def _forget_scores(self) -> None:
-        """What was measured on held-out rows was of another point."""
-        stale = ("held_out", "importance")
-        self.provenance_ = {k: v for k, v in self.provenance_.items() if k not in stale}
-
-    def member_predictions(self, X: Any) -> Array:
-        """One column for each of `weights_`."""
-        check_is_fitted(self)
-        return self._apply(self._forecaster.member_values, X)
-
-    def check_fitted_parts(self) -> None:
-        """Raise a `ValueError` if parts that were read from a file do not belong together."""
-        names = [encoder.name for encoder in self.encoding_]
-        given = list(getattr(self, "feature_names_in_", names))
-        if not (self.state_ is not None and given == names and self.n_features_in_ == len(names)):
-            raise ValueError("its columns disagree")
-        for state in [self.state_, *(point.state for point in self.points_)]:
-            self._forecaster.check_state(state, feature_names(self.encoding_))
 
     def _training_table(self, X: Any, y: Any) -> tuple[pd.DataFrame, Array]:
         self.__dict__.pop("state_", None)  # a failed refit must not leave half of an old model
@@ -180,20 +105,6 @@ class Estimator(Travelling):
         self.result_, self.points_ = trained.result, trained.front
         self._move_to(trained.chosen)
 
-    def _move_to(self, point: Point) -> None:
-        self.result_ = replace(self.result_, value=point.value, weights=point.weights)
-        self.decision_, self.chance_, self.state_ = point.decision, point.chance, point.state
-        self.curve_ = point.curve
-
-    @property
-    def _forecaster(self) -> Model:
-        adapted: Model = self.target_.adapted(self.model_)
-        return adapted
-
-    def _forecast(self, X: Any) -> Array:
-        check_is_fitted(self)
-        return self.decision_.forecast(self._apply(self._forecaster.values, X))
-
     def _merit(self, y: Array, forecast: Array, sample_weight: Any) -> float:
         with self._own_plugins():
             fitness = self.target_.score(listed_scores(self.fitness)[0])
@@ -201,7 +112,6 @@ class Estimator(Travelling):
         return float(fitness.merit(fitness(summary)))
 
     def checked_frame(self, X: Any) -> pd.DataFrame:
-        """The columns of `X` that it reads: one for each of `encoding_`."""
         check_is_fitted(self)
         X = only_named(X, self.model_.named_columns)
         frame = as_frame(X)
@@ -209,33 +119,12 @@ class Estimator(Travelling):
         validate_data(self, named, reset=False, skip_check_array=True)
         return frame
 
-    def features_of(self, frame: pd.DataFrame) -> Array:
-        return encode(self.encoding_, frame, self.model_.inputs)
-
-    def values_of(self, features: Array) -> Array:
-        """What the decision reads, for rows that are encoded already."""
-        return self._run(self._forecaster.values, [features])
-
     def observed(self, y: Any) -> Array:
         """A user's targets, in the form that `target_` summarises."""
         raise NotImplementedError
 
-    def readings(self, values: Array) -> dict[str, Array]:
-        """`values` as a person would read them, by name."""
-        raise NotImplementedError
-
-    def _apply(self, method: Callable[[State, Array], Array], X: Any) -> Array:
-        frame = self.checked_frame(X)
-        parts = (frame.iloc[span] for span in spans(len(frame), _ROWS_PER_PREDICTION))
-        return self._run(method, map(self.features_of, parts))
-
-    def _run(self, method: Callable[[State, Array], Array], parts: Iterable[Array]) -> Array:
-        model = self.model_
-        with using_threads(self.n_jobs), self._own_plugins(), blame(model.kind, model.name):
-            values = np.concatenate([method(self.state_, features) for features in parts])
-        if np.isnan(values).any():
-            raise PluginError(f"The model {self.model_.name!r} predicted NaN.")
-        return values
+    def check_fitted(self) -> None:
+        check_is_fitted(self)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "state_")

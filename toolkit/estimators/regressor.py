@@ -14,11 +14,12 @@ from toolkit.core.objective import Objective, listed_scores
 from toolkit.core.training import Trained
 from toolkit.errors import ToolkitError
 from toolkit.estimators.base import Estimator
+from toolkit.estimators.fitted.regressor import FittedRegressor
 from toolkit.targets.numbers import NUMBER, ErrorScore, Number
-from toolkit.targets.ranges import LEVELS, RANGE, checked_levels, exceedance, quantiles_at
+from toolkit.targets.ranges import RANGE
 
 
-class EnsembleRegressor(RegressorMixin, Estimator):
+class EnsembleRegressor(RegressorMixin, Estimator, FittedRegressor):
     """Weights the members of `model` so as to get the least `fitness`.
 
     `fitness`, `model` and `optimizer` are specs such as "bagged-trees:members=30", or plugin
@@ -81,24 +82,18 @@ class EnsembleRegressor(RegressorMixin, Estimator):
             raise ToolkitError(f"{name} is undefined on these rows, whatever the model.")
         super()._keep(trained)
 
-    def predict(self, X: Any) -> Array:
-        """One number a row. Of a range, it is the median."""
-        forecast = self._forecast(X)
-        return self.target_.point(forecast)
-
     def _has_ranges(self) -> bool:
         return (self.target_ if hasattr(self, "state_") else self._expected_target()) == RANGE
 
     @available_if(_has_ranges)
     def predict_quantiles(self, X: Any, levels: Any) -> Array:
         """Rows by levels, which are above 0 and below 1."""
-        return quantiles_at(self._forecast(X), LEVELS, checked_levels(levels))
+        return super().predict_quantiles(X, levels)
 
     @available_if(_has_ranges)
     def predict_exceedance(self, X: Any, values: Any) -> Array:
         """Rows by values: the chance of more than each."""
-        quantiles, wanted = self._forecast(X), finite_column(np.ravel(values), "The values")
-        return np.column_stack([exceedance(quantiles, value) for value in wanted])
+        return super().predict_exceedance(X, values)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The fitness on these rows, signed so that larger is better: minus the error."""
@@ -108,9 +103,6 @@ class EnsembleRegressor(RegressorMixin, Estimator):
 
     def observed(self, y: Any) -> Array:
         return finite_column(column_or_1d(unmasked(y)), "The target")
-
-    def readings(self, values: Array) -> dict[str, Array]:
-        return {"prediction": self.target_.point(self.decision_.forecast(values))}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,12 +1,12 @@
 """Fitted estimators as files of JSON and arrays."""
 
 import datetime
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from toolkit.core.curves import Curve
 from toolkit.core.decision import Decision
@@ -14,16 +14,20 @@ from toolkit.core.search import Result
 from toolkit.core.target import Target
 from toolkit.core.training import Point
 from toolkit.errors import ToolkitError
-from toolkit.estimators.base import Estimator
 from toolkit.estimators.encoding import Encoder
-from toolkit.estimators.kinds import ESTIMATORS
+from toolkit.estimators.fitted.base import FittedModel
+from toolkit.estimators.fitted.classifier import FittedClassifier
+from toolkit.estimators.fitted.regressor import FittedRegressor
 from toolkit.estimators.migrations import MIGRATIONS
 from toolkit.files.archive import Format, UnstorableError
 from toolkit.registry.catalogue import catalogue, configure
 from toolkit.registry.plugin import Plugin, name_of
 
+Maker = Callable[[str, dict[str, Any]], Any]
+"""From an estimator's name and parameters to the object that is given its fitted parts."""
+
 FORMAT = Format("toolkit-model", MIGRATIONS)
-_ESTIMATORS = {cls.__name__: cls for cls in ESTIMATORS}
+_FITTED = {"SkillClassifier": FittedClassifier, "EnsembleRegressor": FittedRegressor}
 _PLAIN_ATTRIBUTES: dict[str, Any] = {
     "n_features_in_": int,
     "state_": dict,
@@ -32,14 +36,31 @@ _PLAIN_ATTRIBUTES: dict[str, Any] = {
 }
 
 
-def save(estimator: Estimator, path: str | PathLike[str]) -> None:
+def _estimators() -> dict[str, Any]:
+    from toolkit.estimators.kinds import ESTIMATORS  # which waits for scikit-learn
+
+    return {cls.__name__: cls for cls in ESTIMATORS}
+
+
+def as_estimator(name: str, parameters: dict[str, Any]) -> Any:
+    return _estimators()[name](**parameters)
+
+
+def as_fitted_model(name: str, parameters: dict[str, Any]) -> Any:
+    """It cannot be fitted again, and is ready in half the time."""
+    model = _FITTED[name]()
+    vars(model).update(parameters)
+    return model
+
+
+def save(estimator: Any, path: str | PathLike[str]) -> None:
     """Write a fitted estimator, atomically, in a form that needs no pickle."""
-    if type(estimator) not in _ESTIMATORS.values():
+    if type(estimator) not in _estimators().values():
         raise ToolkitError(
-            f"toolkit.save takes a {' or '.join(_ESTIMATORS)}. "
+            f"toolkit.save takes a {' or '.join(_FITTED)}. "
             f"Use pickle for a {type(estimator).__name__}."
         )
-    check_is_fitted(estimator)
+    estimator.check_fitted()
     try:
         FORMAT.write(Path(path), to_document(estimator))
     except UnstorableError as error:
@@ -50,9 +71,13 @@ def save(estimator: Estimator, path: str | PathLike[str]) -> None:
 
 def load(path: str | PathLike[str]) -> Any:
     """Read an estimator that `save` or `toolkit fit` wrote. No code in the file is run."""
+    return read(path, as_estimator)
+
+
+def read(path: str | PathLike[str], make: Maker) -> Any:
     document = FORMAT.read(Path(path))
     try:
-        return from_document(document)
+        return from_document(document, make)
     except ToolkitError as error:
         raise ToolkitError(f"Cannot load {path}. {error}") from error
     except (AttributeError, LookupError, TypeError, ValueError) as error:
@@ -63,13 +88,13 @@ def opened(model: Any) -> Any:
     """A fitted estimator, given one or the path of one."""
     if isinstance(model, str | PathLike):
         return load(model)
-    if not isinstance(model, Estimator):
+    if not isinstance(model, FittedModel):
         raise ToolkitError(f"Give a fitted model or its file, not a {type(model).__name__}.")
-    check_is_fitted(model)
+    model.check_fitted()
     return model
 
 
-def to_document(estimator: Estimator) -> dict[str, Any]:
+def to_document(estimator: Any) -> dict[str, Any]:
     fitted, model = vars(estimator), estimator.model_
     installed = catalogue.entries("model")
     document = {
@@ -122,14 +147,14 @@ def _recorded(key: str, value: Any) -> Any:
     return name_of(value) if callable(value) else value
 
 
-def from_document(document: dict[str, Any]) -> Any:
+def from_document(document: dict[str, Any], make: Maker = as_estimator) -> Any:
     for name, origin in document["plugins"].items():
         if name not in catalogue.entries("model"):
             raise ToolkitError(
                 f"It needs the model plugin {name!r}, from {origin}. Install that package, "
                 "pass its file with --plugin, or call toolkit.register."
             )
-    estimator = _ESTIMATORS[document["estimator"]](**document["parameters"])
+    estimator = make(document["estimator"], document["parameters"])
     model = document["model"]
     estimator.model_ = configure("model", model["name"], **model["options"])
     estimator.result_ = Result(**document["result"])

@@ -2,23 +2,20 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
 from typing import Any, Self
 
 import cloudpickle
 from sklearn.base import BaseEstimator
 
+from toolkit.estimators.fitted.base import FittedModel
 from toolkit.registry.catalogue import Packed, catalogue
 from toolkit.registry.plugin import Plugin
 
 _WORD = re.compile(r"[^\s:,;=+<>≤≥\[\]]+")
 
 
-class Travelling(BaseEstimator):
+class Travelling(BaseEstimator, FittedModel):
     """The plugins that it brings serve it alone, and never enter the registry."""
-
-    def _own_plugins(self) -> AbstractContextManager[None]:
-        return catalogue.including(vars(self).get("_brought", {}))
 
     def _words(self) -> Iterator[str]:
         """Every word in its specs and requirements: a superset of the plugins that it names."""

@@ -5,6 +5,7 @@ from typing import Any
 from toolkit.cases.assembly import read_observations
 from toolkit.core.labels import is_plain
 from toolkit.errors import ToolkitError
+from toolkit.estimators.saving import opened
 from toolkit.explaining import monitoring
 from toolkit.explaining.recent import Recent
 from toolkit.reports.report import Report, cell_text
@@ -49,8 +50,6 @@ def verify(
     options |= {"target": observed, "event": event, "classes": classes}
     baselines, declared = several(baseline), (several(probability), several(quantity))
     if model is not None:
-        from toolkit.estimators.saving import opened  # which waits for scikit-learn
-
         if forecast is None and threshold is not None:
             model, threshold = monitoring.at_threshold(opened(model), threshold), None
         recent = Recent.read(opened(model), table, options)

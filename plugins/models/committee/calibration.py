@@ -1,7 +1,7 @@
 """From out-of-fold probabilities to a threshold that does not chase a few lucky rows."""
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import expit, logit
 
 from toolkit import Array, Task, best_rule
@@ -18,7 +18,8 @@ def logistic_fit(scores: Array, y: Array, weights: Array) -> Array:
         value = weights @ (np.logaddexp(0, odds) - y * odds) + away @ away / 2
         return value / len(y), (design @ (weights * (expit(odds) - y)) + away) / len(y)
 
-    return np.asarray(minimize(loss, prior, jac=True, method="L-BFGS-B", tol=1e-9).x)
+    found = scipy.optimize.minimize(loss, prior, jac=True, method="L-BFGS-B", tol=1e-9)
+    return np.asarray(found.x)
 
 
 def expected_best_threshold(task: Task, probabilities: Array) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from toolkit import Array, Task
 
@@ -43,7 +43,7 @@ def standard_error(estimates: Array) -> float:
 
 def interval(scores: Array, limits: tuple[float, float]) -> dict[str, float]:
     """The score, and the ends of its 95% interval."""
-    reach = stats.t.ppf(0.975, len(scores) - 2) * standard_error(scores)
+    reach = scipy.stats.t.ppf(0.975, len(scores) - 2) * standard_error(scores)
     low, high = np.clip([scores[0] - reach, scores[0] + reach], *limits)
     return {"held_out": float(scores[0]), "low": float(low), "high": float(high)}
 

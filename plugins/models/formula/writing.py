@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from toolkit import Array, Task
 
@@ -88,4 +88,7 @@ def _for_the_score(
 
     simplex = start + np.vstack([np.zeros(len(start)), np.diag(np.where(start < 0, -0.3, 0.3))])
     options = {"initial_simplex": simplex, "xatol": 1e-3, "fatol": np.inf, "adaptive": True}
-    return np.asarray(minimize(cost, start, method="Nelder-Mead", bounds=limits, options=options).x)
+    found = scipy.optimize.minimize(
+        cost, start, method="Nelder-Mead", bounds=limits, options=options
+    )
+    return np.asarray(found.x)

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def aligned_zeros(*shape: int) -> Array:
 
 def room(*shape: int) -> Array:
     """This thread's working space of that shape. It is kept, as each generation asks for it."""
-    kept = vars(_threads)
+    kept: dict[Any, Array] = vars(_threads)
     if shape not in kept:
         kept[shape] = aligned_zeros(*shape)
     return kept[shape]

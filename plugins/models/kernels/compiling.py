@@ -42,7 +42,7 @@ fast = _compiler(_nrt=False, fastmath=_REORDERING)
 allocating = _compiler(_nrt=True, fastmath=False)
 """`exact`, for a kernel that has to make arrays."""
 
-part = njit(inline="always")
+part: Callable[[Any], Any] = njit(inline="always")
 """Written into each kernel that calls it, so it is compiled once there, with that arithmetic."""
 
 

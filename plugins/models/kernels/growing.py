@@ -140,7 +140,7 @@ def _best_split(
     """The feature and the last bin on the left, or -1. Leaves `histogram` zeroed again."""
     tried = growth.features
     for slot in range(tried):
-        other = slot + np.int64(rng.random() * (len(order) - slot))
+        other = slot + int(rng.random() * (len(order) - slot))
         order[slot], order[other] = order[other], order[slot]
     for row in rows:
         row_pull, row_mass = forces[row, 0], forces[row, 1]
@@ -153,7 +153,7 @@ def _best_split(
     best_gain = pull * pull / (mass + growth.shrinkage) * (1 + 1e-12)
     for slot in range(tried):
         low, high = _occupied(bins, rows, order[slot], histogram[slot])
-        drawn = low + np.int64(rng.random() * (high - low)) if growth.random_cuts else -1
+        drawn = low + int(rng.random() * (high - low)) if growth.random_cuts else -1
         left_pull, left_mass, previous = 0.0, 0.0, low
         for level in range(low, high + 1):
             if histogram[slot, level, 1] == 0:
@@ -164,7 +164,7 @@ def _best_split(
                 gain = left_pull * left_pull / (left_mass + growth.shrinkage)
                 gain += right_pull * right_pull / (mass - left_mass + growth.shrinkage)
                 if gain > best_gain:
-                    best_gain, best_feature = gain, np.int64(order[slot])
+                    best_gain, best_feature = gain, int(order[slot])
                     best_cut = (previous + level - 1) // 2 if drawn < 0 else drawn
             left_pull += histogram[slot, level, 0]
             left_mass += histogram[slot, level, 1]
@@ -180,7 +180,7 @@ def _occupied(bins: Array, rows: Array, feature: int, histogram: Array) -> tuple
     if len(rows) < 64:
         low, high = high, low
         for row in rows:
-            level = np.int64(bins[row, feature])
+            level = int(bins[row, feature])
             low, high = min(low, level), max(high, level)
     while low < high and histogram[low, 1] == 0:
         low += 1

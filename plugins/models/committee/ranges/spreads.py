@@ -6,8 +6,8 @@ A task's last feature is the centre, standardised, and its target is on the cent
 from dataclasses import replace
 
 import numpy as np
+import scipy
 from scipy import sparse
-from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from toolkit import LEVELS, Array, State, Task
@@ -177,4 +177,7 @@ def _penalties(design: Array) -> Array:
 
 
 def _least(loss: object, start: Array) -> Array:
-    return np.asarray(minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 60}).x)
+    found = scipy.optimize.minimize(
+        loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 60}
+    )
+    return np.asarray(found.x)

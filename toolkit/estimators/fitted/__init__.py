@@ -1,0 +1,1 @@
+"""What a fit leaves and a saved model holds. It predicts without importing scikit-learn."""
