@@ -78,10 +78,6 @@ class _Network(ParametricModel):
         hidden = [["tanh", each] for each in units]
         return [_weighted(own, hidden) for own in np.split(output, self.width)]
 
-    def cross_entropy(self, task: Task, shares: Array) -> Callable[[Array], tuple[float, Array]]:
-        units, outputs = self._shape()
-        return entropy.cross_entropy(task.X, task.y, shares, units if outputs else 0)
-
     def counter(self, task: Task) -> Callable[[Array, Array], Contingency]:
         counter, features = Counter(task), task.X.shape[1]
         totals = counter.totals[::-1].tolist()
@@ -125,6 +121,9 @@ class Mlp(_Network):
 
     def _shape(self) -> tuple[int, int]:
         return self.hidden, (self.hidden + 1) * self.width
+
+    def cross_entropy(self, task: Task, shares: Array) -> Callable[[Array], tuple[float, Array]]:
+        return entropy.cross_entropy(task.X, task.y, shares, self.hidden)
 
 
 @dataclass(frozen=True, kw_only=True)

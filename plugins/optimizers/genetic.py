@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -102,18 +102,26 @@ class BinaryGa(_Genetic):
         self.check_range("bits", 1, 52)
 
     def genome_bounds(self, problem: Problem) -> tuple[Array, Array]:
-        length = len(problem.lower) * self.bits
-        return np.zeros(length, np.uint8), np.ones(length, np.uint8)
+        return _bit_bounds(len(problem.lower) * self.bits)
 
     def first_genomes(self, problem: Problem, rng: np.random.Generator) -> Array:
         shape = (self.population, len(problem.lower) * self.bits)
         return rng.integers(2, size=shape, dtype=np.uint8)
 
-    def fractions(self, genomes: Array) -> Array:
+    def levels(self, genomes: Array) -> Array:
         """Each gene's level, from 0 to 1."""
-        levels = genomes.reshape(-1, self.bits) @ 2.0 ** np.arange(self.bits - 1, -1, -1)
-        return np.asarray(levels.reshape(len(genomes), -1) / (2**self.bits - 1))
+        return np.asarray(genomes.reshape(-1, self.bits) @ self._places).reshape(len(genomes), -1)
+
+    @cached_property
+    def _places(self) -> Array:
+        """What each of a gene's bits is worth."""
+        return np.asarray(2.0 ** np.arange(self.bits - 1, -1, -1) / (2**self.bits - 1))
 
     def decode(self, genomes: Array, problem: Problem) -> Array:
-        spread = (problem.upper - problem.lower) * self.fractions(genomes)
+        spread = (problem.upper - problem.lower) * self.levels(genomes)
         return np.asarray(np.minimum(problem.lower + spread, problem.upper))
+
+
+@lru_cache(maxsize=8)
+def _bit_bounds(length: int) -> tuple[Array, Array]:
+    return np.zeros(length, np.uint8), np.ones(length, np.uint8)

@@ -50,8 +50,9 @@ def redraw_genes(
     population: Array, *, lower: Array, upper: Array, rng: Generator, rate: float | None
 ) -> Array:
     """Haupt and Haupt's mutation: draw a share of all genes afresh within their bounds."""
-    members, genes = _some_genes(population, rate, rng)
-    population[members, genes] = lower[genes] + (upper - lower)[genes] * rng.random(len(genes))
+    places = _some_genes(population, rate, rng)
+    genes = places % len(lower)
+    population.put(places, lower[genes] + (upper - lower)[genes] * rng.random(len(genes)))
     return population
 
 
@@ -79,10 +80,10 @@ def nudge_genes(
     eta: float = 20,
 ) -> Array:
     """Deb's polynomial mutation. A larger `eta` makes smaller steps."""
-    members, genes = _some_genes(population, rate, rng)
-    draws = rng.uniform(-1, 1, len(genes))
+    places = _some_genes(population, rate, rng)
+    draws = rng.uniform(-1, 1, len(places))
     steps = np.sign(draws) * (1 - np.abs(draws) ** (1 / (eta + 1)))
-    population[members, genes] += steps * (upper - lower)[genes]
+    population.put(places, population.take(places) + steps * (upper - lower)[places % len(lower)])
     return np.clip(population, lower, upper)
 
 
@@ -99,17 +100,17 @@ def swap_bits(
 def flip_bits(
     population: Array, *, lower: Array, upper: Array, rng: Generator, rate: float | None
 ) -> Array:
-    population[_some_genes(population, rate, rng)] ^= 1
+    places = _some_genes(population, rate, rng)
+    population.put(places, population.take(places) ^ 1)
     return population
 
 
-def _some_genes(population: Array, rate: float | None, rng: Generator) -> tuple[Array, Array]:
-    """Each gene with the chance `rate`. One may be listed twice, and is then assigned once."""
+def _some_genes(population: Array, rate: float | None, rng: Generator) -> Array:
+    """Flat places, each with the chance `rate`. One that is listed twice is still changed once."""
     if rate is None:
         rate = min(1 / population.shape[1], _BOOK_RATE)
     if rate == 1:
-        places = np.arange(population.size)
-    else:  # of a Poisson number of darts, at least one hits a gene with just that chance
-        darts = rng.poisson(-math.log1p(-rate) * population.size)
-        places = (rng.random(darts) * population.size).astype(np.intp)
-    return np.divmod(places, population.shape[1])
+        return np.arange(population.size)
+    # Of a Poisson number of darts, at least one hits a gene with just that chance.
+    darts = rng.poisson(-math.log1p(-rate) * population.size)
+    return (rng.random(darts) * population.size).astype(np.intp)

@@ -160,7 +160,8 @@ class RangedGa(BinaryGa):
         return f"binary-ga with weights from {self.low} to {self.high}."
 
     def decode(self, genomes: Array, problem: Problem) -> Array:
-        return (self.low + (self.high - self.low) * self.fractions(genomes)) / self.high
+        least = self.low / self.high
+        return np.minimum(least + (1 - least) * self.levels(genomes), 1.0)
 
 
 PRESETS = [

@@ -78,9 +78,10 @@ class EqualWeights(Optimizer):
 
 def _normalised(genes: Array) -> Array:
     """NaN where all genes are zero, so that such a candidate ranks worst."""
-    genes = np.maximum(genes, 0)
+    genes = np.maximum(genes, 0.0)
     totals = genes.sum(axis=-1, keepdims=True)
-    return np.asarray(genes / np.where(totals > 0, totals, np.nan))
+    totals[totals == 0] = np.nan
+    return np.asarray(genes / totals)
 
 
 class _BlendErrors(Errors):
@@ -96,4 +97,4 @@ class _BlendErrors(Errors):
 
     @property
     def mean_square(self) -> Any:
-        return np.maximum((self._mixes @ self._gram() * self._mixes).sum(axis=-1), 0)
+        return np.maximum(np.vecdot(self._mixes @ self._gram(), self._mixes), 0.0)

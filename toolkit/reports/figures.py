@@ -4,6 +4,8 @@ import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
@@ -12,6 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
+from toolkit.files.atomic import atomic_write
+from toolkit.reports.forking import side_by_side
 from toolkit.reports.report import Chart
 from toolkit.text import printable
 
@@ -52,12 +56,23 @@ def drawn(chart: Chart) -> Figure:
     return figure
 
 
-def render(chart: Chart, formats: Sequence[str]) -> dict[str, bytes]:
-    figure, rendered = drawn(chart), {}
-    for extension in formats:
-        rendered[extension] = _saved(figure, extension)
-        figure.set_layout_engine("none")  # the next format reuses this one's layout
-    return rendered
+def png(chart: Chart) -> bytes:
+    return _saved(drawn(chart), "png")
+
+
+def write(folder: Path, charts: Sequence[Chart], cores: int) -> None:
+    """Each chart as a PNG and a PDF file."""
+
+    def write_some(figures: list[tuple[str, Figure]]) -> None:
+        for name, figure in figures:
+            for extension in ("png", "pdf"):
+                with atomic_write(folder / f"{name}.{extension}") as file:
+                    file.write(_saved(figure, extension))
+                figure.set_layout_engine("none")  # the next format reuses this one's layout
+
+    figures = [(chart.name, drawn(chart)) for chart in charts]
+    shares = [figures[first::cores] for first in range(min(cores, len(figures)))]
+    side_by_side([partial(write_some, share) for share in shares or [[]]])
 
 
 def _saved(figure: Figure, extension: str, **options: Any) -> bytes:

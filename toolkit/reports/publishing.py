@@ -17,17 +17,16 @@ from toolkit.reports.spreadsheet import sheet_frame, without_controls, write_csv
 from toolkit.text import printable
 
 
-def write(folder: Path, report: Report, results: dict[str, Any]) -> None:
+def write(folder: Path, report: Report, results: dict[str, Any], cores: int) -> None:
+    from toolkit.reports import figures  # Matplotlib takes a while to import
+
     _write_bytes(folder / "results.json", strict_json(results).encode())
     sheets = {part.name: sheet_frame(part) for part in report.parts if isinstance(part, Sheet)}
     for name, frame in {**sheets, **report.listings}.items():
         with atomic_write(folder / f"{name}.csv") as file:
             write_csv(without_controls(frame), file)
-    images = {}
-    for name, rendered in _rendered(report, ("png", "pdf")).items():
-        images[name] = rendered["png"]
-        for extension, content in rendered.items():
-            _write_bytes(folder / f"{name}.{extension}", content)
+    figures.write(folder, _charts(report), cores)
+    images = {chart.name: (folder / f"{chart.name}.png").read_bytes() for chart in _charts(report)}
     settings = {key: text for key, value in results["settings"].items() if (text := _shown(value))}
     page = _html(
         "page", report, results["notes"], images, settings=settings, versions=results["versions"]
@@ -37,14 +36,14 @@ def write(folder: Path, report: Report, results: dict[str, Any]) -> None:
 
 def fragment(report: Report, notes: Sequence[str]) -> str:
     """The report as HTML that can stand inside another page, such as a notebook."""
-    images = {name: rendered["png"] for name, rendered in _rendered(report, ("png",)).items()}
+    from toolkit.reports import figures
+
+    images = {chart.name: figures.png(chart) for chart in _charts(report)}
     return _html("report", report, notes, images)
 
 
-def _rendered(report: Report, formats: Sequence[str]) -> dict[str, dict[str, bytes]]:
-    from toolkit.reports.figures import render  # Matplotlib takes a while to import
-
-    return {part.name: render(part, formats) for part in report.parts if isinstance(part, Chart)}
+def _charts(report: Report) -> list[Chart]:
+    return [part for part in report.parts if isinstance(part, Chart)]
 
 
 def _html(

@@ -1,5 +1,6 @@
 """Where units of work run: in this process, in local workers, or on a Dask cluster."""
 
+import gc
 import inspect
 import os
 import signal
@@ -69,6 +70,7 @@ def _serve_parent(parent: int) -> None:
             time.sleep(0.1)
         os._exit(1)
 
+    gc.set_threshold(1_000_000)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=leave_when_orphaned, daemon=True).start()
 

@@ -7,6 +7,7 @@ kind of array that compiled code makes, and each count of references to one, is 
 import hashlib
 import logging
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from numba.core import event
 
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
+_EVENT = "numba:compile"
 _ALWAYS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _REORDERING = {"contract", "reassoc", "nsz", "nnan", "ninf"}
 
@@ -46,16 +48,26 @@ part: Callable[[Any], Any] = njit(inline="always")
 """Written into each kernel that calls it, so it is compiled once there, with that arithmetic."""
 
 
-class _Announcer(event.Listener):
-    has_spoken = False
+class _FirstCompiling(event.Listener):
+    def __init__(self, act: Callable[[], None]) -> None:
+        self._waiting = [act]
 
     def on_start(self, started: event.Event) -> None:
-        if not self.has_spoken and _DIGEST in started.data["dispatcher"].py_func.__qualname__:
-            self.has_spoken = True
-            logging.getLogger("toolkit").info("Compiling kernels, which later runs will reuse.")
+        if self._waiting and _DIGEST in started.data["dispatcher"].py_func.__qualname__:
+            self._waiting.pop()()
 
     def on_end(self, ended: event.Event) -> None:
         pass
 
 
-event.register("numba:compile", _Announcer())
+def on_first_compiling(act: Callable[[], None]) -> AbstractContextManager[Any]:
+    """Within the block, `act` once if a kernel is not in the cache."""
+    block: AbstractContextManager[Any] = event.install_listener(_EVENT, _FirstCompiling(act))
+    return block
+
+
+def _announce() -> None:
+    logging.getLogger("toolkit").info("Compiling kernels, which later runs will reuse.")
+
+
+event.register(_EVENT, _FirstCompiling(_announce))

@@ -7,7 +7,7 @@ import numpy as np
 from toolkit import Array, spans, thread_map
 
 from .compiling import fast, part
-from .network import BLOCK, add_unit_gradient, weigh
+from .network import BLOCK, add_unit_gradient, total, weigh
 from .tanh import tanh64
 
 _TERMS = 16  # each is at most a ninth of the one before
@@ -17,9 +17,9 @@ _ODD_RECIPROCALS = 1 / np.arange(2 * _TERMS - 1, 0, -2)
 def cross_entropy(
     X: Array, y: Array, shares: Array, units: int
 ) -> Callable[[Array], tuple[float, Array]]:
-    """The loss summed with `shares`, as a function of the parameters. A line has no `units`."""
+    """The loss summed with `shares`, as a function of the parameters."""
     columns, y, shares = (np.ascontiguousarray(each, np.float64) for each in (X.T, y, shares))
-    size = units * (len(columns) + 2) + 1 if units else len(columns) + 1
+    size = units * (len(columns) + 2) + 1
     stretches = [(span.start, y[span], shares[span]) for span in spans(len(y))]
 
     def loss(parameters: Array) -> tuple[float, Array]:
@@ -55,9 +55,8 @@ def _add_rows(
     for offset in range(0, len(y), BLOCK):
         first, size = start + offset, min(BLOCK, len(y) - offset)
         outputs = room[units, :size]
-        # A line weighs the features. A network starts from its bias, and so weighs none.
-        direct = columns[:0] if units else columns
-        weigh(parameters[bias:], direct, first, outputs)
+        for row in range(size):
+            outputs[row] = parameters[bias]
         for unit in range(units):
             activity, strength = room[unit, :size], parameters[bias + unit + 1]
             weigh(parameters[unit * inputs :], columns, first, activity)
@@ -66,7 +65,7 @@ def _add_rows(
                 outputs[row] += strength * activity[row]
 
         loss += _into_slopes(outputs, y[offset:], shares[offset:])
-        add_unit_gradient(outputs, direct, first, gradient[bias:])
+        gradient[bias] += total(outputs)
         for unit in range(units):
             activity, strength = room[unit, :size], parameters[bias + unit + 1]
             toward_strength = 0.0

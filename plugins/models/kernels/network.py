@@ -30,6 +30,8 @@ def pullback(layer: Array, output: Array, X: Array, slopes: Array) -> Array:
     slopes = np.ascontiguousarray(slopes, dtype=np.float64).reshape(len(X))
 
     def of_span(span: slice) -> Array:
+        if not len(output):
+            return np.append(slopes[span].sum(), columns[:, span] @ slopes[span])
         gradient = np.zeros(layer.size + len(output))
         _pullback(layer, output, columns, span.start, slopes[span], gradient, np.empty(BLOCK))
         return gradient
@@ -83,18 +85,16 @@ def _pullback(
 ) -> None:
     for offset in range(0, len(slopes), BLOCK):
         block = slopes[offset : offset + BLOCK]
-        sums = room[: len(block)] if len(output) else block
-        if len(output):
-            gradient[layer.size] += total(block)
+        sums = room[: len(block)]
+        gradient[layer.size] += total(block)
         for unit in range(len(layer)):
-            if len(output):
-                weigh(layer[unit], columns, start + offset, sums)
-                strength, toward_strength = output[unit + 1], 0.0
-                for row in range(len(block)):
-                    activity = tanh64(sums[row])
-                    toward_strength += block[row] * activity
-                    sums[row] = block[row] * strength * (1.0 - activity * activity)
-                gradient[layer.size + unit + 1] += toward_strength
+            weigh(layer[unit], columns, start + offset, sums)
+            strength, toward_strength = output[unit + 1], 0.0
+            for row in range(len(block)):
+                activity = tanh64(sums[row])
+                toward_strength += block[row] * activity
+                sums[row] = block[row] * strength * (1.0 - activity * activity)
+            gradient[layer.size + unit + 1] += toward_strength
             add_unit_gradient(sums, columns, start + offset, gradient[unit * layer.shape[1] :])
 
 
