@@ -1,6 +1,5 @@
 """The `toolkit` command. It imports a subcommand only to run it, so that `--help` is instant."""
 
-import gc
 import io
 import logging
 import os
@@ -18,6 +17,7 @@ import click
 
 from toolkit.cli.streams import steady_streams
 from toolkit.errors import PluginWarning, ToolkitError
+from toolkit.garbage import collect_garbage_seldom
 from toolkit.text import printable
 
 _COMMANDS = {
@@ -32,7 +32,6 @@ _COMMANDS = {
 }
 _INTERRUPTED = 130
 _SECONDS_TO_LEAVE = 0.7
-_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 
 class _Toolkit(click.Group):
@@ -128,13 +127,8 @@ def main(plugin_files: tuple[Path, ...], debug: bool) -> None:
 
 def run() -> None:
     """The command as a process of its own."""
-    # Importing the numerical libraries makes a million objects that never die. Searching them for
-    # cycles, on the way in and again on the way out, would take a quarter of a short command.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    collect_garbage_seldom()
     news = logging.getLogger("toolkit")
     news.setLevel(logging.INFO)
     news.addHandler(logging.StreamHandler())
-    try:
-        main(prog_name="toolkit")
-    finally:
-        gc.freeze()
+    main(prog_name="toolkit")

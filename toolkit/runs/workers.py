@@ -1,6 +1,5 @@
 """Where units of work run: in this process, in local workers, or on a Dask cluster."""
 
-import gc
 import inspect
 import os
 import signal
@@ -19,6 +18,7 @@ import joblib
 from toolkit.core.checkpoints import Checkpoint
 from toolkit.core.threads import using_threads
 from toolkit.errors import SetbackError, ToolkitError
+from toolkit.garbage import collect_garbage_seldom
 from toolkit.registry.catalogue import Packed, catalogue
 
 Finished = Generator[tuple[str, Any], None, None]
@@ -70,7 +70,7 @@ def _serve_parent(parent: int) -> None:
             time.sleep(0.1)
         os._exit(1)
 
-    gc.set_threshold(1_000_000)
+    collect_garbage_seldom()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=leave_when_orphaned, daemon=True).start()
 
