@@ -9,8 +9,8 @@ from numpy.random import Generator
 
 from toolkit import Array, Learner, State, Task, bag
 
+from ..kernels import network, trees
 from . import small_networks
-from .kernels import network, trees
 
 Member = TypeVar("Member")
 

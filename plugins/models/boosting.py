@@ -6,9 +6,9 @@ import numpy as np
 
 from toolkit import Array, Learner, State, Task, unlinked
 
-from .kernels import trees
-from .kernels.boosting import Rows, boost
-from .kernels.growing import Bins, Growth
+from ..kernels import trees
+from ..kernels.boosting import Rows, boost
+from ..kernels.growing import Bins, Growth
 
 _MOST_ROWS_PER_TREE = 150_000
 _MOST_VALIDATION_ROWS = 100_000

@@ -6,8 +6,8 @@ import numpy as np
 
 from toolkit import Array, Learner, State, Task
 
-from .kernels import trees
-from .kernels.growing import Bins, Growth, grow
+from ..kernels import trees
+from ..kernels.growing import Bins, Growth, grow
 
 _MOST_ROWS_PER_TREE = 50_000
 _MOST_LEAVES = 2_000  # keeps a saved forest small

@@ -8,8 +8,8 @@ import numpy as np
 
 from toolkit import Array, Contingency, Node, ParametricModel, State, Task
 
-from .kernels import entropy, network
-from .kernels.counting import Counter
+from ..kernels import entropy, network
+from ..kernels.counting import Counter
 
 
 @dataclass(frozen=True, kw_only=True)

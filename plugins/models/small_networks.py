@@ -5,7 +5,7 @@ from numpy.random import Generator
 
 from toolkit import Array, State, Task, unlinked
 
-from .kernels import network, training
+from ..kernels import network, training
 
 _MOST_WORK = 1e10  # rows × parameters × iterations: a couple of seconds, so Ctrl-C is prompt
 _LEAST_ROWS = 2_000

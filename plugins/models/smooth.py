@@ -8,8 +8,8 @@ from scipy.special import ndtr, ndtri
 
 from toolkit import Array, Learner, State, Task
 
+from ..kernels.warping import warp
 from . import small_networks
-from .kernels.warping import warp
 
 _KNOTS = 33
 _MOST_ROWS = 500_000

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 
 import numpy as np
 
 from toolkit import Array, PopulationOptimizer, Problem, State
 
+from ..kernels import breeding
 from . import operators
 from .slots import ArraySlotted, Operator
 
@@ -45,25 +46,30 @@ class _Genetic(ArraySlotted, PopulationOptimizer):
     def ask(self, state: State, problem: Problem, rng: np.random.Generator) -> Array:
         if state["costs"] is None:
             state["costs"] = np.full(self.population, np.nan)
-        else:
-            state["genomes"], state["costs"] = self._breed(state, problem, rng)
-        return self.decode(state["genomes"].compress(np.isnan(state["costs"]), axis=0), problem)
+            return self.decode(state["genomes"].copy(), problem)
+        kept = min(max(round(self.keep * self.population), 2), self.population - 1)
+        survivors, costs = state["genomes"][:kept], np.empty(self.population)
+        costs[:kept] = state["costs"][:kept]
+        genomes = self._breed(survivors, costs[:kept], problem, rng)
+        new = np.empty_like(genomes)
+        count = breeding.list_new(genomes, survivors, costs, new)
+        state["genomes"], state["costs"] = genomes, costs
+        return self.decode(new[:count], problem)
 
     def _breed(
-        self, state: State, problem: Problem, rng: np.random.Generator
-    ) -> tuple[Array, Array]:
-        """The next generation. Its costs are NaN where a member is new or has changed."""
-        kept = min(max(round(self.keep * self.population), 2), self.population - 1)
-        survivors, costs = state["genomes"][:kept], state["costs"].copy()
+        self, survivors: Array, costs: Array, problem: Problem, rng: np.random.Generator
+    ) -> Array:
+        """The next generation: the survivors in their places, and then their children."""
         lower, upper = self.genome_bounds(problem)
-        pairs = (self.population - kept + 1) // 2
-        parents = survivors.take(self.toolbox.select(costs[:kept], 2 * pairs, rng=rng), axis=0)
-        children = self.toolbox.mate(parents[::2], parents[1::2], lower=lower, upper=upper, rng=rng)
-        genomes = np.concatenate([survivors, children])[: self.population]
+        births = self.population - len(survivors)
+        pairs = (births + 1) // 2
+        chosen = np.asarray(self.toolbox.select(costs, 2 * pairs, rng=rng))
+        parents = survivors.take(chosen.reshape(pairs, 2).T, axis=0)
+        children = self.toolbox.mate(parents[0], parents[1], lower=lower, upper=upper, rng=rng)
+        genomes = np.empty((self.population, len(lower)), survivors.dtype)
+        genomes[:-births], genomes[-births:] = survivors, children[:births]
         genomes[1:] = self.toolbox.mutate(genomes[1:], lower=lower, upper=upper, rng=rng)
-        costs[kept:] = np.nan
-        costs[:kept][(genomes[:kept] != survivors).any(axis=1)] = np.nan
-        return genomes, costs
+        return genomes
 
     def tell(self, state: State, population: Array, costs: Array) -> State:
         state["costs"][np.isnan(state["costs"])] = costs
@@ -110,12 +116,9 @@ class BinaryGa(_Genetic):
 
     def levels(self, genomes: Array) -> Array:
         """Each gene's level, from 0 to 1."""
-        return np.asarray(genomes.reshape(-1, self.bits) @ self._places).reshape(len(genomes), -1)
-
-    @cached_property
-    def _places(self) -> Array:
-        """What each of a gene's bits is worth."""
-        return np.asarray(2.0 ** np.arange(self.bits - 1, -1, -1) / (2**self.bits - 1))
+        levels = np.empty(genomes.size // self.bits)
+        breeding.read_levels(genomes.reshape(-1, self.bits), levels)
+        return levels.reshape(len(genomes), -1)
 
     def decode(self, genomes: Array, problem: Problem) -> Array:
         spread = (problem.upper - problem.lower) * self.levels(genomes)

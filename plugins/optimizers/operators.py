@@ -12,6 +12,8 @@ from numpy.random import Generator
 
 from toolkit import Array
 
+from ..kernels import breeding
+
 _BOOK_RATE = 0.2  # Haupt and Haupt's, which suits two or three genes
 
 
@@ -37,13 +39,9 @@ def blend_at_one_gene(
     mothers: Array, fathers: Array, *, lower: Array, upper: Array, rng: Generator
 ) -> Array:
     """Haupt and Haupt's crossover: mix the parents at one gene, and swap all later genes."""
-    pairs, genes = mothers.shape
-    # A point along the genome: its whole part says which gene is mixed, and its fraction how.
-    own_share = rng.random((pairs, 1)) * genes - np.arange(float(genes))
-    own_share = np.minimum(np.maximum(own_share, 0.0), 1.0)
-    parents = np.array([mothers, fathers])
-    children = (own_share * parents + (1.0 - own_share) * parents[::-1]).reshape(2 * pairs, genes)
-    return np.asarray(np.minimum(np.maximum(children, lower), upper))  # against rounding
+    children = np.empty((2 * len(fathers), fathers.shape[1]))
+    breeding.blend(mothers, fathers, rng.random(len(fathers)), children)
+    return children
 
 
 def redraw_genes(
@@ -51,8 +49,7 @@ def redraw_genes(
 ) -> Array:
     """Haupt and Haupt's mutation: draw a share of all genes afresh within their bounds."""
     places = _some_genes(population, rate, rng)
-    genes = places % len(lower)
-    population.put(places, lower[genes] + (upper - lower)[genes] * rng.random(len(genes)))
+    breeding.redraw(population, places, rng.random(len(places)), lower, upper)
     return population
 
 

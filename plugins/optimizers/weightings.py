@@ -161,7 +161,7 @@ class RangedGa(BinaryGa):
 
     def decode(self, genomes: Array, problem: Problem) -> Array:
         least = self.low / self.high
-        return np.minimum(least + (1 - least) * self.levels(genomes), 1.0)
+        return least + (1 - least) * self.levels(genomes)
 
 
 PRESETS = [

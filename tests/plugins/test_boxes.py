@@ -4,8 +4,8 @@ import pytest
 from toolkit import Objective, SkillClassifier, Task, configure
 from toolkit.core.parametric import ModelProblem
 from toolkit.core.threads import using_threads
-from toolkit_plugins.models.kernels import counting, kdtree
-from toolkit_plugins.models.kernels.counting import Counter
+from toolkit_plugins.kernels import counting, kdtree
+from toolkit_plugins.kernels.counting import Counter
 
 CSI = Objective.of("csi")
 TABLES = {

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from toolkit_plugins.models.kernels import compiling
+from toolkit_plugins.kernels import compiling
 
 CALLER = """
 from .callee import inner

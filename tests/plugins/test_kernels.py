@@ -10,8 +10,8 @@ from sklearn.tree import DecisionTreeRegressor
 
 from toolkit import Contingency, Objective, Task, configure
 from toolkit.core.threads import using_threads
-from toolkit_plugins.models.kernels import tanh, training, trees
-from toolkit_plugins.models.kernels.warping import warp
+from toolkit_plugins.kernels import tanh, training, trees
+from toolkit_plugins.kernels.warping import warp
 
 seeds = st.integers(0, 2**32 - 1)
 CSI, SE = Objective.of("csi"), Objective.of("se")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,7 @@ class Record:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._contenders: list[Members] = []
+        self._famous: dict[bytes, float] = {}
         self.bar = math.inf
         """With one goal, the cost to beat for a place in the hall of fame."""
         self._last_genes: Callable[[], Array] = lambda: _nobody().genes
@@ -55,25 +57,32 @@ class Record:
         self._waiting: list[Array] = []
 
     def offer(self, genes: Array, costs: Array) -> None:
+        if costs.ndim == 1:
+            self._admit(genes, costs)
+            return
         self._contenders.append(Members(genes.copy(), costs))
-        if len(self._contenders) > (FAMOUS if costs.ndim == 1 else _MOST_BATCHES_WAITING):
+        if len(self._contenders) > _MOST_BATCHES_WAITING:
             self._contenders = [self.best()]
+
+    def _admit(self, genes: Array, costs: Array) -> None:
+        """To the hall of fame, where a newcomer stands behind its equals."""
+        ranking, before = costs.argsort(kind="stable"), len(self._famous)
+        for row, cost in zip(ranking.tolist(), costs[ranking].tolist(), strict=True):
+            if cost >= self.bar or len(self._famous) == before + FAMOUS:
+                break
+            self._famous.setdefault(genes[row].tobytes(), cost)
+        kept = sorted(self._famous.items(), key=itemgetter(1))[:FAMOUS]
+        self._famous, self.bar = dict(kept), kept[-1][1] if len(kept) == FAMOUS else math.inf
 
     def best(self) -> Members:
         """With one goal, the best few distinct candidates ever seen. With several, the front."""
+        if self._famous:
+            members = np.array([np.frombuffer(genes) for genes in self._famous])
+            return Members(members, np.array(list(self._famous.values())))
         if not self._contenders:
             return _nobody()
         genes, costs = map(np.concatenate, zip(*self._contenders, strict=True))
-        if costs.ndim > 1:
-            kept = undominated(costs).tolist()
-        else:
-            distinct: dict[bytes, int] = {}
-            for row in costs.argsort(kind="stable").tolist():
-                distinct.setdefault(genes[row].tobytes(), row)
-                if len(distinct) == FAMOUS:
-                    self.bar = costs[row]
-                    break
-            kept = list(distinct.values())
+        kept = undominated(costs)
         return Members(genes[kept], costs[kept])
 
     def generation(self, genes: Callable[[], Array], costs: Array, evaluations: int) -> None:
@@ -110,7 +119,8 @@ class Record:
 
     def restore(self, stored: State) -> None:
         best, last = Members(*stored["best"]), Members(*stored["last"])
-        self._contenders = [best] if len(best.genes) else []
+        if len(best.genes):
+            self.offer(*best)
         self._last_genes, self._last_costs = lambda: last.genes, last.costs
         self._evaluations, self._statistics = stored["evaluations"].tolist(), stored["statistics"]
 

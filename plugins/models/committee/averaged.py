@@ -18,7 +18,7 @@ from toolkit import (
     thread_map,
 )
 
-from ..kernels.ahead import compiling_ahead
+from ...kernels.ahead import compiling_ahead
 from . import direct
 from .members import as_learner
 from .panels import PANELS

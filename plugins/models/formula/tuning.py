@@ -8,7 +8,7 @@ import numpy as np
 
 from toolkit import Array
 
-from ..kernels import formulas as kernel
+from ...kernels import formulas as kernel
 from .factors import Factor, Grammar, Term
 from .lesson import Lesson
 

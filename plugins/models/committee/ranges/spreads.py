@@ -12,8 +12,8 @@ from scipy.special import expit, logit
 
 from toolkit import LEVELS, Array, State, Task
 
+from ....kernels import trees
 from ...forest import Forest
-from ...kernels import trees
 
 _BINS = 128
 _TREES = 40

@@ -60,10 +60,11 @@ class Counter:
 
     def reaching(self, layers: Array, outputs: Array, cuts: Array) -> Array:
         """For each cut, the rows whose output is at or above it."""
-        is_long = self._units_counted >= _UNITS_BEFORE_BOXES
-        if is_long and not self._boxes and _boxes_pay(self._task, outputs, cuts):
-            self.grow_trees()
+        before = self._units_counted
         self._units_counted += layers.shape[0] * layers.shape[1]
+        has_grown_long = before < _UNITS_BEFORE_BOXES <= self._units_counted
+        if has_grown_long and not self._boxes and _boxes_pay(self._task, outputs, cuts):
+            self.grow_trees()
         if self._boxes:
             return self._run(self._boxes.count_reaching, layers, outputs, cuts)
         return self._run(self._plainly(_count_reaching, 2), layers, outputs, cuts)

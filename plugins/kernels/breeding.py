@@ -1,0 +1,62 @@
+"""The loops of a genetic algorithm. On a small table, NumPy takes longer to call than to count."""
+
+import numpy as np
+
+from toolkit import Array
+
+from .compiling import exact
+
+
+@exact
+def blend(mothers: Array, fathers: Array, points: Array, children: Array) -> None:
+    """A point from 0 to 1 along the genome says both which gene is mixed, and in what shares."""
+    pairs, genes = fathers.shape
+    for pair in range(pairs):
+        point = points[pair] * genes
+        for gene in range(genes):
+            first, second = mothers[pair, gene], fathers[pair, gene]
+            if gene > point:
+                first, second = second, first
+            elif gene + 1 > point:
+                low, high = min(first, second), max(first, second)  # against rounding
+                step = (point - gene) * (first - second)
+                first, second = (
+                    min(max(second + step, low), high),
+                    min(max(first - step, low), high),
+                )
+            children[pair, gene], children[pairs + pair, gene] = first, second
+
+
+@exact
+def redraw(population: Array, places: Array, draws: Array, lower: Array, upper: Array) -> None:
+    for number in range(len(places)):
+        member, gene = divmod(places[number], len(lower))
+        population[member, gene] = lower[gene] + (upper[gene] - lower[gene]) * draws[number]
+
+
+@exact
+def list_new(genomes: Array, survivors: Array, costs: Array, new: Array) -> int:
+    """Copy children and changed survivors to `new`, make their costs NaN, and count them."""
+    count = 0
+    for member in range(len(genomes)):
+        is_new = member >= len(survivors)
+        if not is_new:
+            for gene in range(genomes.shape[1]):
+                is_new |= genomes[member, gene] != survivors[member, gene]
+        if is_new:
+            costs[member] = np.nan
+            for gene in range(genomes.shape[1]):
+                new[count, gene] = genomes[member, gene]
+            count += 1
+    return count
+
+
+@exact
+def read_levels(bits: Array, levels: Array) -> None:
+    """Each row of `bits` as a binary number, over the greatest that there could be."""
+    greatest = (1 << bits.shape[1]) - 1
+    for row in range(len(bits)):
+        number = 0
+        for place in range(bits.shape[1]):
+            number += number + bits[row, place]
+        levels[row] = number / greatest
