@@ -52,11 +52,13 @@ def list_new(genomes: Array, survivors: Array, costs: Array, new: Array) -> int:
 
 
 @exact
-def read_levels(bits: Array, levels: Array) -> None:
-    """Each row of `bits` as a binary number, over the greatest that there could be."""
-    greatest = (1 << bits.shape[1]) - 1
-    for row in range(len(bits)):
-        number = 0
-        for place in range(bits.shape[1]):
-            number += number + bits[row, place]
-        levels[row] = number / greatest
+def decode_bits(bits: Array, lower: Array, upper: Array, genes: Array) -> None:
+    """A gene's bits, on the last axis, are a number whose levels spread evenly over its bounds."""
+    greatest = (1 << bits.shape[2]) - 1
+    for member in range(len(bits)):
+        for gene in range(bits.shape[1]):
+            level = 0
+            for place in range(bits.shape[2]):
+                level += level + bits[member, gene, place]
+            spread = (upper[gene] - lower[gene]) * (level / greatest)
+            genes[member, gene] = min(lower[gene] + spread, upper[gene])

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -108,23 +109,23 @@ class BinaryGa(_Genetic):
         self.check_range("bits", 1, 52)
 
     def genome_bounds(self, problem: Problem) -> tuple[Array, Array]:
-        return _bit_bounds(len(problem.lower) * self.bits)
+        return even_bounds(np.uint8(0), np.uint8(1), len(problem.lower) * self.bits)
 
     def first_genomes(self, problem: Problem, rng: np.random.Generator) -> Array:
         shape = (self.population, len(problem.lower) * self.bits)
         return rng.integers(2, size=shape, dtype=np.uint8)
 
-    def levels(self, genomes: Array) -> Array:
-        """Each gene's level, from 0 to 1."""
-        levels = np.empty(genomes.size // self.bits)
-        breeding.read_levels(genomes.reshape(-1, self.bits), levels)
-        return levels.reshape(len(genomes), -1)
+    def gene_bounds(self, problem: Problem) -> tuple[Array, Array]:
+        return problem.lower, problem.upper
 
     def decode(self, genomes: Array, problem: Problem) -> Array:
-        spread = (problem.upper - problem.lower) * self.levels(genomes)
-        return np.asarray(np.minimum(problem.lower + spread, problem.upper))
+        genes = np.empty((len(genomes), len(problem.lower)))
+        breeding.decode_bits(
+            genomes.reshape(*genes.shape, self.bits), *self.gene_bounds(problem), genes
+        )
+        return genes
 
 
-@lru_cache(maxsize=8)
-def _bit_bounds(length: int) -> tuple[Array, Array]:
-    return np.zeros(length, np.uint8), np.ones(length, np.uint8)
+@lru_cache(maxsize=16, typed=True)
+def even_bounds(low: Any, high: Any, length: int) -> tuple[Array, Array]:
+    return np.full(length, low), np.full(length, high)

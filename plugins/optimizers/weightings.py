@@ -21,7 +21,7 @@ from toolkit import (
 )
 
 from . import convex
-from .genetic import BinaryGa
+from .genetic import BinaryGa, even_bounds
 
 _MEMBERS = frozenset({"members"})
 
@@ -159,9 +159,8 @@ class RangedGa(BinaryGa):
     def summary(self) -> str:
         return f"binary-ga with weights from {self.low} to {self.high}."
 
-    def decode(self, genomes: Array, problem: Problem) -> Array:
-        least = self.low / self.high
-        return least + (1 - least) * self.levels(genomes)
+    def gene_bounds(self, problem: Problem) -> tuple[Array, Array]:
+        return even_bounds(self.low / self.high, 1.0, len(problem.lower))
 
 
 PRESETS = [

@@ -43,12 +43,14 @@ def run_batch(datasets: Sequence[Dataset], batch: Batch) -> list[State]:
 def _run_split(data: Dataset, batch: Batch, repeat: int) -> State:
     # Every kind of member gets the same splits, whatever else is in the study.
     rng = np.random.default_rng([batch.seed, zlib.crc32(data.name.encode()), repeat])
-    train, validation = map(data.take, _split(data, rng))
+    rows = _split(data, rng)
+    train, validation = map(data.take, rows)
     seed = int(rng.integers(2**32))
 
     model = _ONE_FIT_TO_ALL_ROWS if batch.model == OLS else batch.model
     bag = fitted_on(EnsembleRegressor(model=model, optimizer="w1", random_state=seed), train)
-    fitted, unseen = bag.member_predictions(train.X), bag.member_predictions(validation.X)
+    predictions = bag.member_predictions(data.X)
+    fitted, unseen = (predictions[each] for each in rows)
     objective, names = Objective.of(batch.fitness), tuple(map(str, range(fitted.shape[1])))
     y = train.y.astype(np.float64)
     task = Task(np.asfortranarray(fitted), y, objective, train.weights, names=names, seed=seed)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from toolkit.core.problem import Problem
 
 FAMOUS = 10
 """How many candidates a hall of fame holds."""
-_MOST_BATCHES_WAITING = 500
+_MOST_BATCHES_WAITING = 100
 _MOST_COSTS_WAITING = 1_000_000
 
 
@@ -43,11 +42,18 @@ class Trace:
     """For each generation, the least, mean and greatest of its defined values."""
 
 
+def _with_a_chance(costs: Array) -> Array:
+    """The rows of a batch that might become famous. Those of one cost may be copies of one."""
+    ranking = costs.argsort(kind="stable")
+    ranked = costs[ranking]
+    (steps,) = (ranked[1:] != ranked[:-1]).nonzero()
+    return ranking[: steps[FAMOUS - 1] + 1] if len(steps) >= FAMOUS else ranking
+
+
 class Record:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._contenders: list[Members] = []
-        self._famous: dict[bytes, float] = {}
         self.bar = math.inf
         """With one goal, the cost to beat for a place in the hall of fame."""
         self._last_genes: Callable[[], Array] = lambda: _nobody().genes
@@ -57,32 +63,29 @@ class Record:
         self._waiting: list[Array] = []
 
     def offer(self, genes: Array, costs: Array) -> None:
-        if costs.ndim == 1:
-            self._admit(genes, costs)
-            return
-        self._contenders.append(Members(genes.copy(), costs))
+        rows = _with_a_chance(costs) if costs.ndim == 1 else np.arange(len(costs))
+        self._contenders.append(Members(genes.take(rows, axis=0), costs[rows]))
         if len(self._contenders) > _MOST_BATCHES_WAITING:
             self._contenders = [self.best()]
 
-    def _admit(self, genes: Array, costs: Array) -> None:
-        """To the hall of fame, where a newcomer stands behind its equals."""
-        ranking, before = costs.argsort(kind="stable"), len(self._famous)
-        for row, cost in zip(ranking.tolist(), costs[ranking].tolist(), strict=True):
-            if cost >= self.bar or len(self._famous) == before + FAMOUS:
-                break
-            self._famous.setdefault(genes[row].tobytes(), cost)
-        kept = sorted(self._famous.items(), key=itemgetter(1))[:FAMOUS]
-        self._famous, self.bar = dict(kept), kept[-1][1] if len(kept) == FAMOUS else math.inf
-
     def best(self) -> Members:
         """With one goal, the best few distinct candidates ever seen. With several, the front."""
-        if self._famous:
-            members = np.array([np.frombuffer(genes) for genes in self._famous])
-            return Members(members, np.array(list(self._famous.values())))
         if not self._contenders:
             return _nobody()
         genes, costs = map(np.concatenate, zip(*self._contenders, strict=True))
-        kept = undominated(costs)
+        if costs.ndim > 1:
+            kept = undominated(costs).tolist()
+        else:
+            ranking = costs.argsort(kind="stable")
+            ranked = genes.take(ranking, axis=0)  # most copies are now neighbours, and soon gone
+            differs = np.append(True, (ranked[1:] != ranked[:-1]).any(axis=1))
+            distinct: dict[bytes, int] = {}
+            for row in ranking[differs].tolist():
+                distinct.setdefault(genes[row].tobytes(), row)
+                if len(distinct) == FAMOUS:
+                    self.bar = costs[row]
+                    break
+            kept = list(distinct.values())
         return Members(genes[kept], costs[kept])
 
     def generation(self, genes: Callable[[], Array], costs: Array, evaluations: int) -> None:
@@ -119,8 +122,7 @@ class Record:
 
     def restore(self, stored: State) -> None:
         best, last = Members(*stored["best"]), Members(*stored["last"])
-        if len(best.genes):
-            self.offer(*best)
+        self._contenders = [best] if len(best.genes) else []
         self._last_genes, self._last_costs = lambda: last.genes, last.costs
         self._evaluations, self._statistics = stored["evaluations"].tolist(), stored["statistics"]
 

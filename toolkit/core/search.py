@@ -155,7 +155,8 @@ class Search:
         cost = float(leading[best])
         if self.best_x is None or cost < self.best_cost:
             self.best_x, self.best_cost = batch[best].copy(), cost
-            self._history.append([self.evaluations, *np.ravel(costs[best]).tolist()])
+            own = costs[best].tolist() if has_front else [cost]
+            self._history.append([self.evaluations, *own])
         if has_front or cost < self._record.bar:
             self._record.offer(batch, costs)
 

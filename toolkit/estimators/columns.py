@@ -142,9 +142,9 @@ def as_code(label: str) -> str:
 
 
 def numbers(name: str, column: pd.Series) -> Array:
-    if types.is_complex_dtype(column):
+    if (kind := column.dtype.kind) == "c":
         raise ToolkitError(f"Complex data not supported, as in column {name!r}.")
-    if not types.is_numeric_dtype(column):
+    if kind != "f" and not types.is_numeric_dtype(column):
         _refuse_other_types(name, column.astype(object))
         cells, column = column, pd.to_numeric(column.astype(object), errors="coerce")
         if (stray := (column.isna() & cells.notna()).to_numpy()).any():

@@ -35,9 +35,9 @@ class Encoder(Tagged):
     def features(self) -> list[str]:
         return [self.name]
 
-    def read(self, frame: pd.DataFrame, place: int) -> Any:
-        """What `write` gets."""
-        return frame.iloc[:, place]
+    def read(self, frame: pd.DataFrame, column: pd.Series) -> Any:
+        """What `write` gets, of a table and its own column in it."""
+        return column
 
     def write(self, column: Any, features: Array) -> None:
         """Fill in this column's `features`, which start as zeros."""
@@ -192,9 +192,9 @@ def feature_names(encoding: Sequence[Encoder]) -> list[str]:
 def encode(encoding: Sequence[Encoder], frame: pd.DataFrame, inputs: Inputs) -> Array:
     """Float64 features in column-major order."""
     features, start = np.zeros((len(frame), len(feature_names(encoding))), order="F"), 0
-    for place, encoder in enumerate(encoding):
+    for encoder, (_, column) in zip(encoding, frame.items(), strict=True):
         end = start + len(encoder.features)
-        encoder.write(encoder.read(frame, place), features[:, start:end])
+        encoder.write(encoder.read(frame, column), features[:, start:end])
         start = end
     if inputs is Inputs.PREDICTIONS:
         _fill_from_other_members(features, frame.index)

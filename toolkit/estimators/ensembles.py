@@ -45,7 +45,7 @@ class Ensemble(Member):
     def features(self) -> list[str]:
         return _STATISTICS
 
-    def read(self, frame: pd.DataFrame, place: int) -> pd.DataFrame:
+    def read(self, frame: pd.DataFrame, column: pd.Series) -> pd.DataFrame:
         return frame.iloc[:, self.places]
 
     def write(self, column: pd.DataFrame, features: Array) -> None:

@@ -52,7 +52,7 @@ def responses(
 def _settings(predictor: Predictor, frame: pd.DataFrame) -> dict[float | str, Array]:
     """Values of the predictor, each with the rows that have it."""
     encoder = predictor.encoder
-    column = encoder.read(frame, predictor.place)
+    column = encoder.read(frame, frame.iloc[:, predictor.place])
     if isinstance(encoder, Ensemble):
         return _by_mean(encoder.statistics(column)[:, 0])
     if isinstance(encoder, Raw):
