@@ -42,19 +42,22 @@ def in_whole_vectors(size: int) -> int:
 
 @fast
 def evaluate(
-    block: Array, layer: Array, output: Array, sums: Array, values: Array, lanes: int
+    block: Array, layer: Array, output: Array, plan: Array, lines: Array, values: Array, lanes: int
 ) -> None:
-    """Fill `values`, with `sums` as working space."""
+    """Fill `values`. Each unit's activity goes in the one of `lines` that `sharing.plan` gave."""
     if not len(output):
         weigh(block, layer[0], values, lanes)
         return
     for row in range(lanes):
         values[row] = output[0]
     for unit in range(len(layer)):
-        weigh(block, layer[unit], sums, lanes)
-        strength = output[unit + 1]
+        activity, strength = lines[abs(plan[unit])], output[unit + 1]
+        if plan[unit] >= 0:
+            weigh(block, layer[unit], activity, lanes)
+            for row in range(lanes):
+                activity[row] = tanh32(activity[row])
         for row in range(lanes):
-            values[row] += strength * tanh32(sums[row])
+            values[row] += strength * activity[row]
 
 
 @fast

@@ -38,7 +38,8 @@ class Boxes:
         if not hasattr(own, "room"):
             boxes = max(tree.rows.shape[1] for tree in self._trees.values()) // FAN
             opened = np.empty((2, boxes + FAN), np.uint32)
-            own.room = aligned_zeros(3, layers.shape[2] - 1, BLOCK), opened
+            unshared = np.zeros(layers.shape[1], np.int32)
+            own.room = aligned_zeros(3, layers.shape[2] - 1, BLOCK), opened, unshared
         magnitudes = np.abs(layers)
         magnitudes[:, :, 0] = 0  # a bias moves a box, and does not widen it
         for number, tree in self._trees.items():
@@ -61,9 +62,10 @@ def _descend(
     number: int,
     blocks: Array,
     opened: Array,
+    unshared: Array,
 ) -> None:
     block, spread, lines = blocks[0], blocks[1], blocks[2]
-    sums, values, low, high = lines[0], lines[1], lines[2], lines[3]
+    values, low, high = lines[1], lines[2], lines[3]
     parents, children = opened[0], opened[1]
     for member in range(len(layers)):
         layer, magnitude, output = layers[member], magnitudes[member], outputs[member]
@@ -94,7 +96,9 @@ def _descend(
         for first in range(0, waiting, BLOCK // FAN):
             some = parents[first : min(first + BLOCK // FAN, waiting)]
             _gather(rows, starts[0], some, block)
-            evaluate(block, layer, output, sums, values, in_whole_vectors(len(some) * FAN))
+            evaluate(
+                block, layer, output, unshared, lines, values, in_whole_vectors(len(some) * FAN)
+            )
             real = _without_padding(some, size)
             for place in range(cuts.shape[1]):
                 counts[member, place, number] += at_or_above(values, cuts[member, place], real)

@@ -6,13 +6,14 @@ A long search on many rows and few features goes over to `boxes`, which gives th
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from toolkit import Array, Task, spans, thread_count, thread_map
 
-from . import kdtree
+from . import kdtree, sharing
 from .blocks import (
     BLOCK,
     GROUP,
@@ -67,12 +68,11 @@ class Counter:
             self.grow_trees()
         if self._boxes:
             return self._run(self._boxes.count_reaching, layers, outputs, cuts)
-        return self._run(self._plainly(_count_reaching, 2), layers, outputs, cuts)
+        return self._run(partial(_reach_plainly, self._blocks()), layers, outputs, cuts)
 
     def highest(self, layers: Array, outputs: Array, offsets: Array) -> Array:
         """For each output, the rows on which it is the highest once its offset is added."""
-        count = self._plainly(_count_highest, 3 + layers.shape[1])
-        return self._run(count, layers, outputs, offsets)
+        return self._run(partial(_highest_plainly, self._blocks()), layers, outputs, offsets)
 
     def grow_trees(self) -> None:
         """From now on, `reaching` counts by boxes. The rows must have no weights."""
@@ -82,10 +82,9 @@ class Counter:
         trees = thread_map(lambda number: kdtree.grow(X, y == number), present)
         self._boxes = Boxes(dict(zip(present, trees, strict=True)))
 
-    def _plainly(self, kernel: Callable[..., None], lines: int) -> Callable[..., None]:
-        """A kernel that visits every row, with so many lines to work in."""
-        rows = self._rows = self._rows or _in_blocks(self._task, self._width)
-        return lambda *share: kernel(*rows, room(lines, BLOCK), *share)
+    def _blocks(self) -> _Rows:
+        self._rows = self._rows or _in_blocks(self._task, self._width)
+        return self._rows
 
     def _run(
         self, kernel: Callable[..., None], layers: Array, outputs: Array, last: Array
@@ -116,9 +115,11 @@ def _boxes_pay(task: Task, outputs: Array, cuts: Array) -> bool:
     rows, features = task.X.shape
     boxes_along_a_feature = (rows / kdtree.FAN) ** (1 / max(features, 1))
     needed = (features + 3) * (cuts.shape[1] + 1) / 2  # measured: near this, boxes just pay
-    if not outputs.shape[1]:
-        needed *= 1.6  # a line is so quick to evaluate that less is saved on each row
-    return task.weights is None and rows >= _LEAST_ROWS and boxes_along_a_feature >= needed
+    # Less is saved on each row of a line, and of many units, which members mostly share.
+    units = outputs.shape[1] - 1
+    caution = max(units / 2, 1) ** 0.5 if units > 0 else 1.6
+    is_enough = rows >= _LEAST_ROWS * caution and boxes_along_a_feature >= needed * caution
+    return task.weights is None and is_enough
 
 
 def _in_blocks(task: Task, width: int) -> _Rows:
@@ -134,6 +135,15 @@ def _in_blocks(task: Task, width: int) -> _Rows:
     return _Rows(blocks, sizes.copy(), classes.copy(), weights)
 
 
+def _reach_plainly(rows: _Rows, layers: Array, outputs: Array, cuts: Array, counts: Array) -> None:
+    plans = sharing.plan(layers)
+    _count_reaching(*rows, room(sharing.LINES + 1, BLOCK), plans, layers, outputs, cuts, counts)
+
+
+def _highest_plainly(rows: _Rows, layers: Array, *rest: Array) -> None:
+    _count_highest(*rows, room(3 + layers.shape[1], BLOCK), layers, *rest)
+
+
 @fast
 def _count_reaching(
     blocks: Array,
@@ -141,17 +151,18 @@ def _count_reaching(
     classes: Array,
     weights: Array,
     room: Array,
+    plans: Array,
     layers: Array,
     outputs: Array,
     cuts: Array,
     counts: Array,
 ) -> None:
-    sums, values = room[0], room[1]
+    values = room[-1]
     for number in range(len(blocks)):
         block, size = blocks[number], sizes[number]
         lanes = in_whole_vectors(size)
         for member in range(len(layers)):
-            evaluate(block, layers[member], outputs[member], sums, values, lanes)
+            evaluate(block, layers[member], outputs[member], plans[member], room, values, lanes)
             for place in range(cuts.shape[1]):
                 reached = _reaching(values, cuts[member, place], size, weights, number)
                 counts[member, place, classes[number]] += reached

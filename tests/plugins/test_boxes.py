@@ -4,7 +4,7 @@ import pytest
 from toolkit import Objective, SkillClassifier, Task, configure
 from toolkit.core.parametric import ModelProblem
 from toolkit.core.threads import using_threads
-from toolkit_plugins.kernels import counting, kdtree
+from toolkit_plugins.kernels import counting, kdtree, sharing
 from toolkit_plugins.kernels.counting import Counter
 
 CSI = Objective.of("csi")
@@ -52,6 +52,20 @@ def test_boxes_count_exactly_as_the_plain_kernel(table, rows, monkeypatch):
                 np.testing.assert_array_equal(found, plain.reaching(layers, outputs, cuts))
 
 
+@pytest.mark.parametrize("variants", [2, 40])  # with 40, the lines run out
+def test_members_that_share_units_count_as_they_do_alone(variants):
+    rng = np.random.default_rng(variants)
+    counter = Counter(task_of(rng.normal(size=(1500, 6)), rng))
+    layers = rng.uniform(-2, 2, (variants, 7))[rng.integers(variants, size=(150, 4))]
+    layers[rng.random(layers.shape) < 0.02] = 0.5
+    outputs = rng.uniform(-2, 2, (150, 5))
+    assert (sharing.plan(layers.astype(np.float32)) < 0).mean() > 0.5
+    cuts = edge_of_a_row(counter, layers, outputs, 700)
+    members = zip(layers[:, None], outputs[:, None], cuts[:, None], strict=True)
+    alone = np.concatenate([counter.reaching(*member) for member in members])
+    np.testing.assert_array_equal(counter.reaching(layers, outputs, cuts), alone)
+
+
 def test_a_tree_holds_every_row_in_a_narrow_box():
     X = np.random.default_rng(0).random((40_003, 2), np.float32)
     tree = kdtree.grow(X, np.ones(len(X), bool))
@@ -64,10 +78,10 @@ def test_a_tree_holds_every_row_in_a_narrow_box():
 @pytest.mark.parametrize(
     ("rows", "features", "weighted", "generations", "trees"),
     [
-        (6000, 3, False, 40, 2),
-        (6000, 3, False, 5, 0),
-        (6000, 9, False, 40, 0),
-        (6000, 3, True, 40, 0),
+        (12_000, 3, False, 40, 2),
+        (12_000, 3, False, 5, 0),
+        (12_000, 9, False, 40, 0),
+        (12_000, 3, True, 40, 0),
         (1000, 3, False, 40, 0),
     ],
 )
@@ -85,7 +99,7 @@ def test_trees_are_grown_only_where_they_pay_and_change_no_result(
     np.testing.assert_array_equal(found, model.fit(X, y, weights).result_.history)
 
 
-@pytest.mark.parametrize("model", ["linear", "mlp:hidden=3"])
+@pytest.mark.parametrize("model", ["mlp:hidden=1", "mlp:hidden=3"])
 @pytest.mark.parametrize("scale", [0, 1, 40])
 def test_the_fused_loss_is_that_of_predict_and_pullback(model, scale):
     rng = np.random.default_rng(0)

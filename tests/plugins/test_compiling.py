@@ -4,9 +4,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
-from toolkit_plugins.kernels import compiling
+from toolkit.core.threads import using_threads
+from toolkit_plugins.kernels import ahead, compiling
 
 CALLER = """
 from .callee import inner
@@ -44,3 +46,34 @@ def test_kernels_run_where_no_folder_is_writable(run):
     Path("kernels/__pycache__").touch()  # a file in the way stops even root
     blocked = str(Path("kernels/__pycache__/home").absolute())
     assert run(3, HOME=blocked, XDG_CACHE_HOME=blocked) == 3
+
+
+FIT_AFTER_COMPILING_AHEAD = """
+import numpy as np, toolkit
+from toolkit_plugins.kernels import ahead, growing, trees, warping
+ahead.use_later_kernels()
+X = np.random.default_rng(0).normal(size=(60, 2))
+toolkit.SkillClassifier(random_state=0).fit(X, X[:, 0] > 0).predict(X)
+print([len(each.signatures) for each in (growing._grow, trees._predict, warping._warp)])
+"""
+
+
+def test_what_is_compiled_ahead_is_what_a_fit_uses():
+    printed = subprocess.check_output([sys.executable, "-c", FIT_AFTER_COMPILING_AHEAD], text=True)
+    assert printed.strip() == "[1, 1, 1]"
+
+
+@pytest.mark.parametrize("cores", [1, 2])
+def test_a_second_process_lasts_from_the_first_compiling_to_the_end_of_the_block(cores):
+    def helpers():
+        return sum("use_later" in str(each.cmdline()) for each in psutil.Process().children())
+
+    def never_compiled():
+        return 1
+
+    never_compiled.__qualname__ += compiling._DIGEST
+    with using_threads(cores), ahead.compiling_ahead():
+        assert helpers() == 0
+        compiling.njit(never_compiled)()
+        assert helpers() == (ahead.thread_count() > 1)
+    assert helpers() == 0

@@ -7,7 +7,7 @@ import pytest
 from deap import base, tools
 from sklearn.linear_model import LogisticRegression
 
-from toolkit import SkillClassifier, ToolkitError, configure, optimize
+from toolkit import FunctionProblem, SkillClassifier, ToolkitError, configure, optimize
 from toolkit_plugins.optimizers import operators
 
 BOUNDS = [(-5, 5), (0, 3), (-2, 8)]
@@ -87,6 +87,24 @@ def test_crossover_blends_one_gene_and_swaps_the_later_ones():
     np.testing.assert_allclose(first + second, 1)
     assert (np.diff(first) >= 0).all()
     assert (((first > 0) & (first < 1)).sum(axis=1) == 1).all()
+
+
+@pytest.mark.parametrize("rate", [0, 0.05, 0.6, 1])
+def test_each_gene_mutates_with_the_same_chance(rate):
+    rng, lower, upper = np.random.default_rng(0), np.arange(1.0, 6), np.arange(2.0, 7)
+    settings = {"lower": lower, "upper": upper, "rng": rng, "rate": rate}
+    flipped = operators.flip_bits(np.zeros((20_000, 5), np.uint8), **settings)
+    np.testing.assert_allclose(flipped.mean(axis=0), rate, atol=0.012)
+    redrawn = operators.redraw_genes(np.zeros((20_000, 5)), **settings)
+    np.testing.assert_allclose((redrawn > 0).mean(axis=0), rate, atol=0.012)
+    assert ((redrawn == 0) | (redrawn >= lower) & (redrawn < upper)).all()
+
+
+def test_bits_are_read_as_even_levels_with_both_ends():
+    problem = FunctionProblem(sum, [(-1, 6), (0, 0.7)])
+    genomes = np.array([[0, 0, 0, 1, 1, 1], [1, 0, 0, 0, 1, 1]], np.uint8)
+    genes = configure("optimizer", "binary-ga:bits=3").decode(genomes, problem)
+    np.testing.assert_allclose(genes, [[-1, 0.7], [3, 0.3]])
 
 
 def test_cg_converges_to_logistic_regression(events):

@@ -53,6 +53,11 @@ class WrongGradient(Linear):
         return -super().pullback(parameters, X, slopes)
 
 
+class WrongEntropy(Linear):
+    def cross_entropy(self, task, shares):
+        return lambda parameters: (parameters @ parameters, 2 * parameters)
+
+
 class WrongCounter(Linear):
     def counter(self, task):
         return lambda population, cuts: super(WrongCounter, self).counter(task)(
@@ -109,6 +114,7 @@ class Unstorable(toolkit.Learner):
         (WorstCorner(), "minimises"),
         (toolkit.ErrorScore("x", lambda e: e.mean_square, loss="absolute"), "its loss"),
         (WrongGradient(), "gradient matches"),
+        (WrongEntropy(), "cross_entropy disagrees"),
         (WrongCounter(), "counter disagrees"),
         (Peeking(), "each row alone"),
         (Unstorable(), "survives saving"),

@@ -13,6 +13,7 @@ from toolkit.core.model import Fit, Inputs, Model, Scale
 from toolkit.core.optimizer import Aim, Optimizer
 from toolkit.core.problem import Problem
 from toolkit.core.residuals import Errors
+from toolkit.core.search import Result
 from toolkit.core.task import Task
 from toolkit.core.threads import spans, thread_map
 from toolkit.errors import PluginError
@@ -78,10 +79,14 @@ class ParametricModel(Model):
         return problem
 
     def train(self, task: Task, optimizer: Optimizer) -> Fit:
+        state, result, decision = self._searched(task, optimizer)
+        return Fit(state, result, self.values(state, task.X), decision)
+
+    def _searched(self, task: Task, optimizer: Optimizer) -> tuple[State, Result, Decision | None]:
         problem = self.problem(task)
         result = optimizer.solve(problem, task.seed, task.deadline, task.checkpoint)
         state, decision = problem.fitted(result.x, optimizer.aim)
-        return Fit(state, result, self.values(state, task.X), decision)
+        return state, result, decision
 
     def values(self, state: State, X: Array) -> Array:
         outputs = np.asarray(self.predict(state["parameters"], X), dtype=np.float64)

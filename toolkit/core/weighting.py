@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.core.arrays import Array
-from toolkit.core.model import Fit, Inputs
+from toolkit.core.arrays import Array, State
+from toolkit.core.decision import Decision
+from toolkit.core.model import Inputs
 from toolkit.core.optimizer import Optimizer
 from toolkit.core.parametric import ParametricModel
 from toolkit.core.residuals import Errors
-from toolkit.core.search import Search
+from toolkit.core.search import Result, Search
 from toolkit.core.task import Task
 from toolkit.errors import ToolkitError
 
@@ -49,17 +50,15 @@ class WeightedMean(ParametricModel):
 
         return lambda population: _BlendErrors(task, _normalised(population), gram)
 
-    def train(self, task: Task, optimizer: Optimizer) -> Fit:
+    def _searched(self, task: Task, optimizer: Optimizer) -> tuple[State, Result, Decision | None]:
         if len(set(task.names)) < len(task.names):
             raise ToolkitError("The columns to blend need distinct names.")
-        fit = super().train(task, optimizer)
-        weights = _normalised(fit.state["parameters"])
+        state, result, decision = super()._searched(task, optimizer)
+        weights = _normalised(state["parameters"])
         if np.isnan(weights).any():  # no candidate was defined, which the estimator reports
             weights = np.full(len(weights), 1 / len(weights))
-        state = fit.state | {"parameters": weights}
         named = dict(zip(task.names, weights.tolist(), strict=False))
-        result = replace(fit.result, weights=named)
-        return Fit(state, result, self.values(state, task.X), fit.decision)
+        return state | {"parameters": weights}, replace(result, weights=named), decision
 
     def member_values(self, state: dict[str, Any], X: Array) -> Array:
         return X

@@ -10,7 +10,7 @@ from scipy.optimize import approx_fprime
 
 from toolkit.core.arrays import Array
 from toolkit.core.model import Model
-from toolkit.core.parametric import ParametricModel
+from toolkit.core.parametric import ModelProblem, ParametricModel
 from toolkit.core.task import Task
 from toolkit.estimators.kinds import estimator_for
 from toolkit.estimators.saving import FORMAT
@@ -93,6 +93,11 @@ def _counts_events_alike(model: ParametricModel, task: Task) -> None:
         for counter in (model.counter or plain, plain)
     )
     expect(np.allclose(fast, slow, atol=2), "counter disagrees with predict")  # by over a row
+    if model.cross_entropy:
+        problem = model.problem(task)
+        fused, usual = problem.loss(population[0]), ModelProblem.loss(problem, population[0])
+        matches = np.allclose(np.hstack(fused), np.hstack(usual))
+        expect(matches, "cross_entropy disagrees with predict and pullback")
 
 
 def _counts_classes_alike(model: ParametricModel, task: Task) -> None:

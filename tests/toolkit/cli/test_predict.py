@@ -1,4 +1,6 @@
 import io
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -158,3 +160,16 @@ def test_a_released_model_reads_files_as_it_did(cli):
     found = cli.json(f"predict {saved / 'ridge.model'} new.parquet")
     assert found["prediction"] == expected.tolist()
     assert "give --missing -9999" in " ".join(found["notes"])
+
+
+def test_the_command_does_not_wait_for_scikit_learn(cli, weather):
+    model = toolkit.SkillClassifier(random_state=0).fit(weather[["t", "rain"]], weather["y"])
+    toolkit.save(model, "model")
+    weather.to_csv("new.csv", index=False)
+    line = "-X importtime -m toolkit predict model new.csv --probability --drivers 1"
+    ended = subprocess.run([sys.executable, *line.split()], capture_output=True, text=True)
+    imported = {each.split("|")[-1].strip() for each in ended.stderr.splitlines()}
+    assert "pandas" in imported
+    assert not imported & {"sklearn", "scipy.stats", "matplotlib"}
+    expected = model.predict_proba(weather[["t", "rain"]])[:, 1]
+    np.testing.assert_allclose(pd.read_csv(io.StringIO(ended.stdout))["probability"], expected)
