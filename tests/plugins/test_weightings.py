@@ -4,7 +4,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linprog, minimize
 
-from toolkit import EnsembleRegressor, ErrorScore, ToolkitError, configure, load_dataset
+from toolkit import (
+    EnsembleRegressor,
+    ErrorScore,
+    FunctionProblem,
+    ToolkitError,
+    configure,
+    load_dataset,
+)
 
 ALL = "w1 w2 w3 w4 ga1 ga2 ga3 ga4 exact greedy shrunk auto ga:generations=50 cma:generations=50"
 
@@ -86,7 +93,7 @@ def test_awkward_members_are_no_trouble(name):
 
 def test_five_bits_spread_over_the_range_with_both_ends():
     genomes = np.array([[0] * 5 + [1] * 5 + [0, 0, 0, 0, 1]], np.uint8)
-    decoded = configure("optimizer", "ga3").decode(genomes, None) * 42
+    decoded = configure("optimizer", "ga3").decode(genomes, FunctionProblem(sum, [(0, 1)] * 3)) * 42
     np.testing.assert_allclose(decoded, [[10, 42, 10 + 32 / 31]])
 
 

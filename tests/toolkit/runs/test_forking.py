@@ -39,8 +39,9 @@ def test_an_error_is_raised_once_and_here(capfd):
 
 
 def test_figures_are_the_same_on_one_core_and_on_two(cli, storms):
+    verify = "verify storms.csv --observed hail --forecast cape --by region"
     for jobs in (1, 2):
-        cli.ok(f"verify storms.csv --observed hail --forecast cape --jobs {jobs} --out {jobs}")
+        cli.ok(f"{verify} --jobs {jobs} --out {jobs}")
     one, two = ({each.name: each.read_bytes() for each in Path(n).glob("*.png")} for n in "12")
     assert len(one) > 1
     assert one == two
