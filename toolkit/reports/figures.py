@@ -63,15 +63,17 @@ def png(chart: Chart) -> bytes:
 def write(folder: Path, charts: Sequence[Chart], cores: int) -> None:
     """Each chart as a PNG and a PDF file."""
 
-    def write_some(figures: list[tuple[str, Figure]]) -> None:
-        for name, figure in figures:
-            for extension in ("png", "pdf"):
+    def write_some(pieces: list[tuple[str, Figure, tuple[str, ...]]]) -> None:
+        for name, figure, formats in pieces:
+            for extension in formats:
                 with atomic_write(folder / f"{name}.{extension}") as file:
                     file.write(_saved(figure, extension))
                 figure.set_layout_engine("none")  # the next format reuses this one's layout
 
-    figures = [(chart.name, drawn(chart)) for chart in charts]
-    shares = [figures[first::cores] for first in range(min(cores, len(figures)))]
+    groups = [("png",), ("pdf",)] if cores >= 2 * len(charts) else [("png", "pdf")]
+    figures = {chart.name: drawn(chart) for chart in charts}
+    pieces = [(name, figure, group) for name, figure in figures.items() for group in groups]
+    shares = [pieces[first::cores] for first in range(min(cores, len(pieces)))]
     side_by_side([partial(write_some, share) for share in shares or [[]]])
 
 
