@@ -22,7 +22,7 @@ def seconds(*arguments):
 if __name__ == "__main__":
     seconds("hail-ga", "--starts", "1", "--hidden", "2")  # these two compile the kernels
     seconds("ensemble-ga", "--repeats", "1", "--data", "sim-1")
-    for recipe, target in ((["hail-ga"], 1.7), (["ensemble-ga", "--repeats", "20"], 1.8)):
+    for recipe, target in ((["hail-ga"], 1.7), (["ensemble-ga"], 1.8)):
         one, two = (seconds(*recipe, "--jobs", jobs) for jobs in "12")
         said = f"{' '.join(recipe)}: {one:.0f} s on one core, {two:.0f} s on two"
         report(said, one / two, target)
