@@ -63,14 +63,14 @@ def png(chart: Chart) -> bytes:
 def write(folder: Path, charts: Sequence[Chart], cores: int) -> None:
     """Each chart as a PNG and a PDF file."""
 
-    def write_some(pieces: list[tuple[str, Figure, tuple[str, ...]]]) -> None:
+    def write_some(pieces: list[tuple[str, Figure, list[str]]]) -> None:
         for name, figure, formats in pieces:
             for extension in formats:
                 with atomic_write(folder / f"{name}.{extension}") as file:
                     file.write(_saved(figure, extension))
                 figure.set_layout_engine("none")  # the next format reuses this one's layout
 
-    groups = [("png",), ("pdf",)] if cores >= 2 * len(charts) else [("png", "pdf")]
+    groups = [["png"], ["pdf"]] if cores >= 2 * len(charts) else [["png", "pdf"]]
     figures = {chart.name: drawn(chart) for chart in charts}
     pieces = [(name, figure, group) for name, figure in figures.items() for group in groups]
     shares = [pieces[first::cores] for first in range(min(cores, len(pieces)))]
