@@ -14,7 +14,7 @@ from toolkit.core.problem import Problem
 
 FAMOUS = 10
 """How many candidates a hall of fame holds."""
-_MOST_BATCHES_WAITING = 100
+_MOST_BATCHES_WAITING, _MOST_FOR_A_FRONT = 100, 500
 _MOST_COSTS_WAITING = 1_000_000
 
 
@@ -63,9 +63,12 @@ class Record:
         self._waiting: list[Array] = []
 
     def offer(self, genes: Array, costs: Array) -> None:
-        rows = _with_a_chance(costs) if costs.ndim == 1 else np.arange(len(costs))
-        self._contenders.append(Members(genes.take(rows, axis=0), costs[rows]))
-        if len(self._contenders) > _MOST_BATCHES_WAITING:
+        if costs.ndim == 1:
+            rows = _with_a_chance(costs)
+            self._contenders.append(Members(genes.take(rows, axis=0), costs[rows]))
+        else:
+            self._contenders.append(Members(genes.copy(), costs))
+        if len(self._contenders) > (_MOST_FOR_A_FRONT if costs.ndim > 1 else _MOST_BATCHES_WAITING):
             self._contenders = [self.best()]
 
     def best(self) -> Members:
