@@ -14,6 +14,7 @@ from toolkit.core.search import Result
 from toolkit.core.target import Target
 from toolkit.core.training import Point
 from toolkit.errors import ToolkitError
+from toolkit.estimators import calendars, ensembles, levels  # noqa: F401  (they define encoders)
 from toolkit.estimators.encoding import Encoder
 from toolkit.estimators.fitted.base import FittedModel
 from toolkit.estimators.fitted.classifier import FittedClassifier
@@ -22,6 +23,7 @@ from toolkit.estimators.migrations import MIGRATIONS
 from toolkit.files.archive import Format, UnstorableError
 from toolkit.registry.catalogue import catalogue, configure
 from toolkit.registry.plugin import Plugin, name_of
+from toolkit.targets import categories, events  # noqa: F401  (they define targets and decisions)
 
 Maker = Callable[[str, dict[str, Any]], Any]
 """From an estimator's name and parameters to the object that is given its fitted parts."""
