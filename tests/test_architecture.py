@@ -43,6 +43,6 @@ def test_the_core_names_no_plugin():
         name for kind in ("fitness", "model", "optimizer") for name in catalogue.entries(kind)
     }
     plugins -= {"value", "blend"}  # also keys of stored states
-    for name in (name for name in MODULES if name.startswith("toolkit.core")):
+    for name in (name for name in MODULES if name.startswith(("toolkit.search", "toolkit.models"))):
         texts = {node.value for node in ast.walk(MODULES[name]) if isinstance(node, ast.Constant)}
         assert texts & plugins <= {"ga"}, name  # the default of `optimize`

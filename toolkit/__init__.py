@@ -4,87 +4,87 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from toolkit.core.arrays import Array, State
-    from toolkit.core.bagging import Bagged, bag
-    from toolkit.core.checkpoints import Checkpoint
-    from toolkit.core.contingency import Contingency
-    from toolkit.core.dataset import Dataset, DataSource, load_dataset
-    from toolkit.core.decision import Decision, Threshold
-    from toolkit.core.fitness import Fitness
-    from toolkit.core.folds import TimeBlocks
-    from toolkit.core.labels import place_of
-    from toolkit.core.learner import CrossFit, Learner, cross_fit
-    from toolkit.core.losses import Loss, Pinball, unlinked
-    from toolkit.core.model import Fit, Inputs, Model, Node, Scale
-    from toolkit.core.objective import Objective
-    from toolkit.core.optimizer import Aim, Optimizer, PopulationOptimizer, optimize
-    from toolkit.core.parametric import ModelProblem, ParametricModel
-    from toolkit.core.problem import FunctionProblem, Problem
-    from toolkit.core.residuals import Errors
-    from toolkit.core.search import Result, Search
-    from toolkit.core.target import Target
-    from toolkit.core.task import Task
-    from toolkit.core.threads import spans, thread_count, thread_map
-    from toolkit.core.threshold import Rule, best_rule, sweep
-    from toolkit.core.weighting import EqualWeights, WeightedMean
+    from toolkit.arrays import Array, State
     from toolkit.errors import PluginError, PluginWarning, ToolkitError
     from toolkit.estimators.classifier import SkillClassifier
     from toolkit.estimators.problems import TableProblem
     from toolkit.estimators.regressor import EnsembleRegressor
     from toolkit.estimators.saving import load, save
     from toolkit.estimators.scoring import scorer
-    from toolkit.explaining.drivers import drivers
-    from toolkit.explaining.explanation import explain
     from toolkit.exporting.export import export
+    from toolkit.inspection.drivers import drivers
+    from toolkit.inspection.explanation import explain
+    from toolkit.metrics.category_table import CategoryScore, CategoryTable
+    from toolkit.metrics.contingency import Contingency
+    from toolkit.metrics.fitness import Fitness
+    from toolkit.metrics.labels import place_of
+    from toolkit.metrics.losses import Loss, Pinball, unlinked
+    from toolkit.metrics.objective import Objective
+    from toolkit.metrics.residuals import Errors
+    from toolkit.metrics.threshold import Rule, best_rule, sweep
+    from toolkit.model_selection.dataset import Dataset, DataSource, load_dataset
+    from toolkit.model_selection.folds import TimeBlocks
+    from toolkit.models.bagging import Bagged, bag
+    from toolkit.models.decision import Decision, Threshold
+    from toolkit.models.learner import CrossFit, Learner, cross_fit
+    from toolkit.models.model import Fit, Inputs, Model, Node, Scale
+    from toolkit.models.parametric import ModelProblem, ParametricModel
+    from toolkit.models.task import Task
+    from toolkit.models.weighting import EqualWeights, WeightedMean
     from toolkit.registry.catalogue import configure, register
     from toolkit.registry.hooks import hookimpl
     from toolkit.registry.plugin import Plugin
-    from toolkit.targets.categories.table import CategoryScore, CategoryTable
+    from toolkit.search.checkpoints import Checkpoint
+    from toolkit.search.driver import Result, Search
+    from toolkit.search.optimizer import Aim, Optimizer, PopulationOptimizer, optimize
+    from toolkit.search.problem import FunctionProblem, Problem
+    from toolkit.targets.base import Target
     from toolkit.targets.events import TableScore, best_threshold
     from toolkit.targets.numbers import ErrorScore
     from toolkit.targets.ranges import LEVELS, Quantiles, QuantileScore, level_widths
+    from toolkit.threads import spans, thread_count, thread_map
     from toolkit.verification.comparing import compare
     from toolkit.verification.fitting import fit
     from toolkit.verification.predicting import predict
     from toolkit.verification.verifying import verify
 
 _EXPORTS = {
-    "core.arrays": ["Array", "State"],
-    "core.bagging": ["Bagged", "bag"],
-    "core.checkpoints": ["Checkpoint"],
-    "core.contingency": ["Contingency"],
-    "core.dataset": ["Dataset", "DataSource", "load_dataset"],
-    "core.decision": ["Decision", "Threshold"],
-    "core.fitness": ["Fitness"],
-    "core.folds": ["TimeBlocks"],
-    "core.labels": ["place_of"],
-    "core.learner": ["CrossFit", "Learner", "cross_fit"],
-    "core.losses": ["Loss", "Pinball", "unlinked"],
-    "core.model": ["Fit", "Inputs", "Model", "Node", "Scale"],
-    "core.objective": ["Objective"],
-    "core.optimizer": ["Aim", "Optimizer", "PopulationOptimizer", "optimize"],
-    "core.parametric": ["ModelProblem", "ParametricModel"],
-    "core.problem": ["FunctionProblem", "Problem"],
-    "core.residuals": ["Errors"],
-    "core.search": ["Result", "Search"],
-    "core.target": ["Target"],
-    "core.task": ["Task"],
-    "core.threads": ["spans", "thread_count", "thread_map"],
-    "core.threshold": ["Rule", "best_rule", "sweep"],
-    "core.weighting": ["EqualWeights", "WeightedMean"],
+    "arrays": ["Array", "State"],
+    "models.bagging": ["Bagged", "bag"],
+    "search.checkpoints": ["Checkpoint"],
+    "metrics.contingency": ["Contingency"],
+    "model_selection.dataset": ["Dataset", "DataSource", "load_dataset"],
+    "models.decision": ["Decision", "Threshold"],
+    "metrics.fitness": ["Fitness"],
+    "model_selection.folds": ["TimeBlocks"],
+    "metrics.labels": ["place_of"],
+    "models.learner": ["CrossFit", "Learner", "cross_fit"],
+    "metrics.losses": ["Loss", "Pinball", "unlinked"],
+    "models.model": ["Fit", "Inputs", "Model", "Node", "Scale"],
+    "metrics.objective": ["Objective"],
+    "search.optimizer": ["Aim", "Optimizer", "PopulationOptimizer", "optimize"],
+    "models.parametric": ["ModelProblem", "ParametricModel"],
+    "search.problem": ["FunctionProblem", "Problem"],
+    "metrics.residuals": ["Errors"],
+    "search.driver": ["Result", "Search"],
+    "targets.base": ["Target"],
+    "models.task": ["Task"],
+    "threads": ["spans", "thread_count", "thread_map"],
+    "metrics.threshold": ["Rule", "best_rule", "sweep"],
+    "models.weighting": ["EqualWeights", "WeightedMean"],
     "errors": ["PluginError", "PluginWarning", "ToolkitError"],
     "estimators.classifier": ["SkillClassifier"],
     "estimators.problems": ["TableProblem"],
     "estimators.regressor": ["EnsembleRegressor"],
     "estimators.saving": ["load", "save"],
     "estimators.scoring": ["scorer"],
-    "explaining.drivers": ["drivers"],
-    "explaining.explanation": ["explain"],
+    "inspection.drivers": ["drivers"],
+    "inspection.explanation": ["explain"],
     "exporting.export": ["export"],
     "registry.catalogue": ["configure", "register"],
     "registry.hooks": ["hookimpl"],
     "registry.plugin": ["Plugin"],
-    "targets.categories.table": ["CategoryScore", "CategoryTable"],
+    "metrics.category_table": ["CategoryScore", "CategoryTable"],
     "targets.ranges": ["LEVELS", "Quantiles", "QuantileScore", "level_widths"],
     "targets.events": ["TableScore", "best_threshold"],
     "targets.numbers": ["ErrorScore"],

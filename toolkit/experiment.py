@@ -3,8 +3,7 @@
 from toolkit.cases.assembly import open_data
 from toolkit.cases.selection import Selection
 from toolkit.cli.options import folds_option, run_options, specs_option, table_options
-from toolkit.core.folds import Fold
-from toolkit.evaluation.held_out import (
+from toolkit.estimators.cross_validation import (
     describe_folds,
     fitted_on,
     held_out_folds,
@@ -12,7 +11,8 @@ from toolkit.evaluation.held_out import (
     predict_fold,
     rows_of,
 )
-from toolkit.evaluation.intervals import Bootstrap, Estimate, over_repeated_splits
+from toolkit.model_selection.folds import Fold
+from toolkit.model_selection.intervals import Bootstrap, Estimate, over_repeated_splits
 from toolkit.reports.diagrams.estimates import interval_chart
 from toolkit.reports.diagrams.fronts import size_chart
 from toolkit.reports.diagrams.performance import performance_diagram

@@ -10,7 +10,6 @@ from toolkit import (
     EqualWeights,
     Errors,
     ErrorScore,
-    Fitness,
     ModelProblem,
     Optimizer,
     Problem,
@@ -91,7 +90,7 @@ class Exact(Weighting):
 
     name = "exact"
 
-    def check_fitness(self, fitness: Fitness) -> None:
+    def check_fitness(self, fitness: object) -> None:
         if isinstance(fitness, ErrorScore) and not fitness.implied_loss:
             raise ToolkitError(
                 f"The optimizer exact needs a score that declares its loss, and {fitness.name} "

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from toolkit.core.threads import using_threads
+from toolkit.threads import using_threads
 from toolkit_plugins.kernels import ahead, compiling
 
 CALLER = """

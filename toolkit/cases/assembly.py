@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from toolkit.arrays import Array
 from toolkit.cases.ahead import Ahead
 from toolkit.cases.classes import read_outcomes
 from toolkit.cases.codes import note_codes
@@ -25,13 +26,12 @@ from toolkit.cases.predictors import choose_predictors, dates_and_identifiers, r
 from toolkit.cases.recall import record_reading
 from toolkit.cases.selection import Selection, counted, find_all, listed
 from toolkit.cases.times import timeline_from_parts
-from toolkit.core.arrays import Array
-from toolkit.core.dataset import Dataset, load_dataset
 from toolkit.errors import ToolkitError
+from toolkit.model_selection.dataset import Dataset, load_dataset
 from toolkit.registry.catalogue import catalogue
 from toolkit.tables import ReadOptions, Table, read_table
-from toolkit.targets.categories import Categories
 from toolkit.targets.events import EVENT
+from toolkit.targets.multiclass import Categories
 from toolkit.targets.numbers import NUMBER
 
 FEWEST_TO_FIT = 5

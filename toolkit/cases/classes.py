@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from toolkit.arrays import Array
 from toolkit.cases.events import Outcomes, label_key
 from toolkit.cases.selection import counted, listed
-from toolkit.core.arrays import Array
-from toolkit.core.labels import is_plain
 from toolkit.errors import ToolkitError
+from toolkit.metrics.labels import is_plain
 from toolkit.tables import Table
 from toolkit.tables.contents import as_number
-from toolkit.targets.categories import Categories
-from toolkit.targets.categories.target import MOST_CLASSES
+from toolkit.targets.multiclass import Categories
+from toolkit.targets.multiclass.target import MOST_CLASSES
 
 FEW_CODES = 12
 """More whole numbers than this are a count or a measurement."""

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from toolkit.arrays import Array
 from toolkit.cases.selection import counted
-from toolkit.core.arrays import Array
 from toolkit.tables import Table
 from toolkit.tables.contents import as_number
 

@@ -7,17 +7,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from toolkit.arrays import Array
 from toolkit.cases.history import History
 from toolkit.cases.neighbours import neighbour_blocks
 from toolkit.cases.selection import Selection, listed
 from toolkit.cases.times import find_timeline
-from toolkit.core.arrays import Array
-from toolkit.core.dataset import Dataset
-from toolkit.core.folds import DEFAULT_FOLDS, TimeBlocks, time_blocks
-from toolkit.core.resampling import units_in_time
-from toolkit.core.target import Target
 from toolkit.errors import ToolkitError
+from toolkit.model_selection.dataset import Dataset
+from toolkit.model_selection.folds import DEFAULT_FOLDS, TimeBlocks, time_blocks
+from toolkit.model_selection.resampling import units_in_time
 from toolkit.tables import Table
+from toolkit.targets.base import Target
 
 _FEWEST_BLOCKS, _MOST_BLOCKS = 10, 100
 _OVERRIDE = "--shuffle overrides this."

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from toolkit.arrays import Array
 from toolkit.cases.codes import (
     find_codes,
     is_always_a_code,
@@ -17,9 +18,8 @@ from toolkit.cases.codes import (
     written,
 )
 from toolkit.cases.selection import counted, listed
-from toolkit.core.arrays import Array
-from toolkit.core.labels import is_plain, means_yes
 from toolkit.errors import ToolkitError
+from toolkit.metrics.labels import is_plain, means_yes
 from toolkit.tables import Table
 from toolkit.tables.contents import as_number
 from toolkit.targets.events import EVENT

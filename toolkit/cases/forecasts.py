@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from toolkit.arrays import Array
 from toolkit.cases.history import History, at_rows
 from toolkit.cases.range_columns import range_columns
 from toolkit.cases.recall import read_predictors
 from toolkit.cases.selection import counted
 from toolkit.cases.times import is_cyclic_part
-from toolkit.core.arrays import Array
 from toolkit.errors import ToolkitError
-from toolkit.estimators.calendars import Calendar
-from toolkit.estimators.encoding import Category, Encoder, Raw
-from toolkit.estimators.ensembles import member_names
-from toolkit.explaining.drivers import leading_drivers
+from toolkit.inspection.drivers import leading_drivers
+from toolkit.preprocessing.calendars import Calendar
+from toolkit.preprocessing.encoding import Category, Encoder, Raw
+from toolkit.preprocessing.ensembles import member_names
 from toolkit.tables import ReadOptions, Source, Table
 from toolkit.text import ID_NAME, caseless
 

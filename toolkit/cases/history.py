@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from toolkit.arrays import Array
 from toolkit.cases.ahead import Ahead
 from toolkit.cases.selection import counted, listed
 from toolkit.cases.spans import DAY, Span
 from toolkit.cases.times import is_cyclic_part, read_timeline
-from toolkit.core.arrays import Array
 from toolkit.errors import ToolkitError
 from toolkit.estimators.columns import as_code, category_codes
 from toolkit.tables import Table

@@ -5,8 +5,8 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from toolkit.core.arrays import Array
-from toolkit.core.target import Target
+from toolkit.arrays import Array
+from toolkit.targets.base import Target
 
 _FEWEST_ROWS = 60
 _FEWEST_LEVELS = 10  # Columns with fewer values repeat by chance.

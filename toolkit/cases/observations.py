@@ -6,13 +6,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from toolkit.arrays import Array
 from toolkit.cases.classes import given_classes, looks_like_classes, own_classes
 from toolkit.cases.events import Outcomes, find_event
 from toolkit.cases.selection import Selection, counted
-from toolkit.core.arrays import Array
 from toolkit.errors import ToolkitError
-from toolkit.targets.categories import Categories
 from toolkit.targets.events import EVENT
+from toolkit.targets.multiclass import Categories
 from toolkit.targets.numbers import NUMBER
 
 Kinds = Collection[str] | None

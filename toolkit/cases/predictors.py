@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from toolkit.arrays import Array
 from toolkit.cases.classes import read_outcomes
 from toolkit.cases.codes import note_codes, read_measurements, uncoded_columns
 from toolkit.cases.history import History
 from toolkit.cases.members import ensemble_members, in_brief
 from toolkit.cases.selection import Selection, counted, find_all, listed
 from toolkit.cases.times import Timeline, timeline_from_parts
-from toolkit.core.arrays import Array
 from toolkit.errors import ToolkitError
-from toolkit.estimators.calendars import Calendar
-from toolkit.estimators.encoding import NEVER_WILD
+from toolkit.preprocessing.calendars import Calendar
+from toolkit.preprocessing.encoding import NEVER_WILD
 from toolkit.tables import Table
 from toolkit.tables.contents import as_number
 from toolkit.tables.kinds import names_rows

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.core.arrays import Array, finite_column
+from toolkit.arrays import Array, finite_column
 from toolkit.errors import ToolkitError
 from toolkit.targets.ranges import RANGE, checked_levels, quantile_name
 

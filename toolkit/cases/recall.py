@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from toolkit.arrays import Array
 from toolkit.cases.ahead import Ahead
 from toolkit.cases.codes import (
     Extent,
@@ -22,11 +23,10 @@ from toolkit.cases.history import History
 from toolkit.cases.predictors import Predictors, as_frame, note_gaps
 from toolkit.cases.selection import listed
 from toolkit.cases.times import read_timeline
-from toolkit.core.arrays import Array
 from toolkit.errors import ToolkitError
-from toolkit.estimators.calendars import Calendar
-from toolkit.estimators.encoding import Category, Encoder, Raw
-from toolkit.estimators.ensembles import member_names
+from toolkit.preprocessing.calendars import Calendar
+from toolkit.preprocessing.encoding import Category, Encoder, Raw
+from toolkit.preprocessing.ensembles import member_names
 from toolkit.tables import ReadOptions, Source, Table, read_new_rows
 from toolkit.tables.contents import as_number
 from toolkit.text import caseless

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from toolkit.core.arrays import Array
+from toolkit.arrays import Array
 from toolkit.errors import ToolkitError
 
 DAY = 86_400

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from toolkit.core.arrays import Array
+from toolkit.arrays import Array
 from toolkit.dates import FIRST_TWO_DIGIT_YEAR
 from toolkit.errors import ToolkitError
 from toolkit.tables import Table

@@ -9,8 +9,8 @@ from toolkit.cli import methods
 from toolkit.cli.options import observation_options, report_options
 from toolkit.cli.points import load_at, point_options
 from toolkit.estimators.saving import save
-from toolkit.explaining import explanation
 from toolkit.files.atomic import check_output
+from toolkit.inspection import explanation
 from toolkit.reports.terminal import say
 from toolkit.runs.run import Run
 

@@ -12,24 +12,24 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import Tags, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from toolkit.core.arrays import Array, case_weights, unmasked
-from toolkit.core.bagging import Bagged
-from toolkit.core.checkpoints import Checkpoint
-from toolkit.core.fronts import paired
-from toolkit.core.model import Model
-from toolkit.core.objective import Objective, listed_scores
-from toolkit.core.optimizer import Optimizer
-from toolkit.core.task import Task
-from toolkit.core.threads import using_threads
-from toolkit.core.training import Trained, train
+from toolkit.arrays import Array, case_weights, unmasked
 from toolkit.errors import ToolkitError, UnmetError
 from toolkit.estimators.columns import as_frame, only_named
+from toolkit.estimators.pickling import Travelling
 from toolkit.estimators.preparing import prepare
 from toolkit.estimators.profiles import record
-from toolkit.estimators.travelling import Travelling
 from toolkit.files.versions import versions
+from toolkit.metrics.objective import Objective, listed_scores
+from toolkit.models.bagging import Bagged
+from toolkit.models.fronts import paired
+from toolkit.models.model import Model
+from toolkit.models.task import Task
+from toolkit.models.training import Trained, train
 from toolkit.registry.catalogue import configure
 from toolkit.registry.plugin import blame
+from toolkit.search.checkpoints import Checkpoint
+from toolkit.search.optimizer import Optimizer
+from toolkit.threads import using_threads
 
 
 class Estimator(Travelling):

@@ -9,19 +9,19 @@ from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
-from toolkit.core.arrays import Array, unmasked
-from toolkit.core.checkpoints import Checkpoint
-from toolkit.core.labels import class_numbers, distinct_labels, event_label, ranked
-from toolkit.core.model import Scale
-from toolkit.core.objective import Objective, listed_scores
-from toolkit.core.target import Target
-from toolkit.core.training import Trained
+from toolkit.arrays import Array, unmasked
 from toolkit.errors import ToolkitError
 from toolkit.estimators.base import Estimator
 from toolkit.estimators.fitted.classifier import FittedClassifier
-from toolkit.targets.categories.table import CategoryScore
-from toolkit.targets.categories.target import Categories
+from toolkit.metrics.category_table import CategoryScore
+from toolkit.metrics.labels import class_numbers, distinct_labels, event_label, ranked
+from toolkit.metrics.objective import Objective, listed_scores
+from toolkit.models.model import Scale
+from toolkit.models.training import Trained
+from toolkit.search.checkpoints import Checkpoint
+from toolkit.targets.base import Target
 from toolkit.targets.events import EVENT
+from toolkit.targets.multiclass.target import Categories
 
 
 class SkillClassifier(ClassifierMixin, Estimator, FittedClassifier):

@@ -10,10 +10,10 @@ import pyarrow as pa
 from pandas.api import types
 
 from toolkit import dates
-from toolkit.core.arrays import Array, unmasked
-from toolkit.core.labels import plain_text
+from toolkit.arrays import Array, unmasked
 from toolkit.errors import ToolkitError
 from toolkit.matching import matches
+from toolkit.metrics.labels import plain_text
 from toolkit.text import ID_NAME, caseless
 
 LARGEST_VALUE = 1e150  # squares stay finite

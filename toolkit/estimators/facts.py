@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from toolkit.core.objective import listed_scores
+from toolkit.metrics.objective import listed_scores
 from toolkit.registry.plugin import name_of
 
 

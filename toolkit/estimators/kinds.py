@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from toolkit.core.fitness import Fitness
 from toolkit.errors import ToolkitError
 from toolkit.estimators.base import Estimator
 from toolkit.estimators.classifier import SkillClassifier
 from toolkit.estimators.regressor import EnsembleRegressor
+from toolkit.metrics.fitness import Fitness
 
 ESTIMATORS = (SkillClassifier, EnsembleRegressor)
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from toolkit.core.curves import Curve
-from toolkit.core.fitness import Fitness
-from toolkit.core.promise import evenly_spread
+from toolkit.metrics.fitness import Fitness
+from toolkit.model_selection.confidence import evenly_spread
+from toolkit.model_selection.curves import Curve
 from toolkit.targets.events import EVENT
 
 MENU_SCORES = ("pod", "far", "csi", "bias")

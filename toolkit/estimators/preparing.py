@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from toolkit.core.arrays import Array
-from toolkit.core.folds import TimeBlocks, independent_units
-from toolkit.core.model import Inputs
-from toolkit.core.resampling import units_in_time
-from toolkit.core.task import Task
+from toolkit.arrays import Array
 from toolkit.errors import ToolkitError
-from toolkit.estimators.calendars import Calendar, helps_forward
 from toolkit.estimators.columns import days_since_1970, is_category, is_time
-from toolkit.estimators.encoding import (
+from toolkit.model_selection.folds import TimeBlocks, independent_units
+from toolkit.model_selection.resampling import units_in_time
+from toolkit.models.model import Inputs
+from toolkit.models.task import Task
+from toolkit.preprocessing.calendars import Calendar, helps_forward
+from toolkit.preprocessing.encoding import (
     Category,
     Encoder,
     Filled,
@@ -23,8 +23,8 @@ from toolkit.estimators.encoding import (
     encode,
     feature_names,
 )
-from toolkit.estimators.ensembles import with_ensemble
-from toolkit.estimators.levels import Levels, with_effects
+from toolkit.preprocessing.ensembles import with_ensemble
+from toolkit.preprocessing.levels import Levels, with_effects
 from toolkit.text import ID_NAME
 
 MOST_FEATURES = 20_000

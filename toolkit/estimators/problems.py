@@ -5,13 +5,13 @@ from typing import Any
 
 from sklearn.base import clone
 
-from toolkit.core.arrays import Array
-from toolkit.core.fronts import refuse_unless_parametric
-from toolkit.core.individuals import as_genes
-from toolkit.core.optimizer import Given, Optimizer
-from toolkit.core.problem import Problem
-from toolkit.core.search import Result
+from toolkit.arrays import Array
 from toolkit.estimators.base import Estimator
+from toolkit.models.fronts import refuse_unless_parametric
+from toolkit.search.driver import Result
+from toolkit.search.individuals import as_genes
+from toolkit.search.optimizer import Given, Optimizer
+from toolkit.search.problem import Problem
 
 
 class TableProblem(Problem):

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from toolkit.core.arrays import Array, State
-from toolkit.estimators.calendars import Calendar
+from toolkit.arrays import Array, State
 from toolkit.estimators.columns import days_since_1970
-from toolkit.estimators.encoding import Category, Encoder, Raw
+from toolkit.preprocessing.calendars import Calendar
+from toolkit.preprocessing.encoding import Category, Encoder, Raw
 
 PROFILED_ROWS = 5_000
 _MOST_LEVELS = 10

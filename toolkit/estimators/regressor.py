@@ -7,14 +7,14 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.metaestimators import available_if
 
-from toolkit.core.arrays import Array, finite_column, unmasked
-from toolkit.core.checkpoints import Checkpoint
-from toolkit.core.fitness import as_fitness
-from toolkit.core.objective import Objective, listed_scores
-from toolkit.core.training import Trained
+from toolkit.arrays import Array, finite_column, unmasked
 from toolkit.errors import ToolkitError
 from toolkit.estimators.base import Estimator
 from toolkit.estimators.fitted.regressor import FittedRegressor
+from toolkit.metrics.fitness import as_fitness
+from toolkit.metrics.objective import Objective, listed_scores
+from toolkit.models.training import Trained
+from toolkit.search.checkpoints import Checkpoint
 from toolkit.targets.numbers import NUMBER, ErrorScore, Number
 from toolkit.targets.ranges import RANGE
 

@@ -8,22 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.core.curves import Curve
-from toolkit.core.decision import Decision
-from toolkit.core.search import Result
-from toolkit.core.target import Target
-from toolkit.core.training import Point
 from toolkit.errors import ToolkitError
-from toolkit.estimators import calendars, ensembles, levels  # noqa: F401  (they define encoders)
-from toolkit.estimators.encoding import Encoder
 from toolkit.estimators.fitted.base import FittedModel
 from toolkit.estimators.fitted.classifier import FittedClassifier
 from toolkit.estimators.fitted.regressor import FittedRegressor
 from toolkit.estimators.migrations import MIGRATIONS
 from toolkit.files.archive import Format, UnstorableError
+from toolkit.model_selection.curves import Curve
+from toolkit.models.decision import Decision
+from toolkit.models.training import Point
+from toolkit.preprocessing import calendars, ensembles, levels  # noqa: F401  (they define encoders)
+from toolkit.preprocessing.encoding import Encoder
 from toolkit.registry.catalogue import catalogue, configure
 from toolkit.registry.plugin import Plugin, name_of
-from toolkit.targets import categories, events  # noqa: F401  (they define targets and decisions)
+from toolkit.search.driver import Result
+from toolkit.targets import events, multiclass  # noqa: F401  (they define targets and decisions)
+from toolkit.targets.base import Target
 
 Maker = Callable[[str, dict[str, Any]], Any]
 """From an estimator's name and parameters to the object that is given its fitted parts."""

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import make_scorer
 
-from toolkit.core.arrays import case_weights, unmasked
-from toolkit.core.fitness import Fitness, as_fitness
-from toolkit.core.labels import distinct_labels
-from toolkit.targets.categories.table import CategoryTable, as_category_score
+from toolkit.arrays import case_weights, unmasked
+from toolkit.metrics.category_table import CategoryTable, as_category_score
+from toolkit.metrics.fitness import Fitness, as_fitness
+from toolkit.metrics.labels import distinct_labels
 from toolkit.targets.events import TableScore
 
 _WORST = -1e150  # finite, since scikit-learn averages and interpolates scores

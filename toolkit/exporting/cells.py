@@ -9,9 +9,9 @@ from functools import cached_property
 from toolkit.cases.ahead import Ahead, Lagged
 from toolkit.cases.codes import CODE_SHAPES, Extent
 from toolkit.cases.recall import Reading
-from toolkit.core.model import Node
 from toolkit.estimators.columns import as_code
-from toolkit.estimators.encoding import Category, Encoder, Raw
+from toolkit.models.model import Node
+from toolkit.preprocessing.encoding import Category, Encoder, Raw
 from toolkit.tables.contents import as_number
 
 _MONTHS = {

@@ -12,12 +12,12 @@ import jinja2
 from toolkit.cases.codes import CODE_SHAPES
 from toolkit.cases.recall import Reading
 from toolkit.errors import ToolkitError
-from toolkit.estimators.ensembles import member_names
 from toolkit.estimators.facts import facts
 from toolkit.estimators.saving import opened
 from toolkit.exporting.languages import C, Python, Writer
 from toolkit.exporting.program import program
 from toolkit.files.atomic import atomic_write
+from toolkit.preprocessing.ensembles import member_names
 from toolkit.tables.contents import as_number
 from toolkit.tables.values import MISSING_WORDS
 from toolkit.text import caseless

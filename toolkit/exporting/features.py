@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from functools import singledispatch
 
-from toolkit.core.model import Node
 from toolkit.errors import ToolkitError
-from toolkit.estimators.calendars import Calendar
-from toolkit.estimators.encoding import Category, Encoder, Filled, Number, Raw
-from toolkit.estimators.ensembles import Ensemble, Member
-from toolkit.estimators.levels import Levels
 from toolkit.exporting.cells import Row, level_keys
+from toolkit.models.model import Node
+from toolkit.preprocessing.calendars import Calendar
+from toolkit.preprocessing.encoding import Category, Encoder, Filled, Number, Raw
+from toolkit.preprocessing.ensembles import Ensemble, Member
+from toolkit.preprocessing.levels import Levels
 
 _ABSURD_GAP = 1e4  # in training ranges, as in `Raw.values`
 _DAYS_A_YEAR = 365.2425

@@ -13,8 +13,8 @@ from functools import reduce
 from itertools import chain, count
 from typing import Any, ClassVar
 
-from toolkit.core.model import Node
 from toolkit.errors import PluginError, ToolkitError
+from toolkit.models.model import Node
 
 MATHEMATICS = (
     *("sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p"),

@@ -6,20 +6,20 @@ from dataclasses import dataclass
 from functools import singledispatch
 from typing import Any
 
+from toolkit.arrays import State
 from toolkit.cases.forecasts import NO_PREDICTOR, has_range, telling_columns, trained_on
 from toolkit.cases.recall import Reading
-from toolkit.core.arrays import State
-from toolkit.core.decision import AsIs, AtLeast, Decision, Threshold
-from toolkit.core.model import Inputs, Model, Node
-from toolkit.core.parametric import ParametricModel
 from toolkit.errors import ToolkitError
-from toolkit.estimators.encoding import Raw
 from toolkit.exporting.cells import Row
 from toolkit.exporting.features import features
+from toolkit.models.decision import AsIs, AtLeast, Decision, Threshold
+from toolkit.models.model import Inputs, Model, Node
+from toolkit.models.parametric import ParametricModel
+from toolkit.preprocessing.encoding import Raw
 from toolkit.registry.catalogue import catalogue
 from toolkit.registry.plugin import blame
-from toolkit.targets.categories.deciding import Cuts, Gains
-from toolkit.targets.categories.direct import Direct
+from toolkit.targets.multiclass.deciding import Cuts, Gains
+from toolkit.targets.multiclass.direct import Direct
 
 
 @dataclass(frozen=True)

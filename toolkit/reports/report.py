@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from toolkit.evaluation.intervals import Estimate
+from toolkit.model_selection.intervals import Estimate
 from toolkit.text import printable
 
 if TYPE_CHECKING:

@@ -1,13 +1,19 @@
 """Each function turns a run folder of one format version into the next. None may ever change."""
 
+import copyreg
+import pickle
 from typing import Any
 
 import numpy as np
+from joblib.hashing import NumpyHasher
 
 from toolkit.files.archive import Format
+from toolkit.model_selection.dataset import Dataset
+from toolkit.model_selection.folds import TimeBlocks
 
 Manifest = dict[str, Any]
 _HOLDS_OUT_FOLDS = ("fit", "compare")
+_MODULES = {Dataset: "toolkit.core.dataset", TimeBlocks: "toolkit.core.folds"}
 
 
 def repeat_options(manifest: Manifest) -> Manifest:
@@ -37,7 +43,32 @@ class OutdatedError(Exception):
     """A unit has no equivalent in the next version, and must be done again."""
 
 
-_STEPS = ((repeat_options, name_outputs),)
+class _HasherUpToVersion2(NumpyHasher):
+    """A run knows its data by the hash of a pickle, which named other modules and fewer fields."""
+
+    def reducer_override(self, value: object) -> Any:
+        if isinstance(value, Dataset):
+            unused = {"schema", "crossed", *(() if value.classes else ("classes", "ordered"))}
+        elif isinstance(value, TimeBlocks):
+            unused = set() if value.gap else {"gap"}
+        else:
+            return NotImplemented
+        state = {key: field for key, field in vars(value).items() if key not in unused}
+        return copyreg.__newobj__, (type(value),), state  # type: ignore[attr-defined]
+
+    def save(self, value: object) -> None:
+        if isinstance(value, type) and value in _MODULES and id(value) not in self.memo:
+            self.write(pickle.GLOBAL + f"{_MODULES[value]}\n{value.__name__}\n".encode())
+            self.memoize(value)
+        else:
+            super().save(value)
+
+
+def digest_up_to_version_2(shared: object) -> str:
+    return str(_HasherUpToVersion2().hash(shared))
+
+
+_STEPS = ((repeat_options, name_outputs), (lambda manifest: manifest, lambda _, outcome: outcome))
 """For each new version, what happens to the manifest and to each unit."""
 FORMAT = Format("toolkit-run", [of_manifest for of_manifest, _ in _STEPS])
 

@@ -9,15 +9,15 @@ from typing import Any
 
 import joblib
 
-from toolkit.core.threads import thread_count
 from toolkit.errors import ToolkitError
 from toolkit.files.versions import versions
 from toolkit.reports import publishing, terminal
 from toolkit.reports.report import Report
 from toolkit.runs import workers
 from toolkit.runs.folder import RunFolder, read_manifest
-from toolkit.runs.migrations import FORMAT
+from toolkit.runs.migrations import FORMAT, digest_up_to_version_2
 from toolkit.runs.progress import progress
+from toolkit.threads import thread_count
 
 LARGE_TABLE_ROWS = 200_000
 """Above this, units should run one at a time on all cores, with one copy of their rows."""
@@ -56,7 +56,7 @@ class Run:
 
         `shared` is the data. Outcomes are arrays, numbers, text, and lists and dicts of these.
         """
-        folder = self.folder or self._open(joblib.hash(shared))
+        folder = self.folder or self._open(shared)
         folder.make_room_for_units()
         self._stages += 1
         names = [f"{self._stages}-{number}" for number in range(len(units))]
@@ -95,12 +95,15 @@ class Run:
             terminal.show(report)
         terminal.say(f"The report is {folder.path / 'report.html'}", aside=True)
 
-    def _open(self, data_digest: str | None) -> RunFolder:
+    def _open(self, shared: object) -> RunFolder:
+        data_digest = None if shared is None else joblib.hash(shared)
         plugins = [hashlib.sha256(path.read_bytes()).hexdigest() for path in self.plugin_files]
         identity = {"data": data_digest, "plugin files": plugins, "library versions": versions()}
         manifest = {"command": self.command, "settings": self.settings, "identity": identity}
         if self.resume:
             earlier = read_manifest(self.resume)
+            if earlier["identity"].get("data") == digest_up_to_version_2(shared):
+                earlier["identity"]["data"] = data_digest
             _refuse_changes(earlier, manifest, self.resume)
             self.folder = RunFolder(self.resume, resume=True)
             if earlier["version"] < FORMAT.version:

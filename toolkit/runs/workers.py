@@ -15,11 +15,11 @@ from typing import Any
 
 import joblib
 
-from toolkit.core.checkpoints import Checkpoint
-from toolkit.core.threads import using_threads
 from toolkit.errors import SetbackError, ToolkitError
 from toolkit.garbage import collect_garbage_seldom
 from toolkit.registry.catalogue import Packed, catalogue
+from toolkit.search.checkpoints import Checkpoint
+from toolkit.threads import using_threads
 
 Finished = Generator[tuple[str, Any], None, None]
 _CLUSTER_ATTEMPTS = 3

@@ -9,23 +9,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from toolkit.core.arrays import Array, State, case_weights, finite_column
-from toolkit.core.contingency import Contingency
-from toolkit.core.decision import Decision, Threshold
-from toolkit.core.fitness import Fitness, as_fitness
-from toolkit.core.labels import event_mask
-from toolkit.core.losses import CrossEntropy
-from toolkit.core.model import Scale
-from toolkit.core.objective import Objective
-from toolkit.core.optimizer import Aim
-from toolkit.core.parametric import ModelProblem, ParametricModel
-from toolkit.core.promise import chance_of, promised_rule
-from toolkit.core.resampling import units_in_time
-from toolkit.core.target import Target
-from toolkit.core.task import Task
-from toolkit.core.threshold import Rule, best_rule
+from toolkit.arrays import Array, State, case_weights, finite_column
 from toolkit.errors import ToolkitError
+from toolkit.metrics.contingency import Contingency
+from toolkit.metrics.fitness import Fitness, as_fitness
+from toolkit.metrics.labels import event_mask
+from toolkit.metrics.losses import CrossEntropy
+from toolkit.metrics.objective import Objective
+from toolkit.metrics.threshold import Rule, best_rule
+from toolkit.model_selection.confidence import chance_of, promised_rule
+from toolkit.model_selection.resampling import units_in_time
+from toolkit.models.decision import Decision, Threshold
+from toolkit.models.model import Scale
+from toolkit.models.parametric import ModelProblem, ParametricModel
+from toolkit.models.task import Task
 from toolkit.registry.plugin import blame, format_options
+from toolkit.search.optimizer import Aim
+from toolkit.targets.base import Target
 
 _THRESHOLD_GENE_LIMIT = 4.0  # in log-odds: outputs from 0.018 to 0.982
 _KERNEL_CELLS_PER_BATCH = 10_000_000_000  # under a second of work, so that limits stay sharp

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.core.arrays import Array
-from toolkit.core.decision import AsIs, AtLeast, Decision
-from toolkit.core.fitness import Fitness, as_fitness
-from toolkit.core.losses import Loss, Pinball, Squared
-from toolkit.core.parametric import VALUES_PER_BATCH, ModelProblem, ParametricModel
-from toolkit.core.residuals import Errors
-from toolkit.core.target import Target
-from toolkit.core.task import Task
+from toolkit.arrays import Array
 from toolkit.errors import PluginError, ToolkitError
+from toolkit.metrics.fitness import Fitness, as_fitness
+from toolkit.metrics.losses import Loss, Pinball, Squared
+from toolkit.metrics.residuals import Errors
+from toolkit.models.decision import AsIs, AtLeast, Decision
+from toolkit.models.parametric import VALUES_PER_BATCH, ModelProblem, ParametricModel
+from toolkit.models.task import Task
 from toolkit.registry.plugin import blame
+from toolkit.targets.base import Target
 
 _LOSSES = {"squared": Squared(), "absolute": Pinball(), "relative": Pinball(relative=True)}
 

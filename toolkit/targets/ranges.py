@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from toolkit.core.arrays import Array, finite_column
-from toolkit.core.fitness import Fitness, as_fitness
-from toolkit.core.losses import Pinball
-from toolkit.core.residuals import Errors
+from toolkit.arrays import Array, finite_column
 from toolkit.errors import ToolkitError
+from toolkit.metrics.fitness import Fitness, as_fitness
+from toolkit.metrics.losses import Pinball
+from toolkit.metrics.residuals import Errors
 from toolkit.targets.numbers import Number
 
 LEVELS = np.concatenate([[0.001], np.arange(1, 100) / 100, [0.999]])

@@ -6,11 +6,11 @@ from typing import Any
 import click
 import numpy as np
 
-from toolkit.core.threads import using_threads
 from toolkit.registry.catalogue import catalogue, configure
 from toolkit.registry.plugin import describe
 from toolkit.testing import fitness, models, optimizers, others
 from toolkit.testing.expecting import ConformanceError
+from toolkit.threads import using_threads
 
 __all__ = ["ConformanceError", "check", "faults"]
 

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from toolkit.core.arrays import Array
-from toolkit.core.objective import Objective
-from toolkit.core.target import Target
-from toolkit.core.task import Task
-from toolkit.targets.categories import Categories
+from toolkit.arrays import Array
+from toolkit.metrics.objective import Objective
+from toolkit.models.task import Task
+from toolkit.targets.base import Target
 from toolkit.targets.events import EVENT
+from toolkit.targets.multiclass import Categories
 from toolkit.targets.numbers import NUMBER
 from toolkit.targets.ranges import RANGE
 

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from toolkit.core.contingency import Contingency
-from toolkit.core.fitness import Fitness
-from toolkit.core.residuals import Errors
-from toolkit.targets.categories import Categories
-from toolkit.targets.categories.table import CategoryScore, CategoryTable, as_category_score
+from toolkit.metrics.category_table import CategoryScore, CategoryTable, as_category_score
+from toolkit.metrics.contingency import Contingency
+from toolkit.metrics.fitness import Fitness
+from toolkit.metrics.residuals import Errors
 from toolkit.targets.events import EVENT, TableScore
+from toolkit.targets.multiclass import Categories
 from toolkit.targets.numbers import NUMBER, ErrorScore
 from toolkit.targets.ranges import LEVELS, RANGE, Quantiles
 from toolkit.testing.expecting import expect

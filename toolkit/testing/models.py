@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from scipy.optimize import approx_fprime
 
-from toolkit.core.arrays import Array
-from toolkit.core.model import Model
-from toolkit.core.parametric import ModelProblem, ParametricModel
-from toolkit.core.task import Task
+from toolkit.arrays import Array
 from toolkit.estimators.kinds import estimator_for
 from toolkit.estimators.saving import FORMAT
-from toolkit.targets.categories import Categories
+from toolkit.models.model import Model
+from toolkit.models.parametric import ModelProblem, ParametricModel
+from toolkit.models.task import Task
 from toolkit.targets.events import EVENT, plain_counter
+from toolkit.targets.multiclass import Categories
 from toolkit.targets.numbers import NUMBER
 from toolkit.testing.expecting import expect, task_of
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from toolkit.core.arrays import Array
-from toolkit.core.checkpoints import Checkpoint
-from toolkit.core.optimizer import Optimizer
-from toolkit.core.parametric import ParametricModel
-from toolkit.core.problem import FunctionProblem, Problem
-from toolkit.core.search import Result
-from toolkit.core.weighting import WeightedMean
+from toolkit.arrays import Array
+from toolkit.models.parametric import ParametricModel
+from toolkit.models.weighting import WeightedMean
+from toolkit.search.checkpoints import Checkpoint
+from toolkit.search.driver import Result
+from toolkit.search.optimizer import Optimizer
+from toolkit.search.problem import FunctionProblem, Problem
 from toolkit.testing.expecting import expect, small_task
 
 _BUDGET = 600

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolkit.cases.selection import counted
-from toolkit.evaluation.intervals import Estimate
+from toolkit.model_selection.intervals import Estimate
 from toolkit.reports.diagrams.estimates import MOST_NAMED, grouped_interval_chart
 from toolkit.reports.report import Chart, Sheet, cell_text
 from toolkit.verification.forecasts import Forecast

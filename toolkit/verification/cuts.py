@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from toolkit.core.arrays import Array
+from toolkit.arrays import Array
 from toolkit.errors import ToolkitError
 
 _COMPARISONS = {

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from toolkit.cases.assembly import read_cases
-from toolkit.core.objective import listed_scores
-from toolkit.estimators.calendars import note_trends
-from toolkit.evaluation.held_out import pooled
-from toolkit.explaining.folds import keep_findings, with_findings
-from toolkit.explaining.importance import Shuffle
+from toolkit.estimators.cross_validation import pooled
+from toolkit.inspection.folds import keep_findings, with_findings
+from toolkit.inspection.importance import Shuffle
+from toolkit.metrics.objective import listed_scores
+from toolkit.preprocessing.calendars import note_trends
 from toolkit.reports.report import Report, Sheet, cell_text
 from toolkit.verification.assessment import Assessment
 from toolkit.verification.fronts import FoldFronts, Shown, at_point

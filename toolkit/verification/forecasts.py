@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from toolkit.arrays import Array
 from toolkit.cases.members import find_matching, with_roles
 from toolkit.cases.selection import Selection
-from toolkit.core.arrays import Array
 from toolkit.errors import ToolkitError
+from toolkit.metrics.layouts import Layout
 from toolkit.tables import Table
-from toolkit.targets.layouts import Layout
 from toolkit.targets.ranges import checked_levels
 from toolkit.text import caseless
 from toolkit.verification.cuts import SIGN, Cut

@@ -9,13 +9,13 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from toolkit.core.arrays import Array
-from toolkit.core.pareto import counterparts
+from toolkit.arrays import Array
 from toolkit.errors import ToolkitError
-from toolkit.evaluation.held_out import rows_of
-from toolkit.evaluation.intervals import Estimate
+from toolkit.estimators.cross_validation import rows_of
+from toolkit.model_selection.intervals import Estimate
 from toolkit.reports.diagrams.fronts import SIZE_COLUMNS, size_chart, trade_off_chart
 from toolkit.reports.report import Chart, Sheet
+from toolkit.search.pareto import counterparts
 from toolkit.verification.scoring import Scoreboard, label
 from toolkit.verification.trial import Trial, Unit, restored
 

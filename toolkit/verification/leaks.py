@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from toolkit.core.arrays import Array
-from toolkit.core.threshold import sweep
+from toolkit.arrays import Array
+from toolkit.metrics.threshold import sweep
 from toolkit.verification.kinds.kind import Kind
 
 _FEWEST_ROWS = 30  # in fewer, a column can separate the target by luck

@@ -11,10 +11,10 @@ from toolkit.cases.assembly import Cases
 from toolkit.cases.events import Outcomes
 from toolkit.cases.observations import Kinds
 from toolkit.cases.selection import Selection
-from toolkit.core.constraints import parse_constraints
-from toolkit.core.fitness import Fitness, as_fitness
-from toolkit.core.objective import Objective
 from toolkit.errors import ToolkitError
+from toolkit.metrics.fitness import Fitness, as_fitness
+from toolkit.metrics.objective import Objective
+from toolkit.metrics.requirements import parse_constraints
 from toolkit.tables import ReadOptions, Table, read_table
 from toolkit.verification.forecasts import Request
 from toolkit.verification.kinds.kind import Kind

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from toolkit.evaluation.intervals import Estimate
+from toolkit.model_selection.intervals import Estimate
 from toolkit.reports import publishing, terminal
 from toolkit.reports.report import Chart, Report, Sheet
 from toolkit.reports.spreadsheet import sheet_frame

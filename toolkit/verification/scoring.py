@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from toolkit.core.dataset import Dataset
-from toolkit.core.fitness import Fitness
-from toolkit.evaluation.intervals import Bootstrap, Estimate, Resampled
+from toolkit.metrics.fitness import Fitness
+from toolkit.metrics.layouts import Layout
+from toolkit.model_selection.dataset import Dataset
+from toolkit.model_selection.intervals import Bootstrap, Estimate, Resampled
 from toolkit.registry.catalogue import catalogue
 from toolkit.registry.plugin import format_options
-from toolkit.targets.layouts import Layout
 from toolkit.verification.forecasts import Forecast
 from toolkit.verification.kinds.kind import Kind, Sample, Unskilled
 

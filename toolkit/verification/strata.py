@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from toolkit.arrays import Array
 from toolkit.cases.events import Outcomes
-from toolkit.core.arrays import Array
-from toolkit.core.dataset import Dataset
-from toolkit.core.folds import TimeBlocks
 from toolkit.errors import ToolkitError
+from toolkit.model_selection.dataset import Dataset
+from toolkit.model_selection.folds import TimeBlocks
 from toolkit.text import caseless
 from toolkit.verification.kinds.kind import Kind
 

@@ -9,19 +9,19 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from toolkit.arrays import Array
 from toolkit.cases.members import ensemble_members
 from toolkit.cases.selection import counted, listed
-from toolkit.core.arrays import Array
-from toolkit.core.checkpoints import Checkpoint
-from toolkit.core.dataset import Dataset
-from toolkit.core.folds import Fold
-from toolkit.core.threads import using_threads
 from toolkit.errors import PluginError, SetbackError, ToolkitError
+from toolkit.estimators import cross_validation as held_out
 from toolkit.estimators.kinds import estimator_for
 from toolkit.estimators.saving import FORMAT, from_document, to_document
-from toolkit.evaluation import held_out
-from toolkit.evaluation.intervals import Bootstrap, Estimate
+from toolkit.model_selection.dataset import Dataset
+from toolkit.model_selection.folds import Fold
+from toolkit.model_selection.intervals import Bootstrap, Estimate
 from toolkit.reports.report import cell_text
+from toolkit.search.checkpoints import Checkpoint
+from toolkit.threads import using_threads
 from toolkit.verification.kinds.kind import Kind, Outputs
 from toolkit.verification.leaks import likely_leaks
 from toolkit.verification.scoring import label

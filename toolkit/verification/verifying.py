@@ -3,14 +3,14 @@
 from typing import Any
 
 from toolkit.cases.assembly import read_observations
-from toolkit.core.labels import is_plain
 from toolkit.errors import ToolkitError
 from toolkit.estimators.saving import opened
-from toolkit.explaining import monitoring
-from toolkit.explaining.recent import Recent
+from toolkit.inspection import monitoring
+from toolkit.inspection.recent import Recent
+from toolkit.metrics.labels import is_plain
 from toolkit.reports.report import Report, cell_text
-from toolkit.targets.categories import Categories
 from toolkit.targets.events import EVENT
+from toolkit.targets.multiclass import Categories
 from toolkit.targets.numbers import NUMBER
 from toolkit.verification.assessment import Assessment
 from toolkit.verification.forecasts import Request, requests

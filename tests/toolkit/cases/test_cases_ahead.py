@@ -9,7 +9,7 @@ import toolkit
 from toolkit import TimeBlocks, ToolkitError
 from toolkit.cases.assembly import read_cases
 from toolkit.cases.selection import Selection
-from toolkit.evaluation.held_out import forward_fold, held_out_folds
+from toolkit.estimators.cross_validation import forward_fold, held_out_folds
 from toolkit.tables import read_table
 
 HOUR = pd.Timedelta(hours=1)

@@ -4,7 +4,7 @@ import pytest
 
 from toolkit.cases.assembly import read_cases
 from toolkit.cases.selection import Selection
-from toolkit.core.folds import TimeBlocks
+from toolkit.model_selection.folds import TimeBlocks
 from toolkit.tables import read_table
 
 DAY = np.repeat(np.arange(100), 8)

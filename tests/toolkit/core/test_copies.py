@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from toolkit import SkillClassifier
-from toolkit.core.folds import independent_units
+from toolkit.model_selection.folds import independent_units
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(300, 2)).round(2), RNG.integers(2, size=300)

@@ -7,7 +7,7 @@ from deap import algorithms, base, tools
 
 import toolkit
 from toolkit import Checkpoint, FunctionProblem, SkillClassifier, TableProblem, ToolkitError
-from toolkit.core.pareto import undominated
+from toolkit.search.pareto import undominated
 
 BOUNDS = [(-2, 2)] * 3
 STOCK = ["eaSimple", "eaMuPlusLambda", "eaMuCommaLambda"]

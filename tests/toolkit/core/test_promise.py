@@ -4,8 +4,8 @@ from scipy import stats
 from scipy.special import expit
 
 from toolkit import Contingency, best_threshold
-from toolkit.core.objective import Objective
-from toolkit.core.promise import chance_of, promised_rule
+from toolkit.metrics.objective import Objective
+from toolkit.model_selection.confidence import chance_of, promised_rule
 
 
 def cases(rows, rng, group_count=0):

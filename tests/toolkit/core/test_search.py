@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from toolkit import Problem, ToolkitError, configure, optimize, thread_map
-from toolkit.core.threads import thread_count, using_threads
+from toolkit.threads import thread_count, using_threads
 
 BOUNDS = [(-1, 1)] * 2
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from toolkit import Contingency, ToolkitError, best_threshold
-from toolkit.core.constraints import parse_constraints
+from toolkit.metrics.requirements import parse_constraints
 from toolkit.targets.events import EVENT
 
 rows = st.lists(st.tuples(st.booleans(), st.integers(0, 5), st.integers(0, 3)), max_size=30)

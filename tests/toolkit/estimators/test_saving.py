@@ -11,7 +11,7 @@ from sklearn.svm import SVR
 
 import toolkit
 from toolkit import EnsembleRegressor, SkillClassifier, ToolkitError
-from toolkit.estimators.encoding import Encoder
+from toolkit.preprocessing.encoding import Encoder
 from toolkit.registry.catalogue import catalogue
 
 RELEASED = Path(__file__).parent / "saved"
@@ -36,7 +36,9 @@ def rewrite(change):
 
 
 @pytest.mark.parametrize(
-    "path", sorted(RELEASED.rglob("*.model")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+    "path",
+    sorted([*RELEASED.glob("*.model"), *RELEASED.glob("version-2/*.model")]),
+    ids=lambda path: f"{path.parent.name}-{path.stem}",
 )
 def test_released_models_still_predict_the_same(path):
     cases, estimator = pd.read_csv(path.parent / "cases.csv"), toolkit.load(path)
@@ -47,6 +49,19 @@ def test_released_models_still_predict_the_same(path):
         values = getattr(estimator, "decision_function", estimator.predict)(X)
     expected = cases.filter(regex=rf"^{path.stem}( \d)?$")
     np.testing.assert_allclose(values.reshape(len(X), -1), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(RELEASED.glob("*-fit/*.model")), ids=lambda p: f"{p.parent.name}-{p.stem}"
+)
+def test_released_models_still_read_a_table_the_same(path):
+    cases, expected = path.parent / "cases.csv", pd.read_csv(path.parent / "expected.csv")
+    has_classes = hasattr(toolkit.load(path), "classes_")
+    rows = toolkit.predict(path, cases, probability=has_classes)
+    values = rows.filter(like="probability" if has_classes else "prediction").iloc[:, 0]
+    np.testing.assert_allclose(values.astype(float), expected[path.stem], atol=1e-9)
+    score = toolkit.verify(cases, model=path).scores["value"].iloc[0]
+    assert score == pytest.approx(expected[f"{path.stem} score"][0])
 
 
 def test_every_built_in_model_encoder_and_decision_has_a_released_file():

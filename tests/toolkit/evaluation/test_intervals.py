@@ -3,8 +3,8 @@ import pytest
 from scipy import sparse, stats
 
 from toolkit import Dataset, Errors, ErrorScore, TimeBlocks, configure
-from toolkit.core.resampling import Draws
 from toolkit.experiment import Bootstrap, Estimate, held_out_folds, over_repeated_splits
+from toolkit.model_selection.resampling import Draws
 
 FRC, POD, MAE = (configure("fitness", name) for name in ("frc", "pod", "mae"))
 

@@ -15,10 +15,10 @@ import pytest
 
 import toolkit
 from toolkit import EnsembleRegressor, SkillClassifier
-from toolkit.core.decision import Decision
-from toolkit.estimators.calendars import PARTS
-from toolkit.estimators.encoding import Encoder
 from toolkit.exporting import features, program
+from toolkit.models.decision import Decision
+from toolkit.preprocessing.calendars import PARTS
+from toolkit.preprocessing.encoding import Encoder
 
 RELEASED = Path(__file__).parents[1] / "estimators" / "saved"
 FORMULA = "formula:size=5,generations=3,population=16"

@@ -5,7 +5,7 @@ from scipy.special import expit
 
 import toolkit
 from toolkit import Contingency, SkillClassifier, ToolkitError
-from toolkit.core.curves import Curve
+from toolkit.model_selection.curves import Curve
 
 
 def simulated(rows, seed):

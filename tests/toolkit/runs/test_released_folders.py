@@ -1,4 +1,4 @@
-"""The folders in `released/` were written by version 0.1.0. Never regenerate them."""
+"""The folders in `released/` and `released-2/` are from 0.1.0 and 0.2.0. Never regenerate them."""
 
 import json
 import shutil
@@ -45,7 +45,7 @@ def test_units_are_reused(cli, command, is_finished):
     assert "units are reused" in " ".join(resumed["notes"])
     assert list(stored(command, "1-1")["outputs"]) == ["prediction"]
     assert np.array_equal(stored(command, "1-1")["outputs"]["prediction"], predictions)
-    assert (manifest(command)["version"], resumed["settings"]["event"]) == (2, [">=2"])
+    assert (manifest(command)["version"], resumed["settings"]["event"]) == (3, [">=2"])
     assert cli.json(f"{command} --resume {command}")["scores"] == resumed["scores"]
 
 
@@ -80,3 +80,14 @@ def test_what_is_still_refused(cli):
     assert "event was" in cli.error("fit --resume fit --event '>=3'")
     Path("fit/run.json").write_text(json.dumps(manifest("fit") | {"version": 99}))
     assert "newer toolkit" in cli.error("fit --resume fit")
+
+
+@pytest.mark.parametrize("command", ["fit", "compare"])
+def test_units_of_version_2_are_reused(cli, command):
+    shutil.rmtree(command)
+    shutil.copytree(Path(__file__).parent / "released-2" / command, command)
+    predictions = stored(command, "1-1")["outputs"]["prediction"]
+    Path(command, "units", "1-0.zip").unlink()
+    resumed = cli.json(f"{command} --resume {command} --jobs 1")
+    assert "units are reused" in " ".join(resumed["notes"])
+    assert np.array_equal(stored(command, "1-1")["outputs"]["prediction"], predictions)

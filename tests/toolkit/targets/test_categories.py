@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 
 import toolkit
 from toolkit import CategoryTable, Objective, SkillClassifier, Task, ToolkitError, configure
-from toolkit.targets.categories import Categories
+from toolkit.targets.multiclass import Categories
 
 SIZES = ["small", "large", "giant"]
 QUICK = "auto:members=ridge"

@@ -9,20 +9,20 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from toolkit.core.arrays import Array, State
-from toolkit.core.curves import Curve
-from toolkit.core.decision import Decision
-from toolkit.core.model import Model
-from toolkit.core.objective import Objective
-from toolkit.core.search import Result
-from toolkit.core.target import Target
-from toolkit.core.threads import spans, using_threads
-from toolkit.core.training import Point
+from toolkit.arrays import Array, State
 from toolkit.errors import PluginError, ToolkitError
 from toolkit.estimators.columns import only_named
-from toolkit.estimators.encoding import Encoder, encode, feature_names
+from toolkit.metrics.objective import Objective
+from toolkit.model_selection.curves import Curve
+from toolkit.models.decision import Decision
+from toolkit.models.model import Model
+from toolkit.models.training import Point
+from toolkit.preprocessing.encoding import Encoder, encode, feature_names
 from toolkit.registry.catalogue import catalogue
 from toolkit.registry.plugin import blame
+from toolkit.search.driver import Result
+from toolkit.targets.base import Target
+from toolkit.threads import spans, using_threads
 
 _ROWS_PER_PREDICTION = 262_144
 

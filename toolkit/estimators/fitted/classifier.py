@@ -8,13 +8,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from toolkit.core.arrays import Array
-from toolkit.core.decision import Threshold
-from toolkit.core.objective import Objective, listed_scores
-from toolkit.core.promise import DEFAULT_CONFIDENCE
+from toolkit.arrays import Array
 from toolkit.errors import ToolkitError
 from toolkit.estimators.fitted.base import FittedModel
 from toolkit.estimators.operating import operating_points
+from toolkit.metrics.objective import Objective, listed_scores
+from toolkit.model_selection.confidence import DEFAULT_CONFIDENCE
+from toolkit.models.decision import Threshold
 
 
 class FittedClassifier(FittedModel):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.core.arrays import Array, finite_column
+from toolkit.arrays import Array, finite_column
 from toolkit.estimators.fitted.base import FittedModel
 from toolkit.targets.numbers import Number
 from toolkit.targets.ranges import LEVELS, checked_levels, exceedance, quantiles_at

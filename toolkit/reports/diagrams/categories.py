@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from toolkit.core.arrays import Array
+from toolkit.arrays import Array
 from toolkit.reports.diagrams.labels import wrapped
 from toolkit.reports.report import Chart
 

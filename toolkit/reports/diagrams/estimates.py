@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from toolkit.evaluation.intervals import Estimate
+from toolkit.model_selection.intervals import Estimate
 from toolkit.reports.diagrams.labels import line_count, wrapped
 from toolkit.reports.report import Chart
 

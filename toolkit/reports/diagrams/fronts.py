@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
-from toolkit.evaluation.intervals import Estimate
+from toolkit.model_selection.intervals import Estimate
 from toolkit.reports.diagrams.labels import wrapped
 from toolkit.reports.report import Chart
 

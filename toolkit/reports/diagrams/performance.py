@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from toolkit.core.arrays import Array
-from toolkit.core.constraints import Constraint
-from toolkit.core.contingency import Contingency
-from toolkit.evaluation.intervals import Estimate
+from toolkit.arrays import Array
+from toolkit.metrics.contingency import Contingency
+from toolkit.metrics.requirements import Constraint
+from toolkit.model_selection.intervals import Estimate
 from toolkit.reports.diagrams.labels import line_count, wrapped
 from toolkit.reports.report import Chart
 from toolkit.targets.events import TableScore

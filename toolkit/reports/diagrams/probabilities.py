@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from toolkit.core.arrays import Array
-from toolkit.core.contingency import Contingency
-from toolkit.evaluation.intervals import Estimate
+from toolkit.arrays import Array
+from toolkit.metrics.contingency import Contingency
+from toolkit.model_selection.intervals import Estimate
 from toolkit.reports.diagrams.labels import wrapped
 from toolkit.reports.report import Chart
 

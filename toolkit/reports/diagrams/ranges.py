@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from toolkit.core.arrays import Array
-from toolkit.evaluation.intervals import Estimate
+from toolkit.arrays import Array
+from toolkit.model_selection.intervals import Estimate
 from toolkit.reports.diagrams.labels import wrapped
 from toolkit.reports.report import Chart
 

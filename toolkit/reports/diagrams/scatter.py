@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from toolkit.core.arrays import Array
+from toolkit.arrays import Array
 from toolkit.reports.diagrams.labels import wrapped
 from toolkit.reports.report import Chart
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from toolkit.arrays import Array
 from toolkit.cases.classes import FEW_CODES, Classes
 from toolkit.cases.events import Outcomes, label_key
 from toolkit.cases.selection import listed
-from toolkit.core.arrays import Array
 from toolkit.errors import ToolkitError
 from toolkit.verification.forecasts import Forecast, Request
 

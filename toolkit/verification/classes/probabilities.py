@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.core.arrays import Array
-from toolkit.core.dataset import Dataset
-from toolkit.evaluation.intervals import Bootstrap, Estimate, Resampled
+from toolkit.arrays import Array
+from toolkit.model_selection.dataset import Dataset
+from toolkit.model_selection.intervals import Bootstrap, Estimate, Resampled
 from toolkit.reports.report import cell_text
-from toolkit.targets.categories import Categories
+from toolkit.targets.multiclass import Categories
 
 HEADLINE = ("rps", "rps_skill")
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from toolkit.arrays import Array
 from toolkit.cases.assembly import Cases
 from toolkit.cases.events import Event, Outcomes, label_key
 from toolkit.cases.selection import listed
-from toolkit.core.arrays import Array
-from toolkit.core.labels import is_plain, means_yes
-from toolkit.core.objective import Objective
-from toolkit.core.threshold import best_rule
 from toolkit.errors import ToolkitError
+from toolkit.metrics.labels import is_plain, means_yes
+from toolkit.metrics.objective import Objective
+from toolkit.metrics.threshold import best_rule
 from toolkit.verification.cuts import Cut
 from toolkit.verification.events import scales
 from toolkit.verification.events.scales import Scale

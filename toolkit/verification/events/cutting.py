@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from toolkit.cases.selection import listed
-from toolkit.core.objective import Objective
 from toolkit.errors import ToolkitError
+from toolkit.metrics.objective import Objective
 from toolkit.verification.cuts import Cut
 from toolkit.verification.events import scales
 from toolkit.verification.events.columns import (

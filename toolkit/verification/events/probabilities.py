@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from toolkit.core.arrays import Array
-from toolkit.core.dataset import Dataset
-from toolkit.core.threshold import sweep
-from toolkit.evaluation.intervals import Bootstrap, Estimate, Resampled
+from toolkit.arrays import Array
+from toolkit.metrics.threshold import sweep
+from toolkit.model_selection.dataset import Dataset
+from toolkit.model_selection.intervals import Bootstrap, Estimate, Resampled
 from toolkit.reports.diagrams.performance import SUCCESS_RATIO
 from toolkit.reports.diagrams.probabilities import reliability_diagram, roc_diagram, value_diagram
 from toolkit.reports.report import Chart, Sheet, cell_text

@@ -6,7 +6,7 @@ from enum import Enum
 import numpy as np
 import pandas as pd
 
-from toolkit.core.arrays import Array
+from toolkit.arrays import Array
 
 _PROBABILITY_NAME = re.compile(r"(?<![a-z])(prob|chance|likelihood|pop(?![a-z]))", re.IGNORECASE)
 _AMOUNT_NAME = re.compile(r"(?<![a-z])(qpf|amount|mm|cm|inch|inches)(?![a-z])", re.IGNORECASE)

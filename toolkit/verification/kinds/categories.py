@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from toolkit.arrays import Array
 from toolkit.cases.classes import Classes
-from toolkit.core.arrays import Array
-from toolkit.core.contingency import Contingency
-from toolkit.core.fitness import Fitness
-from toolkit.core.task import Task
 from toolkit.errors import ToolkitError
-from toolkit.evaluation.intervals import Estimate, Resampled
+from toolkit.metrics.category_table import CategoryTable
+from toolkit.metrics.contingency import Contingency
+from toolkit.metrics.fitness import Fitness
+from toolkit.model_selection.intervals import Estimate, Resampled
+from toolkit.models.task import Task
 from toolkit.registry.catalogue import catalogue
 from toolkit.reports.diagrams.categories import table_diagram
 from toolkit.reports.diagrams.performance import DETECTION, SUCCESS_RATIO, performance_diagram
 from toolkit.reports.report import Chart, Sheet
-from toolkit.targets.categories import Categories
-from toolkit.targets.categories.table import CategoryTable
 from toolkit.targets.events import EVENT, TableScore
+from toolkit.targets.multiclass import Categories
 from toolkit.verification.classes import probabilities
 from toolkit.verification.classes.columns import read_column, read_probabilities
 from toolkit.verification.forecasts import Forecast, Request

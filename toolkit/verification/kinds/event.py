@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from toolkit.arrays import Array
 from toolkit.cases.classes import read_outcomes
 from toolkit.cases.events import Event
-from toolkit.core.arrays import Array
-from toolkit.core.contingency import Contingency
-from toolkit.core.fitness import Fitness
-from toolkit.core.folds import Fold
-from toolkit.core.threshold import sweep
-from toolkit.evaluation.held_out import pooled
-from toolkit.evaluation.intervals import Estimate, Resampled
+from toolkit.estimators.cross_validation import pooled
+from toolkit.metrics.contingency import Contingency
+from toolkit.metrics.fitness import Fitness
+from toolkit.metrics.threshold import sweep
+from toolkit.model_selection.folds import Fold
+from toolkit.model_selection.intervals import Estimate, Resampled
 from toolkit.reports.diagrams.performance import DETECTION, SUCCESS_RATIO, performance_diagram
 from toolkit.reports.report import Chart, Sheet
-from toolkit.targets.categories import Categories
 from toolkit.targets.events import EVENT
+from toolkit.targets.multiclass import Categories
 from toolkit.verification.events import probabilities
 from toolkit.verification.events.columns import Column, Observed
 from toolkit.verification.events.cutting import as_forecast, read_columns

@@ -4,18 +4,18 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from toolkit.arrays import Array
 from toolkit.cases.assembly import Cases
 from toolkit.cases.events import Outcomes
 from toolkit.cases.selection import Selection
-from toolkit.core.arrays import Array
-from toolkit.core.dataset import Dataset
-from toolkit.core.fitness import Fitness
-from toolkit.core.folds import Fold
-from toolkit.core.objective import Objective
-from toolkit.evaluation.intervals import Bootstrap, Estimate, Resampled
+from toolkit.metrics.fitness import Fitness
+from toolkit.metrics.layouts import Layout
+from toolkit.metrics.objective import Objective
+from toolkit.model_selection.dataset import Dataset
+from toolkit.model_selection.folds import Fold
+from toolkit.model_selection.intervals import Bootstrap, Estimate, Resampled
 from toolkit.reports.report import Chart, Sheet
 from toolkit.tables import Table
-from toolkit.targets.layouts import Layout
 from toolkit.targets.numbers import NUMBER
 from toolkit.verification.forecasts import Forecast, Request
 

@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy
 
-from toolkit.core.arrays import Array
-from toolkit.core.learner import Learner
-from toolkit.core.residuals import Errors
+from toolkit.arrays import Array
 from toolkit.errors import ToolkitError
-from toolkit.evaluation.intervals import Resampled
+from toolkit.metrics.residuals import Errors
+from toolkit.model_selection.intervals import Resampled
+from toolkit.models.learner import Learner
 from toolkit.reports.diagrams.scatter import scatter_diagram
 from toolkit.reports.report import Chart, Sheet
 from toolkit.verification.forecasts import Forecast, Request

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from toolkit.arrays import Array
 from toolkit.cases.events import Outcomes
-from toolkit.core.arrays import Array
-from toolkit.evaluation.intervals import Estimate, Resampled
+from toolkit.metrics.layouts import AtLevels, Layout, Members
+from toolkit.model_selection.intervals import Estimate, Resampled
 from toolkit.reports.diagrams.ranges import range_diagram, rank_diagram
 from toolkit.reports.report import Chart, Sheet
 from toolkit.tables import Table
-from toolkit.targets.layouts import AtLevels, Layout, Members
 from toolkit.targets.ranges import Quantiles, quantile_name
 from toolkit.verification.forecasts import Forecast, Request
 from toolkit.verification.kinds.kind import Outputs, Sample, Unskilled

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from toolkit.arrays import Array
 from toolkit.cases.codes import note_codes, read_measurements
 from toolkit.cases.events import Outcomes
 from toolkit.cases.members import in_brief
 from toolkit.cases.selection import Selection, counted, listed
-from toolkit.core.arrays import Array
 from toolkit.errors import ToolkitError
+from toolkit.metrics.layouts import AtLevels, Members
 from toolkit.tables import Table
-from toolkit.targets.layouts import AtLevels, Members
 from toolkit.targets.ranges import RANGE, quantile_name
 from toolkit.verification.forecasts import Forecast, Request
 

@@ -5,10 +5,10 @@ from math import inf
 
 import numpy as np
 
-from toolkit.core.arrays import Array
-from toolkit.core.losses import Pinball
-from toolkit.evaluation.intervals import Bootstrap, Estimate, Resampled
-from toolkit.targets.layouts import AtLevels, Layout, Members
+from toolkit.arrays import Array
+from toolkit.metrics.layouts import AtLevels, Layout, Members
+from toolkit.metrics.losses import Pinball
+from toolkit.model_selection.intervals import Bootstrap, Estimate, Resampled
 
 _NOTICEABLE = 0.02
 _FEWEST_LEVELS_FOR_TIES = 9

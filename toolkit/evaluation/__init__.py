@@ -1,1 +1,0 @@
-"""Held-out predictions, and the intervals of their scores."""

@@ -1,0 +1,221 @@
+"""The K × K table of forecasts against observations, and the scores that read it."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from toolkit.arrays import Array, case_weights, unmasked
+from toolkit.errors import ToolkitError
+from toolkit.metrics.contingency import Contingency
+from toolkit.metrics.fitness import Fitness, as_fitness
+from toolkit.metrics.labels import class_numbers, distinct_labels, place_of
+from toolkit.targets.base import Target
+from toolkit.targets.events import TableScore
+
+
+class CategoryTable:
+    """Rows are forecasts and columns observations. Leading axes hold many tables at once."""
+
+    def __init__(
+        self, counts: ArrayLike, labels: Sequence[Any] | None = None, ordered: bool = True
+    ) -> None:
+        try:
+            self.counts = np.asarray(unmasked(counts), dtype=np.float64)
+        except (TypeError, ValueError) as error:
+            raise ToolkitError(f"A table must be a square of counts: {error}") from error
+        shape = self.counts.shape
+        if len(shape) < 2 or not 2 <= shape[-1] == shape[-2]:
+            raise ToolkitError(f"A table must be square, with 2 classes or more, not {shape}.")
+        if len(shape) == 2 and not ((self.counts >= 0) & (self.counts < np.inf)).all():
+            raise ToolkitError("Every cell of a table must be a count of zero or more.")
+        self.labels = tuple(range(shape[-1]) if labels is None else labels)
+        if len(self.labels) != shape[-1]:
+            raise ToolkitError(f"There are {len(self.labels)} labels for {shape[-1]} classes.")
+        self.ordered = ordered
+
+    @classmethod
+    def count(
+        cls,
+        observed: ArrayLike,
+        forecast: ArrayLike,
+        weights: ArrayLike | None = None,
+        order: Sequence[Any] | None = None,
+    ) -> Self:
+        """Count rows of labels. Text has no order unless `order` gives it one."""
+        seen, said = np.asarray(unmasked(observed)), np.asarray(unmasked(forecast))
+        if seen.ndim != 1 or seen.shape != said.shape:
+            raise ToolkitError(f"There are {seen.size} observations and {said.size} forecasts.")
+        both = np.concatenate([seen.astype(object), said.astype(object)])
+        labels = distinct_labels(both) if order is None else list(order)
+        seen, said = class_numbers(both, labels).reshape(2, -1)
+        counts = tally(seen, said, case_weights(weights, len(seen)), len(labels))
+        return cls(counts, labels, order is not None or not isinstance(labels[0], str))
+
+    def __repr__(self) -> str:
+        return f"CategoryTable({self.counts.tolist()}, labels={list(self.labels)})"
+
+    @property
+    def size(self) -> int:
+        return len(self.labels)
+
+    @property
+    def hits(self) -> Array:
+        """The diagonal: one count for each class, along the last axis."""
+        return np.diagonal(self.counts, axis1=-2, axis2=-1)
+
+    @property
+    def observed(self) -> Array:
+        return np.asarray(self.counts.sum(axis=-2))
+
+    @property
+    def forecast(self) -> Array:
+        return np.asarray(self.counts.sum(axis=-1))
+
+    @property
+    def total(self) -> Any:
+        return self.counts.sum(axis=(-2, -1))
+
+    def mean(self, matrix: ArrayLike) -> Any:
+        """The mean, over the cases, of a matrix with an entry for each cell."""
+        return (self.counts * np.asarray(matrix)).sum(axis=(-2, -1)) / self.total
+
+    def by_class(self) -> Contingency:
+        """Each class against the rest, along the last axis."""
+        return self._yes_no(self.hits, self.forecast, self.observed)
+
+    def by_cut(self) -> Contingency:
+        """For each of the K - 1 cuts, along the last axis: those above it against the rest."""
+        above = self.counts[..., ::-1, ::-1].cumsum(axis=-1).cumsum(axis=-2)[..., ::-1, ::-1]
+        hits = np.diagonal(above, axis1=-2, axis2=-1)[..., 1:]
+        return self._yes_no(hits, above[..., 1:, 0], above[..., 0, 1:])
+
+    def _yes_no(self, hits: Array, forecast: Array, observed: Array) -> Contingency:
+        others = np.maximum(np.expand_dims(self.total, -1) - observed, 0)
+        return Contingency.of_forecast_events(
+            hits, np.maximum(forecast - hits, 0), observed, others
+        )
+
+    def score(self, fitness: Any) -> Any:
+        """The value of a score, given by spec, object or function. Undefined is NaN."""
+        return as_category_score(fitness)(self)
+
+
+def tally(observed: Array, forecast: Array, weights: Array | None, size: int) -> Array:
+    """From class numbers."""
+    cells = forecast.astype(np.intp) * size + observed.astype(np.intp)
+    return np.bincount(cells, weights, size * size).reshape(size, size)
+
+
+@dataclass(frozen=True)
+class CategoryScore(Fitness):
+    """A score of forecasts of classes: `formula` gets a `CategoryTable` of many tables."""
+
+    subject = "classes"
+
+    _: KW_ONLY
+    ordered: bool = False
+    """True if its value depends on the order of the classes."""
+    classes: Any = field(default=None, repr=False)
+    """The target, once the score has been given one."""
+
+    @property
+    def target(self) -> Target:
+        """Until it is given one, any three classes will do."""
+        target: Target = self.classes or Target.kinds["categories"]((0, 1, 2), True)
+        return target
+
+    @property
+    def reads(self) -> Any:
+        return self.target  # which knows how many classes there are
+
+    def __call__(self, summary: CategoryTable) -> Any:
+        self.refuse_unless(summary.ordered, summary.labels)
+        return super().__call__(summary)
+
+    def refuse_unless(self, ordered: bool, labels: Sequence[Any]) -> None:
+        if self.ordered and not ordered:
+            raise ToolkitError(
+                f"{self.name} depends on the order of the classes {list(labels)}. List them in "
+                "order, with order= in Python or --classes in a command."
+            )
+
+    def for_two_classes(self) -> Fitness:
+        shared = {key: getattr(self, key) for key in _SHARED}
+        return TableScore(self.name, _OfTwoClasses(self.formula), **shared)
+
+    def trial_batch(self) -> CategoryTable:
+        size = len(self.target.class_names)
+        return self._table(np.random.default_rng(0).integers(1, 50, (3, size, size)))
+
+    def without_skill(self) -> tuple[CategoryTable, dict[str, CategoryTable]]:
+        size = len(self.target.class_names)
+        observed, habits = 100.0 * np.arange(size, 0, -1), {}
+        for row, name in zip(np.eye(size), self.target.class_names, strict=True):
+            habits[f"always forecasting the same as for {name}"] = np.outer(row, observed)
+        habits["forecasting at random"] = np.outer(observed, observed) / observed.sum()
+        return self._table(np.diag(observed)), {k: self._table(v) for k, v in habits.items()}
+
+    def _table(self, counts: Array) -> CategoryTable:
+        return CategoryTable(counts, self.classes and self.classes.labels)
+
+
+_SHARED = ("greater_is_better", "range", "ideal", "headline", "arguments")
+
+
+@dataclass(frozen=True)
+class _OfTwoClasses:
+    __wrapped__: Any  # through which `inspect` finds the options
+
+    def __call__(self, t: Contingency, **options: Any) -> Any:
+        cells = np.broadcast_arrays(t.correct_negatives, t.misses, t.false_alarms, t.hits)
+        counts = np.stack(cells, axis=-1).reshape(*cells[0].shape, 2, 2)
+        return self.__wrapped__(CategoryTable(counts), **options)
+
+
+@dataclass(frozen=True)
+class _ClassByClass:
+    """A yes/no score of one class against the rest, or its mean over the classes that occur."""
+
+    score: TableScore
+
+    def __call__(self, t: CategoryTable) -> Any:
+        values = self.score(t.by_class())
+        if self.score.of_class is not None:
+            return values[..., place_of(self.score.of_class, t.labels)]
+        occurs = t.observed + t.forecast > 0
+        return np.where(occurs, values, 0).sum(axis=-1) / occurs.sum(axis=-1)
+
+
+@dataclass(frozen=True)
+class _Widened(CategoryScore):
+    """A yes/no score on more classes. It keeps its name and its options."""
+
+    _: KW_ONLY
+    original: TableScore
+
+    @property
+    def spec(self) -> str:
+        return self.original.spec
+
+    @property
+    def summary(self) -> str:
+        return self.original.summary
+
+
+def as_category_score(fitness: Any) -> CategoryScore:
+    found = as_fitness(fitness, CategoryScore)
+    if isinstance(found, CategoryScore):
+        return found
+    if not isinstance(found, TableScore):
+        raise ToolkitError(
+            f"{found.name} scores {found.subject}. Classes need a score such as hss."
+        )
+    shared = {key: getattr(found, key) for key in _SHARED}
+    if found.for_categories and found.of_class is None:
+        return _Widened(found.name, found.for_categories, **shared, original=found)
+    widened = _Widened(found.name, _ClassByClass(found), **shared, original=found)
+    return dataclasses.replace(widened, arguments={})

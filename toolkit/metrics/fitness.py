@@ -1,0 +1,132 @@
+"""Scores: vectorised formulas on a summary of forecasts against observations."""
+
+import dataclasses
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from toolkit.errors import PluginError, ToolkitError
+from toolkit.metrics.losses import Loss
+from toolkit.registry.catalogue import configure
+from toolkit.registry.plugin import Plugin, blame, first_line, format_options, name_of
+from toolkit.targets.base import Target
+
+
+@dataclass(frozen=True)
+class Fitness(Plugin):
+    """A named formula. Its keyword parameters are its options; its docstring describes it."""
+
+    kind = "fitness"
+    subject: ClassVar[str]
+    """What it scores, for messages."""
+
+    name: str
+    formula: Callable[..., Any]
+    _: KW_ONLY
+    greater_is_better: bool = True
+    range: tuple[float, float] = (-math.inf, math.inf)
+    ideal: float | None = None
+    """Set for a score such as bias, which is best at one value and worse on both sides."""
+    headline: bool = False
+    """True for the few scores that lead a report."""
+    arguments: Mapping[str, Any] = field(default_factory=dict, hash=False)
+
+    def __call__(self, summary: Any) -> Any:
+        """The score, which is NaN wherever the formula is undefined."""
+        with blame(self.kind, self.name), np.errstate(all="ignore"):
+            returned = self.formula(summary, **self.arguments)
+            if returned is None:
+                raise TypeError("it returned None")
+            values = np.asarray(returned, dtype=np.float64)
+        values = np.where(np.isfinite(values), values, np.nan)
+        return values if values.ndim else float(values)
+
+    @property
+    def target(self) -> Target:
+        raise NotImplementedError
+
+    @property
+    def reads(self) -> Any:
+        """The class of the summary that the formula gets, or whatever else can resample it."""
+        return None
+
+    def for_two_classes(self) -> "Fitness":
+        """The same score of a yes/no table, if it has such a form."""
+        return self
+
+    def merit(self, value: Any) -> Any:
+        """The value, turned so that larger is better."""
+        if self.ideal is not None:
+            return -abs(value - self.ideal)
+        return value if self.greater_is_better else -value
+
+    @property
+    def implied_loss(self) -> Loss | None:
+        """The loss whose mean ranks forecasts as this score does, if there is one."""
+        return None
+
+    @property
+    def summary(self) -> str:
+        return first_line(self.formula.__doc__)
+
+    @property
+    def spec(self) -> str:
+        return f"{self.name}:{format_options(self.arguments)}" if self.arguments else self.name
+
+    def options(self) -> dict[str, Any]:
+        parameters = list(inspect.signature(self.formula).parameters.values())[1:]
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        return defaults | dict(self.arguments)
+
+    def configured(self, **options: Any) -> Self:
+        self.check_keys(options)
+        for key, default in self.options().items():
+            if key in options and type(default) in (int, float):
+                self.check_type(key, options[key], float)
+        return dataclasses.replace(self, arguments={**self.arguments, **options})
+
+    def try_once(self) -> None:
+        """Run the formula on a batch, so that a mistake in it shows before any search."""
+        try:
+            shape = np.shape(self(self.trial_batch()))
+        except PluginError as error:
+            hint = "A score gets arrays: use np.where and np.log rather than if and math.log."
+            if isinstance(error.__cause__, TypeError | ValueError) and "array" in str(error):
+                raise PluginError(f"{error} ({hint})") from error.__cause__
+            raise
+        if shape != (3,):
+            raise PluginError(
+                f"The fitness {self.name!r} must give one value for each candidate: "
+                f"for 3 candidates it gave the shape {shape}."
+            )
+
+    def trial_batch(self) -> Any:
+        """A summary of three candidates."""
+        raise NotImplementedError
+
+    def without_skill(self) -> tuple[Any, dict[str, Any]]:
+        """The summary of a perfect forecast, and those of habits that need no skill."""
+        return None, {}
+
+    def refuse_if_won_without_skill(self) -> None:
+        perfect, habits = self.without_skill()
+        for habit, summary in habits.items():
+            if self.merit(self(summary)) >= self.merit(self(perfect)):
+                raise ToolkitError(
+                    f"{self.name} alone cannot be optimised: {habit} scores as well as a perfect "
+                    "forecast. Add a requirement, as in pod with far<=0.3, or choose a score such "
+                    "as csi. (A score of your own that is better when lower needs "
+                    "greater_is_better=False.)"
+                )
+
+
+def as_fitness(fitness: Any, function_as: type[Fitness] | None = None) -> Fitness:
+    """A spec or a fitness object as a fitness object, and a plain function as `function_as`."""
+    if function_as and callable(fitness) and not isinstance(fitness, Plugin | type):
+        return function_as(name_of(fitness), fitness)
+    found: Fitness = configure("fitness", fitness)
+    return found

@@ -1,0 +1,113 @@
+"""A fitness with its constraints, folded into one cost that every optimizer minimises."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from toolkit.errors import ToolkitError, UnmetError
+from toolkit.metrics.fitness import Fitness, as_fitness
+from toolkit.metrics.requirements import Constraint, parse_constraints
+from toolkit.registry.plugin import split_specs
+from toolkit.targets.base import Target
+
+INFEASIBLE = 1e100
+"""Costs from here up break a constraint, and grow with the violation."""
+
+
+def listed_scores(fitness: Any) -> list[Any]:
+    """Each score in a list, or in text such as "pod,far". One score is a list of one."""
+    if isinstance(fitness, str):
+        return [*split_specs([fitness])] or [fitness]
+    if not isinstance(fitness, list | tuple):
+        return [fitness]
+    if not fitness:
+        raise ToolkitError("fitness is an empty list: name at least one score.")
+    return [each for part in fitness for each in listed_scores(part)]
+
+
+def _won_without_skill(*scores: Fitness) -> bool:
+    perfect, habits = scores[0].without_skill()
+    return any(
+        all(score.merit(score(habit)) >= score.merit(score(perfect)) for score in scores)
+        for habit in habits.values()
+    )
+
+
+@dataclass(frozen=True)
+class Objective:
+    fitness: Fitness
+    constraints: tuple[Constraint, ...] = ()
+    confidence: float | None = None
+    """How sure it must be that new rows meet the constraints. None asks only the fitted rows to."""
+    others: tuple[Fitness, ...] = ()
+    """Further scores, which are traded against `fitness` along a front."""
+
+    @classmethod
+    def of(
+        cls,
+        fitness: Any,
+        require: Any = None,
+        confidence: float | None = None,
+        target: Target | None = None,
+    ) -> "Objective":
+        """From one score or several, and requirements as text. It refuses what cannot work."""
+        first, *rest = listed_scores(fitness)
+        score = target.score(first) if target else as_fitness(first)
+        others = tuple(map(score.target.score, rest))
+        specs = [each.spec for each in (score, *others)]
+        if twice := [spec for spec in specs if specs.count(spec) > 1]:
+            raise ToolkitError(f"Two of the scores are called {twice[0]}: each needs its own name.")
+        constraints = parse_constraints(require, score.target)
+        for each in (score, *others):
+            each.try_once()
+        if not constraints and _won_without_skill(score, *others):
+            score.refuse_if_won_without_skill()
+        if confidence is not None and not (isinstance(confidence, Real) and 0 < confidence < 1):
+            raise ToolkitError(f"confidence must be above 0 and below 1, not {confidence!r}.")
+        return cls(score, constraints, confidence if constraints else None, others)
+
+    @property
+    def target(self) -> Target:
+        return self.fitness.target
+
+    @property
+    def scores(self) -> tuple[Fitness, ...]:
+        return self.fitness, *self.others
+
+    def violation(self, summary: Any) -> Any:
+        return sum(constraint.violation(summary) for constraint in self.constraints)
+
+    def cost(self, summary: Any) -> Any:
+        """Ranks by violation first, then by value. An undefined value ranks last in its class.
+
+        With several scores, there is a last axis with a cost for each.
+        """
+        cost = -self.fitness.merit(self.fitness(summary))
+        if self.others:
+            cost = np.stack([cost, *(-each.merit(each(summary)) for each in self.others)], axis=-1)
+            cost[np.isnan(cost).any(axis=-1)] = np.nan
+        if not self.constraints:
+            return np.fmin(cost, np.inf)  # NaN becomes infinite
+        violation = self.violation(summary)
+        if self.others:
+            violation = np.expand_dims(violation, -1)
+        feasible_cost = np.where(np.isnan(cost), INFEASIBLE / 2, cost)
+        return np.where(violation > 0, INFEASIBLE * (1 + violation), feasible_cost)
+
+    def value(self, cost: Any) -> Any:
+        """The score that a cost stands for: NaN if undefined or infeasible."""
+        signs = [1.0 if each.ideal is not None else each.merit(-1.0) for each in self.scores]
+        value = cost * (np.array(signs) if self.others else signs[0])
+        return np.where(cost < INFEASIBLE / 2, value, np.nan)
+
+    def refuse_if_unmet(self, closest: Any) -> None:
+        if self.violation(closest) > 0:
+            demands = " and ".join(constraint.text for constraint in self.constraints)
+            scores = {each.score.spec: each.score(closest) for each in self.constraints}
+            reached = ", ".join(f"{name} = {value:.4g}" for name, value in scores.items())
+            raise UnmetError(
+                f"No rule was found that meets {demands}. The closest has "
+                f"{reached.replace('= nan', 'undefined')}."
+            )

@@ -1,0 +1,53 @@
+"""The exact threshold: one sort, then every rule that a threshold can make."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from toolkit.arrays import Array, case_weights, finite_column
+from toolkit.metrics.contingency import Contingency
+from toolkit.metrics.objective import Objective
+from toolkit.threads import spans
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Forecast the event where the value is at or above `threshold`."""
+
+    threshold: float
+    value: float
+    table: Contingency
+
+
+def sweep(events: Array, values: Array, weights: Array | None = None) -> tuple[Array, Contingency]:
+    """Every distinct rule's threshold and table, from "never" down to "always"."""
+    if any(map(np.ma.is_masked, (events, values, weights))):
+        events, values = finite_column(events, "events"), finite_column(values, "values")
+        weights = case_weights(weights, len(events))
+    if weights is not None and not weights.all():
+        events, values, weights = events[weights > 0], values[weights > 0], weights[weights > 0]
+    order = np.argsort(values)[::-1]
+    ranked, happened = values[order], events.astype(bool)[order]
+    last_of_tie = np.append(np.flatnonzero(ranked[1:] != ranked[:-1]), len(ranked) - 1)
+    row_weights = 1.0 if weights is None else weights[order]
+    hits = np.append(0.0, np.cumsum(happened * row_weights)[last_of_tie])
+    false_alarms = np.append(0.0, np.cumsum(~happened * row_weights)[last_of_tie])
+
+    levels = ranked[last_of_tie]
+    midpoints = levels[:-1] / 2 + levels[1:] / 2
+    # The midpoint of two adjacent floats can round onto the lower, which would let it through.
+    cuts = np.where(midpoints > levels[1:], midpoints, levels[:-1])
+    thresholds = np.concatenate([[np.nextafter(levels[0], np.inf)], cuts, levels[-1:]])
+    return thresholds, Contingency.of_forecast_events(
+        hits, false_alarms, hits[-1], false_alarms[-1]
+    )
+
+
+def best_rule(objective: Objective, events: Array, values: Array, weights: Array | None) -> Rule:
+    """The rule of least cost, which is the nearest miss where none meets the constraints."""
+    thresholds, tables = sweep(events, values, weights)
+    costs = np.concatenate([objective.cost(tables.at(span)) for span in spans(len(thresholds))])
+    tied = np.flatnonzero(costs == costs.min())
+    best = tied[np.argmax(tables.hits[tied] - tables.false_alarms[tied])]  # fewest wrong calls
+    table = Contingency(*map(float, vars(tables.at(best)).values()))
+    return Rule(float(thresholds[best]), objective.fitness(table), table)

@@ -1,0 +1,1 @@
+"""Which rows belong together, folds that respect that, and intervals from resampling them."""

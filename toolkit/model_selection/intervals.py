@@ -1,0 +1,184 @@
+"""Scores with 95% intervals, and paired differences between them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from toolkit.arrays import Array, unmasked
+from toolkit.errors import PluginError
+from toolkit.metrics.contingency import Contingency
+from toolkit.metrics.fitness import Fitness
+from toolkit.model_selection.dataset import Dataset
+from toolkit.model_selection.folds import independent_units
+from toolkit.model_selection.resampling import Draws, Undrawn, units_in_time
+from toolkit.model_selection.spread import UNBOUNDED, Spread
+
+LEVEL = 0.95
+FEWEST_UNITS = 5
+_LEAST_DEFINED = 0.9  # of the draws; with fewer, the rest would give too narrow an interval
+_SUMMARIES_KEPT = 16
+_SLOW_DRAWS, _SLOW_UNITS = 1_000, 200
+
+Total = Callable[[Any], Array]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float = math.nan
+    high: float = math.nan
+
+    @property
+    def sign(self) -> int:
+        """1 or -1 if the whole interval is above or below zero, and otherwise 0."""
+        return int(self.low > 0) - int(self.high < 0)
+
+
+class Resampled(Spread):
+    """A score, with its value in each draw. Those of one `Bootstrap` subtract in pairs."""
+
+    def __sub__(self, other: "Resampled") -> "Resampled":
+        return Resampled(
+            self.value - other.value,
+            self.draws - other.draws,
+            self.left_out - other.left_out,
+            self.effective_units,
+            (self.range[0] - other.range[1], self.range[1] - other.range[0]),
+        )
+
+    def estimate(self) -> Estimate:
+        """The value, with no interval where the data cannot support one."""
+        rests_on_one_unit = not np.isfinite(self.left_out).all()
+        if rests_on_one_unit or np.isfinite(self.draws).mean() < _LEAST_DEFINED:
+            return Estimate(self.value)
+        ends = np.nanquantile(self.plausible(LEVEL), [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+        low, high = min(float(ends[0]), self.value), max(float(ends[1]), self.value)
+        # A share that is 0 or 1 in every draw was short of cases, and is not thereby certain.
+        stuck = any(np.allclose([low, high], end, rtol=0, atol=1e-12) for end in self.range)
+        if stuck and np.isfinite(self.range).all():
+            return Estimate(self.value)
+        return Estimate(self.value, low, high)
+
+
+class Bootstrap:
+    """Resamples whole groups or stretches of time of a data set, or its rows if it has none.
+
+    `caution` says why there are no intervals and no verdicts, and is empty if there are.
+    """
+
+    def __init__(self, data: Dataset, seed: int = 0) -> None:
+        self._y, self._weights, self._seed = np.asarray(data.y), data.weights, seed
+        units = independent_units(data.X, self._y, units_in_time(data.groups, data.cv))
+        self._units = np.arange(len(data.y)) if units is None else np.asarray(units)
+        self._draws = Draws(self._units, data.weights, np.random.default_rng([seed, 1]))
+        self._summaries: dict[Any, list[Any]] = {}
+        self.caution = _caution(self._draws.unit_count, data)
+
+    def score(self, fitness: Fitness, forecasts: Array, reads: Any = None) -> Resampled:
+        """NaN marks a row with no forecast. Several rows of `forecasts`, such as the starts of one
+        method, have their scores averaged: they are not samples, and do not narrow the interval.
+
+        Where one case's forecast is itself a row of numbers, as a range is, those are the last
+        axis. `reads` replaces the score's own way to summarise them.
+        """
+        starts, reads = np.asarray(unmasked(forecasts), dtype=np.float64), reads or fitness.reads
+        if starts.ndim == 1 + fitness.target.forecast_axes:
+            starts = starts[np.newaxis]
+        try:
+            values = np.mean([fitness(each) for each in self._summarised(reads, starts)], axis=0)
+        except PluginError:  # a formula that is itself at fault fails again below
+            values = None
+        if values is None or np.shape(values) != (len(self._draws),):
+            return self._draw_by_draw(fitness, reads, starts)
+        return self._resampled(self._draws, values, fitness.range)
+
+    def statistic(
+        self, formula: Callable[[Total], Array], range: tuple[float, float] = UNBOUNDED
+    ) -> Resampled:
+        """Any function of sums over the rows, such as `lambda total: total(a) / total(b)`.
+
+        `total` applies the case weights. It turns one value a row into one sum a draw, and rows by
+        k values, dense or sparse, into draws by k sums. `formula` returns one value a draw.
+        """
+        (only,) = self.statistics(formula, range)
+        return only
+
+    def statistics(
+        self, formula: Callable[[Total], Array], range: tuple[float, float] = UNBOUNDED
+    ) -> list[Resampled]:
+        """As `statistic`, for a formula that returns draws by k values."""
+        with np.errstate(all="ignore"):
+            values = np.asarray(formula(self._draws.total), dtype=np.float64)
+        columns = np.where(np.isfinite(values), values, np.nan).reshape(len(values), -1).T
+        return [self._resampled(self._draws, column, range) for column in columns]
+
+    def table(self, forecast: Array) -> Contingency:
+        known = ~np.isnan(forecast)
+        weights = None if self._weights is None else self._weights[known]
+        return Contingency.count(self._y[known], forecast[known], weights)
+
+    def _summarised(self, reads: Any, starts: Array) -> list[Any]:
+        """Remembered, since each forecast is asked for many scores."""
+        key = (reads, starts.shape, hash(starts.tobytes()))
+        if key not in self._summaries:
+            if len(self._summaries) == _SUMMARIES_KEPT:
+                del self._summaries[next(iter(self._summaries))]
+            typical = np.nan_to_num([_leading(each) for each in starts]).mean(axis=0)
+            draws = self._draws.about(typical, typical * self._y)
+            self._summaries[key] = [self._summary(reads, draws, each) for each in starts]
+        return self._summaries[key]
+
+    def _summary(self, reads: Any, draws: Draws, forecast: Array) -> Any:
+        known = ~np.isnan(_leading(forecast))
+        filled = forecast if known.all() else np.where(known, forecast.T, self._y).T
+        return reads.resampled(draws.within(known), self._y, filled)
+
+    def _draw_by_draw(self, fitness: Fitness, reads: Any, starts: Array) -> Resampled:
+        """For a formula that does more with the rows than add them up, such as a median."""
+        rng = np.random.default_rng([self._seed, 2])
+        draws = Draws(self._units, self._weights, rng, _SLOW_DRAWS, _SLOW_UNITS)
+
+        def score(forecast: Array, sample: Array) -> Any:
+            rows = sample[~np.isnan(_leading(forecast)[sample])]
+            if not len(rows):
+                return math.nan
+            as_they_are = Undrawn(draws.weights[rows])
+            return fitness(reads.resampled(as_they_are, self._y[rows], forecast[rows]))
+
+        values = [np.mean([score(each, sample) for each in starts]) for sample in draws.samples()]
+        return self._resampled(draws, np.array(values), fitness.range)
+
+    def _resampled(self, draws: Draws, values: Array, range: tuple[float, float]) -> Resampled:
+        spread = draws.split(values)
+        drawn = np.full_like(spread.draws, np.nan) if self.caution else spread.draws
+        return Resampled(float(spread.value), drawn, spread.left_out, spread.effective_units, range)
+
+
+def _leading(forecast: Array) -> Array:
+    """The first number of each case's forecast, which is NaN if it has none."""
+    return forecast.reshape(len(forecast), -1)[:, 0]
+
+
+def _caution(units: int, data: Dataset) -> str:
+    if units >= FEWEST_UNITS:
+        return ""
+    kind = "row" if data.groups is None else "group"
+    counted = f"1 independent {kind} is" if units == 1 else f"{units} independent {kind}s are"
+    return f"{counted} too few for an interval or a verdict, which need at least {FEWEST_UNITS}."
+
+
+def over_repeated_splits(values: Array, test_per_train: float, level: float = 0.95) -> Estimate:
+    """The mean over random splits of one table, with Nadeau and Bengio's corrected interval.
+
+    The splits share rows, so the usual variance of a mean, s²/n, becomes s²(1/n + test/train).
+    """
+    count, mean = len(values), float(np.mean(values))
+    if count < 2:
+        return Estimate(mean)
+    error = math.sqrt(np.var(values, ddof=1) * (1 / count + test_per_train))
+    margin = float(special.stdtrit(count - 1, (1 + level) / 2)) * error
+    return Estimate(mean, mean - margin, mean + margin)

@@ -1,0 +1,167 @@
+"""The sort of model that fits itself and yields columns of predictions for a blend to weight."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from toolkit.arrays import Array, State
+from toolkit.errors import PluginError
+from toolkit.model_selection.folds import Fold
+from toolkit.models.model import Fit, Model, Scale
+from toolkit.models.task import Task
+from toolkit.models.weighting import EqualWeights, WeightedMean
+from toolkit.registry.plugin import blame
+from toolkit.search.optimizer import Optimizer
+from toolkit.threads import thread_map
+
+_ENOUGH_HELD_OUT_ROWS = 40_000
+_ENOUGH_OF_EACH_CLASS = 2_000
+_MOST_FITS_TO_KEEP = 10
+_MOST_ROWS = 2_000_000
+_LEAST_OF_A_CLASS_TO_KEEP = 100_000
+
+
+class Learner(Model):
+    """Define `fit` and `predict`."""
+
+    cross_fits = True
+    predicts_probability: ClassVar[bool] = False
+    """True if, for events, each column is a probability."""
+
+    def fit(self, task: Task) -> State:
+        raise NotImplementedError("it does not define fit()")
+
+    def predict(self, state: State, X: Array) -> Array:
+        """One column for each member, or a single value a row."""
+        raise NotImplementedError("it does not define predict()")
+
+    @property
+    def offers(self) -> frozenset[str]:
+        return frozenset({"members"})
+
+    def scale(self, optimizer: Optimizer | None = None) -> Scale:
+        return Scale.PROBABILITY if self.predicts_probability else Scale.ANY
+
+    def usual_optimizer(self) -> Optimizer:
+        return EqualWeights()  # a bag's members are interchangeable draws
+
+    def columns(self, fits: Sequence[State], X: Array) -> Array:
+        """Each member's predictions, averaged over the folds' fits."""
+        with blame(self.kind, self.name):
+            total = sum(np.asarray(self.predict(fit, X), dtype=np.float64) for fit in fits)
+            columns = np.reshape(total, (len(X), -1)) / len(fits)
+        if not np.isfinite(columns).all():
+            raise PluginError(f"The model {self.name!r} predicted a NaN or infinite value.")
+        return columns
+
+    def train(self, task: Task, optimizer: Optimizer) -> Fit:
+        if task.target.has_decision:  # one made on fitted rows would be far too bold
+            (fitted,) = cross_fit([self], task)
+        else:  # Stelmach weights on the training rows
+            fits = [self.fit(task)]
+            fitted = CrossFit(self, fits, self.columns(fits, task.X), np.arange(len(task.y)))
+        names = [f"member {number + 1}" for number in range(fitted.columns.shape[1])]
+        blended = fitted.blend(task, optimizer, names)
+        return replace(blended, state={"fits": fitted.fits, "blend": blended.state})
+
+    def member_values(self, state: State, X: Array) -> Array:
+        return self.columns(state["fits"], X)
+
+    def values(self, state: State, X: Array) -> Array:
+        return WeightedMean().values(state["blend"], self.member_values(state, X))
+
+
+@dataclass(frozen=True, eq=False)
+class CrossFit:
+    """A learner's fits, and their predictions for `rows`."""
+
+    learner: Learner
+    fits: list[State]
+    columns: Array
+    rows: Array
+
+    def blend(self, task: Task, optimizer: Optimizer, names: Sequence[str]) -> Fit:
+        """Weight the columns. The fit's values cover all of the task's rows."""
+        columns, part = np.asfortranarray(self.columns), task.outcomes(self.rows)
+        part = replace(part, X=columns, names=tuple(names), checkpoint=task.checkpoint)
+        blended = WeightedMean().train(part, optimizer)
+        values = np.full(len(task.y), np.nan)
+        values[self.rows] = blended.values
+        return replace(blended, values=values)
+
+
+def cross_fit(learners: Sequence[Learner], task: Task) -> list[CrossFit]:
+    """Fit each learner on each fold, and predict the rows held out.
+
+    Once time is up, learners that are not finished are left out, except for the first.
+    """
+    folds = task.folds()
+    # The folds' fits are averaged, unless they are very many, or some saw few of the rows, as
+    # with time-ordered splits. Then one fit on all rows is kept instead.
+    fewest_rows = min(len(train) for train, _ in folds)
+    refit = len(folds) > _MOST_FITS_TO_KEEP or fewest_rows < 0.45 * len(task.y)
+    folds = folds if refit else _enough_folds(_thinned(folds, task), task)
+    parts = [
+        replace(task.split(train, test), seed=_seed(task, number))
+        for number, (train, test) in enumerate(folds)
+    ]
+    if refit:
+        parts.append(replace(task, checkpoint=None))
+
+    def fit_part(job: tuple[Learner, Task]) -> _Part | None:
+        learner, part = job
+        if task.out_of_time and learner is not learners[0]:
+            return None
+        with blame(learner.kind, learner.name):
+            fit = learner.fit(part)
+        held_out = learner.columns([fit], part.validation.X) if part.validation else np.empty(0)
+        return _Part(fit, held_out)
+
+    outcomes = iter(thread_map(fit_part, [(each, part) for each in learners for part in parts]))
+    finished = []
+    for learner in learners:
+        done = list(filter(None, islice(outcomes, len(parts))))
+        if len(done) == len(parts):
+            fits = [part.fit for part in (done[-1:] if refit else done)]
+            finished.append(CrossFit(learner, fits, *_pooled(folds, done, len(task.y))))
+    return finished
+
+
+class _Part(NamedTuple):
+    fit: State
+    held_out: Array
+
+
+def _pooled(folds: list[Fold], parts: list[_Part], length: int) -> tuple[Array, Array]:
+    """The held-out columns, averaged where a row is tested twice, and the rows that they cover."""
+    times_tested = np.bincount(np.concatenate([test for _, test in folds]), minlength=length)
+    rows, members = np.flatnonzero(times_tested), parts[0].held_out.shape[1]
+    columns = np.zeros((len(rows), members))
+    for (_, test), part in zip(folds, parts, strict=False):
+        columns[np.searchsorted(rows, test)] += part.held_out / times_tested[test, np.newaxis]
+    return columns, rows
+
+
+def _thinned(folds: list[Fold], task: Task) -> list[Fold]:
+    """Each fold copies its rows, and beyond some millions more of them teach nothing more."""
+    rarest = max(task.target.census(task.y).min(), 1)
+    share = max(_MOST_ROWS / len(task.y), _LEAST_OF_A_CLASS_TO_KEEP / rarest)
+    if share >= 1:
+        return folds
+    kept = task.rng().random(len(task.y), np.float32) < share
+    return [(train[kept[train]], test[kept[test]]) for train, test in folds]
+
+
+def _enough_folds(folds: list[Fold], task: Task) -> list[Fold]:
+    """On a large table the first folds already hold out all the rows that a blend can use."""
+    counts = np.cumsum([task.target.census(task.y[test]) for _, test in folds], axis=0)
+    enough = counts.sum(axis=1) >= _ENOUGH_HELD_OUT_ROWS
+    enough &= counts.min(axis=1) >= _ENOUGH_OF_EACH_CLASS
+    return folds[: np.argmax(enough) + 1] if enough.any() else folds
+
+
+def _seed(task: Task, fold: int) -> int:
+    return int(task.rng(fold).integers(2**32))

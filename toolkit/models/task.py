@@ -1,0 +1,153 @@
+"""What a model is trained on: prepared rows, an objective, folds, a seed and a deadline."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+
+from toolkit.arrays import Array
+from toolkit.errors import ToolkitError
+from toolkit.metrics.objective import Objective
+from toolkit.model_selection.folds import Fold, independent_units, make_folds
+from toolkit.preprocessing.effects import Effects
+from toolkit.search.checkpoints import Checkpoint
+from toolkit.targets.base import Target
+from toolkit.threads import thread_map
+
+Member = TypeVar("Member")
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    X: Array
+    """Finite float64 in column-major order, in the form that the model's `inputs` declares."""
+    y: Array
+    """Float64. For events, 1 or 0."""
+    objective: Objective
+    weights: Array | None = None
+    groups: Array | None = None
+    cv: Any = None
+    names: tuple[str, ...] = ()
+    seed: int = 0
+    deadline: float = math.inf
+    """On the clock of `time.monotonic`."""
+    validation: "Task | None" = None
+    """While a fold is fitted, its held-out rows: for deciding when to stop, and nothing else."""
+    checkpoint: Checkpoint | None = None
+    effects: Effects | None = None
+    """The features that were learned from the target, which `split` learns afresh."""
+
+    @property
+    def target(self) -> Target:
+        return self.objective.target
+
+    @property
+    def is_event(self) -> bool:
+        return self.target.name == "event"
+
+    @property
+    def weighted_y(self) -> Array:
+        """The targets of the rows that have any weight."""
+        return self.y if self.weights is None else self.y[self.weights > 0]
+
+    @property
+    def out_of_time(self) -> bool:
+        return time.monotonic() >= self.deadline
+
+    @property
+    def relative_weights(self) -> Array:
+        """Case weights with a mean of one, so that penalties do not depend on their unit."""
+        if self.weights is None:
+            return np.ones(len(self.y))
+        return np.asarray(self.weights / (self.weights.mean() or 1.0))
+
+    def with_share_of_time(self, fits: int) -> "Task":
+        """For the first of `fits` that must share what time is left."""
+        now = time.monotonic()
+        return replace(self, deadline=now + (self.deadline - now) / fits)
+
+    def rng(self, *stream: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, *stream])
+
+    def repeat(self, fit: Callable[[np.random.Generator], Member], count: int) -> list[Member]:
+        """`count` fits in parallel, each with its own generator. Fewer once time is up."""
+
+        def unless_late(number: int) -> list[Member]:
+            return [] if number and self.out_of_time else [fit(self.rng(number))]
+
+        return [member for done in thread_map(unless_late, range(count)) for member in done]
+
+    def target_scale(self) -> tuple[float, float]:
+        """The centre and spread that standardise a numeric target. Events stay as they are."""
+        return self.target.scale(self.y, self.weights)
+
+    def summary(self, forecast: Array) -> Any:
+        return self.target.summary(self.y, forecast, self.weights)
+
+    def take(self, rows: Array, weights: Array | None = None) -> "Task":
+        """The same task on some of the rows, with new weights for them if these are given."""
+        if weights is None and self.weights is not None:
+            weights = self.weights[rows]
+        return replace(
+            self,
+            X=self.X.T.take(rows, axis=1).T,
+            y=self.y[rows],
+            weights=weights,
+            groups=None if self.groups is None else self.groups[rows],
+            cv=self.cv if hasattr(self.cv, "split") else None,  # listed folds name the old rows
+            checkpoint=None,
+            effects=None,
+        )
+
+    def split(self, train: Array, test: Array) -> "Task":
+        """The task on `train`, with `test` as its validation. Nothing in it has seen `test`."""
+        part, unseen = self.take(train), self.take(test)
+        if self.effects:
+            known = self.effects.take(train)
+            part.X[:, known.places] = known.out_of_fold()
+            unseen.X[:, known.places] = self.effects.take(test).looked_up(known.tables())
+        return replace(part, validation=unseen)
+
+    def outcomes(self, rows: Array) -> "Task":
+        """Some rows without their predictors, for weighting and deciding on held-out values."""
+        return replace(self, X=self.X[:, :0]).take(rows)
+
+    def where_known(self, values: Array) -> tuple["Task", Array]:
+        """The outcomes and the values of the rows whose values are not NaN."""
+        rows = np.flatnonzero(~np.isnan(values).reshape(len(values), -1).any(axis=1))
+        return self.outcomes(rows), values[rows]
+
+    def sample(self, most_rows: int, rng: np.random.Generator) -> "Task":
+        """At most about `most_rows` rows, weighted to stand for all. A rare class is kept whole."""
+        if len(self.y) <= most_rows:
+            return self
+        counts = self.target.census(self.y)
+        kept = np.clip(counts * most_rows / len(self.y), most_rows / 2 / len(counts), counts)
+        kept[counts.argmax()] += most_rows - kept.sum()
+        chance = (kept / np.maximum(counts, 1))[self.target.classes(self.y)]
+        rows = np.flatnonzero(rng.random(len(chance)) < chance)
+        weights = 1.0 if self.weights is None else self.weights[rows]
+        return self.take(rows, weights / chance[rows])
+
+    def units(self) -> Array | None:
+        """The groups, with copies tied too. A user's own splitter gets them just as they are."""
+        if self.cv is None or isinstance(self.cv, Integral):
+            return independent_units(self.X, self.y, self.groups)
+        return self.groups
+
+    def folds(self) -> list[Fold]:
+        """The folds whose training rows hold something to learn."""
+        folds = make_folds(self.cv, self.y, self.units(), self.target, self.seed)
+        usable = [
+            (train, test)
+            for train, test in folds
+            if len(test) and self.target.is_learnable(self.outcomes(train).weighted_y)
+        ]
+        if not usable:
+            lacking = " and ".join(self.target.class_names)
+            raise ToolkitError(f"Too few rows to fit: no fold has {lacking} to train on.")
+        return usable

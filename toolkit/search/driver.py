@@ -1,0 +1,232 @@
+"""The driver: it owns the limits, the best candidate so far, undefined values and checkpoints."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+import numpy as np
+from deap import tools
+
+from toolkit.arrays import Array, State
+from toolkit.search.checkpoints import Checkpoint
+from toolkit.search.history import FAMOUS, Record, Trace
+from toolkit.search.individuals import Individual, as_individuals
+from toolkit.search.pareto import Front, compromise, undominated
+from toolkit.search.problem import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """The best candidate ever seen, and how the search went."""
+
+    x: Array
+    """With several goals, the point of `front` that is nearest to the best of each."""
+    value: Any
+    """A number, or a tuple of one for each goal. It is measured on the rows that chose `x`."""
+    evaluations: int
+    stop_reason: str
+    """A limit ("evaluations", "time", "stall", "generations", "iterations"), or else "converged",
+    "precision" (lost before it converged) or "finished"."""
+    history: Array = field(repr=False)
+    """A row of (evaluations, value) for each improvement on the first goal."""
+    weights: dict[str, float] = field(default_factory=dict)
+    """Each member's weight, where the model is a blend."""
+    chosen: str = ""
+    """What a model that makes choices chose, as a sentence."""
+    trace: Trace = field(default_factory=Trace, repr=False)
+    """What the four properties are made from. It is left out of a saved model."""
+
+    @property
+    def front(self) -> Front:
+        """Of defined candidates. With one goal, it holds the best alone."""
+        return self.trace.front
+
+    @property
+    def population(self) -> list[Individual]:
+        """The last whole generation. It is empty if the optimizer has none."""
+        return as_individuals(*self.trace.last, self.trace.weights)
+
+    @property
+    def hall_of_fame(self) -> tools.HallOfFame:
+        """The best few candidates ever seen, or with several goals a `ParetoFront`."""
+        hall = tools.HallOfFame(FAMOUS) if len(self.trace.weights) == 1 else tools.ParetoFront()
+        # DEAP puts a newcomer ahead of its equals, and `x` is the first that was seen.
+        hall.update(as_individuals(*self.trace.best, self.trace.weights)[::-1])
+        return hall
+
+    @property
+    def logbook(self) -> tools.Logbook:
+        """A line for each generation, on those of its members that are defined."""
+        logbook = tools.Logbook()
+        logbook.header = ["gen", "nevals", "min", "avg", "max"]
+        spent = np.diff(self.trace.evaluations, prepend=0).tolist()
+        for number, (least, mean, greatest) in enumerate(self.trace.statistics.tolist()):
+            logbook.record(gen=number, nevals=spent[number], min=least, avg=mean, max=greatest)
+        return logbook
+
+    def stored(self) -> State:
+        return {name: value for name, value in vars(self).items() if name != "trace"}
+
+
+@dataclass(frozen=True)
+class Limits:
+    evaluations: float = math.inf
+    deadline: float = math.inf
+    stall: float = math.inf
+
+
+class SearchOver(BaseException):
+    """Unwinds an optimizer. Not an `Exception`, which a wrapped library might swallow."""
+
+
+class Search:
+    """One run of one optimizer. Once a limit is reached, the next call ends the run."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        limits: Limits,
+        rng: np.random.Generator,
+        checkpoint: Checkpoint | None = None,
+        check_goals: Callable[[int], None] = lambda goals: None,
+    ) -> None:
+        self.problem = problem
+        self.rng = rng
+        self.evaluations = 0
+        self.best_x: Array | None = None
+        self.best_cost = math.inf
+        self.stop_reason = "finished"
+        self.failure: Exception | None = None
+        self._limits = limits
+        self._checkpoint = checkpoint
+        self._check_goals = check_goals
+        self._history: list[list[float]] = []
+        self._record = Record(problem)
+        self._last_look: tuple[int, Array | None] = (0, None)
+
+    def evaluate(self, population: Array) -> Array:
+        """The cost of each row of `population`: lower is better, and undefined is infinite.
+
+        Where there are several goals, each member has a row of costs.
+        """
+        population = np.array(population, dtype=np.float64, ndmin=2, copy=None)
+        costs = []
+        done = 0
+        while done < len(population):
+            self._stop_at_a_limit()
+            allowed = int(min(self.problem.batch, self._limits.evaluations - self.evaluations))
+            batch = population[done : done + allowed]
+            try:
+                found = self.problem.costs(batch)
+            except Exception as error:
+                self.failure = error  # the problem's fault, and not to be blamed on the optimizer
+                raise SearchOver from error
+            self.evaluations += len(batch)
+            self._consider(batch, found)
+            costs.append(found)
+            done += len(batch)
+        return np.concatenate(costs) if costs else np.empty(0)
+
+    def record(self, genes: Callable[[], Array], costs: Array) -> None:
+        """Note a finished generation. `genes` gives its members, and is called only if need be."""
+        if len(costs):
+            self._record.generation(genes, costs.copy(), self.evaluations)
+
+    def spend(self) -> None:
+        """Count one evaluation made some other way, such as that of a loss and its gradient."""
+        self._stop_at_a_limit()
+        self.evaluations += 1
+
+    def propose(self, parameters: Array) -> float:
+        """Offer a model's parameters, at their best threshold. Allowed after a limit, too."""
+        genes, cost = self.problem.cost_of(np.asarray(parameters, dtype=np.float64))
+        self.evaluations = max(self.evaluations, 1)
+        self._consider(genes[np.newaxis], np.fmin([cost], np.inf))
+        return cost
+
+    def _consider(self, batch: Array, costs: Array) -> None:
+        has_front = costs.ndim > 1
+        if has_front:
+            self._check_goals(costs.shape[1])
+        leading = costs[:, 0] if has_front else costs
+        best = leading.argmin()
+        cost = float(leading[best])
+        if self.best_x is None or cost < self.best_cost:
+            self.best_x, self.best_cost = batch[best].copy(), cost
+            own = costs[best].tolist() if has_front else [cost]
+            self._history.append([self.evaluations, *own])
+        if has_front or cost < self._record.bar:
+            self._record.offer(batch, costs)
+
+    def _stop_at_a_limit(self) -> None:
+        if not self.evaluations:
+            return
+        if self.evaluations >= self._limits.evaluations:
+            self._stop("evaluations")
+        if time.monotonic() >= self._limits.deadline:
+            self._stop("time")
+        if self.evaluations >= self._limits.stall and self._has_stalled():
+            self._stop("stall")
+
+    def _has_stalled(self) -> bool:
+        """A front has, if it gained no new trade-off between two looks that are `stall` apart."""
+        if self.problem.goals == 1:
+            has_skill = self.best_cost < self.problem.plateau
+            return has_skill and self.evaluations - self._history[-1][0] >= self._limits.stall
+        looked, before = self._last_look
+        if self.evaluations - looked < self._limits.stall:
+            return False
+        now = self._record.best().costs
+        self._last_look = (self.evaluations, now)
+        if before is None or np.isnan(self.problem.value(now)).any():
+            return False
+        return bool(undominated(np.concatenate([before, now])).max() < len(before))
+
+    def _stop(self, reason: str) -> NoReturn:
+        self.stop_reason = reason
+        raise SearchOver
+
+    def save(self, state: State) -> None:
+        """Checkpoint the optimizer's state with the driver's own, if one is due."""
+        if self._checkpoint and self._checkpoint.is_due():
+            self._checkpoint.write(
+                {
+                    "optimizer": state,
+                    "rng": self.rng.bit_generator.state,
+                    "evaluations": self.evaluations,
+                    "best_x": self.best_x,
+                    "history": np.array(self._history),
+                    "record": self._record.stored(),
+                    "last_look": self._last_look,
+                }
+            )
+
+    def restore(self) -> State | None:
+        """Go back to the last checkpoint, if there is one, and return the optimizer's state."""
+        saved: Any = self._checkpoint and self._checkpoint.read()
+        if not saved:
+            return None
+        self.rng.bit_generator.state = saved["rng"]
+        self.evaluations, self.best_x = saved["evaluations"], saved["best_x"]
+        self._history = saved["history"].tolist()
+        self.best_cost = self._history[-1][1]
+        if "record" in saved:  # which the first release did not keep
+            self._record.restore(saved["record"])
+            self._last_look = saved["last_look"]
+        state: State = saved["optimizer"]
+        return state
+
+    def result(self) -> Result:
+        if self.best_x is None:
+            raise RuntimeError("it neither evaluated nor proposed any candidate")
+        history = np.array(self._history, dtype=np.float64)
+        history[:, 1:] = self.problem.value(history[:, 1:])
+        x, value = self.best_x, history[-1, 1].item()
+        if self.problem.goals > 1:
+            genes, costs = self._record.best()
+            chosen = compromise(costs)
+            x, value = genes[chosen], tuple(self.problem.value(costs[chosen]).tolist())
+        trace = self._record.trace()
+        return Result(x, value, self.evaluations, self.stop_reason, history[:, :2], trace=trace)

@@ -1,5 +1,0 @@
-"""Three or more classes: their table and scores, the decision, and how models forecast them."""
-
-from toolkit.targets.categories.target import Categories
-
-__all__ = ["Categories"]
