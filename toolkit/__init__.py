@@ -15,48 +15,52 @@ if TYPE_CHECKING:
     from toolkit.inspection.drivers import drivers
     from toolkit.inspection.explanation import explain
     from toolkit.metrics.category_table import CategoryScore, CategoryTable
-    from toolkit.metrics.contingency import Contingency
+    from toolkit.metrics.contingency import Contingency, TableScore
     from toolkit.metrics.fitness import Fitness
     from toolkit.metrics.labels import place_of
     from toolkit.metrics.losses import Loss, Pinball, unlinked
     from toolkit.metrics.objective import Objective
-    from toolkit.metrics.residuals import Errors
-    from toolkit.metrics.threshold import Rule, best_rule, sweep
+    from toolkit.metrics.quantiles import LEVELS, Quantiles, QuantileScore, level_widths
+    from toolkit.metrics.residuals import Errors, ErrorScore
+    from toolkit.metrics.threshold import Rule, best_rule, best_threshold, sweep
     from toolkit.model_selection.dataset import Dataset, DataSource, load_dataset
     from toolkit.model_selection.folds import TimeBlocks
+    from toolkit.model_selection.intervals import Resampled
     from toolkit.models.bagging import Bagged, bag
     from toolkit.models.decision import Decision, Threshold
     from toolkit.models.learner import CrossFit, Learner, cross_fit
     from toolkit.models.model import Fit, Inputs, Model, Node, Scale
     from toolkit.models.parametric import ModelProblem, ParametricModel
     from toolkit.models.task import Task
-    from toolkit.models.weighting import EqualWeights, WeightedMean
+    from toolkit.models.weighting import EqualWeights, WeightedMean, best_shift
     from toolkit.registry.catalogue import configure, register
     from toolkit.registry.hooks import hookimpl
     from toolkit.registry.plugin import Plugin
+    from toolkit.schema.columns import Schema
+    from toolkit.schema.outcomes import Outcomes
     from toolkit.search.checkpoints import Checkpoint
     from toolkit.search.driver import Result, Search
     from toolkit.search.optimizer import Aim, Optimizer, PopulationOptimizer, optimize
     from toolkit.search.problem import FunctionProblem, Problem
     from toolkit.targets.base import Target
-    from toolkit.targets.events import TableScore, best_threshold
-    from toolkit.targets.numbers import ErrorScore
-    from toolkit.targets.ranges import LEVELS, Quantiles, QuantileScore, level_widths
+    from toolkit.targets.forecasts import Forecast
+    from toolkit.targets.sample import ReferenceForecast, Sample
     from toolkit.threads import spans, thread_count, thread_map
-    from toolkit.verification.comparing import compare
-    from toolkit.verification.fitting import fit
-    from toolkit.verification.predicting import predict
     from toolkit.verification.verifying import verify
+    from toolkit.workflows.comparing import compare
+    from toolkit.workflows.fitting import fit
+    from toolkit.workflows.predicting import predict
 
 _EXPORTS = {
     "arrays": ["Array", "State"],
     "models.bagging": ["Bagged", "bag"],
     "search.checkpoints": ["Checkpoint"],
-    "metrics.contingency": ["Contingency"],
+    "metrics.contingency": ["Contingency", "TableScore"],
     "model_selection.dataset": ["Dataset", "DataSource", "load_dataset"],
     "models.decision": ["Decision", "Threshold"],
     "metrics.fitness": ["Fitness"],
     "model_selection.folds": ["TimeBlocks"],
+    "model_selection.intervals": ["Resampled"],
     "metrics.labels": ["place_of"],
     "models.learner": ["CrossFit", "Learner", "cross_fit"],
     "metrics.losses": ["Loss", "Pinball", "unlinked"],
@@ -65,13 +69,13 @@ _EXPORTS = {
     "search.optimizer": ["Aim", "Optimizer", "PopulationOptimizer", "optimize"],
     "models.parametric": ["ModelProblem", "ParametricModel"],
     "search.problem": ["FunctionProblem", "Problem"],
-    "metrics.residuals": ["Errors"],
+    "metrics.residuals": ["Errors", "ErrorScore"],
     "search.driver": ["Result", "Search"],
     "targets.base": ["Target"],
     "models.task": ["Task"],
     "threads": ["spans", "thread_count", "thread_map"],
-    "metrics.threshold": ["Rule", "best_rule", "sweep"],
-    "models.weighting": ["EqualWeights", "WeightedMean"],
+    "metrics.threshold": ["Rule", "best_rule", "best_threshold", "sweep"],
+    "models.weighting": ["EqualWeights", "WeightedMean", "best_shift"],
     "errors": ["PluginError", "PluginWarning", "ToolkitError"],
     "estimators.classifier": ["SkillClassifier"],
     "estimators.problems": ["TableProblem"],
@@ -85,12 +89,14 @@ _EXPORTS = {
     "registry.hooks": ["hookimpl"],
     "registry.plugin": ["Plugin"],
     "metrics.category_table": ["CategoryScore", "CategoryTable"],
-    "targets.ranges": ["LEVELS", "Quantiles", "QuantileScore", "level_widths"],
-    "targets.events": ["TableScore", "best_threshold"],
-    "targets.numbers": ["ErrorScore"],
-    "verification.comparing": ["compare"],
-    "verification.fitting": ["fit"],
-    "verification.predicting": ["predict"],
+    "metrics.quantiles": ["LEVELS", "Quantiles", "QuantileScore", "level_widths"],
+    "targets.forecasts": ["Forecast"],
+    "targets.sample": ["ReferenceForecast", "Sample"],
+    "schema.columns": ["Schema"],
+    "schema.outcomes": ["Outcomes"],
+    "workflows.comparing": ["compare"],
+    "workflows.fitting": ["fit"],
+    "workflows.predicting": ["predict"],
     "verification.verifying": ["verify"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}

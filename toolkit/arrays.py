@@ -1,13 +1,20 @@
 """Array types, and the checks on arrays that users pass."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from toolkit.errors import ToolkitError
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 Array = NDArray[Any]
+Matrix: TypeAlias = Union[Array, "DataFrame"]
+"""Rows by columns."""
+Value: TypeAlias = Any
+"""One number, or an array of many at once. NumPy's arithmetic takes either, and no type says so."""
 State = dict[str, Any]
 """Arrays, numbers, text, and lists and dicts of these: what can be stored without pickle."""
 
@@ -48,6 +55,5 @@ def case_weights(sample_weight: ArrayLike | None, rows: int) -> Array | None:
     return weights
 
 
-def take_rows(table: Any, rows: Array) -> Any:
-    """Of an array or a data frame."""
+def take_rows(table: Matrix, rows: Array) -> Matrix:
     return table.iloc[rows] if hasattr(table, "iloc") else np.asanyarray(table)[rows]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from toolkit import Array, Fit, Optimizer, Pinball, State, Task, WeightedMean
+from toolkit import Array, Fit, Optimizer, State, Task, WeightedMean, best_shift
 
 
 def _without_offsets(state: State) -> State:
@@ -27,10 +27,10 @@ class Blend(WeightedMean):
         if not wanted or task.target.has_decision:  # which makes any shift for itself
             fit = plain.train(task, optimizer)
             return replace(fit, state=_without_offsets(fit.state))
-        offsets = np.array([_offset(task, column) for column in task.X.T])
+        offsets = np.array([best_shift(task, column) for column in task.X.T])
         fit = plain.train(replace(task, X=task.X + offsets), optimizer)
         if not task.objective.others:
-            offsets += _offset(task, fit.values)
+            offsets += best_shift(task, fit.values)
         state = fit.state | {"offsets": offsets}
         return replace(fit, state=state, values=self.values(state, task.X))
 
@@ -39,20 +39,3 @@ class Blend(WeightedMean):
 
     def values(self, state: State, X: Array) -> Array:
         return super().values(state, self.member_values(state, X))
-
-
-def _offset(task: Task, predicted: Array) -> float:
-    """The shift that suits the score: the mean error, or one of the errors' quantiles."""
-    errors, loss = task.y - predicted, task.objective.fitness.implied_loss
-    weights = task.relative_weights * (loss or task.target.loss).shares(task.y)
-    if not weights.any():
-        return 0.0
-    if isinstance(loss, Pinball):
-        return float(np.quantile(errors, loss.level, weights=weights, method="inverted_cdf"))
-    mean = float(np.average(errors, weights=weights))
-    if loss:
-        return mean
-    shifts = np.array([0, mean, *np.quantile(errors, np.linspace(0.02, 0.98, 49))])
-    return float(
-        min(shifts, key=lambda shift: task.objective.cost(task.summary(predicted + shift)))
-    )

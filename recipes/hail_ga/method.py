@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from toolkit import Array, Dataset, SkillClassifier, State, best_threshold, configure, sweep
-from toolkit.experiment import Fold, fitted_on, rows_of
+from toolkit.experiment import Fold, fitted_on, rows_of, target_of
 
 TWO_STAGE = "cg"
 _CURVE_STEPS = 500
@@ -31,8 +31,8 @@ class Trial:
 
 def score_of(data: Dataset, spec: str) -> Any:
     """The score, of the data's classes if it has them."""
-    if data.categories:
-        return data.categories.score(spec)
+    if data.classes:
+        return target_of(data).score(spec)
     return configure("fitness", spec).for_two_classes()
 
 

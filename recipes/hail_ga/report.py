@@ -55,8 +55,8 @@ def report(study: Study, seed: int) -> ex.Report:
         ex.Sheet("runs", "Each start", runs, shown=False),
     ]
     counts: dict[str, Any] = {"events": int(data.y.sum())}
-    if data.categories:
-        counts = {"classes": data.classes, "counts": data.categories.census(data.y)}
+    if data.classes:
+        counts = {"classes": data.classes, "counts": ex.target_of(data).census(data.y)}
     results = {
         "data": {"name": data.name, "rows": len(data.y), **counts, "simulated": data.simulated},
         "runs": runs,

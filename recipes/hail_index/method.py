@@ -50,6 +50,6 @@ def run_trial(shared: tuple[Dataset, Array], trial: Trial) -> State:
         "The paper's network": fitted_on(network, data, train).predict(unseen),
         "The default model": fitted_on(default, data, train).predict(unseen),
     }
-    sizes = np.arange(1, index.model_.size + 1)
+    sizes = np.arange(1, index.model_.options()["size"] + 1)
     points = index.front_["size"].searchsorted(sizes, side="right") - 1
     return {"forecasts": forecasts, "by_size": [index.at(each).predict(unseen) for each in points]}

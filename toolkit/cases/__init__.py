@@ -1,1 +1,1 @@
-"""From a user's table to cases: the target, the event, the predictors, groups and times."""
+"""A user's table as cases: observations, predictors, groups and held-out folds."""

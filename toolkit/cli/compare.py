@@ -8,7 +8,7 @@ import click
 from toolkit.cli import methods
 from toolkit.cli.options import folds_option, run_options, specs_option, table_options
 from toolkit.runs.run import Run
-from toolkit.verification import comparing
+from toolkit.workflows import comparing
 
 
 @click.command()

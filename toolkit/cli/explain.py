@@ -7,9 +7,9 @@ import click
 
 from toolkit.cli import methods
 from toolkit.cli.options import observation_options, report_options
+from toolkit.cli.outputs import check_command_output
 from toolkit.cli.points import load_at, point_options
 from toolkit.estimators.saving import save
-from toolkit.files.atomic import check_output
 from toolkit.inspection import explanation
 from toolkit.reports.terminal import say
 from toolkit.runs.run import Run
@@ -34,7 +34,7 @@ def explain(
 ) -> None:
     """Say what MODEL is. FILE, with observations, shows what it relies on and how it responds."""
     if output:
-        check_output(output, [model, *filter(None, [file]), *run.plugin_files])
+        check_command_output(output)
     estimator = load_at(model, point).set_params(n_jobs=run.jobs)
     found = explanation.explain(estimator, file, seed=run.seed, **methods.keywords(**options))
     run.say(*found.notes)

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from toolkit.cli.outputs import check_command_output
 from toolkit.cli.points import load_at, point_options
 from toolkit.exporting.export import export as write_source
-from toolkit.files.atomic import check_output
 from toolkit.reports.terminal import say
 
 
@@ -19,6 +19,6 @@ from toolkit.reports.terminal import say
 @point_options
 def export(model: Path, output: Path, point: dict[str, Any]) -> None:
     """Write MODEL as one Python or C99 file that needs only the standard library."""
-    check_output(output, [model, *click.get_current_context().find_root().params["plugin_files"]])
+    check_command_output(output)
     write_source(load_at(model, point), output)
     say(f"The code is {click.format_filename(output)}", aside=True)

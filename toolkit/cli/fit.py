@@ -7,11 +7,11 @@ import click
 
 from toolkit.cli import methods
 from toolkit.cli.options import folds_option, run_options, table_options
+from toolkit.cli.outputs import check_command_output
 from toolkit.estimators.saving import save
-from toolkit.files.atomic import check_output
 from toolkit.reports.terminal import say
 from toolkit.runs.run import Run
-from toolkit.verification import fitting
+from toolkit.workflows import fitting
 
 
 @click.command()
@@ -35,8 +35,7 @@ from toolkit.verification import fitting
 @run_options
 def fit(run: Run, file: str, output: Path, **options: Any) -> None:
     """Train a model on FILE, score it on held-out rows, and save it. FILE may be - for stdin."""
-    if not (run.out and output.resolve().parent == run.out.resolve()):  # which is not made yet
-        check_output(output, [file, *run.plugin_files])
+    check_command_output(output)
     fitted = fitting.fit(file, seed=run.seed, run=run, **methods.keywords(**options))
     save(fitted.model, output)
     run.publish(fitted.report)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from toolkit.cases.selection import Selection
+from toolkit.schema.selection import Selection
 from toolkit.tables import ReadOptions
 
 

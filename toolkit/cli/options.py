@@ -12,11 +12,11 @@ from typing import Any, cast
 
 import click
 
-from toolkit.cases.selection import Selection
 from toolkit.errors import SetbackError, ToolkitError
 from toolkit.registry.plugin import split_specs
 from toolkit.runs.folder import read_manifest
 from toolkit.runs.run import Run
+from toolkit.schema.selection import Selection
 from toolkit.tables import ReadOptions
 
 Command = Callable[..., Any]
@@ -135,8 +135,8 @@ row_options = (
     ),
     _column("--weights", "Case weights."),
     _column("--groups", "Rows with one value here are kept together."),
-    _column("--time", "Keep neighbours in time together. By default, the first date column."),
-    _column("--station", "The place that each row is from, for --lead and --lags to follow."),
+    _column("--time", "Keep neighbours in time together. By default, the table's dates."),
+    _column("--station", "The place that each row is from, which returns in new data."),
     click.option("--lead", metavar="SPAN", help="Forecast the value this much later, as in 3h."),
     click.option(
         "--shuffle", is_flag=True, help="Treat rows as independent, whatever their dates."
@@ -159,6 +159,11 @@ table_options = _stacked(
         _column("--predictors", "Use only these columns.", multiple=True),
         _column("--drop", "Leave these columns out.", multiple=True),
         *row_options,
+        click.option(
+            "--bounds",
+            metavar="LOW,HIGH",
+            help="The least and the most to forecast, as in 0,100 or 0, or none.  [default: found]",
+        ),
         click.option(
             "--lags",
             metavar="SPANS",

@@ -45,11 +45,4 @@ def load_at(path: Path, point: dict[str, Any], make: Maker = as_estimator) -> An
 
 def _described(moved: Any, before: float) -> str:
     said = f"The threshold is {moved.threshold_:.6g}, where the saved one is {before:.6g}."
-    if moved.chance_ is None:
-        return said
-    said += (
-        f" Its chance of meeting {' and '.join(moved.require)} on new rows is {moved.chance_:.0%}"
-    )
-    if moved.chance_ < moved.confidence:
-        said += f": none reached the {moved.confidence:.0%} asked for"
-    return f"{said}."
+    return said if moved.chance_ is None else f"{said} {moved.promise()}"

@@ -7,16 +7,17 @@ from typing import Any
 import click
 import pandas as pd
 
-from toolkit.cases.forecasts import forecast_table
 from toolkit.cli.options import computing_options, numbers_option, reading_options
+from toolkit.cli.outputs import check_command_output
 from toolkit.cli.points import load_at, point_options
 from toolkit.errors import ToolkitError
 from toolkit.estimators.saving import as_fitted_model
-from toolkit.files.atomic import atomic_write, check_output
+from toolkit.files.atomic import atomic_write
 from toolkit.reports.publishing import strict_json
 from toolkit.reports.spreadsheet import write_csv
 from toolkit.reports.terminal import say
 from toolkit.tables import ReadOptions, Table
+from toolkit.workflows.predicting import Extras, forecast_table
 
 
 @click.command()
@@ -56,19 +57,11 @@ def predict(
     if output:
         if output.suffix.lower() in (".xls", ".xlsx", ".xlsm", ".ods"):
             raise ToolkitError(f"Cannot write {output}: give a .csv, .tsv or .parquet file.")
-        check_output(output, [model, file])
+        check_command_output(output)
     estimator = load_at(model, point, as_fitted_model)
     estimator.n_jobs = jobs
-    found = forecast_table(
-        estimator,
-        file,
-        reading,
-        probability=probability,
-        quantiles=quantiles,
-        exceeds=exceeds,
-        allow_far=allow_far,
-        drivers=drivers,
-    )
+    extras = Extras(probability, quantiles, exceeds, drivers)
+    found = forecast_table(estimator, file, reading, extras, allow_far)
     say(*found.notes, aside=True)
     if as_json:
         print(strict_json({**found.columns, "notes": found.notes}), flush=True)
@@ -82,6 +75,10 @@ def predict(
 
 def _write(rows: pd.DataFrame, table: Table, file: Any, suffix: str) -> None:
     if suffix == ".parquet":
+        if len(shared := rows.columns[rows.columns.duplicated()]):
+            raise ToolkitError(
+                f"Parquet cannot hold two columns named {shared[0]!r}. Write a .csv."
+            )
         rows.to_parquet(file, index=False)
         return
     for name in rows.columns[rows.dtypes == "object"]:

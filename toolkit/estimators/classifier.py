@@ -1,60 +1,104 @@
 """A forecaster of an event, or of several classes, trained for a contingency-table score."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
-from sklearn.utils import check_consistent_length, column_or_1d
+from sklearn.utils import column_or_1d
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
 from toolkit.arrays import Array, unmasked
-from toolkit.errors import ToolkitError
-from toolkit.estimators.base import Estimator
+from toolkit.errors import ToolkitError, UnmetError
+from toolkit.estimators.base import Estimator, ModelSpec, OptimizerSpec, Seed
 from toolkit.estimators.fitted.classifier import FittedClassifier
+from toolkit.estimators.inputs import Members, Rows
 from toolkit.metrics.category_table import CategoryScore
 from toolkit.metrics.labels import class_numbers, distinct_labels, event_label, ranked
-from toolkit.metrics.objective import Objective, listed_scores
+from toolkit.metrics.objective import Scores, listed_scores
+from toolkit.metrics.requirements import Requirements
+from toolkit.model_selection.folds import CrossValidation
 from toolkit.models.model import Scale
 from toolkit.models.training import Trained
+from toolkit.schema.columns import Schema
+from toolkit.schema.outcomes import Label
 from toolkit.search.checkpoints import Checkpoint
 from toolkit.targets.base import Target
-from toolkit.targets.events import EVENT
+from toolkit.targets.binary.definition import Definition
+from toolkit.targets.binary.target import Event
+from toolkit.targets.multiclass.labels import Labels
 from toolkit.targets.multiclass.target import Categories
 
 
 class SkillClassifier(ClassifierMixin, Estimator, FittedClassifier):
-    """Forecasts an event, or one of several classes, for the best `fitness` under `require`.
+    """Forecast an event, or one of several classes, for the score that it is judged on.
 
-    `fitness`, `model` and `optimizer` are specs such as "mlp:hidden=4", or plugin objects.
-    `cv` splits the rows wherever the model needs out-of-fold predictions. `pos_label` names the
-    event where two labels do not make it plain, and `order` lists text labels from least to most.
-    After `time_limit` seconds, the best model so far is kept. The rule is chosen to meet `require`
-    on new rows with `confidence`; None asks that only of the fitted rows. `ensemble` names the
-    columns that are one ensemble's members.
+    Parameters
+    ----------
+    fitness : str, Fitness, function or list
+        The score, such as "csi" or "value:cost_loss=0.2". A list gives a Pareto front.
+    model, optimizer : str or plugin
+        Specs such as "mlp:hidden=4". A scikit-learn regressor as `model` is bagged.
+    require : str or list of str, optional
+        Constraints, such as "far<=0.3".
+    pos_label : optional
+        The event, where two labels do not make it plain.
+    cv : int, splitter or list of folds, optional
+        For out-of-fold predictions. By default, five folds that keep dependent rows together.
+    n_jobs : int, optional
+        Threads. By default, every core.
+    random_state : int, optional
+        The seed.
+    time_limit : float, optional
+        Seconds, after which the best model so far is kept.
+    confidence : float or None
+        How sure it must be that new rows meet `require`. None asks only the fitted rows to.
+    order : list, optional
+        The labels from least to most.
+    ensemble : str or list, optional
+        The columns that are one ensemble's members, by name, pattern or number.
 
-    Fitting sets `classes_`, `order_` (the same labels, from least to most), `weights_`, `result_`,
-    and `chance_`, the chance that new rows meet the requirements. An event also has `threshold_`
-    and `operating_points_`.
+    Attributes
+    ----------
+    classes_, order_ : ndarray
+        The labels, sorted and from least to most.
+    schema_ : Schema
+        How each column is read.
+    threshold_ : float
+        For an event, where `event_values` warns. `operating_points_` has the other choices.
+    chance_ : float or None
+        That new rows meet the requirements.
+    weights_ : ndarray
+        Of the base models.
+    result_ : Result
+        Of the search. Its `value` is an in-sample score.
+
+    Examples
+    --------
+    >>> import toolkit
+    >>> hail = toolkit.load_dataset("hail")
+    >>> classifier = toolkit.SkillClassifier("csi", "linear", "cg", random_state=0)
+    >>> classifier.fit(hail.X, hail.y).predict([[4500, 8.0, 25]])
+    array([1])
     """
-
-    targets = frozenset({EVENT.kind, Categories.kind})
 
     def __init__(
         self,
-        fitness: Any = "csi",
-        model: Any = "auto",
-        optimizer: Any = "auto",
-        require: Any = None,
-        pos_label: Any = None,
-        cv: Any = None,
+        fitness: Scores = "csi",
+        model: ModelSpec = "auto",
+        optimizer: OptimizerSpec = "auto",
+        require: Requirements = None,
+        pos_label: Label | None = None,
+        cv: CrossValidation = None,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         time_limit: float | None = None,
         confidence: float | None = 0.9,
-        order: Any = None,
-        ensemble: Any = None,
+        order: Sequence[Label] | None = None,
+        ensemble: Members = None,
     ) -> None:
         self.fitness = fitness
         self.model = model
@@ -69,94 +113,98 @@ class SkillClassifier(ClassifierMixin, Estimator, FittedClassifier):
         self.order = order
         self.ensemble = ensemble
 
-    def _classes_of_score(self) -> Categories | None:
-        """A command's score brings its own, so that they are the same in every fold."""
-        return getattr(listed_scores(self.fitness)[0], "classes", None)
-
-    def _expected_target(self) -> Target:
-        """As far as the parameters tell."""
+    def expected_target(self) -> Target:
         if self.order is not None and len(self.order) > 2:
-            return Categories(self.order, ordered=True)
-        return self._classes_of_score() or EVENT
-
-    def _objective(self) -> Objective:
-        target = vars(self).get("target_") or self._expected_target()
-        return Objective.of(self.fitness, self.require, self.confidence, target)
+            return Categories(Labels(tuple(self.order)))
+        score = listed_scores(self.fitness)[0]
+        if isinstance(score, CategoryScore) and score.tables:
+            return Categories(Labels(tuple(map(str, score.tables.labels)), score.tables.ordered))
+        return Event()
 
     def fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        groups: Any = None,
+        X: Rows,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
         *,
         checkpoint: Checkpoint | None = None,
     ) -> Self:
-        frame, labels = self._training_table(X, y)
-        present = distinct_labels(labels)
+        """Fit the model, and then its threshold or other decision.
+
+        Parameters
+        ----------
+        X : data frame or array
+            It may hold text, dates, durations and missing values.
+        y : array
+            The labels.
+        sample_weight, groups : array, optional
+            Rows of one group stay in one fold.
+        checkpoint : Checkpoint, optional
+            Where a long search keeps its state.
+
+        Returns
+        -------
+        self
+        """
+        data = self._as_dataset(X, y, sample_weight, groups)
+        labels, present = data.y, distinct_labels(data.y)
         if len(present) == 1:
             raise ToolkitError(f"The target holds one class only: {present[0]!r}.")
-        self.target_, order = self._target_and_order(y, labels, present)
-        self.order_ = np.array(order, dtype=labels.dtype if len(order) == len(present) else None)
-        numbers = class_numbers(labels, order).astype(np.float64)
-        self._train(frame, numbers, sample_weight, groups, checkpoint)
+        target = self._target_of(y, labels, present)
+        order = target.class_labels
+        names = np.array(order, dtype=labels.dtype if len(order) == len(present) else None)
+        try:
+            self.fit_dataset(replace(data, y=class_numbers(labels, order)), target, checkpoint)
+        except UnmetError as error:
+            error.closest.order_ = names
+            raise
+        self.order_ = names
         return self
 
-    def _target_and_order(self, y: Any, labels: Array, present: list[Any]) -> tuple[Target, list]:
-        if brought := self._classes_of_score():
-            return brought, list(range(brought.count))  # the labels are then the classes' numbers
+    def _target_of(self, y: ArrayLike, labels: Array, present: list[Label]) -> Target:
         order = ranked(y, present, self.order)
         if len(order or present) == 2:
             is_named = self.pos_label is not None or self.order is None
-            event = event_label(present, self.pos_label) if is_named else self.order[-1]
-            return EVENT, sorted(present, key=lambda label: bool(label == event))
+            event = event_label(present, self.pos_label) if is_named else (order or present)[-1]
+            no, yes = sorted(present, key=lambda label: bool(label == event))
+            return Event(Definition((str(yes),), "", (no, yes), (no,)))
         check_classification_targets(labels)
         if self.pos_label is not None:
             raise ToolkitError(
                 f"pos_label is for two labels, and there are {len(present)}. To forecast one "
                 "against the rest, compare the target with it first."
             )
-        return Categories(tuple(order or present), ordered=order is not None), order or present
+        return Categories(Labels(tuple(order or present), ordered=order is not None))
 
     def _keep(self, trained: Trained) -> None:
-        self.has_probabilities_ = self._promises_probabilities()
+        self.has_probabilities_ = self._gives_probabilities()
+        self.order_ = np.arange(len(self.target_.class_labels))
         super()._keep(trained)
 
-    def relabel(self, *labels: Any) -> None:
-        """Predict these labels from now on: one for each of `order_`."""
+    def adopt(self, schema: Schema, target: Target) -> None:
+        super().adopt(schema, target)
+        labels = self.target_.class_labels
         self.order_ = np.array(labels)
         if len(labels) == 2:
             self.pos_label = labels[-1]
-        elif isinstance(self.target_, Categories):
-            self.order = list(labels) if self.target_.ordered else None
-        if self._classes_of_score():  # which would make a refit expect the classes' numbers
-            scores = [_unbound(each) for each in listed_scores(self.fitness)]
-            self.fitness = scores if len(scores) > 1 else scores[0]
+        elif getattr(self.target_, "ordered", False):
+            self.order = list(labels)
 
-    def _promises_probabilities(self) -> bool:
+    def _gives_probabilities(self) -> bool:
         model = self._model()
         with self._own_plugins():
             return model.scale(model.chosen_optimizer(self.optimizer)) is Scale.PROBABILITY
 
     def _has_probabilities(self) -> bool:
-        if hasattr(self, "state_"):
-            return self.has_probabilities_
-        return self._promises_probabilities()
+        return self.has_probabilities_ if hasattr(self, "state_") else self._gives_probabilities()
 
     @available_if(_has_probabilities)
-    def predict_proba(self, X: Any) -> Array:
-        """Each class's probability. A model trained directly on a score has no such method."""
+    def predict_proba(self, X: Rows) -> Array:
+        """Give each class's probability. A model trained directly on a score has no such method."""
         return super().predict_proba(X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The fitness on these rows, signed so that larger is better."""
-        forecast, y = self._forecast(X), self.observed(y)
-        check_consistent_length(forecast, y)
-        return self._merit(y, forecast, sample_weight)
+    score = Estimator.score  # and not the mixin's accuracy
 
-    def observed(self, y: Any) -> Array:
+    def observed(self, y: ArrayLike) -> Array:
         return class_numbers(column_or_1d(unmasked(y)), self.order_.tolist())
-
-
-def _unbound(score: Any) -> Any:
-    return replace(score, classes=None) if isinstance(score, CategoryScore) else score

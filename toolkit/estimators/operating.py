@@ -1,16 +1,16 @@
-"""The menu of a yes/no model: what each threshold gives, with intervals."""
+"""The operating points of a yes/no model: what each threshold gives, with intervals."""
 
 from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
+from toolkit.metrics.contingency import as_table_score
 from toolkit.metrics.fitness import Fitness
 from toolkit.model_selection.confidence import evenly_spread
 from toolkit.model_selection.curves import Curve
-from toolkit.targets.events import EVENT
 
-MENU_SCORES = ("pod", "far", "csi", "bias")
+DEFAULT_SCORES = ("pod", "far", "csi", "bias")
 _MOST_POINTS = 150
 _LEVEL, _FEWEST_UNITS = 0.95, 5
 
@@ -22,7 +22,7 @@ def operating_points(curve: Curve, chosen: float, others: Iterable[Fitness]) -> 
     steps = np.union1d(evenly_spread(warns, tables, _MOST_POINTS), own)
     rules = curve.resampled(steps)
     columns = {"threshold": np.where(steps == own, chosen, curve.thresholds[steps])}
-    scores = {each.spec: each for each in [*map(EVENT.score, MENU_SCORES), *others]}
+    scores = {each.spec: each for each in [*map(as_table_score, DEFAULT_SCORES), *others]}
     for name, score in scores.items():
         value = score(tables.at(steps))
         low, high = rules.interval(score, _LEVEL)

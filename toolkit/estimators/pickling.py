@@ -14,7 +14,7 @@ from toolkit.registry.plugin import Plugin
 _WORD = re.compile(r"[^\s:,;=+<>≤≥\[\]]+")
 
 
-class Travelling(BaseEstimator, FittedModel):
+class PicklesItsPlugins(BaseEstimator, FittedModel):
     """The plugins that it brings serve it alone, and never enter the registry."""
 
     def _words(self) -> Iterator[str]:

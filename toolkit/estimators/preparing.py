@@ -1,58 +1,58 @@
-"""Choosing and learning each column's encoder, and the training rows as a model sees them."""
+"""Choosing and learning each predictor's encoder, and the training rows as a model sees them."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from toolkit.arrays import Array
 from toolkit.errors import ToolkitError
-from toolkit.estimators.columns import days_since_1970, is_category, is_time
-from toolkit.model_selection.folds import TimeBlocks, independent_units
-from toolkit.model_selection.resampling import units_in_time
+from toolkit.model_selection.dependence import find_dependence
+from toolkit.model_selection.folds import TimeBlocks
+from toolkit.model_selection.grouping import independent_units
 from toolkit.models.model import Inputs
 from toolkit.models.task import Task
-from toolkit.preprocessing.calendars import Calendar, helps_forward
+from toolkit.preprocessing.calendars import Calendar, days_since_1970, helps_forward
 from toolkit.preprocessing.encoding import (
     Category,
     Encoder,
     Filled,
     Number,
     Raw,
+    category_codes,
     encode,
     feature_names,
 )
-from toolkit.preprocessing.ensembles import with_ensemble
+from toolkit.preprocessing.ensembles import Ensemble
 from toolkit.preprocessing.levels import Levels, with_effects
-from toolkit.text import ID_NAME
+from toolkit.schema.columns import Column, Schema
 
+ENCODERS = (Raw, Filled, Number, Category, Levels, Calendar, Ensemble)
 MOST_FEATURES = 20_000
 _MOST_INDICATORS = 8
 _LEAST_DAYS_TO_GROUP = 20
-_FOR_NUMBERS: dict[Inputs, type[Raw]] = {Inputs.STANDARDISED: Number, Inputs.NAMED: Filled}
 
 
 def prepare(
-    frame: pd.DataFrame, task: Task, inputs: Inputs, ensemble: Any
+    schema: Schema, frame: pd.DataFrame, task: Task, inputs: Inputs
 ) -> tuple[list[Encoder], Task]:
-    """The encoding for new rows, and `task` with its features filled in."""
-    encoding = [_learn(str(name), column, task.weights, inputs) for name, column in frame.items()]
-    if ensemble is not None:
-        encoding = with_ensemble(encoding, frame, ensemble, task.weights, inputs)
-    if (width := len(feature_names(encoding))) > MOST_FEATURES:
-        raise ToolkitError(f"The columns make {width:,} features; the limit is {MOST_FEATURES:,}.")
-    task, effects = replace(task, groups=_groups(encoding, frame, task)), None
+    """Learn the encoding for new rows, and fill in the task's features."""
+    encoding = _learn_all(schema, frame, task.weights, inputs)
+    if task.groups is None and task.cv is None:
+        task = replace(task, groups=_found_groups(schema, frame, task.y))
+    effects = None
     if any(isinstance(each, Levels) for each in encoding):
-        units = independent_units(frame, task.y, units_in_time(task.groups, task.cv))
-        units = np.arange(len(frame)) if units is None else units
+        units = independent_units(task.y, task.groups, task.cv, frame)
         encoding, effects = with_effects(
             encoding, frame, _outcomes(task), task.relative_weights, units
         )
-    X = encode(encoding, frame, inputs)
+    if len(names := feature_names(encoding)) > MOST_FEATURES:
+        raise ToolkitError(
+            f"The columns make {len(names):,} features; the limit is {MOST_FEATURES:,}."
+        )
+    X = features(encoding, frame, inputs)
     if effects:
         X[:, effects.places] = effects.out_of_fold()
-    names = feature_names(encoding)
     encoding, kept = _without_useless_trends(encoding, X, task)
     if len(kept) < len(names):
         X, names = np.asfortranarray(X[:, kept]), [names[place] for place in kept]
@@ -62,32 +62,69 @@ def prepare(
     return encoding, replace(task, X=X, names=tuple(names), effects=effects)
 
 
-def _learn(name: str, column: pd.Series, weights: Array | None, inputs: Inputs) -> Encoder:
-    if inputs in (Inputs.STANDARDISED, Inputs.RAW):
-        is_standardised = inputs is Inputs.STANDARDISED
-        if is_time(name, column):
-            calendar = Calendar.learn(name, column)
-            return calendar if is_standardised else calendar.in_own_units()
-        if is_category(name, column):
-            few = Category.learn(name, column, weights)
-            is_many = is_standardised and len(few.levels) > _MOST_INDICATORS
-            return Levels.learn(name, column, weights) if is_many else few
+def features(encoding: list[Encoder], frame: pd.DataFrame, inputs: Inputs) -> Array:
+    """Encode some rows. A missing prediction to blend is the mean of the row's others."""
+    X = encode(encoding, frame)
+    if inputs is Inputs.PREDICTIONS:
+        missing = np.isnan(X)
+        rows = np.flatnonzero(missing.any(axis=1))
+        if (empty := missing[rows].all(axis=1)).any():
+            raise ToolkitError(
+                f"Row {frame.index[rows[empty.argmax()]]} has no prediction to blend."
+            )
+        X[rows] = np.where(missing[rows], np.nanmean(X[rows], axis=1, keepdims=True), X[rows])
+    return X
+
+
+def _learn_all(
+    schema: Schema, frame: pd.DataFrame, weights: Array | None, inputs: Inputs
+) -> list[Encoder]:
+    members, encoding = schema.members, []
+    if members and inputs not in (Inputs.STANDARDISED, Inputs.RAW):
+        raise ToolkitError("This model reads its columns one by one, and so takes no ensemble.")
+    for column in schema.predictors:
+        if column.name not in members:
+            encoding.append(_learn(column, frame[column.name], weights, inputs))
+        elif not column.is_numeric:
+            raise ToolkitError(f"The ensemble's member {column.name!r} must hold numbers.")
+        elif column.name == members[0]:
+            ensemble, is_raw = Ensemble.of(members), inputs is Inputs.RAW
+            encoding.append(ensemble if is_raw else ensemble.standardised(frame, weights))
+    return encoding
+
+
+def _learn(column: Column, cells: pd.Series, weights: Array | None, inputs: Inputs) -> Encoder:
+    name, is_standardised = column.name, inputs is Inputs.STANDARDISED
+    if column.is_numeric:
+        if inputs is Inputs.NAMED:
+            return Filled.learn(name, cells.to_numpy(), weights)
+        if is_standardised:
+            return Number.learn(column, cells.to_numpy(), weights)
+        return Raw(name, list(column.doubtful) if inputs is Inputs.RAW else [])
+    if inputs is Inputs.NAMED:
+        raise ToolkitError(f"The model reads column {name!r}, which must hold numbers.")
     if inputs is Inputs.PREDICTIONS:  # a date or a station is no member of a blend
-        if is_time(name, column):
-            return Calendar(name, [], [], [])
-        if ID_NAME.search(name) and is_category(name, column):
-            return Category(name, [])
-    return _FOR_NUMBERS.get(inputs, Raw).learn(name, column, weights)
+        return Calendar(name, [], [], []) if column.type == "time" else Category(name, [], [])
+    if column.type == "time":
+        calendar = Calendar.learn(name, cells)
+        return calendar if is_standardised else calendar.in_own_units()
+    few = Category.learn(name, cells, weights)
+    is_many = is_standardised and len(few.levels) > _MOST_INDICATORS
+    return Levels.learn(name, cells, weights) if is_many else few
 
 
-def _groups(encoding: list[Encoder], frame: pd.DataFrame, task: Task) -> Array | None:
-    """Where the user has said nothing, stretches of a date column: a model can memorise a day."""
-    places = [place for place, each in enumerate(encoding) if isinstance(each, Calendar)]
-    if task.groups is not None or task.cv is not None or not places:
-        return task.groups
-    days = np.floor(days_since_1970(encoding[places[0]].name, frame.iloc[:, places[0]]))
-    days = np.unique(days, return_inverse=True)[1]
-    return units_in_time(days, TimeBlocks()) if days.max() >= _LEAST_DAYS_TO_GROUP else None
+def _found_groups(schema: Schema, frame: pd.DataFrame, y: Array) -> Array | None:
+    """Where the user has said nothing: blocks of a date column, or what the data shows."""
+    dates = [each.name for each in schema.predictors if each.type == "time"]
+    if dates:
+        days = np.floor(days_since_1970(frame[max(dates, key=lambda name: frame[name].nunique())]))
+        days = np.unique(days, return_inverse=True)[1]
+        if days.max() >= _LEAST_DAYS_TO_GROUP:
+            return independent_units(y, days, TimeBlocks())
+    station = schema.with_role("station")
+    stations = [category_codes(frame[station.name])[0]] if station and station.name in frame else []
+    found = find_dependence(frame.drop(columns=dates), y, stations)
+    return found.groups if found else None
 
 
 def _outcomes(task: Task) -> Array:

@@ -1,53 +1,86 @@
 """What a model remembers of its training table: a hash, a period, and how each column lay."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
-from toolkit.arrays import Array, State
-from toolkit.estimators.columns import days_since_1970
-from toolkit.preprocessing.calendars import Calendar
-from toolkit.preprocessing.encoding import Category, Encoder, Raw
+from toolkit.arrays import Array
+from toolkit.preprocessing.calendars import days_since_1970
+from toolkit.preprocessing.encoding import Category, Encoder
+from toolkit.schema.columns import Schema
 
 PROFILED_ROWS = 5_000
 _MOST_LEVELS = 10
 _CUTS = (0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95)
 
 
-def record(encoding: Sequence[Encoder], frame: pd.DataFrame, y: Array, features: Array) -> State:
-    """For `provenance_`."""
+class Profile(TypedDict, total=False):
+    """How a column lay in training."""
+
+    cuts: list[float]
+    levels: list[int]
+    """The places of a category's commonest."""
+    shares: list[float]
+    """Of the rows, with each of the column's `traits`."""
+    are_ceilings: bool
+    """True if the shares are only the most that they could have been."""
+
+
+class Provenance(TypedDict, total=False):
+    """Where a model came from, and what was measured of it. No forecast depends on any of it."""
+
+    versions: dict[str, str]
+    saved: str
+    rows: int
+    hash: str
+    period: list[str] | None
+    columns: dict[str, Profile]
+    typical: list[float]
+    data: dict[str, object]
+    target: str
+    event: str | None
+    held_out: dict[str, dict[str, float]]
+    importance: dict[str, dict[str, float]]
+
+
+def record(
+    schema: Schema, encoding: Sequence[Encoder], frame: pd.DataFrame, y: Array, features: Array
+) -> Provenance:
     rows = np.arange(len(frame))
     if len(rows) > PROFILED_ROWS:
         rows = np.sort(np.random.default_rng(0).choice(len(frame), PROFILED_ROWS, replace=False))
-    columns = [(each, column) for each, (_, column) in zip(encoding, frame.items(), strict=True)]
-    dated = next((pair for pair in columns if isinstance(pair[0], Calendar)), None)
+    dated = next((each.name for each in schema.predictors if each.type == "time"), None)
+    sample, categories = frame.iloc[rows], categories_of(encoding)
     return {
         "rows": len(frame),
-        "hash": digest(encoding, frame, y),
-        "period": dated and period(_as_times(days_since_1970(dated[0].name, dated[1]))),
+        "hash": digest(schema, encoding, frame, y),
+        "period": period(_as_times(days_since_1970(frame[dated]))) if dated else None,
         "columns": {
-            encoder.name: _profile(encoder, column, rows)
-            for encoder, column in columns
-            if isinstance(encoder, Raw | Category)
+            each.name: _profile(each.name, categories.get(each.name), sample)
+            for each in schema.predictors
+            if each.type != "time"
         },
         "typical": typical(features[rows]).tolist(),
     }
 
 
-def digest(encoding: Sequence[Encoder], frame: pd.DataFrame, y: Array) -> str:
+def categories_of(encoding: Sequence[Encoder]) -> dict[str, Category]:
+    return {each.name: each for each in encoding if isinstance(each, Category)}
+
+
+def digest(schema: Schema, encoding: Sequence[Encoder], frame: pd.DataFrame, y: Array) -> str:
     """The SHA-256 of the predictors' and the target's values, whatever types they are held in."""
     found = hashlib.sha256(np.ascontiguousarray(y, np.float64).data)
-    for encoder, (_, column) in zip(encoding, frame.items(), strict=True):
-        if not (encoder.features or isinstance(encoder, Raw)):  # a later table may lack it
-            continue
-        if types.is_numeric_dtype(column):
-            values = column.to_numpy(np.float64, na_value=np.nan)
-        else:
-            values = pd.util.hash_pandas_object(column, index=False).to_numpy()
-        found.update(np.ascontiguousarray(values).data)
+    encoded: Collection[str] = {each.name for each in encoding if each.features}
+    for column in schema.predictors:
+        if column.is_numeric:
+            found.update(np.ascontiguousarray(frame[column.name], np.float64).data)
+        elif column.name in encoded:  # a later table may lack the others
+            hashes = pd.util.hash_pandas_object(frame[column.name], index=False)
+            found.update(hashes.to_numpy().data)
     return found.hexdigest()
 
 
@@ -65,12 +98,13 @@ def typical(features: Array) -> Array:
     return np.where(((features == 0) | (features == 1)).all(axis=0), features.mean(axis=0), medians)
 
 
-def traits(encoder: Encoder, column: pd.Series, profile: State) -> dict[str, Array]:
+def traits(
+    name: str, category: Category | None, frame: pd.DataFrame, profile: Profile
+) -> dict[str, Array]:
     """What may be true of a cell, in words, and the rows of which it is."""
-    if isinstance(encoder, Raw):
-        return _of_numbers(encoder.values(column), profile["cuts"])
-    assert isinstance(encoder, Category)
-    return _of_levels(encoder, encoder.places(column), profile["levels"])
+    if category is None:
+        return _of_numbers(frame[name].to_numpy(), profile["cuts"])
+    return _of_levels(category, category.places(frame), profile["levels"])
 
 
 def _of_numbers(values: Array, cuts: Sequence[float]) -> dict[str, Array]:
@@ -85,22 +119,19 @@ def _of_levels(encoder: Category, places: Array, commonest: Sequence[int]) -> di
     return {"not among the levels that it learned": places < 0, **known}
 
 
-def _profile(encoder: Raw | Category, column: pd.Series, rows: Array) -> State:
-    """`shares` has the share of the rows with each of the column's `traits`."""
-    column = column if len(rows) == len(column) else column.iloc[rows]
-    profile: State = {}
-    if isinstance(encoder, Raw):
-        values = encoder.values(column)
-        ranked = np.sort(values[~np.isnan(values)])
+def _profile(name: str, category: Category | None, frame: pd.DataFrame) -> Profile:
+    profile: Profile = {}
+    if category is None:
+        ranked = np.sort(frame[name].dropna())
         cuts = ranked[(len(ranked) * np.array(_CUTS)).astype(int)] if len(ranked) else []
         profile["cuts"] = sorted({float(f"{cut:.6g}") for cut in cuts})
-        found = _of_numbers(values, profile["cuts"])
     else:
-        places = encoder.places(column)
-        counts = np.bincount(places[places >= 0], minlength=len(encoder.levels))
+        places = category.places(frame)
+        counts = np.bincount(places[places >= 0], minlength=len(category.levels))
         profile["levels"] = np.argsort(-counts, kind="stable")[:_MOST_LEVELS].tolist()
-        found = _of_levels(encoder, places, profile["levels"])
-    return profile | {"shares": np.mean(list(found.values()), axis=1).tolist()}
+    marks = traits(name, category, frame, profile)
+    profile["shares"] = np.mean(list(marks.values()), axis=1).tolist()
+    return profile
 
 
 def _as_times(days: Array) -> Array:

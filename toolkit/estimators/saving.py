@@ -2,9 +2,10 @@
 
 import datetime
 from collections.abc import Callable
+from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,20 +14,26 @@ from toolkit.estimators.fitted.base import FittedModel
 from toolkit.estimators.fitted.classifier import FittedClassifier
 from toolkit.estimators.fitted.regressor import FittedRegressor
 from toolkit.estimators.migrations import MIGRATIONS
+from toolkit.estimators.preparing import ENCODERS
 from toolkit.files.archive import Format, UnstorableError
+from toolkit.files.tagged import checked_fields, restored
 from toolkit.model_selection.curves import Curve
-from toolkit.models.decision import Decision
 from toolkit.models.training import Point
-from toolkit.preprocessing import calendars, ensembles, levels  # noqa: F401  (they define encoders)
-from toolkit.preprocessing.encoding import Encoder
-from toolkit.registry.catalogue import catalogue, configure
+from toolkit.registry.catalogue import Entry, catalogue, configure
 from toolkit.registry.plugin import Plugin, name_of
+from toolkit.schema.columns import Schema
 from toolkit.search.driver import Result
-from toolkit.targets import events, multiclass  # noqa: F401  (they define targets and decisions)
-from toolkit.targets.base import Target
+
+if TYPE_CHECKING:
+    from toolkit.estimators.base import Estimator
+    from toolkit.estimators.classifier import SkillClassifier
+    from toolkit.estimators.regressor import EnsembleRegressor
 
 Maker = Callable[[str, dict[str, Any]], Any]
 """From an estimator's name and parameters to the object that is given its fitted parts."""
+
+ModelSource = FittedModel | str | PathLike[str]
+"""A fitted estimator, or the path of a saved one."""
 
 FORMAT = Format("toolkit-model", MIGRATIONS)
 _FITTED = {"SkillClassifier": FittedClassifier, "EnsembleRegressor": FittedRegressor}
@@ -55,8 +62,14 @@ def as_fitted_model(name: str, parameters: dict[str, Any]) -> Any:
     return model
 
 
-def save(estimator: Any, path: str | PathLike[str]) -> None:
-    """Write a fitted estimator, atomically, in a form that needs no pickle."""
+def save(estimator: "Estimator", path: str | PathLike[str]) -> None:
+    """Write a fitted estimator, atomically, in a form that needs no pickle.
+
+    Parameters
+    ----------
+    estimator : SkillClassifier or EnsembleRegressor
+    path : str or path
+    """
     if type(estimator) not in _estimators().values():
         raise ToolkitError(
             f"toolkit.save takes a {' or '.join(_FITTED)}. "
@@ -71,8 +84,17 @@ def save(estimator: Any, path: str | PathLike[str]) -> None:
         ) from error
 
 
-def load(path: str | PathLike[str]) -> Any:
-    """Read an estimator that `save` or `toolkit fit` wrote. No code in the file is run."""
+def load(path: str | PathLike[str]) -> "SkillClassifier | EnsembleRegressor":
+    """Read an estimator that `save` or `toolkit fit` wrote. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    SkillClassifier or EnsembleRegressor
+    """
     return read(path, as_estimator)
 
 
@@ -86,7 +108,7 @@ def read(path: str | PathLike[str], make: Maker) -> Any:
         raise ToolkitError(f"{path} is a damaged model file: {error!r}.") from error
 
 
-def opened(model: Any) -> Any:
+def opened(model: ModelSource) -> FittedModel:
     """A fitted estimator, given one or the path of one."""
     if isinstance(model, str | PathLike):
         return load(model)
@@ -98,11 +120,12 @@ def opened(model: Any) -> Any:
 
 def to_document(estimator: Any) -> dict[str, Any]:
     fitted, model = vars(estimator), estimator.model_
-    installed = catalogue.entries("model")
+    installed, target = catalogue.entries("model"), estimator.target_.name
     document = {
         "estimator": type(estimator).__name__,
         "parameters": {k: _recorded(k, v) for k, v in estimator.get_params(deep=False).items()},
         "model": {"name": model.name, "options": model.options(), "layout": len(model.migrations)},
+        "target": {"name": target, "origin": _origin(catalogue.entries("target").get(target))},
         "plugins": {
             name: _origin(installed.get(name))
             for name in estimator.target_.adapted(model).relies_on(estimator.state_)
@@ -110,7 +133,8 @@ def to_document(estimator: Any) -> dict[str, Any]:
         "fitted": {
             **{key: fitted[key] for key in _PLAIN_ATTRIBUTES if key in fitted},
             "encoding_": [encoder.stored() for encoder in estimator.encoding_],
-            "target_": estimator.target_.stored(),
+            "target_": asdict(estimator.target_),
+            "schema_": asdict(estimator.schema_),
             "decision_": estimator.decision_.stored(),
             "curve_": estimator.curve_ and vars(estimator.curve_),
         },
@@ -132,7 +156,7 @@ def _today() -> str:
     return datetime.datetime.now(datetime.UTC).date().isoformat()
 
 
-def _origin(entry: Any) -> str:
+def _origin(entry: Entry | None) -> str:
     if entry is None:
         return "an object that was never registered"
     return str(entry.origin if entry.installed else Path(entry.origin).name)
@@ -142,7 +166,7 @@ def _recorded(key: str, value: Any) -> Any:
     """A parameter as text. Splitters and generators matter only to a refit, and are left out."""
     if isinstance(value, Plugin):
         return value.spec
-    if key in ("fitness", "order", "ensemble") and np.ndim(value):
+    if key in ("fitness", "order", "ensemble", "bounds") and np.ndim(value):
         return [_recorded(key, each) for each in value]
     if key in ("cv", "random_state") and not isinstance(value, int | np.integer):
         return None
@@ -152,10 +176,7 @@ def _recorded(key: str, value: Any) -> Any:
 def from_document(document: dict[str, Any], make: Maker = as_estimator) -> Any:
     for name, origin in document["plugins"].items():
         if name not in catalogue.entries("model"):
-            raise ToolkitError(
-                f"It needs the model plugin {name!r}, from {origin}. Install that package, "
-                "pass its file with --plugin, or call toolkit.register."
-            )
+            raise _lacking("model", name, origin)
     estimator = make(document["estimator"], document["parameters"])
     model = document["model"]
     estimator.model_ = configure("model", model["name"], **model["options"])
@@ -166,17 +187,20 @@ def from_document(document: dict[str, Any], make: Maker = as_estimator) -> Any:
         setattr(estimator, key, _checked(key, fitted[key], _PLAIN_ATTRIBUTES[key]))
     if model["layout"] > len(estimator.model_.migrations):
         raise ToolkitError(f"It needs a newer version of the model plugin {model['name']!r}.")
+    estimator.target_ = checked_fields(type(_target_plugin(document["target"])), fitted["target_"])
+    decisions = estimator.target_.decisions
     front = [
-        each | {"decision": Decision.restored(each["decision"]), "curve": _curve(each["curve"])}
+        each | {"decision": restored(decisions, each["decision"]), "curve": _curve(each["curve"])}
         for each in document["front"]
     ]
     for migration in estimator.model_.migrations[model["layout"] :]:
-        estimator.state_ = migration(estimator.state_)
-        front = [each | {"state": migration(each["state"])} for each in front]
+        migrated = estimator.forecaster.migrated
+        estimator.state_ = migrated(estimator.state_, migration)
+        front = [each | {"state": migrated(each["state"], migration)} for each in front]
     estimator.points_ = [Point(**each) for each in front]
-    estimator.encoding_ = [Encoder.restored(each) for each in fitted["encoding_"]]
-    estimator.target_ = Target.restored(fitted["target_"])
-    estimator.decision_ = Decision.restored(fitted["decision_"])
+    estimator.encoding_ = [restored(ENCODERS, each) for each in fitted["encoding_"]]
+    estimator.schema_ = checked_fields(Schema, fitted["schema_"])
+    estimator.decision_ = restored(decisions, fitted["decision_"])
     estimator.curve_ = _curve(fitted["curve_"])
     for key in ("order_", "feature_names_in_"):
         if key in document:
@@ -184,6 +208,19 @@ def from_document(document: dict[str, Any], make: Maker = as_estimator) -> Any:
             setattr(estimator, key, np.array(values, document[key]["dtype"]))
     estimator.check_fitted_parts()
     return estimator
+
+
+def _target_plugin(stored: dict[str, str]) -> object:
+    if stored["name"] not in catalogue.entries("target"):
+        raise _lacking("target", stored["name"], stored["origin"])
+    return configure("target", stored["name"])
+
+
+def _lacking(kind: str, name: str, origin: str) -> ToolkitError:
+    return ToolkitError(
+        f"It needs the {kind} plugin {name!r}, from {origin}. Install that package, pass its file "
+        "with --plugin, or call toolkit.register."
+    )
 
 
 def _curve(stored: dict[str, Any] | None) -> Curve | None:

@@ -1,20 +1,25 @@
 """Any score as a scikit-learn scorer."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.metrics import make_scorer
 
-from toolkit.arrays import case_weights, unmasked
-from toolkit.metrics.category_table import CategoryTable, as_category_score
-from toolkit.metrics.fitness import Fitness, as_fitness
-from toolkit.metrics.labels import distinct_labels
-from toolkit.targets.events import TableScore
+from toolkit.arrays import case_weights, finite_column, unmasked
+from toolkit.errors import ToolkitError
+from toolkit.metrics.category_table import CategoryScore, CategoryTable, as_category_score
+from toolkit.metrics.contingency import Contingency, TableScore
+from toolkit.metrics.fitness import Fitness, FitnessSpec, as_fitness
+from toolkit.metrics.labels import distinct_labels, event_mask
+from toolkit.metrics.residuals import Errors
 
 _WORST = -1e150  # finite, since scikit-learn averages and interpolates scores
 
 
-def scorer(fitness: Any, pos_label: Any = None, order: Any = None) -> Any:
+def scorer(
+    fitness: FitnessSpec, pos_label: object = None, order: Sequence[object] | None = None
+) -> Callable[..., float]:
     """A scorer for any estimator's `predict`, signed so that larger is better.
 
     scikit-learn's tuners would take NaN for the best score, so an undefined one is the worst.
@@ -23,27 +28,37 @@ def scorer(fitness: Any, pos_label: Any = None, order: Any = None) -> Any:
     if order is None and not getattr(found, "ordered", False):
         found.try_once()
     label = {} if pos_label is None else {"pos_label": pos_label}
-    return make_scorer(_merit, fitness=found, order=None if order is None else list(order), **label)
+    listed = None if order is None else list(order)
+    made: Callable[..., float] = make_scorer(_merit, fitness=found, order=listed, **label)
+    return made
 
 
 def _merit(
-    y_true: Any,
-    y_pred: Any,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
     fitness: Fitness,
-    order: Any,
-    pos_label: Any = None,
-    sample_weight: Any = None,
+    order: list[object] | None,
+    pos_label: object = None,
+    sample_weight: ArrayLike | None = None,
 ) -> float:
     observed, forecast = np.ravel(unmasked(y_true)), np.ravel(unmasked(y_pred))
     weights = case_weights(sample_weight, len(observed))
     both = np.concatenate([observed, forecast])
-    if fitness.target.has_decision and (order or len(distinct_labels(both)) > 2):
+    summary: object
+    if fitness.forecast_axes:
+        raise ToolkitError(
+            "Quantiles are not in what predict gives. Use the estimator's own score."
+        )
+    if not isinstance(fitness, TableScore | CategoryScore):
+        summary = Errors(finite_column(observed, "The target"), forecast, weights)
+    elif order or len(distinct_labels(both)) > 2:
         summary = CategoryTable.count(observed, forecast, weights, order)
         fitness = as_category_score(fitness)
     else:
-        fitness = fitness.for_two_classes()
-        summary = fitness.target.summary_of_labels(observed, forecast, weights, pos_label)
+        # Read together, since a fold or a forecast may hold one label only.
+        events, fitness = event_mask(both, pos_label), fitness.for_two_classes()
+        summary = Contingency.count(events[: len(observed)], events[len(observed) :], weights)
     merit = float(fitness.merit(fitness(summary)))
     if np.isnan(merit):
         return max(float(min(map(fitness.merit, fitness.range))), _WORST)

@@ -1,26 +1,26 @@
 """`export`: write a fitted model as one file that needs nothing else."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import jinja2
+import numpy as np
 
-from toolkit.cases.codes import CODE_SHAPES
-from toolkit.cases.recall import Reading
 from toolkit.errors import ToolkitError
 from toolkit.estimators.facts import facts
-from toolkit.estimators.saving import opened
+from toolkit.estimators.fitted.base import FittedModel
+from toolkit.estimators.saving import ModelSource, opened
 from toolkit.exporting.languages import C, Python, Writer
 from toolkit.exporting.program import program
 from toolkit.files.atomic import atomic_write
-from toolkit.preprocessing.ensembles import member_names
-from toolkit.tables.contents import as_number
+from toolkit.schema.codes import CUSTOMARY
+from toolkit.schema.columns import Column
 from toolkit.tables.values import MISSING_WORDS
-from toolkit.text import caseless
+from toolkit.text import as_number, caseless
 
 _WRITERS: dict[str, type[Writer]] = {".py": Python, ".c": C}
 _TEMPLATES = jinja2.Environment(
@@ -31,8 +31,15 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-def export(model: Any, path: str | PathLike[str]) -> None:
-    """Write a fitted model, or a model file, as Python (.py) or as C99 (.c)."""
+def export(model: ModelSource, path: str | PathLike[str]) -> None:
+    """Write a model as one source file that needs only the standard library.
+
+    Parameters
+    ----------
+    model : fitted estimator or path
+    path : str or path
+        It ends in .py for Python, or in .c for C99.
+    """
     path, model = Path(path), opened(model)
     if path.suffix.lower() not in _WRITERS:
         raise ToolkitError(f"Cannot export to {path}: give a .py or a .c file.")
@@ -41,25 +48,28 @@ def export(model: Any, path: str | PathLike[str]) -> None:
         file.write(source.encode())
 
 
-def _source(model: Any, language: type[Writer], stem: str) -> str:
+def _source(model: FittedModel, language: type[Writer], stem: str) -> str:
     found = program(model)
     writer = language(found.row.columns)
     values = list(map(writer.write, found.values))
-    needed = writer.read - set(member_names(model.encoding_))
+    needed = writer.read - set(model.schema_.members)
     prediction = writer.write(["named", "prediction", found.prediction])
     flags = ["named", "cautions", found.caution[1]]
     caution = writer.write([found.caution[0], flags])
-    reading, levels = found.row.reading or Reading(), set(writer.texts)
-    words = {"true": 1.0, "false": 0.0} | reading.read_as
-    missing = [*MISSING_WORDS, *(word.strip().lower() for word in reading.missing)]
-    labels = model.order_.tolist() if hasattr(model, "order_") else []
+    options, levels = model.schema_.options, set(writer.texts)
+    words = {"true": 1.0, "false": 0.0} | options.replacements()
+    missing = [
+        word for word in MISSING_WORDS if not word or word not in map(caseless, options.not_missing)
+    ]
+    missing += map(caseless, options.missing)
+    labels = np.asarray(getattr(model, "order_", [])).tolist()
     return _TEMPLATES.get_template(writer.template).render(
         writer=writer,
         prefix=stem if stem[:1].isalpha() else f"model{stem}",
         about=[f"{name}: {value}" for name, value in facts(model).items()],
         columns=writer.columns,
         optional=[name for name in writer.columns if name not in needed],
-        date_orders=reading.date_orders,
+        dates={name: _date_rules(time) for name, time in found.row.dates.items()},
         labels=[each if isinstance(each, str | int | float) else str(each) for each in labels],
         cautions=found.cautions,
         values=values,
@@ -67,13 +77,26 @@ def _source(model: Any, language: type[Writer], stem: str) -> str:
         caution=caution,
         missing=list(dict.fromkeys(missing)),
         words={word: n for word, n in words.items() if math.isnan(as_number(word))},
-        from_file=found.row.reading is not None,
-        decimal_comma=reading.saved_as.get("decimal") == ",",
-        codes=sorted({*CODE_SHAPES.tolist()}),
+        has_durations=any(each.type == "duration" for each in model.schema_.predictors),
+        decimal_comma=options.decimal == ",",
+        codes=sorted(
+            {*CUSTOMARY.tolist(), *CUSTOMARY.astype(np.float32).tolist()} - found.row.kept_numbers
+        ),
         body="\n".join(writer.statements),
         folds=_folds([*levels, *missing, *words]),
         longest=max(len(each.encode(errors="replace")) for each in [*levels, *missing, *words]),
     )
+
+
+def _date_rules(time: Column) -> tuple[str, float]:
+    """The order of day and month, and the minutes that the column's zone is ahead of UTC.
+
+    The minutes are NaN where they vary, so that each time must state its own.
+    """
+    fixed = re.fullmatch(r"(?:UTC)?(?:([-+])(\d\d):?(\d\d))?", time.zone or "")
+    sign, hours, minutes = fixed.groups("0") if fixed else ("+", "nan", "nan")
+    ahead = (-1 if sign == "-" else 1) * (60 * float(hours) + float(minutes))
+    return time.date_order or "", ahead
 
 
 def _folds(texts: Iterable[str]) -> list[str]:

@@ -9,27 +9,22 @@ from toolkit.exporting.cells import Row, level_keys
 from toolkit.models.model import Node
 from toolkit.preprocessing.calendars import Calendar
 from toolkit.preprocessing.encoding import Category, Encoder, Filled, Number, Raw
-from toolkit.preprocessing.ensembles import Ensemble, Member
+from toolkit.preprocessing.ensembles import Ensemble
 from toolkit.preprocessing.levels import Levels
 
-_ABSURD_GAP = 1e4  # in training ranges, as in `Raw.values`
 _DAYS_A_YEAR = 365.2425
 _QUARTILES = (0.0, 0.25, 0.5, 0.75, 1.0)
 
 
 @singledispatch
-def features(encoder: Encoder, row: Row, place: int) -> list[Node]:
+def features(encoder: Encoder, row: Row) -> list[Node]:
     """A node for each of the encoder's features."""
     raise ToolkitError(f"The column {encoder.name!r} is read in a way that cannot be exported.")
 
 
-def _tamed(encoder: Raw, node: Node) -> Node:
-    if encoder.wild:
-        node = ["unless_among", node, ["numbers", *encoder.wild]]
-    reach = _ABSURD_GAP * (encoder.high - encoder.low)
-    if not 0 < reach < math.inf:
-        return node
-    return ["unless_outside", node, encoder.low - reach, encoder.high + reach]
+def _value(encoder: Raw, row: Row) -> Node:
+    node = row.cell(encoder.name)
+    return ["unless_among", node, ["numbers", *encoder.as_missing]] if encoder.as_missing else node
 
 
 def _standardised(node: Node, centre: float, scale: float) -> Node:
@@ -41,31 +36,38 @@ def _named(encoder: Encoder, nodes: Sequence[Node]) -> list[Node]:
 
 
 @features.register
-def _(encoder: Raw, row: Row, place: int) -> list[Node]:
-    return _named(encoder, [_tamed(encoder, row.cell(place))])
+def _(encoder: Raw, row: Row) -> list[Node]:
+    return _named(encoder, [_value(encoder, row)])
 
 
 @features.register
-def _(encoder: Filled, row: Row, place: int) -> list[Node]:
-    return _named(encoder, [["fill", _tamed(encoder, row.cell(place)), encoder.median]])
+def _(encoder: Filled, row: Row) -> list[Node]:
+    return _named(encoder, [["fill", _value(encoder, row), encoder.median]])
 
 
 @features.register
-def _(encoder: Number, row: Row, place: int) -> list[Node]:
-    value = _tamed(encoder, row.cell(place))
-    nodes = [_standardised(value, encoder.centre, encoder.scale), ["missing", value]]
-    return _named(encoder, nodes[: len(encoder.features)])
+def _(encoder: Number, row: Row) -> list[Node]:
+    value = _value(encoder, row)
+    inside = ["clip", value, *encoder.limits] if encoder.flag_outliers else value
+    nodes = [_standardised(inside, encoder.centre, encoder.scale)]
+    nodes += [["missing", value]] if encoder.flag_missing else []
+    nodes += [["outside", value, *encoder.limits]] if encoder.flag_outliers else []
+    return _named(encoder, nodes)
 
 
 @features.register
-def _(encoder: Category, row: Row, place: int) -> list[Node]:
-    return [["same", row.cell(place), key] for key in level_keys(encoder)]
+def _(encoder: Category, row: Row) -> list[Node]:
+    nodes: list[Node] = [["same", row.cell(encoder.name), key] for key in level_keys(encoder)]
+    if not any(encoder.shares):
+        return nodes
+    is_known = ["named", f"is known {encoder.name}", ["sum", *nodes]]
+    return [["choose", is_known, *pair] for pair in zip(nodes, encoder.shares, strict=True)]
 
 
 @features.register
-def _(encoder: Levels, row: Row, place: int) -> list[Node]:
+def _(encoder: Levels, row: Row) -> list[Node]:
     levels = ["table", f"levels of {encoder.name}", ["texts", *level_keys(encoder)]]
-    found = ["named", f"place of {encoder.name}", ["place_of", row.cell(place), levels]]
+    found = ["named", f"place of {encoder.name}", ["place_of", row.cell(encoder.name), levels]]
     columns = zip(encoder.features, encoder.table.T.tolist(), strict=True)
     tables = [["table", f"table of {name}", ["numbers", *column]] for name, column in columns]
     return _named(encoder, [["item", table, found] for table in tables])
@@ -87,22 +89,16 @@ CALENDAR_PARTS: dict[str, Callable[[Node], Node]] = {
 
 
 @features.register
-def _(encoder: Calendar, row: Row, place: int) -> list[Node]:
-    parts = [CALENDAR_PARTS[part](row.cell(place)) for part in encoder.parts]
+def _(encoder: Calendar, row: Row) -> list[Node]:
+    parts = [CALENDAR_PARTS[part](row.cell(encoder.name)) for part in encoder.parts]
     return _named(encoder, list(map(_standardised, parts, encoder.centres, encoder.scales)))
 
 
 @features.register
-def _(encoder: Member, row: Row, place: int) -> list[Node]:
-    return []
-
-
-@features.register
-def _(encoder: Ensemble, row: Row, place: int) -> list[Node]:
-    cells = [_tamed(encoder, row.cell(each)) for each in encoder.places]
-    members = ["named", "members", ["numbers", *cells]]
+def _(encoder: Ensemble, row: Row) -> list[Node]:
+    members = ["named", "members", ["numbers", *map(row.cell, encoder.members)]]
     statistics: list[Node] = [["mean", members], ["spread", members]]
     statistics += [["quantile", members, level] for level in _QUARTILES]
-    if encoder.keeps_gaps:
+    if encoder.keeps_missing:
         return _named(encoder, statistics)
     return _named(encoder, list(map(_standardised, statistics, encoder.centres, encoder.scales)))

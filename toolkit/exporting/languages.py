@@ -25,7 +25,7 @@ _IN_TEMPLATES = (
     *("label", "days_of", "place_of", "item", "swap"),
     *("unless_code", "unless_among", "unless_outside"),
     *("outside", "missing", "fill", "standardised", "modulo", "mean", "spread", "quantile"),
-    *("ramp", "at_least", "logistic", "softmax", "highest", "choose", "same", "ratio"),
+    *("ramp", "at_least", "clip", "logistic", "softmax", "highest", "choose", "same", "ratio"),
 )
 _WIDTH = 92
 _LONGEST_CHAIN = 200  # Python's compiler recurses over a sum's terms

@@ -4,21 +4,18 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import singledispatch
-from typing import Any
 
 from toolkit.arrays import State
-from toolkit.cases.forecasts import NO_PREDICTOR, has_range, telling_columns, trained_on
-from toolkit.cases.recall import Reading
 from toolkit.errors import ToolkitError
+from toolkit.estimators.fitted.base import FittedModel
+from toolkit.estimators.profiles import categories_of
 from toolkit.exporting.cells import Row
 from toolkit.exporting.features import features
-from toolkit.models.decision import AsIs, AtLeast, Decision, Threshold
+from toolkit.models.decision import Clip, Cuts, Decision, Gains, Threshold
 from toolkit.models.model import Inputs, Model, Node
 from toolkit.models.parametric import ParametricModel
-from toolkit.preprocessing.encoding import Raw
+from toolkit.preprocessing import cautions
 from toolkit.registry.catalogue import catalogue
-from toolkit.registry.plugin import blame
-from toolkit.targets.multiclass.deciding import Cuts, Gains
 from toolkit.targets.multiclass.direct import Direct
 
 
@@ -34,60 +31,46 @@ class Program:
     cautions: list[str]
 
 
-def program(estimator: Any) -> Program:
-    stored = estimator.provenance_.get("reading")
-    row = Row(estimator.encoding_, Reading(**stored) if stored else None)
-    inputs = [node for k, each in enumerate(row.encoding) for node in features(each, row, k)]
-    if estimator.model_.inputs is Inputs.PREDICTIONS:
+def program(model: FittedModel) -> Program:
+    _refuse_unless_exportable(model)
+    schema, needed = model.schema_, model.columns_read
+    row = Row(schema, categories_of(model.encoding_))
+    inputs = [node for encoder in model.encoding_ for node in features(encoder, row)]
+    if model.model_.inputs is Inputs.PREDICTIONS:
         mean = ["named", "mean of members", ["mean", ["numbers", *inputs]]]
         inputs = [["fill", each, mean] for each in inputs]
-    found = outputs(estimator, inputs)
-    forecaster = estimator.target_.adapted(estimator.model_)
-    values = _all_named("value", _linked(forecaster, estimator.state_, found))
-    prediction = _decided(estimator.decision_, values)
+    values = _all_named("value", _linked(model.forecaster, model.state_, model.expression(inputs)))
+    prediction = _decided(model.decision_, values)
 
-    telling = telling_columns(estimator)
-    places = [place for place, each in enumerate(row.encoding) if each.name in telling]
-    gaps = ["product", *map(row.is_gap, places)]
-    is_empty = ["named", "is empty", gaps]
-    if row.reading:
+    are_missing = list(map(row.is_missing, cautions.informative(schema, needed)))
+    is_empty = ["named", "is empty", ["product", *are_missing] if are_missing else 0.0]
+    if schema.skips_empty_rows:
         prediction = ["choose", is_empty, math.nan, prediction]
-    cautions = {"": 0.0, NO_PREDICTOR: is_empty} | _far_cells(row)
-    caution = ["highest", ["numbers", *cautions.values()]]
-    return Program(row, values, prediction, caution, list(cautions))
+    reasons = {"": 0.0, cautions.NO_PREDICTOR: is_empty}
+    for column in cautions.with_ranges(schema, needed):
+        low, high = cautions.usual_range(column)
+        is_far = ["outside", row.cell(column.name), 2 * low - high, 2 * high - low]
+        reasons[f"{column.name} is far outside {cautions.trained_on(column)}"] = is_far
+    caution = ["highest", ["numbers", *reasons.values()]]
+    return Program(row, values, prediction, caution, list(reasons))
 
 
-def outputs(estimator: Any, inputs: Sequence[Node]) -> list[Node]:
-    """The model's own expression, which is as wide as it was made for the target."""
-    model, state = estimator.model_, estimator.state_
-    if not model.exportable:
+def _refuse_unless_exportable(model: FittedModel) -> None:
+    if not model.model_.exportable:
         known = catalogue.entries("model")
         able = sorted(name for name, entry in known.items() if entry.plugin.exportable)
         raise ToolkitError(
-            f"The model {model.name} cannot be exported. These can: {', '.join(able)}. Fit one of "
-            "them with --model."
+            f"The model {model.model_.name} cannot be exported. These can: {', '.join(able)}. Fit "
+            "one of them with --model."
         )
-    if isinstance(estimator.target_.adapted(model), Direct) and "offsets" in state:
-        model = model.with_outputs(len(state["offsets"]))
-    with blame(model.kind, model.name):
-        return list(model.expression(state, inputs))
+    if type(model.forecaster) not in (type(model.model_), Direct):
+        raise ToolkitError(f"A model of this {model.target_.name} cannot be exported.")
 
 
 def _all_named(name: str, nodes: Sequence[Node]) -> list[Node]:
     if len(nodes) == 1:
         return [["named", name, nodes[0]]]
     return [["named", f"{name} {number}", node] for number, node in enumerate(nodes)]
-
-
-def _far_cells(row: Row) -> dict[str, Node]:
-    found = {}
-    for place, each in enumerate(row.encoding):
-        if isinstance(each, Raw) and has_range(each) and each.name not in row.lagged:
-            cell, width = row.cell(place), each.high - each.low
-            cell = ["unless_among", cell, ["numbers", *each.wild]] if each.wild else cell
-            is_far = ["outside", cell, each.low - width, each.high + width]
-            found[f"{each.name} is far outside {trained_on(each)}"] = is_far
-    return found
 
 
 @singledispatch
@@ -125,15 +108,10 @@ def _decided(decision: Decision, values: list[Node]) -> Node:
 
 
 @_decided.register
-def _(decision: AsIs, values: list[Node]) -> Node:
+def _(decision: Clip, values: list[Node]) -> Node:
     if len(values) > 1:
-        raise ToolkitError("A model of a whole range cannot be exported. Fit one number.")
-    return values[0]
-
-
-@_decided.register
-def _(decision: AtLeast, values: list[Node]) -> Node:
-    return ["at_least", _decided(AsIs(), values), decision.floor]
+        raise ToolkitError("A model of a whole distribution cannot be exported. Fit one number.")
+    return values[0] if decision == Clip() else ["clip", values[0], decision.low, decision.high]
 
 
 @_decided.register

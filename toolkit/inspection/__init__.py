@@ -1,1 +1,1 @@
-"""What a fitted model is, what drives it, and whether it still does what it promised."""
+"""What a fitted model is, and what drives its forecasts."""

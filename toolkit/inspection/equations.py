@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from toolkit.arrays import Array
-from toolkit.errors import ToolkitError
-from toolkit.exporting.program import outputs
+from toolkit.estimators.fitted.base import FittedModel
 from toolkit.inspection.predictors import predictors
+from toolkit.models.decision import Clip
 from toolkit.models.model import Node, Scale
 from toolkit.preprocessing.calendars import Calendar
 from toolkit.preprocessing.encoding import Category, Encoder, Number, feature_names
 from toolkit.preprocessing.ensembles import Ensemble
 from toolkit.preprocessing.levels import Levels
+from toolkit.schema.bounds import in_words
 
 INTERCEPT = "(intercept)"
 _MOST_TERMS = 40
@@ -31,12 +31,11 @@ class Equations:
         return [f"{name} = {_written(terms)}" for name, terms in self.coefficients.items()]
 
 
-def equations(model: Any) -> Equations | None:
+def equations(model: FittedModel) -> Equations | None:
     width, state = len(feature_names(model.encoding_)), model.state_
-    try:
-        found = outputs(model, [["feature", place] for place in range(width)])
-    except ToolkitError:  # it has no expression
+    if not model.model_.exportable:
         return None
+    found = model.expression([["feature", place] for place in range(width)])
     lines = [_line(each, width) for each in found]
     if any(each is None for each in lines):
         return None
@@ -46,16 +45,16 @@ def equations(model: Any) -> Equations | None:
     return Equations(dict(zip(names, (_terms(model, each) for each in weights), strict=True)), link)
 
 
-def _meaning(model: Any, count: int) -> tuple[list[str], str]:
+def _meaning(model: FittedModel, count: int) -> tuple[list[str], str]:
     state = model.state_
     if count > 1:
-        names = [f"index of {label}" for label in model.order_.tolist()]
+        names = [f"index of {label}" for label in model.readings(np.zeros((1, count)))]
         return names, "The outputs are the softmax of the indices."
     if not model.target_.has_decision:
-        floor = getattr(model.decision_, "floor", None)
-        return ["prediction"], "" if floor is None else f"It is never below {floor:g}."
+        bounds = in_words(model.target_.bounds)
+        return ["prediction"], bounds and f"It is then made {bounds}."
     if state.get("logistic") or model.model_.scale() is Scale.PROBABILITY:
-        name = "log-odds" if model.has_probabilities_ else "index"
+        name = "log-odds" if getattr(model, "has_probabilities_", False) else "index"
         return [name], "The threshold cuts its logistic, 1 / (1 + exp(-x))."
     if state.get("cuts") is not None:
         cuts = ", ".join(f"{cut:.6g}" for cut in state["cuts"])
@@ -80,9 +79,9 @@ def _line(node: Node, width: int) -> Array | None:
     return line
 
 
-def _terms(model: Any, line: Array) -> dict[str, float]:
+def _terms(model: FittedModel, line: Array) -> dict[str, float]:
     terms = {INTERCEPT: float(line[0])}
-    for each in predictors(model.encoding_):
+    for each in predictors(model):
         for name, coefficient in _in_own_units(each.encoder, line[1:][each.span]):
             terms[name] = terms.get(name, 0.0) + float(coefficient)
     return terms
@@ -96,9 +95,12 @@ def _in_own_units(encoder: Encoder, weights: Array) -> Iterator[tuple[str, float
     elif isinstance(encoder, Category):
         yield from zip(_indicators(encoder), weights, strict=True)
     elif isinstance(encoder, Number):
-        yield from _unscaled([encoder.name], weights[:1], [encoder.centre], [encoder.scale])
+        name = Clip(*encoder.limits).around(encoder.name)
+        yield from _unscaled([name], weights[:1], [encoder.centre], [encoder.scale])
         if encoder.flag_missing:
             yield f"[{encoder.name} is missing]", weights[1]
+        if encoder.flag_outliers:
+            yield f"[{encoder.name} is an outlier]", weights[-1]
     elif isinstance(encoder, Calendar | Ensemble):
         yield from _unscaled(encoder.features, weights, encoder.centres, encoder.scales)
     else:

@@ -3,20 +3,22 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from toolkit.cases.selection import listed
-from toolkit.estimators.operating import MENU_SCORES
+from toolkit.estimators.operating import DEFAULT_SCORES
 from toolkit.model_selection.intervals import Estimate
 from toolkit.reports.diagrams.estimates import grouped_interval_chart
 from toolkit.reports.diagrams.labels import wrapped
 from toolkit.reports.report import Chart, Sheet
+from toolkit.text import listed
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
 
 _MOST_SHOWN, _MOST_PANELS, _PANELS_ACROSS = 20, 9, 3
 _MENU_PODS = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
@@ -62,7 +64,7 @@ def menu_parts(points: pd.DataFrame) -> list[Sheet | Chart]:
     nearest = {(points["pod"] - pod).abs().idxmin() for pod in _MENU_PODS}
     rows = [
         {"threshold": _threshold_text(points["threshold"], place)}
-        | {name: Estimate(*_with_interval(point, name)) for name in MENU_SCORES}
+        | {name: Estimate(*_with_interval(point, name)) for name in DEFAULT_SCORES}
         | {"in use": "yes" if point["chosen"] else ""}
         for place, point in points.iterrows()
         if place in nearest or point["chosen"]
@@ -73,7 +75,7 @@ def menu_parts(points: pd.DataFrame) -> list[Sheet | Chart]:
 
     def draw(figure: "Figure") -> None:
         axes, thresholds = figure.subplots(), points["threshold"]
-        for name in MENU_SCORES[:3]:
+        for name in DEFAULT_SCORES[:3]:
             value, low, high = _with_interval(points, name)
             (line,) = axes.plot(thresholds, value, label=name)
             axes.fill_between(thresholds, low, high, color=line.get_color(), alpha=0.15, lw=0)
@@ -87,7 +89,7 @@ def menu_parts(points: pd.DataFrame) -> list[Sheet | Chart]:
     return [Sheet("menu", title, rows, note), chart]
 
 
-def _with_interval(points: Any, name: str) -> list[Any]:
+def _with_interval(points: pd.DataFrame | pd.Series, name: str) -> list[pd.Series | float]:
     return [points[name + end] for end in ("", "_low", "_high")]
 
 
@@ -122,7 +124,7 @@ def response_chart(responses: pd.DataFrame, axis: str) -> Chart:
     return Chart("responses", "Responses", draw, note, (1.2 + 2.3 * across, 0.3 + 2.2 * down))
 
 
-def _draw_response(axes: Any, rows: pd.DataFrame) -> Any:
+def _draw_response(axes: "Axes", rows: pd.DataFrame) -> "Line2D":
     settings = rows["at"].tolist()
     if not isinstance(settings[0], str):
         return axes.plot(settings, rows["value"], "o-", markersize=2.5)[0]

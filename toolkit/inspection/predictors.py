@@ -1,15 +1,14 @@
 """A model's features, grouped as the user's columns, and its values when some are replaced."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
 from toolkit.arrays import Array
-from toolkit.preprocessing.encoding import Encoder
-from toolkit.preprocessing.ensembles import Ensemble, Member
+from toolkit.estimators.fitted.base import FittedModel
+from toolkit.preprocessing.encoding import Encoder, feature_spans
 
 _CELLS_PER_BATCH, _ROWS_PER_BATCH = 4_000_000, 100_000
 
@@ -20,27 +19,17 @@ class Predictor:
 
     name: str
     encoder: Encoder
-    place: int
-    """Among the columns."""
     span: slice
     """Among the features."""
 
 
-def predictors(encoding: Sequence[Encoder]) -> list[Predictor]:
-    found, start = [], 0
-    for place, encoder in enumerate(encoding):
-        name, span = encoder.name, slice(start, start + len(encoder.features))
-        if isinstance(encoder, Ensemble):
-            name = f"ensemble ({name} to {encoding[encoder.places[-1]].name})"
-        elif isinstance(encoder, Member):
-            continue
-        found.append(Predictor(name, encoder, place, span))
-        start = span.stop
-    return found
+def predictors(model: FittedModel) -> list[Predictor]:
+    spans = zip(model.encoding_, feature_spans(model.encoding_), strict=True)
+    return [Predictor(encoder.name, encoder, span) for encoder, span in spans]
 
 
 def values_with(
-    model: Any, features: Array, changes: Iterable[tuple[slice, Array]]
+    model: FittedModel, features: Array, changes: Iterable[tuple[slice, Array]]
 ) -> Iterator[Array]:
     """For each change, the model's values once that span of `features` is replaced.
 

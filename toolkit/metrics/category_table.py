@@ -1,27 +1,27 @@
 """The K × K table of forecasts against observations, and the scores that read it."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from toolkit.arrays import Array, case_weights, unmasked
+from toolkit.arrays import Array, Value, case_weights, unmasked
 from toolkit.errors import ToolkitError
-from toolkit.metrics.contingency import Contingency
-from toolkit.metrics.fitness import Fitness, as_fitness
+from toolkit.metrics.contingency import Contingency, TableScore
+from toolkit.metrics.fitness import Fitness, FitnessSpec, as_fitness
 from toolkit.metrics.labels import class_numbers, distinct_labels, place_of
-from toolkit.targets.base import Target
-from toolkit.targets.events import TableScore
+from toolkit.metrics.totals import Totals
+from toolkit.registry.plugin import name_of
 
 
 class CategoryTable:
     """Rows are forecasts and columns observations. Leading axes hold many tables at once."""
 
     def __init__(
-        self, counts: ArrayLike, labels: Sequence[Any] | None = None, ordered: bool = True
+        self, counts: ArrayLike, labels: Sequence[object] | None = None, ordered: bool = True
     ) -> None:
         try:
             self.counts = np.asarray(unmasked(counts), dtype=np.float64)
@@ -43,7 +43,7 @@ class CategoryTable:
         observed: ArrayLike,
         forecast: ArrayLike,
         weights: ArrayLike | None = None,
-        order: Sequence[Any] | None = None,
+        order: Sequence[object] | None = None,
     ) -> Self:
         """Count rows of labels. Text has no order unless `order` gives it one."""
         seen, said = np.asarray(unmasked(observed)), np.asarray(unmasked(forecast))
@@ -76,10 +76,10 @@ class CategoryTable:
         return np.asarray(self.counts.sum(axis=-1))
 
     @property
-    def total(self) -> Any:
+    def total(self) -> Value:
         return self.counts.sum(axis=(-2, -1))
 
-    def mean(self, matrix: ArrayLike) -> Any:
+    def mean(self, matrix: ArrayLike) -> Value:
         """The mean, over the cases, of a matrix with an entry for each cell."""
         return (self.counts * np.asarray(matrix)).sum(axis=(-2, -1)) / self.total
 
@@ -99,8 +99,10 @@ class CategoryTable:
             hits, np.maximum(forecast - hits, 0), observed, others
         )
 
-    def score(self, fitness: Any) -> Any:
+    def score(self, fitness: FitnessSpec) -> Value:
         """The value of a score, given by spec, object or function. Undefined is NaN."""
+        if callable(fitness) and not isinstance(fitness, Fitness):
+            return CategoryScore(name_of(fitness), fitness)(self)
         return as_category_score(fitness)(self)
 
 
@@ -108,6 +110,23 @@ def tally(observed: Array, forecast: Array, weights: Array | None, size: int) ->
     """From class numbers."""
     cells = forecast.astype(np.intp) * size + observed.astype(np.intp)
     return np.bincount(cells, weights, size * size).reshape(size, size)
+
+
+@dataclass(frozen=True)
+class Tables:
+    """Makes the tables of one set of classes, from class numbers."""
+
+    labels: tuple[object, ...]
+    ordered: bool
+
+    def of(self, counts: Array) -> CategoryTable:
+        return CategoryTable(counts, self.labels, self.ordered)
+
+    def resampled(self, totals: Totals, observed: Array, forecast: Array) -> CategoryTable:
+        size, seen = len(self.labels), observed.astype(np.intp)
+        # An unseen case of a class that never occurs would give Gerrity's score another cut.
+        occurs = np.bincount(seen, totals.weights, size) > 0
+        return self.of(totals.counts(forecast.astype(np.intp) * size + seen, (size, size)) * occurs)
 
 
 @dataclass(frozen=True)
@@ -119,24 +138,20 @@ class CategoryScore(Fitness):
     _: KW_ONLY
     ordered: bool = False
     """True if its value depends on the order of the classes."""
-    classes: Any = field(default=None, repr=False)
-    """The target, once the score has been given one."""
+    target: str = field(default="categories", repr=False)
+    tables: "Tables | None" = field(default=None, repr=False)
+    """Of the classes that it has been given. Until then, any three will do."""
 
     @property
-    def target(self) -> Target:
-        """Until it is given one, any three classes will do."""
-        target: Target = self.classes or Target.kinds["categories"]((0, 1, 2), True)
-        return target
+    def reads(self) -> "Tables":
+        return self.tables or Tables((0, 1, 2), ordered=True)
 
-    @property
-    def reads(self) -> Any:
-        return self.target  # which knows how many classes there are
+    def __call__(self, summary: object) -> Value:
+        table = cast(CategoryTable, summary)
+        self.refuse_unless(table.ordered, table.labels)
+        return super().__call__(table)
 
-    def __call__(self, summary: CategoryTable) -> Any:
-        self.refuse_unless(summary.ordered, summary.labels)
-        return super().__call__(summary)
-
-    def refuse_unless(self, ordered: bool, labels: Sequence[Any]) -> None:
+    def refuse_unless(self, ordered: bool, labels: Sequence[object]) -> None:
         if self.ordered and not ordered:
             raise ToolkitError(
                 f"{self.name} depends on the order of the classes {list(labels)}. List them in "
@@ -148,19 +163,19 @@ class CategoryScore(Fitness):
         return TableScore(self.name, _OfTwoClasses(self.formula), **shared)
 
     def trial_batch(self) -> CategoryTable:
-        size = len(self.target.class_names)
+        size = len(self.reads.labels)
         return self._table(np.random.default_rng(0).integers(1, 50, (3, size, size)))
 
     def without_skill(self) -> tuple[CategoryTable, dict[str, CategoryTable]]:
-        size = len(self.target.class_names)
+        size = len(self.reads.labels)
         observed, habits = 100.0 * np.arange(size, 0, -1), {}
-        for row, name in zip(np.eye(size), self.target.class_names, strict=True):
-            habits[f"always forecasting the same as for {name}"] = np.outer(row, observed)
+        for row, name in zip(np.eye(size), self.reads.labels, strict=True):
+            habits[f"always forecasting class {name!r}"] = np.outer(row, observed)
         habits["forecasting at random"] = np.outer(observed, observed) / observed.sum()
         return self._table(np.diag(observed)), {k: self._table(v) for k, v in habits.items()}
 
     def _table(self, counts: Array) -> CategoryTable:
-        return CategoryTable(counts, self.classes and self.classes.labels)
+        return CategoryTable(counts, self.reads.labels)
 
 
 _SHARED = ("greater_is_better", "range", "ideal", "headline", "arguments")
@@ -168,9 +183,9 @@ _SHARED = ("greater_is_better", "range", "ideal", "headline", "arguments")
 
 @dataclass(frozen=True)
 class _OfTwoClasses:
-    __wrapped__: Any  # through which `inspect` finds the options
+    __wrapped__: Callable[..., Value]  # through which `inspect` finds the options
 
-    def __call__(self, t: Contingency, **options: Any) -> Any:
+    def __call__(self, t: Contingency, **options: object) -> Value:
         cells = np.broadcast_arrays(t.correct_negatives, t.misses, t.false_alarms, t.hits)
         counts = np.stack(cells, axis=-1).reshape(*cells[0].shape, 2, 2)
         return self.__wrapped__(CategoryTable(counts), **options)
@@ -182,7 +197,7 @@ class _ClassByClass:
 
     score: TableScore
 
-    def __call__(self, t: CategoryTable) -> Any:
+    def __call__(self, t: CategoryTable) -> Value:
         values = self.score(t.by_class())
         if self.score.of_class is not None:
             return values[..., place_of(self.score.of_class, t.labels)]
@@ -206,16 +221,20 @@ class _Widened(CategoryScore):
         return self.original.summary
 
 
-def as_category_score(fitness: Any) -> CategoryScore:
-    found = as_fitness(fitness, CategoryScore)
+def as_category_score(fitness: FitnessSpec, tables: Tables | None = None) -> CategoryScore:
+    """Make a spec, an object or a plain function a score of some classes."""
+    if callable(fitness) and not isinstance(fitness, Fitness | type):
+        return CategoryScore(name_of(fitness), fitness, tables=tables).directed()
+    found = as_fitness(fitness)
     if isinstance(found, CategoryScore):
-        return found
+        return dataclasses.replace(found, tables=tables or found.tables)
     if not isinstance(found, TableScore):
         raise ToolkitError(
             f"{found.name} scores {found.subject}. Classes need a score such as hss."
         )
-    shared = {key: getattr(found, key) for key in _SHARED}
+    shared: dict[str, Any] = {key: getattr(found, key) for key in _SHARED}
+    shared |= {"original": found, "tables": tables}
     if found.for_categories and found.of_class is None:
-        return _Widened(found.name, found.for_categories, **shared, original=found)
-    widened = _Widened(found.name, _ClassByClass(found), **shared, original=found)
-    return dataclasses.replace(widened, arguments={})
+        return _Widened(found.name, found.for_categories, **shared)
+    shared["arguments"] = {}
+    return _Widened(found.name, _ClassByClass(found), **shared)

@@ -1,26 +1,28 @@
-"""The 2 × 2 table of forecasts against observations."""
+"""The 2 × 2 table of forecasts against observations, and the scores that read it."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, Self, cast
 
 import numpy as np
 
-from toolkit.arrays import Array, case_weights, unmasked
+from toolkit.arrays import Array, Value, case_weights, unmasked
 from toolkit.errors import ToolkitError
-from toolkit.metrics.fitness import Fitness, as_fitness
+from toolkit.metrics.fitness import Fitness, FitnessSpec, as_fitness
 from toolkit.metrics.labels import as_yes_no
-from toolkit.model_selection.resampling import Draws, Undrawn
+from toolkit.metrics.totals import Totals
+from toolkit.registry.plugin import format_options, name_of
 
 
 @dataclass(frozen=True)
 class Contingency:
     """One table, or many at once when the four cells are arrays. Cells may be sums of weights."""
 
-    hits: Any
-    false_alarms: Any
-    misses: Any
-    correct_negatives: Any
+    hits: Value
+    false_alarms: Value
+    misses: Value
+    correct_negatives: Value
 
     def __post_init__(self) -> None:
         for name, cell in vars(self).items():
@@ -41,42 +43,41 @@ class Contingency:
         return cls(*cells.tolist())
 
     @classmethod
-    def resampled(cls, draws: Draws | Undrawn, observed: Array, forecast: Array) -> "Contingency":
+    def resampled(cls, totals: Totals, observed: Array, forecast: Array) -> "Contingency":
         """One table a draw."""
-        tables = draws.counts(cell_index(observed, forecast), (2, 2))
+        tables = totals.counts(cell_index(observed, forecast), (2, 2))
         return cls(*tables.reshape(*tables.shape[:-2], 4).T)
 
     @classmethod
     def of_forecast_events(
-        cls, hits: Any, false_alarms: Any, events: Any, non_events: Any
+        cls, hits: Value, false_alarms: Value, events: Value, non_events: Value
     ) -> "Contingency":
         misses = np.maximum(events - hits, 0)
         return cls(hits, false_alarms, misses, np.maximum(non_events - false_alarms, 0))
 
     @property
-    def events(self) -> Any:
+    def events(self) -> Value:
         return self.hits + self.misses
 
     @property
-    def non_events(self) -> Any:
+    def non_events(self) -> Value:
         return self.false_alarms + self.correct_negatives
 
     @property
-    def total(self) -> Any:
+    def total(self) -> Value:
         return self.events + self.non_events
 
-    def score(self, fitness: Any) -> Any:
+    def score(self, fitness: FitnessSpec) -> Value:
         """The value of a table score, given by spec, object or function. Undefined is NaN."""
-        found = as_fitness(fitness, Fitness).for_two_classes()
-        if found.reads not in (None, Contingency):
-            raise ToolkitError(f"{found.name} scores {found.subject}, and not a yes/no table.")
-        return found(self.as_floats())
+        if callable(fitness) and not isinstance(fitness, Fitness):
+            return TableScore(name_of(fitness), fitness)(self)
+        return as_table_score(fitness)(self)
 
     def as_floats(self) -> "Contingency":
         cells = vars(self).values()
         return Contingency(*[np.asarray(unmasked(cell), np.float64) for cell in cells])
 
-    def at(self, index: Any) -> "Contingency":
+    def at(self, index: int | slice | Array | np.integer) -> "Contingency":
         """One table, or a slice, out of many."""
         return Contingency(*(cell[index] for cell in vars(self).values()))
 
@@ -84,3 +85,54 @@ class Contingency:
 def cell_index(observed: Array, forecast: Array) -> Array:
     """Each row's cell, numbered in the order of `Contingency`'s fields."""
     return 2 * np.logical_not(forecast).astype(np.int8) + np.logical_not(observed)
+
+
+@dataclass(frozen=True)
+class TableScore(Fitness):
+    """A score of yes/no forecasts: `formula` gets a `Contingency` whose cells are arrays."""
+
+    reads = Contingency
+    subject = "yes/no forecasts"
+
+    _: KW_ONLY
+    target: str = field(default="event", repr=False)
+    for_categories: Callable[..., Value] | None = None
+    """Its formula for a `CategoryTable`. Without one, it is averaged over the classes."""
+    of_class: object = None
+    """Among several classes, the one that it scores against the rest: the option `class`."""
+
+    def __call__(self, summary: object) -> Value:
+        return super().__call__(cast(Contingency, summary).as_floats())
+
+    def configured(self, **options: Any) -> Self:
+        named = options.pop("class", self.of_class)
+        return replace(super().configured(**options), of_class=named)
+
+    @property
+    def spec(self) -> str:
+        if self.of_class is None:
+            return super().spec
+        return f"{self.name}:{format_options({**self.arguments, 'class': self.of_class})}"
+
+    def trial_batch(self) -> Contingency:
+        return Contingency(*np.array([[28, 40, 5], [72, 9, 30], [23, 11, 46], [277, 340, 319]]))
+
+    def without_skill(self) -> tuple[Contingency, dict[str, Contingency]]:
+        return Contingency(200, 0, 0, 800), {
+            "always forecasting the event": Contingency(200, 800, 0, 0),
+            "never forecasting the event": Contingency(0, 0, 200, 800),
+            "forecasting only the one surest case": Contingency(1, 0, 199, 800),
+            "forecasting at random": Contingency(40, 160, 160, 640),
+        }
+
+
+def as_table_score(fitness: FitnessSpec) -> Fitness:
+    """Make a spec, an object or a plain function a score of yes/no forecasts."""
+    found = as_fitness(fitness, TableScore).for_two_classes()
+    if not isinstance(found, TableScore):
+        raise ToolkitError(
+            f"{found.name} scores {found.subject}. Events need a table score, such as csi."
+        )
+    if found.of_class is not None:
+        raise ToolkitError(f"{found.spec} names a class, and there are only two. Leave it out.")
+    return found

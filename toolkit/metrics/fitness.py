@@ -5,15 +5,16 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
+from toolkit.arrays import Value
 from toolkit.errors import PluginError, ToolkitError
 from toolkit.metrics.losses import Loss
+from toolkit.metrics.totals import Summariser
 from toolkit.registry.catalogue import configure
 from toolkit.registry.plugin import Plugin, blame, first_line, format_options, name_of
-from toolkit.targets.base import Target
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,11 @@ class Fitness(Plugin):
     kind = "fitness"
     subject: ClassVar[str]
     """What it scores, for messages."""
+    forecast_axes: ClassVar[int] = 0
+    """Of one case's forecast: none for a number or a class, and one for a row of quantiles."""
 
     name: str
-    formula: Callable[..., Any]
+    formula: Callable[..., Value]
     _: KW_ONLY
     greater_is_better: bool = True
     range: tuple[float, float] = (-math.inf, math.inf)
@@ -33,9 +36,11 @@ class Fitness(Plugin):
     """Set for a score such as bias, which is best at one value and worse on both sides."""
     headline: bool = False
     """True for the few scores that lead a report."""
-    arguments: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    target: str = field(default="", repr=False)
+    """The name of the kind of target that it scores, and so selects."""
+    arguments: Mapping[str, object] = field(default_factory=dict, hash=False)
 
-    def __call__(self, summary: Any) -> Any:
+    def __call__(self, summary: object) -> Value:
         """The score, which is NaN wherever the formula is undefined."""
         with blame(self.kind, self.name), np.errstate(all="ignore"):
             returned = self.formula(summary, **self.arguments)
@@ -46,19 +51,15 @@ class Fitness(Plugin):
         return values if values.ndim else float(values)
 
     @property
-    def target(self) -> Target:
+    def reads(self) -> Summariser:
+        """What makes the summary that the formula gets."""
         raise NotImplementedError
-
-    @property
-    def reads(self) -> Any:
-        """The class of the summary that the formula gets, or whatever else can resample it."""
-        return None
 
     def for_two_classes(self) -> "Fitness":
         """The same score of a yes/no table, if it has such a form."""
         return self
 
-    def merit(self, value: Any) -> Any:
+    def merit(self, value: Value) -> Value:
         """The value, turned so that larger is better."""
         if self.ideal is not None:
             return -abs(value - self.ideal)
@@ -76,6 +77,15 @@ class Fitness(Plugin):
     @property
     def spec(self) -> str:
         return f"{self.name}:{format_options(self.arguments)}" if self.arguments else self.name
+
+    @property
+    def label(self) -> str:
+        """The name with every option, since a default such as a cost/loss ratio matters too."""
+        unsaid = {
+            k: v for k, v in self.options().items() if k not in self.arguments and v is not None
+        }
+        separator = "," if ":" in self.spec else ":"
+        return f"{self.spec}{separator}{format_options(unsaid)}" if unsaid else self.spec
 
     def options(self) -> dict[str, Any]:
         parameters = list(inspect.signature(self.formula).parameters.values())[1:]
@@ -104,29 +114,52 @@ class Fitness(Plugin):
                 f"for 3 candidates it gave the shape {shape}."
             )
 
-    def trial_batch(self) -> Any:
+    def trial_batch(self) -> object:
         """A summary of three candidates."""
         raise NotImplementedError
 
-    def without_skill(self) -> tuple[Any, dict[str, Any]]:
-        """The summary of a perfect forecast, and those of habits that need no skill."""
-        return None, {}
+    def without_skill(self) -> tuple[object, Mapping[str, object]]:
+        """Give the summary of a perfect forecast, and those of some that need no skill."""
+        raise NotImplementedError
+
+    def directed(self) -> Self:
+        """Find which way is better from the score of a perfect forecast."""
+        self.try_once()
+        perfect, others = self.without_skill()
+        gains = np.array([self(perfect) - self(each) for each in others.values()])
+        if (gains > 0).any() == (gains < 0).any():
+            raise ToolkitError(
+                f"A perfect forecast does not show whether higher or lower {self.name} is better. "
+                f"Say so, as in toolkit.{type(self).__name__}({self.name!r}, {self.name}, "
+                "greater_is_better=True)."
+            )
+        return dataclasses.replace(self, greater_is_better=bool((gains > 0).any()))
 
     def refuse_if_won_without_skill(self) -> None:
         perfect, habits = self.without_skill()
         for habit, summary in habits.items():
-            if self.merit(self(summary)) >= self.merit(self(perfect)):
+            gain = self.merit(self(perfect)) - self.merit(self(summary))
+            if gain < 0:
+                raise ToolkitError(
+                    f"{self.name} rates {habit} above a perfect forecast. Give it "
+                    f"greater_is_better={not self.greater_is_better}."
+                )
+        for habit, summary in habits.items():
+            if self.merit(self(summary)) == self.merit(self(perfect)):
                 raise ToolkitError(
                     f"{self.name} alone cannot be optimised: {habit} scores as well as a perfect "
                     "forecast. Add a requirement, as in pod with far<=0.3, or choose a score such "
-                    "as csi. (A score of your own that is better when lower needs "
-                    "greater_is_better=False.)"
+                    "as csi."
                 )
 
 
-def as_fitness(fitness: Any, function_as: type[Fitness] | None = None) -> Fitness:
+FitnessSpec: TypeAlias = str | Fitness | Callable[..., Value]
+"""A name with any options, a fitness object, or a plain function."""
+
+
+def as_fitness(fitness: FitnessSpec, function_as: type[Fitness] | None = None) -> Fitness:
     """A spec or a fitness object as a fitness object, and a plain function as `function_as`."""
     if function_as and callable(fitness) and not isinstance(fitness, Plugin | type):
-        return function_as(name_of(fitness), fitness)
+        return function_as(name_of(fitness), fitness).directed()
     found: Fitness = configure("fitness", fitness)
     return found

@@ -1,18 +1,18 @@
-"""What the columns of a forecast range are: quantiles at some levels, or an ensemble's members.
+"""What the columns of a distribution are: quantiles at some levels, or an ensemble's members.
 
 Either way a row stands for one whole distribution, so that any two forecasts can be compared.
 Rows are sorted, with NaN last.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from toolkit.arrays import Array
 from toolkit.metrics.losses import Pinball
+from toolkit.metrics.quantiles import LEVELS, Quantiles, level_widths, quantiles_at
 from toolkit.metrics.residuals import Errors
-from toolkit.targets.ranges import LEVELS, Quantiles, level_widths, quantiles_at
+from toolkit.metrics.totals import Totals
 from toolkit.threads import spans
 
 _SHOWN_LEVELS = (0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95)
@@ -52,8 +52,8 @@ class Layout:
     def summary(self, observed: Array, columns: Array, weights: Array | None = None) -> Quantiles:
         return _LaidOut(self, columns, Errors(observed, observed, weights))
 
-    def resampled(self, draws: Any, observed: Array, columns: Array) -> Quantiles:
-        return _LaidOut(self, columns, Errors.resampled(draws, observed, observed))
+    def resampled(self, totals: Totals, observed: Array, columns: Array) -> Quantiles:
+        return _LaidOut(self, columns, Errors.resampled(totals, observed, observed))
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class AtLevels(Layout):
     def places(self, columns: Array, observed: Array) -> tuple[Array, Array]:
         edges = np.array([0, *self.levels, 1])
         below, reached = _ranks(columns, observed)
-        # A lump, such as rain's at zero, ends somewhere between two levels: halfway, on average.
+        # A point mass, such as rain's at zero, ends between two levels: halfway, on average.
         ends = np.concatenate([[0], (edges[1:-2] + edges[2:-1]) / 2, [1]])
         is_tied = reached > below
         low = np.where(is_tied, ends[below], edges[below])

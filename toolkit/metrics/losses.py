@@ -1,19 +1,19 @@
 """What a model can be trained on row by row. A loss owns its link and its slopes."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import expit, logit
 
-from toolkit.arrays import Array
+from toolkit.arrays import Array, Value
 
 
 class Loss:
     logistic: ClassVar[bool] = False
     """Whether outputs are log-odds. Compiled code and stored states know the link by this."""
 
-    def link(self, mean: Any) -> Any:
+    def link(self, mean: Value) -> Value:
         """The output that stands for a mean of the target."""
         return mean
 
@@ -30,7 +30,7 @@ class Loss:
 class CrossEntropy(Loss):
     logistic = True
 
-    def link(self, mean: Any) -> Any:
+    def link(self, mean: Value) -> Value:
         return logit(mean)
 
     def rows(self, outputs: Array, y: Array) -> tuple[Array, Array]:
@@ -50,7 +50,7 @@ class Squared(Loss):
 class Pinball(Loss):
     """Least at a quantile. At the median it is half the absolute error."""
 
-    level: Any = 0.5
+    level: Value = 0.5
     """One level, or one for each value."""
     relative: bool = False
     """Whether an error counts as a fraction of the target. A target of zero then has no say."""

@@ -1,26 +1,30 @@
 """A fitness with its constraints, folded into one cost that every optimizer minimises."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
+from toolkit.arrays import Value
 from toolkit.errors import ToolkitError, UnmetError
-from toolkit.metrics.fitness import Fitness, as_fitness
-from toolkit.metrics.requirements import Constraint, parse_constraints
+from toolkit.metrics.fitness import Fitness, FitnessSpec, as_fitness
+from toolkit.metrics.requirements import AsScore, Constraint, Requirements, parse_constraints
 from toolkit.registry.plugin import split_specs
-from toolkit.targets.base import Target
 
 INFEASIBLE = 1e100
 """Costs from here up break a constraint, and grow with the violation."""
 
 
-def listed_scores(fitness: Any) -> list[Any]:
+Scores: TypeAlias = FitnessSpec | Sequence[FitnessSpec]
+
+
+def listed_scores(fitness: Scores) -> list[FitnessSpec]:
     """Each score in a list, or in text such as "pod,far". One score is a list of one."""
     if isinstance(fitness, str):
         return [*split_specs([fitness])] or [fitness]
-    if not isinstance(fitness, list | tuple):
+    if not isinstance(fitness, Sequence):
         return [fitness]
     if not fitness:
         raise ToolkitError("fitness is an empty list: name at least one score.")
@@ -47,19 +51,18 @@ class Objective:
     @classmethod
     def of(
         cls,
-        fitness: Any,
-        require: Any = None,
+        fitness: Scores,
+        require: Requirements = None,
         confidence: float | None = None,
-        target: Target | None = None,
+        as_score: AsScore = as_fitness,
     ) -> "Objective":
         """From one score or several, and requirements as text. It refuses what cannot work."""
-        first, *rest = listed_scores(fitness)
-        score = target.score(first) if target else as_fitness(first)
-        others = tuple(map(score.target.score, rest))
+        score, *rest = map(as_score, listed_scores(fitness))
+        others = tuple(rest)
         specs = [each.spec for each in (score, *others)]
         if twice := [spec for spec in specs if specs.count(spec) > 1]:
             raise ToolkitError(f"Two of the scores are called {twice[0]}: each needs its own name.")
-        constraints = parse_constraints(require, score.target)
+        constraints = parse_constraints(require, as_score)
         for each in (score, *others):
             each.try_once()
         if not constraints and _won_without_skill(score, *others):
@@ -69,17 +72,13 @@ class Objective:
         return cls(score, constraints, confidence if constraints else None, others)
 
     @property
-    def target(self) -> Target:
-        return self.fitness.target
-
-    @property
     def scores(self) -> tuple[Fitness, ...]:
         return self.fitness, *self.others
 
-    def violation(self, summary: Any) -> Any:
+    def violation(self, summary: object) -> Value:
         return sum(constraint.violation(summary) for constraint in self.constraints)
 
-    def cost(self, summary: Any) -> Any:
+    def cost(self, summary: object) -> Value:
         """Ranks by violation first, then by value. An undefined value ranks last in its class.
 
         With several scores, there is a last axis with a cost for each.
@@ -96,13 +95,13 @@ class Objective:
         feasible_cost = np.where(np.isnan(cost), INFEASIBLE / 2, cost)
         return np.where(violation > 0, INFEASIBLE * (1 + violation), feasible_cost)
 
-    def value(self, cost: Any) -> Any:
+    def value(self, cost: Value) -> Value:
         """The score that a cost stands for: NaN if undefined or infeasible."""
         signs = [1.0 if each.ideal is not None else each.merit(-1.0) for each in self.scores]
         value = cost * (np.array(signs) if self.others else signs[0])
         return np.where(cost < INFEASIBLE / 2, value, np.nan)
 
-    def refuse_if_unmet(self, closest: Any) -> None:
+    def refuse_if_unmet(self, closest: object) -> None:
         if self.violation(closest) > 0:
             demands = " and ".join(constraint.text for constraint in self.constraints)
             scores = {each.score.spec: each.score(closest) for each in self.constraints}

@@ -3,10 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from toolkit.arrays import Array, case_weights, finite_column
-from toolkit.metrics.contingency import Contingency
+from toolkit.errors import ToolkitError
+from toolkit.metrics.contingency import Contingency, as_table_score
+from toolkit.metrics.fitness import FitnessSpec
+from toolkit.metrics.labels import event_mask
 from toolkit.metrics.objective import Objective
+from toolkit.metrics.requirements import Requirements
 from toolkit.threads import spans
 
 
@@ -51,3 +56,27 @@ def best_rule(objective: Objective, events: Array, values: Array, weights: Array
     best = tied[np.argmax(tables.hits[tied] - tables.false_alarms[tied])]  # fewest wrong calls
     table = Contingency(*map(float, vars(tables.at(best)).values()))
     return Rule(float(thresholds[best]), objective.fitness(table), table)
+
+
+def best_threshold(
+    observed: ArrayLike,
+    values: ArrayLike,
+    fitness: FitnessSpec = "csi",
+    sample_weight: ArrayLike | None = None,
+    require: Requirements = None,
+    *,
+    pos_label: object = None,
+) -> Rule:
+    """The threshold on `values` with the best score on these rows, among those that meet `require`.
+
+    The value is a fit: expect a little less on other rows.
+    """
+    objective = Objective.of(fitness, require, as_score=as_table_score)
+    events = event_mask(observed, pos_label)
+    column = finite_column(values, "values", len(events))
+    weights = case_weights(sample_weight, len(events))
+    rule = best_rule(objective, events, column, weights)
+    if not (rule.table.events and rule.table.non_events):
+        raise ToolkitError("The observations hold one class only, so no threshold can be chosen.")
+    objective.refuse_if_unmet(rule.table)
+    return rule

@@ -1,4 +1,4 @@
-"""Requirements as promises about new rows, rather than facts about the rows at hand."""
+"""Requirements that hold on new rows with a stated confidence, and not just on these."""
 
 import itertools
 
@@ -18,7 +18,7 @@ _MOST_RULES = 150
 _ONE_SIDED_LEVEL = 0.8  # a limit is missed on one side, so this leaves it 10%
 
 
-def promised_rule(
+def confident_rule(
     objective: Objective,
     events: Array,
     values: Array,
@@ -69,7 +69,9 @@ def _candidates(
     objective: Objective, fitted: Rule, thresholds: Array, tables: Contingency
 ) -> tuple[Array, Contingency]:
     """The best fit, and an even spread of the other rules that meet the requirements."""
-    ever_warns = tables.hits + tables.false_alarms > 0  # silence would keep some promises too well
+    ever_warns = (
+        tables.hits + tables.false_alarms > 0
+    )  # silence would meet some requirements too well
     met = np.flatnonzero(ever_warns & (objective.violation(tables) == 0))
     spread = evenly_spread(met, tables, _MOST_RULES)
     kept = np.union1d(spread, np.flatnonzero(thresholds == fitted.threshold))

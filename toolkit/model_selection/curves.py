@@ -10,7 +10,7 @@ from toolkit.arrays import Array
 from toolkit.metrics.contingency import Contingency
 from toolkit.metrics.objective import Objective
 from toolkit.metrics.threshold import best_rule, sweep
-from toolkit.model_selection.confidence import NestedRules, evenly_spread, promised_rule
+from toolkit.model_selection.confidence import NestedRules, confident_rule, evenly_spread
 
 _MOST_THRESHOLDS = 600
 _MOST_UNITS, _MOST_SORTED = 200, 50_000
@@ -102,12 +102,12 @@ class Curve:
         return NestedRules(events, first_to_warn, len(steps), weights, units, _generator())
 
     def best(self, objective: Objective) -> tuple[float, float | None]:
-        """The best threshold that meets the requirements, with its chance if they are a promise."""
+        """The best threshold that meets the requirements, and under a confidence its chance."""
         events, steps, weights, units = self._rows()
         rule, chance = best_rule(objective, events, -1.0 * steps, weights), None
         objective.refuse_if_unmet(rule.table)
         if confidence := objective.confidence:
-            rule, chance = promised_rule(
+            rule, chance = confident_rule(
                 objective, events, -1.0 * steps, weights, units, confidence, _generator()
             )
         warned = steps[-steps >= rule.threshold]

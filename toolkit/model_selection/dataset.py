@@ -6,47 +6,51 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.arrays import Array, take_rows
+from toolkit.arrays import Array, Matrix, take_rows
+from toolkit.model_selection.folds import Splitter
 from toolkit.registry.catalogue import configure
 from toolkit.registry.plugin import Plugin, blame, first_line
-from toolkit.targets.base import Target
+from toolkit.schema.columns import Schema
+from toolkit.schema.outcomes import Label
+
+LARGE_TABLE_ROWS = 200_000
+"""Above this, fits should run one at a time on all cores, with one copy of their rows."""
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    X: Any
-    """An array or a data frame."""
+    X: Matrix
     y: Array
     """Numbers. For events, 1 or 0, and for classes each row's place in `classes`."""
     description: str = ""
     feature_names: tuple[str, ...] = ()
     groups: Array | None = None
     """Rows with one value belong in one fold, and are resampled together."""
-    cv: Any = None
+    cv: Splitter | None = None
     """A splitter that takes `groups`, or None for shuffled folds that keep groups whole."""
     weights: Array | None = None
     simulated: bool = False
     truth: Array | None = field(default=None, repr=False)
     """For simulated events, each row's true probability."""
     name: str = ""
-    classes: tuple[Any, ...] = ()
+    classes: tuple[Label, ...] = ()
     """The labels, for a target of three or more classes."""
     ordered: bool = True
     """Whether `classes` run from least to most."""
-
-    @property
-    def categories(self) -> Target | None:
-        """The classes as a target, whose `score` binds a score to them."""
-        return Target.kinds["categories"](self.classes, self.ordered) if self.classes else None
+    crossed: Array | None = field(default=None, repr=False)
+    """A second grouping, such as stations beside days, that held-out rows must not share either."""
+    schema: Schema | None = field(default=None, repr=False)
+    """Of a data frame that has been read by one."""
 
     @property
     def is_event(self) -> bool:
         return not self.classes and bool(np.isin(self.y, (0, 1)).all())
 
     def take(self, rows: Array) -> "Dataset":
-        by_row = ("X", "y", "groups", "weights", "truth")
+        by_row = ("X", "y", "groups", "weights", "truth", "crossed")
         present = {key: getattr(self, key) for key in by_row if getattr(self, key) is not None}
-        return replace(self, **{key: take_rows(all_, rows) for key, all_ in present.items()})
+        taken: dict[str, Any] = {key: take_rows(all_, rows) for key, all_ in present.items()}
+        return replace(self, **taken)
 
 
 @dataclass(frozen=True)
@@ -64,8 +68,20 @@ class DataSource(Plugin):
         return first_line(self.description or self.load.__doc__)
 
 
-def load_dataset(name: Any, seed: int = 0) -> Dataset:
-    """A registered data set. Only simulated ones depend on the seed."""
+def load_dataset(name: str | DataSource, seed: int = 0) -> Dataset:
+    """Load a registered data set.
+
+    Parameters
+    ----------
+    name : str
+        One that `toolkit plugins --kind dataset` lists, such as "hail".
+    seed : int
+        For a simulated one.
+
+    Returns
+    -------
+    Dataset
+    """
     source: DataSource = configure("dataset", name)
     with blame(source.kind, source.name):
         dataset = source.load(seed)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -12,10 +11,12 @@ from toolkit.arrays import Array, unmasked
 from toolkit.errors import PluginError
 from toolkit.metrics.contingency import Contingency
 from toolkit.metrics.fitness import Fitness
+from toolkit.metrics.totals import PlainTotals, Summariser
 from toolkit.model_selection.dataset import Dataset
-from toolkit.model_selection.folds import independent_units
-from toolkit.model_selection.resampling import Draws, Undrawn, units_in_time
-from toolkit.model_selection.spread import UNBOUNDED, Spread
+from toolkit.model_selection.grouping import independent_units
+from toolkit.model_selection.resampling import Draws, Summable
+from toolkit.model_selection.spread import Spread
+from toolkit.schema.bounds import UNBOUNDED
 
 LEVEL = 0.95
 FEWEST_UNITS = 5
@@ -23,7 +24,7 @@ _LEAST_DEFINED = 0.9  # of the draws; with fewer, the rest would give too narrow
 _SUMMARIES_KEPT = 16
 _SLOW_DRAWS, _SLOW_UNITS = 1_000, 200
 
-Total = Callable[[Any], Array]
+Total = Callable[[Summable], Array]
 
 
 @dataclass(frozen=True)
@@ -72,13 +73,14 @@ class Bootstrap:
 
     def __init__(self, data: Dataset, seed: int = 0) -> None:
         self._y, self._weights, self._seed = np.asarray(data.y), data.weights, seed
-        units = independent_units(data.X, self._y, units_in_time(data.groups, data.cv))
-        self._units = np.arange(len(data.y)) if units is None else np.asarray(units)
+        self._units = independent_units(self._y, data.groups, data.cv, data.X)
         self._draws = Draws(self._units, data.weights, np.random.default_rng([seed, 1]))
-        self._summaries: dict[Any, list[Any]] = {}
+        self._summaries: dict[object, list[object]] = {}
         self.caution = _caution(self._draws.unit_count, data)
 
-    def score(self, fitness: Fitness, forecasts: Array, reads: Any = None) -> Resampled:
+    def score(
+        self, fitness: Fitness, forecasts: Array, reads: Summariser | None = None
+    ) -> Resampled:
         """NaN marks a row with no forecast. Several rows of `forecasts`, such as the starts of one
         method, have their scores averaged: they are not samples, and do not narrow the interval.
 
@@ -86,7 +88,7 @@ class Bootstrap:
         axis. `reads` replaces the score's own way to summarise them.
         """
         starts, reads = np.asarray(unmasked(forecasts), dtype=np.float64), reads or fitness.reads
-        if starts.ndim == 1 + fitness.target.forecast_axes:
+        if starts.ndim == 1 + fitness.forecast_axes:
             starts = starts[np.newaxis]
         try:
             values = np.mean([fitness(each) for each in self._summarised(reads, starts)], axis=0)
@@ -107,6 +109,14 @@ class Bootstrap:
         (only,) = self.statistics(formula, range)
         return only
 
+    def mean(self, values: Array, range: tuple[float, float] = UNBOUNDED) -> Resampled:
+        """The weighted mean of one value a row."""
+        return self.statistic(lambda total: total(values) / total(np.ones(len(values))), range)
+
+    def skill(self, losses: Array, reference: Array) -> Resampled:
+        """1 less the ratio of two losses, each with one value a row."""
+        return self.statistic(lambda total: 1 - total(losses) / total(reference), (-np.inf, 1))
+
     def statistics(
         self, formula: Callable[[Total], Array], range: tuple[float, float] = UNBOUNDED
     ) -> list[Resampled]:
@@ -121,7 +131,7 @@ class Bootstrap:
         weights = None if self._weights is None else self._weights[known]
         return Contingency.count(self._y[known], forecast[known], weights)
 
-    def _summarised(self, reads: Any, starts: Array) -> list[Any]:
+    def _summarised(self, reads: Summariser, starts: Array) -> list[object]:
         """Remembered, since each forecast is asked for many scores."""
         key = (reads, starts.shape, hash(starts.tobytes()))
         if key not in self._summaries:
@@ -132,22 +142,22 @@ class Bootstrap:
             self._summaries[key] = [self._summary(reads, draws, each) for each in starts]
         return self._summaries[key]
 
-    def _summary(self, reads: Any, draws: Draws, forecast: Array) -> Any:
+    def _summary(self, reads: Summariser, draws: Draws, forecast: Array) -> object:
         known = ~np.isnan(_leading(forecast))
         filled = forecast if known.all() else np.where(known, forecast.T, self._y).T
         return reads.resampled(draws.within(known), self._y, filled)
 
-    def _draw_by_draw(self, fitness: Fitness, reads: Any, starts: Array) -> Resampled:
+    def _draw_by_draw(self, fitness: Fitness, reads: Summariser, starts: Array) -> Resampled:
         """For a formula that does more with the rows than add them up, such as a median."""
         rng = np.random.default_rng([self._seed, 2])
         draws = Draws(self._units, self._weights, rng, _SLOW_DRAWS, _SLOW_UNITS)
 
-        def score(forecast: Array, sample: Array) -> Any:
+        def score(forecast: Array, sample: Array) -> float:
             rows = sample[~np.isnan(_leading(forecast)[sample])]
             if not len(rows):
                 return math.nan
-            as_they_are = Undrawn(draws.weights[rows])
-            return fitness(reads.resampled(as_they_are, self._y[rows], forecast[rows]))
+            as_they_are = PlainTotals(draws.weights[rows])
+            return float(fitness(reads.resampled(as_they_are, self._y[rows], forecast[rows])))
 
         values = [np.mean([score(each, sample) for each in starts]) for sample in draws.samples()]
         return self._resampled(draws, np.array(values), fitness.range)

@@ -8,35 +8,17 @@ import copy
 import math
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from toolkit.arrays import Array
-from toolkit.model_selection.folds import DEFAULT_FOLDS, TimeBlocks, time_blocks
-from toolkit.model_selection.spread import UNBOUNDED, Spread
+from toolkit.model_selection.spread import Spread
+from toolkit.schema.bounds import UNBOUNDED
 from toolkit.threads import using_threads
 
-_FEWEST_BLOCKS, _MOST_BLOCKS = 10, 100
-
-
-def units_in_time(groups: Array | None, cv: Any) -> Array | None:
-    """`groups`, or stretches of them where they are times: neighbours in time are not independent.
-
-    Groups that are few enough to be stretches already stay as they are.
-    """
-    if groups is None or not isinstance(cv, TimeBlocks):
-        return groups
-    times = len(np.unique(groups))
-    if times <= np.clip(math.isqrt(len(groups)), _FEWEST_BLOCKS, _MOST_BLOCKS):
-        return groups
-    count = min(max(math.isqrt(times), _FEWEST_BLOCKS), _MOST_BLOCKS)
-    if cv.gap:  # stretches much shorter than a forecast's lead would share their outcomes
-        room = (groups.max() - groups.min()) / (2 * cv.gap_among(groups))
-        count = min(count, max(int(room), _FEWEST_BLOCKS))
-    return time_blocks(np.asarray(groups), count - count % DEFAULT_FOLDS)
+Summable: TypeAlias = Array | sparse.csr_array
 
 
 class Draws:
@@ -93,11 +75,11 @@ class Draws:
         signed._signature = zlib.crc32(np.array(means).tobytes())
         return signed
 
-    def total(self, values: Any) -> Array:
+    def total(self, values: Summable) -> Array:
         """Weighted sums of one value a row, or of rows by k values (dense or sparse), by draw."""
         return self._sums(self._membership.multiply(self.weights).tocsr(), values)
 
-    def unweighted_total(self, values: Any) -> Array:
+    def unweighted_total(self, values: Summable) -> Array:
         """As `total`, for values that the caller has weighted."""
         return self._sums(self._membership, values)
 
@@ -126,7 +108,9 @@ class Draws:
         tables[np.arange(len(tables))[:, None], forecasts, np.arange(shape[1])] += unseen
         return tables
 
-    def unseen_cases(self, cells: Array, shape: tuple[int, int], by_unit: Any = None) -> Array:
+    def unseen_cases(
+        self, cells: Array, shape: tuple[int, int], by_unit: sparse.csr_array | None = None
+    ) -> Array:
         """The weight of one more independent case of each observed class, by draw."""
         size = math.prod(shape)
         by_unit = self._by_unit(cells, size) if by_unit is None else by_unit
@@ -156,12 +140,12 @@ class Draws:
         for bundle in range(size):
             yield rows[bundles != bundle]
 
-    def _sums(self, membership: Any, values: Any) -> Array:
+    def _sums(self, membership: sparse.csr_array, values: Summable) -> Array:
         if sparse.issparse(values):
             return self._resample((membership @ values).toarray())
         return self._resample(membership @ np.asarray(values, dtype=np.float64))
 
-    def _by_unit(self, cells: Array, size: int) -> Any:
+    def _by_unit(self, cells: Array, size: int) -> sparse.csr_array:
         shape = (max(self.unit_count, 1), size)
         by_unit = sparse.csr_array((self.weights, (self._units, cells)), shape=shape)
         by_unit.eliminate_zeros()
@@ -174,19 +158,6 @@ class Draws:
         return np.concatenate([whole, drawn, (whole - by_bundle) * (size / max(size - 1, 1))])
 
 
-@dataclass(frozen=True)
-class Undrawn:
-    """Stands in for `Draws` to summarise some rows as they are."""
-
-    weights: Array
-
-    def unweighted_total(self, values: Array) -> Any:
-        return values.sum(axis=-1)
-
-    def counts(self, cells: Array, shape: tuple[int, int]) -> Array:
-        return np.bincount(cells, self.weights, math.prod(shape)).reshape(shape)
-
-
 def _case_weights(table: Array, squares: Array) -> Array:
     """What one case of each observed class weighs, heavy cases counting for more."""
     totals = table.sum(axis=0)
@@ -196,7 +167,7 @@ def _case_weights(table: Array, squares: Array) -> Array:
     )
 
 
-def _design_effect(by_unit: Any, squares: Array) -> float:
+def _design_effect(by_unit: sparse.csr_array, squares: Array) -> float:
     """How many rows make one independent case, in the cell where that is fewest."""
     cells, sizes = by_unit.sum(axis=0), by_unit.sum(axis=1)
     filled = cells > 0

@@ -2,14 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import special
 
-from toolkit.arrays import Array
+from toolkit.arrays import Array, Value
+from toolkit.schema.bounds import UNBOUNDED
 
-UNBOUNDED = (-math.inf, math.inf)
 _ROUNDING = 1e-9
 # Units' scores are lopsided, which Student's t does not expect and a few units do not reveal. So it
 # gets fewer degrees of freedom: 3 for 5 units, 6 for 10, and all but 4 beyond. Set by simulation.
@@ -20,14 +19,14 @@ _SHARE_WITHHELD, _MOST_WITHHELD = 0.4, 4
 class Spread:
     """A statistic on the data, in each draw, and without each unit. It may be a row of many."""
 
-    value: Any
+    value: Value
     draws: Array
     left_out: Array
     effective_units: float
     """Kish's count, which is lower where a few units hold most of the weight."""
     range: tuple[float, float] = UNBOUNDED
 
-    def stretch(self, level: float) -> Any:
+    def stretch(self, level: float) -> Value:
         """How many times too narrow the draws are, at this two-sided level.
 
         They know nothing of units unlike those seen. The jackknife with Student's t does, on the
@@ -63,7 +62,7 @@ class Spread:
         return np.where(usable, np.clip(stretched, least, most), draws)
 
 
-def _unbounded(values: Array, least: float, most: float) -> Any:
+def _unbounded(values: Array, least: float, most: float) -> Value:
     """On a scale with no ends: the logit of a range with two, the logarithm of one with one."""
     if math.isinf(least):
         return values if math.isinf(most) else -np.log(most - values)
@@ -72,7 +71,7 @@ def _unbounded(values: Array, least: float, most: float) -> Any:
     return special.logit((values - least) / (most - least))
 
 
-def _bounded(free: Array, least: float, most: float) -> Any:
+def _bounded(free: Array, least: float, most: float) -> Value:
     if math.isinf(least):
         return free if math.isinf(most) else most - np.exp(-free)
     if math.isinf(most):

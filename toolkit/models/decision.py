@@ -1,7 +1,7 @@
 """From a model's values to a forecast."""
 
+import math
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from toolkit.files.tagged import Tagged
 
 
 class Decision(Tagged):
-    kinds: ClassVar[dict[str, type]] = {}
+    """The last step of a forecast, which is fitted after the model."""
 
     def forecast(self, values: Array) -> Array:
         """One forecast a row, in the form that the target summarises."""
@@ -22,21 +22,23 @@ class Decision(Tagged):
 
 
 @dataclass(frozen=True)
-class AsIs(Decision):
-    kind = "as is"
+class Clip(Decision):
+    """Forecast the value itself, within the target's bounds if it has any."""
+
+    kind = "clip"
+
+    low: float = -math.inf
+    high: float = math.inf
 
     def forecast(self, values: Array) -> Array:
-        return values
+        is_bounded = math.isfinite(self.low) or math.isfinite(self.high)
+        return np.clip(values, self.low, self.high) if is_bounded else values
 
-
-@dataclass(frozen=True)
-class AtLeast(Decision):
-    kind = "at least"
-
-    floor: float
-
-    def forecast(self, values: Array) -> Array:
-        return np.maximum(values, self.floor)
+    def around(self, formula: str) -> str:
+        """Write the bounds into a formula."""
+        if math.isfinite(self.low):
+            formula = f"max({formula}, {self.low:.10g})"
+        return f"min({formula}, {self.high:.10g})" if math.isfinite(self.high) else formula
 
 
 @dataclass(frozen=True)
@@ -50,3 +52,39 @@ class Threshold(Decision):
 
     def margins(self, values: Array) -> Array:
         return np.column_stack([self.value - values, values - np.nextafter(self.value, -np.inf)])
+
+
+@dataclass(frozen=True, eq=False)
+class Gains(Decision):
+    """Forecast the class whose row of the matrix has the highest expected entry."""
+
+    kind = "gains"
+
+    matrix: np.ndarray
+
+    def margins(self, probabilities: Array) -> Array:
+        # Class by class, because BLAS may round equal rows differently.
+        pairs = zip(probabilities.T, self.matrix.T, strict=True)
+        return np.asarray(sum(np.outer(chances, gains) for chances, gains in pairs))
+
+    def forecast(self, values: Array) -> Array:
+        return np.asarray(self.margins(values).argmax(axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class Cuts(Decision):
+    """Forecast the class that is numbered by how many of the rising cuts the value reaches."""
+
+    kind = "cuts"
+
+    cuts: np.ndarray
+
+    def margins(self, values: Array) -> Array:
+        beyond = values[:, np.newaxis] - np.nextafter(self.cuts, -np.inf)
+        return np.pad(beyond.cumsum(axis=1), [(0, 0), (1, 0)])
+
+    def forecast(self, values: Array) -> Array:
+        return np.asarray(np.searchsorted(self.cuts, values, side="right"))
+
+
+DECISIONS = (Clip, Threshold, Gains, Cuts)

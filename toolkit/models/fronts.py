@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from toolkit.metrics.objective import Objective
 from toolkit.models.decision import Decision
 from toolkit.models.model import Model
 from toolkit.models.parametric import ParametricModel
-from toolkit.models.task import Task
+from toolkit.models.task import Refit, Task
 from toolkit.registry.catalogue import catalogue, configure
 from toolkit.search.driver import Result
 from toolkit.search.optimizer import Given, Optimizer, front_finders
@@ -31,14 +30,14 @@ class Candidate:
     """False if it gives every row the same forecast."""
 
 
-def paired(model: Model, optimizer: Any, objective: Objective) -> Optimizer:
+def paired(model: Model, optimizer: object, objective: Objective, target: str) -> Optimizer:
     """As `model.paired_with`. For several scores, an open choice goes to one that finds fronts."""
     if not objective.others:
-        return model.paired_with(optimizer, objective)
+        return model.paired_with(optimizer, objective, target)
     refuse_unless_parametric(model, "A front of several scores")
     if configure("optimizer", optimizer).gives_way:
         optimizer = next(iter(front_finders()), optimizer)
-    chosen = model.paired_with(optimizer, objective)
+    chosen = model.paired_with(optimizer, objective, target)
     chosen.check_goals(len(objective.scores))
     return chosen
 
@@ -84,18 +83,18 @@ def costs_of(front: Sequence[Candidate]) -> Array:
 
 
 def chances(
-    model: Model, front: list[Candidate], task: Task, refits: list[tuple[Array, list[Candidate]]]
+    model: Model, front: list[Candidate], task: Task, refits: list[tuple[Refit, list[Candidate]]]
 ) -> Array:
     """For each point, that new rows meet the requirements.
 
-    `refits` has each fold's held-out rows and the front found without them. The point there with
+    `refits` has each fold, and the front found without its rows. The point there with
     the nearest fitted scores stands in for this one.
     """
-    costs, rows = costs_of(front), np.concatenate([test for test, _ in refits])
+    costs, rows = costs_of(front), np.concatenate([fold.rows for fold, _ in refits])
     unseen = _for_first_score(replace(task, groups=task.units())).outcomes(rows)
     folds = [
-        (task.take(test).X, others, counterparts(costs, costs_of(others), np.ptp(costs, axis=0)))
-        for test, others in refits
+        (fold.features, others, counterparts(costs, costs_of(others), np.ptp(costs, axis=0)))
+        for fold, others in refits
     ]
 
     def forecast(point: int) -> Array:

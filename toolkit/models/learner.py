@@ -9,10 +9,11 @@ import numpy as np
 
 from toolkit.arrays import Array, State
 from toolkit.errors import PluginError
+from toolkit.metrics.fitness import Fitness
 from toolkit.model_selection.folds import Fold
 from toolkit.models.model import Fit, Model, Scale
 from toolkit.models.task import Task
-from toolkit.models.weighting import EqualWeights, WeightedMean
+from toolkit.models.weighting import EqualWeights, WeightedMean, best_shift
 from toolkit.registry.plugin import blame
 from toolkit.search.optimizer import Optimizer
 from toolkit.threads import thread_map
@@ -58,20 +59,32 @@ class Learner(Model):
         return columns
 
     def train(self, task: Task, optimizer: Optimizer) -> Fit:
-        if task.target.has_decision:  # one made on fitted rows would be far too bold
+        # A decision or a shift that was chosen on fitted rows would be far too bold.
+        needs_shift = not (task.target.has_decision or _is_central(task.objective.fitness))
+        if task.target.has_decision or needs_shift:
             (fitted,) = cross_fit([self], task)
         else:  # Stelmach weights on the training rows
             fits = [self.fit(task)]
             fitted = CrossFit(self, fits, self.columns(fits, task.X), np.arange(len(task.y)))
         names = [f"member {number + 1}" for number in range(fitted.columns.shape[1])]
-        blended = fitted.blend(task, optimizer, names)
-        return replace(blended, state={"fits": fitted.fits, "blend": blended.state})
+        shift = 0.0
+        if needs_shift:
+            shift = best_shift(task.outcomes(fitted.rows), fitted.columns.mean(axis=1))
+        blended = replace(fitted, columns=fitted.columns + shift).blend(task, optimizer, names)
+        blend = blended.state | {"centre": blended.state["centre"] + shift}
+        return replace(blended, state={"fits": fitted.fits, "blend": blend})
 
     def member_values(self, state: State, X: Array) -> Array:
         return self.columns(state["fits"], X)
 
     def values(self, state: State, X: Array) -> Array:
         return WeightedMean().values(state["blend"], self.member_values(state, X))
+
+
+def _is_central(fitness: Fitness) -> bool:
+    """Whether a score asks for the mean or the median, which members that fit the mean serve."""
+    loss = fitness.implied_loss
+    return loss is not None and bool(np.all(getattr(loss, "level", 0.5) == 0.5))
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from toolkit.registry.plugin import Plugin
 from toolkit.search.driver import Result
 from toolkit.search.optimizer import Optimizer
 
-Node = Any
+Node: TypeAlias = Any
 """Arithmetic as data: a number, or a list of an operation's name and then its arguments."""
 
 
@@ -25,13 +25,13 @@ class Inputs(Enum):
     """The form in which a model wants the user's columns."""
 
     STANDARDISED = auto()
-    """Numbers with a mean of 0 and a deviation of 1, without gaps; text as 0/1 columns."""
+    """Numbers with a mean of 0 and a deviation of 1, none missing; text as 0/1 columns."""
     PREDICTIONS = auto()
-    """Other models' predictions, as they are. A gap is the mean of the row's others."""
+    """Other models' predictions, as they are. A missing one is the mean of the row's others."""
     RAW = auto()
-    """Numbers in their own units, with NaN for a gap; text as 0/1 columns."""
+    """Numbers in their own units, with NaN if missing; text as 0/1 columns."""
     NAMED = auto()
-    """The model's `named_columns`, in that order and in their own units. A gap is the median."""
+    """The model's `named_columns`, in that order and in their own units. If missing, the median."""
 
 
 class Scale(Enum):
@@ -53,7 +53,7 @@ class Fit:
     """One that the model found itself. None leaves it to the target."""
     front: tuple["Fit", ...] = ()
     """Where goals conflict: a fit for each trade-off between them, this one's included."""
-    about: dict[str, Any] = field(default_factory=dict)
+    about: dict[str, float | str] = field(default_factory=dict)
     """For a point of a front, its row in `front_`: numbers and text."""
 
 
@@ -114,8 +114,16 @@ class Model(Plugin):
         """
         raise NotImplementedError("it does not define expression()")
 
+    def features_read(self, state: State) -> set[int] | None:
+        """The places of the features that its values depend on. None is all of them."""
+        return None
+
     def check_state(self, state: State, names: Sequence[str]) -> None:
         """Raise a `ValueError` if a state that was read from a file does not fit these features."""
+
+    def migrated(self, state: State, migration: Callable[[State], State]) -> State:
+        """Apply one of the plugin's `migrations`. A wrapper applies it to each state it holds."""
+        return migration(state)
 
     def relies_on(self, state: State) -> list[str]:
         """The names of the model plugins that a saved state needs."""
@@ -129,11 +137,14 @@ class Model(Plugin):
         named: Optimizer = configure("optimizer", optimizer)
         return (self.usual_optimizer() or named) if named.gives_way else named
 
-    def paired_with(self, optimizer: object, objective: Objective) -> Optimizer:
-        """The optimizer that a spec names, or the reason why it cannot train this model."""
-        if objective.target.name not in self.targets:
+    def paired_with(self, optimizer: object, objective: Objective, target: str) -> Optimizer:
+        """The optimizer that a spec names, or the reason why it cannot train this model.
+
+        `target` is the kind that the model would be trained on.
+        """
+        if target not in self.targets:
             raise ToolkitError(
-                f"The model {self.name} is not for a target of the kind {objective.target.name!r}. "
+                f"The model {self.name} is not for a target of the kind {target!r}. "
                 f"It supports: {', '.join(sorted(self.targets))}."
             )
         chosen = self.chosen_optimizer(optimizer)

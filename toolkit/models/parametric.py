@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.arrays import Array, State
+from toolkit.arrays import Array, State, Value
 from toolkit.errors import PluginError
 from toolkit.metrics.losses import unlinked
 from toolkit.metrics.residuals import Errors
@@ -75,8 +75,7 @@ class ParametricModel(Model):
         return Scale.PROBABILITY if optimizer and optimizer.aim is Aim.LOSS else Scale.LOG_ODDS
 
     def problem(self, task: Task) -> "ModelProblem":
-        problem: ModelProblem = task.target.problem(self, task)
-        return problem
+        return task.target.problem(self, task)
 
     def train(self, task: Task, optimizer: Optimizer) -> Fit:
         state, result, decision = self._searched(task, optimizer)
@@ -115,7 +114,7 @@ class ModelProblem(Problem):
     def goals(self) -> int:
         return len(self.task.objective.scores)
 
-    def value(self, cost: Any) -> Any:
+    def value(self, cost: Value) -> Value:
         return self.task.objective.value(cost)
 
     def on(self, task: Task) -> "ModelProblem":
@@ -166,3 +165,19 @@ class ModelProblem(Problem):
     @cached_property
     def _shares(self) -> Array:
         return self.task.relative_weights / len(self.task.y)
+
+
+class ErrorProblem(ModelProblem):
+    """The search for a model of a number."""
+
+    def __init__(self, model: ParametricModel, task: Task) -> None:
+        super().__init__(model, task)
+        with blame(model.kind, model.name):
+            self._errors = model.errors(task)
+        if "members" in self.offers and getattr(task.objective.fitness, "squared", False):
+            self.batch = VALUES_PER_BATCH
+
+    def evaluate(self, population: Array) -> Array:
+        with blame(self.model.kind, self.model.name):
+            errors = self._errors(population)
+        return np.asarray(self.task.objective.cost(errors))

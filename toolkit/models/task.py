@@ -4,19 +4,24 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from numbers import Integral
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
 from toolkit.arrays import Array
 from toolkit.errors import ToolkitError
+from toolkit.metrics.fitness import FitnessSpec, as_fitness
 from toolkit.metrics.objective import Objective
-from toolkit.model_selection.folds import Fold, independent_units, make_folds
+from toolkit.metrics.totals import Summary
+from toolkit.model_selection.folds import CrossValidation, Fold, TimeBlocks, make_folds
+from toolkit.model_selection.grouping import whole_units
 from toolkit.preprocessing.effects import Effects
+from toolkit.registry.catalogue import configure
 from toolkit.search.checkpoints import Checkpoint
-from toolkit.targets.base import Target
 from toolkit.threads import thread_map
+
+if TYPE_CHECKING:
+    from toolkit.targets.base import Target
 
 Member = TypeVar("Member")
 
@@ -30,7 +35,7 @@ class Task:
     objective: Objective
     weights: Array | None = None
     groups: Array | None = None
-    cv: Any = None
+    cv: CrossValidation = None
     names: tuple[str, ...] = ()
     seed: int = 0
     deadline: float = math.inf
@@ -40,10 +45,12 @@ class Task:
     checkpoint: Checkpoint | None = None
     effects: Effects | None = None
     """The features that were learned from the target, which `split` learns afresh."""
+    target: "Target" = None  # type: ignore[assignment]
+    """By default, the kind that the score selects."""
 
-    @property
-    def target(self) -> Target:
-        return self.objective.target
+    def __post_init__(self) -> None:
+        if self.target is None:
+            object.__setattr__(self, "target", configure("target", self.objective.fitness.target))
 
     @property
     def is_event(self) -> bool:
@@ -70,6 +77,12 @@ class Task:
         now = time.monotonic()
         return replace(self, deadline=now + (self.deadline - now) / fits)
 
+    def scored_by(self, fitness: FitnessSpec, y: Array | None = None) -> "Task":
+        """The same rows under another score, and so perhaps with another kind of target, `y`."""
+        objective = Objective(as_fitness(fitness))
+        target = configure("target", objective.fitness.target)
+        return replace(self, y=self.y if y is None else y, objective=objective, target=target)
+
     def rng(self, *stream: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *stream])
 
@@ -85,8 +98,8 @@ class Task:
         """The centre and spread that standardise a numeric target. Events stay as they are."""
         return self.target.scale(self.y, self.weights)
 
-    def summary(self, forecast: Array) -> Any:
-        return self.target.summary(self.y, forecast, self.weights)
+    def summary(self, forecast: Array) -> Summary:
+        return self.target.summarise(self.y, forecast, self.weights)
 
     def take(self, rows: Array, weights: Array | None = None) -> "Task":
         """The same task on some of the rows, with new weights for them if these are given."""
@@ -134,14 +147,14 @@ class Task:
         return self.take(rows, weights / chance[rows])
 
     def units(self) -> Array | None:
-        """The groups, with copies tied too. A user's own splitter gets them just as they are."""
-        if self.cv is None or isinstance(self.cv, Integral):
-            return independent_units(self.X, self.y, self.groups)
-        return self.groups
+        """What no fold may split: the groups, with copies tied too."""
+        if isinstance(self.cv, TimeBlocks):  # whose times were settled for the whole table
+            return self.groups
+        return whole_units(self.X, self.y, self.groups, self.cv)
 
     def folds(self) -> list[Fold]:
         """The folds whose training rows hold something to learn."""
-        folds = make_folds(self.cv, self.y, self.units(), self.target, self.seed)
+        folds = make_folds(self.cv, self.target.strata(self.y), self.units(), self.seed)
         usable = [
             (train, test)
             for train, test in folds
@@ -151,3 +164,13 @@ class Task:
             lacking = " and ".join(self.target.class_names)
             raise ToolkitError(f"Too few rows to fit: no fold has {lacking} to train on.")
         return usable
+
+
+class Refit(NamedTuple):
+    """One fold, for a model that is simply trained again on it."""
+
+    task: Task
+    rows: Array
+    """Those that are held out."""
+    features: Array
+    """Of those rows, with any target encoding learned from `task` alone."""

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any
 
 import numpy as np
 
-from toolkit.arrays import Array, State
+from toolkit.arrays import Array, State, Value
 from toolkit.errors import ToolkitError
+from toolkit.metrics.losses import Pinball
 from toolkit.metrics.residuals import Errors
 from toolkit.models.decision import Decision
 from toolkit.models.model import Inputs
@@ -60,7 +60,7 @@ class WeightedMean(ParametricModel):
         named = dict(zip(task.names, weights.tolist(), strict=False))
         return state | {"parameters": weights}, replace(result, weights=named), decision
 
-    def member_values(self, state: dict[str, Any], X: Array) -> Array:
+    def member_values(self, state: State, X: Array) -> Array:
         return X
 
 
@@ -73,6 +73,23 @@ class EqualWeights(Optimizer):
     def search(self, search: Search) -> None:
         members = len(search.problem.lower)
         search.propose(np.ones(members) / members)
+
+
+def best_shift(task: Task, predicted: Array) -> float:
+    """Find the shift that suits the score: the mean error, or one of the errors' quantiles."""
+    errors, loss = task.y - predicted, task.objective.fitness.implied_loss
+    weights = task.relative_weights * (loss or task.target.loss).shares(task.y)
+    if not weights.any():
+        return 0.0
+    if isinstance(loss, Pinball):
+        return float(np.quantile(errors, loss.level, weights=weights, method="inverted_cdf"))
+    mean = float(np.average(errors, weights=weights))
+    if loss:
+        return mean
+    shifts = np.array([0, mean, *np.quantile(errors, np.linspace(0.02, 0.98, 49))])
+    return float(
+        min(shifts, key=lambda shift: task.objective.cost(task.summary(predicted + shift)))
+    )
 
 
 def _normalised(genes: Array) -> Array:
@@ -95,5 +112,5 @@ class _BlendErrors(Errors):
         return np.asarray(self._mixes @ self._members.T)
 
     @property
-    def mean_square(self) -> Any:
+    def mean_square(self) -> Value:
         return np.maximum(np.vecdot(self._mixes @ self._gram(), self._mixes), 0.0)

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from toolkit.arrays import Array
-from toolkit.estimators.columns import days_since_1970
 from toolkit.preprocessing.encoding import Encoder
 
 _YEAR = 365.2425
@@ -33,7 +32,7 @@ PARTS: dict[str, Callable[[Array], Array]] = {
 
 @dataclass(frozen=True)
 class Calendar(Encoder):
-    """The parts of a time that varied in training. A gap becomes each part's mean."""
+    """The parts of a time that varied in training. A missing one becomes each part's mean."""
 
     kind = "calendar"
 
@@ -48,7 +47,7 @@ class Calendar(Encoder):
 
     @classmethod
     def learn(cls, name: str, column: pd.Series) -> Self:
-        days = days_since_1970(name, column)
+        days = days_since_1970(column)
         days = days[~np.isnan(days)]
         span = np.ptp(days) if len(days) else 0
         least = {"season": _LEAST_DAYS_FOR_SEASONS, "weekday": _LEAST_DAYS_FOR_WEEKDAYS, "hour": 2}
@@ -74,8 +73,8 @@ class Calendar(Encoder):
         used = {part.split()[0] for part in self.parts}
         return [words for cycle, words in _CYCLES.items() if cycle in used]
 
-    def write(self, column: pd.Series, features: Array) -> None:
-        days = days_since_1970(self.name, column)
+    def write(self, frame: pd.DataFrame, features: Array) -> None:
+        days = days_since_1970(frame[self.name])
         for place, part in enumerate(self.parts):
             values = (PARTS[part](days) - self.centres[place]) / self.scales[place]
             features[:, place] = np.nan_to_num(values)
@@ -88,6 +87,12 @@ class Calendar(Encoder):
 
     def in_own_units(self) -> Self:
         return replace(self, centres=[0.0] * len(self.parts), scales=[1.0] * len(self.parts))
+
+
+def days_since_1970(column: pd.Series) -> Array:
+    """Count days, in UTC for times with a zone. NaN is missing."""
+    times = pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
+    return np.asarray((times - np.datetime64("1970-01-01")) / np.timedelta64(1, "D"))
 
 
 def note_trends(encoding: Sequence[Encoder]) -> list[str]:

@@ -1,33 +1,27 @@
-"""From a user's columns to the numbers a model sees, learned from the training rows alone."""
+"""Encoders of numbers and categories: from a typed column to the features that a model sees."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from toolkit.arrays import Array
 from toolkit.errors import ToolkitError
-from toolkit.estimators.columns import as_code, category_codes, numbers
 from toolkit.files.tagged import Tagged
-from toolkit.models.model import Inputs
+from toolkit.metrics.labels import plain_text
+from toolkit.schema.columns import Column
+from toolkit.text import as_code, caseless
 
 MOST_LEVELS = 64
-NEVER_WILD = "never_wild"
-"""In a data frame's `attrs`: the columns whose every number is meant."""
-_WILD_GAP = 5  # times the range of the column's other values
-_ABSURD_GAP = 1e4
-_MOST_WILD_VALUES = 3
-_LEAST_TAME_VALUES = 8
+_ROUNDING = 4e-7  # of float32, in which 0.3 and 0.1 + 0.2 differ
 
 
 @dataclass(frozen=True)
 class Encoder(Tagged):
-    """What was learned about one column."""
-
-    kinds: ClassVar[dict[str, type]] = {}
+    """What was learned about one predictor, from the training rows alone."""
 
     name: str
 
@@ -35,75 +29,63 @@ class Encoder(Tagged):
     def features(self) -> list[str]:
         return [self.name]
 
-    def read(self, frame: pd.DataFrame, column: pd.Series) -> Any:
-        """What `write` gets, of a table and its own column in it."""
-        return column
+    @property
+    def columns(self) -> list[str]:
+        """The columns that its features depend on."""
+        return [self.name] if self.features else []
 
-    def write(self, column: Any, features: Array) -> None:
-        """Fill in this column's `features`, which start as zeros."""
+    def write(self, frame: pd.DataFrame, features: Array) -> None:
+        """Fill in its `features`, which start as zeros."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class Raw(Encoder):
-    """A number as it is, with NaN for a gap or a wild cell."""
+    """A number as it is, with NaN for a missing one."""
 
     kind = "raw"
 
-    low: float = -math.inf
-    high: float = math.inf
-    """With `low`, the range in training, without the wild cells."""
-    wild: list[float] = field(default_factory=list)
-    """Values that stood far apart from the rest in training."""
+    as_missing: list[float] = field(default_factory=list)
+    """Values that the model gets as missing, so that it learns what they mean."""
 
-    @classmethod
-    def learn(cls, name: str, column: pd.Series, weights: Array | None) -> Self:
-        values = numbers(name, column)
-        known = ~np.isnan(values) if weights is None else ~np.isnan(values) & (weights > 0)
-        if not known.any():
-            return cls(name)
-        if name in column.attrs.get(NEVER_WILD, ()):
-            return cls(name, float(values[known].min()), float(values[known].max()))
-        return cls(name, *_tame_range(values[known]))
+    def values(self, frame: pd.DataFrame) -> Array:
+        values = np.asarray(frame[self.name], np.float64)
+        return (
+            np.where(np.isin(values, self.as_missing), np.nan, values)
+            if self.as_missing
+            else values
+        )
 
-    def values(self, column: pd.Series) -> Array:
-        values = numbers(self.name, column)
-        reach = _ABSURD_GAP * (self.high - self.low) or math.inf
-        lost = (values < self.low - reach) | (values > self.high + reach)
-        if self.wild:
-            lost |= np.isin(values, self.wild)
-        return np.where(lost, np.nan, values) if lost.any() else values
-
-    def write(self, column: pd.Series, features: Array) -> None:
-        features[:, 0] = self.values(column)
+    def write(self, frame: pd.DataFrame, features: Array) -> None:
+        features[:, 0] = self.values(frame)
 
 
 @dataclass(frozen=True)
 class Filled(Raw):
-    """A number as it is, with the training median for a gap."""
+    """A number as it is, with the training median for a missing one."""
 
     kind = "filled"
 
     median: float = 0.0
 
     @classmethod
-    def learn(cls, name: str, column: pd.Series, weights: Array | None) -> Self:
-        raw = Raw.learn(name, column, weights)
-        if math.isinf(raw.low):
+    def learn(cls, name: str, values: Array, weights: Array | None) -> Self:
+        values = values if weights is None else values[weights > 0]
+        if np.isnan(values).all():
             raise ToolkitError(f"The model reads column {name!r}, which is empty.")
-        values = raw.values(column)
-        return cls(
-            **vars(raw),
-            median=float(np.nanmedian(values if weights is None else values[weights > 0])),
-        )
+        return cls(name, median=float(np.nanmedian(values)))
 
-    def write(self, column: pd.Series, features: Array) -> None:
-        features[:, 0] = np.nan_to_num(self.values(column), nan=self.median)
+    def write(self, frame: pd.DataFrame, features: Array) -> None:
+        features[:, 0] = np.nan_to_num(self.values(frame), nan=self.median)
 
 
 @dataclass(frozen=True)
 class Number(Raw):
-    """A standardised number. A gap becomes the mean, and is flagged if training had any."""
+    """A standardised number. A missing one becomes the mean, with a flag if training had any.
+
+    Outliers are drawn in to `limits` and flagged too. A record then still counts as extreme, and a
+    code such as 9999 gets an effect of its own, so neither reading loses anything.
+    """
 
     kind = "number"
 
@@ -111,30 +93,43 @@ class Number(Raw):
     scale: float = 0.0
     """Zero for a column that never varied in training, and so says nothing."""
     flag_missing: bool = False
+    limits: tuple[float, float] = (-math.inf, math.inf)
 
     @classmethod
-    def learn(cls, name: str, column: pd.Series, weights: Array | None) -> Self:
-        raw = Raw.learn(name, column, weights)
-        values = raw.values(column)
+    def learn(cls, column: Column, values: Array, weights: Array | None) -> Self:
         known = ~np.isnan(values)
-        has_gaps = not known.all()
+        flag_missing = not known.all()
         if weights is not None:
             known &= weights > 0
             weights = weights[known]
         values = values if known.all() else values[known]
-        if not len(values) or _is_rounding(raw.low, raw.high, column):
-            return cls(**vars(raw), flag_missing=has_gaps)
+        if not len(values) or np.ptp(values) <= _rounding(values):
+            return cls(column.name, flag_missing=flag_missing)
+        limits = _limits(values, column.outliers)
+        values = np.clip(values, *limits) if column.outliers else values
         centre = float(np.average(values, weights=weights))
         scale = float(np.sqrt(np.average((values - centre) ** 2, weights=weights)))
-        return cls(**vars(raw), centre=centre, scale=scale, flag_missing=has_gaps)
+        return cls(column.name, [], centre, scale, flag_missing, limits)
+
+    @property
+    def flag_outliers(self) -> bool:
+        return any(map(math.isfinite, self.limits))
 
     @property
     def features(self) -> list[str]:
-        return [self.name, f"{self.name} missing"] if self.flag_missing else [self.name]
+        flags = {"missing": self.flag_missing, "outlier": self.flag_outliers}
+        return [self.name, *(f"{self.name} {flag}" for flag, is_set in flags.items() if is_set)]
 
-    def write(self, column: pd.Series, features: Array) -> None:
-        values = self.values(column)
+    @property
+    def columns(self) -> list[str]:
+        return [self.name] if self.scale or self.flag_missing else []
+
+    def write(self, frame: pd.DataFrame, features: Array) -> None:
+        values = self.values(frame)
         missing = np.isnan(values)
+        if self.flag_outliers:
+            features[:, -1] = (values < self.limits[0]) | (values > self.limits[1])
+            values = np.clip(values, *self.limits)
         if self.scale:
             np.divide(values - self.centre, self.scale, out=features[:, 0], where=~missing)
         if self.flag_missing:
@@ -148,17 +143,14 @@ class Category(Encoder):
     kind = "category"
 
     levels: list[str]
-
-    def __post_init__(self) -> None:
-        if not all(isinstance(level, str) for level in self.levels):
-            raise TypeError("levels must be text")
+    shares: list[float]
+    """Of the training rows. A level that training never saw is this mix of the others."""
 
     @classmethod
     def learn(cls, name: str, column: pd.Series, weights: Array | None) -> Self:
-        codes, labels = category_codes(column)
-        counts = pd.Series(np.bincount(codes, weights, len(labels)), list(map(as_code, labels)))
-        counts = counts.groupby(level=0).sum()
-        return cls(name, sorted(counts[counts > 0].nlargest(MOST_LEVELS).index))
+        counts = level_counts(column, weights)
+        commonest = counts.nlargest(MOST_LEVELS).sort_index()
+        return cls(name, commonest.index.tolist(), (commonest / counts.sum()).tolist())
 
     @property
     def features(self) -> list[str]:
@@ -170,65 +162,88 @@ class Category(Encoder):
         places |= {level: place for place, level in enumerate(self.levels)}
         return np.array([places.get(each, places.get(as_code(each), -1)) for each in labels], int)
 
-    def unseen(self, column: pd.Series) -> list[str]:
-        labels = category_codes(column)[1]
+    def unseen(self, frame: pd.DataFrame) -> list[str]:
+        labels = category_codes(frame[self.name])[1]
         return sorted(set(labels[self._places(labels) < 0]) - {""})
 
-    def places(self, column: pd.Series) -> Array:
-        """Each row's level, or -1."""
-        codes, labels = category_codes(column)
+    def places(self, frame: pd.DataFrame) -> Array:
+        """Give each row's level, or -1."""
+        codes, labels = category_codes(frame[self.name])
         return np.asarray(self._places(labels)[codes])
 
-    def write(self, column: pd.Series, features: Array) -> None:
-        places = self.places(column)
+    def write(self, frame: pd.DataFrame, features: Array) -> None:
+        places = self.places(frame)
         rows = np.flatnonzero(places >= 0)
         features[rows, places[rows]] = 1
+        features[places < 0] = self.shares
+
+
+def category_codes(column: pd.Series) -> tuple[Array, Array]:
+    """Give each row's index into the distinct labels, and those. Missing is the label ""."""
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    labels = ["" if pd.isna(label) else caseless(plain_text(label)) for label in distinct]
+    return codes, np.array(labels, dtype=object)
+
+
+def level_counts(column: pd.Series, weights: Array | None) -> pd.Series:
+    """Weigh each level that has any weight, in the order of the levels."""
+    codes, labels = category_codes(column)
+    counts = pd.Series(np.bincount(codes, weights, len(labels)), list(map(as_code, labels)))
+    return counts[counts > 0].groupby(level=0).sum()
 
 
 def feature_names(encoding: Sequence[Encoder]) -> list[str]:
     return [feature for encoder in encoding for feature in encoder.features]
 
 
-def encode(encoding: Sequence[Encoder], frame: pd.DataFrame, inputs: Inputs) -> Array:
-    """Float64 features in column-major order."""
-    features, start = np.zeros((len(frame), len(feature_names(encoding))), order="F"), 0
-    for encoder, (_, column) in zip(encoding, frame.items(), strict=True):
-        end = start + len(encoder.features)
-        encoder.write(encoder.read(frame, column), features[:, start:end])
-        start = end
-    if inputs is Inputs.PREDICTIONS:
-        _fill_from_other_members(features, frame.index)
+def feature_spans(encoding: Sequence[Encoder]) -> list[slice]:
+    """Give each encoder's place among the features."""
+    ends = np.cumsum([0, *(len(encoder.features) for encoder in encoding)]).tolist()
+    return list(map(slice, ends[:-1], ends[1:]))
+
+
+def encode(encoding: Sequence[Encoder], frame: pd.DataFrame) -> Array:
+    """Make float64 features, in column-major order."""
+    features = np.zeros((len(frame), len(feature_names(encoding))), order="F")
+    for encoder, span in zip(encoding, feature_spans(encoding), strict=True):
+        if encoder.columns:
+            encoder.write(frame, features[:, span])
     return features
 
 
-def _fill_from_other_members(predictions: Array, index: pd.Index) -> None:
-    gaps = np.isnan(predictions)
-    rows = np.flatnonzero(gaps.any(axis=1))
-    if (empty := gaps[rows].all(axis=1)).any():
-        raise ToolkitError(f"Row {index[rows[empty.argmax()]]} has no prediction to blend.")
-    means = np.nanmean(predictions[rows], axis=1, keepdims=True)
-    predictions[rows] = np.where(gaps[rows], means, predictions[rows])
+def over_known_levels(
+    encoding: Sequence[Encoder], X: Array, predict: Callable[[Array], Array]
+) -> Array:
+    """Predict, averaging over a category's levels in the rows that have a mix of them."""
+    values = predict(X)
+    totals, counts = np.zeros(values.shape), np.zeros(len(X))
+    for encoder, span in zip(encoding, feature_spans(encoding), strict=True):
+        shares = encoder.shares if isinstance(encoder, Category) else []
+        if len(shares) > 1 and any(shares) and (is_mix := X[:, span.start] == shares[0]).any():
+            rows = np.asfortranarray(X[is_mix])
+            for indicators, share in zip(np.eye(len(shares)), shares, strict=True):
+                rows[:, span] = indicators
+                totals[is_mix] += share / sum(shares) * predict(rows)
+            counts += is_mix
+    if not counts.any():
+        return values
+    return np.where(counts > 0, totals.T / np.maximum(counts, 1), values.T).T
 
 
-def _tame_range(values: Array) -> tuple[float, float, list[float]]:
-    """The lowest and highest value but for the wild ones, and those: a few, across a wide gap."""
-    least, most = float(values.min()), float(values.max())
-    sample = np.unique(values[:: len(values) // 1000 + 1])[_MOST_WILD_VALUES:-_MOST_WILD_VALUES]
-    if len(sample) and most - least < _WILD_GAP * np.ptp(sample):
-        return least, most, []  # as for most columns, which are then spared a sort
-    distinct, few = np.unique(values), range(_MOST_WILD_VALUES + 1)
-    # The most that can go are tried first, as one wild value would hide a less wild one.
-    for below, above in sorted(((b, a) for b in few for a in few), key=sum, reverse=True):
-        tame = distinct[below : max(len(distinct) - above, 0)]
-        if len(tame) >= _LEAST_TAME_VALUES:
-            wild = np.concatenate([distinct[:below], distinct[below + len(tame) :]])
-            gaps = np.maximum(tame[0] - wild, wild - tame[-1])
-            if (gaps > _WILD_GAP * np.ptp(tame)).all():
-                return float(tame[0]), float(tame[-1]), wild.tolist()
-    return least, most, []
+def _limits(values: Array, outliers: Sequence[float]) -> tuple[float, float]:
+    """Halfway to the nearest outlier on each side, and at most one range beyond the rest."""
+    usual = values[~np.isin(values, outliers)] if outliers else values
+    if not 0 < len(usual) < len(values) or not np.ptp(usual):
+        return -math.inf, math.inf
+    low, high = float(usual.min()), float(usual.max())
+    gaps = low - values[values < low], values[values > high] - high
+    below, above = (min(each.min() / 2, high - low) if len(each) else math.inf for each in gaps)
+    return low - float(below), high + float(above)
 
 
-def _is_rounding(low: float, high: float, column: pd.Series) -> bool:
-    """Whether the values differ only as 0.3 and 0.1 + 0.2 do."""
-    is_single = "float32" in str(column.dtype).lower()
-    return high - low <= (4e-7 if is_single else 1e-13) * max(abs(low), abs(high))
+def _rounding(values: Array) -> float:
+    """How much values may differ by rounding alone."""
+    ends = np.array([values.min(), values.max()])
+    with np.errstate(over="ignore"):
+        is_single = (ends == ends.astype(np.float32)).all() and (ends % 1).any()
+    return float((_ROUNDING if is_single else 1e-13) * np.abs(ends).max())

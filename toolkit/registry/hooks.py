@@ -1,4 +1,4 @@
-"""The five hooks through which every plugin arrives, built-ins included."""
+"""The hooks through which every plugin arrives, built-ins included."""
 
 from collections.abc import Iterable
 
@@ -6,6 +6,7 @@ import pluggy
 
 PROJECT = "toolkit"
 HOOK_OF_KIND = {
+    "target": "toolkit_targets",
     "fitness": "toolkit_fitness",
     "model": "toolkit_models",
     "optimizer": "toolkit_optimizers",
@@ -15,6 +16,11 @@ HOOK_OF_KIND = {
 
 hookspec = pluggy.HookspecMarker(PROJECT)
 hookimpl = pluggy.HookimplMarker(PROJECT)
+
+
+@hookspec
+def toolkit_targets() -> Iterable[object] | None:
+    """Yield `Target` objects."""
 
 
 @hookspec

@@ -61,6 +61,27 @@ class Chart:
 
 
 @dataclass(frozen=True)
+class Section:
+    """What one step adds to a report. Sections add up."""
+
+    parts: Sequence[Sheet | Chart] = ()
+    conclusions: Sequence[str] = ()
+    results: dict[str, Any] = field(default_factory=dict)
+    listings: Mapping[str, "DataFrame"] = field(default_factory=dict)
+
+    def __add__(self, other: "Section") -> "Section":
+        return Section(
+            [*self.parts, *other.parts],
+            [*self.conclusions, *other.conclusions],
+            self.results | other.results,
+            {**self.listings, **other.listings},
+        )
+
+    def titled(self, title: str) -> "Report":
+        return Report(title, self.parts, self.conclusions, self.results, self.listings)
+
+
+@dataclass(frozen=True)
 class Report:
     title: str
     parts: Sequence[Sheet | Chart]

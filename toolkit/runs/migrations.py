@@ -39,6 +39,19 @@ def name_outputs(command: str, outcome: Any) -> Any:
     return {"outputs": {"prediction": outcome}, "met": True}
 
 
+def name_parts(command: str, outcome: Any) -> Any:
+    """Version 2 stored the final model bare, and None for a forward fold that was not fitted."""
+    if command not in _HOLDS_OUT_FOLDS:
+        return outcome
+    if outcome is None:
+        return {}
+    if "estimator" in outcome:
+        return {"model": {"version": 1} | outcome}
+    if "outputs" not in outcome or "permuted" in outcome:  # an interrupted upgrade got this far
+        return outcome
+    return {"permuted": outcome.pop("probed", None), **outcome}
+
+
 class OutdatedError(Exception):
     """A unit has no equivalent in the next version, and must be done again."""
 
@@ -68,7 +81,7 @@ def digest_up_to_version_2(shared: object) -> str:
     return str(_HasherUpToVersion2().hash(shared))
 
 
-_STEPS = ((repeat_options, name_outputs), (lambda manifest: manifest, lambda _, outcome: outcome))
+_STEPS = ((repeat_options, name_outputs), (lambda manifest: manifest, name_parts))
 """For each new version, what happens to the manifest and to each unit."""
 FORMAT = Format("toolkit-run", [of_manifest for of_manifest, _ in _STEPS])
 

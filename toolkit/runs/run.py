@@ -19,9 +19,6 @@ from toolkit.runs.migrations import FORMAT, digest_up_to_version_2
 from toolkit.runs.progress import progress
 from toolkit.threads import thread_count
 
-LARGE_TABLE_ROWS = 200_000
-"""Above this, units should run one at a time on all cores, with one copy of their rows."""
-
 
 @dataclass
 class Run:

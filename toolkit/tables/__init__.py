@@ -1,4 +1,4 @@
-"""Users' tables: delimited text, Excel workbooks, Parquet and data frames."""
+"""Users' tables: delimited text, Excel, Parquet and data frames."""
 
 from toolkit.tables.contents import ReadOptions
 from toolkit.tables.sources import Source, read_new_rows, read_table

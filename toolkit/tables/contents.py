@@ -7,19 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from toolkit.errors import ToolkitError
+from toolkit.text import as_number
 
 
 def quote(cell: str) -> str:
     """A user's text, safe and short enough for a one-line message."""
     return repr(cell if len(cell) <= 60 else cell[:57] + "...")
-
-
-def as_number(text: str) -> float:
-    """A number that was typed in an option, or NaN for a word."""
-    try:
-        return float(text)
-    except ValueError:
-        return np.nan
 
 
 @dataclass(frozen=True)
@@ -64,11 +57,14 @@ class Contents:
     """What a file format hands to `Table`. `sep` is None unless the file is delimited text."""
 
     columns: list[str]
-    load_column: Callable[[int], pa.Array]
+    load_column: Callable[[int], pa.Array | np.ndarray]
+    """By position. A data frame's plain numbers stay in NumPy, so that they are not copied."""
     row_numbers: Sequence[int] | np.ndarray
     notes: list[str]
     sep: str | None = None
     index: tuple[str, ...] = ()
     """The columns that were a data frame's index, or R's row names."""
+    is_typed: bool = False
+    """Whether the source has its own way to say that a value is missing."""
     guessed_encoding: str | None = None
     """The code page that text was read in, where it is not Unicode and the user named none."""

@@ -11,7 +11,7 @@ import charset_normalizer
 from toolkit.errors import ToolkitError
 from toolkit.tables import dialect
 from toolkit.tables.contents import Contents, ReadOptions
-from toolkit.tables.header import Row
+from toolkit.tables.header import Row, is_value
 from toolkit.tables.layout import arrange
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -35,10 +35,11 @@ def read_delimited(name: str, data: bytes, options: ReadOptions, every_row: bool
     if sep and (len(sep) != 1 or sep in '"\r\n'):
         raise ToolkitError(f"--sep is one character, 'tab' or 'space', not {sep!r}.")
     found = dialect.find_dialect(text, sep, options.header)
+    last_line = None if text.endswith(("\n", "\r")) else text.count("\n") + 1
     # StringIO would hold four bytes a character.
     lines = io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8", newline="")
     del text
-    contents = arrange(name, _rows(name, lines, found), options, found.sep, every_row)
+    contents = arrange(name, _rows(name, lines, found, last_line), options, found.sep, every_row)
     if found.first_line > 1 and not options.header:
         contents.notes.insert(0, f"The text above row {found.first_line} was skipped.")
     if options.encoding or encoding.startswith(("ascii", "utf")):
@@ -80,13 +81,21 @@ def _decode(name: str, data: bytes, encoding: str | None) -> tuple[str, str]:
     )
 
 
-def _rows(name: str, lines: Iterator[str], found: dialect.Dialect) -> Iterator[Row]:
+def _rows(
+    name: str, lines: Iterator[str], found: dialect.Dialect, unfinished: int | None
+) -> Iterator[Row]:
+    """`unfinished` is the last line, if it has no line end."""
     reader = found.reader(lines, strict=True)
-    line = 1
+    line, width = 1, 0
     try:
         for cells in reader:
+            if line == unfinished and len(cells) < width and any(map(is_value, cells)):
+                raise ToolkitError(
+                    f"{name} ends in the middle of row {line}, and may be cut short. Complete or "
+                    "remove that row."
+                )
             yield line, cells
-            line = reader.line_num + 1
+            line, width = reader.line_num + 1, len(cells)
     except csv.Error as error:
         raise ToolkitError(
             f"{name}, row {line}: a quotation mark is misplaced or a cell is too long ({error}). "

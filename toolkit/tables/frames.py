@@ -1,6 +1,7 @@
-"""Tables whose columns already have types: data frames and Parquet files."""
+"""Tables whose columns already have types: data frames, Arrow tables and Parquet files."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -24,13 +25,20 @@ def read_frame(frame: pd.DataFrame) -> Contents:
         if name is not None and str(name) not in names:
             levels[str(name)] = level
 
-    def load_column(position: int) -> pa.Array:
+    def load_column(position: int) -> pa.Array | np.ndarray:
         if position < len(levels):
             return _from_pandas(pd.Series([*levels.values()][position]))
-        return _from_pandas(frame.iloc[:, position - len(levels)])
+        column = frame.iloc[:, position - len(levels)]
+        is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf"
+        return column.to_numpy() if is_plain else _from_pandas(column)
 
-    rows = np.arange(1, len(frame) + 1)
-    return Contents([*levels, *names], load_column, rows, notes=[], index=tuple(levels))
+    return _typed([*levels, *names], load_column, len(frame), tuple(levels))
+
+
+def read_arrow(table: pa.Table) -> Contents:
+    """An Arrow table, which is how a data frame of another make, such as Polars, arrives."""
+    names = [_column_name(name, i) for i, name in enumerate(table.column_names)]
+    return _typed(names, lambda position: _whole(table.column(position)), len(table))
 
 
 def read_parquet(name: str, source: Path | pa.BufferReader) -> Contents:
@@ -38,23 +46,41 @@ def read_parquet(name: str, source: Path | pa.BufferReader) -> Contents:
     damaged = f"{name} is a damaged or incomplete Parquet file. Write or copy it again."
     try:
         file = pq.ParquetFile(source)
-        index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+        from_pandas = file.schema_arrow.pandas_metadata or {}
     except (pa.ArrowException, OSError, ValueError) as error:
         raise ToolkitError(damaged) from error
     schema, rows = file.schema_arrow, file.metadata.num_rows
     check_size(name, rows, len(schema))
+    categoricals = {
+        each["field_name"]: each["metadata"]["ordered"]
+        for each in from_pandas.get("columns", [])
+        if each["pandas_type"] == "categorical"
+    }
 
     def load_column(position: int) -> pa.Array:
         field = schema.field(position)
         try:
-            column = _plain(file.read([field.name]).column(field.name))
+            column = _whole(file.read([field.name]).column(field.name))
         except (pa.ArrowException, OSError) as error:
             raise ToolkitError(damaged) from error
+        if field.name in categoricals and not pa.types.is_dictionary(column.type):
+            # Parquet keeps only categories of text as such.
+            return pa.array(pd.Categorical(column.to_pandas(), ordered=categoricals[field.name]))
         return _period_starts(column, field)
 
     names = [_column_name(stored, i) for i, stored in enumerate(schema.names)]
+    index = from_pandas.get("index_columns", [])
     in_index = tuple(names[i] for i, stored in enumerate(schema.names) if stored in index)
-    return Contents(names, load_column, np.arange(1, rows + 1), notes=[], index=in_index)
+    return _typed(names, load_column, rows, in_index)
+
+
+def _typed(
+    names: list[str],
+    load_column: Callable[[int], pa.Array | np.ndarray],
+    rows: int,
+    index: tuple[str, ...] = (),
+) -> Contents:
+    return Contents(names, load_column, range(1, rows + 1), [], index=index, is_typed=True)
 
 
 def _column_name(stored: object, position: int) -> str:
@@ -62,7 +88,11 @@ def _column_name(stored: object, position: int) -> str:
 
 
 def _from_pandas(column: pd.Series) -> pa.Array:
-    if isinstance(column.dtype, pd.CategoricalDtype | pd.SparseDtype):
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes = pa.array(column.cat.codes.to_numpy(), mask=column.isna().to_numpy())
+        labels = _from_pandas(pd.Series(column.cat.categories))
+        return pa.DictionaryArray.from_arrays(codes, labels, ordered=column.cat.ordered)
+    if isinstance(column.dtype, pd.SparseDtype):
         column = pd.Series(np.asarray(column))
     if column.dtype == object:
         column = column.infer_objects()
@@ -70,16 +100,20 @@ def _from_pandas(column: pd.Series) -> pa.Array:
         column = column.dt.start_time
     try:
         if not isinstance(column.dtype, pd.IntervalDtype):
-            return _plain(pa.array(column, from_pandas=True))
+            return _whole(pa.array(column, from_pandas=True))
     except (pa.ArrowException, OverflowError, TypeError):
         pass  # Numbers mixed with words are read as a file's cells are.
     return pa.array(column.astype(object).map(str, na_action="ignore"), pa.large_string())
 
 
-def _plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    if isinstance(column, pa.ChunkedArray):
-        column = column.combine_chunks()
-    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """In one piece, and without `string_view`, which few of Arrow's functions take."""
+    kind = column.type
+    if pa.types.is_string_view(kind):
+        column = column.cast(pa.large_string())
+    elif pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
+        column = column.cast(pa.dictionary(pa.int32(), pa.large_string(), kind.ordered))
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
 def _period_starts(column: pa.Array, field: pa.Field) -> pa.Array:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from statistics import median_low
 
-from toolkit.dates import DATE
 from toolkit.errors import ToolkitError
 from toolkit.tables.contents import ReadOptions, quote
+from toolkit.tables.dates import DATE
 from toolkit.tables.values import MISSING_WORDS, NUMBER_LIKE
 from toolkit.text import caseless
 
@@ -32,6 +32,8 @@ class Header:
     is_unmistakable: bool = False
     """Whether a later row with the same cells can only be the header again."""
     index: tuple[str, ...] = ()
+    value_columns: frozenset[int] = frozenset()
+    """The columns that hold numbers or dates."""
 
 
 def read_header(name: str, head: list[Row], options: ReadOptions, sep: str | None) -> Header:
@@ -53,7 +55,7 @@ def read_header(name: str, head: list[Row], options: ReadOptions, sep: str | Non
     # Columns named "hail" and "wind" may well hold the labels "hail" and "wind".
     are_labels = all(any(row[i : i + 1] == [cell] for row in body) for i, cell in enumerate(names))
     is_unmistakable = bool(sample.value_columns) or (len(names) > 1 and not are_labels)
-    return Header(names, start, notes, is_unmistakable)
+    return Header(names, start, notes, is_unmistakable, (), frozenset(sample.value_columns))
 
 
 def _without_names(name: str, head: list[Row], sample: "_Sample", options: ReadOptions) -> Header:
@@ -66,7 +68,7 @@ def _without_names(name: str, head: list[Row], sample: "_Sample", options: ReadO
                 "of the names with --header (0 if there are none), or check --sep."
             )
         notes.append("The first row is data, so the columns are named column_1, column_2, ...")
-    return Header([""] * len(head[top][1]), top, notes)
+    return Header([""] * len(head[top][1]), top, notes, False, (), frozenset(sample.value_columns))
 
 
 def _note_title(head: list[Row], top: int) -> list[str]:
@@ -100,6 +102,13 @@ class _Sample:
             {i for i, cell in enumerate(row) if cell.lower() not in missing} - values
             for row, values in zip(rows, self.values, strict=True)
         ]
+        # Na may be sodium. A row of missing values would say the same word each time.
+        self.names = [
+            {i for i, cell in enumerate(row) if cell}
+            if not values and len(set(row)) == len(row)
+            else words
+            for row, values, words in zip(rows, self.values, self.words, strict=True)
+        ]
         self.filled = [sum(map(bool, row)) for row in rows]
         body = range(len(rows) // 2, len(rows))
         self.usual_filled = median_low(self.filled[row] for row in body)
@@ -114,7 +123,7 @@ class _Sample:
         return self.filled[row] == 1 < self.usual_filled and bool(self.words[row] - {1})
 
     def is_wordy(self, row: int) -> bool:
-        return len(self.words[row] & self.value_columns) > len(self.values[row])
+        return len(self.names[row] & self.value_columns) > len(self.values[row])
 
     def is_units(self, row: int, number_words: set[str]) -> bool:
         cells = self.rows[row]
@@ -139,4 +148,4 @@ class _Sample:
             return 0 if len(self.words[0]) == len(self.rows[0]) else None  # Above R's row names.
         # A sentence has more words than the names, but does not fit the columns.
         fitting = [row for row in above if self.filled[row] <= self.width] or above
-        return max(fitting, key=lambda row: len(self.words[row]), default=None)
+        return max(fitting, key=lambda row: len(self.names[row]), default=None)

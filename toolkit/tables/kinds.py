@@ -6,16 +6,16 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from toolkit import dates
-from toolkit.tables import values
+from toolkit.tables import dates, values
 from toolkit.text import ID_NAME, caseless
 
-Kind = Literal["number", "category", "date", "identifier", "empty", "other"]
+Kind = Literal["number", "category", "date", "duration", "identifier", "empty", "other"]
 
 # In fewer rows than this, real categories and measurements are often all different.
 MIN_ROWS_TO_INFER_IDENTIFIER = 30
 _ROW_NAME = re.compile(r"index|row[ _]?(names?|number)?|no\.?|#|unnamed: 0|__index_level_\d+__")
 _DATE_NAME = re.compile(r"(^|[\W_])date(time)?([\W_]|$)")
+_DURATION = r"-?\d+ days?(?:,? \+?\d+:\d\d:\d\d(?:\.\d+)?)"  # as pandas writes one
 _NEARLY_ALL = 0.9  # A mistyped date is then reported, and does not turn the rest into numbers.
 _SAMPLE_CELLS = 2000
 
@@ -35,16 +35,20 @@ def names_rows(name: str) -> bool:
     return bool(_ROW_NAME.fullmatch(caseless(name)))
 
 
-def spread_sample(cells: pa.Array) -> pa.Array:
+def spread_sample(cells: pa.Array | np.ndarray) -> pa.Array:
     """Some of the cells that are not null, from all over the column."""
+    if isinstance(cells, np.ndarray):
+        return pa.array(cells[:: len(cells) // _SAMPLE_CELLS + 1], from_pandas=True).drop_null()
     cells = cells.drop_null()
     return cells.take(np.arange(0, len(cells), len(cells) // _SAMPLE_CELLS + 1))
 
 
 def kind_of_numbers(name: str, numbers: np.ndarray, is_first: bool) -> Kind:
-    numbers = numbers[~np.isnan(numbers)]
-    if not len(numbers):
+    if np.isnan(numbers[:_SAMPLE_CELLS]).all() and np.isnan(numbers).all():
         return "empty"
+    if not (is_first or names_rows(name) or ID_NAME.search(name)):
+        return "number"
+    numbers = numbers[~np.isnan(numbers)]
     if np.isinf(numbers).any() or (numbers != np.round(numbers)).any():
         return "number"
     counts_rows = (
@@ -62,6 +66,8 @@ def kind_of_text(name: str, text: pa.Array) -> Kind:
     counts = counts.to_numpy()
     if 2 * counts[values.matches(distinct, dates.DATE)].sum() > len(text):
         return "date"
+    if values.matches(distinct, _DURATION).all():
+        return "duration"
     named = ID_NAME.search(name) or names_rows(name)
     if named and len(distinct) == len(text):
         return "identifier"

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from toolkit.errors import ToolkitError
 from toolkit.tables.contents import Contents, ReadOptions
 from toolkit.tables.header import Row, is_value, read_header
+from toolkit.tables.ragged import fitted_rows, name_rows
 from toolkit.tables.values import QUOTED, matches, parse_numbers
 from toolkit.text import caseless
 
@@ -55,7 +56,7 @@ def arrange(
     rows = chain(head[len(above) :], rows)
     if header.is_unmistakable:
         rows = _without_repeats(name, rows, above, notes)
-    lines, columns = _collect(name, rows, header.names)
+    lines, columns = _collect(name, fitted_rows(name, rows, header, sep), len(header.names))
     if len(lines) > 1 and _ends_with_total(columns) and (not every_row or _adds_up(columns)):
         notes.append(f"Row {lines[-1]} holds totals and was skipped.")
         empty = [row for row in empty if row[0] < lines[-2]]
@@ -97,15 +98,11 @@ def _without_repeats(
                 )
         yield line, cells
     if repeats:
-        notes.append(f"Skipped where the header comes again: {_name_rows(repeats)}.")
+        notes.append(f"Skipped where the header comes again: {name_rows(repeats)}.")
 
 
 def _comparable(cells: list[str]) -> list[str]:
     return [cell.strip().lower() for cell in cells]
-
-
-def _name_rows(lines: list[int]) -> str:
-    return f"row {lines[0]} and {len(lines) - 1:,} more" if lines[1:] else f"row {lines[0]}"
 
 
 def _with_empty_rows(
@@ -118,10 +115,10 @@ def _with_empty_rows(
     else:
         added = [line for line, cells in empty if len(cells) > 1]
         if blank := [line for line, cells in empty if len(cells) <= 1 and line < last]:
-            notes.append(f"Skipped as blank lines: {_name_rows(blank)}.")
+            notes.append(f"Skipped as blank lines: {name_rows(blank)}.")
     # Spreadsheets leave runs of empty rows below a table.
     if last and len(trailing := [line for line in added if line > last]) > 1:
-        notes.append(f"Skipped as empty rows below the table: {_name_rows(trailing)}.")
+        notes.append(f"Skipped as empty rows below the table: {name_rows(trailing)}.")
         added = added[: -len(trailing)]
     if not added:
         return lines, columns
@@ -130,25 +127,13 @@ def _with_empty_rows(
     return lines[order], [pa.concat_arrays([column, cells]).take(order) for column in columns]
 
 
-def _collect(name: str, rows: Iterator[Row], names: list[str]) -> tuple[np.ndarray, list[pa.Array]]:
-    width = len(names)
-    needed = max((i + 1 for i, column in enumerate(names) if column), default=width)
+def _collect(name: str, rows: Iterator[Row], width: int) -> tuple[np.ndarray, list[pa.Array]]:
     lines, batches, count = [np.empty(0, np.int64)], [pa.array([], pa.large_string())], 0
     while batch := list(islice(rows, _BATCH_ROWS)):
         count += len(batch)
         check_size(name, count, width)
-        flat: list[str] = []
-        for line, cells in batch:
-            if len(cells) != width:
-                if len(cells) < needed or any(map(str.strip, cells[width:])):
-                    raise ToolkitError(
-                        f"{name}, row {line}: expected {width} cells and found {len(cells)}. "
-                        "Correct the row, or check --sep and --header."
-                    )
-                cells = (cells + [""] * width)[:width]
-            flat += cells
         lines.append(np.array([line for line, _ in batch]))
-        batches.append(pa.array(flat, pa.large_string()))
+        batches.append(pa.array([cell for _, cells in batch for cell in cells], pa.large_string()))
     by_row = pa.concat_arrays(batches)
     batches.clear()
     columns = [_unescape(by_row.take(np.arange(i, len(by_row), width))) for i in range(width)]

@@ -5,10 +5,11 @@ import sys
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
+from typing import Protocol, TypeAlias, runtime_checkable
 
 import pandas as pd
 import pyarrow as pa
@@ -17,12 +18,20 @@ from pandas.io.common import get_handle
 from toolkit.errors import ToolkitError
 from toolkit.tables.contents import Contents, ReadOptions
 from toolkit.tables.delimited import is_unicode, read_delimited
-from toolkit.tables.frames import read_frame, read_parquet
+from toolkit.tables.frames import read_arrow, read_frame, read_parquet
 from toolkit.tables.layout import MAX_BYTES, check_bytes
 from toolkit.tables.table import Table
 from toolkit.tables.workbook import is_workbook, read_workbook
 
-Source: TypeAlias = str | Path | pd.DataFrame
+
+@runtime_checkable
+class ArrowFrame(Protocol):
+    """A data frame of any make that can hand its columns to Arrow."""
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
+
+
+Source: TypeAlias = str | PathLike[str] | pd.DataFrame | ArrowFrame
 _UNPACKING_ERRORS = (
     *(EOFError, ImportError, RuntimeError, ValueError),
     *(lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error),
@@ -40,15 +49,12 @@ def read_table(source: Source, options: ReadOptions | None = None) -> Table:
 
 
 def read_new_rows(
-    source: Source,
-    options: ReadOptions,
-    earlier: ReadOptions,
-    columns: Sequence[str],
-    one_of: Sequence[str] = (),
+    source: Source, options: ReadOptions, earlier: ReadOptions, check: Callable[[Table], None]
 ) -> Table:
-    """Every row of a table with `columns` and one of `one_of`, empty ones too. There may be none.
+    """Every row of a table whose columns pass `check`, empty ones too. There may be none.
 
-    `earlier` says how a like file was saved, which counts only where this one leaves a doubt.
+    `earlier` says how a like file was saved, which counts where this one leaves a doubt. With the
+    same separator it has the same decimal mark, so that no cell's value depends on another's.
     """
     name, data = _fetch(source)
     if earlier.encoding and not options.encoding and isinstance(data, bytes):
@@ -66,14 +72,11 @@ def read_new_rows(
         try:
             contents = _parse(name, data, attempt, every_row=True)
             table = Table(name, contents, attempt)
-            for column in columns:
-                table.find(column)
-            if one_of and not any(map(table.has, one_of)):
-                table.find(one_of[0])
+            check(table)
         except ToolkitError as error:
             errors[attempt] = error
             continue
-        if earlier.decimal and table.dialect == (earlier.sep, None):
+        if earlier.decimal and not options.decimal and contents.sep == earlier.sep:
             return Table(name, contents, replace(attempt, decimal=earlier.decimal))
         return table
     raise errors[options]
@@ -83,6 +86,10 @@ def _fetch(source: Source) -> tuple[str, bytes | Contents]:
     """The source's name, and its bytes or, where no option bears on them, its columns."""
     if isinstance(source, pd.DataFrame):
         return "the data frame", read_frame(source)
+    if isinstance(source, ArrowFrame):
+        return "the data frame", read_arrow(pa.table(source))
+    if not isinstance(source, str | PathLike):
+        raise ToolkitError(f"Give a data frame or a file's path, not a {type(source).__name__}.")
     name = "standard input" if str(source) == "-" else str(source)
     try:
         if str(source) == "-":

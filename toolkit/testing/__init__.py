@@ -8,7 +8,7 @@ import numpy as np
 
 from toolkit.registry.catalogue import catalogue, configure
 from toolkit.registry.plugin import describe
-from toolkit.testing import fitness, models, optimizers, others
+from toolkit.testing import fitness, models, optimizers, others, targets
 from toolkit.testing.expecting import ConformanceError
 from toolkit.threads import using_threads
 
@@ -18,6 +18,7 @@ _CHECKS: dict[str, Any] = {
     "fitness": fitness.CHECKS,
     "model": models.CHECKS,
     "optimizer": optimizers.CHECKS,
+    "target": targets.CHECKS,
     "dataset": others.DATASET_CHECKS,
     "recipe": others.RECIPE_CHECKS,
 }

@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from toolkit.arrays import Array
-from toolkit.metrics.objective import Objective
 from toolkit.models.task import Task
 from toolkit.targets.base import Target
-from toolkit.targets.events import EVENT
-from toolkit.targets.multiclass import Categories
-from toolkit.targets.numbers import NUMBER
-from toolkit.targets.ranges import RANGE
+from toolkit.targets.binary.target import Event
+from toolkit.targets.continuous import Number
+from toolkit.targets.multiclass.labels import Labels
+from toolkit.targets.multiclass.target import Categories
+from toolkit.targets.quantile.target import Distribution
 
 
 class ConformanceError(AssertionError):
@@ -24,11 +24,11 @@ def expect(condition: object, fault: str) -> None:
 
 
 TARGETS: dict[str, tuple[Target, Callable[[Array], Array]]] = {
-    EVENT.name: (EVENT, lambda signal: 1.0 * (signal > 0.4)),
-    NUMBER.name: (NUMBER, lambda signal: signal),
-    RANGE.name: (RANGE, lambda signal: signal),
-    Categories.kind: (
-        Categories((0, 1, 2), True),
+    Event.name: (Event(), lambda signal: 1.0 * (signal > 0.4)),
+    Number.name: (Number(), lambda signal: signal),
+    Distribution.name: (Distribution(), lambda signal: signal),
+    Categories.name: (
+        Categories(Labels((0, 1, 2), ordered=True)),
         lambda signal: 1.0 * np.digitize(signal, [0, 0.8]),
     ),
 }
@@ -36,7 +36,7 @@ TARGETS: dict[str, tuple[Target, Callable[[Array], Array]]] = {
 
 
 def small_task(events: bool, weighted: bool = False) -> Task:
-    return task_of(EVENT.name if events else NUMBER.name, weighted)
+    return task_of(Event.name if events else Number.name, weighted)
 
 
 def task_of(kind: str, weighted: bool = False) -> Task:
@@ -45,6 +45,6 @@ def task_of(kind: str, weighted: bool = False) -> Task:
     (target, observe), rng = TARGETS[kind], np.random.default_rng(0)
     signal = rng.normal(size=120)
     X = np.asfortranarray(signal[:, np.newaxis] + rng.normal(size=(120, 3)) * [0.4, 0.6, 0.9])
-    objective = Objective.of(target.default_fitness, target=target)
+    objective = target.objective(target.default_fitness)
     weights = rng.uniform(0.5, 2, len(X)) if weighted else None
-    return Task(X, observe(signal), objective, weights, names=("a", "b", "c"))
+    return Task(X, observe(signal), objective, weights, names=("a", "b", "c"), target=target)

@@ -1,18 +1,15 @@
 """Checks on scores."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from toolkit.metrics.category_table import CategoryScore, CategoryTable, as_category_score
-from toolkit.metrics.contingency import Contingency
+from toolkit.metrics.contingency import Contingency, TableScore
 from toolkit.metrics.fitness import Fitness
-from toolkit.metrics.residuals import Errors
-from toolkit.targets.events import EVENT, TableScore
-from toolkit.targets.multiclass import Categories
-from toolkit.targets.numbers import NUMBER, ErrorScore
-from toolkit.targets.ranges import LEVELS, RANGE, Quantiles
+from toolkit.metrics.quantiles import LEVELS, Quantiles
+from toolkit.metrics.residuals import Errors, ErrorScore
 from toolkit.testing.expecting import expect
 
 
@@ -58,11 +55,11 @@ def _of_ranges(rng: np.random.Generator) -> _Examples:
     return _Examples(Quantiles(observed, predicted, weights), singles, good, bad)
 
 
-_EXAMPLES = {
-    EVENT.name: _of_events,
-    Categories.kind: _of_classes,
-    NUMBER.name: _of_numbers,
-    RANGE.name: _of_ranges,
+_EXAMPLES: dict[object, Callable[[np.random.Generator], _Examples]] = {
+    Contingency: _of_events,
+    CategoryTable: _of_classes,
+    Errors: _of_numbers,
+    Quantiles: _of_ranges,
 }
 
 
@@ -72,9 +69,9 @@ def _forms(fitness: Fitness) -> Iterator[tuple[Fitness, _Examples]]:
     if isinstance(fitness, TableScore) and fitness.for_categories:
         forms.append(as_category_score(fitness))
     for form in forms:
-        kind = form.target.name
-        expect(kind in _EXAMPLES, f"the kit knows no target of the kind {kind!r}")
-        yield form, _EXAMPLES[kind](np.random.default_rng(0))
+        summary = type(form.trial_batch())
+        expect(summary in _EXAMPLES, f"the kit has no examples of {summary.__name__}")
+        yield form, _EXAMPLES[summary](np.random.default_rng(0))
 
 
 def batch_equals_one_at_a_time(fitness: Fitness) -> None:

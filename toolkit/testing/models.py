@@ -14,9 +14,10 @@ from toolkit.estimators.saving import FORMAT
 from toolkit.models.model import Model
 from toolkit.models.parametric import ModelProblem, ParametricModel
 from toolkit.models.task import Task
-from toolkit.targets.events import EVENT, plain_counter
-from toolkit.targets.multiclass import Categories
-from toolkit.targets.numbers import NUMBER
+from toolkit.targets.binary.problems import plain_counter
+from toolkit.targets.binary.target import Event
+from toolkit.targets.continuous import Number
+from toolkit.targets.multiclass.target import Categories
 from toolkit.testing.expecting import expect, task_of
 
 
@@ -24,7 +25,12 @@ def _fitted(model: Model, kind: str) -> tuple[Any, Array]:
     task = task_of(kind)
     optimizer = "ga:population=12,generations=5" if isinstance(model, ParametricModel) else "auto"
     estimator = estimator_for(
-        task.objective.fitness, model=model, optimizer=optimizer, cv=2, random_state=0
+        task.target,
+        [task.objective.fitness],
+        model=model,
+        optimizer=optimizer,
+        cv=2,
+        random_state=0,
     )
     return estimator.fit(task.X, task.y), task.X
 
@@ -52,9 +58,9 @@ def predicts_each_row_alone(model: Model) -> None:
 
 
 def gives_each_class_a_probability(model: Model) -> None:
-    if Categories.kind not in model.targets:
+    if Categories.name not in model.targets:
         return
-    estimator, X = _fitted(model, Categories.kind)
+    estimator, X = _fitted(model, Categories.name)
     expect(np.isin(estimator.predict(X), estimator.classes_).all(), "a forecast is no class")
     if hasattr(estimator, "predict_proba"):
         chances = estimator.predict_proba(X)
@@ -78,7 +84,7 @@ def survives_saving(model: Model) -> None:
 
 def gradient_matches_differences(model: Model) -> None:
     if isinstance(model, ParametricModel) and "gradient" in model.offers:
-        X = task_of(NUMBER.name).X
+        X = task_of(Number.name).X
         slopes, point = np.random.default_rng(1).normal(size=len(X)), _population(model)[0] / 2
         numeric = approx_fprime(point, lambda p: slopes @ model.predict(p, X), 1e-7)
         matches = np.allclose(model.pullback(point, X, slopes), numeric, rtol=1e-3, atol=1e-3)
@@ -126,9 +132,9 @@ def _sums_errors_alike(model: ParametricModel, task: Task) -> None:
 
 
 _KERNEL_CHECKS = {
-    EVENT.name: _counts_events_alike,
-    Categories.kind: _counts_classes_alike,
-    NUMBER.name: _sums_errors_alike,
+    Event.name: _counts_events_alike,
+    Categories.name: _counts_classes_alike,
+    Number.name: _sums_errors_alike,
 }
 
 

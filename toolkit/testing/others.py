@@ -4,7 +4,7 @@ import click
 import pandas as pd
 from click.testing import CliRunner
 
-from toolkit.estimators.cross_validation import held_out_folds
+from toolkit.cases.held_out import held_out_folds
 from toolkit.model_selection.dataset import DataSource, load_dataset
 from toolkit.testing.expecting import expect
 

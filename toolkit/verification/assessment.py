@@ -3,15 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Self
 
-from toolkit.cases.selection import counted
+from toolkit.arrays import Array
 from toolkit.model_selection.intervals import Estimate
 from toolkit.reports.diagrams.estimates import MOST_NAMED, grouped_interval_chart
 from toolkit.reports.report import Chart, Sheet, cell_text
-from toolkit.verification.forecasts import Forecast
+from toolkit.schema.outcomes import Label
+from toolkit.targets.forecasts import Forecast
+from toolkit.text import counted
 from toolkit.verification.scoring import Reference, Scoreboard, Scores, advantage
-from toolkit.verification.strata import Strata
 
 _VERDICTS = {1: "better than", 0: "not clearly different from", -1: "worse than"}
 _MOST_SCORES_BESIDE = 4  # so that a row of strata fits a terminal
@@ -35,47 +36,44 @@ class Assessment:
         board: Scoreboard,
         forecast: Forecast,
         baselines: Sequence[Forecast] = (),
-        strata: Strata | None = None,
         others: Sequence[Forecast] = (),
     ) -> None:
         self.board, self.forecast, self.baselines = board, forecast, baselines
         self.shown = [forecast, *others, *baselines]
-        self.spec = board.fitness.spec
+        self.spec, self._target = board.fitness.spec, board.cases.target
         self.scores = board.scores(forecast)
         self.baseline_scores = {each.name: board.scores(each) for each in baselines}
         self.differences = {each.name: board.differences(forecast, each) for each in baselines}
         self.references = board.without_skill(forecast)
         self.requirements = board.requirements(forecast)
-        self.by = strata.name if strata else None
-        self.strata = self._by_stratum(strata) if strata else {}
+        self.by = board.strata.name if board.strata else None
+        self.strata = {name: self._stratum(*each) for name, each in board.by_stratum().items()}
+        self._own_section = self._target.section(board.sample, forecast, self.scores)
 
-    def _by_stratum(self, strata: Strata) -> dict[Any, Stratum]:
-        found = {}
-        for name, (rows, data) in strata.split(self.board.data).items():
-            board = Scoreboard(self.board.kind, data, self.board.seed)
-            parts = {each: each.take(rows) for each in self.shown}
-            own = parts[self.forecast]
-            found[name] = Stratum(
-                len(rows),
-                {each.name: board.scores(each) for each in parts.values()},
-                {each.name: board.differences(own, parts[each]) for each in self.baselines},
-                board.without_skill(own)[0].scores[self.spec],
-            )
-        return found
+    @classmethod
+    def on_rows(
+        cls, board: Scoreboard, rows: Array, forecast: Forecast, baselines: Sequence[Forecast]
+    ) -> Self:
+        return cls(board.take(rows), forecast.take(rows), [each.take(rows) for each in baselines])
+
+    def _stratum(self, rows: Array, board: Scoreboard) -> Stratum:
+        parts = {each: each.take(rows) for each in self.shown}
+        own = parts[self.forecast]
+        return Stratum(
+            len(rows),
+            {each.name: board.scores(each) for each in parts.values()},
+            {each.name: board.differences(own, parts[each]) for each in self.baselines},
+            board.without_skill(own)[0].scores[self.spec],
+        )
 
     @property
-    def results(self) -> dict[str, Any]:
-        kind = self.board.kind
-        results: dict[str, Any] = {
-            "data": kind.facts(),
-            "fitness": self.spec,
-            "scores": self.scores,
-        }
-        results |= kind.summary(self.board.sample, self.forecast)[1]
+    def results(self) -> dict[str, object]:
+        results: dict[str, object] = {"data": self.board.cases.facts(), "fitness": self.spec}
+        results |= {"scores": self.scores, **self._own_section.results}
         results["requirements"] = self.requirements
         results["no_skill"] = {
-            each.habit.name: {
-                "forecast": each.habit.phrase,
+            each.forecast.name: {
+                "forecast": each.forecast.phrase,
                 "scores": each.scores,
                 "difference": each.difference,
             }
@@ -96,7 +94,7 @@ class Assessment:
         return results
 
     @property
-    def baseline_results(self) -> dict[str, Any]:
+    def baseline_results(self) -> dict[str, object]:
         found = {
             each.name: {
                 "scores": self.baseline_scores[each.name],
@@ -111,9 +109,9 @@ class Assessment:
     def conclusions(self) -> list[str]:
         """What follows the sentence that gives the forecast's own score."""
         # One of several scores can be won without skill, at the others' cost.
-        said = [] if self.board.kind.traded else [self._against_no_skill()]
-        said += self.board.kind.remarks(self.scores, self.forecast)
-        constraints = self.board.kind.objective.constraints
+        said = [] if self.board.cases.traded else [self._against_no_skill()]
+        said += self._own_section.conclusions
+        constraints = self.board.cases.objective.constraints
         for constraint, found in zip(constraints, self.requirements, strict=True):
             spec, outcome = constraint.score.spec, "held" if found["held"] else "did not hold"
             said.append(
@@ -147,27 +145,29 @@ class Assessment:
 
         allowed = [each for each in self.references if each.meets_requirements]
         hardest = max(allowed or self.references[-1:], key=strength)
-        rival = f"{hardest.habit.phrase}, which scores {cell_text(hardest.scores[self.spec])}"
+        rival = f"{hardest.forecast.phrase}, which scores {cell_text(hardest.scores[self.spec])}"
         return self._verdict(f"{rival} with no skill", hardest.difference)
 
-    def tables(self, title: str, heading: str) -> list[Sheet]:
-        """The forecast's summary, and its scores under `heading`."""
+    def parts(self, title: str, heading: str) -> list[Sheet | Chart]:
+        """Give every table and figure. The forecast's own scores stand under `heading`."""
+        tables = [*self._own_section.parts, self._scores(title, heading), *self._baseline_tables()]
+        return [*tables, *self.by_stratum(), *self.diagrams()]
+
+    def _scores(self, title: str, heading: str) -> Sheet:
         board, leading = self.board, self.board.headline(self.scores)
-        apart = board.kind.shown_apart
+        apart = self._target.shown_apart()
         rows = [
             {"score": board.label(name), heading: self.scores[name]}
-            | {each.habit.name: each.scores.get(name) for each in self.references}
+            | {each.forecast.name: each.scores.get(name) for each in self.references}
             for name in dict.fromkeys([*leading, *self.scores])
             if name in leading or name not in apart
         ]
-        habits = [
-            f"{each.habit.name.capitalize()} is {each.habit.phrase}." for each in self.references
-        ]
-        note = " ".join(["Intervals are 95%.", *habits])
-        summary = board.kind.summary(board.sample, self.forecast)[0]
-        return [*summary, Sheet("scores", title, rows, note, leading=len(leading))]
+        references = [each.forecast for each in self.references]
+        said = [f"{each.name.capitalize()} is {each.phrase}." for each in references]
+        note = " ".join(["Intervals are 95%.", *said])
+        return Sheet("scores", title, rows, note, leading=len(leading))
 
-    def baseline_tables(self) -> list[Sheet]:
+    def _baseline_tables(self) -> list[Sheet]:
         rows = [
             {
                 "baseline": name,
@@ -182,7 +182,7 @@ class Assessment:
         return [Sheet("baselines", "Baselines", rows, note)] if rows else []
 
     def diagrams(self) -> list[Sheet | Chart]:
-        return self.board.kind.diagrams(self.board.sample, self.shown)
+        return self._target.diagrams(self.board.sample, self.shown)
 
     def by_stratum(self) -> list[Sheet | Chart]:
         if not self.by:
@@ -214,6 +214,6 @@ class Assessment:
             Sheet("by_all_scores", title, full, shown=False),
         ]
 
-    def _tick(self, stratum: Any) -> str:
+    def _tick(self, stratum: Label) -> str:
         name = stratum if isinstance(stratum, str) else f"{self.by} {stratum}"
         return f"{name} ({counted(self.strata[stratum].rows, 'row')})"

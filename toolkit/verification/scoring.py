@@ -1,79 +1,130 @@
 """The one path by which `verify`, `compare` and `fit` score forecasts."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Self, TypedDict
 
+import numpy as np
+
+from toolkit.arrays import Array
+from toolkit.cases.reading import Cases
 from toolkit.metrics.fitness import Fitness
 from toolkit.metrics.layouts import Layout
+from toolkit.metrics.totals import Summary
 from toolkit.model_selection.dataset import Dataset
 from toolkit.model_selection.intervals import Bootstrap, Estimate, Resampled
 from toolkit.registry.catalogue import catalogue
-from toolkit.registry.plugin import format_options
-from toolkit.verification.forecasts import Forecast
-from toolkit.verification.kinds.kind import Kind, Sample, Unskilled
+from toolkit.schema.outcomes import Label
+from toolkit.targets.forecasts import Forecast
+from toolkit.targets.sample import ReferenceForecast, Sample
+from toolkit.verification.strata import Strata, climates, read_strata
 
 Scores = dict[str, Estimate]
 
 
 def advantage(fitness: Fitness, difference: Estimate) -> int:
-    """1 if a paired difference is clearly for the better, -1 if for the worse, and otherwise 0."""
+    """Judge a paired difference.
+
+    Parameters
+    ----------
+    fitness : Fitness
+    difference : Estimate
+
+    Returns
+    -------
+    int
+        1 if it is clearly for the better, -1 if for the worse, and otherwise 0.
+    """
     if fitness.ideal is not None:
         return 0
     return int(fitness.merit(difference.sign))
-
-
-def label(fitness: Fitness) -> str:
-    """The name with every option, since a default such as a cost/loss ratio shapes the value."""
-    unsaid = {
-        key: value
-        for key, value in fitness.options().items()
-        if key not in fitness.arguments and value is not None
-    }
-    separator = "," if ":" in fitness.spec else ":"
-    return f"{fitness.spec}{separator}{format_options(unsaid)}" if unsaid else fitness.spec
 
 
 @dataclass(frozen=True, eq=False)
 class Reference:
     """A forecast without skill, scored."""
 
-    habit: Unskilled
+    forecast: ReferenceForecast
     scores: dict[str, float]
     difference: Estimate
     """The real forecast's fitness, less this one's."""
     meets_requirements: bool
 
 
+class CheckedRequirement(TypedDict):
+    text: str
+    held: bool
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, eq=False)
 class Scoreboard:
     """Scores on one set of rows. All share the same draws, so that differences are paired."""
 
-    def __init__(self, kind: Kind, data: Dataset, seed: int) -> None:
-        self.kind, self.seed, self.fitness = kind, seed, kind.objective.fitness
-        self.data, self.bootstrap = data, Bootstrap(data, seed)
-        self.sample = Sample(self.data, self.bootstrap)
-        self._scored: dict[Forecast, dict[str, Resampled]] = {}
+    cases: Cases
+    data: Dataset
+    """The cases that are scored, with the groups to resample."""
+    seed: int
+    strata: Strata | None
+    climates: Array
+    _scored: dict[Forecast, dict[str, Resampled]] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, cases: Cases, data: Dataset, seed: int, by: str | None) -> Self:
+        strata = read_strata(cases, by)
+        return cls(cases, data, seed, strata, climates(cases, strata))
+
+    def take(self, rows: Array) -> Self:
+        strata = self.strata and self.strata.take(rows)
+        return replace(self, data=self.data.take(rows), strata=strata, climates=self.climates[rows])
+
+    def by_stratum(self) -> dict[Label, tuple[Array, Self]]:
+        """Give each stratum's rows, and a scoreboard for them."""
+        return {
+            name: (rows, replace(self, data=data, strata=None, climates=self.climates[rows]))
+            for name, (rows, data) in (self.strata.split(self.data) if self.strata else {}).items()
+        }
+
+    @property
+    def fitness(self) -> Fitness:
+        return self.cases.objective.fitness
+
+    @cached_property
+    def bootstrap(self) -> Bootstrap:
+        return Bootstrap(self.data, self.seed)
+
+    @cached_property
+    def sample(self) -> Sample:
+        numbered = np.unique(self.climates, return_inverse=True)[1]
+        return Sample(
+            self.data.y, self.data.weights, self.cases.objective, self.bootstrap, numbered
+        )
+
+    @property
+    def _asked_for(self) -> list[Fitness]:
+        required = [each.score for each in self.cases.objective.constraints]
+        return [self.fitness, *self.cases.traded, *required]
 
     @cached_property
     def registered(self) -> dict[str, Fitness]:
         """The fitness, then every other score of the same target, by spec."""
         known = [entry.plugin for entry in catalogue.entries("fitness").values()]
-        required = [each.score for each in self.kind.objective.constraints]
-        alike = [*self.kind.traded, *required, *self.kind.scores_among(known)]
-        scores = {self.fitness.spec: self.fitness}
-        return scores | {each.spec: each for each in alike if each.spec not in scores}
+        scores: dict[str, Fitness] = {}
+        for each in [*self._asked_for, *self.cases.target.scores_among(known)]:
+            scores.setdefault(each.spec, each)
+        return scores
 
-    def headline(self, scores: Mapping[str, Any]) -> list[str]:
-        """The few of `scores` that matter most."""
-        asked = [self.fitness, *(each.score for each in self.kind.objective.constraints)]
-        asked += self.kind.traded
-        leading = [each for each in self.registered.values() if each in asked or each.headline]
-        names = [*(each.spec for each in leading), *self.kind.headline]
-        return [name for name in dict.fromkeys(names) if name in scores]
+    def headline(self, among: Collection[str]) -> list[str]:
+        """Choose the few scores that matter most."""
+        asked = self._asked_for
+        leading = [each.spec for each in self.registered.values() if each in asked or each.headline]
+        return [n for n in dict.fromkeys([*leading, *self.cases.target.headline]) if n in among]
 
     def label(self, name: str) -> str:
-        return label(self.registered[name]) if name in self.registered else name
+        return self.registered[name].label if name in self.registered else name
 
     def resampled(self, forecast: Forecast) -> dict[str, Resampled]:
         if forecast not in self._scored:
@@ -81,7 +132,7 @@ class Scoreboard:
                 name: self.bootstrap.score(score, forecast.scored, forecast.layout)
                 for name, score in self.registered.items()
             }
-            more = self.kind.more_scores(self.sample, forecast)
+            more = self.cases.target.more_scores(self.sample, forecast)
             self._scored[forecast] = own | {name: more[name] for name in more if name not in own}
         return self._scored[forecast]
 
@@ -89,7 +140,7 @@ class Scoreboard:
         return {name: each.estimate() for name, each in self.resampled(forecast).items()}
 
     def estimate(self, forecast: Forecast) -> Estimate:
-        """The fitness alone."""
+        """Give the fitness alone."""
         return self.resampled(forecast)[self.fitness.spec].estimate()
 
     def difference(self, forecast: Forecast, other: Forecast) -> Estimate:
@@ -100,32 +151,32 @@ class Scoreboard:
         first, second = self.resampled(forecast), self.resampled(other)
         return {name: (first[name] - second[name]).estimate() for name in first if name in second}
 
-    def requirements(self, forecast: Forecast) -> list[dict[str, Any]]:
-        summary = self._summary(forecast.scored, forecast.layout)
-        return [
-            {
-                "text": each.text,
-                "held": not each.violation(summary),
-                **vars(self.resampled(forecast)[each.score.spec].estimate()),
-            }
-            for each in self.kind.objective.constraints
-        ]
+    def requirements(self, forecast: Forecast) -> list[CheckedRequirement]:
+        summary, checked = self.summary(forecast.scored, forecast.layout), []
+        for each in self.cases.objective.constraints:
+            score, held = (
+                self.resampled(forecast)[each.score.spec].estimate(),
+                not each.violation(summary),
+            )
+            checked.append(
+                CheckedRequirement(
+                    text=each.text, held=held, value=score.value, low=score.low, high=score.high
+                )
+            )
+        return checked
 
     def without_skill(self, forecast: Forecast) -> list[Reference]:
-        own, references = self.resampled(forecast)[self.fitness.spec], []
-        for habit in self.kind.without_skill(self.sample, forecast):
-            summary = self._summary(habit.scored, habit.layout)
-            scores = {name: habit.adapt(each)(summary) for name, each in self.registered.items()}
-            scores |= {
-                name: value
-                for name, value in habit.more_scores.items()
-                if name in self.resampled(forecast) and name not in scores
-            }
-            gap = own - self.bootstrap.score(habit.adapt(self.fitness), habit.scored, habit.layout)
-            constraints = self.kind.objective.constraints
-            met = all(each.low <= scores[each.score.spec] <= each.high for each in constraints)
-            references.append(Reference(habit, scores, gap.estimate(), met))
-        return references
+        own, found = self.resampled(forecast), []
+        for each in self.cases.target.references(self.sample, forecast):
+            summary = self.summary(each.scored, each.layout)
+            scores = {name: each.adapt(score)(summary) for name, score in self.registered.items()}
+            scores |= {n: v for n, v in each.more_scores.items() if n in own and n not in scores}
+            theirs = self.bootstrap.score(each.adapt(self.fitness), each.scored, each.layout)
+            constraints = self.cases.objective.constraints
+            met = all(limit.low <= scores[limit.score.spec] <= limit.high for limit in constraints)
+            found.append(Reference(each, scores, (own[self.fitness.spec] - theirs).estimate(), met))
+        return found
 
-    def _summary(self, scored: Any, layout: Layout | None) -> Any:
-        return (layout or self.fitness.target).summary(self.data.y, scored, self.data.weights)
+    def summary(self, scored: Array, layout: Layout | None = None) -> Summary:
+        summarise = layout.summary if layout else self.cases.target.summarise
+        return summarise(self.data.y, scored, self.data.weights)

@@ -1,34 +1,36 @@
 """`--by`: the cases split by a column, or by a part of their time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from toolkit.arrays import Array
-from toolkit.cases.events import Outcomes
+from toolkit.cases.reading import Cases
 from toolkit.errors import ToolkitError
 from toolkit.model_selection.dataset import Dataset
 from toolkit.model_selection.folds import TimeBlocks
+from toolkit.schema.outcomes import Label
+from toolkit.tables import Table
 from toolkit.text import caseless
-from toolkit.verification.kinds.kind import Kind
 
 MISSING = "(missing)"
 _MOST_STRATA = 1_000
 _FEWEST_BLOCKS = 10
+_FEWEST_FOR_A_CLIMATOLOGY = 10
 _SEASONS = ["DJF", "MAM", "JJA", "SON"]
-_PARTS_OF_TIME = {
-    "month": lambda times: Outcomes("month", times.month.to_numpy(float)),
-    "season": lambda times: Outcomes("season", times.month.to_numpy(float) % 12 // 3, _SEASONS),
-    "year": lambda times: Outcomes("year", times.year.to_numpy(float)),
+_PARTS_OF_TIME: dict[str, tuple[Callable[[pd.DatetimeIndex], Array], Callable[[int], Label]]] = {
+    "month": (lambda times: times.month, int),
+    "season": (lambda times: times.month % 12 // 3, _SEASONS.__getitem__),
+    "year": (lambda times: times.year, int),
 }
 
 
 @dataclass(frozen=True, eq=False)
 class Strata:
     name: str
-    labels: list[Any]
+    labels: list[Label]
     codes: Array
     """Each case's place in `labels`."""
     times: Array | None
@@ -38,7 +40,7 @@ class Strata:
         times = None if self.times is None else self.times[rows]
         return replace(self, codes=self.codes[rows], times=times)
 
-    def split(self, data: Dataset) -> dict[Any, tuple[Array, Dataset]]:
+    def split(self, data: Dataset) -> dict[Label, tuple[Array, Dataset]]:
         """Each stratum's rows, and their data with the groups or blocks of time to resample."""
         strata = {}
         for code, rows in sorted(pd.Series(self.codes).groupby(self.codes).indices.items()):
@@ -52,40 +54,57 @@ class Strata:
         return strata
 
 
-def read_strata(kind: Kind, by: str | None) -> Strata | None:
+def read_strata(cases: Cases, by: str | None) -> Strata | None:
     """A column of that name comes before a part of the time."""
     if by is None:
         return None
     if not isinstance(by, str):
         raise ToolkitError(f"--by takes one column, or month, season or year, not {by!r}.")
-    table, cases = kind.table, kind.cases
+    table = cases.table
     if caseless(by) in _PARTS_OF_TIME and caseless(by) not in map(caseless, table.columns):
         if cases.times is None:
             raise ToolkitError(
                 f"--by {by} needs dates, and {table.name} has no column of them. Name one with "
                 "--time, or give --by a column."
             )
-        column = _PARTS_OF_TIME[caseless(by)](pd.DatetimeIndex(cases.times))
-        name, labels, codes = column.name, *_numbered(column)
+        number, label = _PARTS_OF_TIME[name := caseless(by)]
+        codes, distinct = pd.factorize(number(pd.DatetimeIndex(cases.times)), sort=True)
+        labels = [label(int(each)) for each in distinct]
     else:
         name = table.find(by)
-        labels, codes = _labelled(table.labels(name)[cases.rows])
+        labels, codes = _of_column(table, name, cases.rows)
     if len(labels) > _MOST_STRATA:
         raise ToolkitError(
             f"--by {name!r} has {len(labels):,} values, and {_MOST_STRATA:,} is the most. Give a "
             "column of stations or classes, or month, season or year."
         )
-    is_blocked = isinstance(cases.data.cv, TimeBlocks) and not kind.selection.groups
+    is_blocked = isinstance(cases.data.cv, TimeBlocks) and not cases.selection.groups
     codes = np.where(codes < 0, len(labels), codes)
     return Strata(name, [*labels, MISSING], codes, cases.times if is_blocked else None)
 
 
-def _numbered(column: Outcomes) -> tuple[list[Any], Array]:
-    codes, distinct = pd.factorize(column.values, sort=True)
-    return [column.words[int(each)] if column.words else int(each) for each in distinct], codes
+def climates(cases: Cases, strata: Strata | None) -> Array:
+    """Number the cases by station and stratum, as each of those has a climatology of its own.
+
+    Where rows are too few for one, they share that of a coarser division.
+    """
+    found = np.zeros(len(cases.rows), int)
+    for codes in (cases.stations, strata and strata.codes):
+        if codes is not None:
+            finer = pd.MultiIndex.from_arrays([found, codes]).factorize()[0]
+            is_enough = np.bincount(finer)[finer] >= _FEWEST_FOR_A_CLIMATOLOGY
+            found = np.where(is_enough, found.max() + 1 + finer, found)
+    return found
 
 
-def _labelled(texts: Array) -> tuple[list[Any], Array]:
+def _of_column(table: Table, name: str, rows: Array) -> tuple[list[Label], Array]:
+    if table.kind(name) == "duration":
+        codes, hours = pd.factorize(table.hours(name)[rows], sort=True)
+        return [f"{each:g}h" for each in hours], codes
+    return _labelled(table.labels(name)[rows])
+
+
+def _labelled(texts: Array) -> tuple[list[Label], Array]:
     """Numbers in their order, unless they are codes such as 01001. Text by its first spelling."""
     codes, spellings = pd.factorize(texts)
     spelled = pd.Series(spellings, dtype="str")

@@ -1,117 +1,149 @@
 """`verify`: score forecasts that already exist."""
 
-from typing import Any
+from collections.abc import Sequence
+from functools import partial
 
-from toolkit.cases.assembly import read_observations
+from toolkit.cases.reading import Cases, read_observations
+from toolkit.cases.valid_time import at_valid_time
 from toolkit.errors import ToolkitError
-from toolkit.estimators.saving import opened
-from toolkit.inspection import monitoring
-from toolkit.inspection.recent import Recent
+from toolkit.estimators.later_cases import LaterTable
+from toolkit.estimators.saving import ModelSource, opened
+from toolkit.metrics.fitness import FitnessSpec
 from toolkit.metrics.labels import is_plain
-from toolkit.reports.report import Report, cell_text
-from toolkit.targets.events import EVENT
-from toolkit.targets.multiclass import Categories
-from toolkit.targets.numbers import NUMBER
+from toolkit.reports.report import Section, cell_text
+from toolkit.schema.selection import Selection, Texts, parsed_options, several
+from toolkit.tables import Source, Table, read_table
+from toolkit.targets.binary.target import Event
+from toolkit.targets.forecasts import Request, requests
+from toolkit.targets.multiclass.target import Categories
+from toolkit.targets.quantile.target import usual_score
+from toolkit.verification import monitoring
 from toolkit.verification.assessment import Assessment
-from toolkit.verification.forecasts import Request, requests
-from toolkit.verification.kinds.kind import Kind
-from toolkit.verification.opening import Texts, open_kind, open_table, several
-from toolkit.verification.ranges.columns import usual_score
 from toolkit.verification.results import Verification, frames
 from toolkit.verification.scoring import Scoreboard
-from toolkit.verification.strata import read_strata
 
 
 def verify(
-    table: Any,
+    table: Source,
     *,
     observed: str | None = None,
     forecast: str | None = None,
-    model: Any = None,
-    event: Any = None,
-    classes: Any = None,
+    model: ModelSource | None = None,
+    event: object = None,
+    classes: str | Sequence[object] | None = None,
     threshold: str | float | None = None,
     baseline: Texts = None,
     baseline_threshold: str | float | None = None,
     probability: Texts = None,
     quantity: Texts = None,
-    fitness: Any = None,
+    fitness: FitnessSpec | None = None,
     require: Texts = None,
     by: str | None = None,
     seed: int = 0,
-    **options: Any,
+    **options: object,
 ) -> Verification:
-    """Score the column `forecast` of a data frame or a file against the column `observed`.
+    """Score forecasts against observations, with intervals, baselines and diagrams.
 
-    Each keyword is the option of `toolkit verify` with underscores. So are the other `options`,
-    such as `groups`, `time`, `weights` and `missing`. A fitted `model`, or its file, is held to
-    what it promised. It knows `observed` and the event, and can make the forecasts itself.
+    Parameters
+    ----------
+    table : data frame or path
+    observed, forecast : str
+        The columns. Several, or a pattern such as "P*", are probabilities, quantiles or members.
+    model : fitted estimator or path, optional
+        It is held to its held-out scores. It knows `observed` and the event, and without a
+        `forecast` it makes its own.
+    event, classes : optional
+        The label or rule that is the event, or the cuts or labels of several classes.
+    threshold : float or str, optional
+        Where the forecast says yes, as in 0.4 or "<3". By default the best, which is a fit.
+    baseline : str or list of str, optional
+        Columns or rules to beat.
+    baseline_threshold : float or str, optional
+        For a baseline that has no rule.
+    probability, quantity : str or list of str, optional
+        The columns that are probabilities, and those that are not.
+    fitness : str, Fitness or function, optional
+        The score that leads.
+    require : str or list of str, optional
+        Constraints to check, such as "far<=0.3".
+    by : str, optional
+        A column to stratify by, or "month", "season" or "year".
+    seed : int
+        For the intervals.
+    **options
+        Other options of `toolkit verify` with underscores, such as `time` and `missing`.
+
+    Returns
+    -------
+    Verification
     """
     options |= {"target": observed, "event": event, "classes": classes}
-    baselines, declared = several(baseline), (several(probability), several(quantity))
+    later = None
     if model is not None:
+        model = opened(model)
         if forecast is None and threshold is not None:
-            model, threshold = monitoring.at_threshold(opened(model), threshold), None
-        recent = Recent.read(opened(model), table, options)
-        asked = requests(
-            recent.table,
-            recent.selection,
-            forecast,
-            threshold,
-            baselines,
-            baseline_threshold,
-            *declared,
-        )
-        return _of_model(recent, recent.kind(asked, fitness, several(require)), asked, by, seed)
-    if observed is None or forecast is None:
+            model, threshold = monitoring.at_threshold(model, threshold), None
+        later = LaterTable.read(model, table, options)
+    elif observed is None or forecast is None:
         raise ToolkitError("Name the columns with --observed and --forecast, or give a --model.")
-    cells, selection = open_table(table, options)
-    asked = requests(
-        cells, selection, forecast, threshold, baselines, baseline_threshold, *declared
+    ask = partial(
+        requests,
+        forecast=forecast,
+        threshold=threshold,
+        baselines=baseline,
+        baseline_threshold=baseline_threshold,
+        probability=probability,
+        quantity=quantity,
     )
-    if fitness is None and asked[0].cut:
-        fitness = EVENT.default_fitness
-    elif fitness is None:
-        of_classes = Categories.default_fitness if asked[0].more_columns else None
-        fitness = usual_score(cells, selection, asked[0]) or of_classes
-    kind = open_kind(read_observations, cells, selection, asked, fitness, require)
-    cases = kind.cases
-    is_number = kind.objective.target == NUMBER
-    if fitness is None and is_number and is_plain(cases.forecasts[0].labels()[:3]):
-        raise ToolkitError(
-            f"{forecast!r} is yes or no, and {observed!r} is not. Name the event, as in "
-            "--event '>=2'."
-        )
-    own, *rivals = forecasts = kind.read(asked)
-    rivals += kind.persistence(forecasts)
-    found = Assessment(Scoreboard(kind, cases.data, seed), own, rivals, read_strata(kind, by))
+    if later:
+        asked = ask(later.table, later.selection)
+        cases = later.cases(asked, fitness, several(require))
+    else:
+        selection, reading = parsed_options(options)
+        cells = read_table(table, reading)
+        asked = ask(cells, selection)
+        cases = _read_cases(cells, selection, asked, fitness, require)
+
+    forecasts = cases.read_forecasts(asked)
+    if later and forecast is None:
+        forecasts.insert(0, monitoring.own_forecast(later.model, cases))
+    found = Assessment(Scoreboard.of(cases, cases.data, seed, by), forecasts[0], forecasts[1:])
+    section = _section(found)
+    if later:
+        section += monitoring.checks(later.model, found)
     notes = [*cases.notes, *(note for each in forecasts for note in each.notes)]
-    return Verification(**frames(found), notes=notes, report=_report(found))
-
-
-def _of_model(
-    recent: Recent, kind: Kind, asked: list[Request], by: str | None, seed: int
-) -> Verification:
-    forecasts = kind.read(asked) if asked else []
-    if all(each.is_baseline for each in asked):
-        forecasts.insert(0, monitoring.own_forecast(recent, kind))
-    forecasts += kind.persistence(forecasts)
-    board = Scoreboard(kind, kind.cases.data, seed)
-    found = Assessment(board, forecasts[0], forecasts[1:], read_strata(kind, by))
-    notes = [*recent.notes(kind.cases), *(note for each in forecasts for note in each.notes)]
-    report = monitoring.checked(recent, found, _report(found))
+    report = section.titled(f"Verification of {found.forecast.name}")
     return Verification(**frames(found), notes=notes, report=report)
 
 
-def _report(found: Assessment) -> Report:
-    own, results = found.forecast, found.results | found.forecast.results
-    results |= found.baseline_results
+def _read_cases(
+    table: Table,
+    selection: Selection,
+    asked: Sequence[Request],
+    fitness: FitnessSpec | None,
+    require: Texts,
+) -> Cases:
+    selection, notes = at_valid_time(table, selection, asked)
+    own = asked[0]
+    if fitness is None and own.cut:
+        fitness = Event.default_fitness
+    elif fitness is None:
+        of_classes = Categories.default_fitness if own.more_columns else None
+        fitness = usual_score(table, selection, own) or of_classes
+    cases = read_observations(table, selection, fitness, require, asked)
+    cases.notes.extend(notes)
+    is_number = fitness is None and not cases.target.has_decision
+    if is_number and is_plain(cases.forecasts[own.column].labels()[:3]):
+        raise ToolkitError(
+            f"{own.name!r} is yes or no, and {cases.column.name!r} is not. Name the event, as in "
+            "--event '>=2'."
+        )
+    return cases
+
+
+def _section(found: Assessment) -> Section:
+    own = found.forecast
     score = f"{found.board.label(found.spec)} {cell_text(found.scores[found.spec])}"
     opening = f"{own.name!r} has {score}{' (a fit)' if own.is_fitted else ''}."
-    parts = [
-        *found.tables("Scores", "forecast"),
-        *found.baseline_tables(),
-        *found.by_stratum(),
-        *found.diagrams(),
-    ]
-    return Report(f"Verification of {own.name}", parts, [opening, *found.conclusions()], results)
+    results = found.results | own.results | found.baseline_results
+    return Section(found.parts("Scores", "forecast"), [opening, *found.conclusions()], results)

@@ -25,6 +25,13 @@ def _name_the_target(state: State) -> State:
     return state | {"target": target, "fences": np.array([-np.inf, np.inf])}
 
 
+def _bound_both_ends(state: State) -> State:
+    if state["target"] != "range":
+        return state
+    ends = {"bounds": np.array([state.pop("floor"), np.inf]), "masses": [state.pop("lump"), None]}
+    return state | ends
+
+
 @dataclass(frozen=True, kw_only=True)
 class Committee(Model):
     """Lines, networks, a forest and boosted trees, weighted on out-of-fold predictions."""
@@ -32,7 +39,7 @@ class Committee(Model):
     name = "auto"
     targets = Model.targets | {"categories", "range"}
     cross_fits = True
-    migrations = (_name_the_target,)
+    migrations = (_name_the_target, _bound_both_ends)
 
     members: str | None = None
     """Specs joined by +, in place of the default members."""

@@ -54,6 +54,13 @@ def _fill(values: Array, gap: float) -> Array:
     return np.where(np.isfinite(values), values, gap)
 
 
+def places(node: Any) -> set[int]:
+    """Those of the features that it reads."""
+    if not isinstance(node, list):
+        return set()
+    return {node[1]} if node[0] in ("column", "level") else set().union(*map(places, node[1:]))
+
+
 def as_text(node: Node) -> str:
     return str(walk(node, _TEXT))
 

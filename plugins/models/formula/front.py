@@ -99,7 +99,7 @@ class _Judge:
             unseen[test] = ordered[_ranks(theirs, test)]  # two formulas need not share a scale
 
         scores = self._jackknife.scores(forecasts[tested])
-        about = {
+        about: dict[str, float | str] = {
             "size": expression.size(node),
             **judging.interval(scores, task.objective.fitness.range),
             "formula": expression.as_text(node),

@@ -28,7 +28,7 @@ class Jackknife:
     def scores(self, forecast: Array) -> Array:
         """On all rows, and then without each block."""
         task, weights = self._task, self._task.relative_weights
-        tables = (task.target.summary(task.y, forecast, weights * kept) for kept in self._kept)
+        tables = (task.target.summarise(task.y, forecast, weights * kept) for kept in self._kept)
         return np.array([task.objective.fitness(table) for table in tables])
 
     def means(self, values: Array) -> Array:

@@ -78,7 +78,7 @@ def _taught(task: Task, highest: int) -> Array:
     """
     X = _for_teachers(task)
     rows = replace(task, X=X).sample(_MOST_ROWS_TO_TEACH, task.rng(1))
-    rows = replace(rows, y=rows.y / highest, objective=Objective.of("csi"))
+    rows = rows.scored_by("csi", rows.y / highest)
     rows = replace(rows, validation=rows)  # boosting then takes all of its few rounds
     teachers = [configure("model", spec) for spec in _TEACHERS]
     chances = np.mean([each.columns([each.fit(rows)], X)[:, 0] for each in teachers], axis=0)

@@ -106,6 +106,9 @@ class Formula(Model):
     def expression(self, state: State, features: Sequence[Node]) -> list[Node]:
         return [expression.exported(state["expression"], features, self.functions)]
 
+    def features_read(self, state: State) -> set[int]:
+        return expression.places(state["expression"])
+
     def check_state(self, state: State, names: Sequence[str]) -> None:
         expression.check(state["expression"], names, self._functions)
 

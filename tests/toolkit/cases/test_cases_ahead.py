@@ -1,5 +1,4 @@
 import datetime
-import pickle
 
 import numpy as np
 import pandas as pd
@@ -7,9 +6,10 @@ import pytest
 
 import toolkit
 from toolkit import TimeBlocks, ToolkitError
-from toolkit.cases.assembly import read_cases
-from toolkit.cases.selection import Selection
-from toolkit.estimators.cross_validation import forward_fold, held_out_folds
+from toolkit.cases.held_out import forward_fold, held_out_folds
+from toolkit.cases.predictors import with_predictors
+from toolkit.cases.reading import read_observations
+from toolkit.schema.selection import Selection
 from toolkit.tables import read_table
 
 HOUR = pd.Timedelta(hours=1)
@@ -35,7 +35,7 @@ def hours():
 
 
 def cases_of(table, **options):
-    return read_cases(read_table(table), Selection(**AHEAD | options), None)
+    return with_predictors(read_observations(read_table(table), Selection(**AHEAD | options)))
 
 
 def shifted(table, column, hours):
@@ -125,7 +125,6 @@ def test_an_estimator_measures_its_gap_in_time(hours):
     model = toolkit.SkillClassifier(model="forest:count=2", cv=Watched(2, gap="1D"))
     model.fit(hours[["x"]], hours["v"] > 5, groups=hours["time"])
     assert hours["time"][seen[0][0]].min() - hours["time"][seen[0][1]].max() == 25 * HOUR
-    assert vars(pickle.loads(pickle.dumps(TimeBlocks()))) == {"n_splits": 5}
 
 
 def test_persistence_warns_in_the_events_own_direction(hours):

@@ -3,9 +3,8 @@ import pandas as pd
 import pytest
 
 import toolkit
-from toolkit.cases.assembly import open_data
-from toolkit.cases.forecasts import forecast_table
-from toolkit.cases.selection import Selection
+from toolkit.cases.datasets import open_data
+from toolkit.schema.selection import Selection
 from toolkit.tables import ReadOptions
 
 QUICK = {"target": "y", "model": "ridge", "folds": 2}
@@ -37,8 +36,8 @@ def test_the_season_and_the_station_are_learned(seasons, form, options):
     assert correlation(fitted) > 0.98
     assert "the season, the weekday" in " ".join(fitted.notes)
     assert "follows no trend" in " ".join(fitted.conclusions)
-    together = forecast_table(fitted.model, form(seasons)).columns["prediction"]
-    alone = forecast_table(fitted.model, form(seasons).tail(1)).columns["prediction"]
+    together = toolkit.predict(fitted.model, form(seasons))["prediction"].tolist()
+    alone = toolkit.predict(fitted.model, form(seasons).tail(1))["prediction"].tolist()
     assert alone == pytest.approx(together[-1:])
 
 
@@ -56,18 +55,18 @@ def test_a_trend_that_goes_on_is_followed(seasons):
 def test_one_row_has_its_day_and_month_as_in_training(seasons):
     model = toolkit.fit(seasons.assign(date=seasons["date"].dt.strftime("%m/%d/%Y")), **QUICK).model
     found = [
-        forecast_table(model, pd.DataFrame({"date": [date], "station_id": 1, "x": 0}))
+        toolkit.predict(model, pd.DataFrame({"date": [date], "station_id": 1, "x": 0}))
         for date in ("04/10/2044", "2044-04-10")
     ]
-    assert found[0].columns["prediction"] == found[1].columns["prediction"]
-    assert list(found[0].columns) == ["prediction"]
-    assert found[0].notes == ["The model has not learned '1' in 'station_id'."]
+    assert found[0]["prediction"].tolist() == found[1]["prediction"].tolist()
+    assert "caution" not in found[0]
+    assert found[0].attrs["notes"] == ["The model has not learned '1' in 'station_id'."]
 
 
 def test_a_blend_has_no_date_or_station_among_its_members(seasons):
     model = toolkit.fit(seasons.assign(z=seasons["y"] + 0.1), **QUICK | {"model": "blend"}).model
     assert list(model.result_.weights) == ["x", "z"]
-    assert len(forecast_table(model, pd.DataFrame({"x": [1], "z": [2]})).rows()) == 1
+    assert len(toolkit.predict(model, pd.DataFrame({"x": [1], "z": [2]}))) == 1
 
 
 def test_an_identifier_of_one_outcome_is_not_memorised(seasons):
@@ -90,7 +89,7 @@ def test_recipes_get_measurements_only(seasons):
 
 
 @pytest.mark.parametrize("kept", ["x", "9999"])
-def test_a_number_that_is_kept_is_not_wild(seasons, kept):
+def test_a_number_that_is_kept_is_in_the_range(seasons, kept):
     seasons.loc[::50, "x"] = 9999
     model = toolkit.fit(seasons, not_missing=kept, **QUICK).model
-    assert model.encoding_[-1].high == 9999
+    assert model.schema_["x"].range[1] == 9999

@@ -2,15 +2,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from toolkit.cases.assembly import read_cases, read_observations
-from toolkit.cases.selection import Selection
+from toolkit.cases.predictors import with_predictors
+from toolkit.cases.reading import read_observations
 from toolkit.errors import ToolkitError
+from toolkit.rules import Comparison
+from toolkit.schema.selection import Selection
 from toolkit.tables import read_table
 
 
 def event(values, given=None):
     table = read_table(pd.DataFrame({"y": values}))
-    return read_observations(table, Selection("y", given), ["event"]).event
+    return read_observations(table, Selection("y", given), "csi")
 
 
 @pytest.mark.parametrize(
@@ -29,7 +31,8 @@ def event(values, given=None):
 )
 def test_which_rows_are_events(values, given, happened, comparison):
     found = event(values, given)
-    assert (found.happened.tolist(), found.comparison) == (happened, comparison)
+    assert found.data.y.tolist() == happened
+    assert found.target.definition.comparison == (comparison and Comparison(*comparison))
 
 
 def test_every_label_must_exist_and_some_row_must_be_no_event():
@@ -42,5 +45,5 @@ def test_every_label_must_exist_and_some_row_must_be_no_event():
 def test_an_index_and_columns_of_lists_or_bytes_are_no_predictors(storms):
     table = storms.sort_values("hail").assign(tracks=[[1.5]] * 400, blob=b"\xff\x00")
     table.to_parquet("storms.parquet")
-    cases = read_cases(read_table("storms.parquet"), Selection("hail"), ["event"])
+    cases = with_predictors(read_observations(read_table("storms.parquet"), Selection("hail")))
     assert cases.data.feature_names == ("cape", "shear", "noise", "region")

@@ -2,9 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from toolkit.cases.assembly import read_cases
-from toolkit.cases.selection import Selection
+from toolkit.cases.predictors import with_predictors
+from toolkit.cases.reading import read_observations
 from toolkit.model_selection.folds import TimeBlocks
+from toolkit.schema.selection import Selection
 from toolkit.tables import read_table
 
 DAY = np.repeat(np.arange(100), 8)
@@ -12,7 +13,7 @@ DATES = pd.Timestamp("1999-11-20") + pd.to_timedelta(DAY, "D")
 
 
 def cases_of(frame, **selection):
-    return read_cases(read_table(frame), Selection("y", **selection), None)
+    return with_predictors(read_observations(read_table(frame), Selection("y", **selection)))
 
 
 @pytest.fixture
@@ -48,7 +49,8 @@ def test_time_is_found(days, columns):
     assert keeps_days_whole(cases.data.groups)
     np.testing.assert_array_equal(cases.times, DATES)
     assert next(iter(columns)) not in cases.data.X.select_dtypes("number")
-    np.testing.assert_array_equal(cases.data.X.select_dtypes("datetime").squeeze(), DATES)
+    times = cases.data.X.select_dtypes(["datetime", "datetimetz"]).squeeze()
+    np.testing.assert_array_equal(times.dt.tz_localize(None), DATES)
 
 
 def test_an_index_of_times_is_time(days):

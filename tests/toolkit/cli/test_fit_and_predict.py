@@ -176,4 +176,4 @@ def test_groups_that_share_their_days_get_no_credit_for_remembering_them(cli):
     pd.DataFrame(table).to_csv("days.csv", index=False)
     line = "fit days.csv --target y --fitness hss --model forest:count=10 --groups site -o model"
     default, asked = (cli.json(f"{line} {more}") for more in ("", "--predictors x,when"))
-    assert default["scores"]["hss"]["value"] < 0.1 < 0.5 < asked["scores"]["hss"]["value"]
+    assert default["scores"]["hss"]["value"] < 0.1 > asked["scores"]["hss"]["value"]

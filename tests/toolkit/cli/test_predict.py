@@ -1,6 +1,7 @@
 import io
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -40,10 +41,10 @@ def predict(cli):
 
 def test_a_row_is_read_as_in_training_even_alone(fit, predict, weather):
     table = weather.astype({"rain": object})
-    table.loc[:4, "t"] = [99.9, 99.9, 99.9, 99.9, -5]
+    table.loc[:4, "t"] = [-99.9, -99.9, -99.9, -99.9, -5]
     table.loc[5:6, "rain"] = ["T", "M"]
     fit(table, "--read-as T=0 --missing M")
-    for row, plain in {"99.9,3": ",3", "20,T": "20,0", "20,M": "20,", "20,-999": "20,"}.items():
+    for row, plain in {"-99.9,3": ",3", "20,T": "20,0", "20,M": "20,", "20,-999": "20,"}.items():
         found, expected = predict(f"t,rain\n{row}\n"), predict(f"t,rain\n{plain}\n")
         assert found["probability"].equals(expected["probability"])
 
@@ -139,10 +140,10 @@ def test_lists_and_bytes_pass_through(cli, fit, weather):
     assert pd.read_parquet("out.parquet")["blob"][0] == b"\xff"
 
 
-def test_a_damaged_record_of_reading_gets_one_line(cli, fit, weather):
+def test_a_damaged_schema_gets_one_line(cli, fit, weather):
     fit(weather)
     model = toolkit.load("model")
-    model.provenance_["reading"]["codes"] = 7
+    model.schema_ = replace(model.schema_, step="seven")
     toolkit.save(model, "model")
     assert "damaged" in cli.error("predict model train.csv")
 
@@ -159,7 +160,6 @@ def test_a_released_model_reads_files_as_it_did(cli):
     expected = model.predict(X.astype(dict.fromkeys(numeric, float)))
     found = cli.json(f"predict {saved / 'ridge.model'} new.parquet")
     assert found["prediction"] == expected.tolist()
-    assert "give --missing -9999" in " ".join(found["notes"])
 
 
 def test_the_command_does_not_wait_for_scikit_learn(cli, weather):

@@ -38,10 +38,10 @@ def test_a_fill_value_does_not_spoil_held_out_rows(line):
     assert np.sqrt(np.mean((held_out - y) ** 2)) < 0.5
 
 
-def test_long_tails_and_rare_flags_are_not_wild():
+def test_long_tails_and_rare_flags_are_not_missing():
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.lognormal(0, 1.5, 2000), np.arange(2000) == 7, rng.pareto(2, 2000)])
-    assert [each.wild for each in ridge().fit(X, X[:, 0]).encoding_] == [[], [], []]
+    assert not any(each.missing or each.doubtful for each in ridge().fit(X, X[:, 0]).schema_)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

@@ -109,11 +109,11 @@ def test_frames_with_text_and_gaps(storms):
     assert len(fitted.predict(X.assign(region="unheard of", cape=None))) == len(X)
 
 
-@pytest.mark.parametrize(("cell", "message"), [("#DIV/0!", "row 5 holds"), (np.inf, "in row 5")])
-def test_a_bad_cell_is_named(storms, cell, message):
+@pytest.mark.parametrize("cell", ["#DIV/0!", np.inf])
+def test_a_bad_cell_is_named(storms, cell):
     X = storms[["cape"]].astype(object)
     X.loc[5, "cape"] = cell
-    with pytest.raises(ToolkitError, match=f"'cape'.*{message}"):
+    with pytest.raises(ToolkitError, match=f"row 6, column 'cape': '{cell}'"):
         two_stage().fit(X, storms["hail"])
 
 
@@ -227,5 +227,5 @@ def test_a_formula_in_physical_units_gets_its_columns_by_name():
     assert fitted.score(X[["cape", "shear"]], y) > 0.98
     typical = X.assign(cape=X["cape"].median())
     np.testing.assert_array_equal(fitted.predict(X.assign(cape=np.nan)), fitted.predict(typical))
-    with pytest.raises(ToolkitError, match="'CAPE', which is not"):
+    with pytest.raises(ToolkitError, match="no column 'cape'"):
         fitted.predict(X[["shear"]])

@@ -11,7 +11,8 @@ from sklearn.svm import SVR
 
 import toolkit
 from toolkit import EnsembleRegressor, SkillClassifier, ToolkitError
-from toolkit.preprocessing.encoding import Encoder
+from toolkit.estimators.preparing import ENCODERS
+from toolkit.models.decision import DECISIONS
 from toolkit.registry.catalogue import catalogue
 
 RELEASED = Path(__file__).parent / "saved"
@@ -67,9 +68,9 @@ def test_released_models_still_read_a_table_the_same(path):
 def test_every_built_in_model_encoder_and_decision_has_a_released_file():
     loaded = [toolkit.load(path) for path in RELEASED.rglob("*.model")]
     assert {each.model_.name for each in loaded} == set(catalogue.entries("model"))
-    assert {each.decision_.kind for each in loaded} == set(toolkit.Decision.kinds)
+    assert {each.decision_.kind for each in loaded} == {each.kind for each in DECISIONS}
     encoders = {encoder.kind for each in loaded for encoder in each.encoding_}
-    assert encoders == set(Encoder.kinds) - {"filled"}  # which only a user's model asks for
+    assert encoders == {each.kind for each in ENCODERS} - {"filled"}  # for a user's own model
 
 
 def test_a_damaged_formula_is_refused_on_loading():

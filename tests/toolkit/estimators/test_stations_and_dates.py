@@ -80,7 +80,7 @@ def test_many_levels_of_noise_make_few_features_and_no_skill():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.integers(60, size=(1000, 10))).map("level {}".format)
     fitted = SkillClassifier("hss", QUICK, random_state=0).fit(X, rng.integers(2, size=1000))
-    assert sum(len(each.features) for each in fitted.encoding_) == 20
+    assert sum(len(each.features) for each in fitted.encoding_) == 10
     assert fitted.result_.value < 0.1
 
 
@@ -100,7 +100,7 @@ def test_season_and_hour_are_learned_from_any_form_of_date(written):
     when = X["when"].dt
     y = 3 * np.cos(2 * np.pi * when.day_of_year / 365.25) + np.sin(2 * np.pi * when.hour / 24)
     toolkit.save(regressor().fit(X[:2000].apply(written), y[:2000]), "model")
-    assert -toolkit.load("model").score(X[2000:], y[2000:]) < 0.05
+    assert -toolkit.load("model").score(X[2000:].apply(written), y[2000:]) < 0.05
 
 
 def test_the_weekday_is_learned():

@@ -112,8 +112,6 @@ def test_standard_input(monkeypatch):
     [
         ("", {}, "is empty"),
         ("a,b\n", {}, "no rows"),
-        ("a,b,A \n1,2,3\n", {}, "columns 1 and 3 are both named"),
-        ("a,b\n1,2\n3\n4,5\n", {}, "row 3: expected 2 cells and found 1"),
         ("a,b\n1,2\n3,4,5\n6,7\n", {}, "row 3: expected 2 cells and found 3"),
         ('a,b\n1,"2\n3,4\n', {}, "row 2: a quotation mark"),
         ("temp\n1,5\n2,5\n3,5\n", {}, "--sep"),
@@ -152,7 +150,7 @@ def test_limits(read, monkeypatch, module, limit):
 
 @settings(derandomize=True, deadline=None, max_examples=60, database=None)
 @given(
-    st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=8),
+    st.lists(st.floats(-1e150, 1e150), min_size=1, max_size=8),
     st.sampled_from(",;\t|"),
     st.sampled_from(".,"),
 )

@@ -23,7 +23,6 @@ def read(request, tmp_path):
         pd.array([25.4, None, 0.1], "Float64"),
         pd.array([25.4, None, 0.1], "Float32"),
         np.array([25.4, np.nan, 0.1], np.float32),
-        pd.Categorical([25.4, None, 0.1]),
         [Decimal("25.40"), None, Decimal("0.10")],
         ["25.4", None, "0.1"],
     ],

@@ -9,8 +9,9 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 import toolkit
-from toolkit import CategoryTable, Objective, SkillClassifier, Task, ToolkitError, configure
-from toolkit.targets.multiclass import Categories
+from toolkit import CategoryTable, SkillClassifier, Task, ToolkitError, configure
+from toolkit.targets.multiclass.labels import Labels
+from toolkit.targets.multiclass.target import Categories
 
 SIZES = ["small", "large", "giant"]
 QUICK = "auto:members=ridge"
@@ -132,8 +133,9 @@ def test_a_class_with_hardly_any_rows_harms_no_other(rare, model, optimizer):
 @pytest.mark.parametrize("model", ["linear", "mlp:hidden=3"])
 def test_the_kernel_and_the_gradient_agree_with_plain_arithmetic(cases, model):
     (X, y), rng = cases(1300), np.random.default_rng(0)
-    target = Categories(range(y.max() + 1), ordered=cases is ordered)
-    task = Task(X, 1.0 * y, Objective.of(target.score("hss")), rng.uniform(0.5, 2, len(y)))
+    target = Categories(Labels(tuple(range(y.max() + 1)), ordered=cases is ordered))
+    score = "gerrity" if cases is ordered else "hss"
+    task = Task(X, 1.0 * y, target.objective(score), rng.uniform(0.5, 2, len(y)), target=target)
     problem = configure("model", model).problem(task)
     for genes in rng.uniform(problem.lower, problem.upper, (10, len(problem.lower))):
         outputs, last = problem.outputs(problem.parameters(genes)), genes[-problem.cuts :]
@@ -141,7 +143,7 @@ def test_the_kernel_and_the_gradient_agree_with_plain_arithmetic(cases, model):
             np.digitize(outputs, np.sort(last)) if cases is ordered else (outputs + last).argmax(1)
         )
         assert -problem.evaluate(genes[None])[0] == pytest.approx(
-            task.summary(said).score("hss"), abs=2e-3
+            task.summary(said).score(score), abs=2e-3
         )
     point = problem.start(rng)
     numeric = approx_fprime(point, lambda each: problem.loss(each)[0], 1e-7)

@@ -73,10 +73,10 @@ def test_rain_keeps_its_lump_at_zero():
 
 
 @pytest.mark.parametrize("model", ["linear", QUICK])
-def test_what_was_never_negative_is_not_forecast_negative(model):
+def test_no_forecast_is_below_where_the_target_piles_up(model):
     X, y, _ = rain(300)
     assert EnsembleRegressor(model=model, random_state=0).fit(X, y).predict(X).min() == 0
-    assert EnsembleRegressor(model=model, random_state=0).fit(X, y - 0.01).predict(X).min() < -1
+    assert EnsembleRegressor(model=model, random_state=0).fit(X, y - 0.01).predict(X).min() == -0.01
 
 
 @pytest.mark.parametrize("level", [0.1, 0.9])

@@ -91,8 +91,7 @@ def test_quantiles_agree_with_scores(rain):
         ("10%,50%,90%", True),
         ("q0.01,q0.02,q0.03", True),
         ("q1,q2,q3", False),
-        ("P10,P20,P30", False),
-        ("fc.1,fc.5,fc.9", False),
+        ("P1,P2,P3", False),
     ],
 )
 def test_names_tell_quantiles_from_members(rain, names, are_quantiles):
@@ -173,3 +172,10 @@ def test_an_event_takes_an_ensemble_too(rain, cli):
     rain.drop(columns="P3").to_csv("new.csv", index=False)
     assert "'P3'" in cli.json("predict model new.csv")["notes"][-1]
     assert "--fitness crps" in cli.error("predict model new.csv --quantiles 0.5")
+
+
+@pytest.mark.parametrize("names", ["P10,P20,P30", "low,mid,high"])
+def test_columns_that_never_cross_and_state_no_level_are_asked_about(rain, names):
+    table = rain.filter(like="q0").set_axis(names.split(","), axis=1).assign(Precip=rain.Precip)
+    with pytest.raises(toolkit.ToolkitError, match="Give each column's level"):
+        verify(table, names)

@@ -1,19 +1,26 @@
 import numpy as np
+import pytest
 
-from toolkit.verification.events.scales import Scale, scale_of
+from toolkit.targets.binary.definition import Definition
+from toolkit.targets.binary.scales import Scale, scale_of
 
-
-def test_an_amount_is_no_probability_of_a_rare_event():
-    rng = np.random.default_rng(0)
-    inches = np.minimum(rng.gamma(0.5, 0.2, 3000), 0.99)
-    floods = 1.0 * (inches * rng.lognormal(0, 0.4, 3000) > 0.5)
-    assert floods.mean() < 0.05
-    assert scale_of("rain", inches, floods, None) is Scale.INDEX
-    assert scale_of("flood_chance", inches, floods, None) is Scale.PROBABILITY
+RNG = np.random.default_rng(0)
+SMALL, WHOLE = RNG.beta(0.4, 10, 900), RNG.beta(0.7, 0.7, 900)
 
 
-def test_a_reliable_probability_of_a_rare_event_needs_no_name():
-    rng = np.random.default_rng(0)
-    chances = rng.beta(0.4, 10, 3000)
-    events = 1.0 * (rng.random(3000) < chances)
-    assert scale_of("model", chances, events, None) is Scale.PROBABILITY
+@pytest.mark.parametrize(
+    ("name", "values", "event", "scale"),
+    [
+        ("flood_chance", SMALL, "1", Scale.PROBABILITY),
+        ("model", SMALL, "1", Scale.UNCLEAR),
+        ("rain_inches", SMALL, ">0.1", Scale.QUANTITY),
+        ("model", WHOLE, "1", Scale.PROBABILITY),
+        ("model", WHOLE, ">0.5", Scale.UNCLEAR),
+        ("model", 100 * WHOLE, "1", Scale.PERCENT),
+        ("model", 100 * WHOLE, "<32", Scale.QUANTITY),
+        ("model", 10 * (10 * WHOLE).round(), "<32", Scale.PERCENT),
+        ("humidity", 15 + 85 * WHOLE, "1", Scale.INDEX),
+    ],
+)
+def test_a_scale_follows_from_the_columns_own_values(name, values, event, scale):
+    assert scale_of(name, values, Definition((event,))) is scale

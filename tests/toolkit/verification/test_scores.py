@@ -37,7 +37,7 @@ def verify(table, **options):
 
 @pytest.mark.parametrize("weights", [None, "w"])
 def test_the_scores_of_probabilities(days, weights):
-    found = verify(days, weights=weights)
+    found = verify(days.drop(columns="station"), weights=weights)
     scores, w = found.scores["value"], days["w"] if weights else pd.Series(1.0, days.index)
     obs, fc = days["obs"], days["fc"]
     rate, issued = np.average(obs, weights=w), fc.round(1)

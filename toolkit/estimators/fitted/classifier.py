@@ -3,7 +3,7 @@
 import copy
 import math
 from numbers import Real
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,21 +11,21 @@ import pandas as pd
 from toolkit.arrays import Array
 from toolkit.errors import ToolkitError
 from toolkit.estimators.fitted.base import FittedModel
+from toolkit.estimators.inputs import Rows
 from toolkit.estimators.operating import operating_points
-from toolkit.metrics.objective import Objective, listed_scores
+from toolkit.metrics.objective import Scores, listed_scores
+from toolkit.metrics.requirements import Requirements
 from toolkit.model_selection.confidence import DEFAULT_CONFIDENCE
 from toolkit.models.decision import Threshold
+from toolkit.targets.forecasts import Outputs
 
 
 class FittedClassifier(FittedModel):
-    require: Any
+    require: Requirements
     confidence: float | None
 
     order_: Array
     has_probabilities_: bool
-
-    def _objective(self) -> Objective:
-        return Objective.of(self.fitness, self.require, self.confidence, self.target_)
 
     def check_fitted_parts(self) -> None:
         super().check_fitted_parts()
@@ -37,7 +37,7 @@ class FittedClassifier(FittedModel):
         return np.unique(self.order_)
 
     @property
-    def event_(self) -> Any:
+    def event_(self) -> object:
         """The event's label, or the highest class's."""
         return self.order_.tolist()[-1]
 
@@ -71,8 +71,8 @@ class FittedClassifier(FittedModel):
         point: int | None = None,
         *,
         threshold: float | None = None,
-        require: Any = None,
-        fitness: Any = None,
+        require: Requirements = None,
+        fitness: Scores | None = None,
         confidence: float | None = DEFAULT_CONFIDENCE,
     ) -> Self:
         """The same model at a row of `front_`, or at another of `operating_points_`.
@@ -98,41 +98,55 @@ class FittedClassifier(FittedModel):
         moved.threshold_ = threshold
         return moved
 
-    def _at_best(self, fitness: Any, require: Any, confidence: float | None) -> Self:
+    def _at_best(self, fitness: Scores, require: Requirements, confidence: float | None) -> Self:
         if self.curve_ is None:
             raise ToolkitError(self._why_no_curve())
         self.fitness, self.require, self.confidence = listed_scores(fitness)[0], require, confidence
         objective = self.objective()
         if objective.confidence and not self.curve_.held_out:
             raise ToolkitError(
-                "This model's operating points are from the rows that it was fitted to, and can "
-                "promise nothing about new ones. Fit it with toolkit.fit or with a requirement, "
+                "This model's operating points are from the rows that it was fitted to, and say "
+                "nothing sure about new ones. Fit it with toolkit.fit or with a requirement, "
                 "or set confidence to none."
             )
         self.threshold_, self.chance_ = self.curve_.best(objective)
         return self
 
-    def event_values(self, X: Any) -> Array:
-        """What the decision reads. An event is forecast where this is at or above `threshold_`."""
-        self.check_fitted()
-        return self._apply(self._forecaster.values, X)
+    def event_values(self, X: Rows) -> Array:
+        """Give what the decision reads. An event is forecast at or above `threshold_`."""
+        return self._apply("values", X)
 
-    def decision_function(self, X: Any) -> Array:
-        """A margin for each of `classes_`, highest for the forecast one. Of two, the second's."""
-        margins = self._by_class(self.event_values(X), self.decision_.margins)
+    def decision_function(self, X: Rows) -> Array:
+        """Give each class's margin, highest for the one that is forecast. Of two, the second's."""
+        values = self.event_values(X)
+        margins = self.decision_.margins(values)[:, np.argsort(self.order_)]
         return margins[:, 1] if len(self.order_) == 2 else margins
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Rows) -> Array:
+        """Forecast each row's class.
+
+        Parameters
+        ----------
+        X : data frame, array or path
+            Columns are found by name, or in an array by position.
+
+        Returns
+        -------
+        ndarray
+            In the labels that it was fitted to.
+        """
         forecast = self._forecast(X)
         return self.order_[forecast.astype(np.intp)]
 
-    def predict_proba(self, X: Any) -> Array:
-        """Each class's probability, if it `has_probabilities_`."""
-        self.check_fitted()
-        return self._by_class(self._apply(self._forecaster.probabilities, X), _for_each_class)
+    def predict_proba(self, X: Rows) -> Array:
+        """Give each class's probability, if it `has_probabilities_`."""
+        return _for_each_class(self._apply("probabilities", X))[:, np.argsort(self.order_)]
 
-    def _by_class(self, values: Array, columns_in_order: Any) -> Array:
-        return np.asarray(columns_in_order(values)[:, np.argsort(self.order_)])
+    def outputs(self, X: Rows) -> Outputs:
+        rows = self.predictors(X)
+        chances = self._apply("probabilities", rows) if self.has_probabilities_ else None
+        chances = None if chances is None else _for_each_class(chances)
+        return self.target_.outputs(self.event_values(rows), self.decision_, chances)
 
     def readings(self, values: Array) -> dict[str, Array]:
         if values.ndim == 1:

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from toolkit.arrays import Array
-from toolkit.metrics.contingency import Contingency
+from toolkit.metrics.contingency import Contingency, TableScore
 from toolkit.metrics.requirements import Constraint
 from toolkit.model_selection.intervals import Estimate
 from toolkit.reports.diagrams.labels import line_count, wrapped
 from toolkit.reports.report import Chart
-from toolkit.targets.events import TableScore
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

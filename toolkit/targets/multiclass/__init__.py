@@ -1,5 +1,1 @@
-"""Three or more classes: their table and scores, the decision, and how models forecast them."""
-
-from toolkit.targets.multiclass.target import Categories
-
-__all__ = ["Categories"]
+"""Three or more classes, judged by their table and forecast by expected gains or by cuts."""

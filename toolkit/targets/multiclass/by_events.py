@@ -1,20 +1,20 @@
 """Classes as several yes/no events, so that any learner of events can forecast them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import scipy
 from scipy.special import log_softmax, softmax
 
 from toolkit.arrays import Array, State
-from toolkit.metrics.objective import Objective
 from toolkit.model_selection.folds import Fold
 from toolkit.models.model import Fit, Model
 from toolkit.models.task import Task
 from toolkit.search.driver import Result
 from toolkit.search.optimizer import Optimizer
-from toolkit.targets.events import EVENT
+from toolkit.targets.binary.target import Event
+from toolkit.targets.multiclass.deciding import expected_best
 from toolkit.targets.multiclass.order import follows_order
 
 _SUREST = 1e-4
@@ -34,10 +34,9 @@ class ByEvents(Model):
         events = [task.y > k if ordered else task.y == k for k in range(size - ordered)]
         parts = []
         for number, happened in enumerate(events):
+            whole = task.scored_by(Event.default_fitness, 1.0 * happened)
             part = replace(
-                task.with_share_of_time(len(events) - number),
-                y=1.0 * happened,
-                objective=Objective.of(EVENT.default_fitness),
+                whole.with_share_of_time(len(events) - number),
                 cv=folds,
                 checkpoint=task.checkpoint and task.checkpoint.part(number),
             )
@@ -47,8 +46,7 @@ class ByEvents(Model):
         calibration = _calibration(held_out, scored.y.astype(int), scored.relative_weights)
         state = {"parts": [each for each, _, _ in parts], "ordered": ordered, **calibration}
         results = [result for _, _, result in parts if result]
-        target: Any = task.target
-        decision = target.expected_best(scored, _calibrated(held_out, state))
+        decision = expected_best(scored, _calibrated(held_out, state))
         return Fit(state, _together(results, ordered), _calibrated(raw, state), decision)
 
     def _train_part(
@@ -56,9 +54,11 @@ class ByEvents(Model):
     ) -> tuple[State, Array, Result | None]:
         """Where an event is too rare to learn, its probability is its rate."""
         rate = float(np.average(part.y, weights=part.weights))
-        taught = [EVENT.is_learnable(part.outcomes(train).weighted_y) for train, _ in folds]
+        taught = [part.target.is_learnable(part.outcomes(train).weighted_y) for train, _ in folds]
         tested = [test for (_, test), ok in zip(folds, taught, strict=True) if ok]
-        if not (tested and EVENT.is_learnable(part.outcomes(np.concatenate(tested)).weighted_y)):
+        if not (
+            tested and part.target.is_learnable(part.outcomes(np.concatenate(tested)).weighted_y)
+        ):
             return {"rate": rate}, np.full(len(part.y), rate), None
         fit = self.model.for_probabilities().train(part, optimizer)
         for (_, test), is_taught in zip(folds, taught, strict=True):
@@ -78,6 +78,10 @@ class ByEvents(Model):
     def member_values(self, state: State, X: Array) -> Array:
         """Rows by members by events."""
         return np.stack([self.model.member_values(each, X) for each in _fitted(state)], axis=-1)
+
+    def migrated(self, state: State, migration: Callable[[State], State]) -> State:
+        parts = [{"state": migration(e["state"])} if "state" in e else e for e in state["parts"]]
+        return state | {"parts": parts}
 
     def relies_on(self, state: State) -> list[str]:
         names = [name for each in _fitted(state) for name in self.model.relies_on(each)]

@@ -1,12 +1,15 @@
 """From class probabilities, or from one ordered value, to the classes that score best."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from toolkit.arrays import Array
-from toolkit.models.decision import Decision
+from toolkit.metrics.category_table import CategoryScore
+from toolkit.models.decision import Cuts, Gains
+from toolkit.models.task import Task
 
 Cost = Callable[[Array], Array]
 """From many K × K tables of counts to their costs."""
@@ -16,37 +19,23 @@ _PASSES = 8
 _STOPS = 200
 
 
-@dataclass(frozen=True, eq=False)
-class Gains(Decision):
-    """Forecast the class whose row of the matrix has the highest expected entry."""
-
-    kind = "gains"
-
-    matrix: np.ndarray
-
-    def margins(self, probabilities: Array) -> Array:
-        # Class by class, because BLAS may round equal rows differently.
-        pairs = zip(probabilities.T, self.matrix.T, strict=True)
-        return np.asarray(sum(np.outer(chances, gains) for chances, gains in pairs))
-
-    def forecast(self, values: Array) -> Array:
-        return np.asarray(self.margins(values).argmax(axis=1))
+def cost_of_counts(task: Task) -> Cost:
+    tables = cast(CategoryScore, task.objective.fitness).reads
+    return lambda counts: np.asarray(task.objective.cost(tables.of(counts)))
 
 
-@dataclass(frozen=True, eq=False)
-class Cuts(Decision):
-    """Forecast the class that is numbered by how many of the rising cuts the value reaches."""
+def outcomes_of(task: Task) -> Array:
+    """Give each row's weight, in the column of its class."""
+    weights = 1.0 if task.weights is None else task.weights[:, np.newaxis]
+    return np.asarray(np.eye(len(task.target.class_names))[task.target.classes(task.y)] * weights)
 
-    kind = "cuts"
 
-    cuts: np.ndarray
-
-    def margins(self, values: Array) -> Array:
-        beyond = values[:, np.newaxis] - np.nextafter(self.cuts, -np.inf)
-        return np.pad(beyond.cumsum(axis=1), [(0, 0), (1, 0)])
-
-    def forecast(self, values: Array) -> Array:
-        return np.asarray(np.searchsorted(self.cuts, values, side="right"))
+def expected_best(task: Task, probabilities: Array) -> Gains:
+    """Count each row by its probabilities, as the best observed score is partly luck."""
+    free = replace(task, objective=replace(task.objective, constraints=()))
+    expected = probabilities * outcomes_of(task).sum(axis=1, keepdims=True)
+    start = gains_from_slopes(cost_of_counts(free), probabilities, expected)
+    return best_gains(cost_of_counts(task), probabilities, expected, start)
 
 
 def best_gains(

@@ -1,8 +1,8 @@
 """A parametric model for classes: one output with ordered cuts, or an output for each class."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import scipy
@@ -11,13 +11,12 @@ from scipy.special import expit, log_softmax, logit, softmax
 from toolkit.arrays import Array, State
 from toolkit.errors import ToolkitError
 from toolkit.metrics.category_table import tally
-from toolkit.models.decision import Decision
+from toolkit.models.decision import Cuts, Decision, Gains
 from toolkit.models.parametric import ModelProblem, ParametricModel
 from toolkit.models.task import Task
 from toolkit.registry.plugin import blame
 from toolkit.search.optimizer import Aim
-from toolkit.targets.multiclass.deciding import Cuts, Gains, best_cuts, best_gains
-from toolkit.targets.multiclass.order import follows_order
+from toolkit.targets.multiclass.deciding import best_cuts, best_gains, cost_of_counts, outcomes_of
 
 _TINY = 1e-300
 
@@ -43,7 +42,8 @@ class Direct(ParametricModel):
 
 def class_problem(model: ParametricModel, task: Task) -> ModelProblem:
     wide = model.with_outputs(len(task.target.class_names))
-    if wide is not None and not follows_order(task):
+    # One output can only rank the classes, which is for a score that asks for their order.
+    if wide is not None and not getattr(task.objective.fitness, "ordered", False):
         return _ManyOutputs(wide, task)
     if not getattr(task.target, "ordered", False):
         raise ToolkitError(f"The model {model.name} has one output, so its classes need an order.")
@@ -54,14 +54,12 @@ class _ClassProblem(ModelProblem):
     """The last genes are the decision's, and a whole population is counted at once."""
 
     _limit: float
-    _target: Any
 
     def __init__(self, model: ParametricModel, task: Task) -> None:
         super().__init__(model, task)
         self.cuts = cuts = self.width or len(task.target.class_names) - 1
-        self._target = task.target
         self._size, self._y = len(task.target.class_names), task.y.astype(np.intp)
-        self._cost = self._target.cost_of_counts(task)
+        self._cost = cost_of_counts(task)
         self.lower = np.append(self.lower, np.full(cuts, -self._limit))
         self.upper = np.append(self.upper, np.full(cuts, self._limit))
         self._genes = len(self.lower) - cuts
@@ -75,10 +73,10 @@ class _ClassProblem(ModelProblem):
 
     @cached_property
     def _outcomes(self) -> Array:
-        return np.asarray(self._target.outcomes(self.task))
+        return outcomes_of(self.task)
 
     @cached_property
-    def _count(self) -> Any:
+    def _count(self) -> Callable[[Array, Array], Array]:
         return self.model.class_counter(self.task) if self.model.class_counter else self._plainly
 
     def _plainly(self, population: Array, cuts: Array) -> Array:

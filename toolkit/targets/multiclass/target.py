@@ -1,93 +1,130 @@
-"""The target itself."""
+"""Several classes as a `Target`."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from toolkit.arrays import Array
+from toolkit.arrays import Array, Value
 from toolkit.errors import ToolkitError
-from toolkit.metrics.category_table import CategoryScore, CategoryTable, as_category_score, tally
+from toolkit.metrics.category_table import CategoryTable, Tables, as_category_score, tally
+from toolkit.metrics.contingency import Contingency, TableScore
+from toolkit.metrics.fitness import Fitness, FitnessSpec
 from toolkit.metrics.losses import CrossEntropy
-from toolkit.metrics.objective import Objective
-from toolkit.model_selection.resampling import Draws, units_in_time
+from toolkit.model_selection.folds import Fold
+from toolkit.model_selection.intervals import Estimate, Resampled
 from toolkit.models.decision import Decision
 from toolkit.models.model import Model
 from toolkit.models.parametric import ModelProblem, ParametricModel
 from toolkit.models.task import Task
+from toolkit.registry.catalogue import catalogue
+from toolkit.reports.diagrams.categories import table_diagram
+from toolkit.reports.diagrams.performance import DETECTION, SUCCESS_RATIO, performance_diagram
+from toolkit.reports.report import Chart, Section, Sheet
+from toolkit.schema.outcomes import Label, Outcomes, split_labels
+from toolkit.schema.selection import Selection
+from toolkit.tables import Table
 from toolkit.targets.base import Target
+from toolkit.targets.binary.target import Event
+from toolkit.targets.forecasts import Forecast, Outputs, Request
+from toolkit.targets.multiclass import confidence, deciding, probabilities
 from toolkit.targets.multiclass.by_events import ByEvents
-from toolkit.targets.multiclass.deciding import (
-    Cost,
-    Gains,
-    best_cuts,
-    best_gains,
-    gains_from_slopes,
-)
+from toolkit.targets.multiclass.columns import read_column, read_probabilities
 from toolkit.targets.multiclass.direct import Direct, class_problem
+from toolkit.targets.multiclass.labels import RARE, Labels, looks_like_classes
+from toolkit.targets.sample import OWN_CLIMATOLOGY, Observed, ReferenceForecast, Sample
+from toolkit.text import counted
 
-MOST_CLASSES = 50
 _MOST_NUMBERS = 6
-_DRAWS, _MOST_UNITS = 1_000, 500
-_ONE_SIDED_LEVEL = 0.8
-_MARGINS = (0, 0.5, 1, 1.3, 1.6, 2, 2.5, 3, 4)  # in standard errors
+_ON_MEANS = "Where one of these scores names no class, it is the mean over the classes."
 
 
 @dataclass(frozen=True)
 class Categories(Target):
-    """A task's `y` holds each row's place among the labels."""
+    """Three or more classes, such as snow, mix and rain. `y` is each row's place among them."""
 
-    kind = "categories"
+    name = trained_as = "categories"
     default_fitness = "hss"
+    default_methods = Event.default_methods
     loss = CrossEntropy()
+    has_decision = True
+    headline = probabilities.HEADLINE
 
-    labels: tuple[Any, ...]
-    ordered: bool
+    definition: Labels = field(default=Labels(), repr=False)
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "labels", tuple(self.labels))
-        if self.count > MOST_CLASSES:
+    def for_column(
+        self, column: Outcomes, selection: Selection, forecasts: Sequence[Outcomes] = ()
+    ) -> Target:
+        """Two classes are an event."""
+        given, declared = selection.classes, column.column
+        if given is None and selection.event is None:
+            if declared.ordered and len(declared.categories) > 2:
+                given = declared.categories
+            elif looks_like_classes(column):
+                return Categories(Labels.of(column, forecasts))
+        if given is None:
+            return Event().for_column(column, selection)
+        found = Labels.given(column, given)
+        if len(found.labels) > 2:
+            return Categories(found)
+        upper = f">={found.cuts[0]!r}" if found.cuts else str(found.labels[-1])
+        return Event().for_column(column, Selection(event=upper))
+
+    def encode(self, column: Outcomes) -> Array:
+        if self.definition.cuts:
+            return self.definition.cut(super().encode(column))
+        return self.definition.places(column)
+
+    def describe(self, name: str, y: Array) -> list[str]:
+        names = (
+            self.definition.names if self.definition.cuts else list(map(repr, self.class_labels))
+        )
+        counts = dict(zip(names, self.census(y), strict=True))
+        each = [f"{label} in {counted(count, 'row')}" for label, count in counts.items()]
+        order = "in order" if self.ordered else "in no order"
+        said = [f"{name!r} has {len(each)} classes, {order}: {', '.join(each)}."]
+        if rare := [label for label, count in counts.items() if count < RARE]:
+            said.append(f"Under {RARE} rows say little about a class: {', '.join(rare)}.")
+        return said
+
+    def refuse_too_few(self, y: Array, fewest: int) -> None:
+        """Two classes must be common enough. The rest may be as rare as they are."""
+        census = self.census(y)
+        second = np.argsort(-census, kind="stable")[1]
+        if census[second] < fewest:
             raise ToolkitError(
-                f"The target has {self.count:,} classes, and the limit is {MOST_CLASSES}. "
-                "A number needs an error score, or cuts."
+                f"Too few rows of class {self.definition.names[second]} to fit: {census[second]}. "
+                f"Two classes must have at least {fewest}."
             )
 
     @property
-    def count(self) -> int:
-        return len(self.labels)
+    def ordered(self) -> bool:
+        return self.definition.ordered
+
+    @property
+    def class_labels(self) -> tuple[Label, ...]:
+        return self.definition.labels
 
     @property
     def class_names(self) -> tuple[str, ...]:
-        return tuple(f"rows of class {label!r}" for label in self.labels)
+        return tuple(f"rows of class {label!r}" for label in self.class_labels)
 
-    def classes(self, y: Array) -> Array:
-        return y.astype(np.int8)
+    def score(self, fitness: FitnessSpec) -> Fitness:
+        found = as_category_score(fitness, Tables(self.class_labels, self.ordered))
+        found.refuse_unless(self.ordered, self.class_labels)
+        return found
+
+    def summarise(self, y: Array, forecast: Array, weights: Array | None = None) -> CategoryTable:
+        counts = tally(y, forecast, weights, len(self.class_labels))
+        return CategoryTable(counts, self.class_labels, self.ordered)
 
     def as_numbers(self, y: Array) -> Array:
         """Whether each row is above each cut, or else is in each of the commonest classes."""
         if self.ordered:
-            return (
-                1.0
-                * np.greater.outer(y, range(self.count - 1))[:, :: self.count // _MOST_NUMBERS + 1]
-            )
+            count = len(self.class_labels)
+            return 1.0 * np.greater.outer(y, range(0, count - 1, count // _MOST_NUMBERS + 1))
         return 1.0 * np.equal.outer(y, np.argsort(-self.census(y), kind="stable")[:_MOST_NUMBERS])
-
-    def score(self, fitness: Any) -> CategoryScore:
-        found = as_category_score(fitness)
-        found.refuse_unless(self.ordered, self.labels)
-        return replace(found, classes=self)
-
-    def table(self, counts: Array) -> CategoryTable:
-        return CategoryTable(counts, self.labels, self.ordered)
-
-    def summary(self, y: Array, forecast: Array, weights: Array | None = None) -> CategoryTable:
-        return self.table(tally(y, forecast, weights, self.count))
-
-    def resampled(self, draws: Any, observed: Array, forecast: Array) -> CategoryTable:
-        cells = forecast.astype(np.intp) * self.count + observed.astype(np.intp)
-        # An unseen case of a class that never occurs would give Gerrity's score another cut.
-        occurs = np.bincount(self.classes(observed), draws.weights, self.count) > 0
-        return self.table(draws.counts(cells, (self.count, self.count)) * occurs)
 
     def adapted(self, model: Model) -> Model:
         if isinstance(model, ParametricModel):
@@ -97,66 +134,198 @@ class Categories(Target):
     def problem(self, model: ParametricModel, task: Task) -> ModelProblem:
         return class_problem(model, task)
 
-    def cost_of_counts(self, task: Task) -> Cost:
-        return lambda counts: np.asarray(task.objective.cost(self.table(counts)))
-
-    def outcomes(self, task: Task) -> Array:
-        """Each row's weight, in the column of its class."""
-        weights = 1.0 if task.weights is None else task.weights[:, np.newaxis]
-        return np.asarray(np.eye(self.count)[self.classes(task.y)] * weights)
-
-    def expected_best(self, task: Task, probabilities: Array) -> Gains:
-        """With each row counted by its probabilities, as the best observed score is partly luck."""
-        free = replace(task, objective=replace(task.objective, constraints=()))
-        expected = probabilities * self.outcomes(task).sum(axis=1, keepdims=True)
-        cost = self.cost_of_counts(free)
-        start = gains_from_slopes(cost, probabilities, expected)
-        return best_gains(self.cost_of_counts(task), probabilities, expected, start)
-
     def decide(self, task: Task, values: Array, offered: Decision | None) -> Decision:
         if offered is not None:
             table = task.summary(offered.forecast(values))
             if not (task.objective.violation(table) or np.isnan(task.objective.fitness(table))):
                 return offered
-        cost, outcomes = self.cost_of_counts(task), self.outcomes(task)
+        cost, outcomes = deciding.cost_of_counts(task), deciding.outcomes_of(task)
         if values.ndim == 1:
-            return best_cuts(cost, values, outcomes)
-        return best_gains(cost, values, outcomes, self.expected_best(task, values))
+            return deciding.best_cuts(cost, values, outcomes)
+        return deciding.best_gains(cost, values, outcomes, deciding.expected_best(task, values))
 
-    def promise(self, task: Task, values: Array) -> tuple[Decision, float]:
-        """The limits are drawn in, a little at a time, until the rule is sure enough."""
-        objective, tried = task.objective, []
-        first = self.decide(task, values, None)
-        errors = [np.nanstd(each) for each in self._plausible(task, first.forecast(values))]
-        for margin in _MARGINS:
-            stricter = replace(task, objective=_drawn_in(objective, margin * np.array(errors)))
-            offered = self.expected_best(stricter, values) if values.ndim > 1 else None
-            decision = self.decide(stricter, values, offered)
-            tried.append((decision, self.chance(task, decision.forecast(values))))
-            if tried[-1][1] >= (objective.confidence or 0):
-                break
-        return max(tried, key=lambda each: each[1])
+    def decide_with_confidence(self, task: Task, values: Array) -> tuple[Decision, float]:
+        def decide(stricter: Task) -> Decision:
+            offered = deciding.expected_best(stricter, values) if values.ndim > 1 else None
+            return self.decide(stricter, values, offered)
+
+        return confidence.confident_decision(task, values, decide)
 
     def chance(self, task: Task, forecast: Array) -> float:
-        pairs = zip(task.objective.constraints, self._plausible(task, forecast), strict=True)
-        holds = [(each.low <= scores) & (scores <= each.high) for each, scores in pairs]
-        return float(np.all(holds, axis=0).mean())
+        return confidence.chance_of(task, forecast)
 
-    def _plausible(self, task: Task, forecast: Array) -> list[Array]:
-        """For each requirement, what its score might be on new rows."""
-        units = units_in_time(task.groups, task.cv)
-        units = np.arange(len(task.y)) if units is None else units
-        draws = Draws(units, task.weights, task.rng(), _DRAWS, _MOST_UNITS)
-        tables = self.resampled(draws, task.y, forecast)
+    def outputs(self, values: Array, decision: Decision, probabilities: Array | None) -> Outputs:
+        outputs = {"prediction": decision.forecast(values)}
+        return outputs if probabilities is None else outputs | {"probability": probabilities}
+
+    def as_columns(self, outputs: Outputs) -> Outputs:
+        labels, columns = self.class_labels, dict[str, Array]()
+        for key, values in outputs.items():
+            if values.ndim == 2:
+                columns |= {f"{key}_{label}": values[:, k] for k, label in enumerate(labels)}
+            else:
+                places = np.nan_to_num(values, nan=-1).astype(int)
+                columns[key] = np.array([*labels, None] if places.min() < 0 else labels)[places]
+        return columns
+
+    def needed(self, table: Table, request: Request, selection: Selection) -> list[Outcomes]:
+        labels = split_labels(selection.classes)
+        return [Outcomes.read(table, name, labels) for name in request.columns]
+
+    def read_forecasts(
+        self, observed: Observed, requests: Sequence[Request], folds: Sequence[Fold] = ()
+    ) -> list[Forecast]:
+        if any(request.cut or request.spare_cut for request in requests):
+            raise ToolkitError(
+                f"Thresholds are for events, and {observed.column.name!r} has "
+                f"{len(self.class_labels)} classes. Name the event with --event."
+            )
+        return [self._read_forecast(observed, request) for request in requests]
+
+    def _read_forecast(self, observed: Observed, request: Request) -> Forecast:
+        columns = [observed.forecasts[name] for name in request.columns]
+        if len(columns) == 1:
+            return read_column(self.definition, request, columns[0], observed.column)
+        lines = observed.table.row_numbers[observed.rows]
+        chances = read_probabilities(self.definition, columns, lines)
+        note = (
+            f"{request.name!r} is read as each class's probability. It forecasts the class with "
+            f"the best expected {observed.objective.fitness.name}, chosen without the "
+            "observations."
+        )
+        forecast = self._best_expected(observed, chances)
+        return Forecast(request.name, forecast, probabilities=chances, notes=[note])
+
+    def _best_expected(self, rows: Observed | Sample, chances: Array) -> Array:
+        task = Task(np.empty((len(rows.y), 0)), rows.y, rows.objective, rows.weights, target=self)
+        return 1.0 * deciding.expected_best(task, chances).forecast(chances)
+
+    def scores_among(self, known: Iterable[Fitness]) -> list[Fitness]:
+        """Of the yes/no scores, only shares that take skill to win are worth averaging."""
+        found = []
+        for each in known:
+            is_averaged = isinstance(each, TableScore) and not each.for_categories
+            with suppress(ToolkitError):  # it scores numbers, or needs an order
+                if is_averaged:
+                    each.refuse_if_won_without_skill()
+                if not is_averaged or each.range == (0, 1):
+                    found.append(self.score(each))
+        return found
+
+    def _by_class(self) -> list[dict[str, Fitness]]:
+        """For each class, the leading yes/no scores that have no form for a whole table."""
+        known = [entry.plugin for entry in catalogue.entries("fitness").values()]
+        leading = [
+            each
+            for each in known
+            if isinstance(each, TableScore) and each.headline and not each.for_categories
+        ]
         return [
-            draws.split(each.score(tables), each.score.range).plausible(_ONE_SIDED_LEVEL)
-            for each in task.objective.constraints
+            {each.name: self.score(replace(each, of_class=label)) for each in leading}
+            for label in self.class_labels
         ]
 
+    def shown_apart(self) -> Collection[str]:
+        return {score.spec for scores in self._by_class() for score in scores.values()}
 
-def _drawn_in(objective: Objective, margins: Array) -> Objective:
-    stricter = []
-    for each, wanted in zip(objective.constraints, np.nan_to_num(margins), strict=True):
-        margin = min(wanted, 0.45 * (each.high - each.low))
-        stricter.append(replace(each, low=each.low + margin, high=each.high - margin))
-    return replace(objective, constraints=tuple(stricter))
+    def more_scores(self, sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
+        found = {}
+        if forecast.probabilities is not None:
+            found = probabilities.scores(sample, self.definition, forecast.probabilities)
+        each_class = [score for scores in self._by_class() for score in scores.values()]
+        return found | {e.spec: sample.bootstrap.score(e, forecast.scored) for e in each_class}
+
+    def references(self, sample: Sample, forecast: Forecast) -> list[ReferenceForecast]:
+        def cost(place: int) -> float:
+            always = self.summarise(sample.y, np.full(len(sample.y), place), sample.weights)
+            return float(np.round(sample.objective.cost(always), 12))
+
+        if sample.is_pooled:
+            best = min(np.argsort(-self.census(sample.y), kind="stable"), key=cost)
+            usual = np.full(len(sample.y), 1.0 * best)
+            phrase = f"always forecasting class {self.definition.names[best]}"
+        else:
+            rates = probabilities.base_rates(sample, len(self.class_labels))
+            usual, phrase = self._best_expected(sample, rates), OWN_CLIMATOLOGY
+        more = probabilities.of_climatology(sample, self.definition)
+        at_random = "forecasting each class as often at random"
+        return [
+            ReferenceForecast("climatology", phrase, usual, more),
+            ReferenceForecast("chance", at_random, forecast.scored, adapt=_by_chance),
+        ]
+
+    def section(
+        self, sample: Sample, forecast: Forecast, scores: Mapping[str, Estimate]
+    ) -> Section:
+        counts = self.summarise(sample.y, forecast.scored, sample.weights).counts
+        counts, names = (
+            counts.astype(int) if sample.weights is None else counts,
+            self.definition.names,
+        )
+        rows = [
+            {"forecast class": name} | dict(zip(names, row, strict=True))
+            for name, row in zip(names, counts.tolist(), strict=True)
+        ]
+        return Section(
+            [Sheet("table", "Forecasts against what was observed", rows)],
+            [] if forecast.probabilities is None else [probabilities.remark(scores)],
+            {"table": {"labels": self.class_labels, "counts": counts}},
+        )
+
+    def diagrams(self, sample: Sample, forecasts: Sequence[Forecast]) -> list[Sheet | Chart]:
+        own, names = forecasts[0], self.definition.names
+        table = self.summarise(sample.y, own.scored, sample.weights)
+
+        def estimate(score: Fitness) -> Estimate:
+            return sample.bootstrap.score(score, own.scored).estimate()
+
+        rows = [
+            {"class": name} | {key: estimate(score) for key, score in scores.items()}
+            for name, scores in zip(names, self._by_class(), strict=True)
+        ]
+        cells = np.transpose(list(vars(table.by_class()).values()))
+        ratios = {
+            name: [
+                estimate(self.score(replace(ratio, of_class=label)))
+                for ratio in (SUCCESS_RATIO, DETECTION)
+            ]
+            for name, label in zip(names, self.class_labels, strict=True)
+        }
+        points = {name: Contingency(*each) for name, each in zip(names, cells, strict=True)}
+        note = f"Each class against the rest, for {own.name}."
+        return [
+            Sheet("classes", f"Each class against the rest: {own.name}", rows, _ON_MEANS),
+            table_diagram(own.name, table.counts, names),
+            performance_diagram(points, note=note, intervals=ratios),
+        ]
+
+    def facts(self, y: Array) -> dict[str, object]:
+        return {
+            "classes": list(self.class_labels),
+            "ordered": self.ordered,
+            "cuts": list(self.definition.cuts),
+            "counts": self.census(y).tolist(),
+        }
+
+    def about_decision(self, decision: Decision) -> Section:
+        return Section(
+            conclusions=[f"The saved model predicts {', '.join(self.definition.names)}."]
+        )
+
+    def nearly_decides(self, values: Array, y: Array) -> bool:
+        """With the classes lined up along the column, it must part every one from the next."""
+        places = np.unique(y, return_inverse=True)[1]
+        ranks = (np.bincount(places, values) / np.bincount(places)).argsort().argsort()[places]
+        cuts = range(ranks.max())
+        return bool(cuts) and all(Event().nearly_decides(values, 1.0 * (ranks > k)) for k in cuts)
+
+
+def _by_chance(fitness: Fitness) -> Fitness:
+    """The score that a table would have with the same totals and no association."""
+
+    def formula(t: CategoryTable, **arguments: object) -> Value:
+        shares = t.forecast / np.expand_dims(t.total, -1)
+        counts = shares[..., :, np.newaxis] * t.observed[..., np.newaxis, :]
+        return np.round(fitness(CategoryTable(counts, t.labels, t.ordered)), 12) + 0.0
+
+    return replace(fitness, formula=formula)

@@ -12,7 +12,6 @@ from toolkit import (
     ErrorScore,
     Fit,
     Model,
-    Objective,
     Optimizer,
     Pinball,
     State,
@@ -33,8 +32,8 @@ _MOST_ROWS = 30_000
 _MOST_ROWS_TO_WEIGHT = 6_000
 _ROWS_AT_ONCE = 4_096
 _WEIGHTED_LEVELS = slice(5, -5, 10)  # 0.05, 0.15 ... 0.95
-_LEAST_LUMP = 0.02
-_FOR_LUMP = -2  # the view before the line's: that of ranks, if there is one
+_LEAST_MASS = 0.02
+_FOR_MASS = -2  # the view before the line's: that of ranks, if there is one
 _LINE = Averaged({"linear": "ridge"}, {}, direct=False)
 
 
@@ -52,11 +51,13 @@ class Distributed(Model):
             "target": "range",
             "views": views,
             "members": members,
-            "lump": _fit_lump(known, views[_FOR_LUMP], centres[_FOR_LUMP]),
-            "floor": 0.0 if task.y.min() >= 0 else -np.inf,
+            "bounds": np.array(task.target.bounds),
+            "masses": [
+                _fit_mass(known, views[_FOR_MASS], centres[_FOR_MASS], end) for end in (0, 1)
+            ],
             "point": None,
         }
-        held_out = [_bounded(state, each, centres[_FOR_LUMP]) for each in held_out]
+        held_out = [_bounded(state, each, centres[_FOR_MASS]) for each in held_out]
         names = [member["name"] for member in members]
         scored = replace(known.outcomes(np.arange(len(rows))), checkpoint=task.checkpoint)
         if task.target.name == "range":
@@ -82,7 +83,7 @@ class Distributed(Model):
         scales, shrunk = views_of(task.y), configure("optimizer", "shrunk")
         plans: list[State] = [{"knots": knots, "is_line": False} for knots in scales]
         plans.append({"knots": scales[0], "is_line": True})
-        by_squares = replace(task, objective=Objective.of("se"), checkpoint=None)
+        by_squares = replace(task.scored_by("se"), checkpoint=None)
         views, centres = [], []
         for number, view in enumerate(plans):
             part = replace(by_squares, y=seen(view["knots"], task.y))
@@ -112,7 +113,7 @@ class Distributed(Model):
 
             def predict(member: State, span: slice = span, own: list[Array] = own) -> Array:
                 view, centre = views[member["view"]], own[member["view"]]
-                return _bounded(state, _quantiles(member, view, X[span], centre), own[_FOR_LUMP])
+                return _bounded(state, _quantiles(member, view, X[span], centre), own[_FOR_MASS])
 
             yield own[0], thread_map(predict, state["members"])
 
@@ -170,23 +171,27 @@ def _quantiles(member: State, view: State, X: Array, centre: Array) -> Array:
     return unseen(view["knots"], own)
 
 
-def _fit_lump(task: Task, view: State, centre: Array) -> State | None:
-    """Where many targets equal the lowest, as for rain: the log-odds of more, by the centre."""
-    lowest, (middle, unit) = task.y.min(), view["units"]
-    is_more = task.y > lowest
-    if not _LEAST_LUMP * len(is_more) + 2 <= np.sum(~is_more) < len(is_more):
+def _fit_mass(task: Task, view: State, centre: Array, end: int) -> State | None:
+    """For a point mass at a bound, such as no rain: the log-odds of missing it, by the centre."""
+    bound, (middle, unit) = task.target.bounds[end], view["units"]
+    is_off = task.y != bound
+    if not _LEAST_MASS * len(is_off) + 2 <= np.sum(~is_off) < len(is_off):
         return None
-    offset, slope = logistic_fit((centre - middle) / unit, is_more, task.relative_weights)
-    line = [offset - slope * middle / unit, slope / unit]
-    return {"value": float(lowest), "next": float(task.y[is_more].min()), "line": np.array(line)}
+    offset, slope = logistic_fit((centre - middle) / unit, is_off, task.relative_weights)
+    line = np.array([offset - slope * middle / unit, slope / unit])
+    nearest = task.y[is_off].max() if end else task.y[is_off].min()
+    return {"value": float(bound), "next": float(nearest), "line": line}
 
 
 def _bounded(state: State, quantiles: Array, centre: Array) -> Array:
-    """All members share one lump, as a mean of quantiles would keep only the smallest."""
-    if not (lump := state["lump"]):
-        return np.maximum(quantiles, state["floor"])
-    in_lump = 1 - expit(lump["line"][0] + lump["line"][1] * centre)[:, np.newaxis] >= LEVELS
-    return np.where(in_lump, lump["value"], np.maximum(quantiles, lump["next"]))
+    """All members share the point masses, as a mean of quantiles would keep only the smallest."""
+    ends = zip(state["masses"], state["bounds"], strict=True)
+    bounded = np.clip(quantiles, *(mass["next"] if mass else bound for mass, bound in ends))
+    for mass, tail in zip(state["masses"], (LEVELS, 1 - LEVELS), strict=True):
+        if mass:
+            chance = 1 - expit(mass["line"][0] + mass["line"][1] * centre)[:, np.newaxis]
+            bounded = np.where(chance >= tail, mass["value"], bounded)
+    return np.asarray(bounded)
 
 
 def _mixed(blend: State, members: list[Array]) -> Array:
@@ -205,9 +210,8 @@ def _weight_ranges(task: Task, members: list[Array], names: list[str], optimizer
         "crps", lambda e: 2 * e.mean(loss.rows(e.predicted, e.observed)[0]), loss=loss
     )
     cases = replace(
-        task.outcomes(np.repeat(rows, len(levels))),
+        task.outcomes(np.repeat(rows, len(levels))).scored_by(crps),
         X=np.array([each[rows, _WEIGHTED_LEVELS].ravel() for each in members]).T,
-        objective=Objective(crps),
         names=tuple(names),
         checkpoint=task.checkpoint,
     )

@@ -1,0 +1,106 @@
+"""Noise must score as noise whatever the columns are called, and real skill must survive."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import toolkit
+from toolkit import ToolkitError
+
+MEMORISER = {"target": "y", "model": "forest:count=20", "fitness": "hss", "folds": 3}
+UNIT = np.repeat(np.arange(140), 6)
+DAYS = pd.Timestamp("2019-11-01") + pd.to_timedelta(UNIT, "D")
+
+
+@pytest.fixture
+def noise():
+    """Simulated: the rows of a unit are near copies, and their outcome is one toss of a coin."""
+    rng = np.random.default_rng(7)
+    X = rng.normal(size=(140, 3))[UNIT] + rng.normal(0, 0.03, (len(UNIT), 3))
+    return pd.DataFrame(X, columns=list("abc")).assign(y=(rng.random(140) < 0.35)[UNIT])
+
+
+def skill(table, **options):
+    return toolkit.fit(table, **MEMORISER | options).scores.loc["hss", "value"]
+
+
+def test_shuffled_folds_would_flatter_it(noise):
+    assert skill(noise, shuffle=True) > 0.8
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"cell": [f"c{each}" for each in UNIT]},
+        {"track_id": 5000 + UNIT},
+        {"Times": DAYS.strftime("%Y-%m-%d_%H:%M:%S")},
+        {"t": 1.5e9 + 86_400 * UNIT},
+        {"jd": 2_458_000.5 + UNIT},
+        {"p": DAYS.year, "q": DAYS.month, "r": DAYS.day},
+    ],
+    ids=lambda columns: ",".join(columns),
+)
+def test_a_column_that_ties_rows_is_found_by_its_values(noise, columns):
+    assert skill(noise.assign(**columns).sample(frac=1, random_state=0)) < 0.25
+
+
+def test_the_order_of_the_file_is_enough(noise):
+    assert skill(noise) < 0.25
+
+
+def test_stations_that_take_turns_are_followed_in_time():
+    rng = np.random.default_rng(1)
+    slow = pd.DataFrame(rng.normal(size=(260, 20))).ewm(alpha=0.03).mean().to_numpy()[60:]
+    table = pd.DataFrame(slow.reshape(-1, 5), columns=[*"abcd", "y"])
+    table = table.assign(y=table["y"] > 0, place=np.resize(list("PQRS"), len(table)))
+    assert skill(table) < skill(table, shuffle=True) - 0.25
+
+
+@pytest.mark.parametrize("options", [{}, {"station": "station", "lead": "1d"}])
+def test_groups_of_stations_do_not_share_their_days(noise, options):
+    table = noise.assign(station=np.resize(list("PQRSTU"), len(noise)), date=DAYS)
+    assert skill(table, groups="station", **options) < 0.25
+
+
+def test_two_columns_of_dates_are_told_apart_or_asked_about(noise):
+    opened = pd.Timestamp("1990-01-01") + pd.to_timedelta(np.resize(range(6), len(noise)), "W")
+    assert skill(noise.assign(opened=opened, date=DAYS)) < 0.25
+    other = DAYS[np.random.default_rng(0).permutation(len(DAYS))]
+    with pytest.raises(ToolkitError, match="--time 'ordered' or --time 'date'"):
+        skill(noise.assign(ordered=other, date=DAYS))
+
+
+@pytest.mark.parametrize(("name", "count"), [("place", 12), ("station", 60)])
+def test_stations_that_recur_keep_their_skill(name, count):
+    rng = np.random.default_rng(2)
+    place = rng.integers(count, size=1500)
+    y = rng.normal(0, 1.5, count)[place] + rng.normal(size=1500) > 0
+    table = pd.DataFrame({name: [f"p{each}" for each in place], "a": rng.normal(size=1500), "y": y})
+    assert skill(table, model="linear", optimizer="cg") > 0.45
+
+
+def test_independent_rows_get_shuffled_folds(storms):
+    notes = toolkit.fit(storms.sort_values("hail"), **MEMORISER | {"target": "hail"}).notes
+    assert notes[-1] == "Held-out scores come from 3 shuffled folds."
+
+
+def test_the_forward_score_is_compared_on_the_same_rows():
+    """Later rows are noisier, for every method alike."""
+    rng = np.random.default_rng(0)
+    x, spread = rng.normal(size=900), np.repeat([0.2, 2.0], [360, 540])
+    table = pd.DataFrame({"date": pd.date_range("2020", periods=900), "x": x})
+    table["y"] = x + spread * rng.normal(size=900)
+    fitted = toolkit.fit(table, target="y", model="ridge")
+    forward, late = fitted.results["forward"], fitted.held_out.dropna()
+    assert not forward.leads
+    error = np.sqrt(((late["prediction"] - late["observed"]) ** 2).mean())
+    assert forward.same_rows.value == pytest.approx(error)
+
+
+def test_a_requirements_refits_learn_target_encodings_afresh():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"town": [f"t{each}" for each in rng.integers(150, size=900)]})
+    X["a"], y = rng.normal(size=900), rng.random(900) < 0.3
+    model = toolkit.SkillClassifier("csi", "linear", "cg", "pod>=0.5", cv=3, random_state=0)
+    points = model.fit(X, y).operating_points_.query("pod >= 0.5")
+    assert points["far"].min() > 0.63  # chance gives 0.7

@@ -1,0 +1,104 @@
+"""Folds that every method shares, and the pooling of their held-out predictions."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from toolkit.arrays import Array, Matrix, take_rows
+from toolkit.cases.datasets import target_of
+from toolkit.errors import ToolkitError
+from toolkit.model_selection.dataset import Dataset
+from toolkit.model_selection.folds import Fold, TimeBlocks, make_folds
+from toolkit.model_selection.grouping import whole_units
+from toolkit.targets.base import Target
+from toolkit.targets.continuous import Number
+
+_FEWEST_OF_A_CLASS = 2
+
+
+def units_of(data: Dataset) -> Array | None:
+    return whole_units(data.X, data.y, data.groups, data.cv)
+
+
+def held_out_folds(data: Dataset, events: bool | Target, count: int, seed: int) -> list[Fold]:
+    """Make folds that respect the data's groups, time order and identical rows.
+
+    Parameters
+    ----------
+    data : Dataset
+    events : bool or Target
+        Whether the target is an event, whose share each fold keeps; or the target itself.
+    count : int
+        How many folds. There are twice as many where two groupings cross.
+    seed : int
+
+    Returns
+    -------
+    list of (train, test) arrays of rows
+    """
+    usual = target_of(data) if events or data.classes else Number()
+    target = events if isinstance(events, Target) else usual
+    cv = TimeBlocks(count, data.cv.gap) if isinstance(data.cv, TimeBlocks) else data.cv or count
+    folds = make_folds(cv, target.strata(data.y), units_of(data), seed)
+    if data.crossed is not None:
+        halves = (np.random.default_rng(seed).permutation(data.crossed.max() + 1) % 2)[data.crossed]
+        crossed = [
+            (train[halves[train] != half], test[halves[test] == half])
+            for train, test in folds
+            for half in (0, 1)
+        ]
+        folds = [(train, test) for train, test in crossed if len(test)]
+    for train, _ in folds:
+        census = target.census(data.y[train])
+        second = np.argsort(-census, kind="stable")[:2][-1]  # a third class may be missing
+        if census[second] < _FEWEST_OF_A_CLASS:
+            raise ToolkitError(
+                f"Too few {target.class_names[second]} to score on held-out rows: nearly "
+                "all of them lie in one group or stretch of time."
+            )
+    return folds
+
+
+def describe_folds(data: Dataset, folds: Sequence[Fold]) -> str:
+    """Say what the folds keep together, as in "5 shuffled folds that keep groups whole"."""
+    if data.crossed is not None:
+        return f"{len(folds)} folds, which train on neither the groups nor the days that they score"
+    units = units_of(data)
+    is_tied = units is not None and (data.groups is None or (units != data.groups).any())
+    kept = ["identical rows together"] if is_tied else []
+    if isinstance(data.cv, TimeBlocks):
+        if data.cv.gap:
+            kept.append("a gap as long as the lead")
+        return " and keep ".join([f"{len(folds)} folds that are blocks of time", *kept])
+    if data.cv is not None:
+        return f"the data set's own {len(folds)} folds"
+    if data.groups is not None:
+        kept.insert(0, "groups whole")
+    shuffled = f"{len(folds)} shuffled folds"
+    return f"{shuffled} that keep {' and '.join(kept)}" if kept else shuffled
+
+
+def forward_numbers(data: Dataset, folds: Sequence[Fold]) -> list[int]:
+    """The blocks of time to predict from earlier ones only. The first have too few before them."""
+    is_in_time = isinstance(data.cv, TimeBlocks) and data.crossed is None
+    return list(range(len(folds) // 2, len(folds))) if is_in_time else []
+
+
+def forward_fold(folds: Sequence[Fold], number: int) -> Fold:
+    """The fold without its later rows. Any gap before its test rows stays."""
+    train, test = folds[number]
+    return np.intersect1d(train, np.concatenate([rows for _, rows in folds[:number]])), test
+
+
+def rows_of(data: Dataset, rows: Array) -> Matrix:
+    """Take the predictors of some rows."""
+    return take_rows(data.X, rows)
+
+
+def pooled(data: Dataset, folds: Sequence[Fold], predictions: Iterable[Array]) -> Array:
+    """One held-out prediction a row, or NaN for a row that no fold tested."""
+    parts = [np.asarray(each) for each in predictions]
+    values = np.full((len(data.y), *parts[0].shape[1:]), np.nan)
+    for (_, test), predicted in zip(folds, parts, strict=True):
+        values[test] = predicted
+    return values

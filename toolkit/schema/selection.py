@@ -1,0 +1,130 @@
+"""What the user has said about a table's columns."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from itertools import groupby
+from typing import Any, TypeVar
+
+from toolkit.errors import ToolkitError
+from toolkit.schema.bounds import GivenBounds
+from toolkit.tables import ReadOptions, Table
+from toolkit.text import listed, matching
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Each field is the command-line option of its name."""
+
+    target: str | None = None
+    event: str | Sequence[str] | None = None
+    """One label or rule, or several that together are the event."""
+    predictors: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+    weights: str | None = None
+    groups: str | None = None
+    time: str | None = None
+    shuffle: bool = False
+    classes: str | Sequence[object] | None = None
+    """Cuts of a number, or labels from least to most: a list, or text with commas."""
+    ensemble: tuple[str, ...] = ()
+    """Names or patterns of the predictors that are one ensemble's members."""
+    station: str | None = None
+    lead: str | None = None
+    """A length of time, such as "3h". A timedelta will do too."""
+    lags: tuple[str, ...] = ()
+    bounds: GivenBounds = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.event, str | None):
+            given = self.event if isinstance(self.event, Iterable) else [self.event]
+            object.__setattr__(self, "event", tuple(map(str, given)) or None)
+        if not isinstance(self.classes, str | None):
+            listing = self.classes if isinstance(self.classes, Iterable) else [self.classes]
+            object.__setattr__(self, "classes", tuple(listing))
+        if self.lead is not None:
+            object.__setattr__(self, "lead", str(self.lead))
+        if self.event is not None and self.classes is not None:
+            raise ToolkitError("--event and --classes contradict each other. Give one of them.")
+        if self.shuffle and (self.lead is not None or self.lags):
+            raise ToolkitError("--lead and --lags follow rows in time: leave out --shuffle.")
+        if self.time and self.shuffle:
+            raise ToolkitError("--time and --shuffle contradict each other. Give one of them.")
+
+
+Texts = str | Sequence[str] | None
+"""An option that may be repeated."""
+Bundle = TypeVar("Bundle", Selection, ReadOptions)
+
+
+def several(given: object) -> tuple[str, ...]:
+    """Turn one value or many into what the command line would pass."""
+    if given is None:
+        return ()
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return tuple(map(str, given))
+    return (str(given),)
+
+
+def parsed_options(options: Mapping[str, object]) -> tuple[Selection, ReadOptions]:
+    """Sort a function's keywords into those about columns and those about the file."""
+    known = [each.name for bundle in (Selection, ReadOptions) for each in fields(bundle)]
+    if unknown := [key for key in options if key not in known]:
+        raise ToolkitError(f"There is no option {unknown[0]!r}.")
+    return _bundled(Selection, options), _bundled(ReadOptions, options)
+
+
+def _bundled(bundle: type[Bundle], options: Mapping[str, object]) -> Bundle:
+    given: dict[str, Any] = {
+        each.name: several(options[each.name]) if each.default == () else options[each.name]
+        for each in fields(bundle)
+        if options.get(each.name) is not None
+    }
+    return bundle(**given)
+
+
+def find_all(table: Table, lists: Iterable[str]) -> list[str]:
+    """Find the columns in comma-separated lists. A name that itself has a comma is taken whole."""
+    names = [name for text in lists for name in ([text] if table.has(text) else text.split(","))]
+    return list(dict.fromkeys(table.find(name) for name in names if name.strip()))
+
+
+def find_matching(table: Table, lists: Iterable[str], but: Collection[str] = ()) -> list[str]:
+    """As `find_all`, with patterns such as 'P*', which match columns of numbers not in `but`."""
+    found = []
+    for text in lists:
+        for part in [text] if table.has(text) else text.split(","):
+            if table.has(part) or not set(part) & set("*?["):
+                found += find_all(table, [part])
+                continue
+            matches = matching(part, [name for name in table.columns if name not in but])
+            numbers = [name for name in matches if table.kind(name) not in ("date", "category")]
+            if not numbers:
+                raise ToolkitError(f"{table.name} has no column of numbers like {part!r}.")
+            found += numbers
+    return list(dict.fromkeys(found))
+
+
+def with_roles(table: Table, selection: Selection) -> list[str]:
+    """List the columns that no pattern means: 'rain*' is the forecasts, not the rain that fell."""
+    roles = [selection.target, selection.weights, selection.groups, selection.time]
+    return find_all(table, filter(None, roles))
+
+
+def ensemble_members(table: Table, selection: Selection) -> list[str]:
+    """List the columns that `--ensemble` names, but for those that are dropped or empty."""
+    named = find_matching(table, selection.ensemble, with_roles(table, selection))
+    if selection.target and (target := table.find(selection.target)) in named:
+        raise ToolkitError(f"The target {target!r} cannot also be a member of the ensemble.")
+    dropped = find_all(table, selection.drop)
+    members = [name for name in named if name not in dropped and table.kind(name) != "empty"]
+    if selection.ensemble and len(members) < 2:
+        given = ",".join(selection.ensemble)
+        raise ToolkitError(f"An ensemble needs two members or more, and {given!r} gives fewer.")
+    return members
+
+
+def in_brief(members: Iterable[str]) -> str:
+    """Shorten numbered runs, as in 'CTR', 'P1' to 'P50', so that a stray column shows."""
+    runs = [list(run) for _, run in groupby(members, lambda name: re.sub(r"\d+", "", name))]
+    return ", ".join(f"{run[0]!r} to {run[-1]!r}" if len(run) > 3 else listed(run) for run in runs)

@@ -1,0 +1,1 @@
+"""A yes/no event, judged by a contingency table and forecast by a threshold."""

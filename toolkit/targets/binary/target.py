@@ -1,0 +1,214 @@
+"""The event as a `Target`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import cast
+
+import numpy as np
+
+from toolkit.arrays import Array, Value
+from toolkit.errors import ToolkitError
+from toolkit.metrics.contingency import Contingency, as_table_score
+from toolkit.metrics.fitness import Fitness, FitnessSpec
+from toolkit.metrics.losses import CrossEntropy
+from toolkit.metrics.threshold import best_rule, sweep
+from toolkit.model_selection.confidence import chance_of, confident_rule
+from toolkit.model_selection.folds import Fold
+from toolkit.model_selection.grouping import independent_units
+from toolkit.model_selection.intervals import Estimate, Resampled
+from toolkit.models.decision import Decision, Threshold
+from toolkit.models.parametric import ModelProblem, ParametricModel
+from toolkit.models.task import Task
+from toolkit.reports.diagrams.performance import DETECTION, SUCCESS_RATIO, performance_diagram
+from toolkit.reports.report import Chart, Section, Sheet
+from toolkit.schema.outcomes import Label, Outcomes
+from toolkit.schema.selection import Selection
+from toolkit.targets.base import Target
+from toolkit.targets.binary import cutting, probabilities
+from toolkit.targets.binary.definition import Definition
+from toolkit.targets.binary.problems import event_problem
+from toolkit.targets.forecasts import Forecast, Outputs, Request
+from toolkit.targets.sample import OWN_CLIMATOLOGY, Observed, ReferenceForecast, Sample
+from toolkit.text import counted
+
+_MOST_CURVES = 3
+_DECIDING_CORRELATION = 0.9
+
+
+@dataclass(frozen=True)
+class Event(Target):
+    """A yes/no event, such as large hail."""
+
+    name = trained_as = "event"
+    default_fitness = "csi"
+    default_methods = ("auto", "linear/cg", "mlp/cg", "mlp/ga", "forest", "boosted-trees")
+    loss = CrossEntropy()
+    has_decision = True
+    headline = probabilities.HEADLINE
+
+    definition: Definition = field(default=Definition(), repr=False)
+
+    def for_column(
+        self, column: Outcomes, selection: Selection, forecasts: Sequence[Outcomes] = ()
+    ) -> Target:
+        return Event(Definition.find(column, selection.event))
+
+    def encode(self, column: Outcomes) -> Array:
+        return self.definition.happened(column)
+
+    def describe(self, name: str, y: Array) -> list[str]:
+        share = f"{y.sum():,} of {counted(len(y), 'row')} ({y.mean():.1%})"
+        return [f"The event is: {self.definition.description}. It occurs in {share}."]
+
+    def refuse_too_few(self, y: Array, fewest: int) -> None:
+        for what, count in {"events": y.sum(), "non-events": len(y) - y.sum()}.items():
+            if not count:
+                description = self.definition.description
+                raise ToolkitError(f"One class only: no {what}, where {description}.")
+            if count < fewest:
+                raise ToolkitError(f"Too few {what} to fit: {count}, and {fewest} is the least.")
+
+    @property
+    def class_labels(self) -> tuple[Label, ...]:
+        return self.definition.labels
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return "non-events", "events"
+
+    def score(self, fitness: FitnessSpec) -> Fitness:
+        return as_table_score(fitness)
+
+    def summarise(self, y: Array, forecast: Array, weights: Array | None = None) -> Contingency:
+        return Contingency.count(y, forecast, weights)
+
+    def as_numbers(self, y: Array) -> Array:
+        return y[:, np.newaxis]
+
+    def problem(self, model: ParametricModel, task: Task) -> ModelProblem:
+        return event_problem(model, task)
+
+    def decide(self, task: Task, values: Array, offered: Decision | None) -> Decision:
+        if not self.is_learnable(task.weighted_y):
+            raise ToolkitError("The rows that cv holds out have one class only: no threshold fits.")
+        if offered is not None:
+            # Checked in `predict`'s own arithmetic, as a kernel's may differ on a borderline row.
+            table = task.summary(offered.forecast(values))
+            if not (task.objective.violation(table) or np.isnan(task.objective.fitness(table))):
+                return offered
+        return Threshold(best_rule(task.objective, task.y, values, task.weights).threshold)
+
+    def decide_with_confidence(self, task: Task, values: Array) -> tuple[Decision, float]:
+        objective, units = task.objective, independent_units(task.y, task.groups, task.cv)
+        rule, chance = confident_rule(
+            objective, task.y, values, task.weights, units, objective.confidence or 0, task.rng()
+        )
+        return Threshold(rule.threshold), chance
+
+    def chance(self, task: Task, forecast: Array) -> float:
+        units = independent_units(task.y, task.groups, task.cv)
+        return chance_of(task.objective, task.y, forecast, task.weights, units, task.rng())
+
+    def outputs(self, values: Array, decision: Decision, probabilities: Array | None) -> Outputs:
+        margin = values - cast(Threshold, decision).value
+        outputs: dict[str, Array] = {"prediction": (margin >= 0).astype(np.int8), "margin": margin}
+        return outputs if probabilities is None else outputs | {"probability": probabilities[:, 1]}
+
+    def as_forecast(
+        self, name: str, outputs: Outputs, decision: Decision | None = None
+    ) -> Forecast:
+        values = chances = outputs.get("probability")
+        if isinstance(decision, Threshold) and "margin" in outputs:
+            # Each fold has its own threshold. Lined up on the saved model's, they make one curve.
+            values = outputs["margin"] + decision.value
+        return Forecast(name, outputs["prediction"], values, chances)
+
+    def read_forecasts(
+        self, observed: Observed, requests: Sequence[Request], folds: Sequence[Fold] = ()
+    ) -> list[Forecast]:
+        return [
+            cutting.cut_out_of_fold(column, folds)
+            if folds and column.needs_fitting
+            else cutting.as_forecast(column)
+            for column in cutting.read_columns(observed, self.definition, requests)
+        ]
+
+    def more_scores(self, sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
+        return probabilities.scores(sample, forecast)
+
+    def references(self, sample: Sample, forecast: Forecast) -> list[ReferenceForecast]:
+        """Climatology warns always or never, and with stations, where the event is commonest."""
+        rates = probabilities.base_rates(sample)
+        warns = rates >= best_rule(sample.objective, sample.y, rates, sample.weights).threshold
+        phrase = "always warning" if warns.all() else OWN_CLIMATOLOGY if warns.any() else None
+        more = probabilities.of_climatology(sample)
+        at_random = "warning as often at random"
+        return [
+            ReferenceForecast("climatology", phrase or "never warning", 1.0 * warns, more),
+            ReferenceForecast("chance", at_random, forecast.scored, adapt=_by_chance),
+        ]
+
+    def section(
+        self, sample: Sample, forecast: Forecast, scores: Mapping[str, Estimate]
+    ) -> Section:
+        table = sample.bootstrap.table(forecast.scored)
+        counts = [
+            {"forecast": "event", "event": table.hits, "no event": table.false_alarms},
+            {"forecast": "no event", "event": table.misses, "no event": table.correct_negatives},
+        ]
+        remarks = [] if forecast.probabilities is None else [probabilities.remark(scores)]
+        sheet = Sheet("table", "Forecasts against what was observed", counts)
+        return Section([sheet], remarks, {"table": table})
+
+    def diagrams(self, sample: Sample, forecasts: Sequence[Forecast]) -> list[Sheet | Chart]:
+        bootstrap, own = sample.bootstrap, forecasts[0]
+        sweeps = {
+            each.name: sweep(sample.y, each.direction * each.values, sample.weights)
+            for each in forecasts
+            if each.values is not None
+        }
+        thresholds = {own.name: own.direction * sweeps[own.name][0]} if own.name in sweeps else {}
+        diagram = performance_diagram(
+            {each.name: bootstrap.table(each.scored) for each in forecasts},
+            {name: tables for name, (_, tables) in list(sweeps.items())[:_MOST_CURVES]},
+            thresholds=thresholds,
+            intervals={
+                each.name: [
+                    bootstrap.score(ratio, each.scored).estimate()
+                    for ratio in (SUCCESS_RATIO, DETECTION)
+                ]
+                for each in forecasts
+            },
+            requirements=sample.objective.constraints,
+        )
+        return [diagram, *probabilities.parts(sample, forecasts)]
+
+    def facts(self, y: Array) -> dict[str, object]:
+        return {"events": int(y.sum())}
+
+    def about_decision(self, decision: Decision) -> Section:
+        threshold = cast(Threshold, decision).value
+        said = f"The saved model warns where its output is at or above {threshold:.4g}."
+        return Section(conclusions=[said], results={"threshold": threshold})
+
+    def nearly_decides(self, values: Array, y: Array) -> bool:
+        """Some cut of the values must nearly give the events, or their absence."""
+        t = sweep(y, values)[1]
+        warned = t.hits + t.false_alarms
+        with np.errstate(all="ignore"):
+            spread = np.sqrt(warned * (t.total - warned) * t.events * t.non_events)
+            correlation = (t.hits * t.correct_negatives - t.false_alarms * t.misses) / spread
+        return bool((np.abs(correlation[spread > 0]) >= _DECIDING_CORRELATION).any())
+
+
+def _by_chance(fitness: Fitness) -> Fitness:
+    """The score that a table would have with the same totals and no association."""
+
+    def formula(t: Contingency, **arguments: object) -> Value:
+        warned = (t.hits + t.false_alarms) / t.total
+        cells = [
+            share * seen for share in (warned, 1 - warned) for seen in (t.events, t.non_events)
+        ]
+        return np.round(fitness(Contingency(*cells)), 12) + 0.0  # or no skill would be 1e-17
+
+    return replace(fitness, formula=formula)

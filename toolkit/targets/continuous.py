@@ -1,0 +1,80 @@
+"""A number, judged by its errors."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from toolkit.arrays import Array
+from toolkit.model_selection.intervals import Resampled, Total
+from toolkit.models.decision import Decision
+from toolkit.reports.report import Section
+from toolkit.schema.bounds import Bounds, find_bounds, in_words
+from toolkit.schema.outcomes import Outcomes
+from toolkit.schema.selection import Selection
+from toolkit.targets.base import Target
+from toolkit.targets.forecasts import Forecast
+from toolkit.targets.sample import Sample
+from toolkit.text import counted
+
+
+@dataclass(frozen=True)
+class Number(Target):
+    """A number, such as a temperature."""
+
+    name = "number"
+    default_fitness = "se"
+    default_methods: ClassVar[tuple[str, ...]] = (
+        "auto",
+        "linear",
+        "bagged-mlp",
+        "bagged-trees",
+        "boosted-trees",
+    )
+    headline: ClassVar[tuple[str, ...]] = ("mean_error", "correlation")
+
+    low: float = -math.inf
+    high: float = math.inf
+
+    @property
+    def bounds(self) -> Bounds:
+        return self.low, self.high
+
+    def for_column(
+        self, column: Outcomes, selection: Selection, forecasts: Sequence[Outcomes] = ()
+    ) -> Target:
+        super().for_column(column, selection, forecasts)
+        values = self.encode(column)
+        low, high = find_bounds(values[~np.isnan(values)], selection.bounds)
+        return replace(self, low=low, high=high)
+
+    def describe(self, name: str, y: Array) -> list[str]:
+        return [f"The target is {name!r}, a number, in {counted(len(y), 'row')}."]
+
+    def about_decision(self, decision: Decision) -> Section:
+        if not (bounds := in_words(self.bounds)):
+            return Section()
+        return Section(conclusions=[f"Its forecasts are {bounds}. --bounds sets other limits."])
+
+    def more_scores(self, sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
+        ones = np.ones(len(forecast.scored))
+        # About their means, so that the sums of squares lose no digits.
+        said, seen = _centred(forecast.scored), _centred(sample.y)
+
+        def correlation(total: Total) -> Array:
+            def covariance(a: Array, b: Array) -> Array:
+                return np.asarray(total(a * b) - total(a) * total(b) / total(ones))
+
+            spreads = np.sqrt(covariance(said, said) * covariance(seen, seen))
+            return np.asarray(covariance(said, seen) / spreads)
+
+        return {
+            "mean_error": sample.bootstrap.mean(forecast.scored - sample.y),
+            "correlation": sample.bootstrap.statistic(correlation, (-1, 1)),
+        }
+
+
+def _centred(values: Array) -> Array:
+    return values - values.mean() if np.ptp(values) else np.zeros(len(values))

@@ -1,0 +1,84 @@
+"""What a user's columns say about the classes: a label, a number to cut, or probabilities."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from toolkit.arrays import Array
+from toolkit.errors import ToolkitError
+from toolkit.schema.outcomes import Outcomes
+from toolkit.targets.forecasts import Forecast, Request
+from toolkit.targets.multiclass.labels import FEW_CODES, Labels
+from toolkit.text import caseless, listed
+
+_ROUNDING = 0.051  # of a row's total, since probabilities are issued in round numbers
+
+
+def read_column(
+    classes: Labels, request: Request, column: Outcomes, observed: Outcomes
+) -> Forecast:
+    name = column.name
+    if request.is_probability:
+        raise ToolkitError(
+            f"Probabilities of {len(classes.labels)} classes need a column for each, listed as in "
+            "--forecast 'p0,p1,p2'."
+        )
+    if not classes.cuts or column.words is not None:
+        return Forecast(request.name, classes.places(column))
+    cut = classes.cut(column.values)
+    are_codes = np.isin(column.values, classes.labels).all()
+    if request.is_probability is False or not are_codes or np.array_equal(cut, column.values):
+        return Forecast(request.name, cut, notes=[f"{name!r} is cut as the observations are."])
+    if len(seen := observed.labels()) <= FEW_CODES and set(column.labels()) <= set(seen):
+        raise ToolkitError(
+            f"{name!r} may hold the classes' numbers, or values of {observed.name!r}. Give "
+            f"--quantity {name!r} for the second. For the first, number the observations alike."
+        )
+    note = f"{name!r} is read as the classes' numbers. To cut it, give --quantity {name!r}."
+    return Forecast(request.name, column.values, notes=[note])
+
+
+def read_probabilities(classes: Labels, columns: Sequence[Outcomes], row_numbers: Array) -> Array:
+    """Rows by classes, as fractions that add up to 1."""
+    names, count = [column.name for column in columns], len(classes.labels)
+    if len(columns) != count:
+        raise ToolkitError(
+            f"{listed(names)} are {len(columns)} columns of probabilities, and there are {count} "
+            f"classes: {listed(classes.names)}."
+        )
+    if text := [column.name for column in columns if column.words is not None]:
+        raise ToolkitError(f"Column {text[0]!r} holds text, so it is no probability.")
+    chances = np.column_stack([columns[place].values for place in _class_order(classes, names)])
+    totals = chances.sum(axis=1)
+    whole = 100 if np.median(totals) > 10 else 1
+    if (bad := (np.abs(totals / whole - 1) > _ROUNDING) | (chances < -1e-9).any(axis=1)).any():
+        held = ", ".join(f"{each:g}" for each in chances[bad.argmax()])
+        raise ToolkitError(
+            f"Row {row_numbers[bad.argmax()]} has {held} in {listed(names)}. The classes' "
+            f"probabilities must be zero or more, and add up to {whole}."
+        )
+    return np.asarray(chances.clip(0) / totals[:, np.newaxis])
+
+
+def _class_order(classes: Labels, names: Sequence[str]) -> list[int]:
+    """Columns that are named after the classes may come in any order."""
+    labels = [_words(str(label)) for label in classes.labels]
+    named = [
+        max((each for each in labels if each in _words(name)), key=len, default="")
+        for name in names
+    ]
+    if sorted(named) == sorted(set(labels)):
+        return [named.index(label) for label in labels]
+    if not classes.ordered:
+        raise ToolkitError(
+            f"Which of {listed(names)} belongs to which class? List the classes in the same order "
+            "with --classes, or put each label in its column's name."
+        )
+    return list(range(len(names)))
+
+
+def _words(text: str) -> str:
+    """Between spaces, so that one is found in another only as whole words."""
+    words = re.findall(r"[^\W_]+", caseless(text))
+    return f" {' '.join(words)} "

@@ -1,0 +1,1 @@
+"""A number's predictive distribution, forecast as quantiles or as an ensemble."""

@@ -1,1 +1,0 @@
-"""Forecasts of several classes: reading a user's columns, and scoring probabilities."""

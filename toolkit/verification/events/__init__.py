@@ -1,1 +1,0 @@
-"""Forecasts of an event: what a column of them holds, where to cut it, and its probabilities."""

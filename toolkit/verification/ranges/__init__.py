@@ -1,1 +1,0 @@
-"""Forecast ranges: reading their columns, and judging their coverage."""

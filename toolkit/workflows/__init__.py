@@ -1,0 +1,1 @@
+"""`fit`, `compare` and `predict`: what the commands of those names do."""

@@ -1,0 +1,212 @@
+"""`compare`: rank methods on the same folds."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from toolkit.cases.predictors import with_predictors
+from toolkit.cases.reading import read_observations
+from toolkit.metrics.fitness import FitnessSpec
+from toolkit.model_selection.dataset import LARGE_TABLE_ROWS
+from toolkit.registry.plugin import split_specs
+from toolkit.reports.diagrams.estimates import interval_chart
+from toolkit.reports.findings import estimates_frame
+from toolkit.reports.report import Section, Sheet, cell_text
+from toolkit.schema.selection import Texts, parsed_options, several
+from toolkit.tables import Source, read_table
+from toolkit.targets.forecasts import Forecast, requests
+from toolkit.verification.assessment import Assessment
+from toolkit.verification.results import Verification, frames
+from toolkit.verification.scoring import Scoreboard
+from toolkit.workflows.cross_validation import CrossValidator, ForwardScore, OutOfFold
+from toolkit.workflows.jobs import InProcessRunner, Runner, perform
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Verification):
+    """What `compare` found. `scores`, `by` and `differences` are indexed by method first.
+
+    Attributes
+    ----------
+    ranking : DataFrame
+        The fitness by method, best first.
+    """
+
+    ranking: pd.DataFrame
+
+
+def compare(
+    table: Source,
+    *,
+    target: str,
+    event: object = None,
+    classes: str | Sequence[object] | None = None,
+    method: Texts = None,
+    baseline: Texts = None,
+    baseline_threshold: str | float | None = None,
+    probability: Texts = None,
+    quantity: Texts = None,
+    fitness: FitnessSpec | None = None,
+    require: Texts = None,
+    confidence: float | None = 0.9,
+    by: str | None = None,
+    folds: int = 5,
+    time_limit: float | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    run: Runner | None = None,
+    **options: object,
+) -> Comparison:
+    """Rank methods by their scores on the same held-out rows.
+
+    Parameters
+    ----------
+    table : data frame or path
+    target, event, classes, fitness, require, confidence, by, folds, time_limit, seed, jobs, run
+        As for `fit`.
+    method : str or list of str, optional
+        Each is MODEL or MODEL/OPTIMIZER. By default, a standard set for the kind of target.
+    baseline, baseline_threshold, probability, quantity
+        As for `verify`. A threshold that is not given is fitted in each fold.
+    **options
+        Other options of `toolkit compare` with underscores, such as `drop` and `groups`.
+
+    Returns
+    -------
+    Comparison
+    """
+    run = run or InProcessRunner(jobs)
+    selection, reading = parsed_options(
+        options | {"target": target, "event": event, "classes": classes}
+    )
+    cells = read_table(table, reading)
+    asked = requests(
+        cells, selection, None, None, baseline, baseline_threshold, probability, quantity
+    )
+    cases = with_predictors(read_observations(cells, selection, fitness, require, asked))
+    validator = CrossValidator(cases, folds, seed)
+    whole = Scoreboard.of(cases, validator.resampled_data, seed, by)
+    names = list(dict.fromkeys(split_specs(several(method)) or cases.target.default_methods))
+    share = time_limit and time_limit / (len(names) * validator.fits_a_method)
+    estimators = [
+        validator.estimator(**_parts(name), confidence=confidence, time_limit=share)
+        for name in names
+    ]
+    baselines = cases.read_forecasts(asked, validator.folds)
+    notes = [*cases.notes, *(note for each in baselines for note in each.notes)]
+    notes.append(f"Every method gets the same {validator.description}.")
+    run.say(*notes)
+
+    is_large = len(cases.rows) > LARGE_TABLE_ROWS
+    outcomes = run.map(
+        perform, validator.shared, validator.jobs(estimators), one_at_a_time=is_large
+    )
+    everything, forward = validator.pooled(outcomes)
+    leading, (board, ranked) = everything, _ranked(whole, names, everything)
+    best = names.index(ranked[0].name)
+    ahead = validator.forward_score(everything, forward, best) if forward else None
+    if forward and ahead and ahead.leads:
+        leading, (board, ranked) = forward, _ranked(whole, names, forward)
+        ahead = validator.forward_score(everything, forward, names.index(ranked[0].name))
+        ahead, baselines = replace(ahead, leads=True), cases.read_forecasts(asked, forward.folds)
+
+    baselines = [each.take(leading.rows) for each in baselines]
+    found = Assessment(board, ranked[0], baselines, ranked[1:])
+    section = _section(found, ranked, ahead)
+    section += validator.cautions(dict(zip(names, leading.unmet, strict=True)))
+    report = section.titled(f"Methods compared on {cases.data.name}")
+    return Comparison(**_frames(found, ranked), notes=notes, report=report)
+
+
+def _parts(method: str) -> dict[str, str]:
+    model, _, optimizer = method.partition("/")
+    return {"model": model, "optimizer": optimizer or "auto"}
+
+
+def _ranked(
+    whole: Scoreboard, names: Sequence[str], tried: OutOfFold
+) -> tuple[Scoreboard, list[Forecast]]:
+    """Methods whose requirements held come first."""
+    board = whole.take(tried.rows)
+    forecasts = [
+        board.cases.target.as_forecast(name, outputs).take(tried.rows)
+        for name, outputs in zip(names, tried.outputs, strict=True)
+    ]
+
+    def cost(forecast: Forecast) -> tuple[bool, float]:
+        merit = float(board.fitness.merit(board.resampled(forecast)[board.fitness.spec].value))
+        has_failed = not all(each["held"] for each in board.requirements(forecast))
+        return has_failed, math.inf if math.isnan(merit) else -merit
+
+    return board, sorted(forecasts, key=cost)
+
+
+def _frames(found: Assessment, ranked: Sequence[Forecast]) -> dict[str, pd.DataFrame]:
+    board = found.board
+    scores = {each.name: board.scores(each) for each in ranked}
+    by = {name: {key: each.scores[name] for key, each in found.strata.items()} for name in scores}
+    differences = {
+        each.name: {rival.name: board.differences(each, rival) for rival in found.baselines}
+        for each in ranked
+    }
+    return frames(found) | {
+        "scores": estimates_frame(scores, "method", "score"),
+        "by": estimates_frame(by, "method", "stratum", "score"),
+        "differences": estimates_frame(differences, "method", "baseline", "score"),
+        "ranking": estimates_frame({name: scores[name][found.spec] for name in scores}, "method"),
+    }
+
+
+def _method_row(found: Assessment, rank: int, forecast: Forecast) -> dict[str, Any]:
+    board = found.board
+    row = {"rank": rank, "method": forecast.name, "score": board.estimate(forecast)}
+    row["from_best"] = board.difference(forecast, found.forecast)
+    for each in board.requirements(forecast):
+        row[each["text"]] = "held" if each["held"] else "did not hold"
+    gaps = {each.name: board.difference(forecast, each) for each in found.baselines}
+    if gaps:
+        row |= {"from_baseline": next(iter(gaps.values())), "from_baselines": gaps}
+    return row
+
+
+def _shown(row: dict[str, Any]) -> dict[str, Any]:
+    shown = {key: cell for key, cell in row.items() if not key.startswith("from_")}
+    shown["from best"] = row["from_best"]
+    return shown | {f"minus {name}": gap for name, gap in row.get("from_baselines", {}).items()}
+
+
+def _section(found: Assessment, ranked: Sequence[Forecast], ahead: ForwardScore | None) -> Section:
+    spec, label = found.spec, found.board.label(found.spec)
+    rows = [_method_row(found, rank, forecast) for rank, forecast in enumerate(ranked, 1)]
+    baselines = {name: scores[spec] for name, scores in found.baseline_scores.items()}
+    results = found.results | {"methods": rows, "baselines": baselines}
+    if baselines:
+        results["baseline"] = next(iter(baselines.values()))
+
+    best = rows[0]
+    said = f"{best['method']} leads, with held-out {label} {cell_text(best['score'])}."
+    opening = Section(conclusions=[said]) + (ahead.section() if ahead else Section())
+    level = [row["method"] for row in rows[1:] if not row["from_best"].sign]
+    ties = [f"The data cannot tell it from {', '.join(level)}."] if level else []
+
+    rivals = {f"baseline {name}": score for name, score in baselines.items()}
+    shown = [*map(_shown, rows), *({"method": key, "score": s} for key, s in rivals.items())]
+    shown += [{"method": e.forecast.phrase, "score": e.scores[spec]} for e in found.references]
+    note = (
+        "Intervals are 95%, and differences are paired. The first method was picked on these "
+        "rows, which flatters its score a little."
+    )
+    if found.requirements:
+        note += " Methods whose requirements held come first."
+    title = f"Held-out {label}{', forward only' if ahead and ahead.leads else ''}"
+    estimates = {row["method"]: row["score"] for row in rows} | rivals
+    parts = [
+        Sheet("ranking", title, shown, note),
+        interval_chart("The methods side by side", title, estimates),
+        *found.by_stratum(),
+        *found.diagrams(),
+    ]
+    return opening + Section(parts, [*ties, *found.conclusions()], results)

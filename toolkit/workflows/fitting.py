@@ -1,0 +1,219 @@
+"""`fit`: train a model on a table, and find how it does on held-out rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from toolkit.cases.held_out import pooled
+from toolkit.cases.predictors import with_predictors
+from toolkit.cases.reading import Cases, read_observations
+from toolkit.cases.valid_time import VALID_TIME
+from toolkit.estimators.base import Estimator, ModelSpec, OptimizerSpec
+from toolkit.estimators.profiles import period
+from toolkit.inspection.importance import Permutation
+from toolkit.metrics.objective import Scores, listed_scores
+from toolkit.preprocessing.calendars import note_trends
+from toolkit.reports.report import Section, Sheet, cell_text
+from toolkit.schema.selection import Texts, parsed_options
+from toolkit.tables import Source, read_table
+from toolkit.verification.assessment import Assessment
+from toolkit.verification.results import Verification, frames
+from toolkit.verification.scoring import Scoreboard
+from toolkit.workflows.cross_validation import CrossValidator, OutOfFold
+from toolkit.workflows.findings import keep_curve, keep_importance
+from toolkit.workflows.fronts import FoldFronts, at_point
+from toolkit.workflows.jobs import FitJob, InProcessRunner, Runner, perform, restored
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fitted(Verification):
+    """What `fit` made, and how it did on held-out rows.
+
+    Attributes
+    ----------
+    model : SkillClassifier or EnsembleRegressor
+        Fitted to all the rows.
+    """
+
+    model: Estimator
+
+    @property
+    def held_out(self) -> pd.DataFrame:
+        """Each row's prediction by a model that never saw it."""
+        return self.report.listings["held_out"]
+
+
+def fit(
+    table: Source,
+    *,
+    target: str,
+    event: object = None,
+    classes: str | Sequence[object] | None = None,
+    fitness: Scores | None = None,
+    model: ModelSpec = "auto",
+    optimizer: OptimizerSpec = "auto",
+    require: Texts = None,
+    confidence: float | None = 0.9,
+    point: int | None = None,
+    by: str | None = None,
+    folds: int = 5,
+    time_limit: float | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    run: Runner | None = None,
+    **options: object,
+) -> Fitted:
+    """Fit a model to a table, and score its method on held-out rows.
+
+    Parameters
+    ----------
+    table : data frame or path
+    target : str
+        The column to predict.
+    event, classes : optional
+        The label or rule that is the event, or the cuts or labels of several classes.
+    fitness : str, Fitness, function or list, optional
+        The score, which selects the kind of target. A list gives a Pareto front.
+    model, optimizer : str or plugin
+        Specs such as "mlp:hidden=4".
+    require : str or list of str, optional
+        Constraints, such as "far<=0.3".
+    confidence : float or None
+        How sure it must be that new rows meet `require`.
+    point : int, optional
+        The point of a front to keep.
+    by : str, optional
+        A column to stratify the scores by, or "month", "season" or "year".
+    folds : int
+        How many to hold out in turn.
+    time_limit : float, optional
+        Seconds, shared among the fits.
+    seed, jobs : int, optional
+        The seed, and how many cores to use.
+    run : Run, optional
+        A command passes its own, to store the work.
+    **options
+        Other options of `toolkit fit` with underscores, such as `drop`, `groups` and `missing`.
+
+    Returns
+    -------
+    Fitted
+    """
+    is_stored, run = run is not None, run or InProcessRunner(jobs)
+    selection, reading = parsed_options(
+        options | {"target": target, "event": event, "classes": classes}
+    )
+    first, *traded = [None] if fitness is None else listed_scores(fitness)
+    cases = with_predictors(
+        read_observations(read_table(table, reading), selection, first, require)
+    )
+    cases = replace(cases, traded=tuple(cases.target.score(each) for each in traded if each))
+    validator = CrossValidator(cases, folds, seed)
+    board = Scoreboard.of(cases, validator.resampled_data, seed, by)
+    share = time_limit and time_limit / (validator.fits_a_method + 1)
+    estimator = validator.estimator(
+        model=model, optimizer=optimizer, confidence=confidence, time_limit=share
+    )
+    notes = [*cases.notes, f"Held-out scores come from {validator.description}."]
+    run.say(*notes)
+
+    permutation = Permutation.of(cases.data, cases.target, cases.objective, seed)
+    fold_jobs = [
+        job if job.is_forward else replace(job, permutation=permutation)
+        for job in validator.jobs([estimator], is_stored)
+    ]
+    # The final model comes first, so that its errors do too. Under a time limit it follows the
+    # folds, as the first fit also pays for loading the kernels.
+    place = len(validator.folds) if time_limit else 0
+    final_job = FitJob(estimator, cases.target, is_stored=is_stored)
+    all_jobs = [*fold_jobs[:place], final_job, *fold_jobs[place:]]
+    outcomes = run.map(perform, validator.shared, all_jobs, one_at_a_time=True)
+    final = at_point(restored(outcomes.pop(place)["model"]), point)
+    fronts = FoldFronts(validator, final, fold_jobs, outcomes)
+    outcomes = fronts.outcomes(point)
+
+    everything, forward = validator.pooled(outcomes)
+    ahead = forward and validator.forward_score(everything, forward, 0)
+    leading = forward if forward and ahead and ahead.leads else everything
+    own = cases.target.as_forecast("held out", leading.outputs[0], final.decision_)
+    found = Assessment.on_rows(board, leading.rows, own, cases.read_forecasts([]))
+    _complete(final, cases, found)
+    title = "Scores forward only" if leading is forward else "Scores on held-out rows"
+    results = found.results | found.baseline_results
+    section = (
+        _opening(found)
+        + (ahead.section() if ahead else Section())
+        + Section(found.parts(title, "held out"), found.conclusions(), results)
+        + validator.cautions({"the model": leading.unmet[0]})
+        + fronts.section(found.board, point, leading is forward)
+        + _about_model(final, cases)
+        + Section(listings={"held_out": _listing(validator, everything, forward)})
+        + keep_importance(final, validator, permutation, outcomes)
+        + keep_curve(final, validator, leading)
+    )
+    report = section.titled(f"A model for {cases.data.name}")
+    return Fitted(**frames(found), notes=notes, report=report, model=final)
+
+
+def _complete(final: Estimator, cases: Cases, found: Assessment) -> None:
+    """Give the model what only the whole table and the folds know."""
+    used = [column.name for column in final.schema_.predictors]
+    final.adopt(cases.schema.predicting_from(used), cases.target)
+    final.provenance_ |= {
+        "data": cases.facts(),
+        "target": cases.column.name,
+        "event": getattr(getattr(cases.target, "definition", None), "description", None),
+        "period": period(cases.times) or final.provenance_.get("period"),
+        "held_out": {name: vars(each) for name, each in found.scores.items()},
+    }
+
+
+def _opening(found: Assessment) -> Section:
+    specs = [found.spec, *(each.spec for each in found.board.cases.traded)]
+    scores = [f"{found.board.label(spec)} is {cell_text(found.scores[spec])}" for spec in specs]
+    return Section(conclusions=[f"Held-out {' and '.join(scores)}."])
+
+
+def _about_model(final: Estimator, cases: Cases) -> Section:
+    result, label = final.result_, cases.objective.fitness.label
+    basis = "On the rows that it was fitted to"
+    if final.forecaster.cross_fits:
+        basis = "Out of fold, on the predictions that tuned it"
+    said = [result.chosen] if result.chosen else []
+    said.append(f"{basis}, the saved model has {label} {cell_text(result.value)}: a fit.")
+    results = {"fit": result.value, "weights": result.weights, "chosen": result.chosen}
+    results |= {"stop_reason": result.stop_reason}
+    weights = [{"member": name, "weight": weight} for name, weight in result.weights.items()]
+    schema = final.schema_.to_frame().reset_index().to_dict("records")
+    parts = [Sheet("weights", "Weights", weights)] if weights else []
+    parts.append(Sheet("schema", "How each column is read", schema, shown=len(schema) <= 20))
+    section = Section(parts, said, results) + cases.target.about_decision(final.decision_)
+    if final.chance_ is not None:
+        section += Section(conclusions=[final.promise()], results={"chance": final.chance_})
+    said = note_trends(final.encoding_)
+    if result.stop_reason == "time":
+        said.append(
+            "The time limit cut the fit short: this is the best model found by then. The folds' "
+            "models may have got further or less far."
+        )
+    return section + Section(conclusions=said)
+
+
+def _listing(
+    validator: CrossValidator, everything: OutOfFold, forward: OutOfFold | None
+) -> pd.DataFrame:
+    cases, folds = validator.cases, validator.folds
+    numbers = (np.full(len(test), number) for number, (_, test) in enumerate(folds, 1))
+    columns = {
+        "row": cases.table.row_numbers[cases.rows],
+        "fold": pooled(cases.data, folds, numbers).astype(int),
+        **cases.target.as_columns({"observed": cases.data.y, **everything.outputs[0]}),
+    }
+    if cases.history and cases.history.lead:
+        columns[VALID_TIME] = cases.history.valid_times()[cases.rows]
+    if forward:
+        ahead = cases.target.as_columns(forward.outputs[0])
+        columns |= {f"forward_{key}": values for key, values in ahead.items()}
+    return pd.DataFrame(columns)

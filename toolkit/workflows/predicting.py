@@ -1,0 +1,191 @@
+"""`predict`: a model's forecasts for a table, with a caution beside each that cannot be trusted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, count
+
+import numpy as np
+import pandas as pd
+
+from toolkit.arrays import Array, finite_column
+from toolkit.cases.valid_time import OBSERVED, PREDICTION, VALID_TIME
+from toolkit.errors import ToolkitError
+from toolkit.estimators.fitted.base import FittedModel
+from toolkit.estimators.fitted.classifier import FittedClassifier
+from toolkit.estimators.fitted.regressor import FittedRegressor
+from toolkit.estimators.saving import ModelSource, opened
+from toolkit.inspection.drivers import leading_drivers
+from toolkit.metrics.quantiles import checked_levels, quantile_name
+from toolkit.preprocessing.cautions import empty_rows, find_cautions, in_other_units
+from toolkit.preprocessing.lags import History, at_rows
+from toolkit.preprocessing.predictors import Predictors
+from toolkit.schema.columns import Schema
+from toolkit.schema.reading import read_column
+from toolkit.schema.selection import Selection, parsed_options
+from toolkit.tables import ReadOptions, Source, Table
+from toolkit.targets.quantile.target import Distribution
+from toolkit.text import caseless, counted
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What is wanted beside the prediction. Each field is the keyword of `predict`."""
+
+    probability: bool = False
+    quantiles: Sequence[float] = ()
+    exceeds: Sequence[float] = ()
+    drivers: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Forecasts:
+    table: Table
+    columns: dict[str, Array]
+    """`prediction` and any others, with a value or None for each row of the table."""
+    notes: list[str]
+
+    def names(self) -> dict[str, str]:
+        """Say what each new column is called beside the table's own."""
+        taken, names = set(map(caseless, self.table.columns)), {}
+        for wanted in self.columns:
+            numbered = (f"{wanted}_{number}" for number in count(2))
+            free = (name for name in chain([wanted], numbered) if caseless(name) not in taken)
+            names[wanted] = next(free)
+            taken.add(caseless(names[wanted]))
+        return names
+
+    def rows(self) -> pd.DataFrame:
+        """Give the table's cells as the user wrote them, and then the new columns."""
+        cells = self.table.cells()
+        for wanted, name in self.names().items():
+            values = self.columns[wanted]
+            cells[name] = pd.array(values.tolist()) if values.dtype == object else values
+        return cells
+
+
+def predict(
+    model: ModelSource,
+    table: Source,
+    *,
+    probability: bool = False,
+    quantiles: Sequence[float] = (),
+    exceeds: Sequence[float] = (),
+    allow_far: bool = False,
+    drivers: int = 0,
+    **options: object,
+) -> pd.DataFrame:
+    """Give a table's rows with a model's forecasts beside them.
+
+    Parameters
+    ----------
+    model : fitted estimator or path
+    table : data frame or path
+        It is read by the model's schema, and any lags are made from its earlier rows.
+    probability : bool
+        Add the event's probability, or each class's.
+    quantiles, exceeds : list of float
+        Of a distribution, add these quantiles, and the chance of more than each of these values.
+    allow_far : bool
+        Accept a column that lies mostly far outside its training range.
+    drivers : int
+        Add this many of the predictors that moved each forecast most.
+    **options
+        Options for files, such as `missing`.
+
+    Returns
+    -------
+    DataFrame
+        With the command's notes in its `attrs["notes"]`.
+    """
+    selection, reading = parsed_options(options)
+    if selection != Selection():
+        raise ToolkitError("The model knows its columns and its lead: give only options for files.")
+    extras = Extras(probability, quantiles, exceeds, drivers)
+    found = forecast_table(opened(model), table, reading, extras, allow_far)
+    rows = found.rows()
+    if isinstance(table, pd.DataFrame):  # which keeps its own index and types
+        rows = table.assign(**{name: rows[name].array for name in found.names().values()})
+    rows.attrs["notes"] = found.notes
+    return rows
+
+
+def forecast_table(
+    model: FittedModel, source: Source, options: ReadOptions, extras: Extras, allow_far: bool
+) -> Forecasts:
+    schema, needed = model.schema_, model.columns_read
+    table, predictors = model.read(source, options)
+    if not allow_far and (problem := in_other_units(schema, predictors, needed)):
+        raise ToolkitError(
+            f"{table.name}: {problem}. Check its units, or give --allow-far to predict anyway."
+        )
+    answered = ~(empty_rows(schema, predictors, needed) & schema.skips_empty_rows)
+    rows = predictors if answered.all() else predictors.take(np.flatnonzero(answered))
+    outputs = _outputs(model, rows, extras)
+    columns = {name: _among(values, answered) for name, values in outputs.items()}
+    notes = list(predictors.notes)
+    if schema.lead:
+        columns |= _validity(schema, table, predictors.history or History.read(table, schema))
+        notes.append(f"Each forecast is of {model.provenance_['target']!r} {schema.lead} later.")
+    cautions = find_cautions(schema, predictors, needed)
+    if len(marked := np.flatnonzero(cautions != "")):
+        columns["caution"] = _among(cautions[marked], cautions != "")
+        first = f"row {table.row_number(marked[0])}: {cautions[marked[0]]}"
+        notes.append(f"Marked {counted(len(marked), 'row')} with a caution, as in {first}.")
+    forecasts = Forecasts(table, columns, notes)
+    for wanted, name in forecasts.names().items():
+        if name != wanted:
+            notes.append(f"The table already has {wanted!r}, so the new column is {name!r}.")
+    return forecasts
+
+
+def _outputs(model: FittedModel, rows: Predictors, extras: Extras) -> dict[str, Array]:
+    outputs = {PREDICTION: model.predict(rows)}
+    if extras.probability:
+        outputs |= _probabilities(model, rows)
+    if len(extras.quantiles) or len(extras.exceeds):
+        outputs |= _of_distribution(model, rows, extras)
+    if extras.drivers and len(rows.frame):
+        outputs |= leading_drivers(model, rows, extras.drivers)
+    return outputs
+
+
+def _probabilities(model: FittedModel, rows: Predictors) -> dict[str, Array]:
+    if not (isinstance(model, FittedClassifier) and model.has_probabilities_):
+        raise ToolkitError("The output of this model is not a probability.")
+    chances = dict(zip(model.classes_.tolist(), model.predict_proba(rows).T, strict=True))
+    if len(chances) == 2:
+        return {"probability": chances[model.event_]}
+    return {f"probability_{label}": chances[label] for label in model.order_.tolist()}
+
+
+def _of_distribution(model: FittedModel, rows: Predictors, extras: Extras) -> dict[str, Array]:
+    if not (isinstance(model, FittedRegressor) and isinstance(model.target_, Distribution)):
+        raise ToolkitError("--quantiles and --exceeds need a model fitted with --fitness crps.")
+    columns: dict[str, Array] = {}
+    if len(extras.quantiles):
+        levels = checked_levels(extras.quantiles)
+        quantiles = model.predict_quantiles(rows, levels)
+        columns |= zip(map(quantile_name, levels), quantiles.T, strict=True)
+    if len(extras.exceeds):
+        values = finite_column(extras.exceeds, "--exceeds")
+        names = (f"probability_above_{np.format_float_positional(v, trim='-')}" for v in values)
+        columns |= zip(names, model.predict_exceedance(rows, values).T, strict=True)
+    return columns
+
+
+def _validity(schema: Schema, table: Table, history: History) -> dict[str, Array]:
+    """When each forecast is for, and what happened then if a later row says."""
+    columns, target = {VALID_TIME: history.valid_times()}, schema.with_role("target")
+    if target and table.has(target.name):
+        observed = np.asarray(at_rows(read_column(table, target)[0], history.later), object)
+        columns[OBSERVED] = _among(observed[pd.notna(observed)], pd.notna(observed))
+    return columns
+
+
+def _among(values: Array, is_given: Array) -> Array:
+    """Spread values over the rows that are marked, with None in the others."""
+    if is_given.all():
+        return np.asarray(values)
+    spread = np.full(len(is_given), None, object)
+    spread[is_given] = values
+    return spread
