@@ -8,7 +8,7 @@ import numpy as np
 
 from toolkit import Array
 
-from .compiling import fast, part
+from .compiling import fast, inlined
 from .tanh import tanh32
 
 BLOCK = 512
@@ -34,7 +34,7 @@ def room(*shape: int) -> Array:
     return kept[shape]
 
 
-@part
+@inlined
 def in_whole_vectors(size: int) -> int:
     """How many lanes to compute, so that no row is left to a loop's slow and narrow ending."""
     return (size + 63) // 64 * 64

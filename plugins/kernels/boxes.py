@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 from toolkit import Array
 
 from .blocks import BLOCK, aligned_zeros, at_or_above, evaluate, in_whole_vectors, weigh
-from .compiling import fast, part
+from .compiling import fast, inlined
 from .kdtree import FAN, FAN_BITS, Tree
 from .tanh import tanh32
 
@@ -104,7 +104,7 @@ def _descend(
                 counts[member, place, number] += at_or_above(values, cuts[member, place], real)
 
 
-@part
+@inlined
 def _margin(layer: Array, output: Array, reach: Array) -> np.float32:
     """More than rounding can move a bound and an output, which grows with the terms summed."""
     total = abs(output[0]) if len(output) else 0.0
@@ -116,7 +116,7 @@ def _margin(layer: Array, output: Array, reach: Array) -> np.float32:
     return _F(total * _ROUNDING * (1 + (len(layer) + len(reach)) / 32) + 1e-30)
 
 
-@part
+@inlined
 def _bound(
     centres: Array,
     radii: Array,
@@ -148,7 +148,7 @@ def _bound(
             high[box] += strength * tanh32(middle + reach)
 
 
-@part
+@inlined
 def _open(
     parents: Array, boxes: int, low: Array, high: Array, cuts: Array, opened: Array, found: int
 ) -> int:
@@ -167,13 +167,13 @@ def _open(
     return found
 
 
-@part
+@inlined
 def _without_padding(parents: Array, children_in_level: int) -> int:
     """How many children the parents have. They are in order, so only the last can lack any."""
     return len(parents) * FAN - max((parents[-1] + 1) * FAN - children_in_level, 0)
 
 
-@part
+@inlined
 def _gather(table: Array, start: int, parents: Array, block: Array) -> None:
     """Copy the parents' children side by side."""
     for feature in range(len(table)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from toolkit import Array, spans, thread_map
 
-from .compiling import fast, part
+from .compiling import fast, inlined
 from .network import BLOCK, add_unit_gradient, total, weigh
 from .tanh import tanh64
 
@@ -77,7 +77,7 @@ def _add_rows(
     return loss
 
 
-@part
+@inlined
 def _into_slopes(outputs: Array, y: Array, shares: Array) -> float:
     """Replace log-odds by the loss's slopes, and return the loss.
 

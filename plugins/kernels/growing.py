@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from toolkit import Array, State
 
-from .compiling import exact, part
+from .compiling import exact, inlined
 from .trees import Tree, single_precision
 
 _ROWS_FOR_EDGES = 50_000
@@ -114,7 +114,7 @@ def _grow(
     return nodes
 
 
-@part
+@inlined
 def _totals(rows: Array, forces: Array) -> tuple[float, float, bool]:
     """The sums, and whether the rows pull in different ways at all."""
     pull, mass, mixed = 0.0, 0.0, False
@@ -125,7 +125,7 @@ def _totals(rows: Array, forces: Array) -> tuple[float, float, bool]:
     return pull, mass, mixed
 
 
-@part
+@inlined
 def _best_split(
     bins: Array,
     rows: Array,
@@ -173,7 +173,7 @@ def _best_split(
     return best_feature, best_cut
 
 
-@part
+@inlined
 def _occupied(bins: Array, rows: Array, feature: int, histogram: Array) -> tuple[int, int]:
     """The lowest and the highest bin in use, from the rows or the bins, whichever are fewer."""
     low, high = 0, 255
@@ -189,7 +189,7 @@ def _occupied(bins: Array, rows: Array, feature: int, histogram: Array) -> tuple
     return low, high
 
 
-@part
+@inlined
 def _partition(bins: Array, rows: Array, feature: int, cut: int, spare: Array) -> int:
     """Move the rows that go left to the front, keeping their order, and count them."""
     left, right = 0, 0

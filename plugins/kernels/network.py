@@ -8,7 +8,7 @@ import numpy as np
 
 from toolkit import Array, spans, thread_map
 
-from .compiling import exact, fast, part
+from .compiling import exact, fast, inlined
 from .tanh import tanh64
 
 BLOCK = 256
@@ -46,7 +46,7 @@ def _checked(layer: Array, output: Array, X: Array) -> list[Array]:
     return [np.ascontiguousarray(array, dtype=np.float64) for array in (layer, output, X.T)]
 
 
-@part
+@inlined
 def weigh(unit: Array, columns: Array, start: int, sums: Array) -> None:
     for row in range(len(sums)):
         sums[row] = unit[0]
@@ -98,7 +98,7 @@ def _pullback(
             add_unit_gradient(sums, columns, start + offset, gradient[unit * layer.shape[1] :])
 
 
-@part
+@inlined
 def add_unit_gradient(slopes: Array, columns: Array, start: int, gradient: Array) -> None:
     gradient[0] += total(slopes)
     for feature in range(len(columns)):
@@ -108,7 +108,7 @@ def add_unit_gradient(slopes: Array, columns: Array, start: int, gradient: Array
         gradient[feature + 1] += dot
 
 
-@part
+@inlined
 def total(values: Array) -> float:
     summed = 0.0
     for row in range(len(values)):

@@ -8,7 +8,7 @@ import numpy as np
 
 from toolkit import Array
 
-from .compiling import allocating, fast, part
+from .compiling import allocating, fast, inlined
 from .tanh import tanh32
 
 _F = np.float32
@@ -45,7 +45,7 @@ def train(
     return point
 
 
-@part
+@inlined
 def _loss(
     blocks: Array,
     point: Array,
@@ -74,9 +74,9 @@ def _loss(
         for unit in range(hidden):
             _activate(sums[unit], _F(point[strengths_at + unit]), outputs)
         if logistic:
-            loss += _cross_entropy(outputs, block[inputs], block[inputs + 1])
+            loss += float(_cross_entropy(outputs, block[inputs], block[inputs + 1]))
         else:
-            loss += _half_square(outputs, block[inputs], block[inputs + 1])
+            loss += float(_half_square(outputs, block[inputs], block[inputs + 1]))
         for unit in range(hidden):
             strength = _F(point[strengths_at + unit])
             gradient[strengths_at + unit] += _pull_back(sums[unit], strength, outputs)
@@ -93,16 +93,16 @@ def _multiply(left: Array, right: Array, product: Array) -> None:
     np.dot(left, right, product)
 
 
-@part
-def _activate(sums: Array, strength: float, outputs: Array) -> None:
+@inlined
+def _activate(sums: Array, strength: np.float32, outputs: Array) -> None:
     for row in range(len(sums)):
         activity = tanh32(sums[row])
         sums[row] = activity
         outputs[row] += strength * activity
 
 
-@part
-def _pull_back(activities: Array, strength: float, slopes: Array) -> np.float32:
+@inlined
+def _pull_back(activities: Array, strength: np.float32, slopes: Array) -> np.float32:
     """Turns a unit's activities into the slopes at its input, and gives its strength's slope."""
     total = _F(0)
     for row in range(len(slopes)):
@@ -112,7 +112,7 @@ def _pull_back(activities: Array, strength: float, slopes: Array) -> np.float32:
     return total
 
 
-@part
+@inlined
 def _half_square(outputs: Array, y: Array, shares: Array) -> np.float32:
     """Returns the loss, and turns the outputs into its slopes."""
     total = _F(0)
@@ -123,7 +123,7 @@ def _half_square(outputs: Array, y: Array, shares: Array) -> np.float32:
     return total / _F(2)
 
 
-@part
+@inlined
 def _cross_entropy(outputs: Array, y: Array, shares: Array) -> np.float32:
     """Returns the loss, and turns the outputs into its slopes."""
     total = _F(0)
@@ -180,7 +180,7 @@ def _minimise(
             return
 
 
-@part
+@inlined
 def _downhill(
     gradient: Array,
     moves: Array,
@@ -209,7 +209,7 @@ def _downhill(
         _add(direction, correction, moves[slot])
 
 
-@part
+@inlined
 def _dot(first: Array, second: Array) -> float:
     total = 0.0
     for i in range(len(first)):
@@ -217,7 +217,7 @@ def _dot(first: Array, second: Array) -> float:
     return total
 
 
-@part
+@inlined
 def _add(target: Array, factor: float, addend: Array) -> None:
     for i in range(len(target)):
         target[i] += factor * addend[i]

@@ -11,7 +11,7 @@ import numpy as np
 
 from toolkit import Array, State, spans, thread_map
 
-from .compiling import exact, part
+from .compiling import exact, inlined
 
 Tree = tuple[Array, Array, Array, Array]
 """feature, cut, children, value."""
@@ -103,7 +103,7 @@ def _predict(
             _divide(feature, cut, children, value, first, last, columns, total, rows, extents)
 
 
-@part
+@inlined
 def _sweep(
     feature: Array,
     cut: Array,
@@ -131,7 +131,7 @@ def _sweep(
             block[row] += value[at[row]]
 
 
-@part
+@inlined
 def _divide(
     feature: Array,
     cut: Array,

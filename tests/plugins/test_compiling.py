@@ -4,11 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 
-from toolkit.threads import using_threads
-from toolkit_plugins.kernels import ahead, compiling
+from toolkit_plugins.kernels import compiling
 
 CALLER = """
 from .callee import inner
@@ -27,9 +25,12 @@ def run():
     shutil.copy(compiling.__file__, "kernels")
     Path("kernels/caller.py").write_text(CALLER)
 
-    def result(returned, **environment):
-        Path("kernels/callee.py").write_text(CALLEE.format(returned))
-        command = [sys.executable, "-c", "from kernels.caller import outer; print(outer())"]
+    def result(returned, before="", **environment):
+        callee, source = Path("kernels/callee.py"), CALLEE.format(returned)
+        if not callee.exists() or callee.read_text() != source:
+            callee.write_text(source)
+        program = f"{before}from kernels.caller import outer; print(outer())"
+        command = [sys.executable, "-c", program]
         inherited = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"}
         return int(subprocess.check_output(command, env=inherited | environment))
 
@@ -48,32 +49,21 @@ def test_kernels_run_where_no_folder_is_writable(run):
     assert run(3, HOME=blocked, XDG_CACHE_HOME=blocked) == 3
 
 
-FIT_AFTER_COMPILING_AHEAD = """
-import numpy as np, toolkit
-from toolkit_plugins.kernels import ahead, growing, trees, warping
-ahead.use_later_kernels()
-X = np.random.default_rng(0).normal(size=(60, 2))
-toolkit.SkillClassifier(random_state=0).fit(X, X[:, 0] > 0).predict(X)
-print([len(each.signatures) for each in (growing._grow, trees._predict, warping._warp)])
-"""
+@pytest.mark.skipif(os.name != "posix", reason="needs a limit on the size of files")
+def test_kernels_run_where_the_cache_has_no_room(run):
+    # The limit makes a write fail as a full disk or a quota does.
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)); "
+    assert run(4, before=limit) == 4
+    assert not list(Path("kernels/__pycache__").glob("*.nbc"))
 
 
-def test_what_is_compiled_ahead_is_what_a_fit_uses():
-    printed = subprocess.check_output([sys.executable, "-c", FIT_AFTER_COMPILING_AHEAD], text=True)
-    assert printed.strip() == "[1, 1, 1]"
-
-
-@pytest.mark.parametrize("cores", [1, 2])
-def test_a_second_process_lasts_from_the_first_compiling_to_the_end_of_the_block(cores):
-    def helpers():
-        return sum("use_later" in str(each.cmdline()) for each in psutil.Process().children())
-
-    def never_compiled():
-        return 1
-
-    never_compiled.__qualname__ += compiling._DIGEST
-    with using_threads(cores), ahead.compiling_ahead():
-        assert helpers() == 0
-        compiling.njit(never_compiled)()
-        assert helpers() == (ahead.thread_count() > 1)
-    assert helpers() == 0
+@pytest.mark.parametrize(("files", "kept"), [("*.nbi", 0), ("*.nbi", 0.5), ("*.nbc", 0.5)])
+def test_a_damaged_cache_is_written_again(run, files, kept):
+    run(5)
+    damaged = {}
+    for path in Path("kernels/__pycache__").glob(files):
+        damaged[path] = path.read_bytes()[: int(kept * path.stat().st_size)]
+        path.write_bytes(damaged[path])
+    assert run(5) == 5
+    assert len(damaged) == 2
+    assert all(path.stat().st_size > len(content) for path, content in damaged.items())

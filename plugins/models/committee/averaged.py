@@ -18,7 +18,6 @@ from toolkit import (
     thread_map,
 )
 
-from ...kernels.ahead import compiling_ahead
 from . import direct
 from .members import as_learner
 from .panels import PANELS
@@ -38,8 +37,7 @@ class Averaged(Model):
         specs = (self.members or panel.members(task)) | self.added
         learners = [as_learner(spec) for spec in specs.values()]
         rivals = panel.rivals() if self.direct else []
-        with compiling_ahead():
-            finished = cross_fit([*learners, *rivals], task)
+        finished = cross_fit([*learners, *rivals], task)
         fitted = {
             name: each
             for name, learner in zip(specs, learners, strict=True)
