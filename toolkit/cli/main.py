@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import signal
 import sys
 import threading
 import traceback
@@ -126,9 +127,12 @@ def main(plugin_files: tuple[Path, ...], debug: bool) -> None:
 
 
 def run() -> None:
-    """The command as a process of its own."""
+    """Run the command as a process of its own."""
+    if sys.platform != "win32":
+        # A daemon may pass this signal on ignored, and then no child process can be waited for.
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     collect_garbage_seldom()
     news = logging.getLogger("toolkit")
     news.setLevel(logging.INFO)
     news.addHandler(logging.StreamHandler())
-    main(prog_name="toolkit")
+    main(prog_name="toolkit", windows_expand_args=False)  # 'P*' names columns, and not files

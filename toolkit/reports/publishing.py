@@ -17,7 +17,8 @@ from toolkit.reports.spreadsheet import sheet_frame, without_controls, write_csv
 from toolkit.text import printable
 
 
-def write(folder: Path, report: Report, results: dict[str, Any], cores: int) -> None:
+def write(folder: Path, report: Report, results: dict[str, Any]) -> None:
+    """Write the report's files. `results` is the document that `--json` prints."""
     from toolkit.reports import figures  # Matplotlib takes a while to import
 
     _write_bytes(folder / "results.json", strict_json(results).encode())
@@ -25,7 +26,8 @@ def write(folder: Path, report: Report, results: dict[str, Any], cores: int) -> 
     for name, frame in {**sheets, **report.listings}.items():
         with atomic_write(folder / f"{name}.csv") as file:
             write_csv(without_controls(frame), file)
-    figures.write(folder, _charts(report), cores)
+    for chart in _charts(report):
+        figures.write(folder, chart)
     images = {chart.name: (folder / f"{chart.name}.png").read_bytes() for chart in _charts(report)}
     settings = {key: text for key, value in results["settings"].items() if (text := _shown(value))}
     page = _html(
@@ -35,7 +37,7 @@ def write(folder: Path, report: Report, results: dict[str, Any], cores: int) -> 
 
 
 def fragment(report: Report, notes: Sequence[str]) -> str:
-    """The report as HTML that can stand inside another page, such as a notebook."""
+    """Render the report as HTML that can stand inside another page, such as a notebook."""
     from toolkit.reports import figures
 
     images = {chart.name: figures.png(chart) for chart in _charts(report)}
@@ -47,7 +49,7 @@ def _charts(report: Report) -> list[Chart]:
 
 
 def _html(
-    template: str, report: Report, notes: Sequence[str], images: dict[str, bytes], **more: Any
+    template: str, report: Report, notes: Sequence[str], images: dict[str, bytes], **more: object
 ) -> str:
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("toolkit.reports", "."),
@@ -60,8 +62,8 @@ def _html(
     return page.render(report=report, notes=notes, images=encoded, **more)
 
 
-def _shown(setting: Any) -> str:
-    """Empty for an option that was not given."""
+def _shown(setting: object) -> str:
+    """Format a setting. An option that was not given is empty."""
     if setting is None or setting is False:
         return ""
     return ", ".join(map(str, setting)) if isinstance(setting, list) else str(setting)
@@ -72,12 +74,12 @@ def _write_bytes(path: Path, content: bytes) -> None:
         file.write(content)
 
 
-def strict_json(document: Any) -> str:
-    """JSON that any parser reads: an undefined number is null."""
+def strict_json(document: object) -> str:
+    """Encode as JSON that any parser reads: an undefined number is null."""
     return json.dumps(_plain(document), allow_nan=False, indent=1)
 
 
-def _plain(node: Any) -> Any:
+def _plain(node: object) -> object:
     if isinstance(node, np.ndarray | np.generic):
         node = node.tolist()
     if is_dataclass(node):

@@ -88,7 +88,7 @@ class Run:
             "seed": self.seed,
             "versions": versions(),
         }
-        publishing.write(folder.path, report, results, self.jobs or thread_count())
+        publishing.write(folder.path, report, results)
         if self.as_json:
             print(publishing.strict_json(results))
         else:
