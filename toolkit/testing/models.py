@@ -1,6 +1,7 @@
 """Checks on models."""
 
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,8 +21,17 @@ from toolkit.targets.numbers import NUMBER
 from toolkit.testing.expecting import expect, task_of
 
 
+def _task_for(model: Model, kind: str, weighted: bool = False) -> Task:
+    """Make the kit's task. A model that names its columns gets just those, with positive values."""
+    task, names = task_of(kind, weighted), model.named_columns
+    if not names:
+        return task
+    X = np.exp(task.X / 2).take(range(len(names)), axis=1, mode="wrap")
+    return replace(task, X=np.asfortranarray(X), names=names)
+
+
 def _fitted(model: Model, kind: str) -> tuple[Any, Array]:
-    task = task_of(kind)
+    task = _task_for(model, kind)
     optimizer = "ga:population=12,generations=5" if isinstance(model, ParametricModel) else "auto"
     estimator = estimator_for(
         task.objective.fitness, model=model, optimizer=optimizer, cv=2, random_state=0
@@ -34,7 +44,7 @@ def _values(estimator: Any, X: Array) -> Array:
 
 
 def _population(model: ParametricModel) -> Array:
-    lower, upper = model.bounds(3)
+    lower, upper = model.bounds(_task_for(model, NUMBER.name).X.shape[1])
     return np.random.default_rng(0).uniform(lower, upper, (8, len(lower)))
 
 
@@ -78,7 +88,7 @@ def survives_saving(model: Model) -> None:
 
 def gradient_matches_differences(model: Model) -> None:
     if isinstance(model, ParametricModel) and "gradient" in model.offers:
-        X = task_of(NUMBER.name).X
+        X = _task_for(model, NUMBER.name).X
         slopes, point = np.random.default_rng(1).normal(size=len(X)), _population(model)[0] / 2
         numeric = approx_fprime(point, lambda p: slopes @ model.predict(p, X), 1e-7)
         matches = np.allclose(model.pullback(point, X, slopes), numeric, rtol=1e-3, atol=1e-3)
@@ -136,7 +146,7 @@ def batch_equals_one_at_a_time(model: Model) -> None:
     if isinstance(model, ParametricModel):
         for kind in sorted(model.targets & _KERNEL_CHECKS.keys()):
             for weighted in (False, True):
-                _KERNEL_CHECKS[kind](model, task_of(kind, weighted))
+                _KERNEL_CHECKS[kind](model, _task_for(model, kind, weighted))
 
 
 CHECKS = (
