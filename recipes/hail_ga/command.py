@@ -13,11 +13,13 @@ from .study import Study
 
 
 @click.command("hail-ga")
-@click.option("--data", default="hail", show_default=True, help="A data set, or a file.")
+@click.option("--data", default="hail-plains", show_default=True, help="A data set, or a file.")
 @ex.specs_option(
     "--fitness", help="The scores to train for.  [default: frc,csi,hss; gerrity,hss for classes]"
 )
-@click.option("--optimizer", default="ga", show_default=True, help="The direct method.")
+@click.option(
+    "--optimizer", default="ga:generations=500", show_default=True, help="The direct method."
+)
 @click.option("--hidden", type=int, multiple=True, default=[2, 4], show_default=True)
 @click.option("--starts", type=click.IntRange(1), default=5, show_default=True)
 @ex.folds_option(default=3)

@@ -5,24 +5,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from toolkit import Array, CategoryTable
+from toolkit import Array, CategoryTable, State
 from toolkit.experiment import Chart
 
 from .method import TWO_STAGE
 from .study import Cell, Study
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_DIRECT = {"color": "C0", "linewidth": 0.9, "alpha": 0.85}
-_TWO_STAGE = {"color": "C1", "linewidth": 0.9, "alpha": 0.85}
+_DIRECT: dict[str, Any] = {"color": "C0", "linewidth": 0.9, "alpha": 0.85}
+_TWO_STAGE: dict[str, Any] = {"color": "C1", "linewidth": 0.9, "alpha": 0.85}
 
 
 def thresholds(study: Study) -> Chart:
-    def panel(axes: Any, cell: Cell) -> None:
+    def panel(axes: "Axes", cell: Cell) -> None:
         direct, two_stage = (study.on_all_rows(cell, method) for method in study.methods)
         low, high = _near_the_best(direct + two_stage, room=1.3)
-        whole = axes.inset_axes([0.76, 0.72, 0.23, 0.27], xticks=[], yticks=[], xlim=(0, 1))
+        whole = axes.inset_axes((0.76, 0.72, 0.23, 0.27), xticks=[], yticks=[], xlim=(0, 1))
         whole.spines[:].set(visible=True, color="0.6", linewidth=0.5)
         for fit in two_stage:
             axes.plot(*fit["curve"], **_TWO_STAGE)
@@ -46,7 +47,7 @@ def thresholds(study: Study) -> Chart:
 
 
 def convergence(study: Study) -> Chart:
-    def panel(axes: Any, cell: Cell) -> None:
+    def panel(axes: "Axes", cell: Cell) -> None:
         direct, two_stage = (study.on_all_rows(cell, method) for method in study.methods)
         for fit in direct:
             evaluations, values = np.vstack([fit["history"], [fit["evaluations"], fit["fit"]]]).T
@@ -64,7 +65,7 @@ def detection(study: Study) -> Chart:
     data = study.data
     places = np.arange(len(data.classes))
 
-    def panel(axes: Any, cell: Cell) -> None:
+    def panel(axes: "Axes", cell: Cell) -> None:
         for method, style, shift in zip(study.methods, (_DIRECT, _TWO_STAGE), (-1, 1), strict=True):
             for forecast in study.held_out(cell, method).astype(int):
                 table = CategoryTable.count(data.y, forecast, data.weights, order=places.tolist())
@@ -83,7 +84,7 @@ def _within(values: Array, low: float, high: float) -> Array:
     return np.asarray((low <= values) & (values <= high))
 
 
-def _near_the_best(fits: list[dict[str, Any]], room: float) -> tuple[float, float]:
+def _near_the_best(fits: list[State], room: float) -> tuple[float, float]:
     values = np.nan_to_num([fit["fit"] for fit in fits])
     spread = max(np.ptp(values), 0.003 * np.abs(values).max(), 1e-3)
     return values.min() - room * spread, values.max() + spread / 4
@@ -95,7 +96,7 @@ def _grid(
     title: str,
     note: str,
     x: str,
-    panel: Callable[[Any, Cell], None],
+    panel: Callable[["Axes", Cell], None],
     y: str = "{}",
 ) -> Chart:
     def draw(figure: "Figure") -> None:

@@ -3,11 +3,20 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from toolkit import Array, Dataset, SkillClassifier, State, best_threshold, configure, sweep
+from toolkit import (
+    Array,
+    Dataset,
+    Fitness,
+    SkillClassifier,
+    State,
+    best_threshold,
+    configure,
+    sweep,
+)
 from toolkit.experiment import Fold, fitted_on, rows_of
 
 TWO_STAGE = "cg"
@@ -24,12 +33,12 @@ class Trial:
     direct: str
     seed: int
 
-    def classifier(self, score: Any, optimizer: str) -> SkillClassifier:
+    def classifier(self, score: Fitness, optimizer: str) -> SkillClassifier:
         seed = int(np.random.default_rng([self.seed, self.start]).integers(2**32))
         return SkillClassifier(score, f"mlp:hidden={self.hidden}", optimizer, random_state=seed)
 
 
-def score_of(data: Dataset, spec: str) -> Any:
+def score_of(data: Dataset, spec: str) -> Fitness:
     """The score, of the data's classes if it has them."""
     if data.categories:
         return data.categories.score(spec)
@@ -50,7 +59,7 @@ def run_trial(shared: tuple[Dataset, Sequence[Fold]], trial: Trial) -> list[Stat
     return fits + [_for_score(trial, score, trial.direct, train, test) for score in trial.scores]
 
 
-def _two_stage(trial: Trial, train: Dataset, test: Any) -> list[State]:
+def _two_stage(trial: Trial, train: Dataset, test: ArrayLike | None) -> list[State]:
     """One network on cross-entropy, then the best threshold for each score."""
     network, record = _fit(trial, trial.scores[0], TWO_STAGE, train)
     outputs, fits = network.event_values(train.X), []
@@ -64,14 +73,16 @@ def _two_stage(trial: Trial, train: Dataset, test: Any) -> list[State]:
     return fits
 
 
-def _for_score(trial: Trial, score: str, optimizer: str, train: Dataset, test: Any) -> State:
+def _for_score(
+    trial: Trial, score: str, optimizer: str, train: Dataset, test: ArrayLike | None
+) -> State:
     network, fit = _fit(trial, score, optimizer, train)
     if test is None:
         return fit | {"history": network.result_.history}
     return fit | {"forecast": network.predict(test).astype(np.int8)}
 
 
-def _fit(trial: Trial, score: str, optimizer: str, data: Dataset) -> tuple[Any, State]:
+def _fit(trial: Trial, score: str, optimizer: str, data: Dataset) -> tuple[SkillClassifier, State]:
     started = time.perf_counter()
     network = fitted_on(trial.classifier(score_of(data, score), optimizer), data)
     return network, {

@@ -14,6 +14,10 @@ from . import figures
 from .method import score_of
 from .study import Cell, Study
 
+Row = dict[str, Any]
+"""A row of a table, as `Sheet` takes it."""
+
+_SIGNIFICANCE = 0.05
 _RUN_KEYS = "hidden fitness optimizer start fit threshold evaluations stop_reason seconds".split()  # noqa: SIM905
 
 
@@ -40,8 +44,8 @@ def report(study: Study, seed: int) -> ex.Report:
             "fit",
             "Table 1: scores on the fitted rows",
             [_headed(study, row) for row in fitted],
-            "Mean ± 2 standard errors over the starts, with Welch's t. This measures the luck of "
-            "the start, and nothing about new cases.",
+            "Mean ± 2 standard errors over the starts, with Welch's t. This measures the variation "
+            "between random starts, and says nothing about new cases.",
             digits=4,
         ),
         ex.Sheet(
@@ -54,7 +58,7 @@ def report(study: Study, seed: int) -> ex.Report:
         *(_of_classes(study) if data.classes else _of_an_event(study, bootstrap)),
         ex.Sheet("runs", "Each start", runs, shown=False),
     ]
-    counts: dict[str, Any] = {"events": int(data.y.sum())}
+    counts: dict[str, object] = {"events": int(data.y.sum())}
     if data.categories:
         counts = {"classes": data.classes, "counts": data.categories.census(data.y)}
     results = {
@@ -66,10 +70,10 @@ def report(study: Study, seed: int) -> ex.Report:
     title = f"Direct training against the two-stage method, on {data.name}"
     if data.simulated:
         title += " (simulated)"
-    return ex.Report(title, parts, [_conclusion(study, fitted, held_out)], results)
+    return ex.Report(title, parts, _conclusions(study, fitted, held_out), results)
 
 
-def _fitted_row(study: Study, cell: Cell) -> dict[str, Any]:
+def _fitted_row(study: Study, cell: Cell) -> Row:
     direct, two_stage = (
         np.array([fit["fit"] for fit in study.on_all_rows(cell, method)])
         for method in study.methods
@@ -92,7 +96,7 @@ def _two_standard_errors(values: Array) -> ex.PlusMinus:
     return ex.PlusMinus(float(values.mean()), round(float(margin), 15))
 
 
-def _held_out_row(study: Study, cell: Cell, bootstrap: ex.Bootstrap) -> dict[str, Any]:
+def _held_out_row(study: Study, cell: Cell, bootstrap: ex.Bootstrap) -> Row:
     fitness = score_of(study.data, cell[1])
     direct, two_stage = (bootstrap.score(fitness, study.held_out(cell, m)) for m in study.methods)
     row = {
@@ -110,7 +114,7 @@ def _held_out_row(study: Study, cell: Cell, bootstrap: ex.Bootstrap) -> dict[str
     return row
 
 
-def _headed(study: Study, row: dict[str, Any]) -> dict[str, Any]:
+def _headed(study: Study, row: Row) -> Row:
     direct, two_stage = map(str.upper, study.methods)
     headings = {"hidden": "H", "fitness": "score", "direct": direct, "two_stage": two_stage}
     headings["difference"] = f"{direct} − {two_stage}"
@@ -141,24 +145,28 @@ def _performance(study: Study, bootstrap: ex.Bootstrap) -> ex.Chart:
     return ex.performance_diagram(points, note="Held-out forecasts, all starts.", styles=styles)
 
 
-def _conclusion(study: Study, fitted: list[dict[str, Any]], held_out: list[dict[str, Any]]) -> str:
-    direct, two_stage = map(str.upper, study.methods)
-    leads, signs = [], []
+def _conclusions(study: Study, fitted: list[Row], held_out: list[Row]) -> list[str]:
+    """Count, in each table, the differences that its own test supports."""
+    fitted_signs, held_out_signs = [], []
     for fit_row, held_out_row in zip(fitted, held_out, strict=True):
         score = configure("fitness", fit_row["fitness"])
-        leads.append(score.merit(fit_row["direct"].value) - score.merit(fit_row["two_stage"].value))
-        signs.append(ex.advantage(score, held_out_row["difference"]))
-    cells = len(leads)
-    fit = (
-        f"{direct} fitted better in {sum(lead > 0 for lead in leads)} of {cells} cells and "
-        f"{two_stage} in {sum(lead < 0 for lead in leads)}"
-    )
-    clear = [
-        f"{name} did clearly better in {signs.count(sign)}"
-        for name, sign in ((direct, 1), (two_stage, -1))
-        if sign in signs
+        lead = score.merit(fit_row["direct"].value) - score.merit(fit_row["two_stage"].value)
+        fitted_signs.append(int(np.sign(lead)) if fit_row["p"] < _SIGNIFICANCE else 0)
+        held_out_signs.append(ex.advantage(score, held_out_row["difference"]))
+    on_fitted_rows = f"{_tally(study, fitted_signs)} (Welch's test, p < {_SIGNIFICANCE})"
+    if study.starts < 2:
+        on_fitted_rows = "a difference cannot be tested with one start"
+    return [
+        f"On the fitted rows, {on_fitted_rows}.",
+        f"On held-out rows, {_tally(study, held_out_signs)} (95% interval).",
     ]
-    if not clear:
-        return f"{fit}; on held-out rows the data cannot tell them apart."
-    rest = f", and in {signs.count(0)} the data cannot tell" if 0 in signs else ""
-    return f"{fit}; on held-out rows {' and '.join(clear)}{rest}."
+
+
+def _tally(study: Study, signs: list[int]) -> str:
+    direct, two_stage = map(str.upper, study.methods)
+    if not any(signs):
+        return f"{direct} and {two_stage} do not differ clearly in any comparison"
+    return (
+        f"{direct} is clearly better in {signs.count(1)} of {len(signs)} comparisons, "
+        f"and {two_stage} in {signs.count(-1)}"
+    )

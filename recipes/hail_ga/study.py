@@ -32,6 +32,10 @@ class Study:
     def methods(self) -> tuple[str, str]:
         return self.direct, TWO_STAGE
 
+    @property
+    def starts(self) -> int:
+        return len({fit["start"] for fit in self.fits})
+
     def on_all_rows(self, cell: Cell, method: str) -> list[State]:
         return [fit for fit in self._of(cell, method) if fit["fold"] is None]
 

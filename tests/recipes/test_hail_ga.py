@@ -12,7 +12,8 @@ SHORT = f"{SMALL} --starts 2"
 
 def test_the_run_folder_and_its_numbers(cli):
     result = cli.json(f"{SHORT} --jobs 1 --out run")
-    assert result["data"] == {"name": "hail", "rows": 1148, "events": 570, "simulated": False}
+    data = {"name": "hail-plains", "rows": 23_296, "events": 697, "simulated": False}
+    assert result["data"] == data
     assert json.loads(Path("run/results.json").read_text()) == result
     runs = pd.DataFrame(result["runs"])
     assert len(runs) == 3 * 2 * 2
@@ -20,8 +21,6 @@ def test_the_run_folder_and_its_numbers(cli):
         fits = runs[runs["fitness"] == row["fitness"]].groupby("optimizer")["fit"].apply(list)
         assert row["direct"]["value"] == pytest.approx(np.mean(fits["ga"]))
         assert row["direct"]["margin"] == pytest.approx(2 * stats.sem(fits["ga"]))
-    wins = sum(row["direct"]["value"] > row["two_stage"]["value"] for row in result["fit"])
-    assert f"GA fitted better in {wins} of 3" in result["conclusions"][0]
     page = Path("run/report.html").read_text()
     assert page.count("data:image/png") == 3
     assert "http" not in page.replace("http-equiv", "").split("base64")[0]
@@ -31,10 +30,31 @@ def test_the_run_folder_and_its_numbers(cli):
     assert (parallel["fit"], parallel["held_out"]) == (result["fit"], result["held_out"])
 
 
+@pytest.mark.filterwarnings("ignore:Precision loss")  # CG's starts all agree
+@pytest.mark.parametrize(
+    ("generations", "wins", "conclusion"),
+    [
+        (1, [-1, -1, -1], "GA is clearly better in 0 of 3 comparisons, and CG in 3"),
+        (500, [0, 0, 0], "GA and CG do not differ clearly in any comparison"),
+    ],
+)
+def test_only_differences_that_the_test_supports_are_counted(cli, generations, wins, conclusion):
+    line = "recipe hail-ga --data hail --hidden 2 --folds 2 --jobs 1"
+    result = cli.json(f"{line} --optimizer ga:generations={generations}")
+    fits = pd.DataFrame(result["runs"]).groupby(["fitness", "optimizer"])["fit"].apply(list)
+    tests = [
+        stats.ttest_ind(fits[score, "ga"], fits[score, "cg"], equal_var=False)
+        for score in ("frc", "csi", "hss")
+    ]
+    assert [np.sign(test.statistic) * (test.pvalue < 0.05) for test in tests] == wins
+    assert conclusion in result["conclusions"][0]
+
+
 def test_simulated_data_is_labelled_and_has_a_ceiling(cli):
     result = cli.json(f"{SMALL} --data hail-sim --fitness csi --starts 1 --jobs 1")
     (row,) = result["held_out"]
     assert "simulated" in result["notes"][0]
+    assert "cannot be tested with one start" in result["conclusions"][0]
     assert row["two_stage"] < row["ceiling"] == pytest.approx(0.5, abs=0.02)
 
 

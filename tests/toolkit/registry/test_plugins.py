@@ -24,7 +24,7 @@ def f2(t):
 def toolkit_fitness():
     yield toolkit.TableScore("f2", f2)
 """
-SHORT_HAIL = "recipe hail-ga --starts 1 --hidden 1 --folds 2 --fitness f2"
+SHORT_HAIL = "recipe hail-ga --data hail --starts 1 --hidden 1 --folds 2 --fitness f2"
 
 
 def python(*arguments, path=()):
@@ -55,7 +55,7 @@ def test_installed_plugins_reach_workers_and_a_broken_one_warns_once():
     done = python(*line.split(), path=[Path("site").absolute(), EXAMPLE])
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("no_such_module") == 1
-    assert "DE fitted better" in done.stdout
+    assert "DE − CG" in done.stdout
 
 
 def test_a_plugin_file_reaches_workers_and_is_never_found_by_chance(cli):

@@ -16,7 +16,7 @@ import pytest
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals")
 
-RECIPE = "recipe hail-ga --starts 4 --hidden 1 --fitness csi --optimizer ga:generations=500"
+RECIPE = "recipe hail-ga --data hail --starts 4 --hidden 1 --fitness csi"
 SLOW_SCORE = """
 import time, toolkit
 
