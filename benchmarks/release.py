@@ -99,11 +99,12 @@ def ga_on_a_million_rows(version):
     return version.code_seconds(GA_SETUP + MILLION_ROWS, "fit('ga')")
 
 
-@row("hail-ga", target=2)
+@row("hail-ga", target=1.5)
 def hail_ga(version):
     if not Path(version.folder, "runs").exists():  # compiles the kernels, if need be
-        version.command_seconds("recipe", "hail-ga", "--starts", 1, "--hidden", 2, "--folds", 2)
-    return version.command_seconds("recipe", "hail-ga")
+        brief = ("--starts", 1, "--hidden", 2, "--folds", 2)
+        version.command_seconds("recipe", "hail-ga", "--data", "hail-plains", *brief)
+    return version.command_seconds("recipe", "hail-ga", "--data", "hail-plains")
 
 
 PREDICT_SETUP = """

@@ -1,8 +1,8 @@
-"""The toolkit's boosted trees against LightGBM's, each as a member of the default committee.
+"""The toolkit's boosted trees against LightGBM's, each inside the default model.
 
     python benchmarks/trees.py FOLDER...        (needs the `benchmarks` extra)
 
-The tables and folds are those of accuracy.py. LightGBM gets the member's own rate, depth, sampling
+The tables and folds are those of accuracy.py. LightGBM gets the base model's own rate, depth, sampling
 and patience, and the same fold to stop on.
 """
 

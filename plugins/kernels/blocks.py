@@ -2,7 +2,6 @@
 
 import math
 import threading
-from typing import Any
 
 import numpy as np
 
@@ -21,14 +20,14 @@ _threads = threading.local()
 def aligned_zeros(*shape: int) -> Array:
     """In float32, starting on a line of the cache: a vector that crosses two is slow to move."""
     size = math.prod(shape)
-    room = np.zeros(size + _LINE // 4, np.float32)
-    skipped = -room.ctypes.data % _LINE // 4
-    return room[skipped : skipped + size].reshape(shape)
+    scratch = np.zeros(size + _LINE // 4, np.float32)
+    skipped = -scratch.ctypes.data % _LINE // 4
+    return scratch[skipped : skipped + size].reshape(shape)
 
 
-def room(*shape: int) -> Array:
-    """This thread's working space of that shape. It is kept, as each generation asks for it."""
-    kept: dict[Any, Array] = vars(_threads)
+def thread_buffer(*shape: int) -> Array:
+    """Get this thread's buffer of that shape. It is kept, as each generation asks for it."""
+    kept: dict[tuple[int, ...], Array] = vars(_threads).setdefault("buffers", {})
     if shape not in kept:
         kept[shape] = aligned_zeros(*shape)
     return kept[shape]

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from toolkit import Array
 
 from .compiling import exact
-from .growing import Growth, grow
+from .growing import TreeOptions, grow
 from .tanh import tanh64
 from .trees import Tree
 
@@ -27,16 +27,16 @@ def boost(
     training: Rows,
     held_out: Rows,
     logistic: bool,
-    growth: Growth,
+    options: TreeOptions,
     share: float,
     rate: float,
     rng: Generator,
 ) -> tuple[Tree, float]:
     """The next tree, grown on a `share` of the rows, and then the held-out rows' loss."""
     bins, y, weights, outputs = training
-    forces, chosen = np.empty((len(y), 2)), np.empty(len(y), np.uint32)
-    count = _choose(y, weights, outputs, logistic, rng.random(len(y)), share, chosen, forces)
-    feature, cut, children, value = tree = grow(bins, chosen[:count], forces, growth, rng)
+    derivatives, chosen = np.empty((len(y), 2)), np.empty(len(y), np.uint32)
+    count = _choose(y, weights, outputs, logistic, rng.random(len(y)), share, chosen, derivatives)
+    feature, cut, children, value = tree = grow(bins, chosen[:count], derivatives, options, rng)
     value *= rate
     nodes = np.empty(_ROWS_IN_STEP, np.uint32)
     _add_tree(feature, cut, children, value, bins, outputs, nodes)
@@ -53,9 +53,9 @@ def _choose(
     draws: Array,
     share: float,
     chosen: Array,
-    forces: Array,
+    derivatives: Array,
 ) -> int:
-    """List the rows whose draws are below `share`, find their forces, and count them."""
+    """List the rows whose draws are below `share`, find their derivatives, and count them."""
     count = 0
     for row in range(len(chosen)):
         chosen[count] = row
@@ -65,8 +65,8 @@ def _choose(
         if logistic:
             predicted = 0.5 + 0.5 * tanh64(predicted / 2)
             curvature = max(predicted * (1 - predicted), 1e-9)
-        forces[row, 0] = weights[row] * (y[row] - predicted)
-        forces[row, 1] = weights[row] * curvature
+        derivatives[row, 0] = weights[row] * (y[row] - predicted)
+        derivatives[row, 1] = weights[row] * curvature
     return count
 
 

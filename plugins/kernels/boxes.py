@@ -35,15 +35,15 @@ class Boxes:
     def count_reaching(self, layers: Array, outputs: Array, cuts: Array, counts: Array) -> None:
         """Add to `counts` (members × cuts × classes) the rows that are at or above each cut."""
         own = self._threads
-        if not hasattr(own, "room"):
+        if not hasattr(own, "scratch"):
             boxes = max(tree.rows.shape[1] for tree in self._trees.values()) // FAN
             opened = np.empty((2, boxes + FAN), np.uint32)
             unshared = np.zeros(layers.shape[1], np.int32)
-            own.room = aligned_zeros(3, layers.shape[2] - 1, BLOCK), opened, unshared
+            own.scratch = aligned_zeros(3, layers.shape[2] - 1, BLOCK), opened, unshared
         magnitudes = np.abs(layers)
         magnitudes[:, :, 0] = 0  # a bias moves a box, and does not widen it
         for number, tree in self._trees.items():
-            _descend(*tree, layers, magnitudes, outputs, cuts, counts, number, *own.room)
+            _descend(*tree, layers, magnitudes, outputs, cuts, counts, number, *own.scratch)
 
 
 @fast

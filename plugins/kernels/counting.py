@@ -21,7 +21,7 @@ from .blocks import (
     at_or_above,
     evaluate,
     in_whole_vectors,
-    room,
+    thread_buffer,
     weigh,
 )
 from .boxes import Boxes
@@ -115,7 +115,7 @@ def _boxes_pay(task: Task, outputs: Array, cuts: Array) -> bool:
     rows, features = task.X.shape
     boxes_along_a_feature = (rows / kdtree.FAN) ** (1 / max(features, 1))
     needed = (features + 3) * (cuts.shape[1] + 1) / 2  # measured: near this, boxes just pay
-    # Less is saved on each row of a line, and of many units, which members mostly share.
+    # Less is saved on each row of a linear model, and of many units, which members mostly share.
     units = outputs.shape[1] - 1
     caution = max(units / 2, 1) ** 0.5 if units > 0 else 1.6
     is_enough = rows >= _LEAST_ROWS * caution and boxes_along_a_feature >= needed * caution
@@ -137,11 +137,13 @@ def _in_blocks(task: Task, width: int) -> _Rows:
 
 def _reach_plainly(rows: _Rows, layers: Array, outputs: Array, cuts: Array, counts: Array) -> None:
     plans = sharing.plan(layers)
-    _count_reaching(*rows, room(sharing.LINES + 1, BLOCK), plans, layers, outputs, cuts, counts)
+    _count_reaching(
+        *rows, thread_buffer(sharing.LINES + 1, BLOCK), plans, layers, outputs, cuts, counts
+    )
 
 
 def _highest_plainly(rows: _Rows, layers: Array, *rest: Array) -> None:
-    _count_highest(*rows, room(3 + layers.shape[1], BLOCK), layers, *rest)
+    _count_highest(*rows, thread_buffer(3 + layers.shape[1], BLOCK), layers, *rest)
 
 
 @fast
@@ -150,19 +152,19 @@ def _count_reaching(
     sizes: Array,
     classes: Array,
     weights: Array,
-    room: Array,
+    scratch: Array,
     plans: Array,
     layers: Array,
     outputs: Array,
     cuts: Array,
     counts: Array,
 ) -> None:
-    values = room[-1]
+    values = scratch[-1]
     for number in range(len(blocks)):
         block, size = blocks[number], sizes[number]
         lanes = in_whole_vectors(size)
         for member in range(len(layers)):
-            evaluate(block, layers[member], outputs[member], plans[member], room, values, lanes)
+            evaluate(block, layers[member], outputs[member], plans[member], scratch, values, lanes)
             for place in range(cuts.shape[1]):
                 reached = _reaching(values, cuts[member, place], size, weights, number)
                 counts[member, place, classes[number]] += reached
@@ -184,14 +186,14 @@ def _count_highest(
     sizes: Array,
     classes: Array,
     weights: Array,
-    room: Array,
+    scratch: Array,
     layers: Array,
     outputs: Array,
     offsets: Array,
     counts: Array,
 ) -> None:
     units, width = layers.shape[1], offsets.shape[1]
-    values, highest, winner, activity = room[0], room[1], room[2], room[3 : 3 + units]
+    values, highest, winner, activity = scratch[0], scratch[1], scratch[2], scratch[3 : 3 + units]
     for number in range(len(blocks)):
         lanes = in_whole_vectors(sizes[number])
         for member in range(len(layers)):

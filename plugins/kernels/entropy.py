@@ -28,8 +28,8 @@ def cross_entropy(
             raise ValueError(f"the network has {size} parameters, and not {parameters.shape}")
 
         def of_stretch(stretch: tuple[int, Array, Array]) -> tuple[float, Array]:
-            gradient, room = np.zeros(size), np.empty((units + 1, BLOCK))
-            return _add_rows(parameters, columns, *stretch, room, gradient), gradient
+            gradient, scratch = np.zeros(size), np.empty((units + 1, BLOCK))
+            return _add_rows(parameters, columns, *stretch, scratch, gradient), gradient
 
         if len(stretches) == 1:
             return of_stretch(stretches[0])
@@ -46,19 +46,19 @@ def _add_rows(
     start: int,
     y: Array,
     shares: Array,
-    room: Array,
+    scratch: Array,
     gradient: Array,
 ) -> float:
-    """`room` has a line for each unit's activity, and one for the outputs and then their slopes."""
-    units, inputs = len(room) - 1, len(columns) + 1
+    """`scratch` has a row for each unit's activity, and one for the outputs or their slopes."""
+    units, inputs = len(scratch) - 1, len(columns) + 1
     bias, loss = units * inputs, 0.0
     for offset in range(0, len(y), BLOCK):
         first, size = start + offset, min(BLOCK, len(y) - offset)
-        outputs = room[units, :size]
+        outputs = scratch[units, :size]
         for row in range(size):
             outputs[row] = parameters[bias]
         for unit in range(units):
-            activity, strength = room[unit, :size], parameters[bias + unit + 1]
+            activity, strength = scratch[unit, :size], parameters[bias + unit + 1]
             weigh(parameters[unit * inputs :], columns, first, activity)
             for row in range(size):
                 activity[row] = tanh64(activity[row])
@@ -67,7 +67,7 @@ def _add_rows(
         loss += _into_slopes(outputs, y[offset:], shares[offset:])
         gradient[bias] += total(outputs)
         for unit in range(units):
-            activity, strength = room[unit, :size], parameters[bias + unit + 1]
+            activity, strength = scratch[unit, :size], parameters[bias + unit + 1]
             toward_strength = 0.0
             for row in range(size):
                 toward_strength += outputs[row] * activity[row]

@@ -21,9 +21,9 @@ LOW, HIGH, GAP = range(3)
 
 class Table(NamedTuple):
     sources: Array
-    """A row of float64 for each thing that a factor can read. Gaps are filled."""
+    """A row of float64 for each thing that a factor can read. Missing values are filled."""
     gaps: Array
-    """Like `sources`, in float32: 1 where a factor takes its own value for a gap."""
+    """Like `sources`, in float32: 1 where a factor takes its own value for a missing one."""
     has_gaps: Array
     ranges: Array
     """The lowest and the highest value of each source."""
@@ -75,15 +75,17 @@ def _tune_one(
     rows, terms = len(table.y), len(weights)
     factors = np.empty((len(layout), rows), _F)
     slopes = np.empty((terms + 3 * len(layout), rows), _F)  # of the output, in each constant
-    outputs, pull, curvature = table.guess.copy(), np.empty(rows, _F), np.empty(rows, _F)
+    outputs, residuals, curvature = table.guess.copy(), np.empty(rows, _F), np.empty(rows, _F)
 
     # The first step is the weighted least squares with which a generalised linear model starts.
-    _loss(table, outputs, pull, curvature)
+    _loss(table, outputs, residuals, curvature)
     for row in range(rows):
-        pull[row] += curvature[row] * outputs[row]
+        residuals[row] += curvature[row] * outputs[row]
     _terms(table, layout, constants, factors, slopes[:terms])
     zeros = np.zeros(terms)
-    hessian, gradient = _normal_equations(slopes[:terms], pull, curvature, zeros, table.penalty)
+    hessian, gradient = _normal_equations(
+        slopes[:terms], residuals, curvature, zeros, table.penalty
+    )
     move, damping, least = _solve(hessian, gradient, 1e-6), 0.003, 0.0
     for term in range(terms):
         weights[term] = 0.0
@@ -94,7 +96,7 @@ def _tune_one(
         if step and move_factors:
             _terms(table, layout, tried, factors, slopes[:terms])
         loss = _outputs(slopes, tried_weights, table.penalty, outputs)
-        loss += _loss(table, outputs, pull, curvature)
+        loss += _loss(table, outputs, residuals, curvature)
         if step and loss >= least:
             damping = 10 * damping + 0.03
         else:
@@ -106,7 +108,7 @@ def _tune_one(
                 _factor_slopes(table, layout, weights, factors, slopes) if move_factors else terms
             )
             hessian, gradient = _normal_equations(
-                slopes[:free], pull, curvature, weights, table.penalty
+                slopes[:free], residuals, curvature, weights, table.penalty
             )
         move = _solve(hessian, gradient, damping)
     return least
@@ -144,13 +146,13 @@ def _outputs(terms: Array, weights: Array, penalty: float, outputs: Array) -> fl
 
 
 @allocating
-def _loss(table: Table, outputs: Array, pull: Array, curvature: Array) -> float:
-    """The loss. `pull` gets minus its slope in each output, and `curvature` its second slope."""
+def _loss(table: Table, outputs: Array, residuals: Array, curvature: Array) -> float:
+    """Sum the loss, and fill in each row's weighted residual and second derivative."""
     y, weights, losses = table.y, table.weights, np.empty(len(outputs), _F)
     if not table.logistic:
         for row in range(len(y)):
             error = y[row] - outputs[row]
-            pull[row], curvature[row] = weights[row] * error, weights[row]
+            residuals[row], curvature[row] = weights[row] * error, weights[row]
             losses[row] = _F(0.5) * weights[row] * error * error
         return _total(losses)
     for row in range(len(y)):
@@ -161,7 +163,7 @@ def _loss(table: Table, outputs: Array, pull: Array, curvature: Array) -> float:
         s2 = s * s
         tail = s * (_F(2) + s2 * (_F(2 / 3) + s2 * (_F(2 / 5) + s2 * (_F(2 / 7) + s2 * _F(0.25)))))
         losses[row] = weights[row] * (tail + max(output, _F(0)) - y[row] * output)
-        pull[row] = weights[row] * (y[row] - _F(0.5) - _F(0.5) * swing)
+        residuals[row] = weights[row] * (y[row] - _F(0.5) - _F(0.5) * swing)
         curvature[row] = weights[row] * max(_F(0.25) * (_F(1) - swing * swing), _F(1e-5))
     return _total(losses)
 
@@ -206,17 +208,17 @@ def _factor_slopes(
 
 @allocating
 def _normal_equations(
-    slopes: Array, pull: Array, curvature: Array, weights: Array, penalty: float
+    slopes: Array, residuals: Array, curvature: Array, weights: Array, penalty: float
 ) -> tuple[Array, Array]:
     """The Hessian, and minus the gradient."""
     size = len(slopes)
-    scaled = np.empty((size + 1, len(pull)), _F)
+    scaled = np.empty((size + 1, len(residuals)), _F)
     for i in range(size):
         own, into = slopes[i], scaled[i]
-        for row in range(len(pull)):
+        for row in range(len(residuals)):
             into[row] = own[row] * curvature[row]
-    for row in range(len(pull)):
-        scaled[size, row] = pull[row]
+    for row in range(len(residuals)):
+        scaled[size, row] = residuals[row]
     products = np.dot(scaled, slopes.T).astype(np.float64)
     hessian, gradient = products[:size], products[size]
     for i in range(size):

@@ -1,7 +1,7 @@
-"""Grows a tree on binned features, for forests and for boosting alike.
+"""The growing of a tree on binned features, for forests and for boosting alike.
 
-Each row brings a pull and a mass. A leaf's value is Σpull / (Σmass + shrinkage): a weighted mean
-when these are w·y and w, and a Newton step when they are a loss's negative slope and curvature.
+Each row has a negative gradient g and a Hessian h. A leaf's value is Σg / (Σh + shrinkage): a
+Newton step, which is a weighted mean when these are w·y and w.
 """
 
 from typing import NamedTuple
@@ -17,11 +17,11 @@ from .trees import Tree, single_precision
 _ROWS_FOR_EDGES = 50_000
 
 
-class Growth(NamedTuple):
+class TreeOptions(NamedTuple):
     depth: int
     features: int
     """How many are tried at each node."""
-    leaf_mass: float
+    least_hessian: float
     shrinkage: float
     random_cuts: bool
     """One random cut for each feature tried, rather than its best."""
@@ -60,17 +60,19 @@ def _bin(rows: Array, edges: Array, bins: Array) -> None:
             bins[row, feature] = below
 
 
-def grow(bins: Array, rows: Array, forces: Array, growth: Growth, rng: Generator) -> Tree:
-    """`forces` has a (pull, mass) for each row of `bins`. `rows` is reordered."""
-    most = min(2 * len(rows), 2 ** min(growth.depth + 1, 30)) + 1
+def grow(
+    bins: Array, rows: Array, derivatives: Array, options: TreeOptions, rng: Generator
+) -> Tree:
+    """`derivatives` has a (g, h) for each row of `bins`. `rows` is reordered."""
+    most = min(2 * len(rows), 2 ** min(options.depth + 1, 30)) + 1
     feature, cut = np.zeros(most, np.uint32), np.zeros(most, np.uint8)
     children, value = np.empty((most, 2), np.uint32), np.empty(most)
     order, histogram = (
         np.arange(bins.shape[1], dtype=np.uint32),
-        np.zeros((growth.features, 256, 2)),
+        np.zeros((options.features, 256, 2)),
     )
-    room = np.empty((most, 3), np.int64), order, np.empty_like(rows), histogram
-    nodes = _grow(bins, rows, forces, growth, rng, feature, cut, children, value, *room)
+    scratch = np.empty((most, 3), np.int64), order, np.empty_like(rows), histogram
+    nodes = _grow(bins, rows, derivatives, options, rng, feature, cut, children, value, *scratch)
     return feature[:nodes].copy(), cut[:nodes].copy(), children[:nodes].copy(), value[:nodes].copy()
 
 
@@ -78,8 +80,8 @@ def grow(bins: Array, rows: Array, forces: Array, growth: Growth, rng: Generator
 def _grow(
     bins: Array,
     rows: Array,
-    forces: Array,
-    growth: Growth,
+    derivatives: Array,
+    options: TreeOptions,
     rng: Generator,
     feature: Array,
     cut: Array,
@@ -96,11 +98,11 @@ def _grow(
     while node < nodes:
         first, last, depth = extent[node, 0], extent[node, 1], extent[node, 2]
         own = rows[first:last]
-        pull, mass, mixed = _totals(own, forces)
-        value[node] = pull / (mass + growth.shrinkage) if mass > 0 else 0.0
+        g, h, mixed = _totals(own, derivatives)
+        value[node] = g / (h + options.shrinkage) if h > 0 else 0.0
         children[node, 0] = children[node, 1] = node
-        if mixed and depth < growth.depth and mass >= 2 * growth.leaf_mass:
-            best, at = _best_split(bins, own, forces, pull, mass, growth, order, histogram, rng)
+        if mixed and depth < options.depth and h >= 2 * options.least_hessian:
+            best, at = _best_split(bins, own, derivatives, g, h, options, order, histogram, rng)
             middle = first + _partition(bins, own, best, at, spare) if best >= 0 else first
             if first < middle < last:
                 feature[node], cut[node] = best, at
@@ -115,59 +117,59 @@ def _grow(
 
 
 @inlined
-def _totals(rows: Array, forces: Array) -> tuple[float, float, bool]:
-    """The sums, and whether the rows pull in different ways at all."""
-    pull, mass, mixed = 0.0, 0.0, False
+def _totals(rows: Array, derivatives: Array) -> tuple[float, float, bool]:
+    """Sum g and h, and say whether the rows' own steps differ at all."""
+    g, h, mixed = 0.0, 0.0, False
     for row in rows:
-        pull += forces[row, 0]
-        mass += forces[row, 1]
-        mixed |= forces[row, 0] * forces[rows[0], 1] != forces[rows[0], 0] * forces[row, 1]
-    return pull, mass, mixed
+        row_g, row_h = derivatives[row, 0], derivatives[row, 1]
+        g, h = g + row_g, h + row_h
+        mixed |= row_g * derivatives[rows[0], 1] != derivatives[rows[0], 0] * row_h
+    return g, h, mixed
 
 
 @inlined
 def _best_split(
     bins: Array,
     rows: Array,
-    forces: Array,
-    pull: float,
-    mass: float,
-    growth: Growth,
+    derivatives: Array,
+    g: float,
+    h: float,
+    options: TreeOptions,
     order: Array,
     histogram: Array,
     rng: Generator,
 ) -> tuple[int, int]:
     """The feature and the last bin on the left, or -1. Leaves `histogram` zeroed again."""
-    tried = growth.features
+    tried = options.features
     for slot in range(tried):
         other = slot + int(rng.random() * (len(order) - slot))
         order[slot], order[other] = order[other], order[slot]
     for row in rows:
-        row_pull, row_mass = forces[row, 0], forces[row, 1]
+        row_g, row_h = derivatives[row, 0], derivatives[row, 1]
         for slot in range(tried):
             level = bins[row, order[slot]]
-            histogram[slot, level, 0] += row_pull
-            histogram[slot, level, 1] += row_mass
+            histogram[slot, level, 0] += row_g
+            histogram[slot, level, 1] += row_h
 
     best_feature, best_cut = -1, 0
-    best_gain = pull * pull / (mass + growth.shrinkage) * (1 + 1e-12)
+    best_gain = g * g / (h + options.shrinkage) * (1 + 1e-12)
     for slot in range(tried):
         low, high = _occupied(bins, rows, order[slot], histogram[slot])
-        drawn = low + int(rng.random() * (high - low)) if growth.random_cuts else -1
-        left_pull, left_mass, previous = 0.0, 0.0, low
+        drawn = low + int(rng.random() * (high - low)) if options.random_cuts else -1
+        left_g, left_h, previous = 0.0, 0.0, low
         for level in range(low, high + 1):
             if histogram[slot, level, 1] == 0:
                 continue
-            allowed = min(left_mass, mass - left_mass) >= growth.leaf_mass and level > low
+            allowed = min(left_h, h - left_h) >= options.least_hessian and level > low
             if allowed and (drawn < 0 or previous <= drawn < level):
-                right_pull = pull - left_pull
-                gain = left_pull * left_pull / (left_mass + growth.shrinkage)
-                gain += right_pull * right_pull / (mass - left_mass + growth.shrinkage)
+                right_g = g - left_g
+                gain = left_g * left_g / (left_h + options.shrinkage)
+                gain += right_g * right_g / (h - left_h + options.shrinkage)
                 if gain > best_gain:
                     best_gain, best_feature = gain, int(order[slot])
                     best_cut = (previous + level - 1) // 2 if drawn < 0 else drawn
-            left_pull += histogram[slot, level, 0]
-            left_mass += histogram[slot, level, 1]
+            left_g += histogram[slot, level, 0]
+            left_h += histogram[slot, level, 1]
             histogram[slot, level, 0] = histogram[slot, level, 1] = 0.0
             previous = level
     return best_feature, best_cut

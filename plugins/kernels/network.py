@@ -58,11 +58,11 @@ def weigh(unit: Array, columns: Array, start: int, sums: Array) -> None:
 
 @exact
 def _outputs(
-    layer: Array, output: Array, columns: Array, start: int, values: Array, room: Array
+    layer: Array, output: Array, columns: Array, start: int, values: Array, scratch: Array
 ) -> None:
     for offset in range(0, len(values), BLOCK):
         block = values[offset : offset + BLOCK]
-        sums = room[: len(block)] if len(output) else block
+        sums = scratch[: len(block)] if len(output) else block
         for row in range(len(block)):
             block[row] = output[0] if len(output) else 0.0
         for unit in range(len(layer)):
@@ -81,11 +81,11 @@ def _pullback(
     start: int,
     slopes: Array,
     gradient: Array,
-    room: Array,
+    scratch: Array,
 ) -> None:
     for offset in range(0, len(slopes), BLOCK):
         block = slopes[offset : offset + BLOCK]
-        sums = room[: len(block)]
+        sums = scratch[: len(block)]
         gradient[layer.size] += total(block)
         for unit in range(len(layer)):
             weigh(layer[unit], columns, start + offset, sums)

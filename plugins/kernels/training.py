@@ -14,7 +14,7 @@ from .tanh import tanh32
 _F = np.float32
 _BLOCK = 256
 _MEMORY = 10
-_DIRECT_PENALTY = 0.1  # relative to the units' weights: a straight line is the default shape
+_DIRECT_PENALTY = 0.1  # relative to the units' weights: a linear model is the default
 
 
 def train(

@@ -5,13 +5,16 @@ A row at a node goes to `children[node, 1]` if its `feature` is above `cut`, and
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from toolkit import Array, State, spans, thread_map
 
 from .compiling import exact, inlined
+
+if TYPE_CHECKING:
+    from sklearn.tree import DecisionTreeRegressor
 
 Tree = tuple[Array, Array, Array, Array]
 """feature, cut, children, value."""
@@ -28,8 +31,8 @@ def pack(trees: Sequence[Tree]) -> State:
     return {"roots": roots, **dict(zip(_PARTS, parts, strict=True))}
 
 
-def export(fitted: Any) -> Tree:
-    """A scikit-learn regression tree."""
+def export(fitted: "DecisionTreeRegressor") -> Tree:
+    """Convert a fitted scikit-learn tree."""
     tree = fitted.tree_
     is_leaf = tree.children_left < 0
     children = np.column_stack([tree.children_left, tree.children_right])
@@ -57,8 +60,8 @@ def predict(forest: State, X: Array, separately: bool) -> Array:
 
     def fill(span: slice) -> None:
         columns = single_precision(X[span].T)
-        room = np.empty((2, columns.shape[1]), np.uint32), np.zeros((len(feature), 3), np.uint32)
-        _predict(feature, cut, children, value, roots, columns, totals, span.start, *room)
+        scratch = np.empty((2, columns.shape[1]), np.uint32), np.zeros((len(feature), 3), np.uint32)
+        _predict(feature, cut, children, value, roots, columns, totals, span.start, *scratch)
 
     thread_map(fill, spans(len(X), _ROWS_AT_ONCE))
     return totals.T

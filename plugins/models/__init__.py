@@ -11,12 +11,12 @@ def toolkit_models() -> Iterator[Model]:
     from .bags import BaggedMlp, BaggedOls, BaggedTrees
     from .blend import Blend
     from .boosting import BoostedTrees
-    from .committee import Committee
     from .forest import Forest
     from .formula import Formula
     from .networks import Linear, Mlp
     from .smooth import Networks, Ridge
+    from .stacking import StackedEnsemble
 
-    yield from (Committee(), Mlp(), Linear(), Blend(), BaggedOls(), BaggedMlp(), BaggedTrees())
-    yield from (BoostedTrees(), Forest(), Networks(), Ridge())
-    yield Formula()
+    yield from (StackedEnsemble(), Mlp(), Linear(), Blend())
+    yield from (BaggedOls(), BaggedMlp(), BaggedTrees())
+    yield from (BoostedTrees(), Forest(), Networks(), Ridge(), Formula())

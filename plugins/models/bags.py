@@ -45,8 +45,8 @@ class BaggedOls(_Bag):
         return {"coefficients": np.array(self._fit_members(task, _least_squares))}
 
     def predict(self, state: State, X: Array) -> Array:
-        lines = state["coefficients"][:, np.newaxis]
-        return np.column_stack([network.outputs(line, np.empty(0), X) for line in lines])
+        coefficients = state["coefficients"][:, np.newaxis]
+        return np.column_stack([network.outputs(each, np.empty(0), X) for each in coefficients])
 
 
 def _least_squares(sample: Task, rng: Generator) -> Array:

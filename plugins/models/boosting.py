@@ -8,7 +8,7 @@ from toolkit import Array, Learner, State, Task, unlinked
 
 from ..kernels import trees
 from ..kernels.boosting import Rows, boost
-from ..kernels.growing import Bins, Growth
+from ..kernels.growing import Bins, TreeOptions
 
 _MOST_ROWS_PER_TREE = 150_000
 _MOST_VALIDATION_ROWS = 100_000
@@ -65,14 +65,14 @@ class BoostedTrees(Learner):
         unseen = task.validation or task.take(np.arange(1))
         training, held_out = rows_of(task), rows_of(unseen.sample(_MOST_VALIDATION_ROWS, rng))
         tried = max(1, round(self.features * task.X.shape[1]))
-        growth = Growth(self.depth, tried, float(self.leaf), 1.0, self.random_cuts)
+        options = TreeOptions(self.depth, tried, float(self.leaf), 1.0, self.random_cuts)
         share = float(min(self.rows, _MOST_ROWS_PER_TREE / len(task.y)))
 
         grown: list[trees.Tree] = []
         least, keep = np.inf, 0
         while len(grown) < rounds and (len(grown) - keep) * self.rate < _PATIENCE:
             tree, error = boost(
-                training, held_out, loss.logistic, growth, share, float(self.rate), rng
+                training, held_out, loss.logistic, options, share, float(self.rate), rng
             )
             grown.append(tree)
             if error < least or task.validation is None:

@@ -7,7 +7,7 @@ import numpy as np
 from toolkit import Array, Learner, State, Task
 
 from ..kernels import trees
-from ..kernels.growing import Bins, Growth, grow
+from ..kernels.growing import Bins, TreeOptions, grow
 
 _MOST_ROWS_PER_TREE = 50_000
 _MOST_LEAVES = 2_000  # keeps a saved forest small
@@ -42,15 +42,15 @@ class Forest(Learner):
         bins, weights = Bins(task.X, self.bins), task.relative_weights
         binned, candidates = bins.of(task.X), np.flatnonzero(weights).astype(np.uint32)
         centre = task.target_scale()[0]
-        forces = np.column_stack([weights * (task.y - centre), weights])
+        derivatives = np.column_stack([weights * (task.y - centre), weights])
         size = min(max(round(self.rows * len(candidates)), 1), _MOST_ROWS_PER_TREE)
         tried = max(1, round(self.features * task.X.shape[1]))
         leaf = max(self.leaf, size / _MOST_LEAVES / 2) * (1 - 1e-9)  # a sum of weights may round
-        growth = Growth(_DEPTH, tried, leaf, 0.0, self.random_cuts)
+        options = TreeOptions(_DEPTH, tried, leaf, 0.0, self.random_cuts)
 
         def grow_one(rng: np.random.Generator) -> trees.Tree:
             rows = np.sort(rng.choice(candidates, size, replace=False, shuffle=False))
-            return grow(binned, rows, forces, growth, rng)
+            return grow(binned, rows, derivatives, options, rng)
 
         return bins.unbinned(trees.pack(task.repeat(grow_one, self.count))) | {"base": centre}
 

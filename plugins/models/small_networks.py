@@ -1,4 +1,4 @@
-"""One small penalised network, as the bags and the committee use it."""
+"""One small penalised network, as `bagged-mlp`, `networks` and `ridge` use it."""
 
 import numpy as np
 from numpy.random import Generator

@@ -1,4 +1,4 @@
-"""The committee's smooth members: a penalised line, and an average of small networks."""
+"""Penalised linear regression, and an average of small penalised networks."""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -64,15 +64,22 @@ class Ridge(Networks):
     ranks: float = 0.0
 
 
-def _knots(column: Array, share: float) -> Array:
-    """Two rows: values, and what they become. A 0/1 column stays as it is."""
+def normal_scores(column: Array, count: int, reach: float) -> Array:
+    """Tabulate a column's normal scores, at about `count` knots within ±`reach` and at its ends.
+
+    The first row has the column's values, and the second their scores.
+    """
     ordered = np.sort(column)
-    places = ndtr(np.linspace(-3, 3, _KNOTS)) * len(ordered)
+    places = ndtr(np.linspace(-reach, reach, count)) * len(ordered)
     values = np.unique(np.concatenate([ordered[[0, -1]], ordered[places.astype(int)]]))
-    if len(values) <= 2:
-        return np.array([values, values])
     ranks = (ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")) / 2
-    return np.array([values, share * ndtri(ranks / len(ordered)) + (1 - share) * values])
+    return np.array([values, ndtri(ranks / len(ordered))])
+
+
+def _knots(column: Array, share: float) -> Array:
+    """Move a column's values by `share` toward their normal scores. A 0/1 column stays as it is."""
+    values, scores = normal_scores(column, _KNOTS, reach=3)
+    return np.array([values, share * scores + (1 - share) * values if len(values) > 2 else values])
 
 
 def _warp(knots: list[Array], X: Array) -> Array:

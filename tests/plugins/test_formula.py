@@ -16,7 +16,7 @@ import toolkit
 from toolkit import Checkpoint, EnsembleRegressor, SkillClassifier, ToolkitError
 from toolkit_plugins.models.formula import Formula, evolution, expression
 from toolkit_plugins.models.formula.factors import Factor, Grammar, Source
-from toolkit_plugins.models.formula.lesson import Lesson
+from toolkit_plugins.models.formula.sample import TrainingSample
 from toolkit_plugins.models.formula.tuning import Tuner
 
 QUICK = "formula:population=24,generations=8"
@@ -164,12 +164,16 @@ def test_one_predictor_is_taken_where_more_add_nothing():
     assert regressor().fit(X, 3 * X[:, 2] + rng.normal(size=600)).formula_.count("x") == 1
 
 
-def test_held_out_skill_is_none_where_there_is_only_luck_to_fit():
-    rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(300, 40)), rng.integers(2, size=300)
-    model = classifier(fitness="hss").fit(X, y)
-    assert model.at(-1).score(X, y) > 0.2
-    assert model.front_["held_out"].max() < 0.12
+def test_held_out_skill_is_none_where_there_is_only_noise_to_fit():
+    fitted, held_out = [], []
+    for seed in range(4):  # on one table, HSS has a standard error of 0.06
+        rng = np.random.default_rng(seed)
+        X, y = rng.normal(size=(300, 40)), rng.integers(2, size=300)
+        model = classifier(fitness="hss").fit(X, y)
+        fitted.append(model.at(-1).score(X, y))
+        held_out.append(model.front_["held_out"].iloc[-1])
+    assert np.mean(fitted) > 0.18
+    assert np.mean(held_out) < 0.09
 
 
 def test_the_kernel_finds_the_weights_of_a_logistic_regression():
@@ -178,7 +182,9 @@ def test_the_kernel_finds_the_weights_of_a_logistic_regression():
     y = events(X[:, 0] - 2 * X[:, 0] * X[:, 1])
     a, b = (Factor(Source("linear", name, (i,)), 0.0, 1.0, 0.0) for i, name in enumerate("ab"))
     tuner = Tuner(
-        Grammar("ab", frozenset(), {}, {}), Lesson(X, y, weights, np.ones(2000), True), [a, b]
+        Grammar("ab", frozenset(), {}, {}),
+        TrainingSample(X, y, weights, np.ones(2000), True),
+        [a, b],
     )
     design = np.column_stack([X[:, 0], X.prod(axis=1)])
     reference = LogisticRegression(C=1e4, tol=1e-9).fit(design, y, weights)

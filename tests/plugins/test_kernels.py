@@ -84,6 +84,7 @@ def test_sums_are_the_same_on_any_number_of_threads():
 def test_memory_does_not_grow_with_rows_times_members():
     model, task, population, _ = network_case(0, 20_000, 3, 4, weighted=False)
     count, many = model.counter(task), np.tile(population, (200, 1))
+    count(many, np.zeros(len(many)))  # compiling takes memory too
     tracemalloc.start()
     count(many, np.zeros(len(many)))
     peak = tracemalloc.get_traced_memory()[1]

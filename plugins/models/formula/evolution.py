@@ -5,7 +5,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from deap import algorithms, base, gp, tools
@@ -14,7 +14,7 @@ from toolkit import State, Task
 
 from ...optimizers.stock import Loan
 from .factors import Factor, Grammar, Source, Term
-from .lesson import Lesson
+from .sample import TrainingSample
 from .tuning import Tuner
 
 _ROWS = 2_000
@@ -26,6 +26,10 @@ _TOURNAMENT = 3
 _ADD = gp.Primitive("add", [object, object], object)
 _MUL = gp.Primitive("mul", [object, object], object)
 
+TreeNode: TypeAlias = gp.Primitive | gp.Terminal
+Niche = tuple[tuple[str, ...], ...]
+"""The columns that each term of a formula reads."""
+
 
 class LossAndSize(base.Fitness):
     weights = (-1.0, -1.0)
@@ -34,12 +38,12 @@ class LossAndSize(base.Fitness):
 class Individual(gp.PrimitiveTree):
     """A tree of `add` and `mul` over factors. Multiplied out, each of its terms gets a weight."""
 
-    def __init__(self, content: Sequence[Any]) -> None:
+    def __init__(self, content: Sequence[TreeNode]) -> None:
         super().__init__(content)
         self.fitness = LossAndSize()
-        self.niche: tuple[Any, ...] = ()
+        self.niche: Niche = ()
 
-    def __deepcopy__(self, memo: Any) -> "Individual":
+    def __deepcopy__(self, memo: object) -> "Individual":
         return Individual(self)  # nodes never change, and every clone is about to be varied
 
     @classmethod
@@ -62,8 +66,8 @@ class Individual(gp.PrimitiveTree):
         return stack.pop()
 
 
-def _nodes(terms: Sequence[Sequence[Factor]]) -> list[Any]:
-    """A sum of products, in DEAP's prefix order."""
+def _nodes(terms: Sequence[Sequence[Factor]]) -> list[TreeNode]:
+    """Write a sum of products in DEAP's prefix order."""
     nodes = [_ADD for _ in terms[1:]]
     for term in terms:
         nodes += [_MUL for _ in term[1:]] + [_leaf(factor) for factor in term]
@@ -86,15 +90,15 @@ class Evolution:
     generations: int | None
 
     def run(
-        self, task: Task, lesson: Lesson, ancestors: Sequence[list[Term]] = ()
+        self, task: Task, sample: TrainingSample, ancestors: Sequence[list[Term]] = ()
     ) -> tuple[list[Individual], int]:
-        """The last population, and how many candidates were tried."""
-        columns = self.grammar.first_factors(lesson.X, lesson.y, lesson.weights)
+        """Evolve. Return the last population, and how many candidates were tried."""
+        columns = self.grammar.first_factors(sample.X, sample.y, sample.weights)
         factors = [factor for column in columns for factor in column]
         if not factors:
             return [], 0
         inherited = [factor for terms in ancestors for term in terms for factor in term]
-        tuner = Tuner(self.grammar, lesson.sample(_ROWS, task.rng(2)), factors + inherited)
+        tuner = Tuner(self.grammar, sample.subsample(_ROWS, task.rng(2)), factors + inherited)
 
         def evaluate(formulas: Sequence[list[Term]]) -> list[Individual]:
             allowed = [terms for terms in formulas if size_of(terms) <= self.size]
@@ -109,7 +113,7 @@ class Evolution:
             with Loan(task.rng(4)):
                 trees = toolbox.population(n=self.population)
             first = singles + evaluate([*(tree.terms() for tree in trees), *ancestors])
-            population, start, tried = toolbox.select(_unlike(first)), 0, len(first)
+            population, start, tried = toolbox.select(_best_of_each_niche(first)), 0, len(first)
 
         generations = _usual_generations(task) if self.generations is None else self.generations
         for generation in range(start, generations):
@@ -122,7 +126,7 @@ class Evolution:
                     parents, toolbox, self.population, _CROSSOVER, 1 - _CROSSOVER
                 )
             offspring = evaluate([child.terms() for child in offspring])
-            population = toolbox.select(_unlike(population + offspring))
+            population = toolbox.select(_best_of_each_niche(population + offspring))
             tried += len(offspring)
             is_last = generation + 1 == generations
             if task.checkpoint and (is_last or task.checkpoint.is_due()):
@@ -164,8 +168,9 @@ def _mutate(tree: Individual, pset: gp.PrimitiveSet, most: int) -> tuple[Individ
     return mutated
 
 
-def _shrink(tree: Individual, pset: gp.PrimitiveSet) -> Any:
-    return gp.mutShrink(tree)
+def _shrink(tree: Individual, pset: gp.PrimitiveSet) -> tuple[Individual]:
+    shrunk: tuple[Individual] = gp.mutShrink(tree)
+    return shrunk
 
 
 def _turn_a_ramp(tree: Individual) -> None:
@@ -199,9 +204,9 @@ def _regrow(tree: Individual, pset: gp.PrimitiveSet, most: int) -> tuple[Individ
     return (Individual(_nodes(terms)),)
 
 
-def _unlike(individuals: list[Individual]) -> list[Individual]:
-    """The best of those that combine the same columns alike, or one lineage would be all."""
-    best: dict[Any, Individual] = {}
+def _best_of_each_niche(individuals: list[Individual]) -> list[Individual]:
+    """Keep one formula for each arrangement of columns, so that no lineage takes over."""
+    best: dict[Niche, Individual] = {}
     for individual in sorted(individuals, key=lambda each: each.fitness.wvalues, reverse=True):
         best.setdefault(individual.niche, individual)
     return list(best.values())
@@ -210,7 +215,7 @@ def _unlike(individuals: list[Individual]) -> list[Individual]:
 def _terminals(
     columns: list[list[Factor]], singles: list[Individual], rng: np.random.Generator
 ) -> list[Factor]:
-    """Factors to mutate with. Every column has a share, and those that do well alone have more."""
+    """Draw factors to mutate with. Every column has a share, and good ones have more."""
     losses = np.array([each.fitness.values[0] for each in singles])
     gains = np.sqrt(np.maximum(np.quantile(losses, 0.95) - losses, 0))
     shares = np.concatenate([np.full(len(column), 1 / len(column)) for column in columns])
@@ -220,7 +225,7 @@ def _terminals(
 
 
 def _stored(population: list[Individual], generation: int, tried: int) -> State:
-    def plain(factor: Factor) -> list[Any]:
+    def plain(factor: Factor) -> list[object]:
         (primitive, name, places, constant), *numbers = factor
         return [primitive, name, list(places), constant, *numbers]
 
@@ -232,7 +237,9 @@ def _stored(population: list[Individual], generation: int, tried: int) -> State:
 
 
 def _restored(state: State) -> tuple[list[Individual], int, int]:
-    def factor(primitive: str, name: str, places: list[int], constant: float, *rest: Any) -> Factor:
+    def factor(
+        primitive: str, name: str, places: list[int], constant: float, *rest: float
+    ) -> Factor:
         return Factor(Source(primitive, name, tuple(places), constant), *rest)
 
     population = [

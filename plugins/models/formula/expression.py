@@ -11,7 +11,7 @@ import keyword
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.special import expit
@@ -19,23 +19,24 @@ from scipy.special import expit
 from toolkit import Array, ToolkitError
 
 Node = list[Any]
+Value = TypeVar("Value")
 Functions = Mapping[str, Callable[[Array], Array]]
 """The primitives that a user has added, by name."""
 RESERVED = ("ramp", "fill", "missing", "log", "max", "logistic")
 
 
-def walk(node: Any, operations: Mapping[str, Callable[..., Any]]) -> Any:
-    if not isinstance(node, list):
-        return node
-    return operations[node[0]](*(walk(argument, operations) for argument in node[1:]))
+def walk(node: Node, operations: Mapping[str, Callable[..., Value]]) -> Value:
+    """Apply the operations from the leaves upward. Numbers and text are passed as they are."""
+    arguments = (walk(each, operations) if isinstance(each, list) else each for each in node[1:])
+    return operations[node[0]](*arguments)
 
 
 def evaluate(node: Node, X: Array, functions: Functions) -> Array:
-    """One value for each row of `X`."""
-    operations: dict[str, Callable[..., Any]] = {
+    """Compute one value for each row of `X`."""
+    operations: dict[str, Callable[..., Array]] = {
         "column": lambda place, name: X[:, place],
         "level": lambda place, level: X[:, place],
-        "among": lambda name, *levels: sum(levels),
+        "among": lambda name, *levels: reduce(np.add, levels),
         "missing": lambda x: np.isnan(x).astype(float),
         "ramp": lambda x, low, high, gap: _fill(np.clip((x - low) / (high - low), 0, 1), gap),
         "minus": np.subtract,
@@ -55,7 +56,7 @@ def _fill(values: Array, gap: float) -> Array:
 
 
 def as_text(node: Node) -> str:
-    return str(walk(node, _TEXT))
+    return walk(node, _TEXT)
 
 
 def _number(value: float) -> str:
@@ -92,10 +93,10 @@ _TEXT: dict[str, Callable[..., str]] = {
 }
 
 
-def exported(node: Node, features: Sequence[Any], own_functions: Functions) -> Any:
-    """In the operations that `toolkit.export` writes."""
+def exported(node: Node, features: Sequence[Node], own_functions: Functions) -> Node:
+    """Translate into the operations that `toolkit.export` writes."""
 
-    def call(name: str, x: Any) -> Node:
+    def call(name: str, x: Node) -> Node:
         if name in own_functions or name not in _EXPORTED_CALLS:
             raise ToolkitError(f"The formula calls {name}, which cannot be exported.")
         return _EXPORTED_CALLS[name](x)
@@ -103,7 +104,7 @@ def exported(node: Node, features: Sequence[Any], own_functions: Functions) -> A
     def kept(name: str) -> Callable[..., Node]:
         return lambda *arguments: [name, *arguments]
 
-    operations: dict[str, Callable[..., Any]] = {
+    operations: dict[str, Callable[..., Node]] = {
         **{name: kept(name) for name in _TEXT},
         "column": lambda place, name: features[place],
         "level": lambda place, level: features[place],
@@ -116,7 +117,7 @@ def exported(node: Node, features: Sequence[Any], own_functions: Functions) -> A
     return walk(node, operations)
 
 
-def _calling(function: str) -> Callable[[Any], Node]:
+def _calling(function: str) -> Callable[[Node], Node]:
     return lambda x: [function, x]
 
 
@@ -125,7 +126,7 @@ _NAMED_AS_IN_C = (
     *("floor", "ceil", "trunc"),
 )
 _ANGLES = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
-_EXPORTED_CALLS: dict[str, Callable[[Any], Node]] = {
+_EXPORTED_CALLS: dict[str, Callable[[Node], Node]] = {
     **{name: _calling(name) for name in (*_NAMED_AS_IN_C, *_ANGLES)},
     **{f"{inverse}{name}": _calling(f"a{name}") for name in _ANGLES for inverse in ("a", "arc")},
     **dict.fromkeys(("abs", "absolute"), _calling("fabs")),
@@ -146,11 +147,11 @@ def check(node: Node, names: Sequence[str], functions: Functions) -> None:
         for place, level in levels:
             named(place, f"{name}={level}")
 
-    def finite(*arguments: Any) -> None:
+    def finite(*arguments: float | None) -> None:
         if not all(math.isfinite(each) for each in arguments if each is not None):
             raise ValueError("its formula has a constant that is not finite")
 
-    operations = dict.fromkeys(_TEXT, finite) | {
+    operations: dict[str, Callable[..., object]] = dict.fromkeys(_TEXT, finite) | {
         "column": named,
         "level": lambda place, level: (place, level),
         "among": among,
@@ -167,7 +168,7 @@ def check(node: Node, names: Sequence[str], functions: Functions) -> None:
 
 
 def size(node: Node) -> int:
-    """How many times predictors appear."""
+    """Count how many times predictors appear."""
     if node[0] in ("column", "among"):
         return 1
     return sum(size(each) for each in node[1:] if isinstance(each, list))

@@ -29,7 +29,7 @@ class Source(NamedTuple):
     places: tuple[int, ...]
     """In the task's features: a number's one place, or those of some levels of a text."""
     constant: float = 0.0
-    """The origin of a line, or the floor of a logarithm."""
+    """The origin of a linear term, or the floor of a logarithm."""
 
 
 class Factor(NamedTuple):
@@ -63,7 +63,7 @@ class Grammar:
     """1 for a column with which a formula may only rise, and -1 where it may only fall."""
 
     def node(self, source: Source) -> Node:
-        """The source as an expression, which is not finite at a gap."""
+        """Write the source as an expression, which is not finite where its input is missing."""
         primitive, name, places, constant = source
         column = ["column", places[0], name]
         match primitive:
@@ -119,7 +119,7 @@ class Grammar:
             return
         least, most, median = float(x.min()), float(x.max()), float(np.median(x))
 
-        # Rows that are far from the usual outcome count for more, so a rare class has its say.
+        # Rows that are far from the usual outcome count for more, so that a rare class counts.
         surprise = weights[known] * (np.abs(y[known] - np.average(y, weights=weights)) + 1e-9)
         ends = np.quantile(x, _RAMP_ENDS, weights=surprise, method="inverted_cdf").tolist()
         for pair in sorted({(low, high) for low, high in ends if low < high}) or [(least, most)]:

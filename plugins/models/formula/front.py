@@ -9,15 +9,16 @@ from scipy.special import expit
 
 from toolkit import Array, Decision, Fit, Result, Task, Threshold, thread_count, thread_map
 
-from ..committee.calibration import logistic_fit
-from . import expression, judging
+from ..calibration import expected_rule, logistic_fit
+from . import expression
 from .evolution import Evolution
 from .expression import Functions, Node
-from .lesson import expected_rule, steadied
-from .search import Found, search
+from .sample import shrunk_outcomes
+from .search import SearchResult, search
+from .size_selection import Jackknife, interval, smallest_not_clearly_worse
 
 _FOLDS = 3
-_EVENTS_FOR_HALF_TRUST = 200
+_EVENTS_FOR_HALF_SHRINKAGE = 200
 
 Fold = tuple[Array, Array]
 
@@ -30,7 +31,7 @@ class _Point(NamedTuple):
 
 
 def fit_front(task: Task, evolution: Evolution) -> Fit:
-    """The smallest formula that is not clearly worse, with every size as its front."""
+    """Fit a formula of each size, and choose the smallest that is not clearly worse."""
     folds = replace(task, cv=_FOLDS if task.cv is None else task.cv).folds()
     of_folds, found = _searches(task, evolution, folds)
     result = Result(
@@ -40,15 +41,17 @@ def fit_front(task: Task, evolution: Evolution) -> Fit:
         stop_reason="time" if task.out_of_time else "generations",
         history=np.empty((0, 2)),
     )
-    judge = _Judge(task, folds, evolution.grammar.functions, result)
+    scorer = _SizeScorer(task, folds, evolution.grammar.functions, result)
     # Where a larger size gave nothing new, the formula is judged by the size that it has.
     places = [found.indices.index(index) for index in found.indices]
     points = thread_map(
-        lambda place: judge.point(found.indices[place], [each.indices[place] for each in of_folds]),
+        lambda place: scorer.point(
+            found.indices[place], [each.indices[place] for each in of_folds]
+        ),
         sorted(set(places)),
     )
-    rivals = [each for each in points if each.is_feasible] or points
-    chosen = rivals[judging.smallest_not_clearly_worse([each.merits for each in rivals])].fit
+    candidates = [each for each in points if each.is_feasible] or points
+    chosen = candidates[smallest_not_clearly_worse([each.merits for each in candidates])].fit
     sentence = (
         f"Chosen out of fold: size {chosen.about['size']} of at most {evolution.size}, the "
         "smallest formula that was not clearly worse."
@@ -59,10 +62,12 @@ def fit_front(task: Task, evolution: Evolution) -> Fit:
     return replace(chosen, result=replace(result, chosen=sentence), front=front)
 
 
-def _searches(task: Task, evolution: Evolution, folds: list[Fold]) -> tuple[list[Found], Found]:
+def _searches(
+    task: Task, evolution: Evolution, folds: list[Fold]
+) -> tuple[list[SearchResult], SearchResult]:
     started, threads = time.monotonic(), thread_count()
 
-    def search_fold(number: int) -> Found:
+    def search_fold(number: int) -> SearchResult:
         share_of_time = (number // threads + 1) / ((len(folds) - 1) // threads + 2)
         part = replace(
             task.take(folds[number][0]),
@@ -79,15 +84,15 @@ def _searches(task: Task, evolution: Evolution, folds: list[Fold]) -> tuple[list
     return of_folds, search(last, evolution, ancestors)
 
 
-class _Judge:
+class _SizeScorer:
     def __init__(self, task: Task, folds: list[Fold], functions: Functions, result: Result) -> None:
         self._task, self._folds, self._functions, self._result = task, folds, functions, result
         self._tested = np.unique(np.concatenate([test for _, test in folds]))
         self._outcomes = replace(task, groups=task.units()).outcomes(self._tested)
-        self._jackknife = judging.Jackknife(self._outcomes)
+        self._jackknife = Jackknife(self._outcomes)
 
     def point(self, index: Node, of_folds: list[Node]) -> _Point:
-        """The fit of `index`, judged by the folds' formulas of the same size."""
+        """Make the fit of `index`, scored by the folds' formulas of the same size."""
         task, tested = self._task, self._tested
         node, values = self._finished(index)
         ordered = np.sort(values)
@@ -101,7 +106,7 @@ class _Judge:
         scores = self._jackknife.scores(forecasts[tested])
         about = {
             "size": expression.size(node),
-            **judging.interval(scores, task.objective.fitness.range),
+            **interval(scores, task.objective.fitness.range),
             "formula": expression.as_text(node),
         }
         highest = len(task.target.class_names) - 1
@@ -133,10 +138,9 @@ def _has_free_threshold(task: Task) -> bool:
 def _decision(task: Task, values: Array) -> Decision:
     if not _has_free_threshold(task):
         return task.target.decide(task, values, None)
-    # Where events are few, the highest tooth of the score against the threshold is luck.
-    chances = steadied(task.y, values, _EVENTS_FOR_HALF_TRUST)
+    probabilities = shrunk_outcomes(task.y, values, _EVENTS_FOR_HALF_SHRINKAGE)
     weights = task.relative_weights if task.weights is None else task.weights
-    exact = expected_rule(task.objective, values, chances, weights).threshold
+    exact = expected_rule(task.objective, values, probabilities, weights).threshold
     rounder = (float(f"{exact:.{digits}g}") for digits in range(2, 18))
     return Threshold(
         next(each for each in rounder if ((values >= each) == (values >= exact)).all())
@@ -144,17 +148,17 @@ def _decision(task: Task, values: Array) -> Decision:
 
 
 def _ranks(values: Array, rows: Array) -> Array:
-    """Ties share their middle rank: the order of the rows could give away their outcomes."""
+    """Rank some rows. Ties share their middle rank, as their order could leak outcomes."""
     ordered, own = np.sort(values), values[rows]
     return (ordered.searchsorted(own, "left") + ordered.searchsorted(own, "right") - 1) // 2
 
 
 def _odds(task: Task, index: Array) -> Array:
-    """For each class but the lowest, the line from the index to the log-odds of reaching it."""
+    """Regress on the index the log-odds of reaching each class but the lowest."""
     classes = range(1, len(task.target.class_names))
     return np.array([logistic_fit(index, task.y >= k, task.relative_weights) for k in classes])
 
 
-def class_chances(odds: Array, index: Array) -> Array:
+def class_probabilities(odds: Array, index: Array) -> Array:
     reached = np.minimum.accumulate(expit(odds[:, 0] + np.outer(index, odds[:, 1])), axis=1)
     return -np.diff(reached, prepend=1, append=0, axis=1)

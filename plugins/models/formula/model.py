@@ -12,7 +12,7 @@ from . import expression
 from .evolution import Evolution
 from .expression import Functions
 from .factors import PRIMITIVES, Grammar, columns
-from .front import class_chances, fit_front
+from .front import class_probabilities, fit_front
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,7 +98,7 @@ class Formula(Model):
 
     def probabilities(self, state: State, X: Array) -> Array:
         values = self.values(state, X)
-        return values if state["odds"] is None else class_chances(state["odds"], values)
+        return values if state["odds"] is None else class_probabilities(state["odds"], values)
 
     def formula(self, state: State) -> str:
         return expression.as_text(state["expression"])

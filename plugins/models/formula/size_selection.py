@@ -26,7 +26,7 @@ class Jackknife:
         self._kept = [np.ones(len(blocks), bool), *(blocks != block for block in range(count))]
 
     def scores(self, forecast: Array) -> Array:
-        """On all rows, and then without each block."""
+        """Score on all rows, and then without each block."""
         task, weights = self._task, self._task.relative_weights
         tables = (task.target.summary(task.y, forecast, weights * kept) for kept in self._kept)
         return np.array([task.objective.fitness(table) for table in tables])
@@ -42,14 +42,14 @@ def standard_error(estimates: Array) -> float:
 
 
 def interval(scores: Array, limits: tuple[float, float]) -> dict[str, float]:
-    """The score, and the ends of its 95% interval."""
+    """Give the score and the ends of its 95% interval."""
     reach = scipy.stats.t.ppf(0.975, len(scores) - 2) * standard_error(scores)
     low, high = np.clip([scores[0] - reach, scores[0] + reach], *limits)
     return {"held_out": float(scores[0]), "low": float(low), "high": float(high)}
 
 
 def smallest_not_clearly_worse(measures: Sequence[Sequence[Array]]) -> int:
-    """The first place that no later one clearly beats, on any of its jackknifed merits."""
+    """Find the first size that no later one clearly beats, on any of its jackknifed merits."""
 
     def is_beaten(own: Array, other: Array) -> bool:
         shortfall = other - own

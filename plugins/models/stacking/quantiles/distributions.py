@@ -1,8 +1,9 @@
-"""Ways to put a distribution around a forecast centre. Each gives rows by levels.
+"""Predictive distributions around a forecast mean, which is called their centre.
 
 A task's last feature is the centre, standardised, and its target is on the centre's scale.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -20,8 +21,10 @@ _TREES = 40
 _PENALTY = 50.0  # on the weights of standardised features, in rows' worth of evidence
 
 
-class Spread:
-    is_smooth = False
+class Distribution:
+    """`predict` gives a quantile for each row and each of `LEVELS`."""
+
+    name: str
 
     def fit(self, task: Task, centre: Array) -> State:
         raise NotImplementedError
@@ -30,66 +33,66 @@ class Spread:
         raise NotImplementedError
 
 
-class Widening(Spread):
-    """The errors' own shape, with a width that is log-linear in the features."""
+class ScaledErrors(Distribution):
+    """The errors' empirical distribution, with a scale that is log-linear in the features."""
 
-    is_smooth = True
+    name = "scaled errors"
 
     def fit(self, task: Task, centre: Array) -> State:
         errors, weights, design = task.y - centre, task.relative_weights, _with_constant(task.X)
         unit = float(np.average(np.abs(errors), weights=weights)) or 1.0
         sizes, penalties = np.abs(errors) / unit + 1e-3, _penalties(design)
 
-        def laplace(line: Array) -> tuple[float, Array]:
-            logs = design @ line
+        def laplace(coefficients: Array) -> tuple[float, Array]:
+            logs = design @ coefficients
             ratios = sizes * np.exp(-np.clip(logs, -30, 30))
-            loss = weights @ (logs + ratios) + penalties @ line**2 / 2
-            return loss / len(sizes), ((weights * (1 - ratios)) @ design + penalties * line) / len(
-                sizes
-            )
+            loss = weights @ (logs + ratios) + penalties @ coefficients**2 / 2
+            gradient = (weights * (1 - ratios)) @ design + penalties * coefficients
+            return loss / len(sizes), gradient / len(sizes)
 
-        line = _least(laplace, np.zeros(design.shape[1]))
-        logs = design @ line
+        coefficients = _minimum(laplace, np.zeros(design.shape[1]))
+        logs = design @ coefficients
         shape = _quantiles(errors / np.exp(logs), weights)
-        return {"line": line, "limits": np.array([logs.min(), logs.max()]), "shape": shape}
+        return {"line": coefficients, "limits": np.array([logs.min(), logs.max()]), "shape": shape}
 
     def predict(self, state: State, X: Array, centre: Array) -> Array:
         logs = np.clip(_with_constant(X) @ state["line"], *state["limits"])
         return np.asarray(centre[:, np.newaxis] + np.outer(np.exp(logs), state["shape"]))
 
 
-class Logistic(Spread):
-    """Censored logistic regression, as in ensemble post-processing: lines for centre and width.
+class CensoredLogistic(Distribution):
+    """Censored logistic regression, with linear models for location and log scale.
 
-    What lies below the lowest target is a lump there, as rain's at zero.
+    It is censored at the lowest target, if that is a point mass, as zero is for rain.
     """
 
-    is_smooth = True
+    name = "logistic"
 
     def fit(self, task: Task, centre: Array) -> State:
         (middle, unit), floor = task.target_scale(), task.y.min()
-        in_lump = (task.y == floor) & (np.mean(task.y == floor) > 0.01)
+        censored = (task.y == floor) & (np.mean(task.y == floor) > 0.01)
         y, weights, design = (task.y - middle) / unit, task.relative_weights, _with_constant(task.X)
         typical = np.std(task.y - centre) / unit or 1.0
         penalties = np.concatenate([_penalties(design) / typical**2, _penalties(design)])
         shifted = (centre - middle) / unit
 
-        def likelihood(lines: Array) -> tuple[float, Array]:
-            shift, logs = lines.reshape(2, -1) @ design.T
+        def likelihood(coefficients: Array) -> tuple[float, Array]:
+            shift, logs = coefficients.reshape(2, -1) @ design.T
             logs = np.clip(logs, -20, 20) + np.log(typical / 2)
             z = (y - shifted - shift) / np.exp(logs)
             tail = np.logaddexp(0, -z)
-            losses = np.where(in_lump, tail, logs + z + 2 * tail)
-            toward_z = np.where(in_lump, expit(z) - 1, 2 * expit(z) - 1)
-            slopes = weights * [-toward_z / np.exp(logs), ~in_lump - toward_z * z]
-            gradient = (slopes @ design).ravel() + penalties * lines
-            return (weights @ losses + penalties @ lines**2 / 2) / len(y), gradient / len(y)
+            losses = np.where(censored, tail, logs + z + 2 * tail)
+            toward_z = np.where(censored, expit(z) - 1, 2 * expit(z) - 1)
+            slopes = weights * [-toward_z / np.exp(logs), ~censored - toward_z * z]
+            gradient = (slopes @ design).ravel() + penalties * coefficients
+            loss = weights @ losses + penalties @ coefficients**2 / 2
+            return loss / len(y), gradient / len(y)
 
-        shift, width = _least(likelihood, np.zeros(len(penalties))).reshape(2, -1)
+        shift, width = _minimum(likelihood, np.zeros(len(penalties))).reshape(2, -1)
         width[0] += np.log(unit * typical / 2)
         logs = design @ width
         limits = np.array([logs.min(), logs.max()])
-        lowest = float(floor) if in_lump.any() else -np.inf
+        lowest = float(floor) if censored.any() else -np.inf
         return {"shift": unit * shift, "width": width, "limits": limits, "floor": lowest}
 
     def predict(self, state: State, X: Array, centre: Array) -> Array:
@@ -99,8 +102,10 @@ class Logistic(Spread):
         return np.maximum(middles[:, np.newaxis] + np.outer(widths, logit(LEVELS)), state["floor"])
 
 
-class Analogues(Spread):
+class QuantileForest(Distribution):
     """A quantile forest: what was observed in the cases that share a leaf with this one."""
+
+    name = "quantile forest"
 
     def fit(self, task: Task, centre: Array) -> State:
         return _grow(task, task.y, task.y, leaf=len(task.y) ** 0.5 / 3, features=0.7)
@@ -109,8 +114,10 @@ class Analogues(Spread):
         return _leaf_quantiles(state, X)
 
 
-class AnalogueErrors(Spread):
-    """The same for the centre's errors, with leaves that part large errors from small."""
+class ErrorForest(Distribution):
+    """A quantile forest of the centre's errors, whose splits separate large errors from small."""
+
+    name = "error forest"
 
     def fit(self, task: Task, centre: Array) -> State:
         errors = task.y - centre
@@ -120,16 +127,19 @@ class AnalogueErrors(Spread):
         return np.asarray(centre[:, np.newaxis] + _leaf_quantiles(state, X))
 
 
-SPREADS = {
-    "widening errors": Widening(),
-    "logistic": Logistic(),
-    "analogues": Analogues(),
-    "analogue errors": AnalogueErrors(),
+DISTRIBUTIONS = {
+    "widening errors": ScaledErrors(),
+    "logistic": CensoredLogistic(),
+    "analogues": QuantileForest(),
+    "analogue errors": ErrorForest(),
 }
+"""By the keys under which saved models store them."""
+ON_OWN_SCALE = ("logistic", "analogues", "analogue errors")
+ON_NORMAL_SCORES = ("widening errors", "analogue errors")
 
 
 def _grow(task: Task, split_on: Array, kept: Array, leaf: float, features: float) -> State:
-    """A forest whose leaves each hold a histogram of `kept`."""
+    """Grow a forest whose leaves each hold a histogram of `kept`."""
     forest = Forest(count=_TREES, features=features, rows=0.5, leaf=max(leaf, 2.0), bins=64)
     grown = forest.fit(replace(task, y=split_on, deadline=np.inf))
     nodes, weights = len(grown["value"]), task.relative_weights
@@ -172,11 +182,11 @@ def _with_constant(X: Array) -> Array:
 
 
 def _penalties(design: Array) -> Array:
-    """None on the constant, and little on the last feature, which is the centre."""
+    """Put no penalty on the constant, and little on the last feature, which is the centre."""
     return np.concatenate([[0], np.full(design.shape[1] - 2, _PENALTY), [_PENALTY / 20]])
 
 
-def _least(loss: object, start: Array) -> Array:
+def _minimum(loss: Callable[[Array], tuple[float, Array]], start: Array) -> Array:
     found = scipy.optimize.minimize(
         loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 60}
     )

@@ -1,20 +1,20 @@
-"""The one number to forecast from a distribution, when a score judges a number."""
+"""Point forecasts from a predictive distribution, for scores that judge a single number."""
 
 import numpy as np
 
 from toolkit import LEVELS, Array, Pinball, Task, level_widths
 
 _WIDTHS = level_widths(LEVELS)
-_TILTS = (0, 0.5, 1, 2)
+_POWERS = (0, 0.5, 1, 2)
 _MOST_ROWS = 5_000
 
 
-def points(quantiles: Array, level: float, tilt: float) -> Array:
-    """The quantile at `level`, once each value has been weighted by its size to the power -tilt."""
+def points(quantiles: Array, level: float, power: float) -> Array:
+    """Take the quantile at `level`, after weighting each value by |value| ** -power."""
     masses = np.broadcast_to(_WIDTHS, quantiles.shape)
-    if tilt:
+    if power:
         sizes = np.abs(quantiles)
-        masses = masses * np.where(sizes > 0, sizes, np.inf) ** -tilt
+        masses = masses * np.where(sizes > 0, sizes, np.inf) ** -power
     reached = masses.cumsum(axis=1) - masses / 2
     wanted, rows = level * masses.sum(axis=1), np.arange(len(quantiles))
     above = np.clip((reached < wanted[:, np.newaxis]).sum(axis=1), 1, len(LEVELS) - 1)
@@ -25,15 +25,16 @@ def points(quantiles: Array, level: float, tilt: float) -> Array:
 
 
 def best_point(task: Task, quantiles: Array) -> tuple[float, float]:
-    """The level and tilt: those of the score's loss, or else the best on these held-out rows."""
+    """Choose the level and power: those of the score's loss, or the best on these held-out rows."""
     loss = task.objective.fitness.implied_loss
     if isinstance(loss, Pinball):
         return float(loss.level), float(loss.relative)
     rows = np.arange(0, len(task.y), len(task.y) // _MOST_ROWS + 1)
-    part, choices = task.outcomes(rows), [(q, tilt) for tilt in _TILTS for q in LEVELS[1:-1:2]]
+    part = task.outcomes(rows)
+    choices = [(level, power) for power in _POWERS for level in LEVELS[1:-1:2]]
     costs = [task.objective.cost(part.summary(points(quantiles[rows], *each))) for each in choices]
-    level, tilt = choices[np.argmin(costs)]
-    return float(level), float(tilt)
+    level, power = choices[np.argmin(costs)]
+    return float(level), float(power)
 
 
 def best_constant(task: Task) -> float:

@@ -7,7 +7,7 @@ import scipy
 
 from toolkit import Array, Task
 
-from ..committee.calibration import logistic_fit
+from ..calibration import logistic_fit
 from .expression import Node, evaluate
 from .factors import Factor, Grammar, Term, rounded
 from .tuning import Tuner
@@ -15,35 +15,35 @@ from .tuning import Tuner
 _ROWS_FOR_THE_SCORE = 5_000
 
 
-def written(terms: list[Term], tuner: Tuner, task: Task) -> Node:
-    """Ramps are rounded first and the weights then fitted again, so that rounding costs little."""
-    grammar, lesson = tuner.grammar, tuner.lesson
+def rounded_formula(terms: list[Term], tuner: Tuner, task: Task) -> Node:
+    """Round the ramps, and then fit the weights again so that rounding costs little."""
+    grammar, sample = tuner.grammar, tuner.sample
     terms = [tuple(_upright(_round(factor, tuner), term) for factor in term) for term in terms]
     # Rounding can make two terms one.
     terms = list({repr([_node(each, grammar) for each in term]): term for term in terms}.values())
     weights = tuner.tune([terms], steps=6, move=False)[0].weights
     products = [[_node(factor, grammar) for factor in term] for term in terms]
     scales = [math.prod(each.high for each in term if not each.is_share) for term in terms]
-    units = lesson.spread / np.array([1.0, *scales])
+    units = sample.spread / np.array([1.0, *scales])
 
-    if not lesson.logistic and not getattr(task.objective.fitness, "squared", False):
+    if not sample.logistic and not getattr(task.objective.fitness, "squared", False):
         rows = task.sample(_ROWS_FOR_THE_SCORE, task.rng(7))
         nodes: list[Node] = [["sum", 1.0], *(["product", *product] for product in products)]
         design = units * np.column_stack([evaluate(n, rows.X, grammar.functions) for n in nodes])
         limits = [(-math.inf, math.inf), *map(grammar.limits, terms)]
-        weights = _for_the_score(rows, design, lesson.centre, weights, limits)
+        weights = _for_the_score(rows, design, sample.centre, weights, limits)
 
     intercept, *slopes = (weights * units).tolist()
     ranked = sorted(range(len(terms)), key=lambda term: -abs(weights[term + 1]))
     kept = [["product", _three_digits(slopes[t]), *products[t]] for t in ranked if slopes[t]]
-    return ["sum", rounded(lesson.centre + intercept, lesson.spread / 100), *kept]
+    return ["sum", rounded(sample.centre + intercept, sample.spread / 100), *kept]
 
 
 def calibrated(index: Node, tuner: Tuner) -> Node:
-    """The same ranking, scaled to be log-odds on all rows. A focused loss leaves it too flat."""
-    lesson, (_, intercept, *terms) = tuner.lesson, index
-    values = evaluate(index, lesson.X, tuner.grammar.functions)
-    offset, slope = logistic_fit(values, lesson.y, lesson.weights)
+    """Scale the index to be log-odds on all rows, as the focus weights leave it too flat."""
+    sample, (_, intercept, *terms) = tuner.sample, index
+    values = evaluate(index, sample.X, tuner.grammar.functions)
+    offset, slope = logistic_fit(values, sample.y, sample.weights)
     if slope <= 0:
         return index  # turning it over would break its directions
     scaled = [["product", _three_digits(slope * weight), *rest] for _, weight, *rest in terms]
@@ -81,7 +81,7 @@ def _node(factor: Factor, grammar: Grammar) -> Node:
 def _for_the_score(
     task: Task, design: Array, centre: float, start: Array, limits: list[tuple[float, float]]
 ) -> Array:
-    """The weights that are best for the task's own score, from those of least squares."""
+    """Refit the weights for the task's own score, starting from those of least squares."""
 
     def cost(weights: Array) -> float:
         return min(float(task.objective.cost(task.summary(centre + design @ weights))), 1e200)

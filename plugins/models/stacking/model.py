@@ -1,23 +1,14 @@
-"""The committee itself."""
+"""The default model, which forecasts a mean or a whole distribution as the score requires."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from toolkit import (
-    Array,
-    Fit,
-    Model,
-    Optimizer,
-    Scale,
-    State,
-    Task,
-    configure,
-)
+from toolkit import Array, Fit, Model, Optimizer, Scale, State, Task, configure
 
-from .averaged import Averaged
-from .members import as_learner
-from .ranges.model import Distributed
+from .base_models import as_learner
+from .mean import MeanEnsemble
+from .quantiles.model import QuantileEnsemble
 
 
 def _name_the_target(state: State) -> State:
@@ -26,8 +17,8 @@ def _name_the_target(state: State) -> State:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Committee(Model):
-    """Lines, networks, a forest and boosted trees, weighted on out-of-fold predictions."""
+class StackedEnsemble(Model):
+    """A stacked ensemble of linear models, networks and trees, weighted out of fold."""
 
     name = "auto"
     targets = Model.targets | {"categories", "range"}
@@ -35,7 +26,7 @@ class Committee(Model):
     migrations = (_name_the_target,)
 
     members: str | None = None
-    """Specs joined by +, in place of the default members."""
+    """Specs joined by +, in place of the default base models."""
     add: str | None = None
     """Specs joined by +, beside them."""
     direct: bool = True
@@ -59,15 +50,18 @@ class Committee(Model):
     def for_probabilities(self) -> Model:
         return replace(self, direct=False)
 
-    def _route(self, name: str) -> Model:
-        averaged = Averaged(_specs(self.members), _specs(self.add), self.direct)
-        return Distributed(averaged) if name == "range" else averaged
+    def _ensemble(self, of_quantiles: bool) -> Model:
+        mean = MeanEnsemble(_specs(self.members), _specs(self.add), self.direct)
+        return QuantileEnsemble(mean) if of_quantiles else mean
+
+    def _fitted(self, state: State) -> Model:
+        return self._ensemble(of_quantiles=state["target"] == "range")
 
     def train(self, task: Task, optimizer: Optimizer) -> Fit:
         # Any score of a number but the squared error needs more than the mean.
         wants_mean = task.objective.fitness.implied_loss == task.target.loss
-        route = self._route("mean" if task.target.has_decision or wants_mean else "range")
-        fit = route.train(task, optimizer)
+        ensemble = self._ensemble(of_quantiles=not (task.target.has_decision or wants_mean))
+        fit = ensemble.train(task, optimizer)
         chosen = fit.result.chosen
         if not fit.state.get("direct"):
             chosen = f"{_describe(fit.result.weights)} {chosen}".strip()
@@ -75,16 +69,16 @@ class Committee(Model):
         return replace(fit, result=replace(fit.result, chosen=chosen, stop_reason=stop_reason))
 
     def values(self, state: State, X: Array) -> Array:
-        return self._route(state["target"]).values(state, X)
+        return self._fitted(state).values(state, X)
 
     def probabilities(self, state: State, X: Array) -> Array:
-        return self._route(state["target"]).probabilities(state, X)
+        return self._fitted(state).probabilities(state, X)
 
     def member_values(self, state: State, X: Array) -> Array:
-        return self._route(state["target"]).member_values(state, X)
+        return self._fitted(state).member_values(state, X)
 
     def relies_on(self, state: State) -> list[str]:
-        return [self.name, *self._route(state["target"]).relies_on(state)]
+        return [self.name, *self._fitted(state).relies_on(state)]
 
 
 def _describe(weights: dict[str, float]) -> str:

@@ -1,3 +1,4 @@
+import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,6 +63,24 @@ def test_time_ordered_folds_end_in_one_fit_on_all_rows(numbers):
     regressor.fit(*numbers, groups=np.arange(150))
     assert all(train.max() < test.min() for train, test in Spy.seen[:3])
     assert len(Spy.seen[3][0]) == 150
+
+
+@pytest.mark.parametrize("fitness", ["csi", "se"])
+def test_a_new_kind_of_target_is_treated_by_what_it_declares(events, fitness):
+    known = toolkit.Objective.of(fitness)
+    renamed = copy.copy(known.target)
+    object.__setattr__(renamed, "kind", "unheard of")
+    score = copy.copy(known.fitness)
+    object.__setattr__(score, "target", renamed)
+    model, (X, y) = toolkit.configure("model", "auto"), events
+    tasks = [
+        toolkit.Task(np.asfortranarray(X), 1.0 * y, objective)
+        for objective in (known, toolkit.Objective(score))
+    ]
+    assert tasks[1].target.name == "unheard of"
+    usual, new = (model.train(task, model.usual_optimizer()) for task in tasks)
+    assert new.decision == usual.decision
+    np.testing.assert_array_equal(model.values(new.state, X), model.values(usual.state, X))
 
 
 def test_the_direct_rule_is_kept_only_when_it_wins():
