@@ -2,13 +2,12 @@
 
 import math
 import threading
-from typing import Any
 
 import numpy as np
 
 from toolkit import Array
 
-from .compiling import fast, part
+from .compiling import fast, inlined
 from .tanh import tanh32
 
 BLOCK = 512
@@ -21,20 +20,20 @@ _threads = threading.local()
 def aligned_zeros(*shape: int) -> Array:
     """In float32, starting on a line of the cache: a vector that crosses two is slow to move."""
     size = math.prod(shape)
-    room = np.zeros(size + _LINE // 4, np.float32)
-    skipped = -room.ctypes.data % _LINE // 4
-    return room[skipped : skipped + size].reshape(shape)
+    scratch = np.zeros(size + _LINE // 4, np.float32)
+    skipped = -scratch.ctypes.data % _LINE // 4
+    return scratch[skipped : skipped + size].reshape(shape)
 
 
-def room(*shape: int) -> Array:
-    """This thread's working space of that shape. It is kept, as each generation asks for it."""
-    kept: dict[Any, Array] = vars(_threads)
+def thread_buffer(*shape: int) -> Array:
+    """Get this thread's buffer of that shape. It is kept, as each generation asks for it."""
+    kept: dict[tuple[int, ...], Array] = vars(_threads).setdefault("buffers", {})
     if shape not in kept:
         kept[shape] = aligned_zeros(*shape)
     return kept[shape]
 
 
-@part
+@inlined
 def in_whole_vectors(size: int) -> int:
     """How many lanes to compute, so that no row is left to a loop's slow and narrow ending."""
     return (size + 63) // 64 * 64

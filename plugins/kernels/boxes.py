@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 from toolkit import Array
 
 from .blocks import BLOCK, aligned_zeros, at_or_above, evaluate, in_whole_vectors, weigh
-from .compiling import fast, part
+from .compiling import fast, inlined
 from .kdtree import FAN, FAN_BITS, Tree
 from .tanh import tanh32
 
@@ -35,15 +35,15 @@ class Boxes:
     def count_reaching(self, layers: Array, outputs: Array, cuts: Array, counts: Array) -> None:
         """Add to `counts` (members × cuts × classes) the rows that are at or above each cut."""
         own = self._threads
-        if not hasattr(own, "room"):
+        if not hasattr(own, "scratch"):
             boxes = max(tree.rows.shape[1] for tree in self._trees.values()) // FAN
             opened = np.empty((2, boxes + FAN), np.uint32)
             unshared = np.zeros(layers.shape[1], np.int32)
-            own.room = aligned_zeros(3, layers.shape[2] - 1, BLOCK), opened, unshared
+            own.scratch = aligned_zeros(3, layers.shape[2] - 1, BLOCK), opened, unshared
         magnitudes = np.abs(layers)
         magnitudes[:, :, 0] = 0  # a bias moves a box, and does not widen it
         for number, tree in self._trees.items():
-            _descend(*tree, layers, magnitudes, outputs, cuts, counts, number, *own.room)
+            _descend(*tree, layers, magnitudes, outputs, cuts, counts, number, *own.scratch)
 
 
 @fast
@@ -104,7 +104,7 @@ def _descend(
                 counts[member, place, number] += at_or_above(values, cuts[member, place], real)
 
 
-@part
+@inlined
 def _margin(layer: Array, output: Array, reach: Array) -> np.float32:
     """More than rounding can move a bound and an output, which grows with the terms summed."""
     total = abs(output[0]) if len(output) else 0.0
@@ -116,7 +116,7 @@ def _margin(layer: Array, output: Array, reach: Array) -> np.float32:
     return _F(total * _ROUNDING * (1 + (len(layer) + len(reach)) / 32) + 1e-30)
 
 
-@part
+@inlined
 def _bound(
     centres: Array,
     radii: Array,
@@ -148,7 +148,7 @@ def _bound(
             high[box] += strength * tanh32(middle + reach)
 
 
-@part
+@inlined
 def _open(
     parents: Array, boxes: int, low: Array, high: Array, cuts: Array, opened: Array, found: int
 ) -> int:
@@ -167,13 +167,13 @@ def _open(
     return found
 
 
-@part
+@inlined
 def _without_padding(parents: Array, children_in_level: int) -> int:
     """How many children the parents have. They are in order, so only the last can lack any."""
     return len(parents) * FAN - max((parents[-1] + 1) * FAN - children_in_level, 0)
 
 
-@part
+@inlined
 def _gather(table: Array, start: int, parents: Array, block: Array) -> None:
     """Copy the parents' children side by side."""
     for feature in range(len(table)):

@@ -8,7 +8,7 @@ import numpy as np
 
 from toolkit import Array, spans, thread_map
 
-from .compiling import exact, fast, part
+from .compiling import exact, fast, inlined
 from .tanh import tanh64
 
 BLOCK = 256
@@ -46,7 +46,7 @@ def _checked(layer: Array, output: Array, X: Array) -> list[Array]:
     return [np.ascontiguousarray(array, dtype=np.float64) for array in (layer, output, X.T)]
 
 
-@part
+@inlined
 def weigh(unit: Array, columns: Array, start: int, sums: Array) -> None:
     for row in range(len(sums)):
         sums[row] = unit[0]
@@ -58,11 +58,11 @@ def weigh(unit: Array, columns: Array, start: int, sums: Array) -> None:
 
 @exact
 def _outputs(
-    layer: Array, output: Array, columns: Array, start: int, values: Array, room: Array
+    layer: Array, output: Array, columns: Array, start: int, values: Array, scratch: Array
 ) -> None:
     for offset in range(0, len(values), BLOCK):
         block = values[offset : offset + BLOCK]
-        sums = room[: len(block)] if len(output) else block
+        sums = scratch[: len(block)] if len(output) else block
         for row in range(len(block)):
             block[row] = output[0] if len(output) else 0.0
         for unit in range(len(layer)):
@@ -81,11 +81,11 @@ def _pullback(
     start: int,
     slopes: Array,
     gradient: Array,
-    room: Array,
+    scratch: Array,
 ) -> None:
     for offset in range(0, len(slopes), BLOCK):
         block = slopes[offset : offset + BLOCK]
-        sums = room[: len(block)]
+        sums = scratch[: len(block)]
         gradient[layer.size] += total(block)
         for unit in range(len(layer)):
             weigh(layer[unit], columns, start + offset, sums)
@@ -98,7 +98,7 @@ def _pullback(
             add_unit_gradient(sums, columns, start + offset, gradient[unit * layer.shape[1] :])
 
 
-@part
+@inlined
 def add_unit_gradient(slopes: Array, columns: Array, start: int, gradient: Array) -> None:
     gradient[0] += total(slopes)
     for feature in range(len(columns)):
@@ -108,7 +108,7 @@ def add_unit_gradient(slopes: Array, columns: Array, start: int, gradient: Array
         gradient[feature + 1] += dot
 
 
-@part
+@inlined
 def total(values: Array) -> float:
     summed = 0.0
     for row in range(len(values)):
