@@ -17,6 +17,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
+import pandas as pd
+import pyarrow.csv
+import pyarrow.parquet
+import scale
 from timing import report
 
 ROWS = {}
@@ -64,7 +68,7 @@ def children_seconds():
 
 
 def row(name, target):
-    """`target` is how many times lower this version's cost should be."""
+    """`target` is how many times lower this version's cost should be than that of 0.2.0."""
 
     def register(measure):
         ROWS[name] = measure, target
@@ -87,13 +91,13 @@ X, y = X[drawn] + rng.normal(0, 0.1 * X.std(axis=0), (len(drawn), X.shape[1])), 
 """
 
 
-@row("ga", target=2.5)
+@row("ga", target=0.9)
 def ga(version):
     """A whole run on simulated data: 21,000 × 3, H = 4."""
     return version.code_seconds(GA_SETUP, "fit('ga')")
 
 
-@row("ga-million", target=6)
+@row("ga-million", target=0.9)
 def ga_on_a_million_rows(version):
     """The same rows, drawn again with noise so that no two are equal."""
     return version.code_seconds(GA_SETUP + MILLION_ROWS, "fit('ga')")
@@ -122,7 +126,7 @@ EVENT = ("--event", ">=2")
 FIT = ("fit", "cases.csv", "--target", "REPORT", *EVENT, "--drop", "SHIP,MODELb", "-o", "model")
 
 
-@row("predict", target=3)
+@row("predict", target=0.9)
 def predict(version):
     """The default model, fitted to 10,000 simulated rows of 12 columns, on 200,000."""
     return version.code_seconds(PREDICT_SETUP, "model.predict(new)")
@@ -135,32 +139,106 @@ def with_soundings(version):
     return version
 
 
-@row("predict-one", target=2)
+@row("predict-one", target=0.9)
 def predict_one_row(version):
     if not Path(version.folder, "model").exists():
         with_soundings(version).command_seconds(*FIT)
     return version.command_seconds("predict", "model", "one.csv")
 
 
-@row("verify", target=2)
+@row("verify", target=0.9)
 def verify(version):
     columns = ("--observed", "REPORT", "--forecast", "SHIP")
     return with_soundings(version).command_seconds("verify", "cases.csv", *columns, *EVENT)
 
 
-@row("first-fit", target=2)
+@row("first-fit", target=0.9)
 def first_fit(version):
     """With nothing compiled yet."""
     with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
         return with_soundings(version).command_seconds(*FIT)
 
 
-@row("ensemble-ga", target=1.5)
+@row("ensemble-ga", target=0.9)
 def ensemble_ga(version):
     """A fifth of the study."""
     if not Path(version.folder, "runs").exists():
         version.command_seconds("recipe", "ensemble-ga", "--repeats", 1, "--data", "sim-1")
     return version.command_seconds("recipe", "ensemble-ga", "--repeats", 20)
+
+
+def large_table(version, name, rows=10**6, dtype="float64"):
+    """Simulated: 20 columns and an event."""
+    path = Path(version.folder, name)
+    if not path.exists():
+        X, y = scale.table(rows)
+        frame = pd.DataFrame(X.round(4).astype(dtype)).add_prefix("x").assign(event=1 * y)
+        write = pyarrow.parquet.write_table if path.suffix == ".parquet" else pyarrow.csv.write_csv
+        write(pyarrow.table(frame), path)
+    return name
+
+
+def fit_command(table, *options):
+    return ("fit", table, "--target", "event", *options, "-o", "model")
+
+
+def predicting(version, *options):
+    if not Path(version.folder, "model").exists():
+        version.command_seconds(*fit_command(large_table(version, "few.csv", 10_000), *options))
+    table = large_table(version, "large.csv")
+    return version.command_seconds("predict", "model", table, "-o", "out.csv")
+
+
+@row("predict-csv", target=5)
+def predict_a_million_rows(version):
+    """With a small network, so that the time is that of reading and writing."""
+    return predicting(version, "--model", "mlp", "--optimizer", "cg")
+
+
+@row("predict-csv-auto", target=2)
+def predict_a_million_rows_by_default(version):
+    return predicting(version)
+
+
+@row("fit-csv", target=2)
+def fit_a_million_rows(version):
+    return version.command_seconds(*fit_command(large_table(version, "large.csv")))
+
+
+@row("verify-csv", target=2)
+def verify_a_million_rows(version):
+    table = large_table(version, "large.csv")
+    return version.command_seconds("verify", table, "--observed", "event", "--forecast", "x0")
+
+
+@row("fit-parquet", target=1.9)
+def fit_ten_million_rows(version):
+    brief = ("--model", "mlp", "--optimizer", "ga:generations=2")
+    return version.command_seconds(*fit_command(large_table(version, "t.parquet", 10**7), *brief))
+
+
+@row("float32", target=4)
+def read_float32_predictors(version):
+    few, many = (large_table(version, f"{n}.parquet", n, "float32") for n in (1_000, 10**6))
+    fitted = f"toolkit.fit({few!r}, target='event', model='linear', optimizer='cg').model"
+    return version.code_seconds(f"import toolkit; m = {fitted}", f"toolkit.predict(m, {many!r})")
+
+
+CLASSES_SETUP = """
+import numpy as np, pandas as pd, toolkit
+rng = np.random.default_rng(0)
+table = pd.DataFrame(rng.normal(size=(1500, 3))).add_prefix("x")
+signal = table @ [1, 0.5, 0.2] + rng.normal(0, 0.3, 1500)
+def fit(classes):
+    y = pd.qcut(signal, classes, labels=False).map("c{:02}".format)
+    toolkit.fit(table.assign(y=y), target="y", model="ridge", folds=2)
+fit(3)  # loads the kernels
+"""
+
+
+@row("classes", target=3)
+def fifty_classes(version):
+    return version.code_seconds(CLASSES_SETUP, "fit(50)")
 
 
 def main():

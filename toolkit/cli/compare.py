@@ -21,7 +21,7 @@ from toolkit.workflows import comparing
 @methods.ensemble_option
 @methods.by_option
 @methods.time_limit_option
-@folds_option()
+@folds_option(None)
 @table_options
 @run_options
 def compare(run: Run, file: str, names: Sequence[str], **options: Any) -> None:

@@ -30,7 +30,7 @@ from toolkit.workflows import fitting
 @methods.ensemble_option
 @methods.by_option
 @methods.time_limit_option
-@folds_option()
+@folds_option(None)
 @table_options
 @run_options
 def fit(run: Run, file: str, output: Path, **options: Any) -> None:

@@ -189,9 +189,11 @@ computing_options = _stacked(
 )
 
 
-def folds_option(default: int = 5) -> Decorator:
+def folds_option(default: int | None = 5) -> Decorator:
+    """Add --folds to a command."""
+    shown = str(default or "5, or 2 for a very large table")
     return click.option(
-        "--folds", type=click.IntRange(2), default=default, show_default=True, help="To hold out."
+        "--folds", type=click.IntRange(2), default=default, show_default=shown, help="To hold out."
     )
 
 

@@ -1,23 +1,26 @@
 """`toolkit predict`."""
 
 import sys
+import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import click
-import pandas as pd
 
 from toolkit.cli.options import computing_options, numbers_option, reading_options
 from toolkit.cli.outputs import check_command_output
 from toolkit.cli.points import load_at, point_options
 from toolkit.errors import ToolkitError
 from toolkit.estimators.saving import as_fitted_model
-from toolkit.files.atomic import atomic_write
+from toolkit.files.atomic import atomic_write, is_stream
+from toolkit.preprocessing.predictors import open_table
 from toolkit.reports.publishing import strict_json
-from toolkit.reports.spreadsheet import write_csv
 from toolkit.reports.terminal import say
-from toolkit.tables import ReadOptions, Table
+from toolkit.tables import ReadOptions, Source
+from toolkit.tables.sources import in_pieces
 from toolkit.workflows.predicting import Extras, forecast_table
+from toolkit.workflows.streaming import ForecastRows
 
 
 @click.command()
@@ -61,30 +64,24 @@ def predict(
     estimator = load_at(model, point, as_fitted_model)
     estimator.n_jobs = jobs
     extras = Extras(probability, quantiles, exceeds, drivers)
-    found = forecast_table(estimator, file, reading, extras, allow_far)
-    say(*found.notes, aside=True)
-    if as_json:
-        print(strict_json({**found.columns, "notes": found.notes}), flush=True)
-    if output:
-        with atomic_write(output) as opened:
-            _write(found.rows(), found.table, opened, output.suffix.lower())
-    elif not as_json:
-        _write(found.rows(), found.table, sys.stdout.buffer, "")
-        sys.stdout.buffer.flush()
-
-
-def _write(rows: pd.DataFrame, table: Table, file: Any, suffix: str) -> None:
-    if suffix == ".parquet":
-        if len(shared := rows.columns[rows.columns.duplicated()]):
-            raise ToolkitError(
-                f"Parquet cannot hold two columns named {shared[0]!r}. Write a .csv."
-            )
-        rows.to_parquet(file, index=False)
-        return
-    for name in rows.columns[rows.dtypes == "object"]:
-        rows[name] = rows[name].map(str, na_action="ignore")  # Lists and bytes, from Parquet.
-    # The cells are as the user wrote them, so the output keeps their decimal mark.
-    by_decimal = ";" if table.decimal == "," else ","
-    own = table.sep if table.sep in (",", ";") else by_decimal
-    sep = {".tsv": "\t", ".csv": own}.get(suffix, table.sep if table.sep == "\t" else own)
-    write_csv(rows, file, sep, table.decimal)
+    sources: Iterable[Source] = [file]
+    if not (as_json or estimator.schema_.follows_rows):
+        sources = in_pieces(
+            file,
+            lambda piece: open_table(estimator.schema_, piece, reading, estimator.columns_read),
+        )
+    beside = output.parent if output and not is_stream(output) else None
+    with tempfile.TemporaryFile(dir=beside) as spool:
+        rows = ForecastRows(spool)
+        for number, source in enumerate(sources):  # the first piece shows a change of units
+            found = forecast_table(estimator, source, reading, extras, allow_far or number > 0)
+            rows.add(found)
+        say(*rows.notes, aside=True)
+        if as_json:
+            print(strict_json({**found.columns, "notes": found.notes}), flush=True)
+        if output:
+            with atomic_write(output) as opened:
+                rows.write(opened, output.suffix.lower())
+        elif not as_json:
+            rows.write(sys.stdout.buffer, "")
+            sys.stdout.buffer.flush()

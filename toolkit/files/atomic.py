@@ -18,7 +18,7 @@ PARTIAL_SUFFIX = ".partial"
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is complete and on the disk."""
     try:
-        if _is_stream(path):
+        if is_stream(path):
             with path.open("wb") as stream:
                 yield stream
         else:
@@ -42,7 +42,7 @@ def _replace(path: Path) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     return path.is_char_device() or path.is_fifo()
 
 
@@ -50,7 +50,7 @@ def check_output(path: Path, inputs: Iterable[str | Path] = ()) -> None:
     """Refuse, before any work, an output that is an input or that cannot be written."""
     if path.is_dir():
         raise ToolkitError(f"Cannot write {path}: it is a folder.")
-    if _is_stream(path):
+    if is_stream(path):
         return
     if path.exists() and any(Path(each).exists() and path.samefile(each) for each in inputs):
         raise ToolkitError(f"{path} is an input of this command. Write to another file.")

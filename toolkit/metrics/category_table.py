@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
 from typing import Any, Self, cast
 
 import numpy as np
@@ -67,25 +68,30 @@ class CategoryTable:
         """The diagonal: one count for each class, along the last axis."""
         return np.diagonal(self.counts, axis1=-2, axis2=-1)
 
-    @property
+    @cached_property
     def observed(self) -> Array:
         return np.asarray(self.counts.sum(axis=-2))
 
-    @property
+    @cached_property
     def forecast(self) -> Array:
         return np.asarray(self.counts.sum(axis=-1))
 
-    @property
+    @cached_property
     def total(self) -> Value:
-        return self.counts.sum(axis=(-2, -1))
+        return self.observed.sum(axis=-1)
 
     def mean(self, matrix: ArrayLike) -> Value:
         """The mean, over the cases, of a matrix with an entry for each cell."""
-        return (self.counts * np.asarray(matrix)).sum(axis=(-2, -1)) / self.total
+        return (
+            np.einsum("...ij,...ij", self.counts, np.broadcast_to(matrix, self.counts.shape))
+            / self.total
+        )
 
-    def by_class(self) -> Contingency:
+    def by_class(self, places: slice = slice(None)) -> Contingency:
         """Each class against the rest, along the last axis."""
-        return self._yes_no(self.hits, self.forecast, self.observed)
+        return self._yes_no(
+            *(each[..., places] for each in (self.hits, self.forecast, self.observed))
+        )
 
     def by_cut(self) -> Contingency:
         """For each of the K - 1 cuts, along the last axis: those above it against the rest."""
@@ -126,7 +132,9 @@ class Tables:
         size, seen = len(self.labels), observed.astype(np.intp)
         # An unseen case of a class that never occurs would give Gerrity's score another cut.
         occurs = np.bincount(seen, totals.weights, size) > 0
-        return self.of(totals.counts(forecast.astype(np.intp) * size + seen, (size, size)) * occurs)
+        counts = totals.counts(forecast.astype(np.intp) * size + seen, (size, size))
+        counts[..., ~occurs] = 0
+        return self.of(counts)
 
 
 @dataclass(frozen=True)
@@ -198,10 +206,10 @@ class _ClassByClass:
     score: TableScore
 
     def __call__(self, t: CategoryTable) -> Value:
-        values = self.score(t.by_class())
         if self.score.of_class is not None:
-            return values[..., place_of(self.score.of_class, t.labels)]
-        occurs = t.observed + t.forecast > 0
+            place = place_of(self.score.of_class, t.labels)
+            return self.score(t.by_class(slice(place, place + 1)))[..., 0]
+        values, occurs = self.score(t.by_class()), t.observed + t.forecast > 0
         return np.where(occurs, values, 0).sum(axis=-1) / occurs.sum(axis=-1)
 
 

@@ -21,7 +21,7 @@ from toolkit.schema.bounds import UNBOUNDED
 LEVEL = 0.95
 FEWEST_UNITS = 5
 _LEAST_DEFINED = 0.9  # of the draws; with fewer, the rest would give too narrow an interval
-_SUMMARIES_KEPT = 16
+_SUMMARIES_KEPT = 2
 _SLOW_DRAWS, _SLOW_UNITS = 1_000, 200
 
 Total = Callable[[Summable], Array]

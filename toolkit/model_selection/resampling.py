@@ -91,11 +91,14 @@ class Draws:
         picked at random. For a proportion this gives the mid-P binomial interval.
         """
         size, bundles = math.prod(shape), self._membership.shape[0]
-        by_bundle = np.bincount(self._bundles * size + cells, self.weights, bundles * size)
-        tables = self._resample(by_bundle.reshape(bundles, size)).reshape(-1, *shape)
-        by_unit = self._by_unit(cells, size)
+        filled = np.flatnonzero(np.bincount(cells))  # of many classes' cells, most are empty
+        places = self._bundles * len(filled) + np.searchsorted(filled, cells)
+        by_bundle = np.bincount(places, self.weights, bundles * len(filled))
+        drawn, by_unit = self._resample(by_bundle.reshape(bundles, -1)), self._by_unit(cells, size)
         if np.diff(by_unit.indptr).max() <= 1:
-            tables = self.without_jackknife(tables)
+            drawn = self.without_jackknife(drawn)
+        tables = np.zeros((len(drawn), *shape))
+        tables.reshape(len(drawn), size)[:, filled] = drawn
         unseen = self.unseen_cases(cells, shape, by_unit)
         chooser = np.random.default_rng([self._seed, self._signature])
         forecasts = chooser.integers(shape[0], size=unseen.shape)

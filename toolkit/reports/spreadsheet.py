@@ -1,50 +1,96 @@
 """Delimited text in which a user's words stay words when a spreadsheet opens it."""
 
+import re
+from contextlib import suppress
 from dataclasses import is_dataclass
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from toolkit.reports.report import Sheet
 from toolkit.text import printable
 
-_FORMULA_START = r"\s*[=+\-@]"
-_HARMLESS = r"\s*(?:[-+]?[\d.,]+(?:[eE][-+]?\d+)?%?|-+)\s*"
+_FORMULA_START = r"^\s*[=+\-@]"
+_HARMLESS = r"^\s*(?:[-+]?[\d.,]+(?:[eE][-+]?\d+)?%?|-+)\s*$"
+_ROWS_AT_ONCE = 100_000
+_TEXT = pa.large_string()
 
 
-def write_csv(frame: pd.DataFrame, file: BinaryIO, sep: str = ",", decimal: str = ".") -> None:
+def write_csv(
+    frame: pd.DataFrame, file: BinaryIO, sep: str = ",", decimal: str = ".", header: bool = True
+) -> None:
     if file.isatty():
         frame = without_controls(frame)
-    safe = pd.DataFrame({number: _as_text(c) for number, (_, c) in enumerate(frame.items())})
-    header = _as_text(pd.Series(frame.columns, dtype="str")).tolist()
-    # With CRLF, the csv module quotes a cell that holds either of the two characters.
-    has_return = any(_has_return(column) for _, column in safe.items())
-    ending = "\r\n" if has_return else "\n"
-    safe.to_csv(file, sep=sep, decimal=decimal, header=header, index=False, lineterminator=ending)
+    if header and len(frame.columns):
+        _write_lines(
+            [_safe(pa.array([str(name)], _TEXT), sep) for name in frame.columns], file, sep
+        )
+    for start in range(0, len(frame) if len(frame.columns) else 0, _ROWS_AT_ONCE):
+        part = frame.iloc[start : start + _ROWS_AT_ONCE]
+        _write_lines([_cells(column, sep, decimal) for _, column in part.items()], file, sep)
+
+
+def _write_lines(columns: list[pa.Array], file: BinaryIO, sep: str) -> None:
+    if len(columns) == 1:  # whose empty cell would be a blank line
+        columns = [pc.replace_substring_regex(columns[0].fill_null(""), "^$", '""')]
+    columns[-1] = _joined(columns[-1], "\n")
+    lines = _joined(*columns, between=sep)
+    file.write(lines.buffers()[2][: np.frombuffer(lines.buffers()[1], np.int64)[len(lines)]])
+
+
+def _joined(*parts: pa.Array | str, between: str = "") -> pa.Array:
+    typed = [pa.scalar(p, _TEXT) if isinstance(p, str) else p for p in (*parts, between)]
+    return pc.binary_join_element_wise(*typed, null_handling="replace")
+
+
+def _cells(column: pd.Series, sep: str, decimal: str) -> pa.Array:
+    if column.dtype.kind not in "iuf":
+        text = pa.array(column.astype("str"), _TEXT)
+        return _safe(text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text, sep)
+    numbers = pa.array(
+        column.astype(np.float32) if column.dtype == np.float16 else column, from_pandas=True
+    )
+    text = numbers.cast(_TEXT)
+    if column.dtype.kind == "f":  # 2.0 is written so, and is read back as no integer
+        is_whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
+        text = pc.if_else(is_whole, _joined(text, ".0"), text)
+    return text if decimal == "." else _quoted(pc.replace_substring(text, ".", decimal), sep)
+
+
+def _safe(text: pa.Array, sep: str) -> pa.Array:
+    """Put an apostrophe before whatever a spreadsheet would run as a formula."""
+    with suppress(pa.ArrowInvalid):  # most columns are numbers, which need no more
+        filled = pc.if_else(pc.equal(text, ""), None, text)
+        filled[:100].cast(pa.float64())  # Arrow is slow to fail on a long column
+        if pc.all(pc.is_finite(filled.cast(pa.float64()))).as_py():
+            return text
+    is_formula = pc.and_not(
+        *(pc.match_substring_regex(text, p) for p in (_FORMULA_START, _HARMLESS))
+    )
+    return _quoted(pc.if_else(is_formula, _joined("'", text), text), sep)
+
+
+def _quoted(text: pa.Array, sep: str) -> pa.Array:
+    is_needed = pc.match_substring_regex(text, f'["\r\n{re.escape(sep)}]')
+    if not pc.any(is_needed).as_py():
+        return text
+    return pc.if_else(is_needed, _joined('"', pc.replace_substring(text, '"', '""'), '"'), text)
 
 
 def without_controls(frame: pd.DataFrame) -> pd.DataFrame:
     """The frame with the control characters of its names and text spelled out."""
 
-    def spelled(cell: Any) -> Any:
+    def spelled(cell: object) -> object:
         return printable(cell) if isinstance(cell, str) else cell
 
-    texts = frame.select_dtypes(["object", "str", "category"])
     safe = frame.copy(deep=False)
-    for name, column in texts.items():
-        safe[name] = column.map(spelled)
+    for place, (_, column) in enumerate(frame.items()):
+        if column.dtype.kind == "O":
+            safe.isetitem(place, column.map(spelled))
     return safe.rename(columns=spelled)
-
-
-def _has_return(column: pd.Series) -> bool:
-    return column.dtype == "str" and bool(column.str.contains("\r").any())
-
-
-def _as_text(column: pd.Series) -> pd.Series:
-    if pd.api.types.is_numeric_dtype(column):
-        return column
-    text = column.astype("str")
-    return text.mask(text.str.match(_FORMULA_START) & ~text.str.fullmatch(_HARMLESS), "'" + text)
 
 
 def sheet_frame(sheet: Sheet) -> pd.DataFrame:
@@ -54,7 +100,7 @@ def sheet_frame(sheet: Sheet) -> pd.DataFrame:
     )
 
 
-def _flat(column: str, cell: Any) -> list[tuple[str, Any]]:
+def _flat(column: str, cell: object) -> list[tuple[str, object]]:
     if not is_dataclass(cell):
         return [(column, cell)]
     return [(column if key == "value" else f"{column} {key}", v) for key, v in vars(cell).items()]

@@ -127,6 +127,11 @@ class Schema:
     def lags(self) -> list[str]:
         return list(dict.fromkeys(column.lag for column in self.columns if column.lag))
 
+    @property
+    def follows_rows(self) -> bool:
+        """Whether a row's forecast, or its outcome, is made from other rows."""
+        return bool(self.lead or self.lags)
+
     def including(self, *columns: Column) -> Self:
         """Add columns. One that it has already keeps its place, and gains the new roles."""
         found = dict(self._by_name)

@@ -48,7 +48,7 @@ def find_time(table: Table, named: str | None = None, ask: bool = True) -> Colum
     names = find_all(table, [named] if named else [])
     if len(names) > 1:
         return _from_listed(table, names)
-    dates = [name for name in names or table.distinct_columns if table.kind(name) == "date"]
+    dates = [name for name in names or table.distinct_columns if table.is_date(name)]
     spread = {name: pd.Series(table.labels(name)) for name in dates} if len(dates) > 1 else {}
     ranked = sorted(spread, key=lambda n: (spread[n].hasnans, spread[n].nunique() < _FEWEST_TIMES))
     for name in ranked or dates:

@@ -68,3 +68,5 @@ class Contents:
     """Whether the source has its own way to say that a value is missing."""
     guessed_encoding: str | None = None
     """The code page that text was read in, where it is not Unicode and the user named none."""
+    load_some: Callable[[int], pa.Array] | None = None
+    """Some of a column's cells, from a source in which that is much quicker than loading all."""

@@ -3,17 +3,20 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import charset_normalizer
 
 from toolkit.errors import ToolkitError
 from toolkit.tables import dialect
+from toolkit.tables.bulk import Bulk
 from toolkit.tables.contents import Contents, ReadOptions
 from toolkit.tables.header import Row, is_value
 from toolkit.tables.layout import arrange
 
+Numbering = Callable[[int], int]
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 # Given every code page to choose from, the library takes some UTF-8 and Western files for others.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
@@ -21,8 +24,10 @@ _CONTROL_BYTES = re.compile(rb"[\x00-\x08\x0e-\x19]")
 _ARFF = re.compile(r"(?:\s*%[^\r\n]*[\r\n])*\s*@relation\s", re.IGNORECASE)
 
 
-def read_delimited(name: str, data: bytes, options: ReadOptions, every_row: bool) -> Contents:
-    """Read CSV and its relatives."""
+def read_delimited(
+    name: str, data: bytes, options: ReadOptions, every_row: bool, number: Numbering = int
+) -> Contents:
+    """Read CSV and its relatives. `number` gives a line of `data` its number in the file."""
     text, encoding = _decode(name, data, options.encoding)
     # Each of several joined files may bring a byte-order mark, and Windows programs that
     # translate line ends twice write CR CR LF.
@@ -35,11 +40,18 @@ def read_delimited(name: str, data: bytes, options: ReadOptions, every_row: bool
     if sep and (len(sep) != 1 or sep in '"\r\n'):
         raise ToolkitError(f"--sep is one character, 'tab' or 'space', not {sep!r}.")
     found = dialect.find_dialect(text, sep, options.header)
-    last_line = None if text.endswith(("\n", "\r")) else text.count("\n") + 1
-    # StringIO would hold four bytes a character.
-    lines = io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8", newline="")
+    data = text.encode()
     del text
-    contents = arrange(name, _rows(name, lines, found, last_line), options, found.sep, every_row)
+
+    def read(part: bytes, number: Numbering) -> Contents:
+        return arrange(name, _rows(name, part, found, number), options, found.sep, every_row)
+
+    contents = None
+    if bulk := Bulk.find(data, found):
+        with suppress(ToolkitError):  # which the whole file then raises too, if it is real
+            ends = read(bulk.ends, lambda line: number(bulk.line_number(line)))
+            contents = bulk.joined(name, ends, number(bulk.lines_before))
+    contents = contents or read(data, number)
     if found.first_line > 1 and not options.header:
         contents.notes.insert(0, f"The text above row {found.first_line} was skipped.")
     if options.encoding or encoding.startswith(("ascii", "utf")):
@@ -81,23 +93,23 @@ def _decode(name: str, data: bytes, encoding: str | None) -> tuple[str, str]:
     )
 
 
-def _rows(
-    name: str, lines: Iterator[str], found: dialect.Dialect, unfinished: int | None
-) -> Iterator[Row]:
-    """`unfinished` is the last line, if it has no line end."""
+def _rows(name: str, data: bytes, found: dialect.Dialect, number: Numbering) -> Iterator[Row]:
+    unfinished = None if data.endswith((b"\n", b"\r")) else data.count(b"\n") + 1
+    # StringIO would hold four bytes a character.
+    lines = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
     reader = found.reader(lines, strict=True)
     line, width = 1, 0
     try:
         for cells in reader:
             if line == unfinished and len(cells) < width and any(map(is_value, cells)):
                 raise ToolkitError(
-                    f"{name} ends in the middle of row {line}, and may be cut short. Complete or "
-                    "remove that row."
+                    f"{name} ends in the middle of row {number(line)}, and may be cut short. "
+                    "Complete or remove that row."
                 )
-            yield line, cells
+            yield number(line), cells
             line, width = reader.line_num + 1, len(cells)
     except csv.Error as error:
         raise ToolkitError(
-            f"{name}, row {line}: a quotation mark is misplaced or a cell is too long ({error}). "
-            "Correct the row, or check --sep."
+            f"{name}, row {number(line)}: a quotation mark is misplaced or a cell is too long "
+            f"({error}). Correct the row, or check --sep."
         ) from error

@@ -1,7 +1,9 @@
 """Tables whose columns already have types: data frames, Arrow tables and Parquet files."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,8 @@ import pyarrow.parquet as pq
 from toolkit.errors import ToolkitError
 from toolkit.tables.contents import Contents
 from toolkit.tables.layout import check_size
+
+_SOME_ROWS = 2_000
 
 
 def read_frame(frame: pd.DataFrame) -> Contents:
@@ -43,14 +47,39 @@ def read_arrow(table: pa.Table) -> Contents:
 
 def read_parquet(name: str, source: Path | pa.BufferReader) -> Contents:
     """A Parquet file, of which a column is read only when it is asked for."""
-    damaged = f"{name} is a damaged or incomplete Parquet file. Write or copy it again."
-    try:
+    with _unless_damaged(name):
         file = pq.ParquetFile(source)
-        from_pandas = file.schema_arrow.pandas_metadata or {}
+    check_size(name, file.metadata.num_rows, len(file.schema_arrow))
+
+    def first_rows(field: str) -> pa.Array:
+        batch = next(file.iter_batches(_SOME_ROWS, columns=[field]), None)
+        return batch.column(field) if batch else pa.nulls(0)
+
+    whole = _of_parquet(name, file, lambda field: file.read([field]).column(field))
+    return replace(whole, load_some=_of_parquet(name, file, first_rows).load_column)
+
+
+def parquet_pieces(path: Path, most_bytes: int) -> Iterator[Contents]:
+    with _unless_damaged(str(path)):
+        file, first = pq.ParquetFile(path, buffer_size=2**20), 1
+        for batch in file.iter_batches(most_bytes // (8 * len(file.schema_arrow)) + 1):
+            contents = _of_parquet(str(path), file, batch.column)
+            yield replace(contents, row_numbers=range(first, first + len(batch)))
+            first += len(batch)
+
+
+@contextmanager
+def _unless_damaged(name: str) -> Iterator[None]:
+    try:
+        yield
     except (pa.ArrowException, OSError, ValueError) as error:
-        raise ToolkitError(damaged) from error
-    schema, rows = file.schema_arrow, file.metadata.num_rows
-    check_size(name, rows, len(schema))
+        message = f"{name} is a damaged or incomplete Parquet file. Write or copy it again."
+        raise ToolkitError(message) from error
+
+
+def _of_parquet(name: str, file: pq.ParquetFile, read: Callable[[str], pa.Array]) -> Contents:
+    with _unless_damaged(name):
+        schema, from_pandas = file.schema_arrow, file.schema_arrow.pandas_metadata or {}
     categoricals = {
         each["field_name"]: each["metadata"]["ordered"]
         for each in from_pandas.get("columns", [])
@@ -59,10 +88,8 @@ def read_parquet(name: str, source: Path | pa.BufferReader) -> Contents:
 
     def load_column(position: int) -> pa.Array:
         field = schema.field(position)
-        try:
-            column = _whole(file.read([field.name]).column(field.name))
-        except (pa.ArrowException, OSError) as error:
-            raise ToolkitError(damaged) from error
+        with _unless_damaged(name):
+            column = _whole(read(field.name))
         if field.name in categoricals and not pa.types.is_dictionary(column.type):
             # Parquet keeps only categories of text as such.
             return pa.array(pd.Categorical(column.to_pandas(), ordered=categoricals[field.name]))
@@ -71,7 +98,7 @@ def read_parquet(name: str, source: Path | pa.BufferReader) -> Contents:
     names = [_column_name(stored, i) for i, stored in enumerate(schema.names)]
     index = from_pandas.get("index_columns", [])
     in_index = tuple(names[i] for i, stored in enumerate(schema.names) if stored in index)
-    return _typed(names, load_column, rows, in_index)
+    return _typed(names, load_column, file.metadata.num_rows, in_index)
 
 
 def _typed(

@@ -21,7 +21,7 @@ MAX_COLUMNS = 20_000
 MAX_CELLS = 2_000_000_000
 SAMPLE_ROWS = 200
 _BATCH_ROWS = 500
-_TOTAL_LABELS = ("total", "totals", "grand total", "sum")
+TOTAL_LABELS = ("total", "totals", "grand total", "sum")
 
 
 def check_bytes(name: str, size: int) -> None:
@@ -64,7 +64,7 @@ def arrange(
     if every_row:
         below = [row for row in empty if row[0] > (above[-1][0] if above else 0)]
         lines, columns = _with_empty_rows(lines, columns, below, notes)
-    names = [re.sub(QUOTED, r"\1", each) for each in _unescape(pa.array(header.names)).to_pylist()]
+    names = [re.sub(QUOTED, r"\1", each) for each in unescaped(pa.array(header.names)).to_pylist()]
     kept = [i for i, column in enumerate(columns) if names[i] or not _is_blank(column)]
     names = [names[i] or f"column_{i + 1}" for i in kept]
     return Contents(names, [columns[i] for i in kept].__getitem__, lines, notes, sep, header.index)
@@ -136,16 +136,16 @@ def _collect(name: str, rows: Iterator[Row], width: int) -> tuple[np.ndarray, li
         batches.append(pa.array([cell for _, cells in batch for cell in cells], pa.large_string()))
     by_row = pa.concat_arrays(batches)
     batches.clear()
-    columns = [_unescape(by_row.take(np.arange(i, len(by_row), width))) for i in range(width)]
+    columns = [unescaped(by_row.take(np.arange(i, len(by_row), width))) for i in range(width)]
     return np.concatenate(lines), columns
 
 
-def _unescape(text: pa.Array) -> pa.Array:
+def unescaped(text: pa.Array) -> pa.Array:
     """Remove the apostrophe that keeps a spreadsheet from running a cell as a formula."""
     if not pc.any(pc.starts_with(text, "'")).as_py():
         return text
-    unescaped = pc.replace_substring_regex(text, r"^'([-=+@])", r"\1")
-    return pc.if_else(matches(text, QUOTED), text, unescaped)
+    bare = pc.replace_substring_regex(text, r"^'([-=+@])", r"\1")
+    return pc.if_else(matches(text, QUOTED), text, bare)
 
 
 def _is_blank(column: pa.Array) -> bool:
@@ -154,7 +154,7 @@ def _is_blank(column: pa.Array) -> bool:
 
 def _ends_with_total(columns: list[pa.Array]) -> bool:
     label, *rest = filter(None, (column[-1].as_py().strip() for column in columns))
-    if caseless(label).rstrip(":") not in _TOTAL_LABELS or not rest or not all(map(is_value, rest)):
+    if caseless(label).rstrip(":") not in TOTAL_LABELS or not rest or not all(map(is_value, rest)):
         return False
     # A label that other rows share is a category.
     return not any(pc.any(pc.equal(column[:-1], label)).as_py() for column in columns)

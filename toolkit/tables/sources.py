@@ -5,11 +5,12 @@ import sys
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Protocol, TypeAlias, runtime_checkable
+from typing import BinaryIO, Protocol, TypeAlias, runtime_checkable
 
 import pandas as pd
 import pyarrow as pa
@@ -18,8 +19,9 @@ from pandas.io.common import get_handle
 from toolkit.errors import ToolkitError
 from toolkit.tables.contents import Contents, ReadOptions
 from toolkit.tables.delimited import is_unicode, read_delimited
-from toolkit.tables.frames import read_arrow, read_frame, read_parquet
-from toolkit.tables.layout import MAX_BYTES, check_bytes
+from toolkit.tables.frames import parquet_pieces, read_arrow, read_frame, read_parquet
+from toolkit.tables.layout import check_bytes
+from toolkit.tables.pieces import PIECE_BYTES, Piece, text_pieces
 from toolkit.tables.table import Table
 from toolkit.tables.workbook import is_workbook, read_workbook
 
@@ -31,7 +33,7 @@ class ArrowFrame(Protocol):
     def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
 
 
-Source: TypeAlias = str | PathLike[str] | pd.DataFrame | ArrowFrame
+Source: TypeAlias = str | PathLike[str] | pd.DataFrame | ArrowFrame | Piece
 _UNPACKING_ERRORS = (
     *(EOFError, ImportError, RuntimeError, ValueError),
     *(lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error),
@@ -41,10 +43,10 @@ _UNPACKING_ERRORS = (
 def read_table(source: Source, options: ReadOptions | None = None) -> Table:
     """Read delimited text, an Excel workbook, Parquet or a data frame. "-" is standard input."""
     options = options or ReadOptions()
-    name, data = _fetch(source)
-    table = Table(name, _parse(name, data, options, every_row=False), options)
+    piece = _fetch(source)
+    table = Table(piece.name, _parse(piece, options, every_row=False), options)
     if not len(table):
-        raise ToolkitError(f"{name} has column names but no rows of data.")
+        raise ToolkitError(f"{table.name} has column names but no rows of data.")
     return table
 
 
@@ -56,7 +58,8 @@ def read_new_rows(
     `earlier` says how a like file was saved, which counts where this one leaves a doubt. With the
     same separator it has the same decimal mark, so that no cell's value depends on another's.
     """
-    name, data = _fetch(source)
+    piece = _fetch(source)
+    name, data = piece.name, piece.data
     if earlier.encoding and not options.encoding and isinstance(data, bytes):
         options = options if is_unicode(data) else replace(options, encoding=earlier.encoding)
     sep = options.sep or earlier.sep
@@ -70,7 +73,7 @@ def read_new_rows(
     errors = {}
     for attempt in dict.fromkeys(attempts):
         try:
-            contents = _parse(name, data, attempt, every_row=True)
+            contents = _parse(piece, attempt, every_row=True)
             table = Table(name, contents, attempt)
             check(table)
         except ToolkitError as error:
@@ -82,49 +85,73 @@ def read_new_rows(
     raise errors[options]
 
 
-def _fetch(source: Source) -> tuple[str, bytes | Contents]:
-    """The source's name, and its bytes or, where no option bears on them, its columns."""
+def in_pieces(source: str, open_table: Callable[[Source], Table]) -> Iterator[Source]:
+    """Cut a large file of text or Parquet into pieces. Any other source is one piece."""
+    path = Path(source)
+    if not (path.is_file() and path.stat().st_size > PIECE_BYTES):
+        yield source
+        return
+    with _opened(source) as file:
+        if _is_parquet_file(path):
+            yield from (Piece(source, each) for each in parquet_pieces(path, PIECE_BYTES))
+            return
+        if b"\0" in (first := next(pieces := text_pieces(file))):  # it has no plain line ends
+            yield source
+            return
+        header_lines = open_table(Piece(source, first)).row_number(0) - 1
+        header = b"".join(line + b"\n" for line in first.split(b"\n", header_lines)[:-1])
+        left_out = first.count(b"\n") - header_lines
+        yield Piece(source, first)
+        for data in pieces:
+            yield Piece(source, header + data, header_lines, left_out)
+            left_out += data.count(b"\n")
+
+
+def _fetch(source: Source) -> Piece:
+    """The source's bytes or, where no option bears on them, its columns."""
+    if isinstance(source, Piece):
+        return source
     if isinstance(source, pd.DataFrame):
-        return "the data frame", read_frame(source)
+        return Piece("the data frame", read_frame(source))
     if isinstance(source, ArrowFrame):
-        return "the data frame", read_arrow(pa.table(source))
+        return Piece("the data frame", read_arrow(pa.table(source)))
     if not isinstance(source, str | PathLike):
         raise ToolkitError(f"Give a data frame or a file's path, not a {type(source).__name__}.")
-    name = "standard input" if str(source) == "-" else str(source)
+    name, parts, size = "standard input" if str(source) == "-" else str(source), [], 0
+    with _opened(str(source)) as file:
+        if _is_parquet_file(Path(source)):
+            return Piece(name, read_parquet(name, Path(source)))
+        check_bytes(name, Path(source).stat().st_size if Path(source).is_file() else 0)
+        while part := file.read(PIECE_BYTES):
+            parts.append(part)
+            check_bytes(name, size := size + len(part))
+    data = b"".join(parts)
+    return Piece(name, read_parquet(name, pa.BufferReader(data)) if _is_parquet(data) else data)
+
+
+@contextmanager
+def _opened(name: str) -> Iterator[BinaryIO]:
+    source = sys.stdin.buffer if name == "-" else Path(name).absolute()
     try:
-        if str(source) == "-":
-            data = sys.stdin.buffer.read(MAX_BYTES + 1)
-        elif _is_parquet_file(Path(source)):
-            return name, read_parquet(name, Path(source))
-        else:
-            data = _unpacked(name, Path(source))
+        with get_handle(source, "rb", compression="infer", is_text=False) as opened:
+            yield opened.handle
+    except ToolkitError:
+        raise
     except IsADirectoryError as error:
         raise ToolkitError(f"{name} is a directory. Name a table file inside it.") from error
     except OSError as error:
         raise ToolkitError(f"{name} cannot be read: {error.strerror or error}.") from error
-    check_bytes(name, len(data))
-    return name, read_parquet(name, pa.BufferReader(data)) if _is_parquet(data) else data
-
-
-def _unpacked(name: str, path: Path) -> bytes:
-    check_bytes(name, path.stat().st_size)
-    pieces, size = [], 0
-    try:
-        with get_handle(path.absolute(), "rb", compression="infer", is_text=False) as opened:
-            while size <= MAX_BYTES and (piece := opened.handle.read(2**24)):
-                pieces.append(piece)
-                size += len(piece)
     except _UNPACKING_ERRORS as error:
         cause = " ".join(str(error).split()).rstrip(".")
         raise ToolkitError(f"{name} cannot be unpacked: {cause}.") from error
-    return b"".join(pieces)
 
 
-def _parse(name: str, data: bytes | Contents, options: ReadOptions, every_row: bool) -> Contents:
-    if isinstance(data, Contents):
-        return data
-    read = read_workbook if is_workbook(data) else read_delimited
-    return read(name, data, options, every_row)
+def _parse(piece: Piece, options: ReadOptions, every_row: bool) -> Contents:
+    if isinstance(piece.data, Contents):
+        return piece.data
+    if is_workbook(piece.data):
+        return read_workbook(piece.name, piece.data, options, every_row)
+    return read_delimited(piece.name, piece.data, options, every_row, piece.line_number)
 
 
 def _is_parquet_file(path: Path) -> bool:

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -107,6 +108,17 @@ class Table:
             is_index = name in self._contents.index and kind != "date"
             self._kinds[name] = "identifier" if is_index else kind
         return self._kinds[name]
+
+    def is_date(self, name: str) -> bool:
+        """Whether its `kind` is "date". Most other columns need not be loaded to tell."""
+        if self._contents.load_some and self.find(name) not in self._kinds:
+            return self._some_rows.kind(name) in ("date", "empty") and self.kind(name) == "date"
+        return self.kind(name) == "date"
+
+    @cached_property
+    def _some_rows(self) -> "Table":
+        load = self._contents.load_some or self._contents.load_column
+        return Table(self.name, replace(self._contents, load_column=load), self.options)
 
     def numbers(self, name: str, as_written: bool = True) -> np.ndarray:
         """The column as float64, with NaN for missing. True is 1, and false 0.
@@ -313,10 +325,8 @@ class Table:
     def _sample_decimal_marks(self) -> list[str]:
         if self._contents.sep is None or not len(self):
             return []
-        samples = [
-            self._contents.load_column(position)[:DECIMAL_SAMPLE_ROWS]
-            for position in range(len(self.columns))
-        ]
+        load = self._contents.load_some or self._contents.load_column
+        samples = [load(position)[:DECIMAL_SAMPLE_ROWS] for position in range(len(self.columns))]
         texts = [pc.utf8_trim_whitespace(sample) for sample in samples]
         # A code such as "1,2" among words says nothing about how numbers are written.
         numeric = [

@@ -53,7 +53,7 @@ def compare(
     require: Texts = None,
     confidence: float | None = 0.9,
     by: str | None = None,
-    folds: int = 5,
+    folds: int | None = None,
     time_limit: float | None = None,
     seed: int = 0,
     jobs: int | None = None,

@@ -12,7 +12,7 @@ from toolkit.cases import held_out
 from toolkit.cases.reading import Cases
 from toolkit.estimators.base import Estimator
 from toolkit.estimators.kinds import estimator_for
-from toolkit.model_selection.folds import Fold
+from toolkit.model_selection.folds import DEFAULT_FOLDS, Fold
 from toolkit.model_selection.intervals import Bootstrap, Estimate
 from toolkit.reports.report import Section, cell_text
 from toolkit.targets.forecasts import Outputs
@@ -23,6 +23,7 @@ from toolkit.workflows.leaks import likely_leaks
 # A sure difference may still be too small to matter: forward models learn from fewer rows.
 _NOTICEABLE = 0.03
 _NOTICEABLE_SHARE = 0.05
+_AMPLE_ROWS, _AMPLE_OF_A_CLASS = 500_000, 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,11 +66,19 @@ class ForwardScore:
         return Section(conclusions=[said], results={"forward": self})
 
 
+def _usual_folds(cases: Cases) -> int:
+    """Half of a very large table teaches a model nearly as much as four fifths would."""
+    census = cases.target.census(cases.data.y)
+    is_ample = census.sum() >= _AMPLE_ROWS and census.min() >= _AMPLE_OF_A_CLASS
+    return 2 if is_ample and cases.data.groups is None else DEFAULT_FOLDS
+
+
 class CrossValidator:
     """The folds that every method shares, the fits that they need, and the pooling of those."""
 
-    def __init__(self, cases: Cases, folds: int, seed: int) -> None:
+    def __init__(self, cases: Cases, folds: int | None, seed: int) -> None:
         self.cases, self.seed, self.data = cases, seed, cases.data
+        folds = folds or _usual_folds(cases)
         self.folds = held_out.held_out_folds(self.data, cases.target, folds, seed)
         self.shared = (self.data, self.folds)
         self.description = held_out.describe_folds(self.data, self.folds)

@@ -58,7 +58,7 @@ def fit(
     confidence: float | None = 0.9,
     point: int | None = None,
     by: str | None = None,
-    folds: int = 5,
+    folds: int | None = None,
     time_limit: float | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -86,8 +86,8 @@ def fit(
         The point of a front to keep.
     by : str, optional
         A column to stratify the scores by, or "month", "season" or "year".
-    folds : int
-        How many to hold out in turn.
+    folds : int, optional
+        How many to hold out in turn. By default five, or two for half a million independent rows.
     time_limit : float, optional
         Seconds, shared among the fits.
     seed, jobs : int, optional

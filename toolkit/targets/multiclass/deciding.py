@@ -17,6 +17,12 @@ Cost = Callable[[Array], Array]
 _SLOPE_STEPS = 30
 _PASSES = 8
 _STOPS = 200
+_CLASSES_AT_FULL_EFFORT = 10
+
+
+def _affordable(count: int, classes: int) -> int:
+    """Fewer steps for many classes, as each scores tables of K × K cells."""
+    return max(round(count * min(_CLASSES_AT_FULL_EFFORT / classes, 1) ** 2), 2)
 
 
 def cost_of_counts(task: Task) -> Cost:
@@ -46,13 +52,16 @@ def best_gains(
     With `only_weights`, just the diagonal moves.
     """
     matrix, size = start.matrix.copy(), len(start.matrix)
-    for _ in range(_PASSES):
-        before = matrix.copy()
+    for _ in range(_affordable(_PASSES, size)):
+        before, margins = matrix.copy(), Gains(matrix).margins(probabilities)
         for chosen in range(size):
             # A class is favoured in two ways: where it is right, or whatever happens.
             for direction in [np.eye(size)[chosen], np.ones(size)][: 1 if only_weights else 2]:
-                margins, pull = Gains(matrix).margins(probabilities), probabilities @ direction
-                matrix[chosen] += direction * _best_step(cost, margins, chosen, pull, outcomes)
+                pull = probabilities @ direction
+                matrix[chosen] += direction * _best_step(
+                    cost, margins.copy(), chosen, pull, outcomes
+                )
+                margins[:, chosen] = Gains(matrix[[chosen]]).margins(probabilities)[:, 0]
         if np.array_equal(before, matrix):
             break
     return Gains(matrix)
@@ -64,7 +73,7 @@ def _best_step(cost: Cost, margins: Array, chosen: int, pull: Array, outcomes: A
     margins[:, chosen] = -np.inf
     rivals = margins.argmax(axis=1)
     needed = (margins.max(axis=1) - own) / np.maximum(pull, 1e-12)
-    steps = np.union1d(_stops(needed), 0.0)
+    steps = np.union1d(_stops(needed, _affordable(_STOPS, size)), 0.0)
     cells = np.searchsorted(steps, needed, side="right") * size + rivals
     moved = _sums(cells, outcomes, (len(steps) + 1) * size).reshape(-1, size, size).cumsum(axis=0)
     tables = np.maximum(moved[-1] - moved[:-1], 0)
@@ -90,7 +99,7 @@ def gains_from_slopes(cost: Cost, probabilities: Array, expected: Array) -> Gain
     # Slopes mislead on a score with corners, so weights from none to balanced are tried too.
     tried = [Gains(np.diag((shares.min() / shares) ** power)) for power in (0, 0.5, 1)]
     tables = list(map(table_of, tried))
-    for step in range(_SLOPE_STEPS):
+    for step in range(_affordable(_SLOPE_STEPS, size)):
         small = 1e-4 * blurred
         slopes = (cost(blurred - small * nudges) - cost(blurred + small * nudges)) / small.ravel()
         if not (np.isfinite(slopes).all() and slopes.any()):
@@ -103,7 +112,7 @@ def gains_from_slopes(cost: Cost, probabilities: Array, expected: Array) -> Gain
 
 def best_cuts(cost: Cost, values: Array, outcomes: Array) -> Cuts:
     """Move one cut at a time, from where each class is forecast as often as it is observed."""
-    stops, size = _stops(values), outcomes.shape[1]
+    stops, size = _stops(values, _STOPS), outcomes.shape[1]
     below = _sums(np.searchsorted(stops, values, side="right"), outcomes, len(stops) + 1)
     below = below.cumsum(axis=0)
     places = np.searchsorted(below[:-2].sum(axis=1), below[-1].cumsum()[:-1])
@@ -125,13 +134,13 @@ def best_cuts(cost: Cost, values: Array, outcomes: Array) -> Cuts:
     return Cuts(stops[places])
 
 
-def _stops(values: Array) -> Array:
+def _stops(values: Array, most: int) -> Array:
     """Points between and beyond the values: all if they are few, and closer toward the ends."""
     levels = np.unique(values)
     gaps = np.arange(len(levels) - 1)
-    if len(gaps) > 3 * _STOPS:
-        ends = np.geomspace(1, len(gaps), _STOPS).astype(int) - 1
-        gaps = np.unique([ends, gaps[-1] - ends, np.linspace(0, gaps[-1], _STOPS).astype(int)])
+    if len(gaps) > 3 * most:
+        ends = np.geomspace(1, len(gaps), most).astype(int) - 1
+        gaps = np.unique([ends, gaps[-1] - ends, np.linspace(0, gaps[-1], most).astype(int)])
     beyond = 1e-9 * max(np.abs(levels).max(), 1.0)
     between = levels[gaps] / 2 + levels[gaps + 1] / 2
     return np.concatenate([levels[:1] - beyond, between, levels[-1:] + beyond])
