@@ -1,9 +1,8 @@
 """DEAP's own algorithms, run as they are, a generation at a time so that they can resume."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from deap import algorithms
@@ -12,7 +11,13 @@ from deap.base import Toolbox
 from toolkit import Array, Problem, Search, ToolkitError
 
 from . import stock
+from .nsga2 import survive
 from .slots import SLOTS, Operator, Slotted
+
+Member = list[float]
+"""A DEAP individual, which also has a `fitness`."""
+# These take the first goal's value as a chance, whatever its sign and direction.
+_PROPORTIONAL = ("selRoulette", "selStochasticUniversalSampling")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +48,7 @@ class _Algorithm(Slotted):
                     f"{self.name}: name the {slot} operator that the options are for."
                 )
 
-    def step(self, members: list[Any], toolbox: Toolbox) -> None:
+    def step(self, members: Sequence[Member], toolbox: Toolbox) -> None:
         """One generation, in place."""
         raise NotImplementedError
 
@@ -54,10 +59,11 @@ class _Algorithm(Slotted):
             genes = search.rng.uniform(problem.lower, problem.upper, shape)
             state = {"genes": genes, "costs": search.evaluate(genes), "generation": 1}
             search.record(genes.copy, state["costs"])
-        members, loan = problem.individuals(state["genes"], state["costs"]), stock.Loan(search.rng)
-        toolbox = self._toolbox(problem, partial(loan.outside, search.evaluate))
+        members = problem.individuals(state["genes"], state["costs"])
+        seeded = stock.SeededGlobals(search.rng)
+        toolbox = self._toolbox(problem, partial(seeded.outside, search.evaluate))
         for generation in range(state["generation"], self.generations):
-            with loan:
+            with seeded:
                 self.step(members, toolbox)
             genes, costs = np.array(members), _costs(members)
             search.record(genes.copy, costs)
@@ -71,26 +77,28 @@ class _Algorithm(Slotted):
             operator = stock.with_bounds(operator, from_bounds, problem.lower, problem.upper)
             if slot != "select":
                 operator = partial(_clipped, operator, problem)
-            elif problem.goals == 1:
+            elif problem.goals == 1 or stock.stock_name(operator) in _PROPORTIONAL:
                 operator = partial(_by_rank, operator)
             toolbox.register(slot, operator)
         return toolbox
 
 
-def _costs(members: list[Any]) -> Array:
-    costs = -np.array([member.fitness.wvalues for member in members])
+def _costs(members: Sequence[Member]) -> Array:
+    costs = -np.array([vars(member)["fitness"].wvalues for member in members])
     return costs[:, 0] if costs.shape[1] == 1 else costs
 
 
-def _clipped(operator: Callable[..., Any], problem: Problem, *parents: Any) -> Any:
+def _clipped(operator: stock.Variation, problem: Problem, *parents: Member) -> tuple[Member, ...]:
     children = operator(*parents)
     for child in children:
         child[:] = np.clip(child, problem.lower, problem.upper).tolist()
     return children
 
 
-def _by_rank(select: Callable[..., Any], members: list[Any], count: int) -> list[Any]:
+def _by_rank(select: stock.Selector, members: Sequence[Member], count: int) -> list[Member]:
     costs = _costs(members)
+    if costs.ndim > 1:  # by front, and then by crowding distance
+        costs = np.argsort(survive(costs, len(costs)))
     ranking = costs.argsort(kind="stable")
     return [members[row] for row in ranking[stock.selected_places(select, costs[ranking], count)]]
 
@@ -101,7 +109,7 @@ class EaSimple(_Algorithm):
 
     name = "eaSimple"
 
-    def step(self, members: list[Any], toolbox: Toolbox) -> None:
+    def step(self, members: Sequence[Member], toolbox: Toolbox) -> None:
         algorithms.eaSimple(members, toolbox, self.cxpb, self.mutpb, ngen=1, verbose=False)
 
 
@@ -128,7 +136,7 @@ class EaMuPlusLambda(_MuLambda):
     name = "eaMuPlusLambda"
     finds_fronts = True
 
-    def step(self, members: list[Any], toolbox: Toolbox) -> None:
+    def step(self, members: Sequence[Member], toolbox: Toolbox) -> None:
         algorithms.eaMuPlusLambda(members, toolbox, *self._settings, ngen=1, verbose=False)
 
 
@@ -142,5 +150,5 @@ class EaMuCommaLambda(_MuLambda):
         super().__post_init__()
         self.check_range("offspring", self.population)
 
-    def step(self, members: list[Any], toolbox: Toolbox) -> None:
+    def step(self, members: Sequence[Member], toolbox: Toolbox) -> None:
         algorithms.eaMuCommaLambda(members, toolbox, *self._settings, ngen=1, verbose=False)

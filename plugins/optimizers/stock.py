@@ -1,46 +1,79 @@
-"""Lets a stock DEAP operator fill a slot that takes a whole population and a generator."""
+"""Adapters that let DEAP's stock operators fill an optimizer's slots."""
 
 import inspect
 import random
 import threading
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from deap import base, tools
 
 from toolkit import Array, ToolkitError
 
+Selector = Callable[..., list[int]]
+Variation = Callable[..., tuple[list[float], ...]]
+StockOperator = Callable[..., object]
+
 _PREFIX = {"select": "sel", "mate": "cx", "mutate": "mut"}
 _LEADING_ARGUMENTS = {"select": 2, "mate": 2, "mutate": 1}
 _BOUNDS = ("low", "up")
-_global_random = threading.Lock()
+_UNSUITABLE = {
+    "is for permutations": ("cxOrdered", "cxPartialyMatched", "cxUniformPartialyMatched"),
+    "is for individuals with a `strategy`": (
+        "cxESBlend",
+        "cxESTwoPoint",
+        "cxESTwoPoints",
+        "mutESLogNormal",
+    ),
+    "is for individuals of varying length": ("cxMessyOnePoint", "selDoubleTournament"),
+    "needs the crowding distances that selNSGA2 assigns": ("selTournamentDCD",),
+}
+_NEED_TWO_GENES = ("cxOnePoint", "cxTwoPoint", "cxTwoPoints", "mutShuffleIndexes")
+_global_generators = threading.Lock()
 
 
-class _Standing(base.Fitness):
+class _RankFitness(base.Fitness):
     weights = (1.0,)
 
 
 class _Place(int):
     """A member's place in the ranking, with the `fitness` that DEAP's selectors read."""
 
-    fitness: _Standing
+    fitness: _RankFitness
 
 
-def stock_operator(slot: str, name: str) -> Callable[..., Any]:
-    names = [each for each in dir(tools) if each.startswith(_PREFIX[slot]) and each != "selection"]
-    names = [each for each in names if inspect.isfunction(getattr(tools, each))]
+def stock_operator(slot: str, name: str) -> StockOperator:
+    """Find the function of `deap.tools` that a spec names for a slot."""
+    functions = dict(inspect.getmembers(tools, inspect.isfunction))
+    names = [each for each in functions if each.startswith(_PREFIX[slot])]
     if name not in names:
-        raise ToolkitError(f"DEAP has no {slot} operator {name!r}. It has: {', '.join(names)}.")
-    operator: Callable[..., Any] = getattr(tools, name)
+        suitable = ", ".join(each for each in names if not _why_unsuitable(each))
+        raise ToolkitError(f"DEAP has no {slot} operator {name!r}. Choose from: {suitable}.")
+    operator: StockOperator = functions[name]
     return operator
 
 
+def stock_name(operator: StockOperator) -> str:
+    """Give the name of one of DEAP's operators, even in a `partial`, and "" for any other."""
+    function = getattr(operator, "func", operator)
+    name = getattr(function, "__name__", "")
+    return name if getattr(tools, name, None) is function else ""
+
+
+def _why_unsuitable(name: str) -> str:
+    return next((reason for reason, names in _UNSUITABLE.items() if name in names), "")
+
+
 def bound(
-    slot: str, operator: Callable[..., Any], arguments: dict[str, Any]
-) -> tuple[Callable[..., Any], list[str]]:
-    """`operator` with its arguments, and the names of those that the genes' bounds must fill."""
+    slot: str, operator: StockOperator, arguments: dict[str, object]
+) -> tuple[partial, list[str]]:
+    """Bind an operator's arguments, and list those that the genes' bounds must still fill."""
+    if reason := _why_unsuitable(stock_name(operator)):
+        raise ToolkitError(
+            f"DEAP's {stock_name(operator)} {reason}, so it cannot work here, where an individual "
+            f"is a fixed number of real genes. Choose another {slot} operator."
+        )
     parameters = list(inspect.signature(operator).parameters.values())[_LEADING_ARGUMENTS[slot] :]
     names = [each.name for each in parameters]
     for key in arguments:
@@ -55,39 +88,45 @@ def bound(
     return partial(operator, **arguments), from_bounds
 
 
-def with_bounds(
-    operator: Callable[..., Any], names: list[str], lower: Array, upper: Array
-) -> Callable[..., Any]:
-    bounds = {"low": lower.tolist(), "up": upper.tolist()}
+def with_bounds(operator: StockOperator, names: list[str], lower: Array, upper: Array) -> partial:
+    """Fill the arguments `names` from the genes' bounds. The caller clips the children."""
+    if len(lower) == 1 and stock_name(operator) in _NEED_TWO_GENES:
+        raise ToolkitError(f"DEAP's {stock_name(operator)} needs at least two genes.")
+    if stock_name(operator) == "mutUniformInt":
+        lower, upper = np.floor(lower).astype(int), np.ceil(upper).astype(int)
+    # DEAP divides by each gene's range, which is zero for a fixed gene.
+    bounds = {"low": lower.tolist(), "up": (upper + (upper == lower)).tolist()}
     return partial(operator, **{name: bounds[name] for name in names})
 
 
-def adapt(slot: str, operator: Callable[..., Any], arguments: dict[str, Any]) -> Callable[..., Any]:
-    """`operator`, which works on single individuals, in the form that the slot is called in."""
+def adapt(slot: str, operator: StockOperator, arguments: dict[str, object]) -> Callable[..., Array]:
+    """Make an operator on single individuals take a whole population and a generator."""
     operator, from_bounds = bound(slot, operator, arguments)
     if slot == "select":
         return partial(_select, operator)
     return partial(_vary, operator, from_bounds)
 
 
-class Loan:
-    """Stock operators draw from the global `random`: lend it to them, then put it back."""
+class SeededGlobals:
+    """Seeds `random` and `numpy.random`, from which DEAP draws, and restores them afterwards."""
 
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng
 
     def __enter__(self) -> None:
         seed = int(self._rng.integers(2**63))
-        _global_random.acquire()
-        self._callers_state = random.getstate()
+        _global_generators.acquire()
+        self._states = random.getstate(), np.random.get_state(legacy=False)  # noqa: NPY002
         random.seed(seed)
+        np.random.seed(seed % 2**32)  # noqa: NPY002
 
     def __exit__(self, *exception: object) -> None:
-        random.setstate(self._callers_state)
-        _global_random.release()
+        random.setstate(self._states[0])
+        np.random.set_state(self._states[1])  # noqa: NPY002
+        _global_generators.release()
 
     def outside(self, function: Callable[[Array], Array], population: Array) -> Array:
-        """Interrupt the loan for a user's function, which may draw numbers or start a search."""
+        """Call a user's function, which may draw numbers or start a search, with its own state."""
         self.__exit__()
         try:
             return function(population)
@@ -95,24 +134,24 @@ class Loan:
             self.__enter__()
 
 
-def _select(
-    operator: Callable[..., Any], costs: Array, count: int, rng: np.random.Generator
-) -> Array:
-    with Loan(rng):
+def _select(operator: Selector, costs: Array, count: int, rng: np.random.Generator) -> Array:
+    with SeededGlobals(rng):
         return selected_places(operator, costs, count)
 
 
-def selected_places(operator: Callable[..., Any], costs: Array, count: int) -> Array:
-    """`costs` are in ascending order."""
+def selected_places(operator: Selector, costs: Array, count: int) -> Array:
+    """Select `count` places among `costs`, which are in ascending order."""
+    if stock_name(operator) == "selNSGA3":
+        raise ToolkitError("DEAP's selNSGA3 needs several goals, and eaMuPlusLambda to run it.")
     # Ranks stand in for costs: DEAP's selectors go wrong on values that are zero or undefined.
     places = [_Place(place) for place in range(len(costs))]
-    for place, standing in zip(places, len(costs) - np.searchsorted(costs, costs), strict=True):
-        place.fitness = _Standing((float(standing),))
+    for place, rank in zip(places, len(costs) - np.searchsorted(costs, costs), strict=True):
+        place.fitness = _RankFitness((float(rank),))
     return np.resize(np.array(operator(places, count), dtype=int), count)
 
 
 def _vary(
-    operator: Callable[..., Any],
+    operator: Variation,
     from_bounds: list[str],
     *populations: Array,
     lower: Array,
@@ -122,7 +161,7 @@ def _vary(
     operator = with_bounds(operator, from_bounds, lower, upper)
     # Lists, because operators that swap slices lose genes on NumPy's views.
     families = zip(*(population.tolist() for population in populations), strict=True)
-    with Loan(rng):
+    with SeededGlobals(rng):
         varied = [child for family in families for child in operator(*family)]
     clipped = np.clip(np.array(varied, dtype=np.float64), lower, upper)
     dtype = populations[0].dtype

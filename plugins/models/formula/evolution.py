@@ -12,7 +12,7 @@ from deap import algorithms, base, gp, tools
 
 from toolkit import State, Task
 
-from ...optimizers.stock import Loan
+from ...optimizers.stock import SeededGlobals
 from .factors import Factor, Grammar, Source, Term
 from .lesson import Lesson
 from .tuning import Tuner
@@ -106,7 +106,7 @@ class Evolution:
         if stored := task.checkpoint and task.checkpoint.read():
             population, start, tried = _restored(stored)
         else:
-            with Loan(task.rng(4)):
+            with SeededGlobals(task.rng(4)):
                 trees = toolbox.population(n=self.population)
             first = singles + evaluate([*(tree.terms() for tree in trees), *ancestors])
             population, start, tried = toolbox.select(_unlike(first)), 0, len(first)
@@ -116,7 +116,7 @@ class Evolution:
             if task.out_of_time:
                 break
             # The global `random` is shared by every thread, so it is not held while evaluating.
-            with Loan(task.rng(5, generation)):
+            with SeededGlobals(task.rng(5, generation)):
                 parents = toolbox.choose_parents(population)
                 offspring = algorithms.varOr(
                     parents, toolbox, self.population, _CROSSOVER, 1 - _CROSSOVER
