@@ -11,7 +11,7 @@ from deap import tools
 
 from toolkit.arrays import Array, State
 from toolkit.search.checkpoints import Checkpoint
-from toolkit.search.history import FAMOUS, Record, Trace
+from toolkit.search.history import HALL_OF_FAME_SIZE, Record, Trace
 from toolkit.search.individuals import Individual, as_individuals
 from toolkit.search.pareto import Front, compromise, undominated
 from toolkit.search.problem import Problem
@@ -51,7 +51,8 @@ class Result:
     @property
     def hall_of_fame(self) -> tools.HallOfFame:
         """The best few candidates ever seen, or with several goals a `ParetoFront`."""
-        hall = tools.HallOfFame(FAMOUS) if len(self.trace.weights) == 1 else tools.ParetoFront()
+        has_one_goal = len(self.trace.weights) == 1
+        hall = tools.HallOfFame(HALL_OF_FAME_SIZE) if has_one_goal else tools.ParetoFront()
         # DEAP puts a newcomer ahead of its equals, and `x` is the first that was seen.
         hall.update(as_individuals(*self.trace.best, self.trace.weights)[::-1])
         return hall
@@ -157,7 +158,7 @@ class Search:
             self.best_x, self.best_cost = batch[best].copy(), cost
             own = costs[best].tolist() if has_front else [cost]
             self._history.append([self.evaluations, *own])
-        if has_front or cost < self._record.bar:
+        if has_front or cost < self._record.cost_to_beat:
             self._record.offer(batch, costs)
 
     def _stop_at_a_limit(self) -> None:

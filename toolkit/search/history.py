@@ -12,9 +12,8 @@ from toolkit.search.individuals import Weights
 from toolkit.search.pareto import Front, undominated
 from toolkit.search.problem import Problem
 
-FAMOUS = 10
-"""How many candidates a hall of fame holds."""
-_MOST_BATCHES_WAITING, _MOST_FOR_A_FRONT = 100, 500
+HALL_OF_FAME_SIZE = 10
+_MOST_BATCHES_WAITING = 100
 _MOST_COSTS_WAITING = 1_000_000
 
 
@@ -23,7 +22,7 @@ class Members(NamedTuple):
     costs: Array
 
 
-def _nobody() -> Members:
+def _no_members() -> Members:
     return Members(np.empty((0, 0)), np.empty(0))
 
 
@@ -32,8 +31,8 @@ class Trace:
     """A finished `Record`."""
 
     weights: Weights = (-1.0,)
-    last: Members = field(default_factory=_nobody)
-    best: Members = field(default_factory=_nobody)
+    last: Members = field(default_factory=_no_members)
+    best: Members = field(default_factory=_no_members)
     """None of them undefined."""
     front: Front = field(default_factory=lambda: Front(np.empty((0, 0)), np.empty((0, 1))))
     evaluations: Array = field(default_factory=lambda: np.empty(0, int))
@@ -42,40 +41,44 @@ class Trace:
     """For each generation, the least, mean and greatest of its defined values."""
 
 
-def _with_a_chance(costs: Array) -> Array:
-    """The rows of a batch that might become famous. Those of one cost may be copies of one."""
+def _best_rows(costs: Array) -> Array:
+    """List the rows that may enter the hall of fame. Those of one cost may be copies of one."""
     ranking = costs.argsort(kind="stable")
     ranked = costs[ranking]
     (steps,) = (ranked[1:] != ranked[:-1]).nonzero()
-    return ranking[: steps[FAMOUS - 1] + 1] if len(steps) >= FAMOUS else ranking
+    if len(steps) < HALL_OF_FAME_SIZE:
+        return ranking
+    return ranking[: steps[HALL_OF_FAME_SIZE - 1] + 1]
 
 
 class Record:
+    """The hall of fame, the last generation and the logbook's statistics of a running search."""
+
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self._contenders: list[Members] = []
-        self.bar = math.inf
+        self._archive: list[Members] = []
+        self.cost_to_beat = math.inf
         """With one goal, the cost to beat for a place in the hall of fame."""
-        self._last_genes: Callable[[], Array] = lambda: _nobody().genes
-        self._last_costs = _nobody().costs
+        self._last_genes: Callable[[], Array] = lambda: _no_members().genes
+        self._last_costs = _no_members().costs
         self._evaluations: list[int] = []
         self._statistics: list[Array] = []
         self._waiting: list[Array] = []
 
     def offer(self, genes: Array, costs: Array) -> None:
         if costs.ndim == 1:
-            rows = _with_a_chance(costs)
-            self._contenders.append(Members(genes.take(rows, axis=0), costs[rows]))
+            rows = _best_rows(costs)
+            self._archive.append(Members(genes.take(rows, axis=0), costs[rows]))
         else:
-            self._contenders.append(Members(genes.copy(), costs))
-        if len(self._contenders) > (_MOST_FOR_A_FRONT if costs.ndim > 1 else _MOST_BATCHES_WAITING):
-            self._contenders = [self.best()]
+            self._archive.append(Members(genes.copy(), costs))
+        if len(self._archive) > _MOST_BATCHES_WAITING:
+            self._archive = [self.best()]
 
     def best(self) -> Members:
-        """With one goal, the best few distinct candidates ever seen. With several, the front."""
-        if not self._contenders:
-            return _nobody()
-        genes, costs = map(np.concatenate, zip(*self._contenders, strict=True))
+        """Give the best few distinct candidates ever seen, or with several goals the front."""
+        if not self._archive:
+            return _no_members()
+        genes, costs = map(np.concatenate, zip(*self._archive, strict=True))
         if costs.ndim > 1:
             kept = undominated(costs).tolist()
         else:
@@ -85,8 +88,8 @@ class Record:
             distinct: dict[bytes, int] = {}
             for row in ranking[differs].tolist():
                 distinct.setdefault(genes[row].tobytes(), row)
-                if len(distinct) == FAMOUS:
-                    self.bar = costs[row]
+                if len(distinct) == HALL_OF_FAME_SIZE:
+                    self.cost_to_beat = costs[row]
                     break
             kept = list(distinct.values())
         return Members(genes[kept], costs[kept])
@@ -96,7 +99,7 @@ class Record:
         self._evaluations.append(evaluations)
         self._waiting.append(costs)
         if costs.ndim > 1:  # the optimizer has chosen which of the front's many points to keep
-            self._contenders = [Members(genes().copy(), costs)]
+            self._archive = [Members(genes().copy(), costs)]
         if len(self._waiting) * costs.size > _MOST_COSTS_WAITING:
             self._summarise()
 
@@ -125,7 +128,7 @@ class Record:
 
     def restore(self, stored: State) -> None:
         best, last = Members(*stored["best"]), Members(*stored["last"])
-        self._contenders = [best] if len(best.genes) else []
+        self._archive = [best] if len(best.genes) else []
         self._last_genes, self._last_costs = lambda: last.genes, last.costs
         self._evaluations, self._statistics = stored["evaluations"].tolist(), stored["statistics"]
 

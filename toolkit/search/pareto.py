@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import moocore
 import numpy as np
 
 from toolkit.arrays import Array
@@ -20,22 +21,20 @@ class Front:
 
 
 def undominated(costs: Array) -> Array:
-    """The rows that no other beats, in order of the first goal. Of equal rows, the first."""
-    waiting, kept = np.lexsort(costs.T[::-1]), []
-    while len(waiting):
-        kept.append(waiting[0])
-        waiting = waiting[(costs[waiting] < costs[waiting[0]]).any(axis=1)]
-    return np.array(kept, dtype=int)
+    """List the rows that no other beats, in order of the first goal. Of equal rows, the first."""
+    # With four goals or more, moocore does not see that two infinite rows are equal.
+    rows = np.flatnonzero(moocore.is_nondominated(np.minimum(costs, 1e300)))
+    return rows[np.lexsort(costs[rows].T[::-1])]
 
 
 def compromise(costs: Array) -> int:
-    """The row nearest to the best of every goal, with each measured by its range on the front."""
+    """Find the row nearest to the best of every goal, each measured by its range on the front."""
     if len(costs) == 1:
         return 0
     return int(counterparts(costs.min(axis=0, keepdims=True), costs, np.ptp(costs, axis=0))[0])
 
 
 def counterparts(points: Array, others: Array, ranges: Array) -> Array:
-    """For each of `points`, the nearest row of `others`, with each goal measured by its range."""
-    gaps = (points[:, np.newaxis] - others) / np.where(ranges > 0, ranges, 1)
-    return np.asarray(np.fmin(np.square(gaps).sum(axis=2), np.inf).argmin(axis=1))
+    """Find the nearest row of `others` to each of `points`, measuring each goal by its range."""
+    offsets = (points[:, np.newaxis] - others) / np.where(ranges > 0, ranges, 1)
+    return np.asarray(np.fmin(np.square(offsets).sum(axis=2), np.inf).argmin(axis=1))

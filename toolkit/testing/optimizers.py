@@ -18,7 +18,7 @@ from toolkit.testing.expecting import expect, small_task
 _BUDGET = 600
 
 
-class _Trial:
+class _Run:
     """One run on a problem that has what the optimizer needs, with a record of what it tried."""
 
     def __init__(
@@ -39,7 +39,7 @@ class _Trial:
         limited = optimizer.configured(evaluations=evaluations)
         self.result: Result = limited.solve(self.problem, 1, checkpoint=checkpoint)
 
-    def matches(self, other: "_Trial") -> bool:
+    def matches(self, other: "_Run") -> bool:
         own, theirs = self.result, other.result
         return np.array_equal(own.x, theirs.x) and own.evaluations == theirs.evaluations
 
@@ -65,28 +65,28 @@ class _Line(ParametricModel):
 
 
 def keeps_the_budget(optimizer: Optimizer) -> None:
-    trial = _Trial(optimizer, evaluations=25)
+    run = _Run(optimizer, evaluations=25)
     expect(
-        trial.result.evaluations <= 25 and len(trial.tried) <= 26,  # one more scores a proposal
-        f"it made {len(trial.tried)} evaluations of 25 allowed: evaluate only through the search",
+        run.result.evaluations <= 25 and len(run.tried) <= 26,  # one more scores a proposal
+        f"it made {len(run.tried)} evaluations of 25 allowed: evaluate only through the search",
     )
 
 
 def repeats_from_a_seed(optimizer: Optimizer) -> None:
-    expect(_Trial(optimizer).matches(_Trial(optimizer)), "two runs from one seed differ")
+    expect(_Run(optimizer).matches(_Run(optimizer)), "two runs from one seed differ")
 
 
 def keeps_its_bounds(optimizer: Optimizer) -> None:
     if optimizer.keeps_bounds:
-        trial = _Trial(optimizer)
-        tried, lower, upper = np.array(trial.tried), trial.problem.lower, trial.problem.upper
+        run = _Run(optimizer)
+        tried, lower, upper = np.array(run.tried), run.problem.lower, run.problem.upper
         inside = (tried >= lower - 1e-12) & (tried <= upper + 1e-12)
         expect(inside.all(), "it left the bounds: clip, or set keeps_bounds = False")
 
 
 def minimises(optimizer: Optimizer) -> None:
-    trial, problem = _Trial(optimizer), _problem(optimizer)
-    costs = problem.evaluate(np.array(trial.tried))
+    run, problem = _Run(optimizer), _problem(optimizer)
+    costs = problem.evaluate(np.array(run.tried))
     guesses = np.random.default_rng(0).uniform(problem.lower, problem.upper, (200, 3))
     # A rule for weights is not a search, but even it must beat a typical guess.
     share = 0.5 if "members" in optimizer.needs else 0.1
@@ -102,10 +102,10 @@ def minimises(optimizer: Optimizer) -> None:
 def resumes_exactly(optimizer: Optimizer) -> None:
     if not optimizer.resumable:
         return
-    unbroken = _Trial(optimizer)
+    unbroken = _Run(optimizer)
     with tempfile.TemporaryDirectory() as folder:
         for evaluations in (_BUDGET // 2, _BUDGET):
-            resumed = _Trial(optimizer, evaluations, Checkpoint(Path(folder, "run"), interval=0))
+            resumed = _Run(optimizer, evaluations, Checkpoint(Path(folder, "run"), interval=0))
     later = np.array(unbroken.tried[len(unbroken.tried) - len(resumed.tried) :])
     expect(
         resumed.matches(unbroken) and np.array_equal(later, np.array(resumed.tried)),
