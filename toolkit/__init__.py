@@ -31,13 +31,17 @@ if TYPE_CHECKING:
     from toolkit.models.parametric import ModelProblem, ParametricModel
     from toolkit.models.task import Task
     from toolkit.models.weighting import EqualWeights, WeightedMean
+    from toolkit.optimization.optimize import optimize
+    from toolkit.optimization.result import OptimizeResult
+    from toolkit.optimization.study import Study
     from toolkit.registry.catalogue import configure, register
     from toolkit.registry.hooks import hookimpl
     from toolkit.registry.plugin import Plugin
     from toolkit.search.checkpoints import Checkpoint
     from toolkit.search.driver import Result, Search
-    from toolkit.search.optimizer import Aim, Optimizer, PopulationOptimizer, optimize
+    from toolkit.search.optimizer import Aim, Optimizer, PopulationOptimizer
     from toolkit.search.problem import FunctionProblem, Problem
+    from toolkit.search.space import Choice, Integer, Real
     from toolkit.targets.base import Target
     from toolkit.targets.events import TableScore, best_threshold
     from toolkit.targets.numbers import ErrorScore
@@ -62,7 +66,11 @@ _EXPORTS = {
     "metrics.losses": ["Loss", "Pinball", "unlinked"],
     "models.model": ["Fit", "Inputs", "Model", "Node", "Scale"],
     "metrics.objective": ["Objective"],
-    "search.optimizer": ["Aim", "Optimizer", "PopulationOptimizer", "optimize"],
+    "search.optimizer": ["Aim", "Optimizer", "PopulationOptimizer"],
+    "search.space": ["Choice", "Integer", "Real"],
+    "optimization.optimize": ["optimize"],
+    "optimization.result": ["OptimizeResult"],
+    "optimization.study": ["Study"],
     "models.parametric": ["ModelProblem", "ParametricModel"],
     "search.problem": ["FunctionProblem", "Problem"],
     "metrics.residuals": ["Errors"],

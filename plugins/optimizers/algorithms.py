@@ -1,5 +1,6 @@
 """DEAP's own algorithms, run as they are, a generation at a time so that they can resume."""
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -26,7 +27,7 @@ class _Algorithm(Slotted):
 
     resumable = True
 
-    generations: int = 100
+    generations: int | None = 100
     population: int = 100
     cxpb: float = 0.7
     mutpb: float = 0.3
@@ -48,21 +49,23 @@ class _Algorithm(Slotted):
                     f"{self.name}: name the {slot} operator that the options are for."
                 )
 
+    def needs_budget(self, problem: Problem) -> bool:
+        return self.generations is None
+
     def step(self, members: Sequence[Member], toolbox: Toolbox) -> None:
-        """One generation, in place."""
+        """Run one generation, in place."""
         raise NotImplementedError
 
     def search(self, search: Search) -> None:
         problem, state = search.problem, search.restore()
         if state is None:
-            shape = (self.population, len(problem.lower))
-            genes = search.rng.uniform(problem.lower, problem.upper, shape)
+            genes = problem.first_population(self.population, search.rng)
             state = {"genes": genes, "costs": search.evaluate(genes), "generation": 1}
             search.record(genes.copy, state["costs"])
         members = problem.individuals(state["genes"], state["costs"])
         seeded = stock.SeededGlobals(search.rng)
         toolbox = self._toolbox(problem, partial(seeded.outside, search.evaluate))
-        for generation in range(state["generation"], self.generations):
+        for generation in range(state["generation"], self.generations or sys.maxsize):
             with seeded:
                 self.step(members, toolbox)
             genes, costs = np.array(members), _costs(members)

@@ -10,6 +10,8 @@ from toolkit import Aim, Array, ModelProblem, Optimizer, Problem, Search, State
 from . import convex
 from .climbing import Climb
 from .cma import Cma
+from .nsga2 import Nsga2
+from .portfolio import Portfolio
 
 _MOST_ROWS_FOR_GRADIENTS = 200_000
 _POLISH_CELLS = 4e10  # rows × genes × evaluations: a few seconds of the kernel
@@ -17,16 +19,18 @@ _FEWEST_GENERATIONS = 20  # fewer could not improve on a good start
 _MOST_GENES_TO_POLISH = 300  # CMA's update is cubic in the genes
 _BLEND_ROWS = 5e7  # rows × evaluations, each of which sorts the rows
 _BLEND_POPULATION = 16
+_FRONT_GENERATIONS = 25  # at least, if a smaller population allows it
 
 
 @dataclass(frozen=True, kw_only=True)
 class Auto(Optimizer):
-    """A gradient fit, a climb on the smoothed score, a direct search, and an exact threshold."""
+    """Chooses its methods by the problem and the budget, and follows a gradient if it can."""
 
     name = "auto"
     keeps_bounds = False  # when it follows a gradient
     aim = Aim.RANKING
     gives_way = True
+    finds_fronts = True
 
     iterations: int = 70
     """For each stage of the climb."""
@@ -38,9 +42,17 @@ class Auto(Optimizer):
         self.check_range("iterations", 1)
         self.check_range("polish", 0)
 
+    def needs_budget(self, problem: Problem) -> bool:
+        return not isinstance(problem, ModelProblem) or problem.goals > 1
+
     def search(self, search: Search) -> None:
-        problem = cast(ModelProblem, search.problem)
-        if "gradient" in problem.offers:
+        problem = search.problem
+        if problem.goals > 1:
+            population = int(np.clip(search.budget / _FRONT_GENERATIONS, 12, Nsga2.population))
+            Nsga2(population=population, generations=None).search(search)
+        elif not isinstance(problem, ModelProblem):
+            Portfolio().search(search)
+        elif "gradient" in problem.offers:
             self._follow_gradients(search, problem)
         elif "members" in problem.offers:
             self._weight_members(search, problem)

@@ -23,7 +23,7 @@ class Cma(PopulationOptimizer):
 
     name = "cma"
 
-    generations: int = 500
+    generations: int | None = 500
     population: int = 32
     sigma: float = 0.2
     """The first step, as a share of each gene's range."""
@@ -34,7 +34,10 @@ class Cma(PopulationOptimizer):
         self.check_range("sigma", _SMALLEST_STEP, 1)
 
     def start(self, problem: Problem, rng: np.random.Generator) -> State:
-        return self.start_at(rng.uniform(0.25, 0.75, len(problem.lower)))
+        if problem.initial is None:
+            return self.start_at(rng.uniform(0.25, 0.75, len(problem.lower)))
+        ranges = problem.upper - problem.lower
+        return self.start_at((problem.initial - problem.lower) / np.where(ranges, ranges, 1))
 
     def start_at(self, centroid: Array) -> State:
         return {"strategy": vars(Strategy(centroid, self.sigma, lambda_=self.population))}

@@ -1,7 +1,5 @@
 """Exact weights for a blend: non-negative, summing to one, with the least error."""
 
-from typing import Any
-
 import numpy as np
 from scipy.optimize import linprog, nnls
 
@@ -32,7 +30,7 @@ def least_square_weights(residuals: Array) -> Array:
     return np.asarray(multiple / multiple.sum())
 
 
-def least_pinball_weights(residuals: Array, shares: Array, level: Any) -> Array:
+def least_pinball_weights(residuals: Array, shares: Array, level: float | Array) -> Array:
     """The weights that minimise the pinball loss of Rw: at the median, Σ shares·|Rw|.
 
     The linear programme is solved in its dual form, which has a constraint for each member rather

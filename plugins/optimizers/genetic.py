@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any
 
 import numpy as np
 
@@ -36,7 +35,7 @@ class _Genetic(ArraySlotted, PopulationOptimizer):
         return problem.lower, problem.upper
 
     def first_genomes(self, problem: Problem, rng: np.random.Generator) -> Array:
-        return rng.uniform(problem.lower, problem.upper, (self.population, len(problem.lower)))
+        return problem.first_population(self.population, rng)
 
     def decode(self, genomes: Array, problem: Problem) -> Array:
         return genomes
@@ -87,7 +86,7 @@ class RealGa(_Genetic):
 
     name = "ga"
 
-    generations: int = 1000
+    generations: int | None = 1000
     mate: Operator = operators.blend_at_one_gene
     mutate: Operator = operators.redraw_genes
 
@@ -98,7 +97,7 @@ class BinaryGa(_Genetic):
 
     name = "binary-ga"
 
-    generations: int = 80
+    generations: int | None = 80
     keep: float = 0.2
     bits: int = 5
     mate: Operator = operators.swap_bits
@@ -127,5 +126,5 @@ class BinaryGa(_Genetic):
 
 
 @lru_cache(maxsize=16, typed=True)
-def even_bounds(low: Any, high: Any, length: int) -> tuple[Array, Array]:
+def even_bounds(low: float | np.uint8, high: float | np.uint8, length: int) -> tuple[Array, Array]:
     return np.full(length, low), np.full(length, high)

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import OptimizeResult, minimize
 
 from toolkit import Aim, Array, ModelProblem, Optimizer, Search
 
@@ -53,7 +53,7 @@ class Descent:
         self._loss = loss
         self._last: tuple[bytes, Array] = b"", start
 
-    def run(self, method: str, **options: float) -> Any:
+    def run(self, method: str, **options: float) -> OptimizeResult:
         with np.errstate(over="ignore"):
             return minimize(self._value, self.best, jac=self._slope, method=method, options=options)
 

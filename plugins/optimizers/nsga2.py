@@ -22,12 +22,12 @@ class Nsga2(ArraySlotted, PopulationOptimizer):
     name = "nsga2"
     finds_fronts = True
 
-    generations: int = 250
+    generations: int | None = 250
     population: int = 100
     mutation: float | None = None
     """The share of genes mutated. None is one gene a member on average, and at most 0.2."""
     select: Operator = operators.select_by_tournament
-    """Of the parents, which it is given in order of front and then of room around them."""
+    """Of the parents, which it is given in order of front and then of crowding distance."""
     mate: Operator = operators.cross_simulated_binary
     mutate: Operator = operators.nudge_genes
 
@@ -44,7 +44,7 @@ class Nsga2(ArraySlotted, PopulationOptimizer):
 
     def ask(self, state: State, problem: Problem, rng: np.random.Generator) -> Array:
         if not state:
-            return rng.uniform(problem.lower, problem.upper, (self.population, len(problem.lower)))
+            return problem.first_population(self.population, rng)
         places, pairs = np.arange(len(state["genes"])), (self.population + 1) // 2
         parents = state["genes"][self.toolbox.select(places, 2 * pairs, rng=rng)]
         within = {"lower": problem.lower, "upper": problem.upper, "rng": rng}
@@ -62,31 +62,31 @@ class Nsga2(ArraySlotted, PopulationOptimizer):
         return state["genes"].copy, state["costs"]
 
 
-class _Merits:
+class _Fitness:
     """All that DEAP's selection reads of a fitness, without `Fitness`'s division on each look."""
 
     __slots__ = ("crowding_dist", "values", "wvalues")
     crowding_dist: float
 
-    def __init__(self, merits: tuple[float, ...]) -> None:
-        self.values = self.wvalues = merits
+    def __init__(self, weighted: tuple[float, ...]) -> None:
+        self.values = self.wvalues = weighted
 
 
 class _Member(NamedTuple):
     row: int
-    fitness: _Merits
+    fitness: _Fitness
 
 
 def survive(costs: Array, count: int) -> list[int]:
-    """The rows of the `count` best, by front and then by the room around each."""
+    """List the rows of the `count` best, by front and then by crowding distance."""
     if costs.ndim == 1:
         return list(costs.argsort(kind="stable")[:count])
     distinct: dict[tuple[float, ...], int] = {}
     copies = []  # a copy adds nothing to a front, so it only fills a place that is left over
-    for row, merits in enumerate(map(tuple, (-costs).tolist())):
-        if distinct.setdefault(merits, row) != row:
+    for row, weighted in enumerate(map(tuple, (-costs).tolist())):
+        if distinct.setdefault(weighted, row) != row:
             copies.append(row)
-    members = [_Member(row, _Merits(merits)) for merits, row in distinct.items()]
+    members = [_Member(row, _Fitness(weighted)) for weighted, row in distinct.items()]
 
     # The default sort compares every pair in Python, and takes over twenty times as long.
     *whole, last = tools.sortLogNondominated(members, count)

@@ -1,7 +1,6 @@
 """Options that put an operator in a slot of a DEAP toolbox, as in `mate=cxBlend,mate.alpha=0.5`."""
 
 import inspect
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -12,7 +11,7 @@ from toolkit import Optimizer, ToolkitError
 
 from . import stock
 
-Operator = Callable[..., Any] | str
+Operator = stock.StockOperator | str
 SLOTS = ("select", "mate", "mutate")
 _DOTTED = tuple(f"{slot}." for slot in SLOTS)
 
@@ -21,10 +20,10 @@ _DOTTED = tuple(f"{slot}." for slot in SLOTS)
 class Slotted(Optimizer):
     """A subclass has a field for each of `SLOTS`."""
 
-    slot_options: tuple[tuple[str, Any], ...] = field(default=(), repr=False)
+    slot_options: tuple[tuple[str, object], ...] = field(default=(), repr=False)
     """Arguments for the operators, under keys such as `mate.alpha`."""
 
-    def options(self) -> dict[str, Any]:
+    def options(self) -> dict[str, object]:
         return super().options() | dict(self.slot_options)
 
     def configured(self, **options: Any) -> Self:
@@ -35,8 +34,8 @@ class Slotted(Optimizer):
         changed = replace(self, **slots, slot_options=tuple((kept | dotted).items()))
         return super(Slotted, changed).configured(**plain)
 
-    def operator(self, slot: str) -> Callable[..., Any]:
-        """The slot's function. Its name may be the default's, or that of one of DEAP's."""
+    def operator(self, slot: str) -> stock.StockOperator:
+        """Find the slot's function. Its name may be the default's, or that of one of DEAP's."""
         operator = getattr(self, slot)
         if not callable(operator):
             own = getattr(type(self), slot)
@@ -44,7 +43,7 @@ class Slotted(Optimizer):
             operator = own if is_own else stock.stock_operator(slot, operator)
         return operator
 
-    def arguments(self, slot: str) -> dict[str, Any]:
+    def arguments(self, slot: str) -> dict[str, object]:
         prefix = f"{slot}."
         return {k.removeprefix(prefix): v for k, v in self.slot_options if k.startswith(prefix)}
 
@@ -64,7 +63,7 @@ class ArraySlotted(Slotted):
             toolbox.register(slot, self._for_arrays(slot))
         return toolbox
 
-    def _for_arrays(self, slot: str) -> Callable[..., Any]:
+    def _for_arrays(self, slot: str) -> stock.StockOperator:
         operator, given = self.operator(slot), self.arguments(slot)
         accepted = inspect.signature(operator).parameters
         if "rng" not in accepted:

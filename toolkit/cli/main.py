@@ -27,6 +27,7 @@ _COMMANDS = {
     "compare": "Rank several methods on the same folds.",
     "explain": "Say what a model is, what it relies on, and what other thresholds give.",
     "export": "Write a model as one Python or C file.",
+    "optimize": "Find the best parameters of a program or a Python function.",
     "recipe": "Run a paper's experiment, or a plugin's.",
     "plugins": "List, create and check plugins.",
 }

@@ -1,46 +1,74 @@
 """Progress on standard error: a bar in a terminal, and a line now and then in a log."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.markup import escape
-from rich.progress import MofNCompleteColumn, Progress
+from rich.progress import BarColumn, Progress, TextColumn
 
 from toolkit.text import printable
 
-_SECONDS_BETWEEN_LINES = 15
+_SECONDS_BETWEEN_LINES, _SECONDS_BETWEEN_BARS = 15, 0.1
+_SECONDS_TO_ESTIMATE, _UNITS_TO_ESTIMATE = 5, 3
+
+
+class Pace:
+    """Counts units of work, and estimates the time that is left.
+
+    The clock starts when the first unit ends, since that one also pays for starting workers and
+    for compiling.
+    """
+
+    def __init__(self, total: float, done: int) -> None:
+        self.total, self.done = total, done
+        self._first_unit, self._first_time = done + 1, math.inf
+
+    def advance(self, now: float) -> None:
+        self.done += 1
+        self._first_time = min(self._first_time, now)
+
+    def describe(self, now: float) -> str:
+        if self.total == math.inf:
+            return f"{self.done} done"
+        count = f"{self.done} of {self.total}"
+        units, seconds = self.done - self._first_unit, now - self._first_time
+        if units < _UNITS_TO_ESTIMATE or seconds < _SECONDS_TO_ESTIMATE or self.done >= self.total:
+            return count
+        return f"{count}, about {seconds / units * (self.total - self.done):.0f} s left"
 
 
 @contextmanager
-def progress(label: str, total: int, done: int) -> Iterator[Callable[[], None]]:
-    """Yields the function to call as each unit finishes."""
-    console = Console(stderr=True, markup=False)
-    label = printable(label)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    bar = Progress(
-        *columns,
-        console=console,
-        disable=not console.is_terminal,
-        redirect_stdout=False,
-        speed_estimate_period=3600,
+def progress(label: str, total: float, done: int, delay: float = 0) -> Iterator[Callable[[], None]]:
+    """Yield the function to call as each unit finishes. Nothing shows for `delay` seconds."""
+    console, label, pace = Console(stderr=True, markup=False), printable(label), Pace(total, done)
+    texts = (
+        TextColumn(text, markup=False) for text in ("{task.fields[label]}", "{task.description}")
     )
-    task = bar.add_task(escape(label), total=total, completed=done)
-    started, logged, new = time.monotonic(), -float("inf"), 0
+    bar = Progress(next(texts), BarColumn(), next(texts), console=console, redirect_stdout=False)
+    task = bar.add_task("", total=None if total == math.inf else total, label=label)
+    due, is_shown = time.monotonic() + delay, False
+
+    def show(now: float) -> None:
+        nonlocal due, is_shown
+        if console.is_terminal:
+            bar.update(task, completed=pace.done, description=pace.describe(now))
+            bar.start()
+        else:
+            console.print(f"{label}: {pace.describe(now)}")
+        wait = _SECONDS_BETWEEN_BARS if console.is_terminal else _SECONDS_BETWEEN_LINES
+        due, is_shown = now + wait, True
 
     def advance() -> None:
-        nonlocal logged, new
-        bar.advance(task)
-        new, now = new + 1, time.monotonic()
-        left = total - done - new
-        if bar.disable and (now - logged >= _SECONDS_BETWEEN_LINES or not left):
-            seconds, logged = (now - started) / new * left, now
-            console.print(f"{label}: {done + new} of {total}, about {seconds:.0f} s left")
+        pace.advance(now := time.monotonic())
+        if now >= due or (is_shown and pace.done == total):
+            show(now)
 
-    bar.start()
+    if console.is_terminal and not delay:
+        show(due)
     try:
         yield advance
     finally:
-        if not bar.disable:
+        if bar.live.is_started:
             bar.stop()

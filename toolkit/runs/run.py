@@ -78,6 +78,12 @@ class Run:
                 tick()
         return [folder.read(name) for name in names]  # so a resumed run sees just the same
 
+    def open(self) -> RunFolder:
+        """Open the run folder, for a command that stores its work there itself."""
+        folder = self.folder or self._open(None)
+        folder.make_room_for_units()
+        return folder
+
     def publish(self, report: Report) -> None:
         """Write the run folder's files, and print the report or its JSON."""
         folder = self.folder or self._open(None)

@@ -8,32 +8,37 @@ import time
 import warnings
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import joblib
+import psutil
 
+from toolkit.arrays import State
 from toolkit.errors import SetbackError, ToolkitError
 from toolkit.garbage import collect_garbage_seldom
 from toolkit.registry.catalogue import Packed, catalogue
 from toolkit.search.checkpoints import Checkpoint
 from toolkit.threads import using_threads
 
-Finished = Generator[tuple[str, Any], None, None]
+if TYPE_CHECKING:
+    from distributed import Client
+
+Finished = Generator[tuple[str, State], None, None]
 _CLUSTER_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
 class Job:
     name: str
-    work: Callable[..., Any]
-    unit: Any
+    work: Callable[..., State]
+    unit: object
     checkpoint_stem: Path | None
 
 
-def _perform(job: Job, shared: Any, threads: int, plugins: Packed) -> tuple[str, Any]:
+def _perform(job: Job, shared: object, threads: int, plugins: Packed) -> tuple[str, State]:
     catalogue.adopt(plugins)
     passed = {}
     if job.checkpoint_stem and "checkpoint" in inspect.signature(job.work).parameters:
@@ -42,7 +47,7 @@ def _perform(job: Job, shared: Any, threads: int, plugins: Packed) -> tuple[str,
         return job.name, job.work(shared, job.unit, **passed)
 
 
-def in_this_process(jobs: Sequence[Job], shared: Any, cores: int) -> Finished:
+def in_this_process(jobs: Sequence[Job], shared: object, cores: int) -> Finished:
     # On a thread of their own, so that Ctrl-C never waits for compiled code to return.
     executor = ThreadPoolExecutor(1)
     try:
@@ -52,22 +57,23 @@ def in_this_process(jobs: Sequence[Job], shared: Any, cores: int) -> Finished:
         executor.shutdown(wait=False)
 
 
-def in_local_workers(jobs: Sequence[Job], shared: Any, cores: int) -> Finished:
-    """joblib maps the large arrays in `shared` into each worker's memory, without copies."""
+def in_local_workers(jobs: Sequence[Job], shared: object, cores: int) -> Finished:
+    """Run jobs in processes, into whose memory joblib maps the large arrays in `shared`."""
     workers = min(cores, len(jobs))
-    options = {"initializer": _serve_parent, "initargs": (os.getpid(),)}
+    options = {"initializer": serve_parent, "initargs": (os.getpid(),)}
     try:
         yield from _in_parallel(jobs, shared, cores // workers, n_jobs=workers, **options)
     except BrokenExecutor as error:
         raise SetbackError("A worker process died, perhaps for lack of memory.") from error
 
 
-def _serve_parent(parent: int) -> None:
-    """The parent alone answers Ctrl-C, and no worker outlives it, even if it is killed."""
+def serve_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and never outlive it, even if it is killed."""
 
     def leave_when_orphaned() -> None:
         while os.getppid() == parent:
             time.sleep(0.1)
+        kill_descendants(os.getpid())
         os._exit(1)
 
     collect_garbage_seldom()
@@ -75,7 +81,14 @@ def _serve_parent(parent: int) -> None:
     threading.Thread(target=leave_when_orphaned, daemon=True).start()
 
 
-def _in_parallel(jobs: Sequence[Job], shared: Any, threads: int, **options: Any) -> Finished:
+def kill_descendants(pid: int) -> None:
+    with suppress(psutil.Error):
+        for child in psutil.Process(pid).children(recursive=True):
+            with suppress(psutil.Error):
+                child.kill()
+
+
+def _in_parallel(jobs: Sequence[Job], shared: object, threads: int, **options: object) -> Finished:
     plugins = catalogue.pack()
     parallel = joblib.Parallel(return_as="generator_unordered", batch_size=1, **options)
     calls = (joblib.delayed(_perform)(job, shared, threads, plugins) for job in jobs)
@@ -84,7 +97,8 @@ def _in_parallel(jobs: Sequence[Job], shared: Any, threads: int, **options: Any)
         yield from finished
 
 
-def on_cluster(jobs: Sequence[Job], shared: Any, address: str) -> Finished:
+def connect(address: str) -> "Client":
+    """Connect to a Dask scheduler, and wait until it has a worker."""
     try:
         import distributed
     except ImportError as error:
@@ -94,9 +108,16 @@ def on_cluster(jobs: Sequence[Job], shared: Any, address: str) -> Finished:
         client.wait_for_workers(1, timeout=60)
     except (OSError, ValueError) as error:
         raise ToolkitError(f"Found no Dask scheduler with workers at {address}.") from error
+    return client
+
+
+def on_cluster(jobs: Sequence[Job], shared: object, address: str) -> Finished:
+    client = connect(address)
+    from distributed import KilledWorker
+
     waiting = {job.name: job for job in jobs}
     # Dask reruns a dead worker's tasks, unless the only copy of the data died with it.
-    lost = (CancelledError, distributed.KilledWorker, OSError)
+    lost = (CancelledError, KilledWorker, OSError)
     with client:
         for attempt in range(1, _CLUSTER_ATTEMPTS + 1):
             try:
@@ -115,14 +136,14 @@ def on_cluster(jobs: Sequence[Job], shared: Any, address: str) -> Finished:
 class _Parcel:
     """The shared data as one object: Dask would take a tuple or a list apart."""
 
-    shared: Any
+    shared: object
 
 
 def _opened(waiting: dict[str, Job]) -> list[Job]:
-    """Jobs that unwrap the parcel. They keep no checkpoints: the folder is not on the cluster."""
+    """Make jobs that unwrap the parcel. They keep no checkpoints, as the folder is not there."""
     return [Job(job.name, _open, (job.work, job.unit), None) for job in waiting.values()]
 
 
-def _open(parcel: _Parcel, call: tuple[Callable[[Any, Any], Any], Any]) -> Any:
+def _open(parcel: _Parcel, call: tuple[Callable[..., State], object]) -> State:
     work, unit = call
     return work(parcel.shared, unit)

@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
 
 import numpy as np
 from deap import tools
@@ -14,7 +13,9 @@ from toolkit.search.checkpoints import Checkpoint
 from toolkit.search.history import HALL_OF_FAME_SIZE, Record, Trace
 from toolkit.search.individuals import Individual, as_individuals
 from toolkit.search.pareto import Front, compromise, undominated
-from toolkit.search.problem import Problem
+from toolkit.search.problem import Problem, SearchOver
+
+_MOST_IDLE = 20_000  # candidates in a row that were all known already
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,12 +24,13 @@ class Result:
 
     x: Array
     """With several goals, the point of `front` that is nearest to the best of each."""
-    value: Any
+    value: float | tuple[float, ...]
     """A number, or a tuple of one for each goal. It is measured on the rows that chose `x`."""
     evaluations: int
     stop_reason: str
     """A limit ("evaluations", "time", "stall", "generations", "iterations"), or else "converged",
-    "precision" (lost before it converged) or "finished"."""
+    "precision" (lost before it converged), "exhausted" (no point is left), "interrupted" or
+    "finished"."""
     history: Array = field(repr=False)
     """A row of (evaluations, value) for each improvement on the first goal."""
     weights: dict[str, float] = field(default_factory=dict)
@@ -78,10 +80,6 @@ class Limits:
     stall: float = math.inf
 
 
-class SearchOver(BaseException):
-    """Unwinds an optimizer. Not an `Exception`, which a wrapped library might swallow."""
-
-
 class Search:
     """One run of one optimizer. Once a limit is reached, the next call ends the run."""
 
@@ -106,9 +104,15 @@ class Search:
         self._history: list[list[float]] = []
         self._record = Record(problem)
         self._last_look: tuple[int, Array | None] = (0, None)
+        self._idle = self._recorded = 0
+
+    @property
+    def budget(self) -> float:
+        """How many evaluations to plan for, which may be infinite. The search may last longer."""
+        return self.problem.plan.evaluations or self._limits.evaluations
 
     def evaluate(self, population: Array) -> Array:
-        """The cost of each row of `population`: lower is better, and undefined is infinite.
+        """Give the cost of each row of `population`: lower is better, and undefined is infinite.
 
         Where there are several goals, each member has a row of costs.
         """
@@ -119,12 +123,15 @@ class Search:
             self._stop_at_a_limit()
             allowed = int(min(self.problem.batch, self._limits.evaluations - self.evaluations))
             batch = population[done : done + allowed]
+            hits = self.problem.cache_hits
             try:
                 found = self.problem.costs(batch)
             except Exception as error:
                 self.failure = error  # the problem's fault, and not to be blamed on the optimizer
-                raise SearchOver from error
-            self.evaluations += len(batch)
+                raise SearchOver("failure") from error
+            new = len(batch) - (self.problem.cache_hits - hits)
+            self.evaluations += new
+            self._idle = 0 if new else self._idle + len(batch)
             self._consider(batch, found)
             costs.append(found)
             done += len(batch)
@@ -134,6 +141,10 @@ class Search:
         """Note a finished generation. `genes` gives its members, and is called only if need be."""
         if len(costs):
             self._record.generation(genes, costs.copy(), self.evaluations)
+        if self.evaluations == self._recorded:  # without mutation, a population can stop changing
+            self._idle += len(costs)
+            self._stop_at_a_limit()
+        self._recorded = self.evaluations
 
     def spend(self) -> None:
         """Count one evaluation made some other way, such as that of a loss and its gradient."""
@@ -165,14 +176,16 @@ class Search:
         if not self.evaluations:
             return
         if self.evaluations >= self._limits.evaluations:
-            self._stop("evaluations")
+            raise SearchOver("evaluations")
         if time.monotonic() >= self._limits.deadline:
-            self._stop("time")
+            raise SearchOver("time")
         if self.evaluations >= self._limits.stall and self._has_stalled():
-            self._stop("stall")
+            raise SearchOver("stall")
+        if self._idle > _MOST_IDLE:
+            raise SearchOver("converged")
 
     def _has_stalled(self) -> bool:
-        """A front has, if it gained no new trade-off between two looks that are `stall` apart."""
+        """Tell if the best cost, or a front, gained nothing in the last `stall` evaluations."""
         if self.problem.goals == 1:
             has_skill = self.best_cost < self.problem.plateau
             return has_skill and self.evaluations - self._history[-1][0] >= self._limits.stall
@@ -184,10 +197,6 @@ class Search:
         if before is None or np.isnan(self.problem.value(now)).any():
             return False
         return bool(undominated(np.concatenate([before, now])).max() < len(before))
-
-    def _stop(self, reason: str) -> NoReturn:
-        self.stop_reason = reason
-        raise SearchOver
 
     def save(self, state: State) -> None:
         """Checkpoint the optimizer's state with the driver's own, if one is due."""
@@ -206,7 +215,7 @@ class Search:
 
     def restore(self) -> State | None:
         """Go back to the last checkpoint, if there is one, and return the optimizer's state."""
-        saved: Any = self._checkpoint and self._checkpoint.read()
+        saved = self._checkpoint.read() if self._checkpoint else None
         if not saved:
             return None
         self.rng.bit_generator.state = saved["rng"]
@@ -219,6 +228,9 @@ class Search:
         state: State = saved["optimizer"]
         return state
 
+    def trace(self) -> Trace:
+        return self._record.trace()
+
     def result(self) -> Result:
         if self.best_x is None:
             raise RuntimeError("it neither evaluated nor proposed any candidate")
@@ -229,5 +241,5 @@ class Search:
             genes, costs = self._record.best()
             chosen = compromise(costs)
             x, value = genes[chosen], tuple(self.problem.value(costs[chosen]).tolist())
-        trace = self._record.trace()
+        trace = self.trace()
         return Result(x, value, self.evaluations, self.stop_reason, history[:, :2], trace=trace)

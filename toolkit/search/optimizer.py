@@ -1,26 +1,24 @@
-"""The two sorts of optimizer, and `optimize` for any function."""
+"""The two sorts of optimizer."""
 
 import math
 import time
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
 from enum import Enum, auto
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar, Self, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from toolkit.arrays import Array, State
 from toolkit.errors import ToolkitError
-from toolkit.registry.catalogue import catalogue, configure
+from toolkit.registry.catalogue import catalogue
 from toolkit.registry.plugin import Plugin, blame
 from toolkit.search.checkpoints import Checkpoint
-from toolkit.search.driver import Limits, Result, Search, SearchOver
-from toolkit.search.problem import FunctionProblem, Problem
-from toolkit.threads import using_threads
+from toolkit.search.driver import Limits, Result, Search
+from toolkit.search.problem import Problem, SearchOver
 
+Seed = int | Sequence[int] | np.random.SeedSequence | None
 _NEEDS = {"gradient": "a gradient", "members": "member predictions to weight"}
 
 
@@ -59,6 +57,15 @@ class Optimizer(Plugin):
         self.check_range("seconds", 0)
         self.check_range("stall", 1)
 
+    def configured(self, **options: object) -> Self:
+        """Copy it with some options changed. A stated budget lifts the default `generations`."""
+        if options.get("evaluations") or options.get("seconds"):
+            for each in fields(self):
+                can_be_lifted = each.name == "generations" and type(None) in get_args(each.type)
+                if can_be_lifted and getattr(self, each.name) == each.default:
+                    options.setdefault(each.name, None)
+        return super().configured(**options)
+
     def search(self, search: Search) -> None:
         """Call `search.evaluate` or `search.propose`, and draw only from `search.rng`."""
         raise NotImplementedError("it does not define search()")
@@ -82,30 +89,56 @@ class Optimizer(Plugin):
                 f"These find a front of several: {', '.join(front_finders())}."
             )
 
+    def needs_budget(self, problem: Problem) -> bool:
+        """Tell whether it would search for ever, and so gets a default budget."""
+        return False
+
+    def budget(self, problem: Problem) -> float:
+        """Give the most evaluations that it may make, which may be infinite."""
+        if self.evaluations is None and self.seconds is None and self.needs_budget(problem):
+            return min(1000 * len(problem.lower), 100_000)
+        return self.evaluations or math.inf
+
     def solve(
         self,
         problem: Problem,
-        seed: Any = 0,
+        seed: Seed = 0,
         deadline: float = math.inf,
         checkpoint: Checkpoint | None = None,
     ) -> Result:
+        search = self.new_search(problem, seed, deadline, checkpoint)
+        self.drive(search)
+        with blame(self.kind, self.name):
+            return search.result()
+
+    def new_search(
+        self,
+        problem: Problem,
+        seed: Seed,
+        deadline: float = math.inf,
+        checkpoint: Checkpoint | None = None,
+    ) -> Search:
         if self.seconds is not None:
             deadline = min(deadline, time.monotonic() + self.seconds)
-        limits = Limits(self.evaluations or math.inf, deadline, self.stall or math.inf)
+        limits = Limits(self.budget(problem), deadline, self.stall or math.inf)
         checkpoint = checkpoint.part("search") if checkpoint and self.resumable else None
-        search = Search(problem, limits, np.random.default_rng(seed), checkpoint, self.check_goals)
-        with blame(self.kind, self.name):
-            with suppress(SearchOver):
+        return Search(problem, limits, np.random.default_rng(seed), checkpoint, self.check_goals)
+
+    def drive(self, search: Search) -> None:
+        """Run a search until it finishes or reaches a limit."""
+        try:
+            with blame(self.kind, self.name):
                 self.search(search)
-            if search.failure is None:
-                return search.result()
-        raise search.failure
+        except SearchOver as over:
+            search.stop_reason = str(over)
+        if search.failure is not None:
+            raise search.failure
 
 
 def front_finders() -> list[str]:
-    """The names of the optimizers that take several goals."""
+    """List the names of the optimizers that take several goals."""
     entries = catalogue.entries("optimizer").values()
-    return [each.name for each in entries if each.plugin.finds_fronts]
+    return [each.name for each in entries if each.plugin.finds_fronts and not each.plugin.gives_way]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -128,25 +161,29 @@ class PopulationOptimizer(Optimizer):
 
     resumable = True
 
-    generations: int = 100
+    generations: int | None = 100
+    """None goes on until another limit, and starts again whenever it converges."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.check_range("generations", 1)
 
+    def needs_budget(self, problem: Problem) -> bool:
+        return self.generations is None
+
     def start(self, problem: Problem, rng: np.random.Generator) -> State:
         raise NotImplementedError("it does not define start()")
 
     def ask(self, state: State, problem: Problem, rng: np.random.Generator) -> Array:
-        """The next candidates. It may note in `state` what `tell` will need."""
+        """Give the next candidates. It may note in `state` what `tell` will need."""
         raise NotImplementedError("it does not define ask()")
 
     def tell(self, state: State, population: Array, costs: Array) -> State:
-        """The next state. Set its "converged" to end the search."""
+        """Give the next state. Set its "converged" to end the search."""
         raise NotImplementedError("it does not define tell()")
 
     def survivors(self, state: State, problem: Problem) -> tuple[Callable[[], Array], Array] | None:
-        """For `Search.record`, where a generation is not just the candidates last asked for."""
+        """Give `Search.record` the generation, if it is not the candidates last asked for."""
         return None
 
     def search(self, search: Search) -> None:
@@ -157,7 +194,11 @@ class PopulationOptimizer(Optimizer):
             self.evolve(search, self.start(search.problem, search.rng))
 
     def evolve(self, search: Search, state: State, generation: int = 0) -> None:
-        while generation < self.generations and not state.get("converged"):
+        while generation < (self.generations or math.inf):
+            if state.get("converged"):
+                if self.generations:
+                    break
+                state = self.start(search.problem, search.rng)
             population = self.ask(state, search.problem, search.rng)
             costs = search.evaluate(population)
             state = self.tell(state, population, costs)
@@ -166,17 +207,3 @@ class PopulationOptimizer(Optimizer):
             generation += 1
             search.save({"state": state, "generation": generation})
         search.stop_reason = "converged" if state.get("converged") else "generations"
-
-
-def optimize(
-    function: Callable[[Array], Any], bounds: ArrayLike, optimizer: Any = "ga", seed: int = 0
-) -> Result:
-    """Minimise a function of one vector, within one (low, high) pair for each variable.
-
-    A function that returns a tuple has several goals, and its result has a `front`.
-    """
-    chosen: Optimizer = configure("optimizer", optimizer)
-    problem = FunctionProblem(function, bounds)
-    chosen.check_offers(problem.offers, "a plain function")
-    with using_threads(None):
-        return chosen.solve(problem, seed)

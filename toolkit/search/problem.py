@@ -2,16 +2,28 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from deap.base import Toolbox
-from numpy.typing import ArrayLike
 
 from toolkit.arrays import Array
 from toolkit.errors import ToolkitError
 from toolkit.search.individuals import Individual, Weights, as_individuals, make_toolbox
+from toolkit.search.space import Bounds, Params, Space
+from toolkit.search.trials import Function, as_values
 from toolkit.threads import spans
+
+
+class SearchOver(BaseException):
+    """Unwinds an optimizer, with the reason. Not an `Exception`, which a library might swallow."""
+
+
+class Plan(NamedTuple):
+    """What an optimizer may plan for. A resumed search keeps its first plan, and so its path."""
+
+    evaluations: int | None = None
+    workers: int = 1
 
 
 class Problem:
@@ -23,13 +35,43 @@ class Problem:
     """The cost of a rule without skill. A search that has not beaten it has not converged."""
     batch: int = 1
     """How many members to evaluate between two looks at the clock."""
+    initial: Array | None = None
+    """The genes to start from, if any are known."""
+    plan = Plan()
+    cache_hits = 0
+    """How many members were asked for a second time. They do not count as evaluations."""
+
+    @property
+    def levels(self) -> Array:
+        """For each gene, how many values it stands for, or 0 if it is real."""
+        return np.zeros(len(self.lower), int)
+
+    @property
+    def unordered(self) -> Array:
+        """For each gene, whether its levels are options without an order."""
+        return np.zeros(len(self.lower), bool)
+
+    def snap(self, population: Array) -> Array:
+        """Round each gene that has levels to its nearest one."""
+        return population
+
+    def first_population(self, size: int, rng: np.random.Generator) -> Array:
+        """Draw members within the bounds. The first is `initial`, if there is one."""
+        population = rng.uniform(self.lower, self.upper, (size, len(self.lower)))
+        if self.initial is not None:
+            population[0] = self.initial
+        return population
+
+    def constrained(self, population: Array, costs: Array) -> tuple[Array, Array]:
+        """Split evaluated members' costs into an objective and constraints, met at or below 0."""
+        return costs, np.empty((len(costs), 0))
 
     def evaluate(self, population: Array) -> Array:
-        """One cost for each row of `population`, or with several goals a row. Lower is better."""
+        """Give each member a cost, or with several goals a row of costs. Lower is better."""
         raise NotImplementedError
 
     def costs(self, population: Array) -> Array:
-        """As `evaluate`, with a member that is undefined on any goal infinitely bad on all."""
+        """Evaluate, and make a member that is undefined on any goal infinitely bad on all."""
         costs = np.fmin(self.evaluate(population), np.inf)  # NaN becomes infinite
         if costs.ndim > 1 and not np.isfinite(costs).all():
             costs[~np.isfinite(costs).all(axis=1)] = np.inf
@@ -46,68 +88,57 @@ class Problem:
         return tuple(np.sign(self.value(lower_cost) - self.value(higher_cost)).tolist())
 
     def toolbox(self, costs_of: Callable[[Array], Array] | None = None) -> Toolbox:
-        """A DEAP toolbox, whose `map` evaluates a whole generation at once.
+        """Make a DEAP toolbox, whose `map` evaluates a whole generation at once.
 
         An optimizer passes `search.evaluate`, so that the limits are kept.
         """
         return make_toolbox(costs_of or self._in_batches, self.lower, self.upper, self.weights)
 
     def individuals(self, population: Array, costs: Array) -> list[Individual]:
-        """The rows of `population` in the toolbox's form, with their fitnesses set."""
+        """Put the rows of `population` in the toolbox's form, with their fitnesses set."""
         return as_individuals(population, costs, self.weights)
 
     def _in_batches(self, population: Array) -> Array:
         batches = spans(len(population), self.batch)
         return np.concatenate([self.costs(population[batch]) for batch in batches])
 
-    def value(self, cost: Any) -> Any:
-        """What a cost is reported as."""
+    def value(self, cost: Array) -> Array:
+        """Turn costs into the values that are reported."""
         return np.where(cost < np.inf, cost, np.nan)
 
     def cost_of(self, parameters: Array) -> tuple[Array, float]:
-        """The genes that stand for a model's parameters, and their cost."""
+        """Give the genes that stand for a model's parameters, and their cost."""
         return parameters, float(self.evaluate(parameters[np.newaxis])[0])
 
 
 class FunctionProblem(Problem):
     """Minimise a function of one vector, which returns a number or a tuple of them."""
 
-    def __init__(self, function: Callable[[Array], Any], bounds: ArrayLike) -> None:
-        try:
-            self.lower, self.upper = np.array(bounds, dtype=np.float64, ndmin=2).T
-        except (TypeError, ValueError) as error:
-            raise ToolkitError("bounds must be one (low, high) pair for each variable.") from error
-        if not (np.isfinite(self.upper - self.lower) & (self.lower <= self.upper)).all():
-            raise ToolkitError("Each bound must be finite, with low at or below high.")
-        self._function = function
+    def __init__(self, function: Function, bounds: Bounds) -> None:
+        self._function, self._space = function, Space(bounds)
+        self.lower, self.upper = self._space.lower, self._space.upper
         self._goals = 0
 
     @property
     def goals(self) -> int:
         if not self._goals:  # only a call can tell
-            self._values((self.lower + self.upper) / 2)
+            self._values(*self._space.params((self.lower + self.upper)[np.newaxis] / 2))
         return self._goals
 
     def evaluate(self, population: Array) -> Array:
-        return np.array([self._values(member) for member in population])
+        rows = list(map(self._values, self._space.params(np.asarray(population))))
+        return np.array(rows) if self._goals > 1 else np.ravel(rows)
 
-    def _values(self, member: Array) -> float | list[float]:
-        returned = self._function(member.copy())
-        if self._goals == 1 and isinstance(returned, float):
-            return returned
-        try:
-            is_many = isinstance(returned, tuple | list) or np.ndim(returned) > 0
-            values = list(map(float, returned)) if is_many else [float(returned)]
-        except (TypeError, ValueError):
-            values = []
-        if not values:
-            raise ToolkitError(
-                f"The function must return a number or a tuple of numbers, not {returned!r}."
-            )
-        self._goals = self._goals or len(values)
-        if len(values) != self._goals:
-            raise ToolkitError(
-                f"The function must always return as many values: it gave {self._goals}, and then "
-                f"{len(values)}. Where it is undefined, return NaN for each."
-            )
-        return values[0] if self._goals == 1 else values
+    def _values(self, params: Params) -> tuple[float, ...]:
+        values = as_values(self._function(params))
+        check_count_of_values(len(values), self._goals)
+        self._goals = len(values)
+        return values
+
+
+def check_count_of_values(count: int, earlier: int) -> None:
+    if earlier and count != earlier:
+        raise ToolkitError(
+            f"The function must always return as many values: it gave {earlier}, and then "
+            f"{count}. Where it is undefined, return NaN for each."
+        )

@@ -1,0 +1,1 @@
+"""`optimize` and `Study`, their result, and problem files that name an outside program."""

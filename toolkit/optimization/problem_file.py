@@ -1,0 +1,221 @@
+"""Problem files: TOML that names parameters, and the program or the function that takes them."""
+
+import hashlib
+import os
+import shutil
+import sys
+import tomllib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from types import GenericAlias, UnionType
+from typing import Any, NamedTuple, get_args, get_origin
+
+from toolkit.errors import ToolkitError
+from toolkit.optimization.programs import Output, Program, fill, placeholders
+from toolkit.registry.plugin import describe
+from toolkit.registry.sources import import_file
+from toolkit.search.space import Choice, Integer, Real, Space
+from toolkit.search.trials import Function
+
+
+class Key(NamedTuple):
+    kind: type | UnionType | GenericAlias
+    wanted: str
+
+
+NUMBER, FLAG = Key(int | float, "a number"), Key(bool, "true or false")
+TEXT, TEXTS = Key(str, "text in quotes"), Key(list[str], 'a list of texts, as in ["a", "b"]')
+_PROGRAM_KEYS = {
+    "command": TEXTS,
+    "templates": Key(dict[str, str], 'a table such as { "input.txt" = "input.tpl" }'),
+    "files": TEXTS,
+    "output": TEXT,
+    "keep": FLAG,
+}
+_SEARCH_KEYS = {
+    "parameters": Key(dict, "a table"),
+    "function": TEXT,
+    "constraints": TEXTS,
+    "optimizer": TEXT,
+    "evaluations": Key(int, "a whole number"),
+    "seconds": NUMBER,
+    "timeout": NUMBER,
+}
+_RANGE_KEYS = {"low": NUMBER, "high": NUMBER, "integer": FLAG, "log": FLAG, "start": NUMBER}
+_CHOICE_KEYS = {"choices": Key(list, "a list"), "start": Key(object, "a choice")}
+
+
+class ProblemFile:
+    """A checked file. A command passes the keys that it takes besides the shared ones."""
+
+    def __init__(self, path: Path, own_keys: Mapping[str, Key]) -> None:
+        self.path, self._folder = path, path.absolute().parent
+        try:
+            self.entries: dict[str, Any] = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        except OSError as error:
+            raise ToolkitError(f"Cannot read {path}: {error.strerror}.") from error
+        except ValueError as error:
+            raise ToolkitError(f"{path} is not valid TOML in UTF-8: {error}.") from error
+        self._check(self.entries, _PROGRAM_KEYS | _SEARCH_KEYS | dict(own_keys))
+        if ("command" in self.entries) == ("function" in self.entries):
+            raise self._mistake("command", "Give either it or function.")
+        if "function" in self.entries and (idle := sorted(self.entries.keys() & _PROGRAM_KEYS)):
+            raise self._mistake(idle[0], "It is for a command, and not for a function.")
+        for key in self.entries.keys() & {"evaluations", "seconds", "timeout"}:
+            if not self.entries[key] > 0:
+                raise self._mistake(key, "It must be above 0.")
+
+        declared = self.entries.get("parameters", {})
+        self.bounds = {name: self._parameter(name, each) for name, each in declared.items()}
+        tables = {name: each for name, each in declared.items() if isinstance(each, dict)}
+        self.start = {name: each["start"] for name, each in tables.items() if "start" in each}
+        with self.blaming("parameters"):
+            space = Space(self.bounds)
+            (self._example,) = space.params(space.genes(self.start)[None])
+        self._searched = list(space.parameters)
+
+    def _mistake(self, key: str, message: str) -> ToolkitError:
+        return ToolkitError(f"{self.path}, {key}: {message}")
+
+    @contextmanager
+    def blaming(self, key: str) -> Iterator[None]:
+        """Report an error within the block as a mistake under a key."""
+        try:
+            yield
+        except OSError as error:
+            raise self._mistake(key, f"Cannot read {error.filename}: {error.strerror}.") from error
+        except Exception as error:
+            message = str(error) if isinstance(error, ToolkitError) else describe(error)
+            raise self._mistake(key, message) from error
+
+    def _check(
+        self, table: Mapping[str, object], keys: Mapping[str, Key], prefix: str = ""
+    ) -> None:
+        for key, value in table.items():
+            if key not in keys:
+                raise self._mistake(prefix + key, f"No such key. Choose from: {', '.join(keys)}.")
+            if not _is_of(value, keys[key].kind):
+                raise self._mistake(prefix + key, f"It must be {keys[key].wanted}, not {value!r}.")
+
+    def _parameter(self, name: str, entry: object) -> object:
+        key = f"parameters.{name}"
+        if isinstance(entry, list):
+            raise self._mistake(key, "Write { low = 0, high = 1 } or { choices = [...] }.")
+        if not isinstance(entry, dict):
+            if name in _PROGRAM_KEYS | _SEARCH_KEYS or name == "maximize":
+                raise self._mistake(key, "Move this setting above [parameters], or rename it.")
+            return entry
+        self._check(entry, _CHOICE_KEYS if "choices" in entry else _RANGE_KEYS, f"{key}.")
+        with self.blaming(key):
+            if "choices" in entry:
+                return Choice(entry["choices"])
+            if missing := [end for end in ("low", "high") if end not in entry]:
+                raise ToolkitError(f"It needs {' and '.join(missing)}, or choices.")
+            kind = Integer if entry.get("integer") else Real
+            return kind(entry["low"], entry["high"], entry.get("log", False))
+
+    def function(self, key: str, name: str) -> Function:
+        """Import "model.py:loss" from beside the file, or "package.module:loss"."""
+        with self.blaming(key):
+            module, _, attribute = name.rpartition(":")
+            if not module:
+                raise ToolkitError(f'Write it as "model.py:loss", not {name!r}.')
+            if str(self._folder) not in sys.path:
+                sys.path.insert(0, str(self._folder))
+            is_file = module.endswith(".py")
+            home = import_file(self._folder / module) if is_file else import_module(module)
+            if not callable(function := getattr(home, attribute, None)):
+                raise ToolkitError(f"{module} has no function {attribute!r}.")
+            found: Function = function
+            return found
+
+    def program(self, read: Callable[[Path], Output], trials: Path) -> Program[Output]:
+        """Make the command a function, whose value is what `read` makes of its output."""
+        command, output = self.entries["command"], self.entries.get("output", "stdout.txt")
+        with self.blaming("templates"):
+            templates = {
+                _inside(name): (self._folder / source).read_bytes().decode(errors="surrogateescape")
+                for name, source in self.entries.get("templates", {}).items()
+            }
+        with self.blaming("output"):
+            _inside(output)
+        with self.blaming("files"):
+            files = {_inside(name): self._folder / name for name in self.entries.get("files", [])}
+            for source in files.values():
+                source.stat()
+                if trials.resolve().is_relative_to(source.resolve()):
+                    raise ToolkitError(
+                        f"{source} holds the run folder, and cannot be copied there."
+                    )
+        with self.blaming("command"):
+            command = [self._executable(command), *command[1:]]
+            for place, word in enumerate(command[1:], 1):
+                if os.path.isfile(source := self._folder / word) and word not in templates:  # noqa: PTH113
+                    if _is_inside(word):  # copied, since the program may also write to it
+                        files[word] = source
+                    else:
+                        command[place] = str(source)
+        texts = {f"templates.{name}": text for name, text in templates.items()}
+        self._check_placeholders({"command": "\n".join(command)} | texts)
+
+        sources = [Path(command[0]), *files.values()]
+        digests = [
+            hashlib.sha256(each.read_bytes()).hexdigest() for each in sources if each.is_file()
+        ]
+        return Program(
+            tuple(command),
+            read,
+            trials.absolute(),
+            output,
+            tuple(templates.items()),
+            tuple(files.items()),
+            self.entries.get("timeout"),
+            self.entries.get("keep", False),
+            "".join(digests),
+        )
+
+    def _executable(self, command: list[str]) -> str:
+        name = command[0] if command else ""
+        if found := shutil.which(name if Path(name).name == name else self._folder / name):
+            return str(Path(found).absolute())
+        raise ToolkitError(
+            f"{name!r} is not a program that can be run. Give each word apart, and one that is "
+            'beside this file as "./name".'
+        )
+
+    def _check_placeholders(self, texts: Mapping[str, str]) -> None:
+        used: set[str] = set()
+        for key, text in texts.items():
+            with self.blaming(key):
+                for name, is_plain in placeholders(text).items():
+                    if is_plain and name not in self.bounds:
+                        raise ToolkitError(
+                            f"{{{name}}} is not a parameter. For the braces, write {{{{{name}}}}}."
+                        )
+                    used.add(name)
+                fill(text, self._example)  # a format may not suit its value
+        for name in (name for name in self._searched if name not in used):
+            raise self._mistake(f"parameters.{name}", f"No command or template has {{{name}}}.")
+
+
+def _is_of(value: object, kind: Any) -> bool:
+    if get_origin(kind) is UnionType:
+        return any(_is_of(value, each) for each in get_args(kind))
+    if container := get_origin(kind):
+        items = (
+            value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        )
+        return isinstance(value, container) and all(_is_of(v, get_args(kind)[-1]) for v in items)
+    return kind is object or type(value) is kind
+
+
+def _is_inside(name: str) -> bool:
+    return not Path(name).anchor and ".." not in Path(name).parts
+
+
+def _inside(name: str) -> str:
+    if not _is_inside(name):
+        raise ToolkitError(f"{name!r} would lie outside the trial's own folder.")
+    return name

@@ -1,0 +1,136 @@
+"""An outside program as a function: each call runs it, without a shell, in a folder of its own."""
+
+import math
+import re
+import shutil
+import subprocess
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from toolkit.errors import SetbackError, ToolkitError
+from toolkit.runs.workers import kill_descendants
+from toolkit.search.trials import trial_number
+
+Output = TypeVar("Output")
+
+_NAME = r"[^\W\d][\w.-]*"
+_PLACEHOLDER = re.compile(rf"\{{(\{{{_NAME}\}})\}}|\{{({_NAME})(?::([^{{}}]*))?\}}")
+"""`{name}` or `{name:format}`, or `{{name}}` for the braces themselves."""
+_TAIL_BYTES = 65_536
+
+
+def fill(text: str, params: Mapping[str, object]) -> str:
+    """Put parameters in their places. Other braces, as in JSON or `${HOME}`, are left alone."""
+
+    def replacement(match: re.Match[str]) -> str:
+        escaped, name, style = match.groups()
+        if name not in params:
+            return escaped or match[0]
+        value = params[name]
+        return str(value).lower() if isinstance(value, bool) else format(value, style or "")
+
+    return _PLACEHOLDER.sub(replacement, text)
+
+
+def placeholders(text: str) -> dict[str, bool]:
+    """Find the names in braces, and for each whether it can only be meant as a parameter."""
+    found: dict[str, bool] = {}
+    for match in _PLACEHOLDER.finditer(text):
+        if name := match[2]:
+            is_plain = match[3] is None and not text.endswith("$", 0, match.start())
+            found[name] = found.get(name, False) or is_plain
+    return found
+
+
+@dataclass(frozen=True)
+class Program(Generic[Output]):
+    """A command whose output is read by `read`. A call that fails raises a `ToolkitError`."""
+
+    command: tuple[str, ...]
+    read: Callable[[Path], Output]
+    trials: Path
+    """Where each trial's folder is made. A failed trial's is kept."""
+    output: str = "stdout.txt"
+    templates: tuple[tuple[str, str], ...] = ()
+    """The name of each input file, and its text with placeholders."""
+    files: tuple[tuple[str, Path], ...] = ()
+    """The name and the source of each file or folder that is copied in."""
+    timeout: float | None = None
+    keep: bool = False
+    digest: str = ""
+    """Of the program's files, so that a resumed search notices an edit."""
+
+    def __call__(self, params: Mapping[str, object]) -> Output:
+        folder = self.trials / str(trial_number.get())
+        self._prepare(folder, params)
+        try:
+            self._run([fill(word, params) for word in self.command], folder)
+            if not (folder / self.output).is_file():
+                raise ToolkitError(f"The program did not write {self.output}.")
+            output = self.read(folder / self.output)
+        except ToolkitError as error:
+            raise ToolkitError(f"{error} See {self.trials.name}/{folder.name}.") from None
+        if not self.keep:
+            shutil.rmtree(folder, ignore_errors=True)
+        return output
+
+    def _prepare(self, folder: Path, params: Mapping[str, object]) -> None:
+        shutil.rmtree(folder, ignore_errors=True)  # what an interrupted trial left
+        try:
+            for name in ["stdout.txt", *dict(self.files), *dict(self.templates)]:
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            for name, source in self.files:
+                if source.is_dir():
+                    shutil.copytree(source, folder / name, dirs_exist_ok=True)
+                else:
+                    shutil.copy(source, folder / name)
+            for name, text in self.templates:
+                (folder / name).write_bytes(fill(text, params).encode(errors="surrogateescape"))
+            (folder / self.output).unlink(missing_ok=True)  # a copied one would pass for new
+        except OSError as error:
+            raise SetbackError(f"Cannot fill {folder}: {error.strerror or error}.") from error
+
+    def _run(self, command: list[str], folder: Path) -> None:
+        errors = folder / "stderr.txt"
+        with (folder / "stdout.txt").open("wb") as out, errors.open("wb") as err:
+            try:
+                process = subprocess.Popen(
+                    command, cwd=folder, stdin=subprocess.DEVNULL, stdout=out, stderr=err
+                )
+            except OSError as error:
+                raise ToolkitError(f"Cannot run {command[0]}: {error.strerror}.") from None
+        try:
+            status = process.wait(self.timeout)
+        except subprocess.TimeoutExpired:
+            raise ToolkitError(f"Timeout after {self.timeout:g} s.") from None
+        finally:
+            if process.returncode is None:
+                kill_descendants(process.pid)
+                process.kill()
+                process.wait()
+        if status:
+            said = f": {line}" if (line := last_line(errors)) else ""
+            raise ToolkitError(f"The program ended with status {status}{said.rstrip('.')}.")
+
+
+def last_line(path: Path) -> str:
+    """Read the last line that is not blank."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
+        lines = file.read().decode("utf-8-sig", errors="replace").strip().splitlines()
+    return lines[-1].strip()[-300:] if lines else ""
+
+
+def read_values(goals: int, path: Path) -> list[float]:
+    """Read a number for each goal from a file's last line. Fortran's 1.5D-3 is a number too."""
+    line = last_line(path)
+    try:
+        values = [float(word) for word in line.lower().replace("d", "e").split()]
+    except ValueError:
+        values = []
+    if len(values) != goals or not all(map(math.isfinite, values)):
+        wanted = "a finite number" if goals == 1 else f"{goals} finite numbers"
+        raise ToolkitError(f"The last line of output must be {wanted}, and is {line!r}.")
+    return values

@@ -1,0 +1,130 @@
+"""The report of a search: the best parameters, convergence, each parameter's effect, the front."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pandas import DataFrame, Series
+
+from toolkit.reports.diagrams.labels import wrapped
+from toolkit.reports.report import Chart, Report, Sheet
+from toolkit.search.space import Choice, Integer, Space
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_PANELS, _MOST_POINTS = 12, 5_000
+
+
+def build(
+    trials: DataFrame,
+    space: Space,
+    best: Mapping[str, object],
+    goals: Mapping[str, bool],
+    conclusions: Sequence[str],
+) -> Report:
+    """Make the report of `OptimizeResult.trials`. `goals` tells which are maximised."""
+    rows = [_row(name, value, space) for name, value in best.items()]
+    parts: list[Sheet | Chart] = [Sheet("best", "The best parameters", rows)]
+    feasible = trials[trials["status"] == "ok"]
+    if len(feasible):
+        parts += [convergence_chart(feasible, goals), parameters_chart(feasible, space, goals)]
+    if len(feasible) and len(goals) > 1:
+        parts.append(_front_chart(feasible, list(goals)))
+    return Report("Optimization", parts, conclusions, listings={"trials": trials.reset_index()})
+
+
+def _row(name: str, value: object, space: Space) -> dict[str, object]:
+    parameter, text = (
+        space.parameters.get(name),
+        f"{value:.8g}" if isinstance(value, float) else value,
+    )
+    if parameter is None:
+        searched = "fixed"
+    elif isinstance(parameter, Choice):
+        searched = ", ".join(map(str, parameter.options))
+    else:
+        searched = f"{parameter.low:g} to {parameter.high:g}"
+    return {"parameter": str(name), "best": str(text), "searched": searched}
+
+
+def convergence_chart(trials: DataFrame, goals: Mapping[str, bool]) -> Chart:
+    """Chart each trial's value, and the best so far."""
+
+    def draw(figure: "Figure") -> None:
+        for axes, (goal, maximize) in zip(_panels(figure, len(goals)), goals.items(), strict=True):
+            values = trials[goal]
+            _scatter(axes, trials.index.to_series(), values, label="trial")
+            best = values.cummax() if maximize else values.cummin()
+            axes.plot(best, drawstyle="steps-post", color="C1", label="best so far")
+            axes.set(xlabel="trial", ylabel=goal)
+            _scale_values(axes, values, maximize)
+        figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2)
+
+    return Chart("convergence", "Convergence", draw, size=_size(len(goals)))
+
+
+def parameters_chart(trials: DataFrame, space: Space, goals: Mapping[str, bool]) -> Chart:
+    """Chart the first goal against each parameter. Those are the first columns of `trials`."""
+    shown = list(space.parameters.items())[:_MOST_PANELS]
+    goal, maximize = next(iter(goals.items()))
+    best = trials[goal].argmax() if maximize else trials[goal].argmin()
+
+    def draw(figure: "Figure") -> None:
+        for place, axes in enumerate(_panels(figure, len(shown))):
+            (name, parameter), column = shown[place], trials.iloc[:, place]
+            if isinstance(parameter, Choice):
+                column = column.map(wrapped)
+                axes.margins(x=0.2)
+            elif parameter.log:
+                axes.set_xscale("log")
+            elif isinstance(parameter, Integer):
+                axes.locator_params("x", integer=True)
+            _scatter(axes, column, trials[goal])
+            axes.plot([column.iloc[best]], [trials[goal].iloc[best]], "o", color="C1")
+            axes.set(xlabel=wrapped(name), ylabel=goal)
+            _scale_values(axes, trials[goal], maximize)
+
+    note = "Each dot is a trial, and the large one is the best."
+    if len(shown) < len(space.parameters):
+        note += f" The first {len(shown)} parameters are drawn."
+    return Chart("parameters", "Each parameter against the value", draw, note, _size(len(shown)))
+
+
+def _front_chart(trials: DataFrame, goals: Sequence[str]) -> Chart:
+    pairs, front = list(combinations(goals, 2))[:_MOST_PANELS], trials[trials["front"]]
+
+    def draw(figure: "Figure") -> None:
+        for axes, (x, y) in zip(_panels(figure, len(pairs)), pairs, strict=True):
+            axes.plot(front[x], front[y], "o", markersize=4)
+            axes.set(xlabel=x, ylabel=y)
+
+    note = "No other point beats one of these on every goal."
+    return Chart("front", "The front", draw, note, _size(len(pairs)))
+
+
+def _panels(figure: "Figure", count: int) -> "list[Axes]":
+    return [figure.add_subplot(math.ceil(count / 3), min(count, 3), i + 1) for i in range(count)]
+
+
+def _size(panels: int) -> tuple[float, float]:
+    return (7.0, 4.0) if panels == 1 else (3.4 * min(panels, 3), 2.8 * math.ceil(panels / 3))
+
+
+def _scatter(axes: "Axes", x: Series, y: Series, label: str = "") -> None:
+    step = math.ceil(len(x) / _MOST_POINTS)
+    alpha, x, y = 0.7 if len(x) < 300 else 0.3, x.iloc[::step], y.iloc[::step]
+    axes.scatter(x, y, s=12, linewidths=0, alpha=alpha, label=label, rasterized=True)
+
+
+def _scale_values(axes: "Axes", values: Series, maximize: bool) -> None:
+    """Keep the bad trials from flattening the good: use a log scale, or leave out the worst."""
+    if not maximize and 0 < 100 * values.min() < values.max():
+        axes.set_yscale("log")
+        return
+    best, worst = np.quantile(values, [1, 0.1] if maximize else [0, 0.9])
+    if 0 < 5 * abs(worst - best) < np.ptp(values):
+        axes.set_ylim(*sorted([best - 0.05 * (worst - best), worst]))
