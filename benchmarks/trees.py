@@ -2,8 +2,8 @@
 
     python benchmarks/trees.py FOLDER...        (needs the `benchmarks` extra)
 
-The tables and folds are those of accuracy.py. LightGBM gets the base model's own rate, depth, sampling
-and patience, and the same fold to stop on.
+The tables and folds are those of accuracy.py. LightGBM gets the base model's own rate, depth,
+sampling and patience, and the same fold to stop on.
 """
 
 import time

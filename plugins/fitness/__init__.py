@@ -1,15 +1,44 @@
 """The built-in scores."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from math import inf
 
 from toolkit import CategoryScore, ErrorScore, Fitness, QuantileScore, TableScore, hookimpl
 
 from . import categories, costs, errors, tables
 
+_TITLES = {
+    "frc": "proportion correct",
+    "csi": "critical success index",
+    "hss": "Heidke skill score",
+    "ets": "equitable threat score",
+    "pss": "Peirce skill score",
+    "sedi": "symmetric extremal dependence index",
+    "f1": "F1 score",
+    "mcc": "Matthews correlation",
+    "value": "relative economic value",
+    "pod": "probability of detection",
+    "far": "false alarm ratio",
+    "pofd": "probability of false detection",
+    "bias": "frequency bias",
+    "gerrity": "Gerrity skill score",
+    "kappa": "weighted kappa",
+    "cost": "mean cost",
+    "se": "root mean square error, RMSE",
+    "mae": "mean absolute error",
+    "mape": "mean absolute relative error",
+    "pinball": "quantile loss",
+    "crps": "continuous ranked probability score",
+}
+
 
 @hookimpl
 def toolkit_fitness() -> Iterator[Fitness]:
+    return (replace(each, title=_TITLES[each.name]) for each in _scores())
+
+
+def _scores() -> Iterator[Fitness]:
     yield TableScore("frc", tables.frc, range=(0, 1), for_categories=categories.frc)
     yield TableScore("csi", tables.csi, range=(0, 1), headline=True)
     yield TableScore("hss", tables.hss, range=(-1, 1), headline=True, for_categories=categories.hss)
@@ -18,16 +47,16 @@ def toolkit_fitness() -> Iterator[Fitness]:
     yield TableScore("sedi", tables.sedi, range=(-1, 1))
     yield TableScore("f1", tables.f1, range=(0, 1))
     yield TableScore("mcc", tables.mcc, range=(-1, 1), for_categories=categories.mcc)
-    yield TableScore("value", tables.value, range=(-inf, 1))
+    yield TableScore("value", tables.value, range=(-inf, 1), needs_input=True)
     yield TableScore("pod", tables.pod, range=(0, 1), headline=True)
     yield TableScore("far", tables.far, range=(0, 1), greater_is_better=False, headline=True)
     yield TableScore("pofd", tables.pofd, range=(0, 1), greater_is_better=False)
     yield TableScore("bias", tables.bias, range=(0, inf), ideal=1, headline=True)
     yield CategoryScore("gerrity", categories.gerrity, range=(-1, 1), ordered=True, headline=True)
     yield CategoryScore("kappa", categories.kappa, range=(-1, 1), ordered=True)
-    yield costs.CostScore("cost", costs.cost, greater_is_better=False)
+    yield costs.CostScore("cost", costs.cost, greater_is_better=False, needs_input=True)
     yield ErrorScore("se", errors.se, range=(0, inf), squared=True, headline=True)
     yield ErrorScore("mae", errors.mae, range=(0, inf), loss="absolute", headline=True)
     yield ErrorScore("mape", errors.mape, range=(0, inf), loss="relative")
-    yield ErrorScore("pinball", errors.pinball, range=(0, inf), loss="quantile")
+    yield ErrorScore("pinball", errors.pinball, range=(0, inf), loss="quantile", needs_input=True)
     yield QuantileScore("crps", errors.crps, range=(0, inf), headline=True)

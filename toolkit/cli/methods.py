@@ -62,7 +62,7 @@ _BASELINE_OPTIONS = (
         "--baseline",
         metavar="COLUMN",
         multiple=True,
-        help="A forecast in use today, a rule such as 'SHIP>=1', or a range's columns. Repeatable.",
+        help="A forecast in use today, a rule such as 'SHIP>=1', or an ensemble. Repeatable.",
     ),
     click.option(
         "--baseline-threshold",

@@ -45,4 +45,4 @@ def load_at(path: Path, point: dict[str, Any], make: Maker = as_estimator) -> An
 
 def _described(moved: Any, before: float) -> str:
     said = f"The threshold is {moved.threshold_:.6g}, where the saved one is {before:.6g}."
-    return said if moved.chance_ is None else f"{said} {moved.promise()}"
+    return said if moved.chance_ is None else f"{said} {moved.describe_chance()}"

@@ -28,7 +28,7 @@ from toolkit.workflows.streaming import ForecastRows
 @click.argument("file")
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="[default: standard output]")
 @click.option("--probability", is_flag=True, help="Add the event's probability, or each class's.")
-@numbers_option("--quantiles", "Add these quantiles of a range, as in 0.1,0.9.")
+@numbers_option("--quantiles", "Add these quantiles of a distribution, as in 0.1,0.9.")
 @numbers_option("--exceeds", "Add the chance of more than each of these values.")
 @click.option("--allow-far", is_flag=True, help="Accept a column far outside its training range.")
 @click.option(

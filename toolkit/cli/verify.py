@@ -30,12 +30,12 @@ _BROKEN, _DRIFTED = 3, 4
 @click.option(
     "--model",
     type=click.Path(path_type=Path),
-    help="Hold this model to what it promised. Without --forecast, it makes the forecasts.",
+    help="Check this model against its held-out scores. Without --forecast, it forecasts.",
 )
 @click.option(
     "--strict",
     is_flag=True,
-    help=f"Exit with {_BROKEN} if its promise is broken, or else {_DRIFTED} if an input drifted.",
+    help=f"Exit with {_BROKEN} if it does clearly worse, or else {_DRIFTED} if an input drifted.",
 )
 @methods.baseline_options
 @methods.fitness_option
@@ -48,7 +48,7 @@ def verify(run: Run, file: str, strict: bool, **options: Any) -> None:
     keywords = methods.keywords(**options)
     if not keywords["model"]:
         if strict:
-            raise click.UsageError("--strict needs a --model, whose promise it checks.")
+            raise click.UsageError("--strict needs a --model, whose scores it checks.")
         for option, key in {"--forecast": "forecast", "--observed": "target"}.items():
             if keywords[key] is None:
                 raise click.UsageError(f"Missing option '{option}'. Give it, or a --model.")

@@ -195,7 +195,7 @@ def _importance(model: FittedModel, data: Dataset | None, seed: int) -> Section:
         permutation = Permutation.of(data, model.target_, objective, seed)
         parts = [permutation.forecasts(model, data)]
         found = permutation.importance(parts, data, objective.fitness, seed)
-        rows = "the rows that it was fitted to (a fit)" if is_own else "these rows"
+        rows = "the rows that it was fitted to (in-sample)" if is_own else "these rows"
         if len(permutation.rows) < len(data.y):
             rows = f"a sample of {len(permutation.rows):,} of {rows}"
     said = [plots.importance_sentence(found, rows)] if found else []

@@ -69,7 +69,7 @@ def menu_parts(points: pd.DataFrame) -> list[Sheet | Chart]:
         for place, point in points.iterrows()
         if place in nearest or point["chosen"]
     ]
-    basis = "held out" if points["held_out"].all() else "on the fitted rows: a fit"
+    basis = "held out" if points["held_out"].all() else "in-sample"
     title = f"Operating points, {basis}"
     note = "Intervals are 95%. --threshold or --require moves the model to another point."
 

@@ -186,7 +186,7 @@ class CategoryScore(Fitness):
         return CategoryTable(counts, self.reads.labels)
 
 
-_SHARED = ("greater_is_better", "range", "ideal", "headline", "arguments")
+_SHARED = ("greater_is_better", "range", "ideal", "headline", "title", "needs_input", "arguments")
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,10 @@ class Fitness(Plugin):
     """Set for a score such as bias, which is best at one value and worse on both sides."""
     headline: bool = False
     """True for the few scores that lead a report."""
+    title: str = ""
+    """Its name in full, such as "critical success index"."""
+    needs_input: bool = False
+    """True if it means little until the user sets its options, so a report shows it only then."""
     target: str = field(default="", repr=False)
     """The name of the kind of target that it scores, and so selects."""
     arguments: Mapping[str, object] = field(default_factory=dict, hash=False)
@@ -86,6 +90,11 @@ class Fitness(Plugin):
         }
         separator = "," if ":" in self.spec else ":"
         return f"{self.spec}{separator}{format_options(unsaid)}" if unsaid else self.spec
+
+    @property
+    def spelled_out(self) -> str:
+        """The label with the name in full, for where a score is first mentioned."""
+        return f"{self.label} ({self.title})" if self.title else self.label
 
     def options(self) -> dict[str, Any]:
         parameters = list(inspect.signature(self.formula).parameters.values())[1:]

@@ -13,7 +13,7 @@ from toolkit.metrics.residuals import Errors
 from toolkit.metrics.totals import Totals
 
 LEVELS = np.concatenate([[0.001], np.arange(1, 100) / 100, [0.999]])
-"""A model of a range gives a quantile for each of these."""
+"""A model of a distribution gives a quantile for each of these."""
 
 
 class Quantiles:

@@ -97,7 +97,7 @@ def days_since_1970(column: pd.Series) -> Array:
 
 def note_trends(encoding: Sequence[Encoder]) -> list[str]:
     return [
-        f"The model follows a trend in {each.name!r}, which helped to predict forward."
+        f"The model follows a trend in {each.name!r}, as that improved later forecasts."
         if "trend" in each.parts
         else f"The model follows no trend in {each.name!r}."
         for each in encoding

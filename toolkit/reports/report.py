@@ -68,6 +68,7 @@ class Section:
     conclusions: Sequence[str] = ()
     results: dict[str, Any] = field(default_factory=dict)
     listings: Mapping[str, "DataFrame"] = field(default_factory=dict)
+    summary: Sequence[str] = ()
 
     def __add__(self, other: "Section") -> "Section":
         return Section(
@@ -75,10 +76,11 @@ class Section:
             [*self.conclusions, *other.conclusions],
             self.results | other.results,
             {**self.listings, **other.listings},
+            [*self.summary, *other.summary],
         )
 
     def titled(self, title: str) -> "Report":
-        return Report(title, self.parts, self.conclusions, self.results, self.listings)
+        return Report(title, **vars(self))
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,8 @@ class Report:
     """For `results.json` and `--json`."""
     listings: Mapping[str, "DataFrame"] = field(default_factory=dict)
     """Tables too long to show, each saved as its key and .csv."""
+    summary: Sequence[str] = ()
+    """A few plain sentences, which open the page."""
 
 
 def cell_text(cell: Any, digits: int = 3) -> str:

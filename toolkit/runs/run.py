@@ -86,6 +86,7 @@ class Run:
         folder = self.folder or self._open(None)
         results = report.results | {
             "notes": self._notes,
+            "summary": report.summary,
             "conclusions": report.conclusions,
             "settings": self.settings,
             "seed": self.seed,

@@ -15,6 +15,13 @@ from toolkit.text import counted
 from toolkit.verification.scoring import Reference, Scoreboard, Scores, advantage
 
 _VERDICTS = {1: "better than", 0: "not clearly different from", -1: "worse than"}
+_TITLES = {
+    "brier": "Brier score",
+    "brier_skill": "Brier skill score",
+    "roc_area": "area under the ROC curve",
+    "rps": "ranked probability score",
+    "mean_error": "bias: forecast minus observed",
+}
 _MOST_SCORES_BESIDE = 4  # so that a row of strata fits a terminal
 
 
@@ -122,7 +129,7 @@ class Assessment:
             said.append(self.board.bootstrap.caution)
         for each in self.baselines:
             score = cell_text(self.baseline_scores[each.name][self.spec])
-            fitted = " (a fit)" if each.is_fitted else ""
+            fitted = " in-sample" if each.is_fitted else ""
             rival = f"the baseline {each.name!r}, which scores {score}{fitted}"
             said.append(self._verdict(rival, self.differences[each.name][self.spec]))
             if missed := [r["text"] for r in self.board.requirements(each) if not r["held"]]:
@@ -135,16 +142,22 @@ class Assessment:
         verdict = _VERDICTS[advantage(self.board.fitness, gap)]
         if gap.sign and self.board.fitness.ideal is not None:
             verdict = "different from"  # which side of the ideal each lies on decides the rest
-        subject = "As a fit, it" if self.forecast.is_fitted else "It"
+        subject = "In-sample, it" if self.forecast.is_fitted else "It"
         return f"{subject} is {verdict} {rival}: the paired difference is {cell_text(gap)}."
 
-    def _against_no_skill(self) -> str:
+    @property
+    def hardest_reference(self) -> Reference:
+        """The best of the forecasts without skill that meet the requirements."""
+
         def strength(reference: Reference) -> tuple[bool, float]:
             merit = self.board.fitness.merit(reference.scores[self.spec])
             return not math.isnan(merit), merit
 
         allowed = [each for each in self.references if each.meets_requirements]
-        hardest = max(allowed or self.references[-1:], key=strength)
+        return max(allowed or self.references[-1:], key=strength)
+
+    def _against_no_skill(self) -> str:
+        hardest = self.hardest_reference
         rival = f"{hardest.forecast.phrase}, which scores {cell_text(hardest.scores[self.spec])}"
         return self._verdict(f"{rival} with no skill", hardest.difference)
 
@@ -155,10 +168,12 @@ class Assessment:
 
     def _scores(self, title: str, heading: str) -> Sheet:
         board, leading = self.board, self.board.headline(self.scores)
-        apart = self._target.shown_apart()
+        known = board.registered
+        apart = {*self._target.shown_apart(), *(name for name in known if known[name].needs_input)}
         rows = [
             {"score": board.label(name), heading: self.scores[name]}
             | {each.forecast.name: each.scores.get(name) for each in self.references}
+            | {"name": known[name].title if name in known else _TITLES.get(name, "")}
             for name in dict.fromkeys([*leading, *self.scores])
             if name in leading or name not in apart
         ]

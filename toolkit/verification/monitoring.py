@@ -1,4 +1,4 @@
-"""`verify` for a model: recent cases, held against what it promised when it was fitted."""
+"""`verify` for a model: recent cases, held against the scores that it had when fitted."""
 
 import math
 from dataclasses import dataclass
@@ -42,7 +42,7 @@ def own_forecast(model: FittedModel, cases: Cases) -> Forecast:
 
 
 @dataclass(frozen=True)
-class Promise:
+class Expectation:
     promised: Estimate
     recent: Estimate
     is_worse: bool
@@ -53,7 +53,7 @@ def checks(model: FittedModel, found: Assessment) -> Section:
     """Say whether the model's scores and requirements hold, and what has drifted."""
     board, cases, expected = found.board, found.board.cases, expected_scores(model)[0]
     promises = {
-        name: _promise(board.registered[name], expected[name], found.scores[name])
+        name: _compared(board.registered[name], expected[name], found.scores[name])
         for name in board.headline(found.scores)
         if name in expected and name in board.registered
     }
@@ -81,30 +81,30 @@ def checks(model: FittedModel, found: Assessment) -> Section:
             said.append(f"The model itself forecasts otherwise in {counted(differing, 'row')}.")
     results = {"holds": not broken, "broken": broken, "promises": promises}
     results |= {"drifted": drifted, "inputs": drift}
-    sheets = [*_promise_sheets(found, promises), *_drift_sheets(drift)]
+    sheets = [*_comparison_sheets(found, promises), *_drift_sheets(drift)]
     return Section(sheets, said, {"model": results})
 
 
-def _promise(score: Fitness, promised: Estimate, recent: Estimate) -> Promise:
+def _compared(score: Fitness, promised: Estimate, recent: Estimate) -> Expectation:
     """The two come from different rows, so their margins add in squares."""
     loss = score.merit(promised.value) - score.merit(recent.value)
     higher, lower = (promised, recent) if promised.value > recent.value else (recent, promised)
     margins = {higher: higher.value - higher.low, lower: lower.high - lower.value}
     margin = math.hypot(np.nan_to_num(margins[promised]), margins[recent])
     is_worse = loss > margin and loss > _NOTICEABLE_SHARE * abs(promised.value)
-    return Promise(promised, recent, bool(is_worse))
+    return Expectation(promised, recent, bool(is_worse))
 
 
-def _verdicts(found: Assessment, promises: dict[str, Promise]) -> tuple[list[str], list[str]]:
+def _verdicts(found: Assessment, promises: dict[str, Expectation]) -> tuple[list[str], list[str]]:
     """The score and the requirements that are clearly not kept, and what to say."""
     broken, said, name = [], [], found.board.label(found.spec)
     if not (own := promises.get(found.spec)):
         said.append(f"The model holds no held-out {name} to check. `toolkit fit` records one.")
     elif math.isnan(own.recent.low):
-        said.append(f"These rows are too few to check the promised {cell_text(own.promised)}.")
+        said.append(f"These rows are too few to check its held-out {cell_text(own.promised)}.")
     else:
         verdict = "clearly worse" if own.is_worse else "not clearly worse"
-        said.append(f"Its {name} is {verdict} than the {cell_text(own.promised)} that it promised.")
+        said.append(f"Its {name} is {verdict} than the expected {cell_text(own.promised)}.")
         if own.is_worse:
             broken.append(found.spec)
     for each in found.board.cases.objective.constraints:
@@ -117,13 +117,15 @@ def _verdicts(found: Assessment, promises: dict[str, Promise]) -> tuple[list[str
     return broken, said
 
 
-def _promise_sheets(found: Assessment, promises: dict[str, Promise]) -> list[Sheet]:
+def _comparison_sheets(found: Assessment, promises: dict[str, Expectation]) -> list[Sheet]:
     rows = [
         {"score": found.board.label(name), "promised": each.promised, "now": each.recent}
         | {"clearly worse": "yes" if each.is_worse else ""}
         for name, each in promises.items()
     ]
-    return [Sheet("promises", "Against what the model promised", rows)] if rows else []
+    return (
+        [Sheet("promises", "Against its held-out scores when it was fitted", rows)] if rows else []
+    )
 
 
 def _drift_sheets(drift: dict[str, Shift]) -> list[Sheet]:

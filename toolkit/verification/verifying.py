@@ -21,6 +21,7 @@ from toolkit.verification import monitoring
 from toolkit.verification.assessment import Assessment
 from toolkit.verification.results import Verification, frames
 from toolkit.verification.scoring import Scoreboard
+from toolkit.verification.summary import summary
 
 
 def verify(
@@ -55,7 +56,7 @@ def verify(
     event, classes : optional
         The label or rule that is the event, or the cuts or labels of several classes.
     threshold : float or str, optional
-        Where the forecast says yes, as in 0.4 or "<3". By default the best, which is a fit.
+        Where the forecast says yes, as in 0.4 or "<3". By default the best, in-sample.
     baseline : str or list of str, optional
         Columns or rules to beat.
     baseline_threshold : float or str, optional
@@ -108,7 +109,7 @@ def verify(
     if later and forecast is None:
         forecasts.insert(0, monitoring.own_forecast(later.model, cases))
     found = Assessment(Scoreboard.of(cases, cases.data, seed, by), forecasts[0], forecasts[1:])
-    section = _section(found)
+    section = summary(found, "The model" if forecast is None else repr(forecast)) + _section(found)
     if later:
         section += monitoring.checks(later.model, found)
     notes = [*cases.notes, *(note for each in forecasts for note in each.notes)]
@@ -143,7 +144,8 @@ def _read_cases(
 
 def _section(found: Assessment) -> Section:
     own = found.forecast
-    score = f"{found.board.label(found.spec)} {cell_text(found.scores[found.spec])}"
-    opening = f"{own.name!r} has {score}{' (a fit)' if own.is_fitted else ''}."
+    score = f"{found.board.fitness.spelled_out} {cell_text(found.scores[found.spec])}"
+    in_sample = " in-sample: its threshold was fitted to these rows" if own.is_fitted else ""
+    opening = f"{own.name!r} has {score}{in_sample}."
     results = found.results | own.results | found.baseline_results
     return Section(found.parts("Scores", "forecast"), [opening, *found.conclusions()], results)

@@ -21,6 +21,7 @@ from toolkit.targets.forecasts import Forecast, requests
 from toolkit.verification.assessment import Assessment
 from toolkit.verification.results import Verification, frames
 from toolkit.verification.scoring import Scoreboard
+from toolkit.verification.summary import summary
 from toolkit.workflows.cross_validation import CrossValidator, ForwardScore, OutOfFold
 from toolkit.workflows.jobs import InProcessRunner, Runner, perform
 
@@ -115,7 +116,8 @@ def compare(
 
     baselines = [each.take(leading.rows) for each in baselines]
     found = Assessment(board, ranked[0], baselines, ranked[1:])
-    section = _section(found, ranked, ahead)
+    section = summary(found, f"The best method, {ranked[0].name},", "that it was not trained on")
+    section += _section(found, ranked, ahead)
     section += validator.cautions(dict(zip(names, leading.unmet, strict=True)))
     report = section.titled(f"Methods compared on {cases.data.name}")
     return Comparison(**_frames(found, ranked), notes=notes, report=report)
@@ -187,7 +189,8 @@ def _section(found: Assessment, ranked: Sequence[Forecast], ahead: ForwardScore 
         results["baseline"] = next(iter(baselines.values()))
 
     best = rows[0]
-    said = f"{best['method']} leads, with held-out {label} {cell_text(best['score'])}."
+    score = f"{found.board.fitness.spelled_out} {cell_text(best['score'])}"
+    said = f"{best['method']} leads, with held-out {score}."
     opening = Section(conclusions=[said]) + (ahead.section() if ahead else Section())
     level = [row["method"] for row in rows[1:] if not row["from_best"].sign]
     ties = [f"The data cannot tell it from {', '.join(level)}."] if level else []

@@ -21,6 +21,7 @@ from toolkit.tables import Source, read_table
 from toolkit.verification.assessment import Assessment
 from toolkit.verification.results import Verification, frames
 from toolkit.verification.scoring import Scoreboard
+from toolkit.verification.summary import summary
 from toolkit.workflows.cross_validation import CrossValidator, OutOfFold
 from toolkit.workflows.findings import keep_curve, keep_importance
 from toolkit.workflows.fronts import FoldFronts, at_point
@@ -143,7 +144,8 @@ def fit(
     title = "Scores forward only" if leading is forward else "Scores on held-out rows"
     results = found.results | found.baseline_results
     section = (
-        _opening(found)
+        summary(found, "The model", "that it was not trained on")
+        + _opening(found)
         + (ahead.section() if ahead else Section())
         + Section(found.parts(title, "held out"), found.conclusions(), results)
         + validator.cautions({"the model": leading.unmet[0]})
@@ -171,18 +173,19 @@ def _complete(final: Estimator, cases: Cases, found: Assessment) -> None:
 
 
 def _opening(found: Assessment) -> Section:
-    specs = [found.spec, *(each.spec for each in found.board.cases.traded)]
-    scores = [f"{found.board.label(spec)} is {cell_text(found.scores[spec])}" for spec in specs]
+    asked = [found.board.fitness, *found.board.cases.traded]
+    scores = [f"{each.spelled_out} is {cell_text(found.scores[each.spec])}" for each in asked]
     return Section(conclusions=[f"Held-out {' and '.join(scores)}."])
 
 
 def _about_model(final: Estimator, cases: Cases) -> Section:
     result, label = final.result_, cases.objective.fitness.label
-    basis = "On the rows that it was fitted to"
-    if final.forecaster.cross_fits:
-        basis = "Out of fold, on the predictions that tuned it"
+    used_for = "tuning" if final.forecaster.cross_fits else "fitting"
     said = [result.chosen] if result.chosen else []
-    said.append(f"{basis}, the saved model has {label} {cell_text(result.value)}: a fit.")
+    said.append(
+        f"On the data used for {used_for}, {label} is {cell_text(result.value)}. This in-sample "
+        "score is optimistic; use the held-out score above."
+    )
     results = {"fit": result.value, "weights": result.weights, "chosen": result.chosen}
     results |= {"stop_reason": result.stop_reason}
     weights = [{"member": name, "weight": weight} for name, weight in result.weights.items()]
@@ -191,12 +194,12 @@ def _about_model(final: Estimator, cases: Cases) -> Section:
     parts.append(Sheet("schema", "How each column is read", schema, shown=len(schema) <= 20))
     section = Section(parts, said, results) + cases.target.about_decision(final.decision_)
     if final.chance_ is not None:
-        section += Section(conclusions=[final.promise()], results={"chance": final.chance_})
+        section += Section(conclusions=[final.describe_chance()], results={"chance": final.chance_})
     said = note_trends(final.encoding_)
     if result.stop_reason == "time":
         said.append(
             "The time limit cut the fit short: this is the best model found by then. The folds' "
-            "models may have got further or less far."
+            "models had the same time, so their scores only approximate this one's."
         )
     return section + Section(conclusions=said)
 

@@ -89,9 +89,10 @@ class FoldFronts:
             )
         else:
             rows, parts = _as_listed(final.front_, saved, board.fitness.label)
-        said = (
-            f"The saved model is point {saved} of the front's 0 to {last}. --point saves another."
-        )
+        which = "the best compromise" if point is None else "the trade-off that was asked for"
+        if size := final.points_[saved].about.get("size"):
+            which = f"the formula of size {size}"
+        said = f"Saved {which}, of {last + 1} candidates (point {saved}). --point chooses another."
         return section + Section(parts, [said], {"point": saved, "front": rows})
 
     def _scored(self, point: int | None, is_forward: bool) -> Array:
@@ -117,8 +118,8 @@ class FoldFronts:
         rows = [line(row, each) for row, each in enumerate(values)]
         brief = [_marked(line(row, each), saved) for row, each in estimates.items()]
         note = (
-            f"{len(brief)} of {len(front)} points. The first scores are fits. Held-out scores are "
-            "those of the nearest point on each fold's own front, or of its own default point."
+            f"{len(brief)} of {len(front)} points. The first scores are in-sample. Held-out scores "
+            "are those of the nearest point on each fold's own front, or of its default point."
         )
         return rows, [
             Sheet("front_in_brief", "The front", brief, note),

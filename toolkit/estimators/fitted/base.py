@@ -69,7 +69,7 @@ class FittedModel:
         with self._own_plugins():
             return self.target_.objective(self.fitness, require, confidence)
 
-    def promise(self) -> str:
+    def describe_chance(self) -> str:
         """Say how likely it is that new rows meet its requirements."""
         objective = self.objective()
         demands = " and ".join(each.text for each in objective.constraints)

@@ -1,4 +1,4 @@
-"""Diagrams of forecast ranges: the ranges themselves, and rank histograms."""
+"""Diagrams of forecast distributions: prediction intervals, and rank histograms."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -27,7 +27,7 @@ def range_diagram(name: str, band: Array, observed: Array, levels: tuple[float, 
 
     def draw(figure: "Figure") -> None:
         axes = figure.subplots()
-        span = f"{100 * levels[0]:g}% to {100 * levels[1]:g}% range"
+        span = f"{100 * levels[0]:g}% to {100 * levels[1]:g}% interval"
         axes.bar(x, high - low, 85 / count, low, color="C0", alpha=0.25, label=span)
         axes.use_sticky_edges = False
         axes.plot(x, middle, color="C0", linewidth=1.2, label="median")
@@ -40,7 +40,7 @@ def range_diagram(name: str, band: Array, observed: Array, levels: tuple[float, 
     note = "Each bar is one forecast, and its mark is what was observed."
     if count < len(observed):
         note += f" {count} evenly spaced cases are drawn."
-    return Chart("ranges", "Ranges against observations", draw, note, (7.0, 4.0))
+    return Chart("ranges", "Prediction intervals against observations", draw, note, (7.0, 4.0))
 
 
 def rank_diagram(histograms: Mapping[str, tuple[Array, Sequence[Estimate]]]) -> Chart:
@@ -61,7 +61,7 @@ def rank_diagram(histograms: Mapping[str, tuple[Array, Sequence[Estimate]]]) -> 
         figure.supylabel("Observed over expected frequency", size=9)
 
     note = (
-        "Reliable ranges give a flat histogram. A U means too narrow, a hump too wide, and a slope "
-        "a bias. Ties are shared among their ranks. Lines are 95% intervals."
+        "A calibrated forecast gives a flat histogram. A U means too narrow, a hump too wide, and "
+        "a slope a bias. Ties are shared among their ranks. Lines are 95% intervals."
     )
     return Chart("rank_histogram", "Rank histogram", draw, note, (2 + 2.7 * across, 1 + 2.2 * down))

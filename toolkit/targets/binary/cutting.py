@@ -160,7 +160,7 @@ def as_forecast(column: ForecastColumn) -> Forecast:
         results["best_threshold"] = {"threshold": best.limit, "comparison": best.sign, "fit": value}
         notes.append(
             f"The best rule for {column.request.column!r} is {best.in_words}, with {fitness.spec} "
-            f"{value:.3f}. It was chosen on these rows, so that is a fit"
+            f"{value:.3f}. It was fitted to these rows, so that score is optimistic"
             + (", as are its scores below." if column.needs_fitting else ".")
         )
     if not np.ptp(cut(values)):

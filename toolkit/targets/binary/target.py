@@ -183,6 +183,19 @@ class Event(Target):
         )
         return [diagram, *probabilities.parts(sample, forecasts)]
 
+    def subject(self, name: str) -> str:
+        return f"whether {self.definition.description or name}"
+
+    def commonest_error(self, sample: Sample, forecast: Forecast) -> str:
+        t = self.summarise(sample.y, forecast.scored, sample.weights)
+        errors = {
+            f"{t.misses / (t.events or 1):.0%} of the events were missed": t.misses,
+            f"{t.false_alarms / ((t.hits + t.false_alarms) or 1):.0%} of its warnings were false "
+            "alarms": t.false_alarms,
+        }
+        first, second = sorted(errors, key=lambda said: -errors[said])
+        return f"{first}, and {second}."
+
     def facts(self, y: Array) -> dict[str, object]:
         return {"events": int(y.sum())}
 

@@ -299,6 +299,22 @@ class Categories(Target):
             performance_diagram(points, note=note, intervals=ratios),
         ]
 
+    def subject(self, name: str) -> str:
+        return f"which of {len(self.class_labels)} classes {name!r} is in"
+
+    def commonest_error(self, sample: Sample, forecast: Forecast) -> str:
+        table, names = (
+            self.summarise(sample.y, forecast.scored, sample.weights),
+            self.definition.names,
+        )
+        wrong = table.counts * (1 - np.eye(table.size))
+        if not wrong.any():
+            return ""
+        said, seen = divmod(int(wrong.argmax()), table.size)
+        share = wrong[said, seen] / table.observed[seen]
+        mistake = f"{share:.0%} of class {names[seen]} was forecast as {names[said]}"
+        return f"The commonest error: {mistake}."
+
     def facts(self, y: Array) -> dict[str, object]:
         return {
             "classes": list(self.class_labels),

@@ -108,13 +108,26 @@ class Distribution(Number):
         own, spread = forecasts[0], list(filter(_has_spread, forecasts))[:_MOST_HISTOGRAMS]
         charts: list[Sheet | Chart] = []
         if _has_spread(own):
-            shown = _shown_levels(own)
-            low, high = (0.1, 0.9) if {0.1, 0.9} <= set(shown) else (shown[0], shown[-1])
+            low, high = _central_levels(own)
             band = _layout(own).at(own.scored, np.array([low, 0.5, high]))
             charts.append(range_diagram(own.name, band, sample.y, (low, high)))
         if spread:
             charts.append(rank_diagram({each.name: _histogram(sample, each) for each in spread}))
         return charts
+
+    def subject(self, name: str) -> str:
+        return f"the probability distribution of {name!r}"
+
+    def commonest_error(self, sample: Sample, forecast: Forecast) -> str:
+        if not _has_spread(forecast):
+            return ""
+        levels = _central_levels(forecast)
+        low, high = _layout(forecast).at(forecast.scored, np.array(levels)).T
+        below, above = np.average([sample.y < low, sample.y > high], 1, sample.weights)
+        return (
+            f"{below:.0%} of observations fell below its {levels[0]:.0%} quantile, and "
+            f"{above:.0%} above its {levels[1]:.0%} quantile."
+        )
 
     def about_decision(self, decision: Decision) -> Section:
         said = "The saved model predicts the median. Add --quantiles or --exceeds for more."
@@ -148,6 +161,11 @@ def _has_spread(forecast: Forecast) -> bool:
 def _shown_levels(forecast: Forecast) -> tuple[float, ...]:
     is_one_number = forecast.layout == Members() and not _has_spread(forecast)
     return (0.5,) if is_one_number else _layout(forecast).shown_levels
+
+
+def _central_levels(forecast: Forecast) -> tuple[float, float]:
+    shown = _shown_levels(forecast)
+    return (0.1, 0.9) if {0.1, 0.9} <= set(shown) else (shown[0], shown[-1])
 
 
 def _histogram(sample: Sample, forecast: Forecast) -> tuple[Array, list[Estimate]]:
