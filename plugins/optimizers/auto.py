@@ -57,7 +57,7 @@ class Auto(Optimizer):
         elif "members" in problem.offers:
             self._weight_members(search, problem)
         else:
-            Cma().search(search)
+            Cma().configured(evaluations=self.evaluations).search(search)
 
     def _follow_gradients(self, search: Search, problem: ModelProblem) -> None:
         task, genes = problem.task, len(problem.lower)

@@ -34,7 +34,7 @@ class DifferentialEvolution(Restarting):
         usual = max(8, min(10 * cube.dimensions, cube.search.budget / _FEWEST_GENERATIONS))
         size = self.population or cube.whole_batches(usual)
         differential_evolution(
-            lambda columns: np.minimum(cube.costs(columns.T), _WORST),
+            lambda columns: np.minimum(cube.generation(columns.T), _WORST),
             [(0, 1)] * cube.dimensions,
             strategy=self.strategy,
             recombination=self.recombination,

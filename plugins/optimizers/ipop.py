@@ -41,7 +41,7 @@ class IpopCma(Restarting):
             normal = _mirrored_orthogonal_normal(size, n, cube.rng)
             points = strategy.centroid + strategy.sigma * normal @ strategy.BD.T
             inside = points.clip(0, 1)
-            costs = cube.costs(inside)
+            costs = cube.generation(inside)
             # A point outside loses rank by its distance, or the search would drift along a bound.
             outside = np.square((points - inside) / strategy.sigma).sum(axis=1) / strategy.C.trace()
             ranking = (np.sort(costs).searchsorted(costs) / size + outside).argsort(kind="stable")

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from toolkit import Array
 
 from .differential import DifferentialEvolution
@@ -13,6 +15,7 @@ from .surrogate import Surrogate, SurrogateRun
 
 # Counts of evaluations, for each gene.
 _SMALL_BUDGET, _SURROGATE_FIRST, _FEWEST_TO_DESCEND = 60, 8, 6
+_FIRST_DESCENT = 80, 500  # at least and at most
 _SHORT_DESCENT, _SHORT_DESCENTS = 30, 60
 
 _MOST_GENES_FOR_A_SURROGATE = 20
@@ -29,16 +32,16 @@ class Portfolio(Restarting):
         elif cube.search.budget <= _SMALL_BUDGET * n and n <= _MOST_GENES_FOR_A_SURROGATE:
             self._spend_a_small_budget(cube, start)
         else:
-            Slsqp().descend(cube, start)
+            half_the_budget = int(np.clip(cube.search.budget / n / 2, *_FIRST_DESCENT))
+            Slsqp(iterations=half_the_budget).descend(cube, start)
             if cube.workers == 1 and is_separable(cube):  # its batches are too small to share
                 search_lines(cube)
 
         start = start if restart else cube.best
-        if not cube.levels.any():
+        if cube.levels.any():  # CMA-ES stops moving an integer once its steps are below a level
+            (DifferentialEvolution() if restart % 2 else IpopCma()).run(cube, start, restart // 2)
+        else:
             IpopCma().run(cube, start, restart)
-            return
-        # CMA-ES stops moving an integer once its steps are shorter than a level.
-        (DifferentialEvolution() if restart % 2 else IpopCma()).run(cube, start, restart // 2)
         Slsqp(iterations=_SHORT_DESCENT).run(cube, cube.best, restart)
 
     def _spend_a_small_budget(self, cube: UnitCube, start: Array) -> None:

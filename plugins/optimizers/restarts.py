@@ -33,6 +33,13 @@ class UnitCube:
     def costs(self, points: Array) -> Array:
         return self.search.evaluate(self.genes(points))
 
+    def generation(self, points: Array) -> Array:
+        """Give the costs of a population, and note it for the result's logbook."""
+        genes = self.genes(points)
+        costs = self.search.evaluate(genes)
+        self.search.record(genes.copy, costs)
+        return costs
+
     def snap(self, points: Array) -> Array:
         return self._points(self.search.problem.snap(self.genes(points)))
 

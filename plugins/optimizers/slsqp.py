@@ -119,10 +119,11 @@ class Descent:
         return np.asarray(self._at(x[np.newaxis])[0])
 
     def _slopes(self, x: Array) -> Array:
-        """Take forward differences, or central ones for as many genes as workers would be idle."""
+        """Take forward differences. Central ones serve a long step, and use idle workers."""
         n = len(x)
         steps = np.diag(np.where(x < 0.5, 1.0, -1.0) * self.step)
-        is_central = np.arange(n) < self._cube.whole_batches(n + 1) - n - 1
+        spare = self._cube.whole_batches(n + 1) - n - 1
+        is_central = np.arange(n) < (n if self.step >= _STEPS[-1] else spare)
         ahead, behind = x + steps, (x - steps * is_central).clip(0, 1)
         values = self._at(np.vstack([x, ahead, behind]))
         return np.asarray((values[1 : n + 1] - values[n + 1 :]).T / (ahead - behind).diagonal())

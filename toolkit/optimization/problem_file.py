@@ -151,19 +151,16 @@ class ProblemFile:
                     )
         with self.blaming("command"):
             command = [self._executable(command), *command[1:]]
-            for place, word in enumerate(command[1:], 1):
-                if os.path.isfile(source := self._folder / word) and word not in templates:  # noqa: PTH113
-                    if _is_inside(word):  # copied, since the program may also write to it
-                        files[word] = source
-                    else:
-                        command[place] = str(source)
+        # Not Path.is_file, which raises for a word that is too long to be a name.
+        named = {w: self._folder / w for w in command if os.path.isfile(self._folder / w)}  # noqa: PTH113
+        # A file beside this one is copied, since the program may also write to it.
+        files |= {word: source for word, source in named.items() if _is_inside(word)}
+        command = [word if word in files else str(named.get(word, word)) for word in command]
         texts = {f"templates.{name}": text for name, text in templates.items()}
         self._check_placeholders({"command": "\n".join(command)} | texts)
-
-        sources = [Path(command[0]), *files.values()]
-        digests = [
-            hashlib.sha256(each.read_bytes()).hexdigest() for each in sources if each.is_file()
-        ]
+        with self.blaming("files"):
+            sources = [path for name, path in (named | files).items() if name != output]
+            digest = "".join(_digest(path) for path in sources if path.is_file())
         return Program(
             tuple(command),
             read,
@@ -173,7 +170,7 @@ class ProblemFile:
             tuple(files.items()),
             self.entries.get("timeout"),
             self.entries.get("keep", False),
-            "".join(digests),
+            digest,
         )
 
     def _executable(self, command: list[str]) -> str:
@@ -200,15 +197,18 @@ class ProblemFile:
             raise self._mistake(f"parameters.{name}", f"No command or template has {{{name}}}.")
 
 
-def _is_of(value: object, kind: Any) -> bool:
+def _is_of(value: Any, kind: Any) -> bool:
     if get_origin(kind) is UnionType:
         return any(_is_of(value, each) for each in get_args(kind))
     if container := get_origin(kind):
-        items = (
-            value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-        )
-        return isinstance(value, container) and all(_is_of(v, get_args(kind)[-1]) for v in items)
+        items = value.values() if isinstance(value, dict) else value
+        return type(value) is container and all(_is_of(v, get_args(kind)[-1]) for v in items)
     return kind is object or type(value) is kind
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _is_inside(name: str) -> bool:

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
+import numpy as np
+
 from toolkit.errors import SetbackError, ToolkitError
 from toolkit.runs.workers import kill_descendants
 from toolkit.search.trials import trial_number
@@ -29,6 +31,8 @@ def fill(text: str, params: Mapping[str, object]) -> str:
         if name not in params:
             return escaped or match[0]
         value = params[name]
+        if isinstance(value, float) and not style and 1e-20 < abs(value) < 1:
+            return np.format_float_positional(value)  # argparse takes -1e-05 for an option
         return str(value).lower() if isinstance(value, bool) else format(value, style or "")
 
     return _PLACEHOLDER.sub(replacement, text)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pandas import DataFrame, Series
 
+from toolkit.registry.plugin import name_of
 from toolkit.reports.diagrams.labels import wrapped
 from toolkit.reports.report import Chart, Report, Sheet
 from toolkit.search.space import Choice, Integer, Space
@@ -38,17 +39,19 @@ def build(
 
 
 def _row(name: str, value: object, space: Space) -> dict[str, object]:
-    parameter, text = (
-        space.parameters.get(name),
-        f"{value:.8g}" if isinstance(value, float) else value,
-    )
+    parameter = space.parameters.get(name)
+    text = f"{value:.8g}" if isinstance(value, float) else _label(value)
     if parameter is None:
         searched = "fixed"
     elif isinstance(parameter, Choice):
-        searched = ", ".join(map(str, parameter.options))
+        searched = ", ".join(map(_label, parameter.options))
     else:
         searched = f"{parameter.low:g} to {parameter.high:g}"
-    return {"parameter": str(name), "best": str(text), "searched": searched}
+    return {"parameter": str(name), "best": text, "searched": searched}
+
+
+def _label(value: object) -> str:
+    return name_of(value) if callable(value) else str(value)
 
 
 def convergence_chart(trials: DataFrame, goals: Mapping[str, bool]) -> Chart:
@@ -77,10 +80,10 @@ def parameters_chart(trials: DataFrame, space: Space, goals: Mapping[str, bool])
         for place, axes in enumerate(_panels(figure, len(shown))):
             (name, parameter), column = shown[place], trials.iloc[:, place]
             if isinstance(parameter, Choice):
-                column = column.map(wrapped)
+                column = column.map(lambda option: wrapped(_label(option)))
                 axes.margins(x=0.2)
             elif parameter.log:
-                axes.set_xscale("log")
+                _log_scale(axes, "x")
             elif isinstance(parameter, Integer):
                 axes.locator_params("x", integer=True)
             _scatter(axes, column, trials[goal])
@@ -120,10 +123,20 @@ def _scatter(axes: "Axes", x: Series, y: Series, label: str = "") -> None:
     axes.scatter(x, y, s=12, linewidths=0, alpha=alpha, label=label, rasterized=True)
 
 
+def _log_scale(axes: "Axes", which: str) -> None:
+    """Label it in plain text, since the reports' figures do not parse mathematics."""
+    from matplotlib.ticker import LogFormatter
+
+    axes.set(**{f"{which}scale": "log"})
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(LogFormatter())
+
+
 def _scale_values(axes: "Axes", values: Series, maximize: bool) -> None:
     """Keep the bad trials from flattening the good: use a log scale, or leave out the worst."""
     if not maximize and 0 < 100 * values.min() < values.max():
-        axes.set_yscale("log")
+        _log_scale(axes, "y")
         return
     best, worst = np.quantile(values, [1, 0.1] if maximize else [0, 0.9])
     if 0 < 5 * abs(worst - best) < np.ptp(values):

@@ -27,7 +27,6 @@ _STOPS = {
     "generations": "it reached its last generation",
     "converged": "it had converged",
     "exhausted": "it had tried every point",
-    "interrupted": "it has not finished",
 }
 
 
@@ -76,7 +75,7 @@ class OptimizeResult(Result):
         columns = self._space.columns(np.array([trial.genes for trial in self._trials]))
         params = {f"param_{k}" if k in outcomes else k: column for k, column in columns.items()}
         index = pd.Index([trial.number for trial in self._trials], name="trial")
-        return pd.DataFrame(params | outcomes, index).infer_objects()
+        return pd.DataFrame(params | outcomes, index)
 
     @property
     def best(self) -> dict[str, object]:
@@ -101,7 +100,10 @@ class OptimizeResult(Result):
                 f"{self.value:.5g}, with a standard error of {self.standard_error:.2g}."
             )
         stop = _STOPS.get(self.stop_reason, "the optimizer had finished")
-        sentences = [found, f"The search stopped after {self.evaluations:,} trials: {stop}."]
+        course = f"The search stopped after {self.evaluations:,} trials: {stop}."
+        if self.stop_reason == "interrupted":
+            course = f"The search is unfinished, after {self.evaluations:,} trials."
+        sentences = [found, course]
         if failed := [trial for trial in self._trials if trial.error]:
             sentences.append(f"Failed trials: {len(failed):,}. The first: {failed[0].error}")
         return sentences

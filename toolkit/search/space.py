@@ -225,7 +225,8 @@ def _named(name: str, declared: object) -> object:
     """Read a pair as a `Real`. Anything but a collection is a parameter already, or is fixed."""
     if not isinstance(declared, tuple | list | set | range | np.ndarray):
         return declared
-    if not isinstance(declared, tuple) or len(declared) != 2:
+    is_pair = isinstance(declared, tuple) and len(declared) == 2
+    if not (is_pair and all(isinstance(end, numbers.Real) for end in declared)):
         raise ToolkitError(
             f"The parameter {name!r} is {declared!r}. Write (low, high) for a range, "
             "Integer(low, high) for whole numbers, or Choice([...]) for options."
@@ -238,6 +239,7 @@ def _named(name: str, declared: object) -> object:
 
 def _listed(bounds: Iterable[Any]) -> list[Real]:
     try:
+        bounds = list(bounds)
         pairs = [bounds] if all(isinstance(each, numbers.Real) for each in bounds) else bounds
         return [each if isinstance(each, Real) else Real(*_pair(each)) for each in pairs]
     except ToolkitError:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from toolkit.arrays import Array
 from toolkit.errors import SetbackError, ToolkitError
+from toolkit.registry.plugin import describe
 from toolkit.search.space import Params, Space
 
 Function = Callable[[Params], ArrayLike]
@@ -74,8 +75,7 @@ class Evaluator:
         except ToolkitError as error:
             return Trial(number, genes, (), constraints, str(error))
         except Exception as error:
-            reason = f"{type(error).__name__}: {error}"
-            return Trial(number, genes, (), constraints, reason, traceback.format_exc())
+            return Trial(number, genes, (), constraints, describe(error), traceback.format_exc())
         if not all(map(math.isfinite, values)):
             return Trial(number, genes, (), constraints, NOT_FINITE)
         return Trial(number, genes, values, constraints)

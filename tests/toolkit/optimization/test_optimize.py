@@ -44,8 +44,12 @@ def test_the_default_leaves_local_minima():
 
 
 def test_values_that_were_rounded_in_print_are_still_followed():
-    result = optimize(lambda x: float(f"{rosen(x):.6g}"), BOX, evaluations=400)
-    assert result.value < 1e-3
+    def printed(x):
+        return float(f"{rosen(x):.6g}")
+
+    assert (
+        np.median([optimize(printed, BOX, seed=s, evaluations=400).value for s in range(7)]) < 1e-5
+    )
 
 
 def test_without_a_budget_it_has_one_and_says_so():
