@@ -118,7 +118,7 @@ class FunctionSearch:
         if all(trial.error for trial in log.trials):
             return
         best = self.problem.best()
-        (now,) = self._run([best.number], best.genes[np.newaxis])
+        (now,) = self._run([max(self.problem.trials) + 1], best.genes[np.newaxis])
         known = [best, *(each for each in self.problem.repeats_of(best) if not each.error)]
         before = np.array([each.values + each.constraints for each in known])
         after, noise = now.values + now.constraints, 10 * np.ptp(before, axis=0)
