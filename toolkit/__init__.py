@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from toolkit.metrics.category_table import CategoryScore, CategoryTable
     from toolkit.metrics.contingency import Contingency, TableScore
     from toolkit.metrics.fitness import Fitness
+    from toolkit.metrics.fractions import Fractions, NeighbourhoodScore
     from toolkit.metrics.labels import place_of
     from toolkit.metrics.losses import Loss, Pinball, unlinked
     from toolkit.metrics.objective import Objective
@@ -59,6 +60,7 @@ _EXPORTS = {
     "model_selection.dataset": ["Dataset", "DataSource", "load_dataset"],
     "models.decision": ["Decision", "Threshold"],
     "metrics.fitness": ["Fitness"],
+    "metrics.fractions": ["Fractions", "NeighbourhoodScore"],
     "model_selection.folds": ["TimeBlocks"],
     "model_selection.intervals": ["Resampled"],
     "metrics.labels": ["place_of"],

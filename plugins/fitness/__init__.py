@@ -3,9 +3,17 @@
 from collections.abc import Iterator
 from math import inf
 
-from toolkit import CategoryScore, ErrorScore, Fitness, QuantileScore, TableScore, hookimpl
+from toolkit import (
+    CategoryScore,
+    ErrorScore,
+    Fitness,
+    NeighbourhoodScore,
+    QuantileScore,
+    TableScore,
+    hookimpl,
+)
 
-from . import categories, costs, errors, tables
+from . import categories, costs, errors, fractions, tables
 
 
 @hookimpl
@@ -31,3 +39,4 @@ def toolkit_fitness() -> Iterator[Fitness]:
     yield ErrorScore("mape", errors.mape, range=(0, inf), loss="relative")
     yield ErrorScore("pinball", errors.pinball, range=(0, inf), loss="quantile")
     yield QuantileScore("crps", errors.crps, range=(0, inf), headline=True)
+    yield NeighbourhoodScore("fss", fractions.fss, range=(0, 1))

@@ -17,6 +17,8 @@ _FEWEST_OF_A_CLASS = 2
 
 
 def units_of(data: Dataset) -> Array | None:
+    if data.places:  # a cell that is dry on two days is no copy, and fields must stay whole
+        return data.groups
     return whole_units(data.X, data.y, data.groups, data.cv)
 
 

@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from toolkit.cases import grids
 from toolkit.cases.groups import other_columns, with_found_groups, with_shared_days
 from toolkit.cases.reading import Cases
 from toolkit.errors import ToolkitError
 from toolkit.preprocessing.calendars import Calendar
 from toolkit.preprocessing.cautions import is_cyclic
 from toolkit.preprocessing.lags import lag_columns
+from toolkit.preprocessing.neighbourhoods import note_windows
 from toolkit.preprocessing.predictors import read_predictors
 from toolkit.schema.codes import written
 from toolkit.schema.columns import Column, Schema
@@ -29,13 +31,15 @@ def with_predictors(cases: Cases) -> Cases:
     """Choose and read the predictors, and complete the schema and the groups."""
     table, y, weights = cases.table, cases.data.y, cases.data.weights
     cases.target.refuse_too_few(y if weights is None else y[weights > 0], FEWEST_TO_FIT)
-    columns, notes = choose_predictors(table, cases.selection, _reserved(cases), cases.schema)
+    selection = grids.for_predictors(table, cases.selection)
+    columns, notes = choose_predictors(table, selection, _reserved(cases), cases.schema)
     for column in (each for each in columns if "member" in each.roles):
         refuse_doubtful(table, column)
     names = _with_lags(cases, columns)
     schema = cases.schema.including(*names.values()).predicting_from(
         [name for name, each in names.items() if "predictor" in each.roles]
     )
+    schema = grids.with_neighbourhoods(table, schema, selection, cases.target)
     read = read_predictors(schema, table, history=cases.history)
     frame = read.frame if len(cases.rows) == len(table) else read.frame.iloc[cases.rows]
     cases = replace(cases, schema=schema, data=replace(cases.data, X=frame))
@@ -128,9 +132,10 @@ def _describe(schema: Schema, frame: pd.DataFrame) -> list[str]:
                 f"{each.name!r} has outliers, which are kept: {values}. If one means missing, give "
                 "it to --missing."
             )
-    if sources := list(dict.fromkeys(each.source for each in schema.predictors if each.source)):
+    if sources := list(dict.fromkeys(each.source for each in schema.predictors if each.lag)):
         changes = ", and the changes since" if any(each.is_change for each in schema) else ""
         notes.append(f"Also {listed(sources, 20)} as of {', '.join(schema.lags)} ago{changes}.")
+    notes += note_windows(schema)
     if members := schema.members:
         notes.append(f"One ensemble of {len(members)} members: {in_brief(members)}.")
     return notes

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from toolkit.arrays import Array
+from toolkit.cases import grids
 from toolkit.cases.groups import declared_groups
 from toolkit.errors import ToolkitError
 from toolkit.metrics.fitness import Fitness, FitnessSpec, as_fitness
@@ -55,6 +56,12 @@ class Cases:
     """With a lead or lags, how the rows follow each other."""
     traded: tuple[Fitness, ...] = ()
     """Further scores, which a fit trades against the objective's along a front."""
+    windowed: grids.Windowed = grids.NOT_WINDOWED
+
+    @property
+    def fitness(self) -> Fitness:
+        """The score that leads a report."""
+        return self.windowed.leading or self.objective.fitness
 
     @property
     def times(self) -> Array | None:
@@ -82,6 +89,7 @@ class Cases:
             self.objective,
         )
         found = self.target.read_forecasts(observed, requests, folds) if requests else []
+        self.windowed.refuse_fitted_thresholds(found)
         if not self.schema.lead:
             return found
         is_taken = any(each.name == "persistence" for each in found)
@@ -110,6 +118,7 @@ def read_observations(
     """
     if selection.target is None:
         raise ToolkitError(f"Name the column of {table.name} to predict, with --target.")
+    selection, fitness, windowed = grids.settled(table, selection, fitness, require)
     labels = [*split_labels(selection.classes), *(known[0].class_labels if known else ())]
     column = Outcomes.read(table, selection.target, labels, known and known[1])
     target = known[0] if known else _kind_of(column, selection, fitness)
@@ -132,12 +141,15 @@ def read_observations(
     if not len(rows):
         raise ToolkitError(f"{table.name} has no row with both an observation and a forecast.")
     notes += left_out + target.describe(column.name, y)
-    weights = _weights(table, selection.weights, rows) if selection.weights else None
+    weights = read_weights(table, selection.weights, rows) if selection.weights else None
     if selection.weights:
         notes.append(f"Rows are weighted by {table.find(selection.weights)!r}.")
     groups, cv, said = declared_groups(table, selection, schema, rows, history)
     name = Path(table.name).name
     data = Dataset(np.empty((len(y), 0)), y, groups=groups, cv=cv, weights=weights, name=name)
+    data, on_grid = grids.placed(table, selection, data, rows)
+    notes += on_grid
+    grids.refuse_other_units(table, column.name, requests, target)
     by_name = {each.name: each for each in forecasts}
     return Cases(
         table,
@@ -151,6 +163,7 @@ def read_observations(
         by_name,
         notes + said,
         history,
+        windowed=windowed.for_target(target),
     )
 
 
@@ -210,7 +223,7 @@ def _note_lead(schema: Schema) -> list[str]:
     return [f"The forecast is of {target.name!r} {schema.lead} later{where}."]
 
 
-def _weights(table: Table, name: str, rows: Array) -> Array:
+def read_weights(table: Table, name: str, rows: Array) -> Array:
     weights = table.numbers(name)[rows]
     if (bad := ~(weights >= 0)).any():
         raise ToolkitError(

@@ -13,6 +13,7 @@ from toolkit.workflows import comparing
 
 @click.command()
 @click.argument("file")
+@methods.more_files
 @specs_option("--method", "names", help="MODEL or MODEL/OPTIMIZER.  [default: a standard set]")
 @methods.baseline_options
 @methods.fitness_option
@@ -24,7 +25,9 @@ from toolkit.workflows import comparing
 @folds_option()
 @table_options
 @run_options
-def compare(run: Run, file: str, names: Sequence[str], **options: Any) -> None:
+def compare(
+    run: Run, file: str, more_files: list[str], names: Sequence[str], **options: Any
+) -> None:
     """Rank methods by their score on FILE's held-out rows. FILE may be - for stdin."""
-    keywords = methods.keywords(**options)
-    run.publish(comparing.compare(file, method=names, seed=run.seed, run=run, **keywords).report)
+    source, keywords = methods.source(file, more_files), methods.keywords(**options)
+    run.publish(comparing.compare(source, method=names, seed=run.seed, run=run, **keywords).report)

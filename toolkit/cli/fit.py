@@ -16,6 +16,7 @@ from toolkit.workflows import fitting
 
 @click.command()
 @click.argument("file")
+@methods.more_files
 @click.option("-o", "--output", required=True, type=click.Path(path_type=Path), help="The model.")
 @methods.fitness_option
 @click.option("--model", metavar="SPEC", default="auto", show_default=True)
@@ -33,10 +34,11 @@ from toolkit.workflows import fitting
 @folds_option()
 @table_options
 @run_options
-def fit(run: Run, file: str, output: Path, **options: Any) -> None:
+def fit(run: Run, file: str, more_files: list[str], output: Path, **options: Any) -> None:
     """Train a model on FILE, score it on held-out rows, and save it. FILE may be - for stdin."""
     check_command_output(output)
-    fitted = fitting.fit(file, seed=run.seed, run=run, **methods.keywords(**options))
+    source = methods.source(file, more_files)
+    fitted = fitting.fit(source, seed=run.seed, run=run, **methods.keywords(**options))
     save(fitted.model, output)
     run.publish(fitted.report)
     say(f"The model is {click.format_filename(output)}", aside=True)

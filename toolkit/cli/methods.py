@@ -1,6 +1,6 @@
 """The options that `fit`, `compare` and `verify` share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
@@ -27,6 +27,8 @@ def number_or_rule(text: str) -> float | str:
         return text
 
 
+more_files = click.argument("more_files", nargs=-1, metavar="[FILE]...")
+"""NetCDF files that are read together with the first."""
 fitness_option = click.option(
     "--fitness",
     metavar="SPEC",
@@ -89,6 +91,10 @@ def baseline_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed(_BASELINE_OPTIONS):
         command = option(command)
     return command
+
+
+def source(file: str, more_files: Sequence[str]) -> str | list[str]:
+    return [file, *more_files] if more_files else file
 
 
 def keywords(selection: Selection, reading: ReadOptions, **others: Any) -> dict[str, Any]:

@@ -120,6 +120,7 @@ reading_options = _gathered(
     ),
     _column("--categorical", "Treat this column as categories.", multiple=True),
     click.option("--date-order", help="dmy or mdy, for dates such as 03/04/2024."),
+    click.option("--units", multiple=True, metavar="NAME=UNIT", help="A NetCDF variable's units."),
 )
 
 row_options = (
@@ -140,6 +141,9 @@ row_options = (
     click.option("--lead", metavar="SPAN", help="Forecast the value this much later, as in 3h."),
     click.option(
         "--shuffle", is_flag=True, help="Treat rows as independent, whatever their dates."
+    ),
+    click.option(
+        "--window", multiple=True, metavar="CELLS", help="Neighbourhoods on a grid, as in 9,25."
     ),
 )
 observation_options = _stacked(

@@ -18,6 +18,7 @@ def check_command_output(output: Path) -> None:
     context = click.get_current_context()
     given = context.params
     inputs = [*several(given.get("file")), *context.find_root().params.get("plugin_files", ())]
+    inputs += given.get("more_files", ())
     inputs += [given["model"]] if isinstance(given.get("model"), Path) else []
     texts = [text for value in given.values() for text in several(value)]
     inputs += [path for text in texts for path in _VALUE_IN_A_SPEC.findall(text)]

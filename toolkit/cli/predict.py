@@ -1,12 +1,14 @@
 """`toolkit predict`."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 import pandas as pd
 
+from toolkit.cli import methods
 from toolkit.cli.options import computing_options, numbers_option, reading_options
 from toolkit.cli.outputs import check_command_output
 from toolkit.cli.points import load_at, point_options
@@ -17,12 +19,14 @@ from toolkit.reports.publishing import strict_json
 from toolkit.reports.spreadsheet import write_csv
 from toolkit.reports.terminal import say
 from toolkit.tables import ReadOptions, Table
+from toolkit.workflows.grid_forecasts import NETCDF_SUFFIXES, write_netcdf
 from toolkit.workflows.predicting import Extras, forecast_table
 
 
 @click.command()
 @click.argument("model", type=click.Path(path_type=Path))
 @click.argument("file")
+@methods.more_files
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="[default: standard output]")
 @click.option("--probability", is_flag=True, help="Add the event's probability, or each class's.")
 @numbers_option("--quantiles", "Add these quantiles of a range, as in 0.1,0.9.")
@@ -41,6 +45,7 @@ from toolkit.workflows.predicting import Extras, forecast_table
 def predict(
     model: Path,
     file: str,
+    more_files: list[str],
     output: Path | None,
     probability: bool,
     quantiles: list[float],
@@ -61,7 +66,17 @@ def predict(
     estimator = load_at(model, point, as_fitted_model)
     estimator.n_jobs = jobs
     extras = Extras(probability, quantiles, exceeds, drivers)
-    found = forecast_table(estimator, file, reading, extras, allow_far)
+    source = methods.source(file, more_files)
+    if output and output.suffix.lower() in NETCDF_SUFFIXES:
+        forecast = partial(
+            forecast_table, estimator, options=reading, extras=extras, allow_far=allow_far
+        )
+        notes = write_netcdf(estimator, source, reading, forecast, output)
+        say(*notes, aside=True)
+        if as_json:
+            print(strict_json({"notes": notes}), flush=True)
+        return
+    found = forecast_table(estimator, source, reading, extras, allow_far)
     say(*found.notes, aside=True)
     if as_json:
         print(strict_json({**found.columns, "notes": found.notes}), flush=True)

@@ -15,6 +15,7 @@ _BROKEN, _DRIFTED = 3, 4
 
 @click.command()
 @click.argument("file")
+@methods.more_files
 @click.option(
     "--forecast",
     metavar="COLUMN",
@@ -43,7 +44,7 @@ _BROKEN, _DRIFTED = 3, 4
 @methods.by_option
 @observation_options
 @report_options
-def verify(run: Run, file: str, strict: bool, **options: Any) -> None:
+def verify(run: Run, file: str, more_files: list[str], strict: bool, **options: Any) -> None:
     """Score the forecasts in FILE against its observations. FILE may be - for stdin."""
     keywords = methods.keywords(**options)
     if not keywords["model"]:
@@ -52,7 +53,8 @@ def verify(run: Run, file: str, strict: bool, **options: Any) -> None:
         for option, key in {"--forecast": "forecast", "--observed": "target"}.items():
             if keywords[key] is None:
                 raise click.UsageError(f"Missing option '{option}'. Give it, or a --model.")
-    found = verifying.verify(file, observed=keywords.pop("target"), seed=run.seed, **keywords)
+    source = methods.source(file, more_files)
+    found = verifying.verify(source, observed=keywords.pop("target"), seed=run.seed, **keywords)
     run.say(*found.notes)
     run.publish(found.report)
     if strict and (checked := found.results["model"]) and (checked["broken"] or checked["drifted"]):

@@ -55,7 +55,7 @@ def fitted_on(
 def closest_fit(
     estimator: Fitted,
     data: Dataset,
-    rows: Array,
+    rows: Array | None,
     checkpoint: Checkpoint | None = None,
     target: Target | None = None,
 ) -> tuple[Fitted, bool]:

@@ -4,15 +4,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+import pandas as pd
+
 from toolkit.cases.reading import Cases, read_observations
 from toolkit.cases.valid_time import at_valid_time
 from toolkit.errors import ToolkitError
 from toolkit.estimators.fitted.base import FittedModel
+from toolkit.grids.grid import Grid
 from toolkit.metrics.fitness import FitnessSpec
-from toolkit.preprocessing.predictors import Predictors
+from toolkit.preprocessing.predictors import Predictors, open_table
 from toolkit.schema.columns import Role
 from toolkit.schema.selection import Selection, parsed_options
-from toolkit.tables import Source, Table
+from toolkit.tables import ReadOptions, Source, Table
+from toolkit.tables.gridded import open_grid
 from toolkit.targets.forecasts import Request
 from toolkit.text import listed
 
@@ -28,7 +33,11 @@ class LaterTable:
     def read(cls, model: FittedModel, source: Source, options: Mapping[str, object]) -> Self:
         """`options` are those of a command. Any that are not given are as in training."""
         given, reading = parsed_options(options)
-        table, predictors = model.read(source, reading, unused_too=True)
+        grid = open_grid(source, reading)
+        if grid and (sample := grid.sample()) is not grid:
+            table, predictors = _read_sample(model, sample, reading)
+        else:
+            table, predictors = model.read(grid or source, reading, unused_too=True)
         return cls(model, table, predictors, _as_in_training(model, table, given))
 
     def cases(
@@ -43,7 +52,8 @@ class LaterTable:
         demands = list(dict.fromkeys([*(each.text for each in objective.constraints), *require]))
         is_told = selection.event is not None or selection.classes is not None
         known = None if is_told else (own, model.schema_.with_role("target"))
-        score = fitness or objective.fitness
+        windowed = model.provenance_.get("threshold_for") if self.table.grid else None
+        score = fitness or windowed or objective.fitness
         cases = read_observations(self.table, selection, score, demands, requests, known)
         if len(cases.target.class_names) != len(own.class_names):
             labels = listed(own.class_labels) or "numbers"
@@ -51,6 +61,15 @@ class LaterTable:
         data = replace(cases.data, X=self.predictors.frame.iloc[cases.rows])
         notes = list(dict.fromkeys([*cases.notes, *said, *self.predictors.notes]))
         return replace(cases, data=data, notes=notes)
+
+
+def _read_sample(model: FittedModel, grid: Grid, reading: ReadOptions) -> tuple[Table, Predictors]:
+    """A neighbourhood needs its whole field, so the predictors are made before they are sampled."""
+    frames = []
+    for part in grid.parts():
+        frame = model.read(part, reading, unused_too=True)[1].frame
+        frames.append(frame[np.isin(part.places.cells, grid.cells)])
+    return open_table(model.schema_, grid, reading, ()), Predictors(pd.concat(frames))
 
 
 def _as_in_training(model: FittedModel, table: Table, given: Selection) -> Selection:

@@ -42,6 +42,8 @@ class Provenance(TypedDict, total=False):
     data: dict[str, object]
     target: str
     event: str | None
+    threshold_for: str
+    """The score of neighbourhoods that chose the threshold, if one did."""
     held_out: dict[str, dict[str, float]]
     importance: dict[str, dict[str, float]]
 

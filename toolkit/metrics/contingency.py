@@ -40,7 +40,8 @@ class Contingency:
         if np.ma.is_masked(weights):
             weights = case_weights(weights, observed.size)
         cells = np.bincount(cell_index(observed, forecast), weights, minlength=4)
-        return cls(*cells.tolist())
+        are_counts = weights is not None and np.asarray(weights).dtype.kind == "i"
+        return cls(*(cells.astype(int) if are_counts else cells).tolist())
 
     @classmethod
     def resampled(cls, totals: Totals, observed: Array, forecast: Array) -> "Contingency":

@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from toolkit.arrays import Array, Value
+from toolkit.grids.windows import Places
 
 Summary: TypeAlias = Any
 """What a score's formula gets, such as a `Contingency`. Each kind of target has its own."""
@@ -18,6 +19,9 @@ class Totals(Protocol):
     @property
     def weights(self) -> Array: ...
 
+    @property
+    def places(self) -> Places | None: ...
+
     def unweighted_total(self, values: Array) -> Value: ...
 
     def counts(self, cells: Array, shape: tuple[int, int]) -> Array: ...
@@ -28,6 +32,7 @@ class PlainTotals:
     """The rows as they are."""
 
     weights: Array
+    places: Places | None = None
 
     def unweighted_total(self, values: Array) -> Value:
         return values.sum(axis=-1)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from toolkit.arrays import Array, Matrix, take_rows
+from toolkit.grids.windows import Places
 from toolkit.model_selection.folds import Splitter
 from toolkit.registry.catalogue import configure
 from toolkit.registry.plugin import Plugin, blame, first_line
@@ -41,6 +42,8 @@ class Dataset:
     """A second grouping, such as stations beside days, that held-out rows must not share either."""
     schema: Schema | None = field(default=None, repr=False)
     """Of a data frame that has been read by one."""
+    places: Places | None = field(default=None, repr=False)
+    """Where each row lies, if the rows are the cells of a grid."""
 
     @property
     def is_event(self) -> bool:
@@ -50,7 +53,7 @@ class Dataset:
         by_row = ("X", "y", "groups", "weights", "truth", "crossed")
         present = {key: getattr(self, key) for key in by_row if getattr(self, key) is not None}
         taken: dict[str, Any] = {key: take_rows(all_, rows) for key, all_ in present.items()}
-        return replace(self, **taken)
+        return replace(self, **taken, places=self.places and self.places.take(rows))
 
 
 @dataclass(frozen=True)

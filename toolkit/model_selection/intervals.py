@@ -25,6 +25,12 @@ _SUMMARIES_KEPT = 16
 _SLOW_DRAWS, _SLOW_UNITS = 1_000, 200
 
 Total = Callable[[Summable], Array]
+Statistic = tuple[Callable[[Total], Array], tuple[float, float]]
+"""A function of sums over the rows, and its range."""
+
+
+def mean_of(values: Array, range: tuple[float, float] = UNBOUNDED) -> Statistic:
+    return lambda total: total(values) / total(np.ones(len(values))), range
 
 
 @dataclass(frozen=True)
@@ -73,10 +79,15 @@ class Bootstrap:
 
     def __init__(self, data: Dataset, seed: int = 0) -> None:
         self._y, self._weights, self._seed = np.asarray(data.y), data.weights, seed
-        self._units = independent_units(self._y, data.groups, data.cv, data.X)
-        self._draws = Draws(self._units, data.weights, np.random.default_rng([seed, 1]))
+        self.units = independent_units(self._y, data.groups, data.cv, data.X)
+        self._draws = self.draws_of(self.units, data.weights)
+        self._draws.places = data.places
         self._summaries: dict[object, list[object]] = {}
         self.caution = _caution(self._draws.unit_count, data)
+
+    def draws_of(self, units: Array, weights: Array | None) -> Draws:
+        """Make these same draws for other rows of the same units."""
+        return Draws(units, weights, np.random.default_rng([self._seed, 1]))
 
     def score(
         self, fitness: Fitness, forecasts: Array, reads: Summariser | None = None
@@ -96,7 +107,7 @@ class Bootstrap:
             values = None
         if values is None or np.shape(values) != (len(self._draws),):
             return self._draw_by_draw(fitness, reads, starts)
-        return self._resampled(self._draws, values, fitness.range)
+        return self.resampled(self._draws, values, fitness.range)
 
     def statistic(
         self, formula: Callable[[Total], Array], range: tuple[float, float] = UNBOUNDED
@@ -111,7 +122,7 @@ class Bootstrap:
 
     def mean(self, values: Array, range: tuple[float, float] = UNBOUNDED) -> Resampled:
         """The weighted mean of one value a row."""
-        return self.statistic(lambda total: total(values) / total(np.ones(len(values))), range)
+        return self.statistic(*mean_of(values, range))
 
     def skill(self, losses: Array, reference: Array) -> Resampled:
         """1 less the ratio of two losses, each with one value a row."""
@@ -124,7 +135,7 @@ class Bootstrap:
         with np.errstate(all="ignore"):
             values = np.asarray(formula(self._draws.total), dtype=np.float64)
         columns = np.where(np.isfinite(values), values, np.nan).reshape(len(values), -1).T
-        return [self._resampled(self._draws, column, range) for column in columns]
+        return [self.resampled(self._draws, column, range) for column in columns]
 
     def table(self, forecast: Array) -> Contingency:
         known = ~np.isnan(forecast)
@@ -150,7 +161,7 @@ class Bootstrap:
     def _draw_by_draw(self, fitness: Fitness, reads: Summariser, starts: Array) -> Resampled:
         """For a formula that does more with the rows than add them up, such as a median."""
         rng = np.random.default_rng([self._seed, 2])
-        draws = Draws(self._units, self._weights, rng, _SLOW_DRAWS, _SLOW_UNITS)
+        draws = Draws(self.units, self._weights, rng, _SLOW_DRAWS, _SLOW_UNITS)
 
         def score(forecast: Array, sample: Array) -> float:
             rows = sample[~np.isnan(_leading(forecast)[sample])]
@@ -160,9 +171,9 @@ class Bootstrap:
             return float(fitness(reads.resampled(as_they_are, self._y[rows], forecast[rows])))
 
         values = [np.mean([score(each, sample) for each in starts]) for sample in draws.samples()]
-        return self._resampled(draws, np.array(values), fitness.range)
+        return self.resampled(draws, np.array(values), fitness.range)
 
-    def _resampled(self, draws: Draws, values: Array, range: tuple[float, float]) -> Resampled:
+    def resampled(self, draws: Draws, values: Array, range: tuple[float, float]) -> Resampled:
         spread = draws.split(values)
         drawn = np.full_like(spread.draws, np.nan) if self.caution else spread.draws
         return Resampled(float(spread.value), drawn, spread.left_out, spread.effective_units, range)

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from toolkit.arrays import Array
+from toolkit.grids.windows import Places
 from toolkit.model_selection.spread import Spread
 from toolkit.schema.bounds import UNBOUNDED
 from toolkit.threads import using_threads
@@ -23,6 +24,9 @@ Summable: TypeAlias = Array | sparse.csr_array
 
 class Draws:
     """Rubin's Bayesian bootstrap: each draw reweights whole units, and drops none."""
+
+    places: Places | None = None
+    """Where the rows lie on a grid, for a score of neighbourhoods."""
 
     def __init__(
         self,
@@ -83,12 +87,14 @@ class Draws:
         """As `total`, for values that the caller has weighted."""
         return self._sums(self._membership, values)
 
-    def counts(self, cells: Array, shape: tuple[int, int]) -> Array:
+    def counts(self, cells: Array, shape: tuple[int, int], squares: Array | None = None) -> Array:
         """Weighted tables by draw. `cells` numbers each row's place in forecasts by observations.
 
         No reweighting puts anything in an empty cell, so five hits out of five would prove a POD
         of 1. Each draw therefore adds one unseen case of each observed class, with a forecast
         picked at random. For a proportion this gives the mid-P binomial interval.
+
+        Where each row stands for many cases, `squares` has the sum of their squared weights.
         """
         size, bundles = math.prod(shape), self._membership.shape[0]
         by_bundle = np.bincount(self._bundles * size + cells, self.weights, bundles * size)
@@ -96,7 +102,7 @@ class Draws:
         by_unit = self._by_unit(cells, size)
         if np.diff(by_unit.indptr).max() <= 1:
             tables = self.without_jackknife(tables)
-        unseen = self.unseen_cases(cells, shape, by_unit)
+        unseen = self.unseen_cases(cells, shape, by_unit, squares)
         chooser = np.random.default_rng([self._seed, self._signature])
         forecasts = chooser.integers(shape[0], size=unseen.shape)
         if shape[0] > 2:
@@ -109,12 +115,16 @@ class Draws:
         return tables
 
     def unseen_cases(
-        self, cells: Array, shape: tuple[int, int], by_unit: sparse.csr_array | None = None
+        self,
+        cells: Array,
+        shape: tuple[int, int],
+        by_unit: sparse.csr_array | None = None,
+        squares: Array | None = None,
     ) -> Array:
         """The weight of one more independent case of each observed class, by draw."""
         size = math.prod(shape)
         by_unit = self._by_unit(cells, size) if by_unit is None else by_unit
-        squares = np.bincount(cells, self.weights**2, size)
+        squares = np.bincount(cells, self.weights**2 if squares is None else squares, size)
         case = _case_weights(by_unit.sum(axis=0).reshape(shape), squares.reshape(shape))
         drawn = np.random.default_rng(self._seed).standard_exponential((self.count, shape[1]))
         only_in_draws = [(1, self._membership.shape[0]), (0, 0)]

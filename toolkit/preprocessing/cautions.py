@@ -59,7 +59,7 @@ def informative(schema: Schema, needed: Collection[str]) -> list[str]:
         each.name
         for each in map(schema.__getitem__, needed)
         if each.type != "time"
-        and "station" not in each.roles
+        and not {"station", "coordinate"} & {*each.roles}
         and not (each.type == "category" and ID_NAME.search(each.name))
     ]
     return names or list(needed)

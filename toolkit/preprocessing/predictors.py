@@ -9,6 +9,7 @@ import pandas as pd
 
 from toolkit.arrays import Array
 from toolkit.preprocessing.lags import History
+from toolkit.preprocessing.neighbourhoods import in_window, refuse_other_units
 from toolkit.schema.codes import note_codes
 from toolkit.schema.columns import Column, Schema
 from toolkit.schema.reading import Cells, Codes, read_column, words_in_force
@@ -44,6 +45,7 @@ def open_table(
                     table.find(each)
         if members and not any(map(table.has, members)):
             table.find(members[0])
+        refuse_other_units(table, schema, needed)
 
     return read_new_rows(source, options, schema.options, check)
 
@@ -65,7 +67,9 @@ def read_predictors(
         nonlocal history
         if column.name in read:
             return read[column.name]
-        if column.source and not table.has(column.name):
+        if column.window and column.source and not table.has(column.name):
+            read[column.name] = in_window(table, schema, column, cells(schema[column.source]))
+        elif column.source and not table.has(column.name):
             history = history or History.read(table, schema)
             read[column.name] = history.lagged(column, cells(schema[column.source]))
         else:

@@ -62,6 +62,7 @@ class _HasherUpToVersion2(NumpyHasher):
     def reducer_override(self, value: object) -> Any:
         if isinstance(value, Dataset):
             unused = {"schema", "crossed", *(() if value.classes else ("classes", "ordered"))}
+            unused.add("places")
         elif isinstance(value, TimeBlocks):
             unused = set() if value.gap else {"gap"}
         else:

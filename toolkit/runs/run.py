@@ -129,7 +129,7 @@ class Run:
 
 
 _OWN_PACKAGE = "skill-toolkit"
-_PATHS = ("file", "output")  # where things lie may change; what the data is may not
+_PATHS = ("file", "more_files", "output")  # where things lie may change; what the data is may not
 
 
 def _refuse_changes(earlier: dict[str, Any], now: dict[str, Any], path: Path) -> None:

@@ -12,7 +12,9 @@ from toolkit.schema.codes import written
 from toolkit.tables import ReadOptions
 from toolkit.text import printable
 
-Role = Literal["predictor", "member", "target", "time", "station", "groups", "weights"]
+Role = Literal[
+    "predictor", "member", "target", "time", "station", "groups", "weights", "coordinate"
+]
 ColumnType = Literal["number", "category", "time", "duration"]
 OWN_OFFSETS = "own offsets"
 """The zone of times whose offset from UTC varies, so that each must state its own."""
@@ -50,11 +52,17 @@ class Column:
     """For a lag: the column whose value `lag` earlier it holds, or the change since."""
     lag: str | None = None
     is_change: bool = False
+    window: int = 0
+    """On a grid: the cells along each side of the square in which `source` is summarised."""
+    statistic: str | None = None
+    """Of that window: "mean", "max", or a rule such as ">=1" for the share that passes it."""
+    stated_unit: str | None = None
+    """As a grid's attributes give it."""
 
     @property
     def unit(self) -> str | None:
-        """What a duration is counted in."""
-        return "hours" if self.type == "duration" else None
+        """What it is counted in, where that is known."""
+        return "hours" if self.type == "duration" else self.stated_unit
 
     @property
     def is_numeric(self) -> bool:
@@ -86,6 +94,8 @@ class Schema:
         With a lead or lags, the usual seconds from one of a station's rows to the next.
     shuffled : bool
         Whether the rows were declared independent.
+    spacing : float
+        With windows, the step from one row of the grid's cells to the next.
     skips_empty_rows : bool
         Whether `toolkit.predict` leaves a row without any predictor unanswered.
     """
@@ -96,6 +106,7 @@ class Schema:
     step: float = 0.0
     shuffled: bool = False
     skips_empty_rows: bool = True
+    spacing: float = 0.0
 
     @cached_property
     def _by_name(self) -> dict[str, Column]:

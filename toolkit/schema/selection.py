@@ -25,6 +25,8 @@ class Selection:
     groups: str | None = None
     time: str | None = None
     shuffle: bool = False
+    window: tuple[str, ...] = ()
+    """Sizes of neighbourhoods on a grid, in cells."""
     classes: str | Sequence[object] | None = None
     """Cuts of a number, or labels from least to most: a list, or text with commas."""
     ensemble: tuple[str, ...] = ()
@@ -86,7 +88,13 @@ def _bundled(bundle: type[Bundle], options: Mapping[str, object]) -> Bundle:
 def find_all(table: Table, lists: Iterable[str]) -> list[str]:
     """Find the columns in comma-separated lists. A name that itself has a comma is taken whole."""
     names = [name for text in lists for name in ([text] if table.has(text) else text.split(","))]
-    return list(dict.fromkeys(table.find(name) for name in names if name.strip()))
+    return list(dict.fromkeys(e for name in names if name.strip() for e in _columns(table, name)))
+
+
+def _columns(table: Table, name: str) -> list[str]:
+    """On a grid, one variable is a column for each of its members, quantiles or levels."""
+    families = table.grid.families if table.grid and not table.has(name) else {}
+    return families.get(name.strip()) or [table.find(name)]
 
 
 def find_matching(table: Table, lists: Iterable[str], but: Collection[str] = ()) -> list[str]:

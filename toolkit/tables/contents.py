@@ -1,12 +1,13 @@
 """What a file format is told, and what it hands back."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 
 from toolkit.errors import ToolkitError
+from toolkit.grids.grid import Grid
 from toolkit.text import as_number
 
 
@@ -29,6 +30,7 @@ class ReadOptions:
     date_order: str | None = None
     not_missing: tuple[str, ...] = ()
     read_as: tuple[str, ...] = ()
+    units: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -38,6 +40,12 @@ class ReadOptions:
         if self.header is not None and self.header < 0:
             raise ToolkitError("--header is the line of the column names, or 0 if there are none.")
         self.replacements()
+        if wrong := [text for text in self.units if "=" not in text]:
+            raise ToolkitError(f"--units takes NAME=UNIT, such as rain=mm, not {wrong[0]!r}.")
+
+    def stated_units(self) -> dict[str, str]:
+        """The unit that `--units` gives each of a grid's variables."""
+        return {name.strip(): unit for name, unit in (text.split("=", 1) for text in self.units)}
 
     def replacements(self) -> dict[str, float]:
         """The number that each word of `--read-as` stands for. Words are in lower case."""
@@ -64,6 +72,10 @@ class Contents:
     sep: str | None = None
     index: tuple[str, ...] = ()
     """The columns that were a data frame's index, or R's row names."""
+    grid: Grid | None = None
+    """Where the rows lie, if they are the cells of fields."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """Other names for some columns, such as latitude for lat."""
     is_typed: bool = False
     """Whether the source has its own way to say that a value is missing."""
     guessed_encoding: str | None = None

@@ -16,9 +16,11 @@ import pyarrow as pa
 from pandas.io.common import get_handle
 
 from toolkit.errors import ToolkitError
+from toolkit.grids.grid import Grid
 from toolkit.tables.contents import Contents, ReadOptions
 from toolkit.tables.delimited import is_unicode, read_delimited
 from toolkit.tables.frames import read_arrow, read_frame, read_parquet
+from toolkit.tables.gridded import Gridded, grid_contents, open_grid
 from toolkit.tables.layout import MAX_BYTES, check_bytes
 from toolkit.tables.table import Table
 from toolkit.tables.workbook import is_workbook, read_workbook
@@ -31,7 +33,7 @@ class ArrowFrame(Protocol):
     def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
 
 
-Source: TypeAlias = str | PathLike[str] | pd.DataFrame | ArrowFrame
+Source: TypeAlias = str | PathLike[str] | pd.DataFrame | ArrowFrame | Gridded
 _UNPACKING_ERRORS = (
     *(EOFError, ImportError, RuntimeError, ValueError),
     *(lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error),
@@ -39,9 +41,9 @@ _UNPACKING_ERRORS = (
 
 
 def read_table(source: Source, options: ReadOptions | None = None) -> Table:
-    """Read delimited text, an Excel workbook, Parquet or a data frame. "-" is standard input."""
+    """Read delimited text, Excel, Parquet, a data frame or a grid. "-" is standard input."""
     options = options or ReadOptions()
-    name, data = _fetch(source)
+    name, data = _fetch(open_grid(source, options) or source)
     table = Table(name, _parse(name, data, options, every_row=False), options)
     if not len(table):
         raise ToolkitError(f"{name} has column names but no rows of data.")
@@ -56,7 +58,7 @@ def read_new_rows(
     `earlier` says how a like file was saved, which counts where this one leaves a doubt. With the
     same separator it has the same decimal mark, so that no cell's value depends on another's.
     """
-    name, data = _fetch(source)
+    name, data = _fetch(open_grid(source, options) or source)
     if earlier.encoding and not options.encoding and isinstance(data, bytes):
         options = options if is_unicode(data) else replace(options, encoding=earlier.encoding)
     sep = options.sep or earlier.sep
@@ -84,6 +86,8 @@ def read_new_rows(
 
 def _fetch(source: Source) -> tuple[str, bytes | Contents]:
     """The source's name, and its bytes or, where no option bears on them, its columns."""
+    if isinstance(source, Grid):
+        return source.name, grid_contents(source)
     if isinstance(source, pd.DataFrame):
         return "the data frame", read_frame(source)
     if isinstance(source, ArrowFrame):

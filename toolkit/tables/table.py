@@ -32,6 +32,7 @@ class Table:
         self.name = name
         self.columns = contents.columns
         self.notes = contents.notes
+        self.grid = contents.grid
         self._contents = contents
         self.options = options
         self._positions: dict[str, list[int]] = {}
@@ -40,6 +41,7 @@ class Table:
             self._positions.setdefault(column, []).append(position)
         for column in self._positions:
             self._spellings.setdefault(caseless(column), []).append(column)
+        self._spellings = {key: [name] for key, name in contents.aliases.items()} | self._spellings
         self._last: tuple[int, pa.Array | np.ndarray] | None = None
         self._categorical = {self.find(column) for column in options.categorical}
         self._marks = self._sample_decimal_marks()

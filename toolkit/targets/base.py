@@ -11,13 +11,13 @@ import scipy
 from toolkit.arrays import Array
 from toolkit.errors import ToolkitError
 from toolkit.metrics.fitness import Fitness, FitnessSpec, as_fitness
-from toolkit.metrics.losses import Loss, Squared
+from toolkit.metrics.losses import Loss, Pinball, Squared
 from toolkit.metrics.objective import Objective, Scores
 from toolkit.metrics.requirements import Requirements
 from toolkit.metrics.residuals import Errors, ErrorScore
 from toolkit.metrics.totals import Summary
 from toolkit.model_selection.folds import Classes, Fold
-from toolkit.model_selection.intervals import Estimate, Resampled
+from toolkit.model_selection.intervals import Estimate, Resampled, Statistic
 from toolkit.models.decision import DECISIONS, Clip, Decision
 from toolkit.models.model import Model
 from toolkit.models.parametric import ErrorProblem, ModelProblem, ParametricModel
@@ -30,7 +30,7 @@ from toolkit.schema.outcomes import Label, Outcomes
 from toolkit.schema.selection import Selection
 from toolkit.tables import Table
 from toolkit.targets.forecasts import Forecast, Outputs, Request
-from toolkit.targets.sample import OWN_CLIMATOLOGY, Observed, ReferenceForecast, Sample
+from toolkit.targets.sample import Observed, ReferenceForecast, Sample
 from toolkit.text import counted
 
 _DECIDING_CORRELATION = 0.99
@@ -218,8 +218,11 @@ class Target(Plugin):
         """Read the user's columns. With `folds`, whatever must be fitted is fitted out of fold."""
         for request in requests:
             request.refuse_event_options(f"{observed.objective.fitness.name} scores numbers")
-        columns = [observed.forecasts[request.column] for request in requests]
-        return [Forecast(r.name, self.encode(c)) for r, c in zip(requests, columns, strict=True)]
+
+        def read(columns: Sequence[Outcomes], name: str = "") -> Forecast:
+            return Forecast(name, self.encode(columns[0]), reread=read)
+
+        return [read([observed.forecasts[each.column]], each.name) for each in requests]
 
     # Verification
 
@@ -229,6 +232,13 @@ class Target(Plugin):
 
     def more_scores(self, sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
         """Work out what is worth knowing beside the registered scores."""
+        return {}
+
+    def statistics(self, y: Array, forecast: Forecast, centre: float) -> dict[str, Statistic]:
+        """Give those of `more_scores` that are functions of sums, which add up field by field.
+
+        `centre` is a typical observation, and the same for every field.
+        """
         return {}
 
     def shown_apart(self) -> Collection[str]:
@@ -245,8 +255,14 @@ class Target(Plugin):
             summaries = (self.summarise(y, np.full(len(y), each), weights) for each in constants)
             return float(constants[np.argmin(list(map(sample.objective.cost, summaries)))])
 
-        best = sample.climatology(best_constant)
-        phrase = f"always forecasting {best[0]:.4g}" if sample.is_pooled else OWN_CLIMATOLOGY
+        loss = sample.objective.fitness.implied_loss
+        if sample.are_cells and loss == Squared():  # cells are too many to search one by one
+            best = sample.means(sample.y)
+        elif sample.are_cells and isinstance(loss, Pinball) and not loss.relative:
+            best = sample.quantiles([loss.level])[:, 0]
+        else:
+            best = sample.climatology(best_constant)
+        phrase = f"always forecasting {best[0]:.4g}" if sample.is_pooled else sample.own_climatology
         return [ReferenceForecast("climatology", phrase, best)]
 
     def section(

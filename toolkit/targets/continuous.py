@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from toolkit.arrays import Array
-from toolkit.model_selection.intervals import Resampled, Total
+from toolkit.model_selection.intervals import Resampled, Statistic, Total, mean_of
 from toolkit.models.decision import Decision
 from toolkit.reports.report import Section
 from toolkit.schema.bounds import Bounds, find_bounds, in_words
@@ -18,6 +18,8 @@ from toolkit.targets.base import Target
 from toolkit.targets.forecasts import Forecast
 from toolkit.targets.sample import Sample
 from toolkit.text import counted
+
+_ROUNDING = 1e-10  # which is all the variance that a constant has
 
 
 @dataclass(frozen=True)
@@ -59,22 +61,20 @@ class Number(Target):
         return Section(conclusions=[f"Its forecasts are {bounds}. --bounds sets other limits."])
 
     def more_scores(self, sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
-        ones = np.ones(len(forecast.scored))
-        # About their means, so that the sums of squares lose no digits.
-        said, seen = _centred(forecast.scored), _centred(sample.y)
+        found = self.statistics(sample.y, forecast, sample.y.mean())
+        return {name: sample.bootstrap.statistic(*each) for name, each in found.items()}
+
+    def statistics(self, y: Array, forecast: Forecast, centre: float) -> dict[str, Statistic]:
+        # About the centre, so that the sums of squares lose no digits.
+        said, seen, ones = forecast.scored - centre, y - centre, np.ones(len(y))
 
         def correlation(total: Total) -> Array:
             def covariance(a: Array, b: Array) -> Array:
-                return np.asarray(total(a * b) - total(a) * total(b) / total(ones))
+                products = total(a * b)
+                found = products - total(a) * total(b) / total(ones)
+                return np.where(np.abs(found) > _ROUNDING * np.abs(products), found, 0)
 
             spreads = np.sqrt(covariance(said, said) * covariance(seen, seen))
             return np.asarray(covariance(said, seen) / spreads)
 
-        return {
-            "mean_error": sample.bootstrap.mean(forecast.scored - sample.y),
-            "correlation": sample.bootstrap.statistic(correlation, (-1, 1)),
-        }
-
-
-def _centred(values: Array) -> Array:
-    return values - values.mean() if np.ptp(values) else np.zeros(len(values))
+        return {"mean_error": mean_of(forecast.scored - y), "correlation": (correlation, (-1, 1))}

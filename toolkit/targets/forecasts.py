@@ -1,7 +1,7 @@
 """A forecast as it is asked for, and as it is scored."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from toolkit.arrays import Array
@@ -9,6 +9,7 @@ from toolkit.errors import ToolkitError
 from toolkit.metrics.layouts import Layout
 from toolkit.metrics.quantiles import checked_levels
 from toolkit.rules import Comparison, split_rule
+from toolkit.schema.outcomes import Outcomes
 from toolkit.schema.selection import Selection, Texts, find_matching, several, with_roles
 from toolkit.tables import Table
 
@@ -126,6 +127,8 @@ class Forecast:
     """How it was cut, for `--json`."""
     layout: Layout | None = None
     """For a distribution, what the columns of `scored` are."""
+    reread: Callable[[Sequence[Outcomes]], "Forecast"] | None = None
+    """Reads other rows of the same columns just as these were read, and infers nothing."""
 
     def take(self, rows: Array) -> "Forecast":
         by_row = ("scored", "values", "probabilities")

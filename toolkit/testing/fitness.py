@@ -8,6 +8,7 @@ import numpy as np
 from toolkit.metrics.category_table import CategoryScore, CategoryTable, as_category_score
 from toolkit.metrics.contingency import Contingency, TableScore
 from toolkit.metrics.fitness import Fitness
+from toolkit.metrics.fractions import Fractions
 from toolkit.metrics.quantiles import LEVELS, Quantiles
 from toolkit.metrics.residuals import Errors, ErrorScore
 from toolkit.testing.expecting import expect
@@ -55,11 +56,19 @@ def _of_ranges(rng: np.random.Generator) -> _Examples:
     return _Examples(Quantiles(observed, predicted, weights), singles, good, bad)
 
 
+def _of_fractions(rng: np.random.Generator) -> _Examples:
+    said, seen = rng.random((2, 200, 30))
+    sums = np.sum([said * seen, said**2, seen**2], axis=-1)
+    singles = [Fractions(*column) for column in sums.T]
+    return _Examples(Fractions(*sums), singles, Fractions(9, 10, 10), Fractions(1, 10, 10))
+
+
 _EXAMPLES: dict[object, Callable[[np.random.Generator], _Examples]] = {
     Contingency: _of_events,
     CategoryTable: _of_classes,
     Errors: _of_numbers,
     Quantiles: _of_ranges,
+    Fractions: _of_fractions,
 }
 
 

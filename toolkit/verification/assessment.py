@@ -12,6 +12,7 @@ from toolkit.reports.report import Chart, Sheet, cell_text
 from toolkit.schema.outcomes import Label
 from toolkit.targets.forecasts import Forecast
 from toolkit.text import counted
+from toolkit.verification.grids import grid_section
 from toolkit.verification.scoring import Reference, Scoreboard, Scores, advantage
 
 _VERDICTS = {1: "better than", 0: "not clearly different from", -1: "worse than"}
@@ -48,7 +49,8 @@ class Assessment:
         self.requirements = board.requirements(forecast)
         self.by = board.strata.name if board.strata else None
         self.strata = {name: self._stratum(*each) for name, each in board.by_stratum().items()}
-        self._own_section = self._target.section(board.sample, forecast, self.scores)
+        self._own_section = board.section(forecast)
+        self._on_grid = grid_section(board, self.shown)
 
     @classmethod
     def on_rows(
@@ -60,7 +62,7 @@ class Assessment:
         parts = {each: each.take(rows) for each in self.shown}
         own = parts[self.forecast]
         return Stratum(
-            len(rows),
+            board.rows(),
             {each.name: board.scores(each) for each in parts.values()},
             {each.name: board.differences(own, parts[each]) for each in self.baselines},
             board.without_skill(own)[0].scores[self.spec],
@@ -68,8 +70,8 @@ class Assessment:
 
     @property
     def results(self) -> dict[str, object]:
-        results: dict[str, object] = {"data": self.board.cases.facts(), "fitness": self.spec}
-        results |= {"scores": self.scores, **self._own_section.results}
+        results: dict[str, object] = {"data": self.board.facts(), "fitness": self.spec}
+        results |= {"scores": self.scores, **self._own_section.results, **self._on_grid.results}
         results["requirements"] = self.requirements
         results["no_skill"] = {
             each.forecast.name: {
@@ -110,7 +112,7 @@ class Assessment:
         """What follows the sentence that gives the forecast's own score."""
         # One of several scores can be won without skill, at the others' cost.
         said = [] if self.board.cases.traded else [self._against_no_skill()]
-        said += self._own_section.conclusions
+        said += [*self._own_section.conclusions, *self._on_grid.conclusions]
         constraints = self.board.cases.objective.constraints
         for constraint, found in zip(constraints, self.requirements, strict=True):
             spec, outcome = constraint.score.spec, "held" if found["held"] else "did not hold"
@@ -182,7 +184,7 @@ class Assessment:
         return [Sheet("baselines", "Baselines", rows, note)] if rows else []
 
     def diagrams(self) -> list[Sheet | Chart]:
-        return self._target.diagrams(self.board.sample, self.shown)
+        return [*self._on_grid.parts, *self._target.diagrams(self.board.sample, self.shown)]
 
     def by_stratum(self) -> list[Sheet | Chart]:
         if not self.by:

@@ -15,9 +15,11 @@ from toolkit.metrics.totals import Summary
 from toolkit.model_selection.dataset import Dataset
 from toolkit.model_selection.intervals import Bootstrap, Estimate, Resampled
 from toolkit.registry.catalogue import catalogue
+from toolkit.reports.report import Section
 from toolkit.schema.outcomes import Label
 from toolkit.targets.forecasts import Forecast
 from toolkit.targets.sample import ReferenceForecast, Sample
+from toolkit.verification.maps import Maps
 from toolkit.verification.strata import Strata, climates, read_strata
 
 Scores = dict[str, Estimate]
@@ -39,6 +41,10 @@ def advantage(fitness: Fitness, difference: Estimate) -> int:
     if fitness.ideal is not None:
         return 0
     return int(fitness.merit(difference.sign))
+
+
+def always_warning(rows: int) -> Forecast:
+    return Forecast("always warning", np.ones(rows))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +96,7 @@ class Scoreboard:
 
     @property
     def fitness(self) -> Fitness:
-        return self.cases.objective.fitness
+        return self.cases.fitness
 
     @cached_property
     def bootstrap(self) -> Bootstrap:
@@ -98,15 +104,37 @@ class Scoreboard:
 
     @cached_property
     def sample(self) -> Sample:
-        numbered = np.unique(self.climates, return_inverse=True)[1]
+        data, (_, numbered, counts) = self.data, np.unique_all(self.climates)[1:]
+        if data.places:  # cells with one field each can only share a climatology
+            numbered = np.unique(np.where(counts[numbered] > 1, numbered, -1), return_inverse=True)[
+                1
+            ]
+        are_cells = bool(data.places and numbered.any())
         return Sample(
-            self.data.y, self.data.weights, self.cases.objective, self.bootstrap, numbered
+            data.y, data.weights, self.cases.objective, self.bootstrap, numbered, are_cells
         )
+
+    def facts(self) -> dict[str, object]:
+        return self.cases.facts()
+
+    def rows(self) -> int:
+        """Count the cases that the scores stand on."""
+        return len(self.data.y)
+
+    def section(self, forecast: Forecast) -> Section:
+        """Give the target's own tables and remarks."""
+        return self.cases.target.section(self.sample, forecast, self.scores(forecast))
+
+    def maps(self, forecast: Forecast) -> Maps | None:
+        grid, data = self.cases.table.grid, self.data
+        if not (grid and data.places):
+            return None
+        return Maps(grid, self.cases.target).adding(data, forecast)
 
     @property
     def _asked_for(self) -> list[Fitness]:
         required = [each.score for each in self.cases.objective.constraints]
-        return [self.fitness, *self.cases.traded, *required]
+        return [self.fitness, *self.cases.traded, *required, *self.cases.windowed.scores]
 
     @cached_property
     def registered(self) -> dict[str, Fitness]:
@@ -152,12 +180,10 @@ class Scoreboard:
         return {name: (first[name] - second[name]).estimate() for name in first if name in second}
 
     def requirements(self, forecast: Forecast) -> list[CheckedRequirement]:
-        summary, checked = self.summary(forecast.scored, forecast.layout), []
+        checked = []
         for each in self.cases.objective.constraints:
-            score, held = (
-                self.resampled(forecast)[each.score.spec].estimate(),
-                not each.violation(summary),
-            )
+            score = self.resampled(forecast)[each.score.spec].estimate()
+            held = each.low <= score.value <= each.high
             checked.append(
                 CheckedRequirement(
                     text=each.text, held=held, value=score.value, low=score.low, high=score.high
@@ -167,15 +193,25 @@ class Scoreboard:
 
     def without_skill(self, forecast: Forecast) -> list[Reference]:
         own, found = self.resampled(forecast), []
+        if self.cases.windowed.leading:
+            return [self._always_warning(forecast)]
+        plain = {n: e for n, e in self.registered.items() if e not in self.cases.windowed.scores}
         for each in self.cases.target.references(self.sample, forecast):
             summary = self.summary(each.scored, each.layout)
-            scores = {name: each.adapt(score)(summary) for name, score in self.registered.items()}
+            scores = {name: each.adapt(score)(summary) for name, score in plain.items()}
             scores |= {n: v for n, v in each.more_scores.items() if n in own and n not in scores}
             theirs = self.bootstrap.score(each.adapt(self.fitness), each.scored, each.layout)
             constraints = self.cases.objective.constraints
             met = all(limit.low <= scores[limit.score.spec] <= limit.high for limit in constraints)
             found.append(Reference(each, scores, (own[self.fitness.spec] - theirs).estimate(), met))
         return found
+
+    def _always_warning(self, forecast: Forecast) -> Reference:
+        """The reference for a score of neighbourhoods, which must be known in every cell."""
+        always = always_warning(len(self.data.y))
+        scores = {name: each.value for name, each in self.resampled(always).items()}
+        named = ReferenceForecast("climatology", always.name, always.scored)
+        return Reference(named, scores, self.difference(forecast, always), True)
 
     def summary(self, scored: Array, layout: Layout | None = None) -> Summary:
         summarise = layout.summary if layout else self.cases.target.summarise

@@ -13,12 +13,12 @@ from toolkit.model_selection.dataset import Dataset
 from toolkit.model_selection.folds import TimeBlocks
 from toolkit.schema.outcomes import Label
 from toolkit.tables import Table
+from toolkit.targets.sample import FEWEST_FOR_A_CLIMATOLOGY
 from toolkit.text import caseless
 
 MISSING = "(missing)"
 _MOST_STRATA = 1_000
 _FEWEST_BLOCKS = 10
-_FEWEST_FOR_A_CLIMATOLOGY = 10
 _SEASONS = ["DJF", "MAM", "JJA", "SON"]
 _PARTS_OF_TIME: dict[str, tuple[Callable[[pd.DatetimeIndex], Array], Callable[[int], Label]]] = {
     "month": (lambda times: times.month, int),
@@ -88,11 +88,11 @@ def climates(cases: Cases, strata: Strata | None) -> Array:
 
     Where rows are too few for one, they share that of a coarser division.
     """
-    found = np.zeros(len(cases.rows), int)
+    found = cases.data.places.cells if cases.data.places else np.zeros(len(cases.rows), int)
     for codes in (cases.stations, strata and strata.codes):
         if codes is not None:
             finer = pd.MultiIndex.from_arrays([found, codes]).factorize()[0]
-            is_enough = np.bincount(finer)[finer] >= _FEWEST_FOR_A_CLIMATOLOGY
+            is_enough = np.bincount(finer)[finer] >= FEWEST_FOR_A_CLIMATOLOGY
             found = np.where(is_enough, found.max() + 1 + finer, found)
     return found
 

@@ -13,12 +13,14 @@ from toolkit.metrics.labels import is_plain
 from toolkit.reports.report import Section, cell_text
 from toolkit.schema.selection import Selection, Texts, parsed_options, several
 from toolkit.tables import Source, Table, read_table
+from toolkit.tables.gridded import sampled
 from toolkit.targets.binary.target import Event
 from toolkit.targets.forecasts import Request, requests
 from toolkit.targets.multiclass.target import Categories
 from toolkit.targets.quantile.target import usual_score
 from toolkit.verification import monitoring
 from toolkit.verification.assessment import Assessment
+from toolkit.verification.large_grids import on_every_cell
 from toolkit.verification.results import Verification, frames
 from toolkit.verification.scoring import Scoreboard
 
@@ -39,6 +41,7 @@ def verify(
     fitness: FitnessSpec | None = None,
     require: Texts = None,
     by: str | None = None,
+    window: int | Sequence[int] | None = None,
     seed: int = 0,
     **options: object,
 ) -> Verification:
@@ -46,7 +49,7 @@ def verify(
 
     Parameters
     ----------
-    table : data frame or path
+    table : data frame, xarray Dataset, path or list of paths
     observed, forecast : str
         The columns. Several, or a pattern such as "P*", are probabilities, quantiles or members.
     model : fitted estimator or path, optional
@@ -68,16 +71,19 @@ def verify(
         Constraints to check, such as "far<=0.3".
     by : str, optional
         A column to stratify by, or "month", "season" or "year".
+    window : int or list of int, optional
+        On a grid, add the fractions skill score in squares of this many cells a side.
     seed : int
         For the intervals.
     **options
-        Other options of `toolkit verify` with underscores, such as `time` and `missing`.
+        Other options of `toolkit verify` with underscores, such as `time` and `missing`. On a
+        grid, `units` states a variable's units, as in "rain=mm".
 
     Returns
     -------
     Verification
     """
-    options |= {"target": observed, "event": event, "classes": classes}
+    options |= {"target": observed, "event": event, "classes": classes, "window": window}
     later = None
     if model is not None:
         model = opened(model)
@@ -100,18 +106,20 @@ def verify(
         cases = later.cases(asked, fitness, several(require))
     else:
         selection, reading = parsed_options(options)
-        cells = read_table(table, reading)
+        cells = read_table(sampled(table, reading), reading)
         asked = ask(cells, selection)
         cases = _read_cases(cells, selection, asked, fitness, require)
 
     forecasts = cases.read_forecasts(asked)
     if later and forecast is None:
         forecasts.insert(0, monitoring.own_forecast(later.model, cases))
-    found = Assessment(Scoreboard.of(cases, cases.data, seed, by), forecasts[0], forecasts[1:])
+    board = Scoreboard.of(cases, cases.data, seed, by)
+    board, said = on_every_cell(board, forecasts, asked, by, later if forecast is None else None)
+    found = Assessment(board, forecasts[0], forecasts[1:])
     section = _section(found)
     if later:
         section += monitoring.checks(later.model, found)
-    notes = [*cases.notes, *(note for each in forecasts for note in each.notes)]
+    notes = [*cases.notes, *(note for each in forecasts for note in each.notes), *said]
     report = section.titled(f"Verification of {found.forecast.name}")
     return Verification(**frames(found), notes=notes, report=report)
 
@@ -132,6 +140,7 @@ def _read_cases(
         fitness = usual_score(table, selection, own) or of_classes
     cases = read_observations(table, selection, fitness, require, asked)
     cases.notes.extend(notes)
+    cases.windowed.refuse_unscored()
     is_number = fitness is None and not cases.target.has_decision
     if is_number and is_plain(cases.forecasts[own.column].labels()[:3]):
         raise ToolkitError(

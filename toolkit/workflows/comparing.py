@@ -22,6 +22,7 @@ from toolkit.verification.assessment import Assessment
 from toolkit.verification.results import Verification, frames
 from toolkit.verification.scoring import Scoreboard
 from toolkit.workflows.cross_validation import CrossValidator, ForwardScore, OutOfFold
+from toolkit.workflows.grid_training import note_training
 from toolkit.workflows.jobs import InProcessRunner, Runner, perform
 
 
@@ -53,6 +54,7 @@ def compare(
     require: Texts = None,
     confidence: float | None = 0.9,
     by: str | None = None,
+    window: int | Sequence[int] | None = None,
     folds: int = 5,
     time_limit: float | None = None,
     seed: int = 0,
@@ -64,15 +66,17 @@ def compare(
 
     Parameters
     ----------
-    table : data frame or path
+    table : data frame, xarray Dataset, path or list of paths
     target, event, classes, fitness, require, confidence, by, folds, time_limit, seed, jobs, run
         As for `fit`.
+    window : int or list of int, optional
+        On a grid, the sizes of the neighbourhoods, as for `fit`.
     method : str or list of str, optional
         Each is MODEL or MODEL/OPTIMIZER. By default, a standard set for the kind of target.
     baseline, baseline_threshold, probability, quantity
         As for `verify`. A threshold that is not given is fitted in each fold.
     **options
-        Other options of `toolkit compare` with underscores, such as `drop` and `groups`.
+        Other options of `toolkit compare` with underscores, such as `drop`, `groups` and `units`.
 
     Returns
     -------
@@ -80,7 +84,7 @@ def compare(
     """
     run = run or InProcessRunner(jobs)
     selection, reading = parsed_options(
-        options | {"target": target, "event": event, "classes": classes}
+        options | {"target": target, "event": event, "classes": classes, "window": window}
     )
     cells = read_table(table, reading)
     asked = requests(
@@ -97,6 +101,7 @@ def compare(
     ]
     baselines = cases.read_forecasts(asked, validator.folds)
     notes = [*cases.notes, *(note for each in baselines for note in each.notes)]
+    notes += note_training(cases)
     notes.append(f"Every method gets the same {validator.description}.")
     run.say(*notes)
 

@@ -100,9 +100,10 @@ class CrossValidator:
 
     def jobs(self, estimators: Sequence[Estimator], is_stored: bool = True) -> list[FitJob]:
         """List each method's folds, and then each method's forward ones."""
+        windowed = self.cases.windowed.leading
         stages = [(range(len(self.folds)), False), (self._forward[:-1], True)]
         return [
-            FitJob(estimator, self.cases.target, number, is_forward, is_stored)
+            FitJob(estimator, self.cases.target, number, is_forward, is_stored, None, windowed)
             for numbers, is_forward in stages
             for estimator in estimators
             for number in numbers
@@ -133,7 +134,7 @@ class CrossValidator:
         return OutOfFold(folds, outputs, unmet)
 
     def forward_score(self, everything: OutOfFold, forward: OutOfFold, method: int) -> ForwardScore:
-        fitness, rows = self.cases.objective.fitness, forward.rows
+        fitness, rows = self.cases.fitness, forward.rows
         ordinary, ahead = (
             self.cases.target.as_forecast("", each.outputs[method])
             for each in (everything, forward)

@@ -24,6 +24,7 @@ from toolkit.verification.scoring import Scoreboard
 from toolkit.workflows.cross_validation import CrossValidator, OutOfFold
 from toolkit.workflows.findings import keep_curve, keep_importance
 from toolkit.workflows.fronts import FoldFronts, at_point
+from toolkit.workflows.grid_training import note_training
 from toolkit.workflows.jobs import FitJob, InProcessRunner, Runner, perform, restored
 
 
@@ -58,6 +59,7 @@ def fit(
     confidence: float | None = 0.9,
     point: int | None = None,
     by: str | None = None,
+    window: int | Sequence[int] | None = None,
     folds: int = 5,
     time_limit: float | None = None,
     seed: int = 0,
@@ -69,7 +71,7 @@ def fit(
 
     Parameters
     ----------
-    table : data frame or path
+    table : data frame, xarray Dataset, path or list of paths
     target : str
         The column to predict.
     event, classes : optional
@@ -86,6 +88,9 @@ def fit(
         The point of a front to keep.
     by : str, optional
         A column to stratify the scores by, or "month", "season" or "year".
+    window : int or list of int, optional
+        On a grid, add each predictor's statistics in squares of this many cells a side, and score
+        an event by the fractions skill score in them too.
     folds : int
         How many to hold out in turn.
     time_limit : float, optional
@@ -96,6 +101,7 @@ def fit(
         A command passes its own, to store the work.
     **options
         Other options of `toolkit fit` with underscores, such as `drop`, `groups` and `missing`.
+        On a grid, `units` states a variable's units, as in "rain=mm".
 
     Returns
     -------
@@ -103,20 +109,25 @@ def fit(
     """
     is_stored, run = run is not None, run or InProcessRunner(jobs)
     selection, reading = parsed_options(
-        options | {"target": target, "event": event, "classes": classes}
+        options | {"target": target, "event": event, "classes": classes, "window": window}
     )
     first, *traded = [None] if fitness is None else listed_scores(fitness)
     cases = with_predictors(
         read_observations(read_table(table, reading), selection, first, require)
     )
     cases = replace(cases, traded=tuple(cases.target.score(each) for each in traded if each))
+    cases.windowed.refuse_fronts(bool(traded) or point is not None)
     validator = CrossValidator(cases, folds, seed)
     board = Scoreboard.of(cases, validator.resampled_data, seed, by)
     share = time_limit and time_limit / (validator.fits_a_method + 1)
     estimator = validator.estimator(
         model=model, optimizer=optimizer, confidence=confidence, time_limit=share
     )
-    notes = [*cases.notes, f"Held-out scores come from {validator.description}."]
+    notes = [
+        *cases.notes,
+        *note_training(cases),
+        f"Held-out scores come from {validator.description}.",
+    ]
     run.say(*notes)
 
     permutation = Permutation.of(cases.data, cases.target, cases.objective, seed)
@@ -127,7 +138,9 @@ def fit(
     # The final model comes first, so that its errors do too. Under a time limit it follows the
     # folds, as the first fit also pays for loading the kernels.
     place = len(validator.folds) if time_limit else 0
-    final_job = FitJob(estimator, cases.target, is_stored=is_stored)
+    final_job = FitJob(
+        estimator, cases.target, is_stored=is_stored, threshold_for=cases.windowed.leading
+    )
     all_jobs = [*fold_jobs[:place], final_job, *fold_jobs[place:]]
     outcomes = run.map(perform, validator.shared, all_jobs, one_at_a_time=True)
     final = at_point(restored(outcomes.pop(place)["model"]), point)
@@ -177,9 +190,9 @@ def _opening(found: Assessment) -> Section:
 
 
 def _about_model(final: Estimator, cases: Cases) -> Section:
-    result, label = final.result_, cases.objective.fitness.label
+    result, label = final.result_, cases.fitness.label
     basis = "On the rows that it was fitted to"
-    if final.forecaster.cross_fits:
+    if final.forecaster.cross_fits and not cases.windowed.leading:
         basis = "Out of fold, on the predictions that tuned it"
     said = [result.chosen] if result.chosen else []
     said.append(f"{basis}, the saved model has {label} {cell_text(result.value)}: a fit.")
@@ -208,6 +221,7 @@ def _listing(
     numbers = (np.full(len(test), number) for number, (_, test) in enumerate(folds, 1))
     columns = {
         "row": cases.table.row_numbers[cases.rows],
+        **(cases.table.grid.whereabouts(cases.rows) if cases.table.grid else {}),
         "fold": pooled(cases.data, folds, numbers).astype(int),
         **cases.target.as_columns({"observed": cases.data.y, **everything.outputs[0]}),
     }

@@ -11,12 +11,14 @@ from toolkit.estimators.base import Estimator
 from toolkit.estimators.cross_validation import closest_fit, fitted_on
 from toolkit.estimators.saving import FORMAT, from_document, to_document
 from toolkit.inspection.importance import Permutation, Permuted
+from toolkit.metrics.fitness import Fitness
 from toolkit.model_selection.dataset import Dataset
 from toolkit.model_selection.folds import Fold
 from toolkit.search.checkpoints import Checkpoint
 from toolkit.targets.base import Target
 from toolkit.targets.forecasts import Outputs
 from toolkit.threads import using_threads
+from toolkit.workflows.grid_training import cut_for, thinned
 
 Shared = TypeVar("Shared")
 Unit = TypeVar("Unit")
@@ -71,6 +73,8 @@ class FitJob:
     is_stored: bool = True
     """False keeps a model as an object, which may hold what no file can."""
     permutation: Permutation | None = None
+    threshold_for: Fitness | None = None
+    """A score of neighbourhoods, for which the threshold is chosen once the model is trained."""
 
 
 class Outcome(TypedDict, total=False):
@@ -89,14 +93,16 @@ def perform(
 ) -> Outcome:
     data, folds = shared
     if job.fold is None:
-        return {"model": _kept(fitted_on(job.estimator, data, None, checkpoint, job.target), job)}
+        final = fitted_on(job.estimator, data, thinned(data), checkpoint, job.target)
+        return {"model": _kept(cut_for(job.threshold_for, final, data), job)}
     train, _ = forward_fold(folds, job.fold) if job.is_forward else folds[job.fold]
     try:
-        fitted, met = closest_fit(job.estimator, data, train, checkpoint, job.target)
+        fitted, met = closest_fit(job.estimator, data, thinned(data, train), checkpoint, job.target)
     except ToolkitError as error:
         if not job.is_forward or isinstance(error, PluginError | SetbackError):
             raise
         return {}
+    fitted = cut_for(job.threshold_for, fitted, data, train)
     outcome = tested(fitted, job, data, folds) | Outcome(met=met)
     return outcome | {"model": _kept(fitted, job)} if fitted.points_ else outcome
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, count
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,10 @@ from toolkit.schema.selection import Selection, parsed_options
 from toolkit.tables import ReadOptions, Source, Table
 from toolkit.targets.quantile.target import Distribution
 from toolkit.text import caseless, counted
+from toolkit.workflows.grid_forecasts import as_dataset, grid_for
+
+if TYPE_CHECKING:
+    from xarray import Dataset
 
 
 @dataclass(frozen=True)
@@ -73,13 +78,13 @@ def predict(
     allow_far: bool = False,
     drivers: int = 0,
     **options: object,
-) -> pd.DataFrame:
+) -> "pd.DataFrame | Dataset":
     """Give a table's rows with a model's forecasts beside them.
 
     Parameters
     ----------
     model : fitted estimator or path
-    table : data frame or path
+    table : data frame, xarray Dataset, path or list of paths
         It is read by the model's schema, and any lags are made from its earlier rows.
     probability : bool
         Add the event's probability, or each class's.
@@ -90,18 +95,25 @@ def predict(
     drivers : int
         Add this many of the predictors that moved each forecast most.
     **options
-        Options for files, such as `missing`.
+        Options for files, such as `missing`. On a grid, `units` states a variable's units, as in
+        "rain=mm".
 
     Returns
     -------
-    DataFrame
-        With the command's notes in its `attrs["notes"]`.
+    DataFrame or xarray Dataset
+        With the command's notes in its `attrs["notes"]`. A grid gives a Dataset of the forecasts
+        alone, on its own coordinates.
     """
     selection, reading = parsed_options(options)
     if selection != Selection():
         raise ToolkitError("The model knows its columns and its lead: give only options for files.")
     extras = Extras(probability, quantiles, exceeds, drivers)
-    found = forecast_table(opened(model), table, reading, extras, allow_far)
+    model = opened(model)
+    if grid := grid_for(model, table, reading):
+        return as_dataset(
+            model, grid, lambda e: forecast_table(model, e, reading, extras, allow_far)
+        )
+    found = forecast_table(model, table, reading, extras, allow_far)
     rows = found.rows()
     if isinstance(table, pd.DataFrame):  # which keeps its own index and types
         rows = table.assign(**{name: rows[name].array for name in found.names().values()})

@@ -1,5 +1,6 @@
 """What a user's column says about the event: yes or no, classes, or a scale to be cut."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from toolkit.schema.outcomes import Label, Outcomes, label_key
 from toolkit.targets.binary import scales
 from toolkit.targets.binary.definition import Definition
 from toolkit.targets.binary.scales import Scale
-from toolkit.targets.forecasts import Request
+from toolkit.targets.forecasts import Forecast, Request
 from toolkit.targets.sample import Observed
 from toolkit.text import listed
 
@@ -57,6 +58,28 @@ class ForecastColumn:
         labels = column.labels()
         are_codes = len(labels) <= _MOST_CLASSES and all(isinstance(each, int) for each in labels)
         return labels if column.words is None and (are_codes or not self.event.is_ruled) else []
+
+    def reader(self, cut: Comparison | None) -> Callable[[Sequence[Outcomes]], Forecast]:
+        """Make what reads other rows of this column, under a cut or else as its `answers` were."""
+        rule = cut or self.request.cut or self.event.marks
+        is_plain = cut is None and np.array_equal(self.values == 1, np.asarray(self.answers))
+        whole, is_turned = (
+            100 if self.scale is Scale.PERCENT else 1,
+            self.cut and self.cut.direction < 0,
+        )
+
+        def read(columns: Sequence[Outcomes]) -> Forecast:
+            values, chances = columns[0].values, None
+            if self.scale in PROBABILITIES:
+                chances = 1 - values / whole if is_turned else values / whole
+            answers = (
+                rule(values) if cut or self.scale is Scale.YES_NO else self.event.marks(values)
+            )
+            if is_plain:  # a rare amount may have passed for yes or no
+                answers = np.where(np.isin(values, (-1, 0, 1)), values == 1, answers)
+            return Forecast(self.request.name, answers, probabilities=chances)
+
+        return read
 
     def noting(self, note: str, **changes: Any) -> "ForecastColumn":
         return replace(self, notes=(*self.notes, note), **changes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -143,7 +144,7 @@ def as_forecast(column: ForecastColumn) -> Forecast:
     objective = column.observed.objective
     name, values, y = column.request.name, column.values, column.observed.y
     if column.answers is not None:
-        return Forecast(name, column.answers, notes=column.notes)
+        return Forecast(name, column.answers, notes=column.notes, reread=column.reader(None))
     notes, best = list(column.notes), None
     if column.cut is None:
         best = _best_on_all_rows(column, objective)
@@ -167,9 +168,10 @@ def as_forecast(column: ForecastColumn) -> Forecast:
         notes.append(f"It runs from {extent(values)}, so every row gets the same forecast.")
     swept = None if cut.sign == "==" or column.scale is Scale.YES_NO else values
     fitted = column.needs_fitting
-    return Forecast(
+    forecast = Forecast(
         name, cut(values), swept, column.probabilities, cut.direction, fitted, notes, results
     )
+    return replace(forecast, reread=column.reader(cut))
 
 
 def _best_on_all_rows(column: ForecastColumn, objective: Objective) -> Comparison:

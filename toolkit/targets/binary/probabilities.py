@@ -33,7 +33,7 @@ def scores(sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
 
 def base_rates(sample: Sample) -> Array:
     """Give each row the event's rate at its own station or stratum."""
-    return sample.climatology(lambda y, weights: np.average(y, weights=weights))
+    return sample.means(sample.y)
 
 
 def of_climatology(sample: Sample) -> dict[str, float]:

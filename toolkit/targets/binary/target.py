@@ -15,7 +15,7 @@ from toolkit.metrics.threshold import best_rule, sweep
 from toolkit.model_selection.confidence import chance_of, confident_rule
 from toolkit.model_selection.folds import Fold
 from toolkit.model_selection.grouping import independent_units
-from toolkit.model_selection.intervals import Estimate, Resampled
+from toolkit.model_selection.intervals import Estimate, Resampled, Statistic, mean_of
 from toolkit.models.decision import Decision, Threshold
 from toolkit.models.parametric import ModelProblem, ParametricModel
 from toolkit.models.task import Task
@@ -28,7 +28,7 @@ from toolkit.targets.binary import cutting, probabilities
 from toolkit.targets.binary.definition import Definition
 from toolkit.targets.binary.problems import event_problem
 from toolkit.targets.forecasts import Forecast, Outputs, Request
-from toolkit.targets.sample import OWN_CLIMATOLOGY, Observed, ReferenceForecast, Sample
+from toolkit.targets.sample import Observed, ReferenceForecast, Sample
 from toolkit.text import counted
 
 _MOST_CURVES = 3
@@ -136,11 +136,17 @@ class Event(Target):
     def more_scores(self, sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
         return probabilities.scores(sample, forecast)
 
+    def statistics(self, y: Array, forecast: Forecast, centre: float) -> dict[str, Statistic]:
+        chances = forecast.probabilities
+        return {} if chances is None else {"brier": mean_of((chances - y) ** 2, (0, 1))}
+
     def references(self, sample: Sample, forecast: Forecast) -> list[ReferenceForecast]:
         """Climatology warns always or never, and with stations, where the event is commonest."""
         rates = probabilities.base_rates(sample)
         warns = rates >= best_rule(sample.objective, sample.y, rates, sample.weights).threshold
-        phrase = "always warning" if warns.all() else OWN_CLIMATOLOGY if warns.any() else None
+        phrase = (
+            "always warning" if warns.all() else sample.own_climatology if warns.any() else None
+        )
         more = probabilities.of_climatology(sample)
         at_random = "warning as often at random"
         return [

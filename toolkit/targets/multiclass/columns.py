@@ -1,7 +1,7 @@
 """What a user's columns say about the classes: a label, a number to cut, or probabilities."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -25,18 +25,28 @@ def read_column(
             "--forecast 'p0,p1,p2'."
         )
     if not classes.cuts or column.words is not None:
-        return Forecast(request.name, classes.places(column))
+        return _read(request, column, classes.places)
     cut = classes.cut(column.values)
     are_codes = np.isin(column.values, classes.labels).all()
     if request.is_probability is False or not are_codes or np.array_equal(cut, column.values):
-        return Forecast(request.name, cut, notes=[f"{name!r} is cut as the observations are."])
+        note = f"{name!r} is cut as the observations are."
+        return _read(request, column, lambda each: classes.cut(each.values), note)
     if len(seen := observed.labels()) <= FEW_CODES and set(column.labels()) <= set(seen):
         raise ToolkitError(
             f"{name!r} may hold the classes' numbers, or values of {observed.name!r}. Give "
             f"--quantity {name!r} for the second. For the first, number the observations alike."
         )
     note = f"{name!r} is read as the classes' numbers. To cut it, give --quantity {name!r}."
-    return Forecast(request.name, column.values, notes=[note])
+    return _read(request, column, lambda each: each.values, note)
+
+
+def _read(
+    request: Request, column: Outcomes, places: Callable[[Outcomes], Array], *notes: str
+) -> Forecast:
+    def read(columns: Sequence[Outcomes]) -> Forecast:
+        return Forecast(request.name, places(columns[0]), notes=notes, reread=read)
+
+    return read([column])
 
 
 def read_probabilities(classes: Labels, columns: Sequence[Outcomes], row_numbers: Array) -> Array:

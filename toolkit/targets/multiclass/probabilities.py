@@ -15,12 +15,7 @@ HEADLINE = ("rps", "rps_skill")
 
 def base_rates(sample: Sample, count: int) -> Array:
     """Give each row the classes' rates at its own station or stratum."""
-
-    def rates(y: Array, weights: Array | None) -> Array:
-        counts = np.bincount(y.astype(np.intp), weights, count)
-        return np.asarray(counts / counts.sum())
-
-    return sample.climatology(rates)
+    return np.column_stack([sample.means(sample.y == place) for place in range(count)])
 
 
 def scores(sample: Sample, classes: Labels, chances: Array) -> dict[str, Resampled]:

@@ -33,7 +33,7 @@ from toolkit.targets.multiclass.by_events import ByEvents
 from toolkit.targets.multiclass.columns import read_column, read_probabilities
 from toolkit.targets.multiclass.direct import Direct, class_problem
 from toolkit.targets.multiclass.labels import RARE, Labels, looks_like_classes
-from toolkit.targets.sample import OWN_CLIMATOLOGY, Observed, ReferenceForecast, Sample
+from toolkit.targets.sample import Observed, ReferenceForecast, Sample
 from toolkit.text import counted
 
 _MOST_NUMBERS = 6
@@ -193,12 +193,19 @@ class Categories(Target):
             f"the best expected {observed.objective.fitness.name}, chosen without the "
             "observations."
         )
-        forecast = self._best_expected(observed, chances)
-        return Forecast(request.name, forecast, probabilities=chances, notes=[note])
+        decision = self._best_expected(observed, chances)
 
-    def _best_expected(self, rows: Observed | Sample, chances: Array) -> Array:
+        def reread(others: Sequence[Outcomes]) -> Forecast:
+            numbers = np.arange(len(others[0].values)) + 1
+            found = read_probabilities(self.definition, others, numbers)
+            return Forecast(request.name, 1.0 * decision.forecast(found))
+
+        forecast = 1.0 * decision.forecast(chances)
+        return Forecast(request.name, forecast, probabilities=chances, notes=[note], reread=reread)
+
+    def _best_expected(self, rows: Observed | Sample, chances: Array) -> Decision:
         task = Task(np.empty((len(rows.y), 0)), rows.y, rows.objective, rows.weights, target=self)
-        return 1.0 * deciding.expected_best(task, chances).forecast(chances)
+        return deciding.expected_best(task, chances)
 
     def scores_among(self, known: Iterable[Fitness]) -> list[Fitness]:
         """Of the yes/no scores, only shares that take skill to win are worth averaging."""
@@ -246,7 +253,8 @@ class Categories(Target):
             phrase = f"always forecasting class {self.definition.names[best]}"
         else:
             rates = probabilities.base_rates(sample, len(self.class_labels))
-            usual, phrase = self._best_expected(sample, rates), OWN_CLIMATOLOGY
+            usual = 1.0 * self._best_expected(sample, rates).forecast(rates)
+            phrase = sample.own_climatology
         more = probabilities.of_climatology(sample, self.definition)
         at_random = "forecasting each class as often at random"
         return [
@@ -259,7 +267,9 @@ class Categories(Target):
     ) -> Section:
         counts = self.summarise(sample.y, forecast.scored, sample.weights).counts
         counts, names = (
-            counts.astype(int) if sample.weights is None else counts,
+            counts
+            if sample.weights is not None and sample.weights.dtype.kind == "f"
+            else counts.astype(int),
             self.definition.names,
         )
         rows = [

@@ -7,7 +7,7 @@ import numpy as np
 
 from toolkit.arrays import Array
 from toolkit.errors import ToolkitError
-from toolkit.metrics.layouts import AtLevels, Members
+from toolkit.metrics.layouts import AtLevels, Layout, Members
 from toolkit.schema.codes import note_codes
 from toolkit.schema.columns import Column
 from toolkit.schema.outcomes import Outcomes
@@ -105,7 +105,17 @@ def read_distribution(table: Table, request: Request, rows: Array) -> Forecast:
         notes += code_notes
     if short := int(np.isnan(columns).any(axis=1).sum()):
         notes.append(f"In {counted(short, 'row')} it lacks a member, and the others count.")
-    return Forecast(name, np.sort(columns), layout=Members(), notes=notes)
+    return _laid_out(name, columns, Members(), notes, slice(None))
+
+
+def _laid_out(
+    name: str, columns: Array, layout: Layout, notes: list[str], used: Array | slice
+) -> Forecast:
+    def reread(others: Sequence[Outcomes]) -> Forecast:
+        values = np.column_stack([each.values for each in others])
+        return Forecast(name, np.sort(values[:, used]), layout=layout)
+
+    return Forecast(name, np.sort(columns), layout=layout, notes=notes, reread=reread)
 
 
 def _refuse_unnamed_quantiles(request: Request, columns: Array) -> None:
@@ -142,4 +152,4 @@ def _quantiles(name: str, columns: Array, levels: Sequence[float]) -> Forecast:
         )
     if crossed := int((np.diff(columns) < 0).any(axis=1).sum()):
         notes.append(f"Its quantiles cross in {counted(crossed, 'row')}, and were put in order.")
-    return Forecast(name, np.sort(columns), layout=layout, notes=notes)
+    return _laid_out(name, columns, layout, notes, first)

@@ -9,7 +9,7 @@ from toolkit.arrays import Array
 from toolkit.metrics.layouts import AtLevels, Layout, Members
 from toolkit.metrics.quantiles import LEVELS, Quantiles, QuantileScore, quantile_name, quantiles_at
 from toolkit.model_selection.folds import Fold
-from toolkit.model_selection.intervals import Estimate, Resampled
+from toolkit.model_selection.intervals import Estimate, Resampled, Statistic, mean_of
 from toolkit.models.decision import Decision
 from toolkit.reports.diagrams.ranges import range_diagram, rank_diagram
 from toolkit.reports.report import Chart, Section, Sheet
@@ -19,7 +19,7 @@ from toolkit.tables import Table
 from toolkit.targets.continuous import Number
 from toolkit.targets.forecasts import Forecast, Outputs, Request
 from toolkit.targets.quantile import columns, coverage
-from toolkit.targets.sample import OWN_CLIMATOLOGY, Observed, ReferenceForecast, Sample
+from toolkit.targets.sample import Observed, ReferenceForecast, Sample
 
 _KEPT = AtLevels((0.001, 0.01, 0.02, *(step / 20 for step in range(1, 20)), 0.98, 0.99, 0.999))
 """Of a held-out forecast. They give nearly the CRPS of all the levels, in a quarter of the room."""
@@ -70,24 +70,27 @@ class Distribution(Number):
     def more_scores(self, sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
         bootstrap, y, layout = sample.bootstrap, sample.y, _layout(forecast)
         own = _half_crps(layout.summary(y, forecast.scored))
-        usual = _half_crps(_KEPT.summary(y, _climatology(sample, _KEPT.levels)))
+        usual = _half_crps(_KEPT.summary(y, sample.quantiles(_KEPT.levels)))
         found = {"crps_skill": bootstrap.skill(own, usual)}
         if _has_spread(forecast):
             found |= coverage.tails(bootstrap, layout, forecast.scored, y)
+        return found | super().more_scores(sample, forecast)
+
+    def statistics(self, y: Array, forecast: Forecast, centre: float) -> dict[str, Statistic]:
         levels = _shown_levels(forecast)
-        means = coverage.by_row(y, layout.at(forecast.scored, np.array(levels)), levels)
-        return found | {name: bootstrap.mean(rows, ends) for name, rows, ends in means}
+        means = coverage.by_row(y, _layout(forecast).at(forecast.scored, np.array(levels)), levels)
+        return {name: mean_of(rows, ends) for name, rows, ends in means}
 
     def shown_apart(self) -> Collection[str]:
         return "excess_below", "excess_above"
 
     def references(self, sample: Sample, forecast: Forecast) -> list[ReferenceForecast]:
         levels = _shown_levels(forecast)
-        means = coverage.by_row(sample.y, _climatology(sample, levels), levels)
+        means = coverage.by_row(sample.y, sample.quantiles(levels), levels)
         more = {name: float(np.average(rows, weights=sample.weights)) for name, rows, _ in means}
         pooled = "always forecasting the observations' own distribution"
-        phrase = pooled if sample.is_pooled else OWN_CLIMATOLOGY
-        quantiles, more = _climatology(sample, _KEPT.levels), {"crps_skill": 0.0, **more}
+        phrase = pooled if sample.is_pooled else sample.own_climatology
+        quantiles, more = sample.quantiles(_KEPT.levels), {"crps_skill": 0.0, **more}
         return [ReferenceForecast("climatology", phrase, quantiles, more, layout=_KEPT)]
 
     def section(
@@ -152,12 +155,6 @@ def _shown_levels(forecast: Forecast) -> tuple[float, ...]:
 
 def _histogram(sample: Sample, forecast: Forecast) -> tuple[Array, list[Estimate]]:
     return coverage.rank_histogram(sample.bootstrap, _layout(forecast), forecast.scored, sample.y)
-
-
-def _climatology(sample: Sample, levels: Sequence[float]) -> Array:
-    return sample.climatology(
-        lambda y, weights: np.quantile(y, levels, weights=weights, method="inverted_cdf")
-    )
 
 
 def _half_crps(quantiles: Quantiles) -> Array:

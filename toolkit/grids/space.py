@@ -1,0 +1,166 @@
+"""A file's cells, put in one order whichever way the file runs: south to north, west to east."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import xarray as xr
+
+from toolkit.arrays import Array
+from toolkit.grids.conventions import Role, role_of
+
+_AXES: tuple[Role, ...] = ("latitude", "longitude", "y", "x")
+_SAME_PLACE = 0.02  # of the step between cells
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    dims: tuple[Hashable, ...]
+    """Those of y and x. A list of stations has one, and a single place none."""
+    order: tuple[Array, ...]
+    """Along each, the file's positions in rising order."""
+    coordinates: dict[str, Array]
+    """In that order, with an axis for each of `dims`. Longitudes run from -180 to 180."""
+    names: dict[Role, str]
+    """Of the coordinates that have a role."""
+
+    @classmethod
+    def of(cls, dataset: xr.Dataset) -> Self:
+        dims = space_dims(dataset)
+        own: dict[str, xr.Variable] = {}
+        names: dict[Role, str] = {}
+        for name, coordinate in dataset.coords.items():
+            role, others = role_of(coordinate), set(coordinate.dims) - set(dims)
+            if set(coordinate.dims) & set(dims) and (role in _AXES or not others):
+                variable = coordinate.variable.isel(dict.fromkeys(others, 0)).compute()
+                own[str(name)] = _signed(variable) if role == "longitude" else variable
+                names |= {role: str(name)} if role in _AXES else {}
+        located = {role: own[name] for role, name in names.items()}
+        if len(dims) == 2 and "latitude" in located and located["latitude"].ndim == 2:
+            dims = tuple(sorted(dims, key=lambda dim: -abs(_rise(located["latitude"], dim))))
+        order = {dim: _order(dim, dataset.sizes[dim], own, located, dims) for dim in dims}
+        coordinates = {
+            name: each.isel(order, missing_dims="ignore").set_dims(dims).transpose(*dims).values
+            for name, each in own.items()
+        }
+        return cls(dims, tuple(order.values()), coordinates, names)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        *_, rows, columns = 1, 1, *map(len, self.order)
+        return rows, columns
+
+    def axis(self, role: Role) -> Array | None:
+        return self.coordinates[self.names[role]] if role in self.names else None
+
+    @property
+    def is_latitude_longitude(self) -> bool:
+        """Whether rows are parallels and columns are meridians."""
+        lat, lon = self.axis("latitude"), self.axis("longitude")
+        if len(self.dims) < 2 or lat is None or lon is None:
+            return False
+        return not (np.ptp(lat, axis=1).any() or np.ptp(lon, axis=0).any())
+
+    @cached_property
+    def wraps(self) -> bool:
+        lon = self.axis("longitude")
+        if lon is None or not self.is_latitude_longitude:
+            return False
+        steps = np.diff(lon[0], append=lon[0, 0]) % 360
+        return len(steps) > 2 and bool(steps.max() < 1.5 * steps.min())
+
+    @cached_property
+    def spacing(self) -> float:
+        """The usual step from one row to the next, or 0 where no coordinate gives it."""
+        north = self.axis("latitude") if "latitude" in self.names else self.axis("y")
+        if north is None or len(self.dims) < 2 or len(north) < 2:
+            return 0.0
+        return float(np.nanmedian(np.abs(np.diff(north, axis=0))))
+
+    @cached_property
+    def areas(self) -> Array | None:
+        """Give each cell's area, with a mean of one, on a latitude-longitude grid."""
+        lat = self.axis("latitude")
+        if lat is None or not (self.is_latitude_longitude and self.spacing):
+            return None
+        parallels = lat[:, 0].astype(np.float64)
+        areas = np.cos(np.radians(parallels)) * np.round(np.gradient(parallels) / self.spacing, 2)
+        return np.repeat(areas / areas.mean(), self.shape[1])
+
+    def arranged(self, fields: Array) -> Array:
+        """Turn fields whose last axes are the file's `dims` into fields by cells."""
+        for axis, order in enumerate(self.order, 1):
+            fields = fields if (np.diff(order) == 1).all() else fields.take(order, axis)
+        return fields.reshape(len(fields), -1)
+
+    def as_in_file(self, field: Array) -> Array:
+        """Undo `arranged`, for one field."""
+        return field.reshape([*map(len, self.order)])[np.ix_(*map(np.argsort, self.order))]
+
+    def difference(self, other: "Space") -> str | None:
+        """Say how another file's cells differ from these, if they do."""
+        if self.shape != other.shape:
+            return "they have {} by {} and {} by {} cells".format(*self.shape, *other.shape)
+        pairs = {name: other.names.get(role) for role, name in self.names.items()}
+        pairs |= {str(dim): str(dim) for dim in self.dims if dim not in pairs}
+        for name, counterpart in pairs.items():
+            if name in self.coordinates and counterpart in other.coordinates:
+                ours, theirs = self.coordinates[name], other.coordinates[counterpart]
+                ours, theirs = (each.ravel() for each in np.broadcast_arrays(ours, theirs))
+                differs = ours != theirs
+                if ours.dtype.kind == "f" or theirs.dtype.kind == "f":
+                    gaps = np.abs(ours - theirs)
+                    gaps = (
+                        np.minimum(gaps, 360 - gaps)
+                        if name == self.names.get("longitude")
+                        else gaps
+                    )
+                    differs = gaps > (_SAME_PLACE * self.spacing or 1e-4)
+                if differs.any():
+                    first = differs.argmax()
+                    return f"{name!r} is {ours[first]!s} in one, and {theirs[first]!s} in the other"
+        return None
+
+
+def space_dims(dataset: xr.Dataset) -> tuple[Hashable, ...]:
+    """Find the dimensions of y and x. Failing any sign, they are the last that have no role."""
+    roles = {name: role_of(dataset[name]) for name in [*dataset.coords, *dataset.sizes]}
+    widest = max((each.dims for each in dataset.data_vars.values()), key=len, default=())
+    for pair in (("latitude", "longitude"), ("y", "x")):
+        axes = [dataset[name] for role in pair for name in roles if roles[name] == role]
+        found = [dim for each in axes for dim in each.dims[-2:] if dim in widest]
+        if found:
+            return tuple(dict.fromkeys(found))[:2]
+    return tuple(dim for dim in widest if roles[dim] is None)[-2:]
+
+
+def _signed(longitude: xr.Variable) -> xr.Variable:
+    degrees = longitude.values
+    return longitude.copy(data=np.where(degrees >= 180, degrees - 360, degrees))
+
+
+def _rise(coordinate: xr.Variable, dim: Hashable) -> float:
+    """The usual step along a dimension, which the date line does not disturb."""
+    steps = np.diff(coordinate.values, axis=coordinate.dims.index(dim))
+    return float(np.nanmedian(steps)) if steps.size else 0.0
+
+
+def _order(
+    dim: Hashable,
+    size: int,
+    own: dict[str, xr.Variable],
+    located: dict[Role, xr.Variable],
+    dims: tuple[Hashable, ...],
+) -> Array:
+    guide = located.get("latitude" if dim == dims[0] else "longitude") if len(dims) == 2 else None
+    if guide is None or dim not in guide.dims:
+        return np.argsort(own[str(dim)].values, kind="stable") if dim in own else np.arange(size)
+    if guide.ndim == 2:
+        return np.arange(size)[:: -1 if _rise(guide, dim) < 0 else 1]
+    order = np.argsort(guide.values, kind="stable")
+    if dim == dims[1]:  # a region may straddle the date line, so it starts after its widest gap
+        gaps = np.diff(guide.values[order], prepend=guide.values.max() - 360)
+        order = np.roll(order, -gaps.argmax() if gaps.max() > 1.5 * gaps[0] else 0)
+    return order

@@ -1,0 +1,101 @@
+"""What a grid's maps show: one field beside its observation, and each cell's errors."""
+
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from toolkit.arrays import Array
+from toolkit.grids.grid import Grid
+from toolkit.model_selection.dataset import Dataset
+from toolkit.reports.diagrams.maps import Panel, map_chart
+from toolkit.reports.report import Chart
+from toolkit.targets.base import Target
+from toolkit.targets.forecasts import Forecast
+
+
+class Maps:
+    """It is given the rows a few whole fields at a time, and keeps only sums by cell."""
+
+    def __init__(self, grid: Grid, target: Target) -> None:
+        self._grid, self._target = grid, target
+        self._size = int(np.prod(grid.space.shape))
+        self._counts, self._errors, self._sizes = np.zeros((3, self._size))
+        self._observed = self._weight = 0.0
+        self._most, self._field, self._example = -np.inf, 0, np.empty(0)
+        self._shows_chances = False
+
+    @property
+    def mean_observed(self) -> float:
+        """For an event, its base rate."""
+        return self._observed / self._weight
+
+    def adding(self, data: Dataset, forecast: Forecast) -> Self:
+        assert data.places
+        y, cells, fields = 1.0 * data.y, data.places.cells, data.places.fields
+        point = 1.0 * forecast.scored
+        if forecast.layout:
+            point = forecast.layout.at(forecast.scored, np.array([0.5]))[:, 0]
+        errors = self._target.difference(point, y)
+        self._counts += np.bincount(cells, minlength=self._size)
+        self._errors += np.bincount(cells, errors, self._size)
+        sizes = errors != 0 if self._target.has_decision else np.abs(errors)
+        self._sizes += np.bincount(cells, sizes, self._size)
+        weights = np.ones(len(y)) if data.weights is None else data.weights
+        self._observed, self._weight = self._observed + weights @ y, self._weight + weights.sum()
+
+        observed = pd.Series(y).groupby(fields).mean()
+        if observed.max() > self._most:
+            self._most, self._field = observed.max(), observed.idxmax()
+            self._shows_chances = np.ndim(forecast.probabilities) == 1  # type: ignore[arg-type]
+            shown = forecast.probabilities if self._shows_chances else point
+            rows = fields == self._field
+            self._example = np.full((2, self._size), np.nan)
+            self._example[:, cells[rows]] = np.asarray(shown)[rows], y[rows]
+        return self
+
+    def charts(self, forecast: Forecast, observed: str) -> list[Chart]:
+        grid, target = self._grid, self._target
+        if len(grid.space.dims) < 2:
+            return []
+        is_event = len(target.class_names) == 2
+        unit = "" if target.has_decision else grid.units(observed) or ""
+        labels = [*map(str, target.class_labels)] if target.has_decision and not is_event else []
+        form = "probability" if self._shows_chances else "median" if forecast.layout else "forecast"
+        said, seen = self._example
+        example = [Panel(f"{forecast.name}: {form}", said, unit), Panel("observed", seen, unit)]
+        most = "the most events" if is_event else "the highest mean observation"
+        note = (
+            f"The field with {most}: {grid.label(self._field) or 'the only one'}. Grey is missing."
+        )
+        if is_event:
+            note += " 1 is the event."
+        with np.errstate(invalid="ignore"):
+            errors, sizes = self._errors / self._counts, self._sizes / self._counts
+        panels = [
+            Panel("mean error", errors, unit, True),
+            Panel("mean absolute error", sizes, unit),
+        ]
+        if target.has_decision:
+            excess = [Panel("share warned, less share observed", errors, "", True)]
+            panels = [*(excess if is_event else []), Panel("share of forecasts wrong", sizes, "")]
+        about = (
+            f"Of {forecast.name}{', by its median' if forecast.layout else ''}, over all fields."
+        )
+        return [
+            map_chart(
+                "example_field", "An example field", example, self._axes(), note, True, labels
+            ),
+            map_chart("error_map", "Errors by cell", panels, self._axes(), about),
+        ]
+
+    def _axes(self) -> dict[str, Array]:
+        """The coordinate up the map, and the one across it."""
+        space = self._grid.space
+        for roles in (("latitude", "longitude"), ("y", "x")):
+            up, across = space.axis(roles[0]), space.axis(roles[1])
+            if up is not None and across is not None and np.isfinite(up + across).all():
+                across = np.unwrap(across, period=360) if "longitude" in roles else across
+                names = (space.names[role] for role in roles)
+                return dict(zip(names, np.broadcast_arrays(up, across), strict=True))
+        return dict(zip(map(str, space.dims), np.indices(space.shape), strict=True))
