@@ -17,7 +17,6 @@ from toolkit.metrics.requirements import Requirements
 from toolkit.model_selection.dataset import Dataset
 from toolkit.preprocessing.neighbourhoods import window_columns
 from toolkit.registry.catalogue import catalogue
-from toolkit.rules import Comparison
 from toolkit.schema.columns import Column, Schema
 from toolkit.schema.inference import describe
 from toolkit.schema.selection import Selection, find_all, find_matching
@@ -58,8 +57,8 @@ class Windowed:
         for each in forecasts:
             if self.leading and (each.is_fitted or not each.reread):
                 raise ToolkitError(
-                    f"Under {self.leading.spec}, a forecast needs its threshold. Make it a rule, as "
-                    f"in {each.name + '>=1'!r}."
+                    f"Under {self.leading.spec}, a forecast needs its threshold. Make it a rule, "
+                    f"as in {each.name + '>=1'!r}."
                 )
 
     def refuse_fronts(self, is_asked: bool) -> None:
@@ -134,8 +133,9 @@ def placed(
 
 def located(grid: Grid, data: Dataset, rows: Array) -> Dataset:
     places, areas = grid.places.take(rows), grid.space.areas
-    is_by_area = data.weights is None and areas is not None
-    return replace(data, places=places, weights=areas[places.cells] if is_by_area else data.weights)
+    if data.weights is None and areas is not None:
+        data = replace(data, weights=areas[places.cells])
+    return replace(data, places=places)
 
 
 def refuse_other_units(
@@ -172,10 +172,8 @@ def for_predictors(table: Table, selection: Selection) -> Selection:
         for name in grid.ensembles
         if set(grid.families[name]).intersection(asked or grid.variables).difference(dropped)
     ]
-    if offered and not ensemble:
-        ensemble = (
-            max(offered, key=lambda n: are_same(grid.units(f"mean_{n}"), grid.units(target))),
-        )
+    alike = [n for n in offered if are_same(grid.units(f"mean_{n}"), grid.units(target))]
+    ensemble = ensemble or tuple((alike or offered)[:1])
     if asked:
         return replace(selection, ensemble=ensemble)
     members = find_matching(table, ensemble)
@@ -190,12 +188,9 @@ def _telling_coordinates(grid: Grid) -> list[str]:
     axes = grid.space.names
     across = [axes[role] for role in ("latitude", "longitude") if role in axes] or axes.values()
     others = [name for name in grid.space.coordinates if name not in axes.values()]
-    varying = grid.fields.nunique()
-    keys = [key for key in grid.fields if key == "lead" and varying[key] > 1]
-    dates = [
-        key for key in ("valid", "start") if key in varying and grid.fields[key].dtype.kind == "M"
-    ]
-    keys += [key for key in dates[:1] if varying[key] >= _FEWEST_TIMES_TO_PREDICT]
+    keys = ["lead"] if "lead" in grid.fields and grid.fields["lead"].nunique() > 1 else []
+    dates = grid.fields.filter(["valid", "start"]).select_dtypes("datetime")
+    keys += [key for key in dates.columns[:1] if dates[key].nunique() >= _FEWEST_TIMES_TO_PREDICT]
     return [*across, *others, CELL, *(grid.names[key] for key in keys)]
 
 
@@ -214,25 +209,12 @@ def with_neighbourhoods(
     schema = replace(schema, columns=tuple(map(marked, schema)))
     if not (windows := windows_of(selection)):
         return schema
-    own = [
-        e
-        for e in schema.predictors
-        if e.is_numeric and {"coordinate", "member"}.isdisjoint(e.roles)
-    ]
+    own = [each for each in schema.predictors if each.is_numeric and each.roles == ("predictor",)]
     means = [n for n, each in grid.means.items() if n not in schema and {*each} & {*schema.members}]
     hidden = [marked(replace(describe(table, name, "number"), roles=())) for name in means]
     event = target.definition.comparison if isinstance(target, Event) else None
-    unit = grid.units(table.find(selection.target or ""))
-    made = [
-        column
-        for source in (*own, *hidden)
-        for column in window_columns(
-            source, windows, event if _is_cut(source, event, unit) else None
-        )
-    ]
-    return replace(schema.including(*hidden, *made), spacing=grid.space.spacing)
-
-
-def _is_cut(source: Column, event: Comparison | None, unit: str | None) -> bool:
-    """Tell whether the event's rule means something for a predictor."""
-    return bool(event and are_same(source.unit, unit) and np.ptp(event(np.array(source.range))))
+    unit, made = grid.units(table.find(selection.target or "")), list(hidden)
+    for source in (*own, *hidden):
+        is_cut = event and are_same(source.unit, unit) and np.ptp(event(np.array(source.range)))
+        made += window_columns(source, windows, event if is_cut else None)
+    return replace(schema.including(*made), spacing=grid.space.spacing)

@@ -89,7 +89,8 @@ def forward_numbers(data: Dataset, folds: Sequence[Fold]) -> list[int]:
 def forward_fold(folds: Sequence[Fold], number: int) -> Fold:
     """The fold without its later rows. Any gap before its test rows stays."""
     train, test = folds[number]
-    return np.intersect1d(train, np.concatenate([rows for _, rows in folds[:number]])), test
+    earlier = np.concatenate([rows for _, rows in folds[:number]])
+    return np.intersect1d(train, earlier, assume_unique=True), test
 
 
 def rows_of(data: Dataset, rows: Array) -> Matrix:

@@ -116,9 +116,9 @@ def read_observations(
 
     `known` is a model's target and its column, by which later observations are read.
     """
+    selection, fitness, windowed = grids.settled(table, selection, fitness, require)
     if selection.target is None:
         raise ToolkitError(f"Name the column of {table.name} to predict, with --target.")
-    selection, fitness, windowed = grids.settled(table, selection, fitness, require)
     labels = [*split_labels(selection.classes), *(known[0].class_labels if known else ())]
     column = Outcomes.read(table, selection.target, labels, known and known[1])
     target = known[0] if known else _kind_of(column, selection, fitness)

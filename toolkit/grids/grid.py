@@ -13,7 +13,7 @@ from toolkit.errors import ToolkitError
 from toolkit.grids.windows import Places
 
 if TYPE_CHECKING:
-    from xarray import Dataset
+    from xarray.backends import NetCDF4DataStore
 
     from toolkit.grids.space import Space
     from toolkit.grids.variables import Variable
@@ -24,6 +24,7 @@ MAX_VALUES = 10_000_000_000
 MAX_VALUES_AT_ONCE = 200_000_000
 MAX_ROWS_AT_ONCE = 30_000_000
 MOST_NAMED_CELLS = 50_000
+OTHER_FORMATS = (".grib", ".grib2", ".grb", ".grb2", ".zarr")  # if xarray has their engines
 CELL, FIELD = "cell", "field"
 _ROWS_A_PART, _ROWS_A_SAMPLE = 250_000, 500_000
 _MEMBERS_A_ROW = 10  # a row of a larger ensemble counts as several
@@ -44,7 +45,7 @@ class Grid:
     ensembles: Sequence[str]
     """The families that are members."""
     notes: Sequence[str]
-    files: Sequence["Dataset"]
+    files: Sequence["NetCDF4DataStore"] = ()
     """To close after each pass. xarray opens them again when it must."""
     sampled: Array | None = None
     """The cells that have rows, if not all do."""
@@ -131,7 +132,7 @@ class Grid:
         return variable.units if variable else None
 
     def varies_in_time(self, name: str) -> bool:
-        """Tell whether a column is weather, as against a coordinate or a constant such as height."""
+        """Tell whether a column is weather, unlike a coordinate or a constant such as height."""
         piece = self.variables[name].pieces[0] if name in self.variables else None
         return name in self.means or bool(piece and (piece.dims or piece.times))
 

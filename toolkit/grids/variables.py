@@ -39,20 +39,23 @@ class Piece:
         own = [self.array[name] for name in names if set(self.array[name].dims) <= set(self.dims)]
         found: dict[Role, xr.DataArray] = {}
         for each in sorted(own, key=lambda each: not conventions.holds_dates(each)):
-            if (role := role_of(each)) in TIMES and role is not None:
-                is_second_date = role == "valid" and role in found and each.name == "valid_time"
-                found |= {"start": found["valid"], role: each} if is_second_date else {}
+            role = role_of(each)
+            if role == "valid" and role in found and each.name == "valid_time":
+                found |= {"start": found["valid"], "valid": each}
+            elif role is not None and role in TIMES:
                 found.setdefault(role, each)
-        is_declared = "valid" in found and found["valid"].attrs.get("standard_name") == "time"
-        if found.keys() == {"lead", "valid"} and found["lead"].ndim and not is_declared:
-            is_plain = found["valid"].name != "valid_time" and found["valid"].ndim < 2
-            found["start" if is_plain else "valid"] = found.pop("valid")
+        if found.keys() == {"lead", "valid"} and _is_start(found["valid"], found["lead"]):
+            found["start"] = found.pop("valid")
         return found
+
+    @cached_property
+    def other_dims(self) -> list[Hashable]:
+        """Those that are neither space nor time."""
+        return [dim for dim in self.dims if not any(dim in e.dims for e in self.times.values())]
 
     def keys(self) -> pd.DataFrame:
         """Tabulate its fields: their start, lead and valid time, and any other dimension."""
-        timed = {dim for each in self.times.values() for dim in each.dims}
-        others = {str(dim): self.array[dim] for dim in self.dims if dim not in timed}
+        others = {str(dim): self.array[dim] for dim in self.other_dims}
         keys = {name: self.by_field(each) for name, each in (others | self.times).items()}
         dated = [role for role, each in self.times.items() if conventions.holds_dates(each)]
         lead, start = self.times.get("lead"), keys.get("start")
@@ -121,6 +124,12 @@ class Variable:
         if len(parts) == 1:
             return parts[0]
         return np.concatenate(parts)[np.argsort(np.argsort(numbers, kind="stable"))]
+
+
+def _is_start(time: xr.DataArray, lead: xr.DataArray) -> bool:
+    """Beside a dimension of leads, a plain `time` is when each forecast starts."""
+    is_declared = time.attrs.get("standard_name") == "time" or time.name == "valid_time"
+    return bool(lead.dims) and set(lead.dims).isdisjoint(time.dims) and not is_declared
 
 
 def _in_months(starts: Array, leads: Array, width: float | None) -> dict[str, Array]:

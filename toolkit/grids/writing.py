@@ -117,38 +117,27 @@ def _coordinates(pieces: Sequence[Piece]) -> xr.Dataset:
     """The first file's coordinates, with the times of all."""
     first = pieces[0]
     dataset = first.array.coords.to_dataset().compute()
+    spent = [n for n in dataset.coords if n == QUANTILE or role_of(dataset[n]) == "member"]
     if len(pieces) > 1:
-        if lacking := [dim for dim in first.dims if dim not in first.array.coords]:
-            raise ToolkitError(
-                f"{first.file}: {lacking[0]!r} has no values by which to join files."
-            )
-        scalars = [each.name for each in first.times.values() if not each.ndim]
-        scalars = [n for n in scalars if len({each.array[n].item() for each in pieces}) > 1]
-        if len(first.times) == 3 and first.times["valid"].name in scalars:  # the others give it
-            scalars.remove(first.times["valid"].name)
-        keys = [*scalars, *first.dims]
-        times = {
-            key: np.unique(np.hstack([each.array[key].values for each in pieces])) for key in keys
-        }
-        stale = [
-            n
-            for n in dataset.coords
-            if n in {t.name for t in first.times.values()} or {*dataset[n].dims} & {*keys}
-        ]
-        kept = [
-            n
-            for n in stale
-            if not first.array[n].ndim
-            and n not in keys
-            and all(e.array[n] == first.array[n] for e in pieces)
-        ]
-        dataset = dataset.drop_vars([n for n in stale if n not in kept])
-        dataset = dataset.assign_coords({k: (k, v, first.array[k].attrs) for k, v in times.items()})
-    dataset = dataset.drop_vars(
-        [n for n in dataset.coords if role_of(dataset[n]) == "member" or n == QUANTILE]
-    )
+        times = _joined_times(pieces)
+        spent += [each.name for each in first.times.values() if each.name not in times.coords]
+        dataset = dataset.drop_dims(first.dims).drop_vars(times.coords, errors="ignore")
+        dataset = dataset.assign_coords(times.coords)
+    dataset = dataset.drop_vars(spent, errors="ignore")
     for variable in dataset.variables.values():
         is_monthly = str(variable.encoding.get("units")).startswith("months")  # unwritable
         dated = {k: v for k, v in variable.encoding.items() if k in ("units", "calendar")}
         variable.encoding = {"_FillValue": None} | ({} if is_monthly else dated)
     return dataset
+
+
+def _joined_times(pieces: Sequence[Piece]) -> xr.Dataset:
+    """A time that each file has as one value becomes a dimension."""
+    first, joined = pieces[0], xr.Dataset()
+    own = [each for role, each in first.times.items() if role != "valid" or len(first.times) < 3]
+    for name in [*(each.name for each in own if not each.ndim), *first.dims]:
+        if name not in first.array.coords:
+            raise ToolkitError(f"{first.file}: {name!r} has no values by which to join the files.")
+        values = np.unique(np.hstack([each.array[name].values for each in pieces]))
+        joined.coords[name] = (name, values, first.array[name].attrs)
+    return joined

@@ -20,6 +20,7 @@ from toolkit.threads import thread_map
 
 _ENOUGH_HELD_OUT_ROWS = 40_000
 _ENOUGH_OF_EACH_CLASS = 2_000
+_ENOUGH_GROUPS = 8
 _MOST_FITS_TO_KEEP = 10
 _MOST_ROWS = 2_000_000
 _LEAST_OF_A_CLASS_TO_KEEP = 100_000
@@ -173,6 +174,8 @@ def _enough_folds(folds: list[Fold], task: Task) -> list[Fold]:
     counts = np.cumsum([task.target.census(task.y[test]) for _, test in folds], axis=0)
     enough = counts.sum(axis=1) >= _ENOUGH_HELD_OUT_ROWS
     enough &= counts.min(axis=1) >= _ENOUGH_OF_EACH_CLASS
+    if task.groups is not None:  # the cells of a field or two are too few cases, however many
+        enough &= np.cumsum([len(np.unique(task.groups[t])) for _, t in folds]) >= _ENOUGH_GROUPS
     return folds[: np.argmax(enough) + 1] if enough.any() else folds
 
 

@@ -177,7 +177,7 @@ def _described(column: Column) -> Mapping[str, str]:
     if column.range != UNBOUNDED:
         shown = "{:.6g} to {:.6g}".format(*column.range)
     cells = {
-        "role": ", ".join(column.roles) or "source of lags",
+        "role": ", ".join(column.roles) or "source",
         "type": column.type,
         "values": shown,
         "from": ", ".join(column.made_from) if column.parts or column.source else "",

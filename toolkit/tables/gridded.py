@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from toolkit.errors import ToolkitError
-from toolkit.grids.grid import Grid
+from toolkit.grids.grid import OTHER_FORMATS, Grid
 from toolkit.tables.contents import Contents, ReadOptions
 
 if TYPE_CHECKING:
@@ -22,7 +22,6 @@ _Part: TypeAlias = Union[str, PathLike[str], "Dataset", "DataArray"]
 Gridded: TypeAlias = _Part | Sequence[_Part] | Grid
 Given = TypeVar("Given")
 _NETCDF = (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
-_OTHER_FORMATS = (".grib", ".grib2", ".grb", ".grb2", ".zarr")  # if xarray has their engines
 
 
 def open_grid(source: object, options: ReadOptions, wanted: Collection[str] = ()) -> Grid | None:
@@ -82,8 +81,8 @@ def _is_gridded(source: object) -> bool:
         return xarray is not None and isinstance(source, xarray.Dataset | xarray.DataArray)
     path = Path(source)
     try:
-        if path.suffix in _OTHER_FORMATS or not path.is_file():  # a pipe can be read only once
-            return path.suffix in _OTHER_FORMATS and path.exists()
+        if path.suffix in OTHER_FORMATS or not path.is_file():  # a pipe can be read only once
+            return path.suffix in OTHER_FORMATS and path.exists()
         with path.open("rb") as file:
             return file.read(4) in _NETCDF
     except OSError:  # which the reader of tables reports

@@ -83,7 +83,7 @@ class Sample:
         return np.asarray(np.array(found)[self.climates])
 
     def means(self, values: Array) -> Array:
-        """Give each row its climatological mean of `values`. It is quick for any number of cells."""
+        """Give each row its climatological mean of `values`, quickly even for many cells."""
         weights, own = self._weights
         sums, masses = (np.bincount(self.climates, weights * each) for each in (values, 1))
         others = masses[self.climates] - own

@@ -26,9 +26,11 @@ def grid_section(board: Scoreboard, forecasts: Sequence[Forecast]) -> Section:
     }
     useful, own = 0.5 + maps.mean_observed / 2, curves[forecasts[0].name]
     reached = next((window for window, score in own.items() if score.value >= useful), None)
-    level = f"the level of useful skill, {useful:.3f},"
-    said = f"Its FSS reaches {level} in no window: in {max(own)} cells it is {cell_text(own[max(own)])}."
-    if reached:
-        said = f"Its FSS first reaches {level} in a window of {reached} cells: {cell_text(own[reached])}."
+    shown = reached or max(own)
+    said = (
+        f"Its FSS {'first reaches' if reached else 'does not reach'} the level of useful skill, "
+        f"{useful:.3f}, {'' if reached else 'even '}in a window of {shown} cells, where it is "
+        f"{cell_text(own[shown])}."
+    )
     results = {"useful_skill": {"level": useful, "window": reached}}
     return Section([window_chart(curves, useful), *charts], [said], results)

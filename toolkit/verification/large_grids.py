@@ -39,6 +39,8 @@ from toolkit.verification.maps import Maps
 from toolkit.verification.scoring import Scoreboard, always_warning
 from toolkit.verification.strata import read_strata
 
+_COUNTS = {"rows", "events", "counts"}  # among the facts
+
 
 class Sums:
     """What is added up over all the cells, for the whole grid or for one stratum."""
@@ -61,7 +63,7 @@ class Sums:
         self._units = by_field.reindex(every, method="nearest").to_numpy()
 
     def _is_of_sums(self, score: Fitness) -> bool:
-        """A formula that does more with the rows, as a median does, gives no value for each draw."""
+        """A formula that does more with the rows, such as a median, gives no value a draw."""
         if score in self._board.cases.windowed.scores or self._board.cases.target.has_decision:
             return True
         own, data = self._forecasts[0].take(np.arange(1)), self._board.data
@@ -169,23 +171,25 @@ def on_every_cell(
             f"The scores are the sample's too: a {cases.target.name} is read only whole."
         ]
     extra = [always_warning(0)] if cases.windowed.leading else []
-    whole, maps, facts = Sums(board, [*forecasts, *extra]), Maps(grid, cases.target), []
+    whole, maps = Sums(board, [*forecasts, *extra]), Maps(grid, cases.target)
+    facts: dict[str, Value] = cases.facts() | dict.fromkeys(cases.facts().keys() & _COUNTS, 0)
     strata = {n: Sums(each, [*forecasts, *extra]) for n, (_, each) in board.by_stratum().items()}
     unsampled: set[Label] = set()
     for part, found in _parts(cases, grid, forecasts, requests, later):
         found += [always_warning(len(part.rows)) for _ in extra]
         whole.add(part.data, found)
         maps.adding(part.data, found[0])
-        facts = [_added(part.facts(), *facts)]
+        own: dict[str, Value] = part.facts()
+        facts |= {key: np.add(facts[key], own[key]).tolist() for key in _COUNTS & own.keys()}
         divided = read_strata(part, by)
         for name, (rows, data) in divided.split(part.data).items() if divided else ():
             if name in strata:
                 strata[name].add(data, [each.take(rows) for each in found])
             else:
                 unsampled.add(name)
-    own = (board.cases, board.data, board.seed, board.strata, board.climates)
+    given = (board.cases, board.data, board.seed, board.strata, board.climates)
     large = LargeScoreboard(
-        *own, sums=whole, sums_by_stratum=strata, all_facts=facts[0], all_maps=maps
+        *given, sums=whole, sums_by_stratum=strata, all_facts=facts, all_maps=maps
     )
     exact = whole.resampled(forecasts[0])
     others = [name for name in large.resampled(forecasts[0]) if name not in exact]
@@ -197,11 +201,6 @@ def on_every_cell(
     if unsampled:
         notes.append(f"The sample has no cell of {listed(sorted(map(str, unsampled)))}, in {by!r}.")
     return large, notes
-
-
-def _added(facts: dict[str, object], earlier: dict[str, object] | None = None) -> dict[str, object]:
-    counts = [key for key in ("rows", "events", "counts") if earlier and key in facts]
-    return facts | {key: np.add(facts[key], earlier[key]).tolist() for key in counts}  # type: ignore
 
 
 def _parts(

@@ -20,9 +20,9 @@ class Maps:
     def __init__(self, grid: Grid, target: Target) -> None:
         self._grid, self._target = grid, target
         self._size = int(np.prod(grid.space.shape))
-        self._counts, self._errors, self._sizes = np.zeros((3, self._size))
+        self._counts, self._errors, self._sizes = (np.zeros(self._size) for _ in range(3))
         self._observed = self._weight = 0.0
-        self._most, self._field, self._example = -np.inf, 0, np.empty(0)
+        self._most, self._field, self._example = -np.inf, 0, np.empty((2, 0))
         self._shows_chances = False
 
     @property
@@ -32,8 +32,8 @@ class Maps:
 
     def adding(self, data: Dataset, forecast: Forecast) -> Self:
         assert data.places
-        y, cells, fields = 1.0 * data.y, data.places.cells, data.places.fields
-        point = 1.0 * forecast.scored
+        y, cells, fields = data.y.astype(float), data.places.cells, data.places.fields
+        point = forecast.scored.astype(float)
         if forecast.layout:
             point = forecast.layout.at(forecast.scored, np.array([0.5]))[:, 0]
         errors = self._target.difference(point, y)

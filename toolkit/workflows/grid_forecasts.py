@@ -116,7 +116,7 @@ def _classes(model: FittedModel, labels: Array) -> tuple[Array, dict[str, object
     order = np.asarray(getattr(model, "order_", model.target_.class_labels))
     codes = order if order.dtype.kind in "biuf" else np.arange(len(order))
     meanings = ["no_event", "event"] if len(order) == 2 else model.target_.class_names
-    attrs = {
+    attrs: dict[str, object] = {
         "long_name": f"forecast of {model.provenance_.get('event') or 'the class'}",
         "flag_values": codes.astype(np.float32),
         "flag_meanings": " ".join(re.sub(r"[^\w.+@-]+", "_", each) for each in meanings),

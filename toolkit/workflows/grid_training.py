@@ -13,9 +13,9 @@ from toolkit.metrics.totals import PlainTotals
 from toolkit.model_selection.dataset import Dataset
 from toolkit.preprocessing.predictors import Predictors
 
-MOST_ROWS = 300_000
+MOST_ROWS = 100_000
 """Neighbouring cells say much the same, so more of them cost time and teach little."""
-_FEWEST_OF_A_CLASS = 10_000
+_FEWEST_OF_A_CLASS = 3_000
 _BIASES = np.geomspace(0.25, 4, 25)
 
 

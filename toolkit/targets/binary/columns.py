@@ -48,7 +48,7 @@ class ForecastColumn:
         """Of the event. A probability that warns where it is low is that of the opposite."""
         if self.scale not in PROBABILITIES:
             return None
-        fractions = scales.as_fractions(self.values)
+        fractions = self.values / 100 if self.scale is Scale.PERCENT else self.values
         return 1 - fractions if self.cut and self.cut.direction < 0 else fractions
 
     @property
@@ -61,23 +61,15 @@ class ForecastColumn:
 
     def reader(self, cut: Comparison | None) -> Callable[[Sequence[Outcomes]], Forecast]:
         """Make what reads other rows of this column, under a cut or else as its `answers` were."""
-        rule = cut or self.request.cut or self.event.marks
-        is_plain = cut is None and np.array_equal(self.values == 1, np.asarray(self.answers))
-        whole, is_turned = (
-            100 if self.scale is Scale.PERCENT else 1,
-            self.cut and self.cut.direction < 0,
-        )
+        says_yes = cut is None and np.array_equal(self.values == 1, np.asarray(self.answers))
+        rule = cut or (says_yes and self.request.cut) or self.event.marks
 
         def read(columns: Sequence[Outcomes]) -> Forecast:
-            values, chances = columns[0].values, None
-            if self.scale in PROBABILITIES:
-                chances = 1 - values / whole if is_turned else values / whole
-            answers = (
-                rule(values) if cut or self.scale is Scale.YES_NO else self.event.marks(values)
-            )
-            if is_plain:  # a rare amount may have passed for yes or no
-                answers = np.where(np.isin(values, (-1, 0, 1)), values == 1, answers)
-            return Forecast(self.request.name, answers, probabilities=chances)
+            other = replace(self, values=columns[0].values)
+            answers = rule(other.values)
+            if says_yes:  # though a rare amount may only have passed for yes or no
+                answers = np.where(np.isin(other.values, (-1, 0, 1)), other.values == 1, answers)
+            return Forecast(self.request.name, answers, probabilities=other.probabilities)
 
         return read
 
