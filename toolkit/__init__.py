@@ -34,6 +34,9 @@ if TYPE_CHECKING:
     from toolkit.models.parametric import ModelProblem, ParametricModel
     from toolkit.models.task import Task
     from toolkit.models.weighting import EqualWeights, WeightedMean, best_shift
+    from toolkit.optimization.optimize import optimize
+    from toolkit.optimization.result import OptimizeResult
+    from toolkit.optimization.study import Study
     from toolkit.registry.catalogue import configure, register
     from toolkit.registry.hooks import hookimpl
     from toolkit.registry.plugin import Plugin
@@ -41,8 +44,9 @@ if TYPE_CHECKING:
     from toolkit.schema.outcomes import Outcomes
     from toolkit.search.checkpoints import Checkpoint
     from toolkit.search.driver import Result, Search
-    from toolkit.search.optimizer import Aim, Optimizer, PopulationOptimizer, optimize
+    from toolkit.search.optimizer import Aim, Optimizer, PopulationOptimizer
     from toolkit.search.problem import FunctionProblem, Problem
+    from toolkit.search.space import Choice, Integer, Real
     from toolkit.targets.base import Target
     from toolkit.targets.forecasts import Forecast
     from toolkit.targets.sample import ReferenceForecast, Sample
@@ -68,7 +72,11 @@ _EXPORTS = {
     "metrics.losses": ["Loss", "Pinball", "unlinked"],
     "models.model": ["Fit", "Inputs", "Model", "Node", "Scale"],
     "metrics.objective": ["Objective"],
-    "search.optimizer": ["Aim", "Optimizer", "PopulationOptimizer", "optimize"],
+    "search.optimizer": ["Aim", "Optimizer", "PopulationOptimizer"],
+    "search.space": ["Choice", "Integer", "Real"],
+    "optimization.optimize": ["optimize"],
+    "optimization.result": ["OptimizeResult"],
+    "optimization.study": ["Study"],
     "models.parametric": ["ModelProblem", "ParametricModel"],
     "search.problem": ["FunctionProblem", "Problem"],
     "metrics.residuals": ["Errors", "ErrorScore"],

@@ -29,13 +29,13 @@ def open_grid(source: object, options: ReadOptions, wanted: Collection[str] = ()
     if isinstance(source, Grid):
         return source
     sources = list(source) if isinstance(source, list | tuple) else [source]
-    if not any(map(_is_gridded, sources)):
+    if not any(map(is_gridded, sources)):
         if len(sources) > 1 and all(isinstance(each, str | PathLike) for each in sources):
             raise ToolkitError(f"Only NetCDF files can be read together, and {sources[0]} is none.")
         if options.units:
             raise ToolkitError("--units is for NetCDF files and xarray data sets.")
         return None
-    if strays := [each for each in sources if not _is_gridded(each)]:
+    if strays := [each for each in sources if not is_gridded(each)]:
         raise ToolkitError(f"{strays[0]!s:.200} is no NetCDF file, or does not exist.")
     try:
         import netCDF4  # noqa: F401
@@ -75,7 +75,7 @@ def grid_contents(grid: Grid) -> Contents:
     )
 
 
-def _is_gridded(source: object) -> bool:
+def is_gridded(source: object) -> bool:
     if not isinstance(source, str | PathLike):
         xarray = sys.modules.get("xarray")
         return xarray is not None and isinstance(source, xarray.Dataset | xarray.DataArray)

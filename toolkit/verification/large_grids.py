@@ -26,13 +26,13 @@ from toolkit.metrics.layouts import Members
 from toolkit.model_selection.dataset import Dataset
 from toolkit.model_selection.intervals import Bootstrap, Resampled
 from toolkit.model_selection.tallies import Recorder, Replay, Tally
-from toolkit.reports.report import Section
 from toolkit.schema.columns import Column
 from toolkit.schema.inference import with_codes
 from toolkit.schema.outcomes import Label, Outcomes
 from toolkit.schema.reading import without_codes
 from toolkit.tables import Table, read_table
 from toolkit.targets.forecasts import Forecast, Request
+from toolkit.targets.sample import Sample
 from toolkit.text import counted, listed
 from toolkit.verification import monitoring
 from toolkit.verification.maps import Maps
@@ -144,15 +144,14 @@ class LargeScoreboard(Scoreboard):
     def maps(self, forecast: Forecast) -> Maps:
         return self.all_maps
 
-    def section(self, forecast: Forecast) -> Section:
-        """Classes are tabulated from one row for each pair of forecast and observation."""
+    def tabulated(self, forecast: Forecast) -> tuple[Sample, Forecast]:
+        """One weighted row stands for each pair of a forecast class and an observed one."""
         if not self.cases.target.has_decision:
-            return super().section(forecast)
+            return self.sample, forecast
         said, seen = np.indices(self.sums.table.shape).reshape(2, -1)
         pairs = Dataset(np.empty((len(seen), 0)), seen, weights=self.sums.table.ravel())
         sample = replace(self.sample, y=seen, weights=pairs.weights, bootstrap=Bootstrap(pairs))
-        tabulated = replace(forecast.take(np.zeros_like(said)), scored=1.0 * said)
-        return self.cases.target.section(sample, tabulated, self.scores(forecast))
+        return sample, replace(forecast.take(np.zeros_like(said)), scored=1.0 * said)
 
 
 def on_every_cell(

@@ -15,7 +15,6 @@ from toolkit.metrics.totals import Summary
 from toolkit.model_selection.dataset import Dataset
 from toolkit.model_selection.intervals import Bootstrap, Estimate, Resampled
 from toolkit.registry.catalogue import catalogue
-from toolkit.reports.report import Section
 from toolkit.schema.outcomes import Label
 from toolkit.targets.forecasts import Forecast
 from toolkit.targets.sample import ReferenceForecast, Sample
@@ -121,9 +120,9 @@ class Scoreboard:
         """Count the cases that the scores stand on."""
         return len(self.data.y)
 
-    def section(self, forecast: Forecast) -> Section:
-        """Give the target's own tables and remarks."""
-        return self.cases.target.section(self.sample, forecast, self.scores(forecast))
+    def tabulated(self, forecast: Forecast) -> tuple[Sample, Forecast]:
+        """Give the rows from which a target's table of forecasts by observations is counted."""
+        return self.sample, forecast
 
     def maps(self, forecast: Forecast) -> Maps | None:
         grid, data = self.cases.table.grid, self.data

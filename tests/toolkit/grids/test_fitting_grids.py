@@ -172,9 +172,7 @@ def test_an_ensemble_from_fit_to_verify_in_fresh_processes(runs):
 
     runs[0].to_netcdf("fc.nc")
     runs[1].to_netcdf("obs.nc")
-    command(
-        "fit fc.nc obs.nc --target observed --fitness crps --model auto:members=ridge --folds 2 -o m"
-    )
+    command("fit fc.nc obs.nc --target observed --fitness crps --model auto:members=ridge -o m")
     command("predict m fc.nc --quantiles 0.9,0.1,0.5 --exceeds 280 -o out.nc")
     found = xr.load_dataset("out.nc")
     assert found["quantiles"].dims == ("quantile", "init", "lead", "lat", "lon")

@@ -266,7 +266,8 @@ def test_tables_need_no_xarray_and_grids_say_what_to_install(rain, storms):
     saved(rain=rain)
     script = (
         "import sys, toolkit\n"
-        "toolkit.predict(toolkit.fit('storms.csv', target='cape', model='ridge').model, 'storms.csv')\n"
+        "fitted = toolkit.fit('storms.csv', target='cape', model='ridge', folds=2)\n"
+        "toolkit.predict(fitted.model, 'storms.csv')\n"
         "assert not {'xarray', 'netCDF4'} & set(sys.modules)\n"
         "sys.modules['xarray'] = None\n"
         "toolkit.verify('rain.nc', observed='observed', forecast='wrf')"
