@@ -4,9 +4,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from math import inf
 
-from toolkit import CategoryScore, ErrorScore, Fitness, QuantileScore, TableScore, hookimpl
+from toolkit import (
+    CategoryScore,
+    ErrorScore,
+    Fitness,
+    NeighbourhoodScore,
+    QuantileScore,
+    TableScore,
+    hookimpl,
+)
 
-from . import categories, costs, errors, tables
+from . import categories, costs, errors, fractions, tables
 
 _TITLES = {
     "frc": "proportion correct",
@@ -30,6 +38,7 @@ _TITLES = {
     "mape": "mean absolute relative error",
     "pinball": "quantile loss",
     "crps": "continuous ranked probability score",
+    "fss": "fractions skill score",
 }
 
 
@@ -60,3 +69,4 @@ def _scores() -> Iterator[Fitness]:
     yield ErrorScore("mape", errors.mape, range=(0, inf), loss="relative")
     yield ErrorScore("pinball", errors.pinball, range=(0, inf), loss="quantile", needs_input=True)
     yield QuantileScore("crps", errors.crps, range=(0, inf), headline=True)
+    yield NeighbourhoodScore("fss", fractions.fss, range=(0, 1))

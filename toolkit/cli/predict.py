@@ -3,11 +3,13 @@
 import sys
 import tempfile
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
+from toolkit.cli import methods
 from toolkit.cli.options import computing_options, numbers_option, reading_options
 from toolkit.cli.outputs import check_command_output
 from toolkit.cli.points import load_at, point_options
@@ -19,6 +21,7 @@ from toolkit.reports.publishing import strict_json
 from toolkit.reports.terminal import say
 from toolkit.tables import ReadOptions, Source
 from toolkit.tables.sources import in_pieces
+from toolkit.workflows.grid_forecasts import NETCDF_SUFFIXES, write_netcdf
 from toolkit.workflows.predicting import Extras, forecast_table
 from toolkit.workflows.streaming import ForecastRows
 
@@ -26,6 +29,7 @@ from toolkit.workflows.streaming import ForecastRows
 @click.command()
 @click.argument("model", type=click.Path(path_type=Path))
 @click.argument("file")
+@methods.more_files
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="[default: standard output]")
 @click.option("--probability", is_flag=True, help="Add the event's probability, or each class's.")
 @numbers_option("--quantiles", "Add these quantiles of a distribution, as in 0.1,0.9.")
@@ -44,6 +48,7 @@ from toolkit.workflows.streaming import ForecastRows
 def predict(
     model: Path,
     file: str,
+    more_files: list[str],
     output: Path | None,
     probability: bool,
     quantiles: list[float],
@@ -64,8 +69,18 @@ def predict(
     estimator = load_at(model, point, as_fitted_model)
     estimator.n_jobs = jobs
     extras = Extras(probability, quantiles, exceeds, drivers)
-    sources: Iterable[Source] = [file]
-    if not (as_json or estimator.schema_.follows_rows):
+    source = methods.source(file, more_files)
+    if output and output.suffix.lower() in NETCDF_SUFFIXES:
+        forecast = partial(
+            forecast_table, estimator, options=reading, extras=extras, allow_far=allow_far
+        )
+        notes = write_netcdf(estimator, source, reading, forecast, output)
+        say(*notes, aside=True)
+        if as_json:
+            print(strict_json({"notes": notes}), flush=True)
+        return
+    sources: Iterable[Source] = [source]
+    if not (as_json or more_files or estimator.schema_.follows_rows):
         sources = in_pieces(
             file,
             lambda piece: open_table(estimator.schema_, piece, reading, estimator.columns_read),

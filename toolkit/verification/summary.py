@@ -22,7 +22,7 @@ def summary(found: Assessment, subject: str, cases_are: str = "") -> Section:
     """
     board, cases, fitness = found.board, found.board.cases, found.board.fitness
     ahead = f", {cases.schema.lead} ahead" if cases.schema.lead else ""
-    tested = f"{counted(len(board.data.y), 'case')} {cases_are}".strip()
+    tested = f"{counted(board.rows(), 'case')} {cases_are}".strip()
     better = "higher" if fitness.greater_is_better else "lower"
     scale = f"{better} is better" if fitness.ideal is None else f"{fitness.ideal:g} is ideal"
     score = found.scores[found.spec]
@@ -45,7 +45,7 @@ def summary(found: Assessment, subject: str, cases_are: str = "") -> Section:
     )
     for rival, (value, difference) in rivals.items():
         said.append(f"{rival} scores {cell_text(value)}. {_verdict(found, subject, difference)}")
-    said.append(cases.target.commonest_error(board.sample, found.forecast))
+    said.append(cases.target.commonest_error(*board.tabulated(found.forecast)))
     return Section(summary=[sentence.strip() for sentence in said if sentence])
 
 

@@ -1,5 +1,6 @@
 """What a user's column says about the event: yes or no, classes, or a scale to be cut."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from toolkit.schema.outcomes import Label, Outcomes, label_key
 from toolkit.targets.binary import scales
 from toolkit.targets.binary.definition import Definition
 from toolkit.targets.binary.scales import Scale
-from toolkit.targets.forecasts import Request
+from toolkit.targets.forecasts import Forecast, Request
 from toolkit.targets.sample import Observed
 from toolkit.text import listed
 
@@ -47,7 +48,7 @@ class ForecastColumn:
         """Of the event. A probability that warns where it is low is that of the opposite."""
         if self.scale not in PROBABILITIES:
             return None
-        fractions = scales.as_fractions(self.values)
+        fractions = self.values / 100 if self.scale is Scale.PERCENT else self.values
         return 1 - fractions if self.cut and self.cut.direction < 0 else fractions
 
     @property
@@ -57,6 +58,20 @@ class ForecastColumn:
         labels = column.labels()
         are_codes = len(labels) <= _MOST_CLASSES and all(isinstance(each, int) for each in labels)
         return labels if column.words is None and (are_codes or not self.event.is_ruled) else []
+
+    def reader(self, cut: Comparison | None) -> Callable[[Sequence[Outcomes]], Forecast]:
+        """Make what reads other rows of this column, under a cut or else as its `answers` were."""
+        says_yes = cut is None and np.array_equal(self.values == 1, np.asarray(self.answers))
+        rule = cut or (says_yes and self.request.cut) or self.event.marks
+
+        def read(columns: Sequence[Outcomes]) -> Forecast:
+            other = replace(self, values=columns[0].values)
+            answers = rule(other.values)
+            if says_yes:  # though a rare amount may only have passed for yes or no
+                answers = np.where(np.isin(other.values, (-1, 0, 1)), other.values == 1, answers)
+            return Forecast(self.request.name, answers, probabilities=other.probabilities)
+
+        return read
 
     def noting(self, note: str, **changes: Any) -> "ForecastColumn":
         return replace(self, notes=(*self.notes, note), **changes)
