@@ -56,14 +56,14 @@ class Grid:
 
     @cached_property
     def cells(self) -> Array:
-        return np.arange(np.prod(self.space.shape)) if self.sampled is None else self.sampled
+        return np.arange(self.space.size) if self.sampled is None else self.sampled
 
     def __len__(self) -> int:
         return len(self.fields) * len(self.cells)
 
     @cached_property
     def places(self) -> Places:
-        starts = self.fields.index.to_numpy() * np.prod(self.space.shape)
+        starts = self.fields.index.to_numpy() * self.space.size
         return Places(np.add.outer(starts, self.cells).ravel(), self.space.shape, self.space.wraps)
 
     @cached_property
@@ -92,7 +92,7 @@ class Grid:
         counted = np.indices([*map(len, space.order)], sparse=True)
         axes = dict(zip(map(str, space.dims), counted, strict=True)) | space.coordinates
         found |= {name: partial(self._by_cell, values) for name, values in axes.items()}
-        if len(space.dims) == 2 and np.prod(space.shape) <= MOST_NAMED_CELLS:
+        if len(space.dims) == 2 and space.size <= MOST_NAMED_CELLS:
             pair = [space.names.get(role) for role in ("latitude", "longitude")]
             named = [axes[name or str(dim)] for name, dim in zip(pair, space.dims, strict=True)]
             found[CELL] = partial(self._cell_names, *named)
@@ -138,7 +138,7 @@ class Grid:
 
     def parts(self) -> Iterator[Self]:
         """Yield the whole fields in order: one at a time, or several if they are small."""
-        count = max(self._scaled(_ROWS_A_PART) // int(np.prod(self.space.shape)), 1)
+        count = max(self._scaled(_ROWS_A_PART) // self.space.size, 1)
         try:
             for first in range(0, len(self.fields), count):
                 fields = self.fields.iloc[first : first + count]

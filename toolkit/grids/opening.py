@@ -50,7 +50,7 @@ def _matched(
     _refuse_unclear_time(pieces)
     columns = name_columns(pieces, wanted)
     fields, positions, notes = match(columns.pieces)
-    rows = len(fields) * math.prod(pieces[0].space.shape)
+    rows = len(fields) * pieces[0].space.size
     refuse_beyond(name, rows * len(columns.pieces), MAX_VALUES, "values")
     variables = {k: Variable(each, positions[k].to_numpy()) for k, each in columns.pieces.items()}
     return Grid(
@@ -97,7 +97,6 @@ def _decoded(name: str, dataset: xr.Dataset, units: Mapping[str, str]) -> xr.Dat
     cells = math.prod(dataset.sizes[dim] for dim in space_dims(dataset))
     refuse_beyond(name, cells, MAX_CELLS, "cells in a field")
     for variable in dataset.data_vars.values():
-        refuse_beyond(name, variable.size, MAX_VALUES, "values")
         refuse_beyond(name, variable.size // max(cells, 1), MAX_FIELDS, "fields")
     return dataset
 

@@ -1,5 +1,6 @@
 """A file's cells, put in one order whichever way the file runs: south to north, west to east."""
 
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
@@ -51,6 +52,10 @@ class Space:
     def shape(self) -> tuple[int, int]:
         *_, rows, columns = 1, 1, *map(len, self.order)
         return rows, columns
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
     def axis(self, role: Role) -> Array | None:
         return self.coordinates[self.names[role]] if role in self.names else None
@@ -112,11 +117,8 @@ class Space:
                 differs = ours != theirs
                 if ours.dtype.kind == "f" or theirs.dtype.kind == "f":
                     gaps = np.abs(ours - theirs)
-                    gaps = (
-                        np.minimum(gaps, 360 - gaps)
-                        if name == self.names.get("longitude")
-                        else gaps
-                    )
+                    if name == self.names.get("longitude"):
+                        gaps = np.minimum(gaps, 360 - gaps)
                     differs = gaps > (_SAME_PLACE * self.spacing or 1e-4)
                 if differs.any():
                     first = differs.argmax()

@@ -19,7 +19,7 @@ class Maps:
 
     def __init__(self, grid: Grid, target: Target) -> None:
         self._grid, self._target = grid, target
-        self._size = int(np.prod(grid.space.shape))
+        self._size = grid.space.size
         self._counts, self._errors, self._sizes = (np.zeros(self._size) for _ in range(3))
         self._observed = self._weight = 0.0
         self._most, self._field, self._example = -np.inf, 0, np.empty((2, 0))

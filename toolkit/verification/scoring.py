@@ -105,9 +105,8 @@ class Scoreboard:
     def sample(self) -> Sample:
         data, (_, numbered, counts) = self.data, np.unique_all(self.climates)[1:]
         if data.places:  # cells with one field each can only share a climatology
-            numbered = np.unique(np.where(counts[numbered] > 1, numbered, -1), return_inverse=True)[
-                1
-            ]
+            shared = np.where(counts[numbered] > 1, numbered, -1)
+            numbered = np.unique_inverse(shared).inverse_indices
         are_cells = bool(data.places and numbered.any())
         return Sample(
             data.y, data.weights, self.cases.objective, self.bootstrap, numbered, are_cells

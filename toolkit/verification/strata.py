@@ -19,6 +19,7 @@ from toolkit.text import caseless
 MISSING = "(missing)"
 _MOST_STRATA = 1_000
 _FEWEST_BLOCKS = 10
+_FEWEST_FIELDS = 5  # for a cell's climatology, which leaves out the field that it forecasts
 _SEASONS = ["DJF", "MAM", "JJA", "SON"]
 _PARTS_OF_TIME: dict[str, tuple[Callable[[pd.DatetimeIndex], Array], Callable[[int], Label]]] = {
     "month": (lambda times: times.month, int),
@@ -89,10 +90,11 @@ def climates(cases: Cases, strata: Strata | None) -> Array:
     Where rows are too few for one, they share that of a coarser division.
     """
     found = cases.data.places.cells if cases.data.places else np.zeros(len(cases.rows), int)
+    fewest = _FEWEST_FIELDS if cases.data.places else FEWEST_FOR_A_CLIMATOLOGY
     for codes in (cases.stations, strata and strata.codes):
         if codes is not None:
             finer = pd.MultiIndex.from_arrays([found, codes]).factorize()[0]
-            is_enough = np.bincount(finer)[finer] >= FEWEST_FOR_A_CLIMATOLOGY
+            is_enough = np.bincount(finer)[finer] >= fewest
             found = np.where(is_enough, found.max() + 1 + finer, found)
     return found
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import netCDF4
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import xarray as xr
 
@@ -260,6 +261,25 @@ def test_bad_files_get_one_line(rain, storms, cli):
     assert "needs a grid" in cli.error(
         "verify storms.csv --observed hail --forecast cape --window 3"
     )
+
+
+def test_files_are_closed_after_use_and_after_an_error(rain, as_if_large):
+    def open_grids():
+        return [each.path for each in psutil.Process().open_files() if ".nc" in each.path]
+
+    files = saved(fc=rain[["wrf"]], obs=two_dimensional(rain[["observed"]]))
+    fitted = toolkit.fit(files, target="observed", model="ridge", folds=2)
+    assert open_grids() == []
+    as_if_large()
+    for use in (
+        lambda: toolkit.verify(files, **EVENT).figures["error_map"],
+        lambda: toolkit.verify(files, model=fitted.model),
+        lambda: toolkit.predict(fitted.model, files[0]),
+        lambda: pytest.raises(ToolkitError, toolkit.verify, files, **EVENT, by="nothing"),
+        lambda: pytest.raises(ToolkitError, toolkit.predict, fitted.model, files, probability=True),
+    ):
+        kept = use()
+        assert open_grids() == [], kept
 
 
 def test_tables_need_no_xarray_and_grids_say_what_to_install(rain, storms):

@@ -79,6 +79,16 @@ def test_climatology_is_each_cell_s_own_and_with_few_fields_leaves_each_out(rain
         assert found.no_skill.loc[name, "climatology"] == pytest.approx(float(expected))
 
 
+def test_each_lead_has_its_own_climatology_even_with_few_starts(runs):
+    seen = runs[0]["t2m"].isel(member=0, init=slice(6), drop=True)
+    seen = seen + xr.DataArray([0, 10, 20], dims="lead")
+    data = xr.Dataset({"observed": seen, "t2m": seen + 1})
+    found = toolkit.verify(data, observed="observed", forecast="t2m", by="lead")
+    others = (seen.sum("init") - seen) / 5
+    expected = ((seen - others) ** 2).weighted(areas(seen)).mean() ** 0.5
+    assert found.no_skill.loc["se", "climatology"] == pytest.approx(float(expected))
+
+
 def test_knowing_only_where_it_is_wet_is_no_skill(rain):
     rain["chance"] = (rain["observed"] >= 1).mean("time").assign_attrs(units="1")
     found = toolkit.verify(
