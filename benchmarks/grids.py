@@ -68,7 +68,9 @@ def prepare(source, folder):
         longer["time"] = xr.date_range("2005-01-01", periods=longer.sizes["time"])
         longer.to_netcdf(folder / f"{copies}.nc")
     part = rain.isel(y=slice(150, 350), x=slice(200, 400))
-    fitted = toolkit.fit(part, target="observed", event=">=1", window=25, model="ridge", folds=2)
+    fitted = toolkit.fit(
+        part, target="observed", event=">=1", window=25, drop="cell", model="ridge", folds=2
+    )
     toolkit.save(fitted.model, folder / "rain.model")
 
 

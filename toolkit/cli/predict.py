@@ -20,6 +20,7 @@ from toolkit.preprocessing.predictors import open_table
 from toolkit.reports.publishing import strict_json
 from toolkit.reports.terminal import say
 from toolkit.tables import ReadOptions, Source
+from toolkit.tables.gridded import open_grid
 from toolkit.tables.sources import in_pieces
 from toolkit.workflows.grid_forecasts import NETCDF_SUFFIXES, write_netcdf
 from toolkit.workflows.predicting import Extras, forecast_table
@@ -61,7 +62,10 @@ def predict(
     jobs: int | None,
     as_json: bool,
 ) -> None:
-    """Write FILE's rows with a `prediction` column from MODEL. FILE may be - for stdin."""
+    """Write FILE's rows with a `prediction` column from MODEL. FILE may be - for stdin.
+
+    A grid's forecasts are written as NetCDF if the output ends in .nc.
+    """
     if output:
         if output.suffix.lower() in (".xls", ".xlsx", ".xlsm", ".ods"):
             raise ToolkitError(f"Cannot write {output}: give a .csv, .tsv or .parquet file.")
@@ -80,7 +84,10 @@ def predict(
             print(strict_json({"notes": notes}), flush=True)
         return
     sources: Iterable[Source] = [source]
-    if not (as_json or more_files or estimator.schema_.follows_rows):
+    if not as_json and (grid := open_grid(source, reading)):
+        say(*grid.notes, aside=True)
+        sources = grid.parts()
+    elif not (as_json or estimator.schema_.follows_rows):
         sources = in_pieces(
             file,
             lambda piece: open_table(estimator.schema_, piece, reading, estimator.columns_read),

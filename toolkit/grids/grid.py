@@ -80,9 +80,12 @@ class Grid:
             return self.names["valid"]
         return self.names[keys[0]] if keys else None
 
-    @cached_property
+    @property
     def coordinates(self) -> dict[str, Callable[[], Array | pd.Categorical]]:
-        """How to make each column that says when or where a row is."""
+        """How to make each column that says when or where a row is.
+
+        Cached, these would refer back to the grid, and keep every finished part in memory.
+        """
         numbered = self.fields.rename(columns=self.names).assign(**{FIELD: self.fields.index + 1})
         found: dict[str, Callable[[], Array | pd.Categorical]] = {
             str(name): partial(np.repeat, keys.to_numpy(), len(self.cells))
@@ -112,15 +115,13 @@ class Grid:
         refuse_beyond(
             self.name, len(self) * len(self.variables), MAX_VALUES_AT_ONCE, "values to hold at once"
         )
-        if name in self.coordinates:
-            return self.coordinates[name]()
-        if name not in self.variables:
+        if name in self.variables:
+            taken = slice(None) if self.sampled is None else self.sampled
+            numbers = (part.fields.index.to_numpy() for part in self.parts())
+            return np.concatenate([self.variables[name].read(e)[:, taken] for e in numbers], None)
+        if name in self.means:
             return np.asarray(pd.DataFrame(map(self.column, self.means[name])).mean())
-        taken = slice(None) if self.sampled is None else self.sampled
-        read = self.variables[name].read
-        return np.concatenate(
-            [read(e.fields.index.to_numpy())[:, taken] for e in self.parts()], None
-        )
+        return self.coordinates[name]()
 
     def whereabouts(self, rows: Array) -> dict[str, Array | pd.Categorical]:
         """Give some rows' place along each dimension."""

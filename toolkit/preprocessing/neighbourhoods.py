@@ -8,6 +8,7 @@ import numpy as np
 
 from toolkit.arrays import Array
 from toolkit.errors import ToolkitError
+from toolkit.grids.grid import CELL
 from toolkit.grids.units import are_same
 from toolkit.rules import Comparison
 from toolkit.schema.columns import Column, Schema
@@ -55,12 +56,17 @@ def note_windows(schema: Schema) -> list[str]:
     return [f"Also the {kinds} of {listed(sources, 20)} in windows of {listed(windows)} cells."]
 
 
-def refuse_other_units(table: Table, schema: Schema, needed: Collection[str]) -> None:
-    """Hold a later grid to the units of training."""
+def refuse_other_grid(table: Table, schema: Schema, needed: Collection[str]) -> None:
+    """Hold a later grid to the cells and units of training."""
     if not table.grid:
         return
     if schema.lead or schema.lags:
         raise ToolkitError(f"The model follows rows in time, and {table.name} is a grid.")
+    if CELL in needed and not table.has(CELL):
+        raise ToolkitError(
+            f"The model learned each cell of its training grid, and {table.name} is another grid. "
+            f"Crop it to those cells, or fit with --drop {CELL}."
+        )
     sources = {schema[name].source or name for name in needed}
     for column in schema:
         if (column.name in sources or "target" in column.roles) and table.has(column.name):

@@ -9,7 +9,7 @@ import pandas as pd
 
 from toolkit.arrays import Array
 from toolkit.preprocessing.lags import History
-from toolkit.preprocessing.neighbourhoods import in_window, refuse_other_units
+from toolkit.preprocessing.neighbourhoods import in_window, refuse_other_grid
 from toolkit.schema.codes import note_codes
 from toolkit.schema.columns import Column, Schema
 from toolkit.schema.reading import Cells, Codes, read_column, words_in_force
@@ -39,13 +39,13 @@ def open_table(
     members = [name for name in schema.members if name in needed]
 
     def check(table: Table) -> None:
+        refuse_other_grid(table, schema, needed)
         for name in needed:
             if name not in members and not table.has(name):
                 for each in schema[name].made_from:
                     table.find(each)
         if members and not any(map(table.has, members)):
             table.find(members[0])
-        refuse_other_units(table, schema, needed)
 
     return read_new_rows(source, options, schema.options, check)
 
@@ -63,18 +63,20 @@ def read_predictors(
     read: dict[str, Cells] = {}
     codes: dict[str, Codes] = {}
 
-    def cells(column: Column) -> Cells:
-        nonlocal history
-        if column.name in read:
-            return read[column.name]
-        if column.window and column.source and not table.has(column.name):
-            read[column.name] = in_window(table, schema, column, cells(schema[column.source]))
-        elif column.source and not table.has(column.name):
-            history = history or History.read(table, schema)
-            read[column.name] = history.lagged(column, cells(schema[column.source]))
-        else:
+    # Neither calls itself: that cycle would keep every piece of a large file in memory.
+    def in_table(column: Column) -> Cells:
+        if column.name not in read:
             read[column.name], codes[column.name] = read_column(table, column)
         return read[column.name]
+
+    def cells(column: Column) -> Cells:
+        nonlocal history
+        if not column.source or table.has(column.name):
+            return in_table(column)
+        if column.window:
+            return in_window(table, schema, column, in_table(schema[column.source]))
+        history = history or History.read(table, schema)
+        return history.lagged(column, in_table(schema[column.source]))
 
     def is_read(column: Column) -> bool:
         is_absent = "member" in column.roles and not table.has(column.name)

@@ -1,3 +1,4 @@
+import gc
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import xarray as xr
 
 import toolkit
 from toolkit import ToolkitError
+from toolkit.grids.grid import Grid
 from toolkit.workflows import grid_training
 
 QUICK = {"target": "observed", "model": "ridge", "folds": 3}
@@ -104,6 +106,28 @@ def test_several_files_make_one_file(rain, model, cli):
     assert pd.read_csv("out.csv")["prediction"].tolist() == expected[0].values.ravel().tolist()
 
 
+def test_a_large_grid_is_written_as_a_table_field_by_field(rain, model, cli, as_if_large):
+    toolkit.save(model, "m.model")
+    rain.to_netcdf("rain.nc")
+    cli.ok("predict m.model rain.nc --probability -o whole.csv")
+    as_if_large()
+    assert "12 pieces" in cli.ok("predict m.model rain.nc --probability -o parts.csv").output
+    pd.testing.assert_frame_equal(pd.read_csv("parts.csv"), pd.read_csv("whole.csv"))
+
+
+def test_no_finished_field_waits_for_the_garbage_collector(rain, model, as_if_large):
+    as_if_large()
+    gc.collect()
+    gc.disable()  # as it nearly is in a command
+    try:
+        toolkit.predict(model, rain)
+        toolkit.verify(rain, model=model, window=5)
+        kept = [each for each in gc.get_objects() if type(each) is Grid and len(each.fields) == 1]
+    finally:
+        gc.enable()
+    assert len(kept) == 0
+
+
 def test_classes_are_written_as_flags(rain):
     model = toolkit.fit(rain, **QUICK, classes="0.5,2").model
     found = toolkit.predict(model, rain, probability=True)
@@ -118,6 +142,7 @@ def test_classes_are_written_as_flags(rain):
         (lambda d: d.assign(wrf=d["wrf"].assign_attrs(units="in")), "in training it was in 'mm'"),
         (lambda d: d.isel(lat=slice(None, None, 2)), "are 4 apart"),
         (lambda d: d.to_dataframe().reset_index().assign(cell=""), "is no grid"),
+        (lambda d: d.interp(lon=np.linspace(-10, 9, 4_000)), "--drop cell"),
         (lambda d: d.rename(wrf="gfs"), "has no column 'wrf'"),
     ],
 )
