@@ -18,7 +18,7 @@ class UnmetError(ToolkitError):
     """From an estimator's `fit`: a copy that is fitted with the rule that came closest."""
 
 
-class SetbackError(ToolkitError):
+class ResourceError(ToolkitError):
     """The machine failed, not the request: a full disk, say, or a dead worker. Work can resume."""
 
 

@@ -39,17 +39,46 @@ if hasattr(os, "register_at_fork"):
 
 
 def thread_count() -> int:
-    """How many threads the caller may keep busy."""
+    """Say how many threads the caller may keep busy.
+
+    Returns
+    -------
+    int
+    """
     return _limit.get() or _process_share()
 
 
 def spans(length: int, size: int = 65_536) -> list[slice]:
-    """Slices that cover `length` rows. Sums over them are the same for any number of threads."""
+    """Cut rows into slices, so that sums over them are the same for any number of threads.
+
+    Parameters
+    ----------
+    length : int
+        How many rows.
+    size : int
+        The most in one slice.
+
+    Returns
+    -------
+    list of slice
+    """
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
 def thread_map(function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
-    """`map` on the caller's share of the cores. Calls within it run on one thread each."""
+    """Call a function on each item, on the caller's share of the cores.
+
+    Parameters
+    ----------
+    function : callable
+        It should release the GIL. Calls of `thread_map` within it use one thread.
+    items : iterable
+
+    Returns
+    -------
+    list
+        In the order of `items`.
+    """
     listed = list(items)
     if len(listed) == 1:
         return [function(listed[0])]

@@ -62,7 +62,18 @@ def held_out_folds(data: Dataset, events: bool | Target, count: int, seed: int) 
 
 
 def describe_folds(data: Dataset, folds: Sequence[Fold]) -> str:
-    """Say what the folds keep together, as in "5 shuffled folds that keep groups whole"."""
+    """Say what the folds keep together.
+
+    Parameters
+    ----------
+    data : Dataset
+    folds : sequence of Fold
+
+    Returns
+    -------
+    str
+        Such as "5 shuffled folds that keep groups whole".
+    """
     if data.crossed is not None:
         return f"{len(folds)} folds, which train on neither the groups nor the days that they score"
     units = units_of(data)
@@ -94,12 +105,35 @@ def forward_fold(folds: Sequence[Fold], number: int) -> Fold:
 
 
 def rows_of(data: Dataset, rows: Array) -> Matrix:
-    """Take the predictors of some rows."""
+    """Take the predictors of some rows.
+
+    Parameters
+    ----------
+    data : Dataset
+    rows : array of int
+
+    Returns
+    -------
+    array or data frame
+    """
     return take_rows(data.X, rows)
 
 
 def pooled(data: Dataset, folds: Sequence[Fold], predictions: Iterable[Array]) -> Array:
-    """One held-out prediction a row, or NaN for a row that no fold tested."""
+    """Join the folds' held-out predictions.
+
+    Parameters
+    ----------
+    data : Dataset
+    folds : sequence of Fold
+    predictions : iterable of array
+        One for each fold.
+
+    Returns
+    -------
+    array
+        A prediction for each row, or NaN for a row that no fold tested.
+    """
     parts = [np.asarray(each) for each in predictions]
     values = np.full((len(data.y), *parts[0].shape[1:]), np.nan)
     for (_, test), predicted in zip(folds, parts, strict=True):

@@ -12,7 +12,7 @@ from typing import Any, cast
 
 import click
 
-from toolkit.errors import SetbackError, ToolkitError
+from toolkit.errors import ResourceError, ToolkitError
 from toolkit.registry.plugin import split_specs
 from toolkit.runs.folder import read_manifest
 from toolkit.runs.run import Run
@@ -75,7 +75,17 @@ def _gathered(name: str, bundle: type, *options: Decorator) -> Decorator:
 
 
 def specs_option(*names: str, **settings: Any) -> Decorator:
-    """An option that takes specs, repeated or separated by commas."""
+    """Make an option that takes specs, repeated or separated by commas.
+
+    Parameters
+    ----------
+    *names, **settings
+        As for `click.option`.
+
+    Returns
+    -------
+    decorator
+    """
     return click.option(
         *names,
         multiple=True,
@@ -194,7 +204,16 @@ computing_options = _stacked(
 
 
 def folds_option(default: int | None = 5) -> Decorator:
-    """Add --folds to a command."""
+    """Make the `--folds` option.
+
+    Parameters
+    ----------
+    default : int or None
+
+    Returns
+    -------
+    decorator
+    """
     shown = str(default or "5, or 2 for a very large table")
     return click.option(
         "--folds", type=click.IntRange(2), default=default, show_default=shown, help="To hold out."
@@ -258,7 +277,7 @@ run_options = _stacked(
 def _after_failure(run: Run, error: BaseException) -> None:
     if run.folder is None:
         return
-    if isinstance(error, KeyboardInterrupt | SetbackError | MemoryError) and run.folder.has_units:
+    if isinstance(error, KeyboardInterrupt | ResourceError | MemoryError) and run.folder.has_units:
         error.add_note(f"Finished work is kept. Resume with: {_resume_command(run.folder.path)}")
     elif not (run.resume or run.folder.holds_work):
         run.folder.discard()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from toolkit.errors import SetbackError
+from toolkit.errors import ResourceError
 
 
 class _SteadyFile(io.FileIO):
@@ -31,7 +31,7 @@ def steady_streams() -> Iterator[None]:
     yield
     sys.stdout.flush()
     if output and output.failure and not isinstance(output.failure, BrokenPipeError):
-        raise SetbackError(f"Cannot write to standard output: {output.failure.strerror}.")
+        raise ResourceError(f"Cannot write to standard output: {output.failure.strerror}.")
 
 
 def _steady(name: str) -> _SteadyFile | None:

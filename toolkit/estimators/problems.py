@@ -15,7 +15,16 @@ from toolkit.search.problem import Problem
 
 
 class TableProblem(Problem):
-    """What `estimator.fit(X, y, ...)` would hand to its optimizer."""
+    """What an estimator's `fit` would hand to its optimizer, for a DEAP loop of your own.
+
+    Parameters
+    ----------
+    estimator : SkillClassifier or EnsembleRegressor
+    X, y
+        As for its `fit`.
+    **fit_options
+        `sample_weight` and `groups`.
+    """
 
     def __init__(self, estimator: Estimator, X: Any, y: Any, **fit_options: Any) -> None:
         self._estimator, self._table, self._fit_options = clone(estimator), (X, y), fit_options

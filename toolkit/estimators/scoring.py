@@ -20,9 +20,21 @@ _WORST = -1e150  # finite, since scikit-learn averages and interpolates scores
 def scorer(
     fitness: FitnessSpec, pos_label: object = None, order: Sequence[object] | None = None
 ) -> Callable[..., float]:
-    """A scorer for any estimator's `predict`, signed so that larger is better.
+    """Make a scikit-learn scorer of any score.
 
-    scikit-learn's tuners would take NaN for the best score, so an undefined one is the worst.
+    Parameters
+    ----------
+    fitness : str, Fitness or function
+    pos_label : label, optional
+        The event.
+    order : sequence, optional
+        The classes, from least to most.
+
+    Returns
+    -------
+    callable
+        It is signed so that larger is better: for `bias` that is -abs(bias - 1). An undefined score
+        is the worst of its range, since scikit-learn's tuners would take NaN for the best.
     """
     found = as_fitness(fitness, TableScore)
     if order is None and not getattr(found, "ordered", False):

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from toolkit.errors import SetbackError, ToolkitError
+from toolkit.errors import ResourceError, ToolkitError
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -24,7 +24,7 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         else:
             yield from _replace(path.resolve())
     except OSError as error:
-        raise SetbackError(f"Cannot write {path}: {error.strerror or error}.") from error
+        raise ResourceError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
 def _replace(path: Path) -> Iterator[BinaryIO]:

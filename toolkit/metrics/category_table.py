@@ -19,7 +19,17 @@ from toolkit.registry.plugin import name_of
 
 
 class CategoryTable:
-    """Rows are forecasts and columns observations. Leading axes hold many tables at once."""
+    """A contingency table of several classes.
+
+    Parameters
+    ----------
+    counts : array
+        Rows are forecasts and columns observations. Leading axes hold many tables at once.
+    labels : sequence, optional
+        The classes.
+    ordered : bool
+        Whether they run from least to most.
+    """
 
     def __init__(
         self, counts: ArrayLike, labels: Sequence[object] | None = None, ordered: bool = True
@@ -139,13 +149,20 @@ class Tables:
 
 @dataclass(frozen=True)
 class CategoryScore(Fitness):
-    """A score of forecasts of classes: `formula` gets a `CategoryTable` of many tables."""
+    """A score of forecasts of classes.
+
+    Parameters
+    ----------
+    name, formula
+        As for `Fitness`. The formula gets a `CategoryTable` that holds many tables.
+    ordered : bool
+        Whether its value depends on the order of the classes.
+    """
 
     subject = "classes"
 
     _: KW_ONLY
     ordered: bool = False
-    """True if its value depends on the order of the classes."""
     target: str = field(default="categories", repr=False)
     tables: "Tables | None" = field(default=None, repr=False)
     """Of the classes that it has been given. Until then, any three will do."""

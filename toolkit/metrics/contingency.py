@@ -17,7 +17,20 @@ from toolkit.registry.plugin import format_options, name_of
 
 @dataclass(frozen=True)
 class Contingency:
-    """One table, or many at once when the four cells are arrays. Cells may be sums of weights."""
+    """A 2 × 2 contingency table, or many at once.
+
+    Parameters
+    ----------
+    hits, false_alarms, misses, correct_negatives : float or array
+        Counts, or sums of weights.
+
+    Examples
+    --------
+    >>> from toolkit import Contingency
+    >>> table = Contingency.count(observed=[1, 1, 0, 0], forecast=[1, 0, 1, 0])
+    >>> round(float(table.score("csi")), 3)
+    0.333
+    """
 
     hits: Value
     false_alarms: Value
@@ -90,7 +103,24 @@ def cell_index(observed: Array, forecast: Array) -> Array:
 
 @dataclass(frozen=True)
 class TableScore(Fitness):
-    """A score of yes/no forecasts: `formula` gets a `Contingency` whose cells are arrays."""
+    """A score of yes/no forecasts.
+
+    Parameters
+    ----------
+    name, formula
+        As for `Fitness`. The formula gets a `Contingency` whose cells are arrays.
+    for_categories : callable, optional
+        Its formula for a `CategoryTable`. Without one, it is averaged over the classes.
+    of_class : label, optional
+        Among several classes, the one that it scores against the rest: the option `class`.
+
+    Examples
+    --------
+    >>> from toolkit import Contingency, TableScore
+    >>> recall = TableScore("recall", lambda table: table.hits / table.events)
+    >>> float(recall(Contingency(30, 20, 10, 940)))
+    0.75
+    """
 
     reads = Contingency
     subject = "yes/no forecasts"
@@ -98,9 +128,7 @@ class TableScore(Fitness):
     _: KW_ONLY
     target: str = field(default="event", repr=False)
     for_categories: Callable[..., Value] | None = None
-    """Its formula for a `CategoryTable`. Without one, it is averaged over the classes."""
     of_class: object = None
-    """Among several classes, the one that it scores against the rest: the option `class`."""
 
     def __call__(self, summary: object) -> Value:
         return super().__call__(cast(Contingency, summary).as_floats())

@@ -19,7 +19,29 @@ from toolkit.registry.plugin import Plugin, blame, first_line, format_options, n
 
 @dataclass(frozen=True)
 class Fitness(Plugin):
-    """A named formula. Its keyword parameters are its options; its docstring describes it."""
+    """A score: a vectorised formula on a summary of forecasts and observations.
+
+    Use a subclass, such as `TableScore`. Call the score on a summary to get its value.
+
+    Parameters
+    ----------
+    name : str
+    formula : callable
+        Its keyword parameters are the score's options, and its docstring describes the score.
+    greater_is_better : bool
+    range : (float, float)
+        The least and the greatest possible value.
+    ideal : float, optional
+        For a score such as bias, which is best at one value and worse on both sides.
+    headline : bool
+        Whether it is one of the few scores that lead a report.
+    title : str
+        Its name in full, such as "critical success index".
+    needs_input : bool
+        Whether it means little until the user sets its options. A report shows it only then.
+    target : str
+        The kind of target that it scores, and so selects.
+    """
 
     kind = "fitness"
     subject: ClassVar[str]
@@ -33,15 +55,10 @@ class Fitness(Plugin):
     greater_is_better: bool = True
     range: tuple[float, float] = (-math.inf, math.inf)
     ideal: float | None = None
-    """Set for a score such as bias, which is best at one value and worse on both sides."""
     headline: bool = False
-    """True for the few scores that lead a report."""
     title: str = ""
-    """Its name in full, such as "critical success index"."""
     needs_input: bool = False
-    """True if it means little until the user sets its options, so a report shows it only then."""
     target: str = field(default="", repr=False)
-    """The name of the kind of target that it scores, and so selects."""
     arguments: Mapping[str, object] = field(default_factory=dict, hash=False)
 
     def __call__(self, summary: object) -> Value:

@@ -49,14 +49,21 @@ class _InWindow:
 
 @dataclass(frozen=True)
 class NeighbourhoodScore(Fitness):
-    """A score of yes/no forecasts on a grid: `formula` gets the `Fractions` of a window."""
+    """A score of yes/no forecasts on a grid.
+
+    Parameters
+    ----------
+    name, formula
+        As for `Fitness`. The formula gets the `Fractions` of a window.
+    window : int, optional
+        The cells along each side of a neighbourhood.
+    """
 
     subject = "neighbourhoods on a grid"
 
     _: KW_ONLY
     target: str = field(default="event on a grid", repr=False)
     window: int | None = None
-    """The cells along each side of a neighbourhood: the option `window`."""
 
     @property
     def reads(self) -> _InWindow:

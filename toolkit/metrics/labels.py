@@ -113,7 +113,19 @@ def class_numbers(y: Array, labels: Sequence[Any]) -> Array:
 
 
 def place_of(name: Any, labels: Sequence[Any]) -> int:
-    """The place of the class that a user names, in any letter case."""
+    """Find the class that a user names, in any letter case.
+
+    Parameters
+    ----------
+    name : label
+    labels : sequence
+        The classes.
+
+    Returns
+    -------
+    int
+        Its index in `labels`.
+    """
     texts = list(map(plain_text, labels))
     if plain_text(name) not in texts:
         raise ToolkitError(f"No class is called {name!r}. The classes are {list(labels)}.")

@@ -10,6 +10,8 @@ from toolkit.arrays import Array, Value
 
 
 class Loss:
+    """A function of each row's output and target, whose mean a model can minimise."""
+
     logistic: ClassVar[bool] = False
     """Whether outputs are log-odds. Compiled code and stored states know the link by this."""
 
@@ -48,12 +50,18 @@ class Squared(Loss):
 
 @dataclass(frozen=True)
 class Pinball(Loss):
-    """Least at a quantile. At the median it is half the absolute error."""
+    """The quantile loss. At the median it is half the absolute error.
+
+    Parameters
+    ----------
+    level : float or array
+        One level, or one for each value.
+    relative : bool
+        Whether an error counts as a fraction of the target. A target of zero is then ignored.
+    """
 
     level: Value = 0.5
-    """One level, or one for each value."""
     relative: bool = False
-    """Whether an error counts as a fraction of the target. A target of zero then has no say."""
 
     def rows(self, outputs: Array, y: Array) -> tuple[Array, Array]:
         slopes = (outputs > y) - self.level
@@ -66,5 +74,16 @@ class Pinball(Loss):
 
 
 def unlinked(outputs: Array, logistic: bool) -> Array:
-    """The means that outputs stand for."""
+    """Turn a model's outputs into the means that they stand for.
+
+    Parameters
+    ----------
+    outputs : array
+    logistic : bool
+        Whether they are log-odds.
+
+    Returns
+    -------
+    array
+    """
     return np.asarray(expit(outputs) if logistic else outputs)

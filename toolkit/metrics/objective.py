@@ -41,12 +41,23 @@ def _won_without_skill(*scores: Fitness) -> bool:
 
 @dataclass(frozen=True)
 class Objective:
+    """A fitness and its requirements, as the one cost that a search minimises.
+
+    Parameters
+    ----------
+    fitness : Fitness
+    constraints : tuple
+        The requirements, such as a false alarm ratio of at most 0.3.
+    confidence : float, optional
+        How sure it must be that new rows meet them. None asks only the fitted rows to.
+    others : tuple of Fitness
+        Further scores, which are traded against `fitness` along a front.
+    """
+
     fitness: Fitness
     constraints: tuple[Constraint, ...] = ()
     confidence: float | None = None
-    """How sure it must be that new rows meet the constraints. None asks only the fitted rows to."""
     others: tuple[Fitness, ...] = ()
-    """Further scores, which are traded against `fitness` along a front."""
 
     @classmethod
     def of(

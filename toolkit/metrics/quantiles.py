@@ -17,7 +17,17 @@ LEVELS = np.concatenate([[0.001], np.arange(1, 100) / 100, [0.999]])
 
 
 class Quantiles:
-    """Forecast distributions against observations. `predicted` is rows by rising `levels`."""
+    """Forecast distributions beside their observations, as a `QuantileScore` gets them.
+
+    Parameters
+    ----------
+    observed : array
+    predicted : array
+        A row for each case, and a column for each level.
+    weights : array, optional
+    levels : array
+        Rising probabilities. By default `LEVELS`, which a model forecasts.
+    """
 
     def __init__(
         self,
@@ -61,6 +71,18 @@ class Quantiles:
 
 
 def level_widths(levels: Array) -> Array:
+    """Give the probability that each quantile stands for.
+
+    Parameters
+    ----------
+    levels : array
+        Rising probabilities.
+
+    Returns
+    -------
+    array
+        It sums to one.
+    """
     return np.diff((levels[1:] + levels[:-1]) / 2, prepend=0, append=1)
 
 
@@ -99,7 +121,13 @@ def checked_levels(levels: ArrayLike) -> Array:
 
 @dataclass(frozen=True)
 class QuantileScore(Fitness):
-    """A score of forecast distributions: `formula` gets `Quantiles`."""
+    """A score of forecast distributions. By default, smaller is better.
+
+    Parameters
+    ----------
+    name, formula
+        As for `Fitness`. The formula gets `Quantiles`.
+    """
 
     forecast_axes = 1
     reads = Quantiles

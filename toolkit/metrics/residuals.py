@@ -15,7 +15,15 @@ _LOSSES = {"squared": Squared(), "absolute": Pinball(), "relative": Pinball(rela
 
 
 class Errors:
-    """Predictions against observations. `predicted` is one row of values, or one a candidate."""
+    """Numeric predictions beside their observations, as an `ErrorScore` gets them.
+
+    Parameters
+    ----------
+    observed : array
+    predicted : array
+        One row of values, or a row for each candidate.
+    weights : array, optional
+    """
 
     def __init__(self, observed: Array, predicted: Array, weights: Array | None = None) -> None:
         self.observed = unmasked(observed)
@@ -61,7 +69,18 @@ class _ResampledErrors(Errors):
 
 @dataclass(frozen=True)
 class ErrorScore(Fitness):
-    """A score of numeric predictions: `formula` gets `Errors`. Smaller is better by default."""
+    """A score of numeric predictions. By default, smaller is better.
+
+    Parameters
+    ----------
+    name, formula
+        As for `Fitness`. The formula gets `Errors`.
+    squared : bool
+        Whether the formula reads only `mean_square`, which a blend gives without reading rows.
+    loss : str or Loss, optional
+        The loss whose mean ranks forecasts as this score does: "squared", "absolute", "relative",
+        or "quantile" at the level of the formula's option `q`.
+    """
 
     reads = Errors
     subject = "numeric predictions"
@@ -70,12 +89,7 @@ class ErrorScore(Fitness):
     target: str = field(default="number", repr=False)
     greater_is_better: bool = False
     squared: bool = False
-    """True if the formula reads only `mean_square`, which a blend gives without reading rows."""
     loss: str | Loss | None = None
-    """The loss whose mean ranks forecasts as this score does.
-
-    By name it is squared, absolute, relative, or quantile at the level of the formula's option `q`.
-    """
 
     def __post_init__(self) -> None:
         names = (*_LOSSES, "quantile")

@@ -17,7 +17,16 @@ from toolkit.threads import spans
 
 @dataclass(frozen=True)
 class Rule:
-    """Forecast the event where the value is at or above `threshold`."""
+    """A threshold, with its score.
+
+    Attributes
+    ----------
+    threshold : float
+        The event is forecast where the value is at or above it.
+    value : float
+        Its score, on the rows that chose it.
+    table : Contingency
+    """
 
     threshold: float
     value: float
@@ -25,7 +34,22 @@ class Rule:
 
 
 def sweep(events: Array, values: Array, weights: Array | None = None) -> tuple[Array, Contingency]:
-    """Every distinct rule's threshold and table, from "never" down to "always"."""
+    """Count the contingency table of every distinct threshold.
+
+    Parameters
+    ----------
+    events : array
+        Whether each event happened.
+    values : array
+        Higher values forecast the event.
+    weights : array, optional
+
+    Returns
+    -------
+    thresholds : array
+        From "never" down to "always".
+    tables : Contingency
+    """
     if any(map(np.ma.is_masked, (events, values, weights))):
         events, values = finite_column(events, "events"), finite_column(values, "values")
         weights = case_weights(weights, len(events))
@@ -49,7 +73,19 @@ def sweep(events: Array, values: Array, weights: Array | None = None) -> tuple[A
 
 
 def best_rule(objective: Objective, events: Array, values: Array, weights: Array | None) -> Rule:
-    """The rule of least cost, which is the nearest miss where none meets the constraints."""
+    """Find the threshold of least cost, with no checks on the input.
+
+    Parameters
+    ----------
+    objective : Objective
+    events, values, weights
+        As for `sweep`.
+
+    Returns
+    -------
+    Rule
+        The nearest miss, where none meets the requirements.
+    """
     thresholds, tables = sweep(events, values, weights)
     costs = np.concatenate([objective.cost(tables.at(span)) for span in spans(len(thresholds))])
     tied = np.flatnonzero(costs == costs.min())
@@ -67,9 +103,35 @@ def best_threshold(
     *,
     pos_label: object = None,
 ) -> Rule:
-    """The threshold on `values` with the best score on these rows, among those that meet `require`.
+    """Find the threshold with the best score on these rows.
 
-    The value is a fit: expect a little less on other rows.
+    Cuts fall only between distinct values. "Always" and "never" are candidates, and ties go to
+    the fewest wrong forecasts.
+
+    Parameters
+    ----------
+    observed : array
+        Whether each event happened.
+    values : array
+        Higher values forecast the event.
+    fitness : str, TableScore or function
+    sample_weight : array, optional
+    require : str or list of str, optional
+        Constraints, such as "far<=0.3".
+    pos_label : label, optional
+        The event, where `observed` has labels of your own.
+
+    Returns
+    -------
+    Rule
+        Its score is in-sample: expect a little less on other rows.
+
+    Examples
+    --------
+    >>> from toolkit import best_threshold
+    >>> rule = best_threshold([0, 0, 1, 0, 1, 1], [1, 2, 3, 4, 5, 6], "csi")
+    >>> rule.threshold, float(rule.value)
+    (2.5, 0.75)
     """
     objective = Objective.of(fitness, require, as_score=as_table_score)
     events = event_mask(observed, pos_label)

@@ -20,24 +20,41 @@ LARGE_TABLE_ROWS = 200_000
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """Cases to fit and score, with the rows that belong together.
+
+    Parameters
+    ----------
+    X : array or data frame
+    y : array
+        Numbers. For events, 1 or 0, and for classes each row's place in `classes`.
+    description, name : str
+    feature_names : tuple of str
+    groups : array, optional
+        Rows with one value belong in one fold, and are resampled together.
+    cv : splitter, optional
+        It is given `groups`. By default, shuffled folds that keep groups whole.
+    weights : array, optional
+    simulated : bool
+    truth : array, optional
+        For simulated events, each row's true probability.
+    classes : tuple
+        The labels, for a target of three or more classes.
+    ordered : bool
+        Whether `classes` run from least to most.
+    """
+
     X: Matrix
     y: Array
-    """Numbers. For events, 1 or 0, and for classes each row's place in `classes`."""
     description: str = ""
     feature_names: tuple[str, ...] = ()
     groups: Array | None = None
-    """Rows with one value belong in one fold, and are resampled together."""
     cv: Splitter | None = None
-    """A splitter that takes `groups`, or None for shuffled folds that keep groups whole."""
     weights: Array | None = None
     simulated: bool = False
     truth: Array | None = field(default=None, repr=False)
-    """For simulated events, each row's true probability."""
     name: str = ""
     classes: tuple[Label, ...] = ()
-    """The labels, for a target of three or more classes."""
     ordered: bool = True
-    """Whether `classes` run from least to most."""
     crossed: Array | None = field(default=None, repr=False)
     """A second grouping, such as stations beside days, that held-out rows must not share either."""
     schema: Schema | None = field(default=None, repr=False)
@@ -58,7 +75,16 @@ class Dataset:
 
 @dataclass(frozen=True)
 class DataSource(Plugin):
-    """A named function from a seed to a `Dataset`. Its docstring describes it."""
+    """A data set, as a plugin.
+
+    Parameters
+    ----------
+    name : str
+    load : callable
+        From a seed to a `Dataset`.
+    description : str
+        By default, the docstring of `load`.
+    """
 
     kind = "dataset"
 

@@ -35,6 +35,13 @@ def mean_of(values: Array, range: tuple[float, float] = UNBOUNDED) -> Statistic:
 
 @dataclass(frozen=True)
 class Estimate:
+    """A value with its 95% interval.
+
+    Parameters
+    ----------
+    value, low, high : float
+    """
+
     value: float
     low: float = math.nan
     high: float = math.nan
@@ -46,7 +53,13 @@ class Estimate:
 
 
 class Resampled(Spread):
-    """A score, with its value in each draw. Those of one `Bootstrap` subtract in pairs."""
+    """A score, with its value in each bootstrap draw. Those of one `Bootstrap` subtract in pairs.
+
+    Attributes
+    ----------
+    value : float
+    draws : array
+    """
 
     def __sub__(self, other: "Resampled") -> "Resampled":
         return Resampled(
@@ -72,9 +85,17 @@ class Resampled(Spread):
 
 
 class Bootstrap:
-    """Resamples whole groups or stretches of time of a data set, or its rows if it has none.
+    """Intervals, by resampling a data set's groups, its stretches of time, or else its rows.
 
-    `caution` says why there are no intervals and no verdicts, and is empty if there are.
+    Parameters
+    ----------
+    data : Dataset
+    seed : int
+
+    Attributes
+    ----------
+    caution : str
+        Why there are no intervals. It is empty if there are.
     """
 
     def __init__(self, data: Dataset, seed: int = 0) -> None:
@@ -193,9 +214,22 @@ def _caution(units: int, data: Dataset) -> str:
 
 
 def over_repeated_splits(values: Array, test_per_train: float, level: float = 0.95) -> Estimate:
-    """The mean over random splits of one table, with Nadeau and Bengio's corrected interval.
+    """Average a score over random splits of one table, with Nadeau and Bengio's interval.
 
     The splits share rows, so the usual variance of a mean, s²/n, becomes s²(1/n + test/train).
+
+    Parameters
+    ----------
+    values : array
+        The score on each split.
+    test_per_train : float
+        Test rows over training rows.
+    level : float
+        Of the interval.
+
+    Returns
+    -------
+    Estimate
     """
     count, mean = len(values), float(np.mean(values))
     if count < 2:

@@ -20,7 +20,23 @@ def bag(
     fit: Callable[[Array, Array, Generator], Member],
     bootstrap: bool = True,
 ) -> list[Member]:
-    """`fit(rows, draws, rng)` gets a sample's distinct rows, and how often each was drawn."""
+    """Fit to bootstrap samples of a task's rows, in parallel.
+
+    Parameters
+    ----------
+    task : Task
+    members : int
+        How many samples.
+    fit : callable
+        `fit(rows, draws, rng)` gets a sample's distinct rows, and how often each was drawn.
+    bootstrap : bool
+        If false, every sample is all the rows.
+
+    Returns
+    -------
+    list
+        What `fit` returned for each.
+    """
     candidates = np.flatnonzero(task.relative_weights)
 
     def fit_one(rng: Generator) -> Member:
@@ -34,7 +50,14 @@ def bag(
 
 @dataclass(frozen=True)
 class Bagged(Learner):
-    """Any scikit-learn regressor, fitted to bootstrap samples."""
+    """A scikit-learn regressor, fitted to bootstrap samples.
+
+    Parameters
+    ----------
+    estimator : scikit-learn regressor
+    members : int
+        How many samples to fit.
+    """
 
     targets = Learner.targets | {"categories"}
     storable = False

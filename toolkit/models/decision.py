@@ -43,6 +43,13 @@ class Clip(Decision):
 
 @dataclass(frozen=True)
 class Threshold(Decision):
+    """The decision to forecast an event where the model's value is high enough.
+
+    Parameters
+    ----------
+    value : float
+    """
+
     kind = "threshold"
 
     value: float

@@ -27,7 +27,7 @@ _LEAST_OF_A_CLASS_TO_KEEP = 100_000
 
 
 class Learner(Model):
-    """Define `fit` and `predict`."""
+    """A model that fits itself. A subclass defines `fit` and `predict`."""
 
     cross_fits = True
     predicts_probability: ClassVar[bool] = False
@@ -90,7 +90,16 @@ def _is_central(fitness: Fitness) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class CrossFit:
-    """A learner's fits, and their predictions for `rows`."""
+    """What `cross_fit` gives for one learner.
+
+    Attributes
+    ----------
+    learner : Learner
+    fits : list of dict
+        Its fitted states.
+    columns, rows : array
+        Its out-of-fold predictions, and the rows that they are for.
+    """
 
     learner: Learner
     fits: list[State]
@@ -110,7 +119,15 @@ class CrossFit:
 def cross_fit(learners: Sequence[Learner], task: Task) -> list[CrossFit]:
     """Fit each learner on each fold, and predict the rows held out.
 
-    Once time is up, learners that are not finished are left out, except for the first.
+    Parameters
+    ----------
+    learners : sequence of Learner
+    task : Task
+
+    Returns
+    -------
+    list of CrossFit
+        Once time is up, learners that are not finished are left out, except for the first.
     """
     folds = task.folds()
     # The folds' fits are averaged, unless they are very many, or some saw few of the rows, as

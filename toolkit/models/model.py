@@ -45,16 +45,30 @@ class Scale(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Fit:
+    """What a model's `train` returns.
+
+    Parameters
+    ----------
+    state : dict
+        All that it needs to predict, as arrays, numbers and text.
+    result : Result
+        How its search went.
+    values : array
+        What to decide on and score, for each training row: NaN where no fold held it out.
+    decision : Decision, optional
+        One that the model found itself. None leaves it to the target.
+    front : tuple of Fit
+        Where goals conflict, a fit for each trade-off between them, this one's included.
+    about : dict
+        For a point of a front, its row in `front_`.
+    """
+
     state: State
     result: Result
     values: Array
-    """What to decide on and score, for each training row: NaN where no fold held it out."""
     decision: Decision | None = None
-    """One that the model found itself. None leaves it to the target."""
     front: tuple["Fit", ...] = ()
-    """Where goals conflict: a fit for each trade-off between them, this one's included."""
     about: dict[str, float | str] = field(default_factory=dict)
-    """For a point of a front, its row in `front_`: numbers and text."""
 
 
 class Model(Plugin):

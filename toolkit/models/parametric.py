@@ -23,7 +23,10 @@ VALUES_PER_BATCH = 4_000_000
 
 
 class ParametricModel(Model):
-    """Define `bounds` and `predict`. `pullback` adds a gradient, and `counter` adds speed."""
+    """A model whose parameters an optimizer finds.
+
+    A subclass defines `bounds` and `predict`. `pullback` adds a gradient, and `counter` adds speed.
+    """
 
     pullback: Any = None
     """`pullback(parameters, X, slopes)`: the gradient of `slopes @ predict(parameters, X)`."""
@@ -93,7 +96,13 @@ class ParametricModel(Model):
 
 
 class ModelProblem(Problem):
-    """The genes are the parameters, then any `cuts`. Each target says what a population costs."""
+    """A parametric model and a task, as a problem. Its genes are the parameters, then any `cuts`.
+
+    Parameters
+    ----------
+    model : ParametricModel
+    task : Task
+    """
 
     cuts = 0
     """How many of the last genes belong to the decision, and not to the model."""

@@ -28,10 +28,25 @@ Member = TypeVar("Member")
 
 @dataclass(frozen=True, eq=False)
 class Task:
+    """What a model trains on.
+
+    Attributes
+    ----------
+    X : array
+        Float64 in column-major order, in the form that the model's `inputs` declares.
+    y : array
+        Float64. For events, 1 or 0.
+    objective : Objective
+    weights, groups : array or None
+    names : tuple of str
+        Of the columns of `X`.
+    validation : Task or None
+        While a fold is fitted, its held-out rows: for deciding when to stop, and nothing else.
+    checkpoint : Checkpoint or None
+    """
+
     X: Array
-    """Finite float64 in column-major order, in the form that the model's `inputs` declares."""
     y: Array
-    """Float64. For events, 1 or 0."""
     objective: Objective
     weights: Array | None = None
     groups: Array | None = None
@@ -41,7 +56,6 @@ class Task:
     deadline: float = math.inf
     """On the clock of `time.monotonic`."""
     validation: "Task | None" = None
-    """While a fold is fitted, its held-out rows: for deciding when to stop, and nothing else."""
     checkpoint: Checkpoint | None = None
     effects: Effects | None = None
     """The features that were learned from the target, which `split` learns afresh."""

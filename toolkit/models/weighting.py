@@ -20,7 +20,7 @@ from toolkit.search.optimizer import Optimizer
 
 @dataclass(frozen=True)
 class WeightedMean(ParametricModel):
-    """Its parameters are weights, which are made non-negative and to sum to one."""
+    """The model that joins columns. Its weights are non-negative and sum to one."""
 
     name = "weighted mean"
 
@@ -76,7 +76,18 @@ class EqualWeights(Optimizer):
 
 
 def best_shift(task: Task, predicted: Array) -> float:
-    """Find the shift that suits the score: the mean error, or one of the errors' quantiles."""
+    """Find the constant to add to predictions that suits the task's score best.
+
+    Parameters
+    ----------
+    task : Task
+    predicted : array
+
+    Returns
+    -------
+    float
+        The mean error, or one of the errors' quantiles.
+    """
     errors, loss = task.y - predicted, task.objective.fitness.implied_loss
     weights = task.relative_weights * (loss or task.target.loss).shares(task.y)
     if not weights.any():

@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from toolkit.errors import SetbackError, ToolkitError
+from toolkit.errors import ResourceError, ToolkitError
 from toolkit.runs.workers import kill_descendants
 from toolkit.search.trials import trial_number
 
@@ -94,7 +94,7 @@ class Program(Generic[Output]):
                 (folder / name).write_bytes(fill(text, params).encode(errors="surrogateescape"))
             (folder / self.output).unlink(missing_ok=True)  # a copied one would pass for new
         except OSError as error:
-            raise SetbackError(f"Cannot fill {folder}: {error.strerror or error}.") from error
+            raise ResourceError(f"Cannot fill {folder}: {error.strerror or error}.") from error
 
     def _run(self, command: list[str], folder: Path) -> None:
         errors = folder / "stderr.txt"

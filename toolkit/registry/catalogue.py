@@ -195,12 +195,34 @@ catalogue = Catalogue()
 
 
 def register(plugin: Any, *, replace: bool = False) -> None:
-    """Add a plugin, a click command, or the plugins of a module or function with hooks."""
+    """Add plugins for this process, without installing a package.
+
+    Parameters
+    ----------
+    plugin
+        A plugin, a click command, or a module or function with hooks.
+    replace : bool
+        Whether it may take a name that is in use.
+    """
     catalogue.register(plugin, replace)
 
 
 def configure(kind: str, spec: Any, /, **options: Any) -> Any:
-    """The plugin that a spec such as `mlp:hidden=4` names, with any further options set."""
+    """Make the plugin that a spec names.
+
+    Parameters
+    ----------
+    kind : str
+        Such as "fitness", "model" or "optimizer".
+    spec : str or plugin
+        Such as "mlp:hidden=4".
+    **options
+        More of the plugin's own options, which `toolkit plugins` lists.
+
+    Returns
+    -------
+    Plugin
+    """
     if isinstance(spec, str):
         name, listed = parse_spec(spec)
         plugin, options = catalogue.find(kind, name).plugin, listed | options

@@ -16,13 +16,34 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class PlusMinus:
+    """A table cell that is shown as "value ± margin".
+
+    Parameters
+    ----------
+    value, margin : float
+    """
+
     value: float
     margin: float
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """A table, saved as `name`.csv. Cells are text, numbers, `Estimate` or `PlusMinus`."""
+    """A table of a report.
+
+    Parameters
+    ----------
+    name : str
+        It is saved under this name, as CSV.
+    title, note : str
+    rows : sequence of dict
+        Cells are text, numbers, `Estimate` or `PlusMinus`.
+    digits : int
+    shown : bool
+        False for detail that belongs only in the CSV file.
+    leading : int
+        How many of the first rows matter most, and are set apart from the rest.
+    """
 
     name: str
     title: str
@@ -30,9 +51,7 @@ class Sheet:
     note: str = ""
     digits: int = 3
     shown: bool = True
-    """False for detail that belongs only in the CSV file."""
     leading: int = 0
-    """How many of the first rows matter most, and are set apart from the rest."""
 
     @cached_property
     def columns(self) -> list[str]:
@@ -51,7 +70,19 @@ class Sheet:
 
 @dataclass(frozen=True)
 class Chart:
-    """A figure, saved as `name`.png and `name`.pdf. `draw` gets an empty one of `size` inches."""
+    """A figure of a report.
+
+    Parameters
+    ----------
+    name : str
+        It is saved under this name, as PNG and PDF.
+    title : str
+    draw : callable
+        It gets an empty Matplotlib figure.
+    note : str
+    size : (float, float)
+        In inches.
+    """
 
     name: str
     title: str
@@ -85,18 +116,42 @@ class Section:
 
 @dataclass(frozen=True)
 class Report:
+    """What a command or recipe found, for the terminal and the run folder.
+
+    Parameters
+    ----------
+    title : str
+    parts : sequence of Sheet or Chart
+    conclusions : sequence of str
+    results : dict
+        For `results.json` and `--json`.
+    listings : dict of data frame
+        Tables too long to show, each saved as a CSV file under its key.
+    summary : sequence of str
+        A few plain sentences, which open the page.
+    """
+
     title: str
     parts: Sequence[Sheet | Chart]
     conclusions: Sequence[str] = ()
     results: dict[str, Any] = field(default_factory=dict)
-    """For `results.json` and `--json`."""
     listings: Mapping[str, "DataFrame"] = field(default_factory=dict)
-    """Tables too long to show, each saved as its key and .csv."""
     summary: Sequence[str] = ()
-    """A few plain sentences, which open the page."""
 
 
 def cell_text(cell: Any, digits: int = 3) -> str:
+    """Write a value as a report's table shows it.
+
+    Parameters
+    ----------
+    cell : text, number, Estimate or PlusMinus
+    digits : int
+        Decimal places.
+
+    Returns
+    -------
+    str
+    """
     if not isinstance(cell, float | PlusMinus | Estimate):
         return "" if cell is None else printable(str(cell))
     numbers = [cell] if isinstance(cell, float) else list(vars(cell).values())

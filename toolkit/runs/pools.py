@@ -13,7 +13,7 @@ from typing import Generic, TypeVar
 import cloudpickle
 from joblib.externals.loky import ProcessPoolExecutor
 
-from toolkit.errors import SetbackError, ToolkitError
+from toolkit.errors import ResourceError, ToolkitError
 from toolkit.registry.catalogue import catalogue
 from toolkit.registry.plugin import describe
 from toolkit.runs.workers import connect, serve_parent
@@ -90,7 +90,7 @@ class LocalPool(Generic[Item, Outcome]):
             for loading in [executor.submit(_load, self._function) for executor in new]:
                 loading.result()
         except Exception as error:
-            raise SetbackError(f"A worker process could not start: {describe(error)}") from error
+            raise ResourceError(f"A worker process could not start: {describe(error)}") from error
 
     def map(self, items: Iterable[Item]) -> Iterator[tuple[Item, Outcome | Aborted]]:
         """Yield each item with its outcome, as they finish."""
@@ -148,7 +148,7 @@ class ClusterPool(Generic[Item, Outcome]):
             except distributed.KilledWorker:
                 yield running[future], Aborted("Its process died.")
             except (CancelledError, OSError) as error:
-                raise SetbackError(f"The cluster lost its work: {error!r}.") from error
+                raise ResourceError(f"The cluster lost its work: {error!r}.") from error
 
     def close(self) -> None:
         self._client.close()

@@ -22,9 +22,18 @@ from toolkit.threads import thread_count
 
 @dataclass
 class Run:
+    """One run of a command: its folder, its workers and its output. `run_options` makes it.
+
+    Attributes
+    ----------
+    command : str
+    settings : dict
+        Every option that shapes the numbers.
+    seed : int
+    """
+
     command: str
     settings: dict[str, Any]
-    """Every option that shapes the numbers."""
     seed: int = 0
     jobs: int | None = None
     as_json: bool = False

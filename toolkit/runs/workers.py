@@ -17,7 +17,7 @@ import joblib
 import psutil
 
 from toolkit.arrays import State
-from toolkit.errors import SetbackError, ToolkitError
+from toolkit.errors import ResourceError, ToolkitError
 from toolkit.garbage import collect_garbage_seldom
 from toolkit.registry.catalogue import Packed, catalogue
 from toolkit.search.checkpoints import Checkpoint
@@ -64,7 +64,7 @@ def in_local_workers(jobs: Sequence[Job], shared: object, cores: int) -> Finishe
     try:
         yield from _in_parallel(jobs, shared, cores // workers, n_jobs=workers, **options)
     except BrokenExecutor as error:
-        raise SetbackError("A worker process died, perhaps for lack of memory.") from error
+        raise ResourceError("A worker process died, perhaps for lack of memory.") from error
 
 
 def serve_parent(parent: int) -> None:
@@ -129,7 +129,7 @@ def on_cluster(jobs: Sequence[Job], shared: object, address: str) -> Finished:
                 return
             except lost as error:
                 if attempt == _CLUSTER_ATTEMPTS:
-                    raise SetbackError(f"The cluster lost its work: {error!r}.") from error
+                    raise ResourceError(f"The cluster lost its work: {error!r}.") from error
 
 
 @dataclass(eq=False)

@@ -39,7 +39,17 @@ def split_labels(given: str | Sequence[object] | None) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class Outcomes:
-    """A column's values, which are indices into `words` if it has any. NaN is missing."""
+    """One column of a table, as observations or forecasts.
+
+    Parameters
+    ----------
+    column : Column
+        Its entry in the schema.
+    values : array
+        Numbers, or indices into `words`. NaN is missing.
+    words : sequence, optional
+        Its labels, if it holds text.
+    """
 
     column: Column
     values: Array

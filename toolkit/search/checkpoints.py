@@ -11,6 +11,15 @@ _FORMAT = Format("toolkit-checkpoint")
 
 
 class Checkpoint:
+    """The file in which a long search keeps its state.
+
+    Parameters
+    ----------
+    path : Path
+    interval : float
+        The least number of seconds between two writes.
+    """
+
     def __init__(self, path: Path, interval: float = INTERVAL_SECONDS) -> None:
         self._path = path
         self._interval = interval

@@ -20,23 +20,34 @@ _MOST_IDLE = 20_000  # candidates in a row that were all known already
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """The best candidate ever seen, and how the search went."""
+    """The best candidate that a search saw, and how the search went.
+
+    Attributes
+    ----------
+    x : array
+        With several goals, the point of `front` that is nearest to the best of each.
+    value : float or tuple
+        One number for each goal. It is in-sample: measured on the rows that chose `x`.
+    evaluations : int
+    stop_reason : str
+        A limit ("evaluations", "time", "stall", "generations", "iterations"), or else "converged",
+        "precision" (lost before it converged), "exhausted" (no point is left), "interrupted" or
+        "finished".
+    history : array
+        A row of (evaluations, value) for each improvement on the first goal.
+    weights : dict
+        Each member's weight, where the model is a blend.
+    chosen : str
+        What a model that makes choices chose, as a sentence.
+    """
 
     x: Array
-    """With several goals, the point of `front` that is nearest to the best of each."""
     value: float | tuple[float, ...]
-    """A number, or a tuple of one for each goal. It is measured on the rows that chose `x`."""
     evaluations: int
     stop_reason: str
-    """A limit ("evaluations", "time", "stall", "generations", "iterations"), or else "converged",
-    "precision" (lost before it converged), "exhausted" (no point is left), "interrupted" or
-    "finished"."""
     history: Array = field(repr=False)
-    """A row of (evaluations, value) for each improvement on the first goal."""
     weights: dict[str, float] = field(default_factory=dict)
-    """Each member's weight, where the model is a blend."""
     chosen: str = ""
-    """What a model that makes choices chose, as a sentence."""
     trace: Trace = field(default_factory=Trace, repr=False)
     """What the four properties are made from. It is left out of a saved model."""
 
@@ -81,7 +92,14 @@ class Limits:
 
 
 class Search:
-    """One run of one optimizer. Once a limit is reached, the next call ends the run."""
+    """One run of one optimizer. Once a limit is reached, the next call ends the run.
+
+    Attributes
+    ----------
+    problem : Problem
+    rng : numpy.random.Generator
+        The optimizer's only source of random numbers.
+    """
 
     def __init__(
         self,

@@ -23,7 +23,7 @@ _NEEDS = {"gradient": "a gradient", "members": "member predictions to weight"}
 
 
 class Aim(Enum):
-    """What an optimizer makes best."""
+    """What an optimizer makes best: the whole rule, the ranking alone, or a smooth loss."""
 
     RULE = auto()
     """The score, of the parameters and the decision together."""
@@ -35,7 +35,15 @@ class Aim(Enum):
 
 @dataclass(frozen=True, kw_only=True)
 class Optimizer(Plugin):
-    """Define `search`. The three limits are kept by the driver, for every optimizer."""
+    """A search algorithm. A subclass defines `search`, and the driver keeps the limits.
+
+    Parameters
+    ----------
+    evaluations : int, optional
+    seconds : float, optional
+    stall : int, optional
+        Stop after this many evaluations without improvement.
+    """
 
     kind = "optimizer"
     needs: ClassVar[frozenset[str]] = frozenset()
@@ -50,7 +58,6 @@ class Optimizer(Plugin):
     evaluations: int | None = None
     seconds: float | None = None
     stall: int | None = None
-    """Stop after this many evaluations without improvement."""
 
     def __post_init__(self) -> None:
         self.check_range("evaluations", 1)
@@ -157,12 +164,21 @@ class Given(Optimizer):
 
 @dataclass(frozen=True, kw_only=True)
 class PopulationOptimizer(Optimizer):
-    """Define `start`, `ask` and `tell` over a state of arrays, and resuming comes free."""
+    """An optimizer that works in generations, and so can resume.
+
+    A subclass defines `start`, `ask` and `tell`, over a state of arrays.
+
+    Parameters
+    ----------
+    evaluations, seconds, stall
+        As for `Optimizer`.
+    generations : int or None
+        None goes on until another limit, and starts again whenever it converges.
+    """
 
     resumable = True
 
     generations: int | None = 100
-    """None goes on until another limit, and starts again whenever it converges."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

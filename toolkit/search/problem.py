@@ -27,6 +27,14 @@ class Plan(NamedTuple):
 
 
 class Problem:
+    """What an optimizer searches: genes within bounds, and a cost for each set of them.
+
+    Attributes
+    ----------
+    lower, upper : array
+        The bounds of each gene.
+    """
+
     lower: Array
     upper: Array
     offers: frozenset[str] = frozenset()
@@ -112,7 +120,15 @@ class Problem:
 
 
 class FunctionProblem(Problem):
-    """Minimise a function of one vector, which returns a number or a tuple of them."""
+    """A function to minimise, for a DEAP loop of your own.
+
+    Parameters
+    ----------
+    function : callable
+        It returns a number, or a tuple of one for each goal.
+    bounds : list or dict
+        As for `optimize`.
+    """
 
     def __init__(self, function: Function, bounds: Bounds) -> None:
         self._function, self._space = function, Space(bounds)

@@ -17,7 +17,7 @@ import joblib
 import numpy as np
 from filelock import FileLock, Timeout
 
-from toolkit.errors import SetbackError, ToolkitError
+from toolkit.errors import ResourceError, ToolkitError
 from toolkit.files.archive import Format
 from toolkit.search.problem import Plan
 from toolkit.search.trials import Trial
@@ -86,7 +86,7 @@ class TrialLog:
             while line:  # a disk that is nearly full takes a part
                 line = line[self._file.write(line) :]
         except OSError as error:
-            raise SetbackError(f"Cannot write {self._file.name}: {error.strerror}.") from error
+            raise ResourceError(f"Cannot write {self._file.name}: {error.strerror}.") from error
 
     def close(self) -> None:
         self._file.close()

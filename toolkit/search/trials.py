@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from toolkit.arrays import Array
-from toolkit.errors import SetbackError, ToolkitError
+from toolkit.errors import ResourceError, ToolkitError
 from toolkit.registry.plugin import describe
 from toolkit.search.space import Params, Space
 
@@ -70,7 +70,7 @@ class Evaluator:
             if any(map(math.isnan, constraints)):
                 return Trial(number, genes, error="A constraint is NaN.")
             values = as_values(function(params))
-        except SetbackError:
+        except ResourceError:
             raise
         except ToolkitError as error:
             return Trial(number, genes, (), constraints, str(error))

@@ -18,7 +18,26 @@ def quote(cell: str) -> str:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What the user has said about a file. Each field is the command-line option of its name."""
+    """What the user has said about a file. Each is the command-line option of its name.
+
+    Parameters
+    ----------
+    sep, decimal, encoding : str, optional
+        The field separator, the decimal mark, and the text's encoding.
+    sheet : str, optional
+        Of a workbook.
+    header : int, optional
+        The line that names the columns.
+    missing, not_missing : tuple of str
+        Values that mean missing, and values that do not.
+    categorical : tuple of str
+        Columns of numbers that are labels.
+    date_order : {"dmy", "mdy"}, optional
+    read_as : tuple of str
+        Values to replace, as in "T=0".
+    units : tuple of str
+        The units of a grid's variables, as in "rain=mm".
+    """
 
     sep: str | None = None
     decimal: str | None = None

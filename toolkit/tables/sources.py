@@ -43,7 +43,18 @@ _UNPACKING_ERRORS = (
 
 
 def read_table(source: Source, options: ReadOptions | None = None) -> Table:
-    """Read delimited text, Excel, Parquet, a data frame or a grid. "-" is standard input."""
+    """Read delimited text, Excel, Parquet, a data frame or a grid.
+
+    Parameters
+    ----------
+    source : path, data frame or xarray Dataset
+        "-" is standard input.
+    options : ReadOptions, optional
+
+    Returns
+    -------
+    Table
+    """
     options = options or ReadOptions()
     piece = _fetch(open_grid(source, options) or source)
     table = Table(piece.name, _parse(piece, options, every_row=False), options)

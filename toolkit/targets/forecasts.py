@@ -110,13 +110,21 @@ def _request(table: Table, text: str, option: str, taken: Sequence[str]) -> Requ
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
-    """Every array has the cases along its first axis."""
+    """One forecast of every case. Its arrays have the cases along their first axis.
+
+    Parameters
+    ----------
+    name : str
+    scored : array
+        What the fitness reads: 1 or 0 for an event, a class's place, or the numbers themselves.
+    values : array, optional
+        The scale that was cut to give `scored`.
+    probabilities : array, optional
+    """
 
     name: str
     scored: Array
-    """What the fitness reads: 1 or 0 for an event, a class's place, or the numbers themselves."""
     values: Array | None = None
-    """The scale that was cut to give `scored`."""
     probabilities: Array | None = None
     direction: int = 1
     """-1 if it is low `values` that forecast the event."""

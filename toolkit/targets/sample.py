@@ -122,7 +122,15 @@ class Sample:
 
 @dataclass(frozen=True, eq=False)
 class ReferenceForecast:
-    """What anyone could forecast without looking at the case, such as climatology."""
+    """What anyone could forecast without looking at the case, such as climatology.
+
+    Parameters
+    ----------
+    name, phrase : str
+        What it is called in a table, and in a sentence.
+    scored : array
+        As for `Forecast`.
+    """
 
     name: str
     phrase: str

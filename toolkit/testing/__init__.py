@@ -25,13 +25,35 @@ _CHECKS: dict[str, Any] = {
 
 
 def check(plugin: Any, kind: str | None = None) -> None:
-    """Raise `ConformanceError`, listing every fault. A spec also needs its `kind`."""
+    """Check that a plugin does what the toolkit assumes of it.
+
+    Parameters
+    ----------
+    plugin : plugin or str
+    kind : str, optional
+        Needed with a spec.
+
+    Raises
+    ------
+    ConformanceError
+        It lists every fault.
+    """
     if found := faults(plugin, kind):
         raise ConformanceError("\n".join(found))
 
 
 def faults(plugin: Any, kind: str | None = None) -> list[str]:
-    """One line for each check that the plugin fails."""
+    """List the checks that a plugin fails.
+
+    Parameters
+    ----------
+    plugin, kind
+        As for `check`.
+
+    Returns
+    -------
+    list of str
+    """
     if isinstance(plugin, str) and kind == "recipe":
         plugin = catalogue.find(kind, plugin).plugin
     if isinstance(plugin, click.Command):

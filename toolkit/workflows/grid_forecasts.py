@@ -11,7 +11,7 @@ import pandas as pd
 
 from toolkit.arrays import Array
 from toolkit.cases.valid_time import PREDICTION
-from toolkit.errors import SetbackError, ToolkitError
+from toolkit.errors import ResourceError, ToolkitError
 from toolkit.estimators.fitted.base import FittedModel
 from toolkit.files.atomic import atomic_write
 from toolkit.grids.grid import Grid
@@ -66,7 +66,7 @@ def write_netcdf(
         with atomic_write(path) as file, closing(NetcdfWriter(grid, Path(file.name))) as writer:
             return _write(model, grid, forecast, writer)
     except RuntimeError as error:  # as netCDF4 reports a full disk
-        raise SetbackError(f"Cannot write {path}: {error}.") from error
+        raise ResourceError(f"Cannot write {path}: {error}.") from error
 
 
 def _write(

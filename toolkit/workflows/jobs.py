@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypedDict, TypeVar, cast
 
 from toolkit.cases.held_out import forward_fold, rows_of
-from toolkit.errors import PluginError, SetbackError, ToolkitError
+from toolkit.errors import PluginError, ResourceError, ToolkitError
 from toolkit.estimators.base import Estimator
 from toolkit.estimators.cross_validation import closest_fit, fitted_on
 from toolkit.estimators.saving import FORMAT, from_document, to_document
@@ -99,7 +99,7 @@ def perform(
     try:
         fitted, met = closest_fit(job.estimator, data, thinned(data, train), checkpoint, job.target)
     except ToolkitError as error:
-        if not job.is_forward or isinstance(error, PluginError | SetbackError):
+        if not job.is_forward or isinstance(error, PluginError | ResourceError):
             raise
         return {}
     fitted = cut_for(job.threshold_for, fitted, data, train)

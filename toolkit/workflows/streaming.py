@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from toolkit.errors import SetbackError, ToolkitError
+from toolkit.errors import ResourceError, ToolkitError
 from toolkit.reports.spreadsheet import write_csv
 from toolkit.workflows.predicting import Forecasts
 
@@ -32,7 +32,7 @@ class ForecastRows:
             try:
                 pickle.dump(self._last, self._spool, pickle.HIGHEST_PROTOCOL)
             except OSError as error:
-                raise SetbackError(f"Cannot write a temporary file: {error.strerror}.") from error
+                raise ResourceError(f"Cannot write a temporary file: {error.strerror}.") from error
         self._last, table = found.rows(), found.table
         self._samples.append(_sample(self._last))
         self._sep, self._decimal = table.sep, table.decimal

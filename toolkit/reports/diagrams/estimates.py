@@ -17,6 +17,18 @@ MOST_NAMED = 60
 
 
 def interval_chart(title: str, axis: str, estimates: Mapping[str, Estimate]) -> Chart:
+    """Draw estimates with their intervals.
+
+    Parameters
+    ----------
+    title, axis : str
+    estimates : dict of Estimate
+        By their labels.
+
+    Returns
+    -------
+    Chart
+    """
     return grouped_interval_chart("intervals", title, axis, {"": estimates})
 
 

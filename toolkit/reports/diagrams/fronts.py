@@ -60,7 +60,21 @@ def trade_off_chart(
 
 
 def size_chart(front: "DataFrame", chosen: int, score: str) -> Chart:
-    """Of a `front_` with the columns size, held_out, low and high. `chosen` is a row's place."""
+    """Draw held-out scores against the size of a formula.
+
+    Parameters
+    ----------
+    front : data frame
+        With the columns size, held_out, low and high.
+    chosen : int
+        The position of the row to mark.
+    score : str
+        Its name, for the axis.
+
+    Returns
+    -------
+    Chart
+    """
 
     def draw(figure: "Figure") -> None:
         axes, marked = figure.subplots(), front.iloc[chosen]

@@ -39,10 +39,27 @@ def performance_diagram(
     intervals: Mapping[str, Sequence[Estimate]] | None = None,
     requirements: Sequence[Constraint] = (),
 ) -> Chart:
-    """A marker for each table, and a line for each sweep of tables.
+    """Draw Roebber's diagram of detection against success ratio.
 
-    `thresholds` label the curve of the same name. `intervals` are a point's success ratio and
-    detection. What the `requirements` allow is shaded.
+    Parameters
+    ----------
+    points : dict of Contingency
+        Each gets a marker.
+    curves : dict of Contingency, optional
+        Sweeps of tables. Each gets a line.
+    note : str
+    styles : dict of dict, optional
+        Matplotlib's options, by the name of a point or curve.
+    thresholds : dict of array, optional
+        They label the curve of the same name.
+    intervals : dict, optional
+        A point's success ratio and detection, as two `Estimate`.
+    requirements : sequence
+        What they allow is shaded.
+
+    Returns
+    -------
+    Chart
     """
     diagram = _Diagram(
         points, curves or {}, styles or {}, thresholds or {}, intervals or {}, requirements
