@@ -109,7 +109,7 @@ def test_the_table_of_scores_matches_the_registry():
 
 
 def test_every_public_name_is_in_the_reference():
-    listed = (ROOT / "docs" / "library.md").read_text(encoding="utf-8").split()
+    listed = re.findall(r"\w+", (ROOT / "docs" / "library.md").read_text(encoding="utf-8"))
     assert [name for name in PUBLIC if name not in listed] == []
 
 

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from toolkit.arrays import Array, State
+    from toolkit.arrays import Array, State, Value
     from toolkit.errors import PluginError, PluginWarning, ToolkitError
     from toolkit.estimators.classifier import SkillClassifier
     from toolkit.estimators.problems import TableProblem
@@ -57,7 +57,7 @@ if TYPE_CHECKING:
     from toolkit.workflows.predicting import predict
 
 _EXPORTS = {
-    "arrays": ["Array", "State"],
+    "arrays": ["Array", "State", "Value"],
     "models.bagging": ["Bagged", "bag"],
     "search.checkpoints": ["Checkpoint"],
     "metrics.contingency": ["Contingency", "TableScore"],

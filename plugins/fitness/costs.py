@@ -8,10 +8,10 @@ from urllib.parse import quote, unquote
 import numpy as np
 import pandas as pd
 
-from toolkit import CategoryScore, CategoryTable, ToolkitError, place_of
+from toolkit import CategoryScore, CategoryTable, ToolkitError, Value, place_of
 
 
-def cost(t: CategoryTable, matrix: Any = None, labels: Any = None) -> Any:
+def cost(t: CategoryTable, matrix: Any = None, labels: Any = None) -> Value:
     """The mean cost of a case, from a matrix with forecasts in rows and observations in columns."""
     if matrix is None:
         return t.mean(1 - np.eye(t.size))
@@ -28,7 +28,7 @@ def cost(t: CategoryTable, matrix: Any = None, labels: Any = None) -> Any:
 
 @dataclass(frozen=True)
 class CostScore(CategoryScore):
-    def configured(self, **options: Any) -> Self:
+    def configured(self, **options: object) -> Self:
         """`matrix` is a file, an array, a data frame, or text such as 0/1/4|1/0/1|2/1/0."""
         self.check_keys(options)
         given = options.get("matrix")

@@ -88,8 +88,8 @@ def predict(
     beside = output.parent if output and not is_stream(output) else None
     with tempfile.TemporaryFile(dir=beside) as spool:
         rows = ForecastRows(spool)
-        for number, source in enumerate(sources):  # the first piece shows a change of units
-            found = forecast_table(estimator, source, reading, extras, allow_far or number > 0)
+        for number, piece in enumerate(sources):  # the first shows any change of units
+            found = forecast_table(estimator, piece, reading, extras, allow_far or number > 0)
             rows.add(found)
         say(*rows.notes, aside=True)
         if as_json:

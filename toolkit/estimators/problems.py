@@ -1,11 +1,12 @@
 """A model and a table as a problem, for a search that the user runs."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from toolkit.arrays import Array
+from toolkit.arrays import Array, Matrix, Value
 from toolkit.estimators.base import Estimator
 from toolkit.models.fronts import refuse_unless_parametric
 from toolkit.search.driver import Result
@@ -26,7 +27,9 @@ class TableProblem(Problem):
         `sample_weight` and `groups`.
     """
 
-    def __init__(self, estimator: Estimator, X: Any, y: Any, **fit_options: Any) -> None:
+    def __init__(
+        self, estimator: Estimator, X: Matrix, y: ArrayLike, **fit_options: ArrayLike
+    ) -> None:
         self._estimator, self._table, self._fit_options = clone(estimator), (X, y), fit_options
         if estimator.random_state is None:  # or two fits could prepare the table differently
             self._estimator.set_params(random_state=0)
@@ -45,24 +48,24 @@ class TableProblem(Problem):
     def evaluate(self, population: Array) -> Array:
         return self._inner.evaluate(population)
 
-    def value(self, cost: Any) -> Any:
+    def value(self, cost: Value) -> Value:
         return self._inner.value(cost)
 
-    def estimator(self, individuals: Any) -> Any:
+    def estimator(self, individuals: Iterable[Value]) -> Estimator:
         """The fitted estimator of one individual. Of several, it is the best, or has their front.
 
-        Requirements are met on these rows only: a promise would need the search run on folds.
+        Requirements are met on these rows only: a confidence would need the search run on folds.
         """
         fitted = self._fit(Given(genes=as_genes(list(individuals), len(self.lower))))
         return fitted.set_params(optimizer=self._estimator.optimizer)
 
-    def _trained_by(self, optimizer: Optimizer) -> Any:
+    def _trained_by(self, optimizer: Optimizer) -> Estimator:
         estimator = clone(self._estimator).set_params(optimizer=optimizer, time_limit=None)
         if "confidence" in estimator.get_params():
             estimator.set_params(confidence=None)
         return estimator
 
-    def _fit(self, optimizer: Optimizer) -> Any:
+    def _fit(self, optimizer: Optimizer) -> Estimator:
         return self._trained_by(optimizer).fit(*self._table, **self._fit_options)
 
 
@@ -77,5 +80,5 @@ class _Intercept(Optimizer):
     name = "intercept"
     finds_fronts = True
 
-    def solve(self, problem: Problem, *args: Any, **options: Any) -> Result:
+    def solve(self, problem: Problem, *args: object, **options: object) -> Result:
         raise _Intercepted(problem)

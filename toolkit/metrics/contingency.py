@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, Self, cast
+from typing import Self, cast
 
 import numpy as np
 
@@ -133,7 +133,7 @@ class TableScore(Fitness):
     def __call__(self, summary: object) -> Value:
         return super().__call__(cast(Contingency, summary).as_floats())
 
-    def configured(self, **options: Any) -> Self:
+    def configured(self, **options: object) -> Self:
         named = options.pop("class", self.of_class)
         return replace(super().configured(**options), of_class=named)
 

@@ -118,7 +118,7 @@ class Fitness(Plugin):
         defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         return defaults | dict(self.arguments)
 
-    def configured(self, **options: Any) -> Self:
+    def configured(self, **options: object) -> Self:
         self.check_keys(options)
         for key, default in self.options().items():
             if key in options and type(default) in (int, float):

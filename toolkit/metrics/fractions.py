@@ -1,7 +1,7 @@
 """The shares of each neighbourhood in which an event is forecast and observed, and their scores."""
 
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -69,7 +69,7 @@ class NeighbourhoodScore(Fitness):
     def reads(self) -> _InWindow:
         return _InWindow(self.window or 1)
 
-    def configured(self, **options: Any) -> Self:
+    def configured(self, **options: object) -> Self:
         window = options.pop("window", self.window)
         window = None if window is None else checked_window(window)
         return replace(super().configured(**options), window=window)

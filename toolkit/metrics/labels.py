@@ -19,24 +19,24 @@ _PLAIN_PAIRS = [
 ]
 
 
-def plain_text(label: Any) -> str:
+def plain_text(label: object) -> str:
     """A label as it is compared: 1, 1.0 and " 1" are alike, and so are True and "TRUE"."""
     if isinstance(label, float | np.floating) and label.is_integer():
         label = int(label)
     return str(label).strip().casefold()
 
 
-def is_plain(labels: Sequence[Any]) -> bool:
+def is_plain(labels: Sequence[object]) -> bool:
     """Whether the labels come from one of 0/1, -1/1, true/false and yes/no."""
     texts = set(map(plain_text, labels))
     return len(texts) == len(labels) and any(texts <= set(pair) for pair in _PLAIN_PAIRS)
 
 
-def means_yes(label: Any) -> bool:
+def means_yes(label: object) -> bool:
     return any(plain_text(label) == yes for _, yes in _PLAIN_PAIRS)
 
 
-def event_label(labels: Sequence[Any], pos_label: Any = None) -> Any:
+def event_label(labels: Sequence[object], pos_label: object = None) -> object:
     """The event among one or two distinct labels, or None where the only label is not it."""
     listed = ", ".join(map(repr, labels[:5]))
     if len(labels) > 2:
@@ -49,8 +49,9 @@ def event_label(labels: Sequence[Any], pos_label: Any = None) -> Any:
         return next((label for label in labels if label == pos_label), None)
     if is_plain(labels):
         return next(filter(means_yes, labels), None)
-    if len(labels) == 2 and all(isinstance(label, Real) for label in labels):
-        return max(labels)
+    numbers = [label for label in labels if isinstance(label, Real)]
+    if len(labels) == len(numbers) == 2:
+        return max(numbers)
     raise ToolkitError(f"Which of {listed} is the event? Name it with pos_label.")
 
 
@@ -79,7 +80,7 @@ def as_yes_no(column: ArrayLike) -> Array:
     return event_mask(values)
 
 
-def event_mask(observed: ArrayLike, pos_label: Any = None) -> Array:
+def event_mask(observed: ArrayLike, pos_label: object = None) -> Array:
     """True where the label is the event."""
     y = np.asarray(unmasked(observed))
     if y.ndim != 1 or not len(y):
@@ -101,7 +102,7 @@ def ranked(y: Any, present: list[Any], order: Any) -> list[Any] | None:
     return present if all(isinstance(label, Real) for label in present) else None
 
 
-def class_numbers(y: Array, labels: Sequence[Any]) -> Array:
+def class_numbers(y: Array, labels: Sequence[object]) -> Array:
     """Each row's place among the labels."""
     codes, distinct = pd.factorize(y)
     if (codes < 0).any():
@@ -112,7 +113,7 @@ def class_numbers(y: Array, labels: Sequence[Any]) -> Array:
     return np.array([places[label] for label in distinct.tolist()], np.intp)[codes]
 
 
-def place_of(name: Any, labels: Sequence[Any]) -> int:
+def place_of(name: object, labels: Sequence[object]) -> int:
     """Find the class that a user names, in any letter case.
 
     Parameters

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeGuard
 
 import click
 import cloudpickle
@@ -173,7 +173,7 @@ def _everything_in(source: Source) -> list[Entry]:
     return [_entry(p, source.origin, kind) for kind in HOOK_OF_KIND for p in source.plugins(kind)]
 
 
-def _is_plugin_class(candidate: Any) -> bool:
+def _is_plugin_class(candidate: object) -> TypeGuard[type[Plugin]]:
     return isinstance(candidate, type) and issubclass(candidate, Plugin)
 
 
@@ -194,7 +194,7 @@ def _entry(plugin: Any, origin: str, hook_kind: str | None = None) -> Entry:
 catalogue = Catalogue()
 
 
-def register(plugin: Any, *, replace: bool = False) -> None:
+def register(plugin: object, *, replace: bool = False) -> None:
     """Add plugins for this process, without installing a package.
 
     Parameters
@@ -207,7 +207,7 @@ def register(plugin: Any, *, replace: bool = False) -> None:
     catalogue.register(plugin, replace)
 
 
-def configure(kind: str, spec: Any, /, **options: Any) -> Any:
+def configure(kind: str, spec: object, /, **options: object) -> Any:
     """Make the plugin that a spec names.
 
     Parameters

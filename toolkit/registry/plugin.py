@@ -45,7 +45,7 @@ class Plugin(_Options):
         """Every option with its current value."""
         return {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.repr}
 
-    def configured(self, **options: Any) -> Self:
+    def configured(self, **options: object) -> Self:
         """A copy with some options changed."""
         self.check_keys(options)
         for field in dataclasses.fields(self):

@@ -47,7 +47,7 @@ class Sheet:
 
     name: str
     title: str
-    rows: Sequence[dict[str, Any]]
+    rows: Sequence[Mapping[str, object]]
     note: str = ""
     digits: int = 3
     shown: bool = True
@@ -139,7 +139,7 @@ class Report:
     summary: Sequence[str] = ()
 
 
-def cell_text(cell: Any, digits: int = 3) -> str:
+def cell_text(cell: object, digits: int = 3) -> str:
     """Write a value as a report's table shows it.
 
     Parameters

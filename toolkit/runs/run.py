@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import joblib
 
+from toolkit.arrays import State
 from toolkit.errors import ToolkitError
 from toolkit.files.versions import versions
 from toolkit.reports import publishing, terminal
@@ -18,6 +19,9 @@ from toolkit.runs.folder import RunFolder, read_manifest
 from toolkit.runs.migrations import FORMAT, digest_up_to_version_2
 from toolkit.runs.progress import progress
 from toolkit.threads import thread_count
+
+Shared = TypeVar("Shared")
+Unit = TypeVar("Unit")
 
 
 @dataclass
@@ -52,12 +56,12 @@ class Run:
 
     def map(
         self,
-        work: Callable[[Any, Any], Any],
-        shared: Any,
-        units: Sequence[Any],
+        work: Callable[[Shared, Unit], State],
+        shared: Shared,
+        units: Sequence[Unit],
         *,
         one_at_a_time: bool = False,
-    ) -> list[Any]:
+    ) -> list[State]:
         """`work(shared, unit)` for each unit, in parallel, skipping those already stored.
 
         `shared` is the data. Outcomes are arrays, numbers, text, and lists and dicts of these.

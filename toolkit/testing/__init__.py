@@ -24,7 +24,7 @@ _CHECKS: dict[str, Any] = {
 }
 
 
-def check(plugin: Any, kind: str | None = None) -> None:
+def check(plugin: object, kind: str | None = None) -> None:
     """Check that a plugin does what the toolkit assumes of it.
 
     Parameters
@@ -42,7 +42,7 @@ def check(plugin: Any, kind: str | None = None) -> None:
         raise ConformanceError("\n".join(found))
 
 
-def faults(plugin: Any, kind: str | None = None) -> list[str]:
+def faults(plugin: object, kind: str | None = None) -> list[str]:
     """List the checks that a plugin fails.
 
     Parameters

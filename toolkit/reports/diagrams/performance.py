@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from toolkit.arrays import Array
+from toolkit.arrays import Array, Value
 from toolkit.metrics.contingency import Contingency, TableScore
 from toolkit.metrics.requirements import Constraint
 from toolkit.model_selection.intervals import Estimate
@@ -14,6 +14,7 @@ from toolkit.reports.diagrams.labels import line_count, wrapped
 from toolkit.reports.report import Chart
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _MARKERS = "os^Dv<>P"
@@ -21,7 +22,7 @@ _MOST_CURVE_POINTS = 2_000
 _LEAST_DETECTION = 0.03  # below it a curve rests on a few warnings, and only scribbles
 _THRESHOLDS_SHOWN = 7
 _ROOM_FOR_A_LABEL = 0.09
-_ALLOWED = {"color": "#009e73", "alpha": 0.16}
+_ALLOWED: dict[str, Any] = {"color": "#009e73", "alpha": 0.16}
 
 SUCCESS_RATIO = TableScore(
     "success ratio", lambda t: t.hits / (t.hits + t.false_alarms), range=(0, 1)
@@ -125,7 +126,7 @@ class _Diagram:
         own = {"color": f"C{number}", "marker": _MARKERS[number % len(_MARKERS)]}
         return own | self.styles.get(name, {})
 
-    def _draw_forecasts(self, axes: Any) -> dict[str, Any]:
+    def _draw_forecasts(self, axes: "Axes") -> dict[str, Any]:
         legend = {}
         for name, tables in self.curves.items():
             step = -(-len(tables.hits) // _MOST_CURVE_POINTS)
@@ -143,7 +144,7 @@ class _Diagram:
             )
         return legend
 
-    def _label_thresholds(self, axes: Any, name: str, thresholds: Array) -> None:
+    def _label_thresholds(self, axes: "Axes", name: str, thresholds: Array) -> None:
         x, y = _position(self.curves[name])
         colour, taken = self._style(name)["color"], list(self.places)
         levels = np.linspace(0.08, 0.95, _THRESHOLDS_SHOWN)
@@ -156,7 +157,7 @@ class _Diagram:
                 side = -1 if place[0] > 0.82 else 1
                 axes.annotate(
                     np.format_float_positional(float(f"{thresholds[index]:.3g}"), trim="-"),
-                    place,
+                    tuple(place),
                     (5 * side, -8 if place[1] > 0.95 else 2 * side),
                     textcoords="offset points",
                     ha="left" if side > 0 else "right",
@@ -165,7 +166,7 @@ class _Diagram:
                     bbox={"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 0.6},
                 )
 
-    def _draw_requirements(self, axes: Any) -> dict[str, Any]:
+    def _draw_requirements(self, axes: "Axes") -> dict[str, Any]:
         """Each place is one table, given the counts of events and non-events."""
         if not self.requirements:
             return {}
@@ -176,21 +177,21 @@ class _Diagram:
             hits, hits * (1 / ratio - 1), seen.events, seen.non_events
         )
         allowed = np.all([each.violation(tables) == 0 for each in self.requirements], axis=0)
-        shade = {"colors": _ALLOWED["color"], "alpha": _ALLOWED["alpha"]}
+        shade: dict[str, Any] = {"colors": _ALLOWED["color"], "alpha": _ALLOWED["alpha"]}
         axes.contourf(ratio, detected, 1.0 * allowed, [0.5, 1.5], **shade)
         label = " and ".join(each.text for each in self.requirements)
         return {f"meets {label}": axes.fill([], [], **_ALLOWED)[0]}
 
 
-def _position(table: Contingency) -> tuple[Any, Any]:
+def _position(table: Contingency) -> tuple[Value, Value]:
     return SUCCESS_RATIO(table), DETECTION(table)
 
 
-def _draw_csi_and_bias(axes: Any, labelled: bool) -> None:
+def _draw_csi_and_bias(axes: "Axes", labelled: bool) -> None:
     ratio, detected = np.meshgrid(*[np.linspace(0.001, 1, 150)] * 2)
     csi, levels = 1 / (1 / ratio + 1 / detected - 1), np.linspace(0.1, 0.9, 9)
     axes.contour(ratio, detected, csi, levels, colors="0.72", linewidths=0.5)
-    margin = {"textcoords": "offset points", "fontsize": 7, "color": "0.4"}
+    margin: dict[str, Any] = {"textcoords": "offset points", "fontsize": 7, "color": "0.4"}
     for bias in (0.25, 0.5, 1, 2, 4):
         end = (min(1, 1 / bias), min(1, bias))
         axes.plot([0, end[0]], [0, end[1]], color="0.6", linestyle="--", linewidth=0.6)
