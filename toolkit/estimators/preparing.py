@@ -39,7 +39,7 @@ def prepare(
     """Learn the encoding for new rows, and fill in the task's features."""
     encoding = _learn_all(schema, frame, task.weights, inputs)
     if task.groups is None and task.cv is None:
-        task = replace(task, groups=_found_groups(schema, frame, task.y))
+        task = replace(task, groups=_found_groups(schema, frame, task))
     effects = None
     if any(isinstance(each, Levels) for each in encoding):
         units = independent_units(task.y, task.groups, task.cv, frame)
@@ -113,17 +113,23 @@ def _learn(column: Column, cells: pd.Series, weights: Array | None, inputs: Inpu
     return Levels.learn(name, cells, weights) if is_many else few
 
 
-def _found_groups(schema: Schema, frame: pd.DataFrame, y: Array) -> Array | None:
-    """Where the user has said nothing: blocks of a date column, or what the data shows."""
+def _found_groups(schema: Schema, frame: pd.DataFrame, task: Task) -> Array | None:
+    """Where the user has said nothing, find the rows that inner folds should keep together.
+
+    Those are blocks of a date column. Other dependence is sought only for a requirement, whose
+    chance is a claim about new rows. Otherwise the caller's own split says what new rows are like.
+    """
     dates = [each.name for each in schema.predictors if each.type == "time"]
     if dates:
         days = np.floor(days_since_1970(frame[max(dates, key=lambda name: frame[name].nunique())]))
         days = np.unique(days, return_inverse=True)[1]
         if days.max() >= _LEAST_DAYS_TO_GROUP:
-            return independent_units(y, days, TimeBlocks())
+            return independent_units(task.y, days, TimeBlocks())
+    if not task.objective.constraints:
+        return None
     station = schema.with_role("station")
     stations = [category_codes(frame[station.name])[0]] if station and station.name in frame else []
-    found = find_dependence(frame.drop(columns=dates), y, stations)
+    found = find_dependence(frame.drop(columns=dates), task.y, stations)
     return found.groups if found else None
 
 

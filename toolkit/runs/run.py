@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 import joblib
 
-from toolkit.arrays import State
 from toolkit.errors import ToolkitError
 from toolkit.files.versions import versions
 from toolkit.reports import publishing, terminal
@@ -22,6 +21,7 @@ from toolkit.threads import thread_count
 
 Shared = TypeVar("Shared")
 Unit = TypeVar("Unit")
+Outcome = TypeVar("Outcome")
 
 
 @dataclass
@@ -56,12 +56,12 @@ class Run:
 
     def map(
         self,
-        work: Callable[[Shared, Unit], State],
+        work: Callable[[Shared, Unit], Outcome],
         shared: Shared,
         units: Sequence[Unit],
         *,
         one_at_a_time: bool = False,
-    ) -> list[State]:
+    ) -> list[Outcome]:
         """`work(shared, unit)` for each unit, in parallel, skipping those already stored.
 
         `shared` is the data. Outcomes are arrays, numbers, text, and lists and dicts of these.

@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING
 import joblib
 import psutil
 
-from toolkit.arrays import State
 from toolkit.errors import ResourceError, ToolkitError
 from toolkit.garbage import collect_garbage_seldom
 from toolkit.registry.catalogue import Packed, catalogue
@@ -26,19 +25,19 @@ from toolkit.threads import using_threads
 if TYPE_CHECKING:
     from distributed import Client
 
-Finished = Generator[tuple[str, State], None, None]
+Finished = Generator[tuple[str, object], None, None]
 _CLUSTER_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
 class Job:
     name: str
-    work: Callable[..., State]
+    work: Callable[..., object]
     unit: object
     checkpoint_stem: Path | None
 
 
-def _perform(job: Job, shared: object, threads: int, plugins: Packed) -> tuple[str, State]:
+def _perform(job: Job, shared: object, threads: int, plugins: Packed) -> tuple[str, object]:
     catalogue.adopt(plugins)
     passed = {}
     if job.checkpoint_stem and "checkpoint" in inspect.signature(job.work).parameters:
@@ -144,6 +143,6 @@ def _opened(waiting: dict[str, Job]) -> list[Job]:
     return [Job(job.name, _open, (job.work, job.unit), None) for job in waiting.values()]
 
 
-def _open(parcel: _Parcel, call: tuple[Callable[..., State], object]) -> State:
+def _open(parcel: _Parcel, call: tuple[Callable[..., object], object]) -> object:
     work, unit = call
     return work(parcel.shared, unit)
