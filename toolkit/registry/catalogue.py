@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeGuard
 
 import click
 import cloudpickle
@@ -173,7 +173,7 @@ def _everything_in(source: Source) -> list[Entry]:
     return [_entry(p, source.origin, kind) for kind in HOOK_OF_KIND for p in source.plugins(kind)]
 
 
-def _is_plugin_class(candidate: Any) -> bool:
+def _is_plugin_class(candidate: object) -> TypeGuard[type[Plugin]]:
     return isinstance(candidate, type) and issubclass(candidate, Plugin)
 
 
@@ -194,13 +194,35 @@ def _entry(plugin: Any, origin: str, hook_kind: str | None = None) -> Entry:
 catalogue = Catalogue()
 
 
-def register(plugin: Any, *, replace: bool = False) -> None:
-    """Add a plugin, a click command, or the plugins of a module or function with hooks."""
+def register(plugin: object, *, replace: bool = False) -> None:
+    """Add plugins for this process, without installing a package.
+
+    Parameters
+    ----------
+    plugin
+        A plugin, a click command, or a module or function with hooks.
+    replace : bool
+        Whether it may take a name that is in use.
+    """
     catalogue.register(plugin, replace)
 
 
-def configure(kind: str, spec: Any, /, **options: Any) -> Any:
-    """The plugin that a spec such as `mlp:hidden=4` names, with any further options set."""
+def configure(kind: str, spec: object, /, **options: object) -> Any:
+    """Make the plugin that a spec names.
+
+    Parameters
+    ----------
+    kind : str
+        Such as "fitness", "model" or "optimizer".
+    spec : str or plugin
+        Such as "mlp:hidden=4".
+    **options
+        More of the plugin's own options, which `toolkit plugins` lists.
+
+    Returns
+    -------
+    Plugin
+    """
     if isinstance(spec, str):
         name, listed = parse_spec(spec)
         plugin, options = catalogue.find(kind, name).plugin, listed | options
