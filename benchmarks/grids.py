@@ -79,11 +79,8 @@ def measure(case, path):
     started, scores = case(path)
     seconds = time.process_time() - started
     kilobytes = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
-    print(
-        f"{case.__name__:12} {path.stem:>2} × the file {seconds:6.1f} s {kilobytes / 1024:6.0f} MiB",
-        *(f"{each:.4f}" for each in scores),
-        flush=True,
-    )
+    cost = f"{seconds:6.1f} s {kilobytes / 1024:6.0f} MiB"
+    print(f"{case.__name__:12} {path.stem:>2} × the file {cost}", *np.round(scores, 4), flush=True)
 
 
 def apart(function, *arguments):

@@ -58,8 +58,10 @@ class Recorder:
 class Replay:
     """Its draws are those of `bootstrap`, which holds some rows of each of the same units."""
 
-    def __init__(self, tally: Tally, bootstrap: Bootstrap, weights: Array, places: Places | None):
-        self.weights, self.places = weights, places
+    def __init__(self, tally: Tally, bootstrap: Bootstrap, weights: Array) -> None:
+        self.weights = weights
+        # The rows' windows go unused, so they lie in one line, and not in fields of full size.
+        self.places: Places | None = Places(np.arange(len(weights)), (1, len(weights)), False)
         self._sums, self._bootstrap = iter(tally.values()), bootstrap
         self._units = np.arange(len(tally[0]))
         self.draws = bootstrap.draws_of(self._units, next(self._sums))

@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Self, cast
 
 import numpy as np
@@ -87,13 +86,14 @@ class Sums:
             self._evaluated(recorder, data.y, forecast)
 
     def resampled(self, forecast: Forecast) -> dict[str, Resampled]:
-        board, tally = self._board, self.tallies[forecast.name]
-        replay = Replay(tally, board.bootstrap, self._weights, board.data.places)
+        board = self._board
+        replay = Replay(self.tallies[forecast.name], board.bootstrap, self._weights)
+        found = self._evaluated(replay, board.data.y, forecast)
         return {
             name: board.bootstrap.resampled(
                 replay.draws, np.where(np.isfinite(drawn), drawn, np.nan), ends
             )
-            for name, (drawn, ends) in self._evaluated(replay, board.data.y, forecast).items()
+            for name, (drawn, ends) in found.items()
         }
 
     def _evaluated(
@@ -120,20 +120,14 @@ class LargeScoreboard(Scoreboard):
     all_facts: dict[str, object] = field(kw_only=True)
     all_maps: Maps = field(kw_only=True)
 
-    @cached_property
-    def _exact(self) -> dict[str, dict[str, Resampled]]:
-        return {}
-
     def by_stratum(self) -> dict[Label, tuple[Array, Self]]:
         return {
             name: (rows, replace(board, sums=self.sums_by_stratum[name]))
             for name, (rows, board) in super().by_stratum().items()
         }
 
-    def resampled(self, forecast: Forecast) -> dict[str, Resampled]:
-        if forecast.name not in self._exact:
-            self._exact[forecast.name] = self.sums.resampled(forecast)
-        return super().resampled(forecast) | self._exact[forecast.name]
+    def summed(self, forecast: Forecast) -> dict[str, Resampled]:
+        return self.sums.resampled(forecast)
 
     def facts(self) -> dict[str, object]:
         return self.all_facts

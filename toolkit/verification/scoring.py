@@ -154,13 +154,20 @@ class Scoreboard:
 
     def resampled(self, forecast: Forecast) -> dict[str, Resampled]:
         if forecast not in self._scored:
+            summed = self.summed(forecast)
             own = {
-                name: self.bootstrap.score(score, forecast.scored, forecast.layout)
+                name: summed.get(name)
+                or self.bootstrap.score(score, forecast.scored, forecast.layout)
                 for name, score in self.registered.items()
             }
             more = self.cases.target.more_scores(self.sample, forecast)
-            self._scored[forecast] = own | {name: more[name] for name in more if name not in own}
+            more = {name: each for name, each in more.items() if name not in own}
+            self._scored[forecast] = own | more | summed
         return self._scored[forecast]
+
+    def summed(self, forecast: Forecast) -> dict[str, Resampled]:
+        """Give the scores that were added up over more rows than these, as on a large grid."""
+        return {}
 
     def scores(self, forecast: Forecast) -> Scores:
         return {name: each.estimate() for name, each in self.resampled(forecast).items()}

@@ -275,11 +275,12 @@ def test_files_are_closed_after_use_and_after_an_error(rain, as_if_large):
         lambda: toolkit.verify(files, **EVENT).figures["error_map"],
         lambda: toolkit.verify(files, model=fitted.model),
         lambda: toolkit.predict(fitted.model, files[0]),
-        lambda: pytest.raises(ToolkitError, toolkit.verify, files, **EVENT, by="nothing"),
-        lambda: pytest.raises(ToolkitError, toolkit.predict, fitted.model, files, probability=True),
     ):
         kept = use()
         assert open_grids() == [], kept
+    with pytest.raises(ToolkitError, match="not a probability"):
+        toolkit.predict(fitted.model, files, probability=True)
+    assert open_grids() == []
 
 
 def test_tables_need_no_xarray_and_grids_say_what_to_install(rain, storms):

@@ -168,14 +168,14 @@ def test_memory_does_not_grow_with_the_number_of_fields(monkeypatch):
     monkeypatch.setattr(grid, "_ROWS_A_PART", 10_000)
     peaks = []
     for count in (10, 10, 100):  # the first pays for imports
-        values = np.random.default_rng(0).gamma(0.5, size=(2, count, 100, 100))
+        values = np.random.default_rng(0).gamma(0.5, size=(2, count, 200, 200))
         names = zip(("observed", "wrf"), values, strict=True)
         xr.Dataset({k: (("time", "y", "x"), v) for k, v in names}).to_netcdf("rain.nc")
         tracemalloc.start()
         toolkit.verify("rain.nc", **EVENT, window=9)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < 1.5 * peaks[1]
+    assert peaks[2] < 1.3 * peaks[1]
 
 
 @pytest.mark.parametrize(
