@@ -133,7 +133,7 @@ class RunFolder:
     def read(self, unit: str) -> Any:
         return _UNIT.read(self._unit_path(unit))["outcome"]
 
-    def store(self, unit: str, outcome: State) -> None:
+    def store(self, unit: str, outcome: object) -> None:
         _UNIT.write(self._unit_path(unit), {"outcome": outcome})
         for checkpoint in self.path.glob(f"units/{unit}.checkpoint.*"):
             checkpoint.unlink()
