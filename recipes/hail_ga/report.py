@@ -39,13 +39,14 @@ def report(study: Study, seed: int) -> ex.Report:
     ]
     if data.truth is not None:
         about_held_out.append("The ceiling is the score of the simulation's true rule.")
+    spelled_out = ", ".join(score_of(study.data, each).spelled_out for each in study.scores)
     parts: list[ex.Sheet | ex.Chart] = [
         ex.Sheet(
             "fit",
             "Table 1: scores on the fitted rows",
             [_headed(study, row) for row in fitted],
-            "Mean ± 2 standard errors over the starts, with Welch's t. This measures the variation "
-            "between random starts, and says nothing about new cases.",
+            f"H is the number of hidden units. The scores are {spelled_out}. Each is the mean ± 2 "
+            "standard errors over the random starts, with Welch's t. It says nothing of new cases.",
             digits=4,
         ),
         ex.Sheet(

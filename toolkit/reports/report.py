@@ -158,7 +158,8 @@ def cell_text(cell: object, digits: int = 3) -> str:
     largest = max((abs(number) for number in numbers if not math.isnan(number)), default=0.0)
     # A score in tiny units must not round to nothing. A percentage, with its few digits, may.
     tiny = digits > 2 and 0 < largest < 10.0 ** (1 - digits)
-    style = "z.2g" if tiny else "z.4g" if largest >= 1e9 else f"z.{digits}f"
+    places = 1 - math.floor(math.log10(largest)) if tiny else digits
+    style = "z.4g" if largest >= 1e9 else "z.2g" if tiny and places > 6 else f"z.{places}f"
     texts = ["undefined" if math.isnan(number) else format(number, style) for number in numbers]
     if len(texts) == 1 or math.isnan(numbers[-1]):
         return texts[0]

@@ -10,7 +10,6 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from toolkit.arrays import State
 from toolkit.errors import ToolkitError
 from toolkit.files.archive import Format
 from toolkit.files.atomic import PARTIAL_SUFFIX, atomic_write
