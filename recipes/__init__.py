@@ -13,5 +13,6 @@ def toolkit_recipes() -> Iterator[click.Command]:
     from .ensemble_ga.command import ensemble_ga
     from .hail_ga.command import hail_ga
     from .hail_index.command import hail_index
+    from .runoff.command import runoff
 
-    yield from (hail_ga, ensemble_ga, hail_index)
+    yield from (hail_ga, ensemble_ga, hail_index, runoff)

@@ -41,7 +41,9 @@ def test_the_table_of_scores_matches_the_registry():
         (
             score.name,
             "{:.3g} to {:.3g}".format(*score.range),
-            str(score.ideal or ("high" if score.greater_is_better else "low")),
+            ("high" if score.greater_is_better else "low")
+            if score.ideal is None
+            else str(score.ideal),
         )
         for score in scores
     ]

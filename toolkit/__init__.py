@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from toolkit.arrays import Array, State
+    from toolkit.calibration.calibrate import calibrate
+    from toolkit.calibration.result import Calibration
     from toolkit.errors import PluginError, PluginWarning, ToolkitError
     from toolkit.estimators.classifier import SkillClassifier
     from toolkit.estimators.problems import TableProblem
@@ -75,6 +77,8 @@ _EXPORTS = {
     "optimization.optimize": ["optimize"],
     "optimization.result": ["OptimizeResult"],
     "optimization.study": ["Study"],
+    "calibration.calibrate": ["calibrate"],
+    "calibration.result": ["Calibration"],
     "models.parametric": ["ModelProblem", "ParametricModel"],
     "search.problem": ["FunctionProblem", "Problem"],
     "metrics.residuals": ["Errors", "ErrorScore"],

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from math import inf
 
 from toolkit import CategoryScore, ErrorScore, Fitness, QuantileScore, TableScore, hookimpl
 
-from . import categories, costs, errors, tables
+from . import categories, costs, efficiencies, errors, tables
 
 _TITLES = {
     "frc": "proportion correct",
@@ -29,13 +30,26 @@ _TITLES = {
     "mae": "mean absolute error",
     "mape": "mean absolute relative error",
     "pinball": "quantile loss",
+    "rmse": "root mean square error",
+    "nse": "Nash–Sutcliffe efficiency",
+    "kge": "Kling–Gupta efficiency",
+    "kge2012": "modified Kling–Gupta efficiency",
+    "kge_r": "correlation",
+    "kge_alpha": "ratio of standard deviations",
+    "kge_gamma": "ratio of coefficients of variation",
+    "kge_beta": "ratio of means",
+    "pbias": "percent bias",
     "crps": "continuous ranked probability score",
 }
 
 
 @hookimpl
 def toolkit_fitness() -> Iterator[Fitness]:
-    return (replace(each, title=_TITLES[each.name]) for each in _scores())
+    return map(_titled, _scores())
+
+
+def _titled(score: Fitness) -> Fitness:
+    return replace(score, title=_TITLES[score.name], parts=tuple(map(_titled, score.parts)))
 
 
 def _scores() -> Iterator[Fitness]:
@@ -59,4 +73,20 @@ def _scores() -> Iterator[Fitness]:
     yield ErrorScore("mae", errors.mae, range=(0, inf), loss="absolute", headline=True)
     yield ErrorScore("mape", errors.mape, range=(0, inf), loss="relative")
     yield ErrorScore("pinball", errors.pinball, range=(0, inf), loss="quantile", needs_input=True)
+    yield ErrorScore("rmse", errors.se, range=(0, inf), squared=True, needs_input=True)
+    yield from _efficiencies()
     yield QuantileScore("crps", errors.crps, range=(0, inf), headline=True)
+
+
+def _efficiencies() -> Iterator[Fitness]:
+    efficiency = partial(ErrorScore, range=(-inf, 1), greater_is_better=True)
+    part = partial(ErrorScore, range=(0, inf), ideal=1, needs_input=True)
+    r = efficiency("kge_r", efficiencies.correlation, range=(-1, 1), needs_input=True)
+    alpha = part("kge_alpha", efficiencies.deviation_ratio)
+    gamma = part("kge_gamma", efficiencies.variation_ratio, range=(-inf, inf))
+    beta = part("kge_beta", efficiencies.mean_ratio, range=(-inf, inf))
+    yield efficiency("nse", efficiencies.nse, loss="squared")
+    yield efficiency("kge", efficiencies.kge, parts=(r, alpha, beta))
+    yield efficiency("kge2012", efficiencies.kge2012, parts=(r, gamma, beta), needs_input=True)
+    yield from (r, alpha, gamma, beta)
+    yield ErrorScore("pbias", efficiencies.pbias, ideal=0)

@@ -29,6 +29,7 @@ _COMMANDS = {
     "explain": "Say what a model is, what it relies on, and what other thresholds give.",
     "export": "Write a model as one Python or C file.",
     "optimize": "Find the best parameters of a program or a Python function.",
+    "calibrate": "Calibrate a simulation for a score, and test it on a period held out.",
     "recipe": "Run a paper's experiment, or a plugin's.",
     "plugins": "List, create and check plugins.",
 }

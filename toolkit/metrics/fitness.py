@@ -39,7 +39,9 @@ class Fitness(Plugin):
     title: str = ""
     """Its name in full, such as "critical success index"."""
     needs_input: bool = False
-    """True if it means little until the user sets its options, so a report shows it only then."""
+    """True if a report shows it only when asked to, as when it needs the user's own options."""
+    parts: tuple["Fitness", ...] = field(default=(), repr=False)
+    """The scores that it is made of, which a report shows beside it when it leads."""
     target: str = field(default="", repr=False)
     """The name of the kind of target that it scores, and so selects."""
     arguments: Mapping[str, object] = field(default_factory=dict, hash=False)

@@ -1,7 +1,10 @@
 """Numeric predictions against observations, and the scores that read them."""
 
-from dataclasses import KW_ONLY, dataclass, field
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -10,8 +13,14 @@ from toolkit.errors import PluginError, ToolkitError
 from toolkit.metrics.fitness import Fitness
 from toolkit.metrics.losses import Loss, Pinball, Squared
 from toolkit.metrics.totals import Totals
+from toolkit.registry.plugin import format_options
 
 _LOSSES = {"squared": Squared(), "absolute": Pinball(), "relative": Pinball(relative=True)}
+_TRANSFORMS: dict[str, Callable[[Array, Array], Array]] = {
+    "sqrt": lambda values, observed: np.sqrt(values),
+    "log": lambda values, observed: np.log(values + observed.mean() / 100),  # a river may run dry
+}
+_ROUNDING = 1e-13  # of a mean square, which is all the variance that a constant has
 
 
 class Errors:
@@ -39,6 +48,32 @@ class Errors:
     def mean_square(self) -> Value:
         return self.mean(self.residuals**2)
 
+    @cached_property
+    def observed_mean(self) -> Value:
+        return self.mean(self.observed)
+
+    @cached_property
+    def predicted_mean(self) -> Value:
+        return self.mean(self.predicted)
+
+    @cached_property
+    def observed_variance(self) -> Value:
+        return self._central(self.observed**2, self.observed_mean**2)
+
+    @cached_property
+    def predicted_variance(self) -> Value:
+        return self._central(self.predicted**2, self.predicted_mean**2)
+
+    @cached_property
+    def covariance(self) -> Value:
+        products = self.observed * self.predicted
+        return self._central(products, self.observed_mean * self.predicted_mean)
+
+    def _central(self, products: Array, of_means: Value) -> Value:
+        """Take a moment about the means from plain sums, which a bootstrap can draw at once."""
+        moment = self.mean(products) - of_means
+        return np.where(np.abs(moment) <= _ROUNDING * np.abs(of_means), 0.0, moment)
+
     def mean(self, values: Array, where: Array | None = None) -> Value:
         """The weighted mean over the cases, or over those that `where` marks."""
         weights = np.ones(len(self.observed)) if self.weights is None else self.weights
@@ -49,6 +84,10 @@ class Errors:
     def total(self, values: Array) -> Value:
         return values.sum(axis=-1)
 
+    def with_values(self, observed: Array, predicted: Array) -> "Errors":
+        """Put other values in the same cases."""
+        return Errors(observed, predicted, self.weights)
+
 
 class _ResampledErrors(Errors):
     def __init__(self, totals: Totals, observed: Array, predicted: Array) -> None:
@@ -57,6 +96,9 @@ class _ResampledErrors(Errors):
 
     def total(self, values: Array) -> Value:
         return self._totals.unweighted_total(values)
+
+    def with_values(self, observed: Array, predicted: Array) -> Errors:
+        return _ResampledErrors(self._totals, observed, predicted)
 
 
 @dataclass(frozen=True)
@@ -76,6 +118,8 @@ class ErrorScore(Fitness):
 
     By name it is squared, absolute, relative, or quantile at the level of the formula's option `q`.
     """
+    transform: str | None = None
+    """Score square roots ("sqrt") or logarithms ("log"), which gives low values more weight."""
 
     def __post_init__(self) -> None:
         names = (*_LOSSES, "quantile")
@@ -83,6 +127,45 @@ class ErrorScore(Fitness):
             raise PluginError(f"The loss of {self.name} must be one of: {', '.join(names)}.")
         if self.loss == "quantile" and not 0 < (level := self.options().get("q", 0)) < 1:
             raise ToolkitError(f"{self.name}: q must be above 0 and below 1, not {level}.")
+        if self.transform not in (None, *_TRANSFORMS):
+            raise ToolkitError(f"{self.name}: transform is sqrt or log, not {self.transform!r}.")
+
+    def __call__(self, summary: object) -> Value:
+        errors, score = cast(Errors, summary), super().__call__
+        if self.transform:
+            apply, seen = _TRANSFORMS[self.transform], errors.observed
+            with np.errstate(all="ignore"):
+                errors = errors.with_values(apply(seen, seen), apply(errors.predicted, seen))
+        if self._takes_batches:
+            return score(errors)
+        candidates = np.atleast_2d(errors.predicted)
+        values = [score(Errors(errors.observed, each, errors.weights)) for each in candidates]
+        return np.array(values) if errors.predicted.ndim > 1 else values[0]
+
+    @cached_property
+    def _takes_batches(self) -> bool:
+        """False for a formula that is written for one series, as with `np.corrcoef` or `np.std`."""
+        batch, score = self.trial_batch(), super().__call__
+        with suppress(PluginError):
+            together = score(batch)
+            apart = [score(Errors(batch.observed, each)) for each in batch.predicted]
+            is_alike = np.shape(together) == np.shape(apart)
+            return is_alike and np.allclose(together, apart, equal_nan=True)
+        return False
+
+    def configured(self, **options: Any) -> Self:
+        if "transform" not in options or "transform" in self.options():
+            return super().configured(**options)
+        transform = options.pop("transform")
+        own = super().configured(**options)
+        parts = tuple(each.configured(transform=transform) for each in self.parts)
+        return replace(own, transform=transform, squared=False, loss=None, parts=parts)
+
+    @property
+    def spec(self) -> str:
+        if self.transform is None:
+            return super().spec
+        return f"{self.name}:{format_options({**self.arguments, 'transform': self.transform})}"
 
     @property
     def implied_loss(self) -> Loss | None:
@@ -94,7 +177,8 @@ class ErrorScore(Fitness):
 
     def trial_batch(self) -> Errors:
         observed = np.arange(1.0, 6.0)
-        return Errors(observed, observed * np.array([[0.5], [1.1], [2.0]]))
+        noise = np.array([[0.3, 0, 0.9, 0, 0.1], [0, 0.8, 0, 0.2, 0], [1.5, 0, 0, 0.7, 0]])
+        return Errors(observed, observed * np.array([[0.5], [1.1], [2.0]]) + noise)
 
     def without_skill(self) -> tuple[Errors, dict[str, Errors]]:
         observed, poor = np.array([1, 2, 3, 4e4, 5]), np.array([6.5, 0.5, 7e4, 1.5, 2.5])

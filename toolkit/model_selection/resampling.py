@@ -48,7 +48,9 @@ class Draws:
         self._membership = sparse.csr_array(
             (np.ones(len(rows)), (self._bundles, rows)), shape=(size, len(rows))
         )
-        self._multipliers = rng.standard_exponential((count, size))
+        # With as many values as rows, a formula that mixes the two would broadcast, and not fail.
+        self.count += len(self) == len(units)
+        self._multipliers = rng.standard_exponential((self.count, size))
         self._multipliers /= self._multipliers.mean(axis=1, keepdims=True)
         self._seed, self._signature = int(rng.integers(2**63)), 0
         sizes = self._membership @ self.weights

@@ -20,6 +20,7 @@ from toolkit.search.problem import Problem
 from toolkit.threads import spans, thread_map
 
 VALUES_PER_BATCH = 4_000_000
+_ROWS_TO_TRY = 500
 
 
 class ParametricModel(Model):
@@ -44,7 +45,10 @@ class ParametricModel(Model):
         raise NotImplementedError("it does not define bounds()")
 
     def predict(self, parameters: Array, X: Array) -> Array:
-        """One output a row. For regression it is in standard deviations from the target's mean."""
+        """One output a row, which depends on no other row.
+
+        For regression it is in standard deviations from the target's mean.
+        """
         raise NotImplementedError("it does not define predict()")
 
     def start(self, features: int, rng: np.random.Generator) -> Array:
@@ -107,6 +111,7 @@ class ModelProblem(Problem):
         with blame(model.kind, model.name):
             lower, upper = model.bounds(task.X.shape[1])
             self.lower, self.upper = np.array([lower, upper], dtype=np.float64)
+            _refuse_memory(model, task.X)
         self.batch = max(1, VALUES_PER_BATCH // len(task.y))
         self._centre, self._spread = model.output_units(task)
 
@@ -165,6 +170,27 @@ class ModelProblem(Problem):
     @cached_property
     def _shares(self) -> Array:
         return self.task.relative_weights / len(self.task.y)
+
+
+def _refuse_memory(model: ParametricModel, X: Array) -> None:
+    """Folds and samples cut the rows up, so each row's output must depend on that row alone."""
+    rng = np.random.default_rng(0)
+    parameters = model.start(X.shape[1], rng)
+    rows = np.sort(rng.choice(len(X), min(len(X), _ROWS_TO_TRY), replace=False))
+    some = rng.permutation(len(rows))[: (len(rows) + 1) // 2]
+    whole, apart = (
+        np.asarray(model.predict(parameters, np.asfortranarray(X[each])), np.float64)
+        for each in (rows, rows[some])
+    )
+    if whole.shape[:1] != rows.shape or apart.shape[:1] != some.shape:
+        return  # `ModelProblem.outputs` reports this
+    rounding = 1e-4 * np.abs(whole[np.isfinite(whole)]).max(initial=0)
+    if not np.allclose(whole[some], apart, rtol=0, atol=rounding, equal_nan=True):
+        raise PluginError(
+            f"The model {model.name!r} gives a row another output when other rows are left out or "
+            "reordered, so it cannot be scored on folds. For a simulation with memory, use "
+            "toolkit.calibrate, which runs it over unbroken time."
+        )
 
 
 class ErrorProblem(ModelProblem):

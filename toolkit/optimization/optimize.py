@@ -1,7 +1,7 @@
 """`optimize`: the best parameters of any function."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from numbers import Integral, Real
@@ -13,7 +13,7 @@ from toolkit.arrays import Array
 from toolkit.errors import ToolkitError
 from toolkit.optimization.result import OptimizeResult
 from toolkit.optimization.search import FunctionSearch, Settings, with_budget
-from toolkit.runs.pools import Aborted, ClusterPool, LocalPool
+from toolkit.runs.pools import Aborted, ClusterPool, Item, LocalPool, Outcome
 from toolkit.runs.progress import progress as progress_bar
 from toolkit.search.optimizer import Optimizer
 from toolkit.search.problem import Plan
@@ -109,9 +109,9 @@ def optimize(
     settings = Settings(chosen, seed, start, maximize, checkpoint)
     with ExitStack() as stack:
         run: Runner = evaluator
-        if pool := _pool(evaluator, n_jobs, cluster, timeout):
+        if pool := open_pool(evaluator.listed, n_jobs, cluster, timeout):
             stack.enter_context(closing(pool))
-            run = partial(_in_pool, pool, vectorized)
+            run = partial(in_pool, pool, vectorized)
         plan = Plan(workers=pool.workers if pool else 1)
         search = stack.enter_context(closing(FunctionSearch(evaluator, run, settings, plan)))
         problem, delay = search.problem, _QUIET_SECONDS if progress else np.inf
@@ -131,9 +131,10 @@ def optimize(
     return result
 
 
-def _pool(
-    evaluator: Evaluator, n_jobs: int | None, cluster: str | None, timeout: float | None
-) -> _Pool | None:
+def open_pool(
+    call: Callable[[Item], Outcome], n_jobs: int | None, cluster: str | None, timeout: float | None
+) -> LocalPool[Item, Outcome] | ClusterPool[Item, Outcome] | None:
+    """Give the workers that these settings ask for, or None if this process will do."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ToolkitError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
     if timeout is not None and not (isinstance(timeout, Real) and timeout > 0):
@@ -141,12 +142,12 @@ def _pool(
     if cluster and timeout:
         raise ToolkitError("A Python function cannot be stopped on a cluster: leave out timeout.")
     if cluster:
-        return ClusterPool(evaluator.listed, cluster)
+        return ClusterPool(call, cluster)
     workers = 1 if n_jobs is None else n_jobs if n_jobs > 0 else max(1, thread_count() + 1 + n_jobs)
-    return LocalPool(evaluator.listed, workers, timeout) if workers > 1 or timeout else None
+    return LocalPool(call, workers, timeout) if workers > 1 or timeout else None
 
 
-def _in_pool(
+def in_pool(
     pool: _Pool, vectorized: bool, numbers: Sequence[int], population: Array
 ) -> Iterator[Trial]:
     shares = min(pool.workers, len(numbers)) if vectorized else len(numbers)

@@ -106,7 +106,7 @@ class Scoreboard:
     @property
     def _asked_for(self) -> list[Fitness]:
         required = [each.score for each in self.cases.objective.constraints]
-        return [self.fitness, *self.cases.traded, *required]
+        return [self.fitness, *self.fitness.parts, *self.cases.traded, *required]
 
     @cached_property
     def registered(self) -> dict[str, Fitness]:

@@ -1,0 +1,159 @@
+"""The sections of a calibration's report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from toolkit.calibration.charts import duration_chart, series_chart
+from toolkit.calibration.criteria import Criteria
+from toolkit.calibration.periods import Timeline
+from toolkit.calibration.searching import Diagnosis, Fitted
+from toolkit.model_selection.intervals import Estimate
+from toolkit.optimization.report import convergence_chart, parameters_chart
+from toolkit.optimization.result import OptimizeResult
+from toolkit.reports.report import Section, Sheet, cell_text
+from toolkit.search.space import Space
+from toolkit.text import listed
+from toolkit.verification.assessment import Assessment
+from toolkit.verification.summary import summary
+
+_WIDE = 0.5  # of a parameter's range
+
+
+def held_out(criteria: Criteria, assessed: Mapping[str, Assessment]) -> Section:
+    """Give `verify`'s tables for the leading kind of score, and the main one of any other."""
+    leading = assessed[criteria.scores[0][0]]
+    section = summary(leading, "The simulation", "that it was not calibrated on")
+    for kind, found in assessed.items():
+        cases, results = found.board.cases, found.results | found.baseline_results
+        subject = "" if found is leading else f" of the {cases.target.name}"
+        parts = found.parts(f"Scores{subject} on held-out rows", "held out")
+        if found is not leading:
+            results = {cases.target.name: results}
+            parts = [
+                replace(part, name=f"{cases.target.name}_{part.name}")
+                for part in parts
+                if part.name == "scores" or (part.name == "table" and kind in criteria.asked)
+            ]
+        scores = [
+            f"{each.spelled_out} is {cell_text(found.scores[each.spec])}"
+            for each in (found.board.fitness, *cases.traded)
+        ]
+        said = [f"Held-out {' and '.join(scores)}.", *found.conclusions()]
+        if cases.target.has_decision:
+            said = [*cases.target.describe(cases.column.name, cases.data.y), *said]
+        section += Section(parts, said if kind in criteria.asked else [], results)
+    return section
+
+
+def in_sample(timeline: Timeline, tested: Sequence[tuple[Fitted, str]], final: Fitted) -> Section:
+    """Say which period each search saw, and what it scored there."""
+    rows = []
+    for fitted, test in dict([(final, ""), *tested]).items():
+        row = {"calibrated on": timeline.stretch(fitted.rows), "tested on": test}
+        rows.append(row | {f"{spec} in-sample": each for spec, each in fitted.scores.items()})
+        rows[-1] |= {str(k): _text(v) for k, v in fitted.result.best.items() if len(tested) > 1}
+    note = "In-sample scores are optimistic."
+    if len(tested) > 1:
+        note += " The first row has the parameters to use, and the others give the held-out scores."
+    results = {"periods": rows, "in_sample": final.scores}
+    return Section([Sheet("periods", "Periods", rows, note)], results=results)
+
+
+def about_parameters(
+    criteria: Criteria,
+    space: Space,
+    parameters: pd.DataFrame,
+    diagnosis: Diagnosis | None,
+    final: Fitted,
+    runs: Mapping[str, int],
+) -> Section:
+    """Tabulate the parameters, and say what the data cannot tell of them."""
+    known = parameters.to_dict("index")
+    rows = [
+        {"parameter": str(name), "value": _text(each["value"]), "on a bound": each["bound"]}
+        for name, each in known.items()
+    ]
+    said, note, results = [], "", {"parameters": known}
+    if bounded := [name for name, each in known.items() if each["bound"]]:
+        said.append(
+            f"On a bound: {listed(bounded)}. The bound chose the value, and not the data: widen "
+            "it, or look for a process that the model lacks."
+        )
+    if diagnosis:
+        results["sensitivity"] = indices = diagnosis.sensitivity.to_dict("index")
+        for row, (name, each) in zip(rows, known.items(), strict=True):
+            row["fits about as well"] = _spread(each)
+            row["sensitivity"] = Estimate(*(indices[name][k] for k in ("total", "low", "high")))
+        within = zip(criteria.scores, diagnosis.tolerances, strict=True)
+        note = (
+            f"Sets within {' and '.join(f'{by:.2g} of its {s.spec}' for (_, s), by in within)} fit "
+            "about as well as the best, and others may lie further out. Sensitivity is Sobol's "
+            "total index for the rank of the score, over the whole space."
+        )
+        shares = np.ptp(diagnosis.good, axis=0) / np.maximum(space.upper - space.lower, 1e-300)
+        if loose := [name for name, share in zip(known, shares, strict=True) if share > _WIDE]:
+            said.append(f"The data does not fix {listed(loose)}: over half of the range fits.")
+        if diagnosis.found_better:
+            said.append("The diagnostics found a clearly better fit. Raise evaluations.")
+    said += final.result.conclusions[2:]  # on failed trials
+    said.append(
+        f"The simulation ran {sum(runs.values()):,} times: {runs['search']:,} to search, "
+        f"{runs['diagnostics']:,} for the diagnostics and {runs['series']:,} for the series."
+    )
+    return Section([Sheet("parameters", "Parameters", rows, note)], said, results)
+
+
+def _spread(parameter: Mapping[str, object]) -> str:
+    if isinstance(options := parameter.get("options"), list):
+        return ", ".join(map(str, options))
+    return f"{_text(parameter['least'], 3)} to {_text(parameter['most'], 3)}"
+
+
+def _text(value: object, digits: int = 5) -> str:
+    return f"{float(f'{value:.{digits}g}'):g}" if isinstance(value, float) else str(value)
+
+
+def about_front(front: pd.DataFrame) -> Section:
+    if front.empty:
+        return Section()
+    rows = front.to_dict("records")
+    note = "Choose by the in-sample scores: the best of the held-out ones is optimistic."
+    said = "The parameters are those of the most balanced point on the front."
+    return Section([Sheet("front", "Along the front", rows, note)], [said], {"front": rows})
+
+
+def named_goals(result: OptimizeResult, goals: Mapping[str, bool]) -> pd.DataFrame:
+    """Give a search's trials, with each value under the name of its score."""
+    names = zip(result.goals, goals, strict=True)
+    return result.trials.rename(
+        columns={old: new for old, new in names if new not in result.trials}
+    )
+
+
+def figures(
+    criteria: Criteria,
+    space: Space,
+    series: pd.DataFrame,
+    trials: pd.DataFrame,
+    result: OptimizeResult,
+    diagnosis: Diagnosis | None,
+) -> Section:
+    """Chart the series and the search. The diagnostics' runs fill in the parameters' panels."""
+    goals = dict(zip(trials.columns[len(space.parameters) :], result.goals.values(), strict=False))
+    feasible = everywhere = trials[trials["status"] == "ok"]
+    if more := [t for t in (diagnosis.trials if diagnosis else []) if t.values and not t.violation]:
+        values = [[*space.decode(each.genes[np.newaxis])[0], *each.values] for each in more]
+        added = pd.DataFrame(values, columns=trials.columns[: len(values[0])])
+        everywhere = pd.concat([feasible, added], ignore_index=True)
+    name, title = criteria.leading.column.name, "Each parameter against the score"
+    charts = [
+        series_chart(series, name),
+        duration_chart(series, name),
+        convergence_chart(feasible, goals),
+        replace(parameters_chart(everywhere, space, goals), title=title),
+    ]
+    listings = {"series": series.reset_index(allow_duplicates=True), "trials": trials.reset_index()}
+    return Section(charts, listings=listings)
