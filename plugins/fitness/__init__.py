@@ -5,9 +5,17 @@ from dataclasses import replace
 from functools import partial
 from math import inf
 
-from toolkit import CategoryScore, ErrorScore, Fitness, QuantileScore, TableScore, hookimpl
+from toolkit import (
+    CategoryScore,
+    ErrorScore,
+    Fitness,
+    NeighbourhoodScore,
+    QuantileScore,
+    TableScore,
+    hookimpl,
+)
 
-from . import categories, costs, efficiencies, errors, tables
+from . import categories, costs, efficiencies, errors, fractions, tables
 
 _TITLES = {
     "frc": "proportion correct",
@@ -40,6 +48,7 @@ _TITLES = {
     "kge_beta": "ratio of means",
     "pbias": "percent bias",
     "crps": "continuous ranked probability score",
+    "fss": "fractions skill score",
 }
 
 
@@ -76,6 +85,7 @@ def _scores() -> Iterator[Fitness]:
     yield ErrorScore("rmse", errors.se, range=(0, inf), squared=True, needs_input=True)
     yield from _efficiencies()
     yield QuantileScore("crps", errors.crps, range=(0, inf), headline=True)
+    yield NeighbourhoodScore("fss", fractions.fss, range=(0, 1))
 
 
 def _efficiencies() -> Iterator[Fitness]:

@@ -17,9 +17,11 @@ import pyarrow as pa
 from pandas.io.common import get_handle
 
 from toolkit.errors import ToolkitError
+from toolkit.grids.grid import Grid
 from toolkit.tables.contents import Contents, ReadOptions
 from toolkit.tables.delimited import is_unicode, read_delimited
 from toolkit.tables.frames import parquet_pieces, read_arrow, read_frame, read_parquet
+from toolkit.tables.gridded import Gridded, grid_contents, is_gridded, open_grid
 from toolkit.tables.layout import check_bytes
 from toolkit.tables.pieces import PIECE_BYTES, Piece, text_pieces
 from toolkit.tables.table import Table
@@ -33,7 +35,7 @@ class ArrowFrame(Protocol):
     def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
 
 
-Source: TypeAlias = str | PathLike[str] | pd.DataFrame | ArrowFrame | Piece
+Source: TypeAlias = str | PathLike[str] | pd.DataFrame | ArrowFrame | Piece | Gridded
 _UNPACKING_ERRORS = (
     *(EOFError, ImportError, RuntimeError, ValueError),
     *(lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error),
@@ -41,9 +43,9 @@ _UNPACKING_ERRORS = (
 
 
 def read_table(source: Source, options: ReadOptions | None = None) -> Table:
-    """Read delimited text, an Excel workbook, Parquet or a data frame. "-" is standard input."""
+    """Read delimited text, Excel, Parquet, a data frame or a grid. "-" is standard input."""
     options = options or ReadOptions()
-    piece = _fetch(source)
+    piece = _fetch(open_grid(source, options) or source)
     table = Table(piece.name, _parse(piece, options, every_row=False), options)
     if not len(table):
         raise ToolkitError(f"{table.name} has column names but no rows of data.")
@@ -58,7 +60,7 @@ def read_new_rows(
     `earlier` says how a like file was saved, which counts where this one leaves a doubt. With the
     same separator it has the same decimal mark, so that no cell's value depends on another's.
     """
-    piece = _fetch(source)
+    piece = _fetch(open_grid(source, options) or source)
     name, data = piece.name, piece.data
     if earlier.encoding and not options.encoding and isinstance(data, bytes):
         options = options if is_unicode(data) else replace(options, encoding=earlier.encoding)
@@ -88,7 +90,7 @@ def read_new_rows(
 def in_pieces(source: str, open_table: Callable[[Source], Table]) -> Iterator[Source]:
     """Cut a large file of text or Parquet into pieces. Any other source is one piece."""
     path = Path(source)
-    if not (path.is_file() and path.stat().st_size > PIECE_BYTES):
+    if is_gridded(path) or not (path.is_file() and path.stat().st_size > PIECE_BYTES):
         yield source
         return
     with _opened(source) as file:
@@ -111,6 +113,8 @@ def _fetch(source: Source) -> Piece:
     """The source's bytes or, where no option bears on them, its columns."""
     if isinstance(source, Piece):
         return source
+    if isinstance(source, Grid):
+        return Piece(source.name, grid_contents(source))
     if isinstance(source, pd.DataFrame):
         return Piece("the data frame", read_frame(source))
     if isinstance(source, ArrowFrame):
