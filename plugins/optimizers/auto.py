@@ -36,11 +36,14 @@ class Auto(Optimizer):
     """For each stage of the climb."""
     polish: int = 200
     """Generations of the direct search."""
+    starts: int = 1
+    """For a smooth function: how many rough descents look for the best basin first."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.check_range("iterations", 1)
         self.check_range("polish", 0)
+        self.check_range("starts", 1)
 
     def needs_budget(self, problem: Problem) -> bool:
         return not isinstance(problem, ModelProblem) or problem.goals > 1
@@ -51,7 +54,7 @@ class Auto(Optimizer):
             population = int(np.clip(search.budget / _FRONT_GENERATIONS, 12, Nsga2.population))
             Nsga2(population=population, generations=None).search(search)
         elif not isinstance(problem, ModelProblem):
-            Portfolio().search(search)
+            Portfolio(starts=self.starts).search(search)
         elif "gradient" in problem.offers:
             self._follow_gradients(search, problem)
         elif "members" in problem.offers:

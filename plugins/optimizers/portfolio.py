@@ -19,11 +19,14 @@ _FIRST_DESCENT = 80, 500  # at least and at most
 _SHORT_DESCENT, _SHORT_DESCENTS = 30, 60
 
 _MOST_GENES_FOR_A_SURROGATE = 20
+_ROUGH_TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True, kw_only=True)
 class Portfolio(Restarting):
     """Quick local methods first, and then ever larger populations in turn with short descents."""
+
+    starts: int = 1
 
     def run(self, cube: UnitCube, start: Array, restart: int) -> None:
         n = cube.dimensions
@@ -32,6 +35,8 @@ class Portfolio(Restarting):
         elif cube.search.budget <= _SMALL_BUDGET * n and n <= _MOST_GENES_FOR_A_SURROGATE:
             self._spend_a_small_budget(cube, start)
         else:
+            if self.starts > 1:
+                start = self._best_of_several_descents(cube, start)
             half_the_budget = int(np.clip(cube.search.budget / n / 2, *_FIRST_DESCENT))
             Slsqp(iterations=half_the_budget).descend(cube, start)
             if cube.workers == 1 and is_separable(cube):  # its batches are too small to share
@@ -51,6 +56,13 @@ class Portfolio(Restarting):
             surrogate.extend(_SURROGATE_FIRST * n)
             Slsqp().descend(cube, cube.best, steps=[1e-9])  # two trials, if the function is rough
         surrogate.extend(min(budget, Surrogate.trials))
+
+    def _best_of_several_descents(self, cube: UnitCube, start: Array) -> Array:
+        local = Slsqp(iterations=max(_FIRST_DESCENT), tolerance=_ROUGH_TOLERANCE)
+        for point in [start, *cube.latin_hypercube(self.starts - 1)]:
+            if not local.descend(cube, point).step:
+                break
+        return cube.best
 
     def _descend_from_random_points(self, cube: UnitCube) -> None:
         end = cube.search.evaluations + _SHORT_DESCENTS * cube.dimensions

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from toolkit import Array
 from .restarts import INFEASIBLE, Restarting, UnitCube
 
 _STEPS = (1e-10, 1e-7, 1e-4)  # the larger are for values that are rounded, as printed ones are
+_STEPS_TO_STALL = 5
 _MARGIN = 1e-9  # inside each constraint, since SLSQP ends a rounding error to either side
 # SLSQP starts from a unit curvature, and corrects one that is too low sooner than one too high.
 # But constraints are made linear, which holds only for short steps.
@@ -28,10 +30,13 @@ class Slsqp(Restarting):
 
     iterations: int = 80
     """Each descent may make this many evaluations for each real gene."""
+    tolerance: float = 0.0
+    """A descent ends once five steps' evaluations gain less than this share of its value."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.check_range("iterations", 1)
+        self.check_range("tolerance", 0)
 
     def run(self, cube: UnitCube, start: Array, restart: int) -> None:
         """Descend, and then move to a neighbouring integer or option while one descends further."""
@@ -44,7 +49,7 @@ class Slsqp(Restarting):
 
     def descend(self, cube: UnitCube, start: Array, steps: Sequence[float] = _STEPS) -> "Descent":
         """Search the real genes alone, with the first of `steps` that gives a slope."""
-        descent = Descent(cube, start, self.iterations)
+        descent = Descent(cube, start, self.iterations, self.tolerance)
         with suppress(_DescentOver), warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="scipy")  # on steps that leave the bounds
             descent.minimise(steps)
@@ -71,7 +76,7 @@ class _DescentOver(Exception):
 class Descent:
     """One run of SLSQP. `point` and `cost` are its best so far."""
 
-    def __init__(self, cube: UnitCube, start: Array, iterations: int) -> None:
+    def __init__(self, cube: UnitCube, start: Array, iterations: int, tolerance: float) -> None:
         self.point, self.cost = start, math.inf
         self.step = 0.0
         """That of the finite differences. It stays 0 if the function is too rough or flat."""
@@ -79,6 +84,8 @@ class Descent:
         self._real = np.flatnonzero(cube.levels == 0)
         self._end = cube.search.evaluations + iterations * len(self._real)
         self._known: dict[bytes, Array] = {}
+        self._tolerance = tolerance
+        self._best_costs: deque[float] = deque(maxlen=_STEPS_TO_STALL * (len(self._real) + 1))
 
     def minimise(self, steps: Sequence[float]) -> None:
         """Descend, and again if a smaller step then serves, as it does where values get small."""
@@ -113,6 +120,10 @@ class Descent:
         first, second = np.diff(self._at(x + np.outer([0, step, 2 * step], direction)), axis=0)
         return bool(first.any() and (np.abs(second - first) <= 0.02 * np.abs(first)).all())
 
+    def _has_stalled(self) -> bool:
+        costs = self._best_costs
+        return len(costs) == costs.maxlen and costs[0] - self.cost < self._tolerance * abs(self.cost)
+
     def _values(self, x: Array) -> Array:
         if self._cube.workers > 1:  # the slopes are likely to be wanted, and take no more time
             self._slopes(x)
@@ -132,7 +143,7 @@ class Descent:
         """Give a row for each point: the objective, and then the constraints."""
         cube, keys = self._cube, list(map(np.ndarray.tobytes, xs))
         if new := {key: row for row, key in enumerate(keys) if key not in self._known}:
-            if cube.search.evaluations > self._end:
+            if cube.search.evaluations > self._end or self._has_stalled():
                 raise _DescentOver
             points = np.tile(self.point, (len(new), 1))
             points[:, self._real] = xs[list(new.values())]
@@ -140,6 +151,7 @@ class Descent:
             costs = cube.search.evaluate(genes)
             if costs.min() < self.cost:
                 self.point, self.cost = points[costs.argmin()], costs.min()
+            self._best_costs.extend([self.cost] * len(new))
             values = np.column_stack(cube.search.problem.constrained(genes, costs))
             if not (np.abs(values) < INFEASIBLE).all():
                 raise _DescentOver

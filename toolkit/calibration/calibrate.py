@@ -24,6 +24,8 @@ from toolkit.tables import ReadOptions, Source, read_table
 from toolkit.text import counted
 from toolkit.verification.strata import read_strata
 
+DEFAULT_OPTIMIZER = "auto:starts=5"  # a simulation often has several optima, and needs few digits
+
 
 def calibrate(
     simulate: Simulate,
@@ -45,7 +47,7 @@ def calibrate(
     evaluations: int | None = None,
     diagnostic_runs: int | None = None,
     seconds: float | None = None,
-    optimizer: str | Optimizer = "auto",
+    optimizer: str | Optimizer = DEFAULT_OPTIMIZER,
     constraints: object = (),
     n_jobs: int | None = None,
     cluster: str | None = None,
@@ -93,7 +95,9 @@ def calibrate(
     diagnostic_runs : int, optional
         Further runs, for the sensitivity and for other parameters that fit about as well. By
         default as many as a search made, up to 2,000. 0 leaves these out.
-    seconds, optimizer, constraints, n_jobs, cluster, timeout, checkpoint, seed, progress
+    optimizer : str or Optimizer, default="auto:starts=5"
+        That of `optimize`, after rough descents from five points.
+    seconds, constraints, n_jobs, cluster, timeout, checkpoint, seed, progress
         As for `optimize`.
     **reading
         How to read a file, as for `verify`: `sep`, `decimal`, `missing` and so on.
