@@ -29,15 +29,23 @@ COLUMNS = {"Date": "date", "Ptot": "rain", "Evap": "evaporation", "Qmmd": "flow"
 class Catchment:
     """Keeps the NSE of every run on 2000 to 2008, by one formula for all the methods."""
 
-    def __init__(self, days, linear):
+    def __init__(self, days, linear, best=None):
         self.days, self.history = days, []
         self.fitted = (days["date"].dt.year.between(2000, 2008) & days["flow"].notna()).to_numpy()
         self.observed = days["flow"].to_numpy()[self.fitted]
-        self.space = {k: toolkit.Real(v.low, v.high, v.log and not linear) for k, v in SPACE.items()}
+        self.space = {
+            k: toolkit.Real(v.low, v.high, v.log and not linear) for k, v in SPACE.items()
+        }
+        cube = [(0, 1)] * len(SPACE)
+        self.best = (
+            best or -differential_evolution(lambda u: -self.nse(u), cube, tol=1e-6, rng=0).fun
+        )
 
     def simulate(self, params, days):
         flow = gr4j(params, days["rain"], days["evaporation"])
-        self.history.append(1 - np.mean((flow[self.fitted] - self.observed) ** 2) / self.observed.var())
+        self.history.append(
+            1 - np.mean((flow[self.fitted] - self.observed) ** 2) / self.observed.var()
+        )
         return flow
 
     def nse(self, unit):
@@ -50,9 +58,15 @@ class Catchment:
         return self.history[-1]
 
 
+class Finished(Exception):
+    pass
+
+
 class Setup:
-    def __init__(self, catchment, sign):
-        self.catchment, self.sign = catchment, sign
+    """Counts the runs itself, since spotpy counts some of SCE-UA's twice."""
+
+    def __init__(self, catchment, sign, runs):
+        self.catchment, self.sign, self.runs = catchment, sign, runs
         uniform = partial(spotpy.parameter.Uniform, low=0, high=1, minbound=0, maxbound=1)
         self.params = [uniform(name) for name in SPACE]
 
@@ -60,6 +74,10 @@ class Setup:
         return spotpy.parameter.generate(self.params)
 
     def simulation(self, unit):
+        done = self.catchment.history
+        is_close = len(done) >= SHORT and max(done) >= self.catchment.best - CLOSE
+        if is_close or len(done) >= self.runs:
+            raise Finished
         return [self.catchment.nse(list(unit))]
 
     def evaluation(self):
@@ -76,9 +94,9 @@ def ours(catchment, seed, runs, **options):
 
 
 def peer(algorithm, sign, catchment, seed, runs, **options):
-    with contextlib.redirect_stdout(io.StringIO()):
-        sampler = algorithm(Setup(catchment, sign), dbformat="ram", random_state=seed)
-        sampler.sample(runs, **options)
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.suppress(Finished):
+        sampler = algorithm(Setup(catchment, sign, runs), dbformat="ram", random_state=seed)
+        sampler.sample(runs if algorithm is spotpy.algorithms.dds else 10 * runs, **options)
 
 
 SCE, DDS = partial(peer, spotpy.algorithms.sceua, -1), partial(peer, spotpy.algorithms.dds, 1)
@@ -87,11 +105,7 @@ METHODS = {
     "one start": (partial(ours, optimizer="auto"), SHORT),
     "DDS, planned for 300": (DDS, SHORT),
     "DDS, planned for 1,000": (DDS, LONG),
-    # spotpy counts some of SCE-UA's runs twice, so it is allowed more, and the first are read.
-    **{
-        f"SCE-UA, {count} complexes": (lambda c, s, n, k=count: SCE(c, s, 2 * n, ngs=k), LONG)
-        for count in (2, 4, 20)
-    },
+    **{f"SCE-UA, {count} complexes": (partial(SCE, ngs=count), LONG) for count in (2, 4, 20)},
 }
 
 
@@ -99,11 +113,9 @@ def catchments(folder, linear):
     if folder:
         for row in pd.read_csv(folder / "reference.csv").itertuples():
             days = pd.read_csv(folder / f"{row.code}.csv", parse_dates=["Date"])
-            yield row.code, Catchment(days.rename(columns=COLUMNS), linear), row.nse_2000_2008
+            yield row.code, Catchment(days.rename(columns=COLUMNS), linear, row.nse_2000_2008)
     for name in () if folder else RIVERS:
-        each = Catchment(river(name), linear)
-        best = differential_evolution(lambda u, c=each: -c.nse(u), [(0, 1)] * 4, tol=1e-6, rng=0)
-        yield name, each, -best.fun
+        yield name, Catchment(river(name), linear)
 
 
 @click.command(help=__doc__)
@@ -113,12 +125,12 @@ def catchments(folder, linear):
 @click.option("--only", default="", help="The start of a method's name.")
 def main(folder, seeds, linear, only):
     rows = []
-    for name, catchment, best in catchments(folder, linear):
+    for name, catchment in catchments(folder, linear):
         for method, (search, runs) in METHODS.items():
             for seed in range(seeds if method.startswith(only) else 0):
                 catchment.history.clear()
                 search(catchment, seed, runs)
-                gaps = best - np.fmax.accumulate(catchment.history[:runs])
+                gaps = catchment.best - np.fmax.accumulate(catchment.history[:runs])
                 needed = 1 + np.argmax(gaps <= CLOSE) if gaps[-1] <= CLOSE else np.inf
                 rows.append((name, method, needed, needed <= SHORT, gaps[:SHORT][-1]))
     found = pd.DataFrame(rows, columns=["catchment", "method", "runs", "close", "gap"])

@@ -7,7 +7,13 @@ from toolkit.cases.held_out import (
     pooled,
     rows_of,
 )
-from toolkit.cli.options import folds_option, run_options, specs_option, table_options
+from toolkit.cli.options import (
+    folds_option,
+    reading_options,
+    run_options,
+    specs_option,
+    table_options,
+)
 from toolkit.estimators.cross_validation import fitted_on, predict_fold
 from toolkit.model_selection.dataset import LARGE_TABLE_ROWS
 from toolkit.model_selection.folds import Fold
@@ -46,6 +52,7 @@ __all__ = [
     "pooled",
     "predict_fold",
     "read_table",
+    "reading_options",
     "rows_of",
     "run_options",
     "size_chart",

@@ -122,7 +122,9 @@ class Descent:
 
     def _has_stalled(self) -> bool:
         costs = self._best_costs
-        return len(costs) == costs.maxlen and costs[0] - self.cost < self._tolerance * abs(self.cost)
+        return len(costs) == costs.maxlen and costs[0] - self.cost < self._tolerance * abs(
+            self.cost
+        )
 
     def _values(self, x: Array) -> Array:
         if self._cube.workers > 1:  # the slopes are likely to be wanted, and take no more time

@@ -18,7 +18,8 @@ def report(rivers: Mapping[str, State]) -> ex.Report:
             row = scores.setdefault((river, aim), {"river": river, "calibrated for": aim})
             row[judge] = ex.Estimate(**each["score"])
             if aim != judge:
-                leads[judge][f"{river}: {judge}, over calibrating for {aim}"] = ex.Estimate(**each["lead"])
+                name = f"{river}: {judge}, over calibrating for {aim}"
+                leads[judge][name] = ex.Estimate(**each["lead"])
 
     every_lead = {name: lead for each in leads.values() for name, lead in each.items()}
     gains = [{"comparison": name, "gain": lead} for name, lead in every_lead.items()]
@@ -28,7 +29,7 @@ def report(rivers: Mapping[str, State]) -> ex.Report:
         for aim, params in found["params"].items()
     ]
     protocol = [
-        {"river": river, "flood, mm a day": found["flood"]}
+        {"river": river, "flood from": found["flood"]}
         | {key: found["periods"][key] for key in ("calibrated on", "tested on")}
         for river, found in rivers.items()
     ]

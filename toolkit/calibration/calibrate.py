@@ -11,10 +11,11 @@ from toolkit.calibration.criteria import DEFAULT_FITNESS, Criteria
 from toolkit.calibration.periods import Timeline, divide
 from toolkit.calibration.result import Calibration, Split, conclude
 from toolkit.calibration.searching import Calibrator
-from toolkit.calibration.simulation import Simulate, Simulation, Workers, as_frame
+from toolkit.calibration.simulation import Simulate, Simulation, as_frame
 from toolkit.errors import ToolkitError
 from toolkit.metrics.objective import Scores
 from toolkit.optimization.search import with_budget
+from toolkit.optimization.workers import Workers
 from toolkit.schema.codes import note_codes
 from toolkit.schema.selection import Texts, parsed_options
 from toolkit.search.optimizer import Optimizer
@@ -133,7 +134,7 @@ def calibrate(
     read_strata(cases, by)  # a mistake in it must not wait for the search
     periods = divide(timeline, cases.rows, warm_up, test_from)
     for rows in (periods.earlier, periods.later):
-        criteria.refuse_too_few(rows, timeline.stretch(rows))
+        criteria.refuse_unscorable(rows, timeline.stretch(rows))
 
     frame, said = as_frame(table, cells, cases.column)
     calibrator = Calibrator(

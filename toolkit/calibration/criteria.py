@@ -89,13 +89,22 @@ class Criteria:
             for _, each in self.scores
         }
 
-    def refuse_too_few(self, rows: Array, period: str) -> None:
+    def refuse_unscorable(self, rows: Array, period: str) -> None:
         for kind in self.asked:
             cases = on_rows(self.cases[kind], rows)
             try:
                 cases.target.refuse_too_few(cases.data.y, 2)
             except ToolkitError as error:
                 raise ToolkitError(f"In {period}: {error}") from None
+        for kind, score in self.scores:
+            cases = on_rows(self.cases[kind], rows)
+            seen = cases.column.values[rows]
+            perfect = _summary(cases.target, cases.data.y, cases.data.weights, seen)
+            if np.isnan(score(perfect)):
+                raise ToolkitError(
+                    f"In {period}, {score.spec} is undefined even for a perfect simulation. The "
+                    "observations may be constant, or below zero under a transform."
+                )
 
 
 def _kind(spec: FitnessSpec, is_cut: bool) -> str:
@@ -128,6 +137,12 @@ def scoreboard(
 def as_forecast(target: Target, name: str, values: Array) -> Forecast:
     """Read simulated values as the observations were read: an event is cut at the same level."""
     return target.certain(name, target.encode(Outcomes(Column(name), values)))
+
+
+def _summary(target: Target, y: Array, weights: Array | None, values: Array) -> Summary:
+    forecast = as_forecast(target, "simulated", values)
+    summarise = forecast.layout.summary if forecast.layout else target.summarise
+    return summarise(y, forecast.scored, weights)
 
 
 def seasonal_climatology(cases: Cases, fitted: Array, timeline: Timeline) -> Array:
@@ -177,9 +192,5 @@ class Scorer:
         return list(np.nan_to_num(outside, nan=_UNDEFINED))
 
     def _summaries(self, series: Array) -> dict[str, Summary]:
-        summaries = {}
-        for kind, target, y, weights in self._observed:
-            forecast = as_forecast(target, "simulated", series[self._rows])
-            summarise = forecast.layout.summary if forecast.layout else target.summarise
-            summaries[kind] = summarise(y, forecast.scored, weights)
-        return summaries
+        values = series[self._rows]
+        return {k: _summary(target, y, weights, values) for k, target, y, weights in self._observed}

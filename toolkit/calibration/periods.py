@@ -103,7 +103,7 @@ class Timeline:
         return time_blocks(rows, max(round(years), FEWEST_BLOCKS))
 
     def seasonal_mean(self, rows: Array, values: Array) -> Array:
-        """Give every row the mean of the `values`, known at `rows`, for its time of year and day."""
+        """Give every row the mean of the `values`, known at `rows`, for its season and hour."""
         days = self.times.dayofyear.to_numpy() - 1
         hours = pd.factorize(self.times.hour)[0]
         sums, counts = np.zeros((2, 366, hours.max() + 1))

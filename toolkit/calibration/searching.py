@@ -11,10 +11,11 @@ import pandas as pd
 from toolkit.arrays import Array
 from toolkit.calibration import diagnostics
 from toolkit.calibration.criteria import Criteria, Scorer, as_forecast, scoreboard
-from toolkit.calibration.simulation import NoValueError, Simulation, Workers
+from toolkit.calibration.simulation import NoValueError, Simulation
 from toolkit.errors import SetbackError, ToolkitError, UnmetError
-from toolkit.optimization.optimize import optimize
-from toolkit.optimization.result import OptimizeResult
+from toolkit.optimization.optimize import QUIET_SECONDS, optimize
+from toolkit.optimization.result import OptimizeResult, raise_if_interrupted
+from toolkit.optimization.workers import Workers
 from toolkit.registry.plugin import describe
 from toolkit.runs.progress import progress
 from toolkit.search.optimizer import Optimizer
@@ -25,7 +26,6 @@ from toolkit.search.trials import Evaluator, Function, Trial
 from toolkit.threads import using_threads
 
 _LEAST_TOLERANCE = 0.01  # of the lead over climatology
-_QUIET_SECONDS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +73,7 @@ class Calibrator:
 
     def simulate(self, params: Params, stage: str) -> Array:
         self.other_runs += 1
-        return self.workers.run_once(self.simulation.for_stage(stage), params)
+        return self.simulation.for_stage(stage).run_once(params, self.workers)
 
     def try_start(self) -> tuple[Array | None, list[str]]:
         """Run the start, or else mid-range, so that a mistake shows before the search does."""
@@ -108,10 +108,7 @@ class Calibrator:
                 progress=self.progress,
                 **vars(self.workers),
             )
-        if result.stop_reason == "interrupted":
-            interruption = KeyboardInterrupt()
-            interruption.add_note(f"The best so far is {result.value}, at {result.best}.")
-            raise interruption
+        raise_if_interrupted(result)
         if not result.feasible:
             demands = [each.text for _, each in self.criteria.requirements]
             demands += ["the constraints"] if self.constraints else []
@@ -135,14 +132,14 @@ class Calibrator:
         scorer = Scorer(self.simulation.for_stage("diagnostics"), self.criteria, fitted.rows)
         evaluator = Evaluator(scorer, self.space, [*self.constraints, *scorer.constraints])
         with ExitStack() as stack:
-            log, delay = None, _QUIET_SECONDS if self.progress else np.inf
+            log, delay = None, QUIET_SECONDS if self.progress else np.inf
             if self.checkpoint:  # the search has already refused the folder of another problem
                 log = TrialLog(self.checkpoint / "diagnostics", Header({}, "", Plan()))
                 stack.enter_context(closing(log))
             done = min(len(log.trials), runs) if log else 0
             advance = stack.enter_context(progress("diagnostics", runs, done, delay))
             stack.enter_context(using_threads(None))
-            run = stack.enter_context(self.workers.runner(evaluator))
+            run, _ = stack.enter_context(self.workers.runner(evaluator))
             explorer = diagnostics.Explorer(self.space, run, log, advance)
             sensitivity = explorer.sensitivity(runs, signs[0], rng)
             good = [each.genes for each in (*result._trials, *explorer.trials) if is_good(each)]

@@ -1,9 +1,8 @@
 """The user's simulation: what it is given, where it runs, and the checks on what it returns."""
 
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -14,15 +13,15 @@ from numpy.typing import ArrayLike
 from toolkit.arrays import Array, unmasked
 from toolkit.calibration.periods import Timeline
 from toolkit.errors import ToolkitError
-from toolkit.optimization.optimize import in_pool, open_pool
 from toolkit.optimization.programs import Program
+from toolkit.optimization.workers import Workers
 from toolkit.runs.pools import Aborted
 from toolkit.schema.codes import note_codes
 from toolkit.schema.inference import describe
 from toolkit.schema.outcomes import Outcomes
 from toolkit.schema.reading import read_column
 from toolkit.search.space import Params
-from toolkit.search.trials import Evaluator, Runner, trial_number
+from toolkit.search.trials import trial_number
 from toolkit.tables import Source, Table, read_table
 from toolkit.tables.pieces import Piece
 from toolkit.tables.sources import ArrowFrame
@@ -108,35 +107,16 @@ class Simulation:
         folder = self.simulate.trials.with_name(f"{self.simulate.trials.name}-{stage}")
         return replace(self, simulate=replace(self.simulate, trials=folder))
 
-
-@dataclass(frozen=True)
-class Workers:
-    """Where runs are made. `optimize` describes each field."""
-
-    n_jobs: int | None
-    cluster: str | None
-    timeout: float | None
-
-    def run_once(self, simulation: Simulation, params: Params) -> Array:
-        """Simulate one point, for its whole series."""
-        run = partial(_as_only_trial, simulation)
-        if not (pool := open_pool(run, None, self.cluster, self.timeout)):
-            return run(params)
+    def run_once(self, params: Params, workers: Workers) -> Array:
+        """Simulate one point, for its whole series, where the search's trials would be made."""
+        if not (pool := replace(workers, n_jobs=1).pool(self._as_only_trial)):
+            return self._as_only_trial(params)
         with closing(pool):
             ((_, outcome),) = pool.map([params])
         if isinstance(outcome, Aborted):
             raise NoValueError(outcome.reason)
         return outcome
 
-    @contextmanager
-    def runner(self, evaluator: Evaluator) -> Iterator[Runner]:
-        if pool := open_pool(evaluator.listed, self.n_jobs, self.cluster, self.timeout):
-            with closing(pool):
-                yield partial(in_pool, pool, False)
-        else:
-            yield evaluator
-
-
-def _as_only_trial(simulation: Simulation, params: Params) -> Array:
-    trial_number.set(0)
-    return simulation(params)
+    def _as_only_trial(self, params: Params) -> Array:
+        trial_number.set(0)
+        return self(params)

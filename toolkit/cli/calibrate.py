@@ -1,20 +1,19 @@
 """`toolkit calibrate`."""
 
 import datetime
-import sys
-from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import click
-from click.core import ParameterSource
 
+from toolkit.calibration.calibrate import DEFAULT_OPTIMIZER
 from toolkit.calibration.calibrate import calibrate as calibrate_simulation
 from toolkit.calibration.simulation import Simulate, read_series
 from toolkit.cli.options import reading_options, run_options
+from toolkit.cli.searches import one_job_by_default, searching
 from toolkit.errors import ToolkitError
 from toolkit.optimization.problem_file import FLAG, TEXT, Key, ProblemFile
-from toolkit.optimization.search import with_budget
 from toolkit.runs.run import Run
 from toolkit.tables import ReadOptions
 
@@ -36,6 +35,7 @@ _KEYWORDS = {
 """The keys that `calibrate` takes as they are."""
 
 
+@one_job_by_default
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path))
 @reading_options
@@ -62,32 +62,13 @@ def calibrate(run: Run, file: Path, reading: ReadOptions) -> None:
         with problem.blaming(key):
             if key not in entries:
                 raise ToolkitError("It is needed, to find the observations.")
-    with problem.blaming("optimizer"):
-        limits = {key: entries.get(key) for key in ("evaluations", "seconds")}
-        optimizer = with_budget(entries.get("optimizer", "auto"), **limits)
-    has_jobs = click.get_current_context().get_parameter_source("jobs") != ParameterSource.DEFAULT
-    folder = run.open().path
-    with redirect_stdout(sys.stderr):
-        simulate: Simulate
-        if "command" in entries:
-            read = partial(read_series, entries.get("simulated"))
-            simulate = problem.program(read, folder / "trials")
-        else:
-            simulate = problem.function("function", entries["function"])
+    read = partial(read_series, entries.get("simulated"))
+    with searching(problem, run, read, DEFAULT_OPTIMIZER) as (simulate, options):
         found = calibrate_simulation(
-            simulate,
+            cast(Simulate, simulate),
             problem.bounds,
             file.parent / entries["table"],
-            start=problem.start or None,
-            optimizer=optimizer,
-            constraints=[
-                problem.function("constraints", name) for name in entries.get("constraints", [])
-            ],
-            n_jobs=(run.jobs or -1) if has_jobs else 1,
-            cluster=run.cluster,
-            timeout=None if "command" in entries else entries.get("timeout"),
-            checkpoint=folder / "units",
-            seed=run.seed,
+            **options,
             **{key: entries[key] for key in _KEYWORDS if key in entries},
             **vars(reading),
         )

@@ -1,29 +1,24 @@
 """`optimize`: the best parameters of any function."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from functools import partial
-from numbers import Integral, Real
 from pathlib import Path
 
 import numpy as np
 
-from toolkit.arrays import Array
 from toolkit.errors import ToolkitError
 from toolkit.optimization.result import OptimizeResult
 from toolkit.optimization.search import FunctionSearch, Settings, with_budget
-from toolkit.runs.pools import Aborted, ClusterPool, Item, LocalPool, Outcome
+from toolkit.optimization.workers import Workers
 from toolkit.runs.progress import progress as progress_bar
 from toolkit.search.optimizer import Optimizer
 from toolkit.search.problem import Plan
 from toolkit.search.space import Bounds, Params, Space
-from toolkit.search.trials import Evaluator, Function, Runner, Trial, as_constraints
-from toolkit.threads import thread_count, using_threads
+from toolkit.search.trials import Evaluator, Function, as_constraints
+from toolkit.threads import using_threads
 
-_QUIET_SECONDS = 3
-_Task = tuple[list[int], Array]
-_Pool = LocalPool[_Task, list[Trial]] | ClusterPool[_Task, list[Trial]]
+QUIET_SECONDS = 3
 
 
 def optimize(
@@ -108,13 +103,10 @@ def optimize(
     chosen = with_budget(optimizer, evaluations=evaluations, seconds=seconds)
     settings = Settings(chosen, seed, start, maximize, checkpoint)
     with ExitStack() as stack:
-        run: Runner = evaluator
-        if pool := open_pool(evaluator.listed, n_jobs, cluster, timeout):
-            stack.enter_context(closing(pool))
-            run = partial(in_pool, pool, vectorized)
-        plan = Plan(workers=pool.workers if pool else 1)
+        run, workers = stack.enter_context(Workers(n_jobs, cluster, timeout).runner(evaluator))
+        plan = Plan(workers=workers)
         search = stack.enter_context(closing(FunctionSearch(evaluator, run, settings, plan)))
-        problem, delay = search.problem, _QUIET_SECONDS if progress else np.inf
+        problem, delay = search.problem, QUIET_SECONDS if progress else np.inf
         try:
             with (
                 progress_bar("optimize", problem.budget, len(problem.trials), delay) as advance,
@@ -129,31 +121,3 @@ def optimize(
     if not result.feasible:
         warnings.warn("No trial met the constraints: the result is the closest.", stacklevel=2)
     return result
-
-
-def open_pool(
-    call: Callable[[Item], Outcome], n_jobs: int | None, cluster: str | None, timeout: float | None
-) -> LocalPool[Item, Outcome] | ClusterPool[Item, Outcome] | None:
-    """Give the workers that these settings ask for, or None if this process will do."""
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise ToolkitError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
-    if timeout is not None and not (isinstance(timeout, Real) and timeout > 0):
-        raise ToolkitError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
-    if cluster and timeout:
-        raise ToolkitError("A Python function cannot be stopped on a cluster: leave out timeout.")
-    if cluster:
-        return ClusterPool(call, cluster)
-    workers = 1 if n_jobs is None else n_jobs if n_jobs > 0 else max(1, thread_count() + 1 + n_jobs)
-    return LocalPool(call, workers, timeout) if workers > 1 or timeout else None
-
-
-def in_pool(
-    pool: _Pool, vectorized: bool, numbers: Sequence[int], population: Array
-) -> Iterator[Trial]:
-    shares = min(pool.workers, len(numbers)) if vectorized else len(numbers)
-    rows = np.array_split(np.arange(len(numbers)), shares)
-    for task, outcome in pool.map(([numbers[i] for i in each], population[each]) for each in rows):
-        if isinstance(outcome, Aborted):
-            yield from (Trial(*pair, error=outcome.reason) for pair in zip(*task, strict=True))
-        else:
-            yield from outcome

@@ -140,6 +140,14 @@ class OptimizeResult(Result):
         return publishing.fragment(self.report, [])
 
 
+def raise_if_interrupted(result: OptimizeResult) -> None:
+    """Pass on a Ctrl-C that `optimize` caught."""
+    if result.stop_reason == "interrupted":
+        interruption = KeyboardInterrupt()
+        interruption.add_note(f"The best so far is {result.value}, at {result.best}.")
+        raise interruption
+
+
 def _status(trial: Trial) -> str:
     if trial.error:
         return "failed"
