@@ -104,7 +104,7 @@ class Timeline:
 
     def seasonal_mean(self, rows: Array, values: Array) -> Array:
         """Give every row the mean of the `values`, known at `rows`, for its season and hour."""
-        days = self.times.dayofyear.to_numpy() - 1
+        days = self.times.day_of_year.to_numpy() - 1
         hours = pd.factorize(self.times.hour)[0]
         sums, counts = np.zeros((2, 366, hours.max() + 1))
         np.add.at(sums, (days[rows], hours[rows]), values)

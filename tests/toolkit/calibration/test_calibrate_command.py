@@ -1,0 +1,74 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from sklearn.metrics import r2_score
+
+PROGRAM = """
+import csv, sys
+k, store = float(sys.argv[2]), 0
+with open("out.csv", "w") as out:
+    print("store,q", file=out)
+    for row in csv.DictReader(open(sys.argv[1])):
+        store += k * (float(row["rain"]) - store)
+        print(store, 0.6 * store, sep=",", file=out)
+"""
+PROBLEM = f"""
+command = [{json.dumps(sys.executable)}, "-S", "model.py", "days.csv", "{{k}}"]
+output = "out.csv"
+simulated = "q"
+table = "days.csv"
+observed = "flow"
+fitness = "nse"
+test_from = 2004-01-01
+evaluations = 20
+diagnostic_runs = 0
+
+[parameters]
+k = {{ low = 0.01, high = 1 }}
+"""
+
+
+@pytest.fixture
+def problem(days):
+    Path("model.py").write_text(PROGRAM)
+    Path("problem.toml").write_text(PROBLEM)
+    return Path("problem.toml")
+
+
+def test_a_program_is_calibrated_in_parallel_and_resumes(problem, days, reservoir, cli):
+    line = "calibrate problem.toml --jobs 2 --out run --json"
+    done = subprocess.run([sys.executable, "-m", "toolkit", *line.split()], capture_output=True)
+    assert done.returncode == 0, done.stderr
+    found = json.loads(done.stdout)
+    assert found["params"]["k"] == pytest.approx(0.2, abs=0.01)
+    test = days.assign(q=reservoir(found["params"] | {"share": 0.6}, days))
+    test = test[test["date"] >= "2004"].dropna()
+    assert found["scores"]["nse"]["value"] == pytest.approx(r2_score(test["flow"], test["q"]))
+    for name in ("series", "duration", "convergence", "parameters"):
+        assert Path(f"run/{name}.png").exists()
+
+    first = pd.read_csv("run/trials.csv")
+    problem.write_text(PROBLEM.replace("evaluations = 20", "evaluations = 24\nkeep = true"))
+    assert cli.json("calibrate problem.toml --resume run")["runs"]["search"] == 24
+    assert pd.read_csv("run/trials.csv")["k"][:15].equals(first["k"][:15])
+    assert len(list(Path("run/trials-search").iterdir())) <= 5
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('simulated = "q"', "", "Name one with `simulated`"),
+        ('observed = "flow"', "", "observed: It is needed"),
+        ("2004-01-01", "2009-01-01", "has no observations"),
+        ('"-S", "model.py"', '"-c", "raise SystemExit(3)"', "status 3"),
+    ],
+)
+def test_a_mistake_in_the_problem_is_named(problem, cli, old, new, message):
+    problem.write_text(PROBLEM.replace(old, new))
+    result = cli.run("calibrate problem.toml")
+    assert result.exit_code
+    assert message in result.stderr
