@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from toolkit.arrays import Array, State
+    from toolkit.arrays import Array, State, Value
     from toolkit.calibration.calibrate import calibrate
     from toolkit.calibration.result import Calibration
     from toolkit.errors import PluginError, PluginWarning, ToolkitError
@@ -59,7 +59,7 @@ if TYPE_CHECKING:
     from toolkit.workflows.predicting import predict
 
 _EXPORTS = {
-    "arrays": ["Array", "State"],
+    "arrays": ["Array", "State", "Value"],
     "models.bagging": ["Bagged", "bag"],
     "search.checkpoints": ["Checkpoint"],
     "metrics.contingency": ["Contingency", "TableScore"],

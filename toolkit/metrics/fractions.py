@@ -1,7 +1,7 @@
 """The shares of each neighbourhood in which an event is forecast and observed, and their scores."""
 
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -49,20 +49,27 @@ class _InWindow:
 
 @dataclass(frozen=True)
 class NeighbourhoodScore(Fitness):
-    """A score of yes/no forecasts on a grid: `formula` gets the `Fractions` of a window."""
+    """A score of yes/no forecasts on a grid.
+
+    Parameters
+    ----------
+    name, formula
+        As for `Fitness`. The formula gets the `Fractions` of a window.
+    window : int, optional
+        The cells along each side of a neighbourhood.
+    """
 
     subject = "neighbourhoods on a grid"
 
     _: KW_ONLY
     target: str = field(default="event on a grid", repr=False)
     window: int | None = None
-    """The cells along each side of a neighbourhood: the option `window`."""
 
     @property
     def reads(self) -> _InWindow:
         return _InWindow(self.window or 1)
 
-    def configured(self, **options: Any) -> Self:
+    def configured(self, **options: object) -> Self:
         window = options.pop("window", self.window)
         window = None if window is None else checked_window(window)
         return replace(super().configured(**options), window=window)

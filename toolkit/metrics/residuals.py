@@ -24,7 +24,15 @@ _ROUNDING = 1e-13  # of a mean square, which is all the variance that a constant
 
 
 class Errors:
-    """Predictions against observations. `predicted` is one row of values, or one a candidate."""
+    """Numeric predictions beside their observations, as an `ErrorScore` gets them.
+
+    Parameters
+    ----------
+    observed : array
+    predicted : array
+        One row of values, or a row for each candidate.
+    weights : array, optional
+    """
 
     def __init__(self, observed: Array, predicted: Array, weights: Array | None = None) -> None:
         self.observed = unmasked(observed)
@@ -103,7 +111,21 @@ class _ResampledErrors(Errors):
 
 @dataclass(frozen=True)
 class ErrorScore(Fitness):
-    """A score of numeric predictions: `formula` gets `Errors`. Smaller is better by default."""
+    """A score of numeric predictions. By default, smaller is better.
+
+    Parameters
+    ----------
+    name, formula
+        As for `Fitness`. The formula gets `Errors`. If it is written for one series, as with
+        `np.corrcoef`, it gets one candidate at a time.
+    squared : bool
+        Whether the formula reads only `mean_square`, which a blend gives without reading rows.
+    loss : str or Loss, optional
+        The loss whose mean ranks forecasts as this score does: "squared", "absolute", "relative",
+        or "quantile" at the level of the formula's option `q`.
+    transform : {"sqrt", "log"}, optional
+        Score square roots or logarithms, which gives low values more weight.
+    """
 
     reads = Errors
     subject = "numeric predictions"
@@ -112,14 +134,8 @@ class ErrorScore(Fitness):
     target: str = field(default="number", repr=False)
     greater_is_better: bool = False
     squared: bool = False
-    """True if the formula reads only `mean_square`, which a blend gives without reading rows."""
     loss: str | Loss | None = None
-    """The loss whose mean ranks forecasts as this score does.
-
-    By name it is squared, absolute, relative, or quantile at the level of the formula's option `q`.
-    """
     transform: str | None = None
-    """Score square roots ("sqrt") or logarithms ("log"), which gives low values more weight."""
 
     def __post_init__(self) -> None:
         names = (*_LOSSES, "quantile")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import joblib
 
@@ -19,12 +19,25 @@ from toolkit.runs.migrations import FORMAT, digest_up_to_version_2
 from toolkit.runs.progress import progress
 from toolkit.threads import thread_count
 
+Shared = TypeVar("Shared")
+Unit = TypeVar("Unit")
+Outcome = TypeVar("Outcome")
+
 
 @dataclass
 class Run:
+    """One run of a command: its folder, its workers and its output. `run_options` makes it.
+
+    Attributes
+    ----------
+    command : str
+    settings : dict
+        Every option that shapes the numbers.
+    seed : int
+    """
+
     command: str
     settings: dict[str, Any]
-    """Every option that shapes the numbers."""
     seed: int = 0
     jobs: int | None = None
     as_json: bool = False
@@ -43,12 +56,12 @@ class Run:
 
     def map(
         self,
-        work: Callable[[Any, Any], Any],
-        shared: Any,
-        units: Sequence[Any],
+        work: Callable[[Shared, Unit], Outcome],
+        shared: Shared,
+        units: Sequence[Unit],
         *,
         one_at_a_time: bool = False,
-    ) -> list[Any]:
+    ) -> list[Outcome]:
         """`work(shared, unit)` for each unit, in parallel, skipping those already stored.
 
         `shared` is the data. Outcomes are arrays, numbers, text, and lists and dicts of these.
