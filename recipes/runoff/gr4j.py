@@ -66,7 +66,8 @@ def _route(routed: Array, direct: Array, x2: float, x3: float) -> Array:
     """Add the routing store's outflow to the direct flow. Both gain or lose groundwater."""
     flow, store = np.empty(len(routed)), 0.5 * x3
     for day in range(len(routed)):
-        exchange = x2 * (store / x3) ** 3.5
+        level = store / x3
+        exchange = x2 * level**3 * math.sqrt(level)
         store = np.maximum(store + routed[day] + exchange, 0.0)
         released = _outflow(store, x3)
         store -= released

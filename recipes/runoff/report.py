@@ -18,7 +18,7 @@ def report(rivers: Mapping[str, State]) -> ex.Report:
             row = scores.setdefault((river, aim), {"river": river, "calibrated for": aim})
             row[judge] = ex.Estimate(**each["score"])
             if aim != judge:
-                name = f"{river}: {judge}, over calibrating for {aim}"
+                name = f"{river}: {judge}, against {aim}"
                 leads[judge][name] = ex.Estimate(**each["lead"])
 
     every_lead = {name: lead for each in leads.values() for name, lead in each.items()}
@@ -34,7 +34,7 @@ def report(rivers: Mapping[str, State]) -> ex.Report:
         for river, found in rivers.items()
     ]
     note = "Intervals are 95%, from paired resampling of blocks of time: years, if there are ten."
-    title = "What calibrating for a score gains in that score, on held-out years"
+    title = "The held-out gain in a score from calibrating for it, against for another"
     parts: list[ex.Sheet | ex.Chart] = [
         ex.Sheet("rivers", "Rivers", protocol),
         ex.Sheet("held_out", "Scores on held-out years", list(scores.values()), note),

@@ -138,3 +138,12 @@ def test_auto_shrugs_off_gross_outliers(events):
         for optimizer in ("auto", "cg")
     )
     assert auto > cg + 0.1
+
+
+def test_several_starts_leave_the_first_basin():
+    def wells(x):  # the shallow one is in mid-range
+        return float(min(1 + 9 * np.sum((x - 0.6) ** 2), 0.5 + 9 * np.sum((x - 0.1) ** 2)))
+
+    found = optimize(wells, [(0, 1), (0, 1)], "auto:starts=9", evaluations=300).trials["value"]
+    assert found[:15].min() == pytest.approx(1, abs=0.05)
+    assert found[:150].min() == pytest.approx(0.5, abs=1e-3)

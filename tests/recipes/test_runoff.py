@@ -7,7 +7,7 @@ from toolkit_recipes.runoff import river
 from toolkit_recipes.runoff.gr4j import SPACE, TYPICAL, gr4j
 from toolkit_recipes.runoff.method import Catchment
 
-# From a separate GR4J and SciPy's differential evolution: X1 to X4, and NSE on each decade.
+# The best that SciPy's differential evolution found: X1 to X4, and NSE on each decade.
 KNOWN = {
     "bruche": ((362.5597, 0.3849, 98.5516, 1.3431), 0.8487, 0.8399),
     "meuse": ((243.3403, -0.8245, 76.0931, 4.7595), 0.9107, 0.9123),

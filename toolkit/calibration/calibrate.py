@@ -150,7 +150,7 @@ def calibrate(
         progress,
     )
     diagnostics.budget(diagnostic_runs, calibrator.space, 0)
-    at_start, failure = calibrator.try_start()
+    at_start, about_start = calibrator.try_start()
 
     final = calibrator.search(periods.earlier, "search")
     splits = [Split(final, periods.later)]
@@ -160,7 +160,8 @@ def calibrate(
     runs = diagnostics.budget(diagnostic_runs, calibrator.space, final.result.evaluations)
     diagnosis = calibrator.diagnose(final, runs) if runs else None
 
-    notes = [*cells.notes, *note_codes({cases.column.name: cases.column.codes}), *said, *failure]
+    notes = [*cells.notes, *note_codes({cases.column.name: cases.column.codes}), *said]
+    notes += about_start
     if not timeline.has_dates and time is None:
         notes.append(f"{cells.name} has no dates, so its rows are taken as equal steps in order.")
     if periods.warm_up:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from toolkit.optimization.report import log_scale
 from toolkit.reports.diagrams.labels import wrapped
 from toolkit.reports.report import Chart
 
@@ -54,7 +55,7 @@ def duration_chart(series: pd.DataFrame, name: str) -> Chart:
             levels = np.quantile(scored[column], 1 - shares)
             axes.plot(100 * shares, levels, color=colour, label=column)
         if 0 < 10 * scored["observed"].min() < scored["observed"].max():
-            axes.set_yscale("log")
+            log_scale(axes, "y")
         axes.set(xlabel="Time equalled or exceeded, %", ylabel=wrapped(name))
         axes.legend()
 

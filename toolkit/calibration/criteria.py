@@ -16,7 +16,7 @@ from toolkit.metrics.objective import Scores, listed_scores
 from toolkit.metrics.requirements import Constraint, Requirements, parse_constraints
 from toolkit.metrics.threshold import best_rule
 from toolkit.metrics.totals import Summary
-from toolkit.registry.catalogue import configure
+from toolkit.registry.catalogue import catalogue, configure
 from toolkit.schema.columns import Column
 from toolkit.schema.outcomes import Outcomes
 from toolkit.schema.selection import Selection
@@ -111,6 +111,8 @@ def _kind(spec: FitnessSpec, is_cut: bool) -> str:
     if not isinstance(spec, str | Fitness):
         return _DISCRETE if is_cut else Number.name
     score = as_fitness(spec)
+    if score.target not in catalogue.entries("target"):
+        raise ToolkitError(f"{score.name} scores {score.subject}, and not a series in time.")
     if not configure("target", score.target).has_decision:
         return score.target
     if not is_cut:

@@ -42,9 +42,11 @@ def held_out(criteria: Criteria, assessed: Mapping[str, Assessment]) -> Section:
             for each in (found.board.fitness, *cases.traded)
         ]
         said = [f"Held-out {' and '.join(scores)}.", *found.conclusions()]
+        if kind not in dict(criteria.scores):
+            said = found.about_requirements()
         if cases.target.has_decision:
             said = [*cases.target.describe(cases.column.name, cases.data.y), *said]
-        section += Section(parts, said if kind in criteria.asked else [], results)
+        section += Section(parts, said, results)
     return section
 
 

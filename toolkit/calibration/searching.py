@@ -80,8 +80,9 @@ class Calibrator:
         space = self.space
         middle = space.snap((space.lower + space.upper)[np.newaxis] / 2)
         (params,) = space.params(middle if self.start is None else space.genes(self.start)[None])
+        said = ["No start was given, so the baseline 'start' is the middle of each range."]
         try:
-            return self.simulate(params, "start"), []
+            return self.simulate(params, "start"), said if self.start is None else []
         except (SetbackError, MemoryError):
             raise
         except Exception as error:

@@ -83,7 +83,7 @@ def parameters_chart(trials: DataFrame, space: Space, goals: Mapping[str, bool])
                 column = column.map(lambda option: wrapped(_label(option)))
                 axes.margins(x=0.2)
             elif parameter.log:
-                _log_scale(axes, "x")
+                log_scale(axes, "x")
             elif isinstance(parameter, Integer):
                 axes.locator_params("x", integer=True)
             _scatter(axes, column, trials[goal])
@@ -123,20 +123,21 @@ def _scatter(axes: "Axes", x: Series, y: Series, label: str = "") -> None:
     axes.scatter(x, y, s=12, linewidths=0, alpha=alpha, label=label, rasterized=True)
 
 
-def _log_scale(axes: "Axes", which: str) -> None:
+def log_scale(axes: "Axes", which: str) -> None:
     """Label it in plain text, since the reports' figures do not parse mathematics."""
-    from matplotlib.ticker import LogFormatter
+    from matplotlib.ticker import LogFormatter, LogLocator
 
     axes.set(**{f"{which}scale": "log"})
     axis = axes.xaxis if which == "x" else axes.yaxis
     axis.set_major_formatter("{x:g}")
+    axis.set_minor_locator(LogLocator(subs=(2, 5)))
     axis.set_minor_formatter(LogFormatter())
 
 
 def _scale_values(axes: "Axes", values: Series, maximize: bool) -> None:
     """Keep the bad trials from flattening the good: use a log scale, or leave out the worst."""
     if not maximize and 0 < 100 * values.min() < values.max():
-        _log_scale(axes, "y")
+        log_scale(axes, "y")
         return
     best, worst = np.quantile(values, [1, 0.1] if maximize else [0, 0.9])
     if 0 < 5 * abs(worst - best) < np.ptp(values):

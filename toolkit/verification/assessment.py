@@ -120,13 +120,7 @@ class Assessment:
         # One of several scores can be won without skill, at the others' cost.
         said = [] if self.board.cases.traded else [self._against_no_skill()]
         said += [*self._own_section.conclusions, *self._on_grid.conclusions]
-        constraints = self.board.cases.objective.constraints
-        for constraint, found in zip(constraints, self.requirements, strict=True):
-            spec, outcome = constraint.score.spec, "held" if found["held"] else "did not hold"
-            said.append(
-                f"The requirement {constraint.text} {outcome} on these rows: {spec} is "
-                f"{cell_text(self.scores[spec])}."
-            )
+        said += self.about_requirements()
         if self.board.bootstrap.caution:
             said.append(self.board.bootstrap.caution)
         for each in self.baselines:
@@ -137,6 +131,14 @@ class Assessment:
             if missed := [r["text"] for r in self.board.requirements(each) if not r["held"]]:
                 said[-1] += f" That baseline does not meet {' and '.join(missed)}."
         return said
+
+    def about_requirements(self) -> list[str]:
+        constraints = self.board.cases.objective.constraints
+        return [
+            f"The requirement {each.text} {'held' if found['held'] else 'did not hold'} on these "
+            f"rows: {each.score.spec} is {cell_text(self.scores[each.score.spec])}."
+            for each, found in zip(constraints, self.requirements, strict=True)
+        ]
 
     def _verdict(self, rival: str, gap: Estimate) -> str:
         if math.isnan(gap.low):

@@ -182,6 +182,7 @@ def test_a_checkpoint_repeats_no_trial(calibrate, reservoir):
         (lambda d: d, {"warm_up": "9y"}, "Shorten warm_up"),
         (lambda d: d, {"fitness": "csi"}, "Say where the series is cut"),
         (lambda d: d, {"fitness": "csi", "event": ">=999"}, "event"),
+        (lambda d: d, {"fitness": "fss", "event": ">=3"}, "not a series in time"),
         (lambda d: d, {"warmup": "1y"}, "no option 'warmup'"),
     ],
 )
