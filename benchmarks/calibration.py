@@ -1,10 +1,11 @@
 """The runs of GR4J that `calibrate` needs to come near the best NSE, beside spotpy's.
 
-    python benchmarks/calibration.py [FOLDER] [--seeds 5] [--linear]   (needs the `benchmarks` extra)
+    python benchmarks/calibration.py [FOLDER] [--seeds 5] [--linear]
 
 FOLDER has catchments as in airGRdatasets, with the columns Date, Ptot, Evap and Qmmd, and a
 reference.csv with each one's `code` and best known `nse_2000_2008`. Without it the bundled rivers
 are used, and SciPy's differential evolution finds their best. No method is given a start.
+It needs the `benchmarks` extra.
 """
 
 import contextlib

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from toolkit import ToolkitError
+from toolkit import Array, ToolkitError
 from toolkit import experiment as ex
 
 from . import RIVERS, river
@@ -50,7 +50,8 @@ def runoff(
     evaluations: int,
 ) -> None:
     """Calibrate GR4J for NSE, KGE and flood CSI, and score each by all three on later years."""
-    catchments, columns = {}, []
+    catchments: dict[str, Catchment] = {}
+    columns: list[Array] = []
     for name in data:
         if Path(name).is_file():
             table = ex.read_table(name, reading)

@@ -12,7 +12,7 @@ from toolkit.arrays import Array
 from toolkit.calibration import diagnostics
 from toolkit.calibration.criteria import Criteria, Scorer, as_forecast, scoreboard
 from toolkit.calibration.simulation import NoValueError, Simulation
-from toolkit.errors import SetbackError, ToolkitError, UnmetError
+from toolkit.errors import ResourceError, ToolkitError, UnmetError
 from toolkit.optimization.optimize import QUIET_SECONDS, optimize
 from toolkit.optimization.result import OptimizeResult, raise_if_interrupted
 from toolkit.optimization.workers import Workers
@@ -83,7 +83,7 @@ class Calibrator:
         said = ["No start was given, so the baseline 'start' is the middle of each range."]
         try:
             return self.simulate(params, "start"), said if self.start is None else []
-        except (SetbackError, MemoryError):
+        except (ResourceError, MemoryError):
             raise
         except Exception as error:
             reason = str(error) if isinstance(error, ToolkitError) else describe(error)

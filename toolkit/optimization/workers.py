@@ -14,7 +14,7 @@ from toolkit.runs.pools import Aborted, ClusterPool, Item, LocalPool, Outcome
 from toolkit.search.trials import Evaluator, Runner, Trial
 from toolkit.threads import thread_count
 
-_Task = tuple[list[int], Array]
+_Task = tuple[Sequence[int], Array]
 _Pool = LocalPool[Item, Outcome] | ClusterPool[Item, Outcome]
 
 
