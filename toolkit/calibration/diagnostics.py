@@ -69,9 +69,9 @@ class Explorer:
         ranks = stats.rankdata(costs).reshape(size + 2, 1, points)
 
         def indices(columns: Array) -> Array:
-            f = ranks[..., columns]
+            f = ranks[..., columns].repeat(2, axis=1)  # SciPy fails on one output of one parameter
             found = stats.sobol_indices(func={"f_A": f[0], "f_B": f[1], "f_AB": f[2:]}, n=points)
-            return np.reshape([found.total_order, found.first_order], (2, size)).clip(0, 1)
+            return np.reshape([found.total_order[0], found.first_order[0]], (2, size)).clip(0, 1)
 
         total, first_order = indices(np.arange(points))
         drawn = [indices(each)[0] for each in rng.integers(points, size=(_RESAMPLES, points))]

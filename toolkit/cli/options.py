@@ -132,6 +132,7 @@ reading_options = _gathered(
     click.option("--date-order", help="dmy or mdy, for dates such as 03/04/2024."),
     click.option("--units", multiple=True, metavar="NAME=UNIT", help="A NetCDF variable's units."),
 )
+"""Passes `reading`, which says how a file becomes a table."""
 
 row_options = (
     click.option(

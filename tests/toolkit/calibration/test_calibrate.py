@@ -136,6 +136,11 @@ def test_it_says_what_the_data_cannot_tell(calibrate):
     assert "300 for the diagnostics" in said
 
 
+def test_a_lone_parameter_has_all_the_sensitivity(calibrate):
+    found = calibrate(space={"k": 0.2, "share": (0.1, 2)}, diagnostic_runs=300)
+    assert found.sensitivity.loc["share", "total"] == pytest.approx(1, abs=0.2)
+
+
 def test_parameters_that_make_up_for_each_other_have_a_wide_spread(calibrate, reservoir):
     def simulate(params, table):
         return reservoir({"k": 0.2, "share": params["a"] * params["b"]}, table)
