@@ -38,7 +38,9 @@ class Fitness(Plugin):
     title : str
         Its name in full, such as "critical success index".
     needs_input : bool
-        Whether it means little until the user sets its options. A report shows it only then.
+        Whether a report shows it only when asked to, as when it needs the user's own options.
+    parts : tuple of Fitness
+        The scores that it is made of, which a report shows beside it when it leads.
     target : str
         The kind of target that it scores, and so selects.
     """
@@ -58,6 +60,7 @@ class Fitness(Plugin):
     headline: bool = False
     title: str = ""
     needs_input: bool = False
+    parts: tuple["Fitness", ...] = field(default=(), repr=False)
     target: str = field(default="", repr=False)
     arguments: Mapping[str, object] = field(default_factory=dict, hash=False)
 

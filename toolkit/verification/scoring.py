@@ -132,7 +132,8 @@ class Scoreboard:
     @property
     def _asked_for(self) -> list[Fitness]:
         required = [each.score for each in self.cases.objective.constraints]
-        return [self.fitness, *self.cases.traded, *required, *self.cases.windowed.scores]
+        leading = [self.fitness, *self.fitness.parts]
+        return [*leading, *self.cases.traded, *required, *self.cases.windowed.scores]
 
     @cached_property
     def registered(self) -> dict[str, Fitness]:
