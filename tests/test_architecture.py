@@ -11,7 +11,7 @@ from toolkit.registry.catalogue import catalogue
 
 ROOT = Path(__file__).parents[1]
 MOST_LINES = 400
-ALSO_KEYS = {"auto", "value", "formula", "pinball"}  # of results and of other libraries' options
+ALSO_KEYS = {"auto", "value", "formula", "pinball", "brier"}  # of results, or libraries' options
 
 
 def sources(*folders):

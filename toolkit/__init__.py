@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from toolkit.metrics.losses import Loss, Pinball, unlinked
     from toolkit.metrics.objective import Objective
     from toolkit.metrics.quantiles import LEVELS, Quantiles, QuantileScore, level_widths
-    from toolkit.metrics.residuals import Errors, ErrorScore
+    from toolkit.metrics.residuals import Errors, ErrorScore, ProbabilityScore
     from toolkit.metrics.threshold import Rule, best_rule, best_threshold, sweep
     from toolkit.model_selection.dataset import Dataset, DataSource, load_dataset
     from toolkit.model_selection.folds import TimeBlocks
@@ -69,7 +69,7 @@ _EXPORTS = {
     "search.optimizer": ["Aim", "Optimizer", "PopulationOptimizer", "optimize"],
     "models.parametric": ["ModelProblem", "ParametricModel"],
     "search.problem": ["FunctionProblem", "Problem"],
-    "metrics.residuals": ["Errors", "ErrorScore"],
+    "metrics.residuals": ["Errors", "ErrorScore", "ProbabilityScore"],
     "search.driver": ["Result", "Search"],
     "targets.base": ["Target"],
     "models.task": ["Task"],

@@ -3,7 +3,15 @@
 from collections.abc import Iterator
 from math import inf
 
-from toolkit import CategoryScore, ErrorScore, Fitness, QuantileScore, TableScore, hookimpl
+from toolkit import (
+    CategoryScore,
+    ErrorScore,
+    Fitness,
+    ProbabilityScore,
+    QuantileScore,
+    TableScore,
+    hookimpl,
+)
 
 from . import categories, costs, errors, tables
 
@@ -31,3 +39,5 @@ def toolkit_fitness() -> Iterator[Fitness]:
     yield ErrorScore("mape", errors.mape, range=(0, inf), loss="relative")
     yield ErrorScore("pinball", errors.pinball, range=(0, inf), loss="quantile")
     yield QuantileScore("crps", errors.crps, range=(0, inf), headline=True)
+    yield ProbabilityScore("brier", errors.brier, range=(0, 1), squared=True, headline=True)
+    yield ProbabilityScore("log_loss", errors.log_loss, range=(0, inf), headline=True)

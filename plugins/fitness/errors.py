@@ -30,3 +30,14 @@ def pinball(e: Errors, q: float = 0.5) -> Any:
 def crps(r: Quantiles) -> Any:
     """Continuous ranked probability score: twice the pinball loss, averaged over the levels."""
     return 2 * r.mean(r.pinball @ r.widths)
+
+
+def brier(e: Errors) -> Any:
+    """Brier score: the mean squared error of an event's probability."""
+    return e.mean_square
+
+
+def log_loss(e: Errors) -> Any:
+    """Minus the mean log of the probability that was given to what happened."""
+    given = np.where(e.observed == 1, e.predicted, 1 - e.predicted)
+    return e.mean(-np.log(np.clip(given, np.finfo(float).eps, 1)))

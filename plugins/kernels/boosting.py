@@ -1,5 +1,6 @@
 """One round of gradient boosting."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -31,12 +32,15 @@ def boost(
     share: float,
     rate: float,
     rng: Generator,
+    adjust: Callable[[Array, Array, Array], None] | None = None,
 ) -> tuple[Tree, float]:
     """The next tree, grown on a `share` of the rows, and then the held-out rows' loss."""
     bins, y, weights, outputs = training
     derivatives, chosen = np.empty((len(y), 2)), np.empty(len(y), np.uint32)
     count = _choose(y, weights, outputs, logistic, rng.random(len(y)), share, chosen, derivatives)
     feature, cut, children, value = tree = grow(bins, chosen[:count], derivatives, options, rng)
+    if adjust:  # which may change the values in place
+        adjust(feature, children, value)
     value *= rate
     nodes = np.empty(_ROWS_IN_STEP, np.uint32)
     _add_tree(feature, cut, children, value, bins, outputs, nodes)

@@ -11,6 +11,7 @@ def toolkit_models() -> Iterator[Model]:
     from .bags import BaggedMlp, BaggedOls, BaggedTrees
     from .blend import Blend
     from .boosting import BoostedTrees
+    from .emos import Emos
     from .forest import Forest
     from .formula import Formula
     from .networks import Linear, Mlp
@@ -19,4 +20,4 @@ def toolkit_models() -> Iterator[Model]:
 
     yield from (StackedEnsemble(), Mlp(), Linear(), Blend())
     yield from (BaggedOls(), BaggedMlp(), BaggedTrees())
-    yield from (BoostedTrees(), Forest(), Networks(), Ridge(), Formula())
+    yield from (BoostedTrees(), Forest(), Networks(), Ridge(), Formula(), Emos())

@@ -1,6 +1,7 @@
 """Gradient-boosted trees whose early stopping respects groups and time."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from toolkit import Array, Learner, State, Task, unlinked
 from ..kernels import trees
 from ..kernels.boosting import Rows, boost
 from ..kernels.growing import Bins, TreeOptions
+from .monotone import constrain_tree
 
 _MOST_ROWS_PER_TREE = 150_000
 _MOST_VALIDATION_ROWS = 100_000
@@ -44,6 +46,10 @@ class BoostedTrees(Learner):
         self.check_range("leaf", 1e-6)
         self.check_range("bins", 2, 255)
 
+    @property
+    def is_monotone(self) -> bool:
+        return True
+
     def fit(self, task: Task) -> State:
         if task.validation is not None:
             return self._boost(task, self.rounds)
@@ -68,11 +74,12 @@ class BoostedTrees(Learner):
         options = TreeOptions(self.depth, tried, float(self.leaf), 1.0, self.random_cuts)
         share = float(min(self.rows, _MOST_ROWS_PER_TREE / len(task.y)))
 
+        adjust = partial(constrain_tree, directions=task.signs) if task.directions else None
         grown: list[trees.Tree] = []
         least, keep = np.inf, 0
         while len(grown) < rounds and (len(grown) - keep) * self.rate < _PATIENCE:
             tree, error = boost(
-                training, held_out, loss.logistic, options, share, float(self.rate), rng
+                training, held_out, loss.logistic, options, share, float(self.rate), rng, adjust
             )
             grown.append(tree)
             if error < least or task.validation is None:

@@ -6,6 +6,7 @@ from numpy.random import Generator
 from toolkit import Array, State, Task, unlinked
 
 from ..kernels import network, training
+from .monotone import train_network
 
 _MOST_WORK = 1e10  # rows × parameters × iterations: a couple of seconds, so Ctrl-C is prompt
 _LEAST_ROWS = 2_000
@@ -25,7 +26,12 @@ def fit(task: Task, hidden: int, penalty: float, iterations: int, rng: Generator
     if loss.logistic:  # a standardised number starts at its mean already
         direct[0] = loss.link((weights @ y + 0.5) / (len(y) + 1))
     start = np.concatenate([layer, strengths, direct])
-    found = training.train(task.X, y, weights, start, hidden, loss.logistic, penalty, iterations)
+    if task.directions:
+        found = train_network(task, y, start, hidden, penalty, iterations)
+    else:
+        found = training.train(
+            task.X, y, weights, start, hidden, loss.logistic, penalty, iterations
+        )
     layer, strengths, direct = np.split(found, [len(layer), len(layer) + hidden])
     direct = spread * direct
     direct[0] += centre

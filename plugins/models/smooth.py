@@ -38,6 +38,10 @@ class Networks(Learner):
         self.check_range("iterations", 1)
         self.check_range("ranks", 0, 1)
 
+    @property
+    def is_monotone(self) -> bool:
+        return True
+
     def fit(self, task: Task) -> State:
         task = task.sample(_MOST_ROWS, task.rng())
         sample = task.X[:: -(-len(task.y) // _ROWS_FOR_KNOTS)]

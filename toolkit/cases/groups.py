@@ -18,6 +18,8 @@ from toolkit.schema.columns import Schema
 from toolkit.schema.inference import describe
 from toolkit.schema.reading import read_column
 from toolkit.schema.selection import Selection
+from toolkit.schema.spans import Span
+from toolkit.schema.times import read_times
 from toolkit.tables import Table
 from toolkit.text import listed
 
@@ -41,6 +43,11 @@ def declared_groups(
     is_by_time = bool(selection.time and not history) or not (selection.groups or selection.shuffle)
     if not (time and is_by_time):
         return groups, None, notes
+    if schema.delay:
+        moments = read_times(table, time).tz_localize(None).to_numpy("datetime64[s]")
+        _ranks(table, time.made_from, moments, rows, "time")
+        gap = Span.parse(schema.delay, "--delay").seconds - 1  # as a row that old is known
+        return moments[rows].astype(np.int64), TimeBlocks(gap=gap), notes
     if history:
         blocks, cv = _in_seconds(history, rows)
     else:

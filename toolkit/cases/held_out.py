@@ -39,7 +39,11 @@ def held_out_folds(data: Dataset, events: bool | Target, count: int, seed: int) 
     usual = target_of(data) if events or data.classes else Number()
     target = events if isinstance(events, Target) else usual
     cv = TimeBlocks(count, data.cv.gap) if isinstance(data.cv, TimeBlocks) else data.cv or count
-    folds = make_folds(cv, target.strata(data.y), units_of(data), seed)
+    if isinstance(cv, TimeBlocks) and _is_backtest(data):
+        if not (folds := cv.forward(np.asarray(data.groups))):
+            raise ToolkitError("The rows span too little time for a backtest with this --delay.")
+    else:
+        folds = make_folds(cv, target.strata(data.y), units_of(data), seed)
     if data.crossed is not None:
         halves = (np.random.default_rng(seed).permutation(data.crossed.max() + 1) % 2)[data.crossed]
         crossed = [
@@ -59,8 +63,15 @@ def held_out_folds(data: Dataset, events: bool | Target, count: int, seed: int) 
     return folds
 
 
+def _is_backtest(data: Dataset) -> bool:
+    """Under a delay, a later row's predictors hold the outcomes of earlier ones."""
+    return bool(data.schema and data.schema.delay)
+
+
 def describe_folds(data: Dataset, folds: Sequence[Fold]) -> str:
     """Say what the folds keep together, as in "5 shuffled folds that keep groups whole"."""
+    if _is_backtest(data):
+        return f"{len(folds)} stretches of the later half, each forecast from what was known before"
     if data.crossed is not None:
         return f"{len(folds)} folds, which train on neither the groups nor the days that they score"
     units = units_of(data)
@@ -80,7 +91,7 @@ def describe_folds(data: Dataset, folds: Sequence[Fold]) -> str:
 
 def forward_numbers(data: Dataset, folds: Sequence[Fold]) -> list[int]:
     """The blocks of time to predict from earlier ones only. The first have too few before them."""
-    is_in_time = isinstance(data.cv, TimeBlocks) and data.crossed is None
+    is_in_time = isinstance(data.cv, TimeBlocks) and data.crossed is None and not _is_backtest(data)
     return list(range(len(folds) // 2, len(folds))) if is_in_time else []
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from toolkit.cases.baselines import learn_recent_errors, with_baseline_columns
 from toolkit.cases.groups import other_columns, with_found_groups, with_shared_days
 from toolkit.cases.reading import Cases
 from toolkit.errors import ToolkitError
@@ -14,10 +15,11 @@ from toolkit.preprocessing.lags import lag_columns
 from toolkit.preprocessing.predictors import read_predictors
 from toolkit.schema.codes import written
 from toolkit.schema.columns import Column, Schema
+from toolkit.schema.directions import with_directions
 from toolkit.schema.inference import choose_predictors, refuse_doubtful
 from toolkit.schema.reading import read_column
 from toolkit.schema.selection import in_brief
-from toolkit.schema.spans import parse_lags
+from toolkit.schema.spans import Span, parse_lags
 from toolkit.tables import ReadOptions
 from toolkit.text import listed
 
@@ -30,6 +32,7 @@ def with_predictors(cases: Cases) -> Cases:
     table, y, weights = cases.table, cases.data.y, cases.data.weights
     cases.target.refuse_too_few(y if weights is None else y[weights > 0], FEWEST_TO_FIT)
     columns, notes = choose_predictors(table, cases.selection, _reserved(cases), cases.schema)
+    columns = with_directions(table, cases.selection, with_baseline_columns(cases, columns))
     for column in (each for each in columns if "member" in each.roles):
         refuse_doubtful(table, column)
     names = _with_lags(cases, columns)
@@ -37,6 +40,7 @@ def with_predictors(cases: Cases) -> Cases:
         [name for name, each in names.items() if "predictor" in each.roles]
     )
     read = read_predictors(schema, table, history=cases.history)
+    schema, read = learn_recent_errors(schema, cases.target, table, read)
     frame = read.frame if len(cases.rows) == len(table) else read.frame.iloc[cases.rows]
     cases = replace(cases, schema=schema, data=replace(cases.data, X=frame))
     cases, left_out = _grouped(cases, frame, notes)
@@ -73,6 +77,7 @@ def _with_lags(cases: Cases, columns: list[Column]) -> dict[str, Column]:
         name
         for name, each in found.items()
         if each.is_numeric
+        and each.made_from
         and not ("member" in each.roles or is_cyclic(each) or (time and name in time.made_from))
         and history.varies(np.asarray(read_column(cases.table, each)[0]))
     }
@@ -80,6 +85,13 @@ def _with_lags(cases: Cases, columns: list[Column]) -> dict[str, Column]:
     if not history.lead and target in found:  # its present value is the answer
         found[target], varying = replace(found[target], roles=()), varying - {target}
     made = {e.name: e for e in lag_columns(sources, parse_lags(cases.selection.lags), varying)}
+    if delay := cases.schema.delay:  # before which the target is not known
+        least = Span.parse(delay, "--delay").seconds
+        made = {
+            name: each
+            for name, each in made.items()
+            if each.source != target or Span.parse(each.lag, "--lags").seconds >= least
+        }
     if taken := sorted(filter(cases.table.has, made)):
         raise ToolkitError(f"--lags would make {listed(taken)}, which the table has.")
     return found | made
@@ -113,7 +125,7 @@ def _grouped(cases: Cases, frame: pd.DataFrame, notes: list[str]) -> tuple[Cases
 
 
 def _describe(schema: Schema, frame: pd.DataFrame) -> list[str]:
-    own = [each for each in schema.predictors if not each.source]
+    own = [each for each in schema.predictors if each.made_from and not each.source]
     notes = [f"Predictors: {listed((each.name for each in own), 20)}."] if own else []
     if categories := [each.name for each in own if each.type == "category"]:
         notes.append(f"Read as categories: {listed(categories, 20)}.")
@@ -131,6 +143,11 @@ def _describe(schema: Schema, frame: pd.DataFrame) -> list[str]:
     if sources := list(dict.fromkeys(each.source for each in schema.predictors if each.source)):
         changes = ", and the changes since" if any(each.is_change for each in schema) else ""
         notes.append(f"Also {listed(sources, 20)} as of {', '.join(schema.lags)} ago{changes}.")
+    if schema.delay:
+        station = schema.with_role("station")
+        where = f" at each {station.name!r}" if station else ""
+        what = f"errors of {schema.baseline.name!r}" if schema.baseline else "outcomes"
+        notes.append(f"Also the recent {what}{where}, from rows at least {schema.delay} older.")
     if members := schema.members:
         notes.append(f"One ensemble of {len(members)} members: {in_brief(members)}.")
     return notes

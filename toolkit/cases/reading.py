@@ -113,9 +113,9 @@ def read_observations(
     labels = [*split_labels(selection.classes), *(known[0].class_labels if known else ())]
     column = Outcomes.read(table, selection.target, labels, known and known[1])
     target = known[0] if known else _kind_of(column, selection, fitness)
-    forecasts = [each for request in requests for each in target.needed(table, request, selection)]
     if not known:
-        target = _for_column(target, table, column, selection, forecasts, requests)
+        target = _for_column(target, table, column, selection, requests)
+    forecasts = [each for request in requests for each in target.needed(table, request, selection)]
     # Not `Objective.of`: a score that cannot be optimised alone can still be verified.
     score = target.score(fitness or target.default_fitness)
     objective = Objective(score, parse_constraints(require, target.score))
@@ -158,7 +158,7 @@ def _kind_of(column: Outcomes, selection: Selection, fitness: FitnessSpec | None
     """A score of events serves for classes too, so the column has the last word between those."""
     if isinstance(fitness, str | Fitness):
         named: Target = configure("target", as_fitness(fitness).target)
-        return Categories() if isinstance(named, Event) else named
+        return Categories() if type(named) is Event else named
     is_named = selection.event is not None or selection.classes is not None
     is_discrete = is_named or not column.column.is_numeric or len(column.labels()) <= 2
     return Categories() if is_discrete else Number()
@@ -169,21 +169,18 @@ def _for_column(
     table: Table,
     column: Outcomes,
     selection: Selection,
-    forecasts: Sequence[Outcomes],
     requests: Sequence[Request],
 ) -> Target:
     if kind.has_decision and selection.bounds is not None:
         raise ToolkitError("--bounds is for a target that is a number.")
+    singles = [request for request in requests if not request.more_columns]
+    forecasts = [each for request in singles for each in kind.needed(table, request, selection)]
     try:
-        target = kind.for_column(column, selection, forecasts)
+        return kind.for_column(column, selection, forecasts)
     except ToolkitError as error:
         raise ToolkitError(
             f"{error}{table.encoding_advice(map(str, column.words or ()))}"
         ) from error
-    for request in requests if target.name != kind.name else ():
-        if request.more_columns:
-            target.needed(table, request, selection)  # which may refuse what `kind` took
-    return target
 
 
 def _usable_rows(columns: Sequence[Outcomes], history: History | None) -> tuple[Array, list[str]]:

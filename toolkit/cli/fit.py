@@ -17,6 +17,7 @@ from toolkit.workflows import fitting
 @click.command()
 @click.argument("file")
 @click.option("-o", "--output", required=True, type=click.Path(path_type=Path), help="The model.")
+@methods.baseline_options
 @methods.fitness_option
 @click.option("--model", metavar="SPEC", default="auto", show_default=True)
 @click.option("--optimizer", metavar="SPEC", default="auto", show_default=True)

@@ -55,7 +55,10 @@ ensemble_option = click.option(
     help="Predictors that are one ensemble's members: names, or a pattern such as 'P*'.",
 )
 by_option = click.option(
-    "--by", metavar="COLUMN", help="Also score by this column, or by month, season or year."
+    "--by",
+    metavar="COLUMNS",
+    multiple=True,
+    help="Also score by one or two columns, as in station,lead, or by month, season or year.",
 )
 _BASELINE_OPTIONS = (
     click.option(

@@ -170,6 +170,13 @@ table_options = _stacked(
             multiple=True,
             help="Add the values this much earlier, and the changes since, as in 1h,2h.",
         ),
+        click.option(
+            "--delay",
+            metavar="SPAN",
+            help="Add each station's recent errors, from observations at least this old, as in 1d.",
+        ),
+        _column("--increasing", "More of these never lowers the forecast.", multiple=True),
+        _column("--decreasing", "More of these never raises the forecast.", multiple=True),
     ),
     reading_options,
 )

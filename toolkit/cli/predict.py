@@ -27,6 +27,7 @@ from toolkit.workflows.predicting import Extras, forecast_table
 @click.option("--probability", is_flag=True, help="Add the event's probability, or each class's.")
 @numbers_option("--quantiles", "Add these quantiles of a range, as in 0.1,0.9.")
 @numbers_option("--exceeds", "Add the chance of more than each of these values.")
+@numbers_option("--below", "Add the chance of less than each of these values.")
 @click.option("--allow-far", is_flag=True, help="Accept a column far outside its training range.")
 @click.option(
     "--drivers",
@@ -45,6 +46,7 @@ def predict(
     probability: bool,
     quantiles: list[float],
     exceeds: list[float],
+    below: list[float],
     allow_far: bool,
     drivers: int,
     point: dict[str, Any],
@@ -60,7 +62,7 @@ def predict(
         check_command_output(output)
     estimator = load_at(model, point, as_fitted_model)
     estimator.n_jobs = jobs
-    extras = Extras(probability, quantiles, exceeds, drivers)
+    extras = Extras(probability, quantiles, exceeds, drivers, below)
     found = forecast_table(estimator, file, reading, extras, allow_far)
     say(*found.notes, aside=True)
     if as_json:

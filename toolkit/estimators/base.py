@@ -18,7 +18,7 @@ from toolkit.arrays import Array, case_weights, unmasked
 from toolkit.errors import ToolkitError, UnmetError
 from toolkit.estimators.inputs import Members, Rows, find_named, infer_schema, only_named
 from toolkit.estimators.pickling import PicklesItsPlugins
-from toolkit.estimators.preparing import prepare
+from toolkit.estimators.preparing import as_trained, prepare
 from toolkit.estimators.profiles import record
 from toolkit.files.versions import versions
 from toolkit.metrics.objective import Objective, listed_scores
@@ -113,8 +113,8 @@ class Estimator(PicklesItsPlugins):
                 deadline=deadline,
                 checkpoint=checkpoint,
             )
-            encoding, task = prepare(schema, frame, task, model.inputs)
-            trained = train(target.adapted(model), optimizer, task)
+            encoding, task = prepare(schema, frame, task, model)
+            trained = train(as_trained(model, target, schema), optimizer, task)
         self.schema_, self.target_, self.model_, self.encoding_ = schema, target, model, encoding
         self.provenance_ = record(schema, encoding, frame, y, task.X) | {"versions": versions()}
         try:

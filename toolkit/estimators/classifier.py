@@ -17,9 +17,11 @@ from toolkit.estimators.base import Estimator, ModelSpec, OptimizerSpec, Seed
 from toolkit.estimators.fitted.classifier import FittedClassifier
 from toolkit.estimators.inputs import Members, Rows
 from toolkit.metrics.category_table import CategoryScore
+from toolkit.metrics.fitness import Fitness, as_fitness
 from toolkit.metrics.labels import class_numbers, distinct_labels, event_label, ranked
 from toolkit.metrics.objective import Scores, listed_scores
 from toolkit.metrics.requirements import Requirements
+from toolkit.metrics.residuals import ProbabilityScore
 from toolkit.model_selection.folds import CrossValidation
 from toolkit.models.model import Scale
 from toolkit.models.training import Trained
@@ -28,6 +30,7 @@ from toolkit.schema.outcomes import Label
 from toolkit.search.checkpoints import Checkpoint
 from toolkit.targets.base import Target
 from toolkit.targets.binary.definition import Definition
+from toolkit.targets.binary.probability_target import Probability
 from toolkit.targets.binary.target import Event
 from toolkit.targets.multiclass.labels import Labels
 from toolkit.targets.multiclass.target import Categories
@@ -119,7 +122,10 @@ class SkillClassifier(ClassifierMixin, Estimator, FittedClassifier):
         score = listed_scores(self.fitness)[0]
         if isinstance(score, CategoryScore) and score.tables:
             return Categories(Labels(tuple(map(str, score.tables.labels)), score.tables.ordered))
-        return Event()
+        with self._own_plugins():
+            is_named = isinstance(score, str | Fitness)
+            is_of_chances = is_named and isinstance(as_fitness(score), ProbabilityScore)
+        return Probability() if is_of_chances else Event()
 
     def fit(
         self,
@@ -168,7 +174,8 @@ class SkillClassifier(ClassifierMixin, Estimator, FittedClassifier):
             is_named = self.pos_label is not None or self.order is None
             event = event_label(present, self.pos_label) if is_named else (order or present)[-1]
             no, yes = sorted(present, key=lambda label: bool(label == event))
-            return Event(Definition((str(yes),), "", (no, yes), (no,)))
+            kind = Probability if isinstance(self.expected_target(), Probability) else Event
+            return kind(Definition((str(yes),), "", (no, yes), (no,)))
         check_classification_targets(labels)
         if self.pos_label is not None:
             raise ToolkitError(
@@ -192,6 +199,8 @@ class SkillClassifier(ClassifierMixin, Estimator, FittedClassifier):
             self.order = list(labels)
 
     def _gives_probabilities(self) -> bool:
+        if isinstance(self.expected_target(), Probability):
+            return True
         model = self._model()
         with self._own_plugins():
             return model.scale(model.chosen_optimizer(self.optimizer)) is Scale.PROBABILITY

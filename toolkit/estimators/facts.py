@@ -21,6 +21,8 @@ def facts(model: FittedModel) -> dict[str, str]:
         "target": kept.get("target"),
         "event": kept.get("event"),
         "lead": model.schema_.lead,
+        "baseline": model.schema_.baseline and model.schema_.baseline.name,
+        "delay": model.schema_.delay,
         "bounds": in_words(model.target_.bounds),
         "labels": ", ".join(labels),
         "cuts": ", ".join(f"{cut:.10g}" for cut in cuts),

@@ -1,6 +1,7 @@
 """Choosing and learning each predictor's encoder, and the training rows as a model sees them."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,10 @@ from toolkit.errors import ToolkitError
 from toolkit.model_selection.dependence import find_dependence
 from toolkit.model_selection.folds import TimeBlocks
 from toolkit.model_selection.grouping import independent_units
-from toolkit.models.model import Inputs
+from toolkit.models.from_baseline import FromBaseline
+from toolkit.models.model import Inputs, Model
 from toolkit.models.task import Task
+from toolkit.preprocessing.baselines import AsIssued
 from toolkit.preprocessing.calendars import Calendar, days_since_1970, helps_forward
 from toolkit.preprocessing.encoding import (
     Category,
@@ -25,18 +28,40 @@ from toolkit.preprocessing.encoding import (
 )
 from toolkit.preprocessing.ensembles import Ensemble
 from toolkit.preprocessing.levels import Levels, with_effects
+from toolkit.registry.catalogue import catalogue, configure
 from toolkit.schema.columns import Column, Schema
+from toolkit.targets.base import Target
 
-ENCODERS = (Raw, Filled, Number, Category, Levels, Calendar, Ensemble)
+ENCODERS = (Raw, Filled, Number, Category, Levels, Calendar, Ensemble, AsIssued)
 MOST_FEATURES = 20_000
 _MOST_INDICATORS = 8
 _LEAST_DAYS_TO_GROUP = 20
 
 
+def as_trained(model: Model, target: Target, schema: Schema) -> Model:
+    """Give the model as it is trained for a target, and from any baseline."""
+    if not (schema.baseline and _starts_from_baseline(model, target)):
+        return target.adapted(model)
+    return FromBaseline(
+        target.adapted(model.for_probabilities()),
+        target.adapted(configure("model", target.default_regression)),
+        partial(target.issued, schema.baseline),
+        len(schema.baseline.columns),
+        tuple(schema.recent),
+    )
+
+
+def _starts_from_baseline(model: Model, target: Target) -> bool:
+    """A model that is one equation stays one, and has the baseline only among its predictors."""
+    is_blend = model.cross_fits and model.inputs is Inputs.STANDARDISED
+    return is_blend and not model.exportable and bool(target.default_regression)
+
+
 def prepare(
-    schema: Schema, frame: pd.DataFrame, task: Task, inputs: Inputs
+    schema: Schema, frame: pd.DataFrame, task: Task, model: Model
 ) -> tuple[list[Encoder], Task]:
     """Learn the encoding for new rows, and fill in the task's features."""
+    inputs, task = model.inputs, replace(task, directions=_directions(schema, model, task.target))
     encoding = _learn_all(schema, frame, task.weights, inputs)
     if task.groups is None and task.cv is None:
         task = replace(task, groups=_found_groups(schema, frame, task.y))
@@ -59,7 +84,24 @@ def prepare(
         effects = effects and replace(effects, places=np.searchsorted(kept, effects.places))
     if not names:
         raise ToolkitError("There is nothing to predict from: a date needs a season or an hour.")
+    if schema.baseline and _starts_from_baseline(model, task.target):
+        last = AsIssued.learn(schema.baseline, frame)
+        encoding, names = [*encoding, last], [*names, *last.features]
+        X = np.asfortranarray(np.hstack([X, encode([last], frame)]))
     return encoding, replace(task, X=X, names=tuple(names), effects=effects)
+
+
+def _directions(schema: Schema, model: Model, target: Target) -> dict[str, int]:
+    directions = {each.name: each.direction for each in schema.predictors if each.direction}
+    if directions and not model.is_monotone:
+        able = [n for n, entry in catalogue.entries("model").items() if entry.plugin.is_monotone]
+        raise ToolkitError(
+            f"The model {model.spec} cannot keep to --increasing or --decreasing. These can: "
+            f"{', '.join(sorted(able))}."
+        )
+    if directions and not getattr(target, "ordered", True):
+        raise ToolkitError("A direction needs classes in an order. Give it with --classes.")
+    return directions
 
 
 def features(encoding: list[Encoder], frame: pd.DataFrame, inputs: Inputs) -> Array:
@@ -81,7 +123,9 @@ def _learn_all(
 ) -> list[Encoder]:
     members, encoding = schema.members, []
     if members and inputs not in (Inputs.STANDARDISED, Inputs.RAW):
-        raise ToolkitError("This model reads its columns one by one, and so takes no ensemble.")
+        if "baseline" not in schema[members[0]].roles:
+            raise ToolkitError("This model reads its columns one by one, and so takes no ensemble.")
+        members = []
     for column in schema.predictors:
         if column.name not in members:
             encoding.append(_learn(column, frame[column.name], weights, inputs))

@@ -61,7 +61,7 @@ def record(
         "columns": {
             each.name: _profile(each.name, categories.get(each.name), sample)
             for each in schema.predictors
-            if each.type != "time"
+            if each.type != "time" and "recent" not in each.roles
         },
         "typical": typical(features[rows]).tolist(),
     }

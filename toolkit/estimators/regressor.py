@@ -156,6 +156,11 @@ class EnsembleRegressor(RegressorMixin, Estimator, FittedRegressor):
         """Give rows by values: the chance of more than each."""
         return super().predict_exceedance(X, values)
 
+    @available_if(_has_quantiles)
+    def predict_below(self, X: Rows, values: ArrayLike) -> Array:
+        """Give rows by values: the chance of less than each."""
+        return super().predict_below(X, values)
+
     score = Estimator.score  # and not the mixin's R²
 
     def observed(self, y: ArrayLike) -> Array:

@@ -128,7 +128,7 @@ def to_document(estimator: Any) -> dict[str, Any]:
         "target": {"name": target, "origin": _origin(catalogue.entries("target").get(target))},
         "plugins": {
             name: _origin(installed.get(name))
-            for name in estimator.target_.adapted(model).relies_on(estimator.state_)
+            for name in estimator.forecaster.relies_on(estimator.state_)
         },
         "fitted": {
             **{key: fitted[key] for key in _PLAIN_ATTRIBUTES if key in fitted},
@@ -188,6 +188,7 @@ def from_document(document: dict[str, Any], make: Maker = as_estimator) -> Any:
     if model["layout"] > len(estimator.model_.migrations):
         raise ToolkitError(f"It needs a newer version of the model plugin {model['name']!r}.")
     estimator.target_ = checked_fields(type(_target_plugin(document["target"])), fitted["target_"])
+    estimator.schema_ = checked_fields(Schema, fitted["schema_"])
     decisions = estimator.target_.decisions
     front = [
         each | {"decision": restored(decisions, each["decision"]), "curve": _curve(each["curve"])}
@@ -199,7 +200,6 @@ def from_document(document: dict[str, Any], make: Maker = as_estimator) -> Any:
         front = [each | {"state": migrated(each["state"], migration)} for each in front]
     estimator.points_ = [Point(**each) for each in front]
     estimator.encoding_ = [restored(ENCODERS, each) for each in fitted["encoding_"]]
-    estimator.schema_ = checked_fields(Schema, fitted["schema_"])
     estimator.decision_ = restored(decisions, fitted["decision_"])
     estimator.curve_ = _curve(fitted["curve_"])
     for key in ("order_", "feature_names_in_"):

@@ -12,7 +12,7 @@ from toolkit.metrics.category_table import CategoryScore, CategoryTable, as_cate
 from toolkit.metrics.contingency import Contingency, TableScore
 from toolkit.metrics.fitness import Fitness, FitnessSpec, as_fitness
 from toolkit.metrics.labels import distinct_labels, event_mask
-from toolkit.metrics.residuals import Errors
+from toolkit.metrics.residuals import Errors, ProbabilityScore
 
 _WORST = -1e150  # finite, since scikit-learn averages and interpolates scores
 
@@ -28,6 +28,8 @@ def scorer(
     if order is None and not getattr(found, "ordered", False):
         found.try_once()
     label = {} if pos_label is None else {"pos_label": pos_label}
+    if isinstance(found, ProbabilityScore):
+        label["response_method"] = "predict_proba"
     listed = None if order is None else list(order)
     made: Callable[..., float] = make_scorer(_merit, fitness=found, order=listed, **label)
     return made
@@ -50,7 +52,11 @@ def _merit(
         raise ToolkitError(
             "Quantiles are not in what predict gives. Use the estimator's own score."
         )
-    if not isinstance(fitness, TableScore | CategoryScore):
+    if isinstance(fitness, ProbabilityScore):  # scikit-learn gives the last label's by default
+        event = np.unique(observed)[-1] if pos_label is None else pos_label
+        event = 1 if pos_label is None and np.isin(observed, (0, 1)).all() else event
+        summary = Errors(1.0 * (observed == event), forecast, weights)
+    elif not isinstance(fitness, TableScore | CategoryScore):
         summary = Errors(finite_column(observed, "The target"), forecast, weights)
     elif order or len(distinct_labels(both)) > 2:
         summary = CategoryTable.count(observed, forecast, weights, order)

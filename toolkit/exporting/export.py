@@ -73,6 +73,7 @@ def _source(model: FittedModel, language: type[Writer], stem: str) -> str:
         labels=[each if isinstance(each, str | int | float) else str(each) for each in labels],
         cautions=found.cautions,
         values=values,
+        levels=found.levels,
         prediction=prediction,
         caution=caution,
         missing=list(dict.fromkeys(missing)),

@@ -11,11 +11,13 @@ from toolkit.estimators.fitted.base import FittedModel
 from toolkit.estimators.profiles import categories_of
 from toolkit.exporting.cells import Row
 from toolkit.exporting.features import features
-from toolkit.models.decision import Clip, Cuts, Decision, Gains, Threshold
+from toolkit.metrics.quantiles import LEVELS
+from toolkit.models.decision import Chance, Clip, Cuts, Decision, Gains, Threshold
 from toolkit.models.model import Inputs, Model, Node
 from toolkit.models.parametric import ParametricModel
 from toolkit.preprocessing import cautions
 from toolkit.registry.catalogue import catalogue
+from toolkit.targets.binary.probability_target import AsEvent
 from toolkit.targets.multiclass.direct import Direct
 
 
@@ -29,6 +31,8 @@ class Program:
     caution: Node
     """A place among `cautions`."""
     cautions: list[str]
+    levels: list[float]
+    """Where the values are a distribution's quantiles, the level of each."""
 
 
 def program(model: FittedModel) -> Program:
@@ -40,7 +44,9 @@ def program(model: FittedModel) -> Program:
         mean = ["named", "mean of members", ["mean", ["numbers", *inputs]]]
         inputs = [["fill", each, mean] for each in inputs]
     values = _all_named("value", _linked(model.forecaster, model.state_, model.expression(inputs)))
-    prediction = _decided(model.decision_, values)
+    if is_distribution := bool(model.objective().fitness.forecast_axes):
+        values = _all_named("quantile", [_decided(model.decision_, [each]) for each in values])
+    prediction = values[len(values) // 2] if is_distribution else _decided(model.decision_, values)
 
     are_missing = list(map(row.is_missing, cautions.informative(schema, needed)))
     is_empty = ["named", "is empty", ["product", *are_missing] if are_missing else 0.0]
@@ -52,7 +58,8 @@ def program(model: FittedModel) -> Program:
         is_far = ["outside", row.cell(column.name), 2 * low - high, 2 * high - low]
         reasons[f"{column.name} is far outside {cautions.trained_on(column)}"] = is_far
     caution = ["highest", ["numbers", *reasons.values()]]
-    return Program(row, values, prediction, caution, list(reasons))
+    levels = LEVELS.tolist() if is_distribution else []
+    return Program(row, values, prediction, caution, list(reasons), levels)
 
 
 def _refuse_unless_exportable(model: FittedModel) -> None:
@@ -63,7 +70,12 @@ def _refuse_unless_exportable(model: FittedModel) -> None:
             f"The model {model.model_.name} cannot be exported. These can: {', '.join(able)}. Fit "
             "one of them with --model."
         )
-    if type(model.forecaster) not in (type(model.model_), Direct):
+    if set(model.schema_.recent) & set(model.columns_read):
+        raise ToolkitError(
+            "The model reads recent errors, which exported code has no history to make. Fit it "
+            "without --delay, or run it with toolkit predict."
+        )
+    if type(model.forecaster) not in (type(model.model_), Direct, AsEvent):
         raise ToolkitError(f"A model of this {model.target_.name} cannot be exported.")
 
 
@@ -109,14 +121,17 @@ def _decided(decision: Decision, values: list[Node]) -> Node:
 
 @_decided.register
 def _(decision: Clip, values: list[Node]) -> Node:
-    if len(values) > 1:
-        raise ToolkitError("A model of a whole distribution cannot be exported. Fit one number.")
     return values[0] if decision == Clip() else ["clip", values[0], decision.low, decision.high]
 
 
 @_decided.register
 def _(decision: Threshold, values: list[Node]) -> Node:
     return ["reaches", values[0], ["named", "threshold", decision.value]]
+
+
+@_decided.register
+def _(decision: Chance, values: list[Node]) -> Node:
+    return ["reaches", values[0], 0.5]
 
 
 @_decided.register

@@ -43,6 +43,8 @@ def _checked(key: str, value: Any, wanted: Any) -> object:
         return origin(_checked(key, each, inner[0]) for each in value)
     if origin is dict and isinstance(value, dict):
         return {name: _checked(key, each, inner[1]) for name, each in value.items()}
+    if origin is UnionType and isinstance(value, dict):  # a dataclass or None
+        return _checked(key, value, inner[0])
     if isinstance(wanted, type) and is_dataclass(wanted) and isinstance(value, dict):
         return checked_fields(wanted, value)
     if origin is Literal or origin is Any:

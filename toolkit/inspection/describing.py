@@ -6,6 +6,7 @@ import pandas as pd
 
 from toolkit.estimators.fitted.base import FittedModel
 from toolkit.inspection.responses import MISSING
+from toolkit.preprocessing.baselines import AsIssued
 from toolkit.preprocessing.calendars import Calendar
 from toolkit.preprocessing.encoding import Category, Encoder
 from toolkit.preprocessing.ensembles import Ensemble
@@ -16,7 +17,8 @@ _MOST_LEVELS = 6
 
 def predictor_table(model: FittedModel) -> pd.DataFrame:
     """By predictor: its kind, its training range and mean, and its levels or parts."""
-    found = {each.name: _described(each, model.schema_) for each in model.encoding_}
+    own = [each for each in model.encoding_ if not isinstance(each, AsIssued)]
+    found = {each.name: _described(each, model.schema_) for each in own}
     columns = ["kind", "low", "high", "mean", "holds"]
     return pd.DataFrame(list(found.values()), list(found), columns).rename_axis("predictor")
 

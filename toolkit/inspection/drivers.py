@@ -10,6 +10,7 @@ from toolkit.estimators.profiles import typical
 from toolkit.estimators.saving import ModelSource, opened
 from toolkit.inspection.predictors import predictors, values_with
 from toolkit.models.model import Inputs
+from toolkit.preprocessing.encoding import feature_names
 from toolkit.threads import spans
 
 _ROWS_AT_ONCE = 20_000
@@ -70,7 +71,7 @@ def _typical(model: FittedModel, frame: pd.DataFrame) -> Array:
     if "typical" in model.provenance_:
         return np.array(model.provenance_["typical"], np.float64)
     if model.model_.inputs is Inputs.STANDARDISED:
-        return np.zeros(predictors(model)[-1].span.stop)
+        return np.zeros(len(feature_names(model.encoding_)))
     return typical(model.features_of(frame))
 
 

@@ -157,13 +157,21 @@ def _described(about: Mapping[str, str], table: pd.DataFrame) -> Section:
 
 def _equation(model: FittedModel) -> Section:
     if text := getattr(model, "formula_", None):
-        return Section([], [f"The formula is {text}"], {"equation": text})
+        said, results = [f"The formula is {text}"], {"equation": text}
+        return _with_coefficients(said, results, model.forecaster.coefficients(model.state_))
     if not (found := equations(model)):
         return Section()
     said = [*found.texts(), f"{found.link} A missing number counts as its training mean.".strip()]
-    results = {"equation": "\n".join(found.texts()), "coefficients": found.coefficients}
-    table = pd.DataFrame(found.coefficients).rename_axis("term").reset_index()
-    return Section([], said, results, {"coefficients": table})
+    return _with_coefficients(said, {"equation": "\n".join(found.texts())}, found.coefficients)
+
+
+def _with_coefficients(
+    said: list[str], results: dict[str, str], coefficients: dict[str, dict[str, float]]
+) -> Section:
+    if not coefficients:
+        return Section([], said, results)
+    table = pd.DataFrame(coefficients).rename_axis("term").reset_index()
+    return Section([], said, {**results, "coefficients": coefficients}, {"coefficients": table})
 
 
 def _expected(model: FittedModel) -> Section:

@@ -100,3 +100,22 @@ class ErrorScore(Fitness):
         observed, poor = np.array([1, 2, 3, 4e4, 5]), np.array([6.5, 0.5, 7e4, 1.5, 2.5])
         # Not quite perfect, or the logarithm of an error would be undefined.
         return Errors(observed, observed * (1 + 1e-9)), {"a poor forecast": Errors(observed, poor)}
+
+
+@dataclass(frozen=True)
+class ProbabilityScore(ErrorScore):
+    """A score of an event's probability: `formula` gets `Errors` against outcomes of 0 or 1."""
+
+    subject = "probabilities"
+
+    _: KW_ONLY
+    target: str = field(default="probability", repr=False)
+
+    def trial_batch(self) -> Errors:
+        observed = np.array([0.0, 1, 0, 1, 1])
+        return Errors(observed, np.abs(observed - np.array([[0.1], [0.3], [0.6]])))
+
+    def without_skill(self) -> tuple[Errors, dict[str, Errors]]:
+        observed = np.array([0.0, 1, 0, 1, 1])
+        constant = {"always forecasting the base rate": Errors(observed, np.full(5, 0.6))}
+        return Errors(observed, np.abs(observed - 1e-9)), constant

@@ -67,6 +67,14 @@ class TimeBlocks:
             train, test = np.flatnonzero(~is_test), np.flatnonzero(is_test)
             yield self._beyond_gap(np.asarray(groups), train, test) if self.gap else train, test
 
+    def forward(self, times: Array) -> list[Fold]:
+        """Cut the later half of the rows into stretches, each to be predicted from earlier rows."""
+        blocks, gap = time_blocks(times, 2 * self.n_splits), self.gap and self.gap_among(times)
+        later = range(blocks.max() // 2 + 1, blocks.max() + 1)
+        tests = [np.flatnonzero(blocks == block) for block in later]
+        folds = [(np.flatnonzero(times < times[test].min() - gap), test) for test in tests]
+        return [(train, test) for train, test in folds if len(train)]
+
     def gap_among(self, times: Array) -> float | pd.Timedelta:
         """The gap, in a form that can be added to these times."""
         are_dates = pd.api.types.infer_dtype(times[:1]) in ("datetime64", "datetime", "date")

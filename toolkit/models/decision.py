@@ -87,4 +87,34 @@ class Cuts(Decision):
         return np.asarray(np.searchsorted(self.cuts, values, side="right"))
 
 
-DECISIONS = (Clip, Threshold, Gains, Cuts)
+@dataclass(frozen=True, eq=False)
+class CutsOfMean(Cuts):
+    """From the probabilities of ordered classes, cut the mean class. It rises as they move up."""
+
+    kind = "cuts of mean"
+
+    def margins(self, values: Array) -> Array:
+        return super().margins(mean_class(values))
+
+    def forecast(self, values: Array) -> Array:
+        return super().forecast(mean_class(values))
+
+
+def mean_class(probabilities: Array) -> Array:
+    return np.asarray(sum(place * chances for place, chances in enumerate(probabilities.T)))
+
+
+@dataclass(frozen=True)
+class Chance(Decision):
+    """Forecast an event's probability itself."""
+
+    kind = "chance"
+
+    def forecast(self, values: Array) -> Array:
+        return np.clip(values, 0.0, 1.0)
+
+    def margins(self, values: Array) -> Array:
+        return Threshold(0.5).margins(values)
+
+
+DECISIONS = (Clip, Threshold, Gains, Cuts, CutsOfMean, Chance)

@@ -81,6 +81,11 @@ class Model(Plugin):
     def offers(self) -> frozenset[str]:
         return frozenset()
 
+    @property
+    def is_monotone(self) -> bool:
+        """Whether it keeps to a task's `directions`."""
+        return False
+
     def scale(self, optimizer: Optimizer | None = None) -> Scale:
         """Of its outputs: as it stands, or once `optimizer` has trained it."""
         return Scale.ANY
@@ -106,6 +111,10 @@ class Model(Plugin):
     def formula(self, state: State) -> str | None:
         """The model as text in the columns' own names, if it can be read that way."""
         return None
+
+    def coefficients(self, state: State) -> dict[str, dict[str, float]]:
+        """Those of its `formula`, by output and then by term, if it is made of weighted sums."""
+        return {}
 
     def expression(self, state: State, features: Sequence[Node]) -> list[Node]:
         """Its arithmetic on these features, for export: a node for each output.

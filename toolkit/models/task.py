@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
@@ -47,6 +47,8 @@ class Task:
     """The features that were learned from the target, which `split` learns afresh."""
     target: "Target" = None  # type: ignore[assignment]
     """By default, the kind that the score selects."""
+    directions: Mapping[str, int] = field(default_factory=dict)
+    """By name: 1 for a feature with which values may only rise, and -1 if they may only fall."""
 
     def __post_init__(self) -> None:
         if self.target is None:
@@ -55,6 +57,11 @@ class Task:
     @property
     def is_event(self) -> bool:
         return self.target.name == "event"
+
+    @property
+    def signs(self) -> Array:
+        """Each feature's direction, or 0."""
+        return np.array([self.directions.get(name, 0) for name in self.names])
 
     @property
     def weighted_y(self) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from toolkit.arrays import Array
+from toolkit.preprocessing.baselines import baseline_numbers, is_lacking
 from toolkit.preprocessing.predictors import Predictors
 from toolkit.schema.bounds import Bounds
 from toolkit.schema.columns import Column, Schema
@@ -34,6 +35,9 @@ def find_cautions(schema: Schema, predictors: Predictors, needed: Collection[str
             rows,
             [f"{column.name} is {v:g}, far outside {trained_on(column)}" for v in values[rows]],
         )
+    if (baseline := schema.baseline) and set(baseline.columns) <= set(needed):
+        rows = np.flatnonzero(is_lacking(baseline, baseline_numbers(baseline, frame)))
+        add(rows, ["the baseline has no forecast"] * len(rows))
     if members := [name for name in schema.members if name in needed]:
         cautions[frame[members].isna().all(axis=1).to_numpy()] = "no member has a value"
     for lag in dict.fromkeys(schema[name].lag for name in needed):
@@ -59,7 +63,7 @@ def informative(schema: Schema, needed: Collection[str]) -> list[str]:
         each.name
         for each in map(schema.__getitem__, needed)
         if each.type != "time"
-        and "station" not in each.roles
+        and {"station", "recent"}.isdisjoint(each.roles)
         and not (each.type == "category" and ID_NAME.search(each.name))
     ]
     return names or list(needed)

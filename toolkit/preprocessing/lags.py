@@ -155,7 +155,8 @@ def lag_columns(
             earlier = replace(source, roles=("predictor",), source=name, lag=lag)
             made.append(replace(earlier, name=f"{name} {lag} ago"))
             if name in changing:
-                made.append(Column(f"{name} change in {lag}", source=name, lag=lag, is_change=True))
+                change = Column(f"{name} change in {lag}", source=name, lag=lag, is_change=True)
+                made.append(replace(change, direction=source.direction))
     return made
 
 

@@ -56,7 +56,8 @@ def read_predictors(
 ) -> Predictors:
     """Read the predictors that are `needed`, by default all. The others are left missing.
 
-    A lag is made from earlier rows, unless the table already has a column of its name.
+    A lag is made from earlier rows, unless the table already has a column of its name. Recent
+    errors need the target too, and `cases/baselines.py` fills them in.
     """
     read: dict[str, Cells] = {}
     codes: dict[str, Codes] = {}
@@ -73,7 +74,7 @@ def read_predictors(
         return read[column.name]
 
     def is_read(column: Column) -> bool:
-        is_absent = "member" in column.roles and not table.has(column.name)
+        is_absent = {"member", "recent"} & {*column.roles} and not table.has(column.name)
         return not is_absent and (needed is None or column.name in needed)
 
     nothing = np.broadcast_to(np.nan, len(table))

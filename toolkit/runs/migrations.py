@@ -30,6 +30,14 @@ def repeat_options(manifest: Manifest) -> Manifest:
     return manifest
 
 
+def repeat_by(manifest: Manifest) -> Manifest:
+    """Up to version 2 the scores were stratified by one column at most."""
+    settings = manifest["settings"]
+    if manifest["command"] in _HOLDS_OUT_FOLDS and not isinstance(settings.get("by", []), list):
+        settings["by"] = [] if settings["by"] is None else [settings["by"]]
+    return manifest
+
+
 def name_outputs(command: str, outcome: Any) -> Any:
     """Version 1 stored a fold's predictions alone, and NaN if no rule met the requirements."""
     if command not in _HOLDS_OUT_FOLDS or not isinstance(outcome, np.ndarray):
@@ -81,7 +89,7 @@ def digest_up_to_version_2(shared: object) -> str:
     return str(_HasherUpToVersion2().hash(shared))
 
 
-_STEPS = ((repeat_options, name_outputs), (lambda manifest: manifest, name_parts))
+_STEPS = ((repeat_options, name_outputs), (repeat_by, name_parts))
 """For each new version, what happens to the manifest and to each unit."""
 FORMAT = Format("toolkit-run", [of_manifest for of_manifest, _ in _STEPS])
 

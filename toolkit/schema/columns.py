@@ -7,12 +7,15 @@ from typing import Literal, Self
 
 import pandas as pd
 
+from toolkit.schema.baseline import Baseline, PastErrors
 from toolkit.schema.bounds import UNBOUNDED, Bounds, in_words
 from toolkit.schema.codes import written
 from toolkit.tables import ReadOptions
 from toolkit.text import printable
 
-Role = Literal["predictor", "member", "target", "time", "station", "groups", "weights"]
+Role = Literal[
+    "predictor", "member", "target", "time", "station", "groups", "weights", "baseline", "recent"
+]
 ColumnType = Literal["number", "category", "time", "duration"]
 OWN_OFFSETS = "own offsets"
 """The zone of times whose offset from UTC varies, so that each must state its own."""
@@ -50,6 +53,8 @@ class Column:
     """For a lag: the column whose value `lag` earlier it holds, or the change since."""
     lag: str | None = None
     is_change: bool = False
+    direction: int = 0
+    """1 if a forecast may only rise with it, and -1 if it may only fall."""
 
     @property
     def unit(self) -> str | None:
@@ -63,6 +68,8 @@ class Column:
     @property
     def made_from(self) -> list[str]:
         """The columns of a table that give it."""
+        if "recent" in self.roles:
+            return []
         return list(self.parts.values()) or [self.source or self.name]
 
 
@@ -83,7 +90,13 @@ class Schema:
     lead : str or None
         How far ahead the target lies.
     step : float
-        With a lead or lags, the usual seconds from one of a station's rows to the next.
+        With a lead, lags or a delay, the usual seconds from one of a station's rows to the next.
+    baseline : Baseline or None
+        How the forecast that the model starts from is read.
+    delay : str or None
+        How old an observation must be to count among the recent errors.
+    past_errors : PastErrors or None
+        With a delay, the last errors of training, from which a later table carries on.
     shuffled : bool
         Whether the rows were declared independent.
     skips_empty_rows : bool
@@ -96,6 +109,9 @@ class Schema:
     step: float = 0.0
     shuffled: bool = False
     skips_empty_rows: bool = True
+    baseline: Baseline | None = None
+    delay: str | None = None
+    past_errors: PastErrors | None = field(default=None, compare=False)
 
     @cached_property
     def _by_name(self) -> dict[str, Column]:
@@ -122,6 +138,11 @@ class Schema:
     @property
     def members(self) -> list[str]:
         return [column.name for column in self.columns if "member" in column.roles]
+
+    @property
+    def recent(self) -> list[str]:
+        """The predictors that are made from recent errors."""
+        return [column.name for column in self.predictors if "recent" in column.roles]
 
     @property
     def lags(self) -> list[str]:
@@ -174,5 +195,6 @@ def _described(column: Column) -> Mapping[str, str]:
         "unit": column.unit or "",
         "missing codes": ", ".join(map(written, column.missing[:_MOST_SHOWN])),
         "bounds": in_words(column.bounds),
+        "direction": ("", "increasing", "decreasing")[column.direction],
     }
     return {key: printable(text) for key, text in cells.items()}

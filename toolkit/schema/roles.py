@@ -20,7 +20,7 @@ def find_roles(table: Table, selection: Selection, target: Column) -> Schema:
     check_not_missing(table)
     is_series = selection.lead is not None or bool(selection.lags)
     columns = [replace(target, roles=("target",))]
-    if time := _time(table, selection, is_series):
+    if time := _time(table, selection, is_series or selection.delay is not None):
         columns.append(replace(time, roles=("time",)))
     if station := _station(table, selection, is_series):
         columns.append(replace(describe(table, station, "category"), roles=("station",)))
@@ -32,7 +32,8 @@ def find_roles(table: Table, selection: Selection, target: Column) -> Schema:
     sep, decimal = table.dialect
     options = replace(table.options, sep=sep, decimal=decimal, categorical=(), date_order=None)
     lead = None if selection.lead is None else str(Span.parse(selection.lead, "--lead"))
-    return Schema((), options, lead, shuffled=selection.shuffle).including(*columns)
+    delay = None if selection.delay is None else str(Span.parse(selection.delay, "--delay"))
+    return Schema((), options, lead, shuffled=selection.shuffle, delay=delay).including(*columns)
 
 
 def _time(table: Table, selection: Selection, is_series: bool) -> Column | None:
@@ -43,8 +44,9 @@ def _time(table: Table, selection: Selection, is_series: bool) -> Column | None:
     time = find_time(table, selection.time)
     if is_series and not time:
         problem = f"{selection.time!r} holds none" if selection.time else f"{table.name} has none"
+        needing = "--lead and --lags need" if selection.delay is None else "--delay needs"
         raise ToolkitError(
-            f"--lead and --lags need dates, and {problem}. Give --time a column of times such as "
+            f"{needing} dates, and {problem}. Give --time a column of times such as "
             "2024-01-31 06:00, or name the columns year, month, day and hour. A spreadsheet's "
             "serial numbers need the word date in their column's name."
         )

@@ -34,6 +34,9 @@ class Selection:
     """A length of time, such as "3h". A timedelta will do too."""
     lags: tuple[str, ...] = ()
     bounds: GivenBounds = None
+    delay: str | None = None
+    increasing: tuple[str, ...] = ()
+    decreasing: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.event, str | None):
@@ -48,6 +51,11 @@ class Selection:
             raise ToolkitError("--event and --classes contradict each other. Give one of them.")
         if self.shuffle and (self.lead is not None or self.lags):
             raise ToolkitError("--lead and --lags follow rows in time: leave out --shuffle.")
+        if self.delay is not None and (self.lead is not None or self.groups or self.shuffle):
+            raise ToolkitError(
+                "--delay is for rows that stand at the time that they forecast, and scores them "
+                "forward in time: leave out --lead, --groups and --shuffle."
+            )
         if self.time and self.shuffle:
             raise ToolkitError("--time and --shuffle contradict each other. Give one of them.")
 

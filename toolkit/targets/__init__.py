@@ -8,9 +8,10 @@ from toolkit.registry.hooks import hookimpl
 @hookimpl
 def toolkit_targets() -> Iterator[object]:
     # Imported here, so that a command that needs none of them does not wait for them.
+    from toolkit.targets.binary.probability_target import Probability
     from toolkit.targets.binary.target import Event
     from toolkit.targets.continuous import Number
     from toolkit.targets.multiclass.target import Categories
     from toolkit.targets.quantile.target import Distribution
 
-    yield from (Event(), Categories(), Number(), Distribution())
+    yield from (Event(), Categories(), Number(), Distribution(), Probability())

@@ -19,12 +19,14 @@ from toolkit.metrics.totals import Summary
 from toolkit.model_selection.folds import Classes, Fold
 from toolkit.model_selection.intervals import Estimate, Resampled
 from toolkit.models.decision import DECISIONS, Clip, Decision
+from toolkit.models.from_baseline import Issued
 from toolkit.models.model import Model
 from toolkit.models.parametric import ErrorProblem, ModelProblem, ParametricModel
 from toolkit.models.task import Task
 from toolkit.registry.plugin import Plugin
 from toolkit.reports.diagrams.scatter import scatter_diagram
 from toolkit.reports.report import Chart, Section, Sheet
+from toolkit.schema.baseline import Baseline
 from toolkit.schema.bounds import UNBOUNDED, Bounds
 from toolkit.schema.outcomes import Label, Outcomes
 from toolkit.schema.selection import Selection
@@ -49,6 +51,8 @@ class Target(Plugin):
     default_fitness: ClassVar[str]
     default_methods: ClassVar[tuple[str, ...]] = ("auto", "ridge", "forest", "boosted-trees")
     """What `compare` ranks."""
+    default_regression: ClassVar[str | None] = None
+    """The simple model that corrects a baseline. Without one, a baseline is just a predictor."""
     trained_as: ClassVar[str] = "number"
     """What a model must list among its `targets` to be `adapted` for this one."""
     loss: ClassVar[Loss] = Squared()
@@ -166,6 +170,14 @@ class Target(Plugin):
         """Find the best decision for the task's rows. A model may offer one that it found."""
         return offered or Clip(*self.bounds)
 
+    def expected_decision(self, task: Task, probabilities: Array) -> Decision | None:
+        """Find the best decision if the probabilities are right, whatever the rows' outcomes."""
+        return None
+
+    def issued(self, baseline: Baseline, numbers: Array) -> Issued:
+        """Read a baseline's columns, for a kind that has a `default_regression`."""
+        raise NotImplementedError
+
     def decide_with_confidence(self, task: Task, values: Array) -> tuple[Decision, float]:
         """From held-out values, find the best decision that is sure enough, and how sure it is."""
         raise ToolkitError(f"A {self.name} takes no requirements.")
@@ -218,8 +230,14 @@ class Target(Plugin):
         """Read the user's columns. With `folds`, whatever must be fitted is fitted out of fold."""
         for request in requests:
             request.refuse_event_options(f"{observed.objective.fitness.name} scores numbers")
-        columns = [observed.forecasts[request.column] for request in requests]
-        return [Forecast(r.name, self.encode(c)) for r, c in zip(requests, columns, strict=True)]
+        return [
+            Forecast(
+                request.name,
+                self.encode(observed.forecasts[request.key]),
+                reading=Baseline(request.name, request.columns),
+            )
+            for request in requests
+        ]
 
     # Verification
 

@@ -10,12 +10,17 @@ import numpy as np
 from toolkit.arrays import Array
 from toolkit.model_selection.intervals import Resampled, Total
 from toolkit.models.decision import Decision
+from toolkit.models.from_baseline import Issued
 from toolkit.reports.report import Section
+from toolkit.schema.baseline import Baseline
 from toolkit.schema.bounds import Bounds, find_bounds, in_words
+from toolkit.schema.columns import Column
 from toolkit.schema.outcomes import Outcomes
 from toolkit.schema.selection import Selection
+from toolkit.tables import Table
 from toolkit.targets.base import Target
-from toolkit.targets.forecasts import Forecast
+from toolkit.targets.forecasts import Forecast, Request
+from toolkit.targets.members import mean_of, read_members
 from toolkit.targets.sample import Sample
 from toolkit.text import counted
 
@@ -33,6 +38,7 @@ class Number(Target):
         "bagged-trees",
         "boosted-trees",
     )
+    default_regression: ClassVar[str] = "ridge:penalty=0.01"
     headline: ClassVar[tuple[str, ...]] = ("mean_error", "correlation")
 
     low: float = -math.inf
@@ -52,6 +58,16 @@ class Number(Target):
 
     def describe(self, name: str, y: Array) -> list[str]:
         return [f"The target is {name!r}, a number, in {counted(len(y), 'row')}."]
+
+    def issued(self, baseline: Baseline, numbers: Array) -> Issued:
+        mean = mean_of(numbers)
+        return Issued({"baseline": mean}, mean)
+
+    def needed(self, table: Table, request: Request, selection: Selection) -> list[Outcomes]:
+        """An ensemble forecasts its mean."""
+        if request.levels or not request.more_columns:
+            return super().needed(table, request, selection)
+        return [Outcomes(Column(request.name), mean_of(read_members(table, request)[0]))]
 
     def about_decision(self, decision: Decision) -> Section:
         if not (bounds := in_words(self.bounds)):

@@ -9,6 +9,7 @@ from toolkit.errors import ToolkitError
 from toolkit.metrics.layouts import Layout
 from toolkit.metrics.quantiles import checked_levels
 from toolkit.rules import Comparison, split_rule
+from toolkit.schema.baseline import Baseline
 from toolkit.schema.selection import Selection, Texts, find_matching, several, with_roles
 from toolkit.tables import Table
 
@@ -39,6 +40,11 @@ class Request:
     @property
     def columns(self) -> tuple[str, ...]:
         return self.column, *self.more_columns
+
+    @property
+    def key(self) -> str:
+        """What its column is called once any members have been reduced to one."""
+        return self.name if self.more_columns else self.column
 
     def written_with(self, rule: str) -> str:
         """The option that would cut this column by `rule`."""
@@ -126,6 +132,8 @@ class Forecast:
     """How it was cut, for `--json`."""
     layout: Layout | None = None
     """For a distribution, what the columns of `scored` are."""
+    reading: Baseline | None = None
+    """For a user's forecast, how its columns were read."""
 
     def take(self, rows: Array) -> "Forecast":
         by_row = ("scored", "values", "probabilities")

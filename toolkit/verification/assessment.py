@@ -13,6 +13,7 @@ from toolkit.schema.outcomes import Label
 from toolkit.targets.forecasts import Forecast
 from toolkit.text import counted
 from toolkit.verification.scoring import Reference, Scoreboard, Scores, advantage
+from toolkit.verification.stations import MANY, Ranking, skill
 
 _VERDICTS = {1: "better than", 0: "not clearly different from", -1: "worse than"}
 _MOST_SCORES_BESIDE = 4  # so that a row of strata fits a terminal
@@ -48,6 +49,9 @@ class Assessment:
         self.requirements = board.requirements(forecast)
         self.by = board.strata.name if board.strata else None
         self.strata = {name: self._stratum(*each) for name, each in board.by_stratum().items()}
+        self.ranking = self._ranking()
+        if self.ranking:
+            self.strata = {name: self.strata[name] for name in self.ranking.skills}
         self._own_section = self._target.section(board.sample, forecast, self.scores)
 
     @classmethod
@@ -65,6 +69,18 @@ class Assessment:
             {each.name: board.differences(own, parts[each]) for each in self.baselines},
             board.without_skill(own)[0].scores[self.spec],
         )
+
+    def _ranking(self) -> Ranking | None:
+        """Rank many stations by their skill against the first baseline, or else climatology."""
+        if not (self.board.strata and self.board.strata.are_stations and len(self.strata) > MANY):
+            return None
+        rival, skills = self.baselines[0].name if self.baselines else None, {}
+        for name, each in self.strata.items():
+            scores = {key: own[self.spec].value for key, own in each.scores.items()}
+            reference = scores[rival] if rival else each.climatology
+            skills[name] = skill(self.board.fitness, scores[self.forecast.name], reference)
+        rows = {name: each.rows for name, each in self.strata.items()}
+        return Ranking.of(repr(rival) if rival else "climatology", skills, rows)
 
     @property
     def results(self) -> dict[str, object]:
@@ -90,7 +106,8 @@ class Assessment:
                 }
                 for name, each in self.strata.items()
             ]
-            results["by"] = {"name": self.by, "strata": strata}
+            worst = {"worst": self.ranking.worst} if self.ranking else {}
+            results["by"] = {"name": self.by, "strata": strata, **worst}
         return results
 
     @property
@@ -108,6 +125,9 @@ class Assessment:
 
     def conclusions(self) -> list[str]:
         """What follows the sentence that gives the forecast's own score."""
+        return [*self.on_its_own(), *self.against_baselines()]
+
+    def on_its_own(self) -> list[str]:
         # One of several scores can be won without skill, at the others' cost.
         said = [] if self.board.cases.traded else [self._against_no_skill()]
         said += self._own_section.conclusions
@@ -118,8 +138,14 @@ class Assessment:
                 f"The requirement {constraint.text} {outcome} on these rows: {spec} is "
                 f"{cell_text(self.scores[spec])}."
             )
+        if self.ranking and self.ranking.worst:
+            said.append(f"By {self.by}, {self.ranking.conclusion()}")
         if self.board.bootstrap.caution:
             said.append(self.board.bootstrap.caution)
+        return said
+
+    def against_baselines(self) -> list[str]:
+        said = []
         for each in self.baselines:
             score = cell_text(self.baseline_scores[each.name][self.spec])
             fitted = " (a fit)" if each.is_fitted else ""
@@ -196,6 +222,7 @@ class Assessment:
             brief.append(
                 start
                 | {label: own[spec], "climatology": each.climatology}
+                | ({"skill": self.ranking.skills[name]} if self.ranking else {})
                 | {self.board.label(score): own[score].value for score in beside}
                 | {f"minus {rival}": gaps[spec] for rival, gaps in each.differences.items()}
             )
@@ -207,10 +234,12 @@ class Assessment:
             }
             for forecast in self.shown
         }
+        places = self.board.strata.places if self.board.strata else {}
         title = f"Scores of {self.forecast.name} by {self.by}"
         return [
             Sheet("by", title, brief, shown=len(brief) <= MOST_NAMED),
             grouped_interval_chart("by", f"{label} by {self.by}", label, series),
+            *(self.ranking.charts(places) if self.ranking else ()),
             Sheet("by_all_scores", title, full, shown=False),
         ]
 

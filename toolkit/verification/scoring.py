@@ -16,6 +16,7 @@ from toolkit.model_selection.dataset import Dataset
 from toolkit.model_selection.intervals import Bootstrap, Estimate, Resampled
 from toolkit.registry.catalogue import catalogue
 from toolkit.schema.outcomes import Label
+from toolkit.schema.selection import Texts
 from toolkit.targets.forecasts import Forecast
 from toolkit.targets.sample import ReferenceForecast, Sample
 from toolkit.verification.strata import Strata, climates, read_strata
@@ -73,7 +74,7 @@ class Scoreboard:
     _scored: dict[Forecast, dict[str, Resampled]] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, cases: Cases, data: Dataset, seed: int, by: str | None) -> Self:
+    def of(cls, cases: Cases, data: Dataset, seed: int, by: Texts) -> Self:
         strata = read_strata(cases, by)
         return cls(cases, data, seed, strata, climates(cases, strata))
 

@@ -1,7 +1,7 @@
 """`--by`: the cases split by a column, or by a part of their time."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,10 @@ from toolkit.errors import ToolkitError
 from toolkit.model_selection.dataset import Dataset
 from toolkit.model_selection.folds import TimeBlocks
 from toolkit.schema.outcomes import Label
+from toolkit.schema.selection import Texts, several
 from toolkit.tables import Table
-from toolkit.text import caseless
+from toolkit.text import caseless, listed
+from toolkit.verification.stations import station_places
 
 MISSING = "(missing)"
 _MOST_STRATA = 1_000
@@ -35,6 +37,9 @@ class Strata:
     """Each case's place in `labels`."""
     times: Array | None
     """Each case's time, if a stratum may be cut into blocks of its own."""
+    are_stations: bool = False
+    places: Mapping[Label, Array] = field(default_factory=dict)
+    """Each stratum's longitude and latitude, where they have them."""
 
     def take(self, rows: Array) -> "Strata":
         times = None if self.times is None else self.times[rows]
@@ -54,12 +59,39 @@ class Strata:
         return strata
 
 
-def read_strata(cases: Cases, by: str | None) -> Strata | None:
-    """A column of that name comes before a part of the time."""
-    if by is None:
+def read_strata(cases: Cases, by: Texts) -> Strata | None:
+    """Split the cases by one column or by two, of which either may be a part of the time."""
+    table = cases.table
+    given = [
+        part for text in several(by) for part in ([text] if table.has(text) else text.split(","))
+    ]
+    if not given:
         return None
-    if not isinstance(by, str):
-        raise ToolkitError(f"--by takes one column, or month, season or year, not {by!r}.")
+    if len(given) > 2:
+        raise ToolkitError(f"--by takes one or two columns, or month, season or year, not {by!r}.")
+    divisions = [_division(cases, text.strip()) for text in given]
+    names = [name for name, _, _ in divisions]
+    pairs, codes = np.unique([own for _, _, own in divisions], axis=1, return_inverse=True)
+    labels = [
+        [own[code] for code in row] for (_, own, _), row in zip(divisions, pairs, strict=True)
+    ]
+    joined: list[Label] = (
+        [f"{a}, {b}" for a, b in zip(*labels, strict=True)] if names[1:] else labels[0]
+    )
+    if len(joined) > _MOST_STRATA:
+        raise ToolkitError(
+            f"--by {listed(names)} has {len(joined):,} values, and {_MOST_STRATA:,} is the most. "
+            "Give a column of stations or classes, or month, season or year."
+        )
+    is_blocked = isinstance(cases.data.cv, TimeBlocks) and not cases.selection.groups
+    station, places = cases.schema.with_role("station"), station_places(cases, joined, codes)
+    are_stations = bool(places) or bool(station and station.name in names)
+    times = cases.times if is_blocked else None
+    return Strata(" and ".join(names), joined, codes, times, are_stations, places)
+
+
+def _division(cases: Cases, by: str) -> tuple[str, list[Label], Array]:
+    """Give its name, its labels and each case's. A column comes before a part of the time."""
     table = cases.table
     if caseless(by) in _PARTS_OF_TIME and caseless(by) not in map(caseless, table.columns):
         if cases.times is None:
@@ -73,14 +105,7 @@ def read_strata(cases: Cases, by: str | None) -> Strata | None:
     else:
         name = table.find(by)
         labels, codes = _of_column(table, name, cases.rows)
-    if len(labels) > _MOST_STRATA:
-        raise ToolkitError(
-            f"--by {name!r} has {len(labels):,} values, and {_MOST_STRATA:,} is the most. Give a "
-            "column of stations or classes, or month, season or year."
-        )
-    is_blocked = isinstance(cases.data.cv, TimeBlocks) and not cases.selection.groups
-    codes = np.where(codes < 0, len(labels), codes)
-    return Strata(name, [*labels, MISSING], codes, cases.times if is_blocked else None)
+    return name, [*labels, MISSING], np.where(codes < 0, len(labels), codes)
 
 
 def climates(cases: Cases, strata: Strata | None) -> Array:

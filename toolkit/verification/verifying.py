@@ -38,7 +38,7 @@ def verify(
     quantity: Texts = None,
     fitness: FitnessSpec | None = None,
     require: Texts = None,
-    by: str | None = None,
+    by: Texts = None,
     seed: int = 0,
     **options: object,
 ) -> Verification:
@@ -49,6 +49,7 @@ def verify(
     table : data frame or path
     observed, forecast : str
         The columns. Several, or a pattern such as "P*", are probabilities, quantiles or members.
+        For an event, members forecast it by their share, and for a number by their mean.
     model : fitted estimator or path, optional
         It is held to its held-out scores. It knows `observed` and the event, and without a
         `forecast` it makes its own.
@@ -66,8 +67,8 @@ def verify(
         The score that leads.
     require : str or list of str, optional
         Constraints to check, such as "far<=0.3".
-    by : str, optional
-        A column to stratify by, or "month", "season" or "year".
+    by : str or list of str, optional
+        One or two columns to stratify by, or "month", "season" or "year".
     seed : int
         For the intervals.
     **options

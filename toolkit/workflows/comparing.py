@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from toolkit.cases.baselines import starting_from
 from toolkit.cases.predictors import with_predictors
 from toolkit.cases.reading import read_observations
 from toolkit.metrics.fitness import FitnessSpec
@@ -52,7 +53,7 @@ def compare(
     fitness: FitnessSpec | None = None,
     require: Texts = None,
     confidence: float | None = 0.9,
-    by: str | None = None,
+    by: Texts = None,
     folds: int = 5,
     time_limit: float | None = None,
     seed: int = 0,
@@ -73,6 +74,8 @@ def compare(
         As for `verify`. A threshold that is not given is fitted in each fold.
     **options
         Other options of `toolkit compare` with underscores, such as `drop` and `groups`.
+        `delay`, `increasing` and `decreasing` are as for `fit`. With a `delay`, every method starts
+        from the first baseline and gets its recent errors.
 
     Returns
     -------
@@ -86,7 +89,8 @@ def compare(
     asked = requests(
         cells, selection, None, None, baseline, baseline_threshold, probability, quantity
     )
-    cases = with_predictors(read_observations(cells, selection, fitness, require, asked))
+    cases = read_observations(cells, selection, fitness, require, asked)
+    cases = with_predictors(starting_from(cases, asked) if selection.delay else cases)
     validator = CrossValidator(cases, folds, seed)
     whole = Scoreboard.of(cases, validator.resampled_data, seed, by)
     names = list(dict.fromkeys(split_specs(several(method)) or cases.target.default_methods))

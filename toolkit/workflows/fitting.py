@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from toolkit.cases.baselines import starting_from
 from toolkit.cases.held_out import pooled
 from toolkit.cases.predictors import with_predictors
 from toolkit.cases.reading import Cases, read_observations
@@ -18,9 +19,10 @@ from toolkit.preprocessing.calendars import note_trends
 from toolkit.reports.report import Section, Sheet, cell_text
 from toolkit.schema.selection import Texts, parsed_options
 from toolkit.tables import Source, read_table
+from toolkit.targets.forecasts import requests
 from toolkit.verification.assessment import Assessment
 from toolkit.verification.results import Verification, frames
-from toolkit.verification.scoring import Scoreboard
+from toolkit.verification.scoring import Scoreboard, advantage
 from toolkit.workflows.cross_validation import CrossValidator, OutOfFold
 from toolkit.workflows.findings import keep_curve, keep_importance
 from toolkit.workflows.fronts import FoldFronts, at_point
@@ -51,13 +53,17 @@ def fit(
     target: str,
     event: object = None,
     classes: str | Sequence[object] | None = None,
+    baseline: Texts = None,
+    baseline_threshold: str | float | None = None,
+    probability: Texts = None,
+    quantity: Texts = None,
     fitness: Scores | None = None,
     model: ModelSpec = "auto",
     optimizer: OptimizerSpec = "auto",
     require: Texts = None,
     confidence: float | None = 0.9,
     point: int | None = None,
-    by: str | None = None,
+    by: Texts = None,
     folds: int = 5,
     time_limit: float | None = None,
     seed: int = 0,
@@ -74,6 +80,11 @@ def fit(
         The column to predict.
     event, classes : optional
         The label or rule that is the event, or the cuts or labels of several classes.
+    baseline : str or list of str, optional
+        The forecast in use: a column, a rule or an ensemble. The model starts from the first, and
+        is compared with each.
+    baseline_threshold, probability, quantity : optional
+        How to read a baseline, as for `verify`.
     fitness : str, Fitness, function or list, optional
         The score, which selects the kind of target. A list gives a Pareto front.
     model, optimizer : str or plugin
@@ -84,8 +95,8 @@ def fit(
         How sure it must be that new rows meet `require`.
     point : int, optional
         The point of a front to keep.
-    by : str, optional
-        A column to stratify the scores by, or "month", "season" or "year".
+    by : str or list of str, optional
+        One or two columns to stratify the scores by, or "month", "season" or "year".
     folds : int
         How many to hold out in turn.
     time_limit : float, optional
@@ -96,6 +107,9 @@ def fit(
         A command passes its own, to store the work.
     **options
         Other options of `toolkit fit` with underscores, such as `drop`, `groups` and `missing`.
+        `delay`, as in "1d", adds each station's recent errors from observations at least that old,
+        and makes the held-out score a backtest. `increasing` and `decreasing` name predictors with
+        which the forecast may only rise, or only fall.
 
     Returns
     -------
@@ -106,9 +120,12 @@ def fit(
         options | {"target": target, "event": event, "classes": classes}
     )
     first, *traded = [None] if fitness is None else listed_scores(fitness)
-    cases = with_predictors(
-        read_observations(read_table(table, reading), selection, first, require)
+    cells = read_table(table, reading)
+    asked = requests(
+        cells, selection, None, None, baseline, baseline_threshold, probability, quantity
     )
+    cases = read_observations(cells, selection, first, require, asked)
+    cases = with_predictors(starting_from(cases, asked))
     cases = replace(cases, traded=tuple(cases.target.score(each) for each in traded if each))
     validator = CrossValidator(cases, folds, seed)
     board = Scoreboard.of(cases, validator.resampled_data, seed, by)
@@ -116,7 +133,9 @@ def fit(
     estimator = validator.estimator(
         model=model, optimizer=optimizer, confidence=confidence, time_limit=share
     )
-    notes = [*cases.notes, f"Held-out scores come from {validator.description}."]
+    rivals = cases.read_forecasts(asked, validator.folds)
+    notes = [*cases.notes, *(note for each in rivals for note in each.notes)]
+    notes += [f"Held-out scores come from {validator.description}."]
     run.say(*notes)
 
     permutation = Permutation.of(cases.data, cases.target, cases.objective, seed)
@@ -138,14 +157,16 @@ def fit(
     ahead = forward and validator.forward_score(everything, forward, 0)
     leading = forward if forward and ahead and ahead.leads else everything
     own = cases.target.as_forecast("held out", leading.outputs[0], final.decision_)
-    found = Assessment.on_rows(board, leading.rows, own, cases.read_forecasts([]))
+    if leading is forward:
+        rivals = cases.read_forecasts(asked, leading.folds)
+    found = Assessment.on_rows(board, leading.rows, own, rivals)
     _complete(final, cases, found)
     title = "Scores forward only" if leading is forward else "Scores on held-out rows"
     results = found.results | found.baseline_results
     section = (
         _opening(found)
         + (ahead.section() if ahead else Section())
-        + Section(found.parts(title, "held out"), found.conclusions(), results)
+        + Section(found.parts(title, "held out"), found.on_its_own(), results)
         + validator.cautions({"the model": leading.unmet[0]})
         + fronts.section(found.board, point, leading is forward)
         + _about_model(final, cases)
@@ -173,7 +194,16 @@ def _complete(final: Estimator, cases: Cases, found: Assessment) -> None:
 def _opening(found: Assessment) -> Section:
     specs = [found.spec, *(each.spec for each in found.board.cases.traded)]
     scores = [f"{found.board.label(spec)} is {cell_text(found.scores[spec])}" for spec in specs]
-    return Section(conclusions=[f"Held-out {' and '.join(scores)}."])
+    said = [f"Held-out {' and '.join(scores)}.", *found.against_baselines()]
+    if not (baseline := found.board.cases.schema.baseline):
+        return Section(conclusions=said)
+    said[:2] = [" ".join(said[:2])]
+    board, own = found.board, found.baselines[0]
+    is_allowed = all(each["held"] for each in board.requirements(own))
+    keep = is_allowed and advantage(board.fitness, found.differences[own.name][found.spec]) < 1
+    if keep:
+        said.insert(1, f"Keep the baseline {baseline.name!r}: the model is not clearly better.")
+    return Section(conclusions=said, results={"keep_baseline": keep})
 
 
 def _about_model(final: Estimator, cases: Cases) -> Section:
@@ -208,7 +238,7 @@ def _listing(
     numbers = (np.full(len(test), number) for number, (_, test) in enumerate(folds, 1))
     columns = {
         "row": cases.table.row_numbers[cases.rows],
-        "fold": pooled(cases.data, folds, numbers).astype(int),
+        "fold": np.nan_to_num(pooled(cases.data, folds, numbers)).astype(int),
         **cases.target.as_columns({"observed": cases.data.y, **everything.outputs[0]}),
     }
     if cases.history and cases.history.lead:
@@ -216,4 +246,4 @@ def _listing(
     if forward:
         ahead = cases.target.as_columns(forward.outputs[0])
         columns |= {f"forward_{key}": values for key, values in ahead.items()}
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns).iloc[everything.rows].reset_index(drop=True)

@@ -35,6 +35,7 @@ class Extras:
     quantiles: Sequence[float] = ()
     exceeds: Sequence[float] = ()
     drivers: int = 0
+    below: Sequence[float] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +71,7 @@ def predict(
     probability: bool = False,
     quantiles: Sequence[float] = (),
     exceeds: Sequence[float] = (),
+    below: Sequence[float] = (),
     allow_far: bool = False,
     drivers: int = 0,
     **options: object,
@@ -80,11 +82,14 @@ def predict(
     ----------
     model : fitted estimator or path
     table : data frame or path
-        It is read by the model's schema, and any lags are made from its earlier rows.
+        It is read by the model's schema, and any lags are made from its earlier rows. For a
+        model with a delay it may hold the target too, blank where that is not yet known.
     probability : bool
         Add the event's probability, or each class's.
     quantiles, exceeds : list of float
         Of a distribution, add these quantiles, and the chance of more than each of these values.
+    below : list of float
+        Likewise, add the chance of less than each of these values.
     allow_far : bool
         Accept a column that lies mostly far outside its training range.
     drivers : int
@@ -100,7 +105,7 @@ def predict(
     selection, reading = parsed_options(options)
     if selection != Selection():
         raise ToolkitError("The model knows its columns and its lead: give only options for files.")
-    extras = Extras(probability, quantiles, exceeds, drivers)
+    extras = Extras(probability, quantiles, exceeds, drivers, below)
     found = forecast_table(opened(model), table, reading, extras, allow_far)
     rows = found.rows()
     if isinstance(table, pd.DataFrame):  # which keeps its own index and types
@@ -142,7 +147,7 @@ def _outputs(model: FittedModel, rows: Predictors, extras: Extras) -> dict[str, 
     outputs = {PREDICTION: model.predict(rows)}
     if extras.probability:
         outputs |= _probabilities(model, rows)
-    if len(extras.quantiles) or len(extras.exceeds):
+    if len(extras.quantiles) or len(extras.exceeds) or len(extras.below):
         outputs |= _of_distribution(model, rows, extras)
     if extras.drivers and len(rows.frame):
         outputs |= leading_drivers(model, rows, extras.drivers)
@@ -160,16 +165,22 @@ def _probabilities(model: FittedModel, rows: Predictors) -> dict[str, Array]:
 
 def _of_distribution(model: FittedModel, rows: Predictors, extras: Extras) -> dict[str, Array]:
     if not (isinstance(model, FittedRegressor) and isinstance(model.target_, Distribution)):
-        raise ToolkitError("--quantiles and --exceeds need a model fitted with --fitness crps.")
+        asked = "--below needs" if len(extras.below) else "--quantiles and --exceeds need"
+        raise ToolkitError(f"{asked} a model fitted with --fitness crps.")
     columns: dict[str, Array] = {}
     if len(extras.quantiles):
         levels = checked_levels(extras.quantiles)
         quantiles = model.predict_quantiles(rows, levels)
         columns |= zip(map(quantile_name, levels), quantiles.T, strict=True)
-    if len(extras.exceeds):
-        values = finite_column(extras.exceeds, "--exceeds")
-        names = (f"probability_above_{np.format_float_positional(v, trim='-')}" for v in values)
-        columns |= zip(names, model.predict_exceedance(rows, values).T, strict=True)
+    for side, option, given, chances in (
+        ("above", "--exceeds", extras.exceeds, model.predict_exceedance),
+        ("below", "--below", extras.below, model.predict_below),
+    ):
+        if len(values := finite_column(given, option)):
+            names = (
+                f"probability_{side}_{np.format_float_positional(v, trim='-')}" for v in values
+            )
+            columns |= zip(names, chances(rows, values).T, strict=True)
     return columns
 
 

@@ -1,7 +1,7 @@
 """The model: a search on each fold to judge the sizes, and then one on all rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -68,6 +68,10 @@ class Formula(Model):
     def inputs(self) -> Inputs:
         return Inputs.RAW
 
+    @property
+    def is_monotone(self) -> bool:
+        return True
+
     def scale(self, optimizer: Optimizer | None = None) -> Scale:
         return Scale.PROBABILITY
 
@@ -84,6 +88,7 @@ class Formula(Model):
             )
         primitives = frozenset(_split(self.primitives))
         grammar = Grammar(task.names, primitives, self._functions, self._directions(task))
+        task = replace(task, directions={})  # which are the grammar's to keep
         return fit_front(task, Evolution(grammar, self.size, self.population, self.generations))
 
     def _directions(self, task: Task) -> dict[str, int]:
@@ -91,7 +96,7 @@ class Formula(Model):
         rising, falling = (_columns(each, numbers) for each in (self.increasing, self.decreasing))
         if both := sorted(set(rising) & set(falling)):
             raise ToolkitError(f"formula: {both[0]!r} cannot be both increasing and decreasing.")
-        return dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1)
+        return dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1) | dict(task.directions)
 
     def values(self, state: State, X: Array) -> Array:
         return expression.evaluate(state["expression"], X, self._functions)

@@ -38,7 +38,9 @@ class MeanEnsemble(Model):
         has_threshold = logistic and task.target.has_decision
         specs = (self.members or default_specs(task)) | self.added
         learners = {name: as_learner(spec) for name, spec in specs.items()}
-        rules = [DirectRule()] if has_threshold and self.direct else []
+        if task.directions:
+            learners = {name: each for name, each in learners.items() if each.is_monotone}
+        rules = [DirectRule()] if has_threshold and self.direct and not task.directions else []
         finished = cross_fit([*learners.values(), *rules], task)
         # Learners that a time limit cut short are missing from `finished`.
         fitted = {

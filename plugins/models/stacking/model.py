@@ -47,6 +47,10 @@ class StackedEnsemble(Model):
     def offers(self) -> frozenset[str]:
         return frozenset({"members"})
 
+    @property
+    def is_monotone(self) -> bool:
+        return all(as_learner(e).is_monotone for e in [*_specs(self.members), *_specs(self.add)])
+
     def scale(self, optimizer: Optimizer | None = None) -> Scale:
         return Scale.PROBABILITY
 

@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from toolkit.arrays import Array, State
+from toolkit.cases.baselines import read_recent_errors
 from toolkit.errors import PluginError, ToolkitError
 from toolkit.estimators.inputs import Rows, as_frame, has_names
-from toolkit.estimators.preparing import features
+from toolkit.estimators.preparing import as_trained, features
 from toolkit.estimators.profiles import Provenance, categories_of, digest
 from toolkit.metrics.objective import Objective, Scores
 from toolkit.model_selection.curves import Curve
@@ -140,7 +141,8 @@ class FittedModel:
     @property
     def forecaster(self) -> Model:
         """The model as it was trained for its target."""
-        return self.target_.adapted(self.model_)
+        with self._own_plugins():
+            return as_trained(self.model_, self.target_, self.schema_)
 
     def expression(self, inputs: Sequence[Node]) -> list[Node]:
         """Give an exportable model's arithmetic on these features, with a node for each output."""
@@ -160,7 +162,10 @@ class FittedModel:
         if (places := self.forecaster.features_read(self.state_)) is not None:
             pairs = zip(encoding, feature_spans(encoding), strict=True)
             encoding = [e for e, span in pairs if any(span.start <= k < span.stop for k in places)]
-        return [name for encoder in encoding for name in encoder.columns]
+        names = [name for encoder in encoding for name in encoder.columns]
+        if self.schema_.baseline and set(names) & set(self.schema_.recent):
+            names += self.schema_.baseline.columns
+        return list(dict.fromkeys(names))
 
     def read(
         self, source: Source, options: ReadOptions | None = None, *, unused_too: bool = False
@@ -173,6 +178,7 @@ class FittedModel:
         with suppress(ToolkitError):  # no forecast depends on the others, so they may be faulty
             found = read_predictors(self.schema_, table) if unused_too else None
         found = found or read_predictors(self.schema_, table, set(needed))
+        found = read_recent_errors(self.schema_, self.target_, table, found)
         unseen = [
             f"The model has not learned {listed(labels)} in {name!r}."
             for name, category in categories_of(self.encoding_).items()

@@ -136,7 +136,7 @@ class FittedClassifier(FittedModel):
             In the labels that it was fitted to.
         """
         forecast = self._forecast(X)
-        return self.order_[forecast.astype(np.intp)]
+        return self.order_[self.target_.point(forecast).astype(np.intp)]
 
     def predict_proba(self, X: Rows) -> Array:
         """Give each class's probability, if it `has_probabilities_`."""

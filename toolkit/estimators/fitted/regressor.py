@@ -24,5 +24,13 @@ class FittedRegressor(FittedModel):
         quantiles, wanted = self._forecast(X), finite_column(np.ravel(values), "The values")
         return np.column_stack([exceedance(quantiles, value) for value in wanted])
 
+    def predict_below(self, X: Rows, values: ArrayLike) -> Array:
+        """Rows by values: the chance of less than each."""
+        mirrored, wanted = (
+            -self._forecast(X)[:, ::-1],
+            finite_column(np.ravel(values), "The values"),
+        )
+        return np.column_stack([exceedance(mirrored, -value) for value in wanted])
+
     def readings(self, values: Array) -> dict[str, Array]:
         return {"prediction": self.target_.point(self.decision_.forecast(values))}

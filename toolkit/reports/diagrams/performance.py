@@ -60,6 +60,12 @@ def performance_diagram(
     return Chart("performance", "Performance diagram", diagram.draw, " ".join(notes).strip(), size)
 
 
+def class_style(place: int, forecast: int) -> dict[str, Any]:
+    """A colour for each class and a shape for each forecast, of which only the first is filled."""
+    marker = _MARKERS[forecast % len(_MARKERS)]
+    return {"color": f"C{place}", "marker": marker, "fillstyle": "none" if forecast else "full"}
+
+
 @dataclass(frozen=True, eq=False)
 class _Diagram:
     points: Mapping[str, Contingency]

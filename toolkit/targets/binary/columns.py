@@ -78,9 +78,12 @@ class ForecastColumn:
 
 
 def read_column(observed: Observed, event: Definition, request: Request) -> ForecastColumn:
-    outcomes = observed.forecasts[request.column]
+    outcomes = observed.forecasts[request.key]
     name, values, labels = request.column, outcomes.values, outcomes.labels()
     column = ForecastColumn(request, observed, event, values, Scale.YES_NO)
+    if request.more_columns:
+        note = f"{request.name!r} is read as the share of its {len(request.columns)} members that"
+        return column.noting(f"{note} forecast the event.", scale=Scale.PROBABILITY)
     if outcomes.words is not None:
         if request.is_probability is not None or (request.cut and request.cut.sign):
             raise ToolkitError(f"Column {name!r} holds text, and so has no scale to cut.")

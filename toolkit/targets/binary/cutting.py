@@ -48,7 +48,7 @@ def read_columns(
 
 
 def _cut(column: ForecastColumn, cut: Comparison | None) -> ForecastColumn:
-    name = column.request.column
+    name = column.request.key
     if cut is None:
         if column.scale in PROBABILITIES and _points_away(column, 1):
             half = 50 if column.scale is Scale.PERCENT else 0.5
@@ -65,6 +65,8 @@ def _directed(column: ForecastColumn, limit: float) -> Comparison:
     """A bare threshold follows the event's own comparison if the forecast is the same quantity."""
     event, request, values = column.event, column.request, column.values
     upward, name = Comparison(">=", limit), request.column
+    if request.more_columns:  # the share of its members
+        return upward
     own = Comparison(event.comparison.sign, limit) if event.comparison else upward
     is_guess = column.scale in (*PROBABILITIES, Scale.UNCLEAR) and not request.is_probability
     differs = own.direction < 0 or (
@@ -101,7 +103,7 @@ def _which_side(column: ForecastColumn, limit: float, what: str) -> ToolkitError
 
 
 def _inheriting(baseline: ForecastColumn, forecast: ForecastColumn) -> ForecastColumn:
-    name, cut = baseline.request.column, forecast.cut
+    name, cut = baseline.request.key, forecast.cut
     if cut is None or baseline.cut or baseline.scale is Scale.YES_NO:
         return baseline
     if _on_one_scale(baseline, forecast):
@@ -159,7 +161,7 @@ def as_forecast(column: ForecastColumn) -> Forecast:
         value = fitness(Contingency.count(y, best(values), weights))
         results["best_threshold"] = {"threshold": best.limit, "comparison": best.sign, "fit": value}
         notes.append(
-            f"The best rule for {column.request.column!r} is {best.in_words}, with {fitness.spec} "
+            f"The best rule for {column.request.key!r} is {best.in_words}, with {fitness.spec} "
             f"{value:.3f}. It was chosen on these rows, so that is a fit"
             + (", as are its scores below." if column.needs_fitting else ".")
         )

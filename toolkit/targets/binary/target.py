@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import cast
+from typing import ClassVar, cast
 
 import numpy as np
 
@@ -12,19 +12,23 @@ from toolkit.metrics.contingency import Contingency, as_table_score
 from toolkit.metrics.fitness import Fitness, FitnessSpec
 from toolkit.metrics.losses import CrossEntropy
 from toolkit.metrics.threshold import best_rule, sweep
+from toolkit.metrics.totals import Summary
 from toolkit.model_selection.confidence import chance_of, confident_rule
 from toolkit.model_selection.folds import Fold
 from toolkit.model_selection.grouping import independent_units
 from toolkit.model_selection.intervals import Estimate, Resampled
 from toolkit.models.decision import Decision, Threshold
+from toolkit.models.from_baseline import Issued
 from toolkit.models.parametric import ModelProblem, ParametricModel
 from toolkit.models.task import Task
 from toolkit.reports.diagrams.performance import DETECTION, SUCCESS_RATIO, performance_diagram
 from toolkit.reports.report import Chart, Section, Sheet
+from toolkit.schema.baseline import Baseline
 from toolkit.schema.outcomes import Label, Outcomes
 from toolkit.schema.selection import Selection
+from toolkit.tables import Table
 from toolkit.targets.base import Target
-from toolkit.targets.binary import cutting, probabilities
+from toolkit.targets.binary import baselines, cutting, probabilities
 from toolkit.targets.binary.definition import Definition
 from toolkit.targets.binary.problems import event_problem
 from toolkit.targets.forecasts import Forecast, Outputs, Request
@@ -41,10 +45,18 @@ class Event(Target):
 
     name = trained_as = "event"
     default_fitness = "csi"
-    default_methods = ("auto", "linear/cg", "mlp/cg", "mlp/ga", "forest", "boosted-trees")
+    default_methods: ClassVar[tuple[str, ...]] = (
+        "auto",
+        "linear/cg",
+        "mlp/cg",
+        "mlp/ga",
+        "forest",
+        "boosted-trees",
+    )
+    default_regression = "ridge"
     loss = CrossEntropy()
     has_decision = True
-    headline = probabilities.HEADLINE
+    headline: ClassVar[tuple[str, ...]] = probabilities.HEADLINE
 
     definition: Definition = field(default=Definition(), repr=False)
 
@@ -79,7 +91,7 @@ class Event(Target):
     def score(self, fitness: FitnessSpec) -> Fitness:
         return as_table_score(fitness)
 
-    def summarise(self, y: Array, forecast: Array, weights: Array | None = None) -> Contingency:
+    def summarise(self, y: Array, forecast: Array, weights: Array | None = None) -> Summary:
         return Contingency.count(y, forecast, weights)
 
     def as_numbers(self, y: Array) -> Array:
@@ -97,6 +109,17 @@ class Event(Target):
             if not (task.objective.violation(table) or np.isnan(task.objective.fitness(table))):
                 return offered
         return Threshold(best_rule(task.objective, task.y, values, task.weights).threshold)
+
+    def expected_decision(self, task: Task, probabilities: Array) -> Decision | None:
+        if task.objective.constraints:  # which must hold for the observed events
+            return None
+        chances = np.clip(probabilities, 0, 1)
+        weights = np.ravel([chances, 1 - chances] * task.relative_weights)
+        outcomes, values = np.repeat([1, 0], len(chances)), np.tile(probabilities, 2)
+        return Threshold(best_rule(task.objective, outcomes, values, weights).threshold)
+
+    def issued(self, baseline: Baseline, numbers: Array) -> Issued:
+        return baselines.issued(self.definition, baseline, numbers)
 
     def decide_with_confidence(self, task: Task, values: Array) -> tuple[Decision, float]:
         objective, units = task.objective, independent_units(task.y, task.groups, task.cv)
@@ -123,15 +146,20 @@ class Event(Target):
             values = outputs["margin"] + decision.value
         return Forecast(name, outputs["prediction"], values, chances)
 
+    def needed(self, table: Table, request: Request, selection: Selection) -> list[Outcomes]:
+        if request.more_columns:
+            return [baselines.share_of_members(table, request, self.definition)]
+        return super().needed(table, request, selection)
+
     def read_forecasts(
         self, observed: Observed, requests: Sequence[Request], folds: Sequence[Fold] = ()
     ) -> list[Forecast]:
-        return [
-            cutting.cut_out_of_fold(column, folds)
-            if folds and column.needs_fitting
-            else cutting.as_forecast(column)
-            for column in cutting.read_columns(observed, self.definition, requests)
-        ]
+        found = []
+        for column in cutting.read_columns(observed, self.definition, requests):
+            is_cut = not (folds and column.needs_fitting)
+            own = cutting.as_forecast(column) if is_cut else cutting.cut_out_of_fold(column, folds)
+            found.append(replace(own, reading=baselines.reading_of(column, own.direction)))
+        return found
 
     def more_scores(self, sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
         return probabilities.scores(sample, forecast)

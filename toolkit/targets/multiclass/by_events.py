@@ -44,6 +44,8 @@ class ByEvents(Model):
         raw = _joined(np.column_stack([values for _, values, _ in parts]), ordered)
         scored, held_out = task.where_known(raw)
         calibration = _calibration(held_out, scored.y.astype(int), scored.relative_weights)
+        if task.directions:  # which a calibration across the classes could break
+            calibration = {"offsets": np.zeros(size), "power": 1.0}
         state = {"parts": [each for each, _, _ in parts], "ordered": ordered, **calibration}
         results = [result for _, _, result in parts if result]
         decision = expected_best(scored, _calibrated(held_out, state))

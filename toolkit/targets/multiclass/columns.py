@@ -2,41 +2,68 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from toolkit.arrays import Array
 from toolkit.errors import ToolkitError
+from toolkit.models.decision import Gains
+from toolkit.models.from_baseline import Issued
+from toolkit.schema.baseline import Baseline
 from toolkit.schema.outcomes import Outcomes
 from toolkit.targets.forecasts import Forecast, Request
 from toolkit.targets.multiclass.labels import FEW_CODES, Labels
 from toolkit.text import caseless, listed
 
+_LEAST_PROBABILITY = 1e-3
 _ROUNDING = 0.051  # of a row's total, since probabilities are issued in round numbers
 
 
 def read_column(
     classes: Labels, request: Request, column: Outcomes, observed: Outcomes
 ) -> Forecast:
-    name = column.name
+    name, labelled = column.name, Baseline(request.name, request.columns, "classes")
     if request.is_probability:
         raise ToolkitError(
             f"Probabilities of {len(classes.labels)} classes need a column for each, listed as in "
             "--forecast 'p0,p1,p2'."
         )
     if not classes.cuts or column.words is not None:
-        return Forecast(request.name, classes.places(column))
+        return Forecast(request.name, classes.places(column), reading=labelled)
     cut = classes.cut(column.values)
     are_codes = np.isin(column.values, classes.labels).all()
     if request.is_probability is False or not are_codes or np.array_equal(cut, column.values):
-        return Forecast(request.name, cut, notes=[f"{name!r} is cut as the observations are."])
+        note, reading = (
+            f"{name!r} is cut as the observations are.",
+            replace(labelled, form="quantity"),
+        )
+        return Forecast(request.name, cut, notes=[note], reading=reading)
     if len(seen := observed.labels()) <= FEW_CODES and set(column.labels()) <= set(seen):
         raise ToolkitError(
             f"{name!r} may hold the classes' numbers, or values of {observed.name!r}. Give "
             f"--quantity {name!r} for the second. For the first, number the observations alike."
         )
     note = f"{name!r} is read as the classes' numbers. To cut it, give --quantity {name!r}."
-    return Forecast(request.name, column.values, notes=[note])
+    return Forecast(request.name, column.values, notes=[note], reading=labelled)
+
+
+def reading_of_probabilities(classes: Labels, request: Request) -> Baseline:
+    ordered = [request.columns[place] for place in _class_order(classes, request.columns)]
+    return Baseline(request.name, tuple(ordered), "probability")
+
+
+def issued(classes: Labels, baseline: Baseline, numbers: Array) -> Issued:
+    """Its values are probabilities, which are 0 or 1 if it names a class."""
+    if baseline.form == "probability":
+        chances = numbers.clip(1e-12) / numbers.clip(1e-12).sum(axis=1, keepdims=True)
+        logs = np.log(np.maximum(chances, _LEAST_PROBABILITY)).T
+        features = {f"log probability {k}": each for k, each in enumerate(logs)}
+        return Issued(features, chances, is_probability=True)
+    certain, values = np.eye(len(classes.labels)), numbers[:, 0]
+    chances = certain[(values if baseline.form == "classes" else classes.cut(values)).astype(int)]
+    features = {"baseline": values} | {f"class {k}": each for k, each in enumerate(chances.T)}
+    return Issued(features, chances, Gains(certain))
 
 
 def read_probabilities(classes: Labels, columns: Sequence[Outcomes], row_numbers: Array) -> Array:

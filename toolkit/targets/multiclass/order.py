@@ -16,7 +16,7 @@ def follows_order(task: Task) -> bool:
     """
     if not getattr(task.target, "ordered", False):
         return False
-    if getattr(task.objective.fitness, "ordered", False):
+    if getattr(task.objective.fitness, "ordered", False) or task.directions:
         return True
     step = len(task.y) // _MOST_ROWS + 1
     X, y = task.X[::step], np.unique(task.y[::step], return_inverse=True)[1]

@@ -9,19 +9,26 @@ import numpy as np
 from toolkit.arrays import Array, Value
 from toolkit.errors import ToolkitError
 from toolkit.metrics.category_table import CategoryTable, Tables, as_category_score, tally
-from toolkit.metrics.contingency import Contingency, TableScore
+from toolkit.metrics.contingency import TableScore
 from toolkit.metrics.fitness import Fitness, FitnessSpec
 from toolkit.metrics.losses import CrossEntropy
 from toolkit.model_selection.folds import Fold
 from toolkit.model_selection.intervals import Estimate, Resampled
-from toolkit.models.decision import Decision
+from toolkit.models.decision import CutsOfMean, Decision, mean_class
+from toolkit.models.from_baseline import Issued
 from toolkit.models.model import Model
 from toolkit.models.parametric import ModelProblem, ParametricModel
 from toolkit.models.task import Task
 from toolkit.registry.catalogue import catalogue
 from toolkit.reports.diagrams.categories import table_diagram
-from toolkit.reports.diagrams.performance import DETECTION, SUCCESS_RATIO, performance_diagram
+from toolkit.reports.diagrams.performance import (
+    DETECTION,
+    SUCCESS_RATIO,
+    class_style,
+    performance_diagram,
+)
 from toolkit.reports.report import Chart, Section, Sheet
+from toolkit.schema.baseline import Baseline
 from toolkit.schema.outcomes import Label, Outcomes, split_labels
 from toolkit.schema.selection import Selection
 from toolkit.tables import Table
@@ -30,7 +37,12 @@ from toolkit.targets.binary.target import Event
 from toolkit.targets.forecasts import Forecast, Outputs, Request
 from toolkit.targets.multiclass import confidence, deciding, probabilities
 from toolkit.targets.multiclass.by_events import ByEvents
-from toolkit.targets.multiclass.columns import read_column, read_probabilities
+from toolkit.targets.multiclass.columns import (
+    issued,
+    read_column,
+    read_probabilities,
+    reading_of_probabilities,
+)
 from toolkit.targets.multiclass.direct import Direct, class_problem
 from toolkit.targets.multiclass.labels import RARE, Labels, looks_like_classes
 from toolkit.targets.sample import OWN_CLIMATOLOGY, Observed, ReferenceForecast, Sample
@@ -47,6 +59,7 @@ class Categories(Target):
     name = trained_as = "categories"
     default_fitness = "hss"
     default_methods = Event.default_methods
+    default_regression = Event.default_regression
     loss = CrossEntropy()
     has_decision = True
     headline = probabilities.HEADLINE
@@ -135,6 +148,9 @@ class Categories(Target):
         return class_problem(model, task)
 
     def decide(self, task: Task, values: Array, offered: Decision | None) -> Decision:
+        if task.directions and values.ndim > 1:  # the best gains need not rise with the classes
+            cost, outcomes = deciding.cost_of_counts(task), deciding.outcomes_of(task)
+            return CutsOfMean(deciding.best_cuts(cost, mean_class(values), outcomes).cuts)
         if offered is not None:
             table = task.summary(offered.forecast(values))
             if not (task.objective.violation(table) or np.isnan(task.objective.fitness(table))):
@@ -143,6 +159,12 @@ class Categories(Target):
         if values.ndim == 1:
             return deciding.best_cuts(cost, values, outcomes)
         return deciding.best_gains(cost, values, outcomes, deciding.expected_best(task, values))
+
+    def expected_decision(self, task: Task, probabilities: Array) -> Decision:
+        return deciding.expected_best(task, probabilities)
+
+    def issued(self, baseline: Baseline, numbers: Array) -> Issued:
+        return issued(self.definition, baseline, numbers)
 
     def decide_with_confidence(self, task: Task, values: Array) -> tuple[Decision, float]:
         def decide(stricter: Task) -> Decision:
@@ -194,7 +216,8 @@ class Categories(Target):
             "observations."
         )
         forecast = self._best_expected(observed, chances)
-        return Forecast(request.name, forecast, probabilities=chances, notes=[note])
+        reading = reading_of_probabilities(self.definition, request)
+        return Forecast(request.name, forecast, None, chances, notes=[note], reading=reading)
 
     def _best_expected(self, rows: Observed | Sample, chances: Array) -> Array:
         task = Task(np.empty((len(rows.y), 0)), rows.y, rows.objective, rows.weights, target=self)
@@ -283,7 +306,6 @@ class Categories(Target):
             {"class": name} | {key: estimate(score) for key, score in scores.items()}
             for name, scores in zip(names, self._by_class(), strict=True)
         ]
-        cells = np.transpose(list(vars(table.by_class()).values()))
         ratios = {
             name: [
                 estimate(self.score(replace(ratio, of_class=label)))
@@ -291,12 +313,19 @@ class Categories(Target):
             ]
             for name, label in zip(names, self.class_labels, strict=True)
         }
-        points = {name: Contingency(*each) for name, each in zip(names, cells, strict=True)}
+        points, styles = {}, {}
+        for number, forecast in enumerate(forecasts):
+            by_class = self.summarise(sample.y, forecast.scored, sample.weights).by_class()
+            for place, name in enumerate(names):
+                key = f"{name}, by {forecast.name}" if number else name
+                points[key], styles[key] = by_class.at(place), class_style(place, number)
         note = f"Each class against the rest, for {own.name}."
+        if forecasts[1:]:
+            note += " Open markers are the other forecasts."
         return [
             Sheet("classes", f"Each class against the rest: {own.name}", rows, _ON_MEANS),
             table_diagram(own.name, table.counts, names),
-            performance_diagram(points, note=note, intervals=ratios),
+            performance_diagram(points, note=note, styles=styles, intervals=ratios),
         ]
 
     def facts(self, y: Array) -> dict[str, object]:

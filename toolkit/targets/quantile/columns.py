@@ -2,18 +2,22 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from toolkit.arrays import Array
 from toolkit.errors import ToolkitError
 from toolkit.metrics.layouts import AtLevels, Members
-from toolkit.schema.codes import note_codes
+from toolkit.metrics.quantiles import LEVELS
+from toolkit.models.from_baseline import Issued
+from toolkit.schema.baseline import Baseline
 from toolkit.schema.columns import Column
 from toolkit.schema.outcomes import Outcomes
 from toolkit.schema.selection import in_brief
 from toolkit.tables import Table
 from toolkit.targets.forecasts import Forecast, Request
+from toolkit.targets.members import mean_of, read_members
 from toolkit.text import counted, listed
 
 _FRACTION = re.compile(r"(?:.*[^\d.])?(0\.\d+)(?:_\d+)?")
@@ -75,7 +79,7 @@ def _per_mille(names: Sequence[str]) -> dict[str, float]:
 
 def are_chances(table: Table, request: Request, observed: Array) -> bool:
     """Tell whether a list of columns is each class's probability."""
-    columns = _read(table, request)[0]
+    columns = read_members(table, request)[0]
     columns = columns[~np.isnan(columns).all(axis=1)]
     totals = np.nansum(columns, axis=1)
     add_up = any(np.isclose(totals, whole, rtol=0.03).sum() > len(totals) / 2 for whole in (1, 100))
@@ -88,15 +92,16 @@ def needed(table: Table, request: Request) -> list[Outcomes]:
     """Read what a row must have: every quantile, but only one of an ensemble's members."""
     if levels_of(request) or not request.more_columns:
         return [Outcomes.read(table, name) for name in request.columns]
-    return [Outcomes(Column(request.name), np.fmax.reduce(_read(table, request)[0], axis=1))]
+    return [Outcomes(Column(request.name), np.fmax.reduce(read_members(table, request)[0], axis=1))]
 
 
 def read_distribution(table: Table, request: Request, rows: Array) -> Forecast:
     request.refuse_event_options("this is a score of distributions")
-    (columns, code_notes), name = _read(table, request), request.name
+    (columns, code_notes), name = read_members(table, request), request.name
     columns = columns[rows]
-    if levels := levels_of(request):
-        return _quantiles(name, columns, levels)
+    reading = Baseline(name, request.columns, levels=levels_of(request) or ())
+    if reading.levels:
+        return replace(_quantiles(name, columns, reading.levels), reading=reading)
     notes = [f"{name!r} is a single number, whose CRPS is its absolute error."]
     if request.more_columns:
         _refuse_unnamed_quantiles(request, columns)
@@ -105,7 +110,18 @@ def read_distribution(table: Table, request: Request, rows: Array) -> Forecast:
         notes += code_notes
     if short := int(np.isnan(columns).any(axis=1).sum()):
         notes.append(f"In {counted(short, 'row')} it lacks a member, and the others count.")
-    return Forecast(name, np.sort(columns), layout=Members(), notes=notes)
+    return Forecast(name, np.sort(columns), layout=Members(), notes=notes, reading=reading)
+
+
+def issued(baseline: Baseline, numbers: Array) -> Issued:
+    features = {"ensemble mean": mean_of(numbers)}
+    if len(baseline.columns) == 1:
+        return Issued(features, None)
+    features["ensemble spread"] = np.ma.masked_invalid(numbers).std(axis=1, ddof=1).filled(np.nan)
+    if not baseline.levels:
+        return Issued(features, Members().at(np.sort(numbers), LEVELS))
+    levels, first = np.unique(baseline.levels, return_index=True)
+    return Issued(features, AtLevels(tuple(levels)).at(np.sort(numbers[:, first]), LEVELS))
 
 
 def _refuse_unnamed_quantiles(request: Request, columns: Array) -> None:
@@ -118,16 +134,6 @@ def _refuse_unnamed_quantiles(request: Request, columns: Array) -> None:
             f"The columns of {request.name!r} are in one order in every row, as quantiles are. "
             f"{_HOW_TO_SAY} If they are members, number them, as in m1,m2,m3."
         )
-
-
-def _read(table: Table, request: Request) -> tuple[Array, list[str]]:
-    filled = [name for name in request.columns if table.kind(name) != "empty"] or request.columns
-    read = {name: Outcomes.read(table, name) for name in filled}
-    for name in (name for name, column in read.items() if column.words is not None):
-        table.numbers(name)  # which names the first word
-    nothing = np.full(len(table), np.nan)
-    values = [read[name].values if name in read else nothing for name in request.columns]
-    return np.column_stack(values), note_codes({n: each.codes for n, each in read.items()})
 
 
 def _quantiles(name: str, columns: Array, levels: Sequence[float]) -> Forecast:

@@ -11,8 +11,10 @@ from toolkit.metrics.quantiles import LEVELS, Quantiles, QuantileScore, quantile
 from toolkit.model_selection.folds import Fold
 from toolkit.model_selection.intervals import Estimate, Resampled
 from toolkit.models.decision import Decision
+from toolkit.models.from_baseline import Issued
 from toolkit.reports.diagrams.ranges import range_diagram, rank_diagram
 from toolkit.reports.report import Chart, Section, Sheet
+from toolkit.schema.baseline import Baseline
 from toolkit.schema.outcomes import Outcomes
 from toolkit.schema.selection import Selection
 from toolkit.tables import Table
@@ -34,11 +36,15 @@ class Distribution(Number):
     default_fitness = "crps"
     default_quantile_fitness = "pinball:q={:g}"
     default_methods = ("auto", "auto:members=ridge", "auto:members=boosted-trees")
+    default_regression = "emos"
     score_class = QuantileScore
     headline = ("crps_skill", "coverage_80", "width_80", "coverage_90", "width_90")
 
     def summarise(self, y: Array, forecast: Array, weights: Array | None = None) -> Quantiles:
         return Quantiles(y, forecast, weights)
+
+    def issued(self, baseline: Baseline, numbers: Array) -> Issued:
+        return columns.issued(baseline, numbers)
 
     def point(self, forecast: Array) -> Array:
         return quantiles_at(forecast, LEVELS, np.array([0.5]))[:, 0]

@@ -125,6 +125,8 @@ def _fit_members(
         whole = replace(
             task, X=_features(scale, task.X, centre), y=transformed(scale["knots"], task.y)
         )
+        if task.directions:  # a width that followed them could turn a quantile back
+            whole.X[:, np.append(task.signs != 0, True)] = 0
         name = DISTRIBUTIONS[key].name + (" on normal scores" if number else "")
         member: State = {"name": name, "view": number, "spread": key}
         member["fit"] = DISTRIBUTIONS[key].fit(whole, centre)
