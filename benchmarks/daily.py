@@ -33,7 +33,12 @@ class Job(NamedTuple):
 
 JOBS = {
     "seoul_tmax": Job("obs", ["LDAPS_Tmax_lapse"], "2016-01-01", 1),
-    "srft": Job("observation", "CMCG ETA GASP GFS JMA NGPS TCWB UKMO".split(), "2004-02-01", 2),
+    "srft": Job(
+        "observation",
+        ["CMCG", "ETA", "GASP", "GFS", "JMA", "NGPS", "TCWB", "UKMO"],
+        "2004-02-01",
+        2,
+    ),
     "magdeburg_24h": Job("obs", [f"P{k}" for k in range(1, 51)], "2010-01-01", 1),
 }
 

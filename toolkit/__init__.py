@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from toolkit.metrics.category_table import CategoryScore, CategoryTable
     from toolkit.metrics.contingency import Contingency, TableScore
     from toolkit.metrics.fitness import Fitness
+    from toolkit.metrics.fractions import Fractions, NeighbourhoodScore
     from toolkit.metrics.labels import place_of
     from toolkit.metrics.losses import Loss, Pinball, unlinked
     from toolkit.metrics.objective import Objective
@@ -33,6 +34,9 @@ if TYPE_CHECKING:
     from toolkit.models.parametric import ModelProblem, ParametricModel
     from toolkit.models.task import Task
     from toolkit.models.weighting import EqualWeights, WeightedMean, best_shift
+    from toolkit.optimization.optimize import optimize
+    from toolkit.optimization.result import OptimizeResult
+    from toolkit.optimization.study import Study
     from toolkit.registry.catalogue import configure, register
     from toolkit.registry.hooks import hookimpl
     from toolkit.registry.plugin import Plugin
@@ -40,8 +44,9 @@ if TYPE_CHECKING:
     from toolkit.schema.outcomes import Outcomes
     from toolkit.search.checkpoints import Checkpoint
     from toolkit.search.driver import Result, Search
-    from toolkit.search.optimizer import Aim, Optimizer, PopulationOptimizer, optimize
+    from toolkit.search.optimizer import Aim, Optimizer, PopulationOptimizer
     from toolkit.search.problem import FunctionProblem, Problem
+    from toolkit.search.space import Choice, Integer, Real
     from toolkit.targets.base import Target
     from toolkit.targets.forecasts import Forecast
     from toolkit.targets.sample import ReferenceForecast, Sample
@@ -59,6 +64,7 @@ _EXPORTS = {
     "model_selection.dataset": ["Dataset", "DataSource", "load_dataset"],
     "models.decision": ["Decision", "Threshold"],
     "metrics.fitness": ["Fitness"],
+    "metrics.fractions": ["Fractions", "NeighbourhoodScore"],
     "model_selection.folds": ["TimeBlocks"],
     "model_selection.intervals": ["Resampled"],
     "metrics.labels": ["place_of"],
@@ -66,7 +72,11 @@ _EXPORTS = {
     "metrics.losses": ["Loss", "Pinball", "unlinked"],
     "models.model": ["Fit", "Inputs", "Model", "Node", "Scale"],
     "metrics.objective": ["Objective"],
-    "search.optimizer": ["Aim", "Optimizer", "PopulationOptimizer", "optimize"],
+    "search.optimizer": ["Aim", "Optimizer", "PopulationOptimizer"],
+    "search.space": ["Choice", "Integer", "Real"],
+    "optimization.optimize": ["optimize"],
+    "optimization.result": ["OptimizeResult"],
+    "optimization.study": ["Study"],
     "models.parametric": ["ModelProblem", "ParametricModel"],
     "search.problem": ["FunctionProblem", "Problem"],
     "metrics.residuals": ["Errors", "ErrorScore", "ProbabilityScore"],

@@ -17,6 +17,8 @@ _FEWEST_OF_A_CLASS = 2
 
 
 def units_of(data: Dataset) -> Array | None:
+    if data.places:  # a cell that is dry on two days is no copy, and fields must stay whole
+        return data.groups
     return whole_units(data.X, data.y, data.groups, data.cv)
 
 
@@ -98,7 +100,8 @@ def forward_numbers(data: Dataset, folds: Sequence[Fold]) -> list[int]:
 def forward_fold(folds: Sequence[Fold], number: int) -> Fold:
     """The fold without its later rows. Any gap before its test rows stays."""
     train, test = folds[number]
-    return np.intersect1d(train, np.concatenate([rows for _, rows in folds[:number]])), test
+    earlier = np.concatenate([rows for _, rows in folds[:number]])
+    return np.intersect1d(train, earlier, assume_unique=True), test
 
 
 def rows_of(data: Dataset, rows: Array) -> Matrix:

@@ -1,31 +1,38 @@
 """`toolkit predict`."""
 
 import sys
+import tempfile
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
-import pandas as pd
 
+from toolkit.cli import methods
 from toolkit.cli.options import computing_options, numbers_option, reading_options
 from toolkit.cli.outputs import check_command_output
 from toolkit.cli.points import load_at, point_options
 from toolkit.errors import ToolkitError
 from toolkit.estimators.saving import as_fitted_model
-from toolkit.files.atomic import atomic_write
+from toolkit.files.atomic import atomic_write, is_stream
+from toolkit.preprocessing.predictors import open_table
 from toolkit.reports.publishing import strict_json
-from toolkit.reports.spreadsheet import write_csv
 from toolkit.reports.terminal import say
-from toolkit.tables import ReadOptions, Table
+from toolkit.tables import ReadOptions, Source
+from toolkit.tables.sources import in_pieces
+from toolkit.workflows.grid_forecasts import NETCDF_SUFFIXES, write_netcdf
 from toolkit.workflows.predicting import Extras, forecast_table
+from toolkit.workflows.streaming import ForecastRows
 
 
 @click.command()
 @click.argument("model", type=click.Path(path_type=Path))
 @click.argument("file")
+@methods.more_files
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="[default: standard output]")
 @click.option("--probability", is_flag=True, help="Add the event's probability, or each class's.")
-@numbers_option("--quantiles", "Add these quantiles of a range, as in 0.1,0.9.")
+@numbers_option("--quantiles", "Add these quantiles of a distribution, as in 0.1,0.9.")
 @numbers_option("--exceeds", "Add the chance of more than each of these values.")
 @numbers_option("--below", "Add the chance of less than each of these values.")
 @click.option("--allow-far", is_flag=True, help="Accept a column far outside its training range.")
@@ -42,6 +49,7 @@ from toolkit.workflows.predicting import Extras, forecast_table
 def predict(
     model: Path,
     file: str,
+    more_files: list[str],
     output: Path | None,
     probability: bool,
     quantiles: list[float],
@@ -63,30 +71,34 @@ def predict(
     estimator = load_at(model, point, as_fitted_model)
     estimator.n_jobs = jobs
     extras = Extras(probability, quantiles, exceeds, drivers, below)
-    found = forecast_table(estimator, file, reading, extras, allow_far)
-    say(*found.notes, aside=True)
-    if as_json:
-        print(strict_json({**found.columns, "notes": found.notes}), flush=True)
-    if output:
-        with atomic_write(output) as opened:
-            _write(found.rows(), found.table, opened, output.suffix.lower())
-    elif not as_json:
-        _write(found.rows(), found.table, sys.stdout.buffer, "")
-        sys.stdout.buffer.flush()
-
-
-def _write(rows: pd.DataFrame, table: Table, file: Any, suffix: str) -> None:
-    if suffix == ".parquet":
-        if len(shared := rows.columns[rows.columns.duplicated()]):
-            raise ToolkitError(
-                f"Parquet cannot hold two columns named {shared[0]!r}. Write a .csv."
-            )
-        rows.to_parquet(file, index=False)
+    source = methods.source(file, more_files)
+    if output and output.suffix.lower() in NETCDF_SUFFIXES:
+        forecast = partial(
+            forecast_table, estimator, options=reading, extras=extras, allow_far=allow_far
+        )
+        notes = write_netcdf(estimator, source, reading, forecast, output)
+        say(*notes, aside=True)
+        if as_json:
+            print(strict_json({"notes": notes}), flush=True)
         return
-    for name in rows.columns[rows.dtypes == "object"]:
-        rows[name] = rows[name].map(str, na_action="ignore")  # Lists and bytes, from Parquet.
-    # The cells are as the user wrote them, so the output keeps their decimal mark.
-    by_decimal = ";" if table.decimal == "," else ","
-    own = table.sep if table.sep in (",", ";") else by_decimal
-    sep = {".tsv": "\t", ".csv": own}.get(suffix, table.sep if table.sep == "\t" else own)
-    write_csv(rows, file, sep, table.decimal)
+    sources: Iterable[Source] = [source]
+    if not (as_json or more_files or estimator.schema_.follows_rows):
+        sources = in_pieces(
+            file,
+            lambda piece: open_table(estimator.schema_, piece, reading, estimator.columns_read),
+        )
+    beside = output.parent if output and not is_stream(output) else None
+    with tempfile.TemporaryFile(dir=beside) as spool:
+        rows = ForecastRows(spool)
+        for number, source in enumerate(sources):  # the first piece shows a change of units
+            found = forecast_table(estimator, source, reading, extras, allow_far or number > 0)
+            rows.add(found)
+        say(*rows.notes, aside=True)
+        if as_json:
+            print(strict_json({**found.columns, "notes": found.notes}), flush=True)
+        if output:
+            with atomic_write(output) as opened:
+                rows.write(opened, output.suffix.lower())
+        elif not as_json:
+            rows.write(sys.stdout.buffer, "")
+            sys.stdout.buffer.flush()

@@ -15,6 +15,7 @@ _BROKEN, _DRIFTED = 3, 4
 
 @click.command()
 @click.argument("file")
+@methods.more_files
 @click.option(
     "--forecast",
     metavar="COLUMN",
@@ -30,12 +31,12 @@ _BROKEN, _DRIFTED = 3, 4
 @click.option(
     "--model",
     type=click.Path(path_type=Path),
-    help="Hold this model to what it promised. Without --forecast, it makes the forecasts.",
+    help="Check this model against its held-out scores. Without --forecast, it forecasts.",
 )
 @click.option(
     "--strict",
     is_flag=True,
-    help=f"Exit with {_BROKEN} if its promise is broken, or else {_DRIFTED} if an input drifted.",
+    help=f"Exit with {_BROKEN} if it does clearly worse, or else {_DRIFTED} if an input drifted.",
 )
 @methods.baseline_options
 @methods.fitness_option
@@ -43,16 +44,17 @@ _BROKEN, _DRIFTED = 3, 4
 @methods.by_option
 @observation_options
 @report_options
-def verify(run: Run, file: str, strict: bool, **options: Any) -> None:
+def verify(run: Run, file: str, more_files: list[str], strict: bool, **options: Any) -> None:
     """Score the forecasts in FILE against its observations. FILE may be - for stdin."""
     keywords = methods.keywords(**options)
     if not keywords["model"]:
         if strict:
-            raise click.UsageError("--strict needs a --model, whose promise it checks.")
+            raise click.UsageError("--strict needs a --model, whose scores it checks.")
         for option, key in {"--forecast": "forecast", "--observed": "target"}.items():
             if keywords[key] is None:
                 raise click.UsageError(f"Missing option '{option}'. Give it, or a --model.")
-    found = verifying.verify(file, observed=keywords.pop("target"), seed=run.seed, **keywords)
+    source = methods.source(file, more_files)
+    found = verifying.verify(source, observed=keywords.pop("target"), seed=run.seed, **keywords)
     run.say(*found.notes)
     run.publish(found.report)
     if strict and (checked := found.results["model"]) and (checked["broken"] or checked["drifted"]):

@@ -63,7 +63,7 @@ def informative(schema: Schema, needed: Collection[str]) -> list[str]:
         each.name
         for each in map(schema.__getitem__, needed)
         if each.type != "time"
-        and {"station", "recent"}.isdisjoint(each.roles)
+        and {"station", "coordinate", "recent"}.isdisjoint(each.roles)
         and not (each.type == "category" and ID_NAME.search(each.name))
     ]
     return names or list(needed)

@@ -14,7 +14,16 @@ from toolkit.tables import ReadOptions
 from toolkit.text import printable
 
 Role = Literal[
-    "predictor", "member", "target", "time", "station", "groups", "weights", "baseline", "recent"
+    "predictor",
+    "member",
+    "target",
+    "time",
+    "station",
+    "groups",
+    "weights",
+    "coordinate",
+    "baseline",
+    "recent",
 ]
 ColumnType = Literal["number", "category", "time", "duration"]
 OWN_OFFSETS = "own offsets"
@@ -53,13 +62,19 @@ class Column:
     """For a lag: the column whose value `lag` earlier it holds, or the change since."""
     lag: str | None = None
     is_change: bool = False
+    window: int = 0
+    """On a grid: the cells along each side of the square in which `source` is summarised."""
+    statistic: str | None = None
+    """Of that window: "mean", "max", or a rule such as ">=1" for the share that passes it."""
+    stated_unit: str | None = None
+    """As a grid's attributes give it."""
     direction: int = 0
     """1 if a forecast may only rise with it, and -1 if it may only fall."""
 
     @property
     def unit(self) -> str | None:
-        """What a duration is counted in."""
-        return "hours" if self.type == "duration" else None
+        """What it is counted in, where that is known."""
+        return "hours" if self.type == "duration" else self.stated_unit
 
     @property
     def is_numeric(self) -> bool:
@@ -99,6 +114,8 @@ class Schema:
         With a delay, the last errors of training, from which a later table carries on.
     shuffled : bool
         Whether the rows were declared independent.
+    spacing : float
+        With windows, the step from one row of the grid's cells to the next.
     skips_empty_rows : bool
         Whether `toolkit.predict` leaves a row without any predictor unanswered.
     """
@@ -109,6 +126,7 @@ class Schema:
     step: float = 0.0
     shuffled: bool = False
     skips_empty_rows: bool = True
+    spacing: float = 0.0
     baseline: Baseline | None = None
     delay: str | None = None
     past_errors: PastErrors | None = field(default=None, compare=False)
@@ -147,6 +165,11 @@ class Schema:
     @property
     def lags(self) -> list[str]:
         return list(dict.fromkeys(column.lag for column in self.columns if column.lag))
+
+    @property
+    def follows_rows(self) -> bool:
+        """Whether a row's forecast, or its outcome, is made from other rows."""
+        return bool(self.lead or self.lags or self.delay)
 
     def including(self, *columns: Column) -> Self:
         """Add columns. One that it has already keeps its place, and gains the new roles."""
@@ -187,7 +210,7 @@ def _described(column: Column) -> Mapping[str, str]:
     if column.range != UNBOUNDED:
         shown = "{:.6g} to {:.6g}".format(*column.range)
     cells = {
-        "role": ", ".join(column.roles) or "source of lags",
+        "role": ", ".join(column.roles) or "source",
         "type": column.type,
         "values": shown,
         "from": ", ".join(column.made_from) if column.parts or column.source else "",

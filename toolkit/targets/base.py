@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -11,13 +11,13 @@ import scipy
 from toolkit.arrays import Array
 from toolkit.errors import ToolkitError
 from toolkit.metrics.fitness import Fitness, FitnessSpec, as_fitness
-from toolkit.metrics.losses import Loss, Squared
+from toolkit.metrics.losses import Loss, Pinball, Squared
 from toolkit.metrics.objective import Objective, Scores
 from toolkit.metrics.requirements import Requirements
 from toolkit.metrics.residuals import Errors, ErrorScore
 from toolkit.metrics.totals import Summary
 from toolkit.model_selection.folds import Classes, Fold
-from toolkit.model_selection.intervals import Estimate, Resampled
+from toolkit.model_selection.intervals import Estimate, Resampled, Statistic
 from toolkit.models.decision import DECISIONS, Clip, Decision
 from toolkit.models.from_baseline import Issued
 from toolkit.models.model import Model
@@ -32,7 +32,8 @@ from toolkit.schema.outcomes import Label, Outcomes
 from toolkit.schema.selection import Selection
 from toolkit.tables import Table
 from toolkit.targets.forecasts import Forecast, Outputs, Request
-from toolkit.targets.sample import OWN_CLIMATOLOGY, Observed, ReferenceForecast, Sample
+from toolkit.targets.members import ensemble_mean
+from toolkit.targets.sample import Observed, ReferenceForecast, Sample
 from toolkit.text import counted
 
 _DECIDING_CORRELATION = 0.99
@@ -230,13 +231,15 @@ class Target(Plugin):
         """Read the user's columns. With `folds`, whatever must be fitted is fitted out of fold."""
         for request in requests:
             request.refuse_event_options(f"{observed.objective.fitness.name} scores numbers")
+
+        def read(columns: Sequence[Outcomes], name: str = "") -> Forecast:
+            members = [self.encode(each) for each in columns]
+            values = ensemble_mean(np.column_stack(members)) if members[1:] else members[0]
+            return Forecast(name, values, reread=read)
+
         return [
-            Forecast(
-                request.name,
-                self.encode(observed.forecasts[request.key]),
-                reading=Baseline(request.name, request.columns),
-            )
-            for request in requests
+            replace(read([observed.forecasts[e.key]], e.name), reading=Baseline(e.name, e.columns))
+            for e in requests
         ]
 
     # Verification
@@ -247,6 +250,13 @@ class Target(Plugin):
 
     def more_scores(self, sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
         """Work out what is worth knowing beside the registered scores."""
+        return {}
+
+    def statistics(self, y: Array, forecast: Forecast, centre: float) -> dict[str, Statistic]:
+        """Give those of `more_scores` that are functions of sums, which add up field by field.
+
+        `centre` is a typical observation, and the same for every field.
+        """
         return {}
 
     def shown_apart(self) -> Collection[str]:
@@ -263,8 +273,14 @@ class Target(Plugin):
             summaries = (self.summarise(y, np.full(len(y), each), weights) for each in constants)
             return float(constants[np.argmin(list(map(sample.objective.cost, summaries)))])
 
-        best = sample.climatology(best_constant)
-        phrase = f"always forecasting {best[0]:.4g}" if sample.is_pooled else OWN_CLIMATOLOGY
+        loss = sample.objective.fitness.implied_loss
+        if sample.are_cells and loss == Squared():  # cells are too many to search one by one
+            best = sample.means(sample.y)
+        elif sample.are_cells and isinstance(loss, Pinball) and not loss.relative:
+            best = sample.quantiles([loss.level])[:, 0]
+        else:
+            best = sample.climatology(best_constant)
+        phrase = f"always forecasting {best[0]:.4g}" if sample.is_pooled else sample.own_climatology
         return [ReferenceForecast("climatology", phrase, best)]
 
     def section(
@@ -275,6 +291,21 @@ class Target(Plugin):
 
     def diagrams(self, sample: Sample, forecasts: Sequence[Forecast]) -> list[Sheet | Chart]:
         return [scatter_diagram(f"Forecast: {forecasts[0].name}", forecasts[0].scored, sample.y)]
+
+    def subject(self, name: str) -> str:
+        """Say what is forecast of the column `name`."""
+        return repr(name)
+
+    def commonest_error(self, sample: Sample, forecast: Forecast) -> str:
+        """Say in one plain sentence how the forecast tends to be wrong."""
+        errors = self.difference(forecast.scored, sample.y)
+        size, high, low = np.average(
+            np.array([abs(errors), errors > 0, errors < 0]), 1, sample.weights
+        )
+        side = "high" if high >= low else "low"
+        return (
+            f"It is off by {size:.3g} on average, and too {side} in {max(high, low):.0%} of cases."
+        )
 
     def facts(self, y: Array) -> dict[str, object]:
         """Describe the observations, for `--json`."""

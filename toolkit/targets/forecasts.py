@@ -1,7 +1,7 @@
 """A forecast as it is asked for, and as it is scored."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from toolkit.arrays import Array
@@ -10,6 +10,7 @@ from toolkit.metrics.layouts import Layout
 from toolkit.metrics.quantiles import checked_levels
 from toolkit.rules import Comparison, split_rule
 from toolkit.schema.baseline import Baseline
+from toolkit.schema.outcomes import Outcomes
 from toolkit.schema.selection import Selection, Texts, find_matching, several, with_roles
 from toolkit.tables import Table
 
@@ -134,6 +135,8 @@ class Forecast:
     """For a distribution, what the columns of `scored` are."""
     reading: Baseline | None = None
     """For a user's forecast, how its columns were read."""
+    reread: Callable[[Sequence[Outcomes]], "Forecast"] | None = None
+    """Reads other rows of the same columns just as these were read, and infers nothing."""
 
     def take(self, rows: Array) -> "Forecast":
         by_row = ("scored", "values", "probabilities")

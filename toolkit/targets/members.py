@@ -20,6 +20,6 @@ def read_members(table: Table, request: Request) -> tuple[Array, list[str]]:
     return np.column_stack(values), note_codes({n: each.codes for n, each in read.items()})
 
 
-def mean_of(members: Array) -> Array:
+def ensemble_mean(members: Array) -> Array:
     """Average the members that each row has. With none, it is NaN."""
     return np.asarray(np.ma.masked_invalid(members).mean(axis=1).filled(np.nan))

@@ -12,10 +12,18 @@ from toolkit.reports.report import Chart, Sheet, cell_text
 from toolkit.schema.outcomes import Label
 from toolkit.targets.forecasts import Forecast
 from toolkit.text import counted
+from toolkit.verification.grids import grid_section
 from toolkit.verification.scoring import Reference, Scoreboard, Scores, advantage
 from toolkit.verification.stations import MANY, Ranking, skill
 
 _VERDICTS = {1: "better than", 0: "not clearly different from", -1: "worse than"}
+_TITLES = {
+    "brier": "Brier score",
+    "brier_skill": "Brier skill score",
+    "roc_area": "area under the ROC curve",
+    "rps": "ranked probability score",
+    "mean_error": "bias: forecast minus observed",
+}
 _MOST_SCORES_BESIDE = 4  # so that a row of strata fits a terminal
 
 
@@ -52,7 +60,8 @@ class Assessment:
         self.ranking = self._ranking()
         if self.ranking:
             self.strata = {name: self.strata[name] for name in self.ranking.skills}
-        self._own_section = self._target.section(board.sample, forecast, self.scores)
+        self._own_section = self._target.section(*board.tabulated(forecast), self.scores)
+        self._on_grid = grid_section(board, self.shown)
 
     @classmethod
     def on_rows(
@@ -64,7 +73,7 @@ class Assessment:
         parts = {each: each.take(rows) for each in self.shown}
         own = parts[self.forecast]
         return Stratum(
-            len(rows),
+            board.rows(),
             {each.name: board.scores(each) for each in parts.values()},
             {each.name: board.differences(own, parts[each]) for each in self.baselines},
             board.without_skill(own)[0].scores[self.spec],
@@ -84,8 +93,8 @@ class Assessment:
 
     @property
     def results(self) -> dict[str, object]:
-        results: dict[str, object] = {"data": self.board.cases.facts(), "fitness": self.spec}
-        results |= {"scores": self.scores, **self._own_section.results}
+        results: dict[str, object] = {"data": self.board.facts(), "fitness": self.spec}
+        results |= {"scores": self.scores, **self._own_section.results, **self._on_grid.results}
         results["requirements"] = self.requirements
         results["no_skill"] = {
             each.forecast.name: {
@@ -130,7 +139,7 @@ class Assessment:
     def on_its_own(self) -> list[str]:
         # One of several scores can be won without skill, at the others' cost.
         said = [] if self.board.cases.traded else [self._against_no_skill()]
-        said += self._own_section.conclusions
+        said += [*self._own_section.conclusions, *self._on_grid.conclusions]
         constraints = self.board.cases.objective.constraints
         for constraint, found in zip(constraints, self.requirements, strict=True):
             spec, outcome = constraint.score.spec, "held" if found["held"] else "did not hold"
@@ -148,7 +157,7 @@ class Assessment:
         said = []
         for each in self.baselines:
             score = cell_text(self.baseline_scores[each.name][self.spec])
-            fitted = " (a fit)" if each.is_fitted else ""
+            fitted = " in-sample" if each.is_fitted else ""
             rival = f"the baseline {each.name!r}, which scores {score}{fitted}"
             said.append(self._verdict(rival, self.differences[each.name][self.spec]))
             if missed := [r["text"] for r in self.board.requirements(each) if not r["held"]]:
@@ -161,16 +170,22 @@ class Assessment:
         verdict = _VERDICTS[advantage(self.board.fitness, gap)]
         if gap.sign and self.board.fitness.ideal is not None:
             verdict = "different from"  # which side of the ideal each lies on decides the rest
-        subject = "As a fit, it" if self.forecast.is_fitted else "It"
+        subject = "In-sample, it" if self.forecast.is_fitted else "It"
         return f"{subject} is {verdict} {rival}: the paired difference is {cell_text(gap)}."
 
-    def _against_no_skill(self) -> str:
+    @property
+    def hardest_reference(self) -> Reference:
+        """The best of the forecasts without skill that meet the requirements."""
+
         def strength(reference: Reference) -> tuple[bool, float]:
             merit = self.board.fitness.merit(reference.scores[self.spec])
             return not math.isnan(merit), merit
 
         allowed = [each for each in self.references if each.meets_requirements]
-        hardest = max(allowed or self.references[-1:], key=strength)
+        return max(allowed or self.references[-1:], key=strength)
+
+    def _against_no_skill(self) -> str:
+        hardest = self.hardest_reference
         rival = f"{hardest.forecast.phrase}, which scores {cell_text(hardest.scores[self.spec])}"
         return self._verdict(f"{rival} with no skill", hardest.difference)
 
@@ -181,10 +196,12 @@ class Assessment:
 
     def _scores(self, title: str, heading: str) -> Sheet:
         board, leading = self.board, self.board.headline(self.scores)
-        apart = self._target.shown_apart()
+        known = board.registered
+        apart = {*self._target.shown_apart(), *(name for name in known if known[name].needs_input)}
         rows = [
             {"score": board.label(name), heading: self.scores[name]}
             | {each.forecast.name: each.scores.get(name) for each in self.references}
+            | {"name": known[name].title if name in known else _TITLES.get(name, "")}
             for name in dict.fromkeys([*leading, *self.scores])
             if name in leading or name not in apart
         ]
@@ -208,7 +225,7 @@ class Assessment:
         return [Sheet("baselines", "Baselines", rows, note)] if rows else []
 
     def diagrams(self) -> list[Sheet | Chart]:
-        return self._target.diagrams(self.board.sample, self.shown)
+        return [*self._on_grid.parts, *self._target.diagrams(self.board.sample, self.shown)]
 
     def by_stratum(self) -> list[Sheet | Chart]:
         if not self.by:

@@ -22,7 +22,9 @@ from toolkit.targets.forecasts import Forecast, requests
 from toolkit.verification.assessment import Assessment
 from toolkit.verification.results import Verification, frames
 from toolkit.verification.scoring import Scoreboard
+from toolkit.verification.summary import summary
 from toolkit.workflows.cross_validation import CrossValidator, ForwardScore, OutOfFold
+from toolkit.workflows.grid_training import note_training
 from toolkit.workflows.jobs import InProcessRunner, Runner, perform
 
 
@@ -54,7 +56,8 @@ def compare(
     require: Texts = None,
     confidence: float | None = 0.9,
     by: Texts = None,
-    folds: int = 5,
+    window: int | Sequence[int] | None = None,
+    folds: int | None = None,
     time_limit: float | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -65,15 +68,17 @@ def compare(
 
     Parameters
     ----------
-    table : data frame or path
+    table : data frame, xarray Dataset, path or list of paths
     target, event, classes, fitness, require, confidence, by, folds, time_limit, seed, jobs, run
         As for `fit`.
+    window : int or list of int, optional
+        On a grid, the sizes of the neighbourhoods, as for `fit`.
     method : str or list of str, optional
         Each is MODEL or MODEL/OPTIMIZER. By default, a standard set for the kind of target.
     baseline, baseline_threshold, probability, quantity
         As for `verify`. A threshold that is not given is fitted in each fold.
     **options
-        Other options of `toolkit compare` with underscores, such as `drop` and `groups`.
+        Other options of `toolkit compare` with underscores, such as `drop`, `groups` and `units`.
         `delay`, `increasing` and `decreasing` are as for `fit`. With a `delay`, every method starts
         from the first baseline and gets its recent errors.
 
@@ -83,7 +88,7 @@ def compare(
     """
     run = run or InProcessRunner(jobs)
     selection, reading = parsed_options(
-        options | {"target": target, "event": event, "classes": classes}
+        options | {"target": target, "event": event, "classes": classes, "window": window}
     )
     cells = read_table(table, reading)
     asked = requests(
@@ -101,6 +106,7 @@ def compare(
     ]
     baselines = cases.read_forecasts(asked, validator.folds)
     notes = [*cases.notes, *(note for each in baselines for note in each.notes)]
+    notes += note_training(cases)
     notes.append(f"Every method gets the same {validator.description}.")
     run.say(*notes)
 
@@ -119,7 +125,8 @@ def compare(
 
     baselines = [each.take(leading.rows) for each in baselines]
     found = Assessment(board, ranked[0], baselines, ranked[1:])
-    section = _section(found, ranked, ahead)
+    section = summary(found, f"The best method, {ranked[0].name},", "that it was not trained on")
+    section += _section(found, ranked, ahead)
     section += validator.cautions(dict(zip(names, leading.unmet, strict=True)))
     report = section.titled(f"Methods compared on {cases.data.name}")
     return Comparison(**_frames(found, ranked), notes=notes, report=report)
@@ -191,7 +198,8 @@ def _section(found: Assessment, ranked: Sequence[Forecast], ahead: ForwardScore 
         results["baseline"] = next(iter(baselines.values()))
 
     best = rows[0]
-    said = f"{best['method']} leads, with held-out {label} {cell_text(best['score'])}."
+    score = f"{found.board.fitness.spelled_out} {cell_text(best['score'])}"
+    said = f"{best['method']} leads, with held-out {score}."
     opening = Section(conclusions=[said]) + (ahead.section() if ahead else Section())
     level = [row["method"] for row in rows[1:] if not row["from_best"].sign]
     ties = [f"The data cannot tell it from {', '.join(level)}."] if level else []

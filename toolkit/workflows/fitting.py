@@ -23,9 +23,11 @@ from toolkit.targets.forecasts import requests
 from toolkit.verification.assessment import Assessment
 from toolkit.verification.results import Verification, frames
 from toolkit.verification.scoring import Scoreboard, advantage
+from toolkit.verification.summary import summary
 from toolkit.workflows.cross_validation import CrossValidator, OutOfFold
 from toolkit.workflows.findings import keep_curve, keep_importance
 from toolkit.workflows.fronts import FoldFronts, at_point
+from toolkit.workflows.grid_training import note_training
 from toolkit.workflows.jobs import FitJob, InProcessRunner, Runner, perform, restored
 
 
@@ -64,7 +66,8 @@ def fit(
     confidence: float | None = 0.9,
     point: int | None = None,
     by: Texts = None,
-    folds: int = 5,
+    window: int | Sequence[int] | None = None,
+    folds: int | None = None,
     time_limit: float | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -75,7 +78,7 @@ def fit(
 
     Parameters
     ----------
-    table : data frame or path
+    table : data frame, xarray Dataset, path or list of paths
     target : str
         The column to predict.
     event, classes : optional
@@ -97,8 +100,11 @@ def fit(
         The point of a front to keep.
     by : str or list of str, optional
         One or two columns to stratify the scores by, or "month", "season" or "year".
-    folds : int
-        How many to hold out in turn.
+    window : int or list of int, optional
+        On a grid, add each predictor's statistics in squares of this many cells a side, and score
+        an event by the fractions skill score in them too.
+    folds : int, optional
+        How many to hold out in turn. By default five, or two for half a million independent rows.
     time_limit : float, optional
         Seconds, shared among the fits.
     seed, jobs : int, optional
@@ -110,6 +116,7 @@ def fit(
         `delay`, as in "1d", adds each station's recent errors from observations at least that old,
         and makes the held-out score a backtest. `increasing` and `decreasing` name predictors with
         which the forecast may only rise, or only fall.
+        On a grid, `units` states a variable's units, as in "rain=mm".
 
     Returns
     -------
@@ -117,7 +124,7 @@ def fit(
     """
     is_stored, run = run is not None, run or InProcessRunner(jobs)
     selection, reading = parsed_options(
-        options | {"target": target, "event": event, "classes": classes}
+        options | {"target": target, "event": event, "classes": classes, "window": window}
     )
     first, *traded = [None] if fitness is None else listed_scores(fitness)
     cells = read_table(table, reading)
@@ -127,6 +134,7 @@ def fit(
     cases = read_observations(cells, selection, first, require, asked)
     cases = with_predictors(starting_from(cases, asked))
     cases = replace(cases, traded=tuple(cases.target.score(each) for each in traded if each))
+    cases.windowed.refuse_fronts(bool(traded) or point is not None)
     validator = CrossValidator(cases, folds, seed)
     board = Scoreboard.of(cases, validator.resampled_data, seed, by)
     share = time_limit and time_limit / (validator.fits_a_method + 1)
@@ -134,7 +142,7 @@ def fit(
         model=model, optimizer=optimizer, confidence=confidence, time_limit=share
     )
     rivals = cases.read_forecasts(asked, validator.folds)
-    notes = [*cases.notes, *(note for each in rivals for note in each.notes)]
+    notes = [*cases.notes, *note_training(cases), *(note for each in rivals for note in each.notes)]
     notes += [f"Held-out scores come from {validator.description}."]
     run.say(*notes)
 
@@ -146,7 +154,9 @@ def fit(
     # The final model comes first, so that its errors do too. Under a time limit it follows the
     # folds, as the first fit also pays for loading the kernels.
     place = len(validator.folds) if time_limit else 0
-    final_job = FitJob(estimator, cases.target, is_stored=is_stored)
+    final_job = FitJob(
+        estimator, cases.target, is_stored=is_stored, threshold_for=cases.windowed.leading
+    )
     all_jobs = [*fold_jobs[:place], final_job, *fold_jobs[place:]]
     outcomes = run.map(perform, validator.shared, all_jobs, one_at_a_time=True)
     final = at_point(restored(outcomes.pop(place)["model"]), point)
@@ -164,7 +174,8 @@ def fit(
     title = "Scores forward only" if leading is forward else "Scores on held-out rows"
     results = found.results | found.baseline_results
     section = (
-        _opening(found)
+        summary(found, "The model", "that it was not trained on")
+        + _opening(found)
         + (ahead.section() if ahead else Section())
         + Section(found.parts(title, "held out"), found.on_its_own(), results)
         + validator.cautions({"the model": leading.unmet[0]})
@@ -192,8 +203,8 @@ def _complete(final: Estimator, cases: Cases, found: Assessment) -> None:
 
 
 def _opening(found: Assessment) -> Section:
-    specs = [found.spec, *(each.spec for each in found.board.cases.traded)]
-    scores = [f"{found.board.label(spec)} is {cell_text(found.scores[spec])}" for spec in specs]
+    asked = [found.board.fitness, *found.board.cases.traded]
+    scores = [f"{each.spelled_out} is {cell_text(found.scores[each.spec])}" for each in asked]
     said = [f"Held-out {' and '.join(scores)}.", *found.against_baselines()]
     if not (baseline := found.board.cases.schema.baseline):
         return Section(conclusions=said)
@@ -207,12 +218,13 @@ def _opening(found: Assessment) -> Section:
 
 
 def _about_model(final: Estimator, cases: Cases) -> Section:
-    result, label = final.result_, cases.objective.fitness.label
-    basis = "On the rows that it was fitted to"
-    if final.forecaster.cross_fits:
-        basis = "Out of fold, on the predictions that tuned it"
+    result, label = final.result_, cases.fitness.label
+    used_for = "tuning" if final.forecaster.cross_fits else "fitting"
     said = [result.chosen] if result.chosen else []
-    said.append(f"{basis}, the saved model has {label} {cell_text(result.value)}: a fit.")
+    said.append(
+        f"On the data used for {used_for}, {label} is {cell_text(result.value)}. This in-sample "
+        "score is optimistic; use the held-out score above."
+    )
     results = {"fit": result.value, "weights": result.weights, "chosen": result.chosen}
     results |= {"stop_reason": result.stop_reason}
     weights = [{"member": name, "weight": weight} for name, weight in result.weights.items()]
@@ -221,12 +233,12 @@ def _about_model(final: Estimator, cases: Cases) -> Section:
     parts.append(Sheet("schema", "How each column is read", schema, shown=len(schema) <= 20))
     section = Section(parts, said, results) + cases.target.about_decision(final.decision_)
     if final.chance_ is not None:
-        section += Section(conclusions=[final.promise()], results={"chance": final.chance_})
+        section += Section(conclusions=[final.describe_chance()], results={"chance": final.chance_})
     said = note_trends(final.encoding_)
     if result.stop_reason == "time":
         said.append(
             "The time limit cut the fit short: this is the best model found by then. The folds' "
-            "models may have got further or less far."
+            "models had the same time, so their scores only approximate this one's."
         )
     return section + Section(conclusions=said)
 
@@ -238,6 +250,7 @@ def _listing(
     numbers = (np.full(len(test), number) for number, (_, test) in enumerate(folds, 1))
     columns = {
         "row": cases.table.row_numbers[cases.rows],
+        **(cases.table.grid.whereabouts(cases.rows) if cases.table.grid else {}),
         "fold": np.nan_to_num(pooled(cases.data, folds, numbers)).astype(int),
         **cases.target.as_columns({"observed": cases.data.y, **everything.outputs[0]}),
     }

@@ -16,7 +16,7 @@ from toolkit.targets.binary.columns import PROBABILITIES, ForecastColumn
 from toolkit.targets.binary.definition import Definition
 from toolkit.targets.binary.scales import Scale
 from toolkit.targets.forecasts import Request
-from toolkit.targets.members import mean_of, read_members
+from toolkit.targets.members import ensemble_mean, read_members
 from toolkit.targets.quantile.columns import levels_of
 
 _SUREST = 1e-3
@@ -32,7 +32,7 @@ def share_of_members(table: Table, request: Request, event: Definition) -> Outco
             f"{request.name!r} is several columns, and they are not an ensemble's forecasts of "
             "what was observed. Give one column, or name three or more classes with --classes."
         )
-    return Outcomes(Column(request.name), mean_of(event.marks(members)))
+    return Outcomes(Column(request.name), ensemble_mean(event.marks(members)))
 
 
 def reading_of(column: ForecastColumn, direction: int) -> Baseline:
@@ -55,10 +55,10 @@ def _form(column: ForecastColumn) -> Form:
 
 def issued(event: Definition, baseline: Baseline, numbers: Array) -> Issued:
     """Its values are on the baseline's own scale, turned so that they rise toward the event."""
-    values = mean_of(event.marks(numbers)) if baseline.is_ensemble else numbers[:, 0]
+    values = ensemble_mean(event.marks(numbers)) if baseline.is_ensemble else numbers[:, 0]
     features = {"baseline": values}
     if baseline.is_ensemble:
-        features["ensemble mean"] = mean_of(numbers)
+        features["ensemble mean"] = ensemble_mean(numbers)
     if baseline.is_ensemble or baseline.form == "probability":
         features["log-odds"] = logit(np.clip(values, _SUREST, 1 - _SUREST))
     if baseline.form == "classes":

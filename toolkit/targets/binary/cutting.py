@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -145,7 +146,7 @@ def as_forecast(column: ForecastColumn) -> Forecast:
     objective = column.observed.objective
     name, values, y = column.request.name, column.values, column.observed.y
     if column.answers is not None:
-        return Forecast(name, column.answers, notes=column.notes)
+        return Forecast(name, column.answers, notes=column.notes, reread=column.reader(None))
     notes, best = list(column.notes), None
     if column.cut is None:
         best = _best_on_all_rows(column, objective)
@@ -162,16 +163,17 @@ def as_forecast(column: ForecastColumn) -> Forecast:
         results["best_threshold"] = {"threshold": best.limit, "comparison": best.sign, "fit": value}
         notes.append(
             f"The best rule for {column.request.key!r} is {best.in_words}, with {fitness.spec} "
-            f"{value:.3f}. It was chosen on these rows, so that is a fit"
+            f"{value:.3f}. It was fitted to these rows, so that score is optimistic"
             + (", as are its scores below." if column.needs_fitting else ".")
         )
     if not np.ptp(cut(values)):
         notes.append(f"It runs from {extent(values)}, so every row gets the same forecast.")
     swept = None if cut.sign == "==" or column.scale is Scale.YES_NO else values
     fitted = column.needs_fitting
-    return Forecast(
+    forecast = Forecast(
         name, cut(values), swept, column.probabilities, cut.direction, fitted, notes, results
     )
+    return replace(forecast, reread=column.reader(cut))
 
 
 def _best_on_all_rows(column: ForecastColumn, objective: Objective) -> Comparison:

@@ -16,7 +16,7 @@ from toolkit.metrics.totals import Summary
 from toolkit.model_selection.confidence import chance_of, confident_rule
 from toolkit.model_selection.folds import Fold
 from toolkit.model_selection.grouping import independent_units
-from toolkit.model_selection.intervals import Estimate, Resampled
+from toolkit.model_selection.intervals import Estimate, Resampled, Statistic, mean_of
 from toolkit.models.decision import Decision, Threshold
 from toolkit.models.from_baseline import Issued
 from toolkit.models.parametric import ModelProblem, ParametricModel
@@ -32,7 +32,7 @@ from toolkit.targets.binary import baselines, cutting, probabilities
 from toolkit.targets.binary.definition import Definition
 from toolkit.targets.binary.problems import event_problem
 from toolkit.targets.forecasts import Forecast, Outputs, Request
-from toolkit.targets.sample import OWN_CLIMATOLOGY, Observed, ReferenceForecast, Sample
+from toolkit.targets.sample import Observed, ReferenceForecast, Sample
 from toolkit.text import counted
 
 _MOST_CURVES = 3
@@ -164,11 +164,17 @@ class Event(Target):
     def more_scores(self, sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
         return probabilities.scores(sample, forecast)
 
+    def statistics(self, y: Array, forecast: Forecast, centre: float) -> dict[str, Statistic]:
+        chances = forecast.probabilities
+        return {} if chances is None else {"brier": mean_of((chances - y) ** 2, (0, 1))}
+
     def references(self, sample: Sample, forecast: Forecast) -> list[ReferenceForecast]:
         """Climatology warns always or never, and with stations, where the event is commonest."""
         rates = probabilities.base_rates(sample)
         warns = rates >= best_rule(sample.objective, sample.y, rates, sample.weights).threshold
-        phrase = "always warning" if warns.all() else OWN_CLIMATOLOGY if warns.any() else None
+        phrase = (
+            "always warning" if warns.all() else sample.own_climatology if warns.any() else None
+        )
         more = probabilities.of_climatology(sample)
         at_random = "warning as often at random"
         return [
@@ -210,6 +216,19 @@ class Event(Target):
             requirements=sample.objective.constraints,
         )
         return [diagram, *probabilities.parts(sample, forecasts)]
+
+    def subject(self, name: str) -> str:
+        return f"whether {self.definition.description or name}"
+
+    def commonest_error(self, sample: Sample, forecast: Forecast) -> str:
+        t = self.summarise(sample.y, forecast.scored, sample.weights)
+        errors = {
+            f"{t.misses / (t.events or 1):.0%} of the events were missed": t.misses,
+            f"{t.false_alarms / ((t.hits + t.false_alarms) or 1):.0%} of its warnings were false "
+            "alarms": t.false_alarms,
+        }
+        first, second = sorted(errors, key=lambda said: -errors[said])
+        return f"{first}, and {second}."
 
     def facts(self, y: Array) -> dict[str, object]:
         return {"events": int(y.sum())}

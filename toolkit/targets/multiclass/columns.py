@@ -1,7 +1,7 @@
 """What a user's columns say about the classes: a label, a number to cut, or probabilities."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from toolkit.arrays import Array
 from toolkit.errors import ToolkitError
 from toolkit.models.decision import Gains
 from toolkit.models.from_baseline import Issued
-from toolkit.schema.baseline import Baseline
+from toolkit.schema.baseline import Baseline, Form
 from toolkit.schema.outcomes import Outcomes
 from toolkit.targets.forecasts import Forecast, Request
 from toolkit.targets.multiclass.labels import FEW_CODES, Labels
@@ -23,29 +23,35 @@ _ROUNDING = 0.051  # of a row's total, since probabilities are issued in round n
 def read_column(
     classes: Labels, request: Request, column: Outcomes, observed: Outcomes
 ) -> Forecast:
-    name, labelled = column.name, Baseline(request.name, request.columns, "classes")
+    name = column.name
     if request.is_probability:
         raise ToolkitError(
             f"Probabilities of {len(classes.labels)} classes need a column for each, listed as in "
             "--forecast 'p0,p1,p2'."
         )
     if not classes.cuts or column.words is not None:
-        return Forecast(request.name, classes.places(column), reading=labelled)
+        return _read(request, "classes", column, classes.places)
     cut = classes.cut(column.values)
     are_codes = np.isin(column.values, classes.labels).all()
     if request.is_probability is False or not are_codes or np.array_equal(cut, column.values):
-        note, reading = (
-            f"{name!r} is cut as the observations are.",
-            replace(labelled, form="quantity"),
-        )
-        return Forecast(request.name, cut, notes=[note], reading=reading)
+        note = f"{name!r} is cut as the observations are."
+        return _read(request, "quantity", column, lambda each: classes.cut(each.values), note)
     if len(seen := observed.labels()) <= FEW_CODES and set(column.labels()) <= set(seen):
         raise ToolkitError(
             f"{name!r} may hold the classes' numbers, or values of {observed.name!r}. Give "
             f"--quantity {name!r} for the second. For the first, number the observations alike."
         )
     note = f"{name!r} is read as the classes' numbers. To cut it, give --quantity {name!r}."
-    return Forecast(request.name, column.values, notes=[note], reading=labelled)
+    return _read(request, "classes", column, lambda each: each.values, note)
+
+
+def _read(
+    request: Request, form: Form, column: Outcomes, places: Callable[[Outcomes], Array], *notes: str
+) -> Forecast:
+    def read(columns: Sequence[Outcomes]) -> Forecast:
+        return Forecast(request.name, places(columns[0]), notes=notes, reread=read)
+
+    return replace(read([column]), reading=Baseline(request.name, request.columns, form))
 
 
 def reading_of_probabilities(classes: Labels, request: Request) -> Baseline:

@@ -45,7 +45,7 @@ from toolkit.targets.multiclass.columns import (
 )
 from toolkit.targets.multiclass.direct import Direct, class_problem
 from toolkit.targets.multiclass.labels import RARE, Labels, looks_like_classes
-from toolkit.targets.sample import OWN_CLIMATOLOGY, Observed, ReferenceForecast, Sample
+from toolkit.targets.sample import Observed, ReferenceForecast, Sample
 from toolkit.text import counted
 
 _MOST_NUMBERS = 6
@@ -215,13 +215,22 @@ class Categories(Target):
             f"the best expected {observed.objective.fitness.name}, chosen without the "
             "observations."
         )
-        forecast = self._best_expected(observed, chances)
-        reading = reading_of_probabilities(self.definition, request)
-        return Forecast(request.name, forecast, None, chances, notes=[note], reading=reading)
+        decision = self._best_expected(observed, chances)
 
-    def _best_expected(self, rows: Observed | Sample, chances: Array) -> Array:
+        def reread(others: Sequence[Outcomes]) -> Forecast:
+            numbers = np.arange(len(others[0].values)) + 1
+            found = read_probabilities(self.definition, others, numbers)
+            return Forecast(request.name, 1.0 * decision.forecast(found))
+
+        forecast = 1.0 * decision.forecast(chances)
+        reading = reading_of_probabilities(self.definition, request)
+        return Forecast(
+            request.name, forecast, None, chances, notes=[note], reading=reading, reread=reread
+        )
+
+    def _best_expected(self, rows: Observed | Sample, chances: Array) -> Decision:
         task = Task(np.empty((len(rows.y), 0)), rows.y, rows.objective, rows.weights, target=self)
-        return 1.0 * deciding.expected_best(task, chances).forecast(chances)
+        return deciding.expected_best(task, chances)
 
     def scores_among(self, known: Iterable[Fitness]) -> list[Fitness]:
         """Of the yes/no scores, only shares that take skill to win are worth averaging."""
@@ -269,7 +278,8 @@ class Categories(Target):
             phrase = f"always forecasting class {self.definition.names[best]}"
         else:
             rates = probabilities.base_rates(sample, len(self.class_labels))
-            usual, phrase = self._best_expected(sample, rates), OWN_CLIMATOLOGY
+            usual = 1.0 * self._best_expected(sample, rates).forecast(rates)
+            phrase = sample.own_climatology
         more = probabilities.of_climatology(sample, self.definition)
         at_random = "forecasting each class as often at random"
         return [
@@ -282,7 +292,9 @@ class Categories(Target):
     ) -> Section:
         counts = self.summarise(sample.y, forecast.scored, sample.weights).counts
         counts, names = (
-            counts.astype(int) if sample.weights is None else counts,
+            counts
+            if sample.weights is not None and sample.weights.dtype.kind == "f"
+            else counts.astype(int),
             self.definition.names,
         )
         rows = [
@@ -327,6 +339,22 @@ class Categories(Target):
             table_diagram(own.name, table.counts, names),
             performance_diagram(points, note=note, styles=styles, intervals=ratios),
         ]
+
+    def subject(self, name: str) -> str:
+        return f"which of {len(self.class_labels)} classes {name!r} is in"
+
+    def commonest_error(self, sample: Sample, forecast: Forecast) -> str:
+        table, names = (
+            self.summarise(sample.y, forecast.scored, sample.weights),
+            self.definition.names,
+        )
+        wrong = table.counts * (1 - np.eye(table.size))
+        if not wrong.any():
+            return ""
+        said, seen = divmod(int(wrong.argmax()), table.size)
+        share = wrong[said, seen] / table.observed[seen]
+        mistake = f"{share:.0%} of class {names[seen]} was forecast as {names[said]}"
+        return f"The commonest error: {mistake}."
 
     def facts(self, y: Array) -> dict[str, object]:
         return {

@@ -8,7 +8,7 @@ import numpy as np
 
 from toolkit.arrays import Array
 from toolkit.errors import ToolkitError
-from toolkit.metrics.layouts import AtLevels, Members
+from toolkit.metrics.layouts import AtLevels, Layout, Members
 from toolkit.metrics.quantiles import LEVELS
 from toolkit.models.from_baseline import Issued
 from toolkit.schema.baseline import Baseline
@@ -17,7 +17,7 @@ from toolkit.schema.outcomes import Outcomes
 from toolkit.schema.selection import in_brief
 from toolkit.tables import Table
 from toolkit.targets.forecasts import Forecast, Request
-from toolkit.targets.members import mean_of, read_members
+from toolkit.targets.members import ensemble_mean, read_members
 from toolkit.text import counted, listed
 
 _FRACTION = re.compile(r"(?:.*[^\d.])?(0\.\d+)(?:_\d+)?")
@@ -110,11 +110,21 @@ def read_distribution(table: Table, request: Request, rows: Array) -> Forecast:
         notes += code_notes
     if short := int(np.isnan(columns).any(axis=1).sum()):
         notes.append(f"In {counted(short, 'row')} it lacks a member, and the others count.")
-    return Forecast(name, np.sort(columns), layout=Members(), notes=notes, reading=reading)
+    return replace(_laid_out(name, columns, Members(), notes, slice(None)), reading=reading)
+
+
+def _laid_out(
+    name: str, columns: Array, layout: Layout, notes: list[str], used: Array | slice
+) -> Forecast:
+    def reread(others: Sequence[Outcomes]) -> Forecast:
+        values = np.column_stack([each.values for each in others])
+        return Forecast(name, np.sort(values[:, used]), layout=layout)
+
+    return Forecast(name, np.sort(columns), layout=layout, notes=notes, reread=reread)
 
 
 def issued(baseline: Baseline, numbers: Array) -> Issued:
-    features = {"ensemble mean": mean_of(numbers)}
+    features = {"ensemble mean": ensemble_mean(numbers)}
     if len(baseline.columns) == 1:
         return Issued(features, None)
     features["ensemble spread"] = np.ma.masked_invalid(numbers).std(axis=1, ddof=1).filled(np.nan)
@@ -148,4 +158,4 @@ def _quantiles(name: str, columns: Array, levels: Sequence[float]) -> Forecast:
         )
     if crossed := int((np.diff(columns) < 0).any(axis=1).sum()):
         notes.append(f"Its quantiles cross in {counted(crossed, 'row')}, and were put in order.")
-    return Forecast(name, np.sort(columns), layout=layout, notes=notes)
+    return _laid_out(name, columns, layout, notes, first)
