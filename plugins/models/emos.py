@@ -172,7 +172,7 @@ def _fit(task: Task, terms: list[State], distribution: str) -> tuple[list[float]
         gradient = (columns * toward[outputs]).sum(axis=1) + penalties * point
         return loss / len(y), gradient / len(y)
 
-    signs = [0, 0, *(task.signs[term["place"]] for term in terms)]
+    signs = np.append([0, 0], task.signs[[term["place"] for term in terms]])
     limits = [(0 if sign > 0 else None, 0 if sign < 0 else None) for sign in signs]
     found = scipy.optimize.minimize(crps, start, jac=True, bounds=limits, tol=1e-8)
     point = np.where(is_location, unit * found.x, found.x)

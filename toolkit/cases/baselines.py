@@ -38,7 +38,7 @@ def starting_from(cases: Cases, requests: Sequence[Request]) -> Cases:
     filled = tuple(name for name in forecast.reading.columns if table.kind(name) != "empty")
     baseline = replace(forecast.reading, columns=filled)
     if baseline.form == "classes":
-        codes, labels = category_codes(pd.Series(read_column(table, describe(table, *filled))[0]))
+        codes, labels = category_codes(pd.Series(read_column(table, describe(table, filled[0]))[0]))
         own = {caseless(str(label)): float(k) for k, label in enumerate(cases.target.class_labels)}
         seen = dict(zip(labels[codes[cases.rows]], forecast.scored.tolist(), strict=True))
         baseline = replace(baseline, classes=own | seen)

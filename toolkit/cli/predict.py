@@ -90,8 +90,8 @@ def predict(
     beside = output.parent if output and not is_stream(output) else None
     with tempfile.TemporaryFile(dir=beside) as spool:
         rows = ForecastRows(spool)
-        for number, source in enumerate(sources):  # the first piece shows a change of units
-            found = forecast_table(estimator, source, reading, extras, allow_far or number > 0)
+        for number, part in enumerate(sources):  # the first piece shows a change of units
+            found = forecast_table(estimator, part, reading, extras, allow_far or number > 0)
             rows.add(found)
         say(*rows.notes, aside=True)
         if as_json:

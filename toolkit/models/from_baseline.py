@@ -78,7 +78,9 @@ class FromBaseline(Wrapper):
         if issued.values is not None and not task.objective.constraints:
             own = issued.decision or _decision(task, issued.values, issued.is_probability)
             rival = own.forecast(issued.values[rows])
-            if is_kept := not _is_clearly_better(scored, _mixed(*unseen, share), rival):
+            if is_kept := not _is_clearly_better(
+                scored, _mixed(unseen[0], unseen[1], share), rival
+            ):
                 values, decision = issued.values, own
         state = fit.state | {_KEY: fit.state[_KEY] | {"share": share, "is_kept": is_kept}}
         chosen = f"{_describe(share, is_kept, is_in_time)} {'' if is_kept else fit.result.chosen}"

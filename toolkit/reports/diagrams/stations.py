@@ -21,9 +21,9 @@ def station_map(title: str, points: Array, named: Mapping[str, Array]) -> Chart:
         axes = figure.subplots()
         longitudes, latitudes, skills = points[np.argsort(-points[:, 2])].T  # the worst on top
         reach = np.quantile(np.abs(skills), 0.95) or 1.0
-        style = {"cmap": "RdBu", "vmin": -reach, "vmax": reach, "edgecolors": "0.3"}
         size = np.clip(6_000 / len(skills), 12, 90)
-        dots = axes.scatter(longitudes, latitudes, size, skills, linewidths=0.4, **style)
+        dots = axes.scatter(longitudes, latitudes, size, skills, cmap="RdBu")
+        dots.set(clim=(-reach, reach), edgecolor="0.3", linewidth=0.4)
         for name, (x, y) in named.items():
             box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 0.6}
             axes.annotate(name, (x, y), (6, 4), textcoords="offset points", fontsize=8, bbox=box)

@@ -33,7 +33,7 @@ from toolkit.targets.binary.scales import Scale
 from toolkit.targets.binary.target import Event
 from toolkit.targets.forecasts import Forecast, Outputs, Request
 from toolkit.targets.multiclass.target import Categories
-from toolkit.targets.sample import OWN_CLIMATOLOGY, Observed, ReferenceForecast, Sample
+from toolkit.targets.sample import Observed, ReferenceForecast, Sample
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,9 @@ class Probability(Event):
 
     def references(self, sample: Sample, forecast: Forecast) -> list[ReferenceForecast]:
         rates, more = probabilities.base_rates(sample), probabilities.of_climatology(sample)
-        phrase = f"always forecasting {rates[0]:.3g}" if sample.is_pooled else OWN_CLIMATOLOGY
+        phrase = (
+            f"always forecasting {rates[0]:.3g}" if sample.is_pooled else sample.own_climatology
+        )
         return [ReferenceForecast("climatology", phrase, rates, more)]
 
     def section(
@@ -136,6 +138,13 @@ class Probability(Event):
 
     def diagrams(self, sample: Sample, forecasts: Sequence[Forecast]) -> list[Sheet | Chart]:
         return probabilities.parts(sample, forecasts)
+
+    def subject(self, name: str) -> str:
+        return f"the probability that {self.definition.description or name}"
+
+    def commonest_error(self, sample: Sample, forecast: Forecast) -> str:
+        said, seen = np.average([forecast.scored, sample.y], axis=1, weights=sample.weights)
+        return f"Its mean probability is {said:.1%}, and the event's rate is {seen:.1%}."
 
     def about_decision(self, decision: Decision) -> Section:
         said = "The saved model predicts the likelier outcome. Add --probability for its chance."

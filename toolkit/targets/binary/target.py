@@ -221,7 +221,7 @@ class Event(Target):
         return f"whether {self.definition.description or name}"
 
     def commonest_error(self, sample: Sample, forecast: Forecast) -> str:
-        t = self.summarise(sample.y, forecast.scored, sample.weights)
+        t = Contingency.count(sample.y, forecast.scored, sample.weights)
         errors = {
             f"{t.misses / (t.events or 1):.0%} of the events were missed": t.misses,
             f"{t.false_alarms / ((t.hits + t.false_alarms) or 1):.0%} of its warnings were false "
