@@ -40,7 +40,7 @@ class Windowed:
     is_event: bool = True
 
     def for_target(self, target: Target) -> Self:
-        if isinstance(target, Event) or not self.scores:
+        if type(target) is Event or not self.scores:
             return self
         if self.leading:
             raise ToolkitError(
@@ -89,6 +89,8 @@ def settled(
         return selection, fitness, NOT_WINDOWED
     if selection.lead or selection.lags:
         raise ToolkitError("--lead and --lags are for tables. On a grid, leads are a dimension.")
+    if selection.delay:
+        raise ToolkitError("--delay is for a table of stations, and not for a grid.")
     if leading and require:
         raise ToolkitError(f"--require cannot be joined with {leading.name}. Leave one out.")
     if leading and not leading.window:

@@ -12,7 +12,7 @@ from toolkit.estimators.profiles import categories_of
 from toolkit.exporting.cells import Row
 from toolkit.exporting.features import features
 from toolkit.metrics.quantiles import LEVELS
-from toolkit.models.decision import Chance, Clip, Cuts, Decision, Gains, Threshold
+from toolkit.models.decision import Chance, Clip, Cuts, CutsOfMean, Decision, Gains, Threshold
 from toolkit.models.model import Inputs, Model, Node
 from toolkit.models.parametric import ParametricModel
 from toolkit.preprocessing import cautions
@@ -137,6 +137,12 @@ def _(decision: Chance, values: list[Node]) -> Node:
 @_decided.register
 def _(decision: Cuts, values: list[Node]) -> Node:
     return ["sum", *(["reaches", values[0], cut] for cut in decision.cuts.tolist())]
+
+
+@_decided.register
+def _(decision: CutsOfMean, values: list[Node]) -> Node:
+    mean = ["sum", *(["product", float(place), each] for place, each in enumerate(values))]
+    return _decided(Cuts(decision.cuts), [["named", "mean class", mean]])
 
 
 @_decided.register

@@ -118,7 +118,13 @@ class ErrorScore(Fitness):
 
 @dataclass(frozen=True)
 class ProbabilityScore(ErrorScore):
-    """A score of an event's probability: `formula` gets `Errors` against outcomes of 0 or 1."""
+    """A score of an event's probability. By default, smaller is better.
+
+    Parameters
+    ----------
+    name, formula
+        As for `Fitness`. The formula gets `Errors`, whose observations are 0 or 1.
+    """
 
     subject = "probabilities"
 

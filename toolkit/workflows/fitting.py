@@ -174,8 +174,8 @@ def fit(
     title = "Scores forward only" if leading is forward else "Scores on held-out rows"
     results = found.results | found.baseline_results
     section = (
-        summary(found, "The model", "that it was not trained on")
-        + _opening(found)
+        _opening(found)
+        + summary(found, "The model", "that it was not trained on")
         + (ahead.section() if ahead else Section())
         + Section(found.parts(title, "held out"), found.on_its_own(), results)
         + validator.cautions({"the model": leading.unmet[0]})
@@ -212,9 +212,9 @@ def _opening(found: Assessment) -> Section:
     board, own = found.board, found.baselines[0]
     is_allowed = all(each["held"] for each in board.requirements(own))
     keep = is_allowed and advantage(board.fitness, found.differences[own.name][found.spec]) < 1
-    if keep:
-        said.insert(1, f"Keep the baseline {baseline.name!r}: the model is not clearly better.")
-    return Section(conclusions=said, results={"keep_baseline": keep})
+    advice = [f"Keep the baseline {baseline.name!r}: the model is not clearly better."] * keep
+    said[1:1] = advice
+    return Section(conclusions=said, results={"keep_baseline": keep}, summary=advice)
 
 
 def _about_model(final: Estimator, cases: Cases) -> Section:

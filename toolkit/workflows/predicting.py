@@ -121,7 +121,8 @@ def predict(
     found = forecast_table(model, table, reading, extras, allow_far)
     rows = found.rows()
     if isinstance(table, pd.DataFrame):  # which keeps its own index and types
-        rows = table.assign(**{name: rows[name].array for name in found.names().values()})
+        added = rows[list(found.names().values())].set_axis(table.index)
+        rows = pd.concat([table, added], axis=1)
     rows.attrs["notes"] = found.notes
     return rows
 

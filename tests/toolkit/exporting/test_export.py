@@ -18,6 +18,7 @@ from toolkit import EnsembleRegressor, SkillClassifier
 from toolkit.estimators.preparing import ENCODERS
 from toolkit.exporting import features, program
 from toolkit.models.decision import DECISIONS
+from toolkit.preprocessing.baselines import AsIssued
 from toolkit.preprocessing.calendars import PARTS
 
 RELEASED = Path(__file__).parents[1] / "estimators" / "saved"
@@ -120,6 +121,23 @@ def test_numbers_keep_their_floor(hail, model, run):
     optimizer = "cg" if model.startswith("mlp") else "auto"
     fitted = EnsembleRegressor("se", model, optimizer, random_state=0).fit(X[::4], size[::4])
     assert_same(fitted, pd.concat([X, X[:50].assign(**{"0-6SH": -300.0, "MUCAPE": -9.0})]), run)
+
+
+def test_a_distribution(run):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(300, 1)) + rng.normal(size=(300, 4)), columns=[*"abcd"])
+    rain = np.maximum(X.mean(axis=1) + rng.normal(size=300), 0)
+    X.loc[::7, "b"] = X.loc[::21, "c"] = np.nan
+    fitted = EnsembleRegressor("crps", "emos", ensemble="a,b,c").fit(X, rain)
+    found, expected = run(fitted, X.to_dict("records")), fitted.predict_quantiles(X, toolkit.LEVELS)
+    np.testing.assert_allclose(found["value"].tolist(), expected, atol=1e-9)
+    np.testing.assert_allclose(found["prediction"], fitted.predict(X), atol=1e-9)
+
+
+def test_a_probability(hail, run):
+    X, size = hail
+    fitted = SkillClassifier("brier", "linear", "cg").fit(X[::3], size[::3] >= 2)
+    assert_same(fitted, X, run)
 
 
 def test_every_kind_of_column(run):
@@ -228,14 +246,14 @@ def test_the_python_needs_no_package_and_takes_the_point(cli, storms):
 
 
 def test_what_cannot_be_exported_says_what_can(cli):
-    assert "formula, linear, mlp" in cli.error(f"export {RELEASED}/forest.model -o rule.py")
+    assert "emos, formula, linear, mlp" in cli.error(f"export {RELEASED}/forest.model -o rule.py")
     assert ".py or a .c" in cli.error(f"export {RELEASED}/linear.model -o rule.f90")
     assert not list(Path().glob("rule*"))
 
 
 def test_every_encoder_and_decision_has_its_counterpart():
     for family, hook in [(ENCODERS, features.features), (DECISIONS, program._decided)]:
-        assert set(family) <= set(hook.registry)
+        assert set(family) - {AsIssued} <= set(hook.registry)  # no exportable model has that one
 
 
 @pytest.mark.parametrize(
