@@ -17,7 +17,7 @@ def test_it_finds_the_coefficients_that_made_the_data(family, floor):
     y = np.maximum(truth.rvs(random_state=rng), floor)
     model = toolkit.EnsembleRegressor("crps", "emos", ensemble="m*").fit(table, y)
 
-    assert model.formula_.startswith("norm" if family is norm else "logistic")
+    assert model.formula_.startswith("normal(" if family is norm else "max(logistic(")
     found = toolkit.explain(model).report.results["coefficients"]
     assert found["location"] == pytest.approx({"(intercept)": 1, "ensemble mean": 0.8}, abs=0.07)
     expected = {"(intercept)": -0.3, "log(ensemble spread)": 0.5}

@@ -36,7 +36,7 @@ def responses(
         if len(rows)
     ]
     changes = (
-        (each.span, features[rng.choice(rows, len(background)), each.span])
+        (each.span, features[rng.choice(rows, len(background))][:, each.span])
         for each, _, rows in points
     )
     values = values_with(model, background, changes)

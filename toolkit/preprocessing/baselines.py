@@ -1,12 +1,12 @@
 """The columns of the forecast in use, as the numbers that it issued."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from toolkit.arrays import Array
+from toolkit.arrays import Array, State
 from toolkit.preprocessing.encoding import Encoder, category_codes
 from toolkit.schema.baseline import Baseline
 
@@ -32,6 +32,9 @@ class AsIssued(Encoder):
     @property
     def columns(self) -> list[str]:
         return list(self.baseline.columns)
+
+    def stored(self) -> State:
+        return {"kind": self.kind, **asdict(self)}
 
     def write(self, frame: pd.DataFrame, features: Array) -> None:
         features[:] = baseline_numbers(self.baseline, frame)

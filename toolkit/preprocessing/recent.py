@@ -9,8 +9,8 @@ from toolkit.arrays import Array
 from toolkit.schema.baseline import PastErrors
 
 _WINDOW = 100  # errors, beyond which none counts
-# The weight of the newest error, and how many errors of zero the average starts with.
-_SPEEDS = {"fast": (0.5, 1.0), "medium": (0.1, 3.0), "slow": (0.02, 3.0)}
+# The weight of the newest error, and how many errors the average's prior is worth.
+_SPEEDS = {"slow": (0.02, 3.0), "medium": (0.1, 3.0), "fast": (0.5, 1.0)}
 _FEWEST_FOR_A_SPREAD = 2.0
 ERROR_COLUMNS = (*(f"recent error, {speed}" for speed in _SPEEDS), "recent error spread")
 ANOMALY_COLUMNS = ("baseline anomaly, fast", "baseline anomaly, medium")
@@ -42,8 +42,8 @@ def _holding(past: PastErrors, table: pd.DataFrame) -> PastErrors:
 def recent_averages(past: PastErrors, rows: pd.DataFrame, step: float) -> dict[str, Array]:
     """Average, for each row, its station's errors up to the time in its column `known_until`.
 
-    The faster averages fade over a gap. The slow one counts errors and not days, as a station's
-    own bias outlasts a gap. `step` is the usual seconds from one error to the next.
+    The slow average counts errors and not days, as a station's own bias outlasts a gap, and the
+    faster ones fade toward it. `step` is the usual seconds from one error to the next.
     """
     until, newest = rows["known_until"].to_numpy(), _newest_known(past, rows)
     oldest = np.searchsorted(past.stations, rows["stations"].to_numpy(str))
@@ -56,11 +56,12 @@ def recent_averages(past: PastErrors, rows: pd.DataFrame, step: float) -> dict[s
         for speed, (weight, _) in _SPEEDS.items():
             sums[speed][:, own] += found * (1 - weight) ** (back if speed == "slow" else steps)
 
-    columns, now = {}, rows["forecasts"].to_numpy()
+    columns: dict[str, Array] = {}
+    now = rows["forecasts"].to_numpy()
     for speed, (count, errors, forecasts, _) in sums.items():
-        zeros = _SPEEDS[speed][1]
-        columns[f"recent error, {speed}"] = errors / (count + zeros)
-        columns[f"baseline anomaly, {speed}"] = (count * now - forecasts) / (count + zeros)
+        prior, worth = columns.get("recent error, slow", 0.0), _SPEEDS[speed][1]
+        columns[f"recent error, {speed}"] = (errors + worth * prior) / (count + worth)
+        columns[f"baseline anomaly, {speed}"] = (count * now - forecasts) / (count + worth)
     is_enough = sums["medium"][0] > _FEWEST_FOR_A_SPREAD
     count, errors, _, squares = np.where(is_enough, sums["medium"], np.nan)
     spread = np.sqrt(np.maximum(squares - errors**2 / count, 0) / (count - 1))
