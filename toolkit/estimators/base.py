@@ -114,7 +114,7 @@ class Estimator(PicklesItsPlugins):
                 checkpoint=checkpoint,
             )
             encoding, task = prepare(schema, frame, task, model)
-            trained = train(as_trained(model, target, schema), optimizer, task)
+            trained = train(as_trained(model, target, schema, encoding), optimizer, task)
         self.schema_, self.target_, self.model_, self.encoding_ = schema, target, model, encoding
         self.provenance_ = record(schema, encoding, frame, y, task.X) | {"versions": versions()}
         try:

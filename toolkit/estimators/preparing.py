@@ -1,5 +1,6 @@
 """Choosing and learning each predictor's encoder, and the training rows as a model sees them."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -38,8 +39,17 @@ _MOST_INDICATORS = 8
 _LEAST_DAYS_TO_GROUP = 20
 
 
-def as_trained(model: Model, target: Target, schema: Schema) -> Model:
-    """Give the model as it is trained for a target, and from any baseline."""
+def as_trained(
+    model: Model, target: Target, schema: Schema, encoding: Sequence[Encoder] = ()
+) -> Model:
+    """Give the model as it is trained for a target, and from any baseline.
+
+    Only training needs the `encoding`.
+    """
+
+    def made_from(columns: Collection[str]) -> tuple[str, ...]:
+        return tuple(feature_names([e for e in encoding if set(e.columns) & set(columns)]))
+
     if not (schema.baseline and _starts_from_baseline(model, target)):
         return target.adapted(model)
     return FromBaseline(
@@ -47,7 +57,8 @@ def as_trained(model: Model, target: Target, schema: Schema) -> Model:
         target.adapted(configure("model", target.default_regression)),
         partial(target.issued, schema.baseline),
         len(schema.baseline.columns),
-        tuple(schema.recent),
+        made_from(schema.baseline.columns),
+        made_from(schema.recent),
     )
 
 

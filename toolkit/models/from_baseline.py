@@ -27,6 +27,7 @@ from toolkit.search.optimizer import Optimizer
 _FORWARD_FOLDS = 2
 _SHARES = np.arange(11) / 10
 _CONFIDENCE = 0.95
+_STANDARD_ERRORS = 3.0
 _KEY = "baseline"
 
 
@@ -49,8 +50,10 @@ class FromBaseline(Wrapper):
     regression: Model
     issue: Callable[[Array], Issued]
     width: int
+    encoded: tuple[str, ...]
+    """The other features that are made from those columns."""
     recent: tuple[str, ...]
-    """The columns of recent errors."""
+    """The features of recent errors."""
 
     def train(self, task: Task, optimizer: Optimizer) -> Fit:
         is_in_time = isinstance(task.cv, TimeBlocks)
@@ -90,20 +93,23 @@ class FromBaseline(Wrapper):
         """Fit the model and the regression. Give the first's fit, and the second's values."""
         issued = self.issue(task.X[:, -self.width :])
         features, names = np.column_stack(list(issued.features.values())), tuple(issued.features)
-        recent = [k for k, name in enumerate(task.names) if name.startswith(self.recent)]
+        recent = [k for k, name in enumerate(task.names) if name in self.recent]
         known = np.ma.masked_invalid(features)
+        all_names, is_related = (*task.names[: -self.width], *names), _is_related(task, features)
+        hidden = () if is_related else (*self.encoded, *names)
         own: State = {
             "centres": known.mean(axis=0).filled(0),
             "scales": np.ma.masked_equal(known.std(axis=0), 0).filled(1),
             "recent": recent,
-            "slope": _slope(task, features[:, 0]),
+            "hidden": [k for k, name in enumerate(all_names) if name in hidden],
+            "slope": _slope(task, features[:, 0]) if is_related else 0.0,
         }
         simple_X, X, offset = self._inputs(own, task.X)
         simple_names = (*names, *(task.names[k] for k in recent))
         plain = replace(task, effects=None, checkpoint=None, directions={})
         simple_task = replace(plain, X=simple_X, names=simple_names)
         simple = self.regression.train(simple_task, self.regression.chosen_optimizer("auto"))
-        task = replace(task, X=X, y=task.y - offset, names=(*task.names[: -self.width], *names))
+        task = replace(task, X=X, y=task.y - offset, names=all_names)
         fit = self.model.train(task, optimizer)
         state = fit.state | {_KEY: own | {"regression": simple.state}}
         return replace(fit, state=state, values=_shifted(fit.values, offset)), simple.values
@@ -124,11 +130,10 @@ class FromBaseline(Wrapper):
         features = np.column_stack(list(self.issue(X[:, -self.width :]).features.values()))
         standardised = np.nan_to_num((features - own["centres"]) / own["scales"])
         simple = features if self.regression.inputs is Inputs.RAW else standardised
-        return (
-            np.asfortranarray(np.hstack([simple, X[:, own["recent"]]])),
-            np.asfortranarray(np.hstack([X[:, : -self.width], standardised])),
-            own["slope"] * features[:, 0],
-        )
+        simple = np.asfortranarray(np.hstack([simple, X[:, own["recent"]]]))
+        full = np.asfortranarray(np.hstack([X[:, : -self.width], standardised]))
+        full[:, own["hidden"]] = 0
+        return simple, full, own["slope"] * features[:, 0]
 
     def _both(self, state: State, X: Array) -> Array:
         simple_X, X, offset = self._inputs(state[_KEY], X)
@@ -160,6 +165,18 @@ class FromBaseline(Wrapper):
 
     def relies_on(self, state: State) -> list[str]:
         return [*self.model.relies_on(state), *self.regression.relies_on(state[_KEY]["regression"])]
+
+
+def _is_related(task: Task, features: Array) -> bool:
+    """Test whether a baseline goes with the outcome at all. If not, it is only noise to a model."""
+    outcomes = task.target.as_numbers(task.y)
+    with np.errstate(all="ignore"):
+        columns = np.ma.masked_invalid(np.column_stack([features, outcomes]))
+        covariances = np.cov(columns.anom(axis=0).filled(0).T, aweights=task.weights)
+        spreads = np.sqrt(np.diag(covariances))
+        correlations = covariances / np.outer(spreads, spreads)
+    across = correlations[: features.shape[1], features.shape[1] :]
+    return bool((np.abs(across) * np.sqrt(len(outcomes)) > _STANDARD_ERRORS).any())
 
 
 def _slope(task: Task, estimates: Array) -> float:

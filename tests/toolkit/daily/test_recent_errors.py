@@ -12,7 +12,7 @@ from toolkit import ToolkitError
 
 DAILY = {"target": "obs", "time": "date", "station": "site", "baseline": "m*", "delay": "2d"}
 DAILY |= {"fitness": "crps", "model": "emos", "folds": 2}
-START, DAY = pd.Timestamp("2024-04-01"), pd.Timedelta("1d")
+START, DAY = pd.Timestamp("2024-04-01"), pd.Timedelta(days=1)
 
 
 @pytest.fixture(scope="module")
