@@ -12,8 +12,8 @@ _WINDOW = 100  # errors, beyond which none counts
 # The weight of the newest error, and how many errors the average's prior is worth.
 _SPEEDS = {"slow": (0.02, 3.0), "medium": (0.1, 3.0), "fast": (0.5, 1.0)}
 _FEWEST_FOR_A_SPREAD = 2.0
-ERROR_COLUMNS = (*(f"recent error, {speed}" for speed in _SPEEDS), "recent error spread")
-ANOMALY_COLUMNS = ("baseline anomaly, fast", "baseline anomaly, medium")
+ERROR_COLUMNS = (*(f"recent error ({speed})" for speed in _SPEEDS), "recent error spread")
+ANOMALY_COLUMNS = ("baseline anomaly (fast)", "baseline anomaly (medium)")
 """The baseline less its own recent average, as guidance tends to overdo a change."""
 _FIELDS = ("stations", "seconds", "errors", "forecasts")
 
@@ -59,9 +59,9 @@ def recent_averages(past: PastErrors, rows: pd.DataFrame, step: float) -> dict[s
     columns: dict[str, Array] = {}
     now = rows["forecasts"].to_numpy()
     for speed, (count, errors, forecasts, _) in sums.items():
-        prior, worth = columns.get("recent error, slow", 0.0), _SPEEDS[speed][1]
-        columns[f"recent error, {speed}"] = (errors + worth * prior) / (count + worth)
-        columns[f"baseline anomaly, {speed}"] = (count * now - forecasts) / (count + worth)
+        prior, worth = columns.get("recent error (slow)", 0.0), _SPEEDS[speed][1]
+        columns[f"recent error ({speed})"] = (errors + worth * prior) / (count + worth)
+        columns[f"baseline anomaly ({speed})"] = (count * now - forecasts) / (count + worth)
     is_enough = sums["medium"][0] > _FEWEST_FOR_A_SPREAD
     count, errors, _, squares = np.where(is_enough, sums["medium"], np.nan)
     spread = np.sqrt(np.maximum(squares - errors**2 / count, 0) / (count - 1))

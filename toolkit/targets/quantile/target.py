@@ -139,7 +139,9 @@ class Distribution(Number):
         )
 
     def about_decision(self, decision: Decision) -> Section:
-        said = "The saved model predicts the median. Add --quantiles or --exceeds for more."
+        said = (
+            "The saved model predicts the median. Add --quantiles, --exceeds or --below for more."
+        )
         return Section(conclusions=[said]) + super().about_decision(decision)
 
 
