@@ -56,14 +56,14 @@ class Grid:
 
     @cached_property
     def cells(self) -> Array:
-        return np.arange(np.prod(self.space.shape)) if self.sampled is None else self.sampled
+        return np.arange(self.space.size) if self.sampled is None else self.sampled
 
     def __len__(self) -> int:
         return len(self.fields) * len(self.cells)
 
     @cached_property
     def places(self) -> Places:
-        starts = self.fields.index.to_numpy() * np.prod(self.space.shape)
+        starts = self.fields.index.to_numpy() * self.space.size
         return Places(np.add.outer(starts, self.cells).ravel(), self.space.shape, self.space.wraps)
 
     @cached_property
@@ -80,9 +80,12 @@ class Grid:
             return self.names["valid"]
         return self.names[keys[0]] if keys else None
 
-    @cached_property
+    @property
     def coordinates(self) -> dict[str, Callable[[], Array | pd.Categorical]]:
-        """How to make each column that says when or where a row is."""
+        """How to make each column that says when or where a row is.
+
+        Cached, these would refer back to the grid, and keep every finished part in memory.
+        """
         numbered = self.fields.rename(columns=self.names).assign(**{FIELD: self.fields.index + 1})
         found: dict[str, Callable[[], Array | pd.Categorical]] = {
             str(name): partial(np.repeat, keys.to_numpy(), len(self.cells))
@@ -92,7 +95,7 @@ class Grid:
         counted = np.indices([*map(len, space.order)], sparse=True)
         axes = dict(zip(map(str, space.dims), counted, strict=True)) | space.coordinates
         found |= {name: partial(self._by_cell, values) for name, values in axes.items()}
-        if len(space.dims) == 2 and np.prod(space.shape) <= MOST_NAMED_CELLS:
+        if len(space.dims) == 2 and space.size <= MOST_NAMED_CELLS:
             pair = [space.names.get(role) for role in ("latitude", "longitude")]
             named = [axes[name or str(dim)] for name, dim in zip(pair, space.dims, strict=True)]
             found[CELL] = partial(self._cell_names, *named)
@@ -112,15 +115,13 @@ class Grid:
         refuse_beyond(
             self.name, len(self) * len(self.variables), MAX_VALUES_AT_ONCE, "values to hold at once"
         )
-        if name in self.coordinates:
-            return self.coordinates[name]()
-        if name not in self.variables:
+        if name in self.variables:
+            taken = slice(None) if self.sampled is None else self.sampled
+            numbers = (part.fields.index.to_numpy() for part in self.parts())
+            return np.concatenate([self.variables[name].read(e)[:, taken] for e in numbers], None)
+        if name in self.means:
             return np.asarray(pd.DataFrame(map(self.column, self.means[name])).mean())
-        taken = slice(None) if self.sampled is None else self.sampled
-        read = self.variables[name].read
-        return np.concatenate(
-            [read(e.fields.index.to_numpy())[:, taken] for e in self.parts()], None
-        )
+        return self.coordinates[name]()
 
     def whereabouts(self, rows: Array) -> dict[str, Array | pd.Categorical]:
         """Give some rows' place along each dimension."""
@@ -138,7 +139,7 @@ class Grid:
 
     def parts(self) -> Iterator[Self]:
         """Yield the whole fields in order: one at a time, or several if they are small."""
-        count = max(self._scaled(_ROWS_A_PART) // int(np.prod(self.space.shape)), 1)
+        count = max(self._scaled(_ROWS_A_PART) // self.space.size, 1)
         try:
             for first in range(0, len(self.fields), count):
                 fields = self.fields.iloc[first : first + count]

@@ -106,9 +106,8 @@ class Scoreboard:
     def sample(self) -> Sample:
         data, (_, numbered, counts) = self.data, np.unique_all(self.climates)[1:]
         if data.places:  # cells with one field each can only share a climatology
-            numbered = np.unique(np.where(counts[numbered] > 1, numbered, -1), return_inverse=True)[
-                1
-            ]
+            shared = np.where(counts[numbered] > 1, numbered, -1)
+            numbered = np.unique_inverse(shared).inverse_indices
         are_cells = bool(data.places and numbered.any())
         return Sample(
             data.y, data.weights, self.cases.objective, self.bootstrap, numbered, are_cells
@@ -156,13 +155,20 @@ class Scoreboard:
 
     def resampled(self, forecast: Forecast) -> dict[str, Resampled]:
         if forecast not in self._scored:
+            summed = self.summed(forecast)
             own = {
-                name: self.bootstrap.score(score, forecast.scored, forecast.layout)
+                name: summed.get(name)
+                or self.bootstrap.score(score, forecast.scored, forecast.layout)
                 for name, score in self.registered.items()
             }
             more = self.cases.target.more_scores(self.sample, forecast)
-            self._scored[forecast] = own | {name: more[name] for name in more if name not in own}
+            more = {name: each for name, each in more.items() if name not in own}
+            self._scored[forecast] = own | more | summed
         return self._scored[forecast]
+
+    def summed(self, forecast: Forecast) -> dict[str, Resampled]:
+        """Give the scores that were added up over more rows than these, as on a large grid."""
+        return {}
 
     def scores(self, forecast: Forecast) -> Scores:
         return {name: each.estimate() for name, each in self.resampled(forecast).items()}

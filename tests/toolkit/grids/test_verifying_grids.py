@@ -79,6 +79,16 @@ def test_climatology_is_each_cell_s_own_and_with_few_fields_leaves_each_out(rain
         assert found.no_skill.loc[name, "climatology"] == pytest.approx(float(expected))
 
 
+def test_each_lead_has_its_own_climatology_even_with_few_starts(runs):
+    seen = runs[0]["t2m"].isel(member=0, init=slice(6), drop=True)
+    seen = seen + xr.DataArray([0, 10, 20], dims="lead")
+    data = xr.Dataset({"observed": seen, "t2m": seen + 1})
+    found = toolkit.verify(data, observed="observed", forecast="t2m", by="lead")
+    others = (seen.sum("init") - seen) / 5
+    expected = ((seen - others) ** 2).weighted(areas(seen)).mean() ** 0.5
+    assert found.no_skill.loc["se", "climatology"] == pytest.approx(float(expected))
+
+
 def test_knowing_only_where_it_is_wet_is_no_skill(rain):
     rain["chance"] = (rain["observed"] >= 1).mean("time").assign_attrs(units="1")
     found = toolkit.verify(
@@ -158,14 +168,14 @@ def test_memory_does_not_grow_with_the_number_of_fields(monkeypatch):
     monkeypatch.setattr(grid, "_ROWS_A_PART", 10_000)
     peaks = []
     for count in (10, 10, 100):  # the first pays for imports
-        values = np.random.default_rng(0).gamma(0.5, size=(2, count, 100, 100))
+        values = np.random.default_rng(0).gamma(0.5, size=(2, count, 200, 200))
         names = zip(("observed", "wrf"), values, strict=True)
         xr.Dataset({k: (("time", "y", "x"), v) for k, v in names}).to_netcdf("rain.nc")
         tracemalloc.start()
         toolkit.verify("rain.nc", **EVENT, window=9)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < 1.5 * peaks[1]
+    assert peaks[2] < 1.3 * peaks[1]
 
 
 @pytest.mark.parametrize(
