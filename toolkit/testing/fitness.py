@@ -10,7 +10,7 @@ from toolkit.metrics.contingency import Contingency, TableScore
 from toolkit.metrics.fitness import Fitness
 from toolkit.metrics.fractions import Fractions
 from toolkit.metrics.quantiles import LEVELS, Quantiles
-from toolkit.metrics.residuals import Errors, ErrorScore
+from toolkit.metrics.residuals import Errors, ErrorScore, ProbabilityScore
 from toolkit.testing.expecting import expect
 
 
@@ -47,6 +47,13 @@ def _of_numbers(rng: np.random.Generator) -> _Examples:
     return _Examples(Errors(observed, predicted, weights), singles, good, bad)
 
 
+def _of_probabilities(rng: np.random.Generator) -> _Examples:
+    observed, weights, chances = np.resize([0.0, 1, 0], 30), rng.random(30), rng.random((20, 30))
+    singles = [Errors(observed, each, weights) for each in chances]
+    good, bad = (Errors(observed, np.abs(observed - off)) for off in (0.1, 0.7))
+    return _Examples(Errors(observed, chances, weights), singles, good, bad)
+
+
 def _of_ranges(rng: np.random.Generator) -> _Examples:
     observed, weights = rng.uniform(1, 5, 30), rng.uniform(0.5, 2, 30)
     spread = LEVELS - 0.5
@@ -80,7 +87,8 @@ def _forms(fitness: Fitness) -> Iterator[tuple[Fitness, _Examples]]:
     for form in forms:
         summary = type(form.trial_batch())
         expect(summary in _EXAMPLES, f"the kit has no examples of {summary.__name__}")
-        yield form, _EXAMPLES[summary](np.random.default_rng(0))
+        make = _of_probabilities if isinstance(form, ProbabilityScore) else _EXAMPLES[summary]
+        yield form, make(np.random.default_rng(0))
 
 
 def batch_equals_one_at_a_time(fitness: Fitness) -> None:

@@ -119,6 +119,8 @@ def test_the_error_map_puts_each_cell_in_its_place(rain):
 CASES = {
     "event": EVENT
     | {"window": [3, 7], "baseline": "old>=0.5", "by": "month", "require": "far<0.5"},
+    "share of members": EVENT | {"forecast": "ens*", "threshold": 0.5},
+    "mean of members": {"observed": "observed", "forecast": "ens*", "fitness": "mae"},
     "fss leads": EVENT | {"fitness": "fss:window=5", "by": "lat"},
     "yes or no": EVENT | {"forecast": "yes", "threshold": None},
     "percent": EVENT | {"forecast": "pop", "threshold": 30, "weights": "old"},
