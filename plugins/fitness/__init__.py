@@ -10,6 +10,7 @@ from toolkit import (
     ErrorScore,
     Fitness,
     NeighbourhoodScore,
+    ProbabilityScore,
     QuantileScore,
     TableScore,
     hookimpl,
@@ -48,6 +49,8 @@ _TITLES = {
     "kge_beta": "ratio of means",
     "pbias": "percent bias",
     "crps": "continuous ranked probability score",
+    "brier": "Brier score",
+    "log_loss": "logarithmic loss",
     "fss": "fractions skill score",
 }
 
@@ -85,6 +88,8 @@ def _scores() -> Iterator[Fitness]:
     yield ErrorScore("rmse", errors.se, range=(0, inf), squared=True, needs_input=True)
     yield from _efficiencies()
     yield QuantileScore("crps", errors.crps, range=(0, inf), headline=True)
+    yield ProbabilityScore("brier", errors.brier, range=(0, 1), squared=True, headline=True)
+    yield ProbabilityScore("log_loss", errors.log_loss, range=(0, inf), headline=True)
     yield NeighbourhoodScore("fss", fractions.fss, range=(0, 1))
 
 

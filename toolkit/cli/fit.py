@@ -18,6 +18,7 @@ from toolkit.workflows import fitting
 @click.argument("file")
 @methods.more_files
 @click.option("-o", "--output", required=True, type=click.Path(path_type=Path), help="The model.")
+@methods.baseline_options
 @methods.fitness_option
 @click.option("--model", metavar="SPEC", default="auto", show_default=True)
 @click.option("--optimizer", metavar="SPEC", default="auto", show_default=True)

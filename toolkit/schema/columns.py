@@ -7,13 +7,23 @@ from typing import Literal, Self
 
 import pandas as pd
 
+from toolkit.schema.baseline import Baseline, PastErrors
 from toolkit.schema.bounds import UNBOUNDED, Bounds, in_words
 from toolkit.schema.codes import written
 from toolkit.tables import ReadOptions
 from toolkit.text import printable
 
 Role = Literal[
-    "predictor", "member", "target", "time", "station", "groups", "weights", "coordinate"
+    "predictor",
+    "member",
+    "target",
+    "time",
+    "station",
+    "groups",
+    "weights",
+    "coordinate",
+    "baseline",
+    "recent",
 ]
 ColumnType = Literal["number", "category", "time", "duration"]
 OWN_OFFSETS = "own offsets"
@@ -58,6 +68,8 @@ class Column:
     """Of that window: "mean", "max", or a rule such as ">=1" for the share that passes it."""
     stated_unit: str | None = None
     """As a grid's attributes give it."""
+    direction: int = 0
+    """1 if a forecast may only rise with it, and -1 if it may only fall."""
 
     @property
     def unit(self) -> str | None:
@@ -71,6 +83,8 @@ class Column:
     @property
     def made_from(self) -> list[str]:
         """The columns of a table that give it."""
+        if "recent" in self.roles:
+            return []
         return list(self.parts.values()) or [self.source or self.name]
 
 
@@ -91,7 +105,13 @@ class Schema:
     lead : str or None
         How far ahead the target lies.
     step : float
-        With a lead or lags, the usual seconds from one of a station's rows to the next.
+        With a lead, lags or a delay, the usual seconds from one of a station's rows to the next.
+    baseline : Baseline or None
+        How the forecast that the model starts from is read.
+    delay : str or None
+        How old an observation must be to count among the recent errors.
+    past_errors : PastErrors or None
+        With a delay, the last errors of training, from which a later table carries on.
     shuffled : bool
         Whether the rows were declared independent.
     spacing : float
@@ -107,6 +127,9 @@ class Schema:
     shuffled: bool = False
     skips_empty_rows: bool = True
     spacing: float = 0.0
+    baseline: Baseline | None = None
+    delay: str | None = None
+    past_errors: PastErrors | None = field(default=None, compare=False)
 
     @cached_property
     def _by_name(self) -> dict[str, Column]:
@@ -135,13 +158,18 @@ class Schema:
         return [column.name for column in self.columns if "member" in column.roles]
 
     @property
+    def recent(self) -> list[str]:
+        """The predictors that are made from recent errors."""
+        return [column.name for column in self.predictors if "recent" in column.roles]
+
+    @property
     def lags(self) -> list[str]:
         return list(dict.fromkeys(column.lag for column in self.columns if column.lag))
 
     @property
     def follows_rows(self) -> bool:
         """Whether a row's forecast, or its outcome, is made from other rows."""
-        return bool(self.lead or self.lags)
+        return bool(self.lead or self.lags or self.delay)
 
     def including(self, *columns: Column) -> Self:
         """Add columns. One that it has already keeps its place, and gains the new roles."""
@@ -190,5 +218,6 @@ def _described(column: Column) -> Mapping[str, str]:
         "unit": column.unit or "",
         "missing codes": ", ".join(map(written, column.missing[:_MOST_SHOWN])),
         "bounds": in_words(column.bounds),
+        "direction": ("", "increasing", "decreasing")[column.direction],
     }
     return {key: printable(text) for key, text in cells.items()}

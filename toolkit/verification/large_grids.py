@@ -21,7 +21,6 @@ from toolkit.estimators.later_cases import LaterTable
 from toolkit.grids.grid import Grid
 from toolkit.grids.windows import Places
 from toolkit.metrics.fitness import Fitness
-from toolkit.metrics.layouts import Members
 from toolkit.model_selection.dataset import Dataset
 from toolkit.model_selection.intervals import Bootstrap, Resampled
 from toolkit.model_selection.tallies import Recorder, Replay, Tally
@@ -29,6 +28,7 @@ from toolkit.schema.columns import Column
 from toolkit.schema.inference import with_codes
 from toolkit.schema.outcomes import Label, Outcomes
 from toolkit.schema.reading import without_codes
+from toolkit.schema.selection import Texts
 from toolkit.tables import Table, read_table
 from toolkit.targets.forecasts import Forecast, Request
 from toolkit.targets.sample import Sample
@@ -152,7 +152,7 @@ def on_every_cell(
     board: Scoreboard,
     forecasts: Sequence[Forecast],
     requests: Sequence[Request],
-    by: str | None,
+    by: Texts,
     later: LaterTable | None,
 ) -> tuple[Scoreboard, list[str]]:
     """Extend a sample's scores to its whole grid, with notes. `later` made the first forecast."""
@@ -216,7 +216,8 @@ def _parts(
         usable = ~np.isnan(observed.values)
         for forecast, own in zip(rereads, given, strict=True):
             known = ~np.isnan([each.values for each in own])
-            usable &= known.any(axis=0) if forecast.layout == Members() else known.all(axis=0)
+            is_ensemble = forecast.reading and forecast.reading.is_ensemble
+            usable &= known.any(axis=0) if is_ensemble else known.all(axis=0)
         if not len(rows := np.flatnonzero(usable)):
             continue
         y = cases.target.encode(observed.take(rows)).astype(cases.data.y.dtype)

@@ -41,7 +41,7 @@ def verify(
     quantity: Texts = None,
     fitness: FitnessSpec | None = None,
     require: Texts = None,
-    by: str | None = None,
+    by: Texts = None,
     window: int | Sequence[int] | None = None,
     seed: int = 0,
     **options: object,
@@ -53,6 +53,7 @@ def verify(
     table : data frame, xarray Dataset, path or list of paths
     observed, forecast : str
         The columns. Several, or a pattern such as "P*", are probabilities, quantiles or members.
+        For an event, members forecast it by their share, and for a number by their mean.
     model : fitted estimator or path, optional
         It is held to its held-out scores. It knows `observed` and the event, and without a
         `forecast` it makes its own.
@@ -70,8 +71,8 @@ def verify(
         The score that leads.
     require : str or list of str, optional
         Constraints to check, such as "far<=0.3".
-    by : str, optional
-        A column to stratify by, or "month", "season" or "year".
+    by : str or list of str, optional
+        One or two columns to stratify by, or "month", "season" or "year".
     window : int or list of int, optional
         On a grid, add the fractions skill score in squares of this many cells a side.
     seed : int

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from toolkit.cases.baselines import starting_from
 from toolkit.cases.held_out import pooled
 from toolkit.cases.predictors import with_predictors
 from toolkit.cases.reading import Cases, read_observations
@@ -18,9 +19,10 @@ from toolkit.preprocessing.calendars import note_trends
 from toolkit.reports.report import Section, Sheet, cell_text
 from toolkit.schema.selection import Texts, parsed_options
 from toolkit.tables import Source, read_table
+from toolkit.targets.forecasts import requests
 from toolkit.verification.assessment import Assessment
 from toolkit.verification.results import Verification, frames
-from toolkit.verification.scoring import Scoreboard
+from toolkit.verification.scoring import Scoreboard, advantage
 from toolkit.verification.summary import summary
 from toolkit.workflows.cross_validation import CrossValidator, OutOfFold
 from toolkit.workflows.findings import keep_curve, keep_importance
@@ -53,13 +55,17 @@ def fit(
     target: str,
     event: object = None,
     classes: str | Sequence[object] | None = None,
+    baseline: Texts = None,
+    baseline_threshold: str | float | None = None,
+    probability: Texts = None,
+    quantity: Texts = None,
     fitness: Scores | None = None,
     model: ModelSpec = "auto",
     optimizer: OptimizerSpec = "auto",
     require: Texts = None,
     confidence: float | None = 0.9,
     point: int | None = None,
-    by: str | None = None,
+    by: Texts = None,
     window: int | Sequence[int] | None = None,
     folds: int | None = None,
     time_limit: float | None = None,
@@ -77,6 +83,11 @@ def fit(
         The column to predict.
     event, classes : optional
         The label or rule that is the event, or the cuts or labels of several classes.
+    baseline : str or list of str, optional
+        The forecast in use: a column, a rule or an ensemble. The model starts from the first, and
+        is compared with each.
+    baseline_threshold, probability, quantity : optional
+        How to read a baseline, as for `verify`.
     fitness : str, Fitness, function or list, optional
         The score, which selects the kind of target. A list gives a Pareto front.
     model, optimizer : str or plugin
@@ -87,8 +98,8 @@ def fit(
         How sure it must be that new rows meet `require`.
     point : int, optional
         The point of a front to keep.
-    by : str, optional
-        A column to stratify the scores by, or "month", "season" or "year".
+    by : str or list of str, optional
+        One or two columns to stratify the scores by, or "month", "season" or "year".
     window : int or list of int, optional
         On a grid, add each predictor's statistics in squares of this many cells a side, and score
         an event by the fractions skill score in them too.
@@ -102,6 +113,9 @@ def fit(
         A command passes its own, to store the work.
     **options
         Other options of `toolkit fit` with underscores, such as `drop`, `groups` and `missing`.
+        `delay`, as in "1d", adds each station's recent errors from observations at least that old,
+        and makes the held-out score a backtest. `increasing` and `decreasing` name predictors with
+        which the forecast may only rise, or only fall.
         On a grid, `units` states a variable's units, as in "rain=mm".
 
     Returns
@@ -113,9 +127,12 @@ def fit(
         options | {"target": target, "event": event, "classes": classes, "window": window}
     )
     first, *traded = [None] if fitness is None else listed_scores(fitness)
-    cases = with_predictors(
-        read_observations(read_table(table, reading), selection, first, require)
+    cells = read_table(table, reading)
+    asked = requests(
+        cells, selection, None, None, baseline, baseline_threshold, probability, quantity
     )
+    cases = read_observations(cells, selection, first, require, asked)
+    cases = with_predictors(starting_from(cases, asked))
     cases = replace(cases, traded=tuple(cases.target.score(each) for each in traded if each))
     cases.windowed.refuse_fronts(bool(traded) or point is not None)
     validator = CrossValidator(cases, folds, seed)
@@ -124,11 +141,9 @@ def fit(
     estimator = validator.estimator(
         model=model, optimizer=optimizer, confidence=confidence, time_limit=share
     )
-    notes = [
-        *cases.notes,
-        *note_training(cases),
-        f"Held-out scores come from {validator.description}.",
-    ]
+    rivals = cases.read_forecasts(asked, validator.folds)
+    notes = [*cases.notes, *note_training(cases), *(note for each in rivals for note in each.notes)]
+    notes += [f"Held-out scores come from {validator.description}."]
     run.say(*notes)
 
     permutation = Permutation.of(cases.data, cases.target, cases.objective, seed)
@@ -152,15 +167,17 @@ def fit(
     ahead = forward and validator.forward_score(everything, forward, 0)
     leading = forward if forward and ahead and ahead.leads else everything
     own = cases.target.as_forecast("held out", leading.outputs[0], final.decision_)
-    found = Assessment.on_rows(board, leading.rows, own, cases.read_forecasts([]))
+    if leading is forward:
+        rivals = cases.read_forecasts(asked, leading.folds)
+    found = Assessment.on_rows(board, leading.rows, own, rivals)
     _complete(final, cases, found)
     title = "Scores forward only" if leading is forward else "Scores on held-out rows"
     results = found.results | found.baseline_results
     section = (
-        summary(found, "The model", "that it was not trained on")
-        + _opening(found)
+        _opening(found)
+        + summary(found, "The model", "that it was not trained on")
         + (ahead.section() if ahead else Section())
-        + Section(found.parts(title, "held out"), found.conclusions(), results)
+        + Section(found.parts(title, "held out"), found.on_its_own(), results)
         + validator.cautions({"the model": leading.unmet[0]})
         + fronts.section(found.board, point, leading is forward)
         + _about_model(final, cases)
@@ -188,7 +205,16 @@ def _complete(final: Estimator, cases: Cases, found: Assessment) -> None:
 def _opening(found: Assessment) -> Section:
     asked = [found.board.fitness, *found.board.cases.traded]
     scores = [f"{each.spelled_out} is {cell_text(found.scores[each.spec])}" for each in asked]
-    return Section(conclusions=[f"Held-out {' and '.join(scores)}."])
+    said = [f"Held-out {' and '.join(scores)}.", *found.against_baselines()]
+    if not (baseline := found.board.cases.schema.baseline):
+        return Section(conclusions=said)
+    said[:2] = [" ".join(said[:2])]
+    board, own = found.board, found.baselines[0]
+    is_allowed = all(each["held"] for each in board.requirements(own))
+    keep = is_allowed and advantage(board.fitness, found.differences[own.name][found.spec]) < 1
+    advice = [f"Keep the baseline {baseline.name!r}: the model is not clearly better."] * keep
+    said[1:1] = advice
+    return Section(conclusions=said, results={"keep_baseline": keep}, summary=advice)
 
 
 def _about_model(final: Estimator, cases: Cases) -> Section:
@@ -225,7 +251,7 @@ def _listing(
     columns = {
         "row": cases.table.row_numbers[cases.rows],
         **(cases.table.grid.whereabouts(cases.rows) if cases.table.grid else {}),
-        "fold": pooled(cases.data, folds, numbers).astype(int),
+        "fold": np.nan_to_num(pooled(cases.data, folds, numbers)).astype(int),
         **cases.target.as_columns({"observed": cases.data.y, **everything.outputs[0]}),
     }
     if cases.history and cases.history.lead:
@@ -233,4 +259,4 @@ def _listing(
     if forward:
         ahead = cases.target.as_columns(forward.outputs[0])
         columns |= {f"forward_{key}": values for key, values in ahead.items()}
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns).iloc[everything.rows].reset_index(drop=True)

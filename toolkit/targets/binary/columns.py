@@ -17,6 +17,7 @@ from toolkit.targets.binary import scales
 from toolkit.targets.binary.definition import Definition
 from toolkit.targets.binary.scales import Scale
 from toolkit.targets.forecasts import Forecast, Request
+from toolkit.targets.members import ensemble_mean
 from toolkit.targets.sample import Observed
 from toolkit.text import listed
 
@@ -65,7 +66,11 @@ class ForecastColumn:
         rule = cut or (says_yes and self.request.cut) or self.event.marks
 
         def read(columns: Sequence[Outcomes]) -> Forecast:
-            other = replace(self, values=columns[0].values)
+            values = columns[0].values
+            if self.request.more_columns:
+                members = np.column_stack([each.values for each in columns])
+                values = ensemble_mean(self.event.marks(members))
+            other = replace(self, values=values)
             answers = rule(other.values)
             if says_yes:  # though a rare amount may only have passed for yes or no
                 answers = np.where(np.isin(other.values, (-1, 0, 1)), other.values == 1, answers)
@@ -93,9 +98,12 @@ class ForecastColumn:
 
 
 def read_column(observed: Observed, event: Definition, request: Request) -> ForecastColumn:
-    outcomes = observed.forecasts[request.column]
+    outcomes = observed.forecasts[request.key]
     name, values, labels = request.column, outcomes.values, outcomes.labels()
     column = ForecastColumn(request, observed, event, values, Scale.YES_NO)
+    if request.more_columns:
+        note = f"{request.name!r} is read as the share of its {len(request.columns)} members that"
+        return column.noting(f"{note} forecast the event.", scale=Scale.PROBABILITY)
     if outcomes.words is not None:
         if request.is_probability is not None or (request.cut and request.cut.sign):
             raise ToolkitError(f"Column {name!r} holds text, and so has no scale to cut.")
