@@ -11,7 +11,7 @@ from toolkit.registry.catalogue import catalogue
 
 ROOT = Path(__file__).parents[1]
 MOST_LINES = 400
-ALSO_KEYS = {"auto", "value", "formula", "pinball", "brier"}  # of results, or libraries' options
+ALSO_KEYS = {"auto", "value", "formula", "pinball", "brier", "fss"}  # of results or figures
 
 
 def sources(*folders):

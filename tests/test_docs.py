@@ -23,6 +23,9 @@ PUBLIC = {
     for module in (toolkit, toolkit.experiment, toolkit.testing)
     for name in module.__all__
 }
+# Stacks of click's options are values, with nothing to call but the command that they decorate.
+FUNCTIONS = [name for name in PUBLIC if getattr(PUBLIC[name], "__name__", "") == name]
+FUNCTIONS = [name for name in FUNCTIONS if inspect.isfunction(PUBLIC[name])]
 NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?(?:e[-+]?\d+)?")
 
 
@@ -113,7 +116,7 @@ def test_every_public_name_is_in_the_reference():
     assert [name for name in PUBLIC if name not in listed] == []
 
 
-@pytest.mark.parametrize("name", [name for name in PUBLIC if inspect.isfunction(PUBLIC[name])])
+@pytest.mark.parametrize("name", FUNCTIONS)
 def test_a_public_function_names_each_of_its_parameters(name):
     function = PUBLIC[name]
     described = function.__doc__.partition("Parameters\n")[2]

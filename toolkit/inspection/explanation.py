@@ -88,7 +88,11 @@ def explain(
     seed : int
         For the shuffles and the intervals.
     **options
-        Without `y`, other options of `toolkit explain` with underscores.
+        Only without `y`. `observed`, `event` and `classes` are by default as in training.
+        Which rows belong together: `weights`, `time`, `station`, `shuffle` and `lead`.
+        `Selection`, in `toolkit.experiment`, describes each.
+        How to read a file: `sep`, `decimal`, `encoding`, `sheet`, `header`, `missing`,
+        `not_missing`, `read_as`, `categorical`, `date_order` and `units`. See `ReadOptions`.
 
     Returns
     -------

@@ -14,11 +14,44 @@ from toolkit.text import listed, matching
 
 @dataclass(frozen=True)
 class Selection:
-    """Each field is the command-line option of its name."""
+    """Which columns of a table play which part. Each is the command-line option of its name.
+
+    Parameters
+    ----------
+    target : str, optional
+    event : str or list of str, optional
+        One label or rule, or several that together are the event.
+    classes : str or list, optional
+        Cuts of a number, or labels from least to most.
+    predictors, drop : list of str
+        The only columns to predict from, or those to leave out.
+    ensemble : list of str
+        Names or patterns of the predictors that are one ensemble's members.
+    weights : str, optional
+        A column of case weights.
+    groups : str, optional
+        A column whose rows of one value share a fold.
+    time, station : str, optional
+        The columns of the rows' time, and of a place that returns in new data.
+    shuffle : bool
+        Treat the rows as independent, whatever their dates.
+    lead : str or timedelta, optional
+        Forecast the target's value this much later, as in "3h".
+    lags : list of str
+        Add each predictor's value this much earlier, and its change since.
+    delay : str, optional
+        Add each station's recent errors, from observations at least this old. The held-out score
+        is then a backtest.
+    window : list of int
+        Sizes of neighbourhoods on a grid, in cells.
+    bounds : str or (float, float), optional
+        The least and the most to forecast.
+    increasing, decreasing : list of str
+        Predictors with which the forecast may only rise, or only fall.
+    """
 
     target: str | None = None
     event: str | Sequence[str] | None = None
-    """One label or rule, or several that together are the event."""
     predictors: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     weights: str | None = None
@@ -26,14 +59,10 @@ class Selection:
     time: str | None = None
     shuffle: bool = False
     window: tuple[str, ...] = ()
-    """Sizes of neighbourhoods on a grid, in cells."""
     classes: str | Sequence[object] | None = None
-    """Cuts of a number, or labels from least to most: a list, or text with commas."""
     ensemble: tuple[str, ...] = ()
-    """Names or patterns of the predictors that are one ensemble's members."""
     station: str | None = None
     lead: str | None = None
-    """A length of time, such as "3h". A timedelta will do too."""
     lags: tuple[str, ...] = ()
     bounds: GivenBounds = None
     delay: str | None = None

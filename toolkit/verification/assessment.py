@@ -22,7 +22,7 @@ _TITLES = {
     "brier_skill": "Brier skill score",
     "roc_area": "area under the ROC curve",
     "rps": "ranked probability score",
-    "mean_error": "bias: forecast minus observed",
+    "mean_error": "forecast minus observed",
 }
 _MOST_SCORES_BESIDE = 4  # so that a row of strata fits a terminal
 

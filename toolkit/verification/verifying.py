@@ -78,8 +78,10 @@ def verify(
     seed : int
         For the intervals.
     **options
-        Other options of `toolkit verify` with underscores, such as `time` and `missing`. On a
-        grid, `units` states a variable's units, as in "rain=mm".
+        Which rows belong together: `weights`, `groups`, `time`, `station`, `shuffle` and `lead`.
+        `Selection`, in `toolkit.experiment`, describes each.
+        How to read a file: `sep`, `decimal`, `encoding`, `sheet`, `header`, `missing`,
+        `not_missing`, `read_as`, `categorical`, `date_order` and `units`. See `ReadOptions`.
 
     Returns
     -------

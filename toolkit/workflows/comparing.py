@@ -78,9 +78,12 @@ def compare(
     baseline, baseline_threshold, probability, quantity
         As for `verify`. A threshold that is not given is fitted in each fold.
     **options
-        Other options of `toolkit compare` with underscores, such as `drop`, `groups` and `units`.
-        `delay`, `increasing` and `decreasing` are as for `fit`. With a `delay`, every method starts
-        from the first baseline and gets its recent errors.
+        Which columns and rows: `predictors`, `drop`, `ensemble`, `weights`, `groups`, `time`,
+        `station`, `shuffle`, `lead`, `lags`, `delay`, `bounds`, `increasing` and `decreasing`.
+        `Selection`, in `toolkit.experiment`, describes each.
+        How to read a file: `sep`, `decimal`, `encoding`, `sheet`, `header`, `missing`,
+        `not_missing`, `read_as`, `categorical`, `date_order` and `units`. See `ReadOptions`.
+        With a `delay`, every method starts from the first baseline and gets its recent errors.
 
     Returns
     -------

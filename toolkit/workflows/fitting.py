@@ -112,11 +112,11 @@ def fit(
     run : Run, optional
         A command passes its own, to store the work.
     **options
-        Other options of `toolkit fit` with underscores, such as `drop`, `groups` and `missing`.
-        `delay`, as in "1d", adds each station's recent errors from observations at least that old,
-        and makes the held-out score a backtest. `increasing` and `decreasing` name predictors with
-        which the forecast may only rise, or only fall.
-        On a grid, `units` states a variable's units, as in "rain=mm".
+        Which columns and rows: `predictors`, `drop`, `ensemble`, `weights`, `groups`, `time`,
+        `station`, `shuffle`, `lead`, `lags`, `delay`, `bounds`, `increasing` and `decreasing`.
+        `Selection`, in `toolkit.experiment`, describes each.
+        How to read a file: `sep`, `decimal`, `encoding`, `sheet`, `header`, `missing`,
+        `not_missing`, `read_as`, `categorical`, `date_order` and `units`. See `ReadOptions`.
 
     Returns
     -------

@@ -100,8 +100,9 @@ def predict(
     drivers : int
         Add this many of the predictors that moved each forecast most.
     **options
-        Options for files, such as `missing`. On a grid, `units` states a variable's units, as in
-        "rain=mm".
+        How to read a file: `sep`, `decimal`, `encoding`, `sheet`, `header`, `missing`,
+        `not_missing`, `read_as`, `categorical`, `date_order` and `units`. See `ReadOptions`,
+        in `toolkit.experiment`. Each overrides what the model stored.
 
     Returns
     -------
