@@ -32,5 +32,5 @@ def station_map(title: str, points: Array, named: Mapping[str, Array]) -> Chart:
         axes.set_aspect(stretch, adjustable="datalim")
         figure.colorbar(dots, label=wrapped(title), extend="both")
 
-    note = "Blue is better than the reference, and red is worse. The worst stations are named."
+    note = "Blue beats the reference, and red loses. The worst with enough rows are named."
     return Chart("stations", f"{title}, by station", draw, note, (7.0, 5.2))
