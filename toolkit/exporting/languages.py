@@ -169,7 +169,7 @@ class Python(Writer):
     def mathematics(self, function: str, argument: str) -> str:
         if function in ("tanh", "sin", "cos"):
             return f"math.{function}({argument})"
-        return f"or_gap(math.{function}, {argument})"
+        return f"or_missing(math.{function}, {argument})"
 
     def sequence(self, sort: str, items: Sequence[str]) -> str:
         return f"[{', '.join(items)}]"

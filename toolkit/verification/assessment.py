@@ -166,14 +166,16 @@ class Assessment:
             for each, found in zip(constraints, self.requirements, strict=True)
         ]
 
-    def _verdict(self, rival: str, gap: Estimate) -> str:
-        if math.isnan(gap.low):
-            return f"There is no verdict against {rival}: the difference is {cell_text(gap)}."
-        verdict = _VERDICTS[advantage(self.board.fitness, gap)]
-        if gap.sign and self.board.fitness.ideal is not None:
+    def _verdict(self, rival: str, difference: Estimate) -> str:
+        if math.isnan(difference.low):
+            return (
+                f"There is no verdict against {rival}: the difference is {cell_text(difference)}."
+            )
+        verdict = _VERDICTS[advantage(self.board.fitness, difference)]
+        if difference.sign and self.board.fitness.ideal is not None:
             verdict = "different from"  # which side of the ideal each lies on decides the rest
         subject = "In-sample, it" if self.forecast.is_fitted else "It"
-        return f"{subject} is {verdict} {rival}: the paired difference is {cell_text(gap)}."
+        return f"{subject} is {verdict} {rival}: the paired difference is {cell_text(difference)}."
 
     @property
     def hardest_reference(self) -> Reference:
@@ -218,10 +220,10 @@ class Assessment:
                 "baseline": name,
                 "score": self.board.label(score),
                 "value": self.baseline_scores[name][score],
-                "difference": gaps[score],
+                "difference": differences[score],
             }
-            for name, gaps in self.differences.items()
-            for score in self.board.headline(gaps)
+            for name, differences in self.differences.items()
+            for score in self.board.headline(differences)
         ]
         note = f"A difference is {self.forecast.name} minus the baseline, on the same draws."
         return [Sheet("baselines", "Baselines", rows, note)] if rows else []
@@ -243,7 +245,10 @@ class Assessment:
                 | {label: own[spec], "climatology": each.climatology}
                 | ({"skill": self.ranking.skills[name]} if self.ranking else {})
                 | {self.board.label(score): own[score].value for score in beside}
-                | {f"minus {rival}": gaps[spec] for rival, gaps in each.differences.items()}
+                | {
+                    f"minus {rival}": differences[spec]
+                    for rival, differences in each.differences.items()
+                }
             )
             full += [start | {"forecast": key, **scores} for key, scores in each.scores.items()]
         series = {

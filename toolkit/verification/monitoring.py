@@ -119,7 +119,7 @@ def _verdicts(found: Assessment, promises: dict[str, Expectation]) -> tuple[list
 
 def _comparison_sheets(found: Assessment, promises: dict[str, Expectation]) -> list[Sheet]:
     rows = [
-        {"score": found.board.label(name), "promised": each.promised, "now": each.recent}
+        {"score": found.board.label(name), "expected": each.promised, "now": each.recent}
         | {"clearly worse": "yes" if each.is_worse else ""}
         for name, each in promises.items()
     ]

@@ -17,18 +17,17 @@ def default_specs(task: Task) -> dict[str, str]:
 
     The keys are display names. Under a time limit, the first models are the ones kept.
     """
-    is_large = len(task.y) > _LARGE_TABLE_ROWS
+    is_small, is_large = len(task.y) <= _SMALL_TABLE_ROWS, len(task.y) > _LARGE_TABLE_ROWS
     if task.target.loss.logistic:
         size = "depth=7,rounds=600" if is_large else "depth=5,rounds=300,bins=64"
         specs = {
             "linear": "ridge",
             "boosted trees": f"boosted-trees:rate=0.1,features=0.33,leaf=1,{size}",
             "networks": "networks:count=3,hidden=16,penalty=1,ranks=0.3",
-            "linear on normal scores": "ridge:penalty=3,ranks=1",
         }
         forest = "forest:count=40,leaf=2,rows=1,bins=64,random_cuts=true"
-        return specs if is_large else specs | {"forest": forest}
-    if len(task.y) <= _SMALL_TABLE_ROWS:
+        return specs | {"forest": forest} if is_small else specs
+    if is_small:
         return {
             "linear": "ridge",
             "boosted trees": "boosted-trees:rate=0.05,depth=6,rounds=1500",
