@@ -123,7 +123,7 @@ class Run:
                 earlier["identity"]["data"] = data_digest
             _refuse_changes(earlier, manifest, self.resume)
             self.folder = RunFolder(self.resume, resume=True)
-            if earlier["version"] < FORMAT.version:
+            if _is_of_another_release(earlier):
                 self._upgrade(self.folder, earlier, manifest)
             return self.folder
         self.folder = (
@@ -167,10 +167,15 @@ def _refuse_changes(earlier: dict[str, Any], now: dict[str, Any], path: Path) ->
             raise ToolkitError(f"Cannot resume {path}: it was started with other {key}.")
 
 
+def _is_of_another_release(manifest: dict[str, Any]) -> bool:
+    release = manifest["identity"].get("library versions", {}).get(_OWN_PACKAGE)
+    return bool(manifest["version"] < FORMAT.version or release != versions()[_OWN_PACKAGE])
+
+
 def _identity_today(earlier: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
-    """A folder of an older format had another toolkit, which may split one file otherwise."""
+    """Another release of the toolkit is allowed, and may split the same file otherwise."""
     identity = dict(earlier["identity"])
-    if earlier["version"] < FORMAT.version:
+    if _is_of_another_release(earlier):
         own = {_OWN_PACKAGE: versions()[_OWN_PACKAGE]}
         identity["library versions"] = identity.get("library versions", {}) | own
         names = {Path(each["settings"].get("file") or "").name for each in (earlier, now)}

@@ -38,7 +38,7 @@ def rewrite(change):
 
 @pytest.mark.parametrize(
     "path",
-    sorted([*RELEASED.glob("*.model"), *RELEASED.glob("version-2/*.model")]),
+    sorted([*RELEASED.glob("*.model"), *RELEASED.glob("version-?/*.model")]),
     ids=lambda path: f"{path.parent.name}-{path.stem}",
 )
 def test_released_models_still_predict_the_same(path):

@@ -1,4 +1,4 @@
-"""The folders in `released/` and `released-2/` are from 0.1.0 and 0.2.0. Never regenerate them."""
+"""The folders in `released*/` are from each release that changed the format. Never remake them."""
 
 import json
 import shutil
@@ -83,9 +83,10 @@ def test_what_is_still_refused(cli):
 
 
 @pytest.mark.parametrize("command", ["fit", "compare"])
-def test_units_of_version_2_are_reused(cli, command):
+@pytest.mark.parametrize("version", [2, 3])
+def test_units_of_later_versions_are_reused(cli, command, version):
     shutil.rmtree(command)
-    shutil.copytree(Path(__file__).parent / "released-2" / command, command)
+    shutil.copytree(Path(__file__).parent / f"released-{version}" / command, command)
     predictions = stored(command, "1-1")["outputs"]["prediction"]
     Path(command, "units", "1-0.zip").unlink()
     resumed = cli.json(f"{command} --resume {command} --jobs 1")
