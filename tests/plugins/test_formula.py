@@ -197,7 +197,7 @@ def test_a_ramp_and_the_value_of_its_gap_are_recovered():
     y = 5 + 20 * ramp(x, 30, 60)
     x[:100], y[:100] = np.nan, 21
     model = regressor("size=1").fit(pd.DataFrame({"x": x}), y)
-    assert model.formula_ == "5 + 20 * ramp(x, 30, 60, gap=0.8)"
+    assert model.formula_ == "min(max(5 + 20 * ramp(x, 30, 60, gap=0.8), 5), 25)"
 
 
 def test_a_direction_holds_for_any_input_even_against_the_data():
@@ -331,7 +331,7 @@ def test_an_exact_line_is_found_and_said_once():
 
 def test_columns_with_nothing_to_say_give_a_constant():
     X = pd.DataFrame({"same": np.ones(40), "empty": np.nan})
-    assert regressor().fit(X, np.arange(40.0)).formula_ == "19.5"
+    assert regressor().fit(X, np.arange(40.0) - 10).formula_ == "9.5"
 
 
 @pytest.mark.parametrize(

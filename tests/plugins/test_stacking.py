@@ -67,16 +67,11 @@ def test_time_ordered_folds_end_in_one_fit_on_all_rows(numbers):
 
 @pytest.mark.parametrize("fitness", ["csi", "se"])
 def test_a_new_kind_of_target_is_treated_by_what_it_declares(events, fitness):
-    known = toolkit.Objective.of(fitness)
-    renamed = copy.copy(known.target)
-    object.__setattr__(renamed, "kind", "unheard of")
-    score = copy.copy(known.fitness)
-    object.__setattr__(score, "target", renamed)
     model, (X, y) = toolkit.configure("model", "auto"), events
-    tasks = [
-        toolkit.Task(np.asfortranarray(X), 1.0 * y, objective)
-        for objective in (known, toolkit.Objective(score))
-    ]
+    known = toolkit.Task(np.asfortranarray(X), 1.0 * y, toolkit.Objective.of(fitness))
+    renamed = copy.copy(known.target)
+    object.__setattr__(renamed, "name", "unheard of")
+    tasks = [known, toolkit.Task(known.X, known.y, known.objective, target=renamed)]
     assert tasks[1].target.name == "unheard of"
     usual, new = (model.train(task, model.usual_optimizer()) for task in tasks)
     assert new.decision == usual.decision

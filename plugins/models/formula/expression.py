@@ -35,7 +35,7 @@ def evaluate(node: Node, X: Array, functions: Functions) -> Array:
     """Compute one value for each row of `X`."""
     operations: dict[str, Callable[..., Array]] = {
         "column": lambda place, name: X[:, place],
-        "level": lambda place, level: X[:, place],
+        "level": lambda place, level: np.floor(X[:, place]),  # a new level comes as a mix of all
         "among": lambda name, *levels: reduce(np.add, levels),
         "missing": lambda x: np.isnan(x).astype(float),
         "ramp": lambda x, low, high, gap: _fill(np.clip((x - low) / (high - low), 0, 1), gap),
@@ -114,7 +114,7 @@ def exported(node: Node, features: Sequence[Node], own_functions: Functions) -> 
     operations: dict[str, Callable[..., Node]] = {
         **{name: kept(name) for name in _TEXT},
         "column": lambda place, name: features[place],
-        "level": lambda place, level: features[place],
+        "level": lambda place, level: ["floor", features[place]],
         "among": lambda name, *levels: ["sum", *levels],
         "minus": lambda x, origin: ["sum", x, -origin],
         "log": lambda x, floor: ["log", ["at_least", x, floor]],
