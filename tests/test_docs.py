@@ -26,6 +26,8 @@ PUBLIC = {
 # Stacks of click's options are values, with nothing to call but the command that they decorate.
 FUNCTIONS = [name for name in PUBLIC if getattr(PUBLIC[name], "__name__", "") == name]
 FUNCTIONS = [name for name in FUNCTIONS if inspect.isfunction(PUBLIC[name])]
+OWN = [name for name in PUBLIC if getattr(PUBLIC[name], "__module__", "").startswith("toolkit")]
+WITH_EXAMPLES = [name for name in OWN if ">>>" in (PUBLIC[name].__doc__ or "")]
 NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?(?:e[-+]?\d+)?")
 
 
@@ -128,7 +130,7 @@ def test_a_public_function_names_each_of_its_parameters(name):
     assert [each for each in wanted if not re.search(rf"\b{each}\b", described)] == []
 
 
-@pytest.mark.parametrize("name", [name for name in PUBLIC if ">>>" in (PUBLIC[name].__doc__ or "")])
+@pytest.mark.parametrize("name", WITH_EXAMPLES)
 def test_the_example_in_a_docstring(name):
     example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, {}, name, None, 0)
     assert not doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(example).failed

@@ -49,7 +49,8 @@ def importance_parts(
         replace(chart, draw=draw),
     ]
     if len(table) > _MOST_SHOWN:
-        parts.insert(0, Sheet("most_important", f"{title}: the first", table[:_MOST_SHOWN], note))
+        title = f"{title}: the top {_MOST_SHOWN}"
+        parts.insert(0, Sheet("most_important", title, table[:_MOST_SHOWN], note))
     return parts
 
 

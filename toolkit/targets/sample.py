@@ -63,7 +63,7 @@ class Sample:
     @property
     def own_climatology(self) -> str:
         """What a report calls the forecast that `climatology` makes, where it is not pooled."""
-        whose = "cell's" if self.are_cells else "station's or stratum's"
+        whose = "cell's" if self.are_cells else "station's or group's"
         return f"forecasting each {whose} own climatology"
 
     @property

@@ -21,6 +21,9 @@ _TITLES = {
     "brier": "Brier score",
     "brier_skill": "Brier skill score",
     "roc_area": "area under the ROC curve",
+    "reliability": "Brier score: miscalibration",
+    "resolution": "Brier score: discrimination",
+    "uncertainty": "Brier score of the base rate",
     "rps": "ranked probability score",
     "mean_error": "forecast minus observed",
 }

@@ -229,7 +229,7 @@ def _about_model(final: Estimator, cases: Cases) -> Section:
     results |= {"stop_reason": result.stop_reason}
     weights = [{"member": name, "weight": weight} for name, weight in result.weights.items()]
     schema = final.schema_.to_frame().reset_index().to_dict("records")
-    parts = [Sheet("weights", "Weights", weights)] if weights else []
+    parts = [Sheet("weights", "Weights", weights, shown=len(weights) > 1)] if weights else []
     parts.append(Sheet("schema", "How each column is read", schema, shown=len(schema) <= 20))
     section = Section(parts, said, results) + cases.target.about_decision(final.decision_)
     if final.chance_ is not None:

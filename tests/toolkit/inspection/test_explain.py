@@ -106,8 +106,8 @@ def test_the_hash_follows_the_data_and_own_rows_are_labelled():
     )
     assert first.provenance_["hash"] == same.provenance_["hash"] != other.provenance_["hash"]
     assert first.provenance_["period"] == ["2001-03-04", "2002-10-22"]
-    assert "a fit" in toolkit.explain(first, X, y).conclusions[-1]
-    assert "a fit" not in toolkit.explain(other, X, y).conclusions[-1]
+    assert "in-sample" in toolkit.explain(first, X, y).conclusions[-1]
+    assert "in-sample" not in toolkit.explain(other, X, y).conclusions[-1]
 
 
 def test_the_commands(cli, storms):

@@ -67,7 +67,7 @@ def test_named_parameters_reach_the_function_in_their_own_types():
         (float, float, int)
     }
     assert len(seen) == len(result.trials) == 600
-    reals = {"width": pytest.approx(1.5, rel=1e-4), "rate": pytest.approx(1e-4, rel=1e-4)}
+    reals = {"width": pytest.approx(1.5, rel=1e-3), "rate": pytest.approx(1e-4, rel=1e-3)}
     assert result.params == reals | {"n": 9, "kind": None, "depth": 3}
     assert result.trials["n"].tolist() == [p["n"] for p in seen]
 

@@ -48,7 +48,7 @@ def test_control_characters_reach_no_report_or_terminal(cli, storms):
         f"verify {shared} --observed hail{odd} --forecast cape{odd} --baseline shear{odd}",
         f"fit {shared} --target cape{odd} --predictors shear{odd} --model blend -o m{odd}",
         f"--no{odd}",
-        f"verify {shared} --observed a --forecast b extra{odd}",
+        f"verify {shared} --observed a --forecast b --seed extra{odd}",
     ]
     results = [cli.run(f"{line} --out run{odd}{n}", color=True) for n, line in enumerate(lines)]
     assert [each.exit_code for each in results] == [0, 0, 2, 2]

@@ -133,7 +133,7 @@ def test_the_library_is_silent_and_agrees_with_the_command(days, cli, capsys):
     found = verify(days, threshold=0.4, baseline="old", by="station", missing=-999, seed=3)
     assert all(isinstance(figure, Figure) for figure in found.figures.values())
     assert found._repr_html_().count("data:image/png") == len(found.figures) == 5
-    assert "value:cost_loss=0.1" in repr(found)
+    assert "critical success index" in repr(found)
     assert (capsys.readouterr(), list(Path().iterdir())) == (("", ""), [])
     days.to_csv("days.csv", index=False)
     line = "verify days.csv --observed obs --forecast fc --threshold 0.4 --baseline old --seed 3"

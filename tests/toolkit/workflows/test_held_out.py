@@ -118,10 +118,10 @@ def test_fit_takes_objects_that_no_file_could_hold(storms):
 
 def test_fit_says_how_its_second_figure_arose_and_what_it_promises(storms):
     direct = repr(toolkit.fit(storms, **QUICK | {"target": "hail"}, folds=2))
-    assert "On the rows that it was fitted to" in direct
+    assert "On the data used for fitting" in direct
     found = toolkit.fit(
         storms, target="hail", model="forest:count=10", fitness="pod", require="far<=0.4", folds=2
     )
-    assert "Out of fold" in repr(found)
+    assert "On the data used for tuning" in repr(found)
     assert f"meeting far<=0.4 on new rows is {found.model.chance_:.0%}" in repr(found)
     assert f"at or above {found.model.threshold_:.4g}" in repr(found)
