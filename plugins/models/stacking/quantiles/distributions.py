@@ -135,7 +135,7 @@ DISTRIBUTIONS = {
 }
 """By the keys under which saved models store them."""
 ON_OWN_SCALE = ("logistic", "analogues", "analogue errors")
-ON_NORMAL_SCORES = ("widening errors", "analogue errors")
+ON_NORMAL_SCORES = ("widening errors",)
 
 
 def _grow(task: Task, split_on: Array, kept: Array, leaf: float, features: float) -> State:
