@@ -183,7 +183,7 @@ def test_the_kernel_finds_the_weights_of_a_logistic_regression():
     a, b = (Factor(Source("linear", name, (i,)), 0.0, 1.0, 0.0) for i, name in enumerate("ab"))
     tuner = Tuner(
         Grammar("ab", frozenset(), {}, {}),
-        TrainingSample(X, y, weights, np.ones(2000), True),
+        TrainingSample(X, y, weights, True),
         [a, b],
     )
     design = np.column_stack([X[:, 0], X.prod(axis=1)])

@@ -7,7 +7,6 @@ import scipy
 
 from toolkit import Array, Task
 
-from ..calibration import logistic_fit
 from .expression import Node, evaluate
 from .factors import Factor, Grammar, Term, rounded
 from .tuning import Tuner
@@ -37,17 +36,6 @@ def rounded_formula(terms: list[Term], tuner: Tuner, task: Task) -> Node:
     ranked = sorted(range(len(terms)), key=lambda term: -abs(weights[term + 1]))
     kept = [["product", _three_digits(slopes[t]), *products[t]] for t in ranked if slopes[t]]
     return ["sum", rounded(sample.centre + intercept, sample.spread / 100), *kept]
-
-
-def calibrated(index: Node, tuner: Tuner) -> Node:
-    """Scale the index to be log-odds on all rows, as the focus weights leave it too flat."""
-    sample, (_, intercept, *terms) = tuner.sample, index
-    values = evaluate(index, sample.X, tuner.grammar.functions)
-    offset, slope = logistic_fit(values, sample.y, sample.weights)
-    if slope <= 0:
-        return index  # turning it over would break its directions
-    scaled = [["product", _three_digits(slope * weight), *rest] for _, weight, *rest in terms]
-    return ["sum", rounded(offset + slope * intercept, 0.01), *scaled]
 
 
 def _three_digits(value: float) -> float:

@@ -7,7 +7,6 @@ from scipy.special import logit
 
 from toolkit import Array, Task, configure
 
-from ..calibration import expected_rule
 from .factors import are_flags
 
 _MOST_ROWS = 20_000
@@ -20,9 +19,6 @@ _DISTILLED_MODELS = (
     "boosted-trees:rate=0.2,features=0.33,leaf=1,depth=4,rounds=50,bins=64",
 )
 _EVENTS_FOR_HALF_SHRINKAGE = 400
-_EVENTS_FOR_HALF_FOCUS = 100
-_FOCUS_WIDTH = 1.5  # in log-odds
-_LEAST_FOCUS = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +27,6 @@ class TrainingSample:
     y: Array
     """A probability, if `logistic`. Otherwise a number, in `spread`s from `centre`."""
     weights: Array
-    focus: Array
-    """How much each row's loss counts, beyond its weight."""
     logistic: bool
     centre: float = 0.0
     spread: float = 1.0
@@ -41,15 +35,15 @@ class TrainingSample:
     def of(cls, task: Task) -> "TrainingSample":
         task = task.take(np.flatnonzero(task.relative_weights))
         task = replace(task, weights=task.relative_weights).sample(_MOST_ROWS, task.rng(0))
-        weights, even = np.asarray(task.weights), np.ones(len(task.y))
+        weights = np.asarray(task.weights)
         if not task.target.has_decision:
             centre, spread = task.target_scale()
-            return cls(task.X, (task.y - centre) / spread, weights, even, False, centre, spread)
+            return cls(task.X, (task.y - centre) / spread, weights, False, centre, spread)
         # An ordered class counts as a share of an event, so that one index serves every cut.
         highest = len(task.target.class_names) - 1
         shares, probabilities = task.y / highest, _distilled(task, highest)
         y = shrunk_outcomes(shares, probabilities, _EVENTS_FOR_HALF_SHRINKAGE)
-        return cls(task.X, y, weights, _focus(task, probabilities) if task.is_event else even, True)
+        return cls(task.X, y, weights, True)
 
     @property
     def guess(self) -> Array:
@@ -61,7 +55,7 @@ class TrainingSample:
         if len(self.y) <= rows:
             return self
         doubt = np.sqrt(self.y * (1 - self.y)) + 0.02 if self.logistic else 1.0
-        inclusion = doubt * self.weights * self.focus
+        inclusion = doubt * self.weights
         for _ in range(5):
             inclusion = np.minimum(inclusion * rows / inclusion.sum(), 1)
         # One draw along the outcomes' order, so that the sample has their distribution.
@@ -69,7 +63,7 @@ class TrainingSample:
         passed = np.floor(np.cumsum(inclusion[order]) + rng.random())
         kept = np.sort(order[np.diff(passed, prepend=0) > 0])
         X, weights = np.asfortranarray(self.X[kept]), self.weights[kept] / inclusion[kept]
-        return replace(self, X=X, y=self.y[kept], weights=weights, focus=self.focus[kept])
+        return replace(self, X=X, y=self.y[kept], weights=weights)
 
 
 def _distilled(task: Task, highest: int) -> Array:
@@ -100,23 +94,8 @@ def _standardised(task: Task) -> Array:
     return np.asfortranarray(np.column_stack([numbers, flags[:, kept]]))
 
 
-def _focus(task: Task, probabilities: Array) -> Array:
-    """Weight rows by nearness to the best threshold, the more so the more events there are.
-
-    A short formula cannot be right everywhere, and only there does an error change a forecast.
-    """
-    rule = expected_rule(task.objective, probabilities, probabilities, task.relative_weights)
-    nearness = np.exp(-(((logit(probabilities) - logit(rule.threshold)) / _FOCUS_WIDTH) ** 2) / 2)
-    least = max(1 - _outcome_share(task.y, _EVENTS_FOR_HALF_FOCUS), _LEAST_FOCUS)
-    return np.asarray(least + 1.4 * (1 - least) * nearness)
-
-
-def _outcome_share(outcomes: Array, events_for_half: float) -> float:
-    events = min(outcomes.sum(), (1 - outcomes).sum())
-    return float(events / (events + events_for_half))
-
-
 def shrunk_outcomes(outcomes: Array, probabilities: Array, events_for_half: float) -> Array:
     """Shrink the outcomes toward the probabilities, the less so the more events there are."""
-    share = _outcome_share(outcomes, events_for_half)
+    events = min(outcomes.sum(), (1 - outcomes).sum())
+    share = float(events / (events + events_for_half))
     return share * outcomes + (1 - share) * probabilities

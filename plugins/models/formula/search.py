@@ -10,7 +10,7 @@ from . import expression
 from .evolution import Evolution, size_of
 from .expression import Node
 from .factors import Term
-from .rounding import calibrated, rounded_formula
+from .rounding import rounded_formula
 from .sample import TrainingSample
 from .tuning import Tuner
 
@@ -66,6 +66,4 @@ def _best_for_the_score(candidates: list[list[Term]], tuner: Tuner, task: Task) 
         rule = expected_rule(task.objective, values, sample.y, sample.weights)
         return float(task.objective.cost(rule.table))
 
-    return calibrated(
-        min((rounded_formula(terms, tuner, task) for terms in candidates), key=cost), tuner
-    )
+    return min((rounded_formula(terms, tuner, task) for terms in candidates), key=cost)

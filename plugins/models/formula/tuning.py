@@ -48,7 +48,7 @@ class Tuner:
             has_gaps=has_gaps,
             ranges=np.column_stack([values.min(axis=1), values.max(axis=1)]),
             y=sample.y.astype(np.float32),
-            weights=(sample.weights * sample.focus).astype(np.float32),
+            weights=sample.weights.astype(np.float32),
             guess=sample.guess.astype(np.float32),
             logistic=sample.logistic,
             penalty=_PENALTY,
