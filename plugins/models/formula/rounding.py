@@ -18,6 +18,7 @@ def rounded_formula(terms: list[Term], tuner: Tuner, task: Task) -> Node:
     """Round the ramps, and then fit the weights again so that rounding costs little."""
     grammar, sample = tuner.grammar, tuner.sample
     terms = [tuple(_upright(_round(factor, tuner), term) for factor in term) for term in terms]
+    terms = [tuple(sorted(term, key=lambda factor: factor.source.places)) for term in terms]
     # Rounding can make two terms one.
     terms = list({repr([_node(each, grammar) for each in term]): term for term in terms}.values())
     weights = tuner.tune([terms], steps=6, move=False)[0].weights

@@ -17,6 +17,7 @@ _LEAST_GAPS = 10
 _EXACT = 1e-5  # of the target's variance: closer than round constants can come
 # In log-likelihood: what a part of a formula must gain to be worth having.
 _FACTOR_COST, _RAMP_COST, _PRODUCT_COST = 0.5, 1.0, 1.0
+_LEVEL_COST = 0.05  # so that of a set of levels and its complement, the shorter is written
 
 
 class Tuned(NamedTuple):
@@ -104,6 +105,7 @@ class Tuner:
         for term in terms:
             cost += _FACTOR_COST * len(term) + _PRODUCT_COST * (len(term) - 1)
             for source, low, high, _ in term:
+                cost += _LEVEL_COST * (len(source.places) - 1)
                 if source.primitive == "ramp":
                     places = max(self._spreads[source] / abs(high - low), 1)
                     cost += _RAMP_COST + math.log(places)
