@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from toolkit.tables.contents import Contents
 
-PIECE_BYTES = 2**26
+PIECE_BYTES = 2**24
 _LINES_TRIED = 1_000
 
 

@@ -42,7 +42,7 @@ class ForecastRows:
 
     @property
     def notes(self) -> list[str]:
-        if len(self._samples) == 1:
+        if len(self._samples) == 1 or not self._notes:
             return list(self._notes.values())
         said = (
             f"The file was read in {len(self._samples)} pieces, and any count is for one of them."
