@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from toolkit.reports.report import Sheet
 from toolkit.text import printable
+from toolkit.threads import thread_map
 
 _FORMULA_START = r"^\s*[=+\-@]"
 _HARMLESS = r"^\s*(?:[-+]?[\d.,]+(?:[eE][-+]?\d+)?%?|-+)\s*$"
@@ -30,7 +31,8 @@ def write_csv(
         )
     for start in range(0, len(frame) if len(frame.columns) else 0, _ROWS_AT_ONCE):
         part = frame.iloc[start : start + _ROWS_AT_ONCE]
-        _write_lines([_cells(column, sep, decimal) for _, column in part.items()], file, sep)
+        cells = thread_map(lambda item: _cells(item[1], sep, decimal), part.items())
+        _write_lines(cells, file, sep)
 
 
 def _write_lines(columns: list[pa.Array], file: BinaryIO, sep: str) -> None:

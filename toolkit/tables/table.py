@@ -134,6 +134,8 @@ class Table:
         elif _is_numeric(stored := self._load(name)) or pa.types.is_boolean(stored.type):
             numbers = values.widened(stored, as_written)
             bad = np.abs(numbers) > _LARGEST
+        elif (plain := self._plain_numbers(stored)) is not None and not np.isnan(plain).any():
+            numbers, bad = plain, np.abs(plain) > _LARGEST
         else:
             text, words = self._text(name, stored), self.options.replacements()
             if values.matches(text.drop_null()[:100], "|".join(_TRUTHS)).any():
@@ -336,16 +338,24 @@ class Table:
         ]
         return values.decimal_marks(pa.concat_arrays(numeric)) if numeric else []
 
+    @property
+    def _point_is_usual(self) -> bool:
+        return self._contents.sep != ";" and "," not in self._marks
+
+    def _plain_numbers(self, cells: pa.Array) -> np.ndarray | None:
+        expects_point = self.decimal == "." and (self._point_is_usual or self._marks == ["."])
+        is_text = pa.types.is_large_string(cells.type)
+        return values.plain_numbers(cells) if is_text and expects_point else None
+
     def _parse_numbers(self, name: str, text: pa.Array) -> np.ndarray:
-        point_is_usual = self._contents.sep != ";" and "," not in self._marks
-        expects_point = self.decimal == "." and (point_is_usual or self._marks == ["."])
-        if expects_point and (numbers := values.plain_numbers(text)) is not None:
+        if (numbers := self._plain_numbers(text)) is not None:
             return numbers
         if self.options.decimal or self._contents.sep is None:
             return values.parse_numbers(text, self.options.decimal)
         if marks := values.decimal_marks(text) or (self._marks if len(self._marks) == 1 else []):
             return values.parse_numbers(text, marks[0])
-        ambiguous = values.matches(text, r"\D?\d+,\d{3}" if point_is_usual else r".*[.,]\d{3}")
+        pattern = r"\D?\d+,\d{3}" if self._point_is_usual else r".*[.,]\d{3}"
+        ambiguous = values.matches(text, pattern)
         if ambiguous.any():
             advice = "may have a decimal or a thousands mark. Give --decimal '.' or ','"
             raise self.cell_error(name, ambiguous, advice)
