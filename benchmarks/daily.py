@@ -92,7 +92,7 @@ def peers(table, job, train, test):
     yield "rolling", np.vstack(days)
     yield "decaying", emos(np.c_[mean + bias[0]], np.c_[spread], y, train, test)
 
-    angle = 2 * np.pi * dates.dt.dayofyear.to_numpy() / 365.25
+    angle = 2 * np.pi * dates.dt.day_of_year.to_numpy() / 365.25
     is_seasonal = np.ptp(dates[train]).days > 270
     season = np.c_[np.sin(angle), np.cos(angle)] * is_seasonal
     others = table.select_dtypes("number").drop(columns=[job.target, *job.members])

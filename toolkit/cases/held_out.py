@@ -84,7 +84,7 @@ def describe_folds(data: Dataset, folds: Sequence[Fold]) -> str:
         Such as "5 shuffled folds that keep groups whole".
     """
     if _is_backtest(data):
-        return f"{len(folds)} stretches of the later half, each forecast from what was known before"
+        return f"{len(folds)} stretches of the later rows, each forecast from what was known before"
     if data.crossed is not None:
         return f"{len(folds)} folds, which train on neither the groups nor the days that they score"
     units = units_of(data)

@@ -236,7 +236,7 @@ def _is_clearly_better(task: Task, values: Array, rival: Array) -> bool:
 
 
 def _describe(share: float, is_kept: bool, is_in_time: bool) -> str:
-    rows = "later rows" if is_in_time else "held-out rows"
+    rows = "the later training rows" if is_in_time else "held-out rows"
     if is_kept:
         return f"The saved model forecasts as the baseline does: nothing clearly beat it on {rows}."
     return (

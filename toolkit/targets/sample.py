@@ -63,8 +63,8 @@ class Sample:
     @property
     def own_climatology(self) -> str:
         """What a report calls the forecast that `climatology` makes, where it is not pooled."""
-        whose = "cell's" if self.are_cells else "station's or group's"
-        return f"forecasting each {whose} own climatology"
+        unit = "cell" if self.are_cells else "station or group"
+        return f"the best constant forecast for each {unit}"
 
     @property
     def is_pooled(self) -> bool:

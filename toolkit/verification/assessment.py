@@ -263,8 +263,9 @@ class Assessment:
         }
         places = self.board.strata.places if self.board.strata else {}
         title = f"Scores of {self.forecast.name} by {self.by}"
+        note = f"Skill is measured against {self.ranking.reference}." if self.ranking else ""
         return [
-            Sheet("by", title, brief, shown=len(brief) <= MOST_NAMED),
+            Sheet("by", title, brief, note, shown=len(brief) <= MOST_NAMED),
             grouped_interval_chart("by", f"{label} by {self.by}", label, series),
             *(self.ranking.charts(places) if self.ranking else ()),
             Sheet("by_all_scores", title, full, shown=False),

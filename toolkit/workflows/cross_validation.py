@@ -60,8 +60,8 @@ class ForwardScore:
             f"With later rows to learn from too, they give a clearly different "
             f"{cell_text(self.same_rows)}, and all rows give {cell_text(self.all_folds)}."
             if self.leads
-            else f"Forward only, on the last {self.rows:,} rows, it is {cell_text(self.forward)}, "
-            f"which is not clearly different from the folds' {cell_text(self.same_rows)} there."
+            else f"Training only on earlier rows makes no clear difference: the last {self.rows:,} "
+            f"rows then score {cell_text(self.forward)}, against {cell_text(self.same_rows)}."
         )
         return Section(conclusions=[said], results={"forward": self})
 

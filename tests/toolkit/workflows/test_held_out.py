@@ -123,5 +123,5 @@ def test_fit_says_how_its_second_figure_arose_and_what_it_promises(storms):
         storms, target="hail", model="forest:count=10", fitness="pod", require="far<=0.4", folds=2
     )
     assert "On the data used for tuning" in repr(found)
-    assert f"meeting far<=0.4 on new rows is {found.model.chance_:.0%}" in repr(found)
+    assert f"meeting far<=0.4 is {found.model.chance_:.0%}" in repr(found)
     assert f"at or above {found.model.threshold_:.4g}" in repr(found)
