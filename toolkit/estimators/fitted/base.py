@@ -74,7 +74,7 @@ class FittedModel:
         """Say how likely it is that new rows meet its requirements."""
         objective = self.objective()
         demands = " and ".join(each.text for each in objective.constraints)
-        said = f"On new rows like the fitted ones, its chance of meeting {demands} is {self.chance_:.0%}"
+        said = f"On similar new rows, its chance of meeting {demands} is {self.chance_:.0%}"
         if (self.chance_ or 0) < (objective.confidence or 0):
             said += f": no rule reached the {objective.confidence:.0%} asked for"
         return f"{said}."
