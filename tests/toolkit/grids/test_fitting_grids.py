@@ -2,6 +2,7 @@ import gc
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ import toolkit
 from toolkit import ToolkitError
 from toolkit.grids.grid import Grid
 from toolkit.workflows import grid_training
+from toolkit.workflows.streaming import ForecastRows
 
 QUICK = {"target": "observed", "model": "ridge", "folds": 3}
 
@@ -111,7 +113,9 @@ def test_a_large_grid_is_written_as_a_table_field_by_field(rain, model, cli, as_
     rain.to_netcdf("rain.nc")
     cli.ok("predict m.model rain.nc --probability -o whole.csv")
     as_if_large()
-    assert "12 pieces" in cli.ok("predict m.model rain.nc --probability -o parts.csv").output
+    with mock.patch.object(ForecastRows, "add", autospec=True, side_effect=ForecastRows.add) as add:
+        cli.ok("predict m.model rain.nc --probability -o parts.csv")
+    assert add.call_count == 12
     pd.testing.assert_frame_equal(pd.read_csv("parts.csv"), pd.read_csv("whole.csv"))
 
 

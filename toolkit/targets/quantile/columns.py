@@ -138,7 +138,7 @@ def _refuse_unnamed_quantiles(request: Request, columns: Array) -> None:
     """Members change places from row to row. Those that were sorted are at least numbered."""
     numbers = sorted(int(n) for name in request.columns for n in re.findall(r"\d+", name)[-1:])
     are_numbered = len(numbers) == columns.shape[1] and set(np.diff(numbers)) == {1}
-    steps = np.diff(columns[:, np.argsort(np.nanmean(columns, axis=0))])
+    steps = np.diff(columns[:, np.argsort(columns.sum(axis=0))])
     if len(columns) >= _FEWEST_TO_TELL and not are_numbered and (steps >= 0).all() and steps.any():
         raise ToolkitError(
             f"The columns of {request.name!r} are in one order in every row, as quantiles are. "
