@@ -55,13 +55,12 @@ def agree(shown, printed):
     """The words must be the same. A fitted number may vary a little with the processor."""
     if NUMBER.sub("#", shown).split() != NUMBER.sub("#", printed).split():
         return False
-    if "ramp(" in shown:  # an evolved formula's constants are rounded in coarse steps
-        return True
+    share = 0.1 if "ramp(" in shown else 0.02  # a formula's constants are rounded in coarse steps
     for a, b in zip(NUMBER.findall(shown), NUMBER.findall(printed), strict=True):
         digits = len(a.partition(".")[2])
         rounding = 2 * 10.0**-digits if "e" not in a else 1e-6
         a, b = (float(each.replace(",", "")) for each in (a, b))
-        if abs(a - b) > max(rounding, 0.02 * abs(a), 0.01 * (digits == 3)):
+        if abs(a - b) > max(rounding, share * abs(a), 0.01 * (digits == 3)):
             return False
     return True
 
