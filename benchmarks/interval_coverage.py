@@ -119,8 +119,8 @@ def promises(label, forecaster, setting, fits, rng, new_rows=200_000):
 
 
 def rules():
-    from toolkit.metrics.objective import Objective
-    from toolkit.model_selection.confidence import promised_rule
+    from toolkit.core.fitness.objective import Objective
+    from toolkit.core.fitness.thresholds import promised_rule
 
     rng = np.random.default_rng(2025)
 

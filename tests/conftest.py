@@ -9,8 +9,8 @@ from hypothesis import settings
 from scipy.special import expit
 
 from toolkit.cli.main import main
-from toolkit.registry.catalogue import catalogue
-from toolkit.registry.hooks import HOOK_OF_KIND
+from toolkit.core.registry.catalogue import catalogue
+from toolkit.core.registry.hooks import HOOK_OF_KIND
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")

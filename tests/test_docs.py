@@ -13,8 +13,8 @@ import pytest
 import toolkit
 import toolkit.experiment
 import toolkit.testing
-from toolkit.registry.catalogue import catalogue
-from toolkit.registry.hooks import HOOK_OF_KIND
+from toolkit.core.registry.catalogue import catalogue
+from toolkit.core.registry.hooks import HOOK_OF_KIND
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

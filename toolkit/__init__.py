@@ -4,114 +4,118 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from toolkit.arrays import Array, State, Value
-    from toolkit.calibration.calibrate import calibrate
-    from toolkit.calibration.result import Calibration
-    from toolkit.errors import PluginError, PluginWarning, ToolkitError
-    from toolkit.estimators.classifier import SkillClassifier
-    from toolkit.estimators.problems import TableProblem
-    from toolkit.estimators.regressor import EnsembleRegressor
-    from toolkit.estimators.saving import load, save
-    from toolkit.estimators.scoring import scorer
-    from toolkit.exporting.export import export
-    from toolkit.inspection.drivers import drivers
-    from toolkit.inspection.explanation import explain
-    from toolkit.metrics.category_table import CategoryScore, CategoryTable
-    from toolkit.metrics.contingency import Contingency, TableScore
-    from toolkit.metrics.fitness import Fitness
-    from toolkit.metrics.fractions import Fractions, NeighbourhoodScore
-    from toolkit.metrics.labels import place_of
-    from toolkit.metrics.losses import Loss, Pinball, unlinked
-    from toolkit.metrics.objective import Objective
-    from toolkit.metrics.quantiles import LEVELS, Quantiles, QuantileScore, level_widths
-    from toolkit.metrics.residuals import Errors, ErrorScore, ProbabilityScore
-    from toolkit.metrics.threshold import Rule, best_rule, best_threshold, sweep
-    from toolkit.model_selection.dataset import Dataset, DataSource, load_dataset
-    from toolkit.model_selection.folds import TimeBlocks
-    from toolkit.model_selection.intervals import Resampled
-    from toolkit.models.bagging import Bagged, bag
-    from toolkit.models.decision import Decision, Threshold
-    from toolkit.models.learner import CrossFit, Learner, cross_fit
-    from toolkit.models.model import Fit, Inputs, Model, Node, Scale
-    from toolkit.models.parametric import ModelProblem, ParametricModel
-    from toolkit.models.task import Task
-    from toolkit.models.weighting import EqualWeights, WeightedMean, best_shift
+    from toolkit.calibration.calibrate import Calibration, calibrate
+    from toolkit.core.arrays import Array, State, Value
+    from toolkit.core.errors import PluginError, PluginWarning, ToolkitError
+    from toolkit.core.fitness.categories import CategoryScore, CategoryTable
+    from toolkit.core.fitness.contingency import Contingency, TableScore
+    from toolkit.core.fitness.labels import place_of
+    from toolkit.core.fitness.losses import Loss, Pinball, unlinked
+    from toolkit.core.fitness.objective import Objective
+    from toolkit.core.fitness.quantiles import LEVELS, Quantiles, QuantileScore, level_widths
+    from toolkit.core.fitness.residuals import Errors, ErrorScore, ProbabilityScore
+    from toolkit.core.fitness.scores import Fitness
+    from toolkit.core.fitness.thresholds import Rule, best_rule, best_threshold, sweep
+    from toolkit.core.models.decision import Decision, Threshold
+    from toolkit.core.models.folds import TimeBlocks
+    from toolkit.core.models.learner import Bagged, CrossFit, Learner, bag, cross_fit
+    from toolkit.core.models.model import Fit, Inputs, Model, Node, Scale
+    from toolkit.core.models.parametric import (
+        EqualWeights,
+        ModelProblem,
+        ParametricModel,
+        WeightedMean,
+        best_shift,
+    )
+    from toolkit.core.models.task import Task
+    from toolkit.core.registry.catalogue import configure, register
+    from toolkit.core.registry.hooks import hookimpl
+    from toolkit.core.registry.plugin import Plugin
+    from toolkit.core.runs.archive import Checkpoint
+    from toolkit.core.search.driver import Result, Search
+    from toolkit.core.search.optimizer import Aim, Optimizer, PopulationOptimizer
+    from toolkit.core.search.problem import Problem
+    from toolkit.core.threads import spans, thread_count, thread_map
+    from toolkit.data.datasets import Dataset, DataSource, load_dataset
+    from toolkit.data.forecasts import Forecast
+    from toolkit.data.grids.windows import Fractions, NeighbourhoodScore
+    from toolkit.data.outcomes import Outcomes
+    from toolkit.data.schema import Schema
+    from toolkit.forecasting.adapters import TableProblem, scorer
+    from toolkit.forecasting.compare import compare
+    from toolkit.forecasting.estimators import EnsembleRegressor, SkillClassifier
+    from toolkit.forecasting.export.source import export
+    from toolkit.forecasting.fit import fit
+    from toolkit.forecasting.inspection.effects import drivers
+    from toolkit.forecasting.inspection.explain import explain
+    from toolkit.forecasting.model_file import load, save
+    from toolkit.forecasting.predict import predict
+    from toolkit.forecasting.verify import verify
     from toolkit.optimization.optimize import optimize
+    from toolkit.optimization.problems import FunctionProblem
     from toolkit.optimization.result import OptimizeResult
+    from toolkit.optimization.space import Choice, Integer, Real
     from toolkit.optimization.study import Study
-    from toolkit.registry.catalogue import configure, register
-    from toolkit.registry.hooks import hookimpl
-    from toolkit.registry.plugin import Plugin
-    from toolkit.schema.columns import Schema
-    from toolkit.schema.outcomes import Outcomes
-    from toolkit.search.checkpoints import Checkpoint
-    from toolkit.search.driver import Result, Search
-    from toolkit.search.optimizer import Aim, Optimizer, PopulationOptimizer
-    from toolkit.search.problem import FunctionProblem, Problem
-    from toolkit.search.space import Choice, Integer, Real
-    from toolkit.targets.base import Target
-    from toolkit.targets.forecasts import Forecast
-    from toolkit.targets.sample import ReferenceForecast, Sample
-    from toolkit.threads import spans, thread_count, thread_map
-    from toolkit.verification.verifying import verify
-    from toolkit.workflows.comparing import compare
-    from toolkit.workflows.fitting import fit
-    from toolkit.workflows.predicting import predict
+    from toolkit.targets.target import Target
+    from toolkit.verification.bootstrap import Resampled
+    from toolkit.verification.sample import ReferenceForecast, Sample
 
 _EXPORTS = {
-    "arrays": ["Array", "State", "Value"],
-    "models.bagging": ["Bagged", "bag"],
-    "search.checkpoints": ["Checkpoint"],
-    "metrics.contingency": ["Contingency", "TableScore"],
-    "model_selection.dataset": ["Dataset", "DataSource", "load_dataset"],
-    "models.decision": ["Decision", "Threshold"],
-    "metrics.fitness": ["Fitness"],
-    "metrics.fractions": ["Fractions", "NeighbourhoodScore"],
-    "model_selection.folds": ["TimeBlocks"],
-    "model_selection.intervals": ["Resampled"],
-    "metrics.labels": ["place_of"],
-    "models.learner": ["CrossFit", "Learner", "cross_fit"],
-    "metrics.losses": ["Loss", "Pinball", "unlinked"],
-    "models.model": ["Fit", "Inputs", "Model", "Node", "Scale"],
-    "metrics.objective": ["Objective"],
-    "search.optimizer": ["Aim", "Optimizer", "PopulationOptimizer"],
-    "search.space": ["Choice", "Integer", "Real"],
+    "calibration.calibrate": ["Calibration", "calibrate"],
+    "core.arrays": ["Array", "State", "Value"],
+    "core.errors": ["PluginError", "PluginWarning", "ToolkitError"],
+    "core.fitness.categories": ["CategoryScore", "CategoryTable"],
+    "core.fitness.contingency": ["Contingency", "TableScore"],
+    "core.fitness.labels": ["place_of"],
+    "core.fitness.losses": ["Loss", "Pinball", "unlinked"],
+    "core.fitness.objective": ["Objective"],
+    "core.fitness.quantiles": ["LEVELS", "QuantileScore", "Quantiles", "level_widths"],
+    "core.fitness.residuals": ["ErrorScore", "Errors", "ProbabilityScore"],
+    "core.fitness.scores": ["Fitness"],
+    "core.fitness.thresholds": ["Rule", "best_rule", "best_threshold", "sweep"],
+    "core.models.decision": ["Decision", "Threshold"],
+    "core.models.folds": ["TimeBlocks"],
+    "core.models.learner": ["Bagged", "CrossFit", "Learner", "bag", "cross_fit"],
+    "core.models.model": ["Fit", "Inputs", "Model", "Node", "Scale"],
+    "core.models.parametric": [
+        "EqualWeights",
+        "ModelProblem",
+        "ParametricModel",
+        "WeightedMean",
+        "best_shift",
+    ],
+    "core.models.task": ["Task"],
+    "core.registry.catalogue": ["configure", "register"],
+    "core.registry.hooks": ["hookimpl"],
+    "core.registry.plugin": ["Plugin"],
+    "core.runs.archive": ["Checkpoint"],
+    "core.search.driver": ["Result", "Search"],
+    "core.search.optimizer": ["Aim", "Optimizer", "PopulationOptimizer"],
+    "core.search.problem": ["Problem"],
+    "core.threads": ["spans", "thread_count", "thread_map"],
+    "data.datasets": ["DataSource", "Dataset", "load_dataset"],
+    "data.forecasts": ["Forecast"],
+    "data.grids.windows": ["Fractions", "NeighbourhoodScore"],
+    "data.outcomes": ["Outcomes"],
+    "data.schema": ["Schema"],
+    "forecasting.adapters": ["TableProblem", "scorer"],
+    "forecasting.compare": ["compare"],
+    "forecasting.estimators": ["EnsembleRegressor", "SkillClassifier"],
+    "forecasting.export.source": ["export"],
+    "forecasting.fit": ["fit"],
+    "forecasting.inspection.effects": ["drivers"],
+    "forecasting.inspection.explain": ["explain"],
+    "forecasting.model_file": ["load", "save"],
+    "forecasting.predict": ["predict"],
+    "forecasting.verify": ["verify"],
     "optimization.optimize": ["optimize"],
+    "optimization.problems": ["FunctionProblem"],
     "optimization.result": ["OptimizeResult"],
+    "optimization.space": ["Choice", "Integer", "Real"],
     "optimization.study": ["Study"],
-    "calibration.calibrate": ["calibrate"],
-    "calibration.result": ["Calibration"],
-    "models.parametric": ["ModelProblem", "ParametricModel"],
-    "search.problem": ["FunctionProblem", "Problem"],
-    "metrics.residuals": ["Errors", "ErrorScore", "ProbabilityScore"],
-    "search.driver": ["Result", "Search"],
-    "targets.base": ["Target"],
-    "models.task": ["Task"],
-    "threads": ["spans", "thread_count", "thread_map"],
-    "metrics.threshold": ["Rule", "best_rule", "best_threshold", "sweep"],
-    "models.weighting": ["EqualWeights", "WeightedMean", "best_shift"],
-    "errors": ["PluginError", "PluginWarning", "ToolkitError"],
-    "estimators.classifier": ["SkillClassifier"],
-    "estimators.problems": ["TableProblem"],
-    "estimators.regressor": ["EnsembleRegressor"],
-    "estimators.saving": ["load", "save"],
-    "estimators.scoring": ["scorer"],
-    "inspection.drivers": ["drivers"],
-    "inspection.explanation": ["explain"],
-    "exporting.export": ["export"],
-    "registry.catalogue": ["configure", "register"],
-    "registry.hooks": ["hookimpl"],
-    "registry.plugin": ["Plugin"],
-    "metrics.category_table": ["CategoryScore", "CategoryTable"],
-    "metrics.quantiles": ["LEVELS", "Quantiles", "QuantileScore", "level_widths"],
-    "targets.forecasts": ["Forecast"],
-    "targets.sample": ["ReferenceForecast", "Sample"],
-    "schema.columns": ["Schema"],
-    "schema.outcomes": ["Outcomes"],
-    "workflows.comparing": ["compare"],
-    "workflows.fitting": ["fit"],
-    "workflows.predicting": ["predict"],
-    "verification.verifying": ["verify"],
+    "targets.target": ["Target"],
+    "verification.bootstrap": ["Resampled"],
+    "verification.sample": ["ReferenceForecast", "Sample"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

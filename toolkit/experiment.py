@@ -1,12 +1,5 @@
 """What a recipe is built from: data options, resumable work, honest intervals and the report."""
 
-from toolkit.cases.datasets import open_data, target_of
-from toolkit.cases.held_out import (
-    describe_folds,
-    held_out_folds,
-    pooled,
-    rows_of,
-)
 from toolkit.cli.options import (
     folds_option,
     reading_options,
@@ -14,18 +7,27 @@ from toolkit.cli.options import (
     specs_option,
     table_options,
 )
-from toolkit.estimators.cross_validation import fitted_on, predict_fold
-from toolkit.model_selection.dataset import LARGE_TABLE_ROWS
-from toolkit.model_selection.folds import Fold
-from toolkit.model_selection.intervals import Bootstrap, Estimate, over_repeated_splits
-from toolkit.reports.diagrams.estimates import interval_chart
-from toolkit.reports.diagrams.fronts import size_chart
-from toolkit.reports.diagrams.performance import performance_diagram
+from toolkit.cli.run import Run
+from toolkit.core.fitness.resampling import Estimate
+from toolkit.core.models.folds import Fold
+from toolkit.data.datasets import LARGE_TABLE_ROWS
+from toolkit.data.files.contents import ReadOptions
+from toolkit.data.files.sources import read_table
+from toolkit.data.selection import Selection
+from toolkit.forecasting.folds import (
+    describe_folds,
+    fitted_on,
+    held_out_folds,
+    pooled,
+    predict_fold,
+    rows_of,
+)
+from toolkit.forecasting.training_cases import open_data, target_of
+from toolkit.reports.class_charts import performance_diagram
+from toolkit.reports.estimate_charts import interval_chart, size_chart
 from toolkit.reports.report import Chart, PlusMinus, Report, Sheet, cell_text
-from toolkit.runs.run import Run
-from toolkit.schema.selection import Selection
-from toolkit.tables import ReadOptions, read_table
-from toolkit.verification.scoring import advantage
+from toolkit.verification.bootstrap import Bootstrap, over_repeated_splits
+from toolkit.verification.scoreboard import advantage
 
 __all__ = [
     "LARGE_TABLE_ROWS",

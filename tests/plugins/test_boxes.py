@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from toolkit import Objective, SkillClassifier, Task, configure
-from toolkit.models.parametric import ModelProblem
-from toolkit.threads import using_threads
+from toolkit.core.models.parametric import ModelProblem
+from toolkit.core.threads import using_threads
 from toolkit_plugins.kernels import counting, kdtree, sharing
 from toolkit_plugins.kernels.counting import Counter
 

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import DecisionTreeRegressor
 
 from toolkit import Contingency, Objective, Task, configure
-from toolkit.threads import using_threads
+from toolkit.core.threads import using_threads
 from toolkit_plugins.kernels import tanh, training, trees
 from toolkit_plugins.kernels.warping import warp
 

@@ -1,1 +1,1 @@
-"""`calibrate`: the parameters of a simulation, tested on a period that the search never saw."""
+"""`calibrate`: a simulation's parameters, and their score on a period held out."""

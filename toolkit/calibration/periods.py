@@ -7,14 +7,12 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from toolkit.arrays import Array
-from toolkit.errors import ToolkitError
-from toolkit.model_selection.folds import time_blocks
-from toolkit.model_selection.grouping import FEWEST_BLOCKS
-from toolkit.schema.spans import Span
-from toolkit.schema.times import clock_times, find_time, read_times
-from toolkit.tables import Table
-from toolkit.text import as_number, counted
+from toolkit.core.arrays import Array
+from toolkit.core.errors import ToolkitError
+from toolkit.core.models.folds import FEWEST_BLOCKS, time_blocks
+from toolkit.core.text import as_number, counted
+from toolkit.data.files.table import Table
+from toolkit.data.times import Span, clock_times, find_time, read_times
 
 _LEEWAY = 0.25  # of the usual step, since months differ in length, and days when clocks change
 _YEAR = pd.Timedelta(days=365.25)

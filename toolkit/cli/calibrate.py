@@ -11,11 +11,11 @@ from toolkit.calibration.calibrate import DEFAULT_OPTIMIZER
 from toolkit.calibration.calibrate import calibrate as calibrate_simulation
 from toolkit.calibration.simulation import Simulate, read_series
 from toolkit.cli.options import reading_options, run_options
+from toolkit.cli.run import Run
 from toolkit.cli.searches import one_job_by_default, searching
-from toolkit.errors import ToolkitError
+from toolkit.core.errors import ToolkitError
+from toolkit.data.files.contents import ReadOptions
 from toolkit.optimization.problem_file import FLAG, TEXT, Key, ProblemFile
-from toolkit.runs.run import Run
-from toolkit.tables import ReadOptions
 
 _ONE_OR_MORE = Key(str | list[str], "text in quotes, or a list of texts")
 _KEYWORDS = {

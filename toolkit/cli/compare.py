@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from toolkit.cli import methods
+from toolkit.cli import options as methods
 from toolkit.cli.options import folds_option, run_options, specs_option, table_options
-from toolkit.runs.run import Run
-from toolkit.workflows import comparing
+from toolkit.cli.run import Run
+from toolkit.forecasting import compare as comparing
 
 
 @click.command()

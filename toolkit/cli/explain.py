@@ -5,14 +5,18 @@ from typing import Any
 
 import click
 
-from toolkit.cli import methods
-from toolkit.cli.options import observation_options, report_options
-from toolkit.cli.outputs import check_command_output
-from toolkit.cli.points import load_at, point_options
-from toolkit.estimators.saving import save
-from toolkit.inspection import explanation
+from toolkit.cli import options as methods
+from toolkit.cli.options import (
+    check_command_output,
+    load_at,
+    observation_options,
+    point_options,
+    report_options,
+)
+from toolkit.cli.run import Run
+from toolkit.forecasting.inspection import explain as explanation
+from toolkit.forecasting.model_file import save
 from toolkit.reports.terminal import say
-from toolkit.runs.run import Run
 
 
 @click.command()

@@ -5,9 +5,8 @@ from typing import Any
 
 import click
 
-from toolkit.cli.outputs import check_command_output
-from toolkit.cli.points import load_at, point_options
-from toolkit.exporting.export import export as write_source
+from toolkit.cli.options import check_command_output, load_at, point_options
+from toolkit.forecasting.export.source import export as write_source
 from toolkit.reports.terminal import say
 
 

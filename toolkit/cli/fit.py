@@ -5,13 +5,12 @@ from typing import Any
 
 import click
 
-from toolkit.cli import methods
-from toolkit.cli.options import folds_option, run_options, table_options
-from toolkit.cli.outputs import check_command_output
-from toolkit.estimators.saving import save
+from toolkit.cli import options as methods
+from toolkit.cli.options import check_command_output, folds_option, run_options, table_options
+from toolkit.cli.run import Run
+from toolkit.forecasting import fit as fitting
+from toolkit.forecasting.model_file import save
 from toolkit.reports.terminal import say
-from toolkit.runs.run import Run
-from toolkit.workflows import fitting
 
 
 @click.command()

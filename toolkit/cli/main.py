@@ -16,10 +16,46 @@ from typing import Any, NoReturn
 
 import click
 
-from toolkit.cli.streams import steady_streams
-from toolkit.errors import PluginWarning, ToolkitError
-from toolkit.garbage import collect_garbage_seldom
-from toolkit.text import printable
+from toolkit.core.errors import PluginWarning, ResourceError, ToolkitError
+from toolkit.core.garbage import collect_garbage_seldom
+from toolkit.core.text import printable
+
+
+class _SteadyFile(io.FileIO):
+    """Drops what it cannot write, and remembers why."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        if self.failure is None:
+            try:
+                return super().write(data)
+            except OSError as error:
+                self.failure = error
+        return len(data)
+
+
+@contextmanager
+def steady_streams() -> Iterator[None]:
+    """A reader that leaves, such as `head`, is no error. A full disk is one, once work is done."""
+    _steady("stderr")
+    output = _steady("stdout")
+    yield
+    sys.stdout.flush()
+    if output and output.failure and not isinstance(output.failure, BrokenPipeError):
+        raise ResourceError(f"Cannot write to standard output: {output.failure.strerror}.")
+
+
+def _steady(name: str) -> _SteadyFile | None:
+    stream = getattr(sys, name)
+    if stream is None or stream is not getattr(sys, f"__{name}__") or stream.isatty():
+        return None
+    file = _SteadyFile(stream.fileno(), "w", closefd=False)
+    buffered = io.BufferedWriter(file)
+    text = io.TextIOWrapper(buffered, stream.encoding, stream.errors, line_buffering=True)
+    setattr(sys, name, text)
+    return file
+
 
 _COMMANDS = {
     "fit": "Train a model on a table, score it on held-out rows, and save it.",
@@ -120,7 +156,7 @@ def _leave(message: str, error: BaseException, status: int) -> NoReturn:
 @click.version_option(package_name="skill-toolkit")
 def main(plugin_files: tuple[Path, ...], debug: bool) -> None:
     """Train, threshold and blend models for the score you are judged on."""
-    from toolkit.registry.catalogue import catalogue
+    from toolkit.core.registry.catalogue import catalogue
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for terminals that are not Unicode

@@ -8,13 +8,13 @@ import click
 import numpy as np
 
 from toolkit.cli.options import run_options
+from toolkit.cli.run import Run
 from toolkit.cli.searches import one_job_by_default, searching
-from toolkit.errors import ToolkitError
+from toolkit.core.errors import ToolkitError
 from toolkit.optimization.optimize import optimize as optimize_function
 from toolkit.optimization.problem_file import Key, ProblemFile
 from toolkit.optimization.programs import read_values
 from toolkit.optimization.result import raise_if_interrupted
-from toolkit.runs.run import Run
 
 _KEYS = {"maximize": Key(bool | list[bool], "true or false, or a list with one for each goal")}
 

@@ -3,21 +3,25 @@
 import copy
 import functools
 import json
+import re
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, cast
 
 import click
 
-from toolkit.errors import ResourceError, ToolkitError
-from toolkit.registry.plugin import split_specs
-from toolkit.runs.folder import read_manifest
-from toolkit.runs.run import Run
-from toolkit.schema.selection import Selection
-from toolkit.tables import ReadOptions
+from toolkit.cli.run import Run
+from toolkit.core.errors import ResourceError, ToolkitError
+from toolkit.core.registry.plugin import split_specs
+from toolkit.core.runs.archive import check_output
+from toolkit.core.runs.folder import read_manifest
+from toolkit.data.files.contents import ReadOptions
+from toolkit.data.selection import Selection, several
+from toolkit.forecasting.model_file import Maker, as_estimator, read
+from toolkit.reports.terminal import say
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -299,3 +303,163 @@ def _resume_command(folder: Path) -> str:
         elif not word.startswith(("--out=", "--resume=")):
             words.append(word)
     return shlex.join([*words, "--resume", str(folder)])
+
+
+class _Confidence(click.ParamType):
+    name = "level"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> float | str:
+        if str(value).lower() == "none":
+            return "none"  # as a word, so that a resumed run does not take it for "not given"
+        return float(
+            click.FloatRange(0, 1, min_open=True, max_open=True).convert(value, param, ctx)
+        )
+
+
+def number_or_rule(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+more_files = click.argument("more_files", nargs=-1, metavar="[FILE]...")
+"""NetCDF files that are read together with the first."""
+fitness_option = click.option(
+    "--fitness",
+    metavar="SPEC",
+    help="The score.  [default: csi for events, hss for classes, se for numbers]",
+)
+require_option = click.option(
+    "--require", multiple=True, help="A demand such as 'far<=0.3' or '0.9<=bias<=1.1'."
+)
+confidence_option = click.option(
+    "--confidence",
+    type=_Confidence(),
+    default=0.9,
+    show_default=True,
+    help="How sure --require must be to hold on new rows; none asks only that it holds on these.",
+)
+time_limit_option = click.option(
+    "--time-limit",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="Share this much time among the fits, and keep the best that each has found.",
+)
+ensemble_option = click.option(
+    "--ensemble",
+    metavar="COLUMNS",
+    multiple=True,
+    help="Predictors that are one ensemble's members: names, or a pattern such as 'P*'.",
+)
+by_option = click.option(
+    "--by",
+    metavar="COLUMNS",
+    multiple=True,
+    help="Also score by one or two columns, as in station,lead, or by month, season or year.",
+)
+_BASELINE_OPTIONS = (
+    click.option(
+        "--baseline",
+        metavar="COLUMN",
+        multiple=True,
+        help="A forecast in use today, a rule such as 'SHIP>=1', or an ensemble. Repeatable.",
+    ),
+    click.option(
+        "--baseline-threshold",
+        type=number_or_rule,
+        metavar="RULE",
+        help="For a baseline without a rule.",
+    ),
+    click.option(
+        "--probability",
+        metavar="COLUMN",
+        multiple=True,
+        help="This forecast or baseline is a probability, as a fraction or in percent.",
+    ),
+    click.option(
+        "--quantity",
+        metavar="COLUMN",
+        multiple=True,
+        help="This forecast or baseline is no probability, but in the observations' units.",
+    ),
+)
+
+
+def baseline_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in reversed(_BASELINE_OPTIONS):
+        command = option(command)
+    return command
+
+
+def source(file: str, more_files: Sequence[str]) -> str | list[str]:
+    return [file, *more_files] if more_files else file
+
+
+def keywords(selection: Selection, reading: ReadOptions, **others: Any) -> dict[str, Any]:
+    """A command's options, as its library function takes them."""
+    if others.get("confidence") == "none":
+        others["confidence"] = None
+    return vars(selection) | vars(reading) | others
+
+
+_VALUE_IN_A_SPEC = re.compile(r"=([^=]*?)(?=,[\w-]+[=:]|$)")  # as in cost:matrix=costs.csv
+_OF_A_RUN = re.compile(r".*\.(csv|json|html|png|pdf)|units|superseded|\.lock", re.IGNORECASE)
+
+
+def check_command_output(output: Path) -> None:
+    """Refuse an output before any work is done."""
+    context = click.get_current_context()
+    given = context.params
+    inputs = [*several(given.get("file")), *context.find_root().params.get("plugin_files", ())]
+    inputs += given.get("more_files", ())
+    inputs += [given["model"]] if isinstance(given.get("model"), Path) else []
+    texts = [text for value in given.values() for text in several(value)]
+    inputs += [path for text in texts for path in _VALUE_IN_A_SPEC.findall(text)]
+    folder = given.get("out") or given.get("resume")
+    if folder and output.resolve() == folder.resolve():
+        raise ToolkitError(f"{output} cannot be both the output and the run folder.")
+    if folder and output.resolve().parent == folder.resolve():
+        if _OF_A_RUN.fullmatch(output.name):
+            raise ToolkitError(
+                f"The report in {folder} may replace {output}. Give it another name."
+            )
+        if not folder.exists():  # which the run then makes
+            return
+    check_output(output, inputs)
+
+
+_OPTIONS = (
+    click.option("--threshold", type=float, help="Warn where the output reaches this."),
+    click.option("--require", multiple=True, help="Move to the best threshold that keeps this."),
+    click.option("--fitness", metavar="SPEC", help="The score to move for.  [default: its own]"),
+    confidence_option,
+)
+
+
+def point_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Passes `point`, for `load_at`."""
+
+    @functools.wraps(command)
+    def gather(**given: Any) -> Any:
+        point = {key: given.pop(key) for key in ("threshold", "require", "fitness", "confidence")}
+        return command(**given, point=point)
+
+    return functools.reduce(lambda f, add: add(f), reversed(_OPTIONS), gather)
+
+
+def load_at(path: Path, point: dict[str, Any], make: Maker = as_estimator) -> Any:
+    model, require = read(path, make), list(point["require"]) or None
+    if point["threshold"] is None and not (require or point["fitness"]):
+        return model
+    if not hasattr(model, "threshold_"):
+        raise ToolkitError(f"{path} is no yes/no forecast, and has no threshold to move.")
+    confidence = None if point["confidence"] == "none" else point["confidence"]
+    moved = model.at(**point | {"require": require, "confidence": confidence})
+    say(_described(moved, model.threshold_), aside=True)
+    return moved
+
+
+def _described(moved: Any, before: float) -> str:
+    said = f"The threshold is {moved.threshold_:.6g}, where the saved one is {before:.6g}."
+    return said if moved.chance_ is None else f"{said} {moved.describe_chance()}"

@@ -1,18 +1,49 @@
 """`toolkit plugins`, and its subcommands `new` and `check`."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 import click
+import jinja2
 
-from toolkit.errors import ToolkitError
-from toolkit.registry.catalogue import Entry, catalogue
-from toolkit.registry.hooks import HOOK_OF_KIND
-from toolkit.registry.plugin import first_line, format_options, format_value
+from toolkit.core.errors import ToolkitError
+from toolkit.core.registry.catalogue import Entry, catalogue
+from toolkit.core.registry.hooks import HOOK_OF_KIND
+from toolkit.core.registry.plugin import first_line, format_options, format_value
+from toolkit.core.runs.archive import atomic_write
 from toolkit.reports import terminal
-from toolkit.reports.publishing import strict_json
+from toolkit.reports.files import strict_json
 from toolkit.reports.report import Sheet
-from toolkit.scaffold import TEMPLATES, write_package
+
+TEMPLATES = {kind: kind for kind in HOOK_OF_KIND} | {"category-score": "fitness"}
+"""The kind of plugin that each template makes."""
+_NAME = re.compile(r"[a-z][a-z0-9]*(?:[-_][a-z0-9]+)*")
+
+
+def write_package(folder: Path, template: str) -> Path:
+    """A package whose one plugin is named after `folder`. Returns the module to edit."""
+    name, kind = str(folder), TEMPLATES[template]
+    if not _NAME.fullmatch(name):
+        raise ToolkitError(f"Name it in lower-case letters, digits and hyphens, not {name!r}.")
+    try:
+        folder.mkdir()
+    except OSError as error:
+        raise ToolkitError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+    words = re.split("[-_]", name)
+    module = "_".join(["toolkit_plugin", *words])
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("toolkit.cli"), keep_trailing_newline=True
+    )
+    files = {"pyproject.toml": "pyproject", f"{module}.py": template, f"test_{module}.py": "test"}
+    for file, source in files.items():
+        text = templates.get_template(f"{source}.jinja").render(
+            name=name, kind=kind, module=module, cls="".join(words).capitalize() + kind.capitalize()
+        )
+        with atomic_write(folder / file) as opened:
+            opened.write(text.encode())
+    return folder / f"{module}.py"
+
 
 _KINDS = click.Choice(list(HOOK_OF_KIND))
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
@@ -92,7 +123,7 @@ def new(name: str, kind: str) -> None:
 @_json_option
 def check(names: tuple[str, ...], kind: str | None, as_json: bool) -> None:
     """Run the conformance kit on the plugins called NAMES, or on all of them."""
-    from toolkit.testing import faults  # it imports the estimators, which listing does not need
+    from toolkit.testing import faults
 
     entries = [entry for entry in _entries(kind) if not names or entry.name in names]
     if unknown := set(names) - {entry.name for entry in entries}:

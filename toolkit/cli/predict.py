@@ -9,22 +9,25 @@ from typing import Any
 
 import click
 
-from toolkit.cli import methods
-from toolkit.cli.options import computing_options, numbers_option, reading_options
-from toolkit.cli.outputs import check_command_output
-from toolkit.cli.points import load_at, point_options
-from toolkit.errors import ToolkitError
-from toolkit.estimators.saving import as_fitted_model
-from toolkit.files.atomic import atomic_write, is_stream
-from toolkit.preprocessing.predictors import open_table
-from toolkit.reports.publishing import strict_json
+from toolkit.cli import options as methods
+from toolkit.cli.options import (
+    check_command_output,
+    computing_options,
+    load_at,
+    numbers_option,
+    point_options,
+    reading_options,
+)
+from toolkit.core.errors import ToolkitError
+from toolkit.core.runs.archive import atomic_write, is_stream
+from toolkit.data.files.contents import ReadOptions
+from toolkit.data.files.sources import Source, in_pieces, open_grid
+from toolkit.data.predictors import open_table
+from toolkit.forecasting.grid_forecasts import NETCDF_SUFFIXES, write_netcdf
+from toolkit.forecasting.model_file import as_fitted_model
+from toolkit.forecasting.predict import Extras, ForecastRows, forecast_table
+from toolkit.reports.files import strict_json
 from toolkit.reports.terminal import say
-from toolkit.tables import ReadOptions, Source
-from toolkit.tables.gridded import open_grid
-from toolkit.tables.sources import in_pieces
-from toolkit.workflows.grid_forecasts import NETCDF_SUFFIXES, write_netcdf
-from toolkit.workflows.predicting import Extras, forecast_table
-from toolkit.workflows.streaming import ForecastRows
 
 
 @click.command()

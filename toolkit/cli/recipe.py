@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from toolkit.registry.catalogue import catalogue
-from toolkit.registry.plugin import blame
+from toolkit.core.registry.catalogue import catalogue
+from toolkit.core.registry.plugin import blame
 
 
 class _Recipes(click.Group):

@@ -11,13 +11,13 @@ import click
 from click.core import ParameterSource
 from numpy.typing import ArrayLike
 
+from toolkit.cli.run import Run
+from toolkit.core.search.optimizer import Optimizer
+from toolkit.optimization.optimize import with_budget
 from toolkit.optimization.problem_file import ProblemFile
-from toolkit.optimization.search import with_budget
-from toolkit.runs.run import Run
-from toolkit.search.optimizer import Optimizer
-from toolkit.search.space import Params
-from toolkit.search.trial_problem import NoSuccessError
-from toolkit.search.trials import Function
+from toolkit.optimization.problems import NoSuccessError
+from toolkit.optimization.space import Params
+from toolkit.optimization.trials import Function
 
 
 class SearchOptions(TypedDict):

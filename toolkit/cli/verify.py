@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from toolkit.cli import methods
+from toolkit.cli import options as methods
 from toolkit.cli.options import observation_options, report_options
-from toolkit.runs.run import Run
-from toolkit.verification import verifying
+from toolkit.cli.run import Run
+from toolkit.forecasting import verify as verifying
 
 _BROKEN, _DRIFTED = 3, 4
 

@@ -1,1 +1,1 @@
-"""`optimize` and `Study`, their result, and problem files that name an outside program."""
+"""`optimize` and `Study`: the best parameters of a user's function or program."""

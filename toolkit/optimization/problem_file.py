@@ -12,12 +12,12 @@ from pathlib import Path
 from types import GenericAlias, UnionType
 from typing import Any, NamedTuple, get_args, get_origin
 
-from toolkit.errors import ToolkitError
+from toolkit.core.errors import ToolkitError
+from toolkit.core.registry.catalogue import import_file
+from toolkit.core.registry.plugin import describe
 from toolkit.optimization.programs import Output, Program, fill, placeholders
-from toolkit.registry.plugin import describe
-from toolkit.registry.sources import import_file
-from toolkit.search.space import Choice, Integer, Real, Space
-from toolkit.search.trials import Function
+from toolkit.optimization.space import Choice, Integer, Real, Space
+from toolkit.optimization.trials import Function
 
 
 class Key(NamedTuple):

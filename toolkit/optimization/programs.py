@@ -11,9 +11,9 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from toolkit.errors import ResourceError, ToolkitError
-from toolkit.runs.workers import kill_descendants
-from toolkit.search.trials import trial_number
+from toolkit.core.errors import ResourceError, ToolkitError
+from toolkit.core.runs.executor import kill_descendants
+from toolkit.optimization.trials import trial_number
 
 Output = TypeVar("Output")
 

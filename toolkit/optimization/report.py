@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pandas import DataFrame, Series
 
-from toolkit.registry.plugin import name_of
-from toolkit.reports.diagrams.labels import wrapped
+from toolkit.core.registry.plugin import name_of
+from toolkit.optimization.space import Choice, Integer, Space
+from toolkit.reports.estimate_charts import wrapped
 from toolkit.reports.report import Chart, Report, Sheet
-from toolkit.search.space import Choice, Integer, Space
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
 
 _MOST_PANELS, _MOST_POINTS = 12, 5_000
 

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from toolkit.search.driver import Result
-from toolkit.search.history import Trace
-from toolkit.search.pareto import Front, compromise, undominated
-from toolkit.search.space import Params, Space
-from toolkit.search.trial_problem import TrialProblem
-from toolkit.search.trials import Trial
+from toolkit.core.search.driver import Result, Trace
+from toolkit.core.search.fronts import Front, compromise, undominated
+from toolkit.optimization.problems import TrialProblem
+from toolkit.optimization.space import Params, Space
+from toolkit.optimization.trials import Trial
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
     from toolkit.reports.report import Report
+
 
 _STOPS = {
     "evaluations": "the budget of evaluations was spent",
@@ -110,7 +110,7 @@ class OptimizeResult(Result):
 
     @cached_property
     def report(self) -> "Report":
-        from toolkit.optimization.report import build  # the reports take a while to import
+        from toolkit.optimization.report import build
 
         keys = ("value", "standard_error", "feasible", "evaluations", "stop_reason")
         results = {"params": self.best} | {key: getattr(self, key) for key in keys}
@@ -135,7 +135,7 @@ class OptimizeResult(Result):
         return terminal.plain(self.report, [])
 
     def _repr_html_(self) -> str:
-        from toolkit.reports import publishing
+        from toolkit.reports import files as publishing
 
         return publishing.fragment(self.report, [])
 

@@ -12,14 +12,14 @@ from queue import SimpleQueue
 import numpy as np
 from numpy.typing import ArrayLike
 
-from toolkit.arrays import Array
-from toolkit.errors import ToolkitError
+from toolkit.core.arrays import Array
+from toolkit.core.errors import ToolkitError
+from toolkit.core.search.optimizer import Optimizer
+from toolkit.core.search.problem import Plan
+from toolkit.optimization.optimize import FunctionSearch, Settings, with_budget
 from toolkit.optimization.result import OptimizeResult
-from toolkit.optimization.search import FunctionSearch, Settings, with_budget
-from toolkit.search.optimizer import Optimizer
-from toolkit.search.problem import Plan
-from toolkit.search.space import Bounds, Params, Space
-from toolkit.search.trials import Evaluator, Trial, answer, as_constraints, as_values
+from toolkit.optimization.space import Bounds, Params, Space
+from toolkit.optimization.trials import Evaluator, Trial, answer, as_constraints, as_values
 
 _PLANNED = 100  # experiments by hand are few
 _TOLERANCE = 1e-6  # of a parameter's range: what a trip through a text file may cost

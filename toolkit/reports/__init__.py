@@ -1,1 +1,1 @@
-"""Reports: tables and figures, for the terminal, the run folder and notebooks."""
+"""Tables, figures and pages, made from results."""

@@ -13,9 +13,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
-from toolkit.files.atomic import atomic_write
+from toolkit.core.runs.archive import atomic_write
+from toolkit.core.text import printable
 from toolkit.reports.report import Chart
-from toolkit.text import printable
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]

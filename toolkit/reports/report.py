@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from toolkit.model_selection.intervals import Estimate
-from toolkit.text import printable
+from toolkit.core.fitness.resampling import Estimate
+from toolkit.core.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from toolkit.core.text import printable
 from toolkit.reports.report import Report, Sheet
-from toolkit.text import printable
 
 _WIDTH_IN_A_PIPE = 200
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from toolkit.registry.hooks import hookimpl
+from toolkit.core.registry.hooks import hookimpl
 
 
 @hookimpl
 def toolkit_targets() -> Iterator[object]:
     # Imported here, so that a command that needs none of them does not wait for them.
-    from toolkit.targets.binary.probability_target import Probability
-    from toolkit.targets.binary.target import Event
-    from toolkit.targets.continuous import Number
-    from toolkit.targets.multiclass.target import Categories
-    from toolkit.targets.quantile.target import Distribution
+    from toolkit.targets.classes import Categories
+    from toolkit.targets.distribution import Distribution
+    from toolkit.targets.event import Event
+    from toolkit.targets.probability import Probability
+    from toolkit.targets.target import Number
 
     yield from (Event(), Categories(), Number(), Distribution(), Probability())

@@ -6,21 +6,21 @@ from typing import Any
 import click
 import numpy as np
 
-from toolkit.registry.catalogue import catalogue, configure
-from toolkit.registry.plugin import describe
-from toolkit.testing import fitness, models, optimizers, others, targets
-from toolkit.testing.expecting import ConformanceError
-from toolkit.threads import using_threads
+from toolkit.core.registry.catalogue import catalogue, configure
+from toolkit.core.registry.plugin import describe
+from toolkit.core.threads import using_threads
+from toolkit.testing import checks
+from toolkit.testing.checks import ConformanceError
 
 __all__ = ["ConformanceError", "check", "faults"]
 
 _CHECKS: dict[str, Any] = {
-    "fitness": fitness.CHECKS,
-    "model": models.CHECKS,
-    "optimizer": optimizers.CHECKS,
-    "target": targets.CHECKS,
-    "dataset": others.DATASET_CHECKS,
-    "recipe": others.RECIPE_CHECKS,
+    "fitness": checks.FITNESS_CHECKS,
+    "model": checks.MODEL_CHECKS,
+    "optimizer": checks.OPTIMIZER_CHECKS,
+    "target": checks.TARGET_CHECKS,
+    "dataset": checks.DATASET_CHECKS,
+    "recipe": checks.RECIPE_CHECKS,
 }
 
 

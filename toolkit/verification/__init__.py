@@ -1,1 +1,1 @@
-"""`verify`, `compare` and the evaluation in `fit`, as functions that return their results."""
+"""Scores with intervals, held against baselines and against forecasts without skill."""

@@ -1,20 +1,52 @@
-"""One forecast held against its baselines, against no skill, and stratum by stratum."""
+"""What a report adds for a grid: its maps, and skill against the size of the neighbourhood."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from toolkit.arrays import Array
-from toolkit.model_selection.intervals import Estimate
-from toolkit.reports.diagrams.estimates import MOST_NAMED, grouped_interval_chart
-from toolkit.reports.report import Chart, Sheet, cell_text
-from toolkit.schema.outcomes import Label
-from toolkit.targets.forecasts import Forecast
-from toolkit.text import counted
-from toolkit.verification.grids import grid_section
-from toolkit.verification.scoring import Reference, Scoreboard, Scores, advantage
-from toolkit.verification.stations import MANY, Ranking, skill
+import pandas as pd
+
+from toolkit.core.arrays import Array
+from toolkit.core.fitness.resampling import Estimate
+from toolkit.core.text import counted
+from toolkit.data.forecasts import Forecast
+from toolkit.data.outcomes import Label
+from toolkit.reports.estimate_charts import MOST_NAMED, grouped_interval_chart
+from toolkit.reports.maps import window_chart
+from toolkit.reports.report import Chart, Section, Sheet, cell_text
+from toolkit.reports.results import Findings, estimates_frame
+from toolkit.verification.scoreboard import Reference, Scoreboard, Scores, advantage
+from toolkit.verification.strata import MANY, Ranking, skill
+
+_DEFAULT_SCORE = "fss"  # the one whose level of useful skill is known
+
+
+def grid_section(board: Scoreboard, forecasts: Sequence[Forecast]) -> Section:
+    """The first forecast is the one that is mapped."""
+    if (maps := board.maps(forecasts[0])) is None:
+        return Section()
+    charts: list[Chart] = maps.charts(forecasts[0], board.cases.column.name)
+    specs = {e.window or 1: e.spec for e in board.cases.windowed.scores if e.name == _DEFAULT_SCORE}
+    if not specs:
+        return Section(charts)
+    curves = {
+        each.name: {
+            window: board.resampled(each)[spec].estimate() for window, spec in specs.items()
+        }
+        for each in forecasts
+    }
+    useful, own = 0.5 + maps.mean_observed / 2, curves[forecasts[0].name]
+    reached = next((window for window, score in own.items() if score.value >= useful), None)
+    shown = reached or max(own)
+    said = (
+        f"Its FSS {'first reaches' if reached else 'does not reach'} the level of useful skill, "
+        f"{useful:.3f}, {'' if reached else 'even '}in a window of {shown} cells, where it is "
+        f"{cell_text(own[shown])}."
+    )
+    results = {"useful_skill": {"level": useful, "window": reached}}
+    return Section([window_chart(curves, useful), *charts], [said], results)
+
 
 _VERDICTS = {1: "better than", 0: "not clearly different from", -1: "worse than"}
 _TITLES = {
@@ -274,3 +306,90 @@ class Assessment:
     def _tick(self, stratum: Label) -> str:
         name = stratum if isinstance(stratum, str) else f"{self.by} {stratum}"
         return f"{name} ({counted(self.strata[stratum].rows, 'row')})"
+
+
+_PLAIN_VERDICTS = {
+    1: "{subject} is clearly better.",
+    0: "The difference could be chance.",
+    -1: "{subject} is clearly worse.",
+}
+
+
+def summary(found: Assessment, subject: str, cases_are: str = "") -> Section:
+    """Say what was forecast, how well, against what, and what went wrong most.
+
+    `cases_are` qualifies the cases that were scored, as in "that it was not trained on".
+    """
+    board, cases, fitness = found.board, found.board.cases, found.board.fitness
+    ahead = f", {cases.schema.lead} ahead" if cases.schema.lead else ""
+    tested = f"{counted(board.rows(), 'case')} {cases_are}".strip()
+    better = "higher" if fitness.greater_is_better else "lower"
+    scale = f"{better} is better" if fitness.ideal is None else f"{fitness.ideal:g} is ideal"
+    score = found.scores[found.spec]
+    plausible = "" if math.isnan(score.low) else ", and plausibly from {} to {}"
+    said = [
+        f"{subject} forecasts {cases.target.subject(cases.column.name)}{ahead}.",
+        f"On {tested}, its {fitness.spelled_out} is {cell_text(score.value)}"
+        f"{plausible.format(cell_text(score.low), cell_text(score.high))}, where {scale}.",
+    ]
+    if found.forecast.is_fitted:
+        said.append("Its threshold was chosen on those same cases, so that is optimistic.")
+    rivals = {
+        f"The baseline {name!r}": (scores[found.spec].value, found.differences[name][found.spec])
+        for name, scores in found.baseline_scores.items()
+    }
+    hardest = found.hardest_reference
+    rivals[f"With no skill, {hardest.forecast.phrase}"] = (
+        hardest.scores[found.spec],
+        hardest.difference,
+    )
+    for rival, (value, difference) in rivals.items():
+        said.append(f"{rival} scores {cell_text(value)}. {_verdict(found, subject, difference)}")
+    said.append(cases.target.commonest_error(*board.tabulated(found.forecast)))
+    return Section(summary=[sentence.strip() for sentence in said if sentence])
+
+
+def _verdict(found: Assessment, subject: str, difference: Estimate) -> str:
+    if math.isnan(difference.low):
+        return "There are too few independent cases to tell the two apart."
+    if found.board.fitness.ideal is not None:
+        return ""
+    return _PLAIN_VERDICTS[advantage(found.board.fitness, difference)].format(subject=subject)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Verification(Findings):
+    """What `verify` found. The first four frames have the columns value, low and high.
+
+    Attributes
+    ----------
+    scores : DataFrame
+        Indexed by score.
+    by : DataFrame
+        Indexed by stratum and score, and empty without `by`.
+    baselines : DataFrame
+        Indexed by baseline and score.
+    differences : DataFrame
+        The forecast less each baseline, indexed by baseline and score.
+    no_skill : DataFrame
+        Indexed by score, with a column for climatology and, for classes, one for chance.
+    """
+
+    scores: pd.DataFrame
+    by: pd.DataFrame
+    baselines: pd.DataFrame
+    differences: pd.DataFrame
+    no_skill: pd.DataFrame
+
+
+def frames(found: Assessment) -> dict[str, pd.DataFrame]:
+    """Give the fields of `Verification` that hold scores."""
+    by = {name: each.scores[found.forecast.name] for name, each in found.strata.items()}
+    no_skill = pd.DataFrame({each.forecast.name: each.scores for each in found.references})
+    return {
+        "scores": estimates_frame(found.scores, "score"),
+        "by": estimates_frame(by, "stratum", "score"),
+        "baselines": estimates_frame(found.baseline_scores, "baseline", "score"),
+        "differences": estimates_frame(found.differences, "baseline", "score"),
+        "no_skill": no_skill.rename_axis("score"),
+    }

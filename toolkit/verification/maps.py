@@ -5,13 +5,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from toolkit.arrays import Array
-from toolkit.grids.grid import Grid
-from toolkit.model_selection.dataset import Dataset
-from toolkit.reports.diagrams.maps import Panel, map_chart
+from toolkit.core.arrays import Array
+from toolkit.data.datasets import Dataset
+from toolkit.data.forecasts import Forecast
+from toolkit.data.grids.grid import Grid
+from toolkit.reports.maps import Panel, map_chart
 from toolkit.reports.report import Chart
-from toolkit.targets.base import Target
-from toolkit.targets.forecasts import Forecast
+from toolkit.targets.target import Target
 
 
 class Maps:

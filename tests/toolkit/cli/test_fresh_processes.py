@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 import toolkit
-from toolkit.registry.catalogue import catalogue
+from toolkit.core.registry.catalogue import catalogue
 
-FROZEN = Path(__file__).parents[1] / "estimators" / "saved"
+FROZEN = Path(__file__).parents[1] / "forecasting" / "saved"
 EVERY_ENCODER = "--ensemble m* --predictors x,sky,site,date"
 FITS = {
     "auto": f"--target rain --fitness crps --model auto:members=ridge {EVERY_ENCODER}",

@@ -149,7 +149,7 @@ def test_a_damaged_schema_gets_one_line(cli, fit, weather):
 
 
 def test_a_released_model_reads_files_as_it_did(cli):
-    saved = Path(__file__).parents[1] / "estimators" / "saved"
+    saved = Path(__file__).parents[1] / "forecasting" / "saved"
     model = toolkit.load(saved / "ridge.model")
     X = pd.read_csv(saved / "cases.csv")[list(model.feature_names_in_)]
     numeric = X.select_dtypes("number").columns

@@ -10,8 +10,8 @@ from sklearn.linear_model import LogisticRegression
 
 import toolkit
 from toolkit import CategoryTable, SkillClassifier, Task, ToolkitError, configure
-from toolkit.targets.multiclass.labels import Labels
-from toolkit.targets.multiclass.target import Categories
+from toolkit.targets.class_columns import Labels
+from toolkit.targets.classes import Categories
 
 SIZES = ["small", "large", "giant"]
 QUICK = "auto:members=ridge"

@@ -6,7 +6,7 @@ import pytest
 
 import toolkit
 
-RELEASED = Path(__file__).parents[1] / "estimators" / "saved"
+RELEASED = Path(__file__).parents[1] / "forecasting" / "saved"
 
 
 def season(seed, rows=600):

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from toolkit.targets.binary.definition import Definition
-from toolkit.targets.binary.scales import Scale, scale_of
+from toolkit.targets.event_columns import Definition, Scale, scale_of
 
 RNG = np.random.default_rng(0)
 SMALL, WHOLE = RNG.beta(0.4, 10, 900), RNG.beta(0.7, 0.7, 900)

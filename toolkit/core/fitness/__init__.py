@@ -1,0 +1,1 @@
+"""Summaries of forecasts against observations, the scores that read them, and requirements."""

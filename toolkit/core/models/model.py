@@ -1,0 +1,206 @@
+"""What every model does, and what it declares about itself."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from toolkit.core.arrays import Array, State
+from toolkit.core.errors import ToolkitError
+from toolkit.core.fitness.objective import Objective
+from toolkit.core.models.decision import Decision
+from toolkit.core.models.task import Task
+from toolkit.core.registry.catalogue import configure
+from toolkit.core.registry.plugin import Plugin
+from toolkit.core.search.driver import Result
+from toolkit.core.search.optimizer import Optimizer
+
+Node: TypeAlias = Any
+"""Arithmetic as data: a number, or a list of an operation's name and then its arguments."""
+
+
+class Inputs(Enum):
+    """The form in which a model wants the user's columns."""
+
+    STANDARDISED = auto()
+    """Numbers with a mean of 0 and a deviation of 1, none missing; text as 0/1 columns."""
+    PREDICTIONS = auto()
+    """Other models' predictions, as they are. A missing one is the mean of the row's others."""
+    RAW = auto()
+    """Numbers in their own units, with NaN if missing; text as 0/1 columns."""
+    NAMED = auto()
+    """The model's `named_columns`, in that order and in their own units. If missing, the median."""
+
+
+class Scale(Enum):
+    """What a model's outputs mean for a yes/no outcome."""
+
+    ANY = auto()
+    """Only their order counts."""
+    LOG_ODDS = auto()
+    PROBABILITY = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """What a model's `train` returns.
+
+    Parameters
+    ----------
+    state : dict
+        All that it needs to predict, as arrays, numbers and text.
+    result : Result
+        How its search went.
+    values : array
+        What to decide on and score, for each training row: NaN where no fold held it out.
+    decision : Decision, optional
+        One that the model found itself. None leaves it to the target.
+    front : tuple of Fit
+        Where goals conflict, a fit for each trade-off between them, this one's included.
+    about : dict
+        For a point of a front, its row in `front_`.
+    """
+
+    state: State
+    result: Result
+    values: Array
+    decision: Decision | None = None
+    front: tuple["Fit", ...] = ()
+    about: dict[str, float | str] = field(default_factory=dict)
+
+
+class Model(Plugin):
+    """Subclass `ParametricModel` or `Learner`, which fill in the rest of this."""
+
+    kind = "model"
+    targets: ClassVar[frozenset[str]] = frozenset({"event", "number"})
+    named_columns: tuple[str, ...] = ()
+    """The columns that it reads, for a formula in physical units. Empty takes them all."""
+    cross_fits: ClassVar[bool] = False
+    """True if, where there is a decision to make, its fit's values are out of fold."""
+    storable: ClassVar[bool] = True
+    """False if its state holds objects that only pickle can store."""
+    exportable: ClassVar[bool] = False
+    """True if it defines `expression`."""
+    migrations: ClassVar[tuple[Callable[[State], State], ...]] = ()
+    """One for each change to the layout of its state, in order. Saved models are put through."""
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs.NAMED if self.named_columns else Inputs.STANDARDISED
+
+    @property
+    def offers(self) -> frozenset[str]:
+        return frozenset()
+
+    @property
+    def is_monotone(self) -> bool:
+        """Whether it keeps to a task's `directions`."""
+        return False
+
+    def scale(self, optimizer: Optimizer | None = None) -> Scale:
+        """Of its outputs: as it stands, or once `optimizer` has trained it."""
+        return Scale.ANY
+
+    def usual_optimizer(self) -> Optimizer | None:
+        """The optimizer that suits it, for a user who leaves that choice open."""
+        return None
+
+    def train(self, task: Task, optimizer: Optimizer) -> Fit:
+        raise NotImplementedError
+
+    def values(self, state: State, X: Array) -> Array:
+        """What the decision reads: the event value or the numeric prediction of each row."""
+        raise NotImplementedError
+
+    def probabilities(self, state: State, X: Array) -> Array:
+        return self.values(state, X)
+
+    def member_values(self, state: State, X: Array) -> Array:
+        """One column for each weight in the result."""
+        return self.values(state, X)[:, np.newaxis]
+
+    def formula(self, state: State) -> str | None:
+        """The model as text in the columns' own names, if it can be read that way."""
+        return None
+
+    def coefficients(self, state: State) -> dict[str, dict[str, float]]:
+        """Those of its `formula`, by output and then by term, if it is made of weighted sums."""
+        return {}
+
+    def expression(self, state: State, features: Sequence[Node]) -> list[Node]:
+        """Its arithmetic on these features, for export: a node for each output.
+
+        The outputs are those of `values`, or of a parametric model's `predict`.
+        """
+        raise NotImplementedError("it does not define expression()")
+
+    def features_read(self, state: State) -> set[int] | None:
+        """The places of the features that its values depend on. None is all of them."""
+        return None
+
+    def check_state(self, state: State, names: Sequence[str]) -> None:
+        """Raise a `ValueError` if a state that was read from a file does not fit these features."""
+
+    def migrated(self, state: State, migration: Callable[[State], State]) -> State:
+        """Apply one of the plugin's `migrations`. A wrapper applies it to each state it holds."""
+        return migration(state)
+
+    def relies_on(self, state: State) -> list[str]:
+        """The names of the model plugins that a saved state needs."""
+        return [self.name]
+
+    def for_probabilities(self) -> "Model":
+        """The same model where only its probabilities are wanted, and no decision."""
+        return self
+
+    def chosen_optimizer(self, optimizer: object) -> Optimizer:
+        named: Optimizer = configure("optimizer", optimizer)
+        return (self.usual_optimizer() or named) if named.gives_way else named
+
+    def paired_with(self, optimizer: object, objective: Objective, target: str) -> Optimizer:
+        """The optimizer that a spec names, or the reason why it cannot train this model.
+
+        `target` is the kind that the model would be trained on.
+        """
+        if target not in self.targets:
+            raise ToolkitError(
+                f"The model {self.name} is not for a target of the kind {target!r}. "
+                f"It supports: {', '.join(sorted(self.targets))}."
+            )
+        chosen = self.chosen_optimizer(optimizer)
+        chosen.check_offers(self.offers, f"the model {self.name}")
+        chosen.check_fitness(objective.fitness)
+        return chosen
+
+
+@dataclass(frozen=True)
+class Wrapper(Model):
+    """Its state is the other model's own, to which it may add keys."""
+
+    cross_fits = True
+
+    model: Model
+
+    def values(self, state: State, X: Array) -> Array:
+        return self.model.values(state, X)
+
+    def member_values(self, state: State, X: Array) -> Array:
+        return self.model.member_values(state, X)
+
+    def formula(self, state: State) -> str | None:
+        return self.model.formula(state)
+
+    def features_read(self, state: State) -> set[int] | None:
+        return self.model.features_read(state)
+
+    def check_state(self, state: State, names: Sequence[str]) -> None:
+        self.model.check_state(state, names)
+
+    def migrated(self, state: State, migration: Callable[[State], State]) -> State:
+        return self.model.migrated(state, migration)
+
+    def relies_on(self, state: State) -> list[str]:
+        return self.model.relies_on(state)

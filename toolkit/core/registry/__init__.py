@@ -1,0 +1,1 @@
+"""Plugins: what they share, the hooks that bring them, and the catalogue that knows them."""

@@ -1,0 +1,165 @@
+"""What all plugins share: a name, options, and the spec text that sets them."""
+
+import dataclasses
+import inspect
+import math
+import re
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from numbers import Integral, Real
+from types import NoneType, SimpleNamespace, UnionType
+from typing import Any, ClassVar, Self, Union, get_args, get_origin, get_type_hints
+
+from click.exceptions import Abort, ClickException, Exit
+
+from toolkit.core.errors import PluginError, ToolkitError
+
+_ALREADY_CLEAR = (ToolkitError, MemoryError, BrokenPipeError, ClickException, Abort, Exit)
+_WORDS = {"none": None, "true": True, "false": False}
+_ACCEPTED: dict[type, tuple[type, str]] = {
+    int: (Integral, "a whole number"),
+    float: (Real, "a number"),
+    bool: (bool, "true or false"),
+    str: (str, "a name"),
+    NoneType: (NoneType, "none"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Options:
+    """Makes every plugin a dataclass, without making `name` one of its options."""
+
+
+class Plugin(_Options):
+    """A frozen dataclass whose fields are its options, and whose docstring describes it."""
+
+    kind: ClassVar[str]
+    name: str
+
+    @property
+    def summary(self) -> str:
+        return first_line(type(self).__doc__)
+
+    def options(self) -> dict[str, Any]:
+        """Every option with its current value."""
+        return {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.repr}
+
+    def configured(self, **options: object) -> Self:
+        """A copy with some options changed."""
+        self.check_keys(options)
+        for field in dataclasses.fields(self):
+            if field.name in options:
+                self.check_type(field.name, options[field.name], self._annotation(field))
+        return dataclasses.replace(self, **options)
+
+    def _annotation(self, field: dataclasses.Field[Any]) -> Any:
+        """The field's type, which `from __future__ import annotations` leaves as text."""
+        names = getattr(sys.modules.get(type(self).__module__), "__dict__", {})
+        with suppress(NameError):  # a type that is imported only for checkers
+            alone = SimpleNamespace(__annotations__={field.name: field.type})
+            return get_type_hints(alone, names)[field.name]
+        return Any
+
+    @property
+    def spec(self) -> str:
+        """The name, with the options that differ from the class's defaults."""
+        defaults = {field.name: field.default for field in dataclasses.fields(self)}
+        changed = {
+            key: value
+            for key, value in self.options().items()
+            if key not in defaults or value != defaults[key]
+        }
+        return f"{self.name}:{format_options(changed)}" if changed else self.name
+
+    def check_keys(self, options: Mapping[str, Any]) -> None:
+        known = self.options()
+        for key in options:
+            if key not in known:
+                choices = f"Its options are: {', '.join(known)}." if known else "It takes none."
+                raise ToolkitError(f"The {self.kind} {self.name} has no option {key!r}. {choices}")
+
+    def check_type(self, key: str, value: Any, annotation: Any) -> None:
+        is_union = get_origin(annotation) in (Union, UnionType)
+        types = get_args(annotation) if is_union else (annotation,)
+        if not all(each in _ACCEPTED for each in types):
+            return
+        flag_for_number = isinstance(value, bool) and bool not in types
+        if flag_for_number or not any(isinstance(value, _ACCEPTED[each][0]) for each in types):
+            wanted = " or ".join(_ACCEPTED[each][1] for each in types)
+            raise ToolkitError(f"{self.name}: {key} must be {wanted}, not {value!r}.")
+
+    def check_range(self, key: str, low: float, high: float = math.inf) -> None:
+        """For `__post_init__`: refuse an option outside [low, high]. None passes."""
+        value = getattr(self, key)
+        if value is not None and not (low <= value <= high and math.isfinite(value)):
+            wanted = f"at least {low}" if high == math.inf else f"between {low} and {high}"
+            raise ToolkitError(f"{self.name}: {key} must be {wanted}, not {value}.")
+
+
+def parse_spec(spec: str) -> tuple[str, dict[str, Any]]:
+    """Split `name:key=value,key=value` into the name and its options."""
+    name, _, listed = spec.partition(":")
+    options: dict[str, Any] = {}
+    for item in filter(str.strip, listed.split(",")):
+        key, equals, text = (part.strip() for part in item.partition("="))
+        if not (key and equals and text):
+            raise ToolkitError(f"In {spec!r}, write {item.strip()!r} as key=value.")
+        if key in options:
+            raise ToolkitError(f"{spec!r} sets {key} twice.")
+        options[key] = text if key == "class" else _parse_value(text)  # "none" is a label too
+    return name.strip(), options
+
+
+def split_specs(texts: Iterable[str]) -> list[str]:
+    """The distinct specs in texts such as `linear,mlp:hidden=2,limit=5`."""
+    parts = (part.strip() for text in texts for part in re.split(r",(?!\s*[\w.]+\s*=)", text))
+    return list(dict.fromkeys(filter(None, parts)))
+
+
+def _parse_value(text: str) -> Any:
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(text)
+    return _WORDS.get(text.lower(), text)
+
+
+def format_options(options: Mapping[str, Any], separator: str = ",") -> str:
+    return separator.join(f"{key}={format_value(value)}" for key, value in options.items())
+
+
+def format_value(value: Any) -> str:
+    if value is None or isinstance(value, bool):
+        return str(value).lower()
+    return name_of(value) if callable(value) else str(value)
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    function = getattr(function, "func", function)  # looks through functools.partial
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def first_line(docstring: str | None) -> str:
+    return inspect.cleandoc(docstring or "").partition("\n")[0]
+
+
+class blame:
+    """Report an exception from a plugin's code under the plugin's name.
+
+    It wraps every step of a search, so it is a class: a generator is slower to enter.
+    """
+
+    def __init__(self, kind: str, name: str) -> None:
+        self._kind, self._name = kind, name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Exception) and not isinstance(error, _ALREADY_CLEAR):
+            failed = f"The {self._kind} {self._name!r} failed"
+            raise PluginError(f"{failed}: {describe(error)}") from error
+
+
+def describe(error: BaseException) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())

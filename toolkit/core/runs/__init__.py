@@ -1,0 +1,1 @@
+"""Work that runs in parallel and survives interruption, and how anything is stored."""

@@ -1,0 +1,1 @@
+"""Problems, optimizers, and the driver that runs one on the other."""

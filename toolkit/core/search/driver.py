@@ -1,0 +1,398 @@
+"""The driver: it owns the limits, the best candidate so far, undefined values and checkpoints."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from deap import tools
+
+from toolkit.core.arrays import Array, State
+from toolkit.core.runs.archive import Checkpoint
+from toolkit.core.search.fronts import Front, compromise, undominated
+from toolkit.core.search.problem import Individual, Problem, SearchOver, Weights, as_individuals
+
+HALL_OF_FAME_SIZE = 10
+_MOST_BATCHES_WAITING = 100
+_MOST_COSTS_WAITING = 1_000_000
+
+
+class Members(NamedTuple):
+    genes: Array
+    costs: Array
+
+
+def _no_members() -> Members:
+    return Members(np.empty((0, 0)), np.empty(0))
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """A finished `Record`."""
+
+    weights: Weights = (-1.0,)
+    last: Members = field(default_factory=_no_members)
+    best: Members = field(default_factory=_no_members)
+    """None of them undefined."""
+    front: Front = field(default_factory=lambda: Front(np.empty((0, 0)), np.empty((0, 1))))
+    evaluations: Array = field(default_factory=lambda: np.empty(0, int))
+    """By the end of each generation."""
+    statistics: Array = field(default_factory=lambda: np.empty((0, 3)))
+    """For each generation, the least, mean and greatest of its defined values."""
+
+
+def _best_rows(costs: Array) -> Array:
+    """List the rows that may enter the hall of fame. Those of one cost may be copies of one."""
+    ranking = costs.argsort(kind="stable")
+    ranked = costs[ranking]
+    (steps,) = (ranked[1:] != ranked[:-1]).nonzero()
+    if len(steps) < HALL_OF_FAME_SIZE:
+        return ranking
+    return ranking[: steps[HALL_OF_FAME_SIZE - 1] + 1]
+
+
+class Record:
+    """The hall of fame, the last generation and the logbook's statistics of a running search."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._archive: list[Members] = []
+        self.cost_to_beat = math.inf
+        """With one goal, the cost to beat for a place in the hall of fame."""
+        self._last_genes: Callable[[], Array] = lambda: _no_members().genes
+        self._last_costs = _no_members().costs
+        self._evaluations: list[int] = []
+        self._statistics: list[Array] = []
+        self._waiting: list[Array] = []
+
+    def offer(self, genes: Array, costs: Array) -> None:
+        if costs.ndim == 1:
+            rows = _best_rows(costs)
+            self._archive.append(Members(genes.take(rows, axis=0), costs[rows]))
+        else:
+            self._archive.append(Members(genes.copy(), costs))
+        if len(self._archive) > _MOST_BATCHES_WAITING:
+            self._archive = [self.best()]
+
+    def best(self) -> Members:
+        """Give the best few distinct candidates ever seen, or with several goals the front."""
+        if not self._archive:
+            return _no_members()
+        genes, costs = map(np.concatenate, zip(*self._archive, strict=True))
+        if costs.ndim > 1:
+            kept = undominated(costs).tolist()
+        else:
+            ranking = costs.argsort(kind="stable")
+            ranked = genes.take(ranking, axis=0)  # most copies are now neighbours, and soon gone
+            differs = np.append(True, (ranked[1:] != ranked[:-1]).any(axis=1))
+            distinct: dict[bytes, int] = {}
+            for row in ranking[differs].tolist():
+                distinct.setdefault(genes[row].tobytes(), row)
+                if len(distinct) == HALL_OF_FAME_SIZE:
+                    self.cost_to_beat = costs[row]
+                    break
+            kept = list(distinct.values())
+        return Members(genes[kept], costs[kept])
+
+    def generation(self, genes: Callable[[], Array], costs: Array, evaluations: int) -> None:
+        self._last_genes, self._last_costs = genes, costs
+        self._evaluations.append(evaluations)
+        self._waiting.append(costs)
+        if costs.ndim > 1:  # the optimizer has chosen which of the front's many points to keep
+            self._archive = [Members(genes().copy(), costs)]
+        if len(self._waiting) * costs.size > _MOST_COSTS_WAITING:
+            self._summarise()
+
+    def _summarise(self) -> None:
+        if not self._waiting:
+            return
+        values = self._problem.value(np.concatenate(self._waiting))
+        starts = np.cumsum([0, *map(len, self._waiting[:-1])])
+        defined = ~np.isnan(values)
+        with np.errstate(invalid="ignore"):
+            mean = np.add.reduceat(np.where(defined, values, 0), starts)
+            mean /= np.add.reduceat(defined, starts, dtype=int)
+        least, greatest = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
+        self._statistics.append(np.stack([least, mean, greatest], axis=1))
+        self._waiting = []
+
+    def stored(self) -> State:
+        self._summarise()
+        self._statistics = [np.concatenate(self._statistics)] if self._statistics else []
+        return {
+            "best": self.best(),
+            "last": [self._last_genes(), self._last_costs],
+            "evaluations": np.array(self._evaluations, dtype=int),
+            "statistics": self._statistics,
+        }
+
+    def restore(self, stored: State) -> None:
+        best, last = Members(*stored["best"]), Members(*stored["last"])
+        self._archive = [best] if len(best.genes) else []
+        self._last_genes, self._last_costs = lambda: last.genes, last.costs
+        self._evaluations, self._statistics = stored["evaluations"].tolist(), stored["statistics"]
+
+    def trace(self) -> Trace:
+        stored, weights = self.stored(), self._problem.weights
+        genes, costs = stored["best"]
+        values = self._problem.value(costs).reshape(len(costs), len(weights))
+        defined = ~np.isnan(values).any(axis=1)
+        on_front = np.flatnonzero(defined)[: 1 if len(weights) == 1 else None]
+        return Trace(
+            weights,
+            last=Members(*stored["last"]),
+            best=Members(genes[defined], costs[defined]),
+            front=Front(genes[on_front], values[on_front]),
+            evaluations=stored["evaluations"],
+            statistics=stored["statistics"][0] if stored["statistics"] else np.empty((0, 3)),
+        )
+
+
+_MOST_IDLE = 20_000  # candidates in a row that were all known already
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """The best candidate that a search saw, and how the search went.
+
+    Attributes
+    ----------
+    x : array
+        With several goals, the point of `front` that is nearest to the best of each.
+    value : float or tuple
+        One number for each goal. It is in-sample: measured on the rows that chose `x`.
+    evaluations : int
+    stop_reason : str
+        A limit ("evaluations", "time", "stall", "generations", "iterations"), or else "converged",
+        "precision" (lost before it converged), "exhausted" (no point is left), "interrupted" or
+        "finished".
+    history : array
+        A row of (evaluations, value) for each improvement on the first goal.
+    weights : dict
+        Each member's weight, where the model is a blend.
+    chosen : str
+        What a model that makes choices chose, as a sentence.
+    """
+
+    x: Array
+    value: float | tuple[float, ...]
+    evaluations: int
+    stop_reason: str
+    history: Array = field(repr=False)
+    weights: dict[str, float] = field(default_factory=dict)
+    chosen: str = ""
+    trace: Trace = field(default_factory=Trace, repr=False)
+    """What the four properties are made from. It is left out of a saved model."""
+
+    @property
+    def front(self) -> Front:
+        """Of defined candidates. With one goal, it holds the best alone."""
+        return self.trace.front
+
+    @property
+    def population(self) -> list[Individual]:
+        """The last whole generation. It is empty if the optimizer has none."""
+        return as_individuals(*self.trace.last, self.trace.weights)
+
+    @property
+    def hall_of_fame(self) -> tools.HallOfFame:
+        """The best few candidates ever seen, or with several goals a `ParetoFront`."""
+        has_one_goal = len(self.trace.weights) == 1
+        hall = tools.HallOfFame(HALL_OF_FAME_SIZE) if has_one_goal else tools.ParetoFront()
+        # DEAP puts a newcomer ahead of its equals, and `x` is the first that was seen.
+        hall.update(as_individuals(*self.trace.best, self.trace.weights)[::-1])
+        return hall
+
+    @property
+    def logbook(self) -> tools.Logbook:
+        """A line for each generation, on those of its members that are defined."""
+        logbook = tools.Logbook()
+        logbook.header = ["gen", "nevals", "min", "avg", "max"]
+        spent = np.diff(self.trace.evaluations, prepend=0).tolist()
+        for number, (least, mean, greatest) in enumerate(self.trace.statistics.tolist()):
+            logbook.record(gen=number, nevals=spent[number], min=least, avg=mean, max=greatest)
+        return logbook
+
+    def stored(self) -> State:
+        return {name: value for name, value in vars(self).items() if name != "trace"}
+
+
+@dataclass(frozen=True)
+class Limits:
+    evaluations: float = math.inf
+    deadline: float = math.inf
+    stall: float = math.inf
+
+
+class Search:
+    """One run of one optimizer. Once a limit is reached, the next call ends the run.
+
+    Attributes
+    ----------
+    problem : Problem
+    rng : numpy.random.Generator
+        The optimizer's only source of random numbers.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        limits: Limits,
+        rng: np.random.Generator,
+        checkpoint: Checkpoint | None = None,
+        check_goals: Callable[[int], None] = lambda goals: None,
+    ) -> None:
+        self.problem = problem
+        self.rng = rng
+        self.evaluations = 0
+        self.best_x: Array | None = None
+        self.best_cost = math.inf
+        self.stop_reason = "finished"
+        self.failure: Exception | None = None
+        self._limits = limits
+        self._checkpoint = checkpoint
+        self._check_goals = check_goals
+        self._history: list[list[float]] = []
+        self._record = Record(problem)
+        self._last_look: tuple[int, Array | None] = (0, None)
+        self._idle = self._recorded = 0
+
+    @property
+    def budget(self) -> float:
+        """How many evaluations to plan for, which may be infinite. The search may last longer."""
+        return self.problem.plan.evaluations or self._limits.evaluations
+
+    def evaluate(self, population: Array) -> Array:
+        """Give the cost of each row of `population`: lower is better, and undefined is infinite.
+
+        Where there are several goals, each member has a row of costs.
+        """
+        population = np.array(population, dtype=np.float64, ndmin=2, copy=None)
+        costs = []
+        done = 0
+        while done < len(population):
+            self._stop_at_a_limit()
+            allowed = int(min(self.problem.batch, self._limits.evaluations - self.evaluations))
+            batch = population[done : done + allowed]
+            hits = self.problem.cache_hits
+            try:
+                found = self.problem.costs(batch)
+            except Exception as error:
+                self.failure = error  # the problem's fault, and not to be blamed on the optimizer
+                raise SearchOver("failure") from error
+            new = len(batch) - (self.problem.cache_hits - hits)
+            self.evaluations += new
+            self._idle = 0 if new else self._idle + len(batch)
+            self._consider(batch, found)
+            costs.append(found)
+            done += len(batch)
+        return np.concatenate(costs) if costs else np.empty(0)
+
+    def record(self, genes: Callable[[], Array], costs: Array) -> None:
+        """Note a finished generation. `genes` gives its members, and is called only if need be."""
+        if len(costs):
+            self._record.generation(genes, costs.copy(), self.evaluations)
+        if self.evaluations == self._recorded:  # without mutation, a population can stop changing
+            self._idle += len(costs)
+            self._stop_at_a_limit()
+        self._recorded = self.evaluations
+
+    def spend(self) -> None:
+        """Count one evaluation made some other way, such as that of a loss and its gradient."""
+        self._stop_at_a_limit()
+        self.evaluations += 1
+
+    def propose(self, parameters: Array) -> float:
+        """Offer a model's parameters, at their best threshold. Allowed after a limit, too."""
+        genes, cost = self.problem.cost_of(np.asarray(parameters, dtype=np.float64))
+        self.evaluations = max(self.evaluations, 1)
+        self._consider(genes[np.newaxis], np.fmin([cost], np.inf))
+        return cost
+
+    def _consider(self, batch: Array, costs: Array) -> None:
+        has_front = costs.ndim > 1
+        if has_front:
+            self._check_goals(costs.shape[1])
+        leading = costs[:, 0] if has_front else costs
+        best = leading.argmin()
+        cost = float(leading[best])
+        if self.best_x is None or cost < self.best_cost:
+            self.best_x, self.best_cost = batch[best].copy(), cost
+            own = costs[best].tolist() if has_front else [cost]
+            self._history.append([self.evaluations, *own])
+        if has_front or cost < self._record.cost_to_beat:
+            self._record.offer(batch, costs)
+
+    def _stop_at_a_limit(self) -> None:
+        if not self.evaluations:
+            return
+        if self.evaluations >= self._limits.evaluations:
+            raise SearchOver("evaluations")
+        if time.monotonic() >= self._limits.deadline:
+            raise SearchOver("time")
+        if self.evaluations >= self._limits.stall and self._has_stalled():
+            raise SearchOver("stall")
+        if self._idle > _MOST_IDLE:
+            raise SearchOver("converged")
+
+    def _has_stalled(self) -> bool:
+        """Tell if the best cost, or a front, gained nothing in the last `stall` evaluations."""
+        if self.problem.goals == 1:
+            has_skill = self.best_cost < self.problem.plateau
+            return has_skill and self.evaluations - self._history[-1][0] >= self._limits.stall
+        looked, before = self._last_look
+        if self.evaluations - looked < self._limits.stall:
+            return False
+        now = self._record.best().costs
+        self._last_look = (self.evaluations, now)
+        if before is None or np.isnan(self.problem.value(now)).any():
+            return False
+        return bool(undominated(np.concatenate([before, now])).max() < len(before))
+
+    def save(self, state: State) -> None:
+        """Checkpoint the optimizer's state with the driver's own, if one is due."""
+        if self._checkpoint and self._checkpoint.is_due():
+            self._checkpoint.write(
+                {
+                    "optimizer": state,
+                    "rng": self.rng.bit_generator.state,
+                    "evaluations": self.evaluations,
+                    "best_x": self.best_x,
+                    "history": np.array(self._history),
+                    "record": self._record.stored(),
+                    "last_look": self._last_look,
+                }
+            )
+
+    def restore(self) -> State | None:
+        """Go back to the last checkpoint, if there is one, and return the optimizer's state."""
+        saved = self._checkpoint.read() if self._checkpoint else None
+        if not saved:
+            return None
+        self.rng.bit_generator.state = saved["rng"]
+        self.evaluations, self.best_x = saved["evaluations"], saved["best_x"]
+        self._history = saved["history"].tolist()
+        self.best_cost = self._history[-1][1]
+        if "record" in saved:  # which the first release did not keep
+            self._record.restore(saved["record"])
+            self._last_look = saved["last_look"]
+        state: State = saved["optimizer"]
+        return state
+
+    def trace(self) -> Trace:
+        return self._record.trace()
+
+    def result(self) -> Result:
+        if self.best_x is None:
+            raise RuntimeError("it neither evaluated nor proposed any candidate")
+        history = np.array(self._history, dtype=np.float64)
+        history[:, 1:] = self.problem.value(history[:, 1:])
+        x, value = self.best_x, history[-1, 1].item()
+        if self.problem.goals > 1:
+            genes, costs = self._record.best()
+            chosen = compromise(costs)
+            x, value = genes[chosen], tuple(self.problem.value(costs[chosen]).tolist())
+        trace = self.trace()
+        return Result(x, value, self.evaluations, self.stop_reason, history[:, :2], trace=trace)

@@ -1,0 +1,358 @@
+"""Which rows stay together in folds and resamples: as declared, or as the data shows."""
+
+import math
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from toolkit.core.arrays import Array
+from toolkit.core.errors import ToolkitError
+from toolkit.core.models.folds import (
+    DEFAULT_FOLDS,
+    FEWEST_BLOCKS,
+    MOST_BLOCKS,
+    TimeBlocks,
+    blocks_of_time,
+    independent_units,
+    time_blocks,
+)
+from toolkit.core.text import listed
+from toolkit.data.columns import describe, read_column
+from toolkit.data.datasets import Dataset
+from toolkit.data.files.table import Table
+from toolkit.data.lags import History
+from toolkit.data.schema import Schema
+from toolkit.data.selection import Selection
+from toolkit.data.times import Span, read_times
+
+# Finding, from the data alone, rows whose outcomes go together and so must share a fold.
+#
+# There is one test. Line the rows up, by a column that repeats or as the file has them. They depend
+# on each other if the outcomes of neighbours are more alike than those of rows further apart.
+
+_FEWEST_ROWS, _MOST_ROWS = 60, 100_000
+_FAR = 1 / 20  # of the rows
+_NOTICEABLE, _STANDARD_ERRORS = 0.1, 4.5
+_FEWEST_LEVELS = 20
+_BLOCK_LENGTH = 5  # times the distance over which outcomes go together
+_NEARLY_ALL = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Dependence:
+    """Groups of rows that were found to go together."""
+
+    groups: Array
+    columns: tuple[str, ...] = ()
+    """Those that the groups follow. None at all means the order of the file."""
+
+
+@dataclass(frozen=True)
+class _Likeness:
+    share: float
+    """Of the outcome's variance, that neighbours have in common and distant rows do not."""
+    reach: int
+    """In rows."""
+
+
+def find_dependence(
+    columns: pd.DataFrame, y: Array, recurring: Collection[Array] = ()
+) -> Dependence | None:
+    """Find groups among rows that have no known time, or None if they are independent.
+
+    `columns` should include identifiers. `recurring` numbers each row's station, or whatever else
+    is known to return in new data, so that what its rows share is skill.
+    """
+    if len(y) < _FEWEST_ROWS:
+        return None
+    head = columns.iloc[:_MOST_ROWS]
+    outcomes = _standardised(y[:_MOST_ROWS], [each[:_MOST_ROWS] for each in recurring])
+    errors, found = outcomes, {}
+    for names in _keys(head):
+        codes, is_text = _codes(head, names), _is_text(head[names[0]])
+        likeness = _along(codes, outcomes, is_text)
+        if likeness and _is_passing(codes, outcomes, is_text):
+            found[names] = likeness
+        elif is_text and 2 * codes.max() < len(codes):
+            errors = _less_means(errors, codes)
+    best = max(found, key=lambda names: found[names].share, default=None)
+    in_order = None if _is_sorted(y[:_MOST_ROWS]) else _in_file_order(head, errors)
+    if best:
+        codes = _codes(columns, best)
+        size = len(head) / (_codes(head, best).max() + 1)
+        if not in_order or in_order.reach <= 2 * max(size, found[best].reach):
+            count = _block_count(len(head), found[best].reach)
+            is_whole = found[best].reach <= 2 * size
+            return Dependence(codes if is_whole else time_blocks(codes, count), best)
+    if in_order:
+        return Dependence(_blocks_of_neighbours(columns, _block_count(len(y), in_order.reach)))
+    return None
+
+
+def share_their_days(times: Array, y: Array, groups: Array) -> bool:
+    """Tell whether rows of one day have like outcomes although they are in different groups."""
+    order = np.argsort(times, kind="stable")
+    outcomes, days = _standardised(y, [])[order], times[order].astype("datetime64[D]")
+    is_pair = (groups[order][1:] != groups[order][:-1]) & (days[1:] == days[:-1])
+    products = (outcomes[1:] * outcomes[:-1])[is_pair]
+    return is_pair.mean() > _NOTICEABLE and _is_clear(float(products.mean()), len(products))
+
+
+def _standardised(y: Array, recurring: Collection[Array]) -> Array:
+    """The outcomes' ranks with a variance of 1, less what recurs."""
+    ranks = pd.Series(y).rank().to_numpy()
+    outcomes = (ranks - ranks.mean()) / (ranks.std() or 1.0)
+    for codes in recurring:
+        outcomes = _less_means(outcomes, codes)
+    return np.asarray(outcomes)
+
+
+def _less_means(values: Array, codes: Array) -> Array:
+    return np.asarray(values - pd.Series(values).groupby(codes).transform("mean").to_numpy())
+
+
+def _keys(columns: pd.DataFrame) -> Iterator[tuple[str, ...]]:
+    """The columns that repeat or count, and any set that looks like the parts of a date."""
+    parts: dict[str, str] = {}
+    for name, column in columns.items():
+        distinct = np.unique(column.dropna()) if not _is_text(column) else column.dropna().unique()
+        if 2 * len(distinct) <= len(column) or (not _is_text(column) and _is_even(distinct)):
+            yield (name,)
+        if column.dtype.kind == "f" and len(distinct) and not (distinct % 1).any():
+            low, high = distinct[0], distinct[-1]
+            if low >= 1800 and high <= 2200:
+                parts.setdefault("year", name)
+            elif low >= 1 and (high <= 12 or 28 <= high <= 366):
+                parts.setdefault("month" if high <= 12 else "day", name)
+    if "day" in parts and len(parts) > 1:
+        yield tuple(parts[part] for part in ("year", "month", "day") if part in parts)
+
+
+def _is_text(column: pd.Series) -> bool:
+    return column.dtype.kind not in "fiuM"
+
+
+def _is_even(distinct: Array) -> bool:
+    """Whether the values are mostly one step apart, as times are."""
+    steps = np.diff(distinct).astype(float)
+    return len(steps) > 1 and np.isclose(steps, np.median(steps), rtol=0.05).mean() > 0.75
+
+
+def _codes(columns: pd.DataFrame, names: tuple[str, ...]) -> Array:
+    """Each row's rank among the distinct values. A missing value is one more."""
+    grouped = columns.groupby(list(names), dropna=False, observed=True)
+    return np.asarray(grouped.ngroup())
+
+
+def _along(codes: Array, outcomes: Array, is_text: bool) -> _Likeness | None:
+    """Text has no order. Along a number, a rise or a fall is its effect and no dependence."""
+    rng = np.random.default_rng(0)
+    keys = rng.permutation(codes.max() + 1)[codes] if is_text else codes
+    order = np.lexsort((rng.random(len(codes)), keys))
+    errors = outcomes if is_text else outcomes - _monotone_fit(codes, outcomes)
+    return _likeness(errors[order], 1)
+
+
+def _in_file_order(columns: pd.DataFrame, errors: Array) -> _Likeness | None:
+    """Where stations take turns, a row's neighbour in time lies several rows on."""
+    for _, column in columns.select_dtypes("number").items():
+        steps = np.sign(np.diff(column.dropna()))
+        if np.count_nonzero(steps) and abs(steps.sum()) >= 0.8 * np.count_nonzero(steps):
+            errors = errors - _monotone_fit(pd.factorize(column.fillna(0), sort=True)[0], errors)
+    return _likeness(errors, max(int(_FAR * len(errors) / 3), 1))
+
+
+def _monotone_fit(codes: Array, values: Array) -> Array:
+    counts = np.bincount(codes)
+    means = np.bincount(codes, values) / counts
+    fits = [
+        scipy.optimize.isotonic_regression(means, weights=counts, increasing=rises).x
+        for rises in (True, False)
+    ]
+    return np.asarray(min(fits, key=lambda fit: counts @ (fit - means) ** 2)[codes])
+
+
+def _likeness(values: Array, longest_lag: int) -> _Likeness | None:
+    """From the autocovariance at each lag, less that at a multiple of it which lies far off."""
+    rows = len(values)
+    spectrum = np.abs(np.fft.rfft(values - values.mean(), 2 * rows)) ** 2
+    covariances = np.fft.irfft(spectrum)[:rows] / np.arange(rows, 0, -1)
+    lags = np.arange(1, longest_lag + 1)
+    far = np.maximum(int(_FAR * rows) // lags, 3) * lags
+    shares = covariances[lags] - np.maximum(covariances[far], 0)
+    lag, share = lags[shares.argmax()], float(shares.max())
+    if not _is_clear(share, rows):
+        return None
+    faded = covariances[lag : rows // 2 : lag] < 0.2 * covariances[lag]
+    return _Likeness(share, int(lag * (faded.argmax() + 1 if faded.any() else len(faded))))
+
+
+def _is_clear(share: float, pairs: int) -> bool:
+    return share > max(_NOTICEABLE, _STANDARD_ERRORS / math.sqrt(pairs))
+
+
+def _is_passing(codes: Array, outcomes: Array, is_text: bool) -> bool:
+    """Whether a column's values pass, as storms do, and do not recur, as stations do."""
+    levels, rows = codes.max() + 1, len(codes)
+    unexplained = _less_means(outcomes, codes).var() / outcomes.var()
+    if levels >= FEWEST_BLOCKS and unexplained < 0.01:
+        return True
+    if levels < _FEWEST_LEVELS:
+        return False
+    waits = pd.Series(np.arange(rows)).groupby(codes).diff().dropna()
+    come_in_runs = (waits == 1).mean() > _NEARLY_ALL
+    if (
+        is_text
+        and not come_in_runs
+        and waits.std() < waits.mean() / 2
+        and waits.mean() > levels / 2
+    ):
+        return False  # they take turns from the top of the file to its end
+    return bool(come_in_runs or levels**2 > rows or (is_text and unexplained < 0.5))
+
+
+def _is_sorted(y: Array) -> bool:
+    """Whether the table is sorted by its outcome, in any order of the classes."""
+    steps = np.diff(y)
+    runs_one_way = (steps >= 0).all() or (steps <= 0).all()
+    return bool(runs_one_way or np.count_nonzero(steps) < len(np.unique(y)) < FEWEST_BLOCKS)
+
+
+def _block_count(rows: int, reach: int) -> int:
+    return int(np.clip(rows // (_BLOCK_LENGTH * reach), FEWEST_BLOCKS, MOST_BLOCKS))
+
+
+def _blocks_of_neighbours(columns: pd.DataFrame, count: int) -> Array:
+    """About `count` blocks of like size, which end where the rows change most."""
+    jumps = np.zeros(len(columns) - 1)
+    for _, column in columns.select_dtypes("number").items():
+        jumps += np.nan_to_num(np.minimum(np.abs(np.diff(column)) / (column.std() or 1.0), 1))
+    edges = np.linspace(0, len(jumps), 2 * count + 1).astype(int)[1::2]
+    cuts = [start + jumps[start:end].argmax() for start, end in pairwise(edges)]
+    return np.searchsorted(cuts, np.arange(len(columns)))
+
+
+_OVERRIDE = "--shuffle overrides this."
+
+
+def declared_groups(
+    table: Table, selection: Selection, schema: Schema, rows: Array, history: History | None
+) -> tuple[Array | None, TimeBlocks | None, list[str]]:
+    """Group some rows by `--groups` and by their time. Also give the splitter, and notes."""
+    groups, notes, time = None, [], schema.with_role("time")
+    if selection.groups:
+        name = table.find(selection.groups)
+        if table.kind(name) == "date":
+            values = table.times(name)
+        else:  # names may mix numbers and words, and may be too long for a float
+            values = pd.Series(table.labels(name), dtype="str").str.casefold().to_numpy(object)
+        groups = _ranks(table, [name], values, rows, "group")
+        notes.append(f"Rows are kept together in {groups.max() + 1:,} groups by {name!r}.")
+    is_by_time = bool(selection.time and not history) or not (selection.groups or selection.shuffle)
+    if not (time and is_by_time):
+        return groups, None, notes
+    if schema.delay:
+        moments = read_times(table, time).tz_localize(None).to_numpy("datetime64[s]")
+        _ranks(table, time.made_from, moments, rows, "time")
+        gap = Span.parse(schema.delay, "--delay").seconds - 1  # as a row that old is known
+        return moments[rows].astype(np.int64), TimeBlocks(gap=gap), notes
+    if history:
+        blocks, cv = _in_seconds(history, rows)
+    else:
+        moments = read_column(table, time)[0]
+        times = _ranks(table, time.made_from, moments, rows, "time (--shuffle ignores time)")
+        blocks, cv = (
+            blocks_of_time(times if groups is None else _episodes(times, groups)),
+            TimeBlocks(),
+        )
+    count = len(np.unique(independent_units(rows, blocks, cv)))
+    note = f"Neighbours in time are kept together, in {count} blocks of time by "
+    note += f"{listed(time.made_from)}." + ("" if selection.time or history else f" {_OVERRIDE}")
+    return blocks, cv, [*notes, note]
+
+
+def with_shared_days(
+    data: Dataset, times: Array, history: History | None, rows: Array
+) -> tuple[Dataset, list[str]]:
+    """Hold days out too, where the declared groups share them and their outcomes with them."""
+    assert data.groups is not None
+    if np.isnat(times).any() or not share_their_days(times, data.y, data.groups):
+        return data, []
+    blocks, cv = blocks_of_time(times.astype("datetime64[D]")), TimeBlocks()
+    note = "Rows of one day go together across the groups, so blocks of time are held out as well."
+    firsts = _firsts(blocks, data.groups)
+    if (firsts == blocks).mean() > _NEARLY_ALL and not history:  # as for storms
+        return replace(data, groups=firsts, cv=cv), [f"{note} {_OVERRIDE}"]
+    if history:
+        blocks, cv = _in_seconds(history, rows)
+    crossed = replace(data, groups=blocks, cv=cv, crossed=data.groups)
+    return crossed, [note if history else f"{note} {_OVERRIDE}"]
+
+
+def with_found_groups(
+    data: Dataset, columns: pd.DataFrame, stations: Array | None
+) -> tuple[Dataset, tuple[str, ...], list[str]]:
+    """Group rows that have no time as the data shows. Also give the columns followed, and notes."""
+    recurring = [each for each in (stations, data.groups) if each is not None]
+    found = find_dependence(columns, data.y, recurring)
+    if not found:
+        return data, (), []
+    count, names = found.groups.max() + 1, listed(found.columns)
+    what = f"Rows that are alike in {names}" if names else "Neighbouring rows"
+    note = f"{what} have like outcomes, so they are kept together, in {count:,} groups."
+    if len(found.columns) == 1:
+        note += f" If its values return in new rows, as stations do, give --station {names}."
+    if data.groups is None:
+        return replace(data, groups=found.groups), found.columns, [f"{note} {_OVERRIDE}"]
+    pairs = (found.groups, data.groups), (data.groups, found.groups)
+    if any((_firsts(a, b) == a).mean() > _NEARLY_ALL / 2 for a, b in pairs):
+        return data, (), []  # one grouping lies within the other
+    crossed = replace(data, groups=found.groups, crossed=data.groups)
+    return crossed, found.columns, [f"{note} {_OVERRIDE}"]
+
+
+def other_columns(table: Table, taken: Collection[str], rows: Array) -> dict[str, object]:
+    """Read the columns that are not used. A storm's name still tells which rows are one storm."""
+    found: dict[str, object] = {}
+    for name in table.distinct_columns:
+        with suppress(ToolkitError):
+            if name not in taken and table.kind(name) in ("number", "category", "identifier"):
+                found[name] = read_column(table, describe(table, name))[0][rows]
+    return found
+
+
+def _firsts(values: Array, groups: Array) -> Array:
+    return np.asarray(pd.Series(values).groupby(groups).transform("min"))
+
+
+def _in_seconds(history: History, rows: Array) -> tuple[Array, TimeBlocks]:
+    """Times from which a gap as long as the lead can be measured."""
+    return history.times[rows].astype("datetime64[s]").astype(np.int64), TimeBlocks(gap=history.gap)
+
+
+def _ranks(table: Table, names: list[str], values: Array, rows: Array, role: str) -> Array:
+    """From 0, for rows that must all have a value."""
+    ranks: Array = pd.factorize(values[rows], sort=True)[0]
+    if (ranks < 0).any():
+        row = table.row_number(rows[ranks.argmin()])
+        raise ToolkitError(
+            f"{table.name}, row {row}, column {listed(names)}: the row has no {role}."
+        )
+    return ranks
+
+
+def _episodes(times: Array, groups: Array) -> Array:
+    """Ranks of the stretches of time that no group straddles."""
+    extent = pd.Series(times).groupby(groups).agg(["min", "max"]).sort_values("min")
+    begins = extent["min"] > extent["max"].cummax().shift(fill_value=-1)
+    if begins.sum() < DEFAULT_FOLDS:
+        raise ToolkitError(
+            "The groups overlap in time, so no folds can keep both groups and blocks of time "
+            "whole. Give --groups or --time, not both."
+        )
+    return np.asarray((begins.cumsum() - 1).sort_index().to_numpy()[groups])

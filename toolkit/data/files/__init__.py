@@ -1,0 +1,1 @@
+"""Users' tables: delimited text, Excel, Parquet and data frames."""

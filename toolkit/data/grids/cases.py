@@ -1,0 +1,221 @@
+"""What a grid adds to its cases: whole fields as groups, areas, windows and default predictors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from toolkit.core.arrays import Array
+from toolkit.core.errors import ToolkitError
+from toolkit.core.fitness.objective import Requirements
+from toolkit.core.fitness.scores import Fitness, FitnessSpec, as_fitness
+from toolkit.core.registry.catalogue import catalogue
+from toolkit.core.text import counted
+from toolkit.data.columns import describe
+from toolkit.data.datasets import Dataset
+from toolkit.data.files.table import Table
+from toolkit.data.forecasts import Forecast, Request
+from toolkit.data.grids.grid import CELL, FIELD, Grid, are_same
+from toolkit.data.grids.windows import NeighbourhoodScore, checked_window
+from toolkit.data.predictors import window_columns
+from toolkit.data.schema import Column, Schema
+from toolkit.data.selection import Selection, find_all, find_matching
+from toolkit.targets.event import Event
+from toolkit.targets.target import Target
+
+_FEWEST_TIMES_TO_PREDICT = 100  # with fewer, a model would learn each date's weather by heart
+_OF_PROBABILITIES = ("1", "%", "percent", "fraction")
+
+
+@dataclass(frozen=True)
+class Windowed:
+    """The scores of neighbourhoods that were asked for."""
+
+    scores: tuple[NeighbourhoodScore, ...] = ()
+    leading: NeighbourhoodScore | None = None
+    """The fitness, if it is one of them. Models then train on the usual score of an event."""
+    is_event: bool = True
+
+    def for_target(self, target: Target) -> Self:
+        if type(target) is Event or not self.scores:
+            return self
+        if self.leading:
+            raise ToolkitError(
+                f"{self.leading.name} scores an event. Name one, as in --event '>=1'."
+            )
+        return replace(self, scores=(), is_event=False)
+
+    def refuse_unscored(self) -> None:
+        if not self.is_event:
+            raise ToolkitError("--window scores an event. Name one, as in --event '>=1'.")
+
+    def refuse_fitted_thresholds(self, forecasts: Sequence[Forecast]) -> None:
+        """A threshold that was fitted for another score would make a weak rival."""
+        for each in forecasts:
+            if self.leading and (each.is_fitted or not each.reread):
+                raise ToolkitError(
+                    f"Under {self.leading.spec}, a forecast needs its threshold. Make it a rule, "
+                    f"as in {each.name + '>=1'!r}."
+                )
+
+    def refuse_fronts(self, is_asked: bool) -> None:
+        if self.leading and is_asked:
+            raise ToolkitError(f"{self.leading.spec} chooses one threshold, and gives no front.")
+
+
+NOT_WINDOWED = Windowed()
+
+
+def windows_of(selection: Selection) -> list[int]:
+    return sorted({checked_window(each) for text in selection.window for each in text.split(",")})
+
+
+def settled(
+    table: Table, selection: Selection, fitness: FitnessSpec | None, require: Requirements
+) -> tuple[Selection, FitnessSpec | None, Windowed]:
+    """Keep a grid's fields whole, and set its scores of neighbourhoods apart from the fitness."""
+    grid, windows = table.grid, windows_of(selection)
+    score = as_fitness(fitness) if isinstance(fitness, str | Fitness) else None
+    leading = score if isinstance(score, NeighbourhoodScore) else None
+    if (windows or leading) and not (grid and len(grid.space.dims) == 2):
+        asked = leading.name if leading else "--window"
+        raise ToolkitError(
+            f"{asked} needs a grid with two dimensions in space, unlike {table.name}."
+        )
+    if not grid:
+        return selection, fitness, NOT_WINDOWED
+    if selection.lead or selection.lags:
+        raise ToolkitError("--lead and --lags are for tables. On a grid, leads are a dimension.")
+    if selection.delay:
+        raise ToolkitError("--delay is for a table of stations, and not for a grid.")
+    if leading and require:
+        raise ToolkitError(f"--require cannot be joined with {leading.name}. Leave one out.")
+    if leading and not leading.window:
+        if len(windows) != 1:
+            raise ToolkitError(f"Give {leading.name} its window, as in {leading.name}:window=25.")
+        leading = leading.configured(window=windows[0])
+    if not selection.time and (selection.groups or selection.shuffle or not grid.time):
+        selection = replace(selection, groups=selection.groups or grid.time or FIELD, shuffle=True)
+    elif not selection.time:
+        selection = replace(selection, time=grid.time)
+    known = [entry.plugin for entry in catalogue.entries("fitness").values()]
+    windows = sorted({*windows, *([leading.window or 1] if leading else [])})
+    scores = tuple(
+        each.configured(window=window)
+        for each in known
+        if isinstance(each, NeighbourhoodScore)
+        for window in windows
+    )
+    return selection, Event.default_fitness if leading else fitness, Windowed(scores, leading)
+
+
+def placed(
+    table: Table, selection: Selection, data: Dataset, rows: Array
+) -> tuple[Dataset, list[str]]:
+    """Give a grid's rows their places and, unless they have weights, their areas. Add a note."""
+    if not (grid := table.grid):
+        return data, []
+    data = located(grid, data, rows)
+    assert data.places
+    if pd.Series(data.groups).groupby(data.places.fields).nunique().max() > 1:
+        raise ToolkitError(
+            f"{selection.groups or selection.time!r} varies within a field, whose cells are not "
+            "independent. Give --groups or --time something that is the same all over each field."
+        )
+    note = "The grid has {} of {:,} by {:,} cells".format(
+        counted(len(grid.fields), "field"), *grid.space.shape
+    )
+    if not selection.weights:
+        note += ", of equal weight" if data.weights is None else ", which are weighted by area"
+    return data, [f"{note}. Each field stays whole in folds and intervals."]
+
+
+def located(grid: Grid, data: Dataset, rows: Array) -> Dataset:
+    places, areas = grid.places.take(rows), grid.space.areas
+    if data.weights is None and areas is not None:
+        data = replace(data, weights=areas[places.cells])
+    return replace(data, places=places)
+
+
+def refuse_other_units(
+    table: Table, observed: str, requests: Sequence[Request], target: Target
+) -> None:
+    """A forecast must be in the observations' units, unless it is the probability of a class."""
+    if not (grid := table.grid):
+        return
+    ours = grid.units(observed)
+    for request in requests:
+        theirs = grid.units(request.column)
+        if request.column == observed:
+            raise ToolkitError(" ".join([f"{observed!r} cannot forecast itself.", *grid.notes]))
+        is_chance = target.has_decision and (request.is_probability or theirs in _OF_PROBABILITIES)
+        if not (is_chance or are_same(ours, theirs)):
+            index = ", or the forecast is an index to be cut" if target.has_decision else ""
+            raise ToolkitError(
+                f"{request.name!r} is in {theirs!r}, and {observed!r} in {ours!r}. Convert one of "
+                f"them. If they are one unit{index}, give --units '{observed}={theirs}'."
+            )
+
+
+def for_predictors(table: Table, selection: Selection) -> Selection:
+    """Choose a grid's ensemble, and unless the user lists them, the columns that do not predict.
+
+    A model takes one ensemble. Any other enters as its mean.
+    """
+    if not (grid := table.grid):
+        return selection
+    asked, dropped = find_all(table, selection.predictors), find_all(table, selection.drop)
+    target, ensemble = table.find(selection.target or ""), selection.ensemble
+    offered = [
+        name
+        for name in grid.ensembles
+        if set(grid.families[name]).intersection(asked or grid.variables).difference(dropped)
+    ]
+    alike = [n for n in offered if are_same(grid.units(f"mean_{n}"), grid.units(target))]
+    ensemble = ensemble or tuple((alike or offered)[:1])
+    if asked:
+        return replace(selection, ensemble=ensemble)
+    members = find_matching(table, ensemble)
+    unused = [name for each in grid.means.values() for name in each if name not in members]
+    unused += [n for n, each in grid.means.items() if {*each} & {*members, *dropped}]
+    unused += [name for name in grid.coordinates if name not in _telling_coordinates(grid)]
+    return replace(selection, ensemble=ensemble, drop=(*selection.drop, *unused))
+
+
+def _telling_coordinates(grid: Grid) -> list[str]:
+    """Those that say something of a new field: its place and lead, and perhaps its date."""
+    axes = grid.space.names
+    across = [axes[role] for role in ("latitude", "longitude") if role in axes] or axes.values()
+    others = [name for name in grid.space.coordinates if name not in axes.values()]
+    keys = ["lead"] if "lead" in grid.fields and grid.fields["lead"].nunique() > 1 else []
+    dates = grid.fields.filter(["valid", "start"]).select_dtypes("datetime")
+    keys += [key for key in dates.columns[:1] if dates[key].nunique() >= _FEWEST_TIMES_TO_PREDICT]
+    return [*across, *others, CELL, *(grid.names[key] for key in keys)]
+
+
+def with_neighbourhoods(
+    table: Table, schema: Schema, selection: Selection, target: Target
+) -> Schema:
+    """Mark a grid's coordinates, keep its units, and add each window's statistics."""
+    if not (grid := table.grid):
+        return schema
+
+    def marked(column: Column) -> Column:
+        is_fixed = "predictor" in column.roles and not grid.varies_in_time(column.name)
+        roles = (*column.roles, "coordinate") if is_fixed else column.roles
+        return replace(column, roles=roles, stated_unit=grid.units(column.name))
+
+    schema = replace(schema, columns=tuple(map(marked, schema)))
+    if not (windows := windows_of(selection)):
+        return schema
+    own = [each for each in schema.predictors if each.is_numeric and each.roles == ("predictor",)]
+    means = [n for n, each in grid.means.items() if n not in schema and {*each} & {*schema.members}]
+    hidden = [marked(replace(describe(table, name, "number"), roles=())) for name in means]
+    event = target.definition.comparison if isinstance(target, Event) else None
+    unit, made = grid.units(table.find(selection.target or "")), list(hidden)
+    for source in (*own, *hidden):
+        is_cut = event and are_same(source.unit, unit) and np.ptp(event(np.array(source.range)))
+        made += window_columns(source, windows, event if is_cut else None)
+    return replace(schema.including(*made), spacing=grid.space.spacing)

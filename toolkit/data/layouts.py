@@ -1,0 +1,158 @@
+"""What the columns of a distribution are: quantiles at some levels, or an ensemble's members.
+
+Either way a row stands for one whole distribution, so that any two forecasts can be compared.
+Rows are sorted, with NaN last.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from toolkit.core.arrays import Array
+from toolkit.core.fitness.losses import Pinball
+from toolkit.core.fitness.quantiles import LEVELS, Quantiles, level_widths, quantiles_at
+from toolkit.core.fitness.residuals import Errors
+from toolkit.core.fitness.scores import Totals
+from toolkit.core.threads import spans
+
+_SHOWN_LEVELS = (0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95)
+_MOST_SHOWN = 19
+_ROWS_AT_ONCE = 2_048
+_TENTHS = tuple(number / 10 for number in range(1, 10))
+
+
+class Layout:
+    shown_levels: tuple[float, ...] = _SHOWN_LEVELS
+    """Where a report gives the pinball loss."""
+
+    def at(self, columns: Array, levels: Array) -> Array:
+        """Rows by levels."""
+        raise NotImplementedError
+
+    def grid(self, columns: Array) -> tuple[Array, Array]:
+        """The levels over which a score sums, and the probability that each stands for."""
+        raise NotImplementedError
+
+    def on_grid(self, columns: Array, levels: Array) -> Array:
+        return self.at(columns, levels)
+
+    def rank_edges(self, columns: Array) -> Array:
+        """The bins of a rank histogram, from 0 to 1."""
+        raise NotImplementedError
+
+    def places(self, columns: Array, observed: Array) -> tuple[Array, Array]:
+        """Between which two probabilities each observation lies. Ties widen the span."""
+        raise NotImplementedError
+
+    def rank_shares(self, columns: Array, observed: Array, edges: Array) -> Array:
+        """Rows by bins: each case is shared among the bins that its span covers."""
+        low, high = (each[:, np.newaxis] for each in self.places(columns, observed))
+        return np.diff(np.clip((edges - low) / (high - low), 0, 1))
+
+    def summary(self, observed: Array, columns: Array, weights: Array | None = None) -> Quantiles:
+        return _LaidOut(self, columns, Errors(observed, observed, weights))
+
+    def resampled(self, totals: Totals, observed: Array, columns: Array) -> Quantiles:
+        return _LaidOut(self, columns, Errors.resampled(totals, observed, observed))
+
+
+@dataclass(frozen=True)
+class AtLevels(Layout):
+    """Quantiles, joined by straight lines and flat beyond the outermost."""
+
+    levels: tuple[float, ...]
+
+    @property
+    def shown_levels(self) -> tuple[float, ...]:  # type: ignore[override]
+        return self._all_or(_SHOWN_LEVELS)
+
+    def _all_or(self, fewer: tuple[float, ...]) -> tuple[float, ...]:
+        is_crowded = len(self.levels) > _MOST_SHOWN and set(fewer) <= set(self.levels)
+        return fewer if is_crowded else self.levels
+
+    def at(self, columns: Array, levels: Array) -> Array:
+        return quantiles_at(columns, np.array(self.levels), levels)
+
+    def grid(self, columns: Array) -> tuple[Array, Array]:
+        # A sum over a few levels alone would leave out part of the loss, and flatter the forecast.
+        return LEVELS, level_widths(LEVELS)
+
+    def rank_edges(self, columns: Array) -> Array:
+        return np.array([0, *self._all_or(_TENTHS), 1])
+
+    def places(self, columns: Array, observed: Array) -> tuple[Array, Array]:
+        edges = np.array([0, *self.levels, 1])
+        below, reached = _ranks(columns, observed)
+        # A point mass, such as rain's at zero, ends between two levels: halfway, on average.
+        ends = np.concatenate([[0], (edges[1:-2] + edges[2:-1]) / 2, [1]])
+        is_tied = reached > below
+        low = np.where(is_tied, ends[below], edges[below])
+        return low, np.where(is_tied, ends[reached], edges[reached + 1])
+
+
+@dataclass(frozen=True)
+class Members(Layout):
+    """Equally likely values, of which a row may lack some. One alone is a plain forecast."""
+
+    def at(self, columns: Array, levels: Array) -> Array:
+        """The i-th of m members is at i/(m+1), where a reliable ensemble has it on average."""
+        counts = _counts(columns)[:, np.newaxis]
+        places = np.clip(levels * (counts + 1) - 1, 0, counts - 1)
+        low, high = (
+            np.take_along_axis(columns, to(places).astype(int), 1) for to in (np.floor, np.ceil)
+        )
+        return np.asarray(low + (places % 1) * (high - low))
+
+    def grid(self, columns: Array) -> tuple[Array, Array]:
+        """The middle of each stretch in which no row changes member, which makes CRPS exact."""
+        steps = [np.arange(count + 1) / count for count in np.unique(_counts(columns))]
+        edges = np.unique(np.concatenate(steps))
+        return (edges[1:] + edges[:-1]) / 2, np.diff(edges)
+
+    def on_grid(self, columns: Array, levels: Array) -> Array:
+        return np.take_along_axis(columns, np.outer(_counts(columns), levels).astype(int), 1)
+
+    def rank_edges(self, columns: Array) -> Array:
+        return np.linspace(0, 1, _counts(columns).max() + 2)
+
+    def places(self, columns: Array, observed: Array) -> tuple[Array, Array]:
+        (below, reached), ranks = _ranks(columns, observed), _counts(columns) + 1
+        return below / ranks, (reached + 1) / ranks
+
+
+class _LaidOut(Quantiles):
+    """Keeps only the columns: the fine grid is several times their size."""
+
+    def __init__(self, layout: Layout, columns: Array, cases: Errors) -> None:
+        self.observed, self._cases = cases.observed, cases
+        self._layout, self._columns = layout, columns
+        self.levels, self._widths = layout.grid(columns)
+
+    @property
+    def predicted(self) -> Array:
+        return self._layout.on_grid(self._columns, self.levels)
+
+    @property
+    def pinball(self) -> Array:
+        losses = np.empty((len(self.observed), len(self.levels)))
+        for span in spans(len(losses), _ROWS_AT_ONCE):
+            predicted = self._layout.on_grid(self._columns[span], self.levels)
+            losses[span] = Pinball(self.levels).rows(predicted, self.observed[span, np.newaxis])[0]
+        return losses
+
+    @property
+    def widths(self) -> Array:
+        return self._widths
+
+    def at(self, level: float) -> Array:
+        return self._layout.at(self._columns, np.array([level]))[:, 0]
+
+
+def _counts(columns: Array) -> Array:
+    return np.asarray((~np.isnan(columns)).sum(axis=1))
+
+
+def _ranks(columns: Array, observed: Array) -> tuple[Array, Array]:
+    """How many of a row's values are below the observation, and how many are at or below it."""
+    observed = observed[:, np.newaxis]
+    return (columns < observed).sum(axis=1), (columns <= observed).sum(axis=1)

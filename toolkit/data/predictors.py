@@ -1,0 +1,167 @@
+"""The one way from a table to a model's predictors, in training and ever after."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from toolkit.core.arrays import Array
+from toolkit.core.errors import ToolkitError
+from toolkit.core.text import Comparison, counted, listed
+from toolkit.data.columns import Cells, Codes, read_column, words_in_force
+from toolkit.data.files.contents import ReadOptions
+from toolkit.data.files.sources import Source, read_new_rows
+from toolkit.data.files.table import Table
+from toolkit.data.grids.grid import CELL, are_same
+from toolkit.data.lags import History
+from toolkit.data.schema import Column, Schema, note_codes
+
+_SAME_SPACING = 0.2  # parts of one projected grid differ a little in degrees
+
+
+def window_columns(
+    source: Column, windows: Sequence[int], event: Comparison | None
+) -> Iterator[Column]:
+    """Describe the mean and the maximum in each window, and the share that passes `event`."""
+    statistics = {"mean": "mean", "max": "max"} | ({f"share {event}": str(event)} if event else {})
+    for window in windows:
+        for words, statistic in statistics.items() if window > 1 else ():
+            plain = Column(f"{source.name} {words} in {window}", source=source.name)
+            yield replace(plain, window=window, statistic=statistic)
+
+
+def in_window(table: Table, schema: Schema, column: Column, source: Cells) -> Array:
+    """Make a predictor from its source's values around each cell."""
+    grid = table.grid
+    if not grid or len(grid.space.dims) < 2:
+        raise ToolkitError(f"The model reads neighbourhoods, and {table.name} is no grid.")
+    theirs, ours = grid.space.spacing, schema.spacing
+    if theirs and ours and not math.isclose(theirs, ours, rel_tol=_SAME_SPACING):
+        raise ToolkitError(
+            f"The cells of {table.name} are {theirs:.3g} apart, and those that the model's windows "
+            f"count were {ours:.3g} apart. Regrid it first."
+        )
+    return grid.places.statistic(np.asarray(source), column.window, column.statistic or "")
+
+
+def note_windows(schema: Schema) -> list[str]:
+    made = [each for each in schema.predictors if each.window]
+    if not made:
+        return []
+    sources, windows, statistics = (
+        dict.fromkeys(getattr(each, key) for each in made)
+        for key in ("source", "window", "statistic")
+    )
+    kinds = ", ".join(each if each.isalpha() else f"share {each}" for each in statistics)
+    return [f"Also the {kinds} of {listed(sources, 20)} in windows of {listed(windows)} cells."]
+
+
+def refuse_other_grid(table: Table, schema: Schema, needed: Collection[str]) -> None:
+    """Hold a later grid to the cells and units of training."""
+    if not table.grid:
+        return
+    if schema.lead or schema.lags:
+        raise ToolkitError(f"The model follows rows in time, and {table.name} is a grid.")
+    if CELL in needed and not table.has(CELL):
+        raise ToolkitError(
+            f"The model learned each cell of its training grid, and {table.name} is another grid. "
+            f"Crop it to those cells, or fit with --drop {CELL}."
+        )
+    sources = {schema[name].source or name for name in needed}
+    for column in schema:
+        if (column.name in sources or "target" in column.roles) and table.has(column.name):
+            unit = table.grid.units(name := table.find(column.name))
+            if not are_same(unit, column.stated_unit):
+                raise ToolkitError(
+                    f"{table.name}: {name!r} is in {unit!r}, and in training it was in "
+                    f"{column.stated_unit!r}. Convert it or, if they are one unit, give --units "
+                    f"'{name}={column.stated_unit}'."
+                )
+
+
+@dataclass(frozen=True, eq=False)
+class Predictors:
+    """Rows that have been read by a schema. A model takes them as they are."""
+
+    frame: pd.DataFrame
+    """Indexed by the file's own row numbers, which errors then name."""
+    notes: list[str] = field(default_factory=list)
+    history: History | None = None
+    """Where lags were made."""
+
+    def take(self, rows: Array) -> Self:
+        return replace(self, frame=self.frame.iloc[rows], history=None)
+
+
+def open_table(
+    schema: Schema, source: Source, options: ReadOptions | None, needed: Collection[str]
+) -> Table:
+    """Open a later table, empty rows and all, as the training table was opened."""
+    options = words_in_force(schema.options, options or ReadOptions())
+    members = [name for name in schema.members if name in needed]
+
+    def check(table: Table) -> None:
+        refuse_other_grid(table, schema, needed)
+        for name in needed:
+            if name not in members and not table.has(name):
+                for each in schema[name].made_from:
+                    table.find(each)
+        if members and not any(map(table.has, members)):
+            table.find(members[0])
+
+    return read_new_rows(source, options, schema.options, check)
+
+
+def read_predictors(
+    schema: Schema,
+    table: Table,
+    needed: Collection[str] | None = None,
+    history: History | None = None,
+) -> Predictors:
+    """Read the predictors that are `needed`, by default all. The others are left missing.
+
+    A lag is made from earlier rows, unless the table already has a column of its name. Recent
+    errors need the target too, and `cases/baselines.py` fills them in.
+    """
+    read: dict[str, Cells] = {}
+    codes: dict[str, Codes] = {}
+
+    # Neither calls itself: that cycle would keep every piece of a large file in memory.
+    def in_table(column: Column) -> Cells:
+        if column.name not in read:
+            read[column.name], codes[column.name] = read_column(table, column)
+        return read[column.name]
+
+    def cells(column: Column) -> Cells:
+        nonlocal history
+        if not column.source or table.has(column.name):
+            return in_table(column)
+        if column.window:
+            return in_window(table, schema, column, in_table(schema[column.source]))
+        history = history or History.read(table, schema)
+        return history.lagged(column, in_table(schema[column.source]))
+
+    def is_read(column: Column) -> bool:
+        is_absent = {"member", "recent"} & {*column.roles} and not table.has(column.name)
+        return not is_absent and (needed is None or column.name in needed)
+
+    nothing = np.broadcast_to(np.nan, len(table))
+    columns = {each.name: cells(each) if is_read(each) else nothing for each in schema.predictors}
+    frame = pd.DataFrame(columns, index=table.row_numbers, copy=False)
+    own = [
+        n for n in frame if n in codes or (n in schema.members and (needed is None or n in needed))
+    ]
+    return Predictors(frame, note_codes(codes) + _note_missing(frame, own, schema.members), history)
+
+
+def _note_missing(frame: pd.DataFrame, names: list[str], members: Collection[str]) -> list[str]:
+    counts = {name: count for name in names if (count := int(frame[name].isna().sum()))}
+    notes = []
+    if short := [name for name in members if counts.pop(name, 0)]:
+        notes.append(f"Where a member is missing, as in {listed(short)}, the others count.")
+    if total := sum(counts.values()):
+        notes.append(f"Filled in {counted(total, 'missing value')}, in {listed(counts)}.")
+    return notes

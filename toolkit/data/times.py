@@ -1,0 +1,338 @@
+"""Each row's time, from one column or several, and lengths of time such as 3h."""
+
+import calendar
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from toolkit.core.arrays import Array
+from toolkit.core.errors import ToolkitError
+from toolkit.core.text import listed, words
+from toolkit.data.files.cells import FIRST_TWO_DIGIT_YEAR, TIME_OF_DAY
+from toolkit.data.files.table import Table
+from toolkit.data.schema import OWN_OFFSETS, Column
+from toolkit.data.selection import find_all
+
+DAY = 86_400
+_UNITS = {
+    "s": (r"s|secs?|seconds?", 1),
+    "min": (r"mins?|minutes?", 60),
+    "h": (r"h|hrs?|hours?", 3_600),
+    "d": (r"d|days?", DAY),
+    "w": (r"w|weeks?", 7 * DAY),
+    "mo": (r"mo|months?", 31 * DAY),
+    "y": (r"y|yrs?|years?", 366 * DAY),
+}
+_MONTHS_IN = {"mo": 1, "y": 12}
+_LONGEST = 100 * _UNITS["y"][1]
+# As Python and pandas print a timedelta.
+_TIMEDELTA = re.compile(r"(\d+ days?,? )?\d+:\d\d:\d\d")
+
+
+@dataclass(frozen=True)
+class Span:
+    count: float
+    unit: str
+
+    @classmethod
+    def parse(cls, given: object, option: str) -> Self:
+        text, span = str(given).strip().lower(), None
+        if _TIMEDELTA.fullmatch(text):
+            span = cls.of_seconds(pd.Timedelta(text).total_seconds())
+        for unit, (spellings, _) in _UNITS.items():
+            if found := re.fullmatch(rf"(\d*\.?\d+) ?(?:{spellings})", text):
+                span = cls(float(found[1]), unit)
+        if span is None or not 1 <= span.seconds <= _LONGEST or span.months % 1:
+            raise ToolkitError(
+                f"{option} takes a length of time such as 30min, 3h, 2d, 1w, 1mo or 1y, "
+                f"not {str(given)!r}."
+            )
+        return span
+
+    @classmethod
+    def of_seconds(cls, seconds: float) -> Self:
+        unit = next((each for each in ("d", "h", "min") if not seconds % _UNITS[each][1]), "s")
+        return cls(seconds / _UNITS[unit][1], unit)
+
+    def __str__(self) -> str:
+        return f"{self.count:.10g}{self.unit}"
+
+    @property
+    def seconds(self) -> int:
+        """At most, as months and years vary."""
+        return round(self.count * _UNITS[self.unit][1])
+
+    @property
+    def months(self) -> float:
+        """Zero for a span of fixed length."""
+        return self.count * _MONTHS_IN.get(self.unit, 0)
+
+    def added_to(self, times: Array, sign: int, is_monthly: bool) -> Array:
+        """In a series that `is_monthly`, a month after 28 February is 31 March."""
+        if not self.months:
+            return np.asarray(times + np.timedelta64(sign * self.seconds, "s"))
+        start = pd.DatetimeIndex(times)
+        moved = start + pd.DateOffset(months=sign * int(self.months))
+        if is_monthly:
+            moved = moved.where(~start.is_month_end, moved + pd.offsets.MonthEnd(0))
+        return moved.to_numpy("datetime64[us]")
+
+
+def parse_lags(lists: Iterable[str]) -> list[str]:
+    """Read what `--lags` was given, shortest first."""
+    # A timedelta such as "1 day, 0:00:00" has a comma of its own.
+    texts = [part for text in lists for part in ([text] if ":" in text else text.split(","))]
+    spans = [Span.parse(text, "--lags") for text in texts if text.strip()]
+    return [text for _, text in sorted({span.seconds: str(span) for span in spans}.items())]
+
+
+_NAMES = {
+    "day of year": r"doy|yday|jday|day ?of ?year|julian ?day",
+    "year": r"year|yr|yy|yyyy|jahr|ann[ée]e|a[ñn]o|jaar",
+    "month": r"month|mon|mo|mth|mm|monat|mois|mes|maand",
+    "day": r"day|dy|dd|da|tag|jour|d[ií]a|dag",
+    "hour": r"hour|hr|hh|stunde|heure|hora|uur",
+}
+_CLOCK_NAMES = {"time", "hhmm", "hrmn", *_NAMES["hour"].split("|")}
+_SMALLER = {"minute": {"minute", "min", "mn", "mi", "mm"}, "second": {"second", "sec", "ss"}}
+LIMITS = {
+    "year": (1600, 2400),
+    "month": (1, 12),
+    "day": (1, 31),
+    "day of year": (1, 366),
+    "hour": (0, 24),
+    "hhmm": (0, 2400),
+    "minute": (0, 59),
+    "second": (0, 60),
+}
+SECONDS_IN = {"hour": 3_600, "minute": 60, "second": 1}
+MONTHS = {name.lower(): number for number, name in enumerate(calendar.month_abbr) if number}
+_NEARLY_ALL = 0.9
+_FEWEST_TIMES = 10  # with fewer, a column of dates is more like a station's date of opening
+
+
+def find_time(table: Table, named: str | None = None, ask: bool = True) -> Column | None:
+    """Find the rows' own time, in the columns that are `named` or else wherever it is.
+
+    With `ask`, two columns of dates that order the rows differently are refused.
+    """
+    names = find_all(table, [named] if named else [])
+    if len(names) > 1:
+        return _from_listed(table, names)
+    dates = [name for name in names or table.distinct_columns if table.is_date(name)]
+    spread = {name: pd.Series(table.labels(name)) for name in dates} if len(dates) > 1 else {}
+    ranked = sorted(spread, key=lambda n: (spread[n].hasnans, spread[n].nunique() < _FEWEST_TIMES))
+    for name in ranked or dates:
+        column = _with_time_of_day(table, date_column(table, name))
+        times = read_times(table, column)
+        if named or times.nunique() > 1:
+            if ask and ranked:
+                _refuse_rivals(table, name, [n for n in ranked if not spread[n].hasnans])
+            return column
+    spelled = from_parts(table)
+    return spelled if spelled and set(names) <= set(spelled.parts.values()) else None
+
+
+def date_column(table: Table, name: str) -> Column:
+    """Describe one column of dates, with its zone and the order of its day and month."""
+    zone = table.declared_zone(name)
+    if not zone:
+        offsets = pd.Series(table.utc_offsets(name)).dropna().unique()
+        zone = OWN_OFFSETS if len(offsets) > 1 else next(map(_zone_name, offsets), None)
+    return Column(name, "time", zone=zone, date_order=table.date_order(name))
+
+
+def from_parts(table: Table) -> Column | None:
+    """Find a time in columns such as year, month and day, whose names are otherwise the same."""
+    families: dict[str, dict[str, str]] = {}
+    for name in table.distinct_columns:
+        if (found := date_part(name)) and _holds(table, name, found[0]):
+            families.setdefault(found[1], {}).setdefault(found[0], name)
+    for parts in families.values():
+        if "year" in parts and parts.keys() & {"month", "day of year"}:
+            parts.pop("hour", None)
+            column = _spelled(Column("", "time"), parts)
+            if parts.keys() & {"day", "day of year"}:
+                column = _with_time_of_day(table, column)
+            if read_times(table, column).nunique() > 1:
+                return column
+    return None
+
+
+def date_part(name: str) -> tuple[str, str] | None:
+    """Give the part of a date that a name such as `obs_month` suggests, and the rest of it."""
+    spaced = " ".join([*words(name), *re.findall(r"\d+", name)])
+    for part, pattern in _NAMES.items():
+        if found := re.search(rf"\b(?:{pattern})\b", spaced):
+            return part, (spaced[: found.start()] + spaced[found.end() :]).strip()
+    return None
+
+
+def read_times(table: Table, column: Column) -> pd.DatetimeIndex:
+    """Read a time as its column says. One with a zone comes in UTC."""
+    parts = column.parts if not table.has(column.name) else {}
+    if not parts or "date" in parts:
+        times = _in_zone(table, parts.get("date", column.name), column)
+    else:
+        times = pd.DatetimeIndex(_dates({p: _part(table, n, p) for p, n in parts.items()}))
+    for part, name in parts.items():
+        if part in ("clock", "hhmm", *SECONDS_IN):
+            times += pd.to_timedelta(_seconds(_part(table, name, part), part), "s").as_unit("us")
+    return times
+
+
+def clock_times(table: Table, column: Column) -> Array:
+    """Read a time as the table's own clocks show it, which is what makes a month or a day."""
+    times = read_times(table, column).tz_localize(None)
+    if column.zone:
+        ahead = table.utc_offsets(column.parts.get("date", column.name))
+        if column.zone != OWN_OFFSETS:
+            return np.asarray(times.tz_localize("UTC").tz_convert(column.zone).tz_localize(None))
+        times += pd.to_timedelta(ahead, "min")
+    return np.asarray(times.as_unit("us"))
+
+
+def _in_zone(table: Table, name: str, column: Column) -> pd.DatetimeIndex:
+    times = pd.DatetimeIndex(table.times(name, column.date_order))
+    if not column.zone:  # which is UTC, should a later time state an offset
+        return times
+    is_plain, times = np.isnan(table.utc_offsets(name)) & times.notna(), times.tz_localize("UTC")
+    if not is_plain.any():
+        return times
+    placed = pd.DatetimeIndex([pd.NaT] * len(times), tz="UTC")
+    if column.zone != OWN_OFFSETS:
+        placed = times.tz_localize(None).tz_localize(column.zone, "NaT", "NaT").tz_convert("UTC")
+    if (is_unclear := is_plain & placed.isna()).any():
+        raise table.cell_error(name, is_unclear, "needs its offset from UTC, as in 06:00+01:00")
+    return times.where(~is_plain, placed)
+
+
+def _zone_name(minutes: float) -> str:
+    hours, rest = divmod(abs(int(minutes)), 60)
+    return f"{'-' if minutes < 0 else '+'}{hours:02}:{rest:02}" if minutes else "UTC"
+
+
+def _refuse_rivals(table: Table, name: str, dates: list[str]) -> None:
+    own = pd.Series(table.times(name))
+    for other in dates:
+        times = pd.Series(table.times(other))
+        if times.nunique() >= _FEWEST_TIMES and own.rank().corr(times.rank()) < _NEARLY_ALL:
+            raise ToolkitError(
+                f"{name!r} and {other!r} put the rows in different orders. Say which is the time "
+                f"of each row, with --time {name!r} or --time {other!r}."
+            )
+
+
+def _from_listed(table: Table, names: list[str]) -> Column:
+    """The columns are listed from the date or the year down."""
+    has_date = table.kind(names[0]) == "date"
+    larger = ["date"] if has_date else ["year", "month", "day"]
+    if not has_date and not _holds(table, names[1], "month"):
+        larger = ["year", "day of year"]
+    parts = dict(zip(larger, names, strict=False))
+    for name, smaller in zip(names[len(larger) :], [None, *_SMALLER], strict=False):
+        parts[smaller or _clock_form(table, name) or "hour"] = name
+    if len(parts) < len(names) or not all(_holds(table, n, p) for p, n in parts.items()):
+        raise ToolkitError(
+            f"{listed(names)} do not spell a time. List a date and then a time of day, or the "
+            "year, month, day, hour and minute."
+        )
+    return _spelled(date_column(table, names[0]) if has_date else Column("", "time"), parts)
+
+
+def _with_time_of_day(table: Table, day: Column) -> Column:
+    """Join a date to the hour or the clock time that another column has for it."""
+    times = pd.DatetimeIndex(clock_times(table, day)).dropna()
+    if (times != times.normalize()).any():
+        return day
+    names, parts = table.distinct_columns, day.parts or {"date": day.name}
+    after = max(map(names.index, parts.values())) + 1
+    own = {word for name in parts.values() for word in words(name)}
+    for place, name in enumerate(names):
+        is_named = bool(set(words(name)) & _CLOCK_NAMES) and (
+            place == after or set(words(name)) <= _CLOCK_NAMES | own
+        )
+        form = _clock_form(table, name) if is_named or place == after else None
+        if name not in parts.values() and form and (is_named or form == "clock"):
+            parts = parts | {form: name}
+            for part, later in zip(_SMALLER, names[place + 1 :], strict=False):
+                if form != "hour" or not set(words(later)) & _SMALLER[part]:
+                    break
+                parts |= {part: later} if _holds(table, later, part) else {}
+            return _spelled(day, parts)
+    return day
+
+
+def _spelled(column: Column, parts: dict[str, str]) -> Column:
+    return replace(column, name="-".join(parts.values()), parts=parts)
+
+
+def _clock_form(table: Table, name: str) -> str | None:
+    return next((form for form in ("hour", "hhmm", "clock") if _holds(table, name, form)), None)
+
+
+def _holds(table: Table, name: str, part: str) -> bool:
+    """Whether nearly every cell is what that part of a time can be."""
+    if part == "date" or table.kind(name) in ("other", "empty", "date"):
+        return part == "date"
+    numbers, is_filled = _numbers(table, name, part)
+    return bool((~np.isnan(numbers[is_filled])).mean() >= _NEARLY_ALL)
+
+
+def _part(table: Table, name: str, part: str) -> Array:
+    numbers, is_filled = _numbers(table, name, part)
+    if (bad := is_filled & np.isnan(numbers)).any():
+        wanted = "time of day" if part in ("clock", "hhmm") else part
+        raise table.cell_error(name, bad, f"is no {wanted}. Correct it, or name it with --missing")
+    return numbers
+
+
+def _numbers(table: Table, name: str, part: str) -> tuple[Array, Array]:
+    """Each cell's number, or its seconds for a clock, or NaN; and whether it has any text."""
+    places, labels = pd.factorize(table.labels(name))
+    text = pd.Series(labels, dtype="str").str.lower().str.removeprefix("0 days ")
+    if part == "clock":
+        fields = text.where(text.str.fullmatch(TIME_OF_DAY)).str.extract(r"(\d+).(\d+)\D?(\d*)")
+        hours, minutes, seconds = fields.apply(pd.to_numeric).to_numpy(float).T
+        hours = np.where(text.str.endswith("m"), hours % 12 + 12 * text.str.endswith("pm"), hours)
+        numbers = 3_600 * hours + 60 * minutes + np.nan_to_num(seconds)
+        is_valid = (hours <= 24) & (minutes < 60)
+    else:
+        numbers = np.array(pd.to_numeric(text, errors="coerce"), np.float64)
+        if part == "month":
+            numbers = np.fmax(numbers, text.str[:3].map(MONTHS).to_numpy(float))
+        if part == "year":
+            century = (numbers - FIRST_TWO_DIGIT_YEAR) % 100 + FIRST_TWO_DIGIT_YEAR
+            numbers = np.where((numbers >= 0) & (numbers < 100), century, numbers)
+        low, high = LIMITS[part]
+        is_valid = (numbers >= low) & (numbers <= high) & (numbers == np.round(numbers))
+        is_valid &= (numbers % 100 < 60) | (part != "hhmm")
+    return np.append(np.where(is_valid, numbers, np.nan), np.nan)[places], places >= 0
+
+
+def _seconds(numbers: Array, part: str) -> Array:
+    if part == "hhmm":
+        return 3_600 * (numbers // 100) + 60 * (numbers % 100)
+    return numbers * SECONDS_IN.get(part, 1)
+
+
+def _dates(parts: dict[str, Array]) -> Array:
+    """Days are counted on from the month's start, so a model's 30 February keeps its place."""
+    ones = np.ones(len(parts["year"]))
+    if "day of year" in parts and not parts.keys() >= {"month", "day"}:
+        month, day = ones, parts["day of year"]
+    else:
+        month, day = parts["month"], parts.get("day", ones)
+    starts = ((parts["year"] - 1970) * 12 + month - 1).astype("timedelta64[M]")
+    starts = (starts + np.datetime64("1970-01")).astype("datetime64[us]")
+    return np.asarray(starts + (day - 1).astype("timedelta64[D]"))
+
+
+def days_since_1970(column: pd.Series) -> Array:
+    """Count days, in UTC for times with a zone. NaN is missing."""
+    times = pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
+    return np.asarray((times - np.datetime64("1970-01-01")) / np.timedelta64(1, "D"))

@@ -1,1 +1,0 @@
-"""The scikit-learn estimators: from a table to a task, and fitted models as files."""

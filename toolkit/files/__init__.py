@@ -1,1 +1,0 @@
-"""How anything is stored: atomic writes, and the versioned archive."""

@@ -1,0 +1,1 @@
+"""`fit`, `compare`, `verify` and `predict`, and the fitted model that they share."""

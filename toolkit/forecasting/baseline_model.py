@@ -1,0 +1,233 @@
+"""A model that starts from the forecast in use, and departs from it as far as unseen rows justify.
+
+There are three forecasts, each freer than the last: the baseline as it was issued, a regression
+on it and its recent errors, and the user's model. Rows that were held out give the model its share
+beside the regression. Unless that blend is clearly better, the baseline is kept as it is.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+
+from toolkit.core.arrays import Array, State
+from toolkit.core.errors import PluginError, ToolkitError
+from toolkit.core.fitness.losses import Pinball
+from toolkit.core.models.decision import Decision
+from toolkit.core.models.folds import TimeBlocks
+from toolkit.core.models.learner import Learner
+from toolkit.core.models.model import Fit, Inputs, Model, Wrapper
+from toolkit.core.models.task import Task
+from toolkit.core.search.optimizer import Optimizer
+from toolkit.data.datasets import Dataset
+from toolkit.data.forecasts import Issued
+from toolkit.verification.bootstrap import Bootstrap
+
+_FORWARD_FOLDS = 2
+_SHARES = np.arange(11) / 10
+_CONFIDENCE = 0.95
+_STANDARD_ERRORS = 3.0
+_KEY = "baseline"
+
+
+@dataclass(frozen=True)
+class FromBaseline(Wrapper):
+    """The last `width` features are the baseline's columns, which `issue` reads."""
+
+    regression: Model
+    issue: Callable[[Array], Issued]
+    width: int
+    encoded: tuple[str, ...]
+    """The other features that are made from those columns."""
+    recent: tuple[str, ...]
+    """The features of recent errors."""
+
+    def train(self, task: Task, optimizer: Optimizer) -> Fit:
+        is_in_time = isinstance(task.cv, TimeBlocks)
+        # A learner of a number weights its members on the rows that they were fitted to.
+        is_held_out = task.target.has_decision or not isinstance(self.model, Learner)
+        folds = [] if is_held_out else task.folds()
+        if isinstance(task.cv, TimeBlocks):
+            folds = TimeBlocks(_FORWARD_FOLDS, task.cv.gap).forward(cast(Array, task.groups))
+        fit, simple = self._fit_both(task.with_share_of_time(1 + len(folds)), optimizer)
+
+        unseen = np.full((2, *fit.values.shape), np.nan)
+        for number, (train, test) in enumerate(folds):
+            part = task.split(train, test).with_share_of_time(len(folds) - number)
+            unseen[:, test] = self._predict_fold(part, optimizer)
+        if np.isnan(unseen).all():
+            unseen, is_in_time = np.array([simple, fit.values]), False
+        rows = np.flatnonzero(~np.isnan(unseen.sum(axis=0)).reshape(len(task.y), -1).any(axis=1))
+        scored, unseen = task.outcomes(rows), unseen[:, rows]
+        share = _best_share(scored, *unseen)
+
+        values, decision = _mixed(simple, fit.values, share), fit.decision
+        if share < 1:
+            decision = task.target.expected_decision(*task.where_known(values))
+        issued, is_kept = self.issue(task.X[:, -self.width :]), False
+        if issued.values is not None and not task.objective.constraints:
+            own = issued.decision or _decision(task, issued.values, issued.is_probability)
+            rival = own.forecast(issued.values[rows])
+            if is_kept := not _is_clearly_better(
+                scored, _mixed(unseen[0], unseen[1], share), rival
+            ):
+                values, decision = issued.values, own
+        state = fit.state | {_KEY: fit.state[_KEY] | {"share": share, "is_kept": is_kept}}
+        chosen = f"{_describe(share, is_kept, is_in_time)} {'' if is_kept else fit.result.chosen}"
+        return Fit(state, replace(fit.result, chosen=chosen.strip()), values, decision)
+
+    def _fit_both(self, task: Task, optimizer: Optimizer) -> tuple[Fit, Array]:
+        """Fit the model and the regression. Give the first's fit, and the second's values."""
+        issued = self.issue(task.X[:, -self.width :])
+        features, names = np.column_stack(list(issued.features.values())), tuple(issued.features)
+        recent = [k for k, name in enumerate(task.names) if name in self.recent]
+        known = np.ma.masked_invalid(features)
+        all_names, is_related = (*task.names[: -self.width], *names), _is_related(task, features)
+        hidden = () if is_related else (*self.encoded, *names)
+        own: State = {
+            "centres": known.mean(axis=0).filled(0),
+            "scales": np.ma.masked_equal(known.std(axis=0), 0).filled(1),
+            "recent": recent,
+            "hidden": [k for k, name in enumerate(all_names) if name in hidden],
+            "slope": _slope(task, features[:, 0]) if is_related else 0.0,
+        }
+        simple_X, X, offset = self._inputs(own, task.X)
+        simple_names = (*names, *(task.names[k] for k in recent))
+        plain = replace(task, effects=None, checkpoint=None, directions={})
+        simple_task = replace(plain, X=simple_X, names=simple_names)
+        simple = self.regression.train(simple_task, self.regression.chosen_optimizer("auto"))
+        task = replace(task, X=X, y=task.y - offset, names=all_names)
+        fit = self.model.train(task, optimizer)
+        state = fit.state | {_KEY: own | {"regression": simple.state}}
+        return replace(fit, state=state, values=_shifted(fit.values, offset)), simple.values
+
+    def _predict_fold(self, task: Task, optimizer: Optimizer) -> Array | float:
+        """Give both forecasts of the task's validation rows, or NaN if it has too few rows."""
+        try:
+            if task.target.is_learnable(task.weighted_y):
+                state = self._fit_both(replace(task, validation=None), optimizer)[0].state
+                return self._both(state, cast(Task, task.validation).X)
+        except ToolkitError as error:
+            if isinstance(error, PluginError):
+                raise
+        return np.nan
+
+    def _inputs(self, own: State, X: Array) -> tuple[Array, Array, Array]:
+        """Make the regression's features, the model's, and what is added to the model's values."""
+        features = np.column_stack(list(self.issue(X[:, -self.width :]).features.values()))
+        standardised = np.nan_to_num((features - own["centres"]) / own["scales"])
+        simple = features if self.regression.inputs is Inputs.RAW else standardised
+        simple = np.asfortranarray(np.hstack([simple, X[:, own["recent"]]]))
+        full = np.asfortranarray(np.hstack([X[:, : -self.width], standardised]))
+        full[:, own["hidden"]] = 0
+        return simple, full, own["slope"] * features[:, 0]
+
+    def _both(self, state: State, X: Array) -> Array:
+        simple_X, X, offset = self._inputs(state[_KEY], X)
+        simple = self.regression.values(state[_KEY]["regression"], simple_X)
+        return np.array([simple, _shifted(self.model.values(state, X), offset)])
+
+    def probabilities(self, state: State, X: Array) -> Array:
+        """A baseline that is kept gives its own, if its values are probabilities."""
+        if state[_KEY]["is_kept"] and self.issue(X[:, -self.width :]).is_probability:
+            return self.values(state, X)
+        simple, values = self._both(state, X)
+        return _mixed(simple, values, state[_KEY]["share"])
+
+    def values(self, state: State, X: Array) -> Array:
+        if state[_KEY]["is_kept"]:
+            return cast(Array, self.issue(X[:, -self.width :]).values)
+        return self.probabilities(state, X)
+
+    def member_values(self, state: State, X: Array) -> Array:
+        _, X, offset = self._inputs(state[_KEY], X)
+        return _shifted(self.model.member_values(state, X), offset)
+
+    def features_read(self, state: State) -> None:
+        return None
+
+    def check_state(self, state: State, names: Sequence[str]) -> None:
+        if _KEY not in state:
+            raise ValueError("it has nothing for its baseline")
+
+    def relies_on(self, state: State) -> list[str]:
+        return [*self.model.relies_on(state), *self.regression.relies_on(state[_KEY]["regression"])]
+
+
+def _is_related(task: Task, features: Array) -> bool:
+    """Test whether a baseline goes with the outcome at all. If not, it is only noise to a model."""
+    outcomes = task.target.as_numbers(task.y)
+    with np.errstate(all="ignore"):
+        columns = np.ma.masked_invalid(np.column_stack([features, outcomes]))
+        covariances = np.cov(columns.anom(axis=0).filled(0).T, aweights=task.weights)
+        spreads = np.sqrt(np.diag(covariances))
+        correlations = covariances / np.outer(spreads, spreads)
+    across = correlations[: features.shape[1], features.shape[1] :]
+    return bool((np.abs(across) * np.sqrt(len(outcomes)) > _STANDARD_ERRORS).any())
+
+
+def _slope(task: Task, estimates: Array) -> float:
+    """Find the multiple of the baseline that the model need not learn, as trees could not.
+
+    It is zero unless only the errors matter, and not where the target lies.
+    """
+    loss, target = task.objective.fitness.implied_loss, task.target
+    is_of_errors = task.objective.fitness.forecast_axes or (loss and loss != Pinball(relative=True))
+    if target.has_decision or np.isfinite(target.bounds).any() or not is_of_errors:
+        return 0.0
+    (variance, covariance), _ = np.cov(estimates, task.y, aweights=task.weights)
+    return float(covariance / variance) if np.ptp(estimates) else 0.0
+
+
+def _shifted(values: Array, offset: Array) -> Array:
+    return np.asarray((values.T + offset).T)
+
+
+def _mixed(simple: Array, values: Array, share: float) -> Array:
+    """Exact where the two agree, as they may on a bound."""
+    return values if share == 1 else np.asarray(simple + share * (values - simple))
+
+
+def _decision(task: Task, values: Array, is_probability: bool) -> Decision:
+    expected = task.target.expected_decision(task, values) if is_probability else None
+    return expected or task.target.decide(task, values, None)
+
+
+def _forecast(task: Task, values: Array) -> Array:
+    return _decision(task, values, is_probability=True).forecast(values)
+
+
+def _best_share(task: Task, simple: Array, values: Array) -> float:
+    """Probabilities are judged by their squared errors, as a table's score is too jagged."""
+    outcomes = task.y
+    if task.target.has_decision and values.ndim > 1:
+        outcomes = np.eye(values.shape[1])[task.target.classes(task.y)]
+
+    def cost(share: float) -> float:
+        mixed = _mixed(simple, values, share)
+        if task.target.has_decision:
+            return float(np.sum(task.relative_weights @ (mixed - outcomes) ** 2))
+        return float(task.objective.cost(task.summary(_forecast(task, mixed))))
+
+    return float(min(_SHARES, key=cost))
+
+
+def _is_clearly_better(task: Task, values: Array, rival: Array) -> bool:
+    """Test whether the values' forecast beats a rival's in nearly all paired resamples."""
+    data = Dataset(task.X, task.y, groups=task.groups, weights=task.weights)
+    bootstrap = Bootstrap(replace(data, cv=task.cv if isinstance(task.cv, TimeBlocks) else None))
+    fitness = task.objective.fitness
+    scores = [bootstrap.score(fitness, each) for each in (_forecast(task, values), rival)]
+    own, theirs = (fitness.merit(e.value if bootstrap.caution else e.draws) for e in scores)
+    return bool(np.mean(own > np.nan_to_num(theirs, nan=-np.inf)) >= _CONFIDENCE)
+
+
+def _describe(share: float, is_kept: bool, is_in_time: bool) -> str:
+    rows = "the later training rows" if is_in_time else "held-out rows"
+    if is_kept:
+        return f"The saved model forecasts as the baseline does: nothing clearly beat it on {rows}."
+    return (
+        f"The saved model is {1 - share:.0%} a regression on the baseline and {share:.0%} the full "
+        f"model, which did best on {rows}."
+    )

@@ -1,0 +1,1 @@
+"""`export`: a fitted model as source code."""

@@ -1,0 +1,298 @@
+"""Choosing and learning each predictor's encoder, and the training rows as a model sees them."""
+
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from toolkit.core.arrays import Array, unmasked
+from toolkit.core.errors import ToolkitError
+from toolkit.core.models.folds import TimeBlocks, independent_units
+from toolkit.core.models.model import Inputs, Model
+from toolkit.core.models.task import Task
+from toolkit.core.registry.catalogue import catalogue, configure
+from toolkit.core.text import caseless, matching
+from toolkit.data.columns import category_codes, describe, suggests_station, with_members
+from toolkit.data.dependence import find_dependence
+from toolkit.data.files.sources import Source, read_table
+from toolkit.data.files.table import CellTypeError, Table
+from toolkit.data.predictors import Predictors
+from toolkit.data.schema import Column, Schema
+from toolkit.data.selection import several
+from toolkit.data.times import days_since_1970
+from toolkit.forecasting.baseline_model import FromBaseline
+from toolkit.forecasting.encoders import (
+    AsIssued,
+    Calendar,
+    Category,
+    Encoder,
+    Ensemble,
+    Filled,
+    Levels,
+    Number,
+    Raw,
+    encode,
+    feature_names,
+    helps_forward,
+    with_effects,
+)
+from toolkit.targets.target import Target
+
+Rows: TypeAlias = ArrayLike | Source | Predictors
+"""Whatever a model can predict for."""
+Members: TypeAlias = str | Sequence[str | int] | None
+
+
+def has_names(X: object) -> bool:
+    return isinstance(X, str | os.PathLike) or hasattr(X, "columns")
+
+
+def as_frame(X: object, least_rows: int = 1) -> pd.DataFrame:
+    """Give a data frame as it is, and an array as a frame that shares its memory."""
+    from sklearn.utils import check_array  # here, as reading a table has no other use for it
+
+    if hasattr(X, "columns"):
+        frame = X if isinstance(X, pd.DataFrame) else read_table(X).cells()
+        check_array(np.broadcast_to(0, frame.shape), ensure_min_samples=least_rows)
+        return frame
+    array = check_array(
+        unmasked(X), dtype=None, ensure_all_finite=False, ensure_min_samples=least_rows
+    )
+    if array.dtype == object and any(isinstance(cell, dict | list) for cell in array.flat):
+        raise CellTypeError("Each cell of the argument must be a string, a number or a date.")
+    return pd.DataFrame(array, columns=[f"x{k}" for k in range(array.shape[1])], copy=False)
+
+
+def only_named(X: object, names: Sequence[str]) -> pd.DataFrame:
+    """Take the columns that a model asks for by name. An array must hold just those, in order."""
+    frame = as_frame(X, least_rows=2)
+    if not names:
+        return frame
+    if not hasattr(X, "columns"):
+        if frame.shape[1] != len(names):
+            raise ToolkitError(f"The model reads {list(names)}: give a data frame, or just those.")
+        return frame
+    return frame[find_named(names, frame.columns)]
+
+
+def find_named(names: Sequence[str], columns: Sequence[str]) -> list[str]:
+    given = {caseless(str(column)): column for column in columns}
+    if lacking := [name for name in names if caseless(name) not in given]:
+        raise ToolkitError(f"The model reads the column {lacking[0]!r}, which is not a predictor.")
+    return [given[caseless(name)] for name in names]
+
+
+def infer_schema(frame: pd.DataFrame, ensemble: Members) -> tuple[Schema, Table]:
+    """Describe a frame of which every column is a predictor."""
+    table = read_table(frame.reset_index(drop=True))
+    for name in table.columns:
+        if table.kind(name) == "other":
+            table.labels(name)  # which says what it holds
+    schema = Schema(
+        tuple(with_members([describe(table, n) for n in table.columns], _members(ensemble, table)))
+    )
+    named = [each for each in schema if each.type == "category" and suggests_station(each.name)]
+    return schema.including(*(replace(each, roles=("station",)) for each in named[:1])), table
+
+
+def _members(ensemble: Members, table: Table) -> list[str]:
+    """`ensemble` has names, patterns such as "P*", or an array's column numbers."""
+    found = []
+    for wanted in ensemble.split(",") if isinstance(ensemble, str) else several(ensemble):
+        if table.has(wanted):
+            found.append(table.find(wanted))
+        elif wanted.isdigit() and int(wanted) < len(table.columns):
+            found.append(table.columns[int(wanted)])
+        elif matches := matching(wanted, table.columns):
+            found += matches
+        else:
+            raise ToolkitError(f"The ensemble's member {wanted!r} is not among the predictors.")
+    if ensemble is not None and len(set(found)) < 2:
+        raise ToolkitError(f"An ensemble needs two members or more, and {ensemble!r} gives fewer.")
+    return found
+
+
+ENCODERS = (Raw, Filled, Number, Category, Levels, Calendar, Ensemble, AsIssued)
+MOST_FEATURES = 20_000
+_MOST_INDICATORS = 8
+_LEAST_DAYS_TO_GROUP = 20
+
+
+def as_trained(
+    model: Model, target: Target, schema: Schema, encoding: Sequence[Encoder] = ()
+) -> Model:
+    """Give the model as it is trained for a target, and from any baseline.
+
+    Only training needs the `encoding`.
+    """
+
+    def made_from(columns: Collection[str]) -> tuple[str, ...]:
+        return tuple(feature_names([e for e in encoding if set(e.columns) & set(columns)]))
+
+    if not (schema.baseline and _starts_from_baseline(model, target)):
+        return target.adapted(model)
+    return FromBaseline(
+        target.adapted(model.for_probabilities()),
+        target.adapted(configure("model", target.default_regression)),
+        partial(target.issued, schema.baseline),
+        len(schema.baseline.columns),
+        made_from(schema.baseline.columns),
+        made_from(schema.recent),
+    )
+
+
+def _starts_from_baseline(model: Model, target: Target) -> bool:
+    """A model that is one equation stays one, and has the baseline only among its predictors."""
+    is_blend = model.cross_fits and model.inputs is Inputs.STANDARDISED
+    return is_blend and not model.exportable and bool(target.default_regression)
+
+
+def prepare(
+    schema: Schema, frame: pd.DataFrame, task: Task, model: Model
+) -> tuple[list[Encoder], Task]:
+    """Learn the encoding for new rows, and fill in the task's features."""
+    inputs, task = model.inputs, replace(task, directions=_directions(schema, model, task.target))
+    encoding = _learn_all(schema, frame, task.weights, inputs)
+    if task.groups is None and task.cv is None:
+        task = replace(task, groups=_found_groups(schema, frame, task))
+    effects = None
+    if any(isinstance(each, Levels) for each in encoding):
+        units = independent_units(task.y, task.groups, task.cv, frame)
+        encoding, effects = with_effects(
+            encoding, frame, _outcomes(task), task.relative_weights, units
+        )
+    if len(names := feature_names(encoding)) > MOST_FEATURES:
+        raise ToolkitError(
+            f"The columns make {len(names):,} features; the limit is {MOST_FEATURES:,}."
+        )
+    X = features(encoding, frame, inputs)
+    if effects:
+        X[:, effects.places] = effects.out_of_fold()
+    encoding, kept = _without_useless_trends(encoding, X, task)
+    if len(kept) < len(names):
+        X, names = np.asfortranarray(X[:, kept]), [names[place] for place in kept]
+        effects = effects and replace(effects, places=np.searchsorted(kept, effects.places))
+    if not names:
+        raise ToolkitError("There is nothing to predict from: a date needs a season or an hour.")
+    if schema.baseline and _starts_from_baseline(model, task.target):
+        last = AsIssued.learn(schema.baseline, frame)
+        encoding, names = [*encoding, last], [*names, *last.features]
+        X = np.asfortranarray(np.hstack([X, encode([last], frame)]))
+    return encoding, replace(task, X=X, names=tuple(names), effects=effects)
+
+
+def _directions(schema: Schema, model: Model, target: Target) -> dict[str, int]:
+    directions = {each.name: each.direction for each in schema.predictors if each.direction}
+    if directions and not model.is_monotone:
+        able = [n for n, entry in catalogue.entries("model").items() if entry.plugin.is_monotone]
+        raise ToolkitError(
+            f"The model {model.spec} cannot keep to --increasing or --decreasing. These can: "
+            f"{', '.join(sorted(able))}."
+        )
+    if directions and not getattr(target, "ordered", True):
+        raise ToolkitError("A direction needs classes in an order. Give it with --classes.")
+    return directions
+
+
+def features(encoding: list[Encoder], frame: pd.DataFrame, inputs: Inputs) -> Array:
+    """Encode some rows. A missing prediction to blend is the mean of the row's others."""
+    X = encode(encoding, frame)
+    if inputs is Inputs.PREDICTIONS:
+        missing = np.isnan(X)
+        rows = np.flatnonzero(missing.any(axis=1))
+        if (empty := missing[rows].all(axis=1)).any():
+            raise ToolkitError(
+                f"Row {frame.index[rows[empty.argmax()]]} has no prediction to blend."
+            )
+        X[rows] = np.where(missing[rows], np.nanmean(X[rows], axis=1, keepdims=True), X[rows])
+    return X
+
+
+def _learn_all(
+    schema: Schema, frame: pd.DataFrame, weights: Array | None, inputs: Inputs
+) -> list[Encoder]:
+    members, encoding = schema.members, []
+    if members and inputs not in (Inputs.STANDARDISED, Inputs.RAW):
+        if "baseline" not in schema[members[0]].roles:
+            raise ToolkitError("This model reads its columns one by one, and so takes no ensemble.")
+        members = []
+    for column in schema.predictors:
+        if column.name not in members:
+            encoding.append(_learn(column, frame[column.name], weights, inputs))
+        elif not column.is_numeric:
+            raise ToolkitError(f"The ensemble's member {column.name!r} must hold numbers.")
+        elif column.name == members[0]:
+            ensemble, is_raw = Ensemble.of(members), inputs is Inputs.RAW
+            encoding.append(ensemble if is_raw else ensemble.standardised(frame, weights))
+    return encoding
+
+
+def _learn(column: Column, cells: pd.Series, weights: Array | None, inputs: Inputs) -> Encoder:
+    name, is_standardised = column.name, inputs is Inputs.STANDARDISED
+    if column.is_numeric:
+        if inputs is Inputs.NAMED:
+            return Filled.learn(name, cells.to_numpy(), weights)
+        if is_standardised:
+            return Number.learn(column, cells.to_numpy(), weights)
+        return Raw(name, list(column.doubtful) if inputs is Inputs.RAW else [])
+    if inputs is Inputs.NAMED:
+        raise ToolkitError(f"The model reads column {name!r}, which must hold numbers.")
+    if inputs is Inputs.PREDICTIONS:  # a date or a station is no member of a blend
+        return Calendar(name, [], [], []) if column.type == "time" else Category(name, [], [])
+    if column.type == "time":
+        calendar = Calendar.learn(name, cells)
+        return calendar if is_standardised else calendar.in_own_units()
+    few = Category.learn(name, cells, weights)
+    is_many = is_standardised and len(few.levels) > _MOST_INDICATORS
+    return Levels.learn(name, cells, weights) if is_many else few
+
+
+def _found_groups(schema: Schema, frame: pd.DataFrame, task: Task) -> Array | None:
+    """Where the user has said nothing, find the rows that inner folds should keep together.
+
+    Those are blocks of a date column. Other dependence is sought only for a requirement, whose
+    chance is a claim about new rows. Otherwise the caller's own split says what new rows are like.
+    """
+    dates = [each.name for each in schema.predictors if each.type == "time"]
+    if dates:
+        days = np.floor(days_since_1970(frame[max(dates, key=lambda name: frame[name].nunique())]))
+        days = np.unique(days, return_inverse=True)[1]
+        if days.max() >= _LEAST_DAYS_TO_GROUP:
+            return independent_units(task.y, days, TimeBlocks())
+    if not task.objective.constraints:
+        return None
+    station = schema.with_role("station")
+    stations = [category_codes(frame[station.name])[0]] if station and station.name in frame else []
+    found = find_dependence(frame.drop(columns=dates), task.y, stations)
+    return found.groups if found else None
+
+
+def _outcomes(task: Task) -> Array:
+    outcomes = task.target.as_numbers(task.y)
+    centred = outcomes - np.average(outcomes, axis=0, weights=task.weights)
+    spreads = np.sqrt(np.average(centred**2, axis=0, weights=task.weights))
+    return np.asarray(centred / np.where(spreads > 0, spreads, 1))
+
+
+def _without_useless_trends(
+    encoding: list[Encoder], X: Array, task: Task
+) -> tuple[list[Encoder], Array]:
+    """The encoding, and the places of the features that it keeps."""
+    ends = np.cumsum([len(each.features) for each in encoding]) - 1
+    trends = {
+        place: each.without_trend()
+        for place, each in enumerate(encoding)
+        if isinstance(each, Calendar) and "trend" in each.parts
+    }
+    kept, encoding = np.setdiff1d(np.arange(X.shape[1]), ends[list(trends)]), list(encoding)
+    for place, without in trends.items():
+        if helps_forward(X[:, ends[place]], X[:, kept], _outcomes(task)):
+            kept = np.union1d(kept, ends[place])
+        else:
+            encoding[place] = without
+    return encoding, kept

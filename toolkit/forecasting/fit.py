@@ -1,0 +1,317 @@
+"""`fit`: train a model on a table, and find how it does on held-out rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from toolkit.core.arrays import Array
+from toolkit.core.fitness.objective import Scores, listed_scores
+from toolkit.core.fitness.thresholds import Curve
+from toolkit.core.models.folds import independent_units
+from toolkit.data.cases import Cases, read_observations
+from toolkit.data.files.sources import Source, read_table
+from toolkit.data.forecasts import VALID_TIME, requests
+from toolkit.data.selection import Texts, parsed_options
+from toolkit.forecasting.cross_validation import (
+    CrossValidator,
+    FitJob,
+    InProcessRunner,
+    Outcome,
+    OutOfFold,
+    Runner,
+    note_training,
+    perform,
+    restored,
+)
+from toolkit.forecasting.encoders import note_trends
+from toolkit.forecasting.estimators import Estimator, ModelSpec, OptimizerSpec
+from toolkit.forecasting.folds import pooled
+from toolkit.forecasting.forecaster import FittedClassifier
+from toolkit.forecasting.fronts import FoldFronts, at_point
+from toolkit.forecasting.inspection import charts as plots
+from toolkit.forecasting.inspection.effects import Permutation
+from toolkit.forecasting.provenance import period
+from toolkit.forecasting.recent_errors import starting_from
+from toolkit.forecasting.training_cases import with_predictors
+from toolkit.reports.report import Section, Sheet, cell_text
+from toolkit.verification.assessment import Assessment, Verification, frames, summary
+from toolkit.verification.scoreboard import Scoreboard, advantage
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fitted(Verification):
+    """What `fit` made, and how it did on held-out rows.
+
+    Attributes
+    ----------
+    model : SkillClassifier or EnsembleRegressor
+        Fitted to all the rows.
+    """
+
+    model: Estimator
+
+    @property
+    def held_out(self) -> pd.DataFrame:
+        """Each row's prediction by a model that never saw it."""
+        return self.report.listings["held_out"]
+
+
+def fit(
+    table: Source,
+    *,
+    target: str,
+    event: object = None,
+    classes: str | Sequence[object] | None = None,
+    baseline: Texts = None,
+    baseline_threshold: str | float | None = None,
+    probability: Texts = None,
+    quantity: Texts = None,
+    fitness: Scores | None = None,
+    model: ModelSpec = "auto",
+    optimizer: OptimizerSpec = "auto",
+    require: Texts = None,
+    confidence: float | None = 0.9,
+    point: int | None = None,
+    by: Texts = None,
+    window: int | Sequence[int] | None = None,
+    folds: int | None = None,
+    time_limit: float | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    run: Runner | None = None,
+    **options: object,
+) -> Fitted:
+    """Fit a model to a table, and score its method on held-out rows.
+
+    Parameters
+    ----------
+    table : data frame, xarray Dataset, path or list of paths
+    target : str
+        The column to predict.
+    event, classes : optional
+        The label or rule that is the event, or the cuts or labels of several classes.
+    baseline : str or list of str, optional
+        The forecast in use: a column, a rule or an ensemble. The model starts from the first, and
+        is compared with each.
+    baseline_threshold, probability, quantity : optional
+        How to read a baseline, as for `verify`.
+    fitness : str, Fitness, function or list, optional
+        The score, which selects the kind of target. A list gives a Pareto front.
+    model, optimizer : str or plugin
+        Specs such as "mlp:hidden=4".
+    require : str or list of str, optional
+        Constraints, such as "far<=0.3".
+    confidence : float or None
+        How sure it must be that new rows meet `require`.
+    point : int, optional
+        The point of a front to keep.
+    by : str or list of str, optional
+        One or two columns to stratify the scores by, or "month", "season" or "year".
+    window : int or list of int, optional
+        On a grid, add each predictor's statistics in squares of this many cells a side, and score
+        an event by the fractions skill score in them too.
+    folds : int, optional
+        How many to hold out in turn. By default five, or two for half a million independent rows.
+    time_limit : float, optional
+        Seconds, shared among the fits.
+    seed, jobs : int, optional
+        The seed, and how many cores to use.
+    run : Run, optional
+        A command passes its own, to store the work.
+    **options
+        Which columns and rows: `predictors`, `drop`, `ensemble`, `weights`, `groups`, `time`,
+        `station`, `shuffle`, `lead`, `lags`, `delay`, `bounds`, `increasing` and `decreasing`.
+        `Selection`, in `toolkit.experiment`, describes each.
+        How to read a file: `sep`, `decimal`, `encoding`, `sheet`, `header`, `missing`,
+        `not_missing`, `read_as`, `categorical`, `date_order` and `units`. See `ReadOptions`.
+
+    Returns
+    -------
+    Fitted
+    """
+    is_stored, run = run is not None, run or InProcessRunner(jobs)
+    selection, reading = parsed_options(
+        options | {"target": target, "event": event, "classes": classes, "window": window}
+    )
+    first, *traded = [None] if fitness is None else listed_scores(fitness)
+    cells = read_table(table, reading)
+    asked = requests(
+        cells, selection, None, None, baseline, baseline_threshold, probability, quantity
+    )
+    cases = read_observations(cells, selection, first, require, asked)
+    cases = with_predictors(starting_from(cases, asked))
+    cases = replace(cases, traded=tuple(cases.target.score(each) for each in traded if each))
+    cases.windowed.refuse_fronts(bool(traded) or point is not None)
+    validator = CrossValidator(cases, folds, seed)
+    board = Scoreboard.of(cases, validator.resampled_data, seed, by)
+    share = time_limit and time_limit / (validator.fits_a_method + 1)
+    estimator = validator.estimator(
+        model=model, optimizer=optimizer, confidence=confidence, time_limit=share
+    )
+    rivals = cases.read_forecasts(asked, validator.folds)
+    notes = [*cases.notes, *note_training(cases), *(note for each in rivals for note in each.notes)]
+    notes += [f"Held-out scores come from {validator.description}."]
+    run.say(*notes)
+
+    permutation = Permutation.of(cases.data, cases.target, cases.objective, seed)
+    fold_jobs = [
+        job if job.is_forward else replace(job, permutation=permutation)
+        for job in validator.jobs([estimator], is_stored)
+    ]
+    # The final model comes first, so that its errors do too. Under a time limit it follows the
+    # folds, as the first fit also pays for loading the kernels.
+    place = len(validator.folds) if time_limit else 0
+    final_job = FitJob(
+        estimator, cases.target, is_stored=is_stored, threshold_for=cases.windowed.leading
+    )
+    all_jobs = [*fold_jobs[:place], final_job, *fold_jobs[place:]]
+    outcomes = run.map(perform, validator.shared, all_jobs, one_at_a_time=True)
+    final = at_point(restored(outcomes.pop(place)["model"]), point)
+    fronts = FoldFronts(validator, final, fold_jobs, outcomes)
+    outcomes = fronts.outcomes(point)
+
+    everything, forward = validator.pooled(outcomes)
+    ahead = forward and validator.forward_score(everything, forward, 0)
+    leading = forward if forward and ahead and ahead.leads else everything
+    own = cases.target.as_forecast("held out", leading.outputs[0], final.decision_)
+    if leading is forward:
+        rivals = cases.read_forecasts(asked, leading.folds)
+    found = Assessment.on_rows(board, leading.rows, own, rivals)
+    _complete(final, cases, found)
+    title = "Scores forward only" if leading is forward else "Scores on held-out rows"
+    results = found.results | found.baseline_results
+    section = (
+        _opening(found)
+        + summary(found, "The model", "that it was not trained on")
+        + (ahead.section() if ahead else Section())
+        + Section(found.parts(title, "held out"), found.on_its_own(), results)
+        + validator.cautions({"the model": leading.unmet[0]})
+        + fronts.section(found.board, point, leading is forward)
+        + _about_model(final, cases)
+        + Section(listings={"held_out": _listing(validator, everything, forward)})
+        + keep_importance(final, validator, permutation, outcomes)
+        + keep_curve(final, validator, leading)
+    )
+    report = section.titled(f"A model for {cases.data.name}")
+    return Fitted(**frames(found), notes=notes, report=report, model=final)
+
+
+def _complete(final: Estimator, cases: Cases, found: Assessment) -> None:
+    """Give the model what only the whole table and the folds know."""
+    used = [column.name for column in final.schema_.predictors]
+    final.adopt(cases.schema.predicting_from(used), cases.target)
+    final.provenance_ |= {
+        "data": cases.facts(),
+        "target": cases.column.name,
+        "event": getattr(getattr(cases.target, "definition", None), "description", None),
+        "period": period(cases.times) or final.provenance_.get("period"),
+        "held_out": {name: vars(each) for name, each in found.scores.items()},
+    }
+
+
+def _opening(found: Assessment) -> Section:
+    asked = [found.board.fitness, *found.board.cases.traded]
+    scores = [f"{each.spelled_out} is {cell_text(found.scores[each.spec])}" for each in asked]
+    said = [f"Held-out {' and '.join(scores)}.", *found.against_baselines()]
+    if not (baseline := found.board.cases.schema.baseline):
+        return Section(conclusions=said)
+    said[:2] = [" ".join(said[:2])]
+    board, own = found.board, found.baselines[0]
+    is_allowed = all(each["held"] for each in board.requirements(own))
+    keep = is_allowed and advantage(board.fitness, found.differences[own.name][found.spec]) < 1
+    advice = [f"Keep the baseline {baseline.name!r}: the model is not clearly better."] * keep
+    said[1:1] = advice
+    return Section(conclusions=said, results={"keep_baseline": keep}, summary=advice)
+
+
+def _about_model(final: Estimator, cases: Cases) -> Section:
+    result, label = final.result_, cases.fitness.label
+    used_for = "tuning" if final.forecaster.cross_fits else "fitting"
+    said = [result.chosen] if result.chosen else []
+    said.append(
+        f"On the data used for {used_for}, {label} is {cell_text(result.value)}. This in-sample "
+        "score is optimistic; use the held-out score above."
+    )
+    results = {"fit": result.value, "weights": result.weights, "chosen": result.chosen}
+    results |= {"stop_reason": result.stop_reason}
+    weights = [{"member": name, "weight": weight} for name, weight in result.weights.items()]
+    schema = final.schema_.to_frame().reset_index().to_dict("records")
+    parts = [Sheet("weights", "Weights", weights, shown=len(weights) > 1)] if weights else []
+    parts.append(Sheet("schema", "How each column is read", schema, shown=len(schema) <= 20))
+    section = Section(parts, said, results) + cases.target.about_decision(final.decision_)
+    if final.chance_ is not None:
+        section += Section(conclusions=[final.describe_chance()], results={"chance": final.chance_})
+    said = note_trends(final.encoding_)
+    if result.stop_reason == "time":
+        said.append(
+            "The time limit cut the fit short: this is the best model found by then. The folds' "
+            "models had the same time, so their scores only approximate this one's."
+        )
+    return section + Section(conclusions=said)
+
+
+def _listing(
+    validator: CrossValidator, everything: OutOfFold, forward: OutOfFold | None
+) -> pd.DataFrame:
+    cases, folds = validator.cases, validator.folds
+    numbers = (np.full(len(test), number) for number, (_, test) in enumerate(folds, 1))
+    columns = {
+        "row": cases.table.row_numbers[cases.rows],
+        **(cases.table.grid.whereabouts(cases.rows) if cases.table.grid else {}),
+        "fold": np.nan_to_num(pooled(cases.data, folds, numbers)).astype(int),
+        **cases.target.as_columns({"observed": cases.data.y, **everything.outputs[0]}),
+    }
+    if cases.history and cases.history.lead:
+        columns[VALID_TIME] = cases.history.valid_times()[cases.rows]
+    if forward:
+        ahead = cases.target.as_columns(forward.outputs[0])
+        columns |= {f"forward_{key}": values for key, values in ahead.items()}
+    return pd.DataFrame(columns).iloc[everything.rows].reset_index(drop=True)
+
+
+def keep_importance(
+    final: Estimator,
+    validator: CrossValidator,
+    permutation: Permutation,
+    outcomes: Sequence[Outcome],
+) -> Section:
+    fitness = validator.cases.objective.fitness
+    parts = [each["permuted"] for each in outcomes[: len(validator.folds)]]
+    found = permutation.importance(parts, validator.resampled_data, fitness, validator.seed)
+    final.provenance_["importance"] = {name: vars(each) for name, each in found.items()}
+    shown = plots.importance_parts(found, fitness.label, "held-out rows")
+    return Section(shown, results={"importance": found})
+
+
+def keep_curve(final: Estimator, validator: CrossValidator, leading: OutOfFold) -> Section:
+    if not (isinstance(final, FittedClassifier) and final.curve_):
+        return Section()
+    if "margin" in leading.outputs[0]:
+        data, threshold = validator.resampled_data.take(leading.rows), final.threshold_
+        margins = leading.outputs[0]["margin"][leading.rows]
+        values = _on_own_scale(np.sort(final.curve_.values), threshold, margins)
+        units = None if data.groups is None else independent_units(data.y, data.groups, data.cv)
+        final.curve_ = Curve.of(data.y, values, data.weights, units, threshold, True)
+    points = final.operating_points_
+    return Section(plots.menu_parts(points), listings={"operating_points": points})
+
+
+def _on_own_scale(own: Array, threshold: float, margins: Array) -> Array:
+    """The folds' margins as values of the saved model, which need not share their scale.
+
+    A row takes the value of its rank on its own side of the threshold, so that the point in use
+    has the very scores that the report gives.
+    """
+    sides = [
+        (margins < 0, own[own < threshold], np.nextafter(threshold, -np.inf)),
+        (margins >= 0, own[own >= threshold], threshold),
+    ]
+    values = np.empty(len(margins))
+    for rows, known, nearest in sides:
+        shares = (stats.rankdata(margins[rows]) - 0.5) / max(rows.sum(), 1)
+        known = known if len(known) else np.array([nearest])
+        values[rows] = np.interp(shares, np.linspace(0, 1, len(known)), known)
+    return values

@@ -1,0 +1,125 @@
+"""`predict` on a grid: a few fields at a time, into a data set or a NetCDF file."""
+
+import re
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+import pandas as pd
+
+from toolkit.core.arrays import Array
+from toolkit.core.errors import ResourceError, ToolkitError
+from toolkit.core.runs.archive import atomic_write
+from toolkit.data.files.contents import ReadOptions
+from toolkit.data.files.sources import Source, open_grid
+from toolkit.data.forecasts import PREDICTION
+from toolkit.data.grids.grid import Grid
+from toolkit.forecasting.cautions import NO_PREDICTOR
+from toolkit.forecasting.forecaster import FittedModel
+
+if TYPE_CHECKING:
+    from xarray import Dataset
+
+    from toolkit.data.grids.writer import DatasetWriter, Output
+
+
+NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf")
+_QUANTILE = re.compile(r"quantile_([\d.]+)")
+
+
+class _Forecasts(Protocol):
+    @property
+    def columns(self) -> Mapping[str, Array]: ...
+
+    @property
+    def notes(self) -> list[str]: ...
+
+
+Forecaster = Callable[[Grid], _Forecasts]
+"""The ordinary way from rows to their forecasts."""
+
+
+def grid_for(model: FittedModel, source: Source, options: ReadOptions) -> Grid | None:
+    """Open the variables that a model reads, if the source is a grid."""
+    needed = [name for each in model.columns_read for name in model.schema_[each].made_from]
+    return open_grid(source, options, needed)
+
+
+def as_dataset(model: FittedModel, grid: Grid, forecast: Forecaster) -> "Dataset":
+    from toolkit.data.grids.writer import DatasetWriter
+
+    writer = DatasetWriter(grid)
+    notes = _write(model, grid, forecast, writer)
+    return writer.dataset.assign_attrs(notes=notes)
+
+
+def write_netcdf(
+    model: FittedModel, source: Source, options: ReadOptions, forecast: Forecaster, path: Path
+) -> list[str]:
+    """Write a grid's forecasts, atomically, and give the notes."""
+    if not (grid := grid_for(model, source, options)):
+        raise ToolkitError(f"Cannot write {path} from a table: give a .csv, .tsv or .parquet file.")
+    from toolkit.data.grids.writer import NetcdfWriter
+
+    try:
+        with atomic_write(path) as file, closing(NetcdfWriter(grid, Path(file.name))) as writer:
+            return _write(model, grid, forecast, writer)
+    except RuntimeError as error:  # as netCDF4 reports a full disk
+        raise ResourceError(f"Cannot write {path}: {error}.") from error
+
+
+def _write(
+    model: FittedModel, grid: Grid, forecast: Forecaster, writer: "DatasetWriter"
+) -> list[str]:
+    """A note that many fields repeat with other numbers is given for the first."""
+    notes: dict[str, str] = {}
+    for part in grid.parts():
+        found = forecast(part)
+        writer.write(part, _outputs(model, found.columns))
+        first = "" if len(part) == len(grid) else f"From {grid.label(part.fields.index[0])}: "
+        for note in found.notes:
+            notes.setdefault(re.sub(r"'.*'|\d.*", "", note), first + note)
+    return [*grid.notes, *notes.values()]
+
+
+def _outputs(model: FittedModel, columns: Mapping[str, Array]) -> dict[str, "Output"]:
+    from toolkit.data.grids.writer import Output
+
+    target = model.schema_.with_role("target")
+    unit = {"units": target.unit} if target and target.unit else {}
+    name = model.provenance_.get("target", "the target")
+    found, quantiles = {}, {}
+    for key, values in columns.items():
+        if key == PREDICTION and model.target_.has_decision:
+            found[key] = Output(*_classes(model, values))
+        elif key == PREDICTION:
+            found[key] = Output(values.astype(float), {"long_name": f"forecast of {name}"} | unit)
+        elif level := _QUANTILE.fullmatch(key):
+            quantiles[float(level[1])] = values.astype(float)
+        elif key.startswith("probability"):
+            about = {"long_name": key.replace("_", " "), "units": "1"}
+            found[key.replace("/", "_")] = Output(values.astype(float), about)
+        elif key != "caution":
+            raise ToolkitError(f"{key!r} is text, which a grid cannot hold. Write a .csv file.")
+        elif (is_far := pd.notna(values) & (values != NO_PREDICTOR)).any():
+            about = {"long_name": "1 where a predictor is far outside its training range"}
+            found[key] = Output(np.where(is_far, 1, np.nan), about)
+    if quantiles:
+        levels, about = sorted(quantiles), {"long_name": f"quantiles of {name}"} | unit
+        found["quantiles"] = Output(np.array([quantiles[each] for each in levels]), about, levels)
+    return found
+
+
+def _classes(model: FittedModel, labels: Array) -> tuple[Array, dict[str, object]]:
+    """Classes as CF flags. Those that are numbers already keep them."""
+    order = np.asarray(getattr(model, "order_", model.target_.class_labels))
+    codes = order if order.dtype.kind in "biuf" else np.arange(len(order))
+    meanings = ["no_event", "event"] if len(order) == 2 else model.target_.class_names
+    attrs: dict[str, object] = {
+        "long_name": f"forecast of {model.provenance_.get('event') or 'the class'}",
+        "flag_values": codes.astype(np.float32),
+        "flag_meanings": " ".join(re.sub(r"[^\w.+@-]+", "_", each) for each in meanings),
+    }
+    return np.append(codes, np.nan)[pd.Index(order.tolist(), object).get_indexer(labels)], attrs

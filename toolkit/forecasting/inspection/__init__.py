@@ -1,0 +1,1 @@
+"""`explain` and `drivers`: what a fitted model is, and what it relies on."""

@@ -1,0 +1,137 @@
+"""The tables and figures of importance, responses and operating points."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from toolkit.core.fitness.resampling import Estimate
+from toolkit.core.text import listed
+from toolkit.forecasting.forecaster import DEFAULT_SCORES
+from toolkit.reports.estimate_charts import grouped_interval_chart, wrapped
+from toolkit.reports.report import Chart, Sheet
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
+
+
+_MOST_SHOWN, _MOST_PANELS, _PANELS_ACROSS = 20, 9, 3
+_MENU_PODS = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
+_MOST_IN_A_TICK = 14
+
+
+def importance_parts(
+    importance: Mapping[str, Estimate], score: str, rows: str
+) -> list[Sheet | Chart]:
+    """`rows` says which were scored."""
+    if not importance:
+        return []
+    axis, title = f"{score} lost", f"Importance, on {rows}"
+    table = [{"predictor": name, axis: each} for name, each in importance.items()]
+    note = (
+        f"The {score} that is lost when one predictor is shuffled among the rows, with a 95% "
+        "interval. Predictors that stand in for one another each lose little."
+    )
+    leading = dict(list(importance.items())[:_MOST_SHOWN])
+    chart = grouped_interval_chart("importance", title, f"{axis} when shuffled", {"": leading})
+
+    def draw(figure: "Figure") -> None:
+        chart.draw(figure)
+        figure.axes[0].axvline(0, color="black", linewidth=0.8, zorder=1.8)
+
+    parts: list[Sheet | Chart] = [
+        Sheet("importance", title, table, note, shown=len(table) <= _MOST_SHOWN),
+        replace(chart, draw=draw),
+    ]
+    if len(table) > _MOST_SHOWN:
+        title = f"{title}: the top {_MOST_SHOWN}"
+        parts.insert(0, Sheet("most_important", title, table[:_MOST_SHOWN], note))
+    return parts
+
+
+def importance_sentence(importance: Mapping[str, Estimate], rows: str) -> str:
+    if clear := [name for name, each in importance.items() if each.sign > 0]:
+        return f"On {rows}, these clearly matter: {listed(clear)}."
+    return f"On {rows}, no one predictor clearly matters."
+
+
+def menu_parts(points: pd.DataFrame) -> list[Sheet | Chart]:
+    """A few operating points, and a figure of them all."""
+    nearest = {(points["pod"] - pod).abs().idxmin() for pod in _MENU_PODS}
+    rows = [
+        {"threshold": _threshold_text(points["threshold"], place)}
+        | {name: Estimate(*_with_interval(point, name)) for name in DEFAULT_SCORES}
+        | {"in use": "yes" if point["chosen"] else ""}
+        for place, point in points.iterrows()
+        if place in nearest or point["chosen"]
+    ]
+    basis = "held out" if points["held_out"].all() else "in-sample"
+    title = f"Operating points, {basis}"
+    note = "Intervals are 95%. --threshold or --require moves the model to another point."
+
+    def draw(figure: "Figure") -> None:
+        axes, thresholds = figure.subplots(), points["threshold"]
+        for name in DEFAULT_SCORES[:3]:
+            value, low, high = _with_interval(points, name)
+            (line,) = axes.plot(thresholds, value, label=name)
+            axes.fill_between(thresholds, low, high, color=line.get_color(), alpha=0.15, lw=0)
+        own = thresholds[points["chosen"]].iloc[0]
+        axes.axvline(own, color="black", linewidth=0.8, linestyle="--", label="in use")
+        axes.set(xlabel="threshold", ylim=(0, 1))
+        axes.grid(linewidth=0.4)
+        figure.legend(loc="outside right center")
+
+    chart = Chart("operating_points", title, draw, "Bands are 95% intervals.", (7.0, 3.8))
+    return [Sheet("menu", title, rows, note), chart]
+
+
+def _with_interval(points: pd.DataFrame | pd.Series, name: str) -> list[pd.Series | float]:
+    return [points[name + end] for end in ("", "_low", "_high")]
+
+
+def _threshold_text(thresholds: pd.Series, place: int) -> str:
+    """With enough digits that it can be typed, and still be nearest to this point."""
+    for digits in range(3, 17):
+        text = f"{thresholds[place]:.{digits}g}"
+        if (thresholds - float(text)).abs().idxmin() == place:
+            break
+    return text
+
+
+def response_chart(responses: pd.DataFrame, axis: str) -> Chart:
+    panels = list(responses.groupby("predictor", sort=False))[:_MOST_PANELS]
+    across = min(math.ceil(math.sqrt(len(panels))), _PANELS_ACROSS)
+    down, outputs = math.ceil(len(panels) / across), list(responses["output"].unique())
+
+    def draw(figure: "Figure") -> None:
+        grid = figure.subplots(down, across, sharey=True, squeeze=False)
+        for axes, (name, rows) in zip(grid.flat, panels, strict=False):
+            lines = [_draw_response(axes, rows[rows["output"] == each]) for each in outputs]
+            axes.set_xlabel(wrapped(name))
+            axes.grid(linewidth=0.4)
+        for axes in grid.flat[len(panels) :]:
+            axes.remove()
+        for axes in grid[:, 0]:
+            axes.set_ylabel(axis)
+        if len(outputs) > 1:
+            figure.legend(lines, map(wrapped, outputs), loc="outside right center")
+
+    note = "The mean output when one predictor is set, and the others stay as they are."
+    return Chart("responses", "Responses", draw, note, (1.2 + 2.3 * across, 0.3 + 2.2 * down))
+
+
+def _draw_response(axes: "Axes", rows: pd.DataFrame) -> "Line2D":
+    settings = rows["at"].tolist()
+    if not isinstance(settings[0], str):
+        return axes.plot(settings, rows["value"], "o-", markersize=2.5)[0]
+    ticks = [
+        each if len(each) <= _MOST_IN_A_TICK else f"{each[:_MOST_IN_A_TICK]}…" for each in settings
+    ]
+    axes.set_xticks(np.arange(len(ticks)), ticks, rotation=90 if len(ticks) > 3 else 0)
+    axes.set_xlim(-0.5, len(ticks) - 0.5)
+    return axes.plot(np.arange(len(ticks)), rows["value"], "o", markersize=4)[0]

@@ -1,0 +1,377 @@
+"""`explain`: what a model is, as words and equations, and, given cases, what it relies on."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.utils import check_consistent_length
+
+from toolkit.core.arrays import Array, case_weights
+from toolkit.core.errors import ToolkitError
+from toolkit.core.fitness.resampling import Estimate
+from toolkit.core.models.decision import Clip
+from toolkit.core.models.folds import TimeBlocks
+from toolkit.core.models.model import Node, Scale
+from toolkit.core.registry.catalogue import catalogue
+from toolkit.data.datasets import Dataset
+from toolkit.data.schema import Schema, in_words
+from toolkit.data.times import days_since_1970
+from toolkit.forecasting.encoders import (
+    AsIssued,
+    Calendar,
+    Category,
+    Encoder,
+    Ensemble,
+    Levels,
+    Number,
+    feature_names,
+)
+from toolkit.forecasting.estimators import Estimator, group_codes
+from toolkit.forecasting.features import Rows
+from toolkit.forecasting.forecaster import FittedClassifier, FittedModel, expected_scores, facts
+from toolkit.forecasting.inspection import charts as plots
+from toolkit.forecasting.inspection.effects import MISSING, Permutation, predictors, responses
+from toolkit.forecasting.model_file import ModelSource, opened
+from toolkit.forecasting.monitoring import LaterTable
+from toolkit.reports.report import Chart, Section, Sheet, cell_text
+from toolkit.reports.results import Findings, estimates_frame
+
+_MOST_LEVELS = 6
+
+
+def predictor_table(model: FittedModel) -> pd.DataFrame:
+    """By predictor: its kind, its training range and mean, and its levels or parts."""
+    own = [each for each in model.encoding_ if not isinstance(each, AsIssued)]
+    found = {each.name: _described_predictor(each, model.schema_) for each in own}
+    columns = ["kind", "low", "high", "mean", "holds"]
+    return pd.DataFrame(list(found.values()), list(found), columns).rename_axis("predictor")
+
+
+def _described_predictor(encoder: Encoder, schema: Schema) -> dict[str, str | float]:
+    if isinstance(encoder, Category):
+        shown = ", ".join(level or MISSING for level in encoder.levels[:_MOST_LEVELS])
+        more = len(encoder.levels[_MOST_LEVELS:])
+        return {"kind": "category", "holds": f"{shown} and {more:,} more" if more else shown}
+    if isinstance(encoder, Calendar):
+        parts = dict.fromkeys(part.split()[0] for part in encoder.parts)
+        return {"kind": "date", "holds": ", ".join(parts)}
+    found: dict[str, str | float] = {"kind": "number", "mean": getattr(encoder, "centre", math.nan)}
+    names = [encoder.name]
+    if isinstance(encoder, Ensemble):
+        names = encoder.members
+        found |= {"kind": "ensemble", "holds": f"{len(names)} members"}
+    if ends := [end for name in names for end in schema[name].range if math.isfinite(end)]:
+        found |= {"low": min(ends), "high": max(ends)}
+        if min(ends) == max(ends):
+            found["mean"] = ends[0]
+    return found
+
+
+INTERCEPT = "(intercept)"
+_MOST_TERMS = 40
+
+
+@dataclass(frozen=True)
+class Equations:
+    coefficients: dict[str, dict[str, float]]
+    """By output and then by term."""
+    link: str
+    """How the outputs become the forecast."""
+
+    def texts(self) -> list[str]:
+        return [f"{name} = {_written(terms)}" for name, terms in self.coefficients.items()]
+
+
+def equations(model: FittedModel) -> Equations | None:
+    width, state = len(feature_names(model.encoding_)), model.state_
+    if not model.model_.exportable:
+        return None
+    found = model.expression([["feature", place] for place in range(width)])
+    lines = [_line(each, width) for each in found]
+    if any(each is None for each in lines):
+        return None
+    weights = state.get("spread", 1.0) * np.array(lines)
+    weights[:, 0] += state.get("centre", 0.0) + state.get("offsets", 0.0)
+    names, link = _meaning(model, len(lines))
+    return Equations(dict(zip(names, (_terms(model, each) for each in weights), strict=True)), link)
+
+
+def _meaning(model: FittedModel, count: int) -> tuple[list[str], str]:
+    state = model.state_
+    if count > 1:
+        names = [f"index of {label}" for label in model.readings(np.zeros((1, count)))]
+        return names, "The outputs are the softmax of the indices."
+    if not model.target_.has_decision:
+        bounds = in_words(model.target_.bounds)
+        return ["prediction"], bounds and f"It is then made {bounds}."
+    if state.get("logistic") or model.model_.scale() is Scale.PROBABILITY:
+        name = "log-odds" if getattr(model, "has_probabilities_", False) else "index"
+        return [name], "The threshold cuts its logistic, 1 / (1 + exp(-x))."
+    if state.get("cuts") is not None:
+        cuts = ", ".join(f"{cut:.6g}" for cut in state["cuts"])
+        return ["index"], f"The log-odds of passing each class are the index less {cuts}."
+    cuts = ", ".join(f"{cut:.6g}" for cut in getattr(model.decision_, "cuts", ()))
+    return ["index"], cuts and f"The index is cut into the classes at {cuts}."
+
+
+def _line(node: Node, width: int) -> Array | None:
+    """The intercept and each feature's weight, if the node is no more than these."""
+    line = np.zeros(1 + width)
+    if not (isinstance(node, list) and node[0] == "sum"):
+        return None
+    for term in node[1:]:
+        match term:
+            case float(constant):
+                line[0] += constant
+            case ["product", float(weight), ["feature", place]]:
+                line[1 + place] += weight
+            case _:
+                return None
+    return line
+
+
+def _terms(model: FittedModel, line: Array) -> dict[str, float]:
+    terms = {INTERCEPT: float(line[0])}
+    for each in predictors(model):
+        for name, coefficient in _in_own_units(each.encoder, line[1:][each.span]):
+            terms[name] = terms.get(name, 0.0) + float(coefficient)
+    return terms
+
+
+def _in_own_units(encoder: Encoder, weights: Array) -> Iterator[tuple[str, float]]:
+    if isinstance(encoder, Levels):
+        *known, unseen = encoder.table @ weights
+        yield INTERCEPT, unseen
+        yield from zip(_indicators(encoder), np.subtract(known, unseen), strict=True)
+    elif isinstance(encoder, Category):
+        yield from zip(_indicators(encoder), weights, strict=True)
+    elif isinstance(encoder, Number):
+        name = Clip(*encoder.limits).around(encoder.name)
+        yield from _unscaled([name], weights[:1], [encoder.centre], [encoder.scale])
+        if encoder.flag_missing:
+            yield f"[{encoder.name} is missing]", weights[1]
+        if encoder.flag_outliers:
+            yield f"[{encoder.name} is an outlier]", weights[-1]
+    elif isinstance(encoder, Calendar | Ensemble):
+        yield from _unscaled(encoder.features, weights, encoder.centres, encoder.scales)
+    else:
+        yield from zip(encoder.features, weights, strict=True)
+
+
+def _indicators(encoder: Category) -> list[str]:
+    return [f"[{encoder.name} is {repr(each) if each else 'missing'}]" for each in encoder.levels]
+
+
+def _unscaled(
+    names: list[str], weights: Array, centres: list[float], scales: list[float]
+) -> Iterator[tuple[str, float]]:
+    for name, weight, centre, scale in zip(names, weights, centres, scales, strict=True):
+        slope = weight / scale if scale else 0.0
+        yield name, slope
+        yield INTERCEPT, -slope * centre
+
+
+def _written(terms: dict[str, float]) -> str:
+    (_, intercept), *rest = terms.items()
+    shown = [f"{'-' if c < 0 else '+'} {abs(c):.6g} * {name}" for name, c in rest[:_MOST_TERMS]]
+    if hidden := len(rest[_MOST_TERMS:]):
+        shown.append(f"+ ... ({hidden:,} more, in the table of coefficients)")
+    return " ".join([f"{intercept:.6g}", *shown])
+
+
+_MOST_RESPONSES, _MOST_LISTED = 30, 40
+_HELD_OUT = "the held-out rows of its folds' models"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation(Findings):
+    """What `explain` found. A frame is empty where the model or the cases cannot give it.
+
+    Attributes
+    ----------
+    facts : dict
+        What the model is, and where it came from.
+    predictors : DataFrame
+        Indexed by predictor, with its kind and its training range.
+    expected : DataFrame
+        Indexed by score, with value, low and high.
+    equation : str or None
+        The formula or the weighted sum.
+    coefficients : DataFrame
+        Of a weighted sum, in the columns' own units: terms by outputs.
+    importance : DataFrame
+        Indexed by predictor, greatest first, with value, low and high.
+    responses : DataFrame
+        The partial dependence, with the columns predictor, at, output and value.
+    """
+
+    facts: dict[str, str]
+    predictors: pd.DataFrame
+    expected: pd.DataFrame
+    equation: str | None
+    coefficients: pd.DataFrame
+    importance: pd.DataFrame
+    responses: pd.DataFrame
+
+
+def explain(
+    model: ModelSource,
+    X: Rows | None = None,
+    y: ArrayLike | None = None,
+    *,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    seed: int = 0,
+    **options: object,
+) -> Explanation:
+    """Describe a model. Cases that are new to it add its importances and responses.
+
+    Parameters
+    ----------
+    model : fitted estimator or path
+    X, y : optional
+        The cases, as an estimator's `fit` takes them. Without `y`, `X` is a data frame or a file
+        that holds the observations too.
+    sample_weight, groups : array, optional
+        Without `y`, `groups` names a column.
+    seed : int
+        For the shuffles and the intervals.
+    **options
+        Only without `y`. `observed`, `event` and `classes` are by default as in training.
+        Which rows belong together: `weights`, `time`, `station`, `shuffle` and `lead`.
+        `Selection`, in `toolkit.experiment`, describes each.
+        How to read a file: `sep`, `decimal`, `encoding`, `sheet`, `header`, `missing`,
+        `not_missing`, `read_as`, `categorical`, `date_order` and `units`. See `ReadOptions`.
+
+    Returns
+    -------
+    Explanation
+    """
+    model, data, notes = opened(model), None, []
+    if X is not None and y is not None:
+        if options:
+            raise ToolkitError(f"With y, there is no option {next(iter(options))!r}.")
+        data = _as_dataset(model, X, y, sample_weight, groups)
+    elif X is not None:
+        if isinstance(X, np.ndarray) or sample_weight is not None:
+            raise ToolkitError("Importance needs the observations too: give y.")
+        options["target"] = options.pop("observed", options.get("target"))
+        cases = LaterTable.read(model, X, options | {"groups": groups}).cases()
+        data, notes = cases.data, cases.notes
+    about, table = facts(model), predictor_table(model)
+    section = _described(about, table) + _equation(model) + _expected(model)
+    section += _importance(model, data, seed)
+    found = section.results
+    section += _responses(model, data, list(found["importance"]), seed)
+    no_responses = pd.DataFrame(columns=["predictor", "at", "output", "value"])
+    return Explanation(
+        notes=notes,
+        report=section.titled(f"A model for {about.get('target', 'a target')}: {about['model']}"),
+        facts=about,
+        predictors=table,
+        expected=estimates_frame(found["expected"], "score"),
+        equation=found.get("equation"),
+        coefficients=pd.DataFrame(found.get("coefficients")).rename_axis("term"),
+        importance=estimates_frame(found["importance"], "predictor"),
+        responses=section.listings.get("responses", no_responses),
+    )
+
+
+def _as_dataset(
+    model: FittedModel, X: Rows, y: ArrayLike, weights: ArrayLike | None, groups: ArrayLike | None
+) -> Dataset:
+    assert isinstance(model, Estimator)
+    frame, observed = model.predictors(X, unused_too=True).frame, model.observed(y)
+    check_consistent_length(frame, observed)
+    codes = group_codes(groups, len(frame))
+    data = Dataset(frame, observed, groups=codes, weights=case_weights(weights, len(frame)))
+    if groups is not None:
+        return replace(data, cv=model.cv) if isinstance(model.cv, TimeBlocks) else data
+    for encoder in model.encoding_:  # as in a fit, a date keeps neighbours together
+        if isinstance(encoder, Calendar) and encoder.parts:
+            days = np.floor(days_since_1970(frame[encoder.name]))
+            return replace(data, groups=np.unique(days, return_inverse=True)[1], cv=TimeBlocks())
+    return data
+
+
+def _described(about: Mapping[str, str], table: pd.DataFrame) -> Section:
+    by_name = table.to_dict("index")
+    rows = [
+        {"predictor": name} | {key: cell for key, cell in row.items() if pd.notna(cell)}
+        for name, row in by_name.items()
+    ]
+    title = "Predictors, as they were in training"
+    parts = [
+        Sheet("model", "The model", [{"fact": key, "value": v} for key, v in about.items()]),
+        Sheet("predictors", title, rows, shown=len(rows) <= _MOST_LISTED),
+    ]
+    return Section(parts, results={"model": about, "predictors": by_name})
+
+
+def _equation(model: FittedModel) -> Section:
+    if text := getattr(model, "formula_", None):
+        said, results = [f"The formula is {text}"], {"equation": text}
+        return _with_coefficients(said, results, model.forecaster.coefficients(model.state_))
+    if not (found := equations(model)):
+        return Section()
+    said = [*found.texts(), f"{found.link} A missing number counts as its training mean.".strip()]
+    return _with_coefficients(said, {"equation": "\n".join(found.texts())}, found.coefficients)
+
+
+def _with_coefficients(
+    said: list[str], results: dict[str, str], coefficients: dict[str, dict[str, float]]
+) -> Section:
+    if not coefficients:
+        return Section([], said, results)
+    table = pd.DataFrame(coefficients).rename_axis("term").reset_index()
+    return Section([], said, {**results, "coefficients": coefficients}, {"coefficients": table})
+
+
+def _expected(model: FittedModel) -> Section:
+    (scores, basis), objective = expected_scores(model), model.objective()
+    fitness, parts = objective.fitness, list[Sheet | Chart]()
+    if scores:
+        asked = [*objective.scores, *(each.score for each in objective.constraints)]
+        known = [entry.plugin for entry in catalogue.entries("fitness").values()]
+        leading = dict.fromkeys(each.spec for each in [*asked, *(k for k in known if k.headline)])
+        rows = [{"score": key, "expected": scores[key]} for key in leading if key in scores]
+        parts.append(Sheet("expected", "Scores to expect", rows, basis))
+    said = "It holds no held-out score. `toolkit fit` records one."
+    if fitness.spec in scores:
+        said = f"On cases like its own, expect {fitness.label} {cell_text(scores[fitness.spec])}."
+    section = Section(parts, [said], {"expected": scores})
+    if not (isinstance(model, FittedClassifier) and model.curve_):
+        return section
+    points = model.operating_points_
+    results = {"operating_points": points.to_dict("records")}
+    return section + Section(plots.menu_parts(points), [], results, {"operating_points": points})
+
+
+def _importance(model: FittedModel, data: Dataset | None, seed: int) -> Section:
+    """A model's own training rows flatter whatever it has memorised."""
+    found = {name: Estimate(**e) for name, e in model.provenance_.get("importance", {}).items()}
+    rows, objective = _HELD_OUT, model.objective()
+    is_own = data is not None and model.was_fitted_to(data.X, data.y)
+    if data is not None and not (is_own and found):
+        permutation = Permutation.of(data, model.target_, objective, seed)
+        parts = [permutation.forecasts(model, data)]
+        found = permutation.importance(parts, data, objective.fitness, seed)
+        rows = "the rows that it was fitted to (in-sample)" if is_own else "these rows"
+        if len(permutation.rows) < len(data.y):
+            rows = f"a sample of {len(permutation.rows):,} of {rows}"
+    said = [plots.importance_sentence(found, rows)] if found else []
+    shown = plots.importance_parts(found, objective.fitness.label, rows)
+    return Section(shown, said, {"importance": found})
+
+
+def _responses(model: FittedModel, data: Dataset | None, ranked: list[str], seed: int) -> Section:
+    if data is None:
+        return Section()
+    found = responses(model, data.X, data.weights, ranked[:_MOST_RESPONSES], seed)
+    outputs = found["output"].unique()
+    axis = outputs[0] if len(outputs) == 1 else "output"
+    parts = [plots.response_chart(found, axis)] if len(found) else []
+    return Section(parts, [], {"responses": found.to_dict("records")}, {"responses": found})

@@ -1,0 +1,294 @@
+"""`predict`: a model's forecasts for a table or a grid, with any caution beside each."""
+
+import pickle
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, count
+from typing import TYPE_CHECKING, BinaryIO
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from toolkit.core.arrays import Array, finite_column
+from toolkit.core.errors import ResourceError, ToolkitError
+from toolkit.core.fitness.quantiles import checked_levels, quantile_name
+from toolkit.core.text import caseless, counted
+from toolkit.data.columns import read_column
+from toolkit.data.files.contents import ReadOptions
+from toolkit.data.files.sources import Source
+from toolkit.data.files.table import Table
+from toolkit.data.forecasts import OBSERVED, PREDICTION, VALID_TIME
+from toolkit.data.lags import History, at_rows
+from toolkit.data.predictors import Predictors
+from toolkit.data.schema import Schema
+from toolkit.data.selection import Selection, parsed_options
+from toolkit.forecasting.cautions import empty_rows, find_cautions, in_other_units
+from toolkit.forecasting.forecaster import FittedClassifier, FittedModel, FittedRegressor
+from toolkit.forecasting.grid_forecasts import as_dataset, grid_for
+from toolkit.forecasting.inspection.effects import leading_drivers
+from toolkit.forecasting.model_file import ModelSource, opened
+from toolkit.reports.files import write_csv
+from toolkit.targets.distribution import Distribution
+
+if TYPE_CHECKING:
+    from xarray import Dataset
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What is wanted beside the prediction. Each field is the keyword of `predict`."""
+
+    probability: bool = False
+    quantiles: Sequence[float] = ()
+    exceeds: Sequence[float] = ()
+    drivers: int = 0
+    below: Sequence[float] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Forecasts:
+    table: Table
+    columns: dict[str, Array]
+    """`prediction` and any others, with a value or None for each row of the table."""
+    notes: list[str]
+
+    def names(self) -> dict[str, str]:
+        """Say what each new column is called beside the table's own."""
+        taken, names = set(map(caseless, self.table.columns)), {}
+        for wanted in self.columns:
+            numbered = (f"{wanted}_{number}" for number in count(2))
+            free = (name for name in chain([wanted], numbered) if caseless(name) not in taken)
+            names[wanted] = next(free)
+            taken.add(caseless(names[wanted]))
+        return names
+
+    def rows(self) -> pd.DataFrame:
+        """Give the table's cells as the user wrote them, and then the new columns."""
+        cells = self.table.cells()
+        for wanted, name in self.names().items():
+            values = self.columns[wanted]
+            cells[name] = pd.array(values.tolist()) if values.dtype == object else values
+        return cells
+
+
+def predict(
+    model: ModelSource,
+    table: Source,
+    *,
+    probability: bool = False,
+    quantiles: Sequence[float] = (),
+    exceeds: Sequence[float] = (),
+    below: Sequence[float] = (),
+    allow_far: bool = False,
+    drivers: int = 0,
+    **options: object,
+) -> "pd.DataFrame | Dataset":
+    """Give a table's rows with a model's forecasts beside them.
+
+    Parameters
+    ----------
+    model : fitted estimator or path
+    table : data frame, xarray Dataset, path or list of paths
+        It is read by the model's schema, and any lags are made from its earlier rows. For a
+        model with a delay it may hold the target too, blank where that is not yet known.
+    probability : bool
+        Add the event's probability, or each class's.
+    quantiles, exceeds : list of float
+        Of a distribution, add these quantiles, and the chance of more than each of these values.
+    below : list of float
+        Likewise, add the chance of less than each of these values.
+    allow_far : bool
+        Accept a column that lies mostly far outside its training range.
+    drivers : int
+        Add this many of the predictors that moved each forecast most.
+    **options
+        How to read a file: `sep`, `decimal`, `encoding`, `sheet`, `header`, `missing`,
+        `not_missing`, `read_as`, `categorical`, `date_order` and `units`. See `ReadOptions`,
+        in `toolkit.experiment`. Each overrides what the model stored.
+
+    Returns
+    -------
+    DataFrame or xarray Dataset
+        With the command's notes in its `attrs["notes"]`. A grid gives a Dataset of the forecasts
+        alone, on its own coordinates.
+    """
+    selection, reading = parsed_options(options)
+    if selection != Selection():
+        raise ToolkitError("The model knows its columns and its lead: give only options for files.")
+    extras = Extras(probability, quantiles, exceeds, drivers, below)
+    model = opened(model)
+    if grid := grid_for(model, table, reading):
+        return as_dataset(
+            model, grid, lambda e: forecast_table(model, e, reading, extras, allow_far)
+        )
+    found = forecast_table(model, table, reading, extras, allow_far)
+    rows = found.rows()
+    if isinstance(table, pd.DataFrame):  # which keeps its own index and types
+        added = rows[list(found.names().values())].set_axis(table.index)
+        rows = pd.concat([table, added], axis=1)
+    rows.attrs["notes"] = found.notes
+    return rows
+
+
+def forecast_table(
+    model: FittedModel, source: Source, options: ReadOptions, extras: Extras, allow_far: bool
+) -> Forecasts:
+    schema, needed = model.schema_, model.columns_read
+    table, predictors = model.read(source, options)
+    if not allow_far and (problem := in_other_units(schema, predictors, needed)):
+        raise ToolkitError(
+            f"{table.name}: {problem}. Check its units, or give --allow-far to predict anyway."
+        )
+    answered = ~(empty_rows(schema, predictors, needed) & schema.skips_empty_rows)
+    rows = predictors if answered.all() else predictors.take(np.flatnonzero(answered))
+    outputs = _outputs(model, rows, extras)
+    columns = {name: _among(values, answered) for name, values in outputs.items()}
+    notes = list(predictors.notes)
+    if schema.lead:
+        columns |= _validity(schema, table, predictors.history or History.read(table, schema))
+        notes.append(f"Each forecast is of {model.provenance_['target']!r} {schema.lead} later.")
+    cautions = find_cautions(schema, predictors, needed)
+    if len(marked := np.flatnonzero(cautions != "")):
+        columns["caution"] = _among(cautions[marked], cautions != "")
+        first = f"row {table.row_number(marked[0])}: {cautions[marked[0]]}"
+        notes.append(f"Marked {counted(len(marked), 'row')} with a caution, as in {first}.")
+    forecasts = Forecasts(table, columns, notes)
+    for wanted, name in forecasts.names().items():
+        if name != wanted:
+            notes.append(f"The table already has {wanted!r}, so the new column is {name!r}.")
+    return forecasts
+
+
+def _outputs(model: FittedModel, rows: Predictors, extras: Extras) -> dict[str, Array]:
+    outputs = {PREDICTION: model.predict(rows)}
+    if extras.probability:
+        outputs |= _probabilities(model, rows)
+    if len(extras.quantiles) or len(extras.exceeds) or len(extras.below):
+        outputs |= _of_distribution(model, rows, extras)
+    if extras.drivers and len(rows.frame):
+        outputs |= leading_drivers(model, rows, extras.drivers)
+    return outputs
+
+
+def _probabilities(model: FittedModel, rows: Predictors) -> dict[str, Array]:
+    if not (isinstance(model, FittedClassifier) and model.has_probabilities_):
+        raise ToolkitError("The output of this model is not a probability.")
+    chances = dict(zip(model.classes_.tolist(), model.predict_proba(rows).T, strict=True))
+    if len(chances) == 2:
+        return {"probability": chances[model.event_]}
+    return {f"probability_{label}": chances[label] for label in model.order_.tolist()}
+
+
+def _of_distribution(model: FittedModel, rows: Predictors, extras: Extras) -> dict[str, Array]:
+    if not (isinstance(model, FittedRegressor) and isinstance(model.target_, Distribution)):
+        asked = "--below needs" if len(extras.below) else "--quantiles and --exceeds need"
+        raise ToolkitError(f"{asked} a model fitted with --fitness crps.")
+    columns: dict[str, Array] = {}
+    if len(extras.quantiles):
+        levels = checked_levels(extras.quantiles)
+        quantiles = model.predict_quantiles(rows, levels)
+        columns |= zip(map(quantile_name, levels), quantiles.T, strict=True)
+    for side, option, given, chances in (
+        ("above", "--exceeds", extras.exceeds, model.predict_exceedance),
+        ("below", "--below", extras.below, model.predict_below),
+    ):
+        if len(values := finite_column(given, option)):
+            names = (
+                f"probability_{side}_{np.format_float_positional(v, trim='-')}" for v in values
+            )
+            columns |= zip(names, chances(rows, values).T, strict=True)
+    return columns
+
+
+def _validity(schema: Schema, table: Table, history: History) -> dict[str, Array]:
+    """When each forecast is for, and what happened then if a later row says."""
+    columns, target = {VALID_TIME: history.valid_times()}, schema.with_role("target")
+    if target and table.has(target.name):
+        observed = np.asarray(at_rows(read_column(table, target)[0], history.later), object)
+        columns[OBSERVED] = _among(observed[pd.notna(observed)], pd.notna(observed))
+    return columns
+
+
+def _among(values: Array, is_given: Array) -> Array:
+    """Spread values over the rows that are marked, with None in the others."""
+    if is_given.all():
+        return np.asarray(values)
+    spread = np.full(len(is_given), None, object)
+    spread[is_given] = values
+    return spread
+
+
+class ForecastRows:
+    """A file's rows with their forecasts.
+
+    All but the last piece wait in a temporary file. Nothing is then written unless every row could
+    be read, and a column that only a late row needs, such as `caution`, is known from the start.
+    """
+
+    def __init__(self, spool: BinaryIO) -> None:
+        self._spool, self._last = spool, pd.DataFrame()
+        self._samples: list[pd.DataFrame] = []
+        self._notes: dict[str, str] = {}
+        self._sep, self._decimal = ",", "."
+
+    def add(self, found: Forecasts) -> None:
+        if self._samples:
+            try:
+                pickle.dump(self._last, self._spool, pickle.HIGHEST_PROTOCOL)
+            except OSError as error:
+                raise ResourceError(f"Cannot write a temporary file: {error.strerror}.") from error
+        self._last, table = found.rows(), found.table
+        self._samples.append(_sample(self._last))
+        self._sep, self._decimal = table.sep, table.decimal
+        for note in found.notes:
+            where = f"From row {table.row_number(0)} on: " if len(self._samples) > 1 else ""
+            self._notes.setdefault(re.sub(r"\d[\d,]*", "", note) if where else note, where + note)
+
+    @property
+    def notes(self) -> list[str]:
+        if len(self._samples) == 1 or not self._notes:
+            return list(self._notes.values())
+        said = (
+            f"The file was read in {len(self._samples)} pieces, and any count is for one of them."
+        )
+        return [said, *self._notes.values()]
+
+    def write(self, file: BinaryIO, suffix: str) -> None:
+        if suffix == ".parquet":
+            self._write_parquet(file)
+            return
+        # The cells are as the user wrote them, so the output keeps their decimal mark.
+        own = self._sep if self._sep in (",", ";") else ";" if self._decimal == "," else ","
+        sep = {".tsv": "\t", ".csv": own}.get(suffix, "\t" if self._sep == "\t" else own)
+        for number, rows in enumerate(self._pieces()):
+            for name in rows.columns[rows.dtypes == "object"]:  # lists and bytes, from Parquet
+                rows[name] = rows[name].map(str, na_action="ignore")
+            write_csv(rows, file, sep, self._decimal, header=not number)
+
+    def _write_parquet(self, file: BinaryIO) -> None:
+        if len(shared := self._last.columns[self._last.columns.duplicated()]):
+            raise ToolkitError(
+                f"Parquet cannot hold two columns named {shared[0]!r}. Write a .csv."
+            )
+        schemas = [pa.Schema.from_pandas(each, preserve_index=False) for each in self._samples]
+        schemas.sort(key=len, reverse=True)
+        schema = pa.unify_schemas(schemas, promote_options="permissive")
+        with pq.ParquetWriter(file, schema) as writer:
+            for rows in self._pieces():
+                writer.write_table(pa.Table.from_pandas(rows, schema, preserve_index=False))
+
+    def _pieces(self) -> Iterator[pd.DataFrame]:
+        names = max((each.columns for each in self._samples), key=len)
+        self._spool.seek(0)
+        for later in reversed(range(len(self._samples))):
+            rows = pickle.load(self._spool) if later else self._last
+            yield rows.assign(**dict.fromkeys(names[rows.shape[1] :]))
+
+
+def _sample(rows: pd.DataFrame) -> pd.DataFrame:
+    """A few rows that show the type of every column, even of one that is mostly empty."""
+    places = {column.notna().to_numpy().argmax() for _, column in rows.items() if len(column)}
+    return rows.iloc[sorted(places)]

@@ -1,0 +1,236 @@
+"""The forecast in use as a predictor, with each station's recent errors."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from toolkit.core.arrays import Array
+from toolkit.core.errors import ToolkitError
+from toolkit.core.text import as_code, caseless, counted, listed
+from toolkit.data.cases import Cases
+from toolkit.data.columns import category_codes, describe, read_column
+from toolkit.data.files.table import Table
+from toolkit.data.forecasts import Request
+from toolkit.data.outcomes import Outcomes
+from toolkit.data.predictors import Predictors
+from toolkit.data.schema import Column, PastErrors, Role, Schema
+from toolkit.data.times import DAY, Span, days_since_1970, read_times
+from toolkit.forecasting.encoders import baseline_numbers
+from toolkit.targets.target import Target
+
+_WINDOW = 100  # errors, beyond which none counts
+# The weight of the newest error, and how many errors the average's prior is worth.
+_SPEEDS = {"slow": (0.02, 3.0), "medium": (0.1, 3.0), "fast": (0.5, 1.0)}
+_FEWEST_FOR_A_SPREAD = 2.0
+ERROR_COLUMNS = (*(f"recent error ({speed})" for speed in _SPEEDS), "recent error spread")
+ANOMALY_COLUMNS = ("baseline anomaly (fast)", "baseline anomaly (medium)")
+"""The baseline less its own recent average, as guidance tends to overdo a change."""
+_FIELDS = ("stations", "seconds", "errors", "forecasts")
+
+
+def with_errors(past: PastErrors, rows: pd.DataFrame) -> PastErrors:
+    """Add the errors of some rows, which replace any of the same station and time."""
+    keys, earlier = ["stations", "seconds"], pd.DataFrame({k: getattr(past, k) for k in _FIELDS})
+    given = rows[list(_FIELDS)].dropna().groupby(keys, as_index=False).mean()
+    given["errors"] = given["errors"].clip(-past.largest, past.largest)
+    return _holding(past, pd.concat([given, earlier]).drop_duplicates(keys).sort_values(keys))
+
+
+def latest(past: PastErrors, delay: int) -> PastErrors:
+    """Keep just the errors that a row after the last one can depend on."""
+    table = pd.DataFrame({key: getattr(past, key) for key in _FIELDS})
+    is_old = table["seconds"] <= table["seconds"].max() - delay
+    kept = pd.concat([table[is_old].groupby("stations").tail(_WINDOW), table[~is_old]]).sort_index()
+    return _holding(replace(past, largest=float(np.abs(past.errors).max())), kept)
+
+
+def _holding(past: PastErrors, table: pd.DataFrame) -> PastErrors:
+    arrays = {key: table[key].to_numpy(str if key == "stations" else float) for key in _FIELDS}
+    return replace(past, **arrays)
+
+
+def recent_averages(past: PastErrors, rows: pd.DataFrame, step: float) -> dict[str, Array]:
+    """Average, for each row, its station's errors up to the time in its column `known_until`.
+
+    The slow average counts errors and not days, as a station's own bias outlasts a gap, and the
+    faster ones fade toward it. `step` is the usual seconds from one error to the next.
+    """
+    until, newest = rows["known_until"].to_numpy(), _newest_known(past, rows)
+    oldest = np.searchsorted(past.stations, rows["stations"].to_numpy(str))
+    terms = np.array([np.ones(len(past.errors)), past.errors, past.forecasts, past.errors**2])
+    sums = {speed: np.zeros((len(terms), len(rows))) for speed in _SPEEDS}
+    for back in range(_WINDOW):
+        own = np.flatnonzero(newest - back >= oldest)
+        places = newest[own] - back
+        steps, found = (until[own] - past.seconds[places]) / step, terms[:, places]
+        for speed, (weight, _) in _SPEEDS.items():
+            sums[speed][:, own] += found * (1 - weight) ** (back if speed == "slow" else steps)
+
+    columns: dict[str, Array] = {}
+    now = rows["forecasts"].to_numpy()
+    for speed, (count, errors, forecasts, _) in sums.items():
+        prior, worth = columns.get("recent error (slow)", 0.0), _SPEEDS[speed][1]
+        columns[f"recent error ({speed})"] = (errors + worth * prior) / (count + worth)
+        columns[f"baseline anomaly ({speed})"] = (count * now - forecasts) / (count + worth)
+    is_enough = sums["medium"][0] > _FEWEST_FOR_A_SPREAD
+    count, errors, _, squares = np.where(is_enough, sums["medium"], np.nan)
+    spread = np.sqrt(np.maximum(squares - errors**2 / count, 0) / (count - 1))
+    return columns | {"recent error spread": spread}
+
+
+def _newest_known(past: PastErrors, rows: pd.DataFrame) -> Array:
+    """Each row's place among the errors, or -1."""
+    newest = np.full(len(rows), -1)
+    for station, own in rows[["stations"]].groupby("stations").indices.items():
+        first, end = (np.searchsorted(past.stations, station, side) for side in ("left", "right"))
+        until = np.nan_to_num(rows["known_until"].to_numpy()[own], nan=-np.inf)
+        newest[own] = first + np.searchsorted(past.seconds[first:end], until, "right") - 1
+    return newest
+
+
+def starting_from(cases: Cases, requests: Sequence[Request]) -> Cases:
+    """Make the first of the forecasts that were asked for the schema's baseline."""
+    if not requests:
+        return cases
+    request, table, forecast = requests[0], cases.table, cases.read_forecasts(requests[:1])[0]
+    if cases.column.name in request.columns and not cases.schema.lead:
+        raise ToolkitError(f"The target {cases.column.name!r} cannot also be the baseline.")
+    assert forecast.reading
+    filled = tuple(name for name in forecast.reading.columns if table.kind(name) != "empty")
+    baseline = replace(forecast.reading, columns=filled)
+    if baseline.form == "classes":
+        codes, labels = category_codes(pd.Series(read_column(table, describe(table, filled[0]))[0]))
+        own = {caseless(str(label)): float(k) for k, label in enumerate(cases.target.class_labels)}
+        seen = dict(zip(labels[codes[cases.rows]], forecast.scored.tolist(), strict=True))
+        baseline = replace(baseline, classes=own | seen)
+    return replace(cases, schema=replace(cases.schema, baseline=baseline))
+
+
+def with_baseline_columns(cases: Cases, columns: Sequence[Column]) -> list[Column]:
+    """Add the baseline to the predictors, and under a delay the averages of its errors."""
+    schema, found = cases.schema, {each.name: each for each in columns}
+    if baseline := schema.baseline:
+        roles: tuple[Role, ...] = ("predictor", "baseline")
+        if baseline.is_ensemble and not cases.selection.ensemble:
+            roles += ("member",)
+        for name in baseline.columns:
+            is_target = name == cases.column.name  # whose present value is persistence
+            column = found.get(name) or (schema[name] if is_target else describe(cases.table, name))
+            found[name] = replace(column, roles=tuple(dict.fromkeys([*column.roles, *roles])))
+    if schema.delay:
+        made = [*ERROR_COLUMNS, *(ANOMALY_COLUMNS if _is_comparable(schema) else ())]
+        if taken := sorted(filter(cases.table.has, made)):
+            raise ToolkitError(f"--delay would make {listed(taken)}, which the table has.")
+        found |= {name: Column(name, roles=("predictor", "recent")) for name in made}
+    return list(found.values())
+
+
+def learn_recent_errors(
+    schema: Schema, target: Target, table: Table, predictors: Predictors
+) -> tuple[Schema, Predictors]:
+    """Fill in the training rows' recent errors, and keep the last errors for later tables."""
+    if not schema.delay:
+        return schema, predictors
+    nothing = np.empty(0)
+    past = PastErrors(nothing.astype(str), nothing, nothing, nothing, np.inf, 0.0)
+    rows = _errors(schema, target, table, predictors.frame, past)
+    # From the earlier half alone, which no backtest scores.
+    known = rows.dropna()
+    early = known["errors"][known["seconds"] <= known["seconds"].median()]
+    past = replace(past, constant=0.0 if _is_comparable(schema) else float(early.mean()))
+    schema = replace(schema, past_errors=past, step=schema.step or _usual_step(schema, table, rows))
+    filled, past = _filled(schema, target, table, predictors)
+    return replace(schema, past_errors=latest(past, _delay(schema).seconds)), filled
+
+
+def read_recent_errors(
+    schema: Schema, target: Target, table: Table, predictors: Predictors
+) -> Predictors:
+    """Fill in the recent errors from the table's own observations, and from those of training."""
+    if not schema.recent or all(map(table.has, schema.recent)):  # as in rows that have been read
+        return predictors
+    filled, past = _filled(schema, target, table, predictors)
+    newest = pd.Timestamp(past.seconds.max(), unit="s").isoformat(" ").removesuffix(" 00:00:00")
+    note = f"Recent errors come from observations at least {schema.delay} old."
+    notes = [*filled.notes, f"{note} The newest that is known is of {newest}."]
+    if new := int(filled.frame[ERROR_COLUMNS[-1]].isna().sum()):
+        notes.append(f"The station has few or no recent errors in {counted(new, 'row')}.")
+    return replace(filled, notes=notes)
+
+
+def _filled(
+    schema: Schema, target: Target, table: Table, predictors: Predictors
+) -> tuple[Predictors, PastErrors]:
+    assert schema.past_errors
+    rows = _errors(schema, target, table, predictors.frame, schema.past_errors)
+    past = with_errors(schema.past_errors, rows)
+    averages = recent_averages(past, rows, schema.step)
+    frame = predictors.frame.assign(**{name: averages[name] for name in schema.recent})
+    return replace(predictors, frame=frame), past
+
+
+def _errors(
+    schema: Schema, target: Target, table: Table, frame: pd.DataFrame, past: PastErrors
+) -> pd.DataFrame:
+    """Each row's station, times, forecast and error, with NaN for what it lacks."""
+    time, station = schema.with_role("time"), schema.with_role("station")
+    assert time
+    times = read_times(table, time).tz_localize(None).to_numpy("datetime64[us]")
+    until = _delay(schema).added_to(times, -1, is_monthly=schema.step >= 28 * DAY)
+    stations = np.full(len(table), "", object)
+    if station:
+        codes, labels = category_codes(pd.Series(read_column(table, station)[0]))
+        stations = np.array(list(map(as_code, labels)), object)[codes]
+    forecasts = np.full(len(table), past.constant)
+    if schema.baseline and _is_comparable(schema):
+        forecasts = pd.DataFrame(baseline_numbers(schema.baseline, frame)).mean(axis=1).to_numpy()
+    errors = target.difference(_observed(schema, target, table), forecasts)
+    columns = {"seconds": _seconds(times), "known_until": _seconds(until), "forecasts": forecasts}
+    errors = np.where((stations == "") & bool(station), np.nan, errors)
+    return pd.DataFrame({"stations": stations, "errors": errors, **columns})
+
+
+def _observed(schema: Schema, target: Target, table: Table) -> Array:
+    """The observations in the baseline's terms: as measured, or else as the target encodes them."""
+    column = schema.with_role("target")
+    assert column
+    if not table.has(column.name) or table.kind(column.name) == "empty":
+        return np.full(len(table), np.nan)
+    if not column.is_numeric:
+        return target.encode(Outcomes.read(table, column.name, target.class_labels, column))
+    values = np.asarray(read_column(table, column)[0])
+    is_measured = not schema.baseline or schema.baseline.form == "quantity"
+    if is_measured or np.isnan(values).all():
+        return values
+    return target.encode(Outcomes(column, values))
+
+
+def _is_comparable(schema: Schema) -> bool:
+    """Whether the baseline is one number that can be subtracted from an observation."""
+    baseline = schema.baseline
+    if not baseline or baseline.form == "index":
+        return False
+    return baseline.form == "quantity" or (len(baseline.columns) == 1 and baseline.direction > 0)
+
+
+def _usual_step(schema: Schema, table: Table, rows: pd.DataFrame) -> float:
+    distinct = rows.drop_duplicates(["stations", "seconds"]).sort_values("seconds")
+    if not schema.with_role("station") and 2 * len(distinct) <= len(rows):
+        raise ToolkitError(
+            f"{table.name} has several rows for each time. Name the column that tells them apart "
+            "with --station, as each has recent errors of its own."
+        )
+    steps = distinct.groupby("stations")["seconds"].diff().dropna()
+    if steps.empty:
+        raise ToolkitError(f"--delay needs a station with rows at two times, unlike {table.name}.")
+    return float(steps.quantile(0.5, "lower"))
+
+
+def _delay(schema: Schema) -> Span:
+    return Span.parse(schema.delay, "--delay")
+
+
+def _seconds(times: Array) -> Array:
+    return np.round(DAY * days_since_1970(pd.Series(times)))

@@ -1,1 +1,0 @@
-"""What a fitted model is, and what drives its forecasts."""

@@ -1,1 +1,0 @@
-"""From typed columns to the features that a model sees."""

@@ -1,1 +1,0 @@
-"""Finding plugins, and configuring them from specs."""

@@ -1,1 +1,0 @@
-"""The standard diagrams of forecast verification, each as a `Chart`."""

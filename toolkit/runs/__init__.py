@@ -1,1 +1,0 @@
-"""Units of work that run in parallel and survive interruption, in a run folder."""

@@ -1,1 +1,0 @@
-"""Problems, optimizers and the driver that runs one on the other. It knows nothing of tables."""

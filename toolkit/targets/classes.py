@@ -1,0 +1,391 @@
+"""Several classes as a `Target`."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from toolkit.core.arrays import Array, Value
+from toolkit.core.errors import ToolkitError
+from toolkit.core.fitness.categories import CategoryTable, Tables, as_category_score, tally
+from toolkit.core.fitness.contingency import TableScore
+from toolkit.core.fitness.losses import CrossEntropy
+from toolkit.core.fitness.resampling import Estimate
+from toolkit.core.fitness.scores import Fitness, FitnessSpec
+from toolkit.core.models.decision import CutsOfMean, Decision, mean_class
+from toolkit.core.models.folds import Fold
+from toolkit.core.models.model import Model
+from toolkit.core.models.parametric import ModelProblem, ParametricModel
+from toolkit.core.models.task import Task
+from toolkit.core.registry.catalogue import catalogue
+from toolkit.core.text import counted
+from toolkit.data.files.table import Table
+from toolkit.data.forecasts import Forecast, Issued, Observed, Outputs, Request
+from toolkit.data.outcomes import Label, Outcomes, split_labels
+from toolkit.data.schema import Baseline
+from toolkit.data.selection import Selection
+from toolkit.reports.class_charts import (
+    DETECTION,
+    SUCCESS_RATIO,
+    class_style,
+    performance_diagram,
+    table_diagram,
+)
+from toolkit.reports.report import Chart, Section, Sheet
+from toolkit.targets import class_models as confidence
+from toolkit.targets import class_models as deciding
+from toolkit.targets import probabilities
+from toolkit.targets.class_columns import (
+    RARE,
+    Labels,
+    issued,
+    looks_like_classes,
+    read_column,
+    read_probabilities,
+    reading_of_probabilities,
+)
+from toolkit.targets.class_models import ByEvents, Direct, class_problem
+from toolkit.targets.event import Event
+from toolkit.targets.target import Target
+from toolkit.verification.bootstrap import Resampled
+from toolkit.verification.sample import ReferenceForecast, Sample
+
+_MOST_NUMBERS = 6
+_ON_MEANS = "Where one of these scores names no class, it is the mean over the classes."
+
+
+@dataclass(frozen=True)
+class Categories(Target):
+    """Three or more classes, such as snow, mix and rain. `y` is each row's place among them."""
+
+    name = trained_as = "categories"
+    default_fitness = "hss"
+    default_methods = Event.default_methods
+    default_regression = Event.default_regression
+    loss = CrossEntropy()
+    has_decision = True
+    headline = probabilities.CLASS_HEADLINE
+
+    definition: Labels = field(default=Labels(), repr=False)
+
+    def for_column(
+        self, column: Outcomes, selection: Selection, forecasts: Sequence[Outcomes] = ()
+    ) -> Target:
+        """Two classes are an event."""
+        given, declared = selection.classes, column.column
+        if given is None and selection.event is None:
+            if declared.ordered and len(declared.categories) > 2:
+                given = declared.categories
+            elif looks_like_classes(column):
+                return Categories(Labels.of(column, forecasts))
+        if given is None:
+            return Event().for_column(column, selection)
+        found = Labels.given(column, given)
+        if len(found.labels) > 2:
+            return Categories(found)
+        upper = f">={found.cuts[0]!r}" if found.cuts else str(found.labels[-1])
+        return Event().for_column(column, Selection(event=upper))
+
+    def encode(self, column: Outcomes) -> Array:
+        if self.definition.cuts:
+            return self.definition.cut(super().encode(column))
+        return self.definition.places(column)
+
+    def describe(self, name: str, y: Array) -> list[str]:
+        names = (
+            self.definition.names if self.definition.cuts else list(map(repr, self.class_labels))
+        )
+        counts = dict(zip(names, self.census(y), strict=True))
+        each = [f"{label} in {counted(count, 'row')}" for label, count in counts.items()]
+        order = "in order" if self.ordered else "in no order"
+        said = [f"{name!r} has {len(each)} classes, {order}: {', '.join(each)}."]
+        if rare := [label for label, count in counts.items() if count < RARE]:
+            said.append(f"Under {RARE} rows say little about a class: {', '.join(rare)}.")
+        return said
+
+    def refuse_too_few(self, y: Array, fewest: int) -> None:
+        """Two classes must be common enough. The rest may be as rare as they are."""
+        census = self.census(y)
+        second = np.argsort(-census, kind="stable")[1]
+        if census[second] < fewest:
+            raise ToolkitError(
+                f"Too few rows of class {self.definition.names[second]} to fit: {census[second]}. "
+                f"Two classes must have at least {fewest}."
+            )
+
+    @property
+    def ordered(self) -> bool:
+        return self.definition.ordered
+
+    @property
+    def class_labels(self) -> tuple[Label, ...]:
+        return self.definition.labels
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return tuple(f"rows of class {label!r}" for label in self.class_labels)
+
+    def score(self, fitness: FitnessSpec) -> Fitness:
+        found = as_category_score(fitness, Tables(self.class_labels, self.ordered))
+        found.refuse_unless(self.ordered, self.class_labels)
+        return found
+
+    def summarise(self, y: Array, forecast: Array, weights: Array | None = None) -> CategoryTable:
+        counts = tally(y, forecast, weights, len(self.class_labels))
+        return CategoryTable(counts, self.class_labels, self.ordered)
+
+    def as_numbers(self, y: Array) -> Array:
+        """Whether each row is above each cut, or else is in each of the commonest classes."""
+        if self.ordered:
+            count = len(self.class_labels)
+            return 1.0 * np.greater.outer(y, range(0, count - 1, count // _MOST_NUMBERS + 1))
+        return 1.0 * np.equal.outer(y, np.argsort(-self.census(y), kind="stable")[:_MOST_NUMBERS])
+
+    def adapted(self, model: Model) -> Model:
+        if isinstance(model, ParametricModel):
+            return Direct(model)
+        return ByEvents(model) if "members" in model.offers else model
+
+    def problem(self, model: ParametricModel, task: Task) -> ModelProblem:
+        return class_problem(model, task)
+
+    def decide(self, task: Task, values: Array, offered: Decision | None) -> Decision:
+        if task.directions and values.ndim > 1:  # the best gains need not rise with the classes
+            cost, outcomes = deciding.cost_of_counts(task), deciding.outcomes_of(task)
+            return CutsOfMean(deciding.best_cuts(cost, mean_class(values), outcomes).cuts)
+        if offered is not None:
+            table = task.summary(offered.forecast(values))
+            if not (task.objective.violation(table) or np.isnan(task.objective.fitness(table))):
+                return offered
+        cost, outcomes = deciding.cost_of_counts(task), deciding.outcomes_of(task)
+        if values.ndim == 1:
+            return deciding.best_cuts(cost, values, outcomes)
+        return deciding.best_gains(cost, values, outcomes, deciding.expected_best(task, values))
+
+    def expected_decision(self, task: Task, probabilities: Array) -> Decision:
+        return deciding.expected_best(task, probabilities)
+
+    def issued(self, baseline: Baseline, numbers: Array) -> Issued:
+        return issued(self.definition, baseline, numbers)
+
+    def decide_with_confidence(self, task: Task, values: Array) -> tuple[Decision, float]:
+        def decide(stricter: Task) -> Decision:
+            offered = deciding.expected_best(stricter, values) if values.ndim > 1 else None
+            return self.decide(stricter, values, offered)
+
+        return confidence.confident_decision(task, values, decide)
+
+    def chance(self, task: Task, forecast: Array) -> float:
+        return confidence.chance_of(task, forecast)
+
+    def outputs(self, values: Array, decision: Decision, probabilities: Array | None) -> Outputs:
+        outputs = {"prediction": decision.forecast(values)}
+        return outputs if probabilities is None else outputs | {"probability": probabilities}
+
+    def as_columns(self, outputs: Outputs) -> Outputs:
+        labels, columns = self.class_labels, dict[str, Array]()
+        for key, values in outputs.items():
+            if values.ndim == 2:
+                columns |= {f"{key}_{label}": values[:, k] for k, label in enumerate(labels)}
+            else:
+                places = np.nan_to_num(values, nan=-1).astype(int)
+                columns[key] = np.array([*labels, None] if places.min() < 0 else labels)[places]
+        return columns
+
+    def needed(self, table: Table, request: Request, selection: Selection) -> list[Outcomes]:
+        labels = split_labels(selection.classes)
+        return [Outcomes.read(table, name, labels) for name in request.columns]
+
+    def read_forecasts(
+        self, observed: Observed, requests: Sequence[Request], folds: Sequence[Fold] = ()
+    ) -> list[Forecast]:
+        if any(request.cut or request.spare_cut for request in requests):
+            raise ToolkitError(
+                f"Thresholds are for events, and {observed.column.name!r} has "
+                f"{len(self.class_labels)} classes. Name the event with --event."
+            )
+        return [self._read_forecast(observed, request) for request in requests]
+
+    def _read_forecast(self, observed: Observed, request: Request) -> Forecast:
+        columns = [observed.forecasts[name] for name in request.columns]
+        if len(columns) == 1:
+            return read_column(self.definition, request, columns[0], observed.column)
+        lines = observed.table.row_numbers[observed.rows]
+        chances = read_probabilities(self.definition, columns, lines)
+        note = (
+            f"{request.name!r} is read as each class's probability. It forecasts the class with "
+            f"the best expected {observed.objective.fitness.name}, chosen without the "
+            "observations."
+        )
+        decision = self._best_expected(observed, chances)
+
+        def reread(others: Sequence[Outcomes]) -> Forecast:
+            numbers = np.arange(len(others[0].values)) + 1
+            found = read_probabilities(self.definition, others, numbers)
+            return Forecast(request.name, 1.0 * decision.forecast(found))
+
+        forecast = 1.0 * decision.forecast(chances)
+        reading = reading_of_probabilities(self.definition, request)
+        return Forecast(
+            request.name, forecast, None, chances, notes=[note], reading=reading, reread=reread
+        )
+
+    def _best_expected(self, rows: Observed | Sample, chances: Array) -> Decision:
+        task = Task(np.empty((len(rows.y), 0)), rows.y, rows.objective, rows.weights, target=self)
+        return deciding.expected_best(task, chances)
+
+    def scores_among(self, known: Iterable[Fitness]) -> list[Fitness]:
+        """Of the yes/no scores, only shares that take skill to win are worth averaging."""
+        found = []
+        for each in known:
+            is_averaged = isinstance(each, TableScore) and not each.for_categories
+            with suppress(ToolkitError):  # it scores numbers, or needs an order
+                if is_averaged:
+                    each.refuse_if_won_without_skill()
+                if not is_averaged or each.range == (0, 1):
+                    found.append(self.score(each))
+        return found
+
+    def _by_class(self) -> list[dict[str, Fitness]]:
+        """For each class, the leading yes/no scores that have no form for a whole table."""
+        known = [entry.plugin for entry in catalogue.entries("fitness").values()]
+        leading = [
+            each
+            for each in known
+            if isinstance(each, TableScore) and each.headline and not each.for_categories
+        ]
+        return [
+            {each.name: self.score(replace(each, of_class=label)) for each in leading}
+            for label in self.class_labels
+        ]
+
+    def shown_apart(self) -> Collection[str]:
+        return {score.spec for scores in self._by_class() for score in scores.values()}
+
+    def more_scores(self, sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
+        found = {}
+        if forecast.probabilities is not None:
+            found = probabilities.class_scores(sample, self.definition, forecast.probabilities)
+        each_class = [score for scores in self._by_class() for score in scores.values()]
+        return found | {e.spec: sample.bootstrap.score(e, forecast.scored) for e in each_class}
+
+    def references(self, sample: Sample, forecast: Forecast) -> list[ReferenceForecast]:
+        def cost(place: int) -> float:
+            always = self.summarise(sample.y, np.full(len(sample.y), place), sample.weights)
+            return float(np.round(sample.objective.cost(always), 12))
+
+        if sample.is_pooled:
+            best = min(np.argsort(-self.census(sample.y), kind="stable"), key=cost)
+            usual = np.full(len(sample.y), 1.0 * best)
+            phrase = f"always forecasting class {self.definition.names[best]}"
+        else:
+            rates = probabilities.class_rates(sample, len(self.class_labels))
+            usual = 1.0 * self._best_expected(sample, rates).forecast(rates)
+            phrase = sample.own_climatology
+        more = probabilities.class_climatology(sample, self.definition)
+        at_random = "forecasting each class as often at random"
+        return [
+            ReferenceForecast("climatology", phrase, usual, more),
+            ReferenceForecast("chance", at_random, forecast.scored, adapt=_by_chance),
+        ]
+
+    def section(
+        self, sample: Sample, forecast: Forecast, scores: Mapping[str, Estimate]
+    ) -> Section:
+        counts = self.summarise(sample.y, forecast.scored, sample.weights).counts
+        counts, names = (
+            counts
+            if sample.weights is not None and sample.weights.dtype.kind == "f"
+            else counts.astype(int),
+            self.definition.names,
+        )
+        rows = [
+            {"forecast class": name} | dict(zip(names, row, strict=True))
+            for name, row in zip(names, counts.tolist(), strict=True)
+        ]
+        return Section(
+            [Sheet("table", "Forecasts against what was observed", rows)],
+            [] if forecast.probabilities is None else [probabilities.class_remark(scores)],
+            {"table": {"labels": self.class_labels, "counts": counts}},
+        )
+
+    def diagrams(self, sample: Sample, forecasts: Sequence[Forecast]) -> list[Sheet | Chart]:
+        own, names = forecasts[0], self.definition.names
+        table = self.summarise(sample.y, own.scored, sample.weights)
+
+        def estimate(score: Fitness) -> Estimate:
+            return sample.bootstrap.score(score, own.scored).estimate()
+
+        rows = [
+            {"class": name} | {key: estimate(score) for key, score in scores.items()}
+            for name, scores in zip(names, self._by_class(), strict=True)
+        ]
+        ratios = {
+            name: [
+                estimate(self.score(replace(ratio, of_class=label)))
+                for ratio in (SUCCESS_RATIO, DETECTION)
+            ]
+            for name, label in zip(names, self.class_labels, strict=True)
+        }
+        points, styles = {}, {}
+        for number, forecast in enumerate(forecasts):
+            by_class = self.summarise(sample.y, forecast.scored, sample.weights).by_class()
+            for place, name in enumerate(names):
+                key = f"{name}, by {forecast.name}" if number else name
+                points[key], styles[key] = by_class.at(place), class_style(place, number)
+        note = f"Each class against the rest, for {own.name}."
+        if forecasts[1:]:
+            note += " Open markers are the other forecasts."
+        return [
+            Sheet("classes", f"Each class against the rest: {own.name}", rows, _ON_MEANS),
+            table_diagram(own.name, table.counts, names),
+            performance_diagram(points, note=note, styles=styles, intervals=ratios),
+        ]
+
+    def subject(self, name: str) -> str:
+        return f"which of {len(self.class_labels)} classes {name!r} is in"
+
+    def commonest_error(self, sample: Sample, forecast: Forecast) -> str:
+        table, names = (
+            self.summarise(sample.y, forecast.scored, sample.weights),
+            self.definition.names,
+        )
+        wrong = table.counts * (1 - np.eye(table.size))
+        if not wrong.any():
+            return ""
+        said, seen = divmod(int(wrong.argmax()), table.size)
+        share = wrong[said, seen] / table.observed[seen]
+        mistake = f"{share:.0%} of class {names[seen]} was forecast as {names[said]}"
+        return f"The commonest error: {mistake}."
+
+    def facts(self, y: Array) -> dict[str, object]:
+        return {
+            "classes": list(self.class_labels),
+            "ordered": self.ordered,
+            "cuts": list(self.definition.cuts),
+            "counts": self.census(y).tolist(),
+        }
+
+    def about_decision(self, decision: Decision) -> Section:
+        return Section(
+            conclusions=[f"The saved model predicts {', '.join(self.definition.names)}."]
+        )
+
+    def nearly_decides(self, values: Array, y: Array) -> bool:
+        """With the classes lined up along the column, it must part every one from the next."""
+        places = np.unique(y, return_inverse=True)[1]
+        ranks = (np.bincount(places, values) / np.bincount(places)).argsort().argsort()[places]
+        cuts = range(ranks.max())
+        return bool(cuts) and all(Event().nearly_decides(values, 1.0 * (ranks > k)) for k in cuts)
+
+
+def _by_chance(fitness: Fitness) -> Fitness:
+    """The score that a table would have with the same totals and no association."""
+
+    def formula(t: CategoryTable, **arguments: object) -> Value:
+        shares = t.forecast / np.expand_dims(t.total, -1)
+        counts = shares[..., :, np.newaxis] * t.observed[..., np.newaxis, :]
+        return np.round(fitness(CategoryTable(counts, t.labels, t.ordered)), 12) + 0.0
+
+    return replace(fitness, formula=formula)

@@ -1,0 +1,325 @@
+"""A yes/no event as a `Target`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, cast
+
+import numpy as np
+from scipy.special import logit
+
+from toolkit.core.arrays import Array, Value
+from toolkit.core.errors import ToolkitError
+from toolkit.core.fitness.contingency import Contingency, as_table_score
+from toolkit.core.fitness.losses import CrossEntropy
+from toolkit.core.fitness.resampling import Estimate
+from toolkit.core.fitness.scores import Fitness, FitnessSpec, Summary
+from toolkit.core.fitness.thresholds import best_rule, chance_of, confident_rule, sweep
+from toolkit.core.models.decision import Decision, Threshold
+from toolkit.core.models.events import event_problem
+from toolkit.core.models.folds import Fold, independent_units
+from toolkit.core.models.parametric import ModelProblem, ParametricModel
+from toolkit.core.models.task import Task
+from toolkit.core.text import Comparison, counted
+from toolkit.data.files.table import Table
+from toolkit.data.forecasts import (
+    Forecast,
+    Issued,
+    Observed,
+    Outputs,
+    Request,
+    ensemble_mean,
+    read_members,
+)
+from toolkit.data.outcomes import Label, Outcomes
+from toolkit.data.schema import Baseline, Column, Form
+from toolkit.data.selection import Selection
+from toolkit.reports.class_charts import DETECTION, SUCCESS_RATIO, performance_diagram
+from toolkit.reports.report import Chart, Section, Sheet
+from toolkit.targets import event_columns as cutting
+from toolkit.targets import probabilities
+from toolkit.targets.distribution import levels_of
+from toolkit.targets.event_columns import PROBABILITIES, Definition, ForecastColumn, Scale
+from toolkit.targets.target import Target
+from toolkit.verification.bootstrap import Resampled, Statistic, mean_of
+from toolkit.verification.sample import ReferenceForecast, Sample
+
+_SUREST = 1e-3
+_OWN_RULES = "those of the event"
+
+
+def share_of_members(table: Table, request: Request, event: Definition) -> Outcomes:
+    """Give each row's share of the members that forecast the event."""
+    members = read_members(table, request)[0]
+    has_fractions, add_up = (members % 1 > 0).any(), np.allclose(members.sum(axis=1), 1, 0.03)
+    if levels_of(request) or (has_fractions and (add_up or not event.is_ruled)):
+        raise ToolkitError(
+            f"{request.name!r} is several columns, and they are not an ensemble's forecasts of "
+            "what was observed. Give one column, or name three or more classes with --classes."
+        )
+    return Outcomes(Column(request.name), ensemble_mean(event.marks(members)))
+
+
+def reading_of(column: ForecastColumn, direction: int) -> Baseline:
+    """Record how a column was read. A cut that was fitted to these rows is left out."""
+    request, form = column.request, _form(column)
+    whole = 100.0 if column.scale is Scale.PERCENT and form == "probability" else 1.0
+    rule = f"{column.cut.sign}{column.cut.limit / whole!r}" if column.cut else None
+    if column.answers is not None and form == "quantity":
+        rule = _OWN_RULES
+    return Baseline(request.name, request.columns, form, (), rule, direction, whole)
+
+
+def _form(column: ForecastColumn) -> Form:
+    if column.request.more_columns or column.scale is Scale.QUANTITY:
+        return "quantity"
+    if column.answers is not None:
+        return "classes"
+    return "probability" if column.scale in PROBABILITIES else "index"
+
+
+def issued(event: Definition, baseline: Baseline, numbers: Array) -> Issued:
+    """Its values are on the baseline's own scale, turned so that they rise toward the event."""
+    values = ensemble_mean(event.marks(numbers)) if baseline.is_ensemble else numbers[:, 0]
+    features = {"baseline": values}
+    if baseline.is_ensemble:
+        features["ensemble mean"] = ensemble_mean(numbers)
+    if baseline.is_ensemble or baseline.form == "probability":
+        features["log-odds"] = logit(np.clip(values, _SUREST, 1 - _SUREST))
+    if baseline.form == "classes":
+        return Issued(features, values, Threshold(0.5))
+    if baseline.rule is None:
+        return Issued(features, baseline.direction * values)
+    cut = Comparison.find(baseline.rule)
+    features["warns"] = cut(values) if cut else event.marks(values)
+    if not cut or cut.sign == "==":
+        return Issued(features, features["warns"], Threshold(0.5))
+    limit = cut.direction * cut.limit
+    is_strict = cut.sign in ("<", ">")
+    threshold = Threshold(float(np.nextafter(limit, np.inf)) if is_strict else limit)
+    return Issued(features, cut.direction * values, threshold)
+
+
+_MOST_CURVES = 3
+_DECIDING_CORRELATION = 0.9
+
+
+@dataclass(frozen=True)
+class Event(Target):
+    """A yes/no event, such as large hail."""
+
+    name = trained_as = "event"
+    default_fitness = "csi"
+    default_methods: ClassVar[tuple[str, ...]] = (
+        "auto",
+        "linear/cg",
+        "mlp/cg",
+        "mlp/ga",
+        "forest",
+        "boosted-trees",
+    )
+    default_regression = "ridge"
+    loss = CrossEntropy()
+    has_decision = True
+    headline: ClassVar[tuple[str, ...]] = probabilities.HEADLINE
+
+    definition: Definition = field(default=Definition(), repr=False)
+
+    def for_column(
+        self, column: Outcomes, selection: Selection, forecasts: Sequence[Outcomes] = ()
+    ) -> Target:
+        return Event(Definition.find(column, selection.event))
+
+    def encode(self, column: Outcomes) -> Array:
+        return self.definition.happened(column)
+
+    def describe(self, name: str, y: Array) -> list[str]:
+        share = f"{y.sum():,} of {counted(len(y), 'row')} ({y.mean():.1%})"
+        return [f"The event is: {self.definition.description}. It occurs in {share}."]
+
+    def refuse_too_few(self, y: Array, fewest: int) -> None:
+        for what, count in {"events": y.sum(), "non-events": len(y) - y.sum()}.items():
+            if not count:
+                description = self.definition.description
+                raise ToolkitError(f"One class only: no {what}, where {description}.")
+            if count < fewest:
+                raise ToolkitError(f"Too few {what} to fit: {count}, and {fewest} is the least.")
+
+    @property
+    def class_labels(self) -> tuple[Label, ...]:
+        return self.definition.labels
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return "non-events", "events"
+
+    def score(self, fitness: FitnessSpec) -> Fitness:
+        return as_table_score(fitness)
+
+    def summarise(self, y: Array, forecast: Array, weights: Array | None = None) -> Summary:
+        return Contingency.count(y, forecast, weights)
+
+    def as_numbers(self, y: Array) -> Array:
+        return y[:, np.newaxis]
+
+    def problem(self, model: ParametricModel, task: Task) -> ModelProblem:
+        return event_problem(model, task)
+
+    def decide(self, task: Task, values: Array, offered: Decision | None) -> Decision:
+        if not self.is_learnable(task.weighted_y):
+            raise ToolkitError("The rows that cv holds out have one class only: no threshold fits.")
+        if offered is not None:
+            # Checked in `predict`'s own arithmetic, as a kernel's may differ on a borderline row.
+            table = task.summary(offered.forecast(values))
+            if not (task.objective.violation(table) or np.isnan(task.objective.fitness(table))):
+                return offered
+        return Threshold(best_rule(task.objective, task.y, values, task.weights).threshold)
+
+    def expected_decision(self, task: Task, probabilities: Array) -> Decision | None:
+        if task.objective.constraints:  # which must hold for the observed events
+            return None
+        chances = np.clip(probabilities, 0, 1)
+        weights = np.ravel([chances, 1 - chances] * task.relative_weights)
+        outcomes, values = np.repeat([1, 0], len(chances)), np.tile(probabilities, 2)
+        return Threshold(best_rule(task.objective, outcomes, values, weights).threshold)
+
+    def issued(self, baseline: Baseline, numbers: Array) -> Issued:
+        return issued(self.definition, baseline, numbers)
+
+    def decide_with_confidence(self, task: Task, values: Array) -> tuple[Decision, float]:
+        objective, units = task.objective, independent_units(task.y, task.groups, task.cv)
+        rule, chance = confident_rule(
+            objective, task.y, values, task.weights, units, objective.confidence or 0, task.rng()
+        )
+        return Threshold(rule.threshold), chance
+
+    def chance(self, task: Task, forecast: Array) -> float:
+        units = independent_units(task.y, task.groups, task.cv)
+        return chance_of(task.objective, task.y, forecast, task.weights, units, task.rng())
+
+    def outputs(self, values: Array, decision: Decision, probabilities: Array | None) -> Outputs:
+        margin = values - cast(Threshold, decision).value
+        outputs: dict[str, Array] = {"prediction": (margin >= 0).astype(np.int8), "margin": margin}
+        return outputs if probabilities is None else outputs | {"probability": probabilities[:, 1]}
+
+    def as_forecast(
+        self, name: str, outputs: Outputs, decision: Decision | None = None
+    ) -> Forecast:
+        values = chances = outputs.get("probability")
+        if isinstance(decision, Threshold) and "margin" in outputs:
+            # Each fold has its own threshold. Lined up on the saved model's, they make one curve.
+            values = outputs["margin"] + decision.value
+        return Forecast(name, outputs["prediction"], values, chances)
+
+    def needed(self, table: Table, request: Request, selection: Selection) -> list[Outcomes]:
+        if request.more_columns:
+            return [share_of_members(table, request, self.definition)]
+        return super().needed(table, request, selection)
+
+    def read_forecasts(
+        self, observed: Observed, requests: Sequence[Request], folds: Sequence[Fold] = ()
+    ) -> list[Forecast]:
+        found = []
+        for column in cutting.read_columns(observed, self.definition, requests):
+            is_cut = not (folds and column.needs_fitting)
+            own = cutting.as_forecast(column) if is_cut else cutting.cut_out_of_fold(column, folds)
+            found.append(replace(own, reading=reading_of(column, own.direction)))
+        return found
+
+    def more_scores(self, sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
+        return probabilities.scores(sample, forecast)
+
+    def statistics(self, y: Array, forecast: Forecast, centre: float) -> dict[str, Statistic]:
+        chances = forecast.probabilities
+        return {} if chances is None else {"brier": mean_of((chances - y) ** 2, (0, 1))}
+
+    def references(self, sample: Sample, forecast: Forecast) -> list[ReferenceForecast]:
+        """Climatology warns always or never, and with stations, where the event is commonest."""
+        rates = probabilities.base_rates(sample)
+        warns = rates >= best_rule(sample.objective, sample.y, rates, sample.weights).threshold
+        phrase = (
+            "always warning" if warns.all() else sample.own_climatology if warns.any() else None
+        )
+        more = probabilities.of_climatology(sample)
+        at_random = "warning as often at random"
+        return [
+            ReferenceForecast("climatology", phrase or "never warning", 1.0 * warns, more),
+            ReferenceForecast("chance", at_random, forecast.scored, adapt=_by_chance),
+        ]
+
+    def section(
+        self, sample: Sample, forecast: Forecast, scores: Mapping[str, Estimate]
+    ) -> Section:
+        table = sample.bootstrap.table(forecast.scored)
+        counts = [
+            {"forecast": "event", "event": table.hits, "no event": table.false_alarms},
+            {"forecast": "no event", "event": table.misses, "no event": table.correct_negatives},
+        ]
+        remarks = [] if forecast.probabilities is None else [probabilities.remark(scores)]
+        sheet = Sheet("table", "Forecasts against what was observed", counts)
+        return Section([sheet], remarks, {"table": table})
+
+    def diagrams(self, sample: Sample, forecasts: Sequence[Forecast]) -> list[Sheet | Chart]:
+        bootstrap, own = sample.bootstrap, forecasts[0]
+        sweeps = {
+            each.name: sweep(sample.y, each.direction * each.values, sample.weights)
+            for each in forecasts
+            if each.values is not None
+        }
+        thresholds = {own.name: own.direction * sweeps[own.name][0]} if own.name in sweeps else {}
+        diagram = performance_diagram(
+            {each.name: bootstrap.table(each.scored) for each in forecasts},
+            {name: tables for name, (_, tables) in list(sweeps.items())[:_MOST_CURVES]},
+            thresholds=thresholds,
+            intervals={
+                each.name: [
+                    bootstrap.score(ratio, each.scored).estimate()
+                    for ratio in (SUCCESS_RATIO, DETECTION)
+                ]
+                for each in forecasts
+            },
+            requirements=sample.objective.constraints,
+        )
+        return [diagram, *probabilities.parts(sample, forecasts)]
+
+    def subject(self, name: str) -> str:
+        return f"whether {self.definition.description or name}"
+
+    def commonest_error(self, sample: Sample, forecast: Forecast) -> str:
+        t = Contingency.count(sample.y, forecast.scored, sample.weights)
+        errors = {
+            f"{t.misses / (t.events or 1):.0%} of the events were missed": t.misses,
+            f"{t.false_alarms / ((t.hits + t.false_alarms) or 1):.0%} of its warnings were false "
+            "alarms": t.false_alarms,
+        }
+        first, second = sorted(errors, key=lambda said: -errors[said])
+        return f"{first}, and {second}."
+
+    def facts(self, y: Array) -> dict[str, object]:
+        return {"events": int(y.sum())}
+
+    def about_decision(self, decision: Decision) -> Section:
+        threshold = cast(Threshold, decision).value
+        said = f"The saved model warns where its output is at or above {threshold:.4g}."
+        return Section(conclusions=[said], results={"threshold": threshold})
+
+    def nearly_decides(self, values: Array, y: Array) -> bool:
+        """Some cut of the values must nearly give the events, or their absence."""
+        t = sweep(y, values)[1]
+        warned = t.hits + t.false_alarms
+        with np.errstate(all="ignore"):
+            spread = np.sqrt(warned * (t.total - warned) * t.events * t.non_events)
+            correlation = (t.hits * t.correct_negatives - t.false_alarms * t.misses) / spread
+        return bool((np.abs(correlation[spread > 0]) >= _DECIDING_CORRELATION).any())
+
+
+def _by_chance(fitness: Fitness) -> Fitness:
+    """The score that a table would have with the same totals and no association."""
+
+    def formula(t: Contingency, **arguments: object) -> Value:
+        warned = (t.hits + t.false_alarms) / t.total
+        cells = [
+            share * seen for share in (warned, 1 - warned) for seen in (t.events, t.non_events)
+        ]
+        return np.round(fitness(Contingency(*cells)), 12) + 0.0  # or no skill would be 1e-17
+
+    return replace(fitness, formula=formula)

@@ -1,0 +1,538 @@
+"""What a user's columns say about an event: which outcomes are one, and where a forecast is cut."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from toolkit.core.arrays import Array
+from toolkit.core.errors import ToolkitError
+from toolkit.core.fitness.contingency import Contingency
+from toolkit.core.fitness.labels import is_plain, means_yes
+from toolkit.core.fitness.objective import Objective
+from toolkit.core.fitness.thresholds import best_rule
+from toolkit.core.models.folds import Fold
+from toolkit.core.text import Comparison, as_number, listed, words
+from toolkit.data.forecasts import Forecast, Observed, Request, ensemble_mean
+from toolkit.data.outcomes import Label, Outcomes, label_key
+
+
+@dataclass(frozen=True)
+class Definition:
+    """What `--event` said, or what plain labels such as yes and no imply."""
+
+    rules: tuple[str, ...] = ("1",)
+    """Labels or comparisons, any one of which makes the event."""
+    description: str = ""
+    labels: tuple[Label, ...] = (0, 1)
+    """What a model predicts for no and for yes."""
+    others: tuple[Label, ...] = ()
+    """The labels that were seen and are not the event."""
+
+    @classmethod
+    def find(cls, column: Outcomes, given: str | Sequence[str] | None) -> Self:
+        if given is None:
+            return cls._of_labels(column, [_plain_event(column)])
+        texts = [given] if isinstance(given, str) else list(dict.fromkeys(given))
+        rules = [_inequality(column, text) for text in texts]
+        if not any(rules):
+            return cls._of_labels(column, [_named_label(column, text) for text in texts])
+        parts = [
+            f"{rule.sign} {rule.limit:.15g}" if rule else f"is {_named_label(column, text)!r}"
+            for rule, text in zip(rules, texts, strict=True)
+        ]
+        found = cls(tuple(texts), " or ".join(f"{column.name} {part}" for part in parts))
+        if len(texts) > 1 and not (found.marks(column.values) == 0).any():
+            raise ToolkitError(
+                f"Any one --event makes the event, so every row is one: {found.description}."
+            )
+        return found
+
+    @classmethod
+    def _of_labels(cls, column: Outcomes, named: list[Label]) -> Self:
+        members = list(dict.fromkeys(named))
+        others = tuple(label for label in column.labels() if label not in members)
+        rules = tuple(map(str, members))
+        description = f"{column.name} is {' or '.join(map(repr, members))}"
+        if len(members) == len(others) == 1:
+            return cls(rules, description, (others[0], members[0]), others)
+        yes = " or ".join(rules)
+        no = str(others[0]) if len(others) == 1 else f"not {yes}"
+        against = f", against {listed(others)}" if others else ""
+        return cls(rules, description + against, (no, yes), others)
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        """The rules, as tests of numbers."""
+        texts = [{"true": "1", "false": "0"}.get(rule.lower(), rule) for rule in self.rules]
+        found = filter(None, map(Comparison.find, texts))
+        return [Comparison(each.sign or "==", each.limit) for each in found]
+
+    @property
+    def is_ruled(self) -> bool:
+        """Whether it is an inequality on a measurement."""
+        return not self.others and any(each.sign != "==" for each in self.comparisons)
+
+    @property
+    def comparison(self) -> Comparison | None:
+        """The inequality, where the event is just one."""
+        return self.comparisons[0] if self.is_ruled and len(self.rules) == 1 else None
+
+    def marks(self, values: Array) -> Array:
+        """Give 1 where numbers in the observations' units are the event, and NaN for NaN."""
+        passes = np.max([each(values) for each in self.comparisons or [Comparison("==", 1)]], 0)
+        return np.where(np.isnan(values), np.nan, passes)
+
+    def happened(self, column: Outcomes) -> Array:
+        """Give 1, 0, or NaN where the outcome is missing."""
+        labels = [] if self.is_ruled and column.words is None else column.labels()
+        known = {label_key(each) for each in (*self.rules, *self.others, *self.labels)}
+        if not labels or known & set(map(label_key, labels)):
+            if column.words is None:
+                return self.marks(column.values)
+            return np.asarray(np.max([column.equal_to(rule) for rule in self.rules], axis=0))
+        if is_plain(labels) and is_plain(self.labels) and not self.is_ruled:
+            is_yes = column.equal_to(next(filter(means_yes, labels), "yes"))
+            return is_yes if means_yes(self.labels[1]) else 1 - is_yes
+        raise ToolkitError(
+            f"Column {column.name!r} holds {listed(labels)}, and the event is {listed(self.rules)}."
+        )
+
+
+def _inequality(column: Outcomes, text: str) -> Comparison | None:
+    rule = Comparison.find(text)
+    return rule if column.words is None and rule and rule.sign not in (None, "==") else None
+
+
+def _named_label(column: Outcomes, text: str) -> Label:
+    rule = None if column.words else Comparison.find(text)
+    wanted = rule.limit if rule else label_key(text)
+    for label in column.labels():
+        if label_key(label) == wanted:
+            return label
+    if as_number(text) in column.codes:
+        raise ToolkitError(
+            f"{text} was read as missing in {column.name!r}. Give --not-missing {text} too."
+        )
+    raise ToolkitError(
+        f"--event {text!r} is not in {column.name!r}, which holds {listed(column.labels())}."
+    )
+
+
+def _plain_event(column: Outcomes) -> Label:
+    labels = column.labels()
+    if len(labels) == 1:
+        raise ToolkitError(f"Column {column.name!r} holds one class only: {labels[0]!r}.")
+    if not is_plain(list(map(label_key, labels))):
+        raise ToolkitError(
+            f"Column {column.name!r} holds {listed(labels)}. Say which is the event with --event "
+            "LABEL, or with a rule such as --event '>=2'. For several classes, give --classes."
+        )
+    return next(label for label in labels if means_yes(label_key(label)))
+
+
+# What a column of numbers is to an event: a probability, the observed quantity, or an index.
+#
+# Only the column's own name and values decide that, and never how well it matches the observations.
+
+_PROBABILITY_WORDS = {"prob", "proba", "probability", "chance", "likelihood", "pop"}
+_AMOUNT_WORDS = {"qpf", "amount", "mm", "cm", "inch", "inches"}
+_CLEAR_Z = 2.5
+
+
+class Scale(Enum):
+    YES_NO = "yes or no"
+    CLASSES = "the observations' own classes"
+    PROBABILITY = "a probability"
+    PERCENT = "a probability in percent"
+    QUANTITY = "the observed quantity"
+    INDEX = "an index"
+    UNCLEAR = "either a probability or an amount"
+
+
+def probability_scale(values: Array) -> Scale | None:
+    """Give the sort of probability that the values' range allows."""
+    if values.min() < 0 or values.max() > 100:
+        return None
+    return Scale.PROBABILITY if values.max() <= 1 else Scale.PERCENT
+
+
+def as_fractions(values: Array) -> Array:
+    return values if values.max() <= 1 else values / 100
+
+
+def may_be_quantity(values: Array, event: Definition) -> bool:
+    """Tell whether the event's own rule parts the values."""
+    return event.is_ruled and bool(np.ptp(event.marks(values)))
+
+
+def scale_of(name: str, values: Array, event: Definition) -> Scale:
+    chance, said = probability_scale(values), set(words(name))
+    otherwise = Scale.QUANTITY if may_be_quantity(values, event) else Scale.INDEX
+    if chance and (said & _PROBABILITY_WORDS or (chance is Scale.PROBABILITY and "p" in said)):
+        return chance
+    if chance is None or said & _AMOUNT_WORDS:
+        return otherwise
+    fractions = as_fractions(values)
+    spans_the_scale = fractions.min() <= 0.2 and fractions.max() >= 0.8
+    # Forecasters issue probabilities in steps of 5%.
+    is_issued = np.allclose(20 * fractions, np.round(20 * fractions), rtol=0, atol=1e-5)
+    if chance is Scale.PERCENT:  # humidity, wind and temperature lie between 0 and 100 too
+        fills_it = otherwise is Scale.INDEX and fractions.min() <= 0.02 and fractions.max() >= 0.9
+        return chance if fills_it or (is_issued and spans_the_scale) else otherwise
+    # Rain in inches lies between 0 and 1 too.
+    return chance if is_issued or (spans_the_scale and otherwise is Scale.INDEX) else Scale.UNCLEAR
+
+
+def runs_with(values: Array, events: Array) -> int:
+    """Give 1 if high values clearly go with the event, -1 if low ones do, and otherwise 0."""
+    z = _correlation(pd.Series(values).rank().to_numpy(), events) * np.sqrt(len(values) - 1)
+    return int(z > _CLEAR_Z) - int(z < -_CLEAR_Z)
+
+
+def share_a_scale(first: Array, second: Array) -> bool:
+    """Tell whether one threshold would mean the same to both. Only a close match excuses a bias."""
+    narrow, wide = sorted([first.std(), second.std()])
+    offset = abs(first.mean() - second.mean())
+    if wide <= 1.5 * narrow and _correlation(first, second) > 0.8:
+        return bool(offset <= 1.5 * wide)
+    return bool(wide <= 2 * narrow and offset <= 0.5 * wide)
+
+
+def _correlation(first: Array, second: Array) -> float:
+    if not (np.ptp(first) and np.ptp(second)):
+        return 0.0
+    return float(np.corrcoef(first, second)[0, 1])
+
+
+_MOST_CLASSES = 12
+PROBABILITIES = (Scale.PROBABILITY, Scale.PERCENT)
+LIKE_OBSERVED = (Scale.QUANTITY, Scale.CLASSES)
+
+
+@dataclass(frozen=True, eq=False)
+class ForecastColumn:
+    """A column whose scale is known. With neither `cut` nor `answers`, a cut must be fitted."""
+
+    request: Request
+    observed: Observed
+    event: Definition
+    values: Array
+    scale: Scale
+    cut: Comparison | None = None
+    answers: Array | None = None
+    """1 or 0, for a column that says by itself whether the event is forecast."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def needs_fitting(self) -> bool:
+        return self.cut is None and self.answers is None
+
+    @property
+    def probabilities(self) -> Array | None:
+        """Of the event. A probability that warns where it is low is that of the opposite."""
+        if self.scale not in PROBABILITIES:
+            return None
+        fractions = self.values / 100 if self.scale is Scale.PERCENT else self.values
+        return 1 - fractions if self.cut and self.cut.direction < 0 else fractions
+
+    @property
+    def class_codes(self) -> list[Label]:
+        """The observations' codes, if they are codes rather than measurements."""
+        column = self.observed.column
+        labels = column.labels()
+        are_codes = len(labels) <= _MOST_CLASSES and all(isinstance(each, int) for each in labels)
+        return labels if column.words is None and (are_codes or not self.event.is_ruled) else []
+
+    def reader(self, cut: Comparison | None) -> Callable[[Sequence[Outcomes]], Forecast]:
+        """Make what reads other rows of this column, under a cut or else as its `answers` were."""
+        says_yes = cut is None and np.array_equal(self.values == 1, np.asarray(self.answers))
+        rule = cut or (says_yes and self.request.cut) or self.event.marks
+
+        def read(columns: Sequence[Outcomes]) -> Forecast:
+            values = columns[0].values
+            if self.request.more_columns:
+                members = np.column_stack([each.values for each in columns])
+                values = ensemble_mean(self.event.marks(members))
+            other = replace(self, values=values)
+            answers = rule(other.values)
+            if says_yes:  # though a rare amount may only have passed for yes or no
+                answers = np.where(np.isin(other.values, (-1, 0, 1)), other.values == 1, answers)
+            return Forecast(self.request.name, answers, probabilities=other.probabilities)
+
+        return read
+
+    def noting(self, note: str, **changes: Any) -> "ForecastColumn":
+        return replace(self, notes=(*self.notes, note), **changes)
+
+    def best_cut(self, objective: Objective, rows: Array | slice = slice(None)) -> Comparison:
+        """Find the cut with the best score on some rows, in whichever direction that is."""
+        events, values = self.observed.y[rows], self.values[rows]
+        weights = None if self.observed.weights is None else self.observed.weights[rows]
+        own = self.event.comparison
+        usual = own.direction if own and self.scale in LIKE_OBSERVED else 1
+        # A forecast with no skill must not be turned round by luck.
+        may_turn = self.scale is Scale.INDEX or (
+            self.scale not in PROBABILITIES and runs_with(values, events) == -usual
+        )
+        directions = [usual, -usual] if may_turn else [usual]
+        rules = {each: best_rule(objective, events, each * values, weights) for each in directions}
+        best = min(rules, key=lambda direction: objective.cost(rules[direction].table))
+        return Comparison(">=" if best > 0 else "<=", best * rules[best].threshold + 0.0)
+
+
+def read_column(observed: Observed, event: Definition, request: Request) -> ForecastColumn:
+    outcomes = observed.forecasts[request.key]
+    name, values, labels = request.column, outcomes.values, outcomes.labels()
+    column = ForecastColumn(request, observed, event, values, Scale.YES_NO)
+    if request.more_columns:
+        note = f"{request.name!r} is read as the share of its {len(request.columns)} members that"
+        return column.noting(f"{note} forecast the event.", scale=Scale.PROBABILITY)
+    if outcomes.words is not None:
+        if request.is_probability is not None or (request.cut and request.cut.sign):
+            raise ToolkitError(f"Column {name!r} holds text, and so has no scale to cut.")
+        return replace(column, answers=_answers_in_words(outcomes, event))
+    if request.is_probability:
+        if (scale := probability_scale(values)) is None:
+            raise ToolkitError(f"{name!r} runs from {extent(values)}, so it is no probability.")
+        return replace(column, scale=scale)
+    if request.is_probability is False:
+        return replace(column, scale=Scale.QUANTITY if event.is_ruled else Scale.INDEX)
+    codes = column.class_codes
+    if is_plain(labels[:3]) and (event.is_ruled or not set(labels) <= set(codes)):
+        return _yes_or_no(column, codes)
+    if _are_classes(labels, codes):
+        scale = Scale.CLASSES if len(codes) > 2 or event.is_ruled else Scale.YES_NO
+        column = replace(column, scale=scale, answers=event.marks(values))
+        if scale is Scale.YES_NO:
+            return column
+        return column.noting(f"{name!r} is read as {scale.value}.")
+    return _continuous(column)
+
+
+def _answers_in_words(outcomes: Outcomes, event: Definition) -> Array:
+    labels, yes = outcomes.labels(), set(map(label_key, (*event.rules, event.labels[1])))
+    known = yes | set(map(label_key, (event.labels[0], *event.others)))
+    if all(label_key(each) in known for each in labels):
+        is_yes = [label_key(each) in yes for each in labels]
+    elif is_plain(labels[:3]):
+        is_yes = list(map(means_yes, labels))
+    else:
+        raise ToolkitError(
+            f"Column {outcomes.name!r} holds {listed(labels)}. A forecast must be numbers, "
+            "yes/no, or the observations' own labels."
+        )
+    return np.array(is_yes, dtype=np.float64)[outcomes.values.astype(int)]
+
+
+def _yes_or_no(column: ForecastColumn, codes: list[Label]) -> ForecastColumn:
+    event, request = column.event, column.request
+    column = replace(column, answers=1.0 * (column.values == 1))
+    cut = request.cut or request.spare_cut
+    could_be_classes = set(np.unique(column.values)) <= set(codes)
+    if not could_be_classes or (cut and cut.sign):
+        return column
+    if np.array_equal(event.marks(column.values), column.values == 1):
+        return column
+    as_classes = request.written_with(event.rules[0])
+    if len(codes) == 2:
+        raise ToolkitError(
+            f"1 in {request.column!r} may mean yes, or an observed 1, which is no event. Give "
+            f"{request.written_with('>=1')} for the first, or {as_classes}."
+        )
+    return column.noting(f"1 in {request.column!r} means yes. If it is a class, give {as_classes}.")
+
+
+def _are_classes(labels: list[Label], codes: list[Label]) -> bool:
+    shared = len(set(labels) & set(codes))
+    if shared == len(labels):
+        return True
+    # A class may be forecast and never observed. Against yes and no, though, 0 to 3 is a scale.
+    is_whole = all(isinstance(label, int) for label in labels)
+    return is_whole and 2 * shared > len(labels) and not is_plain(codes)
+
+
+def _continuous(column: ForecastColumn) -> ForecastColumn:
+    name, event = column.request.column, column.event
+    scale = scale_of(name, column.values, event)
+    column = replace(column, scale=scale)
+    if scale is Scale.QUANTITY and event.comparison is None:  # no one cut fits two rules
+        note = f"{name!r} is read as {scale.value}, under the event's own rules."
+        return column.noting(note, answers=event.marks(column.values))
+    if scale is Scale.UNCLEAR:
+        return column.noting(f"{name!r} is {scale.value}: say which with {scale_options(name)}.")
+    if scale in PROBABILITIES:
+        return column.noting(f"{name!r} is read as {scale.value}.")
+    if column.request.is_baseline or not probability_scale(column.values):
+        return column
+    return column.noting(
+        f"{name!r} is not read as a probability. If it is one, give --probability {name!r}."
+    )
+
+
+def scale_options(name: str) -> str:
+    return f"--probability {name!r} or --quantity {name!r}"
+
+
+def extent(values: Array) -> str:
+    return f"{values.min():g} to {values.max():g}"
+
+
+def read_columns(
+    observed: Observed, event: Definition, asked: Sequence[Request]
+) -> list[ForecastColumn]:
+    """Read the requests in order. A baseline takes the forecast's cut only on the same scale."""
+    columns = [read_column(observed, event, request) for request in asked]
+    takers = [
+        each.request.name
+        for each in columns
+        if each.request.spare_cut and not each.request.cut and each.scale is not Scale.YES_NO
+    ]
+    if len(takers) > 1:
+        raise ToolkitError(
+            f"--baseline-threshold is one threshold, for {listed(takers)}. Give each its own rule, "
+            f"as in --baseline {takers[0] + '>=1'!r}."
+        )
+    columns = [_cut(each, each.request.cut or each.request.spare_cut) for each in columns]
+    if not columns or columns[0].request.is_baseline:
+        return columns
+    return [columns[0], *(_inheriting(each, columns[0]) for each in columns[1:])]
+
+
+def _cut(column: ForecastColumn, cut: Comparison | None) -> ForecastColumn:
+    name = column.request.key
+    if cut is None:
+        if column.scale in PROBABILITIES and _points_away(column, 1):
+            half = 50 if column.scale is Scale.PERCENT else 0.5
+            raise _which_side(column, half, f"a high {name!r}, which may be that of the opposite")
+        return column
+    is_spare = column.request.cut is None
+    if column.scale is Scale.YES_NO and (cut.sign is None or is_spare):
+        return column.noting(f"{name!r} is already yes or no, so it needs no threshold.")
+    cut = cut if cut.sign else _directed(column, cut.limit)
+    return column.noting(f"{name!r} forecasts the event {cut.in_words}.", cut=cut, answers=None)
+
+
+def _directed(column: ForecastColumn, limit: float) -> Comparison:
+    """A bare threshold follows the event's own comparison if the forecast is the same quantity."""
+    event, request, values = column.event, column.request, column.values
+    upward, name = Comparison(">=", limit), request.column
+    if request.more_columns:  # the share of its members
+        return upward
+    own = Comparison(event.comparison.sign, limit) if event.comparison else upward
+    is_guess = column.scale in (*PROBABILITIES, Scale.UNCLEAR) and not request.is_probability
+    differs = own.direction < 0 or (
+        column.scale is Scale.UNCLEAR and not np.array_equal(own(values), upward(values))
+    )
+    if is_guess and differs and may_be_quantity(values, event):
+        raise ToolkitError(
+            f"{name!r} may be a probability, cut {upward.in_words}, or the observed quantity, cut "
+            f"{own.in_words}. Say which with {scale_options(name)}."
+        )
+    cut = own if column.scale in LIKE_OBSERVED else upward
+    if column.scale is Scale.CLASSES and not event.is_ruled:
+        is_in_doubt = bool((np.diff(event.marks(np.array(column.class_codes))) < 0).any())
+    else:
+        is_settled = request.is_probability or (column.scale in LIKE_OBSERVED and cut.direction > 0)
+        is_in_doubt = not is_settled and _points_away(column, cut.direction)
+    if is_in_doubt:
+        raise _which_side(column, limit, f"values of {name!r} {cut.in_words}")
+    return cut
+
+
+def _points_away(column: ForecastColumn, direction: int) -> bool:
+    return runs_with(column.values, column.observed.y) == -direction
+
+
+def _which_side(column: ForecastColumn, limit: float, what: str) -> ToolkitError:
+    below, above = (
+        column.request.written_with(str(Comparison(sign, limit))) for sign in ("<", ">=")
+    )
+    return ToolkitError(
+        f"The event does not go with {what}. Say which side of the threshold forecasts it, as in "
+        f"{below} or {above}."
+    )
+
+
+def _inheriting(baseline: ForecastColumn, forecast: ForecastColumn) -> ForecastColumn:
+    name, cut = baseline.request.key, forecast.cut
+    if cut is None or baseline.cut or baseline.scale is Scale.YES_NO:
+        return baseline
+    if _on_one_scale(baseline, forecast):
+        return baseline.noting(
+            f"{name!r} is cut like the forecast, {cut.in_words}.", cut=cut, answers=None
+        )
+    if baseline.answers is not None:
+        return baseline
+    return baseline.noting(
+        f"{name!r} is on another scale than the forecast, so it does not take its threshold. To "
+        f"set one, make it a rule, as in {baseline.request.written_with('>=NUMBER')}."
+    )
+
+
+def _on_one_scale(baseline: ForecastColumn, forecast: ForecastColumn) -> bool:
+    pair = {baseline.scale, forecast.scale}
+    if Scale.UNCLEAR not in pair and pair & {*PROBABILITIES, Scale.YES_NO}:
+        return len(pair) == 1
+    if pair <= set(LIKE_OBSERVED) and baseline.request.is_probability is False:
+        return True
+    if Scale.CLASSES in pair and not pair <= set(LIKE_OBSERVED):
+        return False
+    return share_a_scale(baseline.values, forecast.values)
+
+
+def cut_out_of_fold(column: ForecastColumn, folds: Sequence[Fold]) -> Forecast:
+    """Cut each fold's held-out rows where its training rows say."""
+    answers, name = np.full(len(column.values), np.nan), column.request.name
+    for train, test in folds:
+        cut = column.best_cut(column.observed.objective, train)
+        answers[test] = cut(column.values[test])
+    note = f"{name!r} is cut on each fold's training rows: in the last, {cut.in_words}."
+    notes = [*column.notes, note]
+    return Forecast(name, answers, column.values, column.probabilities, cut.direction, notes=notes)
+
+
+def as_forecast(column: ForecastColumn) -> Forecast:
+    """Where no cut was given, the best one on these rows is used."""
+    objective = column.observed.objective
+    name, values, y = column.request.name, column.values, column.observed.y
+    if column.answers is not None:
+        return Forecast(name, column.answers, notes=column.notes, reread=column.reader(None))
+    notes, best = list(column.notes), None
+    if column.cut is None:
+        best = _best_on_all_rows(column, objective)
+    elif column.scale is not Scale.YES_NO and not column.request.is_baseline:
+        with suppress(ToolkitError):  # then there is just no best cut to mention
+            best = _best_on_all_rows(column, objective)
+    cut = column.cut or best
+    assert cut
+    results: dict[str, object] = {"threshold": cut.limit, "comparison": cut.sign}
+    results |= {"threshold_is_fitted": column.needs_fitting, "scale": column.scale.name.lower()}
+    if best:
+        fitness, weights = objective.fitness, column.observed.weights
+        value = fitness(Contingency.count(y, best(values), weights))
+        results["best_threshold"] = {"threshold": best.limit, "comparison": best.sign, "fit": value}
+        notes.append(
+            f"The best rule for {column.request.key!r} is {best.in_words}, with {fitness.spec} "
+            f"{value:.3f}. It was fitted to these rows, so that score is optimistic"
+            + (", as are its scores below." if column.needs_fitting else ".")
+        )
+    if not np.ptp(cut(values)):
+        notes.append(f"It runs from {extent(values)}, so every row gets the same forecast.")
+    swept = None if cut.sign == "==" or column.scale is Scale.YES_NO else values
+    fitted = column.needs_fitting
+    forecast = Forecast(
+        name, cut(values), swept, column.probabilities, cut.direction, fitted, notes, results
+    )
+    return replace(forecast, reread=column.reader(cut))
+
+
+def _best_on_all_rows(column: ForecastColumn, objective: Objective) -> Comparison:
+    if not np.ptp(column.observed.y):
+        raise ToolkitError("The observations hold one class only, so no threshold can be chosen.")
+    require = [each.text for each in objective.constraints]
+    return column.best_cut(Objective.of(objective.fitness, require))

@@ -1,0 +1,222 @@
+"""Scores and diagrams of probabilities: Brier's and its parts, ROC area, and economic value."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from scipy import sparse
+
+from toolkit.core.arrays import Array, Value
+from toolkit.core.fitness.resampling import Estimate
+from toolkit.core.fitness.thresholds import sweep
+from toolkit.data.forecasts import Forecast
+from toolkit.reports.class_charts import (
+    SUCCESS_RATIO,
+    reliability_diagram,
+    roc_diagram,
+    value_diagram,
+)
+from toolkit.reports.report import Chart, Sheet, cell_text
+from toolkit.targets.class_columns import Labels
+from toolkit.verification.bootstrap import Bootstrap, Resampled, Total
+from toolkit.verification.sample import Sample
+
+HEADLINE = ("brier", "brier_skill", "roc_area")
+_BINS = 10
+_MOST_ISSUED_VALUES = 21  # 0 to 100% in steps of 5
+_DIGITS = 9  # 1 − 0.7 is the forecast 0.3
+_COST_LOSS_RATIOS = np.r_[0.005, 0.01, np.arange(1, 50) / 50]
+
+
+def scores(sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
+    """Any scale has a ROC area, and probabilities have the rest."""
+    found = {}
+    if forecast.probabilities is not None:
+        found = _brier_scores(sample, forecast.probabilities)
+    if forecast.probabilities is not None or forecast.values is not None:
+        found["roc_area"] = _roc_area(sample, _ranked(forecast))
+    return found
+
+
+def base_rates(sample: Sample) -> Array:
+    """Give each row the event's rate at its own station or stratum."""
+    return sample.means(sample.y)
+
+
+def of_climatology(sample: Sample) -> dict[str, float]:
+    """Score the base rates as probabilities."""
+    rates = base_rates(sample)
+    brier = float(np.average((rates - sample.y) ** 2, weights=sample.weights))
+    area = 0.5 if sample.is_pooled else _roc_area(sample, rates).value
+    return {"brier": brier, "brier_skill": 0.0, "roc_area": area}
+
+
+def remark(found: Mapping[str, Estimate]) -> str:
+    brier, skill = cell_text(found["brier"]), cell_text(found["brier_skill"])
+    return f"Its probabilities have a Brier score of {brier}, and a skill of {skill}."
+
+
+def _ranked(forecast: Forecast) -> Array:
+    """Values that rise towards the event."""
+    if forecast.probabilities is not None:
+        return forecast.probabilities
+    return forecast.scored if forecast.values is None else forecast.direction * forecast.values
+
+
+def _brier_scores(sample: Sample, chances: Array) -> dict[str, Resampled]:
+    """Reliability − resolution + uncertainty is the Brier score, exactly.
+
+    Where probabilities are binned, what they resolve within a bin counts as resolution.
+    """
+    bootstrap, events = sample.bootstrap, 1.0 * sample.y
+    ones, members = np.ones(len(events)), _one_hot(_bins(chances))
+
+    def brier(total: Total) -> Value:
+        return total((chances - events) ** 2) / total(ones)
+
+    def uncertainty(total: Total) -> Value:
+        rate = total(events) / total(ones)
+        return rate * (1 - rate)
+
+    def reliability(total: Total) -> Value:
+        excess = total(_scaled(members, chances - events))
+        return np.nan_to_num(excess**2 / total(members), posinf=0).sum(axis=1) / total(ones)
+
+    return {
+        "brier": bootstrap.statistic(brier, (0, 1)),
+        "brier_skill": bootstrap.skill((chances - events) ** 2, (base_rates(sample) - events) ** 2),
+        "reliability": bootstrap.statistic(reliability, (0, 1)),
+        "resolution": bootstrap.statistic(lambda t: reliability(t) + uncertainty(t) - brier(t)),
+        "uncertainty": bootstrap.statistic(uncertainty, (0, 0.25)),
+    }
+
+
+def _roc_area(sample: Sample, values: Array) -> Resampled:
+    """The chance that an event outranks a non-event. Draws use DeLong's ranks."""
+    weights = np.ones(len(values)) if sample.weights is None else sample.weights
+    events, level = 1.0 * sample.y, np.unique(values, return_inverse=True)[1]
+    with np.errstate(all="ignore"):
+        yes, no = (np.bincount(level, weights * each) for each in (events, 1 - events))
+        beats = np.nan_to_num((np.cumsum(no) - no / 2) / no.sum())[level]
+        is_beaten = np.nan_to_num(1 - (np.cumsum(yes) - yes / 2) / yes.sum())[level]
+        area = np.sum(weights * events * beats) / yes.sum()
+
+    def formula(total: Total) -> Value:
+        by_events = total(events * beats) / total(events)
+        return by_events + total((1 - events) * is_beaten) / total(1 - events) - area
+
+    return sample.bootstrap.statistic(formula, (0, 1))
+
+
+def _economic_value(bootstrap: Bootstrap, events: Array, chances: Array) -> list[Estimate]:
+    """At each cost/loss ratio, for a user who takes the probabilities at face value."""
+    ratios = _COST_LOSS_RATIOS
+    exceeded = np.searchsorted(ratios, chances.round(_DIGITS))
+    members = _one_hot(exceeded, len(ratios) + 1)
+
+    def formula(total: Total) -> Value:
+        rows, losses = (np.cumsum(total(m), axis=1) for m in (members, _scaled(members, events)))
+        all_rows, all_losses = rows[:, -1:], losses[:, -1:]
+        expense = ratios * (all_rows - rows[:, :-1]) + losses[:, :-1]
+        without_forecast = np.minimum(ratios * all_rows, all_losses)
+        return (without_forecast - expense) / (without_forecast - ratios * all_losses)
+
+    return [each.estimate() for each in bootstrap.statistics(formula, (-np.inf, 1))]
+
+
+def parts(sample: Sample, forecasts: Sequence[Forecast]) -> list[Sheet | Chart]:
+    """The diagrams of the first forecast's probabilities, and the numbers behind them."""
+    chances, events = forecasts[0].probabilities, 1.0 * sample.y
+    if chances is None:
+        return []
+    found = _reliability(sample, chances)
+    if not np.ptp(events):
+        return found
+    sweeps, values = {}, {}
+    for each in forecasts:
+        acted_on = each.scored if each.probabilities is None else each.probabilities
+        sweeps[each.name] = sweep(events, _ranked(each), sample.weights)[1]
+        values[each.name] = _economic_value(sample.bootstrap, events, acted_on)
+    rows = [
+        {"forecast": name, "cost/loss": ratio, "value": estimate}
+        for name, estimates in values.items()
+        for ratio, estimate in zip(_COST_LOSS_RATIOS, estimates, strict=True)
+    ]
+    sheet = Sheet("value", "Economic value", rows, shown=False)
+    return [*found, roc_diagram(sweeps), value_diagram(_COST_LOSS_RATIOS, values), sheet]
+
+
+def _reliability(sample: Sample, chances: Array) -> list[Sheet | Chart]:
+    weights = np.ones(len(chances)) if sample.weights is None else sample.weights
+    bins = _bins(chances)
+    used = np.flatnonzero(np.bincount(bins, weights))
+    stated = np.bincount(bins, weights * chances)[used] / np.bincount(bins, weights)[used]
+    cases = np.bincount(bins)[used]
+    # A bin is a yes/no forecast, and the frequency in it is that forecast's success ratio.
+    followed = [
+        sample.bootstrap.score(SUCCESS_RATIO, 1.0 * (bins == each)).estimate() for each in used
+    ]
+    rows = [
+        {"probability": probability, "observed": frequency, "cases": int(count)}
+        for probability, frequency, count in zip(stated, followed, cases, strict=True)
+    ]
+    chart = reliability_diagram(
+        stated, followed, cases, float(np.average(sample.y, weights=weights))
+    )
+    return [chart, Sheet("reliability", "Reliability", rows, shown=False)]
+
+
+def _bins(chances: Array) -> Array:
+    """A bin for each value, if they are as few as forecasters issue, and otherwise tenths."""
+    rounded = chances.round(_DIGITS)
+    issued, bins = np.unique(rounded, return_inverse=True)
+    if len(issued) <= _MOST_ISSUED_VALUES:
+        return bins
+    return np.searchsorted(np.arange(1, _BINS) / _BINS, rounded, side="right")
+
+
+def _one_hot(bins: Array, count: int | None = None) -> sparse.csr_array:
+    shape = (len(bins), count or bins.max() + 1)
+    return sparse.csr_array((np.ones(len(bins)), (np.arange(len(bins)), bins)), shape)
+
+
+def _scaled(members: sparse.csr_array, values: Array) -> sparse.csr_array:
+    return members.multiply(values[:, np.newaxis]).tocsr()
+
+
+CLASS_HEADLINE = ("rps", "rps_skill")
+
+
+def class_rates(sample: Sample, count: int) -> Array:
+    """Give each row the classes' rates at its own station or stratum."""
+    return np.column_stack([sample.means(sample.y == place) for place in range(count)])
+
+
+def class_scores(sample: Sample, classes: Labels, chances: Array) -> dict[str, Resampled]:
+    usual = dict(_losses(sample, classes, class_rates(sample, len(classes.labels))))
+    found: dict[str, Resampled] = {}
+    for name, losses in _losses(sample, classes, chances):
+        found[name] = sample.bootstrap.mean(losses, (0, 1 if name == "rps" else 2))
+        found[f"{name}_skill"] = sample.bootstrap.skill(losses, usual[name])
+    return found
+
+
+def class_climatology(sample: Sample, classes: Labels) -> dict[str, float]:
+    """Score the base rates as probabilities."""
+    found: dict[str, float] = {}
+    for name, losses in _losses(sample, classes, class_rates(sample, len(classes.labels))):
+        found |= {name: float(np.average(losses, weights=sample.weights)), f"{name}_skill": 0.0}
+    return found
+
+
+def class_remark(found: Mapping[str, Estimate]) -> str:
+    key, name = ("rps", "ranked probability") if "rps" in found else ("brier", "Brier")
+    score, skill = cell_text(found[key]), cell_text(found[f"{key}_skill"])
+    return f"Its probabilities have a {name} score of {score}, and a skill of {skill}."
+
+
+def _losses(sample: Sample, classes: Labels, chances: Array) -> Iterator[tuple[str, Array]]:
+    """Both are Brier scores of several events: a mean over the cuts, and a sum over the classes."""
+    errors = chances - np.eye(len(classes.labels))[sample.y.astype(np.intp)]
+    if classes.ordered:
+        yield "rps", (errors.cumsum(axis=1)[:, :-1] ** 2).mean(axis=1)
+    yield "brier", (errors**2).sum(axis=1)

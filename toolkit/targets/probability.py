@@ -1,0 +1,165 @@
+"""The probability of an event as a `Target`, for scores such as Brier's."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit
+
+from toolkit.core.arrays import Array, State
+from toolkit.core.errors import ToolkitError
+from toolkit.core.fitness.objective import Objective, Requirements, Scores, listed_scores
+from toolkit.core.fitness.resampling import Estimate
+from toolkit.core.fitness.residuals import Errors, ProbabilityScore
+from toolkit.core.fitness.scores import Fitness, FitnessSpec
+from toolkit.core.models.decision import Chance, Decision
+from toolkit.core.models.folds import Fold
+from toolkit.core.models.model import Fit, Model, Wrapper
+from toolkit.core.models.model import Scale as OutputScale
+from toolkit.core.models.parametric import ErrorProblem, ModelProblem, ParametricModel
+from toolkit.core.models.task import Task
+from toolkit.core.search.optimizer import Aim, Optimizer
+from toolkit.data.forecasts import Forecast, Issued, Observed, Outputs, Request
+from toolkit.data.outcomes import Outcomes
+from toolkit.data.schema import Baseline
+from toolkit.data.selection import Selection
+from toolkit.reports.report import Chart, Section, Sheet
+from toolkit.targets import event_columns as cutting
+from toolkit.targets import probabilities
+from toolkit.targets.classes import Categories
+from toolkit.targets.event import Event, reading_of
+from toolkit.targets.event_columns import Scale
+from toolkit.targets.target import Target
+from toolkit.verification.sample import ReferenceForecast, Sample
+
+
+@dataclass(frozen=True)
+class Probability(Event):
+    """The probability of a yes/no event, which is scored as it stands and never cut."""
+
+    name = "probability"
+    default_fitness = "brier"
+    default_methods = ("auto", "ridge", "forest", "boosted-trees")
+    score_class = ProbabilityScore
+    headline = ("brier_skill", "reliability", "resolution", "roc_area")
+
+    def for_column(
+        self, column: Outcomes, selection: Selection, forecasts: Sequence[Outcomes] = ()
+    ) -> Target:
+        found = Categories().for_column(column, selection, forecasts)
+        if not isinstance(found, Event):
+            raise ToolkitError(
+                f"{column.name!r} has {len(found.class_labels)} classes, and this score is of one "
+                "event's probability. Name the event with --event."
+            )
+        return Probability(found.definition)
+
+    def score(self, fitness: FitnessSpec) -> Fitness:
+        return Target.score(self, fitness)
+
+    def objective(
+        self, fitness: Scores, require: Requirements = None, confidence: float | None = None
+    ) -> Objective:
+        if require or listed_scores(fitness)[1:]:
+            raise ToolkitError("A probability is fitted for one score, and takes no requirements.")
+        return super().objective(fitness)
+
+    def summarise(self, y: Array, forecast: Array, weights: Array | None = None) -> Errors:
+        return Errors(y, forecast, weights)
+
+    def adapted(self, model: Model) -> Model:
+        return model if isinstance(model, ParametricModel) else AsEvent(model.for_probabilities())
+
+    def problem(self, model: ParametricModel, task: Task) -> ModelProblem:
+        return (ErrorProblem if model.scale() is OutputScale.ANY else _LogOddsProblem)(model, task)
+
+    def decide(self, task: Task, values: Array, offered: Decision | None) -> Decision:
+        return Chance()
+
+    def expected_decision(self, task: Task, probabilities: Array) -> Decision:
+        return Chance()
+
+    def issued(self, baseline: Baseline, numbers: Array) -> Issued:
+        features, values, decision, _ = super().issued(baseline, numbers)
+        if baseline.is_ensemble or baseline.form == "probability":
+            values = features["baseline"] if baseline.direction > 0 else 1 - features["baseline"]
+        elif decision and values is not None:
+            values = 1.0 * decision.forecast(values)
+        return Issued(features, values, is_probability=True)
+
+    def point(self, forecast: Array) -> Array:
+        return forecast >= 0.5
+
+    def outputs(self, values: Array, decision: Decision, probabilities: Array | None) -> Outputs:
+        chances = decision.forecast(values)
+        return {"prediction": self.point(chances).astype(np.int8), "probability": chances}
+
+    def as_forecast(
+        self, name: str, outputs: Outputs, decision: Decision | None = None
+    ) -> Forecast:
+        return Forecast(name, outputs["probability"], probabilities=outputs["probability"])
+
+    def read_forecasts(
+        self, observed: Observed, requests: Sequence[Request], folds: Sequence[Fold] = ()
+    ) -> list[Forecast]:
+        """A yes or a no counts as a certainty."""
+        found = []
+        for column in cutting.read_columns(observed, self.definition, requests):
+            name = column.request.name
+            if column.scale is Scale.UNCLEAR:  # which the score settles
+                column = replace(column, scale=Scale.PROBABILITY, notes=())
+            if column.probabilities is None and column.needs_fitting:
+                raise ToolkitError(
+                    f"{name!r} is not read as a probability. If it is one, give --probability "
+                    f"{name!r}. Or make it a rule, as in {column.request.written_with('>=1')}."
+                )
+            chances = column.probabilities
+            chances = cutting.as_forecast(column).scored if chances is None else chances
+            reading = reading_of(column, column.cut.direction if column.cut else 1)
+            found.append(
+                Forecast(name, chances, None, chances, notes=column.notes, reading=reading)
+            )
+        return found
+
+    def references(self, sample: Sample, forecast: Forecast) -> list[ReferenceForecast]:
+        rates, more = probabilities.base_rates(sample), probabilities.of_climatology(sample)
+        phrase = (
+            f"always forecasting {rates[0]:.3g}" if sample.is_pooled else sample.own_climatology
+        )
+        return [ReferenceForecast("climatology", phrase, rates, more)]
+
+    def section(
+        self, sample: Sample, forecast: Forecast, scores: Mapping[str, Estimate]
+    ) -> Section:
+        return Section()
+
+    def diagrams(self, sample: Sample, forecasts: Sequence[Forecast]) -> list[Sheet | Chart]:
+        return probabilities.parts(sample, forecasts)
+
+    def subject(self, name: str) -> str:
+        return f"the probability that {self.definition.description or name}"
+
+    def commonest_error(self, sample: Sample, forecast: Forecast) -> str:
+        said, seen = np.average([forecast.scored, sample.y], axis=1, weights=sample.weights)
+        return f"Its mean probability is {said:.1%}, and the event's rate is {seen:.1%}."
+
+    def about_decision(self, decision: Decision) -> Section:
+        said = "The saved model predicts the likelier outcome. Add --probability for its chance."
+        return Section(conclusions=[said])
+
+
+@dataclass(frozen=True)
+class AsEvent(Wrapper):
+    """A model that fits itself to an event does so by likelihood. Its threshold is not used."""
+
+    def train(self, task: Task, optimizer: Optimizer) -> Fit:
+        return replace(self.model.train(task.scored_by(Event.default_fitness), optimizer), front=())
+
+
+class _LogOddsProblem(ModelProblem):
+    def evaluate(self, population: Array) -> Array:
+        chances = expit([self.outputs(member) for member in population])
+        return np.asarray(self.task.objective.cost(self.task.summary(chances)))
+
+    def fitted(self, genes: Array, aim: Aim) -> tuple[State, Decision | None]:
+        return super().fitted(genes, aim)[0] | {"logistic": True}, None

@@ -1,1 +1,0 @@
-"""A number's predictive distribution, forecast as quantiles or as an ensemble."""

@@ -1,0 +1,287 @@
+"""Scores with 95% intervals and paired differences, from rows at hand or from sums over batches."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import count
+
+import numpy as np
+from scipy import sparse, special
+
+from toolkit.core.arrays import UNBOUNDED, Array, unmasked
+from toolkit.core.errors import PluginError
+from toolkit.core.fitness.contingency import Contingency
+from toolkit.core.fitness.resampling import Draws, Estimate, Spread, Summable
+from toolkit.core.fitness.scores import Fitness, PlainTotals, Summariser
+from toolkit.core.models.folds import independent_units
+from toolkit.data.datasets import Dataset
+from toolkit.data.grids.windows import Places
+
+LEVEL = 0.95
+FEWEST_UNITS = 5
+_LEAST_DEFINED = 0.9  # of the draws; with fewer, the rest would give too narrow an interval
+_SUMMARIES_KEPT = 2
+_SLOW_DRAWS, _SLOW_UNITS = 1_000, 200
+
+Total = Callable[[Summable], Array]
+Statistic = tuple[Callable[[Total], Array], tuple[float, float]]
+"""A function of sums over the rows, and its range."""
+
+
+def mean_of(values: Array, range: tuple[float, float] = UNBOUNDED) -> Statistic:
+    return lambda total: total(values) / total(np.ones(len(values))), range
+
+
+class Resampled(Spread):
+    """A score, with its value in each bootstrap draw. Those of one `Bootstrap` subtract in pairs.
+
+    Attributes
+    ----------
+    value : float
+    draws : array
+    """
+
+    def __sub__(self, other: "Resampled") -> "Resampled":
+        return Resampled(
+            self.value - other.value,
+            self.draws - other.draws,
+            self.left_out - other.left_out,
+            self.effective_units,
+            (self.range[0] - other.range[1], self.range[1] - other.range[0]),
+        )
+
+    def estimate(self) -> Estimate:
+        """The value, with no interval where the data cannot support one."""
+        rests_on_one_unit = not np.isfinite(self.left_out).all()
+        if rests_on_one_unit or np.isfinite(self.draws).mean() < _LEAST_DEFINED:
+            return Estimate(self.value)
+        ends = np.nanquantile(self.plausible(LEVEL), [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+        low, high = min(float(ends[0]), self.value), max(float(ends[1]), self.value)
+        # A share that is 0 or 1 in every draw was short of cases, and is not thereby certain.
+        stuck = any(np.allclose([low, high], end, rtol=0, atol=1e-12) for end in self.range)
+        if stuck and np.isfinite(self.range).all():
+            return Estimate(self.value)
+        return Estimate(self.value, low, high)
+
+
+class Bootstrap:
+    """Intervals, by resampling a data set's groups, its stretches of time, or else its rows.
+
+    Parameters
+    ----------
+    data : Dataset
+    seed : int
+
+    Attributes
+    ----------
+    caution : str
+        Why there are no intervals. It is empty if there are.
+    """
+
+    def __init__(self, data: Dataset, seed: int = 0) -> None:
+        self._y, self._weights, self._seed = np.asarray(data.y), data.weights, seed
+        self.units = independent_units(self._y, data.groups, data.cv, data.X)
+        self._draws = self.draws_of(self.units, data.weights)
+        self._draws.places = data.places
+        self._summaries: dict[object, list[object]] = {}
+        self.caution = _caution(self._draws.unit_count, data)
+
+    def draws_of(self, units: Array, weights: Array | None) -> Draws:
+        """Make these same draws for other rows of the same units."""
+        return Draws(units, weights, np.random.default_rng([self._seed, 1]))
+
+    def score(
+        self, fitness: Fitness, forecasts: Array, reads: Summariser | None = None
+    ) -> Resampled:
+        """NaN marks a row with no forecast. Several rows of `forecasts`, such as the starts of one
+        method, have their scores averaged: they are not samples, and do not narrow the interval.
+
+        Where one case's forecast is itself a row of numbers, as a range is, those are the last
+        axis. `reads` replaces the score's own way to summarise them.
+        """
+        starts, reads = np.asarray(unmasked(forecasts), dtype=np.float64), reads or fitness.reads
+        if starts.ndim == 1 + fitness.forecast_axes:
+            starts = starts[np.newaxis]
+        try:
+            values = np.mean([fitness(each) for each in self._summarised(reads, starts)], axis=0)
+        except PluginError:  # a formula that is itself at fault fails again below
+            values = None
+        if values is None or np.shape(values) != (len(self._draws),):
+            return self._draw_by_draw(fitness, reads, starts)
+        return self.resampled(self._draws, values, fitness.range)
+
+    def statistic(
+        self, formula: Callable[[Total], Array], range: tuple[float, float] = UNBOUNDED
+    ) -> Resampled:
+        """Any function of sums over the rows, such as `lambda total: total(a) / total(b)`.
+
+        `total` applies the case weights. It turns one value a row into one sum a draw, and rows by
+        k values, dense or sparse, into draws by k sums. `formula` returns one value a draw.
+        """
+        (only,) = self.statistics(formula, range)
+        return only
+
+    def mean(self, values: Array, range: tuple[float, float] = UNBOUNDED) -> Resampled:
+        """The weighted mean of one value a row."""
+        return self.statistic(*mean_of(values, range))
+
+    def skill(self, losses: Array, reference: Array) -> Resampled:
+        """1 less the ratio of two losses, each with one value a row."""
+        return self.statistic(lambda total: 1 - total(losses) / total(reference), (-np.inf, 1))
+
+    def statistics(
+        self, formula: Callable[[Total], Array], range: tuple[float, float] = UNBOUNDED
+    ) -> list[Resampled]:
+        """As `statistic`, for a formula that returns draws by k values."""
+        with np.errstate(all="ignore"):
+            values = np.asarray(formula(self._draws.total), dtype=np.float64)
+        columns = np.where(np.isfinite(values), values, np.nan).reshape(len(values), -1).T
+        return [self.resampled(self._draws, column, range) for column in columns]
+
+    def table(self, forecast: Array) -> Contingency:
+        known = ~np.isnan(forecast)
+        weights = None if self._weights is None else self._weights[known]
+        return Contingency.count(self._y[known], forecast[known], weights)
+
+    def _summarised(self, reads: Summariser, starts: Array) -> list[object]:
+        """Remembered, since each forecast is asked for many scores."""
+        key = (reads, starts.shape, hash(starts.tobytes()))
+        if key not in self._summaries:
+            if len(self._summaries) == _SUMMARIES_KEPT:
+                del self._summaries[next(iter(self._summaries))]
+            typical = np.nan_to_num([_leading(each) for each in starts]).mean(axis=0)
+            draws = self._draws.about(typical, typical * self._y)
+            self._summaries[key] = [self._summary(reads, draws, each) for each in starts]
+        return self._summaries[key]
+
+    def _summary(self, reads: Summariser, draws: Draws, forecast: Array) -> object:
+        known = ~np.isnan(_leading(forecast))
+        filled = forecast if known.all() else np.where(known, forecast.T, self._y).T
+        return reads.resampled(draws.within(known), self._y, filled)
+
+    def _draw_by_draw(self, fitness: Fitness, reads: Summariser, starts: Array) -> Resampled:
+        """For a formula that does more with the rows than add them up, such as a median."""
+        rng = np.random.default_rng([self._seed, 2])
+        draws = Draws(self.units, self._weights, rng, _SLOW_DRAWS, _SLOW_UNITS)
+
+        def score(forecast: Array, sample: Array) -> float:
+            rows = sample[~np.isnan(_leading(forecast)[sample])]
+            if not len(rows):
+                return math.nan
+            as_they_are = PlainTotals(draws.weights[rows])
+            return float(fitness(reads.resampled(as_they_are, self._y[rows], forecast[rows])))
+
+        values = [np.mean([score(each, sample) for each in starts]) for sample in draws.samples()]
+        return self.resampled(draws, np.array(values), fitness.range)
+
+    def resampled(self, draws: Draws, values: Array, range: tuple[float, float]) -> Resampled:
+        spread = draws.split(values)
+        drawn = np.full_like(spread.draws, np.nan) if self.caution else spread.draws
+        return Resampled(float(spread.value), drawn, spread.left_out, spread.effective_units, range)
+
+
+def _leading(forecast: Array) -> Array:
+    """The first number of each case's forecast, which is NaN if it has none."""
+    return forecast.reshape(len(forecast), -1)[:, 0]
+
+
+def _caution(units: int, data: Dataset) -> str:
+    if units >= FEWEST_UNITS:
+        return ""
+    kind = "row" if data.groups is None else "group"
+    counted = f"1 independent {kind} is" if units == 1 else f"{units} independent {kind}s are"
+    return f"{counted} too few for an interval or a verdict, which need at least {FEWEST_UNITS}."
+
+
+def over_repeated_splits(values: Array, test_per_train: float, level: float = 0.95) -> Estimate:
+    """Average a score over random splits of one table, with Nadeau and Bengio's interval.
+
+    The splits share rows, so the usual variance of a mean, s²/n, becomes s²(1/n + test/train).
+
+    Parameters
+    ----------
+    values : array
+        The score on each split.
+    test_per_train : float
+        Test rows over training rows.
+    level : float
+        Of the interval.
+
+    Returns
+    -------
+    Estimate
+    """
+    count, mean = len(values), float(np.mean(values))
+    if count < 2:
+        return Estimate(mean)
+    error = math.sqrt(np.var(values, ddof=1) * (1 / count + test_per_train))
+    margin = float(special.stdtrit(count - 1, (1 + level) / 2)) * error
+    return Estimate(mean, mean - margin, mean + margin)
+
+
+# Sums that are gathered a few rows at a time, and then resampled as if all had been there.
+#
+# A formula is run on each batch of rows with a `Recorder`, which adds up whatever sums it asks for,
+# unit by unit. It is then run once with a `Replay`, which answers the same requests, in the same
+# order, with the draws of the whole.
+
+
+Tally = dict[int, Array]
+"""Each request's sums, with a row for each unit. The first is of the weights."""
+
+
+@dataclass(eq=False)
+class Recorder:
+    tally: Tally
+    units: Array
+    """Each row's, numbered from 0."""
+    unit_count: int
+    weights: Array
+    places: Places | None
+    _requests: Iterator[int] = field(default_factory=count)
+
+    def __post_init__(self) -> None:
+        self._keep(np.bincount(self.units, self.weights, self.unit_count))
+
+    def total(self, values: Array | sparse.csr_array) -> Array:
+        return self.unweighted_total(values * self.weights)
+
+    def unweighted_total(self, values: Array) -> Array:
+        return self._keep(np.bincount(self.units, values, self.unit_count))
+
+    def counts(self, cells: Array, shape: tuple[int, int]) -> Array:
+        size = math.prod(shape)
+        pairs = self.units * size + cells
+        tables, _ = (
+            self._keep(np.bincount(pairs, self.weights**power, self.unit_count * size))
+            for power in (1, 2)
+        )
+        return tables.reshape(-1, *shape)
+
+    def _keep(self, sums: Array) -> Array:
+        request = next(self._requests)
+        self.tally[request] = self.tally.get(request, 0) + sums
+        return sums
+
+
+class Replay:
+    """Its draws are those of `bootstrap`, which holds some rows of each of the same units."""
+
+    def __init__(self, tally: Tally, bootstrap: Bootstrap, weights: Array) -> None:
+        self.weights = weights
+        # The rows' windows go unused, so they lie in one line, and not in fields of full size.
+        self.places: Places | None = Places(np.arange(len(weights)), (1, len(weights)), False)
+        self._sums, self._bootstrap = iter(tally.values()), bootstrap
+        self._units = np.arange(len(tally[0]))
+        self.draws = bootstrap.draws_of(self._units, next(self._sums))
+
+    def total(self, values: Array | sparse.csr_array) -> Array:
+        return self.unweighted_total(values)
+
+    def unweighted_total(self, values: Array) -> Array:
+        return self.draws.unweighted_total(next(self._sums))
+
+    def counts(self, cells: Array, shape: tuple[int, int]) -> Array:
+        size, tables, squares = math.prod(shape), next(self._sums), next(self._sums)
+        draws = self._bootstrap.draws_of(np.repeat(self._units, size), tables)
+        return draws.counts(np.tile(np.arange(size), len(self._units)), shape, squares)

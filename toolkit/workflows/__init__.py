@@ -1,1 +1,0 @@
-"""`fit`, `compare` and `predict`: what the commands of those names do."""
