@@ -15,7 +15,7 @@ from toolkit.cli.options import (
 )
 from toolkit.cli.run import Run
 from toolkit.forecasting.inspection import explain as explanation
-from toolkit.forecasting.model_file import save
+from toolkit.forecasting.model_file import check_model_name, save
 from toolkit.reports.terminal import say
 
 
@@ -39,10 +39,11 @@ def explain(
     """Say what MODEL is. FILE, with observations, shows what it relies on and how it responds."""
     if output:
         check_command_output(output)
-    estimator = load_at(model, point).set_params(n_jobs=run.jobs)
-    found = explanation.explain(estimator, file, seed=run.seed, **methods.keywords(**options))
+        check_model_name(output)
+    forecaster = load_at(model, point).with_jobs(run.jobs)
+    found = explanation.explain(forecaster, file, seed=run.seed, **methods.keywords(**options))
     run.say(*found.notes)
     run.publish(found.report)
     if output:
-        save(estimator.set_params(n_jobs=None), output)
+        save(forecaster.with_jobs(None), output)
         say(f"The model is {click.format_filename(output)}", aside=True)

@@ -9,7 +9,7 @@ from toolkit.cli import options as methods
 from toolkit.cli.options import check_command_output, folds_option, run_options, table_options
 from toolkit.cli.run import Run
 from toolkit.forecasting import fit as fitting
-from toolkit.forecasting.model_file import save
+from toolkit.forecasting.model_file import check_model_name, save
 from toolkit.reports.terminal import say
 
 
@@ -37,6 +37,7 @@ from toolkit.reports.terminal import say
 def fit(run: Run, file: str, more_files: list[str], output: Path, **options: Any) -> None:
     """Train a model on FILE, score it on held-out rows, and save it. FILE may be - for stdin."""
     check_command_output(output)
+    check_model_name(output)
     source = methods.source(file, more_files)
     fitted = fitting.fit(source, seed=run.seed, run=run, **methods.keywords(**options))
     save(fitted.model, output)

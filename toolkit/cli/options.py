@@ -20,7 +20,7 @@ from toolkit.core.runs.archive import check_output
 from toolkit.core.runs.folder import read_manifest
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.selection import Selection, several
-from toolkit.forecasting.model_file import Maker, as_estimator, read
+from toolkit.forecasting.model_file import read_forecaster
 from toolkit.reports.terminal import say
 
 Command = Callable[..., Any]
@@ -448,18 +448,18 @@ def point_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return functools.reduce(lambda f, add: add(f), reversed(_OPTIONS), gather)
 
 
-def load_at(path: Path, point: dict[str, Any], make: Maker = as_estimator) -> Any:
-    model, require = read(path, make), list(point["require"]) or None
+def load_at(path: Path, point: dict[str, Any]) -> Any:
+    model, require = read_forecaster(path), list(point["require"]) or None
     if point["threshold"] is None and not (require or point["fitness"]):
         return model
-    if not hasattr(model, "threshold_"):
+    if model.threshold is None:
         raise ToolkitError(f"{path} is no yes/no forecast, and has no threshold to move.")
     confidence = None if point["confidence"] == "none" else point["confidence"]
     moved = model.at(**point | {"require": require, "confidence": confidence})
-    say(_described(moved, model.threshold_), aside=True)
+    say(_described(moved, model.threshold), aside=True)
     return moved
 
 
 def _described(moved: Any, before: float) -> str:
-    said = f"The threshold is {moved.threshold_:.6g}, where the saved one is {before:.6g}."
-    return said if moved.chance_ is None else f"{said} {moved.describe_chance()}"
+    said = f"The threshold is {moved.threshold:.6g}, where the saved one is {before:.6g}."
+    return said if moved.chance is None else f"{said} {moved.describe_chance()}"

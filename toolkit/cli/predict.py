@@ -18,14 +18,12 @@ from toolkit.cli.options import (
     point_options,
     reading_options,
 )
-from toolkit.core.errors import ToolkitError
-from toolkit.core.runs.archive import atomic_write, is_stream
+from toolkit.core.runs.archive import is_stream
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, in_pieces, open_grid
 from toolkit.data.predictors import open_table
 from toolkit.forecasting.grid_forecasts import NETCDF_SUFFIXES, write_netcdf
-from toolkit.forecasting.model_file import as_fitted_model
-from toolkit.forecasting.predict import Extras, ForecastRows, forecast_table
+from toolkit.forecasting.predict import Extras, ForecastRows, check_forecast_name, forecast_table
 from toolkit.reports.files import strict_json
 from toolkit.reports.terminal import say
 
@@ -72,18 +70,16 @@ def predict(
     A grid's forecasts are written as NetCDF if the output ends in .nc.
     """
     if output:
-        if output.suffix.lower() in (".xls", ".xlsx", ".xlsm", ".ods"):
-            raise ToolkitError(f"Cannot write {output}: give a .csv, .tsv or .parquet file.")
+        check_forecast_name(output)
         check_command_output(output)
-    estimator = load_at(model, point, as_fitted_model)
-    estimator.n_jobs = jobs
+    forecaster = load_at(model, point).with_jobs(jobs)
     extras = Extras(probability, quantiles, exceeds, drivers, below)
     source = methods.source(file, more_files)
     if output and output.suffix.lower() in NETCDF_SUFFIXES:
         forecast = partial(
-            forecast_table, estimator, options=reading, extras=extras, allow_far=allow_far
+            forecast_table, forecaster, options=reading, extras=extras, allow_far=allow_far
         )
-        notes = write_netcdf(estimator, source, reading, forecast, output)
+        notes = write_netcdf(forecaster, source, reading, forecast, output)
         say(*notes, aside=True)
         if as_json:
             print(strict_json({"notes": notes}), flush=True)
@@ -92,23 +88,22 @@ def predict(
     if not as_json and (grid := open_grid(source, reading)):
         say(*grid.notes, aside=True)
         sources = grid.parts()
-    elif not (as_json or estimator.schema_.follows_rows):
+    elif not (as_json or forecaster.schema.follows_rows):
         sources = in_pieces(
             file,
-            lambda piece: open_table(estimator.schema_, piece, reading, estimator.columns_read),
+            lambda piece: open_table(forecaster.schema, piece, reading, forecaster.columns_read),
         )
     beside = output.parent if output and not is_stream(output) else None
     with tempfile.TemporaryFile(dir=beside) as spool:
         rows = ForecastRows(spool)
         for number, piece in enumerate(sources):  # the first shows any change of units
-            found = forecast_table(estimator, piece, reading, extras, allow_far or number > 0)
+            found = forecast_table(forecaster, piece, reading, extras, allow_far or number > 0)
             rows.add(found)
         say(*rows.notes, aside=True)
         if as_json:
             print(strict_json({**found.columns, "notes": found.notes}), flush=True)
         if output:
-            with atomic_write(output) as opened:
-                rows.write(opened, output.suffix.lower())
+            rows.save(output)
         elif not as_json:
             rows.write(sys.stdout.buffer, "")
             sys.stdout.buffer.flush()

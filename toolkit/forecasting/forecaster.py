@@ -93,6 +93,23 @@ class FittedModel:
     def check_fitted(self) -> None:
         """Only an estimator can be unfitted."""
 
+    @property
+    def schema(self) -> Schema:
+        return self.schema_
+
+    @property
+    def threshold(self) -> float | None:
+        return getattr(self, "threshold_", None)
+
+    @property
+    def chance(self) -> float | None:
+        return self.chance_
+
+    def with_jobs(self, jobs: int | None) -> Self:
+        changed = copy.copy(self)
+        changed.n_jobs = jobs
+        return changed
+
     def _own_plugins(self) -> AbstractContextManager[None]:
         return catalogue.including(vars(self).get("_brought", {}))
 

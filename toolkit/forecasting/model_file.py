@@ -32,6 +32,18 @@ ModelSource = FittedModel | str | PathLike[str]
 """A fitted estimator, or the path of a saved one."""
 
 FORMAT = Format("toolkit-model", MIGRATIONS)
+FORMAT_SUFFIXES = frozenset(
+    {
+        *(".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".xml", ".yaml", ".yml", ".toml"),
+        *(".xls", ".xlsx", ".xlsm", ".xlsb", ".ods", ".parquet", ".pq", ".feather", ".arrow"),
+        *(".orc", ".avro", ".db", ".sqlite", ".dta", ".sav", ".rds", ".mat", ".npy", ".npz"),
+        *(".nc", ".nc4", ".cdf", ".h5", ".hdf", ".hdf5", ".zarr", ".grib", ".grib2", ".grb"),
+        *(".grb2", ".geojson", ".shp", ".tif", ".tiff", ".png", ".jpg", ".svg", ".pdf"),
+        *(".html", ".htm", ".md", ".docx", ".py", ".c", ".pkl", ".pickle", ".joblib", ".onnx"),
+        *(".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip", ".7z", ".tar", ".tgz"),
+    }
+)
+"""The endings that promise a format. A name with any other promises nothing."""
 _FITTED = {"SkillClassifier": FittedClassifier, "EnsembleRegressor": FittedRegressor}
 _PLAIN_ATTRIBUTES: dict[str, Any] = {
     "n_features_in_": int,
@@ -72,6 +84,7 @@ def save(estimator: "Estimator", path: str | PathLike[str]) -> None:
             f"Use pickle for a {type(estimator).__name__}."
         )
     estimator.check_fitted()
+    check_model_name(Path(path))
     try:
         FORMAT.write(Path(path), to_document(estimator))
     except UnstorableError as error:
@@ -94,6 +107,18 @@ def load(path: str | PathLike[str]) -> "SkillClassifier | EnsembleRegressor":
     return read(path, as_estimator)
 
 
+def read_forecaster(path: str | PathLike[str]) -> Any:
+    return read(path, as_estimator)
+
+
+def check_model_name(path: Path) -> None:
+    """Refuse to give a model a name that promises another format. Its file is a zip archive."""
+    if path.suffix.lower() in FORMAT_SUFFIXES - {".zip"}:
+        raise ToolkitError(
+            f"Cannot write {path}: a saved model is no {path.suffix} file. End its name in .model."
+        )
+
+
 def read(path: str | PathLike[str], make: Maker) -> Any:
     document = FORMAT.read(Path(path))
     try:
@@ -104,7 +129,7 @@ def read(path: str | PathLike[str], make: Maker) -> Any:
         raise ToolkitError(f"{path} is a damaged model file: {error!r}.") from error
 
 
-def opened(model: ModelSource) -> FittedModel:
+def as_forecaster(model: ModelSource) -> FittedModel:
     """A fitted estimator, given one or the path of one."""
     if isinstance(model, str | PathLike):
         return load(model)

@@ -1,11 +1,16 @@
 """`predict`: a model's forecasts for a table or a grid, with any caution beside each."""
 
+import bz2
+import gzip
+import lzma
 import pickle
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, count
-from typing import TYPE_CHECKING, BinaryIO
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 import numpy as np
 import pandas as pd
@@ -15,6 +20,7 @@ import pyarrow.parquet as pq
 from toolkit.core.arrays import Array, finite_column
 from toolkit.core.errors import ResourceError, ToolkitError
 from toolkit.core.fitness.quantiles import checked_levels, quantile_name
+from toolkit.core.runs.archive import atomic_write
 from toolkit.core.text import caseless, counted
 from toolkit.data.columns import read_column
 from toolkit.data.files.contents import ReadOptions
@@ -27,9 +33,9 @@ from toolkit.data.schema import Schema
 from toolkit.data.selection import Selection, parsed_options
 from toolkit.forecasting.cautions import empty_rows, find_cautions, in_other_units
 from toolkit.forecasting.forecaster import FittedClassifier, FittedModel, FittedRegressor
-from toolkit.forecasting.grid_forecasts import as_dataset, grid_for
+from toolkit.forecasting.grid_forecasts import NETCDF_SUFFIXES, as_dataset, grid_for
 from toolkit.forecasting.inspection.effects import leading_drivers
-from toolkit.forecasting.model_file import ModelSource, opened
+from toolkit.forecasting.model_file import FORMAT_SUFFIXES, ModelSource, as_forecaster
 from toolkit.reports.files import write_csv
 from toolkit.targets.distribution import Distribution
 
@@ -119,7 +125,7 @@ def predict(
     if selection != Selection():
         raise ToolkitError("The model knows its columns and its lead: give only options for files.")
     extras = Extras(probability, quantiles, exceeds, drivers, below)
-    model = opened(model)
+    model = as_forecaster(model)
     if grid := grid_for(model, table, reading):
         return as_dataset(
             model, grid, lambda e: forecast_table(model, e, reading, extras, allow_far)
@@ -221,6 +227,30 @@ def _among(values: Array, is_given: Array) -> Array:
     return spread
 
 
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+_PARQUET_SUFFIXES = (".parquet", ".pq")
+_COMPRESSORS: dict[str, Callable[[BinaryIO], object]] = {
+    # With no name or time in the header, equal forecasts give equal bytes.
+    ".gz": lambda file: gzip.GzipFile("", "wb", 6, file, mtime=0),
+    ".bz2": partial(bz2.BZ2File, mode="wb"),
+    ".xz": partial(lzma.LZMAFile, mode="wb"),
+}
+
+
+def check_forecast_name(path: Path) -> None:
+    """Refuse a name that promises a format in which forecasts cannot be written."""
+    suffix, writable = path.suffix.lower(), {*_TEXT_SUFFIXES}
+    if suffix in _COMPRESSORS:
+        suffix = path.with_suffix("").suffix.lower()
+    else:
+        writable |= {*_PARQUET_SUFFIXES, *NETCDF_SUFFIXES}
+    if suffix in FORMAT_SUFFIXES - writable:
+        raise ToolkitError(
+            f"Cannot write {path}: give a .csv, .tsv or .parquet file, or .nc for a grid. "
+            "To compress a .csv or .tsv file, add .gz, .bz2 or .xz."
+        )
+
+
 class ForecastRows:
     """A file's rows with their forecasts.
 
@@ -256,8 +286,18 @@ class ForecastRows:
         )
         return [said, *self._notes.values()]
 
+    def save(self, path: Path) -> None:
+        """Write them atomically, in the format that the name says."""
+        suffix = path.suffix.lower()
+        with atomic_write(path) as file:
+            if suffix in _COMPRESSORS:
+                with cast(BinaryIO, _COMPRESSORS[suffix](file)) as compressed:
+                    self.write(compressed, path.with_suffix("").suffix.lower())
+            else:
+                self.write(file, suffix)
+
     def write(self, file: BinaryIO, suffix: str) -> None:
-        if suffix == ".parquet":
+        if suffix in _PARQUET_SUFFIXES:
             self._write_parquet(file)
             return
         # The cells are as the user wrote them, so the output keeps their decimal mark.

@@ -13,7 +13,7 @@ from toolkit.data.forecasts import Request, at_valid_time, requests
 from toolkit.data.selection import Selection, Texts, parsed_options, several
 from toolkit.forecasting import monitoring
 from toolkit.forecasting.large_grids import on_every_cell
-from toolkit.forecasting.model_file import ModelSource, opened
+from toolkit.forecasting.model_file import ModelSource, as_forecaster
 from toolkit.forecasting.monitoring import LaterTable
 from toolkit.reports.report import Section, cell_text
 from toolkit.targets.classes import Categories
@@ -87,7 +87,7 @@ def verify(
     options |= {"target": observed, "event": event, "classes": classes, "window": window}
     later = None
     if model is not None:
-        model = opened(model)
+        model = as_forecaster(model)
         if forecast is None and threshold is not None:
             model, threshold = monitoring.at_threshold(model, threshold), None
         later = LaterTable.read(model, table, options)

@@ -22,7 +22,7 @@ from toolkit.data.files.cells import MISSING_WORDS
 from toolkit.data.schema import CUSTOMARY, Column
 from toolkit.forecasting.export.program import program
 from toolkit.forecasting.forecaster import FittedModel, facts
-from toolkit.forecasting.model_file import ModelSource, opened
+from toolkit.forecasting.model_file import ModelSource, as_forecaster
 
 # Nodes as statements. Python and C differ only in their literals and declarations.
 #
@@ -268,7 +268,7 @@ def export(model: ModelSource, path: str | PathLike[str]) -> None:
     path : str or path
         It ends in .py for Python, or in .c for C99.
     """
-    path, model = Path(path), opened(model)
+    path, model = Path(path), as_forecaster(model)
     if path.suffix.lower() not in _WRITERS:
         raise ToolkitError(f"Cannot export to {path}: give a .py or a .c file.")
     source = _source(model, _WRITERS[path.suffix.lower()], Writer.identifier(path.stem, set()))

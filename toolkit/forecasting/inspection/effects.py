@@ -31,7 +31,7 @@ from toolkit.forecasting.encoders import (
 )
 from toolkit.forecasting.features import Rows
 from toolkit.forecasting.forecaster import FittedModel
-from toolkit.forecasting.model_file import ModelSource, opened
+from toolkit.forecasting.model_file import ModelSource, as_forecaster
 from toolkit.forecasting.provenance import typical
 from toolkit.targets.target import Target
 from toolkit.verification.bootstrap import Bootstrap, Resampled
@@ -266,7 +266,7 @@ def drivers(model: ModelSource, X: Rows) -> pd.DataFrame:
         Typical is the training median, or a category's training mix. Among several classes, the
         output is the probability of the class that is forecast.
     """
-    model = opened(model)
+    model = as_forecaster(model)
     frame, found = model.predictors(X).frame, predictors(model)
     usual, parts = _typical(model, frame), []
     for span in spans(len(frame), _ROWS_AT_ONCE):

@@ -34,7 +34,7 @@ from toolkit.forecasting.features import Rows
 from toolkit.forecasting.forecaster import FittedClassifier, FittedModel, expected_scores, facts
 from toolkit.forecasting.inspection import charts as plots
 from toolkit.forecasting.inspection.effects import MISSING, Permutation, predictors, responses
-from toolkit.forecasting.model_file import ModelSource, opened
+from toolkit.forecasting.model_file import ModelSource, as_forecaster
 from toolkit.forecasting.monitoring import LaterTable
 from toolkit.reports.report import Chart, Section, Sheet, cell_text
 from toolkit.reports.results import Findings, estimates_frame
@@ -250,7 +250,7 @@ def explain(
     -------
     Explanation
     """
-    model, data, notes = opened(model), None, []
+    model, data, notes = as_forecaster(model), None, []
     if X is not None and y is not None:
         if options:
             raise ToolkitError(f"With y, there is no option {next(iter(options))!r}.")
