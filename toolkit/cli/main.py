@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 
 import click
 
-from toolkit.core.errors import PluginWarning, ResourceError, ToolkitError
+from toolkit.core.errors import PluginWarning, ResourceError, ToolkitError, naming_flags
 from toolkit.core.garbage import collect_garbage_seldom
 from toolkit.core.text import printable
 
@@ -93,6 +93,7 @@ class _Toolkit(click.Group):
         with _usage_errors_in_one_line():
             return super().parse_args(ctx, args)
 
+    @naming_flags()
     def invoke(self, ctx: click.Context) -> Any:
         debug = ctx.params["debug"]
 
@@ -132,6 +133,7 @@ def _usage_errors_in_one_line() -> Iterator[None]:
         _leave(message, error, error.exit_code)
 
 
+@naming_flags()
 def _show_traceback(_kind: Any, error: BaseException | None, _stack: Any) -> None:
     for line in "".join(traceback.format_exception(error)).rstrip().split("\n"):
         click.echo(printable(line), err=True)

@@ -1,4 +1,4 @@
-"""What the user has said about a table's columns."""
+"""What the user has said about a table's columns, and the columns that those words name."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -10,77 +10,104 @@ from toolkit.core.errors import ToolkitError
 from toolkit.core.text import listed, matching
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.table import Table
+from toolkit.data.options import Options, documented, option, several, texts_option
+from toolkit.data.options import Texts as Texts
 from toolkit.data.schema import GivenBounds
 
 
 @dataclass(frozen=True)
-class Selection:
-    """Which columns of a table play which part. Each is the command-line option of its name.
+class OutcomeOptions(Options):
+    """What counts as having happened, and how much each case counts."""
 
-    Parameters
-    ----------
-    target : str, optional
-    event : str or list of str, optional
-        One label or rule, or several that together are the event.
-    classes : str or list, optional
-        Cuts of a number, or labels from least to most.
-    predictors, drop : list of str
-        The only columns to predict from, or those to leave out.
-    ensemble : list of str
-        Names or patterns of the predictors that are one ensemble's members.
-    weights : str, optional
-        A column of case weights.
-    groups : str, optional
-        A column whose rows of one value share a fold.
-    time, station : str, optional
-        The columns of the rows' time, and of a place that returns in new data.
-    shuffle : bool
-        Treat the rows as independent, whatever their dates.
-    lead : str or timedelta, optional
-        Forecast the target's value this much later, as in "3h".
-    lags : list of str
-        Add each predictor's value this much earlier, and its change since.
-    delay : str, optional
-        Add each station's recent errors, from observations at least this old. The held-out score
-        is then a backtest.
-    window : list of int
-        Sizes of neighbourhoods on a grid, in cells.
-    bounds : str or (float, float), optional
-        The least and the most to forecast.
-    increasing, decreasing : list of str
-        Predictors with which the forecast may only rise, or only fall.
-    """
-
-    target: str | None = None
-    event: str | Sequence[str] | None = None
-    predictors: tuple[str, ...] = ()
-    drop: tuple[str, ...] = ()
-    weights: str | None = None
-    groups: str | None = None
-    time: str | None = None
-    shuffle: bool = False
-    window: tuple[str, ...] = ()
-    classes: str | Sequence[object] | None = None
-    ensemble: tuple[str, ...] = ()
-    station: str | None = None
-    lead: str | None = None
-    lags: tuple[str, ...] = ()
-    bounds: GivenBounds = None
-    delay: str | None = None
-    increasing: tuple[str, ...] = ()
-    decreasing: tuple[str, ...] = ()
+    event: str | Sequence[str] | None = option(
+        None,
+        "The label that is the event, or a rule such as '>=2'. Several make one event.",
+        repeats=True,
+    )
+    classes: str | Sequence[object] | None = option(
+        None,
+        "Cuts of a number, as in '1,2', or labels from least to most, as in 'snow,mix,rain'.",
+        "LIST",
+    )
+    weights: str | None = option(None, "A column of case weights.", "COLUMN")
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not isinstance(self.event, str | None):
-            given = self.event if isinstance(self.event, Iterable) else [self.event]
-            object.__setattr__(self, "event", tuple(map(str, given)) or None)
+            object.__setattr__(self, "event", several(self.event) or None)
         if not isinstance(self.classes, str | None):
-            listing = self.classes if isinstance(self.classes, Iterable) else [self.classes]
-            object.__setattr__(self, "classes", tuple(listing))
-        if self.lead is not None:
-            object.__setattr__(self, "lead", str(self.lead))
+            classes = self.classes if isinstance(self.classes, Iterable) else [self.classes]
+            object.__setattr__(self, "classes", tuple(classes))
         if self.event is not None and self.classes is not None:
             raise ToolkitError("--event and --classes contradict each other. Give one of them.")
+
+
+@dataclass(frozen=True)
+class RowOptions(OutcomeOptions):
+    """Adds where and when each row is, and so which rows belong together."""
+
+    groups: str | None = option(
+        None, "Rows with one value in this column are kept together.", "COLUMN"
+    )
+    time: str | None = option(
+        None, "Keep neighbours in this column of times together. By default, the dates.", "COLUMN"
+    )
+    station: str | None = option(
+        None, "The column of each row's place, which returns in new data.", "COLUMN"
+    )
+    lead: str | None = option(None, "The forecast is of this much later, as in '3h'.", "SPAN")
+    shuffle: bool = option(False, "Treat rows as independent, whatever their dates.")
+    window: tuple[str, ...] = texts_option(
+        "Neighbourhoods on a grid, in cells a side, as in '9,25'. An event is also scored by its "
+        "fractions in them, and a model gets each predictor's statistics in them.",
+        "CELLS",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.lead is not None:
+            object.__setattr__(self, "lead", str(self.lead))
+
+
+@dataclass(frozen=True)
+class _TargetOption(Options):
+    """A class of its own, so that `target` is the first field of a `Selection`."""
+
+    target: str | None = option(
+        None, "The column to predict. A registered data set knows its own.", "COLUMN"
+    )
+
+
+@documented
+@dataclass(frozen=True)
+class Selection(RowOptions, _TargetOption):
+    """Which columns of a table play which part. Each is the command-line option of its name."""
+
+    predictors: tuple[str, ...] = texts_option("Use only these columns.", "COLUMN")
+    drop: tuple[str, ...] = texts_option("Leave these columns out.", "COLUMN")
+    ensemble: tuple[str, ...] = texts_option(
+        "Predictors that are one ensemble's members: names, or a pattern such as 'P*'.", "COLUMNS"
+    )
+    bounds: GivenBounds = option(
+        None,
+        "The least and the most to forecast, as in '0,100' or '0,', or 'none'. By default they "
+        "are found from the observations.",
+        "LOW,HIGH",
+    )
+    lags: tuple[str, ...] = texts_option(
+        "Add the values this much earlier, and the changes since, as in '1h,2h'.", "SPANS"
+    )
+    delay: str | None = option(
+        None,
+        "Add each station's recent errors, from observations at least this old, as in '1d'. The "
+        "held-out score is then a backtest.",
+        "SPAN",
+    )
+    increasing: tuple[str, ...] = texts_option("More of these never lowers the forecast.", "COLUMN")
+    decreasing: tuple[str, ...] = texts_option("More of these never raises the forecast.", "COLUMN")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if self.shuffle and (self.lead is not None or self.lags):
             raise ToolkitError("--lead and --lags follow rows in time: leave out --shuffle.")
         if self.delay is not None and (self.lead is not None or self.groups or self.shuffle):
@@ -92,18 +119,7 @@ class Selection:
             raise ToolkitError("--time and --shuffle contradict each other. Give one of them.")
 
 
-Texts = str | Sequence[str] | None
-"""An option that may be repeated."""
 Bundle = TypeVar("Bundle", Selection, ReadOptions)
-
-
-def several(given: object) -> tuple[str, ...]:
-    """Turn one value or many into what the command line would pass."""
-    if given is None:
-        return ()
-    if isinstance(given, Iterable) and not isinstance(given, str):
-        return tuple(map(str, given))
-    return (str(given),)
 
 
 def parsed_options(options: Mapping[str, object]) -> tuple[Selection, ReadOptions]:
@@ -125,8 +141,15 @@ def _bundled(bundle: type[Bundle], options: Mapping[str, object]) -> Bundle:
 
 def find_all(table: Table, lists: Iterable[str]) -> list[str]:
     """Find the columns in comma-separated lists. A name that itself has a comma is taken whole."""
-    names = [name for text in lists for name in ([text] if table.has(text) else text.split(","))]
-    return list(dict.fromkeys(e for name in names if name.strip() for e in _columns(table, name)))
+    names = [name for name in _split(table, lists) if name.strip()]
+    return list(dict.fromkeys(column for name in names for column in _columns(table, name)))
+
+
+def _split(table: Table, lists: Iterable[str]) -> list[str]:
+    names = []
+    for text in lists:
+        names += [text] if table.has(text) else text.split(",")
+    return names
 
 
 def _columns(table: Table, name: str) -> list[str]:
@@ -137,18 +160,17 @@ def _columns(table: Table, name: str) -> list[str]:
 
 def find_matching(table: Table, lists: Iterable[str], but: Collection[str] = ()) -> list[str]:
     """As `find_all`, with patterns such as 'P*', which match columns of numbers not in `but`."""
-    found = []
-    for text in lists:
-        for part in [text] if table.has(text) else text.split(","):
-            if table.has(part) or not set(part) & set("*?["):
-                found += find_all(table, [part])
-                continue
-            matches = matching(part, [name for name in table.columns if name not in but])
-            numbers = [name for name in matches if table.kind(name) not in ("date", "category")]
-            if not numbers:
-                raise ToolkitError(f"{table.name} has no column of numbers like {part!r}.")
-            found += numbers
-    return list(dict.fromkeys(found))
+    columns = []
+    for part in _split(table, lists):
+        if table.has(part) or not set(part) & set("*?["):
+            columns += find_all(table, [part])
+            continue
+        matches = matching(part, [name for name in table.columns if name not in but])
+        numbers = [name for name in matches if table.kind(name) not in ("date", "category")]
+        if not numbers:
+            raise ToolkitError(f"{table.name} has no column of numbers like {part!r}.")
+        columns += numbers
+    return list(dict.fromkeys(columns))
 
 
 def with_roles(table: Table, selection: Selection) -> list[str]:
@@ -160,7 +182,8 @@ def with_roles(table: Table, selection: Selection) -> list[str]:
 def ensemble_members(table: Table, selection: Selection) -> list[str]:
     """List the columns that `--ensemble` names, but for those that are dropped or empty."""
     named = find_matching(table, selection.ensemble, with_roles(table, selection))
-    if selection.target and (target := table.find(selection.target)) in named:
+    target = selection.target and table.find(selection.target)
+    if target in named:
         raise ToolkitError(f"The target {target!r} cannot also be a member of the ensemble.")
     dropped = find_all(table, selection.drop)
     members = [name for name in named if name not in dropped and table.kind(name) != "empty"]

@@ -10,6 +10,7 @@ import pyarrow as pa
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import as_number
 from toolkit.data.grids.grid import Grid
+from toolkit.data.options import Options, documented, option, texts_option
 
 
 def quote(cell: str) -> str:
@@ -17,42 +18,27 @@ def quote(cell: str) -> str:
     return repr(cell if len(cell) <= 60 else cell[:57] + "...")
 
 
+@documented
 @dataclass(frozen=True)
-class ReadOptions:
-    """What the user has said about a file. Each is the command-line option of its name.
+class ReadOptions(Options):
+    """What the user has said about a file. Each is the command-line option of its name."""
 
-    Parameters
-    ----------
-    sep, decimal, encoding : str, optional
-        The field separator, the decimal mark, and the text's encoding.
-    sheet : str, optional
-        Of a workbook.
-    header : int, optional
-        The line that names the columns.
-    missing, not_missing : tuple of str
-        Values that mean missing, and values that do not.
-    categorical : tuple of str
-        Columns of numbers that are labels.
-    date_order : {"dmy", "mdy"}, optional
-    read_as : tuple of str
-        Values to replace, as in "T=0".
-    units : tuple of str
-        The units of a grid's variables, as in "rain=mm".
-    """
-
-    sep: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    sheet: str | None = None
-    header: int | None = None
-    missing: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
-    date_order: str | None = None
-    not_missing: tuple[str, ...] = ()
-    read_as: tuple[str, ...] = ()
-    units: tuple[str, ...] = ()
+    sep: str | None = option(None, "The file's separator, if it cannot be told.")
+    decimal: str | None = option(None, "The decimal mark, '.' or ','.")
+    encoding: str | None = option(None, "The text encoding, such as 'cp1252'.")
+    sheet: str | None = option(None, "The Excel sheet.")
+    header: int | None = option(None, "The line of the column names; 0 for none.", "LINE")
+    missing: tuple[str, ...] = texts_option("A word or code that means missing.", "CODE")
+    categorical: tuple[str, ...] = texts_option("Treat this column as categories.", "COLUMN")
+    date_order: str | None = option(None, "'dmy' or 'mdy', for dates such as 03/04/2024.")
+    not_missing: tuple[str, ...] = texts_option(
+        "Keep a code such as 999 as a number, or every code of a column.", "CODE|COLUMN"
+    )
+    read_as: tuple[str, ...] = texts_option("A word's number, as in 'T=0'.", "WORD=NUMBER")
+    units: tuple[str, ...] = texts_option("A grid variable's units, as in 'rain=mm'.", "NAME=UNIT")
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.decimal not in (None, ".", ","):
             raise ToolkitError(f"--decimal is '.' or ',', not {self.decimal!r}.")
         if self.date_order not in (None, "dmy", "mdy"):

@@ -1,0 +1,93 @@
+"""How an option is declared: once, as a field of a frozen class.
+
+A function's keywords, their part of its docstring and the command's flags are all made from such
+fields. `forecasting/options.py` makes the first two, and `cli/options.py` the third.
+"""
+
+import inspect
+import textwrap
+from collections.abc import Iterable, Sequence
+from dataclasses import Field, dataclass, field, fields
+from typing import Any, TypeVar
+
+from toolkit.core.errors import with_keywords
+
+Texts = str | Sequence[str] | None
+"""An option that may be repeated."""
+Part = TypeVar("Part", bound="Options")
+
+
+def option(
+    default: object,
+    help: str,
+    metavar: str | None = None,
+    *,
+    repeats: bool = False,
+    in_command: bool = True,
+) -> Any:
+    """Declare a field of an `Options` class.
+
+    Parameters
+    ----------
+    default : object
+        False makes it a switch.
+    help : str
+        For both kinds of user. As in messages, another option is written as its flag.
+    metavar : str, optional
+        What the value is called in `--help`. A word such as COUNT also says how it is parsed.
+    repeats : bool
+        Whether the command takes it more than once.
+    in_command : bool
+        False for one that only Python can give.
+    """
+    about = {"help": help, "metavar": metavar, "repeats": repeats, "in_command": in_command}
+    return field(default=default, metadata=about)
+
+
+def texts_option(help: str, metavar: str) -> Any:
+    """Declare a field that is given one value or many, and holds them as a tuple of texts."""
+    return option((), help, metavar, repeats=True)
+
+
+def several(given: object) -> tuple[str, ...]:
+    """Turn one value or many into what the command line would pass."""
+    if given is None:
+        return ()
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return tuple(map(str, given))
+    return (str(given),)
+
+
+@dataclass(frozen=True)
+class Options:
+    """A group of options. A function's whole set inherits from the groups that it uses."""
+
+    def __post_init__(self) -> None:
+        for declared in fields(self):
+            value = getattr(self, declared.name)
+            if declared.default == () and declared.metadata["repeats"]:
+                object.__setattr__(self, declared.name, several(value))
+            elif value is None and (declared.default is False or declared.default == ()):
+                object.__setattr__(self, declared.name, declared.default)
+
+    def part(self, group: type[Part]) -> Part:
+        """Give the options of one group alone. Any that this set lacks keep their defaults."""
+        names = [declared.name for declared in fields(group) if hasattr(self, declared.name)]
+        return group(**{name: getattr(self, name) for name in names})
+
+
+def parameter_entries(declarations: Iterable[Field[Any]]) -> str:
+    """Write options as the entries of a docstring's Parameters section."""
+    lines = []
+    for declared in declarations:
+        lines.append(declared.name)
+        description = with_keywords(declared.metadata["help"])
+        lines += textwrap.wrap(description, 92, initial_indent="    ", subsequent_indent="    ")
+    return "\n".join(lines)
+
+
+def documented(group: type[Part]) -> type[Part]:
+    """Add a Parameters section to the docstring of a public group."""
+    entries = parameter_entries(fields(group))
+    group.__doc__ = f"{inspect.getdoc(group)}\n\nParameters\n----------\n{entries}\n"
+    return group
