@@ -18,7 +18,7 @@ from scipy.stats import gmean
 from sklearn.model_selection import KFold, StratifiedKFold, cross_val_predict
 
 import toolkit
-from toolkit_plugins.models.boosting import BoostedTrees
+from toolkit_plugins.models.trees import BoostedTrees
 
 
 @dataclass(frozen=True, kw_only=True)

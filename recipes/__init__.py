@@ -10,9 +10,9 @@ from toolkit import hookimpl
 @hookimpl
 def toolkit_recipes() -> Iterator[click.Command]:
     # Imported here, so that a library user does not wait for the command line's modules.
-    from .ensemble_ga.command import ensemble_ga
-    from .hail_ga.command import hail_ga
-    from .hail_index.command import hail_index
-    from .runoff.command import runoff
+    from .ensemble_ga import ensemble_ga
+    from .hail_ga import hail_ga
+    from .hail_index import hail_index
+    from .runoff.recipe import runoff
 
     yield from (hail_ga, ensemble_ga, hail_index, runoff)

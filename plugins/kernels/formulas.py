@@ -11,15 +11,17 @@ import numpy as np
 
 from toolkit import Array
 
-from .compiling import allocating
-from .tanh import tanh64
+from .compiler import allocating
+from .network import tanh64
 
 _F = np.float32
 SOURCE, TERM, IS_RAMP = range(3)
 LOW, HIGH, GAP = range(3)
 
 
-class Table(NamedTuple):
+class TuningTable(NamedTuple):
+    """The rows that constants are tuned on."""
+
     sources: Array
     """A row of float64 for each thing that a factor can read. Missing values are filled."""
     gaps: Array
@@ -35,7 +37,7 @@ class Table(NamedTuple):
     penalty: float
 
 
-class Batch(NamedTuple):
+class Candidates(NamedTuple):
     """Candidates, laid end to end. `constants` and `weights` are tuned in place."""
 
     starts: Array
@@ -50,21 +52,23 @@ class Batch(NamedTuple):
 
 
 @allocating
-def tune(table: Table, batch: Batch, steps: int, move_factors: bool) -> Array:
+def tune_constants(table: TuningTable, batch: Candidates, steps: int, move_factors: bool) -> Array:
     """Each candidate's penalised loss, after `steps` steps."""
     losses = np.empty(len(batch.starts) - 1)
-    for each in range(len(losses)):
-        factors = slice(batch.starts[each, 0], batch.starts[each + 1, 0])
-        terms = slice(batch.starts[each, 1], batch.starts[each + 1, 1])
+    for candidate in range(len(losses)):
+        factors = slice(batch.starts[candidate, 0], batch.starts[candidate + 1, 0])
+        terms = slice(batch.starts[candidate, 1], batch.starts[candidate + 1, 1])
         layout, constants = batch.layout[factors], batch.constants[factors]
         weights, limits = batch.weights[terms], batch.limits[terms]
-        losses[each] = _tune_one(table, layout, constants, weights, limits, steps, move_factors)
+        losses[candidate] = _tune_one(
+            table, layout, constants, weights, limits, steps, move_factors
+        )
     return losses
 
 
 @allocating
 def _tune_one(
-    table: Table,
+    table: TuningTable,
     layout: Array,
     constants: Array,
     weights: Array,
@@ -104,9 +108,9 @@ def _tune_one(
             _move(table, layout, constants, weights, limits, move)
             if step == steps:
                 break
-            free = (
-                _factor_slopes(table, layout, weights, factors, slopes) if move_factors else terms
-            )
+            free = terms
+            if move_factors:
+                free = _factor_slopes(table, layout, weights, factors, slopes)
             hessian, gradient = _normal_equations(
                 slopes[:free], residuals, curvature, weights, table.penalty
             )
@@ -115,7 +119,9 @@ def _tune_one(
 
 
 @allocating
-def _terms(table: Table, layout: Array, constants: Array, factors: Array, terms: Array) -> None:
+def _terms(
+    table: TuningTable, layout: Array, constants: Array, factors: Array, terms: Array
+) -> None:
     terms.fill(1)
     for place in range(len(layout)):
         source, values, term = layout[place, SOURCE], factors[place], terms[layout[place, TERM]]
@@ -146,7 +152,7 @@ def _outputs(terms: Array, weights: Array, penalty: float, outputs: Array) -> fl
 
 
 @allocating
-def _loss(table: Table, outputs: Array, residuals: Array, curvature: Array) -> float:
+def _loss(table: TuningTable, outputs: Array, residuals: Array, curvature: Array) -> float:
     """Sum the loss, and fill in each row's weighted residual and second derivative."""
     y, weights, losses = table.y, table.weights, np.empty(len(outputs), _F)
     if not table.logistic:
@@ -178,7 +184,7 @@ def _total(values: Array) -> float:
 
 @allocating
 def _factor_slopes(
-    table: Table, layout: Array, weights: Array, factors: Array, slopes: Array
+    table: TuningTable, layout: Array, weights: Array, factors: Array, slopes: Array
 ) -> int:
     """Fill in the slopes that follow the terms', and count all. A ramp's ends move in widths."""
     free, rest = len(weights), np.empty(factors.shape[1], _F)
@@ -214,9 +220,9 @@ def _normal_equations(
     size = len(slopes)
     scaled = np.empty((size + 1, len(residuals)), _F)
     for i in range(size):
-        own, into = slopes[i], scaled[i]
+        slope, into = slopes[i], scaled[i]
         for row in range(len(residuals)):
-            into[row] = own[row] * curvature[row]
+            into[row] = slope[row] * curvature[row]
     for row in range(len(residuals)):
         scaled[size, row] = residuals[row]
     products = np.dot(scaled, slopes.T).astype(np.float64)
@@ -253,7 +259,7 @@ def _solve(hessian: Array, gradient: Array, damping: float) -> Array:
 
 @allocating
 def _move(
-    table: Table, layout: Array, constants: Array, weights: Array, limits: Array, move: Array
+    table: TuningTable, layout: Array, constants: Array, weights: Array, limits: Array, move: Array
 ) -> None:
     """Take a step, within the limits. A ramp stays inside its column's range, and never turns."""
     for term in range(len(weights)):

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from toolkit import Array, Learner, State, Task, bag
 
 from ..kernels import network, trees
-from . import small_networks
+from .networks import fit_small_network, predict_small_network
 
 Member = TypeVar("Member")
 
@@ -79,12 +79,12 @@ class BaggedMlp(_Bag):
         def fit_network(sample: Task, rng: Generator) -> State:
             # The sample's distinct rows stand for as many draws as the task has rows.
             penalty = self.penalty * len(sample.y) / len(task.y)
-            return small_networks.fit(sample, self.hidden, penalty, self.iterations, rng)
+            return fit_small_network(sample, self.hidden, penalty, self.iterations, rng)
 
         return {"networks": self._fit_members(task, fit_network)}
 
     def predict(self, state: State, X: Array) -> Array:
-        return np.column_stack([small_networks.predict(each, X) for each in state["networks"]])
+        return np.column_stack([predict_small_network(each, X) for each in state["networks"]])
 
 
 @dataclass(frozen=True, kw_only=True)

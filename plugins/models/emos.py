@@ -116,7 +116,7 @@ class Emos(Model):
         return dict(zip(_OUTPUTS, found, strict=True))
 
     def formula(self, state: State) -> str:
-        location, log_scale = map(_written, self.coefficients(state).values())
+        location, log_scale = map(_format_sum, self.coefficients(state).values())
         return f"{state['distribution']}(location = {location}, scale = exp({log_scale}))"
 
     def expression(self, state: State, features: Sequence[Node]) -> list[Node]:
@@ -182,7 +182,7 @@ def _fit(task: Task, terms: list[State], distribution: str) -> tuple[list[float]
     return intercepts.tolist(), slopes.tolist(), found.nfev
 
 
-def _written(terms: dict[str, float]) -> str:
+def _format_sum(terms: dict[str, float]) -> str:
     (_, intercept), *rest = terms.items()
     signed = (f"{'-' if weight < 0 else '+'} {abs(weight):.6g} * {name}" for name, weight in rest)
     return " ".join([f"{intercept:.6g}", *signed])

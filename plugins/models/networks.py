@@ -1,15 +1,27 @@
-"""Marzban and Haupt's network, and the same without its hidden layer."""
+"""Linear models and networks: those that an optimizer trains, and penalised ones that fit alone."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
+import scipy
+from numpy.random import Generator
+from scipy.special import ndtr, ndtri
 
-from toolkit import Array, Contingency, Node, ParametricModel, State, Task
+from toolkit import Array, Contingency, Learner, Node, ParametricModel, State, Task, unlinked
 
-from ..kernels import entropy, network
-from ..kernels.counting import Counter
+from ..kernels import network
+from ..kernels.counts import PopulationCounter
+from ..kernels.network import warp
+
+_KNOTS = 33
+_MOST_ROWS = 500_000
+_ROWS_FOR_KNOTS = 50_000
+
+_MOST_WORK = 1e10  # rows × parameters × iterations: a couple of seconds, so Ctrl-C is prompt
+_LEAST_ROWS = 2_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,15 +83,15 @@ class _Network(ParametricModel):
 
     def expression(self, state: State, features: Sequence[Node]) -> list[Node]:
         layer, output = self._split(state["parameters"], len(features))
-        sums = [_weighted(unit, features) for unit in layer]
+        sums = [_weighted_sum(unit, features) for unit in layer]
         if not len(output):
             return sums
         units = [["named", f"unit {number}", each] for number, each in enumerate(sums, 1)]
         hidden = [["tanh", each] for each in units]
-        return [_weighted(own, hidden) for own in np.split(output, self.width)]
+        return [_weighted_sum(own, hidden) for own in np.split(output, self.width)]
 
     def counter(self, task: Task) -> Callable[[Array, Array], Contingency]:
-        counter, features = Counter(task), task.X.shape[1]
+        counter, features = PopulationCounter(task), task.X.shape[1]
         totals = counter.totals[::-1].tolist()
 
         def count(population: Array, thresholds: Array) -> Contingency:
@@ -89,7 +101,7 @@ class _Network(ParametricModel):
         return count
 
     def class_counter(self, task: Task) -> Callable[[Array, Array], Array]:
-        counter, features = Counter(task), task.X.shape[1]
+        counter, features = PopulationCounter(task), task.X.shape[1]
 
         def by_cuts(population: Array, cuts: Array) -> Array:
             reached = counter.reaching(*self._split(population, features), np.sort(cuts))
@@ -102,7 +114,7 @@ class _Network(ParametricModel):
         return by_cuts if self.width == 1 else by_outputs
 
 
-def _weighted(unit: Array, inputs: Sequence[Node]) -> Node:
+def _weighted_sum(unit: Array, inputs: Sequence[Node]) -> Node:
     bias, *weights = unit.tolist()
     return ["sum", bias, *(["product", *pair] for pair in zip(weights, inputs, strict=True))]
 
@@ -123,7 +135,7 @@ class Mlp(_Network):
         return self.hidden, (self.hidden + 1) * self.width
 
     def cross_entropy(self, task: Task, shares: Array) -> Callable[[Array], tuple[float, Array]]:
-        return entropy.cross_entropy(task.X, task.y, shares, self.hidden)
+        return network.cross_entropy(task.X, task.y, shares, self.hidden)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,3 +146,157 @@ class Linear(_Network):
 
     def _shape(self) -> tuple[int, int]:
         return self.width, 0
+
+
+# Penalised linear regression, and an average of small penalised networks.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Networks(Learner):
+    """The mean of a few small penalised networks, on inputs with their long tails drawn in."""
+
+    name = "networks"
+    targets = Learner.targets | {"categories"}
+    predicts_probability = True
+
+    count: int = 3
+    hidden: int = 12
+    penalty: float = 3.0
+    iterations: int = 100
+    ranks: float = 1.0
+    """How far each input is moved toward its normal score, from 0 to 1."""
+
+    def __post_init__(self) -> None:
+        self.check_range("count", 1, 10_000)
+        self.check_range("hidden", 0, 1024)
+        self.check_range("penalty", 0)
+        self.check_range("iterations", 1)
+        self.check_range("ranks", 0, 1)
+
+    @property
+    def is_monotone(self) -> bool:
+        return True
+
+    def fit(self, task: Task) -> State:
+        task = task.sample(_MOST_ROWS, task.rng())
+        sample = task.X[:: -(-len(task.y) // _ROWS_FOR_KNOTS)]
+        knots = [_knots(column, self.ranks) for column in sample.T] if self.ranks else []
+        warped = replace(task, X=_warp(knots, task.X))
+        fit = partial(fit_small_network, warped, self.hidden, self.penalty, self.iterations)
+        return {"knots": knots, "networks": task.repeat(fit, self.count)}
+
+    def predict(self, state: State, X: Array) -> Array:
+        warped = _warp(state["knots"], X)
+        total = sum(predict_small_network(each, warped) for each in state["networks"])
+        return np.asarray(total / len(state["networks"]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ridge(Networks):
+    """Penalised linear or logistic regression."""
+
+    name = "ridge"
+
+    count: int = field(default=1, repr=False)
+    hidden: int = field(default=0, repr=False)
+    penalty: float = 1.0
+    ranks: float = 0.0
+
+
+def normal_scores(column: Array, count: int, reach: float) -> Array:
+    """Tabulate a column's normal scores, at about `count` knots within ±`reach` and at its ends.
+
+    The first row has the column's values, and the second their scores.
+    """
+    ordered = np.sort(column)
+    places = ndtr(np.linspace(-reach, reach, count)) * len(ordered)
+    values = np.unique(np.concatenate([ordered[[0, -1]], ordered[places.astype(int)]]))
+    ranks = (ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")) / 2
+    return np.array([values, ndtri(ranks / len(ordered))])
+
+
+def _knots(column: Array, share: float) -> Array:
+    """Move a column's values by `share` toward their normal scores. A 0/1 column stays as it is."""
+    values, scores = normal_scores(column, _KNOTS, reach=3)
+    return np.array([values, share * scores + (1 - share) * values if len(values) > 2 else values])
+
+
+def _warp(knots: list[Array], X: Array) -> Array:
+    return warp(knots, X) if knots else X
+
+
+# One small penalised network, as `bagged-mlp`, `networks` and `ridge` use it.
+
+
+def fit_small_network(
+    task: Task, hidden: int, penalty: float, iterations: int, rng: Generator
+) -> State:
+    inputs = task.X.shape[1] + 1
+    centre, spread = task.target_scale()
+    work_per_row = (hidden + 1) * (inputs + 8) * iterations
+    task = task.sample(max(int(_MOST_WORK / work_per_row), _LEAST_ROWS), rng)
+    y, weights = (task.y - centre) / spread, task.relative_weights
+
+    layer = rng.normal(0, 1 / np.sqrt(inputs), hidden * inputs)
+    strengths = rng.normal(0, 0.3 / np.sqrt(hidden or 1), hidden)
+    direct = np.zeros(inputs)
+    loss = task.target.loss
+    if loss.logistic:  # a standardised number starts at its mean already
+        direct[0] = loss.link((weights @ y + 0.5) / (len(y) + 1))
+    start = np.concatenate([layer, strengths, direct])
+    if task.directions:
+        found = _train_monotone_network(task, y, start, hidden, penalty, iterations)
+    else:
+        found = network.train(task.X, y, weights, start, hidden, loss.logistic, penalty, iterations)
+    layer, strengths, direct = np.split(found, [len(layer), len(layer) + hidden])
+    direct = spread * direct
+    direct[0] += centre
+    return {
+        "layer": layer.reshape(hidden, inputs),
+        "output": np.append(0.0, spread * strengths),
+        "direct": direct[np.newaxis],
+        "logistic": loss.logistic,
+    }
+
+
+def predict_small_network(state: State, X: Array) -> Array:
+    outputs = network.outputs(state["direct"], np.empty(0), X)
+    if len(state["layer"]):
+        outputs += network.outputs(state["layer"], state["output"], X)
+    return unlinked(outputs, state["logistic"])
+
+
+# Trees and networks that only rise, or only fall, with the features that have a direction.
+
+
+def _train_monotone_network(
+    task: Task, y: Array, start: Array, hidden: int, penalty: float, iterations: int
+) -> Array:
+    """Fit a network whose output weights are positive, and whose inputs' have their direction.
+
+    The vector holds the tanh units' (bias, weights), their output weights, and a linear path.
+    """
+    X, shares = np.column_stack([np.ones(len(y)), task.X]), task.relative_weights / len(y)
+    unit_signs, free = np.append(0, task.signs), np.append(0.0, np.ones(task.X.shape[1]))
+    signs = np.concatenate([np.tile(unit_signs, hidden), np.ones(hidden), unit_signs])
+    direct = free * (network.DIRECT_PENALTY if hidden else 1)
+    decay = np.concatenate([np.tile(free, hidden), np.ones(hidden), direct]) * penalty / len(y)
+
+    def loss(point: Array) -> tuple[float, Array]:
+        layer, strengths, line = np.split(point, [hidden * len(free), hidden * (len(free) + 1)])
+        units = np.tanh(X @ layer.reshape(hidden, len(free)).T)
+        losses, slopes = task.target.loss.rows(units @ strengths + X @ line, y)
+        slopes = shares * slopes
+        toward_layer = (np.outer(slopes, strengths) * (1 - units**2)).T @ X
+        gradient = np.concatenate([toward_layer.ravel(), slopes @ units, slopes @ X])
+        return shares @ losses + decay @ point**2 / 2, gradient + decay * point
+
+    found = scipy.optimize.minimize(
+        loss,
+        np.where(signs, signs * np.abs(start), start),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=[(0 if sign > 0 else None, 0 if sign < 0 else None) for sign in signs],
+        options={"maxiter": iterations},
+    )
+    return np.asarray(found.x)

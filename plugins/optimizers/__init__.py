@@ -9,16 +9,11 @@ from toolkit import Optimizer, hookimpl
 def toolkit_optimizers() -> Iterator[Optimizer]:
     # Imported here, so that a command that needs none of them does not wait for them.
     from . import weightings
-    from .algorithms import EaMuCommaLambda, EaMuPlusLambda, EaSimple
     from .auto import Auto
-    from .cma import Cma
-    from .differential import DifferentialEvolution
-    from .genetic import BinaryGa, RealGa
+    from .cma import Cma, IpopCma
+    from .genetic import BinaryGa, EaMuCommaLambda, EaMuPlusLambda, EaSimple, Nsga2, RealGa
     from .gradient import ConjugateGradient
-    from .ipop import IpopCma
-    from .nsga2 import Nsga2
-    from .slsqp import Slsqp
-    from .surrogate import Surrogate
+    from .restarts import DifferentialEvolution, Slsqp, Surrogate
 
     yield from (Auto(), RealGa(), BinaryGa(), ConjugateGradient(), Cma(), Nsga2())
     yield from (IpopCma(), Slsqp(), DifferentialEvolution(), Surrogate())

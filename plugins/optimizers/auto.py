@@ -7,11 +7,20 @@ import numpy as np
 
 from toolkit import Aim, Array, ModelProblem, Optimizer, Problem, Search, State
 
-from . import convex
-from .climbing import Climb
-from .cma import Cma
-from .nsga2 import Nsga2
-from .portfolio import Portfolio
+from .cma import Cma, IpopCma
+from .genetic import Nsga2
+from .gradient import Climb
+from .restarts import (
+    DifferentialEvolution,
+    Restarting,
+    Slsqp,
+    Surrogate,
+    SurrogateRun,
+    UnitCube,
+    is_separable,
+    search_lines,
+)
+from .weightings import optimal_weights
 
 _MOST_ROWS_FOR_GRADIENTS = 200_000
 _POLISH_CELLS = 4e10  # rows × genes × evaluations: a few seconds of the kernel
@@ -20,6 +29,13 @@ _MOST_GENES_TO_POLISH = 300  # CMA's update is cubic in the genes
 _BLEND_ROWS = 5e7  # rows × evaluations, each of which sorts the rows
 _BLEND_POPULATION = 16
 _FRONT_GENERATIONS = 25  # at least, if a smaller population allows it
+
+# Counts of evaluations, for each gene.
+_SMALL_BUDGET, _SURROGATE_FIRST, _FEWEST_TO_DESCEND = 60, 8, 6
+_FIRST_DESCENT = 80, 500  # at least and at most
+_SHORT_DESCENT, _SHORT_DESCENTS = 30, 60
+_MOST_GENES_FOR_A_SURROGATE = 20
+_ROUGH_TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,7 +97,7 @@ class Auto(Optimizer):
 
     def _weight_members(self, search: Search, problem: ModelProblem) -> None:
         task, members = problem.task, len(problem.lower)
-        search.propose(convex.optimal_weights(task))
+        search.propose(optimal_weights(task))
         if members == 1 or task.objective.fitness.implied_loss:
             return
         search.evaluate(np.vstack([np.eye(members), np.full(members, 1 / members)]))
@@ -104,3 +120,56 @@ class _Polish(Cma):
     def genes(self, points: Array, problem: Problem) -> Array:
         sizes = np.abs(self.centre)
         return np.asarray(self.centre + points * (sizes + np.median(sizes)) / 2)
+
+
+# `auto` for a plain function: several optimizers in turn, in an order that suits the budget.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Portfolio(Restarting):
+    """Quick local methods first, and then ever larger populations in turn with short descents."""
+
+    starts: int = 1
+
+    def run(self, cube: UnitCube, start: Array, restart: int) -> None:
+        n = cube.dimensions
+        if restart:
+            self._descend_from_random_points(cube)
+        elif cube.search.budget <= _SMALL_BUDGET * n and n <= _MOST_GENES_FOR_A_SURROGATE:
+            self._spend_a_small_budget(cube, start)
+        else:
+            if self.starts > 1:
+                start = self._best_of_several_descents(cube, start)
+            half_the_budget = int(np.clip(cube.search.budget / n / 2, *_FIRST_DESCENT))
+            Slsqp(iterations=half_the_budget).descend(cube, start)
+            if cube.workers == 1 and is_separable(cube):  # its batches are too small to share
+                search_lines(cube)
+
+        start = start if restart else cube.best
+        if cube.levels.any():  # CMA-ES stops moving an integer once its steps are below a level
+            (DifferentialEvolution() if restart % 2 else IpopCma()).run(cube, start, restart // 2)
+        else:
+            IpopCma().run(cube, start, restart)
+        Slsqp(iterations=_SHORT_DESCENT).run(cube, cube.best, restart)
+
+    def _spend_a_small_budget(self, cube: UnitCube, start: Array) -> None:
+        n, budget = cube.dimensions, int(cube.search.budget)
+        surrogate = SurrogateRun(cube, start, budget)
+        if budget >= (_SURROGATE_FIRST + _FEWEST_TO_DESCEND) * n:
+            surrogate.extend(_SURROGATE_FIRST * n)
+            Slsqp().descend(cube, cube.best, steps=[1e-9])  # two trials, if the function is rough
+        surrogate.extend(min(budget, Surrogate.trials))
+
+    def _best_of_several_descents(self, cube: UnitCube, start: Array) -> Array:
+        local = Slsqp(iterations=max(_FIRST_DESCENT), tolerance=_ROUGH_TOLERANCE)
+        for point in [start, *cube.latin_hypercube(self.starts - 1)]:
+            if not local.descend(cube, point).step:
+                break
+        return cube.best
+
+    def _descend_from_random_points(self, cube: UnitCube) -> None:
+        end = cube.search.evaluations + _SHORT_DESCENTS * cube.dimensions
+        local = Slsqp(iterations=_SHORT_DESCENT)
+        while cube.search.evaluations < end:
+            if not local.descend(cube, cube.rng.random(cube.dimensions)).step:
+                return

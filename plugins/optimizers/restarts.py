@@ -1,14 +1,45 @@
-"""What the optimizers for plain functions share: the unit cube, and restarts within a budget."""
+"""Searches of a plain function in the unit cube, which restart until the budget is spent."""
 
+import math
+import sys
+import warnings
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
+from scipy.optimize import Bounds, differential_evolution, minimize
+from scipy.spatial.distance import cdist
 
 from toolkit import Array, Optimizer, Problem, Search
 
 INFEASIBLE = 1e99
 """A cost from here up marks a broken constraint or a failure, and is good only for ranking."""
+
+_WORST = 1e140  # SciPy squares the costs to find their spread
+_FEWEST_GENERATIONS = 40
+
+_DIFFERENCE_STEPS = (
+    1e-10,
+    1e-7,
+    1e-4,
+)  # the larger are for values that are rounded, as printed ones are
+_STEPS_TO_STALL = 5
+_MARGIN = 1e-9  # inside each constraint, since SLSQP ends a rounding error to either side
+# SLSQP starts from a unit curvature, and corrects one that is too low sooner than one too high.
+# But constraints are made linear, which holds only for short steps.
+_FIRST_SLOPE, _FIRST_SLOPE_IF_CONSTRAINED = 1000, 1
+
+_LINE_ROUNDS = 150
+_LOPSIDED, _GOLDEN = 10, 0.38
+
+_TRUST = (0.3, 0.5, 0.8, 0.95)
+"""In turn, the weight of the model's prediction against that of the distance from known points."""
+_CANDIDATES = 500
+_FIRST_STEP, _LAST_STEP = 0.25, 0.025
+_SMOOTHING = 1e-6
 
 
 class UnitCube:
@@ -82,3 +113,327 @@ class Restarting(Optimizer):
             return
         for restart in count():
             self.run(cube, cube.rng.random(cube.dimensions) if restart else cube.start, restart)
+
+
+# SciPy's differential evolution.
+
+
+@dataclass(frozen=True, kw_only=True)
+class DifferentialEvolution(Restarting):
+    """SciPy's differential evolution, restarted whenever it converges."""
+
+    name = "differential-evolution"
+
+    population: int | None = None
+    """None is ten for each gene, or fewer if the budget is small."""
+    strategy: str = "best1bin"
+    recombination: float = 0.7
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_range("population", 6, 1_000_000)
+        self.check_range("recombination", 0, 1)
+
+    def run(self, cube: UnitCube, start: Array, restart: int) -> None:
+        usual = max(8, min(10 * cube.dimensions, cube.search.budget / _FEWEST_GENERATIONS))
+        size = self.population or cube.whole_batches(usual)
+        differential_evolution(
+            lambda columns: np.minimum(cube.generation(columns.T), _WORST),
+            [(0, 1)] * cube.dimensions,
+            strategy=self.strategy,
+            recombination=self.recombination,
+            init=cube.latin_hypercube(size),
+            x0=start,
+            tol=1e-9,
+            maxiter=sys.maxsize,
+            rng=cube.rng,
+            polish=False,
+            vectorized=True,
+            updating="deferred",
+        )
+
+
+# A local search: SciPy's SLSQP on finite differences, and steps to neighbouring integers.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slsqp(Restarting):
+    """SciPy's SLSQP, a local search that follows constraints, restarted from random points."""
+
+    name = "slsqp"
+
+    iterations: int = 80
+    """Each descent may make this many evaluations for each real gene."""
+    tolerance: float = 0.0
+    """A descent ends once five steps' evaluations gain less than this share of its value."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_range("iterations", 1)
+        self.check_range("tolerance", 0)
+
+    def run(self, cube: UnitCube, start: Array, restart: int) -> None:
+        """Descend, and then move to a neighbouring integer or option while one descends further."""
+        best = self.descend(cube, start)
+        while True:
+            descents = (self.descend(cube, each) for each in _neighbours(cube, best.point))
+            if not (better := next((each for each in descents if each.cost < best.cost), None)):
+                return
+            best = better
+
+    def descend(
+        self, cube: UnitCube, start: Array, steps: Sequence[float] = _DIFFERENCE_STEPS
+    ) -> "SlsqpDescent":
+        """Search the real genes alone, with the first of `steps` that gives a slope."""
+        descent = SlsqpDescent(cube, start, self.iterations, self.tolerance)
+        with suppress(_DescentOver), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="scipy")  # on steps that leave the bounds
+            descent.minimise(steps)
+        return descent
+
+
+def _neighbours(cube: UnitCube, point: Array) -> Iterator[Array]:
+    """Yield the point with one integer moved by a level, or with one choice changed."""
+    for gene in cube.rng.permutation(np.flatnonzero(cube.levels)):
+        levels = cube.levels[gene]
+        for shift in range(1, levels) if cube.unordered[gene] else (-1, 1):
+            (moved,) = cube.snap(point)
+            moved[gene] += shift / levels
+            if cube.unordered[gene]:
+                moved[gene] %= 1
+            if 0 < moved[gene] < 1:
+                yield moved
+
+
+class _DescentOver(Exception):
+    pass
+
+
+class SlsqpDescent:
+    """One run of SLSQP. `point` and `cost` are its best so far."""
+
+    def __init__(self, cube: UnitCube, start: Array, iterations: int, tolerance: float) -> None:
+        self.point, self.cost = start, math.inf
+        self.step = 0.0
+        """That of the finite differences. It stays 0 if the function is too rough or flat."""
+        self._cube = cube
+        self._real = np.flatnonzero(cube.levels == 0)
+        self._end = cube.search.evaluations + iterations * len(self._real)
+        self._known: dict[bytes, Array] = {}
+        self._tolerance = tolerance
+        self._best_costs: deque[float] = deque(maxlen=_STEPS_TO_STALL * (len(self._real) + 1))
+
+    def minimise(self, steps: Sequence[float]) -> None:
+        """Descend, and again if a smaller step then serves, as it does where values get small."""
+        while step := next(filter(self._is_linear, steps), None):
+            self.step, steps = step, [each for each in steps if each < step]
+            self._run_slsqp(self.point[self._real])
+
+    def _run_slsqp(self, x: Array) -> None:
+        scale = np.linalg.norm(self._slopes(x), axis=1)
+        scale[scale == 0] = 1
+        is_constrained = len(scale) > 1
+        scale[0] /= _FIRST_SLOPE_IF_CONSTRAINED if is_constrained else _FIRST_SLOPE
+        constraints = {
+            "type": "ineq",
+            "fun": lambda x: -self._values(x)[1:] / scale[1:] - _MARGIN,
+            "jac": lambda x: -self._slopes(x)[1:] / scale[1:, np.newaxis],
+        }
+        minimize(
+            lambda x: self._values(x)[0] / scale[0],
+            x,
+            jac=lambda x: self._slopes(x)[0] / scale[0],
+            method="SLSQP",
+            bounds=Bounds(0, 1),
+            constraints=[constraints] if is_constrained else [],
+            options={"maxiter": 10_000, "ftol": 1e-12},
+        )
+
+    def _is_linear(self, step: float) -> bool:
+        """Tell whether two equal steps make equal changes, as noise and rounding do not."""
+        x = self.point[self._real]
+        direction = np.where(x < 0.5, 1, -1) * np.linspace(1, 0.6, len(x))
+        first, second = np.diff(self._at(x + np.outer([0, step, 2 * step], direction)), axis=0)
+        return bool(first.any() and (np.abs(second - first) <= 0.02 * np.abs(first)).all())
+
+    def _has_stalled(self) -> bool:
+        costs = self._best_costs
+        return len(costs) == costs.maxlen and costs[0] - self.cost < self._tolerance * abs(
+            self.cost
+        )
+
+    def _values(self, x: Array) -> Array:
+        if self._cube.workers > 1:  # the slopes are likely to be wanted, and take no more time
+            self._slopes(x)
+        return np.asarray(self._at(x[np.newaxis])[0])
+
+    def _slopes(self, x: Array) -> Array:
+        """Take forward differences. Central ones serve a long step, and use idle workers."""
+        n = len(x)
+        steps = np.diag(np.where(x < 0.5, 1.0, -1.0) * self.step)
+        spare = self._cube.whole_batches(n + 1) - n - 1
+        is_central = np.arange(n) < (n if self.step >= _DIFFERENCE_STEPS[-1] else spare)
+        ahead, behind = x + steps, (x - steps * is_central).clip(0, 1)
+        values = self._at(np.vstack([x, ahead, behind]))
+        return np.asarray((values[1 : n + 1] - values[n + 1 :]).T / (ahead - behind).diagonal())
+
+    def _at(self, xs: Array) -> Array:
+        """Give a row for each point: the objective, and then the constraints."""
+        cube, keys = self._cube, list(map(np.ndarray.tobytes, xs))
+        if new := {key: row for row, key in enumerate(keys) if key not in self._known}:
+            if cube.search.evaluations > self._end or self._has_stalled():
+                raise _DescentOver
+            points = np.tile(self.point, (len(new), 1))
+            points[:, self._real] = xs[list(new.values())]
+            genes = cube.genes(points)
+            costs = cube.search.evaluate(genes)
+            if costs.min() < self.cost:
+                self.point, self.cost = points[costs.argmin()], costs.min()
+            self._best_costs.extend([self.cost] * len(new))
+            values = np.column_stack(cube.search.problem.constrained(genes, costs))
+            if not (np.abs(values) < INFEASIBLE).all():
+                raise _DescentOver
+            self._known.update(zip(new, values, strict=True))
+        return np.array([self._known[key] for key in keys])
+
+
+# Line searches for a function that is a sum of one term for each gene (Pošík and Baudiš's
+# Brent-STEP). Each round tries one more value of every gene.
+
+
+def is_separable(cube: UnitCube) -> bool:
+    """Tell whether swapping genes between two random points keeps the sum of their costs."""
+    first, second = cube.rng.random((2, cube.dimensions))
+    swapped = np.arange(cube.dimensions) % 2 == 0
+    children = np.where(swapped, second, first), np.where(swapped, first, second)
+    costs = cube.costs(np.array([first, second, *children]))
+    return bool(costs.max() < INFEASIBLE and abs(costs @ [1, 1, -1, -1]) < 1e-9 * np.ptp(costs))
+
+
+def search_lines(cube: UnitCube) -> None:
+    """Search along each axis through the best point, and join the best value of each gene."""
+    base, n = cube.best, cube.dimensions
+    xs, costs = base[:, np.newaxis], np.full((n, 1), cube.search.best_cost)
+    for turn in range(_LINE_ROUNDS):
+        new = np.full(n, float(turn)) if turn < 2 else _next_values(xs, costs)
+        new = np.where((new == xs.T).any(axis=0), cube.rng.random(n), new)
+        found = cube.costs(np.where(np.eye(n, dtype=bool), new, base))
+        if not found.max() < INFEASIBLE:
+            return
+        xs, costs = np.column_stack([xs, new]), np.column_stack([costs, found])
+        order = xs.argsort(axis=1)
+        xs, costs = np.take_along_axis(xs, order, 1), np.take_along_axis(costs, order, 1)
+        if turn % 5 == 4:
+            cube.costs(xs[np.arange(n), costs.argmin(axis=1)])
+
+
+def _next_values(xs: Array, costs: Array) -> Array:
+    """Take the bottom of a parabola that promises a gain, or else halve the likeliest interval."""
+    genes, widths = np.arange(len(xs)), np.diff(xs)
+    above = costs - costs.min(axis=1, keepdims=True)
+
+    # The least curvature with which an interval could hide a cost below the best.
+    depths = np.sqrt(above + 1e-3 * np.median(above, axis=1, keepdims=True))
+    likeliest = ((depths[:, 1:] + depths[:, :-1]) / widths).argmin(axis=1)
+    halves = xs[genes, likeliest] + widths[genes, likeliest] / 2
+
+    slopes, middle = np.diff(costs) / widths, xs[:, 1:-1]
+    left, right = widths[:, :-1], widths[:, 1:]
+    is_valley = (slopes[:, :-1] < 0) & (slopes[:, 1:] > 0)
+    curvature = np.where(is_valley, np.diff(slopes) / (left + right), 1)
+    vertex = middle - (left + slopes[:, :-1] / curvature) / 2
+    bottom = np.where(is_valley, above[:, 1:-1] - curvature * (vertex - middle) ** 2, np.inf)
+    # Parabolas creep up on a minimum from one side. A golden section brings in the other.
+    vertex = np.where(left > _LOPSIDED * right, middle - _GOLDEN * left, vertex)
+    vertex = np.where(right > _LOPSIDED * left, middle + _GOLDEN * right, vertex)
+    lowest = bottom.argmin(axis=1)
+    gains = bottom[genes, lowest] < -1e-13 * np.abs(costs).min()
+    return np.where(gains, vertex[genes, lowest], halves)
+
+
+# A search on few evaluations, guided by a surrogate model: Regis and Shoemaker's DYCORS.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Surrogate(Restarting):
+    """Fits radial basis functions to the trials so far, and tries where they promise most."""
+
+    name = "surrogate"
+
+    trials: int = 200
+    """The most in one run, since the time to fit grows with their cube."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_range("trials", 4, 5_000)
+
+    def run(self, cube: UnitCube, start: Array, restart: int) -> None:
+        trials = int(min(self.trials, cube.search.budget))
+        SurrogateRun(cube, start, trials).extend(trials)
+
+
+class SurrogateRun:
+    """The points that one run has tried, of which the first are spread over the whole space."""
+
+    def __init__(self, cube: UnitCube, start: Array, trials: int) -> None:
+        self._cube = cube
+        self._least_step = np.where(cube.levels, 0.7 / np.maximum(cube.levels, 1), 0)  # of integers
+        self._first = cube.whole_batches(min(2 * cube.dimensions + 2, max(trials // 4, 2)))
+        self._points = cube.snap(np.vstack([start, cube.latin_hypercube(self._first)]))
+        self._costs = cube.costs(self._points)
+
+    def extend(self, trials: int) -> None:
+        """Go on until it has this many points, looking ever closer to the best."""
+        while len(self._points) < trials:
+            done = (len(self._points) - self._first) / (trials - self._first)
+            chosen = self._choose(self._candidates(done))
+            self._points = np.vstack([self._points, chosen])
+            self._costs = np.append(self._costs, self._cube.costs(chosen))
+
+    def _candidates(self, done: float) -> Array:
+        """Move some genes of the best point: fewer, and less far, as the run goes on."""
+        cube, n = self._cube, self._cube.dimensions
+        moves = cube.rng.random((_CANDIDATES, n)) < (1 - done) * min(1, 20 / n)
+        moves[np.arange(_CANDIDATES), cube.rng.integers(n, size=_CANDIDATES)] = True
+        step = np.maximum(_FIRST_STEP * (_LAST_STEP / _FIRST_STEP) ** done, self._least_step)
+        best = self._points[self._costs.argmin()]
+        near = cube.rng.normal(best, step, moves.shape).clip(0, 1)
+        moved = np.where(cube.unordered, cube.rng.random(moves.shape), near)
+        return cube.snap(np.where(moves, moved, best))
+
+    def _choose(self, candidates: Array) -> Array:
+        """Pick one for each worker, by its predicted cost and its distance from all other picks."""
+        known, unknown = self._features(self._points), self._features(candidates)
+        # Capped, so that a few huge costs do not bend the model where the costs are low.
+        heights = np.minimum(self._costs, np.median(self._costs))
+        if not heights.max() < INFEASIBLE:
+            heights = np.sort(self._costs).searchsorted(self._costs)
+        predicted = _rescale(_interpolate(known, heights, unknown))
+        distances, chosen = cdist(unknown, known).min(axis=1), []
+        for turn in range(len(known), len(known) + self._cube.workers):
+            trust = _TRUST[turn % len(_TRUST)]
+            score = trust * predicted - (1 - trust) * _rescale(distances)
+            chosen.append(np.where(distances > 1e-9, score, np.inf).argmin())
+            distances = np.minimum(distances, cdist(unknown, unknown[chosen[-1:]])[:, 0])
+        return candidates[chosen]
+
+    def _features(self, points: Array) -> Array:
+        """Give a choice a column for each option, so that all options are equally far apart."""
+        levels, unordered = self._cube.levels, self._cube.unordered
+        places = (points * levels).astype(int)
+        options = [np.eye(levels[i])[places[:, i]] / 2 for i in np.flatnonzero(unordered)]
+        return np.column_stack([points[:, ~unordered], *options])
+
+
+def _interpolate(known: Array, heights: Array, unknown: Array) -> Array:
+    """Fit cubic radial basis functions and a plane. SciPy's refuse fewer points than genes."""
+    plane = np.column_stack([np.ones(len(known)), known])
+    size = plane.shape[1]
+    kernel = cdist(known, known) ** 3 + _SMOOTHING * np.eye(len(known))
+    system = np.block([[kernel, plane], [plane.T, -1e-9 * np.eye(size)]])
+    weights = np.linalg.solve(system, np.append(heights, np.zeros(size)))
+    return np.asarray(cdist(unknown, known) ** 3 @ weights[:-size] + unknown @ weights[1 - size :])
+
+
+def _rescale(values: Array) -> Array:
+    return np.asarray((values - values.min()) / (np.ptp(values) or 1))

@@ -1,19 +1,185 @@
 """Options that put an operator in a slot of a DEAP toolbox, as in `mate=cxBlend,mate.alpha=0.5`."""
 
 import inspect
+import random
+import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
+import numpy as np
+from deap import base, tools
 from deap.base import Toolbox
 
-from toolkit import Optimizer, ToolkitError
+from toolkit import Array, Optimizer, ToolkitError
 
-from . import stock
+Selector = Callable[..., list[int]]
+Variation = Callable[..., tuple[list[float], ...]]
+StockOperator = Callable[..., object]
+_PREFIX = {"select": "sel", "mate": "cx", "mutate": "mut"}
+_LEADING_ARGUMENTS = {"select": 2, "mate": 2, "mutate": 1}
+_BOUNDS = ("low", "up")
+_UNSUITABLE = {
+    "is for permutations": ("cxOrdered", "cxPartialyMatched", "cxUniformPartialyMatched"),
+    "is for individuals with a `strategy`": (
+        "cxESBlend",
+        "cxESTwoPoint",
+        "cxESTwoPoints",
+        "mutESLogNormal",
+    ),
+    "is for individuals of varying length": ("cxMessyOnePoint", "selDoubleTournament"),
+    "needs the crowding distances that selNSGA2 assigns": ("selTournamentDCD",),
+}
+_NEED_TWO_GENES = ("cxOnePoint", "cxTwoPoint", "cxTwoPoints", "mutShuffleIndexes")
+_global_generators = threading.Lock()
 
-Operator = stock.StockOperator | str
+Operator = StockOperator | str
 SLOTS = ("select", "mate", "mutate")
 _DOTTED = tuple(f"{slot}." for slot in SLOTS)
+
+
+# Adapters that let DEAP's stock operators fill an optimizer's slots.
+
+
+class _RankFitness(base.Fitness):
+    weights = (1.0,)
+
+
+class _Place(int):
+    """A member's place in the ranking, with the `fitness` that DEAP's selectors read."""
+
+    fitness: _RankFitness
+
+
+def _stock_operator(slot: str, name: str) -> StockOperator:
+    """Find the function of `deap.tools` that a spec names for a slot."""
+    functions = dict(inspect.getmembers(tools, inspect.isfunction))
+    names = [each for each in functions if each.startswith(_PREFIX[slot])]
+    if name not in names:
+        suitable = ", ".join(each for each in names if not _why_unsuitable(each))
+        raise ToolkitError(f"DEAP has no {slot} operator {name!r}. Choose from: {suitable}.")
+    operator: StockOperator = functions[name]
+    return operator
+
+
+def stock_name(operator: StockOperator) -> str:
+    """Give the name of one of DEAP's operators, even in a `partial`, and "" for any other."""
+    function = getattr(operator, "func", operator)
+    name = getattr(function, "__name__", "")
+    return name if getattr(tools, name, None) is function else ""
+
+
+def _why_unsuitable(name: str) -> str:
+    return next((reason for reason, names in _UNSUITABLE.items() if name in names), "")
+
+
+def bind_arguments(
+    slot: str, operator: StockOperator, arguments: dict[str, object]
+) -> tuple[partial, list[str]]:
+    """Bind an operator's arguments, and list those that the genes' bounds must still fill."""
+    if reason := _why_unsuitable(stock_name(operator)):
+        raise ToolkitError(
+            f"DEAP's {stock_name(operator)} {reason}, so it cannot work here, where an individual "
+            f"is a fixed number of real genes. Choose another {slot} operator."
+        )
+    parameters = list(inspect.signature(operator).parameters.values())[_LEADING_ARGUMENTS[slot] :]
+    names = [each.name for each in parameters]
+    for key in arguments:
+        if key not in names:
+            listed = ", ".join(f"{slot}.{name}" for name in names) or "none"
+            raise ToolkitError(f"There is no option {slot}.{key}. The operator takes: {listed}.")
+    from_bounds = [name for name in _BOUNDS if name in names and name not in arguments]
+    required = [p.name for p in parameters if p.default is p.empty and p.kind < p.VAR_POSITIONAL]
+    if missing := [name for name in required if name not in [*arguments, *from_bounds]]:
+        needed = ", ".join(f"{slot}.{name}=..." for name in missing)
+        raise ToolkitError(f"The {slot} operator needs more options: add {needed} to the spec.")
+    return partial(operator, **arguments), from_bounds
+
+
+def with_bounds(operator: StockOperator, names: list[str], lower: Array, upper: Array) -> partial:
+    """Fill the arguments `names` from the genes' bounds. The caller clips the children."""
+    if len(lower) == 1 and stock_name(operator) in _NEED_TWO_GENES:
+        raise ToolkitError(f"DEAP's {stock_name(operator)} needs at least two genes.")
+    if stock_name(operator) == "mutUniformInt":
+        lower, upper = np.floor(lower).astype(int), np.ceil(upper).astype(int)
+    # DEAP divides by each gene's range, which is zero for a fixed gene.
+    bounds = {"low": lower.tolist(), "up": (upper + (upper == lower)).tolist()}
+    return partial(operator, **{name: bounds[name] for name in names})
+
+
+def _adapt(
+    slot: str, operator: StockOperator, arguments: dict[str, object]
+) -> Callable[..., Array]:
+    """Make an operator on single individuals take a whole population and a generator."""
+    operator, from_bounds = bind_arguments(slot, operator, arguments)
+    if slot == "select":
+        return partial(_select, operator)
+    return partial(_vary, operator, from_bounds)
+
+
+class SeededGlobals:
+    """Seeds `random` and `numpy.random`, from which DEAP draws, and restores them afterwards."""
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self._rng = rng
+
+    def __enter__(self) -> None:
+        seed = int(self._rng.integers(2**63))
+        _global_generators.acquire()
+        self._states = random.getstate(), np.random.get_state(legacy=False)  # noqa: NPY002
+        random.seed(seed)
+        np.random.seed(seed % 2**32)  # noqa: NPY002
+
+    def __exit__(self, *exception: object) -> None:
+        random.setstate(self._states[0])
+        np.random.set_state(self._states[1])  # noqa: NPY002
+        _global_generators.release()
+
+    def outside(self, function: Callable[[Array], Array], population: Array) -> Array:
+        """Call a user's function, which may draw numbers or start a search, with its own state."""
+        self.__exit__()
+        try:
+            return function(population)
+        finally:
+            self.__enter__()
+
+
+def _select(operator: Selector, costs: Array, count: int, rng: np.random.Generator) -> Array:
+    with SeededGlobals(rng):
+        return selected_places(operator, costs, count)
+
+
+def selected_places(operator: Selector, costs: Array, count: int) -> Array:
+    """Select `count` places among `costs`, which are in ascending order."""
+    if stock_name(operator) == "selNSGA3":
+        raise ToolkitError("DEAP's selNSGA3 needs several goals, and eaMuPlusLambda to run it.")
+    # Ranks stand in for costs: DEAP's selectors go wrong on values that are zero or undefined.
+    places = [_Place(place) for place in range(len(costs))]
+    for place, rank in zip(places, len(costs) - np.searchsorted(costs, costs), strict=True):
+        place.fitness = _RankFitness((float(rank),))
+    return np.resize(np.array(operator(places, count), dtype=int), count)
+
+
+def _vary(
+    operator: Variation,
+    from_bounds: list[str],
+    *populations: Array,
+    lower: Array,
+    upper: Array,
+    rng: np.random.Generator,
+) -> Array:
+    operator = with_bounds(operator, from_bounds, lower, upper)
+    # Lists, because operators that swap slices lose genes on NumPy's views.
+    families = zip(*(population.tolist() for population in populations), strict=True)
+    with SeededGlobals(rng):
+        varied = [child for family in families for child in operator(*family)]
+    clipped = np.clip(np.array(varied, dtype=np.float64), lower, upper)
+    dtype = populations[0].dtype
+    return np.asarray(clipped if dtype.kind == "f" else clipped.round(), dtype=dtype)
+
+
+# Options that put an operator in a slot of a DEAP toolbox, as in `mate=cxBlend,mate.alpha=0.5`.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,13 +200,13 @@ class Slotted(Optimizer):
         changed = replace(self, **slots, slot_options=tuple((kept | dotted).items()))
         return super(Slotted, changed).configured(**plain)
 
-    def operator(self, slot: str) -> stock.StockOperator:
+    def operator(self, slot: str) -> StockOperator:
         """Find the slot's function. Its name may be the default's, or that of one of DEAP's."""
         operator = getattr(self, slot)
         if not callable(operator):
             own = getattr(type(self), slot)
             is_own = operator == getattr(own, "__name__", None)
-            operator = own if is_own else stock.stock_operator(slot, operator)
+            operator = own if is_own else _stock_operator(slot, operator)
         return operator
 
     def arguments(self, slot: str) -> dict[str, object]:
@@ -63,11 +229,11 @@ class ArraySlotted(Slotted):
             toolbox.register(slot, self._for_arrays(slot))
         return toolbox
 
-    def _for_arrays(self, slot: str) -> stock.StockOperator:
+    def _for_arrays(self, slot: str) -> StockOperator:
         operator, given = self.operator(slot), self.arguments(slot)
         accepted = inspect.signature(operator).parameters
         if "rng" not in accepted:
-            return stock.adapt(slot, operator, given)
+            return _adapt(slot, operator, given)
         if unknown := given.keys() - accepted.keys():
             raise ToolkitError(f"{self.name}: its {slot} operator has no option {unknown.pop()!r}.")
         rate = {"rate": self.options()["mutation"]} if "rate" in accepted else {}

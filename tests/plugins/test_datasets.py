@@ -3,7 +3,7 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 from toolkit import best_threshold, load_dataset
-from toolkit_plugins.datasets.simulated import stelmach
+from toolkit_plugins.datasets.tables import stelmach
 
 STRONG = """
 10 7 7 7 7 7 7 7 7 9

@@ -14,10 +14,10 @@ from sklearn.linear_model import LogisticRegression
 
 import toolkit
 from toolkit import Checkpoint, EnsembleRegressor, SkillClassifier, ToolkitError
-from toolkit_plugins.models.formula import Formula, evolution, expression
-from toolkit_plugins.models.formula.factors import Factor, Grammar, Source
-from toolkit_plugins.models.formula.sample import TrainingSample
-from toolkit_plugins.models.formula.tuning import Tuner
+from toolkit_plugins.models import evolution, expressions
+from toolkit_plugins.models.evolution import TrainingSample, Tuner
+from toolkit_plugins.models.expressions import Factor, FactorSource, Grammar
+from toolkit_plugins.models.formula import Formula
 
 QUICK = "formula:population=24,generations=8"
 
@@ -180,7 +180,9 @@ def test_the_kernel_finds_the_weights_of_a_logistic_regression():
     rng = np.random.default_rng(0)
     X, weights = rng.normal(size=(2000, 2)), rng.uniform(0.5, 2, 2000)
     y = events(X[:, 0] - 2 * X[:, 0] * X[:, 1])
-    a, b = (Factor(Source("linear", name, (i,)), 0.0, 1.0, 0.0) for i, name in enumerate("ab"))
+    a, b = (
+        Factor(FactorSource("linear", name, (i,)), 0.0, 1.0, 0.0) for i, name in enumerate("ab")
+    )
     tuner = Tuner(
         Grammar("ab", frozenset(), {}, {}),
         TrainingSample(X, y, weights, True),
@@ -293,9 +295,9 @@ def test_the_whole_front_is_saved(fitted, tmp_path):
     ],
 )
 def test_a_damaged_formula_is_refused(factor):
-    expression.check(["sum", 1.0, ["product", 2.0, ["fill", ["column", 0, "a"], 0.0]]], ["a"], {})
+    expressions.check(["sum", 1.0, ["product", 2.0, ["fill", ["column", 0, "a"], 0.0]]], ["a"], {})
     with pytest.raises(ValueError, match="its formula"):
-        expression.check(["sum", 1.0, ["product", 2.0, factor]], ["a"], {})
+        expressions.check(["sum", 1.0, ["product", 2.0, factor]], ["a"], {})
 
 
 def test_a_subclass_adds_a_primitive_of_its_own():
@@ -311,7 +313,7 @@ def test_a_subclass_adds_a_primitive_of_its_own():
 
 
 def test_names_cannot_break_the_line_or_drive_a_terminal():
-    text = expression.as_text(["among", "a\n\x1b[2J`", ["level", 0, "b\x1b]\n"]])
+    text = expressions.as_text(["among", "a\n\x1b[2J`", ["level", 0, "b\x1b]\n"]])
     assert text.isprintable()
 
 

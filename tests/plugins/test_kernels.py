@@ -10,8 +10,8 @@ from sklearn.tree import DecisionTreeRegressor
 
 from toolkit import Contingency, Objective, Task, configure
 from toolkit.core.threads import using_threads
-from toolkit_plugins.kernels import tanh, training, trees
-from toolkit_plugins.kernels.warping import warp
+from toolkit_plugins.kernels import network, trees
+from toolkit_plugins.kernels.network import warp
 
 seeds = st.integers(0, 2**32 - 1)
 CSI, SE = Objective.of("csi"), Objective.of("se")
@@ -35,9 +35,9 @@ def network_case(seed, rows, features, hidden, weighted):
 
 def test_tanh_is_as_close_as_it_says():
     points = np.concatenate([np.linspace(-25, 25, 4001), [1e-9, 1e30, -1e30]])
-    np.testing.assert_allclose([tanh.tanh64(x) for x in points], np.tanh(points), 0, 1e-14)
+    np.testing.assert_allclose([network.tanh64(x) for x in points], np.tanh(points), 0, 1e-14)
     singles = points.astype(np.float32)
-    np.testing.assert_allclose([tanh.tanh32(x) for x in singles], np.tanh(singles), 0, 1e-6)
+    np.testing.assert_allclose([network.tanh32(x) for x in singles], np.tanh(singles), 0, 1e-6)
 
 
 @given(seeds, st.integers(1, 1500), st.integers(1, 11), st.integers(0, 6), st.booleans())
@@ -100,7 +100,7 @@ def test_equal_rows_get_equal_outputs():
 def test_the_compiled_trainer_finds_scikit_learns_optimum(events, numbers):
     for (X, y), reference in ((events, LogisticRegression(C=0.5, tol=1e-9)), (numbers, Ridge(2))):
         logistic = isinstance(reference, LogisticRegression)
-        found = training.train(X, y, np.ones(len(y)), np.zeros(4), 0, logistic, 2.0, 200)
+        found = network.train(X, y, np.ones(len(y)), np.zeros(4), 0, logistic, 2.0, 200)
         reference.fit(X, y)
         np.testing.assert_allclose(
             found, np.append(reference.intercept_, reference.coef_), atol=5e-3

@@ -8,7 +8,7 @@ from deap import base, tools
 from sklearn.linear_model import LogisticRegression
 
 from toolkit import FunctionProblem, SkillClassifier, ToolkitError, configure, optimize
-from toolkit_plugins.optimizers import operators
+from toolkit_plugins.optimizers import genetic
 
 BOUNDS = [(-5, 5), (0, 3), (-2, 8)]
 STOCK = "ga:generations=40,mate=cxBlend,mate.alpha=0.5"
@@ -79,14 +79,14 @@ def test_a_wrong_spec_names_the_remedy(spec, message):
 
 
 def test_rank_selection_follows_the_books_formula():
-    drawn = operators.select_by_rank(np.arange(4.0), 40_000, rng=np.random.default_rng(0))
+    drawn = genetic.select_by_rank(np.arange(4.0), 40_000, rng=np.random.default_rng(0))
     np.testing.assert_allclose(np.bincount(drawn) / 40_000, [0.4, 0.3, 0.2, 0.1], atol=0.01)
 
 
 def test_crossover_blends_one_gene_and_swaps_the_later_ones():
     zeros, ones = np.zeros((50, 6)), np.ones((50, 6))
     rng = np.random.default_rng(0)
-    children = operators.blend_at_one_gene(zeros, ones, lower=zeros[0], upper=ones[0], rng=rng)
+    children = genetic.blend_at_one_gene(zeros, ones, lower=zeros[0], upper=ones[0], rng=rng)
     first, second = np.split(children, 2)
     np.testing.assert_allclose(first + second, 1)
     assert (np.diff(first) >= 0).all()
@@ -97,9 +97,9 @@ def test_crossover_blends_one_gene_and_swaps_the_later_ones():
 def test_each_gene_mutates_with_the_same_chance(rate):
     rng, lower, upper = np.random.default_rng(0), np.arange(1.0, 6), np.arange(2.0, 7)
     settings = {"lower": lower, "upper": upper, "rng": rng, "rate": rate}
-    flipped = operators.flip_bits(np.zeros((20_000, 5), np.uint8), **settings)
+    flipped = genetic.flip_bits(np.zeros((20_000, 5), np.uint8), **settings)
     np.testing.assert_allclose(flipped.mean(axis=0), rate, atol=0.012)
-    redrawn = operators.redraw_genes(np.zeros((20_000, 5)), **settings)
+    redrawn = genetic.redraw_genes(np.zeros((20_000, 5)), **settings)
     np.testing.assert_allclose((redrawn > 0).mean(axis=0), rate, atol=0.012)
     assert ((redrawn == 0) | (redrawn >= lower) & (redrawn < upper)).all()
 

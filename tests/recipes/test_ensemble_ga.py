@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 
 from toolkit import Dataset
-from toolkit_recipes.ensemble_ga import paper
-from toolkit_recipes.ensemble_ga.findings import findings
-from toolkit_recipes.ensemble_ga.study import Study
+from toolkit_recipes import ensemble_ga
+from toolkit_recipes.ensemble_ga import SplitResults, findings
 
 SHORT = "recipe ensemble-ga --data iris-setosa --repeats 2"
 
@@ -54,5 +53,7 @@ def test_findings_follow_the_results(ols, ga, trees, held):
         for model, rows in errors.items()
         for row in rows
     ]
-    study = Study([Dataset(None, None, name="d")], list(errors)[1:], paper.WEIGHTINGS, splits)
+    study = SplitResults(
+        [Dataset(None, None, name="d")], list(errors)[1:], ensemble_ga.WEIGHTINGS, splits
+    )
     assert [finding.held for finding in findings(study)] == held

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from toolkit import Contingency
-from toolkit_recipes.hail_index.method import soundings
+from toolkit_recipes.hail_index import soundings
 
 
 def test_the_verdict_follows_from_the_held_out_scores(cli):

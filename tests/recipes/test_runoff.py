@@ -5,7 +5,7 @@ from sklearn.metrics import jaccard_score, r2_score
 import toolkit
 from toolkit_recipes.runoff import river
 from toolkit_recipes.runoff.gr4j import SPACE, TYPICAL, gr4j
-from toolkit_recipes.runoff.method import Catchment
+from toolkit_recipes.runoff.recipe import Catchment
 
 # The best that SciPy's differential evolution found: X1 to X4, and NSE on each decade.
 KNOWN = {

@@ -1,1 +1,0 @@
-"""Stelmach: weight bagged regression models, with and without a genetic algorithm."""

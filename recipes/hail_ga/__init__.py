@@ -1,1 +1,0 @@
-"""Marzban and Haupt: train a network directly on a score, or on cross-entropy and then cut."""

@@ -1,0 +1,232 @@
+"""`toolkit recipe runoff`: calibrate GR4J for each score, and score every calibration by all."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import click
+import numpy as np
+import pandas as pd
+
+from toolkit import (
+    Array,
+    Calibration,
+    Dataset,
+    State,
+    ToolkitError,
+    calibrate,
+    configure,
+    experiment,
+)
+
+from . import RIVERS, river
+from .gr4j import SPACE, TYPICAL, gr4j
+
+SCORES = ("nse", "kge", "csi")
+_KM2_PER_CUMEC = 86.4  # at 1 mm a day
+
+
+@dataclass(frozen=True, eq=False)
+class Catchment:
+    """A daily record, and how to read it."""
+
+    source: str | pd.DataFrame
+    rain: str = "rain"
+    evaporation: str = "evaporation"
+    flow: str = "flow"
+    area: float | None = None
+    time: str | None = None
+    test_from: str | None = None
+    reading: experiment.ReadOptions = field(default_factory=experiment.ReadOptions)
+
+    def simulate(self, params: Mapping[str, float], days: pd.DataFrame) -> Array:
+        depth = gr4j(params, days[self.rain], days[self.evaporation])
+        return depth * self.area / _KM2_PER_CUMEC if self.area else depth
+
+
+@dataclass(frozen=True)
+class RunoffProtocol:
+    catchments: Mapping[str, Catchment]
+    flood_quantile: float
+    evaluations: int
+    seed: int
+
+    def calibrate(self, river_name: str, score: str, event: str | None = None) -> Calibration:
+        catchment = self.catchments[river_name]
+        try:
+            return calibrate(
+                catchment.simulate,
+                SPACE,
+                catchment.source,
+                observed=catchment.flow,
+                fitness=score,
+                event=event,
+                time=catchment.time,
+                test_from=catchment.test_from,
+                start=TYPICAL,
+                evaluations=self.evaluations,
+                diagnostic_runs=0,
+                seed=self.seed,
+                progress=False,
+                **vars(catchment.reading),
+            )
+        except ToolkitError as error:
+            raise ToolkitError(f"{river_name}: {error}") from error
+
+
+def _calibrate_river(shared: tuple[RunoffProtocol, object], river_name: str) -> State:
+    """Give the flood level, each calibration's parameters, and their scores with paired gains."""
+    protocol, _ = shared
+    found = {"nse": protocol.calibrate(river_name, "nse")}
+    series = found["nse"].series
+    step = series.index[1] - series.index[0]
+    if isinstance(step, pd.Timedelta) and step.round("3h") != pd.Timedelta(days=1):
+        raise ToolkitError(f"{river_name}: GR4J needs a row for each day, and not each {step}.")
+    fitted = series["observed"][series["period"] == "calibration"]
+    flood = float(f"{fitted.quantile(protocol.flood_quantile):.3g}")
+    found["kge"] = protocol.calibrate(river_name, "kge")
+    found["csi"] = protocol.calibrate(river_name, "csi", f">={flood}")
+
+    notes = list(found["nse"].notes)
+    for score, each in found.items():
+        if bounded := [str(name) for name, side in each.parameters["bound"].items() if side]:
+            notes.append(f"On a bound, for {score}: {', '.join(bounded)}.")
+    if found["nse"].results["in_sample"]["nse"] < 0.5:
+        notes.append("GR4J fits badly. It has no snow, and flow in m³/s needs --area.")
+    return {
+        "notes": notes,
+        "flood": flood,
+        "periods": found["nse"].results["periods"][0],
+        "params": {score: each.params for score, each in found.items()},
+        "in_sample": {score: each.results["in_sample"][score] for score, each in found.items()},
+        "scores": list(_held_out(found, flood, protocol.seed)),
+    }
+
+
+def _held_out(found: Mapping[str, Calibration], flood: float, seed: int) -> Iterator[State]:
+    """Score every calibration by every score, on the same draws of the test period's blocks."""
+    tests = {aim: each.series.dropna(subset="block") for aim, each in found.items()}
+    blocks = tests["nse"]["block"].to_numpy(int)
+    for judge in SCORES:
+        fitness = configure("fitness", judge)
+        series = {aim: test[["observed", "simulated"]].to_numpy().T for aim, test in tests.items()}
+        if fitness.target == "event":
+            series = {aim: 1.0 * (each >= flood) for aim, each in series.items()}
+        cases = Dataset(np.empty((len(blocks), 0)), series[judge][0], groups=blocks)
+        bootstrap = experiment.Bootstrap(cases, seed)
+        scored = {aim: bootstrap.score(fitness, flow) for aim, (_, flow) in series.items()}
+        for aim, each in scored.items():
+            score, lead = each.estimate(), (scored[judge] - each).estimate()
+            yield {"judge": judge, "for": aim, "score": vars(score), "lead": vars(lead)}
+
+
+# Each calibration's held-out scores, and whether calibrating for a score paid.
+
+
+def _report(rivers: Mapping[str, State]) -> experiment.Report:
+    scores: dict[tuple[str, str], dict[str, object]] = {}
+    leads: dict[str, dict[str, experiment.Estimate]] = {judge: {} for judge in SCORES}
+    for river_name, found in rivers.items():
+        for each in found["scores"]:
+            judge, aim = each["judge"], each["for"]
+            row = scores.setdefault((river_name, aim), {"river": river_name, "calibrated for": aim})
+            row[judge] = experiment.Estimate(**each["score"])
+            if aim != judge:
+                name = f"{river_name}: {judge}, against {aim}"
+                leads[judge][name] = experiment.Estimate(**each["lead"])
+
+    every_lead = {name: lead for each in leads.values() for name, lead in each.items()}
+    gains = [{"comparison": name, "gain": lead} for name, lead in every_lead.items()]
+    parameters = [
+        {"river": river_name, "calibrated for": aim, "in-sample": found["in_sample"][aim], **params}
+        for river_name, found in rivers.items()
+        for aim, params in found["params"].items()
+    ]
+    protocol = [
+        {"river": river_name, "flood from": found["flood"]}
+        | {key: found["periods"][key] for key in ("calibrated on", "tested on")}
+        for river_name, found in rivers.items()
+    ]
+    note = "Intervals are 95%, from paired resampling of blocks of time: years, if there are ten."
+    title = "The held-out gain in a score from calibrating for it, against for another"
+    parts: list[experiment.Sheet | experiment.Chart] = [
+        experiment.Sheet("rivers", "Rivers", protocol),
+        experiment.Sheet("held_out", "Scores on held-out years", list(scores.values()), note),
+        experiment.Sheet("gains", title, gains, shown=False),
+        experiment.interval_chart(title, "Gain in the score", every_lead),
+        experiment.Sheet("parameters", "Parameters", parameters),
+    ]
+    conclusions = [_verdict(judge, list(each.values())) for judge, each in leads.items()]
+    results = {"rivers": protocol, "held_out": list(scores.values()), "gains": gains}
+    results["parameters"] = parameters
+    return experiment.Report("GR4J, calibrated for three scores", parts, conclusions, results)
+
+
+def _verdict(judge: str, leads: list[experiment.Estimate]) -> str:
+    signs, mean = Counter(lead.sign for lead in leads), sum(e.value for e in leads) / len(leads)
+    return (
+        f"On held-out {judge.upper()}, calibrating for it paid in {signs[1]} of {len(leads)} "
+        f"comparisons, lost in {signs[-1]}, and made no clear difference in {signs[0]}. The mean "
+        f"gain is {experiment.cell_text(mean)}."
+    )
+
+
+@click.command()
+@click.option(
+    "--data",
+    multiple=True,
+    default=RIVERS,
+    show_default=True,
+    help="A bundled river, or a file of your own with a row for each day. Repeatable.",
+)
+@click.option("--rain", default="rain", show_default=True, help="Your column, in mm a day.")
+@click.option("--evaporation", default="evaporation", show_default=True, help="Potential, in mm.")
+@click.option("--flow", default="flow", show_default=True, help="In mm a day, or see --area.")
+@click.option("--area", type=click.FloatRange(0, min_open=True), help="In km², for flow in m³/s.")
+@click.option("--time", metavar="COLUMN", help="The dates.  [default: found]")
+@click.option("--test-from", metavar="DATE", help="[default: 2009, or your file's later half]")
+@click.option(
+    "--flood",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.95,
+    show_default=True,
+    help="The quantile of the calibration period's flow at which a flood begins.",
+)
+@click.option("--evaluations", type=click.IntRange(1), default=1000, show_default=True)
+@experiment.reading_options
+@experiment.run_options
+def runoff(
+    run: experiment.Run,
+    reading: experiment.ReadOptions,
+    data: tuple[str, ...],
+    rain: str,
+    evaporation: str,
+    flow: str,
+    area: float | None,
+    time: str | None,
+    test_from: str | None,
+    flood: float,
+    evaluations: int,
+) -> None:
+    """Calibrate GR4J for NSE, KGE and flood CSI, and score each by all three on later years."""
+    catchments: dict[str, Catchment] = {}
+    columns: list[Array] = []
+    for name in data:
+        if Path(name).is_file():
+            table = experiment.read_table(name, reading)
+            own = table.find(rain), table.find(evaporation), table.find(flow)
+            catchments[name] = Catchment(name, *own, area, time, test_from, reading)
+            columns += map(table.numbers, own)  # so that --resume notices other data
+        elif name in RIVERS:
+            catchments[name] = Catchment(river(name), test_from=test_from or "2009-01-01")
+        else:
+            raise ToolkitError(f"{name!r} is not a file, nor one of: {', '.join(RIVERS)}.")
+    if any(not isinstance(each.source, str) for each in catchments.values()):
+        run.say("The bundled rivers are from CAMELS-FR (Delaigue et al. 2024), under CC BY 4.0.")
+
+    protocol = RunoffProtocol(catchments, flood, evaluations, run.seed)
+    outcomes = run.map(_calibrate_river, (protocol, columns), list(catchments))
+    rivers = dict(zip(catchments, outcomes, strict=True))
+    run.say(*(f"{name}: {note}" for name, found in rivers.items() for note in found["notes"]))
+    run.publish(_report(rivers))
