@@ -7,7 +7,6 @@ if TYPE_CHECKING:
     from toolkit.calibration.calibrate import Calibration, calibrate
     from toolkit.core.arrays import Array, State, Value
     from toolkit.core.errors import PluginError, PluginWarning, ToolkitError
-    from toolkit.core.fitness.categories import CategoryScore, CategoryTable
     from toolkit.core.fitness.contingency import Contingency, TableScore
     from toolkit.core.fitness.labels import place_of
     from toolkit.core.fitness.losses import Loss, Pinball, unlinked
@@ -58,13 +57,14 @@ if TYPE_CHECKING:
     from toolkit.optimization.study import Study
     from toolkit.targets.target import Target
     from toolkit.verification.bootstrap import Resampled
+    from toolkit.verification.category_scores import CategoryScore, CategoryTable
     from toolkit.verification.sample import ReferenceForecast, Sample
 
 _EXPORTS = {
     "calibration.calibrate": ["Calibration", "calibrate"],
     "core.arrays": ["Array", "State", "Value"],
     "core.errors": ["PluginError", "PluginWarning", "ToolkitError"],
-    "core.fitness.categories": ["CategoryScore", "CategoryTable"],
+    "verification.category_scores": ["CategoryScore", "CategoryTable"],
     "core.fitness.contingency": ["Contingency", "TableScore"],
     "core.fitness.labels": ["place_of"],
     "core.fitness.losses": ["Loss", "Pinball", "unlinked"],

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -24,20 +25,20 @@ from toolkit.data.lags import History, at_rows, station_codes
 from toolkit.data.outcomes import Outcomes, split_labels
 from toolkit.data.schema import Column, Schema, note_codes
 from toolkit.data.selection import Selection
+from toolkit.data.target import TargetReading
 from toolkit.data.times import clock_times, parse_lags
-from toolkit.targets.classes import Categories
-from toolkit.targets.event import Event
-from toolkit.targets.target import Number, Target
+
+Kind = TypeVar("Kind", bound=TargetReading, covariant=True)
 
 
 @dataclass(frozen=True, eq=False)
-class Cases:
+class Cases(Generic[Kind]):
     """The rows of a table that can be scored, and all that is known about them."""
 
     table: Table
     selection: Selection
     schema: Schema
-    target: Target
+    target: Kind
     objective: Objective
     data: Dataset
     rows: Array
@@ -105,7 +106,7 @@ def read_observations(
     fitness: FitnessSpec | None = None,
     require: Requirements = None,
     requests: Sequence[Request] = (),
-    known: tuple[Target, Column | None] | None = None,
+    known: tuple[TargetReading, Column | None] | None = None,
 ) -> Cases:
     """Read cases without predictors. Without a `fitness`, the column decides its kind of target.
 
@@ -127,8 +128,7 @@ def read_observations(
     history = History.read(table, schema) if schema.lead or selection.lags else None
     outcomes = target.encode(column)
     rows, left_out = _usable_rows([column, *forecasts], history)
-    y = outcomes[history.later[rows] if history else rows]
-    y = y.astype(np.int8) if target.has_decision else y
+    y: Array = outcomes[history.later[rows] if history else rows].astype(target.dtype, copy=False)
     notes = table.notes + note_codes({each.name: each.codes for each in (column, *forecasts)})
     if history:
         schema = replace(schema, step=history.step)
@@ -162,25 +162,26 @@ def read_observations(
     )
 
 
-def _kind_of(column: Outcomes, selection: Selection, fitness: FitnessSpec | None) -> Target:
+def _kind_of(column: Outcomes, selection: Selection, fitness: FitnessSpec | None) -> TargetReading:
     """A score of events serves for classes too, so the column has the last word between those."""
     if isinstance(fitness, str | Fitness):
-        named: Target = configure("target", as_fitness(fitness).target)
-        return Categories() if type(named) is Event else named
-    is_named = selection.event is not None or selection.classes is not None
-    is_discrete = is_named or not column.column.is_numeric or len(column.labels()) <= 2
-    return Categories() if is_discrete else Number()
+        name = as_fitness(fitness).target
+    else:
+        is_declared = selection.event is not None or selection.classes is not None
+        is_discrete = is_declared or not column.column.is_numeric or len(column.labels()) <= 2
+        name = "categories" if is_discrete else "number"
+    kind: TargetReading = configure("target", "categories" if name == "event" else name)
+    return kind
 
 
 def _for_column(
-    kind: Target,
+    kind: TargetReading,
     table: Table,
     column: Outcomes,
     selection: Selection,
     requests: Sequence[Request],
-) -> Target:
-    if kind.has_decision and selection.bounds is not None:
-        raise ToolkitError("--bounds is for a target that is a number.")
+) -> TargetReading:
+    kind.refuse_bounds(selection)
     singles = [request for request in requests if not request.more_columns]
     forecasts = [each for request in singles for each in kind.needed(table, request, selection)]
     try:

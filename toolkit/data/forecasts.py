@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
@@ -13,10 +14,12 @@ from toolkit.core.fitness.objective import Objective
 from toolkit.core.fitness.quantiles import checked_levels
 from toolkit.core.models.decision import Decision
 from toolkit.core.text import Comparison, split_rule
+from toolkit.data.columns import category_codes
 from toolkit.data.files.table import Table
+from toolkit.data.forecast_column import ForecastColumn
 from toolkit.data.layouts import Layout
 from toolkit.data.outcomes import Outcomes
-from toolkit.data.schema import Baseline, note_codes
+from toolkit.data.schema import note_codes
 from toolkit.data.selection import Selection, Texts, find_matching, several, with_roles
 from toolkit.data.times import Span, find_time, read_times
 
@@ -147,7 +150,7 @@ class Forecast:
     """How it was cut, for `--json`."""
     layout: Layout | None = None
     """For a distribution, what the columns of `scored` are."""
-    reading: Baseline | None = None
+    reading: ForecastColumn | None = None
     """For a user's forecast, how its columns were read."""
     reread: Callable[[Sequence[Outcomes]], "Forecast"] | None = None
     """Reads other rows of the same columns just as these were read, and infers nothing."""
@@ -172,6 +175,14 @@ def read_members(table: Table, request: Request) -> tuple[Array, list[str]]:
 def ensemble_mean(members: Array) -> Array:
     """Average the members that each row has. With none, it is NaN."""
     return np.asarray(np.ma.masked_invalid(members).mean(axis=1).filled(np.nan))
+
+
+def forecast_numbers(column: ForecastColumn, frame: pd.DataFrame) -> Array:
+    """Give rows by the forecast's columns, with a label as its class's number."""
+    if column.form != "classes":
+        return np.asarray(frame[list(column.columns)].to_numpy(np.float64) / column.whole)
+    codes, labels = category_codes(frame[column.columns[0]])
+    return np.array([column.classes.get(label, np.nan) for label in labels])[codes, np.newaxis]
 
 
 @dataclass(frozen=True, eq=False)

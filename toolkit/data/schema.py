@@ -13,6 +13,7 @@ from toolkit.core.arrays import UNBOUNDED, Array, Bounds
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import as_number, counted, printable
 from toolkit.data.files.contents import ReadOptions
+from toolkit.data.forecast_column import ForecastColumn
 
 GivenBounds = str | Sequence[float | None] | None
 """Text such as "0,10", "0," or "none", or a pair with None for an open end."""
@@ -199,33 +200,6 @@ def written(number: float) -> str:
     )
 
 
-Form = Literal["quantity", "probability", "classes", "index"]
-
-
-@dataclass(frozen=True)
-class Baseline:
-    """How the columns of an existing forecast are read, as was decided in training."""
-
-    name: str
-    columns: tuple[str, ...]
-    form: Form = "quantity"
-    """Whether it holds values like those observed, probabilities, labels, or any other number."""
-    levels: tuple[float, ...] = ()
-    """Of columns that are quantiles."""
-    rule: str | None = None
-    """Where it forecasts the event, as in ">=1"."""
-    direction: int = 1
-    """-1 if it is low values that forecast the event."""
-    whole: float = 1.0
-    """100 for percentages."""
-    classes: dict[str, float] = field(default_factory=dict)
-    """The number of the class that each of its labels forecasts."""
-
-    @property
-    def is_ensemble(self) -> bool:
-        return len(self.columns) > 1 and self.form == "quantity" and not self.levels
-
-
 @dataclass(frozen=True, eq=False)
 class PastErrors:
     """A baseline's errors, in order of station and then of time."""
@@ -334,7 +308,7 @@ class Schema:
         How far ahead the target lies.
     step : float
         With a lead, lags or a delay, the usual seconds from one of a station's rows to the next.
-    baseline : Baseline or None
+    baseline : ForecastColumn or None
         How the forecast that the model starts from is read.
     delay : str or None
         How old an observation must be to count among the recent errors.
@@ -355,7 +329,7 @@ class Schema:
     shuffled: bool = False
     skips_empty_rows: bool = True
     spacing: float = 0.0
-    baseline: Baseline | None = None
+    baseline: ForecastColumn | None = None
     delay: str | None = None
     past_errors: PastErrors | None = field(default=None, compare=False)
 

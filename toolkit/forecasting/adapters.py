@@ -10,7 +10,6 @@ from sklearn.metrics import make_scorer
 
 from toolkit.core.arrays import Array, Matrix, Value, case_weights, finite_column, unmasked
 from toolkit.core.errors import ToolkitError
-from toolkit.core.fitness.categories import CategoryScore, CategoryTable, as_category_score
 from toolkit.core.fitness.contingency import Contingency, TableScore
 from toolkit.core.fitness.labels import distinct_labels, event_mask
 from toolkit.core.fitness.residuals import Errors, ProbabilityScore
@@ -20,6 +19,7 @@ from toolkit.core.search.driver import Result
 from toolkit.core.search.optimizer import Given, Optimizer
 from toolkit.core.search.problem import Problem, as_genes
 from toolkit.forecasting.estimators import Estimator
+from toolkit.verification.category_scores import CategoryScore, CategoryTable, as_category_score
 
 _WORST = -1e150  # finite, since scikit-learn averages and interpolates scores
 

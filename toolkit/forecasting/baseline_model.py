@@ -13,7 +13,6 @@ import numpy as np
 
 from toolkit.core.arrays import Array, State
 from toolkit.core.errors import PluginError, ToolkitError
-from toolkit.core.fitness.losses import Pinball
 from toolkit.core.models.decision import Decision
 from toolkit.core.models.folds import TimeBlocks
 from toolkit.core.models.learner import Learner
@@ -22,6 +21,7 @@ from toolkit.core.models.task import Task
 from toolkit.core.search.optimizer import Optimizer
 from toolkit.data.datasets import Dataset
 from toolkit.data.forecasts import Issued
+from toolkit.targets.target import Target
 from toolkit.verification.bootstrap import Bootstrap
 
 _FORWARD_FOLDS = 2
@@ -60,7 +60,7 @@ class FromBaseline(Wrapper):
             unseen, is_in_time = np.array([simple, fit.values]), False
         rows = np.flatnonzero(~np.isnan(unseen.sum(axis=0)).reshape(len(task.y), -1).any(axis=1))
         scored, unseen = task.outcomes(rows), unseen[:, rows]
-        share = _best_share(scored, *unseen)
+        share = _best_share(cast(Target, task.target), scored, *unseen)
 
         values, decision = _mixed(simple, fit.values, share), fit.decision
         if share < 1:
@@ -172,9 +172,7 @@ def _slope(task: Task, estimates: Array) -> float:
 
     It is zero unless only the errors matter, and not where the target lies.
     """
-    loss, target = task.objective.fitness.implied_loss, task.target
-    is_of_errors = task.objective.fitness.forecast_axes or (loss and loss != Pinball(relative=True))
-    if target.has_decision or np.isfinite(target.bounds).any() or not is_of_errors:
+    if not cast(Target, task.target).is_offset_free(task.objective.fitness):
         return 0.0
     (variance, covariance), _ = np.cov(estimates, task.y, aweights=task.weights)
     return float(covariance / variance) if np.ptp(estimates) else 0.0
@@ -198,19 +196,9 @@ def _forecast(task: Task, values: Array) -> Array:
     return _decision(task, values, is_probability=True).forecast(values)
 
 
-def _best_share(task: Task, simple: Array, values: Array) -> float:
-    """Probabilities are judged by their squared errors, as a table's score is too jagged."""
-    outcomes = task.y
-    if task.target.has_decision and values.ndim > 1:
-        outcomes = np.eye(values.shape[1])[task.target.classes(task.y)]
-
-    def cost(share: float) -> float:
-        mixed = _mixed(simple, values, share)
-        if task.target.has_decision:
-            return float(np.sum(task.relative_weights @ (mixed - outcomes) ** 2))
-        return float(task.objective.cost(task.summary(_forecast(task, mixed))))
-
-    return float(min(_SHARES, key=cost))
+def _best_share(target: Target, task: Task, simple: Array, values: Array) -> float:
+    costs = [target.blend_cost(task, _mixed(simple, values, share)) for share in _SHARES]
+    return float(_SHARES[costs.index(min(costs))])
 
 
 def _is_clearly_better(task: Task, values: Array, rival: Array) -> bool:

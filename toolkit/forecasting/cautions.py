@@ -6,10 +6,10 @@ import numpy as np
 
 from toolkit.core.arrays import Array, Bounds
 from toolkit.core.text import ID_NAME
+from toolkit.data.forecasts import forecast_numbers
 from toolkit.data.predictors import Predictors
 from toolkit.data.schema import Column, Schema
 from toolkit.data.times import LIMITS, date_part
-from toolkit.forecasting.encoders import baseline_numbers, is_lacking
 
 NO_PREDICTOR = "no predictor has a value"
 # How many widths of its training range a column must lie beyond it, in how many rows, to be taken
@@ -35,7 +35,7 @@ def find_cautions(schema: Schema, predictors: Predictors, needed: Collection[str
             [f"{column.name} is {v:g}, far outside {trained_on(column)}" for v in values[rows]],
         )
     if (baseline := schema.baseline) and set(baseline.columns) <= set(needed):
-        rows = np.flatnonzero(is_lacking(baseline, baseline_numbers(baseline, frame)))
+        rows = np.flatnonzero(baseline.is_lacking(forecast_numbers(baseline, frame)))
         add(rows, ["the baseline has no forecast"] * len(rows))
     if members := [name for name in schema.members if name in needed]:
         cautions[frame[members].isna().all(axis=1).to_numpy()] = "no member has a value"

@@ -13,6 +13,7 @@ from toolkit.data.cases import read_observations
 from toolkit.data.datasets import LARGE_TABLE_ROWS
 from toolkit.data.files.sources import Source, read_table
 from toolkit.data.forecasts import Forecast, requests
+from toolkit.data.recent_errors import starting_from
 from toolkit.data.selection import Texts, parsed_options, several
 from toolkit.forecasting.cross_validation import (
     CrossValidator,
@@ -23,7 +24,6 @@ from toolkit.forecasting.cross_validation import (
     note_training,
     perform,
 )
-from toolkit.forecasting.recent_errors import starting_from
 from toolkit.forecasting.training_cases import with_predictors
 from toolkit.reports.estimate_charts import interval_chart
 from toolkit.reports.report import Section, Sheet, cell_text

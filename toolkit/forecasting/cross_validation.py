@@ -21,6 +21,7 @@ from toolkit.core.threads import using_threads
 from toolkit.data.cases import Cases
 from toolkit.data.datasets import Dataset
 from toolkit.data.forecasts import Outputs
+from toolkit.data.grids.windows import summariser
 from toolkit.data.predictors import Predictors
 from toolkit.forecasting import folds as held_out
 from toolkit.forecasting.estimators import Estimator, estimator_for
@@ -73,11 +74,10 @@ def cut_for(
         return fitted
     part = data if rows is None else data.take(rows)
     values = fitted.event_values(Predictors(part.X))
-    totals = PlainTotals(
-        np.ones(len(values)) if part.weights is None else part.weights, part.places
-    )
+    totals = PlainTotals(np.ones(len(values)) if part.weights is None else part.weights)
     cuts = np.unique(np.quantile(values, 1 - np.minimum(part.y.mean() * _BIASES, 1)))
-    found = np.array([score(score.reads.resampled(totals, part.y, values >= cut)) for cut in cuts])
+    reads = summariser(score, part.places)
+    found = np.array([score(reads.resampled(totals, part.y, values >= cut)) for cut in cuts])
     best = np.nan_to_num(score.merit(found), nan=-np.inf).argmax()
     fitted.threshold_, fitted.result_ = (
         cuts[best],

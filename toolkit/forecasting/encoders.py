@@ -15,7 +15,9 @@ from toolkit.core.models.task import Effects
 from toolkit.core.runs.archive import Tagged
 from toolkit.core.text import as_code
 from toolkit.data.columns import category_codes
-from toolkit.data.schema import Baseline, Column
+from toolkit.data.forecast_column import ForecastColumn
+from toolkit.data.forecasts import forecast_numbers
+from toolkit.data.schema import Column
 from toolkit.data.times import days_since_1970
 
 MOST_LEVELS = 64
@@ -468,12 +470,12 @@ class AsIssued(Encoder):
 
     kind = "as issued"
 
-    baseline: Baseline
+    baseline: ForecastColumn
     medians: list[float]
 
     @classmethod
-    def learn(cls, baseline: Baseline, frame: pd.DataFrame) -> Self:
-        medians = pd.DataFrame(baseline_numbers(baseline, frame)).quantile(interpolation="lower")
+    def learn(cls, baseline: ForecastColumn, frame: pd.DataFrame) -> Self:
+        medians = pd.DataFrame(forecast_numbers(baseline, frame)).quantile(interpolation="lower")
         return cls(baseline.name, baseline, medians.tolist())
 
     @property
@@ -488,19 +490,5 @@ class AsIssued(Encoder):
         return {"kind": self.kind, **asdict(self)}
 
     def write(self, frame: pd.DataFrame, features: Array) -> None:
-        features[:] = baseline_numbers(self.baseline, frame)
-        features[is_lacking(self.baseline, features)] = self.medians
-
-
-def baseline_numbers(baseline: Baseline, frame: pd.DataFrame) -> Array:
-    """Give rows by the baseline's columns, with a label as its class's number."""
-    if baseline.form != "classes":
-        return np.asarray(frame[list(baseline.columns)].to_numpy(np.float64) / baseline.whole)
-    codes, labels = category_codes(frame[baseline.columns[0]])
-    return np.array([baseline.classes.get(label, np.nan) for label in labels])[codes, np.newaxis]
-
-
-def is_lacking(baseline: Baseline, numbers: Array) -> Array:
-    """Mark the rows that have no forecast. Of an ensemble, one member will do."""
-    missing = np.isnan(numbers)
-    return np.asarray(missing.all(axis=1) if baseline.is_ensemble else missing.any(axis=1))
+        features[:] = forecast_numbers(self.baseline, frame)
+        features[self.baseline.is_lacking(features)] = self.medians

@@ -21,7 +21,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from toolkit.core.arrays import Array, case_weights, finite_column, unmasked
 from toolkit.core.errors import ToolkitError, UnmetError
-from toolkit.core.fitness.categories import CategoryScore
 from toolkit.core.fitness.labels import class_numbers, distinct_labels, event_label, ranked
 from toolkit.core.fitness.objective import Objective, Requirements, Scores, listed_scores
 from toolkit.core.fitness.residuals import ProbabilityScore
@@ -61,6 +60,7 @@ from toolkit.targets.event import Event
 from toolkit.targets.event_columns import Definition
 from toolkit.targets.probability import Probability
 from toolkit.targets.target import Number, Target
+from toolkit.verification.category_scores import CategoryScore
 
 _WORD = re.compile(r"[^\s:,;=+<>≤≥\[\]]+")
 

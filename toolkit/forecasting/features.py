@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -156,7 +156,10 @@ def prepare(
     schema: Schema, frame: pd.DataFrame, task: Task, model: Model
 ) -> tuple[list[Encoder], Task]:
     """Learn the encoding for new rows, and fill in the task's features."""
-    inputs, task = model.inputs, replace(task, directions=_directions(schema, model, task.target))
+    inputs, task = (
+        model.inputs,
+        replace(task, directions=_directions(schema, model, cast(Target, task.target))),
+    )
     encoding = _learn_all(schema, frame, task.weights, inputs)
     if task.groups is None and task.cv is None:
         task = replace(task, groups=_found_groups(schema, frame, task))
@@ -179,7 +182,7 @@ def prepare(
         effects = effects and replace(effects, places=np.searchsorted(kept, effects.places))
     if not names:
         raise ToolkitError("There is nothing to predict from: a date needs a season or an hour.")
-    if schema.baseline and _starts_from_baseline(model, task.target):
+    if schema.baseline and _starts_from_baseline(model, cast(Target, task.target)):
         last = AsIssued.learn(schema.baseline, frame)
         encoding, names = [*encoding, last], [*names, *last.features]
         X = np.asfortranarray(np.hstack([X, encode([last], frame)]))

@@ -14,6 +14,7 @@ from toolkit.core.models.folds import independent_units
 from toolkit.data.cases import Cases, read_observations
 from toolkit.data.files.sources import Source, read_table
 from toolkit.data.forecasts import VALID_TIME, requests
+from toolkit.data.recent_errors import starting_from
 from toolkit.data.selection import Texts, parsed_options
 from toolkit.forecasting.cross_validation import (
     CrossValidator,
@@ -34,7 +35,6 @@ from toolkit.forecasting.fronts import FoldFronts, at_point
 from toolkit.forecasting.inspection import charts as plots
 from toolkit.forecasting.inspection.effects import Permutation
 from toolkit.forecasting.provenance import period
-from toolkit.forecasting.recent_errors import starting_from
 from toolkit.forecasting.training_cases import with_predictors
 from toolkit.reports.report import Section, Sheet, cell_text
 from toolkit.verification.assessment import Assessment, Verification, frames, summary

@@ -36,12 +36,12 @@ from toolkit.data.files.sources import Source
 from toolkit.data.files.table import Table
 from toolkit.data.forecasts import Outputs
 from toolkit.data.predictors import Predictors, open_table, read_predictors
+from toolkit.data.recent_errors import read_recent_errors
 from toolkit.data.schema import Schema, in_words
 from toolkit.forecasting.cautions import in_other_units
 from toolkit.forecasting.encoders import Encoder, feature_names, feature_spans, over_known_levels
 from toolkit.forecasting.features import Rows, as_frame, as_trained, features, has_names
 from toolkit.forecasting.provenance import Provenance, categories_of, digest
-from toolkit.forecasting.recent_errors import read_recent_errors
 from toolkit.targets.target import Target
 
 DEFAULT_SCORES = ("pod", "far", "csi", "bias")

@@ -25,17 +25,17 @@ from toolkit.data.files.table import Table
 from toolkit.data.forecasts import Forecast, Request
 from toolkit.data.grids.cases import located
 from toolkit.data.grids.grid import Grid
-from toolkit.data.grids.windows import Places
+from toolkit.data.grids.windows import Places, summariser
 from toolkit.data.outcomes import Label, Outcomes
 from toolkit.data.schema import Column
 from toolkit.data.selection import Texts
+from toolkit.data.strata import read_strata
 from toolkit.forecasting import monitoring
 from toolkit.forecasting.monitoring import LaterTable
 from toolkit.verification.bootstrap import Bootstrap, Recorder, Replay, Resampled, Tally
 from toolkit.verification.maps import Maps
 from toolkit.verification.sample import Sample
 from toolkit.verification.scoreboard import Scoreboard, always_warning
-from toolkit.verification.strata import read_strata
 
 _COUNTS = {"rows", "events", "counts"}  # among the facts
 
@@ -81,13 +81,15 @@ class Sums:
         units, count = self._units[places.fields], self._units.max() + 1
         weights = np.ones(len(units)) if weights is None else weights
         for named, forecast in zip(self._forecasts, forecasts, strict=True):
-            recorder = Recorder(self.tallies[named.name], units, count, weights, places)
-            self._evaluated(recorder, data.y, forecast)
+            recorder = Recorder(self.tallies[named.name], units, count, weights)
+            self._evaluated(recorder, data.y, forecast, places)
 
     def resampled(self, forecast: Forecast) -> dict[str, Resampled]:
         board = self._board
         replay = Replay(self.tallies[forecast.name], board.bootstrap, self._weights)
-        found = self._evaluated(replay, board.data.y, forecast)
+        # The rows' windows go unused, so they lie in one line, and not in fields of full size.
+        line = Places(np.arange(len(self._weights)), (1, len(self._weights)), False)
+        found = self._evaluated(replay, board.data.y, forecast, line)
         return {
             name: board.bootstrap.resampled(
                 replay.draws, np.where(np.isfinite(drawn), drawn, np.nan), ends
@@ -96,12 +98,12 @@ class Sums:
         }
 
     def _evaluated(
-        self, totals: Recorder | Replay, y: Array, forecast: Forecast
+        self, totals: Recorder | Replay, y: Array, forecast: Forecast, places: Places
     ) -> dict[str, tuple[Value, tuple[float, float]]]:
         """Give each score and its range. It asks `totals` for the same sums whatever the rows."""
         found, summaries, scored = {}, {}, np.asarray(forecast.scored, np.float64)
         for name, score in self._scores.items():
-            if (reads := forecast.layout or score.reads) not in summaries:
+            if (reads := forecast.layout or summariser(score, places)) not in summaries:
                 summaries[reads] = reads.resampled(totals, y, scored)
             found[name] = score(summaries[reads]), score.range
         statistics = self._board.cases.target.statistics(y, forecast, self._board.data.y.mean())

@@ -19,12 +19,12 @@ from toolkit.data.files.table import Table
 from toolkit.data.grids import cases as grids
 from toolkit.data.lags import lag_columns
 from toolkit.data.predictors import note_windows, read_predictors
+from toolkit.data.recent_errors import learn_recent_errors, with_baseline_columns
 from toolkit.data.schema import Column, Schema, written
 from toolkit.data.selection import Selection, in_brief
 from toolkit.data.times import Span, from_parts, parse_lags
 from toolkit.forecasting.cautions import is_cyclic
 from toolkit.forecasting.encoders import Calendar
-from toolkit.forecasting.recent_errors import learn_recent_errors, with_baseline_columns
 from toolkit.targets.class_columns import Labels
 from toolkit.targets.classes import Categories
 from toolkit.targets.event import Event

@@ -13,9 +13,9 @@ from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.labels import is_plain
 from toolkit.core.models.decision import Gains
 from toolkit.core.text import as_number, caseless, listed
+from toolkit.data.forecast_column import ForecastColumn, Form
 from toolkit.data.forecasts import Forecast, Issued, Request
 from toolkit.data.outcomes import Label, Outcomes, label_key, split_labels
-from toolkit.data.schema import Baseline, Form
 
 MOST_CLASSES = 50
 FEW_CODES = 12
@@ -153,15 +153,15 @@ def _read(
     def read(columns: Sequence[Outcomes]) -> Forecast:
         return Forecast(request.name, places(columns[0]), notes=notes, reread=read)
 
-    return replace(read([column]), reading=Baseline(request.name, request.columns, form))
+    return replace(read([column]), reading=ForecastColumn(request.name, request.columns, form))
 
 
-def reading_of_probabilities(classes: Labels, request: Request) -> Baseline:
+def reading_of_probabilities(classes: Labels, request: Request) -> ForecastColumn:
     ordered = [request.columns[place] for place in _class_order(classes, request.columns)]
-    return Baseline(request.name, tuple(ordered), "probability")
+    return ForecastColumn(request.name, tuple(ordered), "probability")
 
 
-def issued(classes: Labels, baseline: Baseline, numbers: Array) -> Issued:
+def issued(classes: Labels, baseline: ForecastColumn, numbers: Array) -> Issued:
     """Its values are probabilities, which are 0 or 1 if it names a class."""
     if baseline.form == "probability":
         chances = numbers.clip(1e-12) / numbers.clip(1e-12).sum(axis=1, keepdims=True)

@@ -11,7 +11,6 @@ from scipy.special import expit, log_softmax, logit, softmax
 
 from toolkit.core.arrays import Array, State
 from toolkit.core.errors import ToolkitError
-from toolkit.core.fitness.categories import CategoryScore, tally
 from toolkit.core.fitness.objective import Objective
 from toolkit.core.fitness.resampling import Draws
 from toolkit.core.models.decision import Cuts, Decision, Gains
@@ -23,6 +22,7 @@ from toolkit.core.registry.plugin import blame
 from toolkit.core.search.driver import Result
 from toolkit.core.search.optimizer import Aim, Optimizer
 from toolkit.targets.event import Event
+from toolkit.verification.category_scores import CategoryScore, tally
 
 Cost = Callable[[Array], Array]
 """From many K × K tables of counts to their costs."""

@@ -8,7 +8,6 @@ import numpy as np
 
 from toolkit.core.arrays import Array, Value
 from toolkit.core.errors import ToolkitError
-from toolkit.core.fitness.categories import CategoryTable, Tables, as_category_score, tally
 from toolkit.core.fitness.contingency import TableScore
 from toolkit.core.fitness.losses import CrossEntropy
 from toolkit.core.fitness.resampling import Estimate
@@ -21,9 +20,9 @@ from toolkit.core.models.task import Task
 from toolkit.core.registry.catalogue import catalogue
 from toolkit.core.text import counted
 from toolkit.data.files.table import Table
+from toolkit.data.forecast_column import ForecastColumn
 from toolkit.data.forecasts import Forecast, Issued, Observed, Outputs, Request
 from toolkit.data.outcomes import Label, Outcomes, split_labels
-from toolkit.data.schema import Baseline
 from toolkit.data.selection import Selection
 from toolkit.reports.class_charts import (
     DETECTION,
@@ -49,6 +48,7 @@ from toolkit.targets.class_models import ByEvents, Direct, class_problem
 from toolkit.targets.event import Event
 from toolkit.targets.target import Target
 from toolkit.verification.bootstrap import Resampled
+from toolkit.verification.category_scores import CategoryTable, Tables, as_category_score, tally
 from toolkit.verification.sample import ReferenceForecast, Sample
 
 _MOST_NUMBERS = 6
@@ -166,7 +166,7 @@ class Categories(Target):
     def expected_decision(self, task: Task, probabilities: Array) -> Decision:
         return deciding.expected_best(task, probabilities)
 
-    def issued(self, baseline: Baseline, numbers: Array) -> Issued:
+    def issued(self, baseline: ForecastColumn, numbers: Array) -> Issued:
         return issued(self.definition, baseline, numbers)
 
     def decide_with_confidence(self, task: Task, values: Array) -> tuple[Decision, float]:

@@ -22,6 +22,7 @@ from toolkit.core.models.decision import Decision
 from toolkit.core.models.folds import Fold
 from toolkit.core.text import counted, listed
 from toolkit.data.files.table import Table
+from toolkit.data.forecast_column import ForecastColumn
 from toolkit.data.forecasts import (
     Forecast,
     Issued,
@@ -33,7 +34,7 @@ from toolkit.data.forecasts import (
 )
 from toolkit.data.layouts import AtLevels, Layout, Members
 from toolkit.data.outcomes import Outcomes
-from toolkit.data.schema import Baseline, Column
+from toolkit.data.schema import Column
 from toolkit.data.selection import Selection, in_brief
 from toolkit.reports.number_charts import range_diagram, rank_diagram
 from toolkit.reports.report import Chart, Section, Sheet
@@ -120,7 +121,7 @@ def read_distribution(table: Table, request: Request, rows: Array) -> Forecast:
     request.refuse_event_options("this is a score of distributions")
     (columns, code_notes), name = read_members(table, request), request.name
     columns = columns[rows]
-    reading = Baseline(name, request.columns, levels=levels_of(request) or ())
+    reading = ForecastColumn(name, request.columns, levels=levels_of(request) or ())
     if reading.levels:
         return replace(_quantiles(name, columns, reading.levels), reading=reading)
     notes = [f"{name!r} is a single number, whose CRPS is its absolute error."]
@@ -144,7 +145,7 @@ def _laid_out(
     return Forecast(name, np.sort(columns), layout=layout, notes=notes, reread=reread)
 
 
-def issued(baseline: Baseline, numbers: Array) -> Issued:
+def issued(baseline: ForecastColumn, numbers: Array) -> Issued:
     features = {"ensemble mean": ensemble_mean(numbers)}
     if len(baseline.columns) == 1:
         return Issued(features, None)
@@ -275,7 +276,7 @@ class Distribution(Number):
     def summarise(self, y: Array, forecast: Array, weights: Array | None = None) -> Quantiles:
         return Quantiles(y, forecast, weights)
 
-    def issued(self, baseline: Baseline, numbers: Array) -> Issued:
+    def issued(self, baseline: ForecastColumn, numbers: Array) -> Issued:
         return issued(baseline, numbers)
 
     def point(self, forecast: Array) -> Array:

@@ -9,18 +9,16 @@ from scipy.special import logit
 
 from toolkit.core.arrays import Array, Value
 from toolkit.core.errors import ToolkitError
-from toolkit.core.fitness.contingency import Contingency, as_table_score
-from toolkit.core.fitness.losses import CrossEntropy
+from toolkit.core.fitness.contingency import Contingency
 from toolkit.core.fitness.resampling import Estimate
-from toolkit.core.fitness.scores import Fitness, FitnessSpec, Summary
-from toolkit.core.fitness.thresholds import best_rule, chance_of, confident_rule, sweep
+from toolkit.core.fitness.scores import Fitness
+from toolkit.core.fitness.thresholds import best_rule, sweep
 from toolkit.core.models.decision import Decision, Threshold
-from toolkit.core.models.events import event_problem
-from toolkit.core.models.folds import Fold, independent_units
-from toolkit.core.models.parametric import ModelProblem, ParametricModel
-from toolkit.core.models.task import Task
+from toolkit.core.models.events import EventTraining
+from toolkit.core.models.folds import Fold
 from toolkit.core.text import Comparison, counted
 from toolkit.data.files.table import Table
+from toolkit.data.forecast_column import ForecastColumn, Form
 from toolkit.data.forecasts import (
     Forecast,
     Issued,
@@ -31,14 +29,15 @@ from toolkit.data.forecasts import (
     read_members,
 )
 from toolkit.data.outcomes import Label, Outcomes
-from toolkit.data.schema import Baseline, Column, Form
+from toolkit.data.schema import Column
 from toolkit.data.selection import Selection
 from toolkit.reports.class_charts import DETECTION, SUCCESS_RATIO, performance_diagram
+from toolkit.reports.maps import Panel
 from toolkit.reports.report import Chart, Section, Sheet
 from toolkit.targets import event_columns as cutting
 from toolkit.targets import probabilities
 from toolkit.targets.distribution import levels_of
-from toolkit.targets.event_columns import PROBABILITIES, Definition, ForecastColumn, Scale
+from toolkit.targets.event_columns import PROBABILITIES, Definition, Interpretation, Scale
 from toolkit.targets.target import Target
 from toolkit.verification.bootstrap import Resampled, Statistic, mean_of
 from toolkit.verification.sample import ReferenceForecast, Sample
@@ -59,17 +58,17 @@ def share_of_members(table: Table, request: Request, event: Definition) -> Outco
     return Outcomes(Column(request.name), ensemble_mean(event.marks(members)))
 
 
-def reading_of(column: ForecastColumn, direction: int) -> Baseline:
+def reading_of(column: Interpretation, direction: int) -> ForecastColumn:
     """Record how a column was read. A cut that was fitted to these rows is left out."""
     request, form = column.request, _form(column)
     whole = 100.0 if column.scale is Scale.PERCENT and form == "probability" else 1.0
     rule = f"{column.cut.sign}{column.cut.limit / whole!r}" if column.cut else None
     if column.answers is not None and form == "quantity":
         rule = _OWN_RULES
-    return Baseline(request.name, request.columns, form, (), rule, direction, whole)
+    return ForecastColumn(request.name, request.columns, form, (), rule, direction, whole)
 
 
-def _form(column: ForecastColumn) -> Form:
+def _form(column: Interpretation) -> Form:
     if column.request.more_columns or column.scale is Scale.QUANTITY:
         return "quantity"
     if column.answers is not None:
@@ -77,7 +76,7 @@ def _form(column: ForecastColumn) -> Form:
     return "probability" if column.scale in PROBABILITIES else "index"
 
 
-def issued(event: Definition, baseline: Baseline, numbers: Array) -> Issued:
+def issued(event: Definition, baseline: ForecastColumn, numbers: Array) -> Issued:
     """Its values are on the baseline's own scale, turned so that they rise toward the event."""
     values = ensemble_mean(event.marks(numbers)) if baseline.is_ensemble else numbers[:, 0]
     features = {"baseline": values}
@@ -104,11 +103,9 @@ _DECIDING_CORRELATION = 0.9
 
 
 @dataclass(frozen=True)
-class Event(Target):
+class Event(EventTraining, Target):
     """A yes/no event, such as large hail."""
 
-    name = trained_as = "event"
-    default_fitness = "csi"
     default_methods: ClassVar[tuple[str, ...]] = (
         "auto",
         "linear/cg",
@@ -118,8 +115,6 @@ class Event(Target):
         "boosted-trees",
     )
     default_regression = "ridge"
-    loss = CrossEntropy()
-    has_decision = True
     headline: ClassVar[tuple[str, ...]] = probabilities.HEADLINE
 
     definition: Definition = field(default=Definition(), repr=False)
@@ -149,52 +144,11 @@ class Event(Target):
         return self.definition.labels
 
     @property
-    def class_names(self) -> tuple[str, ...]:
-        return "non-events", "events"
+    def comparison(self) -> Comparison | None:
+        return self.definition.comparison
 
-    def score(self, fitness: FitnessSpec) -> Fitness:
-        return as_table_score(fitness)
-
-    def summarise(self, y: Array, forecast: Array, weights: Array | None = None) -> Summary:
-        return Contingency.count(y, forecast, weights)
-
-    def as_numbers(self, y: Array) -> Array:
-        return y[:, np.newaxis]
-
-    def problem(self, model: ParametricModel, task: Task) -> ModelProblem:
-        return event_problem(model, task)
-
-    def decide(self, task: Task, values: Array, offered: Decision | None) -> Decision:
-        if not self.is_learnable(task.weighted_y):
-            raise ToolkitError("The rows that cv holds out have one class only: no threshold fits.")
-        if offered is not None:
-            # Checked in `predict`'s own arithmetic, as a kernel's may differ on a borderline row.
-            table = task.summary(offered.forecast(values))
-            if not (task.objective.violation(table) or np.isnan(task.objective.fitness(table))):
-                return offered
-        return Threshold(best_rule(task.objective, task.y, values, task.weights).threshold)
-
-    def expected_decision(self, task: Task, probabilities: Array) -> Decision | None:
-        if task.objective.constraints:  # which must hold for the observed events
-            return None
-        chances = np.clip(probabilities, 0, 1)
-        weights = np.ravel([chances, 1 - chances] * task.relative_weights)
-        outcomes, values = np.repeat([1, 0], len(chances)), np.tile(probabilities, 2)
-        return Threshold(best_rule(task.objective, outcomes, values, weights).threshold)
-
-    def issued(self, baseline: Baseline, numbers: Array) -> Issued:
+    def issued(self, baseline: ForecastColumn, numbers: Array) -> Issued:
         return issued(self.definition, baseline, numbers)
-
-    def decide_with_confidence(self, task: Task, values: Array) -> tuple[Decision, float]:
-        objective, units = task.objective, independent_units(task.y, task.groups, task.cv)
-        rule, chance = confident_rule(
-            objective, task.y, values, task.weights, units, objective.confidence or 0, task.rng()
-        )
-        return Threshold(rule.threshold), chance
-
-    def chance(self, task: Task, forecast: Array) -> float:
-        units = independent_units(task.y, task.groups, task.cv)
-        return chance_of(task.objective, task.y, forecast, task.weights, units, task.rng())
 
     def outputs(self, values: Array, decision: Decision, probabilities: Array | None) -> Outputs:
         margin = values - cast(Threshold, decision).value
@@ -280,6 +234,10 @@ class Event(Target):
             requirements=sample.objective.constraints,
         )
         return [diagram, *probabilities.parts(sample, forecasts)]
+
+    def error_panels(self, errors: Array, sizes: Array, unit: str) -> list[Panel]:
+        excess = Panel("share warned, less share observed", errors, "", True)
+        return [excess, *super().error_panels(errors, sizes, unit)]
 
     def subject(self, name: str) -> str:
         return f"whether {self.definition.description or name}"

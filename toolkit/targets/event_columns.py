@@ -215,7 +215,7 @@ LIKE_OBSERVED = (Scale.QUANTITY, Scale.CLASSES)
 
 
 @dataclass(frozen=True, eq=False)
-class ForecastColumn:
+class Interpretation:
     """A column whose scale is known. With neither `cut` nor `answers`, a cut must be fitted."""
 
     request: Request
@@ -266,7 +266,7 @@ class ForecastColumn:
 
         return read
 
-    def noting(self, note: str, **changes: Any) -> "ForecastColumn":
+    def noting(self, note: str, **changes: Any) -> "Interpretation":
         return replace(self, notes=(*self.notes, note), **changes)
 
     def best_cut(self, objective: Objective, rows: Array | slice = slice(None)) -> Comparison:
@@ -285,10 +285,10 @@ class ForecastColumn:
         return Comparison(">=" if best > 0 else "<=", best * rules[best].threshold + 0.0)
 
 
-def read_column(observed: Observed, event: Definition, request: Request) -> ForecastColumn:
+def read_column(observed: Observed, event: Definition, request: Request) -> Interpretation:
     outcomes = observed.forecasts[request.key]
     name, values, labels = request.column, outcomes.values, outcomes.labels()
-    column = ForecastColumn(request, observed, event, values, Scale.YES_NO)
+    column = Interpretation(request, observed, event, values, Scale.YES_NO)
     if request.more_columns:
         note = f"{request.name!r} is read as the share of its {len(request.columns)} members that"
         return column.noting(f"{note} forecast the event.", scale=Scale.PROBABILITY)
@@ -329,7 +329,7 @@ def _answers_in_words(outcomes: Outcomes, event: Definition) -> Array:
     return np.array(is_yes, dtype=np.float64)[outcomes.values.astype(int)]
 
 
-def _yes_or_no(column: ForecastColumn, codes: list[Label]) -> ForecastColumn:
+def _yes_or_no(column: Interpretation, codes: list[Label]) -> Interpretation:
     event, request = column.event, column.request
     column = replace(column, answers=1.0 * (column.values == 1))
     cut = request.cut or request.spare_cut
@@ -356,7 +356,7 @@ def _are_classes(labels: list[Label], codes: list[Label]) -> bool:
     return is_whole and 2 * shared > len(labels) and not is_plain(codes)
 
 
-def _continuous(column: ForecastColumn) -> ForecastColumn:
+def _continuous(column: Interpretation) -> Interpretation:
     name, event = column.request.column, column.event
     scale = scale_of(name, column.values, event)
     column = replace(column, scale=scale)
@@ -384,7 +384,7 @@ def extent(values: Array) -> str:
 
 def read_columns(
     observed: Observed, event: Definition, asked: Sequence[Request]
-) -> list[ForecastColumn]:
+) -> list[Interpretation]:
     """Read the requests in order. A baseline takes the forecast's cut only on the same scale."""
     columns = [read_column(observed, event, request) for request in asked]
     takers = [
@@ -403,7 +403,7 @@ def read_columns(
     return [columns[0], *(_inheriting(each, columns[0]) for each in columns[1:])]
 
 
-def _cut(column: ForecastColumn, cut: Comparison | None) -> ForecastColumn:
+def _cut(column: Interpretation, cut: Comparison | None) -> Interpretation:
     name = column.request.key
     if cut is None:
         if column.scale in PROBABILITIES and _points_away(column, 1):
@@ -417,7 +417,7 @@ def _cut(column: ForecastColumn, cut: Comparison | None) -> ForecastColumn:
     return column.noting(f"{name!r} forecasts the event {cut.in_words}.", cut=cut, answers=None)
 
 
-def _directed(column: ForecastColumn, limit: float) -> Comparison:
+def _directed(column: Interpretation, limit: float) -> Comparison:
     """A bare threshold follows the event's own comparison if the forecast is the same quantity."""
     event, request, values = column.event, column.request, column.values
     upward, name = Comparison(">=", limit), request.column
@@ -444,11 +444,11 @@ def _directed(column: ForecastColumn, limit: float) -> Comparison:
     return cut
 
 
-def _points_away(column: ForecastColumn, direction: int) -> bool:
+def _points_away(column: Interpretation, direction: int) -> bool:
     return runs_with(column.values, column.observed.y) == -direction
 
 
-def _which_side(column: ForecastColumn, limit: float, what: str) -> ToolkitError:
+def _which_side(column: Interpretation, limit: float, what: str) -> ToolkitError:
     below, above = (
         column.request.written_with(str(Comparison(sign, limit))) for sign in ("<", ">=")
     )
@@ -458,7 +458,7 @@ def _which_side(column: ForecastColumn, limit: float, what: str) -> ToolkitError
     )
 
 
-def _inheriting(baseline: ForecastColumn, forecast: ForecastColumn) -> ForecastColumn:
+def _inheriting(baseline: Interpretation, forecast: Interpretation) -> Interpretation:
     name, cut = baseline.request.key, forecast.cut
     if cut is None or baseline.cut or baseline.scale is Scale.YES_NO:
         return baseline
@@ -474,7 +474,7 @@ def _inheriting(baseline: ForecastColumn, forecast: ForecastColumn) -> ForecastC
     )
 
 
-def _on_one_scale(baseline: ForecastColumn, forecast: ForecastColumn) -> bool:
+def _on_one_scale(baseline: Interpretation, forecast: Interpretation) -> bool:
     pair = {baseline.scale, forecast.scale}
     if Scale.UNCLEAR not in pair and pair & {*PROBABILITIES, Scale.YES_NO}:
         return len(pair) == 1
@@ -485,7 +485,7 @@ def _on_one_scale(baseline: ForecastColumn, forecast: ForecastColumn) -> bool:
     return share_a_scale(baseline.values, forecast.values)
 
 
-def cut_out_of_fold(column: ForecastColumn, folds: Sequence[Fold]) -> Forecast:
+def cut_out_of_fold(column: Interpretation, folds: Sequence[Fold]) -> Forecast:
     """Cut each fold's held-out rows where its training rows say."""
     answers, name = np.full(len(column.values), np.nan), column.request.name
     for train, test in folds:
@@ -496,7 +496,7 @@ def cut_out_of_fold(column: ForecastColumn, folds: Sequence[Fold]) -> Forecast:
     return Forecast(name, answers, column.values, column.probabilities, cut.direction, notes=notes)
 
 
-def as_forecast(column: ForecastColumn) -> Forecast:
+def as_forecast(column: Interpretation) -> Forecast:
     """Where no cut was given, the best one on these rows is used."""
     objective = column.observed.objective
     name, values, y = column.request.name, column.values, column.observed.y
@@ -531,7 +531,7 @@ def as_forecast(column: ForecastColumn) -> Forecast:
     return replace(forecast, reread=column.reader(cut))
 
 
-def _best_on_all_rows(column: ForecastColumn, objective: Objective) -> Comparison:
+def _best_on_all_rows(column: Interpretation, objective: Objective) -> Comparison:
     if not np.ptp(column.observed.y):
         raise ToolkitError("The observations hold one class only, so no threshold can be chosen.")
     require = [each.text for each in objective.constraints]

@@ -19,9 +19,9 @@ from toolkit.core.models.model import Scale as OutputScale
 from toolkit.core.models.parametric import ErrorProblem, ModelProblem, ParametricModel
 from toolkit.core.models.task import Task
 from toolkit.core.search.optimizer import Aim, Optimizer
+from toolkit.data.forecast_column import ForecastColumn
 from toolkit.data.forecasts import Forecast, Issued, Observed, Outputs, Request
 from toolkit.data.outcomes import Outcomes
-from toolkit.data.schema import Baseline
 from toolkit.data.selection import Selection
 from toolkit.reports.report import Chart, Section, Sheet
 from toolkit.targets import event_columns as cutting
@@ -79,7 +79,7 @@ class Probability(Event):
     def expected_decision(self, task: Task, probabilities: Array) -> Decision:
         return Chance()
 
-    def issued(self, baseline: Baseline, numbers: Array) -> Issued:
+    def issued(self, baseline: ForecastColumn, numbers: Array) -> Issued:
         features, values, decision, _ = super().issued(baseline, numbers)
         if baseline.is_ensemble or baseline.form == "probability":
             values = features["baseline"] if baseline.direction > 0 else 1 - features["baseline"]
@@ -127,6 +127,10 @@ class Probability(Event):
             f"always forecasting {rates[0]:.3g}" if sample.is_pooled else sample.own_climatology
         )
         return [ReferenceForecast("climatology", phrase, rates, more)]
+
+    @property
+    def table_size(self) -> int:
+        return 0
 
     def section(
         self, sample: Sample, forecast: Forecast, scores: Mapping[str, Estimate]

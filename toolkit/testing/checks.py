@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import click
 import numpy as np
@@ -15,7 +15,6 @@ from click.testing import CliRunner
 from scipy.optimize import approx_fprime
 
 from toolkit.core.arrays import Array
-from toolkit.core.fitness.categories import CategoryScore, CategoryTable, as_category_score
 from toolkit.core.fitness.contingency import Contingency, TableScore
 from toolkit.core.fitness.quantiles import LEVELS, Quantiles
 from toolkit.core.fitness.residuals import Errors, ErrorScore, ProbabilityScore
@@ -41,6 +40,7 @@ from toolkit.targets.classes import Categories
 from toolkit.targets.distribution import Distribution
 from toolkit.targets.event import Event
 from toolkit.targets.target import Number, Target
+from toolkit.verification.category_scores import CategoryScore, CategoryTable, as_category_score
 
 
 class ConformanceError(AssertionError):
@@ -231,7 +231,7 @@ def _fitted(model: Model, kind: str) -> tuple[Any, Array]:
     task = _task_for(model, kind)
     optimizer = "ga:population=12,generations=5" if isinstance(model, ParametricModel) else "auto"
     estimator = estimator_for(
-        task.target,
+        cast(Target, task.target),
         [task.objective.fitness],
         model=model,
         optimizer=optimizer,

@@ -16,8 +16,8 @@ from toolkit.reports.estimate_charts import MOST_NAMED, grouped_interval_chart
 from toolkit.reports.maps import window_chart
 from toolkit.reports.report import Chart, Section, Sheet, cell_text
 from toolkit.reports.results import Findings, estimates_frame
+from toolkit.verification.ranking import MANY, Ranking, skill
 from toolkit.verification.scoreboard import Reference, Scoreboard, Scores, advantage
-from toolkit.verification.strata import MANY, Ranking, skill
 
 _DEFAULT_SCORE = "fss"  # the one whose level of useful skill is known
 

@@ -15,7 +15,7 @@ from toolkit.core.fitness.resampling import Draws, Estimate, Spread, Summable
 from toolkit.core.fitness.scores import Fitness, PlainTotals, Summariser
 from toolkit.core.models.folds import independent_units
 from toolkit.data.datasets import Dataset
-from toolkit.data.grids.windows import Places
+from toolkit.data.grids.windows import summariser
 
 LEVEL = 0.95
 FEWEST_UNITS = 5
@@ -82,7 +82,7 @@ class Bootstrap:
         self._y, self._weights, self._seed = np.asarray(data.y), data.weights, seed
         self.units = independent_units(self._y, data.groups, data.cv, data.X)
         self._draws = self.draws_of(self.units, data.weights)
-        self._draws.places = data.places
+        self._places = data.places
         self._summaries: dict[object, list[object]] = {}
         self.caution = _caution(self._draws.unit_count, data)
 
@@ -99,7 +99,8 @@ class Bootstrap:
         Where one case's forecast is itself a row of numbers, as a range is, those are the last
         axis. `reads` replaces the score's own way to summarise them.
         """
-        starts, reads = np.asarray(unmasked(forecasts), dtype=np.float64), reads or fitness.reads
+        starts = np.asarray(unmasked(forecasts), dtype=np.float64)
+        reads = reads or summariser(fitness, self._places)
         if starts.ndim == 1 + fitness.forecast_axes:
             starts = starts[np.newaxis]
         try:
@@ -237,7 +238,6 @@ class Recorder:
     """Each row's, numbered from 0."""
     unit_count: int
     weights: Array
-    places: Places | None
     _requests: Iterator[int] = field(default_factory=count)
 
     def __post_init__(self) -> None:
@@ -269,8 +269,6 @@ class Replay:
 
     def __init__(self, tally: Tally, bootstrap: Bootstrap, weights: Array) -> None:
         self.weights = weights
-        # The rows' windows go unused, so they lie in one line, and not in fields of full size.
-        self.places: Places | None = Places(np.arange(len(weights)), (1, len(weights)), False)
         self._sums, self._bootstrap = iter(tally.values()), bootstrap
         self._units = np.arange(len(tally[0]))
         self.draws = bootstrap.draws_of(self._units, next(self._sums))

@@ -11,13 +11,13 @@ from toolkit.data.forecasts import Forecast
 from toolkit.data.grids.grid import Grid
 from toolkit.reports.maps import Panel, map_chart
 from toolkit.reports.report import Chart
-from toolkit.targets.target import Target
+from toolkit.verification.target import TargetVerification
 
 
 class Maps:
     """It is given the rows a few whole fields at a time, and keeps only sums by cell."""
 
-    def __init__(self, grid: Grid, target: Target) -> None:
+    def __init__(self, grid: Grid, target: TargetVerification) -> None:
         self._grid, self._target = grid, target
         self._size = grid.space.size
         self._counts, self._errors, self._sizes = (np.zeros(self._size) for _ in range(3))
@@ -39,7 +39,7 @@ class Maps:
         errors = self._target.difference(point, y)
         self._counts += np.bincount(cells, minlength=self._size)
         self._errors += np.bincount(cells, errors, self._size)
-        sizes = errors != 0 if self._target.has_decision else np.abs(errors)
+        sizes = self._target.error_sizes(errors)
         self._sizes += np.bincount(cells, sizes, self._size)
         weights = np.ones(len(y)) if data.weights is None else data.weights
         self._observed, self._weight = self._observed + weights @ y, self._weight + weights.sum()
@@ -55,39 +55,37 @@ class Maps:
         return self
 
     def charts(self, forecast: Forecast, observed: str) -> list[Chart]:
-        grid, target = self._grid, self._target
-        if len(grid.space.dims) < 2:
+        if len(self._grid.space.dims) < 2:
             return []
-        is_event = len(target.class_names) == 2
-        unit = "" if target.has_decision else grid.units(observed) or ""
-        labels = [*map(str, target.class_labels)] if target.has_decision and not is_event else []
-        form = "probability" if self._shows_chances else "median" if forecast.layout else "forecast"
-        said, seen = self._example
-        example = [Panel(f"{forecast.name}: {form}", said, unit), Panel("observed", seen, unit)]
-        most = "the most events" if is_event else "the highest mean observation"
-        note = (
-            f"The field with {most}: {grid.label(self._field) or 'the only one'}. Grey is missing."
-        )
-        if is_event:
-            note += " 1 is the event."
+        unit = self._target.field_unit(self._grid.units(observed) or "")
+        return [self._example_chart(forecast, unit), self._error_chart(forecast, unit)]
+
+    def _example_chart(self, forecast: Forecast, unit: str) -> Chart:
+        form = "median" if forecast.layout else "forecast"
+        if self._shows_chances:
+            form = "probability"
+        forecasts, observations = self._example
+        panels = [
+            Panel(f"{forecast.name}: {form}", forecasts, unit),
+            Panel("observed", observations, unit),
+        ]
+        field = self._grid.label(self._field) or "the only one"
+        if len(self._target.class_names) == 2:
+            labels = []
+            note = f"The field with the most events: {field}. Grey is missing. 1 is the event."
+        else:
+            labels = [str(label) for label in self._target.class_labels]
+            note = f"The field with the highest mean observation: {field}. Grey is missing."
+        axes = self._axes()
+        return map_chart("example_field", "An example field", panels, axes, note, True, labels)
+
+    def _error_chart(self, forecast: Forecast, unit: str) -> Chart:
         with np.errstate(invalid="ignore"):
             errors, sizes = self._errors / self._counts, self._sizes / self._counts
-        panels = [
-            Panel("mean error", errors, unit, True),
-            Panel("mean absolute error", sizes, unit),
-        ]
-        if target.has_decision:
-            excess = [Panel("share warned, less share observed", errors, "", True)]
-            panels = [*(excess if is_event else []), Panel("share of forecasts wrong", sizes, "")]
-        about = (
-            f"Of {forecast.name}{', by its median' if forecast.layout else ''}, over all fields."
-        )
-        return [
-            map_chart(
-                "example_field", "An example field", example, self._axes(), note, True, labels
-            ),
-            map_chart("error_map", "Errors by cell", panels, self._axes(), about),
-        ]
+        panels = self._target.error_panels(errors, sizes, unit)
+        by_median = ", by its median" if forecast.layout else ""
+        note = f"Of {forecast.name}{by_median}, over all fields."
+        return map_chart("error_map", "Errors by cell", panels, self._axes(), note)
 
     def _axes(self) -> dict[str, Array]:
         """The coordinate up the map, and the one across it."""

@@ -11,9 +11,9 @@ from toolkit.core.arrays import Array
 from toolkit.core.fitness.objective import Objective
 from toolkit.core.fitness.scores import Fitness
 from toolkit.data.layouts import Layout
+from toolkit.data.strata import FEWEST_FOR_A_CLIMATOLOGY
 from toolkit.verification.bootstrap import Bootstrap
 
-FEWEST_FOR_A_CLIMATOLOGY = 10
 _ROUNDING = 1e-9
 
 

@@ -17,10 +17,11 @@ from toolkit.data.forecasts import Forecast
 from toolkit.data.layouts import Layout
 from toolkit.data.outcomes import Label
 from toolkit.data.selection import Texts
+from toolkit.data.strata import Strata, climates, read_strata
 from toolkit.verification.bootstrap import Bootstrap, Resampled
 from toolkit.verification.maps import Maps
 from toolkit.verification.sample import ReferenceForecast, Sample
-from toolkit.verification.strata import Strata, climates, read_strata
+from toolkit.verification.target import TargetVerification
 
 Scores = dict[str, Estimate]
 
@@ -70,7 +71,7 @@ class CheckedRequirement(TypedDict):
 class Scoreboard:
     """Scores on one set of rows. All share the same draws, so that differences are paired."""
 
-    cases: Cases
+    cases: Cases[TargetVerification]
     data: Dataset
     """The cases that are scored, with the groups to resample."""
     seed: int

@@ -12,7 +12,6 @@ from scipy import sparse, special
 
 from toolkit.core.arrays import UNBOUNDED, Array, Value
 from toolkit.core.threads import using_threads
-from toolkit.data.grids.windows import Places
 
 
 @dataclass(frozen=True)
@@ -114,9 +113,6 @@ Summable: TypeAlias = Array | sparse.csr_array
 
 class Draws:
     """Rubin's Bayesian bootstrap: each draw reweights whole units, and drops none."""
-
-    places: Places | None = None
-    """Where the rows lie on a grid, for a score of neighbourhoods."""
 
     def __init__(
         self,

@@ -5,7 +5,7 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeAlias
+from typing import Any, ClassVar, Protocol, Self, TypeAlias
 
 import numpy as np
 
@@ -14,9 +14,6 @@ from toolkit.core.errors import PluginError, ToolkitError
 from toolkit.core.fitness.losses import Loss
 from toolkit.core.registry.catalogue import configure
 from toolkit.core.registry.plugin import Plugin, blame, first_line, format_options, name_of
-
-if TYPE_CHECKING:
-    from toolkit.data.grids.windows import Places
 
 Summary: TypeAlias = Any
 """What a score's formula gets, such as a `Contingency`. Each kind of target has its own."""
@@ -28,9 +25,6 @@ class Totals(Protocol):
     @property
     def weights(self) -> Array: ...
 
-    @property
-    def places(self) -> "Places | None": ...
-
     def unweighted_total(self, values: Array) -> Value: ...
 
     def counts(self, cells: Array, shape: tuple[int, int]) -> Array: ...
@@ -41,7 +35,6 @@ class PlainTotals:
     """The rows as they are."""
 
     weights: Array
-    places: "Places | None" = None
 
     def unweighted_total(self, values: Array) -> Value:
         return values.sum(axis=-1)

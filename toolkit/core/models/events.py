@@ -1,17 +1,23 @@
-"""The search for a parametric model of an event, with or without its threshold."""
+"""How an event is scored and trained for, and the searches for its model and threshold."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.special import expit
 
 from toolkit.core.arrays import Array, State
-from toolkit.core.fitness.contingency import Contingency
-from toolkit.core.fitness.thresholds import best_rule
+from toolkit.core.errors import ToolkitError
+from toolkit.core.fitness.contingency import Contingency, as_table_score
+from toolkit.core.fitness.losses import CrossEntropy
+from toolkit.core.fitness.scores import Fitness, FitnessSpec, Summary
+from toolkit.core.fitness.thresholds import best_rule, chance_of, confident_rule
 from toolkit.core.models.decision import Decision, Threshold
+from toolkit.core.models.folds import independent_units
 from toolkit.core.models.model import Scale
 from toolkit.core.models.parametric import ModelProblem, ParametricModel
+from toolkit.core.models.target import TargetTraining
 from toolkit.core.models.task import Task
 from toolkit.core.registry.plugin import blame
 from toolkit.core.search.optimizer import Aim
@@ -20,10 +26,63 @@ _THRESHOLD_GENE_LIMIT = 4.0  # in log-odds: outputs from 0.018 to 0.982
 _KERNEL_CELLS_PER_BATCH = 10_000_000_000  # under a second of work, so that limits stay sharp
 
 
-def event_problem(model: ParametricModel, task: Task) -> ModelProblem:
-    if model.scale() is not Scale.ANY:
-        return _CountedProblem(model, task)
-    return (_SharedProblem if task.objective.others else _SweptProblem)(model, task)
+@dataclass(frozen=True)
+class EventTraining(TargetTraining):
+    """A yes/no event, as the core alone knows it. `y` is 1 or 0."""
+
+    name = trained_as = "event"
+    default_fitness = "csi"
+    loss = CrossEntropy()
+    has_decision = True
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return "non-events", "events"
+
+    def score(self, fitness: FitnessSpec) -> Fitness:
+        return as_table_score(fitness)
+
+    def summarise(self, y: Array, forecast: Array, weights: Array | None = None) -> Summary:
+        return Contingency.count(y, forecast, weights)
+
+    def as_numbers(self, y: Array) -> Array:
+        return y[:, np.newaxis]
+
+    def problem(self, model: ParametricModel, task: Task) -> ModelProblem:
+        if model.scale() is not Scale.ANY:
+            return _CountedProblem(model, task)
+        if task.objective.others:
+            return _SharedProblem(model, task)
+        return _SweptProblem(model, task)
+
+    def decide(self, task: Task, values: Array, offered: Decision | None) -> Decision:
+        if not self.is_learnable(task.weighted_y):
+            raise ToolkitError("The rows that cv holds out have one class only: no threshold fits.")
+        if offered is not None:
+            # Checked in `predict`'s own arithmetic, as a kernel's may differ on a borderline row.
+            table = task.summary(offered.forecast(values))
+            if not (task.objective.violation(table) or np.isnan(task.objective.fitness(table))):
+                return offered
+        return Threshold(best_rule(task.objective, task.y, values, task.weights).threshold)
+
+    def expected_decision(self, task: Task, probabilities: Array) -> Decision | None:
+        if task.objective.constraints:  # which must hold for the observed events
+            return None
+        chances = np.clip(probabilities, 0, 1)
+        weights = np.ravel([chances, 1 - chances] * task.relative_weights)
+        outcomes, values = np.repeat([1, 0], len(chances)), np.tile(probabilities, 2)
+        return Threshold(best_rule(task.objective, outcomes, values, weights).threshold)
+
+    def decide_with_confidence(self, task: Task, values: Array) -> tuple[Decision, float]:
+        objective, units = task.objective, independent_units(task.y, task.groups, task.cv)
+        rule, chance = confident_rule(
+            objective, task.y, values, task.weights, units, objective.confidence or 0, task.rng()
+        )
+        return Threshold(rule.threshold), chance
+
+    def chance(self, task: Task, forecast: Array) -> float:
+        units = independent_units(task.y, task.groups, task.cv)
+        return chance_of(task.objective, task.y, forecast, task.weights, units, task.rng())
 
 
 def plain_counter(model: ParametricModel, task: Task) -> Callable[[Array, Array], Contingency]:

@@ -10,7 +10,6 @@ from numpy.random import Generator
 
 from toolkit.core.arrays import Array, State
 from toolkit.core.errors import PluginError
-from toolkit.core.fitness.scores import Fitness
 from toolkit.core.models.folds import Fold
 from toolkit.core.models.model import Fit, Model, Scale
 from toolkit.core.models.parametric import EqualWeights, WeightedMean, best_shift
@@ -62,7 +61,7 @@ class Learner(Model):
 
     def train(self, task: Task, optimizer: Optimizer) -> Fit:
         # A decision or a shift that was chosen on fitted rows would be far too bold.
-        needs_shift = not (task.target.has_decision or _is_central(task.objective.fitness))
+        needs_shift = task.target.needs_shift(task.objective.fitness)
         if task.target.has_decision or needs_shift:
             (fitted,) = cross_fit([self], task)
         else:  # Stelmach weights on the training rows
@@ -81,12 +80,6 @@ class Learner(Model):
 
     def values(self, state: State, X: Array) -> Array:
         return WeightedMean().values(state["blend"], self.member_values(state, X))
-
-
-def _is_central(fitness: Fitness) -> bool:
-    """Whether a score asks for the mean or the median, which members that fit the mean serve."""
-    loss = fitness.implied_loss
-    return loss is not None and bool(np.all(getattr(loss, "level", 0.5) == 0.5))
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ from toolkit.core.runs.archive import Checkpoint
 from toolkit.core.threads import thread_map
 
 if TYPE_CHECKING:
-    from toolkit.targets.target import Target
+    from toolkit.core.models.target import TargetTraining
 
 
 _FOLDS = 5
@@ -139,14 +139,14 @@ class Task:
     checkpoint: Checkpoint | None = None
     effects: Effects | None = None
     """The features that were learned from the target, which `split` learns afresh."""
-    target: "Target" = None  # type: ignore[assignment]
+    target: "TargetTraining" = None  # type: ignore[assignment]
     """By default, the kind that the score selects."""
     directions: Mapping[str, int] = field(default_factory=dict)
     """By name: 1 for a feature with which values may only rise, and -1 if they may only fall."""
 
     def __post_init__(self) -> None:
         if self.target is None:
-            object.__setattr__(self, "target", configure("target", self.objective.fitness.target))
+            object.__setattr__(self, "target", _target_for(self.objective))
 
     @property
     def is_event(self) -> bool:
@@ -181,7 +181,7 @@ class Task:
     def scored_by(self, fitness: FitnessSpec, y: Array | None = None) -> "Task":
         """The same rows under another score, and so perhaps with another kind of target, `y`."""
         objective = Objective(as_fitness(fitness))
-        target = configure("target", objective.fitness.target)
+        target = _target_for(objective)
         return replace(self, y=self.y if y is None else y, objective=objective, target=target)
 
     def rng(self, *stream: int) -> np.random.Generator:
@@ -265,6 +265,17 @@ class Task:
             lacking = " and ".join(self.target.class_names)
             raise ToolkitError(f"Too few rows to fit: no fold has {lacking} to train on.")
         return usable
+
+
+def _target_for(objective: Objective) -> "TargetTraining":
+    """The core has an event and a number. Any other kind is a plugin's."""
+    # Imported here, because a target's methods take a task.
+    from toolkit.core.models.events import EventTraining
+    from toolkit.core.models.target import NumberTraining
+
+    name = objective.fitness.target
+    in_core = {target.name: target for target in (EventTraining(), NumberTraining())}
+    return in_core.get(name) or configure("target", name)
 
 
 class Refit(NamedTuple):

@@ -164,7 +164,8 @@ def _decided(
     decision, chance = target.decide(scored, values, fit.decision), None
     best_summary = scored.summary(decision.forecast(values))
     needs_confidence = objective.confidence is not None and not objective.violation(best_summary)
-    held = held_out(fit) if needs_confidence or (model.cross_fits and target.has_decision) else None
+    has_held_out_curve = model.cross_fits and isinstance(decision, Threshold)
+    held = held_out(fit) if needs_confidence or has_held_out_curve else None
     if held is not None:
         task = replace(task, groups=task.units())
     if needs_confidence and held is not None:

@@ -11,6 +11,7 @@ from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.objective import Requirements
 from toolkit.core.fitness.scores import Fitness, FitnessSpec, as_fitness
+from toolkit.core.models.events import EventTraining
 from toolkit.core.registry.catalogue import catalogue
 from toolkit.core.text import counted
 from toolkit.data.columns import describe
@@ -22,11 +23,9 @@ from toolkit.data.grids.windows import NeighbourhoodScore, checked_window
 from toolkit.data.predictors import window_columns
 from toolkit.data.schema import Column, Schema
 from toolkit.data.selection import Selection, find_all, find_matching
-from toolkit.targets.event import Event
-from toolkit.targets.target import Target
+from toolkit.data.target import TargetReading
 
 _FEWEST_TIMES_TO_PREDICT = 100  # with fewer, a model would learn each date's weather by heart
-_OF_PROBABILITIES = ("1", "%", "percent", "fraction")
 
 
 @dataclass(frozen=True)
@@ -38,8 +37,8 @@ class Windowed:
     """The fitness, if it is one of them. Models then train on the usual score of an event."""
     is_event: bool = True
 
-    def for_target(self, target: Target) -> Self:
-        if type(target) is Event or not self.scores:
+    def for_target(self, target: TargetReading) -> Self:
+        if target.name == EventTraining.name or not self.scores:
             return self
         if self.leading:
             raise ToolkitError(
@@ -108,7 +107,11 @@ def settled(
         if isinstance(each, NeighbourhoodScore)
         for window in windows
     )
-    return selection, Event.default_fitness if leading else fitness, Windowed(scores, leading)
+    return (
+        selection,
+        EventTraining.default_fitness if leading else fitness,
+        Windowed(scores, leading),
+    )
 
 
 def placed(
@@ -140,23 +143,15 @@ def located(grid: Grid, data: Dataset, rows: Array) -> Dataset:
 
 
 def refuse_other_units(
-    table: Table, observed: str, requests: Sequence[Request], target: Target
+    table: Table, observed: str, requests: Sequence[Request], target: TargetReading
 ) -> None:
-    """A forecast must be in the observations' units, unless it is the probability of a class."""
     if not (grid := table.grid):
         return
-    ours = grid.units(observed)
     for request in requests:
-        theirs = grid.units(request.column)
         if request.column == observed:
             raise ToolkitError(" ".join([f"{observed!r} cannot forecast itself.", *grid.notes]))
-        is_chance = target.has_decision and (request.is_probability or theirs in _OF_PROBABILITIES)
-        if not (is_chance or are_same(ours, theirs)):
-            index = ", or the forecast is an index to be cut" if target.has_decision else ""
-            raise ToolkitError(
-                f"{request.name!r} is in {theirs!r}, and {observed!r} in {ours!r}. Convert one of "
-                f"them. If they are one unit{index}, give --units '{observed}={theirs}'."
-            )
+        unit = grid.units(request.column)
+        target.refuse_other_units(request, unit, observed, grid.units(observed))
 
 
 def for_predictors(table: Table, selection: Selection) -> Selection:
@@ -196,7 +191,7 @@ def _telling_coordinates(grid: Grid) -> list[str]:
 
 
 def with_neighbourhoods(
-    table: Table, schema: Schema, selection: Selection, target: Target
+    table: Table, schema: Schema, selection: Selection, target: TargetReading
 ) -> Schema:
     """Mark a grid's coordinates, keep its units, and add each window's statistics."""
     if not (grid := table.grid):
@@ -213,7 +208,7 @@ def with_neighbourhoods(
     own = [each for each in schema.predictors if each.is_numeric and each.roles == ("predictor",)]
     means = [n for n, each in grid.means.items() if n not in schema and {*each} & {*schema.members}]
     hidden = [marked(replace(describe(table, name, "number"), roles=())) for name in means]
-    event = target.definition.comparison if isinstance(target, Event) else None
+    event = target.comparison
     unit, made = grid.units(table.find(selection.target or "")), list(hidden)
     for source in (*own, *hidden):
         is_cut = event and are_same(source.unit, unit) and np.ptp(event(np.array(source.range)))

@@ -8,7 +8,7 @@ import scipy
 
 from toolkit.core.arrays import Array, Value
 from toolkit.core.errors import ToolkitError
-from toolkit.core.fitness.scores import Fitness, Totals
+from toolkit.core.fitness.scores import Fitness, Summariser, Totals
 from toolkit.core.registry.plugin import format_options
 from toolkit.core.text import Comparison
 
@@ -50,8 +50,8 @@ class Places:
         if name == "max":
             fields, places = self._as_fields(np.where(known, values, -np.inf), -np.inf)
             modes = ("nearest", "nearest", "wrap" if self.wraps else "nearest")
-            found = scipy.ndimage.maximum_filter(fields, (1, window, window), mode=modes)
-            return np.where(known, found.ravel()[places], np.nan)
+            highest = scipy.ndimage.maximum_filter(fields, (1, window, window), mode=modes)
+            return np.where(known, highest.ravel()[places], np.nan)
         summed = values if name == "mean" else Comparison.parse(name, "A share")(values)
         counts = np.where(known, self.window_sums(known.astype(np.int32), window), np.nan)
         return np.asarray(self.window_sums(np.where(known, summed, 0), window) / counts)
@@ -100,18 +100,16 @@ class _InWindow:
     """A cell with no row, like one beyond the border, has no event and is no window's centre."""
 
     window: int
+    places: Places
 
     def resampled(self, totals: Totals, observed: Array, forecast: Array) -> Fractions:
-        assert totals.places
-        said, seen = (
-            totals.places.window_sums(
-                ((each > 0) & (totals.weights > 0)).astype(np.int32), self.window
-            )
-            / self.window**2
-            for each in (forecast, observed)
-        )
-        sums = (said * seen, said**2, seen**2)
-        return Fractions(*(totals.unweighted_total(each * totals.weights) for each in sums))
+        def fractions(events: Array) -> Array:
+            counted = ((events > 0) & (totals.weights > 0)).astype(np.int32)
+            return np.asarray(self.places.window_sums(counted, self.window) / self.window**2)
+
+        forecast, observed = fractions(forecast), fractions(observed)
+        terms = (forecast * observed, forecast**2, observed**2)
+        return Fractions(*(totals.unweighted_total(term * totals.weights) for term in terms))
 
 
 @dataclass(frozen=True)
@@ -132,10 +130,6 @@ class NeighbourhoodScore(Fitness):
     target: str = field(default="event on a grid", repr=False)
     window: int | None = None
 
-    @property
-    def reads(self) -> _InWindow:
-        return _InWindow(self.window or 1)
-
     def configured(self, **options: object) -> Self:
         window = options.pop("window", self.window)
         window = None if window is None else checked_window(window)
@@ -152,6 +146,13 @@ class NeighbourhoodScore(Fitness):
 
     def without_skill(self) -> tuple[Fractions, dict[str, Fractions]]:
         return Fractions(10, 10, 10), {"always forecasting the event": Fractions(20, 1000, 10)}
+
+
+def summariser(score: Fitness, places: Places | None) -> Summariser:
+    """Give what makes a score's summary, which for neighbourhoods must know where the rows lie."""
+    if isinstance(score, NeighbourhoodScore) and places:
+        return _InWindow(score.window or 1, places)
+    return score.reads
 
 
 def checked_window(given: object) -> int:

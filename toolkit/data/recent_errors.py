@@ -12,13 +12,12 @@ from toolkit.core.text import as_code, caseless, counted, listed
 from toolkit.data.cases import Cases
 from toolkit.data.columns import category_codes, describe, read_column
 from toolkit.data.files.table import Table
-from toolkit.data.forecasts import Request
+from toolkit.data.forecasts import Request, forecast_numbers
 from toolkit.data.outcomes import Outcomes
 from toolkit.data.predictors import Predictors
 from toolkit.data.schema import Column, PastErrors, Role, Schema
+from toolkit.data.target import TargetReading
 from toolkit.data.times import DAY, Span, days_since_1970, read_times
-from toolkit.forecasting.encoders import baseline_numbers
-from toolkit.targets.target import Target
 
 _WINDOW = 100  # errors, beyond which none counts
 # The weight of the newest error, and how many errors the average's prior is worth.
@@ -128,7 +127,7 @@ def with_baseline_columns(cases: Cases, columns: Sequence[Column]) -> list[Colum
 
 
 def learn_recent_errors(
-    schema: Schema, target: Target, table: Table, predictors: Predictors
+    schema: Schema, target: TargetReading, table: Table, predictors: Predictors
 ) -> tuple[Schema, Predictors]:
     """Fill in the training rows' recent errors, and keep the last errors for later tables."""
     if not schema.delay:
@@ -146,7 +145,7 @@ def learn_recent_errors(
 
 
 def read_recent_errors(
-    schema: Schema, target: Target, table: Table, predictors: Predictors
+    schema: Schema, target: TargetReading, table: Table, predictors: Predictors
 ) -> Predictors:
     """Fill in the recent errors from the table's own observations, and from those of training."""
     if not schema.recent or all(map(table.has, schema.recent)):  # as in rows that have been read
@@ -161,7 +160,7 @@ def read_recent_errors(
 
 
 def _filled(
-    schema: Schema, target: Target, table: Table, predictors: Predictors
+    schema: Schema, target: TargetReading, table: Table, predictors: Predictors
 ) -> tuple[Predictors, PastErrors]:
     assert schema.past_errors
     rows = _errors(schema, target, table, predictors.frame, schema.past_errors)
@@ -172,7 +171,7 @@ def _filled(
 
 
 def _errors(
-    schema: Schema, target: Target, table: Table, frame: pd.DataFrame, past: PastErrors
+    schema: Schema, target: TargetReading, table: Table, frame: pd.DataFrame, past: PastErrors
 ) -> pd.DataFrame:
     """Each row's station, times, forecast and error, with NaN for what it lacks."""
     time, station = schema.with_role("time"), schema.with_role("station")
@@ -185,14 +184,14 @@ def _errors(
         stations = np.array(list(map(as_code, labels)), object)[codes]
     forecasts = np.full(len(table), past.constant)
     if schema.baseline and _is_comparable(schema):
-        forecasts = pd.DataFrame(baseline_numbers(schema.baseline, frame)).mean(axis=1).to_numpy()
+        forecasts = pd.DataFrame(forecast_numbers(schema.baseline, frame)).mean(axis=1).to_numpy()
     errors = target.difference(_observed(schema, target, table), forecasts)
     columns = {"seconds": _seconds(times), "known_until": _seconds(until), "forecasts": forecasts}
     errors = np.where((stations == "") & bool(station), np.nan, errors)
     return pd.DataFrame({"stations": stations, "errors": errors, **columns})
 
 
-def _observed(schema: Schema, target: Target, table: Table) -> Array:
+def _observed(schema: Schema, target: TargetReading, table: Table) -> Array:
     """The observations in the baseline's terms: as measured, or else as the target encodes them."""
     column = schema.with_role("target")
     assert column

@@ -1,0 +1,133 @@
+"""How a kind of target is read from columns. The defaults are those of a number."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from toolkit.core.arrays import Array
+from toolkit.core.errors import ToolkitError
+from toolkit.core.models.folds import Fold
+from toolkit.core.models.target import TargetTraining
+from toolkit.core.text import Comparison, counted
+from toolkit.data.files.table import Table
+from toolkit.data.forecast_column import ForecastColumn
+from toolkit.data.forecasts import (
+    Forecast,
+    Issued,
+    Observed,
+    Request,
+    ensemble_mean,
+)
+from toolkit.data.grids.grid import are_same
+from toolkit.data.outcomes import Label, Outcomes
+from toolkit.data.selection import Selection
+
+_UNITS_OF_PROBABILITIES = ("1", "%", "percent", "fraction")
+
+
+@dataclass(frozen=True)
+class TargetReading(TargetTraining):
+    """The part of `toolkit.Target` that reads observations and existing forecasts."""
+
+    default_regression: ClassVar[str | None] = None
+    """The simple model that corrects a baseline. Without one, a baseline is just a predictor."""
+
+    # Observations
+
+    def refuse_bounds(self, selection: Selection) -> None:
+        if self.has_decision and selection.bounds is not None:
+            raise ToolkitError("--bounds is for a target that is a number.")
+
+    def for_column(
+        self, column: Outcomes, selection: Selection, forecasts: Sequence[Outcomes] = ()
+    ) -> "TargetReading":
+        """Check a user's column, and give the target with whatever it takes from that."""
+        if selection.event is not None:
+            raise ToolkitError("--event needs a table score such as csi, not an error score.")
+        if selection.classes is not None:
+            raise ToolkitError(
+                "--classes needs a score of classes such as hss, not an error score."
+            )
+        return self
+
+    def encode(self, column: Outcomes) -> Array:
+        """Turn a column into the numbers that models and scores get. NaN is missing."""
+        if column.words is not None:
+            raise ToolkitError(f"An error score needs numbers, and {column.name!r} holds text.")
+        return column.values
+
+    def describe(self, name: str, y: Array) -> list[str]:
+        """Say how the column `name` was understood."""
+        return [f"The target is {name!r}, a {self.name}, in {counted(len(y), 'row')}."]
+
+    def refuse_too_few(self, y: Array, fewest: int) -> None:
+        if len(y) < fewest:
+            raise ToolkitError(f"Too few rows to fit: {len(y)}, and {fewest} is the least.")
+
+    @property
+    def class_labels(self) -> tuple[Label, ...]:
+        """What a model predicts for each class, if there are classes."""
+        return ()
+
+    def facts(self, y: Array) -> dict[str, object]:
+        """Describe the observations, for `--json`."""
+        return {}
+
+    # Columns of existing forecasts
+
+    def needed(self, table: Table, request: Request, selection: Selection) -> list[Outcomes]:
+        """Read the columns that a row must have, for this forecast to be scored on it."""
+        if request.more_columns:
+            raise ToolkitError(
+                f"{request.name!r} is several columns, which is for the probabilities of three or "
+                "more classes, or for a distribution. Give one column, name the classes with "
+                "--classes, or give --fitness crps."
+            )
+        return [Outcomes.read(table, request.column)]
+
+    def read_forecasts(
+        self, observed: Observed, requests: Sequence[Request], folds: Sequence[Fold] = ()
+    ) -> list[Forecast]:
+        """Read the user's columns. With `folds`, whatever must be fitted is fitted out of fold."""
+        for request in requests:
+            request.refuse_event_options(f"{observed.objective.fitness.name} scores numbers")
+
+        def read(columns: Sequence[Outcomes], name: str = "") -> Forecast:
+            members = [self.encode(each) for each in columns]
+            values = ensemble_mean(np.column_stack(members)) if members[1:] else members[0]
+            return Forecast(name, values, reread=read)
+
+        return [
+            replace(
+                read([observed.forecasts[e.key]], e.name), reading=ForecastColumn(e.name, e.columns)
+            )
+            for e in requests
+        ]
+
+    def issued(self, baseline: ForecastColumn, numbers: Array) -> Issued:
+        """Read a baseline's columns, for a kind that has a `default_regression`."""
+        raise NotImplementedError
+
+    def certain(self, name: str, y: Array) -> Forecast:
+        """Make the forecast that just these outcomes will happen."""
+        return Forecast(name, y)
+
+    def refuse_other_units(
+        self, forecast: Request, unit: str | None, observed: str, observed_unit: str | None
+    ) -> None:
+        """A forecast must be in the observations' units, unless it is a class's probability."""
+        is_probability = forecast.is_probability or unit in _UNITS_OF_PROBABILITIES
+        if are_same(observed_unit, unit) or (self.has_decision and is_probability):
+            return
+        index = ", or the forecast is an index to be cut" if self.has_decision else ""
+        raise ToolkitError(
+            f"{forecast.name!r} is in {unit!r}, and {observed!r} in {observed_unit!r}. Convert one "
+            f"of them. If they are one unit{index}, give --units '{observed}={unit}'."
+        )
+
+    @property
+    def comparison(self) -> Comparison | None:
+        """The one inequality that makes an event of a measurement, if there is one."""
+        return None
