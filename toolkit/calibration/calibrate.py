@@ -26,6 +26,7 @@ from toolkit.calibration.simulation import (
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.objective import Scores
+from toolkit.core.runs.executor import Executor
 from toolkit.core.search.optimizer import Optimizer
 from toolkit.core.text import counted
 from toolkit.data.cases import Cases
@@ -33,7 +34,7 @@ from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, read_table
 from toolkit.data.schema import note_codes
 from toolkit.data.selection import Texts, parsed_options
-from toolkit.optimization.optimize import Workers, with_budget
+from toolkit.optimization.optimize import with_budget
 from toolkit.optimization.space import Bounds, Params
 from toolkit.optimization.trials import as_constraints
 from toolkit.reports.report import Section
@@ -316,7 +317,7 @@ def calibrate(
         with_budget(optimizer, evaluations=evaluations, seconds=seconds),
         start,
         as_constraints(constraints),
-        Workers(n_jobs, cluster, timeout),
+        Executor(n_jobs, cluster, timeout),
         None if checkpoint is None else Path(checkpoint),
         seed,
         progress,

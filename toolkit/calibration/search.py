@@ -23,11 +23,12 @@ from toolkit.calibration.simulation import (
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ResourceError, ToolkitError, UnmetError
 from toolkit.core.registry.plugin import describe
+from toolkit.core.runs.executor import Executor
 from toolkit.core.runs.progress import progress
 from toolkit.core.search.optimizer import Optimizer
 from toolkit.core.search.problem import Plan
 from toolkit.core.threads import using_threads
-from toolkit.optimization.optimize import QUIET_SECONDS, Workers, optimize
+from toolkit.optimization.optimize import QUIET_SECONDS, optimize
 from toolkit.optimization.result import OptimizeResult, raise_if_interrupted
 from toolkit.optimization.space import Bounds, Choice, Parameter, Params, Space
 from toolkit.optimization.trials import Evaluator, Function, Header, Runner, Trial, TrialLog
@@ -180,7 +181,7 @@ class Calibrator:
     optimizer: Optimizer
     start: Params | None
     constraints: list[Function]
-    workers: Workers
+    executor: Executor
     checkpoint: Path | None
     seed: int
     progress: bool
@@ -192,7 +193,7 @@ class Calibrator:
 
     def simulate(self, params: Params, stage: str) -> Array:
         self.other_runs += 1
-        return self.simulation.for_stage(stage).run_once(params, self.workers)
+        return self.simulation.for_stage(stage).run_once(params, self.executor)
 
     def try_start(self) -> tuple[Array | None, list[str]]:
         """Run the start, or else mid-range, so that a mistake shows before the search does."""
@@ -226,7 +227,7 @@ class Calibrator:
                 constraints=[*self.constraints, *scorer.constraints],
                 checkpoint=self.checkpoint and self.checkpoint / stage,
                 progress=self.progress,
-                **vars(self.workers),
+                **vars(self.executor),
             )
         raise_if_interrupted(result)
         if not result.feasible:
@@ -259,7 +260,7 @@ class Calibrator:
             done = min(len(log.trials), runs) if log else 0
             advance = stack.enter_context(progress("diagnostics", runs, done, delay))
             stack.enter_context(using_threads(None))
-            run, _ = stack.enter_context(self.workers.runner(evaluator))
+            run, _ = stack.enter_context(evaluator.running_on(self.executor))
             explorer = Explorer(self.space, run, log, advance)
             sensitivity = explorer.sensitivity(runs, signs[0], rng)
             good = [each.genes for each in (*result._trials, *explorer.trials) if is_good(each)]

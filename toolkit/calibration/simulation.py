@@ -23,7 +23,7 @@ from toolkit.core.fitness.objective import (
 from toolkit.core.fitness.scores import Fitness, FitnessSpec, Summary, as_fitness
 from toolkit.core.fitness.thresholds import best_rule
 from toolkit.core.registry.catalogue import catalogue, configure
-from toolkit.core.runs.executor import Aborted
+from toolkit.core.runs.executor import Aborted, Executor
 from toolkit.core.text import listed
 from toolkit.data.cases import Cases, read_observations
 from toolkit.data.columns import describe, read_column
@@ -34,7 +34,6 @@ from toolkit.data.forecasts import Forecast
 from toolkit.data.outcomes import Outcomes
 from toolkit.data.schema import Column, note_codes
 from toolkit.data.selection import Selection
-from toolkit.optimization.optimize import Workers
 from toolkit.optimization.programs import Program
 from toolkit.optimization.space import Params
 from toolkit.optimization.trials import Function, trial_number
@@ -122,12 +121,11 @@ class Simulation:
         folder = self.simulate.trials.with_name(f"{self.simulate.trials.name}-{stage}")
         return replace(self, simulate=replace(self.simulate, trials=folder))
 
-    def run_once(self, params: Params, workers: Workers) -> Array:
+    def run_once(self, params: Params, executor: Executor) -> Array:
         """Simulate one point, for its whole series, where the search's trials would be made."""
-        if not (pool := replace(workers, n_jobs=1).pool(self._as_only_trial)):
-            return self._as_only_trial(params)
-        with closing(pool):
-            ((_, outcome),) = pool.map([params])
+        with closing(replace(executor, n_jobs=1).start(self._as_only_trial)) as pool:
+            pool.submit(params)
+            _, outcome = pool.next_finished()
         if isinstance(outcome, Aborted):
             raise NoValueError(outcome.reason)
         return outcome

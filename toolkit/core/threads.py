@@ -48,6 +48,15 @@ def thread_count() -> int:
     return _limit.get() or _process_share()
 
 
+def job_count(n_jobs: int | None) -> int:
+    """Read `n_jobs`: None or -1 is one for each core, and -2 one fewer."""
+    if n_jobs is None:
+        return thread_count()
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ToolkitError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
+    return n_jobs if n_jobs > 0 else max(1, thread_count() + 1 + n_jobs)
+
+
 def spans(length: int, size: int = 65_536) -> list[slice]:
     """Cut rows into slices, so that sums over them are the same for any number of threads.
 
@@ -138,11 +147,7 @@ _serial_blas = _SerialBlas()
 @contextmanager
 def using_threads(n_jobs: int | None) -> Iterator[None]:
     """Run a block on at most `n_jobs` threads: None or -1 for all, -2 for all but one."""
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise ToolkitError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
-    allowed = thread_count()
-    wanted = allowed if n_jobs is None else n_jobs if n_jobs > 0 else allowed + 1 + n_jobs
-    token = _limit.set(max(1, min(wanted, allowed)))
+    token = _limit.set(min(job_count(n_jobs), thread_count()))
     try:
         with _serial_blas:
             yield

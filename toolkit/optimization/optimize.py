@@ -2,24 +2,21 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import partial
-from numbers import Integral, Real
 from pathlib import Path
 
 import numpy as np
 
-from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.registry.catalogue import configure
 from toolkit.core.registry.plugin import format_options
-from toolkit.core.runs.executor import Aborted, ClusterPool, Item, LocalPool, Outcome
+from toolkit.core.runs.executor import Executor
 from toolkit.core.runs.progress import progress as progress_bar
 from toolkit.core.search.optimizer import Optimizer
 from toolkit.core.search.problem import Plan, SearchOver
-from toolkit.core.threads import thread_count, using_threads
+from toolkit.core.threads import using_threads
 from toolkit.optimization.problems import NoSuccessError, TrialProblem
 from toolkit.optimization.result import OptimizeResult, summarise
 from toolkit.optimization.space import Bounds, Params, Space
@@ -34,59 +31,6 @@ from toolkit.optimization.trials import (
     fingerprint,
     steady_repr,
 )
-
-_Task = tuple[Sequence[int], Array]
-_Pool = LocalPool[Item, Outcome] | ClusterPool[Item, Outcome]
-
-
-@dataclass(frozen=True)
-class Workers:
-    """`optimize` describes each field."""
-
-    n_jobs: int | None
-    cluster: str | None
-    timeout: float | None
-
-    def __post_init__(self) -> None:
-        jobs, timeout = self.n_jobs, self.timeout
-        if jobs is not None and (not isinstance(jobs, Integral) or jobs == 0):
-            raise ToolkitError(f"n_jobs must be None or a whole number other than 0, not {jobs!r}.")
-        if timeout is not None and not (isinstance(timeout, Real) and timeout > 0):
-            raise ToolkitError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
-        if self.cluster and timeout:
-            raise ToolkitError(
-                "A Python function cannot be stopped on a cluster: leave out timeout."
-            )
-
-    def pool(self, call: Callable[[Item], Outcome]) -> _Pool[Item, Outcome] | None:
-        """Start the workers, or give None if this process will do."""
-        if self.cluster:
-            return ClusterPool(call, self.cluster)
-        jobs = self.n_jobs or 1
-        count = jobs if jobs > 0 else max(1, thread_count() + 1 + jobs)
-        return LocalPool(call, count, self.timeout) if count > 1 or self.timeout else None
-
-    @contextmanager
-    def runner(self, evaluator: Evaluator) -> Iterator[tuple[Runner, int]]:
-        """Give what makes the trials, and how many it makes at once."""
-        if pool := self.pool(evaluator.listed):
-            with closing(pool):
-                yield partial(_in_pool, pool, evaluator.vectorized), pool.workers
-        else:
-            yield evaluator, 1
-
-
-def _in_pool(
-    pool: _Pool[_Task, list[Trial]], vectorized: bool, numbers: Sequence[int], population: Array
-) -> Iterator[Trial]:
-    shares = min(pool.workers, len(numbers)) if vectorized else len(numbers)
-    rows = np.array_split(np.arange(len(numbers)), shares)
-    for task, outcome in pool.map(([numbers[i] for i in each], population[each]) for each in rows):
-        if isinstance(outcome, Aborted):
-            yield from (Trial(*pair, error=outcome.reason) for pair in zip(*task, strict=True))
-        else:
-            yield from outcome
-
 
 _LIMITS = ("evaluations", "seconds", "stall", "generations")  # these may change on resuming
 _FEWEST_BATCHES = 12  # more workers than this allows would leave the search too few steps
@@ -295,7 +239,7 @@ def optimize(
     chosen = with_budget(optimizer, evaluations=evaluations, seconds=seconds)
     settings = Settings(chosen, seed, start, maximize, checkpoint)
     with ExitStack() as stack:
-        run, workers = stack.enter_context(Workers(n_jobs, cluster, timeout).runner(evaluator))
+        run, workers = stack.enter_context(evaluator.running_on(Executor(n_jobs, cluster, timeout)))
         plan = Plan(workers=workers)
         search = stack.enter_context(closing(FunctionSearch(evaluator, run, settings, plan)))
         problem, delay = search.problem, QUIET_SECONDS if progress else np.inf

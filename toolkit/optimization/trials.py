@@ -6,6 +6,7 @@ import math
 import re
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
@@ -22,6 +23,7 @@ from toolkit.core.arrays import Array
 from toolkit.core.errors import ResourceError, ToolkitError
 from toolkit.core.registry.plugin import describe
 from toolkit.core.runs.archive import Format
+from toolkit.core.runs.executor import Aborted, Executor, Pool
 from toolkit.core.search.problem import Plan
 from toolkit.optimization.space import Params, Space
 
@@ -50,6 +52,8 @@ class Trial(NamedTuple):
 
 Runner = Callable[[Sequence[int], Array], Iterable[Trial]]
 """From the numbers and genes of new trials to those trials, in the order in which they finish."""
+_Share = tuple[Sequence[int], Array]
+"""The numbers and genes of the trials that one worker makes in one call."""
 
 
 @dataclass(frozen=True)
@@ -65,9 +69,32 @@ class Evaluator:
         functions = self._at_once(population) if self.vectorized else [self.function] * len(numbers)
         yield from map(self.trial, numbers, population, self.space.params(population), functions)
 
-    def listed(self, task: tuple[Sequence[int], Array]) -> list[Trial]:
-        """Make the trials of one task, in a form that a worker can send back."""
-        return list(self(*task))
+    @contextmanager
+    def running_on(self, executor: Executor) -> Iterator[tuple[Runner, int]]:
+        """Give what makes the trials, and how many it makes at once."""
+        if executor.in_this_process:  # where a whole population is decoded at once
+            yield self, 1
+            return
+        with closing(executor.start(self._make_share)) as pool:
+            yield partial(self._in_pool, pool), pool.workers
+
+    def _make_share(self, share: _Share) -> list[Trial]:
+        return list(self(*share))
+
+    def _in_pool(
+        self, pool: Pool[_Share, list[Trial]], numbers: Sequence[int], population: Array
+    ) -> Iterator[Trial]:
+        parts = min(pool.workers, len(numbers)) if self.vectorized else len(numbers)
+        shares = [
+            ([numbers[row] for row in rows], population[rows])
+            for rows in np.array_split(np.arange(len(numbers)), parts)
+        ]
+        for share, outcome in pool.map(shares):
+            if isinstance(outcome, Aborted):
+                for number, genes in zip(*share, strict=True):
+                    yield Trial(number, genes, error=outcome.reason)
+            else:
+                yield from outcome
 
     def trial(self, number: int, genes: Array, params: Params, function: Function) -> Trial:
         """Call the constraints and then `function`, and keep any exception as a failure."""

@@ -65,7 +65,7 @@ def check_output(path: Path, inputs: Iterable[str | Path] = ()) -> None:
         raise ToolkitError(f"Cannot write {path}: it is a folder.")
     if is_stream(path):
         return
-    if path.exists() and any(Path(each).exists() and path.samefile(each) for each in inputs):
+    if path.exists() and any(Path(name).exists() and path.samefile(name) for name in inputs):
         raise ToolkitError(f"{path} is an input of this command. Write to another file.")
     try:
         tempfile.TemporaryFile(dir=path.resolve().parent).close()
@@ -202,7 +202,7 @@ Member = TypeVar("Member", bound=Tagged)
 
 def restored(family: Iterable[type[Member]], state: State) -> Member:
     """Rebuild whichever of `family` was stored."""
-    cls = {each.kind: each for each in family}[state["kind"]]
+    cls = {member.kind: member for member in family}[state["kind"]]
     return checked_fields(cls, {key: value for key, value in state.items() if key != "kind"})
 
 

@@ -1,169 +1,41 @@
 """Where work runs: in this process, in local workers, or on a Dask cluster."""
 
-import inspect
+import gc
+import io
 import math
 import os
+import secrets
+import shutil
 import signal
+import tempfile
 import threading
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import (
-    FIRST_COMPLETED,
-    BrokenExecutor,
-    CancelledError,
-    Future,
-    ThreadPoolExecutor,
-    wait,
-)
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import cloudpickle
-import joblib
+import numpy as np
 import psutil
 from joblib.externals.loky import ProcessPoolExecutor
 
+from toolkit.core.arrays import Array
 from toolkit.core.errors import ResourceError, ToolkitError
-from toolkit.core.garbage import collect_garbage_seldom
-from toolkit.core.registry.catalogue import Packed, catalogue
+from toolkit.core.registry.catalogue import catalogue
 from toolkit.core.registry.plugin import describe
-from toolkit.core.runs.archive import Checkpoint
-from toolkit.core.threads import thread_count, using_threads
-
-if TYPE_CHECKING:
-    from distributed import Client
-
-
-Finished = Generator[tuple[str, object], None, None]
-_CLUSTER_ATTEMPTS = 3
-
-
-@dataclass(frozen=True)
-class Job:
-    name: str
-    work: Callable[..., object]
-    unit: object
-    checkpoint_stem: Path | None
-
-
-def _perform(job: Job, shared: object, threads: int, plugins: Packed) -> tuple[str, object]:
-    catalogue.adopt(plugins)
-    passed = {}
-    if job.checkpoint_stem and "checkpoint" in inspect.signature(job.work).parameters:
-        passed["checkpoint"] = Checkpoint(job.checkpoint_stem)
-    with using_threads(threads):
-        return job.name, job.work(shared, job.unit, **passed)
-
-
-def in_this_process(jobs: Sequence[Job], shared: object, cores: int) -> Finished:
-    # On a thread of their own, so that Ctrl-C never waits for compiled code to return.
-    executor = ThreadPoolExecutor(1)
-    try:
-        for job in jobs:
-            yield executor.submit(_perform, job, shared, cores, {}).result()
-    finally:
-        executor.shutdown(wait=False)
-
-
-def in_local_workers(jobs: Sequence[Job], shared: object, cores: int) -> Finished:
-    """Run jobs in processes, into whose memory joblib maps the large arrays in `shared`."""
-    workers = min(cores, len(jobs))
-    options = {"initializer": serve_parent, "initargs": (os.getpid(),)}
-    try:
-        yield from _in_parallel(jobs, shared, cores // workers, n_jobs=workers, **options)
-    except BrokenExecutor as error:
-        raise ResourceError("A worker process died, perhaps for lack of memory.") from error
-
-
-def serve_parent(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and never outlive it, even if it is killed."""
-
-    def leave_when_orphaned() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.1)
-        kill_descendants(os.getpid())
-        os._exit(1)
-
-    collect_garbage_seldom()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=leave_when_orphaned, daemon=True).start()
-
-
-def kill_descendants(pid: int) -> None:
-    with suppress(psutil.Error):
-        for child in psutil.Process(pid).children(recursive=True):
-            with suppress(psutil.Error):
-                child.kill()
-
-
-def _in_parallel(jobs: Sequence[Job], shared: object, threads: int, **options: object) -> Finished:
-    plugins = catalogue.pack()
-    parallel = joblib.Parallel(return_as="generator_unordered", batch_size=1, **options)
-    calls = (joblib.delayed(_perform)(job, shared, threads, plugins) for job in jobs)
-    with warnings.catch_warnings(), closing(parallel(calls)) as finished:
-        warnings.filterwarnings("ignore", module="joblib")  # on tasks that Ctrl-C left undone
-        yield from finished
-
-
-def connect(address: str) -> "Client":
-    """Connect to a Dask scheduler, and wait until it has a worker."""
-    try:
-        import distributed
-    except ImportError as error:
-        raise ToolkitError("--cluster needs Dask: pip install 'skill-toolkit[dask]'.") from error
-    try:
-        client = distributed.Client(address, timeout=10)
-        client.wait_for_workers(1, timeout=60)
-    except (OSError, ValueError) as error:
-        raise ToolkitError(f"Found no Dask scheduler with workers at {address}.") from error
-    return client
-
-
-def on_cluster(jobs: Sequence[Job], shared: object, address: str) -> Finished:
-    client = connect(address)
-    from distributed import KilledWorker
-
-    waiting = {job.name: job for job in jobs}
-    # Dask reruns a dead worker's tasks, unless the only copy of the data died with it.
-    lost = (CancelledError, KilledWorker, OSError)
-    with client:
-        for attempt in range(1, _CLUSTER_ATTEMPTS + 1):
-            try:
-                parcel = _Parcel(shared)
-                with joblib.parallel_config(backend="dask", scatter=[parcel]):
-                    for name, outcome in _in_parallel(_opened(waiting), parcel, 1, n_jobs=-1):
-                        del waiting[name]
-                        yield name, outcome
-                return
-            except lost as error:
-                if attempt == _CLUSTER_ATTEMPTS:
-                    raise ResourceError(f"The cluster lost its work: {error!r}.") from error
-
-
-@dataclass(eq=False)
-class _Parcel:
-    """The shared data as one object: Dask would take a tuple or a list apart."""
-
-    shared: object
-
-
-def _opened(waiting: dict[str, Job]) -> list[Job]:
-    """Make jobs that unwrap the parcel. They keep no checkpoints, as the folder is not there."""
-    return [Job(job.name, _open, (job.work, job.unit), None) for job in waiting.values()]
-
-
-def _open(parcel: _Parcel, call: tuple[Callable[..., object], object]) -> object:
-    work, unit = call
-    return work(parcel.shared, unit)
-
+from toolkit.core.threads import job_count, thread_count
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+
+_LEAST_BYTES_TO_SHARE = 2**20
 
 
 @dataclass(frozen=True)
@@ -173,125 +45,265 @@ class Aborted:
     reason: str
 
 
-def _packed(function: object) -> bytes:
+@dataclass(frozen=True)
+class Executor:
+    """The choice of where a function is called. `optimize` describes each field."""
+
+    n_jobs: int | None = None
+    cluster: str | None = None
+    timeout: float | None = None
+
+    def __post_init__(self) -> None:
+        job_count(self.n_jobs)  # a mistake in it must not wait for the first call
+        timeout = self.timeout
+        if timeout is not None and not (isinstance(timeout, Real) and timeout > 0):
+            raise ToolkitError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
+        if self.cluster and timeout:
+            raise ToolkitError(
+                "A Python function cannot be stopped on a cluster: leave out timeout."
+            )
+
+    @property
+    def in_this_process(self) -> bool:
+        return not self.cluster and not self.timeout and job_count(self.n_jobs or 1) == 1
+
+    def start(self, function: Callable[[Item], Outcome]) -> "Pool[Item, Outcome]":
+        """Give workers that will call `function`. Close the pool, to stop them."""
+        if self.in_this_process:
+            return Pool(function)
+        if self.cluster:
+            return _ClusterPool(function, self.cluster)
+        return _ProcessPool(function, job_count(self.n_jobs or 1), self.timeout or math.inf)
+
+
+class Pool(Generic[Item, Outcome]):
+    """Workers that call one function. In this class, the only worker is the caller itself.
+
+    To keep them all busy, submit `workers` items, and then one after each `next_finished`.
+    """
+
+    workers = 1
+
+    def __init__(self, function: Callable[[Item], Outcome]) -> None:
+        self._function = function
+        self._waiting: deque[Item] = deque()
+
+    def submit(self, item: Item) -> None:
+        """Queue a call, for the first worker that is free."""
+        self._waiting.append(item)
+
+    def next_finished(self) -> tuple[Item, Outcome | Aborted]:
+        """Wait for any submitted call to end. What the function raised is raised here."""
+        item = self._waiting.popleft()
+        return item, self._function(item)
+
+    def map(self, items: Iterable[Item]) -> Iterator[tuple[Item, Outcome | Aborted]]:
+        """Yield each item with its outcome, as they finish."""
+        submitted = list(items)
+        for item in submitted:
+            self.submit(item)
+        for _ in submitted:
+            yield self.next_finished()
+
+    def close(self) -> None:
+        """Stop the workers, whatever they are doing."""
+
+
+class _ProcessPool(Pool[Item, Outcome]):
+    """Each process is managed apart, so that one can hang or die and spare the others."""
+
+    def __init__(self, function: Callable[[Item], Outcome], workers: int, timeout: float) -> None:
+        super().__init__(function)
+        self.workers, self._timeout = workers, timeout
+        self._arrays = tempfile.TemporaryDirectory(prefix="toolkit-", ignore_cleanup_errors=True)
+        self._packed = _pack(function, Path(self._arrays.name))
+        self._processes: list[ProcessPoolExecutor] = []
+        self._running: dict[ProcessPoolExecutor, tuple[Item, Future[Outcome], float]] = {}
+
+    def next_finished(self) -> tuple[Item, Outcome | Aborted]:
+        while True:
+            self._hand_out_items()
+            futures = [future for _, future, _ in self._running.values()]
+            first_deadline = min(deadline for _, _, deadline in self._running.values())
+            wait(futures, min(first_deadline - time.monotonic(), 1), FIRST_COMPLETED)
+            for process, (item, future, deadline) in self._running.items():
+                if future.done() or time.monotonic() >= deadline:
+                    del self._running[process]
+                    return item, self._outcome(future, process)
+
+    def _hand_out_items(self) -> None:
+        while self._waiting and len(self._running) < self.workers:
+            self._start_missing_processes()
+            process = next(process for process in self._processes if process not in self._running)
+            try:
+                future = process.submit(_call_loaded, self._waiting[0])
+            except BrokenExecutor:  # it died while idle
+                self._kill(process)
+                continue
+            deadline = time.monotonic() + self._timeout
+            self._running[process] = self._waiting.popleft(), future, deadline
+
+    def _start_missing_processes(self) -> None:
+        """Wait until they have loaded the function, so that no timeout pays for that."""
+        threads = str(max(1, thread_count() // self.workers))
+        # One BLAS thread, as in the parent: its sums vary with the count.
+        env = {"OMP_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+        parent = (os.getpid(), self._arrays.name)
+        new = [
+            ProcessPoolExecutor(1, initializer=_serve_parent, initargs=parent, env=env)
+            for _ in range(self.workers - len(self._processes))
+        ]
+        self._processes += new
+        try:
+            for loading in [process.submit(_load, self._packed) for process in new]:
+                loading.result()
+        except Exception as error:
+            raise ResourceError(f"A worker process could not start: {describe(error)}") from error
+
+    def _outcome(self, future: Future[Outcome], process: ProcessPoolExecutor) -> Outcome | Aborted:
+        if future.done() and not isinstance(future.exception(), BrokenExecutor):
+            return future.result()
+        reason = "Its process died." if future.done() else f"Timeout after {self._timeout:g} s."
+        self._kill(process)
+        return Aborted(reason)
+
+    def _kill(self, process: ProcessPoolExecutor) -> None:
+        self._processes.remove(process)
+        process.shutdown(kill_workers=True)
+
+    def close(self) -> None:
+        for process in self._processes:
+            process.shutdown(kill_workers=True)
+        self._arrays.cleanup()
+
+
+class _ClusterPool(Pool[Item, Outcome]):
+    """Dask reruns the calls of a worker that is lost."""
+
+    def __init__(self, function: Callable[[Item], Outcome], address: str) -> None:
+        try:
+            import distributed
+        except ImportError as error:
+            raise ToolkitError(
+                "A cluster needs Dask: pip install 'skill-toolkit[dask]'."
+            ) from error
+        packed = _pack(function, None)
+        try:
+            self._client = distributed.Client(address, timeout=10)
+            self._client.wait_for_workers(1, timeout=60)
+        except (OSError, ValueError) as error:
+            raise ToolkitError(f"Found no Dask scheduler with workers at {address}.") from error
+        self.workers = sum(self._client.nthreads().values())
+        # As a task it stays with the scheduler, where scattered data would die with a worker.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            self._packed = self._client.submit(bytes, packed)
+        self._running: dict[distributed.Future, Item] = {}
+        self._finished = distributed.as_completed(loop=self._client.loop)
+
+    def submit(self, item: Item) -> None:
+        # Items travel as bytes, because Dask would take a tuple or a list apart.
+        pickled = cloudpickle.dumps(item)
+        future = self._client.submit(_call_packed, self._packed, pickled, pure=False)
+        self._running[future] = item
+        self._finished.add(future)
+
+    def next_finished(self) -> tuple[Item, Outcome | Aborted]:
+        from distributed import KilledWorker
+
+        future = next(self._finished)
+        item = self._running.pop(future)
+        try:
+            return item, cloudpickle.loads(future.result())
+        except KilledWorker:
+            return item, Aborted("Its process died.")
+        except (CancelledError, OSError) as error:
+            raise ResourceError(f"The cluster lost its work: {error!r}.") from error
+
+    def close(self) -> None:
+        self._client.close()
+
+
+class _SharingPickler(cloudpickle.Pickler):
+    """Puts each large array in a file, which all the workers map into memory."""
+
+    folder: Path | None = None
+
+    def reducer_override(self, value: object) -> object:
+        is_array = type(value) in (np.ndarray, np.memmap)  # other subclasses hold more than data
+        if self.folder and is_array:
+            array = np.asarray(value)
+            if array.nbytes >= _LEAST_BYTES_TO_SHARE and not array.dtype.hasobject:
+                path = self.folder / f"{secrets.token_hex(8)}.npy"
+                np.save(path, array)
+                return _map_array, (path,)
+        return super().reducer_override(value)
+
+
+def _map_array(path: Path) -> Array:
+    return np.asarray(np.load(path, mmap_mode="c"))  # a worker that writes gets its own pages
+
+
+def _pack(function: object, array_folder: Path | None) -> bytes:
+    """Pickle a function, with the plugins that a worker could not find for itself."""
+    stream = io.BytesIO()
+    pickler = _SharingPickler(stream)
+    pickler.folder = array_folder
     try:
-        return bytes(cloudpickle.dumps((function, catalogue.pack())))
+        pickler.dump((function, catalogue.pack()))
+    except OSError as error:
+        raise ResourceError(f"Cannot write to {array_folder}: {describe(error)}") from error
     except Exception as error:
         raise ToolkitError(
             f"The function cannot be sent to another process ({describe(error)}). Open files and "
             "connections inside it."
         ) from error
+    return stream.getvalue()
+
+
+# The rest runs in the workers.
 
 
 @lru_cache(maxsize=1)
-def _unpacked(packed: bytes) -> Callable[[object], object]:
+def _unpack(packed: bytes) -> Callable[[object], object]:
     function, plugins = cloudpickle.loads(packed)
     catalogue.adopt(plugins)
     return function
 
 
 def _call_packed(packed: bytes, item: bytes) -> bytes:
-    return bytes(cloudpickle.dumps(_unpacked(packed)(cloudpickle.loads(item))))
+    return bytes(cloudpickle.dumps(_unpack(packed)(cloudpickle.loads(item))))
 
 
 _loaded: list[Callable[[object], object]] = []
 
 
 def _load(packed: bytes) -> None:
-    os.dup2(2, 1)  # the parent's standard output may be a JSON document
-    _loaded.append(_unpacked(packed))
+    _loaded.append(_unpack(packed))
 
 
 def _call_loaded(item: object) -> object:
     return _loaded[0](item)
 
 
-class LocalPool(Generic[Item, Outcome]):
-    """Each worker has an executor of its own, so that one can hang or die and spare the others."""
+def _serve_parent(parent: int, array_folder: str) -> None:
+    """Leave Ctrl-C to the parent, and never outlive it, even if it is killed."""
 
-    def __init__(
-        self, function: Callable[[Item], Outcome], workers: int, timeout: float | None
-    ) -> None:
-        self.workers, self._timeout, self._function = (
-            workers,
-            timeout or math.inf,
-            _packed(function),
-        )
-        self._executors: list[ProcessPoolExecutor] = []
+    def leave_when_orphaned() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        kill_descendants(os.getpid())
+        shutil.rmtree(array_folder, ignore_errors=True)
+        os._exit(1)
 
-    def _fill(self) -> None:
-        """Start the missing workers, and wait for them, so that no time limit pays for that."""
-        threads = str(max(1, thread_count() // self.workers))
-        # One BLAS thread, as in the parent: its sums vary with the count.
-        env = {"OMP_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
-        options = {"initializer": serve_parent, "initargs": (os.getpid(),), "env": env}
-        new = [
-            ProcessPoolExecutor(1, **options) for _ in range(self.workers - len(self._executors))
-        ]
-        self._executors += new
-        try:
-            for loading in [executor.submit(_load, self._function) for executor in new]:
-                loading.result()
-        except Exception as error:
-            raise ResourceError(f"A worker process could not start: {describe(error)}") from error
-
-    def map(self, items: Iterable[Item]) -> Iterator[tuple[Item, Outcome | Aborted]]:
-        """Yield each item with its outcome, as they finish."""
-        waiting = deque(items)
-        running: dict[Future[Outcome], tuple[Item, ProcessPoolExecutor, float]] = {}
-        while waiting or running:
-            self._fill()
-            busy = [executor for _, executor, _ in running.values()]
-            for executor in [each for each in self._executors if each not in busy][: len(waiting)]:
-                item, deadline = waiting.popleft(), time.monotonic() + self._timeout
-                running[executor.submit(_call_loaded, item)] = item, executor, deadline
-            seconds = min(deadline for *_, deadline in running.values()) - time.monotonic()
-            wait(running, min(seconds, 1), FIRST_COMPLETED)
-            for future, (item, executor, deadline) in list(running.items()):
-                if future.done() or time.monotonic() >= deadline:
-                    del running[future]
-                    yield item, self._outcome(future, executor)
-
-    def _outcome(self, future: Future[Outcome], executor: ProcessPoolExecutor) -> Outcome | Aborted:
-        if future.done() and not isinstance(future.exception(), BrokenExecutor):
-            return future.result()
-        reason = "Its process died." if future.done() else f"Timeout after {self._timeout:g} s."
-        self._executors.remove(executor)
-        executor.shutdown(kill_workers=True)
-        return Aborted(reason)
-
-    def close(self) -> None:
-        for executor in self._executors:
-            executor.shutdown(kill_workers=True)
+    gc.set_threshold(1_000_000)  # imports make half a million objects that never die
+    os.dup2(2, 1)  # the parent's standard output may be a JSON document
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=leave_when_orphaned, daemon=True).start()
 
 
-class ClusterPool(Generic[Item, Outcome]):
-    """Dask reruns the calls of a worker that is lost."""
-
-    def __init__(self, function: Callable[[Item], Outcome], address: str) -> None:
-        packed = _packed(function)
-        self._client = connect(address)
-        self.workers: int = sum(self._client.nthreads().values())
-        self._function = self._client.submit(bytes, packed)  # sent once, and kept there
-
-    def map(self, items: Iterable[Item]) -> Iterator[tuple[Item, Outcome | Aborted]]:
-        """Yield each item with its outcome, as they finish."""
-        import distributed
-
-        # Items travel as bytes, because Dask would take a tuple or a list apart.
-        running = {
-            self._client.submit(
-                _call_packed, self._function, cloudpickle.dumps(item), pure=False
-            ): item
-            for item in items
-        }
-        for future in distributed.as_completed(running):
-            try:
-                yield running[future], cloudpickle.loads(future.result())
-            except distributed.KilledWorker:
-                yield running[future], Aborted("Its process died.")
-            except (CancelledError, OSError) as error:
-                raise ResourceError(f"The cluster lost its work: {error!r}.") from error
-
-    def close(self) -> None:
-        self._client.close()
+def kill_descendants(pid: int) -> None:
+    with suppress(psutil.Error):
+        for child in psutil.Process(pid).children(recursive=True):
+            with suppress(psutil.Error):
+                child.kill()

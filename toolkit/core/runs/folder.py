@@ -1,18 +1,20 @@
 """A run's folder: its lock, what it was started with, and its finished units."""
 
 import json
+import os
 import shutil
 import time
+from collections.abc import Iterable
 from contextlib import suppress
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from toolkit.core.errors import ToolkitError
+from toolkit.core.errors import ResourceError, ToolkitError
 from toolkit.core.runs.archive import PARTIAL_SUFFIX, Format, atomic_write
-from toolkit.core.runs.migrations import FORMAT, OutdatedError, migrated_unit
+from toolkit.core.runs.migrations import FORMAT, Manifest
 
 _MANIFEST = "run.json"
 _LOCK = ".lock"
@@ -20,7 +22,7 @@ _SUPERSEDED = "superseded"
 _UNIT = Format("toolkit-unit")
 
 
-def read_manifest(path: Path) -> dict[str, Any]:
+def read_manifest(path: Path) -> Manifest:
     """In today's form, with the `version` that the folder still has."""
     try:
         stored = json.loads((path / _MANIFEST).read_bytes())
@@ -33,6 +35,12 @@ def read_manifest(path: Path) -> dict[str, Any]:
         raise ToolkitError(
             f"{path} is not a run folder: it has no readable {_MANIFEST}."
         ) from error
+
+
+def _unused(path: Path) -> Path:
+    """Give `path`, or if that is taken, the first of `path-2`, `path-3` and so on that is free."""
+    numbered = (path.with_name(f"{path.name}-{number}") for number in count(2))
+    return next(free for free in chain([path], numbered) if not os.path.lexists(free))
 
 
 class RunFolder:
@@ -59,59 +67,49 @@ class RunFolder:
     @classmethod
     def under(cls, parent: Path, name: str) -> "RunFolder":
         """A new folder, named for the command and the time."""
-        stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
-        for attempt in count(1):
-            path = parent / (stem if attempt == 1 else f"{stem}-{attempt}")
+        while True:
+            path = _unused(parent / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
             try:
                 path.mkdir(parents=True)
+                break
             except OSError as error:
-                if path.exists():
-                    continue
-                raise ToolkitError(f"Cannot make the folder {path}: {error.strerror}.") from error
-            break
+                if not path.exists():  # or else another process has just taken the name
+                    raise ToolkitError(
+                        f"Cannot make the folder {path}: {error.strerror}."
+                    ) from error
         folder = cls(path, resume=False)
         folder._made = True
         return folder
 
     def _refuse_unless_empty(self) -> None:
-        names = [each.name for each in self.path.iterdir()]
+        names = [entry.name for entry in self.path.iterdir()]
         if any(name != _LOCK and not name.endswith(PARTIAL_SUFFIX) for name in names):
             raise ToolkitError(
                 f"{self.path} is not empty, and is never written over. Choose another --out, or "
                 "continue the run there with --resume."
             )
 
-    def write_manifest(self, manifest: dict[str, Any]) -> None:
+    def write_manifest(self, manifest: Manifest) -> None:
         with atomic_write(self.path / _MANIFEST) as file:
             file.write(json.dumps({"version": FORMAT.version} | manifest, indent=1).encode())
 
-    def migrate_units(self, command: str, version: int) -> int:
-        """Bring the units of an older format up to date. Returns how many must be done again."""
-        for checkpoint in self.path.glob("units/*.checkpoint*"):
-            checkpoint.unlink()  # its search starts again
-        outdated = 0
-        for unit in [path.stem for path in self.path.glob("units/*.zip")]:
-            outcome = self.read(unit)
-            try:
-                if (migrated := migrated_unit(command, outcome, version)) is not outcome:
-                    self.store(unit, migrated)
-            except OutdatedError:
-                self._unit_path(unit).unlink()
-                outdated += 1
-        return outdated
+    def supersede(self, outputs: Iterable[Path]) -> Path:
+        """Copy the folder and `outputs` into a new folder within, and drop the stored results.
 
-    def set_work_aside(self) -> Path:
-        """Move the units and the report into a folder within, so that none is reused or lost."""
-        aside = self.path / _SUPERSEDED
+        Trial logs stay, since a function's values are the same for any release.
+        """
+        copy = _unused(self.path / _SUPERSEDED)
+        skipped = shutil.ignore_patterns(f"{_SUPERSEDED}*", "*.lock")
         try:
-            aside.mkdir(exist_ok=True)
-            shutil.copy(self.path / _MANIFEST, aside)
-            for name in ("units", "results.json", "report.html"):
-                with suppress(FileNotFoundError):
-                    (self.path / name).replace(aside / name)
+            shutil.copytree(self.path, copy, symlinks=True, ignore=skipped)
+            for output in {path.resolve() for path in outputs if path.is_file()}:
+                shutil.copy(output, _unused(copy / output.name))
+            for pattern in ("units/*.zip", "units/*.checkpoint*", "results.json", "report.html"):
+                for path in self.path.glob(pattern):
+                    path.unlink()
         except OSError as error:
-            raise ToolkitError(f"Cannot write to {self.path}: {error.strerror}.") from error
-        return aside
+            raise ResourceError(f"Cannot write {copy}: {error.strerror or error}.") from error
+        return copy
 
     def make_room_for_units(self) -> None:
         try:

@@ -42,11 +42,11 @@ class Pace:
 @contextmanager
 def progress(label: str, total: float, done: int, delay: float = 0) -> Iterator[Callable[[], None]]:
     """Yield the function to call as each unit finishes. Nothing shows for `delay` seconds."""
-    console, label, pace = Console(stderr=True, markup=False), printable(label), Pace(total, done)
-    texts = (
-        TextColumn(text, markup=False) for text in ("{task.fields[label]}", "{task.description}")
-    )
-    bar = Progress(next(texts), BarColumn(), next(texts), console=console, redirect_stdout=False)
+    console, pace = Console(stderr=True, markup=False), Pace(total, done)
+    label = printable(label)
+    before = TextColumn("{task.fields[label]}", markup=False)
+    after = TextColumn("{task.description}", markup=False)
+    bar = Progress(before, BarColumn(), after, console=console, redirect_stdout=False)
     task = bar.add_task("", total=None if total == math.inf else total, label=label)
     due, is_shown = time.monotonic() + delay, False
 
@@ -61,7 +61,8 @@ def progress(label: str, total: float, done: int, delay: float = 0) -> Iterator[
         due, is_shown = now + wait, True
 
     def advance() -> None:
-        pace.advance(now := time.monotonic())
+        now = time.monotonic()
+        pace.advance(now)
         if now >= due or (is_shown and pace.done == total):
             show(now)
 

@@ -1,94 +1,111 @@
 """The folders in `released*/` are from each release that changed the format. Never remake them."""
 
 import json
+import runpy
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 
 import toolkit
-from toolkit.core.runs import run
-from toolkit.core.runs.archive import versions
+from toolkit.core.errors import ResourceError
 from toolkit.core.runs.folder import RunFolder
 
 
-@pytest.fixture(autouse=True)
-def _released_folders_under_a_later_toolkit(_own_folder_and_plugins, monkeypatch):
-    shutil.copytree(Path(__file__).parent / "released", ".", dirs_exist_ok=True)
-    then = manifest("fit")["identity"]["library versions"]
-    monkeypatch.setattr(run, "versions", lambda: then | {"skill-toolkit": "9.0"})
-    if any(versions()[name] != then[name] for name in ("numpy", "pandas")):
-        pytest.skip("other libraries hash the same table differently")
+def unpack(release):
+    shutil.copytree(Path(__file__).parent / release, ".", dirs_exist_ok=True)
 
 
 def manifest(folder):
     return json.loads(Path(folder, "run.json").read_text())
 
 
-def stored(folder, unit):
-    opened = RunFolder(Path(folder), resume=True)
-    outcome = opened.read(unit)
-    opened.close()
-    return outcome
+def contents(folder):
+    paths = [path for path in Path(folder).rglob("*") if path.is_file()]
+    return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
 
 
 @pytest.mark.parametrize("command", ["fit", "compare"])
-@pytest.mark.parametrize("is_finished", [True, False])
-def test_units_are_reused(cli, command, is_finished):
-    predictions = stored(command, "1-1")
-    if not is_finished:
-        Path(command, "units", "1-0.zip").unlink()
-        Path(command, "units", "1-0.checkpoint.0").write_text("of another search")
+@pytest.mark.parametrize("release", ["released", "released-2", "released-3"])
+def test_folds_are_worked_out_again_and_the_old_ones_are_kept(cli, command, release):
+    unpack(release)
+    Path(command, "units", "1-0.zip").unlink()
+    Path(command, "units", "1-0.checkpoint.0").write_text("of another search")
+    Path(command, "units", "1-1.zip").write_text("a fold that must not be read")
+    before = contents(command)
     resumed = cli.json(f"{command} --resume {command} --jobs 1")
-    assert "units are reused" in " ".join(resumed["notes"])
-    assert list(stored(command, "1-1")["outputs"]) == ["prediction"]
-    assert np.array_equal(stored(command, "1-1")["outputs"]["prediction"], predictions)
-    assert (manifest(command)["version"], resumed["settings"]["event"]) == (3, [">=2"])
-    assert cli.json(f"{command} --resume {command}")["scores"] == resumed["scores"]
-
-
-def test_the_released_model_is_saved(cli):
-    cli.ok("fit --resume fit")
-    assert set(toolkit.load("m.model").predict(pd.read_csv("cases.csv")[["a", "b", "old"]])) == {
-        0,
-        1,
-    }
-
-
-def test_other_folds_are_done_again_and_nothing_is_lost(cli):
-    pd.concat([pd.read_csv("cases.csv")] * 3).to_csv("cases.csv", index=False)
-    resumed = cli.json("fit --resume fit")
     assert "done again" in " ".join(resumed["notes"])
-    assert sum(resumed["table"].values()) == 180
-    assert len(list(Path("fit/superseded/units").iterdir())) == 3
+    assert contents(f"{command}/superseded") == before
+    assert manifest(command)["version"] == 3
+
+    again = cli.json(f"{command} --resume {command}")
+    assert "done again" not in " ".join(again["notes"])
+    assert again["scores"] == resumed["scores"]
+    assert not Path(command, "superseded-2").exists()
 
 
-def test_a_fold_that_was_left_unscored_is_done_again(cli):
-    folder = RunFolder(Path("fit"), resume=True)
-    folder.store("1-1", np.full(30, np.nan))
-    folder.close()
-    resumed = cli.json("fit --resume fit")
-    assert "but for 1" in " ".join(resumed["notes"])
-    assert sum(resumed["table"].values()) == 60
+def test_no_result_report_or_model_is_replaced_without_a_copy(cli):
+    unpack("released")
+    for name in ("fit/results.json", "fit/report.html", "fit/scores.csv", "m.model"):
+        Path(name).write_text(f"the old {name}")
+    before = contents("fit") | {"m.model": b"the old m.model"}
+    released_manifest = Path("fit/run.json").read_bytes()
+    assert cli.json("fit --resume fit")["settings"]["event"] == [">=2"]
+    assert contents("fit/superseded") == before
+    forecasts = toolkit.load("m.model").predict(pd.read_csv("cases.csv")[["a", "b", "old"]])
+    assert set(forecasts) == {0, 1}
+
+    second_model = Path("m.model").read_bytes()
+    Path("fit/run.json").write_bytes(released_manifest)
+    cli.ok("fit --resume fit")
+    assert contents("fit/superseded") == before
+    assert Path("fit/superseded-2/m.model").read_bytes() == second_model
+
+
+def test_an_interrupted_upgrade_keeps_its_first_copy(cli, monkeypatch):
+    def fail(folder, manifest):
+        raise ResourceError("The disk is full.")
+
+    unpack("released-3")
+    before = contents("fit")
+    with monkeypatch.context() as patch:
+        patch.setattr(RunFolder, "write_manifest", fail)
+        assert "disk is full" in cli.error("fit --resume fit")
+    assert sum(cli.json("fit --resume fit")["table"].values()) == 60
+    assert contents("fit/superseded") == before
 
 
 def test_what_is_still_refused(cli):
+    unpack("released")
+    before = contents("fit")
     pd.read_csv("cases.csv")[1:].to_csv("other.csv", index=False)
     assert "other data" in cli.error("fit other.csv --resume fit")
     assert "event was" in cli.error("fit --resume fit --event '>=3'")
+    assert contents("fit") == before
     Path("fit/run.json").write_text(json.dumps(manifest("fit") | {"version": 99}))
     assert "newer toolkit" in cli.error("fit --resume fit")
 
 
-@pytest.mark.parametrize("command", ["fit", "compare"])
-@pytest.mark.parametrize("version", [2, 3])
-def test_units_of_later_versions_are_reused(cli, command, version):
-    shutil.rmtree(command)
-    shutil.copytree(Path(__file__).parent / f"released-{version}" / command, command)
-    predictions = stored(command, "1-1")["outputs"]["prediction"]
-    Path(command, "units", "1-0.zip").unlink()
-    resumed = cli.json(f"{command} --resume {command} --jobs 1")
-    assert "units are reused" in " ".join(resumed["notes"])
-    assert np.array_equal(stored(command, "1-1")["outputs"]["prediction"], predictions)
+def test_a_released_search_keeps_every_trial_and_goes_on(cli):
+    unpack("released-3-searches")
+    log = Path("optimize/units/trials.jsonl")
+    trials, results = log.read_bytes(), Path("optimize/results.json").read_bytes()
+    assert cli.json("optimize --resume optimize")["params"] == json.loads(results)["params"]
+    assert log.read_bytes() == trials
+    assert Path("optimize/superseded/results.json").read_bytes() == results
+
+    problem = Path("problem.toml")
+    problem.write_text(problem.read_text().replace("= 20", "= 30"))
+    assert cli.json("optimize --resume optimize")["evaluations"] == 30
+    assert log.read_bytes().startswith(trials)
+
+
+def test_a_released_checkpoint_keeps_every_trial_and_goes_on():
+    unpack("released-3-searches")
+    _, *logged = map(json.loads, Path("checkpoint/trials.jsonl").read_text().splitlines())
+    loss = runpy.run_path("math_model.py")["loss"]
+    space = {"x": (-5, 5), "n": toolkit.Integer(1, 9)}
+    result = toolkit.optimize(loss, space, evaluations=30, checkpoint="checkpoint")
+    assert result.evaluations == 30
+    assert result.trials["value"][:20].tolist() == [trial["values"][0] for trial in logged]
