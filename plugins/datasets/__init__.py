@@ -16,6 +16,9 @@ def toolkit_datasets() -> Iterator[DataSource]:
     yield DataSource("hail-plains", tables.hail_plains)
     yield DataSource("hail-plains-size", tables.hail_plains_size)
     yield DataSource("fog", tables.fog)
+    yield DataSource("soundings", tables.soundings)
+    yield DataSource("airports", tables.airports)
+    yield DataSource("seoul", tables.seoul)
     for number, description in tables.DESCRIPTIONS.items():
         load = partial(tables.stelmach, number)
         yield DataSource(f"sim-{number}", load, f"Simulated: {description}.")

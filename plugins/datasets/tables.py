@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 from scipy.special import expit
-from sklearn.datasets import load_iris
 
 from toolkit import Array, Dataset, TimeBlocks
 
@@ -92,6 +91,27 @@ def fog(seed: int) -> Dataset:
     )
 
 
+def soundings(seed: int) -> Dataset:
+    """The size of hail in inches, with every column of 1,148 soundings (Ryan Jewell, NOAA)."""
+    return _whole_table("hail.csv", "REPORT")
+
+
+def airports(seed: int) -> Dataset:
+    """Visibility and weather at three New York airports in 2013 (Iowa Environmental Mesonet)."""
+    return _whole_table("weather.csv.gz", "visib")
+
+
+def seoul(seed: int) -> Dataset:
+    """Each day's top temperature at 25 stations in Seoul, with its forecasts (Cho 2020)."""
+    return _whole_table("seoul_tmax.csv.gz", "obs")
+
+
+def _whole_table(file: str, target: str) -> Dataset:
+    table = pd.read_csv(_DATA / file)
+    observed = table.pop(target).to_numpy(float, copy=True)
+    return Dataset(table, observed, feature_names=tuple(table.columns), target_name=target)
+
+
 def computer(seed: int) -> Dataset:
     """Relative performance of 209 computers (Feldmesser 1987)."""
     return _last_column_as_target("computer.csv")
@@ -113,10 +133,15 @@ def housing(seed: int) -> Dataset:
 def _last_column_as_target(file: str) -> Dataset:
     table = pd.read_csv(_DATA / file)
     values = table.to_numpy(float, copy=True)
-    return Dataset(values[:, :-1], values[:, -1], feature_names=tuple(table.columns[:-1]))
+    *predictors, target = table.columns
+    return Dataset(
+        values[:, :-1], values[:, -1], feature_names=tuple(predictors), target_name=target
+    )
 
 
 def iris(species: str, seed: int) -> Dataset:
+    from sklearn.datasets import load_iris  # here, as it is slow to import
+
     flowers = load_iris()
     values = flowers.data[np.asarray(flowers.target_names)[flowers.target] == species]
     return Dataset(values[:, :3], values[:, 3], feature_names=tuple(flowers.feature_names[:3]))

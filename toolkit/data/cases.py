@@ -15,7 +15,7 @@ from toolkit.core.fitness.scores import Fitness, FitnessSpec, as_fitness
 from toolkit.core.models.folds import Fold
 from toolkit.core.registry.catalogue import configure
 from toolkit.core.text import counted
-from toolkit.data.columns import find_roles
+from toolkit.data.columns import find_roles, with_dataset_roles
 from toolkit.data.datasets import Dataset
 from toolkit.data.dependence import declared_groups
 from toolkit.data.files.table import Table
@@ -112,6 +112,7 @@ def read_observations(
 
     `known` is a model's target and its column, by which later observations are read.
     """
+    selection = with_dataset_roles(table, selection)
     selection, fitness, windowed = grids.settled(table, selection, fitness, require)
     if selection.target is None:
         raise ToolkitError(f"Name the column of {table.name} to predict, with --target.")

@@ -254,6 +254,27 @@ def _usable(
     return usable, notes
 
 
+def with_dataset_roles(table: Table, selection: Selection) -> Selection:
+    """Fill in a data set's target, groups and weights, where the user has declared none."""
+    if table.dataset is None:
+        return selection
+    roles = table.dataset.roles
+    groups = selection.groups or (None if orders_rows(selection) else roles.get("groups"))
+    weights = selection.weights or roles.get("weights")
+    target = selection.target or roles["target"]
+    # The data set's groups and weights are no predictors, even where others take their place.
+    kept = find_all(table, [target, *selection.predictors])
+    unused = [name for role, name in roles.items() if role != "target" and name not in kept]
+    drop = tuple(dict.fromkeys([*selection.drop, *unused]))
+    return replace(selection, target=target, groups=groups, weights=weights, drop=drop)
+
+
+def orders_rows(selection: Selection) -> bool:
+    """Tell whether the user has said that the rows follow each other in time, or that none do."""
+    is_series = selection.lead is not None or selection.delay is not None or selection.lags
+    return bool(is_series or selection.time or selection.shuffle)
+
+
 def find_roles(table: Table, selection: Selection, target: Column) -> Schema:
     """Start a table's schema, with every column but the predictors."""
     check_not_missing(table)

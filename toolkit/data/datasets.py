@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from toolkit.core.arrays import Array, Matrix, take_rows
 from toolkit.core.models.folds import Splitter
@@ -41,6 +42,8 @@ class Dataset:
         The labels, for a target of three or more classes.
     ordered : bool
         Whether `classes` run from least to most.
+    target_name : str
+        What `y` is called in a table.
     """
 
     X: Matrix
@@ -61,10 +64,48 @@ class Dataset:
     """Of a data frame that has been read by one."""
     places: Places | None = field(default=None, repr=False)
     """Where each row lies, if the rows are the cells of a grid."""
+    target_name: str = "target"
 
     @property
     def is_event(self) -> bool:
         return not self.classes and bool(np.isin(self.y, (0, 1)).all())
+
+    @property
+    def predictor_names(self) -> list[str]:
+        if self.feature_names:
+            return list(self.feature_names)
+        if isinstance(self.X, pd.DataFrame):
+            return [str(name) for name in self.X.columns]
+        return [f"x{position}" for position in range(np.shape(self.X)[1])]
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The columns of `to_frame` that hold the target, and any groups and weights."""
+        names = {"target": self.target_name}
+        if self.groups is not None:
+            names["groups"] = "group"
+        if self.weights is not None:
+            names["weights"] = "weight"
+        for role in names:
+            while names[role] in self.predictor_names:
+                names[role] += "_"
+        return names
+
+    def to_frame(self) -> pd.DataFrame:
+        """Tabulate the predictors, the target, and any `group` and `weight`.
+
+        Returns
+        -------
+        data frame
+        """
+        target: Array | pd.Categorical = np.asarray(self.y)
+        if self.classes:
+            target = pd.Categorical.from_codes(target.astype(int), self.classes, self.ordered)
+        values = {"target": target, "groups": self.groups, "weights": self.weights}
+        frame = pd.DataFrame(self.X).set_axis(self.predictor_names, axis=1).reset_index(drop=True)
+        for role, name in self.roles.items():
+            frame[name] = pd.Series(values[role]).reset_index(drop=True)
+        return frame
 
     def take(self, rows: Array) -> "Dataset":
         by_row = ("X", "y", "groups", "weights", "truth", "crossed")

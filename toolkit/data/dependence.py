@@ -16,13 +16,14 @@ from toolkit.core.models.folds import (
     DEFAULT_FOLDS,
     FEWEST_BLOCKS,
     MOST_BLOCKS,
+    Splitter,
     TimeBlocks,
     blocks_of_time,
     independent_units,
     time_blocks,
 )
 from toolkit.core.text import listed
-from toolkit.data.columns import describe, read_column
+from toolkit.data.columns import describe, orders_rows, read_column
 from toolkit.data.datasets import Dataset
 from toolkit.data.files.table import Table
 from toolkit.data.lags import History
@@ -242,7 +243,7 @@ _OVERRIDE = "--shuffle overrides this."
 
 def declared_groups(
     table: Table, selection: Selection, schema: Schema, rows: Array, history: History | None
-) -> tuple[Array | None, TimeBlocks | None, list[str]]:
+) -> tuple[Array | None, Splitter | None, list[str]]:
     """Group some rows by `--groups` and by their time. Also give the splitter, and notes."""
     groups, notes, time = None, [], schema.with_role("time")
     if selection.groups:
@@ -253,6 +254,12 @@ def declared_groups(
             values = pd.Series(table.labels(name), dtype="str").str.casefold().to_numpy(object)
         groups = _ranks(table, [name], values, rows, "group")
         notes.append(f"Rows are kept together in {groups.max() + 1:,} groups by {name!r}.")
+    dataset = table.dataset
+    has_splitter = dataset and dataset.cv is not None and not orders_rows(selection)
+    if dataset and has_splitter and selection.groups == dataset.roles.get("groups"):
+        # Its splitter needs the groups' own values, which may be times.
+        groups = None if dataset.groups is None else np.asarray(dataset.groups)[rows]
+        return groups, dataset.cv, notes
     is_by_time = bool(selection.time and not history) or not (selection.groups or selection.shuffle)
     if not (time and is_by_time):
         return groups, None, notes

@@ -14,8 +14,8 @@ from toolkit.core.text import ID_NAME, MINUS_SIGNS, caseless
 
 def matches(text: pa.Array, pattern: str) -> np.ndarray:
     """Which cells match the pattern from end to end."""
-    found = pc.match_substring_regex(text, f"^(?:{pattern})$", ignore_case=True)
-    return found.fill_null(False).to_numpy(zero_copy_only=False)
+    is_match = pc.match_substring_regex(text, f"^(?:{pattern})$", ignore_case=True)
+    return is_match.fill_null(False).to_numpy(zero_copy_only=False)
 
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?")
@@ -78,6 +78,11 @@ def decimal_marks(text: pa.Array) -> list[str]:
     return sorted((mark for mark in proofs if proofs[mark]), key=lambda mark: -proofs[mark])
 
 
+def reads_both_ways(text: pa.Array) -> np.ndarray:
+    """Mark the cells, such as "1,234", that are a different number under each decimal mark."""
+    return matches(text, ".*[.,].*") & matches(text, NUMBER["."]) & matches(text, NUMBER[","])
+
+
 def plain_numbers(text: pa.Array) -> np.ndarray | None:
     """The column's numbers if all are written as a program writes them, which is the fast case."""
     with suppress(pa.ArrowInvalid):
@@ -134,9 +139,9 @@ def parse_dates(text: pa.Array, order: str) -> np.ndarray:
 def utc_offsets(text: pa.Array) -> np.ndarray:
     """How many minutes each cell's clock is ahead of UTC, or NaN where it does not say."""
     encoded = text.dictionary_encode(null_encoding="encode")
-    found = pc.extract_regex(encoded.dictionary, rf"{_OFFSET}{_UTC}?$")
-    sign, hours, minutes = (each.to_pandas() for each in found.flatten())
-    hours, minutes = (pd.to_numeric(each).to_numpy(float) for each in (hours, minutes))
+    offsets = pc.extract_regex(encoded.dictionary, rf"{_OFFSET}{_UTC}?$")
+    sign, hours, minutes = (part.to_pandas() for part in offsets.flatten())
+    hours, minutes = (pd.to_numeric(part).to_numpy(float) for part in (hours, minutes))
     ahead = np.where(sign == "-", -1, 1) * (60 * hours + np.nan_to_num(minutes))
     ahead[np.isnan(ahead) & matches(encoded.dictionary, f".*{_UTC}")] = 0
     return np.asarray(ahead[encoded.indices.to_numpy()])

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import as_number
-from toolkit.data.grids.grid import Grid
 from toolkit.data.options import Options, documented, option, texts_option
+
+if TYPE_CHECKING:
+    from toolkit.data.datasets import Dataset
+    from toolkit.data.grids.grid import Grid
 
 
 def quote(cell: str) -> str:
@@ -55,15 +58,15 @@ class ReadOptions(Options):
 
     def replacements(self) -> dict[str, float]:
         """The number that each word of `--read-as` stands for. Words are in lower case."""
-        found: dict[str, float] = {}
+        numbers: dict[str, float] = {}
         for text in self.read_as:
             word, _, written = text.rpartition("=")
             word, number = word.strip().lower(), as_number(written)
             if not word or not np.isfinite(number):
                 raise ToolkitError(f"--read-as takes WORD=NUMBER, such as T=0, not {text!r}.")
-            if found.setdefault(word, number) != number:
+            if numbers.setdefault(word, number) != number:
                 raise ToolkitError(f"--read-as gives {word!r} two numbers. Give one.")
-        return found
+        return numbers
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ class Contents:
     sep: str | None = None
     index: tuple[str, ...] = ()
     """The columns that were a data frame's index, or R's row names."""
-    grid: Grid | None = None
+    grid: "Grid | None" = None
     """Where the rows lie, if they are the cells of fields."""
     aliases: Mapping[str, str] = field(default_factory=dict)
     """Other names for some columns, such as latitude for lat."""
@@ -88,6 +91,8 @@ class Contents:
     """The code page that text was read in, where it is not Unicode and the user named none."""
     load_some: Callable[[int], pa.Array] | None = None
     """Some of a column's cells, from a source in which that is much quicker than loading all."""
+    dataset: "Dataset | None" = None
+    """The data set that the rows are of, which gives some columns a role."""
 
 
 PIECE_BYTES = 2**24
@@ -104,14 +109,16 @@ class Piece:
     lines_left_out: int = 0
 
     def line_number(self, in_piece: int) -> int:
-        return in_piece + self.lines_left_out * (in_piece > self.header_lines)
+        """A line's number in the whole file."""
+        return in_piece if in_piece <= self.header_lines else in_piece + self.lines_left_out
 
 
 def text_pieces(file: BinaryIO) -> Iterator[bytes]:
     """Cut text after a whole row that has a digit, and so could not be taken for a footer."""
     while piece := file.read(PIECE_BYTES):
         lines = [piece, file.readline()]
-        is_quoted, has_digit = sum(each.count(b'"') for each in lines) % 2, False
+        is_quoted = sum(text.count(b'"') for text in lines) % 2
+        has_digit = False
         while len(lines) < _LINES_TRIED and (line := file.readline()):
             lines.append(line)
             is_quoted ^= line.count(b'"') % 2

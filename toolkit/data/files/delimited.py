@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import charset_normalizer
 import numpy as np
@@ -29,6 +29,9 @@ from toolkit.data.files.layout import (
     unescaped,
 )
 
+if TYPE_CHECKING:
+    from _csv import Reader
+
 # The comma is last so that it loses ties: it also turns up inside numbers and names.
 _SEPARATORS = "\t;|,"
 _SAMPLE_CHARACTERS = 2_000_000
@@ -36,8 +39,112 @@ _LONGEST_LEGEND = 2_000
 _NUMBER = re.compile(f"{NUMBER['.']}|{NUMBER[',']}")
 
 
+_FEWEST_BYTES = 2_000_000
+_LINES_AT_AN_END = 10 * SAMPLE_ROWS
+_PARSED_SINGLY = 3  # a command that wants more columns than this probably wants them all
+Numbering = Callable[[int], int]
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+# Given every code page to choose from, the library takes some UTF-8 and Western files for others.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_CONTROL_BYTES = re.compile(rb"[\x00-\x08\x0e-\x19]")
+_ARFF = re.compile(r"(?:\s*%[^\r\n]*[\r\n])*\s*@relation\s", re.IGNORECASE)
+
+
+def read_delimited(
+    name: str, data: bytes, options: ReadOptions, every_row: bool, number: Numbering = int
+) -> Contents:
+    """Read CSV and its relatives. `number` gives a line of `data` its number in the file."""
+    text, encoding = _decode(name, data, options.encoding)
+    # Each of several joined files may bring a byte-order mark, and Windows programs that
+    # translate line ends twice write CR CR LF.
+    text = text.replace("\ufeff", "").replace("\r\r\n", "\n")
+    if _ARFF.match(text):
+        raise ToolkitError(f"{name} is an ARFF file, which is not supported. Save it as CSV.")
+    sep = _SEPARATOR_NAMES.get(options.sep or "", options.sep)
+    if declared := re.match(r'"?sep=(.)"?(?=[\r\n])', text):
+        sep, text = sep or declared[1], text[declared.end() :]
+    if sep and (len(sep) != 1 or sep in '"\r\n'):
+        raise ToolkitError(f"--sep is one character, 'tab' or 'space', not {sep!r}.")
+    dialect = find_dialect(text, sep, options.header)
+    data = text.encode()
+    del text
+
+    def read(part: bytes, number: Numbering) -> Contents:
+        return arrange(name, _rows(name, part, dialect, number), options, dialect.sep, every_row)
+
+    contents = None
+    if bulk := Bulk.find(data, dialect):
+        with suppress(ToolkitError):  # which the whole file then raises too, if it is real
+            ends = read(bulk.ends, lambda line: number(bulk.line_number(line)))
+            contents = bulk.joined(name, ends, number(bulk.lines_before))
+    contents = contents or read(data, number)
+    if dialect.first_line > 1 and not options.header:
+        contents.notes.insert(0, f"The text above row {dialect.first_line} was skipped.")
+    if options.encoding or encoding.startswith(("ascii", "utf")):
+        return contents
+    contents.notes.append(f"The text was read as {encoding}. If it looks wrong, give --encoding.")
+    return replace(contents, guessed_encoding=encoding)
+
+
+def is_unicode(data: bytes) -> bool:
+    match = _best_match(data)
+    return match is not None and match.encoding.startswith(("ascii", "utf"))
+
+
+def _best_match(data: bytes) -> charset_normalizer.CharsetMatch | None:
+    return charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best()
+
+
+def _decode(name: str, data: bytes, encoding: str | None) -> tuple[str, str]:
+    if encoding:
+        try:
+            return data.decode(encoding), encoding
+        except (LookupError, UnicodeError) as error:
+            raise ToolkitError(f"{name} cannot be read with --encoding: {error}.") from error
+    match = _best_match(data)
+    if match is not None and "\0" not in str(match):
+        return str(match), match.encoding
+    before = data.partition(b"\0")[0]
+    if match is not None and b"\n" in before and not _CONTROL_BYTES.search(before):
+        line = before.count(b"\n") + 1
+        raise ToolkitError(f"{name}, row {line}: the text holds a NUL byte. Remove it.")
+    if _CONTROL_BYTES.search(data):
+        raise ToolkitError(
+            f"{name} is binary, and not Excel or Parquet. Unpack it, save it as CSV, "
+            "or, if it is text, give --encoding."
+        )
+    raise ToolkitError(
+        f"{name} is text in a code page other than Unicode and Windows-1252. Name it with "
+        "--encoding, such as cp1250, cp1251 or shift_jis, or save the file as UTF-8."
+    )
+
+
+def _rows(name: str, data: bytes, dialect: "Dialect", number: Numbering) -> Iterator[Row]:
+    unfinished = None if data.endswith((b"\n", b"\r")) else data.count(b"\n") + 1
+    # StringIO would hold four bytes a character.
+    lines = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
+    reader = dialect.reader(lines, strict=True)
+    line, width = 1, 0
+    try:
+        for cells in reader:
+            if line == unfinished and len(cells) < width and any(map(is_value, cells)):
+                raise ToolkitError(
+                    f"{name} ends in the middle of row {number(line)}, and may be cut short. "
+                    "Complete or remove that row."
+                )
+            yield number(line), cells
+            line, width = reader.line_num + 1, len(cells)
+    except csv.Error as error:
+        raise ToolkitError(
+            f"{name}, row {number(line)}: a quotation mark is misplaced or a cell is too long "
+            f"({error}). Correct the row, or check --sep."
+        ) from error
+
+
 @dataclass(frozen=True)
 class Dialect:
+    """How a file writes its cells, and the line on which its table starts."""
+
     sep: str
     """A space stands for any run of spaces and tabs."""
     quote: str = '"'
@@ -45,7 +152,7 @@ class Dialect:
     has_header_mark: bool = False
     """Whether the header starts with a # that is no part of the names."""
 
-    def reader(self, lines: Iterable[str], strict: bool = False) -> Any:
+    def reader(self, lines: Iterable[str], strict: bool = False) -> "Reader":
         return csv.reader(
             self._tidied(lines),
             delimiter=self.sep,
@@ -74,8 +181,8 @@ def find_dialect(text: str, sep: str | None, header_line: int | None) -> Dialect
     lines = list(io.StringIO(text[:_SAMPLE_CHARACTERS], newline=""))
     if header_line:
         below = lines[header_line - 1 :]
-        found = _after_comments(below, sep) if below and below[0].startswith("#") else None
-        return replace(found or _best_dialect(below, sep), first_line=header_line)
+        dialect = _after_comments(below, sep) if below and below[0].startswith("#") else None
+        return replace(dialect or _best_dialect(below, sep), first_line=header_line)
     return _after_comments(lines, sep) or _best_dialect(lines, sep)
 
 
@@ -92,7 +199,7 @@ def _after_comments(lines: list[str], sep: str | None) -> Dialect | None:
             continue
         width = len(rows[0])
         above = [plain.split([line]) for line in lines[:last] if not line.startswith("#")]
-        if any(len(row) == width and _is_data(row) for each in above for row in each):
+        if any(len(row) == width and _is_data(row) for parsed in above for row in parsed):
             return None
         names = _marked_header(lines[:after], plain, width)
         if names is not None and any(is_value(cell.strip()) for cell in rows[0]):
@@ -187,18 +294,14 @@ def _agreement(rows: list[list[str]]) -> float:
     return max(widths.values()) / len(rows)
 
 
-# The middle of a large text file, which Arrow splits far faster than row by row.
-#
-# Titles, units and footers lie at a file's ends, which are read as any small file is. Should the
-# middle be anything but regular rows, the whole file is read in that way.
-
-_FEWEST_BYTES = 2_000_000
-_LINES_AT_AN_END = 10 * SAMPLE_ROWS
-_PARSED_SINGLY = 3  # a command that wants more columns than this probably wants them all
-
-
 @dataclass(frozen=True)
 class Bulk:
+    """The middle of a large text file, which Arrow splits far faster than row by row.
+
+    Titles, units and footers lie at a file's ends, which are read as any small file is. Should the
+    middle be anything but regular rows, the whole file is read in that way.
+    """
+
     data: bytes
     dialect: Dialect
     start: int
@@ -224,11 +327,9 @@ class Bulk:
             # Whether a last row holds totals depends on all the others.
             and not re.search("|".join(TOTAL_LABELS).encode(), data.rstrip()[-200:].lower())
         )
-        return (
-            cls(data, dialect, start, end, before, data.count(b"\n", start, end))
-            if is_plain
-            else None
-        )
+        if not is_plain:
+            return None
+        return cls(data, dialect, start, end, before, data.count(b"\n", start, end))
 
     @property
     def ends(self) -> bytes:
@@ -236,7 +337,7 @@ class Bulk:
         return self.data[: self.start] + self.data[self.end :]
 
     def line_number(self, among_ends: int) -> int:
-        return among_ends + self.lines * (among_ends > self.lines_before)
+        return among_ends if among_ends <= self.lines_before else among_ends + self.lines
 
     def joined(self, name: str, ends: Contents, last_line_before: int) -> Contents | None:
         """Put the middle's rows back between the ends, if they are regular."""
@@ -254,15 +355,16 @@ class Bulk:
 
         def load_column(position: int) -> pa.Array:
             if position not in parsed:
-                rest = [each for each in range(width) if each not in parsed]
+                rest = [other for other in range(width) if other not in parsed]
                 parsed.update(
                     self._parse([position] if len(parsed) < _PARSED_SINGLY else rest, width)
                 )
-            if isinstance(middle := parsed[position], pa.ChunkedArray):
-                own = ends.load_column(position)
+            middle = parsed[position]
+            if isinstance(middle, pa.ChunkedArray):
+                outer = ends.load_column(position)
                 middle = middle.combine_chunks()
                 middle = unescaped(pc.ascii_ltrim(middle, " ") if has_spaces else middle)
-                parsed[position] = pa.concat_arrays([own[:place], middle, own[place:]])
+                parsed[position] = pa.concat_arrays([outer[:place], middle, outer[place:]])
             return parsed[position]
 
         numbers = np.insert(numbers, place, last_line_before + 1 + np.arange(self.lines))
@@ -295,102 +397,3 @@ class Bulk:
         empty_line = re.compile(rb"\n[%s \t\r]*\n" % blank)
         has_blanks = pc.any(pc.equal(firsts, "")).as_py()
         return bool(has_blanks and empty_line.search(self.data, self.start - 1, self.end))
-
-
-Numbering = Callable[[int], int]
-_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
-# Given every code page to choose from, the library takes some UTF-8 and Western files for others.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-_CONTROL_BYTES = re.compile(rb"[\x00-\x08\x0e-\x19]")
-_ARFF = re.compile(r"(?:\s*%[^\r\n]*[\r\n])*\s*@relation\s", re.IGNORECASE)
-
-
-def read_delimited(
-    name: str, data: bytes, options: ReadOptions, every_row: bool, number: Numbering = int
-) -> Contents:
-    """Read CSV and its relatives. `number` gives a line of `data` its number in the file."""
-    text, encoding = _decode(name, data, options.encoding)
-    # Each of several joined files may bring a byte-order mark, and Windows programs that
-    # translate line ends twice write CR CR LF.
-    text = text.replace("\ufeff", "").replace("\r\r\n", "\n")
-    if _ARFF.match(text):
-        raise ToolkitError(f"{name} is an ARFF file, which is not supported. Save it as CSV.")
-    sep = _SEPARATOR_NAMES.get(options.sep or "", options.sep)
-    if declared := re.match(r'"?sep=(.)"?(?=[\r\n])', text):
-        sep, text = sep or declared[1], text[declared.end() :]
-    if sep and (len(sep) != 1 or sep in '"\r\n'):
-        raise ToolkitError(f"--sep is one character, 'tab' or 'space', not {sep!r}.")
-    found = find_dialect(text, sep, options.header)
-    data = text.encode()
-    del text
-
-    def read(part: bytes, number: Numbering) -> Contents:
-        return arrange(name, _rows(name, part, found, number), options, found.sep, every_row)
-
-    contents = None
-    if bulk := Bulk.find(data, found):
-        with suppress(ToolkitError):  # which the whole file then raises too, if it is real
-            ends = read(bulk.ends, lambda line: number(bulk.line_number(line)))
-            contents = bulk.joined(name, ends, number(bulk.lines_before))
-    contents = contents or read(data, number)
-    if found.first_line > 1 and not options.header:
-        contents.notes.insert(0, f"The text above row {found.first_line} was skipped.")
-    if options.encoding or encoding.startswith(("ascii", "utf")):
-        return contents
-    contents.notes.append(f"The text was read as {encoding}. If it looks wrong, give --encoding.")
-    return replace(contents, guessed_encoding=encoding)
-
-
-def is_unicode(data: bytes) -> bool:
-    match = _best_match(data)
-    return match is not None and match.encoding.startswith(("ascii", "utf"))
-
-
-def _best_match(data: bytes) -> charset_normalizer.CharsetMatch | None:
-    return charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best()
-
-
-def _decode(name: str, data: bytes, encoding: str | None) -> tuple[str, str]:
-    if encoding:
-        try:
-            return data.decode(encoding), encoding
-        except (LookupError, UnicodeError) as error:
-            raise ToolkitError(f"{name} cannot be read with --encoding: {error}.") from error
-    match = _best_match(data)
-    if match is not None and "\0" not in str(match):
-        return str(match), match.encoding
-    before = data.partition(b"\0")[0]
-    if match is not None and b"\n" in before and not _CONTROL_BYTES.search(before):
-        line = before.count(b"\n") + 1
-        raise ToolkitError(f"{name}, row {line}: the text holds a NUL byte. Remove it.")
-    if _CONTROL_BYTES.search(data):
-        raise ToolkitError(
-            f"{name} is binary, and not Excel or Parquet. Unpack it, save it as CSV, "
-            "or, if it is text, give --encoding."
-        )
-    raise ToolkitError(
-        f"{name} is text in a code page other than Unicode and Windows-1252. Name it with "
-        "--encoding, such as cp1250, cp1251 or shift_jis, or save the file as UTF-8."
-    )
-
-
-def _rows(name: str, data: bytes, found: Dialect, number: Numbering) -> Iterator[Row]:
-    unfinished = None if data.endswith((b"\n", b"\r")) else data.count(b"\n") + 1
-    # StringIO would hold four bytes a character.
-    lines = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
-    reader = found.reader(lines, strict=True)
-    line, width = 1, 0
-    try:
-        for cells in reader:
-            if line == unfinished and len(cells) < width and any(map(is_value, cells)):
-                raise ToolkitError(
-                    f"{name} ends in the middle of row {number(line)}, and may be cut short. "
-                    "Complete or remove that row."
-                )
-            yield number(line), cells
-            line, width = reader.line_num + 1, len(cells)
-    except csv.Error as error:
-        raise ToolkitError(
-            f"{name}, row {number(line)}: a quotation mark is misplaced or a cell is too long "
-            f"({error}). Correct the row, or check --sep."
-        ) from error

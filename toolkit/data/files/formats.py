@@ -5,9 +5,10 @@ import json
 import re
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 from xml.etree import ElementTree
 
 import numpy as np
@@ -22,7 +23,17 @@ from toolkit.data.files.cells import decimal_marks
 from toolkit.data.files.contents import Contents, ReadOptions, quote
 from toolkit.data.files.layout import arrange, check_bytes, check_size
 
+if TYPE_CHECKING:
+    import polars
+
 _SOME_ROWS = 2_000
+
+
+@runtime_checkable
+class ArrowFrame(Protocol):
+    """A data frame of any make that can hand its columns to Arrow."""
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
 
 
 def read_frame(frame: pd.DataFrame) -> Contents:
@@ -46,8 +57,14 @@ def read_frame(frame: pd.DataFrame) -> Contents:
     return _typed([*levels, *names], load_column, len(frame), tuple(levels))
 
 
-def read_arrow(table: pa.Table) -> Contents:
-    """An Arrow table, which is how a data frame of another make, such as Polars, arrives."""
+def read_arrow(frame: ArrowFrame) -> Contents:
+    """A data frame of another make, such as Polars."""
+    if hasattr(frame, "get_columns"):  # Polars, which has some types that Arrow lacks
+        series = frame.get_columns()
+        names = [_column_name(column.name, i) for i, column in enumerate(series)]
+        rows = len(series[0]) if series else 0
+        return _typed(names, lambda position: _from_polars(series[position]), rows)
+    table = pa.table(frame)
     names = [_column_name(name, i) for i, name in enumerate(table.column_names)]
     return _typed(names, lambda position: _whole(table.column(position)), len(table))
 
@@ -67,6 +84,7 @@ def read_parquet(name: str, source: Path | pa.BufferReader) -> Contents:
 
 
 def parquet_pieces(path: Path, most_bytes: int) -> Iterator[Contents]:
+    """A Parquet file's rows, about `most_bytes` at a time."""
     with _unless_damaged(str(path)):
         file, first = pq.ParquetFile(path, buffer_size=2**20), 1
         for batch in file.iter_batches(most_bytes // (8 * len(file.schema_arrow)) + 1):
@@ -88,9 +106,9 @@ def _of_parquet(name: str, file: pq.ParquetFile, read: Callable[[str], pa.Array]
     with _unless_damaged(name):
         schema, from_pandas = file.schema_arrow, file.schema_arrow.pandas_metadata or {}
     categoricals = {
-        each["field_name"]: each["metadata"]["ordered"]
-        for each in from_pandas.get("columns", [])
-        if each["pandas_type"] == "categorical"
+        column["field_name"]: column["metadata"]["ordered"]
+        for column in from_pandas.get("columns", [])
+        if column["pandas_type"] == "categorical"
     }
 
     def load_column(position: int) -> pa.Array:
@@ -140,11 +158,20 @@ def _from_pandas(column: pd.Series) -> pa.Array:
     return pa.array(column.astype(object).map(str, na_action="ignore"), pa.large_string())
 
 
+def _from_polars(column: "polars.Series") -> pa.Array:
+    if not column.dtype.is_object():  # of which Arrow would get the addresses
+        with suppress(pa.ArrowException):
+            return _whole(pa.chunked_array(column))
+    return _from_pandas(pd.Series(column.to_list(), dtype=object))
+
+
 def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """In one piece, and without `string_view`, which few of Arrow's functions take."""
+    """In one piece, and without the view types, which few of Arrow's functions take."""
     kind = column.type
     if pa.types.is_string_view(kind):
         column = column.cast(pa.large_string())
+    elif pa.types.is_binary_view(kind):
+        column = column.cast(pa.large_binary())
     elif pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
         column = column.cast(pa.dictionary(pa.int32(), pa.large_string(), kind.ordered))
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
@@ -163,14 +190,8 @@ def _period_starts(column: pa.Array, field: pa.Field) -> pa.Array:
     return _from_pandas(pd.Series(pd.PeriodIndex.from_ordinals(counts, freq=frequency)))
 
 
-_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-
-
-def is_workbook(data: bytes) -> bool:
-    return data.startswith((_ZIP, _OLD_EXCEL))
-
-
 def read_workbook(name: str, data: bytes, options: ReadOptions, every_row: bool) -> Contents:
+    """One sheet of an Excel or OpenDocument workbook."""
     try:
         return _read_sheet(name, data, options, every_row)
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
@@ -180,7 +201,7 @@ def read_workbook(name: str, data: bytes, options: ReadOptions, every_row: bool)
 
 
 def _read_sheet(name: str, data: bytes, options: ReadOptions, every_row: bool) -> Contents:
-    archive = zipfile.ZipFile(io.BytesIO(data)) if data.startswith(_ZIP) else None
+    archive = zipfile.ZipFile(io.BytesIO(data)) if data.startswith(b"PK") else None
     if archive:
         check_bytes(name, sum(member.file_size for member in archive.infolist()))
     workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
@@ -242,7 +263,7 @@ def _error_cells(archive: zipfile.ZipFile, title: str) -> Iterator[tuple[int, in
     attributes = next(sheet.attrib for sheet in sheets if sheet.get("name") == title)
     link = next(value for key, value in attributes.items() if key.endswith("}id"))
     links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
+    target = next(relation.attrib["Target"] for relation in links if relation.get("Id") == link)
     xml = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
     if b't="e"' not in xml:
         return

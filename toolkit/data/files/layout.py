@@ -24,10 +24,69 @@ from toolkit.data.files.contents import Contents, ReadOptions, quote
 
 Row = tuple[int, list[str]]  # The line on which it starts, and its cells.
 
+MAX_BYTES = 2_000_000_000
+MAX_ROWS = 100_000_000
+MAX_COLUMNS = 20_000
+MAX_CELLS = 2_000_000_000
+SAMPLE_ROWS = 200
+_BATCH_ROWS = 500
+TOTAL_LABELS = ("total", "totals", "grand total", "sum")
+_LONGEST_FOOTER = 50
 ROW_NAMES = "row names"
 _VALUE = re.compile(f"'?(?:{NUMBER_LIKE}|{DATE})'?", re.IGNORECASE)
 _DASHES = re.compile(r"[-\u2013\u2014=_ ]*")
 _UNIT = re.compile(r"[(\[].*[)\]]|°.?|deg.*|%|\w+/\w+|[mck]m|m|in|ft|kts?|[hk]?Pa|mb|[CFK]")
+
+
+def check_bytes(name: str, size: int) -> None:
+    """Refuse a file that is too large to hold as text."""
+    if size > MAX_BYTES:
+        raise ToolkitError(
+            f"{name} is beyond the limit of {MAX_BYTES:,} bytes. Save it as Parquet."
+        )
+
+
+def check_size(name: str, rows: int, columns: int) -> None:
+    """Refuse a table beyond the limits."""
+    limits = [
+        (rows, MAX_ROWS, "rows"),
+        (columns, MAX_COLUMNS, "columns"),
+        (rows * columns, MAX_CELLS, "cells"),
+    ]
+    for size, limit, unit in limits:
+        if size > limit:
+            raise ToolkitError(f"{name} has more than the limit of {limit:,} {unit}. Use a part.")
+
+
+def arrange(
+    name: str, rows: Iterator[Row], options: ReadOptions, sep: str | None, every_row: bool
+) -> Contents:
+    """Turn a file's rows of text into named columns. With `every_row`, empty ones are kept."""
+    empty: list[Row] = []
+    rows = _filled((row for row in rows if row[0] >= (options.header or 0)), empty)
+    head = list(islice(rows, SAMPLE_ROWS))
+    if options.header and (not head or head[0][0] != options.header):
+        raise ToolkitError(f"{name} has no column names on line {options.header}. Check --header.")
+    if not head:
+        raise ToolkitError(f"{name} is empty.")
+    check_size(name, 0, max(len(cells) for _, cells in head))
+    header = _read_header(name, head, options, sep)
+    above, notes = head[: header.rows_above_data], header.notes
+    rows = chain(head[len(above) :], rows)
+    if header.is_unmistakable:
+        rows = _without_repeats(name, rows, above, notes)
+    lines, columns = _collect(name, _fitted_rows(name, rows, header, sep), len(header.names))
+    if len(lines) > 1 and _ends_with_total(columns, every_row):
+        notes.append(f"Row {lines[-1]} holds totals and was skipped.")
+        empty = [row for row in empty if row[0] < lines[-2]]
+        lines, columns = lines[:-1], [column[:-1] for column in columns]
+    if every_row:
+        below = [row for row in empty if row[0] > (above[-1][0] if above else 0)]
+        lines, columns = _with_empty_rows(lines, columns, below, notes)
+    names = [re.sub(QUOTED, r"\1", cell) for cell in unescaped(pa.array(header.names)).to_pylist()]
+    kept = [i for i, column in enumerate(columns) if names[i] or not _is_blank(column)]
+    names = [names[i] or f"column_{i + 1}" for i in kept]
+    return Contents(names, [columns[i] for i in kept].__getitem__, lines, notes, sep, header.index)
 
 
 def is_value(cell: str) -> bool:
@@ -47,7 +106,7 @@ class Header:
     """The columns that hold numbers or dates."""
 
 
-def read_header(name: str, head: list[Row], options: ReadOptions, sep: str | None) -> Header:
+def _read_header(name: str, head: list[Row], options: ReadOptions, sep: str | None) -> Header:
     """The header among `head`, the first rows that are not empty."""
     missing = {*MISSING_WORDS, *map(caseless, options.missing)}
     sample = _Sample([[cell.strip() for cell in cells] for _, cells in head], missing)
@@ -162,10 +221,7 @@ class _Sample:
         return max(fitting, key=lambda row: len(self.names[row]), default=None)
 
 
-_LONGEST_FOOTER = 50
-
-
-def fitted_rows(name: str, rows: Iterator[Row], header: Header, sep: str | None) -> Iterator[Row]:
+def _fitted_rows(name: str, rows: Iterator[Row], header: Header, sep: str | None) -> Iterator[Row]:
     """Give each row as many cells as the header has, and add to its notes what that took."""
     width = len(header.names)
     named = max((i + 1 for i, column in enumerate(header.names) if column), default=width)
@@ -187,12 +243,12 @@ def fitted_rows(name: str, rows: Iterator[Row], header: Header, sep: str | None)
             short.append(line)
         yield line, (cells + [""] * width)[:width]
     if short:
-        header.notes.append(f"Where a row stops early, the rest is missing: {name_rows(short)}.")
+        header.notes.append(f"Where a row stops early, the rest is missing: {_name_rows(short)}.")
     if remarks:
-        header.notes.append(f"A remark after the last cell was skipped: {name_rows(remarks)}.")
+        header.notes.append(f"A remark after the last cell was skipped: {_name_rows(remarks)}.")
 
 
-def name_rows(lines: list[int]) -> str:
+def _name_rows(lines: list[int]) -> str:
     return f"row {lines[0]} and {len(lines) - 1:,} more" if lines[1:] else f"row {lines[0]}"
 
 
@@ -239,61 +295,6 @@ def _is_word(cell: str) -> bool:
     return not _is_entry(cell)
 
 
-MAX_BYTES = 2_000_000_000
-MAX_ROWS = 100_000_000
-MAX_COLUMNS = 20_000
-MAX_CELLS = 2_000_000_000
-SAMPLE_ROWS = 200
-_BATCH_ROWS = 500
-TOTAL_LABELS = ("total", "totals", "grand total", "sum")
-
-
-def check_bytes(name: str, size: int) -> None:
-    if size > MAX_BYTES:
-        raise ToolkitError(
-            f"{name} is beyond the limit of {MAX_BYTES:,} bytes. Save it as Parquet."
-        )
-
-
-def check_size(name: str, rows: int, columns: int) -> None:
-    """Refuse a table beyond the limits."""
-    sizes = (rows, MAX_ROWS, "rows"), (columns, MAX_COLUMNS, "columns")
-    for size, limit, unit in (*sizes, (rows * columns, MAX_CELLS, "cells")):
-        if size > limit:
-            raise ToolkitError(f"{name} has more than the limit of {limit:,} {unit}. Use a part.")
-
-
-def arrange(
-    name: str, rows: Iterator[Row], options: ReadOptions, sep: str | None, every_row: bool
-) -> Contents:
-    """Turn a file's rows of text into named columns. With `every_row`, empty ones are kept."""
-    empty: list[Row] = []
-    rows = _filled((row for row in rows if row[0] >= (options.header or 0)), empty)
-    head = list(islice(rows, SAMPLE_ROWS))
-    if options.header and (not head or head[0][0] != options.header):
-        raise ToolkitError(f"{name} has no column names on line {options.header}. Check --header.")
-    if not head:
-        raise ToolkitError(f"{name} is empty.")
-    check_size(name, 0, max(len(cells) for _, cells in head))
-    header = read_header(name, head, options, sep)
-    above, notes = head[: header.rows_above_data], header.notes
-    rows = chain(head[len(above) :], rows)
-    if header.is_unmistakable:
-        rows = _without_repeats(name, rows, above, notes)
-    lines, columns = _collect(name, fitted_rows(name, rows, header, sep), len(header.names))
-    if len(lines) > 1 and _ends_with_total(columns) and (not every_row or _adds_up(columns)):
-        notes.append(f"Row {lines[-1]} holds totals and was skipped.")
-        empty = [row for row in empty if row[0] < lines[-2]]
-        lines, columns = lines[:-1], [column[:-1] for column in columns]
-    if every_row:
-        below = [row for row in empty if row[0] > (above[-1][0] if above else 0)]
-        lines, columns = _with_empty_rows(lines, columns, below, notes)
-    names = [re.sub(QUOTED, r"\1", each) for each in unescaped(pa.array(header.names)).to_pylist()]
-    kept = [i for i, column in enumerate(columns) if names[i] or not _is_blank(column)]
-    names = [names[i] or f"column_{i + 1}" for i in kept]
-    return Contents(names, [columns[i] for i in kept].__getitem__, lines, notes, sep, header.index)
-
-
 def _filled(rows: Iterator[Row], empty: list[Row]) -> Iterator[Row]:
     for row in rows:
         if any(map(str.strip, row[1])):
@@ -311,18 +312,18 @@ def _without_repeats(
     repeats = []
     for line, cells in rows:
         if cells[0].strip().lower() in words:
-            found = _comparable(cells)
-            if found in known:
+            comparable = _comparable(cells)
+            if comparable in known:
                 repeats.append(line)
                 continue
-            if sorted(found) in map(sorted, known):
+            if sorted(comparable) in map(sorted, known):
                 raise ToolkitError(
                     f"{name}, row {line}: the column names come again, in another order. "
                     "Give the joined files one order of columns."
                 )
         yield line, cells
     if repeats:
-        notes.append(f"Skipped where the header comes again: {name_rows(repeats)}.")
+        notes.append(f"Skipped where the header comes again: {_name_rows(repeats)}.")
 
 
 def _comparable(cells: list[str]) -> list[str]:
@@ -339,10 +340,11 @@ def _with_empty_rows(
     else:
         added = [line for line, cells in empty if len(cells) > 1]
         if blank := [line for line, cells in empty if len(cells) <= 1 and line < last]:
-            notes.append(f"Skipped as blank lines: {name_rows(blank)}.")
+            notes.append(f"Skipped as blank lines: {_name_rows(blank)}.")
     # Spreadsheets leave runs of empty rows below a table.
-    if last and len(trailing := [line for line in added if line > last]) > 1:
-        notes.append(f"Skipped as empty rows below the table: {name_rows(trailing)}.")
+    trailing = [line for line in added if line > last]
+    if last and len(trailing) > 1:
+        notes.append(f"Skipped as empty rows below the table: {_name_rows(trailing)}.")
         added = added[: -len(trailing)]
     if not added:
         return lines, columns
@@ -376,12 +378,18 @@ def _is_blank(column: pa.Array) -> bool:
     return not pc.any(pc.not_equal(pc.utf8_trim_whitespace(column), "")).as_py()
 
 
-def _ends_with_total(columns: list[pa.Array]) -> bool:
-    label, *rest = filter(None, (column[-1].as_py().strip() for column in columns))
+def _ends_with_total(columns: list[pa.Array], every_row: bool) -> bool:
+    """Whether the last row holds totals. With `every_row`, one that may be a case is kept."""
+    filled = [column for column in columns if column[-1].as_py().strip()]
+    label, *rest = (column[-1].as_py().strip() for column in filled)
     if caseless(label).rstrip(":") not in TOTAL_LABELS or not rest or not all(map(is_value, rest)):
         return False
     # A label that other rows share is a category.
-    return not any(pc.any(pc.equal(column[:-1], label)).as_py() for column in columns)
+    if any(pc.any(pc.equal(column[:-1], label)).as_py() for column in columns):
+        return False
+    above = pc.utf8_trim_whitespace(filled[0][:-1])
+    is_among_values = matches(above, f"{_VALUE.pattern}|{'|'.join(map(re.escape, MISSING_WORDS))}")
+    return not every_row or bool(is_among_values.all()) or _adds_up(columns)
 
 
 def _adds_up(columns: list[pa.Array]) -> bool:

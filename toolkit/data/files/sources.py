@@ -1,28 +1,34 @@
-"""Opening a source, which may be a grid, and telling its format from its first bytes."""
+"""Opening whatever is given as a table: a file, a data frame, a grid or a registered data set."""
 
+import bz2
+import gzip
+import io
 import lzma
+import re
 import sys
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, Protocol, TypeAlias, TypeVar, Union, runtime_checkable
+from pathlib import Path, PurePosixPath
+from typing import IO, TYPE_CHECKING, TypeAlias, TypeVar, Union, cast
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pandas.io.common import get_handle
 
 from toolkit.core.errors import ToolkitError
+from toolkit.core.registry.catalogue import catalogue
+from toolkit.core.text import listed
+from toolkit.data.datasets import Dataset, load_dataset
 from toolkit.data.files.contents import PIECE_BYTES, Contents, Piece, ReadOptions, text_pieces
 from toolkit.data.files.delimited import is_unicode, read_delimited
 from toolkit.data.files.formats import (
-    is_workbook,
+    ArrowFrame,
     parquet_pieces,
     read_arrow,
     read_frame,
@@ -34,13 +40,138 @@ from toolkit.data.files.table import Table
 from toolkit.data.grids.grid import OTHER_FORMATS, Grid
 
 if TYPE_CHECKING:
-    from xarray import DataArray, Dataset
+    import xarray
 
 
-_Part: TypeAlias = Union[str, PathLike[str], "Dataset", "DataArray"]
-Gridded: TypeAlias = _Part | Sequence[_Part] | Grid
+_GridPart: TypeAlias = Union[str, PathLike[str], "xarray.Dataset", "xarray.DataArray"]
+Gridded: TypeAlias = _GridPart | Sequence[_GridPart] | Grid
+Source: TypeAlias = str | PathLike[str] | pd.DataFrame | ArrowFrame | Dataset | Piece | Gridded
 Given = TypeVar("Given")
+
+# A format is told from its first bytes, since standard input has no name to tell it by.
 _NETCDF = (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
+_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_TAR = re.compile(rb"(?s).{257}ustar(\x0000|  \x00)")
+_DECOMPRESSORS: dict[bytes, Callable] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9]1AY&SY": bz2.open,
+    rb"\xfd7zXZ\x00": lzma.open,
+    rb"\x28\xb5\x2f\xfd": partial(pa.CompressedInputStream, compression="zstd"),
+}
+_FIRST_BYTES = 512
+_WORKBOOK_MEMBERS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}
+_UNPACKING_ERRORS = (
+    EOFError,
+    RuntimeError,
+    ValueError,
+    lzma.LZMAError,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+def read_table(source: Source, options: ReadOptions | None = None) -> Table:
+    """Read delimited text, Excel, Parquet, a data frame, a grid or a registered data set.
+
+    Parameters
+    ----------
+    source : path, name, data frame, Dataset or xarray Dataset
+        "-" is standard input, and a name such as "hail" is a registered data set.
+    options : ReadOptions, optional
+
+    Returns
+    -------
+    Table
+    """
+    options = options or ReadOptions()
+    piece = _fetch(open_grid(source, options) or source)
+    table = Table(piece.name, _parse(piece, options, every_row=False), options)
+    if not len(table):
+        raise ToolkitError(f"{table.name} has column names but no rows of data.")
+    return table
+
+
+def read_new_rows(
+    source: Source, options: ReadOptions, earlier: ReadOptions, check: Callable[[Table], None]
+) -> Table:
+    """Every row of a table whose columns pass `check`, empty ones too. There may be none.
+
+    `earlier` says how a like file was saved, which counts where this one leaves a doubt. With the
+    same separator it has the same decimal mark, and no cell's value depends on another's.
+    """
+    piece = _fetch(open_grid(source, options) or source)
+    name, data = piece.name, piece.data
+    if earlier.encoding and not options.encoding:
+        is_in_code_page = isinstance(data, bytes) and not is_unicode(data)
+        if is_in_code_page:
+            options = replace(options, encoding=earlier.encoding)
+    sep = options.sep or earlier.sep
+    header = earlier.header if options.header is None else options.header
+    attempts = [
+        replace(options, sheet=options.sheet or earlier.sheet),
+        options,
+        replace(options, sep=sep),
+        replace(options, sep=sep, header=header, sheet=options.sheet or earlier.sheet),
+    ]
+    errors = {}
+    for attempt in dict.fromkeys(attempts):
+        try:
+            contents = _parse(piece, attempt, every_row=True)
+            decimal = options.decimal
+            if not decimal and contents.sep == earlier.sep:
+                decimal = earlier.decimal
+            table = Table(name, contents, replace(attempt, decimal=decimal), infers=False)
+            check(table)
+        except ToolkitError as error:
+            errors[attempt] = error
+        else:
+            return table
+    raise errors[options]
+
+
+def in_pieces(source: str, open_table: Callable[[Source], Table]) -> Iterator[Source]:
+    """Cut a large file of text or Parquet into pieces. Any other source is one piece."""
+    path = Path(source)
+    if is_gridded(path) or not (path.is_file() and path.stat().st_size > PIECE_BYTES):
+        yield source
+        return
+    with _opened(source) as file:
+        if _is_parquet_file(path):
+            yield from (Piece(source, rows) for rows in parquet_pieces(path, PIECE_BYTES))
+            return
+        pieces = text_pieces(file)
+        first = next(pieces)
+        if b"\0" in first:  # it has no plain line ends
+            yield source
+            return
+        header_lines = open_table(Piece(source, first)).row_number(0) - 1
+        header = b"".join(line + b"\n" for line in first.split(b"\n", header_lines)[:-1])
+        left_out = first.count(b"\n") - header_lines
+        yield Piece(source, first)
+        for data in pieces:
+            yield Piece(source, header + data, header_lines, left_out)
+            left_out += data.count(b"\n")
+
+
+def names_dataset(source: object) -> bool:
+    """Tell whether a source is the name of a registered data set, and not a path."""
+    if not isinstance(source, str) or source == "-" or Path(source).name != source:
+        return False
+    try:
+        is_file = Path(source).is_file()
+    except OSError:  # which the reader of tables reports
+        return False
+    if is_file and Path(source).suffix:  # which spares most commands the loading of data sets
+        return False
+    if source not in catalogue.entries("dataset"):
+        return False
+    if is_file:
+        raise ToolkitError(
+            f"{source} is both a file and a registered data set. Write ./{source} for the file, "
+            "or rename the file to use the data set."
+        )
+    return True
 
 
 def open_grid(source: object, options: ReadOptions, wanted: Collection[str] = ()) -> Grid | None:
@@ -49,12 +180,12 @@ def open_grid(source: object, options: ReadOptions, wanted: Collection[str] = ()
         return source
     sources = list(source) if isinstance(source, list | tuple) else [source]
     if not any(map(is_gridded, sources)):
-        if len(sources) > 1 and all(isinstance(each, str | PathLike) for each in sources):
+        if len(sources) > 1 and all(isinstance(part, str | PathLike) for part in sources):
             raise ToolkitError(f"Only NetCDF files can be read together, and {sources[0]} is none.")
         if options.units:
             raise ToolkitError("--units is for NetCDF files and xarray data sets.")
         return None
-    if strays := [each for each in sources if not is_gridded(each)]:
+    if strays := [part for part in sources if not is_gridded(part)]:
         raise ToolkitError(f"{strays[0]!s:.200} is no NetCDF file, or does not exist.")
     try:
         import netCDF4  # noqa: F401
@@ -95,9 +226,12 @@ def grid_contents(grid: Grid) -> Contents:
 
 
 def is_gridded(source: object) -> bool:
+    """Tell whether a source is an xarray object, or a file that xarray reads."""
     if not isinstance(source, str | PathLike):
-        xarray = sys.modules.get("xarray")
-        return xarray is not None and isinstance(source, xarray.Dataset | xarray.DataArray)
+        module = sys.modules.get("xarray")
+        return module is not None and isinstance(source, module.Dataset | module.DataArray)
+    if names_dataset(source):
+        return False
     path = Path(source)
     try:
         if path.suffix in OTHER_FORMATS or not path.is_file():  # a pipe can be read only once
@@ -106,98 +240,6 @@ def is_gridded(source: object) -> bool:
             return file.read(4) in _NETCDF
     except OSError:  # which the reader of tables reports
         return False
-
-
-@runtime_checkable
-class ArrowFrame(Protocol):
-    """A data frame of any make that can hand its columns to Arrow."""
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
-
-
-Source: TypeAlias = str | PathLike[str] | pd.DataFrame | ArrowFrame | Piece | Gridded
-_UNPACKING_ERRORS = (
-    *(EOFError, ImportError, RuntimeError, ValueError),
-    *(lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error),
-)
-
-
-def read_table(source: Source, options: ReadOptions | None = None) -> Table:
-    """Read delimited text, Excel, Parquet, a data frame or a grid.
-
-    Parameters
-    ----------
-    source : path, data frame or xarray Dataset
-        "-" is standard input.
-    options : ReadOptions, optional
-
-    Returns
-    -------
-    Table
-    """
-    options = options or ReadOptions()
-    piece = _fetch(open_grid(source, options) or source)
-    table = Table(piece.name, _parse(piece, options, every_row=False), options)
-    if not len(table):
-        raise ToolkitError(f"{table.name} has column names but no rows of data.")
-    return table
-
-
-def read_new_rows(
-    source: Source, options: ReadOptions, earlier: ReadOptions, check: Callable[[Table], None]
-) -> Table:
-    """Every row of a table whose columns pass `check`, empty ones too. There may be none.
-
-    `earlier` says how a like file was saved, which counts where this one leaves a doubt. With the
-    same separator it has the same decimal mark, so that no cell's value depends on another's.
-    """
-    piece = _fetch(open_grid(source, options) or source)
-    name, data = piece.name, piece.data
-    if earlier.encoding and not options.encoding and isinstance(data, bytes):
-        options = options if is_unicode(data) else replace(options, encoding=earlier.encoding)
-    sep = options.sep or earlier.sep
-    header = earlier.header if options.header is None else options.header
-    attempts = [
-        replace(options, sheet=options.sheet or earlier.sheet),
-        options,
-        replace(options, sep=sep),
-        replace(options, sep=sep, header=header, sheet=options.sheet or earlier.sheet),
-    ]
-    errors = {}
-    for attempt in dict.fromkeys(attempts):
-        try:
-            contents = _parse(piece, attempt, every_row=True)
-            table = Table(name, contents, attempt)
-            check(table)
-        except ToolkitError as error:
-            errors[attempt] = error
-            continue
-        if earlier.decimal and not options.decimal and contents.sep == earlier.sep:
-            return Table(name, contents, replace(attempt, decimal=earlier.decimal))
-        return table
-    raise errors[options]
-
-
-def in_pieces(source: str, open_table: Callable[[Source], Table]) -> Iterator[Source]:
-    """Cut a large file of text or Parquet into pieces. Any other source is one piece."""
-    path = Path(source)
-    if is_gridded(path) or not (path.is_file() and path.stat().st_size > PIECE_BYTES):
-        yield source
-        return
-    with _opened(source) as file:
-        if _is_parquet_file(path):
-            yield from (Piece(source, each) for each in parquet_pieces(path, PIECE_BYTES))
-            return
-        if b"\0" in (first := next(pieces := text_pieces(file))):  # it has no plain line ends
-            yield source
-            return
-        header_lines = open_table(Piece(source, first)).row_number(0) - 1
-        header = b"".join(line + b"\n" for line in first.split(b"\n", header_lines)[:-1])
-        left_out = first.count(b"\n") - header_lines
-        yield Piece(source, first)
-        for data in pieces:
-            yield Piece(source, header + data, header_lines, left_out)
-            left_out += data.count(b"\n")
 
 
 def _fetch(source: Source) -> Piece:
@@ -209,27 +251,48 @@ def _fetch(source: Source) -> Piece:
     if isinstance(source, pd.DataFrame):
         return Piece("the data frame", read_frame(source))
     if isinstance(source, ArrowFrame):
-        return Piece("the data frame", read_arrow(pa.table(source)))
+        return Piece("the data frame", read_arrow(source))
+    if isinstance(source, Dataset):
+        return _dataset_piece(source)
+    if isinstance(source, str) and names_dataset(source):
+        return _dataset_piece(load_dataset(source))
     if not isinstance(source, str | PathLike):
         raise ToolkitError(f"Give a data frame or a file's path, not a {type(source).__name__}.")
-    name, parts, size = "standard input" if str(source) == "-" else str(source), [], 0
+    name = "standard input" if str(source) == "-" else str(source)
+    path = Path(source)
     with _opened(str(source)) as file:
-        if _is_parquet_file(Path(source)):
-            return Piece(name, read_parquet(name, Path(source)))
-        check_bytes(name, Path(source).stat().st_size if Path(source).is_file() else 0)
-        while part := file.read(PIECE_BYTES):
-            parts.append(part)
-            check_bytes(name, size := size + len(part))
-    data = b"".join(parts)
+        if _is_parquet(file.peek(_FIRST_BYTES)) and _is_parquet_file(path):
+            return Piece(name, read_parquet(name, path))
+        check_bytes(name, path.stat().st_size if path.is_file() else 0)
+        data = _read_all(name, file)
     return Piece(name, read_parquet(name, pa.BufferReader(data)) if _is_parquet(data) else data)
 
 
+def _dataset_piece(dataset: Dataset) -> Piece:
+    name = dataset.name or "the data set"
+    notes = [f"{name} is simulated."] if dataset.simulated else []
+    return Piece(name, replace(read_frame(dataset.to_frame()), notes=notes, dataset=dataset))
+
+
+def _read_all(name: str, file: IO[bytes]) -> bytes:
+    parts, size = [], 0
+    while part := file.read(PIECE_BYTES):
+        parts.append(part)
+        size += len(part)
+        check_bytes(name, size)
+    return b"".join(parts)
+
+
 @contextmanager
-def _opened(name: str) -> Iterator[BinaryIO]:
-    source = sys.stdin.buffer if name == "-" else Path(name).absolute()
+def _opened(path: str) -> Iterator[io.BufferedReader]:
+    """Open a file or standard input, and unpack it if it is compressed or in an archive."""
+    name = "standard input" if path == "-" else path
     try:
-        with get_handle(source, "rb", compression="infer", is_text=False) as opened:
-            yield opened.handle
+        with ExitStack() as stack:
+            file = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
+            if path == "-" or not file.seekable():  # an archive is read from its end
+                file = io.BytesIO(_read_all(name, file))
+            yield _unpacked(name, file, stack)
     except ToolkitError:
         raise
     except IsADirectoryError as error:
@@ -241,10 +304,42 @@ def _opened(name: str) -> Iterator[BinaryIO]:
         raise ToolkitError(f"{name} cannot be unpacked: {cause}.") from error
 
 
+def _unpacked(name: str, packed: IO[bytes], stack: ExitStack) -> io.BufferedReader:
+    def buffered(stream: object) -> io.BufferedReader:
+        return stack.enter_context(io.BufferedReader(cast(io.RawIOBase, stream)))
+
+    file = buffered(packed)
+    for signature, decompressor in _DECOMPRESSORS.items():
+        if re.match(signature, file.peek(_FIRST_BYTES)):
+            file = buffered(decompressor(file))
+    start = file.peek(_FIRST_BYTES)
+    if _TAR.match(start):
+        tar = stack.enter_context(tarfile.TarFile(fileobj=file))
+        members = [member.name for member in tar if member.isfile()]
+        return buffered(tar.extractfile(_only_table(name, members)))
+    if start.startswith(_ZIP):
+        if zipfile.is_zipfile(file):  # the reader of workbooks reports one that is damaged
+            archive = stack.enter_context(zipfile.ZipFile(file))
+            members = [member.filename for member in archive.infolist() if not member.is_dir()]
+            if _WORKBOOK_MEMBERS.isdisjoint(members):
+                return buffered(archive.open(_only_table(name, members)))
+        file.seek(0)
+    return file
+
+
+def _only_table(name: str, members: list[str]) -> str:
+    """An archive's one file, apart from the hidden ones that macOS adds."""
+    tables = [member for member in members if not PurePosixPath(member).name.startswith(".")]
+    if len(tables) != 1:
+        held = listed(tables) or "no file"
+        raise ToolkitError(f"{name} cannot be unpacked to one table: it holds {held}.")
+    return tables[0]
+
+
 def _parse(piece: Piece, options: ReadOptions, every_row: bool) -> Contents:
     if isinstance(piece.data, Contents):
         return piece.data
-    if is_workbook(piece.data):
+    if piece.data.startswith((_ZIP, _OLD_EXCEL)):
         return read_workbook(piece.name, piece.data, options, every_row)
     return read_delimited(piece.name, piece.data, options, every_row, piece.line_number)
 

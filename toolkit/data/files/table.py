@@ -12,9 +12,7 @@ import pyarrow.compute as pc
 
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import as_number, caseless
-from toolkit.data.files import cells as dates
-from toolkit.data.files import cells as kinds
-from toolkit.data.files import cells as values
+from toolkit.data.files import cells
 from toolkit.data.files.cells import Kind
 from toolkit.data.files.contents import Contents, ReadOptions, quote
 
@@ -29,14 +27,22 @@ class CellTypeError(ToolkitError, TypeError):
 
 
 class Table:
-    """Rows and named columns. Every method takes a name in any letter case or spacing."""
+    """Rows and named columns. Every method takes a name in any letter case or spacing.
 
-    def __init__(self, name: str, contents: Contents, options: ReadOptions) -> None:
+    A table that `infers` lets some cells show how others are written: 13/01 says that 01/07 is in
+    July. Rows to forecast must not depend on each other, so there such a cell is refused.
+    """
+
+    def __init__(
+        self, name: str, contents: Contents, options: ReadOptions, infers: bool = True
+    ) -> None:
         self.name = name
         self.columns = contents.columns
         self.notes = contents.notes
         self.grid = contents.grid
+        self.dataset = contents.dataset
         self._contents = contents
+        self._infers = infers
         self.options = options
         self._positions: dict[str, list[int]] = {}
         self._spellings: dict[str, list[str]] = {}
@@ -53,6 +59,8 @@ class Table:
         self.dialect = (contents.sep, options.decimal or next(iter(self._marks), None))
         """The separator and the decimal mark, each None unless the file or the user showed it."""
         self._kinds: dict[str, Kind] = {}
+        self._parsed_numbers: dict[str, np.ndarray] = {}
+        self._parsed_dates: dict[tuple[str, str], np.ndarray] = {}
 
     def __len__(self) -> int:
         return len(self._contents.row_numbers)
@@ -77,7 +85,8 @@ class Table:
             return alike[0]
         near = difflib.get_close_matches(caseless(name), self._spellings)
         near = near or [column for column in self._spellings if caseless(name) in column]
-        offered = alike or [each for key in near for each in self._spellings[key]] or self.columns
+        similar = [column for key in near for column in self._spellings[key]]
+        offered = alike or similar or self.columns
         listed = ", ".join(map(quote, offered[:12])) + (", ..." if len(offered) > 12 else "")
         advice = f"Did you mean {listed}?" if near else f"Its columns are {listed}."
         advice += self.encoding_advice(self.columns)
@@ -129,37 +138,48 @@ class Table:
 
         A float32 25.4 is 25.4 `as_written`, and otherwise the 25.399999619 that was stored.
         """
+        name = self.find(name)
+        if name in self._parsed_numbers:
+            return self._parsed_numbers[name]
+        numbers = self._read_numbers(name, as_written)
+        if not self._contents.is_typed:  # stored numbers are quicker to convert than to keep
+            self._parsed_numbers[name] = numbers
+        return numbers
+
+    def _read_numbers(self, name: str, as_written: bool) -> np.ndarray:
         raw = self._raw(name)
         if isinstance(raw, np.ndarray) and (raw.dtype.itemsize == 8 or not as_written):
             numbers = np.asarray(raw, np.float64)
             bad = np.abs(numbers) > _LARGEST
         elif _is_numeric(stored := self._load(name)) or pa.types.is_boolean(stored.type):
-            numbers = values.widened(stored, as_written)
+            numbers = cells.widened(stored, as_written)
             bad = np.abs(numbers) > _LARGEST
         elif (plain := self._plain_numbers(stored)) is not None and not np.isnan(plain).any():
             numbers, bad = plain, np.abs(plain) > _LARGEST
         else:
             text, words = self._text(name, stored), self.options.replacements()
-            if values.matches(text.drop_null()[:100], "|".join(_TRUTHS)).any():
+            if cells.matches(text.drop_null()[:100], "|".join(_TRUTHS)).any():
                 words = _TRUTHS | words
             text, replaced = self._split_replaced(text, words)
             numbers = self._parse_numbers(name, text)
             bad = ~(np.abs(numbers) <= _LARGEST) & text.is_valid().to_numpy(zero_copy_only=False)
             if replaced is not None:
                 numbers = np.where(np.isnan(replaced), numbers, replaced)
-        told = self._as_told(numbers)
-        if bad.any() and (bad := bad & (np.isnan(numbers) | (told == numbers))).any():
+        declared = self._as_declared(numbers)
+        if bad.any():
+            bad &= np.isnan(numbers) | (declared == numbers)
+        if bad.any():
             cell = self._load(name)[int(bad.argmax())]
             raise self.cell_error(name, bad, _advice_on(str(cell.as_py())))
-        return told
+        return declared
 
     def hours(self, name: str) -> np.ndarray:
         """A column of durations in hours, with NaN for missing. Plain numbers are hours already."""
         if self.kind(name) != "duration":
             return self.numbers(name)
         stored = self._load(name)
-        cells = stored if pa.types.is_duration(stored.type) else self._text(name, stored)
-        return np.asarray(pd.to_timedelta(cells.to_pandas()) / pd.Timedelta(hours=1))
+        durations = stored if pa.types.is_duration(stored.type) else self._text(name, stored)
+        return np.asarray(pd.to_timedelta(durations.to_pandas()) / pd.Timedelta(hours=1))
 
     def labels(self, name: str, kept: Collection[str] | None = None) -> np.ndarray:
         """The column as trimmed text, with None for missing.
@@ -179,7 +199,7 @@ class Table:
         raw = self._raw(name)
         if not isinstance(raw, pa.DictionaryArray):
             return []
-        return list(values.as_text(raw.dictionary).to_pylist())
+        return list(cells.as_text(raw.dictionary).to_pylist())
 
     def is_boolean(self, name: str) -> bool:
         """Whether the column's type is true or false."""
@@ -200,7 +220,9 @@ class Table:
             return stored.to_numpy(zero_copy_only=False).astype("datetime64[us]")
         text = self._text(name, stored)
         order = self.options.date_order or order or self.date_order(name)
-        times = dates.parse_dates(text, order or "dmy")
+        times = self._dates(name, order or "dmy")
+        if not order and np.isnat(times).any():  # no cell reads both ways
+            times = np.where(np.isnat(times), self._dates(name, "mdy"), times)
         bad = np.isnat(times) & text.is_valid().to_numpy(zero_copy_only=False)
         if bad.any():
             advice = "is not a date. Write it as 2024-01-31, or see --date-order and --missing"
@@ -211,7 +233,7 @@ class Table:
         """How many minutes each time's clock is ahead of UTC, or NaN where it does not say."""
         stored = self._load(name)
         if not _is_time(stored):
-            return dates.utc_offsets(self._text(name, stored))
+            return cells.utc_offsets(self._text(name, stored))
         if not self.declared_zone(name):
             return np.full(len(self), np.nan)
         times = pd.DatetimeIndex(stored.to_pandas())
@@ -227,12 +249,15 @@ class Table:
         if self.options.date_order:
             return self.options.date_order
         stored = self._load(name)
-        if _is_time(stored) or not dates.has_year_last(text := self._text(name, stored)):
+        if _is_time(stored) or not cells.has_year_last(self._text(name, stored)):
             return None
-        day_first, month_first = (dates.parse_dates(text, order) for order in ("dmy", "mdy"))
-        if lead := np.isnat(day_first).sum() - np.isnat(month_first).sum():
+        day_first, month_first = self._dates(name, "dmy"), self._dates(name, "mdy")
+        lead = np.isnat(day_first).sum() - np.isnat(month_first).sum()
+        if lead and self._infers:
             return "mdy" if lead > 0 else "dmy"
         differ = day_first.view(np.int64) != month_first.view(np.int64)
+        if not self._infers:
+            differ &= ~np.isnat(day_first) & ~np.isnat(month_first)
         if differ.any():
             advice = "may have the day or the month first. Give --date-order dmy or mdy"
             raise self.cell_error(name, differ, advice)
@@ -241,8 +266,14 @@ class Table:
     def cells(self) -> pd.DataFrame:
         """Every data row in order, with the cells as the user wrote them."""
         columns = map(self._contents.load_column, range(len(self.columns)))
-        numbered = pa.table({str(position): each for position, each in enumerate(columns)})
+        numbered = pa.table({str(position): column for position, column in enumerate(columns)})
         return numbered.to_pandas(integer_object_nulls=True).set_axis(self.columns, axis=1)
+
+    def _dates(self, name: str, order: str) -> np.ndarray:
+        key = self.find(name), order
+        if key not in self._parsed_dates:
+            self._parsed_dates[key] = cells.parse_dates(self._text(name, self._load(name)), order)
+        return self._parsed_dates[key].copy()
 
     def _raw(self, name: str) -> pa.Array | np.ndarray:
         position, *others = self._positions[self.find(name)]
@@ -265,7 +296,9 @@ class Table:
 
     def _kind_of_cells(self, name: str) -> Kind:
         raw, is_first = self._raw(name), name == self.columns[0]
-        sample = kinds.spread_sample(raw)
+        if isinstance(raw, pa.Array) and pa.types.is_nested(raw.type):
+            return "other"
+        sample = cells.spread_sample(raw)
         if isinstance(raw, pa.DictionaryArray):
             sample = sample.dictionary_decode()
         if len(sample) and _is_time(sample):
@@ -274,36 +307,38 @@ class Table:
             return "duration"
         try:
             # No date is so small, and most columns are spared being written out as text.
-            is_small = _is_numeric(sample) and not (values.widened(sample, False) > 1e4).any()
+            is_small = _is_numeric(sample) and not (cells.widened(sample, False) > 1e4).any()
             written = sample[:0] if is_small else self._text(name, sample).drop_null()
-            if kinds.is_numbered_date(name, written):
+            if cells.is_numbered_date(name, written):
                 return "date"
             if isinstance(raw, pa.DictionaryArray):
-                are_dates = len(written) and values.matches(written, dates.DATE).all()
-                return "date" if are_dates else "category" if len(sample) else "empty"
+                are_dates = len(written) and cells.matches(written, cells.DATE).all()
+                if are_dates:
+                    return "date"
+                return "category" if len(sample) else "empty"
             if _is_numeric(sample):
-                numbers = raw if isinstance(raw, np.ndarray) else values.widened(raw, False)
-                return kinds.kind_of_numbers(name, self._as_told(numbers), is_first)
+                numbers = raw if isinstance(raw, np.ndarray) else cells.widened(raw, False)
+                return cells.kind_of_numbers(name, self._as_declared(numbers), is_first)
             text = self._text(name, self._load(name)).drop_null()
         except CellTypeError:
             return "other"
-        if (plain := values.plain_numbers(text)) is not None:
-            return kinds.kind_of_numbers(name, plain, is_first)
+        if (plain := cells.plain_numbers(text)) is not None:
+            return cells.kind_of_numbers(name, plain, is_first)
         rest, replaced = self._split_replaced(text, self.options.replacements())
-        if replaced is not None and values.matches(rest.drop_null(), values.NUMBER_LIKE).all():
+        if replaced is not None and cells.matches(rest.drop_null(), cells.NUMBER_LIKE).all():
             return "number"
-        return kinds.kind_of_text(name, text)
+        return cells.kind_of_text(name, text)
 
     def _text(self, name: str, stored: pa.Array, kept: Collection[str] = ()) -> pa.Array:
         try:
-            text = values.as_text(stored)
+            text = cells.as_text(stored)
         except pa.ArrowException as error:
             raise CellTypeError(
                 f"{self.name}: column {quote(name)} holds {stored.type}, "
                 "which is not numbers, text or dates. Leave it out."
             ) from error
         labels = {word.strip().lower() for word in (*kept, *self.options.not_missing)} - {""}
-        words = [word for word in values.MISSING_WORDS if word not in labels]
+        words = [word for word in cells.MISSING_WORDS if word not in labels]
         words += [word.strip().lower() for word in self.options.missing]
         return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(words)), None, text)
 
@@ -319,12 +354,12 @@ class Table:
         replaced = numbers.take(places).to_numpy(zero_copy_only=False)
         return pc.if_else(places.is_valid(), None, text), replaced
 
-    def _as_told(self, numbers: np.ndarray) -> np.ndarray:
+    def _as_declared(self, numbers: np.ndarray) -> np.ndarray:
         """`--missing -999` also covers -999.0, and so does `--read-as`."""
         changes = dict.fromkeys(self.options.missing, np.nan) | self.options.replacements()
         changed = numbers
         for word, number in changes.items():
-            if (is_code := values.equal_to(numbers, as_number(word))).any():
+            if (is_code := cells.equal_to(numbers, as_number(word))).any():
                 changed = np.where(is_code, number, changed)
         return changed
 
@@ -336,32 +371,34 @@ class Table:
         texts = [pc.utf8_trim_whitespace(sample) for sample in samples]
         # A code such as "1,2" among words says nothing about how numbers are written.
         numeric = [
-            text for text in texts if values.matches(text, f"{values.NUMBER_LIKE}|").mean() >= 0.5
+            text for text in texts if cells.matches(text, f"{cells.NUMBER_LIKE}|").mean() >= 0.5
         ]
-        return values.decimal_marks(pa.concat_arrays(numeric)) if numeric else []
+        return cells.decimal_marks(pa.concat_arrays(numeric)) if numeric else []
 
     @property
     def _point_is_usual(self) -> bool:
         return self._contents.sep != ";" and "," not in self._marks
 
-    def _plain_numbers(self, cells: pa.Array) -> np.ndarray | None:
-        expects_point = self.decimal == "." and (self._point_is_usual or self._marks == ["."])
-        is_text = pa.types.is_large_string(cells.type)
-        return values.plain_numbers(cells) if is_text and expects_point else None
+    def _plain_numbers(self, stored: pa.Array) -> np.ndarray | None:
+        is_point_shown = self._infers and self._marks == ["."]
+        expects_point = self.decimal == "." and (self._point_is_usual or is_point_shown)
+        is_text = pa.types.is_large_string(stored.type)
+        return cells.plain_numbers(stored) if is_text and expects_point else None
 
     def _parse_numbers(self, name: str, text: pa.Array) -> np.ndarray:
         if (numbers := self._plain_numbers(text)) is not None:
             return numbers
         if self.options.decimal or self._contents.sep is None:
-            return values.parse_numbers(text, self.options.decimal)
-        if marks := values.decimal_marks(text) or (self._marks if len(self._marks) == 1 else []):
-            return values.parse_numbers(text, marks[0])
-        pattern = r"\D?\d+,\d{3}" if self._point_is_usual else r".*[.,]\d{3}"
-        ambiguous = values.matches(text, pattern)
-        if ambiguous.any():
-            advice = "may have a decimal or a thousands mark. Give --decimal '.' or ','"
-            raise self.cell_error(name, ambiguous, advice)
-        return values.parse_numbers(text, ".")
+            return cells.parse_numbers(text, self.options.decimal)
+        marks = cells.decimal_marks(text) or (self._marks if len(self._marks) == 1 else [])
+        if not (marks and self._infers):
+            ambiguous = cells.reads_both_ways(text)
+            if self._point_is_usual and "," not in marks:
+                ambiguous &= cells.matches(text, ".*,.*")
+            if ambiguous.any():
+                advice = "may have a decimal or a thousands mark. Give --decimal '.' or ','"
+                raise self.cell_error(name, ambiguous, advice)
+        return cells.parse_numbers(text, marks[0] if marks else ".")
 
     def cell_error(self, name: str, bad: np.ndarray, problem: str) -> ToolkitError:
         """An error that names the first of the cells that are marked `bad`."""
