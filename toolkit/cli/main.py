@@ -1,5 +1,6 @@
 """The `toolkit` command. It imports a subcommand only to run it, so that `--help` is instant."""
 
+import copy
 import io
 import logging
 import os
@@ -12,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 import click
 
@@ -36,17 +37,17 @@ class _SteadyFile(io.FileIO):
 
 
 @contextmanager
-def steady_streams() -> Iterator[None]:
+def _steady_streams() -> Iterator[None]:
     """A reader that leaves, such as `head`, is no error. A full disk is one, once work is done."""
-    _steady("stderr")
-    output = _steady("stdout")
+    _replace_stream("stderr")
+    output = _replace_stream("stdout")
     yield
     sys.stdout.flush()
     if output and output.failure and not isinstance(output.failure, BrokenPipeError):
         raise ResourceError(f"Cannot write to standard output: {output.failure.strerror}.")
 
 
-def _steady(name: str) -> _SteadyFile | None:
+def _replace_stream(name: str) -> _SteadyFile | None:
     stream = getattr(sys, name)
     if stream is None or stream is not getattr(sys, f"__{name}__") or stream.isatty():
         return None
@@ -57,17 +58,28 @@ def _steady(name: str) -> _SteadyFile | None:
     return file
 
 
+class _Listing(NamedTuple):
+    module: str
+    summary: str
+
+
 _COMMANDS = {
-    "fit": "Train a model on a table, score it on held-out rows, and save it.",
-    "predict": "Add a saved model's predictions to a table.",
-    "verify": "Score existing forecasts against observations.",
-    "compare": "Rank several methods on the same folds.",
-    "explain": "Say what a model is, what it relies on, and what other thresholds give.",
-    "export": "Write a model as one Python or C file.",
-    "optimize": "Find the best parameters of a program or a Python function.",
-    "calibrate": "Calibrate a simulation for a score, and test it on a period held out.",
-    "recipe": "Run a paper's experiment, or a plugin's.",
-    "plugins": "List, create and check plugins.",
+    "fit": _Listing(
+        "forecasting", "Train a model on a table, score it on held-out rows, and save it."
+    ),
+    "predict": _Listing("forecasting", "Add a saved model's predictions to a table."),
+    "verify": _Listing("forecasting", "Score existing forecasts against observations."),
+    "compare": _Listing("forecasting", "Rank several methods on the same folds."),
+    "explain": _Listing(
+        "forecasting", "Say what a model is, what it relies on, and what other thresholds give."
+    ),
+    "export": _Listing("forecasting", "Write a model as one Python or C file."),
+    "optimize": _Listing("optimize", "Find the best parameters of a program or a Python function."),
+    "calibrate": _Listing(
+        "calibrate", "Calibrate a simulation for a score, and test it on a period held out."
+    ),
+    "recipe": _Listing("plugins", "Run a paper's experiment, or a plugin's."),
+    "plugins": _Listing("plugins", "List, create and check plugins."),
 }
 _INTERRUPTED = 130
 _SECONDS_TO_LEAVE = 0.7
@@ -78,16 +90,16 @@ class _Toolkit(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        from toolkit.cli.options import refusing_repeats
-
         if name not in _COMMANDS:
             ctx.fail(f"No command is called {name!r}. Choose from: {', '.join(_COMMANDS)}.")
-        command: click.Command = getattr(import_module(f"toolkit.cli.{name}"), name)
-        return refusing_repeats(command)
+        command: click.Command = getattr(
+            import_module(f"toolkit.cli.{_COMMANDS[name].module}"), name
+        )
+        return _refusing_repeats(command)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl(list(_COMMANDS.items()))
+            formatter.write_dl([(name, command.summary) for name, command in _COMMANDS.items()])
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with _usage_errors_in_one_line():
@@ -103,7 +115,7 @@ class _Toolkit(click.Group):
             click.echo(printable(f"Warning: {message}"), err=True)
 
         try:
-            with _usage_errors_in_one_line(), steady_streams(), warnings.catch_warnings():
+            with _usage_errors_in_one_line(), _steady_streams(), warnings.catch_warnings():
                 warnings.showwarning = show_warning  # type: ignore[assignment]
                 return super().invoke(ctx)
         except (ToolkitError, MemoryError) as error:
@@ -118,6 +130,38 @@ class _Toolkit(click.Group):
             timer.daemon = True
             timer.start()
             _leave("Interrupted.", error, _INTERRUPTED)
+
+
+def _refusing_repeats(command: click.Command) -> click.Command:
+    """Copy a command, or a group and all below it, so that it takes each option once.
+
+    click would keep the last value, and say nothing.
+    """
+    guarded: Any = copy.copy(command)
+    parse_args = guarded.parse_args
+
+    def parse_once(context: click.Context, args: list[str]) -> Any:
+        _, _, given = guarded.make_parser(context).parse_args(list(args))
+        first: dict[str | None, click.Option] = {}
+        for option in given:
+            if not isinstance(option, click.Option) or option.multiple or option.count:
+                continue
+            earlier = first.get(option.name)
+            says_the_same = earlier is option and option.is_flag and not option.secondary_opts
+            if earlier and not says_the_same:
+                names = dict.fromkeys([*earlier.opts, *option.opts, *option.secondary_opts])
+                context.fail(f"{' / '.join(names)} is given more than once. Give it once.")
+            first[option.name] = option
+        return parse_args(context, args)
+
+    def get_guarded(context: click.Context, name: str) -> click.Command | None:
+        subcommand = get_command(context, name)
+        return subcommand and _refusing_repeats(subcommand)
+
+    guarded.parse_args = parse_once
+    if isinstance(command, click.Group):
+        get_command, guarded.get_command = guarded.get_command, get_guarded
+    return cast(click.Command, guarded)
 
 
 @contextmanager

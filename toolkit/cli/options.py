@@ -1,15 +1,15 @@
-"""Groups of options that commands and recipes share, each handed over as one object."""
+"""The options of commands and recipes, made from the library's declarations."""
 
-import copy
 import functools
 import json
+import os
 import re
 import shlex
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import fields
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import Field, fields
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import click
 
@@ -19,63 +19,154 @@ from toolkit.core.registry.plugin import split_specs
 from toolkit.core.runs.archive import check_output
 from toolkit.core.runs.folder import read_manifest
 from toolkit.data.files.contents import ReadOptions
-from toolkit.data.selection import Selection, several
-from toolkit.forecasting.model_file import read_forecaster
-from toolkit.reports.terminal import say
+from toolkit.data.options import Options, several
+from toolkit.data.selection import Selection
+from toolkit.forecasting.options import ComputingOptions, TrainingOptions, declarations
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
-_NOT_SETTINGS = ("jobs", "as_json", "out", "resume", "cluster")
 
 
-def refusing_repeats(command: click.Command) -> click.Command:
-    """A copy of a command, or of a group and all below it, that takes each option once.
+# From a declaration to a flag
 
-    click would keep the last value, and say nothing.
-    """
-    guarded: Any = copy.copy(command)
-    parse_args = guarded.parse_args
 
-    def parse_once(context: click.Context, args: list[str]) -> Any:
-        _, _, given = guarded.make_parser(context).parse_args(list(args))
-        first: dict[str | None, click.Option] = {}
-        for option in given:
-            if not isinstance(option, click.Option) or option.multiple or option.count:
-                continue
-            earlier = first.get(option.name)
-            says_the_same = earlier is option and option.is_flag and not option.secondary_opts
-            if earlier and not says_the_same:
-                names = dict.fromkeys([*earlier.opts, *option.opts, *option.secondary_opts])
-                context.fail(f"{' / '.join(names)} is given more than once. Give it once.")
-            first[option.name] = option
-        return parse_args(context, args)
+class _Confidence(click.ParamType):
+    name = "level"
 
-    def get_guarded(context: click.Context, name: str) -> click.Command | None:
-        found = get_command(context, name)
-        return found and refusing_repeats(found)
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float | str:
+        if str(value).lower() == "none":
+            return "none"  # as a word, so that a resumed run does not take it for "not given"
+        between_0_and_1 = click.FloatRange(0, 1, min_open=True, max_open=True)
+        return float(between_0_and_1.convert(value, param, ctx))
 
-    guarded.parse_args = parse_once
-    if isinstance(command, click.Group):
-        get_command, guarded.get_command = guarded.get_command, get_guarded
-    return cast(click.Command, guarded)
+
+def _number_or_rule(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _split_numbers(
+    context: click.Context, option: click.Parameter, texts: Sequence[str]
+) -> list[float]:
+    return [click.FLOAT(part, option, context) for text in texts for part in text.split(",")]
+
+
+def _split_specs(
+    context: click.Context, option: click.Parameter, texts: Sequence[str]
+) -> list[str]:
+    return split_specs(texts)
+
+
+def _all_or_count(context: click.Context, option: click.Parameter, jobs: int | None) -> int | None:
+    if jobs is not None and jobs < 1 and jobs != -1:
+        raise click.BadParameter("give a number of cores, or -1 for all.")
+    return None if jobs == -1 else jobs
+
+
+_PARSING: dict[str, dict[str, object]] = {
+    "CORES": {"type": int, "callback": _all_or_count},
+    "COUNT": {"type": click.IntRange(0)},
+    "FOLDS": {"type": click.IntRange(2)},
+    "LEVEL": {"type": _Confidence()},
+    "LINE": {"type": int},
+    "NUMBER": {"type": click.IntRange(0)},
+    "NUMBERS": {"multiple": True, "callback": _split_numbers, "metavar": "NUMBER,..."},
+    "PATH": {"type": click.Path(path_type=Path)},
+    "RULE": {"type": _number_or_rule},
+    "SECONDS": {"type": click.FloatRange(0, min_open=True)},
+    "SEED": {"type": click.IntRange(0, 2**32 - 1)},
+    "SPECS": {"callback": _split_specs},
+}
+"""How a value is read, by its metavar. Any other stays text."""
+_SETTING_NAMES = {"observed": "target", "method": "names"}
+"""The options that `run.json` and `--json` hold under another name."""
+
+
+def _click_option(declared: Field[Any], **overrides: object) -> Decorator:
+    about = declared.metadata
+    settings = {"help": about["help"], "metavar": about["metavar"], "multiple": about["repeats"]}
+    if declared.default is False:
+        settings["is_flag"] = True
+    elif declared.default not in (None, ()):
+        settings |= {"default": declared.default, "show_default": True}
+    settings |= _PARSING.get(about["metavar"], {}) | overrides
+    flag = f"--{declared.name.replace('_', '-')}"
+    return click.option(flag, _SETTING_NAMES.get(declared.name, declared.name), **settings)
+
+
+def declared_option(group: type[Options], name: str, **overrides: object) -> Decorator:
+    """Make the flag of one option in a group. `overrides` are as for `click.option`."""
+    (declared,) = (declared for declared in fields(group) if declared.name == name)
+    return _click_option(declared, **overrides)
 
 
 def _stacked(*decorators: Decorator) -> Decorator:
-    return lambda command: functools.reduce(lambda f, add: add(f), reversed(decorators), command)
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
 
 
-def _gathered(name: str, bundle: type, *options: Decorator) -> Decorator:
-    """Adds options, and passes those that are fields of `bundle` as one argument, `name`."""
+def _flags(group: type[Options], without: Collection[str] = ()) -> Decorator:
+    offered = [
+        declared
+        for declared in declarations(group)
+        if declared.metadata["in_command"] and declared.name not in without
+    ]
+    return _stacked(*map(_click_option, offered))
+
+
+def keyword_options(group: type[Options]) -> Decorator:
+    """Add a function's options as flags, and pass them as `keywords`, ready for the call.
+
+    The seed and the cores are left to `computing_options`, which every command has.
+    """
+    computing = [declared.name for declared in fields(ComputingOptions)]
+    names = [declared.name for declared in fields(group) if declared.name not in computing]
+    settings = {name: _SETTING_NAMES.get(name, name) for name in names}
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def gather(**given: Any) -> Any:
-            own = {f.name: given.pop(f.name) for f in fields(bundle) if f.name in given}
-            return command(**given, **{name: bundle(**own)})
+            keywords = {name: given.pop(key) for name, key in settings.items() if key in given}
+            if keywords.get("confidence") == "none":
+                keywords["confidence"] = None
+            return command(**given, keywords=keywords)
 
-        return _stacked(*options)(gather)
+        return _flags(group, without=computing)(gather)
 
     return decorate
+
+
+def _group_options(argument: str, group: type[Options], without: Collection[str] = ()) -> Decorator:
+    """Add a group's options as flags, and pass them as one object."""
+    names = [declared.name for declared in fields(group)]
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gather(**given: Any) -> Any:
+            options = group(**{name: given.pop(name) for name in names if name in given})
+            return command(**given, **{argument: options})
+
+        return _flags(group, without)(gather)
+
+    return decorate
+
+
+# What recipes are built from
+
+reading_options = _group_options("reading", ReadOptions)
+"""Passes `reading`, which says how a file becomes a table."""
+table_options = _stacked(
+    _group_options("selection", Selection, without=["ensemble"]), reading_options
+)
+"""Passes `selection` and `reading`, which say how a file becomes a `Dataset`."""
 
 
 def specs_option(*names: str, **settings: Any) -> Decorator:
@@ -91,128 +182,8 @@ def specs_option(*names: str, **settings: Any) -> Decorator:
     decorator
     """
     return click.option(
-        *names,
-        multiple=True,
-        metavar="SPEC",
-        show_default=True,
-        callback=lambda _context, _option, texts: split_specs(texts),
-        **settings,
+        *names, multiple=True, metavar="SPEC", show_default=True, callback=_split_specs, **settings
     )
-
-
-def numbers_option(name: str, help: str) -> Decorator:
-    """An option that takes numbers, repeated or separated by commas."""
-
-    def split(context: click.Context, option: click.Parameter, texts: Any) -> list[Any]:
-        parts = [part for text in texts for part in text.split(",")]
-        return [click.FLOAT(part, option, context) for part in parts]
-
-    return click.option(name, multiple=True, metavar="LIST", callback=split, help=help)
-
-
-def _column(name: str, help: str, **settings: Any) -> Decorator:
-    return click.option(name, metavar="COLUMN", help=help, **settings)
-
-
-reading_options = _gathered(
-    "reading",
-    ReadOptions,
-    click.option("--sep", help="The file's separator, if it cannot be told."),
-    click.option("--decimal", help="The decimal mark, . or ,"),
-    click.option("--encoding", help="The text encoding, such as cp1252."),
-    click.option("--sheet", help="The Excel sheet."),
-    click.option("--header", type=int, help="The line of the column names; 0 for none."),
-    click.option("--missing", multiple=True, help="A word or code that means missing."),
-    click.option(
-        "--not-missing",
-        multiple=True,
-        metavar="CODE|COLUMN",
-        help="Keep a code such as 999 as a number, or every code of a column.",
-    ),
-    click.option(
-        "--read-as", multiple=True, metavar="WORD=NUMBER", help="A word's number, as in T=0."
-    ),
-    _column("--categorical", "Treat this column as categories.", multiple=True),
-    click.option("--date-order", help="dmy or mdy, for dates such as 03/04/2024."),
-    click.option("--units", multiple=True, metavar="NAME=UNIT", help="A NetCDF variable's units."),
-)
-"""Passes `reading`, which says how a file becomes a table."""
-
-row_options = (
-    click.option(
-        "--event",
-        multiple=True,
-        help="The label that is the event, or a rule such as '>=2'. Several make one event.",
-    ),
-    click.option(
-        "--classes",
-        metavar="LIST",
-        help="Cuts of a number, as in '1,2', or labels from least to most, as in 'snow,mix,rain'.",
-    ),
-    _column("--weights", "Case weights."),
-    _column("--groups", "Rows with one value here are kept together."),
-    _column("--time", "Keep neighbours in time together. By default, the table's dates."),
-    _column("--station", "The place that each row is from, which returns in new data."),
-    click.option("--lead", metavar="SPAN", help="Forecast the value this much later, as in 3h."),
-    click.option(
-        "--shuffle", is_flag=True, help="Treat rows as independent, whatever their dates."
-    ),
-    click.option(
-        "--window", multiple=True, metavar="CELLS", help="Neighbourhoods on a grid, as in 9,25."
-    ),
-)
-observation_options = _stacked(
-    reading_options,
-    _gathered(
-        "selection",
-        Selection,
-        click.option("--observed", "target", metavar="COLUMN", help="What happened."),
-        *row_options,
-    ),
-)
-table_options = _stacked(
-    _gathered(
-        "selection",
-        Selection,
-        _column("--target", "The column to predict."),
-        _column("--predictors", "Use only these columns.", multiple=True),
-        _column("--drop", "Leave these columns out.", multiple=True),
-        *row_options,
-        click.option(
-            "--bounds",
-            metavar="LOW,HIGH",
-            help="The least and the most to forecast, as in 0,100 or 0, or none.  [default: found]",
-        ),
-        click.option(
-            "--lags",
-            metavar="SPANS",
-            multiple=True,
-            help="Add the values this much earlier, and the changes since, as in 1h,2h.",
-        ),
-        click.option(
-            "--delay",
-            metavar="SPAN",
-            help="Add each station's recent errors, from observations at least this old, as in 1d.",
-        ),
-        _column("--increasing", "More of these never lowers the forecast.", multiple=True),
-        _column("--decreasing", "More of these never raises the forecast.", multiple=True),
-    ),
-    reading_options,
-)
-"""Passes `selection` and `reading`, which say how a file becomes a `Dataset`."""
-
-
-def _all_or_count(context: click.Context, option: click.Parameter, jobs: int | None) -> int | None:
-    if jobs is not None and jobs < 1 and jobs != -1:
-        raise click.BadParameter("give a number of cores, or -1 for all.")
-    return None if jobs == -1 else jobs
-
-
-computing_options = _stacked(
-    click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True),
-    click.option("--jobs", type=int, callback=_all_or_count, help="Cores to use.  [default: all]"),
-    click.option("--json", "as_json", is_flag=True, help="Print one JSON document."),
-)
 
 
 def folds_option(default: int | None = 5) -> Decorator:
@@ -226,13 +197,25 @@ def folds_option(default: int | None = 5) -> Decorator:
     -------
     decorator
     """
-    shown = str(default or "5, or 2 for a very large table")
-    return click.option(
-        "--folds", type=click.IntRange(2), default=default, show_default=shown, help="To hold out."
-    )
+    if default is None:
+        return declared_option(TrainingOptions, "folds")
+    help = "How many to hold out in turn."
+    return declared_option(TrainingOptions, "folds", default=default, show_default=True, help=help)
 
 
-def _recall_settings(context: click.Context, option: click.Parameter, path: Path | None) -> Any:
+# A run's options
+
+_NOT_SETTINGS = ("jobs", "as_json", "out", "resume", "cluster")
+
+computing_options = _stacked(
+    _flags(ComputingOptions),
+    click.option("--json", "as_json", is_flag=True, help="Print one JSON document."),
+)
+
+
+def _recall_settings(
+    context: click.Context, option: click.Parameter, path: Path | None
+) -> Path | None:
     """Options that are not given again keep the values that the run started with."""
     if path is not None:
         stored = read_manifest(path)["settings"]
@@ -305,103 +288,7 @@ def _resume_command(folder: Path) -> str:
     return shlex.join([*words, "--resume", str(folder)])
 
 
-class _Confidence(click.ParamType):
-    name = "level"
-
-    def convert(self, value: Any, param: Any, ctx: Any) -> float | str:
-        if str(value).lower() == "none":
-            return "none"  # as a word, so that a resumed run does not take it for "not given"
-        return float(
-            click.FloatRange(0, 1, min_open=True, max_open=True).convert(value, param, ctx)
-        )
-
-
-def number_or_rule(text: str) -> float | str:
-    try:
-        return float(text)
-    except ValueError:
-        return text
-
-
-more_files = click.argument("more_files", nargs=-1, metavar="[FILE]...")
-"""NetCDF files that are read together with the first."""
-fitness_option = click.option(
-    "--fitness",
-    metavar="SPEC",
-    help="The score.  [default: csi for events, hss for classes, se for numbers]",
-)
-require_option = click.option(
-    "--require", multiple=True, help="A demand such as 'far<=0.3' or '0.9<=bias<=1.1'."
-)
-confidence_option = click.option(
-    "--confidence",
-    type=_Confidence(),
-    default=0.9,
-    show_default=True,
-    help="How sure --require must be to hold on new rows; none asks only that it holds on these.",
-)
-time_limit_option = click.option(
-    "--time-limit",
-    type=click.FloatRange(0, min_open=True),
-    metavar="SECONDS",
-    help="Share this much time among the fits, and keep the best that each has found.",
-)
-ensemble_option = click.option(
-    "--ensemble",
-    metavar="COLUMNS",
-    multiple=True,
-    help="Predictors that are one ensemble's members: names, or a pattern such as 'P*'.",
-)
-by_option = click.option(
-    "--by",
-    metavar="COLUMNS",
-    multiple=True,
-    help="Also score by one or two columns, as in station,lead, or by month, season or year.",
-)
-_BASELINE_OPTIONS = (
-    click.option(
-        "--baseline",
-        metavar="COLUMN",
-        multiple=True,
-        help="A forecast in use today, a rule such as 'SHIP>=1', or an ensemble. Repeatable.",
-    ),
-    click.option(
-        "--baseline-threshold",
-        type=number_or_rule,
-        metavar="RULE",
-        help="For a baseline without a rule.",
-    ),
-    click.option(
-        "--probability",
-        metavar="COLUMN",
-        multiple=True,
-        help="This forecast or baseline is a probability, as a fraction or in percent.",
-    ),
-    click.option(
-        "--quantity",
-        metavar="COLUMN",
-        multiple=True,
-        help="This forecast or baseline is no probability, but in the observations' units.",
-    ),
-)
-
-
-def baseline_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for option in reversed(_BASELINE_OPTIONS):
-        command = option(command)
-    return command
-
-
-def source(file: str, more_files: Sequence[str]) -> str | list[str]:
-    return [file, *more_files] if more_files else file
-
-
-def keywords(selection: Selection, reading: ReadOptions, **others: Any) -> dict[str, Any]:
-    """A command's options, as its library function takes them."""
-    if others.get("confidence") == "none":
-        others["confidence"] = None
-    return vars(selection) | vars(reading) | others
-
+# A command's output
 
 _VALUE_IN_A_SPEC = re.compile(r"=([^=]*?)(?=,[\w-]+[=:]|$)")  # as in cost:matrix=costs.csv
 _OF_A_RUN = re.compile(r".*\.(csv|json|html|png|pdf)|units|superseded|\.lock", re.IGNORECASE)
@@ -413,9 +300,12 @@ def check_command_output(output: Path) -> None:
     given = context.params
     inputs = [*several(given.get("file")), *context.find_root().params.get("plugin_files", ())]
     inputs += given.get("more_files", ())
-    inputs += [given["model"]] if isinstance(given.get("model"), Path) else []
+    if isinstance(given.get("model"), Path):
+        inputs.append(given["model"])
     texts = [text for value in given.values() for text in several(value)]
     inputs += [path for text in texts for path in _VALUE_IN_A_SPEC.findall(text)]
+    if "-" in inputs and output.is_file() and os.path.samestat(output.stat(), os.fstat(0)):
+        raise ToolkitError(f"{output} is this command's standard input. Write to another file.")
     folder = given.get("out") or given.get("resume")
     if folder and output.resolve() == folder.resolve():
         raise ToolkitError(f"{output} cannot be both the output and the run folder.")
@@ -427,39 +317,3 @@ def check_command_output(output: Path) -> None:
         if not folder.exists():  # which the run then makes
             return
     check_output(output, inputs)
-
-
-_OPTIONS = (
-    click.option("--threshold", type=float, help="Warn where the output reaches this."),
-    click.option("--require", multiple=True, help="Move to the best threshold that keeps this."),
-    click.option("--fitness", metavar="SPEC", help="The score to move for.  [default: its own]"),
-    confidence_option,
-)
-
-
-def point_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Passes `point`, for `load_at`."""
-
-    @functools.wraps(command)
-    def gather(**given: Any) -> Any:
-        point = {key: given.pop(key) for key in ("threshold", "require", "fitness", "confidence")}
-        return command(**given, point=point)
-
-    return functools.reduce(lambda f, add: add(f), reversed(_OPTIONS), gather)
-
-
-def load_at(path: Path, point: dict[str, Any]) -> Any:
-    model, require = read_forecaster(path), list(point["require"]) or None
-    if point["threshold"] is None and not (require or point["fitness"]):
-        return model
-    if model.threshold is None:
-        raise ToolkitError(f"{path} is no yes/no forecast, and has no threshold to move.")
-    confidence = None if point["confidence"] == "none" else point["confidence"]
-    moved = model.at(**point | {"require": require, "confidence": confidence})
-    say(_described(moved, model.threshold), aside=True)
-    return moved
-
-
-def _described(moved: Any, before: float) -> str:
-    said = f"The threshold is {moved.threshold:.6g}, where the saved one is {before:.6g}."
-    return said if moved.chance is None else f"{said} {moved.describe_chance()}"

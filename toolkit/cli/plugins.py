@@ -1,16 +1,16 @@
-"""`toolkit plugins`, and its subcommands `new` and `check`."""
+"""The commands for plugins: `plugins` lists, creates and checks them, and `recipe` runs one."""
 
+import copy
 import re
 from pathlib import Path
 from typing import Any
 
 import click
-import jinja2
 
 from toolkit.core.errors import ToolkitError
 from toolkit.core.registry.catalogue import Entry, catalogue
 from toolkit.core.registry.hooks import HOOK_OF_KIND
-from toolkit.core.registry.plugin import first_line, format_options, format_value
+from toolkit.core.registry.plugin import blame, first_line, format_options, format_value
 from toolkit.core.runs.archive import atomic_write
 from toolkit.reports import terminal
 from toolkit.reports.files import strict_json
@@ -22,7 +22,9 @@ _NAME = re.compile(r"[a-z][a-z0-9]*(?:[-_][a-z0-9]+)*")
 
 
 def write_package(folder: Path, template: str) -> Path:
-    """A package whose one plugin is named after `folder`. Returns the module to edit."""
+    """Write a package whose one plugin is named after `folder`, and give the module to edit."""
+    import jinja2  # which a recipe need not wait for
+
     name, kind = str(folder), TEMPLATES[template]
     if not _NAME.fullmatch(name):
         raise ToolkitError(f"Name it in lower-case letters, digits and hyphens, not {name!r}.")
@@ -57,30 +59,33 @@ def plugins(context: click.Context, kind: str | None, as_json: bool) -> None:
     """List each plugin with its options, description and origin."""
     if context.invoked_subcommand:
         return
-    listed = [_described(entry) for entry in _entries(kind)]
+    listed = [_describe(entry) for entry in _entries(kind)]
     if as_json:
         print(strict_json({"plugins": listed}))
         return
-    for each in [kind] if kind else HOOK_OF_KIND:
+    for listed_kind in _kinds(kind):
         rows = [
             {key: row[key] for key in ("name", "description")}
             | {"options": format_options(row["options"], " "), "origin": row["origin"]}
             for row in listed
-            if row["kind"] == each
+            if row["kind"] == listed_kind
         ]
-        terminal.show_sheet(Sheet(each, f"Kind: {each}", rows))
+        terminal.show_sheet(Sheet(listed_kind, f"Kind: {listed_kind}", rows))
 
 
-def _entries(kind: str | None) -> list[Entry]:
-    kinds = [kind] if kind else HOOK_OF_KIND
-    return [entry for each in kinds for entry in catalogue.entries(each).values()]
+def _kinds(only: str | None) -> list[str]:
+    return [only] if only else list(HOOK_OF_KIND)
 
 
-def _described(entry: Entry) -> dict[str, Any]:
+def _entries(only_kind: str | None) -> list[Entry]:
+    return [entry for kind in _kinds(only_kind) for entry in catalogue.entries(kind).values()]
+
+
+def _describe(entry: Entry) -> dict[str, Any]:
     plugin = entry.plugin
     if isinstance(plugin, click.Command):
-        declared = [each.to_info_dict() for each in plugin.params]
-        defaults = {each["opts"][-1]: each["default"] for each in declared}
+        declared = [parameter.to_info_dict() for parameter in plugin.params]
+        defaults = {option["opts"][-1]: option["default"] for option in declared}
         description = first_line(plugin.help)
         options = {key: value for key, value in defaults.items() if value not in (None, False)}
     else:
@@ -89,12 +94,12 @@ def _described(entry: Entry) -> dict[str, Any]:
         "kind": entry.kind,
         "name": entry.name,
         "description": description,
-        "options": {key: _plain(value) for key, value in options.items()},
+        "options": {key: _option_value(value) for key, value in options.items()},
         "origin": entry.origin,
     }
 
 
-def _plain(value: Any) -> Any:
+def _option_value(value: object) -> int | float | str | None:
     if isinstance(value, list | tuple):
         return ",".join(map(str, value))
     return value if isinstance(value, int | float | None) else format_value(value)
@@ -102,7 +107,13 @@ def _plain(value: Any) -> Any:
 
 @plugins.command()
 @click.argument("name")
-@click.option("--kind", type=click.Choice(list(TEMPLATES)), default="fitness", show_default=True)
+@click.option(
+    "--kind",
+    type=click.Choice(list(TEMPLATES)),
+    default="fitness",
+    show_default=True,
+    help="The kind of plugin to start from.",
+)
 def new(name: str, kind: str) -> None:
     """Write a small plugin package, with its test, in a new folder NAME."""
     if name in catalogue.entries(TEMPLATES[kind]):
@@ -130,12 +141,34 @@ def check(names: tuple[str, ...], kind: str | None, as_json: bool) -> None:
         raise ToolkitError(f"No plugin is called {unknown.pop()!r}. `toolkit plugins` lists them.")
     checked = []
     for entry in entries:
-        found = faults(entry.plugin)
-        checked.append({"kind": entry.kind, "name": entry.name, "faults": found})
-        status = f"{'FAIL' if found else 'ok':4} {entry.kind} {entry.name}"
-        terminal.say(status, *(f"       {fault}" for fault in found), aside=as_json)
+        its_faults = faults(entry.plugin)
+        checked.append({"kind": entry.kind, "name": entry.name, "faults": its_faults})
+        status = f"{'FAIL' if its_faults else 'ok':4} {entry.kind} {entry.name}"
+        terminal.say(status, *(f"       {fault}" for fault in its_faults), aside=as_json)
     if as_json:
         print(strict_json({"checked": checked}))
-    failed = [each["name"] for each in checked if each["faults"]]
+    failed = [row["name"] for row in checked if row["faults"]]
     if failed or catalogue.skipped:
         raise ToolkitError(f"These failed: {', '.join(map(str, failed + catalogue.skipped))}.")
+
+
+class _Recipes(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(catalogue.entries("recipe"))
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command:
+        registered = catalogue.find("recipe", name).plugin
+        command: click.Command = copy.copy(registered)
+        if registered.callback:
+
+            def blamed(*args: Any, **options: Any) -> Any:
+                with blame("recipe", name):
+                    return registered.callback(*args, **options)
+
+            command.callback = blamed
+        return command
+
+
+@click.group(cls=_Recipes)
+def recipe() -> None:
+    """Run a paper's experiment, or a plugin's."""
