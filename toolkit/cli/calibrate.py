@@ -15,6 +15,7 @@ from toolkit.cli.run import Run
 from toolkit.cli.searches import one_job_by_default, searching
 from toolkit.core.errors import ToolkitError
 from toolkit.data.files.contents import ReadOptions
+from toolkit.data.files.sources import names_dataset
 from toolkit.optimization.problem_file import FLAG, TEXT, Key, ProblemFile
 
 _ONE_OR_MORE = Key(str | list[str], "text in quotes, or a list of texts")
@@ -62,12 +63,13 @@ def calibrate(run: Run, file: Path, reading: ReadOptions) -> None:
         with problem.blaming(key):
             if key not in entries:
                 raise ToolkitError("It is needed, to find the observations.")
+    table = entries["table"]
     read = partial(read_series, entries.get("simulated"))
     with searching(problem, run, read, DEFAULT_OPTIMIZER) as (simulate, options):
         found = calibrate_simulation(
             cast(Simulate, simulate),
             problem.bounds,
-            file.parent / entries["table"],
+            table if names_dataset(table, file.parent) else file.parent / table,
             **options,
             **{key: entries[key] for key in _KEYWORDS if key in entries},
             **vars(reading),

@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from toolkit.core.errors import ToolkitError
-from toolkit.core.registry.catalogue import catalogue
 from toolkit.core.text import listed
 from toolkit.data.cases import Cases, read_observations
 from toolkit.data.columns import choose_predictors, read_column, refuse_doubtful, with_directions
 from toolkit.data.datasets import Dataset, load_dataset
 from toolkit.data.dependence import other_columns, with_found_groups, with_shared_days
 from toolkit.data.files.contents import ReadOptions
-from toolkit.data.files.sources import read_table
+from toolkit.data.files.sources import names_dataset, read_table
 from toolkit.data.files.table import Table
 from toolkit.data.grids import cases as grids
 from toolkit.data.lags import lag_columns
@@ -199,7 +198,7 @@ def open_data(
     usual = Event() if events else Number()
     kinds = [usual.name, *([Categories.name] if classes else [])]
     looks_like_a_file = selection.target or Path(source).suffix or Path(source).is_file()
-    if source not in catalogue.entries("dataset") and looks_like_a_file:
+    if looks_like_a_file and not names_dataset(source):
         table = read_table(source, reading)
         selection, notes = _measurements_only(table, selection)
         kind = Categories() if classes and selection.classes is not None else usual

@@ -154,15 +154,15 @@ def in_pieces(source: str, open_table: Callable[[Source], Table]) -> Iterator[So
             left_out += data.count(b"\n")
 
 
-def names_dataset(source: object) -> bool:
-    """Tell whether a source is the name of a registered data set, and not a path."""
+def names_dataset(source: object, folder: Path = Path()) -> bool:
+    """Tell whether a source is the name of a registered data set, and not a path in `folder`."""
     if not isinstance(source, str) or source == "-" or Path(source).name != source:
         return False
     try:
-        is_file = Path(source).is_file()
+        is_file = (folder / source).is_file()
     except OSError:  # which the reader of tables reports
         return False
-    if is_file and Path(source).suffix:  # which spares most commands the loading of data sets
+    if is_file and Path(source).suffix:  # most commands need not list the data sets
         return False
     if source not in catalogue.entries("dataset"):
         return False
