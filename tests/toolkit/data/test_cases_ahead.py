@@ -84,7 +84,7 @@ def test_a_repeated_row_counts_once_and_a_clash_is_refused(hours):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"station": None}, "Give --station 'site'"),
+        ({"station": None}, "Give station='site'"),
         ({"lead": "3"}, "length of time"),
         ({"lead": "3m"}, "length of time"),
         ({"lags": ("-1h",)}, "length of time"),
@@ -92,7 +92,7 @@ def test_a_repeated_row_counts_once_and_a_clash_is_refused(hours):
         ({"lead": "70min"}, "usually 1h apart"),
         ({"lead": "1y"}, "Hardly any row"),
         ({"time": "x"}, "need dates"),
-        ({"time": None, "shuffle": True}, "leave out --shuffle"),
+        ({"time": None, "shuffle": True}, "leave out shuffle=True"),
     ],
 )
 def test_what_cannot_be_followed_is_refused(hours, options, message):

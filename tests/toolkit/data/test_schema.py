@@ -162,7 +162,7 @@ def test_the_label_na_is_kept_in_a_frame_and_asked_about_in_a_file(rng):
     table = pd.DataFrame({"x": x, "y": np.array(["EP", "NA", "WP"])[np.digitize(x, [-0.5, 0.5])]})
     table.to_csv("basins.csv", index=False)
     assert "NA" in toolkit.fit(table, **LINE).model.classes_
-    with pytest.raises(ToolkitError, match="--not-missing NA or --missing NA"):
+    with pytest.raises(ToolkitError, match="not_missing='NA' or missing='NA'"):
         toolkit.fit("basins.csv", **LINE)
     assert "NA" in toolkit.fit("basins.csv", not_missing="NA", **LINE).model.classes_
 
@@ -187,7 +187,7 @@ def test_an_impossible_value_that_repeats_is_missing(rng, code):
 def test_a_value_with_two_readings_is_asked_about_once(rng):
     x = rng.normal(size=400)
     table = pd.DataFrame({"x": x, "y": np.where(x > -0.5, 9999, rng.integers(1, 50, 400) * 100)})
-    with pytest.raises(ToolkitError, match=r"--missing 9999 if .* --not-missing 9999 if"):
+    with pytest.raises(ToolkitError, match=r"missing=9999 if .* not_missing=9999 if"):
         toolkit.fit(table, event="<=1000", **LINE)
     model = toolkit.fit(table, event="<=1000", not_missing="9999", **LINE).model
     assert toolkit.verify(table, model=model).results["data"]["rows"] == 400

@@ -56,7 +56,7 @@ def test_words_get_no_order_from_the_alphabet(phases):
     by_sklearn = cohen_kappa_score(phases.phase, phases.guess, sample_weight=phases.code)
     assert value(found, "hss") == pytest.approx(by_sklearn)
     assert "gerrity" not in found.scores.index
-    with pytest.raises(ToolkitError, match="--classes"):
+    with pytest.raises(ToolkitError, match="classes="):
         toolkit.verify(phases, **columns, fitness="gerrity")
 
     found = toolkit.verify(phases, **columns, classes="Snow, MIX,rain", by="site")
@@ -132,13 +132,13 @@ def test_probabilities(phases):
         ({"classes": ORDER, "event": "snow"}, "contradict"),
         ({"classes": ORDER, "fitness": "mae"}, "score of classes"),
         ({"forecast": "site"}, "holds 'a', 'b'"),
-        ({"forecast": "warmth", "threshold": 1}, "--event"),
+        ({"forecast": "warmth", "threshold": 1}, "event="),
         ({"forecast": "warmth,noise"}, "2 columns"),
         ({"forecast": "warmth,noise", "event": "snow"}, "several columns"),
         ({"require": "pod:class=hail>=0.5"}, "No class is called 'hail'"),
         ({"observed": "amount", "classes": "2,1"}, "must rise"),
         ({"observed": "amount", "classes": ORDER}, "must be numbers"),
-        ({"observed": "amount", "fitness": "gerrity"}, "--classes"),
+        ({"observed": "amount", "fitness": "gerrity"}, "classes="),
     ],
 )
 def test_mistakes_are_named(phases, options, message):

@@ -104,9 +104,9 @@ def test_a_fitted_threshold_finds_its_direction(frost):
 
 
 def test_a_bare_threshold_that_points_away_from_the_event_is_refused(frost):
-    with pytest.raises(ToolkitError, match=r"--threshold '<273\.15'"):
+    with pytest.raises(ToolkitError, match=r"threshold='<273\.15'"):
         verify(frost, event="<0", forecast="kelvin", threshold=273.15)
-    with pytest.raises(ToolkitError, match="--baseline 'kelvin<273'"):
+    with pytest.raises(ToolkitError, match="baseline='kelvin<273'"):
         verify(frost, event="<0", baseline="kelvin", baseline_threshold=273)
 
 
@@ -133,7 +133,7 @@ def test_several_labels_are_the_event_in_the_forecast_too():
 
 def test_ones_and_zeros_that_could_be_read_either_way_are_refused():
     table = pd.DataFrame({"obs": np.resize([0, 1, 1], 30)}).eval("fc = obs")
-    with pytest.raises(ToolkitError, match="--threshold '<1'"):
+    with pytest.raises(ToolkitError, match="threshold='<1'"):
         verify(table, event="<1")
     assert csi(verify(table, event="<1", threshold="<1")) == csi(verify(table, event=0)) == 1
 
@@ -161,13 +161,13 @@ def test_humidity_and_wind_are_not_percentages():
     for values, limit in ((rng.uniform(30, 100, ROWS), 92), (rng.gamma(6, 3, ROWS), 25)):
         found = verify(pd.DataFrame({"obs": values + rng.normal(0, 3, ROWS) > limit, "fc": values}))
         assert "brier" not in found.scores.index
-        assert "--probability 'fc'" in " ".join(found.notes)
+        assert "probability='fc'" in " ".join(found.notes)
 
 
 def test_what_cannot_be_told_is_refused_until_it_is_named():
     rng = np.random.default_rng(4)
     table = pd.DataFrame({"obs": rng.random(ROWS), "fc": rng.random(ROWS)})
-    with pytest.raises(ToolkitError, match="--probability 'fc' or --quantity 'fc'"):
+    with pytest.raises(ToolkitError, match="probability='fc' or quantity='fc'"):
         verify(table, event="<0.5", threshold=0.5)
     for option, comparison in (("probability", ">="), ("quantity", "<")):
         found = verify(table, event="<0.5", threshold=0.5, **{option: "fc"})
@@ -182,7 +182,7 @@ def test_what_cannot_be_told_is_refused_until_it_is_named():
         ({"threshold": "nan"}, "finite"),
         ({"baseline": "yesterdy>=1"}, "Did you mean 'yesterday'"),
         ({"baseline": ["yesterday", "p"], "baseline_threshold": 1}, "its own rule"),
-        ({"baseline_threshold": 1}, "needs a --baseline"),
+        ({"baseline_threshold": 1}, "needs a baseline="),
         ({"probability": "fc"}, "no probability"),
         ({"probability": "p"}, "neither the forecast nor a baseline"),
         ({"by": "month"}, "needs dates"),

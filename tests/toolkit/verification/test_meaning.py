@@ -26,7 +26,7 @@ def test_no_name_turns_a_comparison_round(rng, name):
 def test_a_name_that_suggests_a_probability_only_raises_the_question(rng):
     table = pd.DataFrame({"seen": rng.normal(38, 8, 500)}).assign(chance_bay=lambda t: t.seen)
     options = {"observed": "seen", "forecast": "chance_bay", "event": "<32", "threshold": 32}
-    with pytest.raises(ToolkitError, match="--probability 'chance_bay' or --quantity"):
+    with pytest.raises(ToolkitError, match="probability='chance_bay' or quantity="):
         toolkit.verify(table, **options)
     assert toolkit.verify(table, quantity="chance_bay", **options).scores.loc["csi", "value"] == 1
 
@@ -82,5 +82,5 @@ def test_forecasts_for_a_later_time_meet_its_observation_once(rng):
     ):
         found = toolkit.verify(issued, forecast="prediction", **options)
         assert found.scores.loc["mae", "value"] == pytest.approx(error)
-    with pytest.raises(ToolkitError, match=r"--lead if .* or --time valid_time"):
+    with pytest.raises(ToolkitError, match=r"lead= if .* or time='valid_time'"):
         toolkit.verify(issued.drop(columns="observed"), observed="level", forecast="prediction")

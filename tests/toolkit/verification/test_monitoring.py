@@ -56,7 +56,7 @@ def test_a_scheduler_gets_a_status_and_the_report(cli, model):
     tables[3].to_csv("new.csv", index=False)
     assert cli.json("verify new.csv --model m")["model"]["broken"] == ["csi", "far<=0.25"]
     assert "needs a --model" in cli.error("verify new.csv --observed size --forecast cape --strict")
-    assert "--observed" in cli.error("verify new.csv --forecast cape")
+    assert "observed=" in cli.error("verify new.csv --forecast cape")
 
 
 def test_issued_forecasts_score_as_the_model_does(model):
@@ -85,5 +85,5 @@ def test_a_released_model_checks_what_it_can():
     table = cases[["a", "b", "kind"]].assign(seen=lambda X: model.predict(X))
     assert checked(model, table, observed="seen")["drifted"] == []
     assert checked(model, table.assign(a=table["a"] + 10), observed="seen")["drifted"] == ["a"]
-    with pytest.raises(toolkit.ToolkitError, match="--observed"):
+    with pytest.raises(toolkit.ToolkitError, match="observed="):
         checked(model, table)

@@ -49,7 +49,7 @@ def test_european_numbers_stored_as_text(tmp_path):
     for row in [["cape", "temp"], ["1.200", "12,5"], [1.234, 3]]:
         book.active.append(row)
     book.save(path)
-    with pytest.raises(ToolkitError, match="--decimal"):
+    with pytest.raises(ToolkitError, match="decimal="):
         read_table(path)
     assert read_table(path, ReadOptions(decimal=",")).numbers("cape").tolist() == [1200, 1.234]
 

@@ -47,7 +47,7 @@ def test_kind(column, name, cells, kind):
 @pytest.mark.parametrize("stray", ["oops", "#DIV/0!", "inf", "1e999", "12%"])
 def test_a_stray_cell_is_named(column, stray):
     table = column(["1.5", stray, "2.5"])
-    with pytest.raises(ToolkitError, match=f"row 3, column 'x': '{stray}'.*--missing.*--categ"):
+    with pytest.raises(ToolkitError, match=f"row 3, column 'x': '{stray}'.*missing=.*categorical="):
         table.numbers("x")
     assert table.numbers("k").tolist() == [7, 7, 7]
     assert np.isnan(column(["1.5", stray], missing=(stray,)).numbers("x")[1])
@@ -63,7 +63,7 @@ def test_a_missing_code_covers_other_spellings(column):
     ("cell", "point", "comma"), [("1.234", 1.234, 1234), ("1,234", 1234, 1.234)]
 )
 def test_an_ambiguous_mark_needs_the_option(column, cell, point, comma):
-    with pytest.raises(ToolkitError, match="--decimal"):
+    with pytest.raises(ToolkitError, match="decimal="):
         column([cell]).numbers("x")
     assert column([cell], decimal=".").numbers("x")[0] == point
     assert column([cell], decimal=",").numbers("x")[0] == comma
@@ -115,7 +115,7 @@ def test_times(column, cell, expected):
 @pytest.mark.parametrize("clock", ["", " 12:00 AM"])
 def test_day_and_month_are_never_guessed(column, clock):
     cells = [f"01/02/2024{clock}", f"03/02/2024{clock}"]
-    with pytest.raises(ToolkitError, match=r"row 2.*--date-order"):
+    with pytest.raises(ToolkitError, match=r"row 2.*date_order="):
         column(cells).times("x")
     assert column(cells, date_order="mdy").times("x")[1] == np.datetime64("2024-03-02")
     assert column([*cells, f"02/13/2024{clock}"]).times("x")[1] == np.datetime64("2024-03-02")

@@ -88,7 +88,7 @@ def test_a_file_of_numbers_needs_no_header(read):
 
 def test_header_option_settles_numeric_names(read):
     text = "site,2019,2020\na,1,2\nb,3,4\n"
-    with pytest.raises(ToolkitError, match="--header"):
+    with pytest.raises(ToolkitError, match="header="):
         read(text)
     assert read(text, header=1).columns == ["site", "2019", "2020"]
     assert len(read(text, header=0)) == 3
@@ -116,13 +116,13 @@ def test_standard_input(monkeypatch):
         ("a,b\n", {}, "no rows"),
         ("a,b\n1,2\n3,4,5\n6,7\n", {}, "row 3: expected 2 cells and found 3"),
         ('a,b\n1,"2\n3,4\n', {}, "row 2: a quotation mark"),
-        ("temp\n1,5\n2,5\n3,5\n", {}, "--sep"),
+        ("temp\n1,5\n2,5\n3,5\n", {}, "sep="),
         (np.random.default_rng(0).bytes(2000), {}, "binary"),
         (b"PK\x03\x04 cut short", {}, "damaged"),
-        (CLEAN, {"encoding": "ascii"}, "--encoding"),
-        (CLEAN, {"encoding": "no such"}, "--encoding"),
-        (CLEAN, {"header": 9}, "--header"),
-        (CLEAN, {"sep": "::"}, "--sep"),
+        (CLEAN, {"encoding": "ascii"}, "encoding="),
+        (CLEAN, {"encoding": "no such"}, "encoding="),
+        (CLEAN, {"header": 9}, "header="),
+        (CLEAN, {"sep": "::"}, "sep="),
         (CLEAN, {"categorical": ("sight",)}, "Did you mean 'site'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -80,7 +80,7 @@ def test_labels_that_equal_the_names_are_no_header():
 
 def test_row_names_are_no_predictor_and_a_decimal_comma_is_no_row_name():
     assert read(FORMS["R"]).kind("row names") == "identifier"
-    with pytest.raises(ToolkitError, match="--sep"):
+    with pytest.raises(ToolkitError, match="sep="):
         read("a,b\n7,1,5\n3,2,5\n4,3,5\n")
 
 
@@ -116,15 +116,15 @@ def test_the_real_cause_is_named():
         read("site,x\nBern,1\nChur\0,2\n")
     with pytest.raises(ToolkitError, match="ARFF"):
         read("% weather\n\n@RELATION w\n@attribute t numeric\n@data\n1\n")
-    with pytest.raises(ToolkitError, match=r"code page.*--encoding"):
+    with pytest.raises(ToolkitError, match=r"code page.*encoding="):
         read("気温、最高,雨\n1,2\n".encode("shift_jis"))
-    with pytest.raises(ToolkitError, match=r"code page.*--encoding"):
+    with pytest.raises(ToolkitError, match=r"code page.*encoding="):
         read("темп,дождь\n1,2\n".encode("cp1251")).find("темп")
 
 
 def test_a_word_can_be_read_as_a_number():
     text = "rain,flag,all\nT,T,T\n0.5,F,T\nt,T,T\n-1,F,T\n"
-    with pytest.raises(ToolkitError, match="--read-as T=0"):
+    with pytest.raises(ToolkitError, match="read_as='T=0'"):
         read(text).numbers("rain")
     table = read(text, read_as=("T=0.01", "-1=0"))
     assert table.numbers("rain").tolist() == [0.01, 0.5, 0.01, 0]

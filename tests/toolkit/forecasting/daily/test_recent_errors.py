@@ -126,8 +126,8 @@ def test_a_later_season_is_verified_as_it_was_forecast(network, fitted):
     ("options", "message"),
     [
         ({"station": None}, "several rows for each time"),
-        ({"lead": "1d"}, "leave out --lead"),
-        ({"delay": "soon"}, "--delay"),
+        ({"lead": "1d"}, "leave out lead="),
+        ({"delay": "soon"}, "delay="),
         ({"delay": "1y"}, "too little time"),
         ({"baseline": "obs"}, "cannot also be the baseline"),
     ],
