@@ -64,10 +64,14 @@ def for_caller(message: str) -> str:
 
 def with_keywords(message: str) -> str:
     """Write each flag as its keyword, and any value after it as Python."""
-    return re.sub(_QUOTATION_OR_FLAG, _as_keyword, message) if "--" in message else message
+    if "--" not in message:
+        return message
+    return re.sub(_QUOTATION_OR_FLAG, _as_keyword, re.sub(_ONLY_FOR_COMMANDS, "", message))
 
 
-_SWITCHES = "allow-far|shuffle"
+_ONLY_FOR_COMMANDS = r", pass its file with --plugin| in Python or --[a-z]+ in a command"
+"""Advice beside which the message already gives Python's own way."""
+_SWITCHES = "allow-far|shuffle|probability(?=[ ]for[ ])"
 _FLAGS_WITH_VALUES = (
     "baseline|baseline-threshold|below|bounds|by|categorical|classes|cluster|confidence|date-order|"
     "decimal|decreasing|delay|drivers|drop|encoding|ensemble|event|exceeds|fitness|folds|forecast|"
@@ -86,7 +90,7 @@ _QUOTATION_OR_FLAG = rf"""(?x)
     (?<!\w){_QUOTED}            # the user's own text, which is passed over
   | (?<![^\s(]) (?<!\w\() (?<![-+*/<>=][ ])  # a word of its own, and no term of a formula
     --(?:(?P<switch>{_SWITCHES})|(?P<flag>{_FLAGS_WITH_VALUES}))
-    (?![-\w/)] | \.\w | [ ][-+*/<>=]+[ ] | [ ]in[ ]a[ ]command)
+    (?![-\w/)] | \.\w | [ ][-+*/<>=]+[ ])
     (?(flag)(?:[ ](?:
         (?P<list>{_QUOTED}(?:,[ ]{_QUOTED})+) | (?P<bare>{_BARE_VALUE})
       | (?P<literal>{_QUOTED}|{_NUMBER})
