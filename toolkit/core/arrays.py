@@ -19,6 +19,8 @@ Value: TypeAlias = Any
 """One number, or an array of many at once. NumPy's arithmetic takes either, and no type says so."""
 State = dict[str, Any]
 """Arrays, numbers, text, and lists and dicts of these: what can be stored without pickle."""
+Bounds = tuple[float, float]
+UNBOUNDED = (-math.inf, math.inf)
 
 
 def unmasked(values: Any) -> Any:
@@ -47,6 +49,7 @@ def finite_column(values: ArrayLike, name: str, rows: int | None = None) -> Arra
 
 
 def case_weights(sample_weight: ArrayLike | None, rows: int) -> Array | None:
+    """Check that weights are finite, not negative and not all zero."""
     if sample_weight is None:
         return None
     weights = finite_column(sample_weight, "sample_weight", rows)
@@ -58,8 +61,5 @@ def case_weights(sample_weight: ArrayLike | None, rows: int) -> Array | None:
 
 
 def take_rows(table: Matrix, rows: Array) -> Matrix:
+    """Take rows by position, from an array or a data frame."""
     return table.iloc[rows] if hasattr(table, "iloc") else np.asanyarray(table)[rows]
-
-
-Bounds = tuple[float, float]
-UNBOUNDED = (-math.inf, math.inf)

@@ -57,6 +57,7 @@ def listed(names: Iterable[object], most: int = 8) -> str:
 
 
 def counted(number: int, noun: str) -> str:
+    """Write "1 row" or "2,000 rows"."""
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
@@ -104,8 +105,8 @@ class Comparison:
     @classmethod
     def parse(cls, given: str | float, option: str) -> Self:
         """Read the value of `option`, which must be a comparison."""
-        if found := cls.find(str(given)):
-            return found
+        if comparison := cls.find(str(given)):
+            return comparison
         raise ToolkitError(
             f"{option} must be a finite number or a rule such as '<3', not {given!r}."
         )
@@ -135,11 +136,13 @@ def split_rule(text: str) -> tuple[str, list[Comparison]]:
     subject, comparisons = text.strip(), []
     sign = _SIGN if ":" not in text else r"[<>=]=|[<>≥≤]"
     before = re.fullmatch(rf"(.+?)({sign})(.+)", subject)
-    if before and (found := Comparison.find(before[2] + before[1])) and found.sign:
-        comparisons.append(Comparison(found.sign.translate(_MIRRORED), found.limit))
+    left = Comparison.find(before[2] + before[1]) if before else None
+    if before and left and left.sign:
+        comparisons.append(Comparison(left.sign.translate(_MIRRORED), left.limit))
         subject = before[3]
     after = re.fullmatch(rf"(.*?\S)\s*((?:{sign})[^<>=≥≤]+)", subject)
-    if after and (found := Comparison.find(after[2])):
-        comparisons.append(found)
+    right = Comparison.find(after[2]) if after else None
+    if after and right:
+        comparisons.append(right)
         subject = after[1]
     return subject.strip(), comparisons

@@ -33,6 +33,11 @@ Codes = dict[float, int]
 """The numbers that were read as missing, and how often."""
 
 
+_UNUSABLE = {"identifier": "identifiers", "empty": "empty", "other": "neither numbers nor text"}
+_STATION_WORDS = {"station", "stn", "site", "airport", "icao", "wmo", "wban"}
+_NAMING_WORDS = {"id", "code", "name", "no", "number"}
+
+
 def read_column(table: Table, column: Column) -> tuple[Cells, Codes]:
     """Read a column as its type, with NaN for whatever is missing."""
     if column.type == "time":
@@ -54,12 +59,12 @@ def without_codes(table: Table, column: Column, values: Array) -> tuple[Array, C
     """Put NaN in the place of a column's missing codes, but for those that the user keeps."""
     low, high = column.range
     outside = values if np.isinf(low) else values[(values < low) | (values > high)]
-    found = np.unique(outside) if column.missing or np.isfinite(low) else np.empty(0)
-    is_code = is_customary(found) & _beyond(found, *column.plausible)
-    is_code |= _beyond(found, *possible_limits(low, high))
+    distinct = np.unique(outside) if column.missing or np.isfinite(low) else np.empty(0)
+    is_code = is_customary(distinct) & _beyond(distinct, *column.plausible)
+    is_code |= _beyond(distinct, *possible_limits(low, high))
     for code in column.missing:
-        is_code |= equal_to(found, code)
-    codes = [code for code in found[is_code].tolist() if not is_kept(table, column.name, code)]
+        is_code |= equal_to(distinct, code)
+    codes = [code for code in distinct[is_code].tolist() if not is_kept(table, column.name, code)]
     if not codes:
         return values, {}
     counts = {code: int(np.count_nonzero(values == code)) for code in codes}
@@ -68,10 +73,12 @@ def without_codes(table: Table, column: Column, values: Array) -> tuple[Array, C
 
 def is_kept(table: Table, name: str, value: float) -> bool:
     """Tell whether the user has said that a value of this column is a real number."""
-    told = table.options
-    if any(table.has(text) and table.find(text) == table.find(name) for text in told.not_missing):
+    options = table.options
+    if any(
+        table.has(text) and table.find(text) == table.find(name) for text in options.not_missing
+    ):
         return True
-    kept = [*map(as_number, told.not_missing), *told.replacements().values()]
+    kept = [*map(as_number, options.not_missing), *options.replacements().values()]
     # A fill value is printed, and so typed, with fewer digits than it has.
     return bool(np.isclose(kept, value, rtol=1e-3 if abs(value) >= 1e15 else 1e-7, atol=0).any())
 
@@ -87,15 +94,15 @@ def words_in_force(earlier: ReadOptions, given: ReadOptions) -> ReadOptions:
     """Join the options given now with those words and codes from training that still hold."""
 
     def unless_among(texts: tuple[str, ...], others: list[str]) -> list[str]:
-        taken = {_key(each) for each in others}
+        taken = {_key(text) for text in others}
         return [text for text in texts if _key(text.rpartition("=")[0] or text) not in taken]
 
-    said = [*given.missing, *given.not_missing, *given.replacements()]
+    declared = [*given.missing, *given.not_missing, *given.replacements()]
     return replace(
         given,
-        missing=(*unless_among(earlier.missing, said), *given.missing),
-        not_missing=(*unless_among(earlier.not_missing, said), *given.not_missing),
-        read_as=(*unless_among(earlier.read_as, said), *given.read_as),
+        missing=(*unless_among(earlier.missing, declared), *given.missing),
+        not_missing=(*unless_among(earlier.not_missing, declared), *given.not_missing),
+        read_as=(*unless_among(earlier.read_as, declared), *given.read_as),
     )
 
 
@@ -107,19 +114,14 @@ def _beyond(values: Array, low: float, high: float) -> Array:
     return np.asarray((values < low) | (values > high))
 
 
-_UNUSABLE = {"identifier": "identifiers", "empty": "empty", "other": "neither numbers nor text"}
-_STATION_WORDS = {"station", "stn", "site", "airport", "icao", "wmo", "wban"}
-_NAMING_WORDS = {"id", "code", "name", "no", "number"}
-
-
 def describe(table: Table, name: str, type: ColumnType | None = None) -> Column:
     """Decide how a column is read. Without a `type`, its cells decide that too."""
     type = type or _type_of(table, name)
     if type == "time":
         return date_column(table, name)
     if type == "category":
-        found = sorted(pd.Series(table.labels(name)).dropna().unique())
-        categories = tuple(table.declared_categories(name) or found)
+        labels = sorted(pd.Series(table.labels(name)).dropna().unique())
+        categories = tuple(table.declared_categories(name) or labels)
         return Column(name, type, categories=categories, ordered=table.is_ordered(name))
     column = Column(name, type)
     return with_codes(table, column, read_numbers(table, column))
@@ -129,8 +131,8 @@ def with_codes(table: Table, column: Column, values: Array) -> Column:
     """Add what a column's numbers show: its missing codes, its outliers and its range."""
     isolated = find_isolated(values)
     codes, doubtful, outliers = (
-        tuple(each for each in found if not is_kept(table, column.name, each))
-        for found in (isolated.codes, isolated.doubtful, isolated.outliers)
+        tuple(value for value in group if not is_kept(table, column.name, value))
+        for group in (isolated.codes, isolated.doubtful, isolated.outliers)
     )
     real = values[~np.isin(values, codes)] if codes else values
     low, high = (float(end.reduce(real, initial=np.nan)) for end in (np.fmin, np.fmax))
@@ -172,7 +174,9 @@ def choose_predictors(
     if time and time.parts and not asked:
         # The month and the hour come round again. The other parts only name the rows.
         naming = [
-            n for part, n in time.parts.items() if part not in ("month", "hour", "day of year")
+            name
+            for part, name in time.parts.items()
+            if part not in ("month", "hour", "day of year")
         ]
         if set(time.parts.values()).isdisjoint(dropped):
             spelled = [replace(time, roles=("predictor",))]
@@ -182,10 +186,10 @@ def choose_predictors(
     if target.name in asked and target.name in reserved:
         raise ToolkitError(f"The target {target.name!r} cannot also be a predictor.")
     kinds: dict[str, str] = {
-        n: "category" if n in (station, target.name) else table.kind(n) for n in names
+        name: "category" if name in (station, target.name) else table.kind(name) for name in names
     }
-    kinds, said = _usable(table, kinds, is_asked=bool(asked))
-    columns, notes = [], notes + said
+    kinds, unusable_notes = _usable(table, kinds, is_asked=bool(asked))
+    columns, notes = [], notes + unusable_notes
     for name, kind in kinds.items():
         if name == target.name:
             columns.append(replace(target, roles=("predictor",)))
@@ -204,7 +208,10 @@ def choose_predictors(
 
 
 def with_members(columns: list[Column], members: Collection[str]) -> list[Column]:
-    return [replace(c, roles=(*c.roles, "member")) if c.name in members else c for c in columns]
+    return [
+        replace(column, roles=(*column.roles, "member")) if column.name in members else column
+        for column in columns
+    ]
 
 
 def suggests_station(name: str) -> bool:
@@ -242,7 +249,9 @@ def _usable(
     table: Table, kinds: Mapping[str, str], is_asked: bool
 ) -> tuple[dict[str, str], list[str]]:
     usable, notes = dict(kinds), []
-    if repeating := [n for n in kinds if kinds[n] == "identifier" and repeats(table, n)]:
+    if repeating := [
+        name for name in kinds if kinds[name] == "identifier" and repeats(table, name)
+    ]:
         usable |= dict.fromkeys(repeating, "category")
     for kind, plural in _UNUSABLE.items():
         names = [name for name in usable if usable[name] == kind]
@@ -250,7 +259,7 @@ def _usable(
             raise ToolkitError(f"{listed(names)} cannot be among the predictors: {plural}.")
         if names and not is_asked:
             notes.append(f"Left out as {plural}: {listed(names)}.")
-            usable = {name: each for name, each in usable.items() if each != kind}
+            usable = {name: other for name, other in usable.items() if other != kind}
     return usable, notes
 
 
@@ -284,8 +293,9 @@ def find_roles(table: Table, selection: Selection, target: Column) -> Schema:
         columns.append(replace(time, roles=("time",)))
     if station := _station(table, selection, is_series):
         columns.append(replace(describe(table, station, "category"), roles=("station",)))
-    if selection.groups and (name := table.find(selection.groups)):
-        same = next((each for each in columns if each.name == name), Column(name, "category"))
+    if selection.groups:
+        name = table.find(selection.groups)
+        same = next((column for column in columns if column.name == name), Column(name, "category"))
         columns.append(replace(same, roles=("groups",)))
     if selection.weights:
         columns.append(Column(table.find(selection.weights), roles=("weights",)))
@@ -324,9 +334,10 @@ def _station(table: Table, selection: Selection, is_series: bool) -> str | None:
         raise ToolkitError(
             "With --lead or --lags, --groups can name only the column that --station does."
         )
-    if station or not (named := suggested_station(table, selection)):
+    if station:
         return station
-    if is_series:  # stations that report at different minutes would pass for one series
+    named = suggested_station(table, selection)
+    if named and is_series:  # stations that report at different minutes would pass for one series
         raise ToolkitError(
             f"{table.name} has several values of {named!r}. Give --station {named!r} to follow "
             "each in time, or --drop it if the rows are one series."
@@ -350,9 +361,9 @@ def with_directions(table: Table, selection: Selection, columns: Sequence[Column
     rising, falling = find_all(table, selection.increasing), find_all(table, selection.decreasing)
     if both := [name for name in rising if name in falling]:
         raise ToolkitError(f"{both[0]!r} cannot be both --increasing and --decreasing.")
-    found = {each.name: each for each in columns}
+    by_name = {column.name: column for column in columns}
     for name in [*rising, *falling]:
-        column = found.get(name)
+        column = by_name.get(name)
         if not (column and column.is_numeric and column.roles == ("predictor",)):
             raise ToolkitError(
                 f"{name!r} cannot have a direction, which is for a predictor that holds numbers "
@@ -360,8 +371,8 @@ def with_directions(table: Table, selection: Selection, columns: Sequence[Column
             )
         refuse_doubtful(table, column)
         # Without a flag for its outliers, which could turn the forecast back.
-        found[name] = replace(column, direction=1 if name in rising else -1, outliers=())
-    return list(found.values())
+        by_name[name] = replace(column, direction=1 if name in rising else -1, outliers=())
+    return list(by_name.values())
 
 
 def category_codes(column: pd.Series) -> tuple[Array, Array]:

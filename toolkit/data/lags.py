@@ -49,7 +49,8 @@ class History:
         _refuse_clashes(table, keys, station, twins)
         is_repeat = np.zeros(len(table), bool)
         is_repeat[series["row"][series.duplicated(["station", "time"])]] = True
-        if not (step := schema.step):
+        step = schema.step
+        if not step:
             steps = series[~is_repeat[series["row"]]].groupby("station")["time"].diff().dropna()
             if steps.empty:
                 raise ToolkitError(
@@ -106,20 +107,22 @@ class History:
         asking = self.series.assign(time=self._wanted(span, sign)[self.series["row"]])
         matched = pd.merge_asof(
             asking.sort_values("time"),
-            self.series[~self.is_repeat[self.series["row"]]].rename(columns={"row": "found"}),
+            self.series[~self.is_repeat[self.series["row"]]].rename(columns={"row": "match"}),
             on="time",
             by="station",
             direction="nearest",
             tolerance=pd.Timedelta(seconds=self._leeway(span)),
         )
         rows = np.full(len(self.times), -1)
-        rows[matched["row"]] = matched["found"].fillna(-1)
+        rows[matched["row"]] = matched["match"].fillna(-1)
         return rows
 
     def describe(self, lags: Iterable[str]) -> list[str]:
         """Say what was matched. A lead or a lag that falls between the rows is refused."""
-        notes, spans = [], [(self.lead, 1, self.later)] if self.lead else []
-        for span, sign, rows in [*spans, *((lag, -1, self.earlier(lag)) for lag in lags)]:
+        notes = []
+        spans = [(self.lead, 1, self.later)] if self.lead else []
+        spans += [(lag, -1, self.earlier(lag)) for lag in lags]
+        for span, sign, rows in spans:
             side = "later" if sign > 0 else "earlier"
             off = np.sign((self.times[rows] - self._wanted(span, sign))[rows >= 0].astype(int))
             if not len(off) or abs(off.mean()) > _NEARLY_ALL:
@@ -147,15 +150,15 @@ def lag_columns(
     sources: Mapping[str, Column], lags: Sequence[str], changing: set[str]
 ) -> list[Column]:
     """Describe each source's earlier values, and for those `changing` the changes since."""
-    made = []
+    columns = []
     for name, source in sources.items():
         for lag in lags:
             earlier = replace(source, roles=("predictor",), source=name, lag=lag)
-            made.append(replace(earlier, name=f"{name} {lag} ago"))
+            columns.append(replace(earlier, name=f"{name} {lag} ago"))
             if name in changing:
                 change = Column(f"{name} change in {lag}", source=name, lag=lag, is_change=True)
-                made.append(replace(change, direction=source.direction))
-    return made
+                columns.append(replace(change, direction=source.direction))
+    return columns
 
 
 def at_rows(column: Cells, rows: Array) -> Cells:

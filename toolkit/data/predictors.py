@@ -26,9 +26,11 @@ def window_columns(
     source: Column, windows: Sequence[int], event: Comparison | None
 ) -> Iterator[Column]:
     """Describe the mean and the maximum in each window, and the share that passes `event`."""
-    statistics = {"mean": "mean", "max": "max"} | ({f"share {event}": str(event)} if event else {})
-    for window in windows:
-        for words, statistic in statistics.items() if window > 1 else ():
+    statistics = {"mean": "mean", "max": "max"}
+    if event:
+        statistics[f"share {event}"] = str(event)
+    for window in (size for size in windows if size > 1):
+        for words, statistic in statistics.items():
             plain = Column(f"{source.name} {words} in {window}", source=source.name)
             yield replace(plain, window=window, statistic=statistic)
 
@@ -48,14 +50,14 @@ def in_window(table: Table, schema: Schema, column: Column, source: Cells) -> Ar
 
 
 def note_windows(schema: Schema) -> list[str]:
-    made = [each for each in schema.predictors if each.window]
-    if not made:
+    windowed = [column for column in schema.predictors if column.window]
+    if not windowed:
         return []
     sources, windows, statistics = (
-        dict.fromkeys(getattr(each, key) for each in made)
+        dict.fromkeys(getattr(column, key) for column in windowed)
         for key in ("source", "window", "statistic")
     )
-    kinds = ", ".join(each if each.isalpha() else f"share {each}" for each in statistics)
+    kinds = ", ".join(name if name.isalpha() else f"share {name}" for name in statistics)
     return [f"Also the {kinds} of {listed(sources, 20)} in windows of {listed(windows)} cells."]
 
 
@@ -73,7 +75,8 @@ def refuse_other_grid(table: Table, schema: Schema, needed: Collection[str]) -> 
     sources = {schema[name].source or name for name in needed}
     for column in schema:
         if (column.name in sources or "target" in column.roles) and table.has(column.name):
-            unit = table.grid.units(name := table.find(column.name))
+            name = table.find(column.name)
+            unit = table.grid.units(name)
             if not are_same(unit, column.stated_unit):
                 raise ToolkitError(
                     f"{table.name}: {name!r} is in {unit!r}, and in training it was in "
@@ -107,8 +110,8 @@ def open_table(
         refuse_other_grid(table, schema, needed)
         for name in needed:
             if name not in members and not table.has(name):
-                for each in schema[name].made_from:
-                    table.find(each)
+                for source_name in schema[name].made_from:
+                    table.find(source_name)
         if members and not any(map(table.has, members)):
             table.find(members[0])
 
@@ -124,7 +127,7 @@ def read_predictors(
     """Read the predictors that are `needed`, by default all. The others are left missing.
 
     A lag is made from earlier rows, unless the table already has a column of its name. Recent
-    errors need the target too, and `cases/baselines.py` fills them in.
+    errors need the target too, and `recent_errors.py` fills them in.
     """
     read: dict[str, Cells] = {}
     codes: dict[str, Codes] = {}
@@ -149,12 +152,15 @@ def read_predictors(
         return not is_absent and (needed is None or column.name in needed)
 
     nothing = np.broadcast_to(np.nan, len(table))
-    columns = {each.name: cells(each) if is_read(each) else nothing for each in schema.predictors}
+    columns = {
+        column.name: cells(column) if is_read(column) else nothing for column in schema.predictors
+    }
     frame = pd.DataFrame(columns, index=table.row_numbers, copy=False)
-    own = [
-        n for n in frame if n in codes or (n in schema.members and (needed is None or n in needed))
-    ]
-    return Predictors(frame, note_codes(codes) + _note_missing(frame, own, schema.members), history)
+    members = [name for name in schema.members if needed is None or name in needed]
+    given = [name for name in frame if name in codes or name in members]
+    return Predictors(
+        frame, note_codes(codes) + _note_missing(frame, given, schema.members), history
+    )
 
 
 def _note_missing(frame: pd.DataFrame, names: list[str], members: Collection[str]) -> list[str]:

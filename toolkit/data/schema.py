@@ -1,4 +1,4 @@
-"""`Schema`: each column's type, role, bounds and missing codes, as a fit decided them."""
+"""`Schema`: each column's type and role, and the rules that find its bounds and missing codes."""
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -15,6 +15,234 @@ from toolkit.core.text import as_number, counted, printable
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.forecast_column import ForecastColumn
 
+Role = Literal[
+    "predictor",
+    "member",
+    "target",
+    "time",
+    "station",
+    "groups",
+    "weights",
+    "coordinate",
+    "baseline",
+    "recent",
+]
+ColumnType = Literal["number", "category", "time", "duration"]
+OWN_OFFSETS = "own offsets"
+"""The zone of times whose offset from UTC varies, so that each must state its own."""
+_MOST_SHOWN = 6
+
+
+@dataclass(frozen=True)
+class Column:
+    """How one column is read, and what it is for."""
+
+    name: str
+    type: ColumnType = "number"
+    roles: tuple[Role, ...] = ("predictor",)
+    """Empty for a column that only the lags are made from."""
+    categories: tuple[str, ...] = ()
+    ordered: bool = False
+    """Whether `categories` run from least to most."""
+    zone: str | None = None
+    """Of times that state one. A later time that does not is taken to be in it."""
+    date_order: str | None = None
+    parts: dict[str, str] = field(default_factory=dict)
+    """For a time that several columns spell, the column of each part."""
+    range: Bounds = UNBOUNDED
+    """The least and the most in training."""
+    missing: tuple[float, ...] = ()
+    """The numbers that mean missing."""
+    plausible: Bounds = UNBOUNDED
+    """Beyond these limits a customary code, such as -999, is missing although training had none."""
+    outliers: tuple[float, ...] = ()
+    doubtful: tuple[float, ...] = ()
+    """Those of the outliers that may be missing codes."""
+    bounds: Bounds = UNBOUNDED
+    """The least and the most that a target can be."""
+    source: str | None = None
+    """For a lag: the column whose value `lag` earlier it holds, or the change since."""
+    lag: str | None = None
+    is_change: bool = False
+    window: int = 0
+    """On a grid: the cells along each side of the square in which `source` is summarised."""
+    statistic: str | None = None
+    """Of that window: "mean", "max", or a rule such as ">=1" for the share that passes it."""
+    stated_unit: str | None = None
+    """As a grid's attributes give it."""
+    direction: int = 0
+    """1 if a forecast may only rise with it, and -1 if it may only fall."""
+
+    @property
+    def unit(self) -> str | None:
+        """What it is counted in, where that is known."""
+        return "hours" if self.type == "duration" else self.stated_unit
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.type in ("number", "duration")
+
+    @property
+    def made_from(self) -> list[str]:
+        """The columns of a table that give it."""
+        if "recent" in self.roles:
+            return []
+        return list(self.parts.values()) or [self.source or self.name]
+
+
+@dataclass(frozen=True, eq=False)
+class PastErrors:
+    """A baseline's errors, in order of station and then of time."""
+
+    stations: np.ndarray
+    """Each error's station, as text."""
+    seconds: np.ndarray
+    errors: np.ndarray
+    forecasts: np.ndarray
+    largest: float
+    """The size of the largest error in training. A later one counts as no larger."""
+    constant: float
+    """What stands in for a baseline that is not in the observations' units."""
+
+
+@dataclass(frozen=True, repr=False)
+class Schema:
+    """What each column of a table is and means. It prints as a table.
+
+    A fit decides this once, and keeps it as the model's `schema_`. Every later table is read by
+    it, so nothing is inferred again.
+
+    Attributes
+    ----------
+    columns : tuple of Column
+        Each one's role, type, categories, time zone, unit, missing codes and bounds.
+        ``schema["name"]`` gives one.
+    options : ReadOptions
+        What was said about the training file, and how it was saved.
+    lead : str or None
+        How far ahead the target lies.
+    step : float
+        With a lead, lags or a delay, the usual seconds from one of a station's rows to the next.
+    baseline : ForecastColumn or None
+        How the forecast that the model starts from is read.
+    delay : str or None
+        How old an observation must be to count among the recent errors.
+    past_errors : PastErrors or None
+        With a delay, the last errors of training, from which a later table carries on.
+    shuffled : bool
+        Whether the rows were declared independent.
+    spacing : float
+        With windows, the step from one row of the grid's cells to the next.
+    skips_empty_rows : bool
+        Whether `toolkit.predict` leaves a row without any predictor unanswered.
+    """
+
+    columns: tuple[Column, ...]
+    options: ReadOptions = field(default_factory=ReadOptions)
+    lead: str | None = None
+    step: float = 0.0
+    shuffled: bool = False
+    skips_empty_rows: bool = True
+    spacing: float = 0.0
+    baseline: ForecastColumn | None = None
+    delay: str | None = None
+    past_errors: PastErrors | None = field(default=None, compare=False)
+
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
+
+    def __getitem__(self, name: str) -> Column:
+        return self._by_name[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._by_name
+
+    def __iter__(self) -> Iterator[Column]:
+        return iter(self.columns)
+
+    def with_role(self, role: Role) -> Column | None:
+        """Find the column that has a role, such as "target"."""
+        return next((column for column in self.columns if role in column.roles), None)
+
+    @cached_property
+    def predictors(self) -> list[Column]:
+        """In the order in which a model gets them. An ensemble's members are among them."""
+        return [column for column in self.columns if "predictor" in column.roles]
+
+    @property
+    def members(self) -> list[str]:
+        return [column.name for column in self.columns if "member" in column.roles]
+
+    @property
+    def recent(self) -> list[str]:
+        """The predictors that are made from recent errors."""
+        return [column.name for column in self.predictors if "recent" in column.roles]
+
+    @property
+    def lags(self) -> list[str]:
+        return list(dict.fromkeys(column.lag for column in self.columns if column.lag))
+
+    @property
+    def follows_rows(self) -> bool:
+        """Whether a row's forecast, or its outcome, is made from other rows."""
+        return bool(self.lead or self.lags or self.delay)
+
+    def including(self, *columns: Column) -> Self:
+        """Add columns. One that it has already keeps its place, and gains the new roles."""
+        by_name = dict(self._by_name)
+        for column in columns:
+            earlier = by_name[column.name].roles if column.name in by_name else ()
+            roles = tuple(dict.fromkeys([*earlier, *column.roles]))
+            by_name[column.name] = replace(column, roles=roles)
+        return replace(self, columns=tuple(by_name.values()))
+
+    def predicting_from(self, names: Collection[str]) -> Self:
+        """Make these the only predictors, in this order."""
+        sources = {self[name].source for name in names}
+        others = [
+            replace(
+                column,
+                roles=tuple(role for role in column.roles if role not in ("predictor", "member")),
+            )
+            for column in self.columns
+            if column.name not in names
+        ]
+        kept = [column for column in others if column.roles or column.name in sources]
+        return replace(self, columns=(*(self[name] for name in names), *kept))
+
+    def to_frame(self) -> pd.DataFrame:
+        """Tabulate it, with a row for each column and only the headings that apply."""
+        rows = pd.DataFrame(map(_describe, self.columns), [printable(c.name) for c in self])
+        return rows.loc[:, (rows != "").any()].rename_axis("column")
+
+    def __repr__(self) -> str:
+        return str(self.to_frame().to_string(justify="left"))
+
+    def _repr_html_(self) -> str:
+        return str(self.to_frame().to_html())
+
+
+def _describe(column: Column) -> Mapping[str, str]:
+    shown = (" < " if column.ordered else ", ").join(column.categories[:_MOST_SHOWN])
+    if more := len(column.categories[_MOST_SHOWN:]):
+        shown += f" and {more:,} more"
+    if column.range != UNBOUNDED:
+        shown = "{:.6g} to {:.6g}".format(*column.range)
+    cells = {
+        "role": ", ".join(column.roles) or "source",
+        "type": column.type,
+        "values": shown,
+        "from": ", ".join(column.made_from) if column.parts or column.source else "",
+        "zone": column.zone or "",
+        "unit": column.unit or "",
+        "missing codes": ", ".join(map(written, column.missing[:_MOST_SHOWN])),
+        "bounds": in_words(column.bounds),
+        "direction": ("", "increasing", "decreasing")[column.direction],
+    }
+    return {key: printable(text) for key, text in cells.items()}
+
+
 GivenBounds = str | Sequence[float | None] | None
 """Text such as "0,10", "0," or "none", or a pair with None for an open end."""
 
@@ -26,9 +254,9 @@ _CROWDED = 0.25  # of the interquartile range
 def find_bounds(values: Array, given: GivenBounds = None) -> Bounds:
     """Take the bounds that are given, or else the ends that values pile up at or crowd against."""
     if given is None:
-        ceilings = [-each for each in _NATURAL_CEILINGS]
+        ceilings = [-ceiling for ceiling in _NATURAL_CEILINGS]
         return _floor(values, _NATURAL_FLOORS) + 0.0, -_floor(-values, ceilings) + 0.0
-    low, high = _parsed(given)
+    low, high = _parse_bounds(given)
     if values.min() < low or values.max() > high:
         raise ToolkitError(
             f"The target runs from {values.min():g} to {values.max():g}, which is outside the "
@@ -56,7 +284,7 @@ def _floor(values: Array, natural: Sequence[float]) -> float:
     return max(crowded, default=-math.inf)
 
 
-def _parsed(given: str | Sequence[float | None]) -> Bounds:
+def _parse_bounds(given: str | Sequence[float | None]) -> Bounds:
     ends = given.split(",") if isinstance(given, str) else [*np.ravel(np.array(given, object))]
     texts = [str(end).strip().lower() for end in ends]
     if texts == ["none"]:
@@ -184,7 +412,9 @@ def note_codes(codes: Mapping[str, Mapping[float, int]]) -> list[str]:
             places.setdefault(code, []).append(f"{name!r} ({counted(count, 'cell')})")
     notes = []
     for code, where in places.items():
-        shown = ", ".join(where[:8]) + (f" and {len(where) - 8:,} more" if where[8:] else "")
+        shown = ", ".join(where[:8])
+        if len(where) > 8:
+            shown += f" and {len(where) - 8:,} more"
         notes.append(
             f"{written(code)} stands far apart, and was read as missing in {shown}. "
             f"--not-missing {written(code)} keeps it as a number."
@@ -193,233 +423,8 @@ def note_codes(codes: Mapping[str, Mapping[float, int]]) -> list[str]:
 
 
 def written(number: float) -> str:
+    """Write a number as the user would type it in an option."""
     if abs(number) >= 1e15:
         return f"{number:.3g}"
-    return np.format_float_positional(
-        np.float32(number) if number % 1 and number == np.float32(number) else number, trim="-"
-    )
-
-
-@dataclass(frozen=True, eq=False)
-class PastErrors:
-    """A baseline's errors, in order of station and then of time."""
-
-    stations: np.ndarray
-    """Each error's station, as text."""
-    seconds: np.ndarray
-    errors: np.ndarray
-    forecasts: np.ndarray
-    largest: float
-    """The size of the largest error in training. A later one counts as no larger."""
-    constant: float
-    """What stands in for a baseline that is not in the observations' units."""
-
-
-Role = Literal[
-    "predictor",
-    "member",
-    "target",
-    "time",
-    "station",
-    "groups",
-    "weights",
-    "coordinate",
-    "baseline",
-    "recent",
-]
-ColumnType = Literal["number", "category", "time", "duration"]
-OWN_OFFSETS = "own offsets"
-"""The zone of times whose offset from UTC varies, so that each must state its own."""
-_MOST_SHOWN = 6
-
-
-@dataclass(frozen=True)
-class Column:
-    """How one column is read, and what it is for."""
-
-    name: str
-    type: ColumnType = "number"
-    roles: tuple[Role, ...] = ("predictor",)
-    """Empty for a column that only the lags are made from."""
-    categories: tuple[str, ...] = ()
-    ordered: bool = False
-    """Whether `categories` run from least to most."""
-    zone: str | None = None
-    """Of times that state one. A later time that does not is taken to be in it."""
-    date_order: str | None = None
-    parts: dict[str, str] = field(default_factory=dict)
-    """For a time that several columns spell, the column of each part."""
-    range: Bounds = UNBOUNDED
-    """The least and the most in training."""
-    missing: tuple[float, ...] = ()
-    """The numbers that mean missing."""
-    plausible: Bounds = UNBOUNDED
-    """Beyond these limits a customary code, such as -999, is missing although training had none."""
-    outliers: tuple[float, ...] = ()
-    doubtful: tuple[float, ...] = ()
-    """Those of the outliers that may be missing codes."""
-    bounds: Bounds = UNBOUNDED
-    """The least and the most that a target can be."""
-    source: str | None = None
-    """For a lag: the column whose value `lag` earlier it holds, or the change since."""
-    lag: str | None = None
-    is_change: bool = False
-    window: int = 0
-    """On a grid: the cells along each side of the square in which `source` is summarised."""
-    statistic: str | None = None
-    """Of that window: "mean", "max", or a rule such as ">=1" for the share that passes it."""
-    stated_unit: str | None = None
-    """As a grid's attributes give it."""
-    direction: int = 0
-    """1 if a forecast may only rise with it, and -1 if it may only fall."""
-
-    @property
-    def unit(self) -> str | None:
-        """What it is counted in, where that is known."""
-        return "hours" if self.type == "duration" else self.stated_unit
-
-    @property
-    def is_numeric(self) -> bool:
-        return self.type in ("number", "duration")
-
-    @property
-    def made_from(self) -> list[str]:
-        """The columns of a table that give it."""
-        if "recent" in self.roles:
-            return []
-        return list(self.parts.values()) or [self.source or self.name]
-
-
-@dataclass(frozen=True, repr=False)
-class Schema:
-    """What each column of a table is and means. It prints as a table.
-
-    A fit decides this once, and keeps it as the model's `schema_`. Every later table is read by
-    it, so nothing is inferred again.
-
-    Attributes
-    ----------
-    columns : tuple of Column
-        Each one's role, type, categories, time zone, unit, missing codes and bounds.
-        ``schema["name"]`` gives one.
-    options : ReadOptions
-        What was said about the training file, and how it was saved.
-    lead : str or None
-        How far ahead the target lies.
-    step : float
-        With a lead, lags or a delay, the usual seconds from one of a station's rows to the next.
-    baseline : ForecastColumn or None
-        How the forecast that the model starts from is read.
-    delay : str or None
-        How old an observation must be to count among the recent errors.
-    past_errors : PastErrors or None
-        With a delay, the last errors of training, from which a later table carries on.
-    shuffled : bool
-        Whether the rows were declared independent.
-    spacing : float
-        With windows, the step from one row of the grid's cells to the next.
-    skips_empty_rows : bool
-        Whether `toolkit.predict` leaves a row without any predictor unanswered.
-    """
-
-    columns: tuple[Column, ...]
-    options: ReadOptions = field(default_factory=ReadOptions)
-    lead: str | None = None
-    step: float = 0.0
-    shuffled: bool = False
-    skips_empty_rows: bool = True
-    spacing: float = 0.0
-    baseline: ForecastColumn | None = None
-    delay: str | None = None
-    past_errors: PastErrors | None = field(default=None, compare=False)
-
-    @cached_property
-    def _by_name(self) -> dict[str, Column]:
-        return {column.name: column for column in self.columns}
-
-    def __getitem__(self, name: str) -> Column:
-        return self._by_name[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._by_name
-
-    def __iter__(self) -> Iterator[Column]:
-        return iter(self.columns)
-
-    def with_role(self, role: Role) -> Column | None:
-        """Find the column that has a role, such as "target"."""
-        return next((column for column in self.columns if role in column.roles), None)
-
-    @cached_property
-    def predictors(self) -> list[Column]:
-        """In the order in which a model gets them. An ensemble's members are among them."""
-        return [column for column in self.columns if "predictor" in column.roles]
-
-    @property
-    def members(self) -> list[str]:
-        return [column.name for column in self.columns if "member" in column.roles]
-
-    @property
-    def recent(self) -> list[str]:
-        """The predictors that are made from recent errors."""
-        return [column.name for column in self.predictors if "recent" in column.roles]
-
-    @property
-    def lags(self) -> list[str]:
-        return list(dict.fromkeys(column.lag for column in self.columns if column.lag))
-
-    @property
-    def follows_rows(self) -> bool:
-        """Whether a row's forecast, or its outcome, is made from other rows."""
-        return bool(self.lead or self.lags or self.delay)
-
-    def including(self, *columns: Column) -> Self:
-        """Add columns. One that it has already keeps its place, and gains the new roles."""
-        found = dict(self._by_name)
-        for column in columns:
-            earlier = found[column.name].roles if column.name in found else ()
-            roles = tuple(dict.fromkeys([*earlier, *column.roles]))
-            found[column.name] = replace(column, roles=roles)
-        return replace(self, columns=tuple(found.values()))
-
-    def predicting_from(self, names: Collection[str]) -> Self:
-        """Make these the only predictors, in this order."""
-        sources = {self[name].source for name in names}
-        others = [
-            replace(each, roles=tuple(r for r in each.roles if r not in ("predictor", "member")))
-            for each in self.columns
-            if each.name not in names
-        ]
-        kept = [each for each in others if each.roles or each.name in sources]
-        return replace(self, columns=(*(self[name] for name in names), *kept))
-
-    def to_frame(self) -> pd.DataFrame:
-        """Tabulate it, with a row for each column and only the headings that apply."""
-        rows = pd.DataFrame(map(_described, self.columns), [printable(c.name) for c in self])
-        return rows.loc[:, (rows != "").any()].rename_axis("column")
-
-    def __repr__(self) -> str:
-        return str(self.to_frame().to_string(justify="left"))
-
-    def _repr_html_(self) -> str:
-        return str(self.to_frame().to_html())
-
-
-def _described(column: Column) -> Mapping[str, str]:
-    shown = (" < " if column.ordered else ", ").join(column.categories[:_MOST_SHOWN])
-    if more := len(column.categories[_MOST_SHOWN:]):
-        shown += f" and {more:,} more"
-    if column.range != UNBOUNDED:
-        shown = "{:.6g} to {:.6g}".format(*column.range)
-    cells = {
-        "role": ", ".join(column.roles) or "source",
-        "type": column.type,
-        "values": shown,
-        "from": ", ".join(column.made_from) if column.parts or column.source else "",
-        "zone": column.zone or "",
-        "unit": column.unit or "",
-        "missing codes": ", ".join(map(written, column.missing[:_MOST_SHOWN])),
-        "bounds": in_words(column.bounds),
-        "direction": ("", "increasing", "decreasing")[column.direction],
-    }
-    return {key: printable(text) for key, text in cells.items()}
+    was_float32 = number % 1 and number == np.float32(number)
+    return np.format_float_positional(np.float32(number) if was_float32 else number, trim="-")

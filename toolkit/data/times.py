@@ -35,6 +35,8 @@ _TIMEDELTA = re.compile(r"(\d+ days?,? )?\d+:\d\d:\d\d")
 
 @dataclass(frozen=True)
 class Span:
+    """A length of time, such as 3h or 1mo."""
+
     count: float
     unit: str
 
@@ -44,8 +46,8 @@ class Span:
         if _TIMEDELTA.fullmatch(text):
             span = cls.of_seconds(pd.Timedelta(text).total_seconds())
         for unit, (spellings, _) in _UNITS.items():
-            if found := re.fullmatch(rf"(\d*\.?\d+) ?(?:{spellings})", text):
-                span = cls(float(found[1]), unit)
+            if match := re.fullmatch(rf"(\d*\.?\d+) ?(?:{spellings})", text):
+                span = cls(float(match[1]), unit)
         if span is None or not 1 <= span.seconds <= _LONGEST or span.months % 1:
             raise ToolkitError(
                 f"{option} takes a length of time such as 30min, 3h, 2d, 1w, 1mo or 1y, "
@@ -55,7 +57,7 @@ class Span:
 
     @classmethod
     def of_seconds(cls, seconds: float) -> Self:
-        unit = next((each for each in ("d", "h", "min") if not seconds % _UNITS[each][1]), "s")
+        unit = next((unit for unit in ("d", "h", "min") if not seconds % _UNITS[unit][1]), "s")
         return cls(seconds / _UNITS[unit][1], unit)
 
     def __str__(self) -> str:
@@ -124,14 +126,16 @@ def find_time(table: Table, named: str | None = None, ask: bool = True) -> Colum
     if len(names) > 1:
         return _from_listed(table, names)
     dates = [name for name in names or table.distinct_columns if table.is_date(name)]
-    spread = {name: pd.Series(table.labels(name)) for name in dates} if len(dates) > 1 else {}
-    ranked = sorted(spread, key=lambda n: (spread[n].hasnans, spread[n].nunique() < _FEWEST_TIMES))
+    labels = {name: pd.Series(table.labels(name)) for name in dates} if len(dates) > 1 else {}
+    ranked = sorted(
+        labels, key=lambda date: (labels[date].hasnans, labels[date].nunique() < _FEWEST_TIMES)
+    )
     for name in ranked or dates:
         column = _with_time_of_day(table, date_column(table, name))
         times = read_times(table, column)
         if named or times.nunique() > 1:
             if ask and ranked:
-                _refuse_rivals(table, name, [n for n in ranked if not spread[n].hasnans])
+                _refuse_rivals(table, name, [date for date in ranked if not labels[date].hasnans])
             return column
     spelled = from_parts(table)
     return spelled if spelled and set(names) <= set(spelled.parts.values()) else None
@@ -150,12 +154,14 @@ def from_parts(table: Table) -> Column | None:
     """Find a time in columns such as year, month and day, whose names are otherwise the same."""
     families: dict[str, dict[str, str]] = {}
     for name in table.distinct_columns:
-        if (found := date_part(name)) and _holds(table, name, found[0]):
-            families.setdefault(found[1], {}).setdefault(found[0], name)
+        suggested = date_part(name)
+        if suggested and _holds(table, name, suggested[0]):
+            part, family = suggested
+            families.setdefault(family, {}).setdefault(part, name)
     for parts in families.values():
         if "year" in parts and parts.keys() & {"month", "day of year"}:
             parts.pop("hour", None)
-            column = _spelled(Column("", "time"), parts)
+            column = _with_parts(Column("", "time"), parts)
             if parts.keys() & {"day", "day of year"}:
                 column = _with_time_of_day(table, column)
             if read_times(table, column).nunique() > 1:
@@ -167,8 +173,8 @@ def date_part(name: str) -> tuple[str, str] | None:
     """Give the part of a date that a name such as `obs_month` suggests, and the rest of it."""
     spaced = " ".join([*words(name), *re.findall(r"\d+", name)])
     for part, pattern in _NAMES.items():
-        if found := re.search(rf"\b(?:{pattern})\b", spaced):
-            return part, (spaced[: found.start()] + spaced[found.end() :]).strip()
+        if match := re.search(rf"\b(?:{pattern})\b", spaced):
+            return part, (spaced[: match.start()] + spaced[match.end() :]).strip()
     return None
 
 
@@ -200,15 +206,17 @@ def _in_zone(table: Table, name: str, column: Column) -> pd.DatetimeIndex:
     times = pd.DatetimeIndex(table.times(name, column.date_order))
     if not column.zone:  # which is UTC, should a later time state an offset
         return times
-    is_plain, times = np.isnan(table.utc_offsets(name)) & times.notna(), times.tz_localize("UTC")
+    is_plain = np.isnan(table.utc_offsets(name)) & times.notna()
+    times = times.tz_localize("UTC")
     if not is_plain.any():
         return times
-    placed = pd.DatetimeIndex([pd.NaT] * len(times), tz="UTC")
+    localized = pd.DatetimeIndex([pd.NaT] * len(times), tz="UTC")
     if column.zone != OWN_OFFSETS:
-        placed = times.tz_localize(None).tz_localize(column.zone, "NaT", "NaT").tz_convert("UTC")
-    if (is_unclear := is_plain & placed.isna()).any():
+        localized = times.tz_localize(None).tz_localize(column.zone, "NaT", "NaT").tz_convert("UTC")
+    is_unclear = is_plain & localized.isna()
+    if is_unclear.any():
         raise table.cell_error(name, is_unclear, "needs its offset from UTC, as in 06:00+01:00")
-    return times.where(~is_plain, placed)
+    return times.where(~is_plain, localized)
 
 
 def _zone_name(minutes: float) -> str:
@@ -217,10 +225,10 @@ def _zone_name(minutes: float) -> str:
 
 
 def _refuse_rivals(table: Table, name: str, dates: list[str]) -> None:
-    own = pd.Series(table.times(name))
+    chosen = pd.Series(table.times(name))
     for other in dates:
         times = pd.Series(table.times(other))
-        if times.nunique() >= _FEWEST_TIMES and own.rank().corr(times.rank()) < _NEARLY_ALL:
+        if times.nunique() >= _FEWEST_TIMES and chosen.rank().corr(times.rank()) < _NEARLY_ALL:
             raise ToolkitError(
                 f"{name!r} and {other!r} put the rows in different orders. Say which is the time "
                 f"of each row, with --time {name!r} or --time {other!r}."
@@ -241,7 +249,7 @@ def _from_listed(table: Table, names: list[str]) -> Column:
             f"{listed(names)} do not spell a time. List a date and then a time of day, or the "
             "year, month, day, hour and minute."
         )
-    return _spelled(date_column(table, names[0]) if has_date else Column("", "time"), parts)
+    return _with_parts(date_column(table, names[0]) if has_date else Column("", "time"), parts)
 
 
 def _with_time_of_day(table: Table, day: Column) -> Column:
@@ -251,10 +259,10 @@ def _with_time_of_day(table: Table, day: Column) -> Column:
         return day
     names, parts = table.distinct_columns, day.parts or {"date": day.name}
     after = max(map(names.index, parts.values())) + 1
-    own = {word for name in parts.values() for word in words(name)}
+    date_words = {word for name in parts.values() for word in words(name)}
     for place, name in enumerate(names):
         is_named = bool(set(words(name)) & _CLOCK_NAMES) and (
-            place == after or set(words(name)) <= _CLOCK_NAMES | own
+            place == after or set(words(name)) <= _CLOCK_NAMES | date_words
         )
         form = _clock_form(table, name) if is_named or place == after else None
         if name not in parts.values() and form and (is_named or form == "clock"):
@@ -262,12 +270,13 @@ def _with_time_of_day(table: Table, day: Column) -> Column:
             for part, later in zip(_SMALLER, names[place + 1 :], strict=False):
                 if form != "hour" or not set(words(later)) & _SMALLER[part]:
                     break
-                parts |= {part: later} if _holds(table, later, part) else {}
-            return _spelled(day, parts)
+                if _holds(table, later, part):
+                    parts[part] = later
+            return _with_parts(day, parts)
     return day
 
 
-def _spelled(column: Column, parts: dict[str, str]) -> Column:
+def _with_parts(column: Column, parts: dict[str, str]) -> Column:
     return replace(column, name="-".join(parts.values()), parts=parts)
 
 
@@ -285,7 +294,8 @@ def _holds(table: Table, name: str, part: str) -> bool:
 
 def _part(table: Table, name: str, part: str) -> Array:
     numbers, is_filled = _numbers(table, name, part)
-    if (bad := is_filled & np.isnan(numbers)).any():
+    bad = is_filled & np.isnan(numbers)
+    if bad.any():
         wanted = "time of day" if part in ("clock", "hhmm") else part
         raise table.cell_error(name, bad, f"is no {wanted}. Correct it, or name it with --missing")
     return numbers

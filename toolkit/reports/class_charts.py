@@ -1,5 +1,6 @@
 """Diagrams of events and classes: performance, reliability, ROC, economic value and the table."""
 
+import math
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -131,13 +132,13 @@ class _Diagram:
 
     def _style(self, name: str) -> dict[str, Any]:
         number = list({**self.points, **self.curves}).index(name)
-        own = {"color": f"C{number}", "marker": _MARKERS[number % len(_MARKERS)]}
-        return own | self.styles.get(name, {})
+        default = {"color": f"C{number}", "marker": _MARKERS[number % len(_MARKERS)]}
+        return default | self.styles.get(name, {})
 
     def _draw_forecasts(self, axes: "Axes") -> dict[str, Any]:
         legend = {}
         for name, tables in self.curves.items():
-            step = -(-len(tables.hits) // _MOST_CURVE_POINTS)
+            step = math.ceil(len(tables.hits) / _MOST_CURVE_POINTS)
             x, y = _position(tables.at(slice(None, None, step)))
             x = np.where(y >= _LEAST_DETECTION, x, np.nan)
             (legend[name],) = axes.plot(x, y, linewidth=1.2, color=self._style(name)["color"])
@@ -178,16 +179,18 @@ class _Diagram:
         """Each place is one table, given the counts of events and non-events."""
         if not self.requirements:
             return {}
-        seen = next(iter(self.points.values()))
+        observed = next(iter(self.points.values()))
         ratio, detected = np.meshgrid(*[np.linspace(0.001, 1, 400)] * 2)
-        hits = detected * seen.events
+        hits = detected * observed.events
         tables = Contingency.of_forecast_events(
-            hits, hits * (1 / ratio - 1), seen.events, seen.non_events
+            hits, hits * (1 / ratio - 1), observed.events, observed.non_events
         )
-        allowed = np.all([each.violation(tables) == 0 for each in self.requirements], axis=0)
+        allowed = np.all(
+            [constraint.violation(tables) == 0 for constraint in self.requirements], axis=0
+        )
         shade: dict[str, Any] = {"colors": _ALLOWED["color"], "alpha": _ALLOWED["alpha"]}
         axes.contourf(ratio, detected, 1.0 * allowed, [0.5, 1.5], **shade)
-        label = " and ".join(each.text for each in self.requirements)
+        label = " and ".join(constraint.text for constraint in self.requirements)
         return {f"meets {label}": axes.fill([], [], **_ALLOWED)[0]}
 
 
@@ -205,8 +208,9 @@ def _draw_csi_and_bias(axes: "Axes", labelled: bool) -> None:
         axes.plot([0, end[0]], [0, end[1]], color="0.6", linestyle="--", linewidth=0.6)
         if labelled and bias >= 1:
             axes.annotate(f"bias {bias:g}", end, (0, 4), ha="center", **margin)
-    for level in levels if labelled else ():
-        axes.annotate(f"CSI {level:.1f}", (1, level), (4, 0), va="center", **margin)
+    if labelled:
+        for level in levels:
+            axes.annotate(f"CSI {level:.1f}", (1, level), (4, 0), va="center", **margin)
 
 
 _GUIDE: dict[str, Any] = {"color": "0.5", "linewidth": 0.8}
@@ -217,7 +221,7 @@ def reliability_diagram(
     forecast: Array, observed: Sequence[Estimate], cases: Array, rate: float
 ) -> Chart:
     """For each bin: its mean probability, how often the event followed, and its rows."""
-    frequency, low, high = np.array([(each.value, each.low, each.high) for each in observed]).T
+    frequency, low, high = np.array([(share.value, share.low, share.high) for share in observed]).T
 
     def draw(figure: "Figure") -> None:
         top, bottom = figure.subplots(2, sharex=True, height_ratios=(4, 1))
@@ -262,7 +266,9 @@ def value_diagram(ratios: Array, values: Mapping[str, Sequence[Estimate]]) -> Ch
         axes.axhline(0, **_GUIDE)
         lines = []
         for number, estimates in enumerate(values.values()):
-            value, low, high = np.array([(e.value, e.low, e.high) for e in estimates]).T
+            value, low, high = np.array(
+                [(point.value, point.low, point.high) for point in estimates]
+            ).T
             if number == 0 or len(values) <= _MOST_BANDS:
                 axes.fill_between(ratios, low, high, color=f"C{number}", alpha=0.15, linewidth=0)
             lines += axes.plot(ratios, value, color=f"C{number}")
@@ -300,7 +306,7 @@ def table_diagram(name: str, counts: Array, classes: Sequence[str]) -> Chart:
                 colour = "white" if share > _DARK else "black"
                 text = f"{written}\n{share:.0%}" if observed[column] else written
                 axes.text(column, row, text, ha="center", va="center", color=colour)
-        narrow = [_on_short_lines(each) for each in classes]
+        narrow = [_on_short_lines(label) for label in classes]
         if size <= _MOST_UPRIGHT:
             axes.set_xticks(range(size), narrow)
         else:

@@ -1,5 +1,6 @@
 """Charts of estimates with their intervals, and of fronts."""
 
+import math
 import textwrap
 from collections.abc import Mapping, Sequence
 from itertools import combinations
@@ -56,7 +57,8 @@ def grouped_interval_chart(
     first = next(iter(series.values()))
     labels, named, note = list(first), len(first) <= MOST_NAMED, _NOTE
     if not named:
-        labels = [labels[index] for index in np.argsort([each.value for each in first.values()])]
+        order = np.argsort([estimate.value for estimate in first.values()])
+        labels = [labels[index] for index in order]
         note += f" The {len(labels):,} rows are too many to name, and are in order of score."
 
     def draw(figure: "Figure") -> None:
@@ -64,7 +66,7 @@ def grouped_interval_chart(
         for number, estimates in enumerate(series.values()):
             places = np.arange(len(labels)) + 0.7 * ((number + 0.5) / len(series) - 0.5)
             shown = [estimates[label] for label in labels]
-            value, low, high = np.array([(e.value, e.low, e.high) for e in shown]).T
+            value, low, high = np.array([(point.value, point.low, point.high) for point in shown]).T
             colour = f"C{number}"
             axes.hlines(places, low, high, color=colour, linewidth=1.5 if named else 0.3)
             markers += axes.plot(value, places, "o", color=colour, markersize=5 if named else 1.5)
@@ -99,21 +101,26 @@ def trade_off_chart(
     """
     pairs = list(combinations(range(fitted.shape[1]), 2))[:_MOST_PANELS]
     across = min(len(pairs), 3)
-    down = -(-len(pairs) // across)
+    down = math.ceil(len(pairs) / across)
 
     def panel(axes: "Axes", y: int, x: int) -> None:
-        own, unseen = (each.iloc[:, [x, y]].to_numpy() for each in (fitted, held_out))
-        axes.plot(*own.T, "o", markersize=3, color="C0", label="fitted")
+        trained, unseen = (frame.iloc[:, [x, y]].to_numpy() for frame in (fitted, held_out))
+        axes.plot(*trained.T, "o", markersize=3, color="C0", label="fitted")
         axes.plot(*unseen.T, "s", markersize=3, color="C1", label="held out")
         bars: dict[str, Any] = {"color": "C1", "linewidth": 0.7, "alpha": 0.5}
         for point, scores in estimates.items():
             axes.hlines(scores[y].value, scores[x].low, scores[x].high, **bars)
             axes.vlines(scores[x].value, scores[y].low, scores[y].high, **bars)
-            axes.plot(*zip(own[point], unseen[point], strict=True), color="grey", linewidth=0.5)
+            axes.plot(*zip(trained[point], unseen[point], strict=True), color="grey", linewidth=0.5)
             axes.annotate(
-                str(point), own[point], (-5, 5), textcoords="offset points", ha="right", color="C0"
+                str(point),
+                trained[point],
+                (-5, 5),
+                textcoords="offset points",
+                ha="right",
+                color="C0",
             )
-        axes.plot(*zip(own[chosen], unseen[chosen], strict=True), "o", label="saved", **_RING)
+        axes.plot(*zip(trained[chosen], unseen[chosen], strict=True), "o", label="saved", **_RING)
         axes.set(xlabel=wrapped(fitted.columns[x]), ylabel=wrapped(fitted.columns[y]))
         axes.grid(linewidth=0.3)
 

@@ -36,12 +36,12 @@ class _NotebookFigure(Figure):
     """Shows itself in a notebook, whether or not pyplot has been imported there."""
 
     def _repr_png_(self) -> bytes:
-        return _saved(self, "png", dpi=110)
+        return _render(self, "png", dpi=110)
 
 
 def drawn(chart: Chart) -> Figure:
     """Draw the chart on a figure that pyplot does not know of, so that nothing has to close it."""
-    with _styled():
+    with _house_style():
         figure = _NotebookFigure(figsize=chart.size, layout="constrained")
         chart.draw(figure)
         coloured: list[Line2D | Text] = [*figure.findobj(Line2D), *figure.findobj(Text)]
@@ -53,7 +53,7 @@ def drawn(chart: Chart) -> Figure:
 
 
 def png(chart: Chart) -> bytes:
-    return _saved(drawn(chart), "png")
+    return _render(drawn(chart), "png")
 
 
 def write(folder: Path, chart: Chart) -> None:
@@ -61,19 +61,19 @@ def write(folder: Path, chart: Chart) -> None:
     figure = drawn(chart)
     for extension in ("png", "pdf"):
         with atomic_write(folder / f"{chart.name}.{extension}") as file:
-            file.write(_saved(figure, extension))
+            file.write(_render(figure, extension))
         figure.set_layout_engine("none")  # the next format reuses this one's layout
 
 
-def _saved(figure: Figure, extension: str, dpi: int = 170) -> bytes:
+def _render(figure: Figure, extension: str, dpi: int = 170) -> bytes:
     buffer = io.BytesIO()
-    with _styled():
+    with _house_style():
         figure.savefig(buffer, format=extension, dpi=dpi)
     return buffer.getvalue()
 
 
 @contextmanager
-def _styled() -> Iterator[None]:
+def _house_style() -> Iterator[None]:
     """Set the user's matplotlibrc aside. Its fonts stay, for characters that ours lacks."""
     fonts = {
         "font.family": ["DejaVu Sans", *mpl.rcParams["font.family"]],

@@ -30,13 +30,18 @@ _TEXT = pa.large_string()
 def write_csv(
     frame: pd.DataFrame, file: BinaryIO, sep: str = ",", decimal: str = ".", header: bool = True
 ) -> None:
+    """Write a frame as delimited text in which a spreadsheet finds no formula."""
     if file.isatty():
         frame = without_controls(frame)
-    if header and len(frame.columns):
+    if not len(frame.columns):
+        return
+    if header:
         _write_lines(
-            [_safe(pa.array([str(name)], _TEXT), sep) for name in frame.columns], file, sep
+            [_escape_formulas(pa.array([str(name)], _TEXT), sep) for name in frame.columns],
+            file,
+            sep,
         )
-    for start in range(0, len(frame) if len(frame.columns) else 0, _ROWS_AT_ONCE):
+    for start in range(0, len(frame), _ROWS_AT_ONCE):
         part = frame.iloc[start : start + _ROWS_AT_ONCE]
         cells = thread_map(lambda item: _cells(item[1], sep, decimal), part.items())
         _write_lines(cells, file, sep)
@@ -45,31 +50,35 @@ def write_csv(
 def _write_lines(columns: list[pa.Array], file: BinaryIO, sep: str) -> None:
     if len(columns) == 1:  # whose empty cell would be a blank line
         columns = [pc.replace_substring_regex(columns[0].fill_null(""), "^$", '""')]
-    columns[-1] = _joined(columns[-1], "\n")
-    lines = _joined(*columns, between=sep)
+    columns[-1] = _join(columns[-1], "\n")
+    lines = _join(*columns, between=sep)
     file.write(lines.buffers()[2][: np.frombuffer(lines.buffers()[1], np.int64)[len(lines)]])
 
 
-def _joined(*parts: pa.Array | str, between: str = "") -> pa.Array:
-    typed = [pa.scalar(p, _TEXT) if isinstance(p, str) else p for p in (*parts, between)]
+def _join(*parts: pa.Array | str, between: str = "") -> pa.Array:
+    typed = [
+        pa.scalar(part, _TEXT) if isinstance(part, str) else part for part in (*parts, between)
+    ]
     return pc.binary_join_element_wise(*typed, null_handling="replace")
 
 
 def _cells(column: pd.Series, sep: str, decimal: str) -> pa.Array:
     if column.dtype.kind not in "iuf":
         text = pa.array(column.astype("str"), _TEXT)
-        return _safe(text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text, sep)
+        return _escape_formulas(
+            text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text, sep
+        )
     numbers = pa.array(
         column.astype(np.float32) if column.dtype == np.float16 else column, from_pandas=True
     )
     text = numbers.cast(_TEXT)
     if column.dtype.kind == "f":  # 2.0 is written so, and is read back as no integer
         is_whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
-        text = pc.if_else(is_whole, _joined(text, ".0"), text)
-    return text if decimal == "." else _quoted(pc.replace_substring(text, ".", decimal), sep)
+        text = pc.if_else(is_whole, _join(text, ".0"), text)
+    return text if decimal == "." else _quote(pc.replace_substring(text, ".", decimal), sep)
 
 
-def _safe(text: pa.Array, sep: str) -> pa.Array:
+def _escape_formulas(text: pa.Array, sep: str) -> pa.Array:
     """Put an apostrophe before whatever a spreadsheet would run as a formula."""
     with suppress(pa.ArrowInvalid):  # most columns are numbers, which need no more
         filled = pc.if_else(pc.equal(text, ""), None, text)
@@ -79,14 +88,14 @@ def _safe(text: pa.Array, sep: str) -> pa.Array:
     is_formula = pc.and_not(
         *(pc.match_substring_regex(text, p) for p in (_FORMULA_START, _HARMLESS))
     )
-    return _quoted(pc.if_else(is_formula, _joined("'", text), text), sep)
+    return _quote(pc.if_else(is_formula, _join("'", text), text), sep)
 
 
-def _quoted(text: pa.Array, sep: str) -> pa.Array:
+def _quote(text: pa.Array, sep: str) -> pa.Array:
     is_needed = pc.match_substring_regex(text, f'["\r\n{re.escape(sep)}]')
     if not pc.any(is_needed).as_py():
         return text
-    return pc.if_else(is_needed, _joined('"', pc.replace_substring(text, '"', '""'), '"'), text)
+    return pc.if_else(is_needed, _join('"', pc.replace_substring(text, '"', '""'), '"'), text)
 
 
 def without_controls(frame: pd.DataFrame) -> pd.DataFrame:
@@ -105,11 +114,14 @@ def without_controls(frame: pd.DataFrame) -> pd.DataFrame:
 def sheet_frame(sheet: Sheet) -> pd.DataFrame:
     """The sheet at full precision, with a column for each part of an interval."""
     return pd.DataFrame(
-        [dict(part for c in row.items() for part in _flat(*c)) for row in sheet.rows]
+        [
+            dict(part for cell in row.items() for part in _split_interval(*cell))
+            for row in sheet.rows
+        ]
     )
 
 
-def _flat(column: str, cell: object) -> list[tuple[str, object]]:
+def _split_interval(column: str, cell: object) -> list[tuple[str, object]]:
     if not is_dataclass(cell):
         return [(column, cell)]
     return [(column if key == "value" else f"{column} {key}", v) for key, v in vars(cell).items()]
@@ -127,7 +139,9 @@ def write(folder: Path, report: Report, results: dict[str, Any]) -> None:
     for chart in _charts(report):
         figures.write(folder, chart)
     images = {chart.name: (folder / f"{chart.name}.png").read_bytes() for chart in _charts(report)}
-    settings = {key: text for key, value in results["settings"].items() if (text := _shown(value))}
+    settings = {
+        key: text for key, value in results["settings"].items() if (text := _setting_text(value))
+    }
     page = _html(
         "page", report, results["notes"], images, settings=settings, versions=results["versions"]
     )
@@ -160,7 +174,7 @@ def _html(
     return page.render(report=report, notes=notes, images=encoded, **more)
 
 
-def _shown(setting: object) -> str:
+def _setting_text(setting: object) -> str:
     """Format a setting. An option that was not given is empty."""
     if setting is None or setting is False:
         return ""
@@ -174,16 +188,16 @@ def _write_bytes(path: Path, content: bytes) -> None:
 
 def strict_json(document: object) -> str:
     """Encode as JSON that any parser reads: an undefined number is null."""
-    return json.dumps(_plain(document), allow_nan=False, indent=1)
+    return json.dumps(_as_json_value(document), allow_nan=False, indent=1)
 
 
-def _plain(node: object) -> object:
+def _as_json_value(node: object) -> object:
     if isinstance(node, np.ndarray | np.generic):
         node = node.tolist()
     if is_dataclass(node):
         node = vars(node)
     if isinstance(node, dict):
-        return {key: _plain(value) for key, value in node.items()}
+        return {key: _as_json_value(value) for key, value in node.items()}
     if isinstance(node, list | tuple):
-        return [_plain(value) for value in node]
+        return [_as_json_value(value) for value in node]
     return None if isinstance(node, float) and not math.isfinite(node) else node

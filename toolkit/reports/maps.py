@@ -40,22 +40,22 @@ def map_chart(
     drawn = (slice(None, None, max(up.shape) // _MOST_ACROSS + 1),) * 2
 
     def draw(figure: "Figure") -> None:
-        every = figure.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)[0]
-        for own, panel in zip(every, panels, strict=True):
-            scaled = [each.values for each in panels] if share_scale else [panel.values]
+        subplots = figure.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)[0]
+        for subplot, panel in zip(subplots, panels, strict=True):
+            scaled = [other.values for other in panels] if share_scale else [panel.values]
             low, high = (-0.5, len(classes) - 0.5) if classes else _ends(scaled, panel.is_signed)
             colours = "RdBu_r" if panel.is_signed else "YlGnBu"
             values = panel.values.reshape(up.shape)[drawn]
-            mesh = own.pcolormesh(
+            mesh = subplot.pcolormesh(
                 across[drawn], up[drawn], values, cmap=colours, vmin=low, vmax=high, rasterized=True
             )
-            own.set(title=wrapped(panel.title), xlabel=wrapped(across_name), facecolor="0.8")
-            if not share_scale or own is every[-1]:
-                beside = list(every) if share_scale else own
+            subplot.set(title=wrapped(panel.title), xlabel=wrapped(across_name), facecolor="0.8")
+            if not share_scale or subplot is subplots[-1]:
+                beside = list(subplots) if share_scale else subplot
                 bar = figure.colorbar(mesh, ax=beside, label=wrapped(panel.unit))
                 if classes:
                     bar.set_ticks(range(len(classes)), labels=list(map(wrapped, classes)))
-        every[0].set_ylabel(wrapped(up_name))
+        subplots[0].set_ylabel(wrapped(up_name))
 
     height = 0.9 + 3.2 * float(np.clip(up.shape[0] / up.shape[1], 0.4, 1.3))
     return Chart(name, title, draw, note, (0.6 + 4 * len(panels), height))
@@ -74,7 +74,9 @@ def window_chart(curves: Mapping[str, Mapping[int, Estimate]], useful: float) ->
     def draw(figure: "Figure") -> None:
         axes = figure.subplots()
         for number, (name, scores) in enumerate(curves.items()):
-            value, low, high = np.array([(e.value, e.low, e.high) for e in scores.values()]).T
+            value, low, high = np.array(
+                [(point.value, point.low, point.high) for point in scores.values()]
+            ).T
             sizes = np.array(list(scores)) * 1.03 ** (number - (len(curves) - 1) / 2)
             axes.plot(sizes, value, "o-", color=f"C{number}", markersize=4, label=wrapped(name))
             axes.vlines(sizes, low, high, color=f"C{number}", linewidth=1)

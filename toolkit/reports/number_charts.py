@@ -1,5 +1,6 @@
 """Diagrams of numbers and distributions: scatter, prediction intervals and rank histograms."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -15,10 +16,12 @@ if TYPE_CHECKING:
 
 
 _MOST_POINTS = 20_000
+_MOST_CASES = 150
+_PANELS_ACROSS = 2
 
 
 def scatter_diagram(name: str, forecast: Array, observed: Array) -> Chart:
-    step = -(-len(observed) // _MOST_POINTS)
+    step = math.ceil(len(observed) / _MOST_POINTS)
 
     def draw(figure: "Figure") -> None:
         axes = figure.subplots()
@@ -33,10 +36,6 @@ def scatter_diagram(name: str, forecast: Array, observed: Array) -> Chart:
     if step > 1:
         note += f" One row in {step} is drawn."
     return Chart("scatter", "Forecasts against observations", draw, note, (4.8, 4.6))
-
-
-_MOST_CASES = 150
-_PANELS_ACROSS = 2
 
 
 def range_diagram(name: str, band: Array, observed: Array, levels: tuple[float, float]) -> Chart:
@@ -68,12 +67,14 @@ def range_diagram(name: str, band: Array, observed: Array, levels: tuple[float, 
 def rank_diagram(histograms: Mapping[str, tuple[Array, Sequence[Estimate]]]) -> Chart:
     """For each forecast: the edges of its bins, from 0 to 1, and the share observed in each."""
     across = min(len(histograms), _PANELS_ACROSS)
-    down = -(-len(histograms) // across)
+    down = math.ceil(len(histograms) / across)
 
     def draw(figure: "Figure") -> None:
         for place, (name, (edges, shares)) in enumerate(histograms.items()):
             axes, widths = figure.add_subplot(down, across, place + 1), np.diff(edges)
-            value, low, high = np.array([(e.value, e.low, e.high) for e in shares]).T / widths
+            value, low, high = (
+                np.array([(share.value, share.low, share.high) for share in shares]).T / widths
+            )
             middles = edges[:-1] + widths / 2
             axes.bar(middles, value, widths, color=f"C{place}", alpha=0.6, edgecolor="white")
             axes.vlines(middles, low, high, color="0.2", linewidth=0.8)

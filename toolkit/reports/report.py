@@ -159,7 +159,12 @@ def cell_text(cell: object, digits: int = 3) -> str:
     # A score in tiny units must not round to nothing. A percentage, with its few digits, may.
     tiny = digits > 2 and 0 < largest < 10.0 ** (1 - digits)
     places = 1 - math.floor(math.log10(largest)) if tiny else digits
-    style = "z.4g" if largest >= 1e9 else "z.2g" if tiny and places > 6 else f"z.{places}f"
+    if largest >= 1e9:
+        style = "z.4g"
+    elif tiny and places > 6:
+        style = "z.2g"
+    else:
+        style = f"z.{places}f"
     texts = ["undefined" if math.isnan(number) else format(number, style) for number in numbers]
     if len(texts) == 1 or math.isnan(numbers[-1]):
         return texts[0]

@@ -56,7 +56,7 @@ def as_text(stored: pa.Array) -> pa.Array:
     return text
 
 
-def widened(stored: pa.Array, as_written: bool) -> np.ndarray:
+def as_floats(stored: pa.Array, as_written: bool) -> np.ndarray:
     """Stored numbers as float64. `as_written` takes the shortest decimal that each stands for."""
     if as_written and stored.type == pa.float16():
         return stored.to_numpy(zero_copy_only=False).astype(str).astype(np.float64)
@@ -132,7 +132,7 @@ def parse_dates(text: pa.Array, order: str) -> np.ndarray:
         times = pd.Series(pd.to_datetime(days, unit="D", origin="1899-12-30").round("s"))
     else:
         written = pc.if_else(matches(distinct, f"{DATE}|{NUMBERED}"), distinct, None)
-        times = _parse(_standardised(written, order))
+        times = _parse_standard(_standardise(written, order))
     return times.to_numpy("datetime64[us]")[encoded.indices.to_numpy()]
 
 
@@ -152,7 +152,7 @@ def has_year_last(text: pa.Array) -> bool:
     return bool(matches(text.unique(), _YEAR_LAST + _CLOCK).any())
 
 
-def _standardised(text: pa.Array, order: str) -> pa.Array:
+def _standardise(text: pa.Array, order: str) -> pa.Array:
     """With four-digit years, and in ISO 8601 unless the month is a word."""
     day_and_month = r"^(\d{1,2})[-/.](\d{1,2})[-/.]"
     month_day = r"\2-\1" if order == "dmy" else r"\1-\2"
@@ -178,7 +178,7 @@ def _standardised(text: pa.Array, order: str) -> pa.Array:
     return text
 
 
-def _parse(text: pa.Array) -> pd.Series:
+def _parse_standard(text: pa.Array) -> pd.Series:
     ends_the_day = matches(text, r".*[t ]24:00(?::00)?")
     cells = pc.replace_substring_regex(text, r"(?i)[t ]24:00(:00)?$", "").to_pandas()
     times = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True).dt.as_unit("us")

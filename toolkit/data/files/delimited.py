@@ -76,7 +76,7 @@ def read_delimited(
     if bulk := Bulk.find(data, dialect):
         with suppress(ToolkitError):  # which the whole file then raises too, if it is real
             ends = read(bulk.ends, lambda line: number(bulk.line_number(line)))
-            contents = bulk.joined(name, ends, number(bulk.lines_before))
+            contents = bulk.join_to_ends(name, ends, number(bulk.lines_before))
     contents = contents or read(data, number)
     if dialect.first_line > 1 and not options.header:
         contents.notes.insert(0, f"The text above row {dialect.first_line} was skipped.")
@@ -154,7 +154,7 @@ class Dialect:
 
     def reader(self, lines: Iterable[str], strict: bool = False) -> "Reader":
         return csv.reader(
-            self._tidied(lines),
+            self._tidy(lines),
             delimiter=self.sep,
             quotechar=self.quote,
             skipinitialspace=True,
@@ -166,7 +166,7 @@ class Dialect:
             return list(self.reader(lines))
         return []
 
-    def _tidied(self, lines: Iterable[str]) -> Iterator[str]:
+    def _tidy(self, lines: Iterable[str]) -> Iterator[str]:
         for number, line in enumerate(lines, start=1):
             if number < self.first_line:
                 yield "\n"
@@ -339,7 +339,7 @@ class Bulk:
     def line_number(self, among_ends: int) -> int:
         return among_ends if among_ends <= self.lines_before else among_ends + self.lines
 
-    def joined(self, name: str, ends: Contents, last_line_before: int) -> Contents | None:
+    def join_to_ends(self, name: str, ends: Contents, last_line_before: int) -> Contents | None:
         """Put the middle's rows back between the ends, if they are regular."""
         width, numbers = len(ends.columns), np.asarray(ends.row_numbers)
         check_size(name, len(numbers) + self.lines, width)

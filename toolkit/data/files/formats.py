@@ -54,7 +54,7 @@ def read_frame(frame: pd.DataFrame) -> Contents:
         is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf"
         return column.to_numpy() if is_plain else _from_pandas(column)
 
-    return _typed([*levels, *names], load_column, len(frame), tuple(levels))
+    return _typed_contents([*levels, *names], load_column, len(frame), tuple(levels))
 
 
 def read_arrow(frame: ArrowFrame) -> Contents:
@@ -63,10 +63,10 @@ def read_arrow(frame: ArrowFrame) -> Contents:
         series = frame.get_columns()
         names = [_column_name(column.name, i) for i, column in enumerate(series)]
         rows = len(series[0]) if series else 0
-        return _typed(names, lambda position: _from_polars(series[position]), rows)
+        return _typed_contents(names, lambda position: _from_polars(series[position]), rows)
     table = pa.table(frame)
     names = [_column_name(name, i) for i, name in enumerate(table.column_names)]
-    return _typed(names, lambda position: _whole(table.column(position)), len(table))
+    return _typed_contents(names, lambda position: _one_array(table.column(position)), len(table))
 
 
 def read_parquet(name: str, source: Path | pa.BufferReader) -> Contents:
@@ -79,8 +79,8 @@ def read_parquet(name: str, source: Path | pa.BufferReader) -> Contents:
         batch = next(file.iter_batches(_SOME_ROWS, columns=[field]), None)
         return batch.column(field) if batch else pa.nulls(0)
 
-    whole = _of_parquet(name, file, lambda field: file.read([field]).column(field))
-    return replace(whole, load_some=_of_parquet(name, file, first_rows).load_column)
+    whole = _parquet_contents(name, file, lambda field: file.read([field]).column(field))
+    return replace(whole, load_some=_parquet_contents(name, file, first_rows).load_column)
 
 
 def parquet_pieces(path: Path, most_bytes: int) -> Iterator[Contents]:
@@ -88,7 +88,7 @@ def parquet_pieces(path: Path, most_bytes: int) -> Iterator[Contents]:
     with _unless_damaged(str(path)):
         file, first = pq.ParquetFile(path, buffer_size=2**20), 1
         for batch in file.iter_batches(most_bytes // (8 * len(file.schema_arrow)) + 1):
-            contents = _of_parquet(str(path), file, batch.column)
+            contents = _parquet_contents(str(path), file, batch.column)
             yield replace(contents, row_numbers=range(first, first + len(batch)))
             first += len(batch)
 
@@ -102,7 +102,7 @@ def _unless_damaged(name: str) -> Iterator[None]:
         raise ToolkitError(message) from error
 
 
-def _of_parquet(name: str, file: pq.ParquetFile, read: Callable[[str], pa.Array]) -> Contents:
+def _parquet_contents(name: str, file: pq.ParquetFile, read: Callable[[str], pa.Array]) -> Contents:
     with _unless_damaged(name):
         schema, from_pandas = file.schema_arrow, file.schema_arrow.pandas_metadata or {}
     categoricals = {
@@ -114,7 +114,7 @@ def _of_parquet(name: str, file: pq.ParquetFile, read: Callable[[str], pa.Array]
     def load_column(position: int) -> pa.Array:
         field = schema.field(position)
         with _unless_damaged(name):
-            column = _whole(read(field.name))
+            column = _one_array(read(field.name))
         if field.name in categoricals and not pa.types.is_dictionary(column.type):
             # Parquet keeps only categories of text as such.
             return pa.array(pd.Categorical(column.to_pandas(), ordered=categoricals[field.name]))
@@ -123,10 +123,10 @@ def _of_parquet(name: str, file: pq.ParquetFile, read: Callable[[str], pa.Array]
     names = [_column_name(stored, i) for i, stored in enumerate(schema.names)]
     index = from_pandas.get("index_columns", [])
     in_index = tuple(names[i] for i, stored in enumerate(schema.names) if stored in index)
-    return _typed(names, load_column, file.metadata.num_rows, in_index)
+    return _typed_contents(names, load_column, file.metadata.num_rows, in_index)
 
 
-def _typed(
+def _typed_contents(
     names: list[str],
     load_column: Callable[[int], pa.Array | np.ndarray],
     rows: int,
@@ -152,7 +152,7 @@ def _from_pandas(column: pd.Series) -> pa.Array:
         column = column.dt.start_time
     try:
         if not isinstance(column.dtype, pd.IntervalDtype):
-            return _whole(pa.array(column, from_pandas=True))
+            return _one_array(pa.array(column, from_pandas=True))
     except (pa.ArrowException, OverflowError, TypeError):
         pass  # Numbers mixed with words are read as a file's cells are.
     return pa.array(column.astype(object).map(str, na_action="ignore"), pa.large_string())
@@ -161,11 +161,11 @@ def _from_pandas(column: pd.Series) -> pa.Array:
 def _from_polars(column: "polars.Series") -> pa.Array:
     if not column.dtype.is_object():  # of which Arrow would get the addresses
         with suppress(pa.ArrowException):
-            return _whole(pa.chunked_array(column))
+            return _one_array(pa.chunked_array(column))
     return _from_pandas(pd.Series(column.to_list(), dtype=object))
 
 
-def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+def _one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """In one piece, and without the view types, which few of Arrow's functions take."""
     kind = column.type
     if pa.types.is_string_view(kind):

@@ -75,7 +75,7 @@ def arrange(
     rows = chain(head[len(above) :], rows)
     if header.is_unmistakable:
         rows = _without_repeats(name, rows, above, notes)
-    lines, columns = _collect(name, _fitted_rows(name, rows, header, sep), len(header.names))
+    lines, columns = _collect(name, _fit_to_header(name, rows, header, sep), len(header.names))
     if len(lines) > 1 and _ends_with_total(columns, every_row):
         notes.append(f"Row {lines[-1]} holds totals and was skipped.")
         empty = [row for row in empty if row[0] < lines[-2]]
@@ -221,7 +221,9 @@ class _Sample:
         return max(fitting, key=lambda row: len(self.names[row]), default=None)
 
 
-def _fitted_rows(name: str, rows: Iterator[Row], header: Header, sep: str | None) -> Iterator[Row]:
+def _fit_to_header(
+    name: str, rows: Iterator[Row], header: Header, sep: str | None
+) -> Iterator[Row]:
     """Give each row as many cells as the header has, and add to its notes what that took."""
     width = len(header.names)
     named = max((i + 1 for i, column in enumerate(header.names) if column), default=width)

@@ -93,6 +93,7 @@ class Table:
         raise ToolkitError(f"{self.name} has no column {quote(name)}. {advice}")
 
     def has(self, name: str) -> bool:
+        """Whether `find` would find the column."""
         try:
             self.find(name)
         except ToolkitError:
@@ -145,33 +146,6 @@ class Table:
         if not self._contents.is_typed:  # stored numbers are quicker to convert than to keep
             self._parsed_numbers[name] = numbers
         return numbers
-
-    def _read_numbers(self, name: str, as_written: bool) -> np.ndarray:
-        raw = self._raw(name)
-        if isinstance(raw, np.ndarray) and (raw.dtype.itemsize == 8 or not as_written):
-            numbers = np.asarray(raw, np.float64)
-            bad = np.abs(numbers) > _LARGEST
-        elif _is_numeric(stored := self._load(name)) or pa.types.is_boolean(stored.type):
-            numbers = cells.widened(stored, as_written)
-            bad = np.abs(numbers) > _LARGEST
-        elif (plain := self._plain_numbers(stored)) is not None and not np.isnan(plain).any():
-            numbers, bad = plain, np.abs(plain) > _LARGEST
-        else:
-            text, words = self._text(name, stored), self.options.replacements()
-            if cells.matches(text.drop_null()[:100], "|".join(_TRUTHS)).any():
-                words = _TRUTHS | words
-            text, replaced = self._split_replaced(text, words)
-            numbers = self._parse_numbers(name, text)
-            bad = ~(np.abs(numbers) <= _LARGEST) & text.is_valid().to_numpy(zero_copy_only=False)
-            if replaced is not None:
-                numbers = np.where(np.isnan(replaced), numbers, replaced)
-        declared = self._as_declared(numbers)
-        if bad.any():
-            bad &= np.isnan(numbers) | (declared == numbers)
-        if bad.any():
-            cell = self._load(name)[int(bad.argmax())]
-            raise self.cell_error(name, bad, _advice_on(str(cell.as_py())))
-        return declared
 
     def hours(self, name: str) -> np.ndarray:
         """A column of durations in hours, with NaN for missing. Plain numbers are hours already."""
@@ -269,6 +243,51 @@ class Table:
         numbered = pa.table({str(position): column for position, column in enumerate(columns)})
         return numbered.to_pandas(integer_object_nulls=True).set_axis(self.columns, axis=1)
 
+    def cell_error(self, name: str, bad: np.ndarray, problem: str) -> ToolkitError:
+        """An error that names the first of the cells that are marked `bad`."""
+        index, others = int(bad.argmax()), int(bad.sum()) - 1
+        cell = quote(str(self._load(name)[index].as_py()).strip())
+        return ToolkitError(
+            f"{self.name}, row {self.row_number(index)}, column {quote(self.find(name))}: "
+            f"{cell}{f' (and {others:,} more)' if others else ''} {problem}."
+        )
+
+    def _read_numbers(self, name: str, as_written: bool) -> np.ndarray:
+        raw = self._raw(name)
+        is_unreadable: np.ndarray | bool = False
+        if isinstance(raw, np.ndarray) and (raw.dtype.itemsize == 8 or not as_written):
+            numbers = np.asarray(raw, np.float64)
+        else:
+            numbers, is_unreadable = self._convert_to_numbers(name, as_written)
+        bad = (np.abs(numbers) > _LARGEST) | is_unreadable
+        declared = self._as_declared(numbers)
+        if bad.any():
+            bad &= np.isnan(numbers) | (declared == numbers)
+        if bad.any():
+            cell = self._load(name)[int(bad.argmax())]
+            raise self.cell_error(name, bad, _advice_on(str(cell.as_py())))
+        return declared
+
+    def _convert_to_numbers(
+        self, name: str, as_written: bool
+    ) -> tuple[np.ndarray, np.ndarray | bool]:
+        """Each cell's number, and which cells have text that is none."""
+        stored = self._load(name)
+        if _is_numeric(stored) or pa.types.is_boolean(stored.type):
+            return cells.as_floats(stored, as_written), False
+        plain = self._plain_numbers(stored)
+        if plain is not None and not np.isnan(plain).any():
+            return plain, False
+        text, words = self._text(name, stored), self.options.replacements()
+        if cells.matches(text.drop_null()[:100], "|".join(_TRUTHS)).any():
+            words = _TRUTHS | words
+        text, replaced = self._split_replaced(text, words)
+        numbers = self._parse_numbers(name, text)
+        is_unreadable = np.isnan(numbers) & text.is_valid().to_numpy(zero_copy_only=False)
+        if replaced is not None:
+            numbers = np.where(np.isnan(replaced), numbers, replaced)
+        return numbers, is_unreadable
+
     def _dates(self, name: str, order: str) -> np.ndarray:
         key = self.find(name), order
         if key not in self._parsed_dates:
@@ -307,7 +326,7 @@ class Table:
             return "duration"
         try:
             # No date is so small, and most columns are spared being written out as text.
-            is_small = _is_numeric(sample) and not (cells.widened(sample, False) > 1e4).any()
+            is_small = _is_numeric(sample) and not (cells.as_floats(sample, False) > 1e4).any()
             written = sample[:0] if is_small else self._text(name, sample).drop_null()
             if cells.is_numbered_date(name, written):
                 return "date"
@@ -317,7 +336,7 @@ class Table:
                     return "date"
                 return "category" if len(sample) else "empty"
             if _is_numeric(sample):
-                numbers = raw if isinstance(raw, np.ndarray) else cells.widened(raw, False)
+                numbers = raw if isinstance(raw, np.ndarray) else cells.as_floats(raw, False)
                 return cells.kind_of_numbers(name, self._as_declared(numbers), is_first)
             text = self._text(name, self._load(name)).drop_null()
         except CellTypeError:
@@ -399,15 +418,6 @@ class Table:
                 advice = "may have a decimal or a thousands mark. Give --decimal '.' or ','"
                 raise self.cell_error(name, ambiguous, advice)
         return cells.parse_numbers(text, marks[0] if marks else ".")
-
-    def cell_error(self, name: str, bad: np.ndarray, problem: str) -> ToolkitError:
-        """An error that names the first of the cells that are marked `bad`."""
-        index, others = int(bad.argmax()), int(bad.sum()) - 1
-        cell = quote(str(self._load(name)[index].as_py()).strip())
-        return ToolkitError(
-            f"{self.name}, row {self.row_number(index)}, column {quote(self.find(name))}: "
-            f"{cell}{f' (and {others:,} more)' if others else ''} {problem}."
-        )
 
 
 def _bare(name: str) -> str:

@@ -48,8 +48,10 @@ def decoded(dataset: xr.Dataset, units: Mapping[str, str]) -> xr.Dataset:
 def role_of(coordinate: xr.DataArray) -> Role | None:
     """Tell what a coordinate is: by its attributes, or else by its name."""
     name, units = str(coordinate.name).lower(), units_of(coordinate) or ""
-    said = (coordinate.attrs.get("standard_name"), name)
-    known = next((role for each in said for role in NAMES if each in NAMES[role]), None)
+    spellings = (coordinate.attrs.get("standard_name"), name)
+    known = next(
+        (role for spelling in spellings for role in NAMES if spelling in NAMES[role]), None
+    )
     if holds_dates(coordinate):
         return "start" if known == "start" else "valid"
     if units.startswith("degree") and units.lower().endswith(("north", "_n", "east", "_e")):
@@ -69,7 +71,7 @@ def valid_range(variable: xr.DataArray) -> tuple[float, float]:
     ends = attrs.get("valid_min", -np.inf), attrs.get("valid_max", np.inf)
     limits = np.asarray(attrs.get("valid_range", ends))
     stated = [attrs[key] for key in ("valid_range", "valid_min", "valid_max") if key in attrs]
-    if "scale_factor" in packing and all(np.asarray(each).dtype.kind in "iu" for each in stated):
+    if "scale_factor" in packing and all(np.asarray(limit).dtype.kind in "iu" for limit in stated):
         limits = limits + np.array([-0.5, 0.5])  # so that rounding loses no value at a limit
         limits = limits * packing["scale_factor"] + packing.get("add_offset", 0)
     low, high = sorted(map(float, limits))
@@ -123,6 +125,8 @@ _SAME_PLACE = 0.02  # of the step between cells
 
 @dataclass(frozen=True, eq=False)
 class Space:
+    """The cells of a file's fields, in one order whichever way the file runs."""
+
     dims: tuple[Hashable, ...]
     """Those of y and x. A list of stations has one, and a single place none."""
     order: tuple[Array, ...]
@@ -135,21 +139,24 @@ class Space:
     @classmethod
     def of(cls, dataset: xr.Dataset) -> Self:
         dims = space_dims(dataset)
-        own: dict[str, xr.Variable] = {}
+        variables: dict[str, xr.Variable] = {}
         names: dict[Role, str] = {}
         for name, coordinate in dataset.coords.items():
             role, others = role_of(coordinate), set(coordinate.dims) - set(dims)
             if set(coordinate.dims) & set(dims) and (role in _AXES or not others):
                 variable = coordinate.variable.isel(dict.fromkeys(others, 0)).compute()
-                own[str(name)] = _signed(variable) if role == "longitude" else variable
-                names |= {role: str(name)} if role in _AXES else {}
-        located = {role: own[name] for role, name in names.items()}
+                variables[str(name)] = (
+                    _signed_longitude(variable) if role == "longitude" else variable
+                )
+                if role in _AXES:
+                    names[role] = str(name)
+        located = {role: variables[name] for role, name in names.items()}
         if len(dims) == 2 and "latitude" in located and located["latitude"].ndim == 2:
             dims = tuple(sorted(dims, key=lambda dim: -abs(_rise(located["latitude"], dim))))
-        order = {dim: _order(dim, dataset.sizes[dim], own, located, dims) for dim in dims}
+        order = {dim: _order(dim, dataset.sizes[dim], variables, located, dims) for dim in dims}
         coordinates = {
-            name: each.isel(order, missing_dims="ignore").set_dims(dims).transpose(*dims).values
-            for name, each in own.items()
+            name: variable.isel(order, missing_dims="ignore").set_dims(dims).transpose(*dims).values
+            for name, variable in variables.items()
         }
         return cls(dims, tuple(order.values()), coordinates, names)
 
@@ -218,7 +225,7 @@ class Space:
         for name, counterpart in pairs.items():
             if name in self.coordinates and counterpart in other.coordinates:
                 ours, theirs = self.coordinates[name], other.coordinates[counterpart]
-                ours, theirs = (each.ravel() for each in np.broadcast_arrays(ours, theirs))
+                ours, theirs = (axis.ravel() for axis in np.broadcast_arrays(ours, theirs))
                 differs = ours != theirs
                 if ours.dtype.kind == "f" or theirs.dtype.kind == "f":
                     gaps = np.abs(ours - theirs)
@@ -234,16 +241,16 @@ class Space:
 def space_dims(dataset: xr.Dataset) -> tuple[Hashable, ...]:
     """Find the dimensions of y and x. Failing any sign, they are the last that have no role."""
     roles = {name: role_of(dataset[name]) for name in [*dataset.coords, *dataset.sizes]}
-    widest = max((each.dims for each in dataset.data_vars.values()), key=len, default=())
+    widest = max((array.dims for array in dataset.data_vars.values()), key=len, default=())
     for pair in (("latitude", "longitude"), ("y", "x")):
         axes = [dataset[name] for role in pair for name in roles if roles[name] == role]
-        found = [dim for each in axes for dim in each.dims[-2:] if dim in widest]
-        if found:
-            return tuple(dict.fromkeys(found))[:2]
+        dims = [dim for axis in axes for dim in axis.dims[-2:] if dim in widest]
+        if dims:
+            return tuple(dict.fromkeys(dims))[:2]
     return tuple(dim for dim in widest if roles[dim] is None)[-2:]
 
 
-def _signed(longitude: xr.Variable) -> xr.Variable:
+def _signed_longitude(longitude: xr.Variable) -> xr.Variable:
     degrees = longitude.values
     return longitude.copy(data=np.where(degrees >= 180, degrees - 360, degrees))
 
@@ -257,13 +264,17 @@ def _rise(coordinate: xr.Variable, dim: Hashable) -> float:
 def _order(
     dim: Hashable,
     size: int,
-    own: dict[str, xr.Variable],
+    variables: dict[str, xr.Variable],
     located: dict[Role, xr.Variable],
     dims: tuple[Hashable, ...],
 ) -> Array:
     guide = located.get("latitude" if dim == dims[0] else "longitude") if len(dims) == 2 else None
     if guide is None or dim not in guide.dims:
-        return np.argsort(own[str(dim)].values, kind="stable") if dim in own else np.arange(size)
+        return (
+            np.argsort(variables[str(dim)].values, kind="stable")
+            if dim in variables
+            else np.arange(size)
+        )
     if guide.ndim == 2:
         return np.arange(size)[:: -1 if _rise(guide, dim) < 0 else 1]
     order = np.argsort(guide.values, kind="stable")

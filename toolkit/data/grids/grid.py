@@ -21,39 +21,6 @@ if TYPE_CHECKING:
     from toolkit.data.grids.variables import Variable
 
 
-_SPELLINGS = {
-    "k": "kelvin|degk|degrees?_?k|°k",
-    "degc": "c|celsius|deg(rees?)?_?c(elsius)?|°c",
-    "mm": "millimet(er|re)s?",
-    "m": "met(er|re)s?",
-    "in": "inch(es)?",
-    "s": "sec(onds?)?",
-    "h": "hr|hours?",
-    "d": "days?",
-    "hpa": "mb|mbar|millibars?",
-    "%": "percent",
-}
-_FACTOR = re.compile(r"(/?)\s*([^\s\d/*^.+-]+|[\d.]+(?:e-?\d+)?)(?:\*\*|\^)?(-?\d+)?")
-
-
-def are_same(first: str | None, second: str | None) -> bool:
-    """Compare two units. One that is not stated agrees with any."""
-    return not (first and second) or _powers(first) == _powers(second)
-
-
-def _powers(unit: str) -> dict[str, int]:
-    powers: Counter[str] = Counter()
-    text = re.sub(r"(deg(?:rees?)?) ", r"\1_", unit.lower())
-    for divides, word, power in _FACTOR.findall(text):
-        usual = next(
-            (key for key, others in _SPELLINGS.items() if re.fullmatch(others, word)), word
-        )
-        powers[usual] += int(power or 1) * (-1 if divides else 1)
-    if (powers["kg"], powers["m"]) == (1, -2):  # a kilogram of water on a square metre
-        powers.update(kg=-1, m=2, mm=1)
-    return {word: power for word, power in powers.items() if power}
-
-
 MAX_CELLS = 25_000_000
 MAX_FIELDS = 1_000_000
 MAX_VALUES = 10_000_000_000
@@ -105,8 +72,10 @@ class Grid:
     @cached_property
     def names(self) -> dict[str, str]:
         """What the user's files call each key of `fields`."""
-        own = {str(role): str(each.name) for role, each in self.leader.pieces[0].times.items()}
-        return {key: own.get(key, "valid_time" if key == "valid" else key) for key in self.fields}
+        in_file = {str(role): str(time.name) for role, time in self.leader.pieces[0].times.items()}
+        return {
+            key: in_file.get(key, "valid_time" if key == "valid" else key) for key in self.fields
+        }
 
     @cached_property
     def time(self) -> str | None:
@@ -123,19 +92,19 @@ class Grid:
         Cached, these would refer back to the grid, and keep every finished part in memory.
         """
         numbered = self.fields.rename(columns=self.names).assign(**{FIELD: self.fields.index + 1})
-        found: dict[str, Callable[[], Array | pd.Categorical]] = {
+        makers: dict[str, Callable[[], Array | pd.Categorical]] = {
             str(name): partial(np.repeat, keys.to_numpy(), len(self.cells))
             for name, keys in numbered.items()
         }
         space = self.space
         counted = np.indices([*map(len, space.order)], sparse=True)
         axes = dict(zip(map(str, space.dims), counted, strict=True)) | space.coordinates
-        found |= {name: partial(self._by_cell, values) for name, values in axes.items()}
+        makers |= {name: partial(self._by_cell, values) for name, values in axes.items()}
         if len(space.dims) == 2 and space.size <= MOST_NAMED_CELLS:
             pair = [space.names.get(role) for role in ("latitude", "longitude")]
             named = [axes[name or str(dim)] for name, dim in zip(pair, space.dims, strict=True)]
-            found[CELL] = partial(self._cell_names, *named)
-        return {name: make for name, make in found.items() if name not in self.variables}
+            makers[CELL] = partial(self._cell_names, *named)
+        return {name: make for name, make in makers.items() if name not in self.variables}
 
     @cached_property
     def means(self) -> dict[str, list[str]]:
@@ -154,7 +123,9 @@ class Grid:
         if name in self.variables:
             taken = slice(None) if self.sampled is None else self.sampled
             numbers = (part.fields.index.to_numpy() for part in self.parts())
-            return np.concatenate([self.variables[name].read(e)[:, taken] for e in numbers], None)
+            return np.concatenate(
+                [self.variables[name].read(fields)[:, taken] for fields in numbers], None
+            )
         if name in self.means:
             return np.asarray(pd.DataFrame(map(self.column, self.means[name])).mean())
         return self.coordinates[name]()
@@ -175,18 +146,18 @@ class Grid:
 
     def parts(self) -> Iterator[Self]:
         """Yield the whole fields in order: one at a time, or several if they are small."""
-        count = max(self._scaled(_ROWS_A_PART) // self.space.size, 1)
+        count = max(self._rows_allowed(_ROWS_A_PART) // self.space.size, 1)
         try:
             for first in range(0, len(self.fields), count):
                 fields = self.fields.iloc[first : first + count]
                 yield replace(self, fields=fields, notes=(), files=(), sampled=None)
         finally:
-            for each in self.files:
-                each.close()
+            for file in self.files:
+                file.close()
 
     def sample(self) -> Self:
         """Keep every field of as many cells as fit in a fixed number of rows, spread evenly."""
-        count = max(self._scaled(_ROWS_A_SAMPLE) // len(self.fields), 1)
+        count = max(self._rows_allowed(_ROWS_A_SAMPLE) // len(self.fields), 1)
         if count >= len(self.cells):
             return self
         edges = np.linspace(0, len(self.cells), count + 1).astype(int)
@@ -202,7 +173,7 @@ class Grid:
         keys = self.fields.loc[[field]].rename(columns=self.names).astype(str).iloc[0]
         return ", ".join(f"{name} {value}" for name, value in keys.items())
 
-    def _scaled(self, rows: int) -> int:
+    def _rows_allowed(self, rows: int) -> int:
         return rows * _MEMBERS_A_ROW // max(_MEMBERS_A_ROW, 0, *map(len, self.families.values()))
 
     def _by_cell(self, values: Array) -> Array:
@@ -211,7 +182,7 @@ class Grid:
 
     def _cell_names(self, *axes: Array) -> pd.Categorical:
         """By their coordinates, so that a later file of a part of the grid has the same names."""
-        ys, xs = (np.round(each.ravel() + 0.0, 3) for each in np.broadcast_arrays(*axes))
+        ys, xs = (np.round(axis.ravel() + 0.0, 3) for axis in np.broadcast_arrays(*axes))
         codes, names = pd.factorize(
             pd.Series([f"{y:zg} {x:zg}" for y, x in zip(ys, xs, strict=True)])
         )
@@ -221,3 +192,36 @@ class Grid:
 def refuse_beyond(name: str, size: int, limit: int, what: str) -> None:
     if size > limit:
         raise ToolkitError(f"{name} has {size:,} {what}, and the limit is {limit:,}. Use a part.")
+
+
+_SPELLINGS = {
+    "k": "kelvin|degk|degrees?_?k|°k",
+    "degc": "c|celsius|deg(rees?)?_?c(elsius)?|°c",
+    "mm": "millimet(er|re)s?",
+    "m": "met(er|re)s?",
+    "in": "inch(es)?",
+    "s": "sec(onds?)?",
+    "h": "hr|hours?",
+    "d": "days?",
+    "hpa": "mb|mbar|millibars?",
+    "%": "percent",
+}
+_FACTOR = re.compile(r"(/?)\s*([^\s\d/*^.+-]+|[\d.]+(?:e-?\d+)?)(?:\*\*|\^)?(-?\d+)?")
+
+
+def are_same(first: str | None, second: str | None) -> bool:
+    """Compare two units. One that is not stated agrees with any."""
+    return not (first and second) or _powers(first) == _powers(second)
+
+
+def _powers(unit: str) -> dict[str, int]:
+    powers: Counter[str] = Counter()
+    text = re.sub(r"(deg(?:rees?)?) ", r"\1_", unit.lower())
+    for divides, word, power in _FACTOR.findall(text):
+        usual = next(
+            (key for key, others in _SPELLINGS.items() if re.fullmatch(others, word)), word
+        )
+        powers[usual] += int(power or 1) * (-1 if divides else 1)
+    if (powers["kg"], powers["m"]) == (1, -2):  # a kilogram of water on a square metre
+        powers.update(kg=-1, m=2, mm=1)
+    return {word: power for word, power in powers.items() if power}

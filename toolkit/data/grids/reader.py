@@ -40,7 +40,7 @@ class _Layer:
 
 
 @dataclass
-class Columns:
+class _Columns:
     pieces: dict[str, list[Piece]] = field(default_factory=dict)
     families: dict[str, list[str]] = field(default_factory=dict)
     """The columns of each variable that was split."""
@@ -49,16 +49,16 @@ class Columns:
     notes: list[str] = field(default_factory=list)
 
 
-def name_columns(pieces: Sequence[Piece], wanted: Collection[str]) -> Columns:
+def _name_columns(pieces: Sequence[Piece], wanted: Collection[str]) -> _Columns:
     """Name the columns of whole variables. `wanted` has those that a model was fitted to."""
-    gridded = [set(each.dims) for each in pieces if 0 < len(each.dims) < each.array.ndim]
-    by_name, found = defaultdict[Hashable, list[_Layer]](list), Columns()
+    gridded = [set(piece.dims) for piece in pieces if 0 < len(piece.dims) < piece.array.ndim]
+    by_name, columns = defaultdict[Hashable, list[_Layer]](list), _Columns()
     for piece in pieces:
         by_name[piece.array.name] += _layers(piece, gridded, wanted)
     for layers in by_name.values():
-        for variable in _distinct(layers, found.notes):
-            _add(variable, found)
-    return found
+        for variable in _distinct(layers, columns.notes):
+            _add(variable, columns)
+    return columns
 
 
 def _layers(
@@ -69,9 +69,10 @@ def _layers(
     members = [key for key in [*piece.dims, *array.coords] if role_of(array[key]) == "member"][:1]
 
     def is_split(dim: Hashable) -> bool:
-        own = [f"{name}_{label}_" for label in _labels(array[dim])] if wanted else []
-        was_split = any(f"{each}{'' if members else '_'}".startswith((*own,)) for each in wanted)
-        return was_split or dim in _ALWAYS_SPLIT or any(dim not in each for each in gridded)
+        ending = "" if members else "_"
+        prefixes = [f"{name}_{label}_" for label in _labels(array[dim])] if wanted else []
+        was_split = any(f"{column}{ending}".startswith(tuple(prefixes)) for column in wanted)
+        return was_split or dim in _ALWAYS_SPLIT or any(dim not in dims for dims in gridded)
 
     keys = [*filter(is_split, (dim for dim in piece.other_dims if dim not in members)), *members]
     for places in product(*(enumerate(_labels(array[key])) for key in keys)):
@@ -83,7 +84,7 @@ def _layers(
 
 def _labels(coordinate: xr.DataArray) -> list[str]:
     values = coordinate.values.ravel()
-    return [f"{each:g}" if values.dtype.kind == "f" else str(each) for each in values]
+    return [f"{value:g}" if values.dtype.kind == "f" else str(value) for value in values]
 
 
 def _distinct(layers: list[_Layer], notes: list[str]) -> Iterator[list[_Layer]]:
@@ -92,8 +93,8 @@ def _distinct(layers: list[_Layer], notes: list[str]) -> Iterator[list[_Layer]]:
     Each but the first takes its file's name too. A repeat of a constant field is dropped.
     """
     kinds = defaultdict(list)
-    for each in layers:
-        kinds[*each.piece.times, *each.piece.other_dims, each.is_member].append(each)
+    for layer in layers:
+        kinds[*layer.piece.times, *layer.piece.other_dims, layer.is_member].append(layer)
     first, *others = (group for alike in kinds.values() for group in _without_overlap(alike))
     yield first
     for group in others:
@@ -105,14 +106,14 @@ def _distinct(layers: list[_Layer], notes: list[str]) -> Iterator[list[_Layer]]:
         ):
             new = f"{Path(piece.file).stem.replace('data set ', 'set')}.{old}"
             notes.append(f"{old!r} in {piece.file} is called {new!r}.")
-            yield [replace(each, name=new) for each in group]
+            yield [replace(layer, name=new) for layer in group]
 
 
 def _without_overlap(alike: list[_Layer]) -> list[list[_Layer]]:
     by_file = defaultdict(list)
-    for each in alike:
-        by_file[each.piece.file].append(each)
-    keys = keys_of([each.piece for each in alike if each.labels == alike[0].labels])
+    for layer in alike:
+        by_file[layer.piece.file].append(layer)
+    keys = keys_of([layer.piece for layer in alike if layer.labels == alike[0].labels])
     if len(by_file) == 1 or not (len(keys) > 1 if keys.empty else keys.duplicated().any()):
         return [alike]
     if len(by_file) > 2 and not keys.empty:
@@ -123,26 +124,26 @@ def _without_overlap(alike: list[_Layer]) -> list[list[_Layer]]:
     return list(by_file.values())
 
 
-def _add(layers: list[_Layer], found: Columns) -> None:
+def _add(layers: list[_Layer], columns: _Columns) -> None:
     first, by_labels = layers[0], defaultdict(list)
-    for each in layers:
-        by_labels[each.labels].append(each.piece)
-        ours, theirs = units_of(first.piece.array), units_of(each.piece.array)
+    for layer in layers:
+        by_labels[layer.labels].append(layer.piece)
+        ours, theirs = units_of(first.piece.array), units_of(layer.piece.array)
         if not are_same(ours, theirs):
             raise ToolkitError(
                 f"{first.name!r} is in {ours!r} in {first.piece.file}, and in {theirs!r} in "
-                f"{each.piece.file}. Convert one of them."
+                f"{layer.piece.file}. Convert one of them."
             )
     if len(by_labels) == 1 and _ALWAYS_SPLIT.isdisjoint(first.piece.array.coords):
-        found.pieces[first.name] = by_labels[first.labels]
+        columns.pieces[first.name] = by_labels[first.labels]
         return
     for labels, pieces in by_labels.items():
         column = "_".join([first.name, *labels])
         family = column.removesuffix(f"_{labels[-1]}") if first.is_member else first.name
-        found.pieces[column] = pieces
-        found.families.setdefault(family, []).append(column)
-        if first.is_member and len(found.families[family]) == 2:
-            found.ensembles.append(family)
+        columns.pieces[column] = pieces
+        columns.families.setdefault(family, []).append(column)
+        if first.is_member and len(columns.families[family]) == 2:
+            columns.ensembles.append(family)
 
 
 def read_grid(
@@ -151,32 +152,37 @@ def read_grid(
     """Match the variables of some sources. With `wanted` columns, other variables are ignored."""
     stores: list[NetCDF4DataStore] = []
     try:
-        opened = dict(_opened(each, k, len(sources), stores) for k, each in enumerate(sources, 1))
-        return replace(_matched(opened, units, wanted), files=stores)
+        datasets = dict(
+            _open(source, number, len(sources), stores) for number, source in enumerate(sources, 1)
+        )
+        return replace(_match_variables(datasets, units, wanted), files=stores)
     finally:
-        for each in stores:
-            each.close()
+        for store in stores:
+            store.close()
 
 
-def _matched(
+def _match_variables(
     opened: Mapping[str, xr.Dataset], units: Mapping[str, str], wanted: Collection[str]
 ) -> Grid:
-    files = {name: _decoded(name, dataset, units) for name, dataset in opened.items()}
+    files = {name: _decode(name, dataset, units) for name, dataset in opened.items()}
     first, *others = files
     name = " and ".join(files) if len(others) < 2 else f"{first} and {len(others)} more"
-    if stray := set(units).difference(*(each.variables for each in files.values())):
+    if stray := set(units).difference(*(dataset.variables for dataset in files.values())):
         raise ToolkitError(f"--units names {min(stray)!r}, which is not in {name}.")
-    pieces = [each for file, dataset in files.items() for each in _pieces(file, dataset)]
-    pieces = [each for each in pieces if _is_wanted(str(each.array.name), wanted)] or pieces
+    pieces = [piece for file, dataset in files.items() for piece in _pieces(file, dataset)]
+    pieces = [piece for piece in pieces if _is_wanted(str(piece.array.name), wanted)] or pieces
     if not pieces:
         raise ToolkitError(f"{name} has no variable of numbers.")
     _refuse_other_grids(pieces)
     _refuse_unclear_time(pieces)
-    columns = name_columns(pieces, wanted)
+    columns = _name_columns(pieces, wanted)
     fields, positions, notes = match(columns.pieces)
     rows = len(fields) * pieces[0].space.size
     refuse_beyond(name, rows * len(columns.pieces), MAX_VALUES, "values")
-    variables = {k: Variable(each, positions[k].to_numpy()) for k, each in columns.pieces.items()}
+    variables = {
+        column: Variable(parts, positions[column].to_numpy())
+        for column, parts in columns.pieces.items()
+    }
     return Grid(
         name=name,
         fields=fields,
@@ -188,7 +194,7 @@ def _matched(
     )
 
 
-def _opened(
+def _open(
     source: object, number: int, count: int, stores: list[NetCDF4DataStore]
 ) -> tuple[str, xr.Dataset]:
     if isinstance(source, xr.DataArray):
@@ -210,7 +216,7 @@ def _opened(
     return str(source), dataset
 
 
-def _decoded(name: str, dataset: xr.Dataset, units: Mapping[str, str]) -> xr.Dataset:
+def _decode(name: str, dataset: xr.Dataset, units: Mapping[str, str]) -> xr.Dataset:
     for dim, size in dataset.sizes.items():  # as decoding loads each dimension's coordinate
         refuse_beyond(name, size, MAX_CELLS, f"values of {dim!r}")
     try:
@@ -236,7 +242,7 @@ def _is_wanted(variable: str, columns: Collection[str]) -> bool:
 
 
 def _refuse_other_grids(pieces: list[Piece]) -> None:
-    for piece in {each.file: each for each in pieces}.values():
+    for piece in {piece.file: piece for piece in pieces}.values():
         if difference := pieces[0].space.difference(piece.space):
             raise ToolkitError(
                 f"{pieces[0].file} and {piece.file} are on different grids: {difference}. Regrid "
@@ -250,8 +256,8 @@ def _refuse_unclear_time(pieces: list[Piece]) -> None:
     for piece, role in product(pieces, TIMES):
         if role in piece.times:
             roles[piece.file, piece.times[role].name].add(role)
-    for (file, name), found in roles.items():
-        if len(found) > 1:
+    for (file, name), meanings in roles.items():
+        if len(meanings) > 1:
             raise ToolkitError(
                 f"{file}: {name!r} may be when each forecast starts, or when it is valid. Rename "
                 "it to 'valid_time' for the second. For the first, give the forecasts a "

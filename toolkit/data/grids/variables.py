@@ -36,28 +36,38 @@ class Piece:
     def times(self) -> dict[Role, xr.DataArray]:
         """Its start, lead and valid time, as far as it has them."""
         names = dict.fromkeys([*self.dims, *self.array.coords])
-        own = [self.array[name] for name in names if set(self.array[name].dims) <= set(self.dims)]
-        found: dict[Role, xr.DataArray] = {}
-        for each in sorted(own, key=lambda each: not conventions.holds_dates(each)):
-            role = role_of(each)
-            if role == "valid" and role in found and each.name == "valid_time":
-                found |= {"start": found["valid"], "valid": each}
+        coordinates = [
+            self.array[name] for name in names if set(self.array[name].dims) <= set(self.dims)
+        ]
+        times: dict[Role, xr.DataArray] = {}
+        for coordinate in sorted(
+            coordinates, key=lambda coordinate: not conventions.holds_dates(coordinate)
+        ):
+            role = role_of(coordinate)
+            if role == "valid" and role in times and coordinate.name == "valid_time":
+                times |= {"start": times["valid"], "valid": coordinate}
             elif role is not None and role in TIMES:
-                found.setdefault(role, each)
-        if found.keys() == {"lead", "valid"} and _is_start(found["valid"], found["lead"]):
-            found["start"] = found.pop("valid")
-        return found
+                times.setdefault(role, coordinate)
+        if times.keys() == {"lead", "valid"} and _is_start(times["valid"], times["lead"]):
+            times["start"] = times.pop("valid")
+        return times
 
     @cached_property
     def other_dims(self) -> list[Hashable]:
         """Those that are neither space nor time."""
-        return [dim for dim in self.dims if not any(dim in e.dims for e in self.times.values())]
+        return [
+            dim for dim in self.dims if not any(dim in time.dims for time in self.times.values())
+        ]
 
     def keys(self) -> pd.DataFrame:
         """Tabulate its fields: their start, lead and valid time, and any other dimension."""
         others = {str(dim): self.array[dim] for dim in self.other_dims}
-        keys = {name: self.by_field(each) for name, each in (others | self.times).items()}
-        dated = [role for role, each in self.times.items() if conventions.holds_dates(each)]
+        keys = {
+            name: self.by_field(coordinate) for name, coordinate in (others | self.times).items()
+        }
+        dated = [
+            role for role, coordinate in self.times.items() if conventions.holds_dates(coordinate)
+        ]
         lead, start = self.times.get("lead"), keys.get("start")
         keys |= {role: conventions.as_times(keys[role]) for role in dated}
         hours = None if lead is None else conventions.lead_hours(lead)
@@ -81,7 +91,7 @@ class Piece:
     def read(self, positions: Array) -> Array:
         """Read some of its fields, as fields by cells."""
         index = np.unravel_index(positions, self.shape) if self.dims else ()
-        distinct = [np.unique(each) for each in index]
+        distinct = [np.unique(along_dim) for along_dim in index]
         try:
             box = self.array.variable.isel(dict(zip(self.dims, distinct, strict=True))).compute()
         except (OSError, RuntimeError) as error:
@@ -111,7 +121,7 @@ class Variable:
 
     @cached_property
     def _starts(self) -> Array:
-        return np.cumsum([0, *(np.prod(each.shape, dtype=int) for each in self.pieces)])
+        return np.cumsum([0, *(np.prod(piece.shape, dtype=int) for piece in self.pieces)])
 
     def locate(self, fields: Array) -> tuple[Array, Array]:
         """Give the piece that holds each of some fields, and its position there."""
@@ -120,7 +130,9 @@ class Variable:
 
     def read(self, fields: Array) -> Array:
         numbers, positions = self.locate(fields)
-        parts = [self.pieces[each].read(positions[numbers == each]) for each in np.unique(numbers)]
+        parts = [
+            self.pieces[number].read(positions[numbers == number]) for number in np.unique(numbers)
+        ]
         if len(parts) == 1:
             return parts[0]
         return np.concatenate(parts)[np.argsort(np.argsort(numbers, kind="stable"))]
@@ -136,7 +148,7 @@ def _in_months(starts: Array, leads: Array, width: float | None) -> dict[str, Ar
     """A lead covers its calendar month, or as many months around it as its `pointwidth` says."""
     first = np.floor(leads) if not width else leads - width / 2
     months = starts.astype("datetime64[M]").astype(starts.dtype)
-    ends = (conventions.months_later(months, each) for each in (first, first + (width or 1)))
+    ends = (conventions.months_later(months, offset) for offset in (first, first + (width or 1)))
     return {
         "valid": conventions.months_later(starts, leads),
         **dict(zip(PERIOD, ends, strict=True)),
@@ -147,7 +159,7 @@ _WORDS = {"start": "start times", "lead": "leads", "valid": "valid times"}
 
 
 def keys_of(pieces: list[Piece]) -> pd.DataFrame:
-    return pd.concat([each.keys() for each in pieces], ignore_index=True)
+    return pd.concat([piece.keys() for piece in pieces], ignore_index=True)
 
 
 def match(variables: Mapping[str, list[Piece]]) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
@@ -157,15 +169,15 @@ def match(variables: Mapping[str, list[Piece]]) -> tuple[pd.DataFrame, pd.DataFr
     """
     keys = {name: keys_of(pieces) for name, pieces in variables.items()}
     first, *others = sorted(keys, key=lambda name: _richness(keys[name]), reverse=True)
-    for name, own in keys.items():
-        if len(own.columns) and own.duplicated().any():
-            twice = own[own.duplicated()].iloc[0].drop(PERIOD, errors="ignore")
+    for name, frame in keys.items():
+        if len(frame.columns) and frame.duplicated().any():
+            twice = frame[frame.duplicated()].iloc[0].drop(PERIOD, errors="ignore")
             raise ToolkitError(
                 f"{variables[name][0].file}: {name!r} has two fields at {listed(map(str, twice))}."
             )
     fields, positions = keys[first], pd.DataFrame({first: keys[first].index})
     for name in others:
-        files = (f"{each!r} in {variables[each][0].file}" for each in (first, name))
+        files = (f"{side!r} in {variables[side][0].file}" for side in (first, name))
         if "valid" in keys[name] and "valid" not in fields:
             _refuse_lead_without_units(variables[first][0])
         pairs = _pairs(fields, keys[name], *files)
@@ -177,7 +189,9 @@ def match(variables: Mapping[str, list[Piece]]) -> tuple[pd.DataFrame, pd.DataFr
     notes = []
     if unmatched := len(keys[first]) - positions[first].nunique():
         notes.append(f"Left out {counted(unmatched, 'field')} of {first!r} with no match in time.")
-    if "lead" in fields and any("valid" in each and "lead" not in each for each in keys.values()):
+    if "lead" in fields and any(
+        "valid" in frame and "lead" not in frame for frame in keys.values()
+    ):
         start = variables[first][0].times.get("start")
         source = "" if start is None else f", which is {start.name!r} plus the lead"
         notes.append(f"Forecasts meet the other variables at their valid time{source}.")
@@ -213,7 +227,7 @@ def _pairs(ours: pd.DataFrame, theirs: pd.DataFrame, first: str, second: str) ->
     pairs = left.merge(right, on=shared) if shared else left.merge(right, how="cross")
     if pairs.empty:
         key = next((key for key in shared if not ours[key].isin(theirs[key]).any()), shared[0])
-        spans = (f"from {each[key].min()} to {each[key].max()}" for each in (ours, theirs))
+        spans = (f"from {side[key].min()} to {side[key].max()}" for side in (ours, theirs))
         raise ToolkitError(
             f"{first} and {second} have no field in common: their {_WORDS.get(key, key)} run "
             f"{', and '.join(spans)}."

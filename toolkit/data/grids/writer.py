@@ -35,10 +35,10 @@ class DatasetWriter:
         self._leader, self._first = grid.leader, grid.leader.pieces[0]
         self._space = self._first.space
         self.dataset = _coordinates(grid.leader.pieces).assign_attrs(Conventions="CF-1.8")
-        own = self._first.array
-        self._dims = [*(dim for dim in self.dataset.dims if dim not in own.dims), *own.dims]
-        self._sizes = {**own.sizes, **self.dataset.sizes}
-        self._mapping = {k: v for k, v in own.encoding.items() if k == "grid_mapping"}
+        array = self._first.array
+        self._dims = [*(dim for dim in self.dataset.dims if dim not in array.dims), *array.dims]
+        self._sizes = {**array.sizes, **self.dataset.sizes}
+        self._mapping = {k: v for k, v in array.encoding.items() if k == "grid_mapping"}
         self._arrays: dict[str, Array | netCDF4.Variable] = {}
 
     def write(self, part: Grid, outputs: Mapping[str, Output]) -> None:
@@ -62,9 +62,9 @@ class DatasetWriter:
         place: dict[Hashable, int] = dict(zip(piece.dims, map(int, index), strict=True))
         if len(self._leader.pieces) == 1:
             return place
-        own, indexes = piece.array[place], self.dataset.indexes
+        field, indexes = piece.array[place], self.dataset.indexes
         dims = [dim for dim in self._dims if dim not in self._space.dims]
-        return {dim: int(indexes[dim].get_indexer(own[dim].values.ravel())[0]) for dim in dims}
+        return {dim: int(indexes[dim].get_indexer(field[dim].values.ravel())[0]) for dim in dims}
 
     def _add_levels(self, levels: Sequence[float]) -> None:
         self.dataset.coords[QUANTILE] = (QUANTILE, list(levels), _OF_LEVELS)
@@ -107,7 +107,7 @@ class NetcdfWriter(DatasetWriter):
             name, "f4", [*map(str, dims)], "zlib", complevel=1, chunksizes=chunks, fill_value=np.nan
         )
         variable.set_var_chunk_cache(size=1)  # or finished fields would stay in memory
-        others = [str(each) for each in self.dataset.coords if each not in self._sizes]
+        others = [str(key) for key in self.dataset.coords if key not in self._sizes]
         located = {"coordinates": " ".join(others)} if others else {}
         variable.setncatts({**attrs, **located, **self._mapping})
         return variable
@@ -120,7 +120,7 @@ def _coordinates(pieces: Sequence[Piece]) -> xr.Dataset:
     spent = [n for n in dataset.coords if n == QUANTILE or role_of(dataset[n]) == "member"]
     if len(pieces) > 1:
         times = _joined_times(pieces)
-        spent += [each.name for each in first.times.values() if each.name not in times.coords]
+        spent += [time.name for time in first.times.values() if time.name not in times.coords]
         dataset = dataset.drop_dims(first.dims).drop_vars(times.coords, errors="ignore")
         dataset = dataset.assign_coords(times.coords)
     dataset = dataset.drop_vars(spent, errors="ignore")
@@ -134,10 +134,10 @@ def _coordinates(pieces: Sequence[Piece]) -> xr.Dataset:
 def _joined_times(pieces: Sequence[Piece]) -> xr.Dataset:
     """A time that each file has as one value becomes a dimension."""
     first, joined = pieces[0], xr.Dataset()
-    own = [each for role, each in first.times.items() if role != "valid" or len(first.times) < 3]
-    for name in [*(each.name for each in own if not each.ndim), *first.dims]:
+    times = [time for role, time in first.times.items() if role != "valid" or len(first.times) < 3]
+    for name in [*(time.name for time in times if not time.ndim), *first.dims]:
         if name not in first.array.coords:
             raise ToolkitError(f"{first.file}: {name!r} has no values by which to join the files.")
-        values = np.unique(np.hstack([each.array[name].values for each in pieces]))
+        values = np.unique(np.hstack([piece.array[name].values for piece in pieces]))
         joined.coords[name] = (name, values, first.array[name].attrs)
     return joined
