@@ -71,7 +71,7 @@ def points(rows, seeds, model):
         ]:
             own = regressor(fitness, model, seed).fit(X, y)
             peer = HistGradientBoostingRegressor(**loss, random_state=seed).fit(X, y, weights)
-            score = own.resolve()[0].fitness
+            score = own.forecaster_.objective().fitness
             ours, theirs = (score(toolkit.Errors(seen, each.predict(new))) for each in (own, peer))
             found.append({"score": score.name, "toolkit": ours, "boosting": theirs})
             print(f"seed {seed}, {score.name}: {ours:.4f}, boosting {theirs:.4f}", flush=True)

@@ -53,7 +53,7 @@ def command(path):
     started = time.perf_counter()
     with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
         main(arguments, standalone_mode=False)
-    held_out = toolkit.load(f"{path}.model").provenance_["held_out"]["csi"]["value"]
+    held_out = toolkit.load(f"{path}.model").forecaster_.provenance["held_out"]["csi"]["value"]
     return time.perf_counter() - started, peak_bytes(), held_out
 
 

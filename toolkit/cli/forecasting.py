@@ -75,7 +75,7 @@ class _OperatingPoint:
             threshold=self.threshold,
             require=list(self.require) or None,
             fitness=self.fitness,
-            confidence=None if self.confidence == "none" else self.confidence,
+            confidence=None if self.confidence == "none" else float(self.confidence),
         )
         note = (
             f"The threshold is {moved.threshold:.6g}, where the saved one is {model.threshold:.6g}."

@@ -1,7 +1,7 @@
 """Scores as scikit-learn scorers, and tables as problems for a DEAP loop."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -108,7 +108,7 @@ class TableProblem(Problem):
         self._estimator, self._table, self._fit_options = clone(estimator), (X, y), fit_options
         if estimator.random_state is None:  # or two fits could prepare the table differently
             self._estimator.set_params(random_state=0)
-        refuse_unless_parametric(self._trained_by(_Intercept()).resolve()[1], "A problem")
+        refuse_unless_parametric(estimator.to_method().configured_model(), "A problem")
         try:
             self._fit(_Intercept())
         except _Intercepted as intercepted:
@@ -132,7 +132,8 @@ class TableProblem(Problem):
         Requirements are met on these rows only: a confidence would need the search run on folds.
         """
         fitted = self._fit(Given(genes=as_genes(list(individuals), len(self.lower))))
-        return fitted.set_params(optimizer=self._estimator.optimizer)
+        method = replace(fitted.forecaster_.method, optimizer=self._estimator.optimizer)
+        return fitted.holding(replace(fitted.forecaster_, method=method))
 
     def _trained_by(self, optimizer: Optimizer) -> Estimator:
         estimator = clone(self._estimator).set_params(optimizer=optimizer, time_limit=None)

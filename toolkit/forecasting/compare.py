@@ -107,9 +107,8 @@ def compare(
     whole = Scoreboard.of(cases, validator.resampled_data, seed, by)
     names = list(dict.fromkeys(split_specs(several(method)) or cases.target.default_methods))
     share = time_limit and time_limit / (len(names) * validator.fits_a_method)
-    estimators = [
-        validator.estimator(**_parts(name), confidence=confidence, time_limit=share)
-        for name in names
+    methods = [
+        validator.method(**_parts(name), confidence=confidence, time_limit=share) for name in names
     ]
     baselines = cases.read_forecasts(asked, validator.folds)
     notes = [*cases.notes, *(note for each in baselines for note in each.notes)]
@@ -118,9 +117,7 @@ def compare(
     run.say(*notes)
 
     is_large = len(cases.rows) > LARGE_TABLE_ROWS
-    outcomes = run.map(
-        perform, validator.shared, validator.jobs(estimators), one_at_a_time=is_large
-    )
+    outcomes = run.map(perform, validator.shared, validator.jobs(methods), one_at_a_time=is_large)
     everything, forward = validator.pooled(outcomes)
     leading, (board, ranked) = everything, _ranked(whole, names, everything)
     best = names.index(ranked[0].name)

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
-from pathlib import Path
 from typing import Any, Protocol, TypedDict, TypeVar, cast
 
 import numpy as np
@@ -12,6 +12,7 @@ import pandas as pd
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import PluginError, ResourceError, ToolkitError
+from toolkit.core.fitness.objective import Scores
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.scores import Fitness, PlainTotals
 from toolkit.core.models.folds import DEFAULT_FOLDS, Fold
@@ -19,16 +20,19 @@ from toolkit.core.runs.archive import Checkpoint
 from toolkit.core.text import counted, listed
 from toolkit.core.threads import using_threads
 from toolkit.data.cases import Cases
+from toolkit.data.columns import refuse_doubtful
 from toolkit.data.datasets import Dataset
 from toolkit.data.forecasts import Outputs
+from toolkit.data.frames import find_named
 from toolkit.data.grids.windows import summariser
 from toolkit.data.predictors import Predictors
+from toolkit.data.schema import Schema
 from toolkit.forecasting import folds as held_out
-from toolkit.forecasting.estimators import Estimator, estimator_for
-from toolkit.forecasting.folds import closest_fit, fitted_on, forward_fold, rows_of
-from toolkit.forecasting.forecaster import FittedClassifier
+from toolkit.forecasting.folds import closest_fit, forward_fold, inner_cv, rows_of
+from toolkit.forecasting.forecaster import Forecaster, train_forecaster
 from toolkit.forecasting.inspection.effects import Permutation, Permuted
-from toolkit.forecasting.model_file import FORMAT, from_document, to_document
+from toolkit.forecasting.method import Method, ModelSpec, OptimizerSpec
+from toolkit.forecasting.model_file import from_document, to_document
 from toolkit.reports.report import Section, cell_text
 from toolkit.targets.target import Target
 from toolkit.verification.bootstrap import Bootstrap
@@ -64,34 +68,30 @@ def note_training(cases: Cases) -> list[str]:
 
 
 def cut_for(
-    score: Fitness | None, fitted: Estimator, data: Dataset, rows: Array | None = None
-) -> Estimator:
+    score: Fitness | None, fitted: Forecaster, data: Dataset, rows: Array | None = None
+) -> Forecaster:
     """Move the threshold to where a score of neighbourhoods is best on the training fields.
 
     The candidates warn from a quarter as often as the event occurs to four times as often.
     """
-    if score is None or not isinstance(fitted, FittedClassifier):
+    if score is None or fitted.labels is None:
         return fitted
     part = data if rows is None else data.take(rows)
-    values = fitted.event_values(Predictors(part.X))
+    values = fitted.values(Predictors(part.X))
     totals = PlainTotals(np.ones(len(values)) if part.weights is None else part.weights)
     cuts = np.unique(np.quantile(values, 1 - np.minimum(part.y.mean() * _BIASES, 1)))
     reads = summariser(score, part.places)
     found = np.array([score(reads.resampled(totals, part.y, values >= cut)) for cut in cuts])
     best = np.nan_to_num(score.merit(found), nan=-np.inf).argmax()
-    fitted.threshold_, fitted.result_ = (
-        cuts[best],
-        replace(fitted.result_, value=float(found[best])),
-    )
-    fitted.provenance_["threshold_for"] = score.spec
-    return fitted
+    moved = fitted.with_threshold(cuts[best]).with_provenance({"threshold_for": score.spec})
+    return replace(moved, result=replace(moved.result, value=float(found[best])))
 
 
 Shared = TypeVar("Shared")
 Unit = TypeVar("Unit")
 Done = TypeVar("Done")
-KeptModel = Estimator | dict[str, Any]
-"""A fitted estimator, or the document that stores it."""
+KeptModel = Forecaster | dict[str, Any]
+"""A forecaster, or the document that stores it."""
 
 
 class Runner(Protocol):
@@ -132,7 +132,8 @@ class InProcessRunner:
 
 @dataclass(frozen=True, eq=False)
 class FitJob:
-    estimator: Estimator
+    method: Method
+    schema: Schema
     target: Target
     fold: int | None = None
     """None for the final model."""
@@ -159,37 +160,39 @@ def perform(
     shared: tuple[Dataset, Sequence[Fold]], job: FitJob, checkpoint: Checkpoint | None = None
 ) -> Outcome:
     data, folds = shared
+
+    def trained_on(rows: Array | None) -> Forecaster:
+        sample = thinned(data, rows)
+        part = data if sample is None else data.take(sample)
+        return train_forecaster(job.method, part, job.schema, job.target, checkpoint)
+
     if job.fold is None:
-        final = fitted_on(job.estimator, data, thinned(data), checkpoint, job.target)
-        return {"model": _kept(cut_for(job.threshold_for, final, data), job)}
+        return {"model": _kept(cut_for(job.threshold_for, trained_on(None), data), job)}
     train, _ = forward_fold(folds, job.fold) if job.is_forward else folds[job.fold]
     try:
-        fitted, met = closest_fit(job.estimator, data, thinned(data, train), checkpoint, job.target)
+        fitted, met = closest_fit(partial(trained_on, train))
     except ToolkitError as error:
         if not job.is_forward or isinstance(error, PluginError | ResourceError):
             raise
         return {}
     fitted = cut_for(job.threshold_for, fitted, data, train)
     outcome = tested(fitted, job, data, folds) | Outcome(met=met)
-    return outcome | {"model": _kept(fitted, job)} if fitted.points_ else outcome
+    return outcome | {"model": _kept(fitted, job)} if fitted.points else outcome
 
 
-def tested(fitted: Estimator, job: FitJob, data: Dataset, folds: Sequence[Fold]) -> Outcome:
+def tested(fitted: Forecaster, job: FitJob, data: Dataset, folds: Sequence[Fold]) -> Outcome:
     """Predict the held-out rows of the job's fold."""
     test = folds[cast(int, job.fold)][1]
     permuted = job.permutation.forecasts(fitted, data, test) if job.permutation else None
-    return {"outputs": fitted.outputs(rows_of(data, test)), "permuted": permuted}
+    return {"outputs": fitted.outputs(Predictors(rows_of(data, test))), "permuted": permuted}
 
 
-def _kept(fitted: Estimator, job: FitJob) -> KeptModel:
-    return to_document(fitted) | {"version": FORMAT.version} if job.is_stored else fitted
+def _kept(fitted: Forecaster, job: FitJob) -> KeptModel:
+    return to_document(fitted) if job.is_stored else fitted
 
 
-def restored(model: KeptModel) -> Estimator:
-    if isinstance(model, Estimator):
-        return model
-    document = FORMAT.migrated(model, model["version"], Path("The run's model"))
-    return cast(Estimator, from_document(document))
+def restored(model: KeptModel) -> Forecaster:
+    return model if isinstance(model, Forecaster) else from_document(model)
 
 
 _FEWEST_ROWS = 30  # in fewer, a column can separate the target by luck
@@ -298,29 +301,59 @@ class CrossValidator:
         # The last block is predicted from all the earlier ones either way.
         return len(self.folds) + len(self._forward[:-1])
 
-    def estimator(self, **parameters: object) -> Estimator:
-        """Make an estimator for the cases' score and requirements."""
-        cases, objective = self.cases, self.cases.objective
-        estimator = estimator_for(
-            cases.target,
-            [objective.fitness, *cases.traded],
-            require=[each.text for each in objective.constraints] or None,
+    def method(
+        self,
+        model: ModelSpec,
+        optimizer: OptimizerSpec,
+        confidence: float | None,
+        time_limit: float | None,
+    ) -> Method:
+        """Make a method for the cases' score and requirements, and refuse one that cannot work."""
+        cases, objective, labels = self.cases, self.cases.objective, self.cases.target.class_labels
+        if objective.constraints and not labels:
+            raise ToolkitError("--require is for events, and this is a regression.")
+        scores: Scores = [objective.fitness, *cases.traded] if cases.traded else objective.fitness
+        is_ranked = len(labels) > 2 and getattr(cases.target, "ordered", False)
+        method = Method(
+            scores,
+            model,
+            optimizer,
+            require=[constraint.text for constraint in objective.constraints] or None,
+            confidence=confidence,
+            cv=inner_cv(self.data),
             random_state=self.seed,
+            time_limit=time_limit,
             ensemble=cases.schema.members or None,
             bounds=cases.selection.bounds,
-            **parameters,
+            pos_label=labels[-1] if len(labels) == 2 else None,
+            order=list(labels) if is_ranked else None,
         )
-        estimator.refuse_doubtful_inputs(cases.table, cases.schema)
-        return estimator
+        method.resolve(cases.target)
+        if method.reads_at_face_value():
+            for column in self._schema_for(method).predictors:
+                refuse_doubtful(cases.table, column)
+        return method
 
-    def jobs(self, estimators: Sequence[Estimator], is_stored: bool = True) -> list[FitJob]:
+    def _schema_for(self, method: Method) -> Schema:
+        """A model that names its columns gets no other predictor."""
+        names = [column.name for column in self.cases.schema.predictors]
+        if wanted := method.configured_model().named_columns:
+            names = find_named(wanted, names)
+        return self.cases.schema.predicting_from(names)
+
+    def final_job(self, method: Method, is_stored: bool) -> FitJob:
+        """Make the job that fits a method to all the rows."""
+        schema, score = self._schema_for(method), self.cases.windowed.leading
+        return FitJob(method, schema, self.cases.target, is_stored=is_stored, threshold_for=score)
+
+    def jobs(self, methods: Sequence[Method], is_stored: bool = True) -> list[FitJob]:
         """List each method's folds, and then each method's forward ones."""
-        windowed = self.cases.windowed.leading
+        jobs = [self.final_job(method, is_stored) for method in methods]
         stages = [(range(len(self.folds)), False), (self._forward[:-1], True)]
         return [
-            FitJob(estimator, self.cases.target, number, is_forward, is_stored, None, windowed)
+            replace(job, fold=number, is_forward=is_forward)
             for numbers, is_forward in stages
-            for estimator in estimators
+            for job in jobs
             for number in numbers
         ]
 

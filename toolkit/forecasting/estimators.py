@@ -1,19 +1,15 @@
-"""The scikit-learn estimators."""
+"""The scikit-learn estimators. Each turns its parameters into a method, and holds a forecaster."""
 
-import copy
-import math
-import re
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Integral, Real
-from typing import Any, Self, TypeAlias
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import cloudpickle
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_regressor
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_consistent_length, column_or_1d
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
@@ -22,37 +18,29 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from toolkit.core.arrays import Array, case_weights, finite_column, unmasked
 from toolkit.core.errors import ToolkitError, UnmetError
 from toolkit.core.fitness.labels import class_numbers, distinct_labels, event_label, ranked
-from toolkit.core.fitness.objective import Objective, Requirements, Scores, listed_scores
+from toolkit.core.fitness.objective import Requirements, Scores, listed_scores
 from toolkit.core.fitness.residuals import ProbabilityScore
-from toolkit.core.fitness.scores import Fitness, as_fitness
+from toolkit.core.fitness.thresholds import DEFAULT_CONFIDENCE
+from toolkit.core.models.decision import Decision
 from toolkit.core.models.folds import CrossValidation
-from toolkit.core.models.learner import Bagged
-from toolkit.core.models.model import Inputs, Model, Scale
-from toolkit.core.models.task import Task
-from toolkit.core.models.training import Trained, paired, train
-from toolkit.core.registry.catalogue import Packed, catalogue, configure
-from toolkit.core.registry.plugin import Plugin, blame
-from toolkit.core.runs.archive import Checkpoint, versions
-from toolkit.core.search.optimizer import Optimizer
-from toolkit.core.threads import using_threads
-from toolkit.data.columns import refuse_doubtful
+from toolkit.core.registry.catalogue import catalogue, configure
+from toolkit.core.registry.plugin import Plugin
+from toolkit.core.runs.archive import Checkpoint
+from toolkit.core.search.driver import Result
 from toolkit.data.datasets import Dataset
-from toolkit.data.files.table import Table
+from toolkit.data.frames import Members, Rows, group_codes, infer_predictors, only_named
 from toolkit.data.outcomes import Label, Outcomes
-from toolkit.data.predictors import read_predictors
 from toolkit.data.schema import Column, GivenBounds, Schema
 from toolkit.data.selection import Selection
-from toolkit.forecasting.features import (
-    Members,
-    Rows,
-    as_trained,
-    find_named,
-    infer_schema,
-    only_named,
-    prepare,
+from toolkit.forecasting.forecaster import UNNAMED_TARGET, Forecaster, train_forecaster
+from toolkit.forecasting.method import (
+    CLASSIFIER_PARAMETERS,
+    REGRESSOR_PARAMETERS,
+    Method,
+    ModelSpec,
+    OptimizerSpec,
+    Seed,
 )
-from toolkit.forecasting.forecaster import FittedClassifier, FittedModel, FittedRegressor
-from toolkit.forecasting.provenance import record
 from toolkit.targets.class_columns import Labels
 from toolkit.targets.classes import Categories
 from toolkit.targets.distribution import Distribution
@@ -60,34 +48,179 @@ from toolkit.targets.event import Event
 from toolkit.targets.event_columns import Definition
 from toolkit.targets.probability import Probability
 from toolkit.targets.target import Number, Target
-from toolkit.verification.category_scores import CategoryScore
-
-_WORD = re.compile(r"[^\s:,;=+<>≤≥\[\]]+")
 
 
-class PicklesItsPlugins(BaseEstimator, FittedModel):
-    """The plugins that it brings serve it alone, and never enter the registry."""
+class Estimator(BaseEstimator):
+    """What the two estimators share. All that a fit learns is in `forecaster_`."""
 
-    def _words(self) -> Iterator[str]:
-        """Every word in its specs and requirements: a superset of the plugins that it names."""
-        for value in [*self.get_params(deep=False).values(), vars(self).get("model_")]:
-            for part in value if isinstance(value, list | tuple) else [value]:
-                text = part.spec if isinstance(part, Plugin) else part
-                if isinstance(text, str):
-                    yield from _WORD.findall(f"{text} {text.lower()}")
+    _method_parameters: ClassVar[tuple[str, ...]]
+    fitness: Scores
+    optimizer: OptimizerSpec
+    n_jobs: int | None
+    random_state: Seed
+    forecaster_: Forecaster
+
+    def to_method(self) -> Method:
+        """Gather its parameters."""
+        parameters = {name: getattr(self, name) for name in self._method_parameters}
+        return Method(**parameters, plugins=vars(self).get("_plugins", {}))
+
+    def to_forecaster(self) -> Forecaster:
+        """Give `forecaster_`, with as many threads as `n_jobs` now says."""
+        check_is_fitted(self)
+        return self.forecaster_.with_jobs(self.n_jobs)
+
+    def holding(self, forecaster: Forecaster) -> Self:
+        """Give a copy that is fitted as `forecaster` was, and has its parameters."""
+        holder, method = type(self).__new__(type(self)), forecaster.method
+        holder.__dict__.update(vars(self), forecaster_=forecaster, _plugins=method.plugins)
+        for name in self._method_parameters:
+            setattr(holder, name, getattr(method, name))
+        holder.n_features_in_ = len(forecaster.schema.predictors)
+        if forecaster.input_names is not None:
+            holder.feature_names_in_ = forecaster.input_names
+        return holder
+
+    # Fitting
+
+    def target_for(self, held: Target, y: Array) -> Target:
+        """Give its target for a data set that holds `held`."""
+        return held
+
+    def _as_dataset(
+        self, X: object, y: ArrayLike, sample_weight: ArrayLike | None, groups: ArrayLike | None
+    ) -> Dataset:
+        """Check the arguments of `fit`. The data set's `y` is still in the user's own labels."""
+        self.__dict__.pop("forecaster_", None)  # a failed refit must not leave the old model
+        frame = only_named(X, self.to_method().configured_model().named_columns)
+        rows = frame if hasattr(X, "columns") else frame.values
+        validate_data(self, rows, y, skip_check_array=True)
+        labels = column_or_1d(np.asarray(unmasked(y)), warn=True)  # nullable integers stay whole
+        check_consistent_length(frame, labels)
+        weights, codes = case_weights(sample_weight, len(labels)), group_codes(groups, len(labels))
+        return Dataset(rows, labels, groups=codes, weights=weights)
+
+    def fit_dataset(
+        self,
+        data: Dataset,
+        target: Target,
+        checkpoint: Checkpoint | None = None,
+        labels: Array | None = None,
+    ) -> Self:
+        """Fit to rows whose `y` is as `target` encodes it.
+
+        A class is then predicted as one of `labels`, or by default as its number.
+        """
+        method = self.to_method()
+        frame = only_named(data.X, method.resolve(target)[1].named_columns)
+        validate_data(self, frame if hasattr(data.X, "columns") else data.X, skip_check_array=True)
+        if data.schema is not None:
+            schema = data.schema.predicting_from(list(frame))
+        else:
+            at_face_value = method.reads_at_face_value()
+            schema, frame = infer_predictors(frame, method.ensemble, at_face_value=at_face_value)
+            schema = schema.including(_target_column(target))
+        if labels is None and target.class_labels:
+            labels = np.arange(len(target.class_labels))
+        names = getattr(self, "feature_names_in_", None)
+        in_own_terms = partial(replace, labels=labels, input_names=names)
+        try:
+            trained = train_forecaster(method, replace(data, X=frame), schema, target, checkpoint)
+        except UnmetError as error:
+            if error.closest is not None:
+                error.closest = self.holding(in_own_terms(error.closest))
+            raise
+        self.forecaster_ = in_own_terms(trained)
+        return self
+
+    # What the forecaster holds and does
+
+    @property
+    def schema_(self) -> Schema:
+        """How each column is read."""
+        return self.to_forecaster().schema
+
+    @property
+    def result_(self) -> Result:
+        """Of the search. Its `value` is an in-sample score."""
+        return self.to_forecaster().result
+
+    @property
+    def decision_(self) -> Decision:
+        """How the model's values become a forecast."""
+        return self.to_forecaster().decision
+
+    @property
+    def weights_(self) -> Array:
+        """The weight of each member. `result_.weights` has them by name."""
+        return np.array(list(self.result_.weights.values()) or [1.0])
+
+    @property
+    def formula_(self) -> str:
+        """The model as text, in the columns' own names and units."""
+        forecaster = self.to_forecaster()
+        if forecaster.formula is None:
+            raise AttributeError(f"The model {forecaster.model.name} is not a formula.")
+        return forecaster.formula
+
+    @property
+    def front_(self) -> pd.DataFrame:
+        """A row for each trade-off that the fit found, if it had several goals."""
+        return self.to_forecaster().front
+
+    def predict(self, X: Rows) -> Array:
+        """Forecast each row.
+
+        Parameters
+        ----------
+        X : data frame, array or path
+            Columns are found by name, or in an array by position.
+
+        Returns
+        -------
+        ndarray
+            One of the labels that it was fitted to, or a number. Of a distribution, the median.
+        """
+        return self.to_forecaster().predict(X)
+
+    def member_predictions(self, X: Rows) -> Array:
+        """Give one column for each of `weights_`."""
+        return self.to_forecaster().member_predictions(X)
+
+    def score(self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Give the fitness on some rows, signed so that larger is better: minus an error."""
+        forecaster = self.to_forecaster()
+        forecast = forecaster.forecast(X)
+        observed = forecaster.encode_observed(column_or_1d(unmasked(y)))
+        check_consistent_length(forecast, observed)
+        with self.to_method().using_plugins():
+            fitness = forecaster.target.score(listed_scores(self.fitness)[0])
+        weights = case_weights(sample_weight, len(observed))
+        summary = forecaster.target.summarise(observed, forecast, weights)
+        return float(fitness.merit(fitness(summary)))
+
+    # scikit-learn's protocols, and pickle's
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "forecaster_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
     def __sklearn_clone__(self) -> Self:
-        copy: Self = super().__sklearn_clone__()
-        copy.__dict__.update(_brought=vars(self).get("_brought", {}), _is_clone=True)
-        return copy
+        clone: Self = super().__sklearn_clone__()
+        clone.__dict__.update(_plugins=vars(self).get("_plugins", {}), _is_clone=True)
+        return clone
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
-        # A search sends a clone to its worker first, and only there sets names in it.
-        may_name_any = state.pop("_is_clone", False) and "state_" not in state
-        names = None if may_name_any else set(self._words())
-        brought: Packed = catalogue.pack(names) | state.get("_brought", {})
-        state["_brought"] = {k: v for k, v in brought.items() if names is None or k[1] in names}
+        state, method = dict(super().__getstate__()), self.to_method()
+        if state.pop("_is_clone", False) and "forecaster_" not in state:
+            # A search sends a clone to its worker first, and only there sets names in it.
+            state["_plugins"] = catalogue.pack() | method.plugins
+        else:
+            state["_plugins"] = method.plugins_named()
         objects = {key: state.pop(key) for key in list(state) if isinstance(state[key], Plugin)}
         return state | {"_objects": cloudpickle.dumps(objects)}
 
@@ -96,179 +229,13 @@ class PicklesItsPlugins(BaseEstimator, FittedModel):
         super().__setstate__(state | objects)
 
 
-ModelSpec: TypeAlias = str | Model | type[Model] | BaseEstimator
-OptimizerSpec: TypeAlias = str | Optimizer | type[Optimizer]
-Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
-UNNAMED_TARGET = "(target)"
+def _target_column(target: Target) -> Column:
+    labels = tuple(map(str, target.class_labels))
+    column = Column(UNNAMED_TARGET, "category" if labels else "number", ("target",), labels)
+    return replace(column, ordered=getattr(target, "ordered", False), bounds=target.bounds)
 
 
-class Estimator(PicklesItsPlugins):
-    model: ModelSpec
-    optimizer: OptimizerSpec
-    cv: CrossValidation
-    random_state: Seed
-    time_limit: float | None
-    ensemble: Members
-
-    def expected_target(self) -> Target:
-        """Give its kind of target, as far as the parameters tell."""
-        raise NotImplementedError
-
-    def target_for(self, held: Target, y: Array) -> Target:
-        """Give its target for a data set that holds `held`."""
-        return held
-
-    def resolve(self, target: Target | None = None) -> tuple[Objective, Model, Optimizer]:
-        """Find the plugins that the parameters name. A wrong name, option or pairing is refused."""
-        require, confidence = getattr(self, "require", None), getattr(self, "confidence", None)
-        with self._own_plugins():
-            target = target or vars(self).get("target_") or self.expected_target()
-            objective, model = target.objective(self.fitness, require, confidence), self._model()
-            return objective, model, paired(model, self.optimizer, objective, target.trained_as)
-
-    def _model(self) -> Model:
-        if isinstance(self.model, BaseEstimator) and is_regressor(self.model):
-            return Bagged(self.model)
-        with self._own_plugins():
-            model: Model = configure("model", self.model)
-        return model
-
-    def _as_dataset(
-        self, X: object, y: ArrayLike, sample_weight: ArrayLike | None, groups: ArrayLike | None
-    ) -> Dataset:
-        """Its `y` is still in the user's own labels."""
-        self.__dict__.pop("state_", None)  # a failed refit must not leave half of an old model
-        frame = only_named(X, self._model().named_columns)
-        named = frame if hasattr(X, "columns") else frame.values
-        validate_data(self, named, y, skip_check_array=True)
-        labels = column_or_1d(np.asarray(unmasked(y)), warn=True)  # nullable integers stay whole
-        check_consistent_length(frame, labels)
-        weights, codes = case_weights(sample_weight, len(labels)), group_codes(groups, len(labels))
-        return Dataset(frame if named is frame else named, labels, groups=codes, weights=weights)
-
-    def fit_dataset(
-        self, data: Dataset, target: Target, checkpoint: Checkpoint | None = None
-    ) -> Self:
-        """Fit to rows whose `y` is as `target` encodes it. Classes are then predicted by number."""
-        deadline = _deadline(self.time_limit)
-        objective, model, optimizer = self.resolve(target)
-        y, weights = np.asarray(data.y, np.float64), data.weights
-        if not target.is_learnable(y if weights is None else y[weights > 0]):
-            raise ToolkitError("The rows with any weight hold one class only.")
-        schema, frame = self._read(data, target, model)
-        with using_threads(self.n_jobs), self._own_plugins(), blame(model.kind, model.name):
-            task = Task(
-                X=np.empty((len(y), 0)),
-                y=y,
-                objective=objective,
-                target=target,
-                weights=weights,
-                groups=data.groups,
-                cv=self.cv,
-                seed=_seed(self.random_state),
-                deadline=deadline,
-                checkpoint=checkpoint,
-            )
-            encoding, task = prepare(schema, frame, task, model)
-            trained = train(as_trained(model, target, schema, encoding), optimizer, task)
-        self.schema_, self.target_, self.model_, self.encoding_ = schema, target, model, encoding
-        self.provenance_ = record(schema, encoding, frame, y, task.X) | {"versions": versions()}
-        try:
-            objective.refuse_if_unmet(trained.best_summary)
-        except UnmetError as error:
-            error.closest = copy.copy(self)
-            error.closest._keep(trained)
-            raise
-        self._keep(trained)
-        return self
-
-    def refuse_doubtful_inputs(self, table: Table, schema: Schema) -> None:
-        """Ask about a possible missing code, if the model takes its columns at face value."""
-        model = self._model()
-        if model.inputs in (Inputs.PREDICTIONS, Inputs.NAMED):
-            names = [each.name for each in schema.predictors]
-            is_all = len(model.named_columns) in (0, len(names))  # as in an array
-            for name in names if is_all else find_named(model.named_columns, names):
-                refuse_doubtful(table, schema[name])
-
-    def adopt(self, schema: Schema, target: Target) -> None:
-        """Take over the schema and the labels of the table that its training rows came from."""
-        self.schema_, self.target_ = schema, target
-
-    def _read(self, data: Dataset, target: Target, model: Model) -> tuple[Schema, pd.DataFrame]:
-        frame = only_named(data.X, model.named_columns)
-        validate_data(self, frame if hasattr(data.X, "columns") else data.X, skip_check_array=True)
-        if data.schema is not None:
-            return data.schema.predicting_from(list(frame)), frame
-        schema, table = infer_schema(frame, self.ensemble)
-        self.refuse_doubtful_inputs(table, schema)
-        labels = tuple(map(str, target.class_labels))
-        own = Column(UNNAMED_TARGET, "category" if labels else "number", ("target",), labels)
-        own = replace(own, ordered=getattr(target, "ordered", False), bounds=target.bounds)
-        return schema.including(own), read_predictors(schema, table).frame
-
-    def _keep(self, trained: Trained) -> None:
-        self.result_, self.points_ = trained.result, trained.front
-        self._move_to(trained.chosen)
-
-    def score(self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Give the fitness on some rows, signed so that larger is better: minus an error."""
-        forecast, observed = self._forecast(X), self.observed(y)
-        check_consistent_length(forecast, observed)
-        with self._own_plugins():
-            fitness = self.target_.score(listed_scores(self.fitness)[0])
-        weights = case_weights(sample_weight, len(observed))
-        return float(fitness.merit(fitness(self.target_.summarise(observed, forecast, weights))))
-
-    def observed(self, y: ArrayLike) -> Array:
-        """Encode a user's targets as `target_` does."""
-        raise NotImplementedError
-
-    def check_fitted(self) -> None:
-        check_is_fitted(self)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "state_")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
-
-def _deadline(time_limit: float | None) -> float:
-    if time_limit is None:
-        return math.inf
-    if not isinstance(time_limit, Real) or not time_limit > 0:
-        raise ToolkitError(f"time_limit must be a number of seconds above 0, not {time_limit!r}.")
-    return time.monotonic() + float(time_limit)
-
-
-def _seed(random_state: Seed) -> int:
-    if isinstance(random_state, np.random.RandomState):
-        return int(random_state.randint(2**31))
-    if isinstance(random_state, Integral):
-        if int(random_state) < 0:
-            raise ToolkitError(f"random_state must not be negative, and is {random_state}.")
-        return int(random_state)
-    return int(np.random.default_rng(random_state).integers(2**32))
-
-
-def group_codes(groups: ArrayLike | None, rows: int) -> Array | None:
-    """Numbers and times as they are, for a gap between folds. Else ranks, which keep an order."""
-    if groups is None:
-        return None
-    groups = unmasked(groups)
-    codes: Array = pd.factorize(pd.Series(groups), sort=True)[0]
-    if len(codes) != rows:
-        raise ToolkitError(f"groups has {len(codes)} values for {rows} rows.")
-    if (codes < 0).any():
-        raise ToolkitError(f"groups has a missing value at position {np.argmin(codes)}.")
-    is_measured = np.asarray(groups).dtype.kind in "iufM"
-    return np.asarray(groups) if is_measured else codes
-
-
-class SkillClassifier(ClassifierMixin, Estimator, FittedClassifier):
+class SkillClassifier(ClassifierMixin, Estimator):
     """Forecast an event, or one of several classes, for the score that it is judged on.
 
     Parameters
@@ -298,6 +265,8 @@ class SkillClassifier(ClassifierMixin, Estimator, FittedClassifier):
 
     Attributes
     ----------
+    forecaster_ : Forecaster
+        All that the fit learned.
     classes_, order_ : ndarray
         The labels, sorted and from least to most.
     schema_ : Schema
@@ -319,6 +288,8 @@ class SkillClassifier(ClassifierMixin, Estimator, FittedClassifier):
     >>> classifier.fit(hail.X, hail.y).predict([[4500, 8.0, 25]])
     array([1])
     """
+
+    _method_parameters = CLASSIFIER_PARAMETERS
 
     def __init__(
         self,
@@ -347,17 +318,6 @@ class SkillClassifier(ClassifierMixin, Estimator, FittedClassifier):
         self.confidence = confidence
         self.order = order
         self.ensemble = ensemble
-
-    def expected_target(self) -> Target:
-        if self.order is not None and len(self.order) > 2:
-            return Categories(Labels(tuple(self.order)))
-        score = listed_scores(self.fitness)[0]
-        if isinstance(score, CategoryScore) and score.tables:
-            return Categories(Labels(tuple(map(str, score.tables.labels)), score.tables.ordered))
-        with self._own_plugins():
-            is_named = isinstance(score, str | Fitness)
-            is_of_chances = is_named and isinstance(as_fitness(score), ProbabilityScore)
-        return Probability() if is_of_chances else Event()
 
     def fit(
         self,
@@ -392,13 +352,8 @@ class SkillClassifier(ClassifierMixin, Estimator, FittedClassifier):
         target = self._target_of(y, labels, present)
         order = target.class_labels
         names = np.array(order, dtype=labels.dtype if len(order) == len(present) else None)
-        try:
-            self.fit_dataset(replace(data, y=class_numbers(labels, order)), target, checkpoint)
-        except UnmetError as error:
-            error.closest.order_ = names
-            raise
-        self.order_ = names
-        return self
+        numbered = replace(data, y=class_numbers(labels, order))
+        return self.fit_dataset(numbered, target, checkpoint, names)
 
     def _target_of(self, y: ArrayLike, labels: Array, present: list[Label]) -> Target:
         order = ranked(y, present, self.order)
@@ -406,7 +361,8 @@ class SkillClassifier(ClassifierMixin, Estimator, FittedClassifier):
             is_named = self.pos_label is not None or self.order is None
             event = event_label(present, self.pos_label) if is_named else (order or present)[-1]
             no, yes = sorted(present, key=lambda label: bool(label == event))
-            kind = Probability if isinstance(self.expected_target(), Probability) else Event
+            is_of_chances = isinstance(self.to_method().first_score(), ProbabilityScore)
+            kind = Probability if is_of_chances else Event
             return kind(Definition((str(yes),), "", (no, yes), (no,)))
         check_classification_targets(labels)
         if self.pos_label is not None:
@@ -416,42 +372,90 @@ class SkillClassifier(ClassifierMixin, Estimator, FittedClassifier):
             )
         return Categories(Labels(tuple(order or present), ordered=order is not None))
 
-    def _keep(self, trained: Trained) -> None:
-        self.has_probabilities_ = self._gives_probabilities()
-        self.order_ = np.arange(len(self.target_.class_labels))
-        super()._keep(trained)
+    @property
+    def order_(self) -> Array:
+        """The labels, from least to most."""
+        return np.asarray(self.to_forecaster().labels)
 
-    def adopt(self, schema: Schema, target: Target) -> None:
-        super().adopt(schema, target)
-        labels = self.target_.class_labels
-        self.order_ = np.array(labels)
-        if len(labels) == 2:
-            self.pos_label = labels[-1]
-        elif getattr(self.target_, "ordered", False):
-            self.order = list(labels)
+    @property
+    def classes_(self) -> Array:
+        """The labels, sorted."""
+        return np.unique(self.order_)
 
-    def _gives_probabilities(self) -> bool:
-        if isinstance(self.expected_target(), Probability):
-            return True
-        model = self._model()
-        with self._own_plugins():
-            return model.scale(model.chosen_optimizer(self.optimizer)) is Scale.PROBABILITY
+    @property
+    def event_(self) -> object:
+        """The event's label, or the highest class's."""
+        return self.order_.tolist()[-1]
+
+    @property
+    def chance_(self) -> float | None:
+        """That new rows meet the requirements."""
+        return self.to_forecaster().chance
+
+    @property
+    def threshold_(self) -> float:
+        """For an event, where `event_values` warns."""
+        threshold = self.to_forecaster().threshold
+        if threshold is None:
+            raise AttributeError("Only a yes/no forecast has a threshold_. See decision_.")
+        return threshold
+
+    @threshold_.setter
+    def threshold_(self, value: float) -> None:
+        self.forecaster_ = self.to_forecaster().with_threshold(value)
+
+    @property
+    def operating_points_(self) -> pd.DataFrame:
+        """What each threshold gives. `held_out` is False if that is only on the fitted rows."""
+        return self.to_forecaster().operating_points
+
+    @property
+    def has_probabilities_(self) -> bool:
+        """Whether it has `predict_proba`."""
+        return self.to_forecaster().has_probabilities
+
+    def at(
+        self,
+        point: int | None = None,
+        *,
+        threshold: float | None = None,
+        require: Requirements = None,
+        fitness: Scores | None = None,
+        confidence: float | None = DEFAULT_CONFIDENCE,
+    ) -> Self:
+        """Give the same model at a row of `front_`, or at another of `operating_points_`.
+
+        Give a `threshold`, or else the `fitness` (by default its own) to make the most of while
+        `require` holds on new rows with `confidence`. These replace what it was fitted under.
+        """
+        moved = self.to_forecaster().at(
+            point, threshold=threshold, require=require, fitness=fitness, confidence=confidence
+        )
+        return self.holding(moved)
+
+    def event_values(self, X: Rows) -> Array:
+        """Give what the decision reads. An event is forecast at or above `threshold_`."""
+        return self.to_forecaster().values(X)
+
+    def decision_function(self, X: Rows) -> Array:
+        """Give each class's margin, highest for the one that is forecast. Of two, the second's."""
+        margins = self.decision_.margins(self.event_values(X))[:, np.argsort(self.order_)]
+        return margins[:, 1] if len(self.order_) == 2 else margins
 
     def _has_probabilities(self) -> bool:
-        return self.has_probabilities_ if hasattr(self, "state_") else self._gives_probabilities()
+        if hasattr(self, "forecaster_"):
+            return self.forecaster_.has_probabilities
+        return self.to_method().gives_probabilities()
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Rows) -> Array:
         """Give each class's probability. A model trained directly on a score has no such method."""
-        return super().predict_proba(X)
+        return self.to_forecaster().probabilities(X)[:, np.argsort(self.order_)]
 
     score = Estimator.score  # and not the mixin's accuracy
 
-    def observed(self, y: ArrayLike) -> Array:
-        return class_numbers(column_or_1d(unmasked(y)), self.order_.tolist())
 
-
-class EnsembleRegressor(RegressorMixin, Estimator, FittedRegressor):
+class EnsembleRegressor(RegressorMixin, Estimator):
     """Forecast a number or its distribution, by weighting base models for the score.
 
     Parameters
@@ -476,6 +480,8 @@ class EnsembleRegressor(RegressorMixin, Estimator, FittedRegressor):
 
     Attributes
     ----------
+    forecaster_ : Forecaster
+        All that the fit learned.
     schema_ : Schema
         How each column is read.
     weights_ : ndarray
@@ -491,6 +497,8 @@ class EnsembleRegressor(RegressorMixin, Estimator, FittedRegressor):
     >>> round(regressor.fit(concrete.X, concrete.y).score(concrete.X, concrete.y))
     -10
     """
+
+    _method_parameters = REGRESSOR_PARAMETERS
 
     def __init__(
         self,
@@ -514,17 +522,17 @@ class EnsembleRegressor(RegressorMixin, Estimator, FittedRegressor):
         self.ensemble = ensemble
         self.bounds = bounds
 
-    def expected_target(self) -> Target:
-        first = listed_scores(self.fitness)[0]
-        if not isinstance(first, str | Fitness):
+    def _kind_of_target(self) -> Target:
+        score = self.to_method().first_score()
+        if score is None:
             return Number()
-        with self._own_plugins():
-            target: Target = configure("target", as_fitness(first).target)
+        with self.to_method().using_plugins():
+            target: Target = configure("target", score.target)
         return Number() if target.has_decision else target  # which then refuses the score
 
     def target_for(self, held: Target, y: Array) -> Target:
         column = Outcomes(Column(UNNAMED_TARGET), np.asarray(y, np.float64))
-        return self.expected_target().for_column(column, Selection(bounds=self.bounds))
+        return self._kind_of_target().for_column(column, Selection(bounds=self.bounds))
 
     def fit(
         self,
@@ -558,36 +566,31 @@ class EnsembleRegressor(RegressorMixin, Estimator, FittedRegressor):
         encoded = target.encode(Outcomes(Column(UNNAMED_TARGET), numbers))
         return self.fit_dataset(replace(data, y=encoded), target, checkpoint)
 
-    def _keep(self, trained: Trained) -> None:
-        if np.isnan(trained.chosen.value):
-            name = self.objective().fitness.name
-            raise ToolkitError(f"{name} is undefined on these rows, whatever the model.")
-        super()._keep(trained)
+    def at(self, point: int) -> Self:
+        """Give the model in a row of `front_`, as a fitted estimator of its own."""
+        return self.holding(self.to_forecaster().at(point))
 
     def _has_quantiles(self) -> bool:
-        target = self.target_ if hasattr(self, "state_") else self.expected_target()
-        return isinstance(target, Distribution)
+        if hasattr(self, "forecaster_"):
+            return self.forecaster_.has_quantiles
+        return isinstance(self._kind_of_target(), Distribution)
 
     @available_if(_has_quantiles)
     def predict_quantiles(self, X: Rows, levels: ArrayLike) -> Array:
         """Give rows by levels, which are above 0 and below 1."""
-        return super().predict_quantiles(X, levels)
+        return self.to_forecaster().predict_quantiles(X, levels)
 
     @available_if(_has_quantiles)
     def predict_exceedance(self, X: Rows, values: ArrayLike) -> Array:
         """Give rows by values: the chance of more than each."""
-        return super().predict_exceedance(X, values)
+        return self.to_forecaster().predict_exceedance(X, values)
 
     @available_if(_has_quantiles)
     def predict_below(self, X: Rows, values: ArrayLike) -> Array:
         """Give rows by values: the chance of less than each."""
-        return super().predict_below(X, values)
+        return self.to_forecaster().predict_below(X, values)
 
     score = Estimator.score  # and not the mixin's R²
-
-    def observed(self, y: ArrayLike) -> Array:
-        numbers = finite_column(column_or_1d(unmasked(y)), "The target")
-        return self.target_.encode(Outcomes(Column(UNNAMED_TARGET), numbers))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -595,17 +598,8 @@ class EnsembleRegressor(RegressorMixin, Estimator, FittedRegressor):
         return tags
 
 
-ESTIMATORS = (SkillClassifier, EnsembleRegressor)
-
-
-def estimator_for(target: Target, scores: Sequence[Fitness], **parameters: object) -> Estimator:
-    """Make an estimator whose names, options and pairing have been checked.
-
-    A parameter that it does not have is left out, unless that would drop a requirement.
-    """
-    estimator = SkillClassifier() if target.has_decision else EnsembleRegressor()
-    own = {key: value for key, value in parameters.items() if key in estimator.get_params()}
-    if parameters.get("require") and "require" not in own:
-        raise ToolkitError("--require is for events, and this is a regression.")
-    estimator.set_params(fitness=list(scores) if scores[1:] else scores[0], **own).resolve(target)
-    return estimator
+def as_estimator(forecaster: Forecaster) -> SkillClassifier | EnsembleRegressor:
+    """Give the fitted estimator that holds a forecaster."""
+    if forecaster.labels is None:
+        return EnsembleRegressor().holding(forecaster)
+    return SkillClassifier().holding(forecaster)

@@ -9,6 +9,7 @@ from scipy import stats
 
 from toolkit.core.arrays import Array
 from toolkit.core.fitness.objective import Scores, listed_scores
+from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.thresholds import Curve
 from toolkit.core.models.folds import independent_units
 from toolkit.data.cases import Cases, read_observations
@@ -18,9 +19,7 @@ from toolkit.data.recent_errors import starting_from
 from toolkit.data.selection import Texts, parsed_options
 from toolkit.forecasting.cross_validation import (
     CrossValidator,
-    FitJob,
     InProcessRunner,
-    Outcome,
     OutOfFold,
     Runner,
     note_training,
@@ -28,15 +27,17 @@ from toolkit.forecasting.cross_validation import (
     restored,
 )
 from toolkit.forecasting.encoders import note_trends
-from toolkit.forecasting.estimators import Estimator, ModelSpec, OptimizerSpec
+from toolkit.forecasting.estimators import Estimator, as_estimator
 from toolkit.forecasting.folds import pooled
-from toolkit.forecasting.forecaster import FittedClassifier
+from toolkit.forecasting.forecaster import Forecaster
 from toolkit.forecasting.fronts import FoldFronts, at_point
 from toolkit.forecasting.inspection import charts as plots
 from toolkit.forecasting.inspection.effects import Permutation
-from toolkit.forecasting.provenance import period
+from toolkit.forecasting.method import ModelSpec, OptimizerSpec
+from toolkit.forecasting.provenance import Provenance, period
 from toolkit.forecasting.training_cases import with_predictors
 from toolkit.reports.report import Section, Sheet, cell_text
+from toolkit.reports.results import estimates_frame
 from toolkit.verification.assessment import Assessment, Verification, frames, summary
 from toolkit.verification.scoreboard import Scoreboard, advantage
 
@@ -49,9 +50,22 @@ class Fitted(Verification):
     ----------
     model : SkillClassifier or EnsembleRegressor
         Fitted to all the rows.
+    importance : DataFrame
+        The held-out score that is lost without each predictor, greatest first, with value, low
+        and high.
     """
 
     model: Estimator
+    importance: pd.DataFrame
+
+    @property
+    def forecaster(self) -> Forecaster:
+        """The `Forecaster` that `model` holds."""
+        return self.model.forecaster_
+
+    def to_forecaster(self) -> Forecaster:
+        """Give the forecaster, so that this result serves wherever its model does."""
+        return self.model.to_forecaster()
 
     @property
     def held_out(self) -> pd.DataFrame:
@@ -148,7 +162,7 @@ def fit(
     validator = CrossValidator(cases, folds, seed)
     board = Scoreboard.of(cases, validator.resampled_data, seed, by)
     share = time_limit and time_limit / (validator.fits_a_method + 1)
-    estimator = validator.estimator(
+    method = validator.method(
         model=model, optimizer=optimizer, confidence=confidence, time_limit=share
     )
     rivals = cases.read_forecasts(asked, validator.folds)
@@ -159,14 +173,12 @@ def fit(
     permutation = Permutation.of(cases.data, cases.target, cases.objective, seed)
     fold_jobs = [
         job if job.is_forward else replace(job, permutation=permutation)
-        for job in validator.jobs([estimator], is_stored)
+        for job in validator.jobs([method], is_stored)
     ]
     # The final model comes first, so that its errors do too. Under a time limit it follows the
     # folds, as the first fit also pays for loading the kernels.
     place = len(validator.folds) if time_limit else 0
-    final_job = FitJob(
-        estimator, cases.target, is_stored=is_stored, threshold_for=cases.windowed.leading
-    )
+    final_job = validator.final_job(method, is_stored)
     all_jobs = [*fold_jobs[:place], final_job, *fold_jobs[place:]]
     outcomes = run.map(perform, validator.shared, all_jobs, one_at_a_time=True)
     final = at_point(restored(outcomes.pop(place)["model"]), point)
@@ -176,11 +188,15 @@ def fit(
     everything, forward = validator.pooled(outcomes)
     ahead = forward and validator.forward_score(everything, forward, 0)
     leading = forward if forward and ahead and ahead.leads else everything
-    own = cases.target.as_forecast("held out", leading.outputs[0], final.decision_)
+    own = cases.target.as_forecast("held out", leading.outputs[0], final.decision)
     if leading is forward:
         rivals = cases.read_forecasts(asked, leading.folds)
     found = Assessment.on_rows(board, leading.rows, own, rivals)
-    _complete(final, cases, found)
+    permuted = [outcome["permuted"] for outcome in outcomes[: len(validator.folds)]]
+    score = cases.objective.fitness
+    importance = permutation.importance(permuted, validator.resampled_data, score, seed)
+    final = final.with_provenance(_measurements(final, cases, found, importance))
+    final = _with_held_out_curve(final, validator, leading)
     title = "Scores forward only" if leading is forward else "Scores on held-out rows"
     results = found.results | found.baseline_results
     section = (
@@ -192,22 +208,32 @@ def fit(
         + fronts.section(found.board, point, leading is forward)
         + _about_model(final, cases)
         + Section(listings={"held_out": _listing(validator, everything, forward)})
-        + keep_importance(final, validator, permutation, outcomes)
-        + keep_curve(final, validator, leading)
+        + Section(
+            plots.importance_parts(importance, score.label, "held-out rows"),
+            results={"importance": importance},
+        )
+        + _menu(final)
     )
     report = section.titled(f"A model for {cases.data.name}")
-    return Fitted(**frames(found), notes=notes, report=report, model=final)
+    return Fitted(
+        **frames(found),
+        notes=notes,
+        report=report,
+        model=as_estimator(final),
+        importance=estimates_frame(importance, "predictor"),
+    )
 
 
-def _complete(final: Estimator, cases: Cases, found: Assessment) -> None:
-    """Give the model what only the whole table and the folds know."""
-    used = [column.name for column in final.schema_.predictors]
-    final.adopt(cases.schema.predicting_from(used), cases.target)
-    final.provenance_ |= {
+def _measurements(
+    final: Forecaster, cases: Cases, found: Assessment, importance: dict[str, Estimate]
+) -> Provenance:
+    """Gather what only the whole table and the folds know of the model."""
+    return {
+        "importance": {name: vars(loss) for name, loss in importance.items()},
         "data": cases.facts(),
         "target": cases.column.name,
         "event": getattr(getattr(cases.target, "definition", None), "description", None),
-        "period": period(cases.times) or final.provenance_.get("period"),
+        "period": period(cases.times) or final.provenance.get("period"),
         "held_out": {name: vars(each) for name, each in found.scores.items()},
     }
 
@@ -227,9 +253,9 @@ def _opening(found: Assessment) -> Section:
     return Section(conclusions=said, results={"keep_baseline": keep}, summary=advice)
 
 
-def _about_model(final: Estimator, cases: Cases) -> Section:
-    result, label = final.result_, cases.fitness.label
-    used_for = "tuning" if final.forecaster.cross_fits else "fitting"
+def _about_model(final: Forecaster, cases: Cases) -> Section:
+    result, label = final.result, cases.fitness.label
+    used_for = "tuning" if final.adapted_model.cross_fits else "fitting"
     said = [result.chosen] if result.chosen else []
     said.append(
         f"On the data used for {used_for}, {label} is {cell_text(result.value)}. This in-sample "
@@ -238,13 +264,13 @@ def _about_model(final: Estimator, cases: Cases) -> Section:
     results = {"fit": result.value, "weights": result.weights, "chosen": result.chosen}
     results |= {"stop_reason": result.stop_reason}
     weights = [{"member": name, "weight": weight} for name, weight in result.weights.items()]
-    schema = final.schema_.to_frame().reset_index().to_dict("records")
+    schema = final.schema.to_frame().reset_index().to_dict("records")
     parts = [Sheet("weights", "Weights", weights, shown=len(weights) > 1)] if weights else []
     parts.append(Sheet("schema", "How each column is read", schema, shown=len(schema) <= 20))
-    section = Section(parts, said, results) + cases.target.about_decision(final.decision_)
-    if final.chance_ is not None:
-        section += Section(conclusions=[final.describe_chance()], results={"chance": final.chance_})
-    said = note_trends(final.encoding_)
+    section = Section(parts, said, results) + cases.target.about_decision(final.decision)
+    if final.chance is not None:
+        section += Section(conclusions=[final.describe_chance()], results={"chance": final.chance})
+    said = note_trends(final.encoding)
     if result.stop_reason == "time":
         said.append(
             "The time limit cut the fit short: this is the best model found by then. The folds' "
@@ -272,30 +298,22 @@ def _listing(
     return pd.DataFrame(columns).iloc[everything.rows].reset_index(drop=True)
 
 
-def keep_importance(
-    final: Estimator,
-    validator: CrossValidator,
-    permutation: Permutation,
-    outcomes: Sequence[Outcome],
-) -> Section:
-    fitness = validator.cases.objective.fitness
-    parts = [each["permuted"] for each in outcomes[: len(validator.folds)]]
-    found = permutation.importance(parts, validator.resampled_data, fitness, validator.seed)
-    final.provenance_["importance"] = {name: vars(each) for name, each in found.items()}
-    shown = plots.importance_parts(found, fitness.label, "held-out rows")
-    return Section(shown, results={"importance": found})
+def _with_held_out_curve(
+    final: Forecaster, validator: CrossValidator, leading: OutOfFold
+) -> Forecaster:
+    if not final.curve or final.threshold is None or "margin" not in leading.outputs[0]:
+        return final
+    data, threshold = validator.resampled_data.take(leading.rows), final.threshold
+    margins = leading.outputs[0]["margin"][leading.rows]
+    values = _on_own_scale(np.sort(final.curve.values), threshold, margins)
+    units = None if data.groups is None else independent_units(data.y, data.groups, data.cv)
+    return replace(final, curve=Curve.of(data.y, values, data.weights, units, threshold, True))
 
 
-def keep_curve(final: Estimator, validator: CrossValidator, leading: OutOfFold) -> Section:
-    if not (isinstance(final, FittedClassifier) and final.curve_):
+def _menu(final: Forecaster) -> Section:
+    if not final.curve:
         return Section()
-    if "margin" in leading.outputs[0]:
-        data, threshold = validator.resampled_data.take(leading.rows), final.threshold_
-        margins = leading.outputs[0]["margin"][leading.rows]
-        values = _on_own_scale(np.sort(final.curve_.values), threshold, margins)
-        units = None if data.groups is None else independent_units(data.y, data.groups, data.cv)
-        final.curve_ = Curve.of(data.y, values, data.weights, units, threshold, True)
-    points = final.operating_points_
+    points = final.operating_points
     return Section(plots.menu_parts(points), listings={"operating_points": points})
 
 

@@ -1,15 +1,23 @@
 """Folds that every method shares, a fit on each, and the pooling of their predictions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 import numpy as np
 
 from toolkit.core.arrays import Array, Matrix, take_rows
 from toolkit.core.errors import ToolkitError, UnmetError
-from toolkit.core.models.folds import DEFAULT_FOLDS, Fold, TimeBlocks, make_folds, whole_units
+from toolkit.core.models.folds import (
+    DEFAULT_FOLDS,
+    CrossValidation,
+    Fold,
+    TimeBlocks,
+    make_folds,
+    whole_units,
+)
 from toolkit.core.runs.archive import Checkpoint
 from toolkit.data.datasets import Dataset
+from toolkit.data.predictors import Predictors
 from toolkit.forecasting.estimators import Estimator
 from toolkit.forecasting.training_cases import target_of
 from toolkit.targets.target import Number, Target
@@ -153,7 +161,13 @@ def pooled(data: Dataset, folds: Sequence[Fold], predictions: Iterable[Array]) -
     return values
 
 
+def inner_cv(data: Dataset) -> CrossValidation:
+    """Give a fit its own folds. Told nothing, it would seek dependence in rows that have none."""
+    return DEFAULT_FOLDS if data.groups is None and data.cv is None else data.cv
+
+
 Fitted = TypeVar("Fitted", bound=Estimator)
+Trained = TypeVar("Trained")
 
 
 def fitted_on(
@@ -181,9 +195,7 @@ def fitted_on(
     The fitted copy. It predicts a class by its number.
     """
     part = data if rows is None else data.take(rows)
-    # Told nothing, an estimator would look for dependence among rows that have none.
-    cv = DEFAULT_FOLDS if data.groups is None and data.cv is None else data.cv
-    copy: Fitted = estimator.__sklearn_clone__().set_params(cv=cv)
+    copy: Fitted = estimator.__sklearn_clone__().set_params(cv=inner_cv(data))
     if target is None and not data.classes and data.schema is None:
         resumable = {"checkpoint": checkpoint} if checkpoint else {}
         copy.fit(part.X, part.y, sample_weight=part.weights, groups=part.groups, **resumable)
@@ -191,16 +203,10 @@ def fitted_on(
     return copy.fit_dataset(part, target or copy.target_for(target_of(data), part.y), checkpoint)
 
 
-def closest_fit(
-    estimator: Fitted,
-    data: Dataset,
-    rows: Array | None,
-    checkpoint: Checkpoint | None = None,
-    target: Target | None = None,
-) -> tuple[Fitted, bool]:
-    """As `fitted_on`, with the closest rule if none meets the requirements, and whether one did."""
+def closest_fit(fit: Callable[[], Trained]) -> tuple[Trained, bool]:
+    """Fit, and tell whether a rule met the requirements. If none did, give the closest."""
     try:
-        return fitted_on(estimator, data, rows, checkpoint, target), True
+        return fit(), True
     except UnmetError as error:
         if error.closest is None:
             raise
@@ -226,6 +232,7 @@ def predict_fold(
     ndarray
     """
     train, test = fold
-    fitted = closest_fit(estimator, data, train, checkpoint)[0]
-    dtype = np.int8 if fitted.target_.has_decision else np.float64
-    return np.asarray(fitted.predict(rows_of(data, test)), dtype=dtype)
+    fitted = closest_fit(lambda: fitted_on(estimator, data, train, checkpoint))[0]
+    rows = rows_of(data, test)
+    predictions = fitted.predict(rows if data.schema is None else Predictors(rows))
+    return np.asarray(predictions, np.float64 if fitted.forecaster_.labels is None else np.int8)

@@ -14,7 +14,7 @@ from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.search.fronts import counterparts
 from toolkit.forecasting.cross_validation import CrossValidator, FitJob, Outcome, restored, tested
-from toolkit.forecasting.estimators import Estimator
+from toolkit.forecasting.forecaster import Forecaster
 from toolkit.reports.estimate_charts import SIZE_COLUMNS, size_chart, trade_off_chart
 from toolkit.reports.report import Chart, Section, Sheet
 from toolkit.verification.scoreboard import Scoreboard
@@ -23,14 +23,14 @@ _MOST_SHOWN = 11
 Line = dict[str, Any]
 
 
-def at_point(final: Estimator, point: int | None) -> Estimator:
+def at_point(final: Forecaster, point: int | None) -> Forecaster:
     if point is None:
         return final
-    if not final.points_:
+    if not final.points:
         raise ToolkitError("This model has no front, so there is no point to choose.")
     moved = final.at(point)
-    moved.result_ = replace(moved.result_, chosen="")  # which spoke of the default point
-    return moved
+    result = replace(moved.result, chosen="")  # which spoke of the default point
+    return replace(moved, result=result)
 
 
 class FoldFronts:
@@ -43,7 +43,7 @@ class FoldFronts:
     def __init__(
         self,
         validator: CrossValidator,
-        final: Estimator,
+        final: Forecaster,
         jobs: Sequence[FitJob],
         outcomes: Sequence[Outcome],
     ) -> None:
@@ -57,8 +57,8 @@ class FoldFronts:
     def _nearest(self) -> dict[int, list[int]]:
         return {place: self._counterparts(model) for place, model in self._models.items()}
 
-    def _counterparts(self, model: Estimator) -> list[int]:
-        fronts = (each.front_.select_dtypes("number").to_numpy() for each in (self._final, model))
+    def _counterparts(self, model: Forecaster) -> list[int]:
+        fronts = (each.front.select_dtypes("number").to_numpy() for each in (self._final, model))
         own, theirs = (each[:, : len(self._scores)] for each in fronts)
         return list(counterparts(own, theirs, np.ptp(own, axis=0)))
 
@@ -76,20 +76,20 @@ class FoldFronts:
     def section(self, board: Scoreboard, point: int | None, is_forward: bool) -> Section:
         """`board` has the rows that lead the report."""
         final, section = self._final, Section()
-        if formula := getattr(final, "formula_", None):
+        if formula := final.formula:
             section = Section([], [f"The formula is: {formula}"], {"formula": formula})
-        if not final.points_:
+        if not final.points:
             return section
-        saved, last = _saved_point(final), len(final.points_) - 1
+        saved, last = _saved_point(final), len(final.points) - 1
         if len(self._scores) > 1:
             points = [point if row == saved else row for row in range(last + 1)]
             rows, parts = self._trade_offs(
                 board, [self._scored(e, is_forward) for e in points], saved
             )
         else:
-            rows, parts = _as_listed(final.front_, saved, board.fitness.label)
+            rows, parts = _as_listed(final.front, saved, board.fitness.label)
         which = "the best compromise" if point is None else "the trade-off that was asked for"
-        if size := final.points_[saved].about.get("size"):
+        if size := final.points[saved].about.get("size"):
             which = f"the formula of size {size}"
         said = f"Saved {which}, of {last + 1} candidates (point {saved}). --point chooses another."
         return section + Section(parts, [said], {"point": saved, "front": rows})
@@ -102,7 +102,7 @@ class FoldFronts:
     def _trade_offs(
         self, board: Scoreboard, forecasts: Sequence[Array], saved: int
     ) -> tuple[list[Line], list[Sheet | Chart]]:
-        front, specs = self._final.front_, [each.spec for each in self._scores]
+        front, specs = self._final.front, [each.spec for each in self._scores]
         spread = np.linspace(0, len(front) - 1, _MOST_SHOWN).round().astype(int).tolist()
         values = [[score(each) for score in self._scores] for each in map(board.summary, forecasts)]
         estimates = {
@@ -112,7 +112,7 @@ class FoldFronts:
 
         def line(row: int, held_out: Sequence[object]) -> Line:
             unseen = {f"held-out {spec}": each for spec, each in zip(specs, held_out, strict=True)}
-            return {"point": row, **self._final.points_[row].about, **unseen}
+            return {"point": row, **self._final.points[row].about, **unseen}
 
         rows = [line(row, each) for row, each in enumerate(values)]
         brief = [_marked(line(row, each), saved) for row, each in estimates.items()]
@@ -149,7 +149,7 @@ def _marked(line: Line, saved: int) -> Line:
     return {"point": line["point"], "saved": "yes" if line["point"] == saved else ""} | line
 
 
-def _saved_point(final: Estimator) -> int:
+def _saved_point(final: Forecaster) -> int:
     """By content, because a model that was stored no longer shares its point's objects."""
-    own = joblib.hash((final.state_, final.decision_.stored()))
-    return [joblib.hash((each.state, each.decision.stored())) for each in final.points_].index(own)
+    own = joblib.hash((final.state, final.decision.stored()))
+    return [joblib.hash((each.state, each.decision.stored())) for each in final.points].index(own)

@@ -17,7 +17,7 @@ from toolkit.data.files.sources import Source, open_grid
 from toolkit.data.forecasts import PREDICTION
 from toolkit.data.grids.grid import Grid
 from toolkit.forecasting.cautions import NO_PREDICTOR
-from toolkit.forecasting.forecaster import FittedModel
+from toolkit.forecasting.forecaster import Forecaster
 
 if TYPE_CHECKING:
     from xarray import Dataset
@@ -37,63 +37,65 @@ class _Forecasts(Protocol):
     def notes(self) -> list[str]: ...
 
 
-Forecaster = Callable[[Grid], _Forecasts]
+ForecastPart = Callable[[Grid], _Forecasts]
 """The ordinary way from rows to their forecasts."""
 
 
-def grid_for(model: FittedModel, source: Source, options: ReadOptions) -> Grid | None:
+def grid_for(forecaster: Forecaster, source: Source, options: ReadOptions) -> Grid | None:
     """Open the variables that a model reads, if the source is a grid."""
-    needed = [name for each in model.columns_read for name in model.schema_[each].made_from]
+    needed = [
+        name for each in forecaster.columns_read for name in forecaster.schema[each].made_from
+    ]
     return open_grid(source, options, needed)
 
 
-def as_dataset(model: FittedModel, grid: Grid, forecast: Forecaster) -> "Dataset":
+def as_dataset(forecaster: Forecaster, grid: Grid, forecast: ForecastPart) -> "Dataset":
     from toolkit.data.grids.writer import DatasetWriter
 
     writer = DatasetWriter(grid)
-    notes = _write(model, grid, forecast, writer)
+    notes = _write(forecaster, grid, forecast, writer)
     return writer.dataset.assign_attrs(notes=notes)
 
 
 def write_netcdf(
-    model: FittedModel, source: Source, options: ReadOptions, forecast: Forecaster, path: Path
+    forecaster: Forecaster, source: Source, options: ReadOptions, forecast: ForecastPart, path: Path
 ) -> list[str]:
     """Write a grid's forecasts, atomically, and give the notes."""
-    if not (grid := grid_for(model, source, options)):
+    if not (grid := grid_for(forecaster, source, options)):
         raise ToolkitError(f"Cannot write {path} from a table: give a .csv, .tsv or .parquet file.")
     from toolkit.data.grids.writer import NetcdfWriter
 
     try:
         with atomic_write(path) as file, closing(NetcdfWriter(grid, Path(file.name))) as writer:
-            return _write(model, grid, forecast, writer)
+            return _write(forecaster, grid, forecast, writer)
     except RuntimeError as error:  # as netCDF4 reports a full disk
         raise ResourceError(f"Cannot write {path}: {error}.") from error
 
 
 def _write(
-    model: FittedModel, grid: Grid, forecast: Forecaster, writer: "DatasetWriter"
+    forecaster: Forecaster, grid: Grid, forecast: ForecastPart, writer: "DatasetWriter"
 ) -> list[str]:
     """A note that many fields repeat with other numbers is given for the first."""
     notes: dict[str, str] = {}
     for part in grid.parts():
         found = forecast(part)
-        writer.write(part, _outputs(model, found.columns))
+        writer.write(part, _outputs(forecaster, found.columns))
         first = "" if len(part) == len(grid) else f"From {grid.label(part.fields.index[0])}: "
         for note in found.notes:
             notes.setdefault(re.sub(r"'.*'|\d.*", "", note), first + note)
     return [*grid.notes, *notes.values()]
 
 
-def _outputs(model: FittedModel, columns: Mapping[str, Array]) -> dict[str, "Output"]:
+def _outputs(forecaster: Forecaster, columns: Mapping[str, Array]) -> dict[str, "Output"]:
     from toolkit.data.grids.writer import Output
 
-    target = model.schema_.with_role("target")
+    target = forecaster.schema.with_role("target")
     unit = {"units": target.unit} if target and target.unit else {}
-    name = model.provenance_.get("target", "the target")
+    name = forecaster.provenance.get("target", "the target")
     found, quantiles = {}, {}
     for key, values in columns.items():
-        if key == PREDICTION and model.target_.has_decision:
-            found[key] = Output(*_classes(model, values))
+        if key == PREDICTION and forecaster.labels is not None:
+            found[key] = Output(*_classes(forecaster, values))
         elif key == PREDICTION:
             found[key] = Output(values.astype(float), {"long_name": f"forecast of {name}"} | unit)
         elif level := _QUANTILE.fullmatch(key):
@@ -112,13 +114,13 @@ def _outputs(model: FittedModel, columns: Mapping[str, Array]) -> dict[str, "Out
     return found
 
 
-def _classes(model: FittedModel, labels: Array) -> tuple[Array, dict[str, object]]:
+def _classes(forecaster: Forecaster, labels: Array) -> tuple[Array, dict[str, object]]:
     """Classes as CF flags. Those that are numbers already keep them."""
-    order = np.asarray(getattr(model, "order_", model.target_.class_labels))
+    order = np.asarray(forecaster.labels)
     codes = order if order.dtype.kind in "biuf" else np.arange(len(order))
-    meanings = ["no_event", "event"] if len(order) == 2 else model.target_.class_names
+    meanings = ["no_event", "event"] if len(order) == 2 else forecaster.target.class_names
     attrs: dict[str, object] = {
-        "long_name": f"forecast of {model.provenance_.get('event') or 'the class'}",
+        "long_name": f"forecast of {forecaster.provenance.get('event') or 'the class'}",
         "flag_values": codes.astype(np.float32),
         "flag_meanings": " ".join(re.sub(r"[^\w.+@-]+", "_", each) for each in meanings),
     }

@@ -23,7 +23,7 @@ from toolkit.data.predictors import Predictors, open_table
 from toolkit.data.schema import Role
 from toolkit.data.selection import Selection, parsed_options
 from toolkit.forecasting.cautions import is_cyclic
-from toolkit.forecasting.forecaster import FittedClassifier, FittedModel, expected_scores
+from toolkit.forecasting.forecaster import Forecaster, expected_scores
 from toolkit.forecasting.provenance import PROFILED_ROWS, categories_of, traits
 from toolkit.reports.report import Section, Sheet, cell_text
 from toolkit.verification.assessment import Assessment
@@ -32,21 +32,21 @@ from toolkit.verification.bootstrap import Bootstrap, Total
 
 @dataclass(frozen=True, eq=False)
 class LaterTable:
-    model: FittedModel
+    model: Forecaster
     table: Table
     predictors: Predictors
     selection: Selection
 
     @classmethod
-    def read(cls, model: FittedModel, source: Source, options: Mapping[str, object]) -> Self:
+    def read(cls, forecaster: Forecaster, source: Source, options: Mapping[str, object]) -> Self:
         """`options` are those of a command. Any that are not given are as in training."""
         given, reading = parsed_options(options)
         grid = open_grid(source, reading)
         if grid and (sample := grid.sample()) is not grid:
-            table, predictors = _read_sample(model, sample, reading)
+            table, predictors = _read_sample(forecaster, sample, reading)
         else:
-            table, predictors = model.read(grid or source, reading, unused_too=True)
-        return cls(model, table, predictors, _as_in_training(model, table, given))
+            table, predictors = forecaster.read(grid or source, reading, unused_too=True)
+        return cls(forecaster, table, predictors, _as_in_training(forecaster, table, given))
 
     def cases(
         self,
@@ -55,12 +55,15 @@ class LaterTable:
         require: Sequence[str] = (),
     ) -> Cases:
         """Read them under the model's own score unless another is given, with its requirements."""
-        model, (selection, said) = self.model, at_valid_time(self.table, self.selection, requests)
-        objective, own = model.objective(), model.target_
+        forecaster, (selection, said) = (
+            self.model,
+            at_valid_time(self.table, self.selection, requests),
+        )
+        objective, own = forecaster.objective(), forecaster.target
         demands = list(dict.fromkeys([*(each.text for each in objective.constraints), *require]))
         is_told = selection.event is not None or selection.classes is not None
-        known = None if is_told else (own, model.schema_.with_role("target"))
-        windowed = model.provenance_.get("threshold_for") if self.table.grid else None
+        known = None if is_told else (own, forecaster.schema.with_role("target"))
+        windowed = forecaster.provenance.get("threshold_for") if self.table.grid else None
         score = fitness or windowed or objective.fitness
         cases = read_observations(self.table, selection, score, demands, requests, known)
         if len(cases.target.class_names) != len(own.class_names):
@@ -71,18 +74,20 @@ class LaterTable:
         return replace(cases, data=data, notes=notes)
 
 
-def _read_sample(model: FittedModel, grid: Grid, reading: ReadOptions) -> tuple[Table, Predictors]:
+def _read_sample(
+    forecaster: Forecaster, grid: Grid, reading: ReadOptions
+) -> tuple[Table, Predictors]:
     """A neighbourhood needs its whole field, so the predictors are made before they are sampled."""
     frames = []
     for part in grid.parts():
-        frame = model.read(part, reading, unused_too=True)[1].frame
+        frame = forecaster.read(part, reading, unused_too=True)[1].frame
         frames.append(frame[np.isin(part.places.cells, grid.cells)])
-    return open_table(model.schema_, grid, reading, ()), Predictors(pd.concat(frames))
+    return open_table(forecaster.schema, grid, reading, ()), Predictors(pd.concat(frames))
 
 
-def _as_in_training(model: FittedModel, table: Table, given: Selection) -> Selection:
-    schema = model.schema_
-    if not (target := given.target or model.provenance_.get("target")):
+def _as_in_training(forecaster: Forecaster, table: Table, given: Selection) -> Selection:
+    schema = forecaster.schema
+    if not (target := given.target or forecaster.provenance.get("target")):
         raise ToolkitError("The model does not know its target's name. Give it with --observed.")
 
     def column(role: Role) -> str | None:
@@ -121,13 +126,16 @@ class Shift:
 
 
 def shifts(
-    model: FittedModel, frame: pd.DataFrame, bootstrap: Bootstrap, weights: Array | None
+    forecaster: Forecaster, frame: pd.DataFrame, bootstrap: Bootstrap, weights: Array | None
 ) -> dict[str, Shift]:
     """By column, greatest first. A shift is a drift if it is clearly more than `NOTICEABLE`."""
-    found, kept, categories = {}, model.provenance_, categories_of(model.encoding_)
-    profiled, read = min(kept.get("rows", PROFILED_ROWS), PROFILED_ROWS), set(model.columns_read)
+    found, kept, categories = {}, forecaster.provenance, categories_of(forecaster.encoding)
+    profiled, read = (
+        min(kept.get("rows", PROFILED_ROWS), PROFILED_ROWS),
+        set(forecaster.columns_read),
+    )
     for name, profile in kept["columns"].items():
-        if name not in read or is_cyclic(model.schema_[name]):  # a new month is no drift
+        if name not in read or is_cyclic(forecaster.schema[name]):  # a new month is no drift
             continue
         marks, before = traits(name, categories.get(name), frame, profile), profile["shares"]
         change = np.average(list(marks.values()), 1, weights) - before
@@ -162,19 +170,19 @@ OWN = "prediction"
 """What a report calls the forecasts that the model makes."""
 
 
-def at_threshold(model: FittedModel, threshold: str | float) -> FittedModel:
-    if not (isinstance(model, FittedClassifier) and hasattr(model, "threshold_")):
+def at_threshold(forecaster: Forecaster, threshold: str | float) -> Forecaster:
+    if forecaster.threshold is None:
         raise ToolkitError("The model is no yes/no forecast, and has no threshold to move.")
     rule = Comparison.parse(threshold, "--threshold")
     if rule.sign not in (None, ">="):
         raise ToolkitError(f"A model's threshold must be a number, not {threshold!r}.")
-    return model.at(threshold=rule.limit)
+    return forecaster.at(threshold=rule.limit)
 
 
-def own_forecast(model: FittedModel, cases: Cases) -> Forecast:
+def own_forecast(forecaster: Forecaster, cases: Cases) -> Forecast:
     """What the model makes of the cases."""
-    outputs = model.outputs(Predictors(cases.data.X))
-    return cases.target.as_forecast(OWN, outputs, model.decision_)
+    outputs = forecaster.outputs(Predictors(cases.data.X))
+    return cases.target.as_forecast(OWN, outputs, forecaster.decision)
 
 
 @dataclass(frozen=True)
@@ -185,15 +193,15 @@ class Expectation:
     """Clearly and noticeably."""
 
 
-def checks(model: FittedModel, found: Assessment) -> Section:
+def checks(forecaster: Forecaster, found: Assessment) -> Section:
     """Say whether the model's scores and requirements hold, and what has drifted."""
-    board, cases, expected = found.board, found.board.cases, expected_scores(model)[0]
+    board, cases, expected = found.board, found.board.cases, expected_scores(forecaster)[0]
     promises = {
         name: _compared(board.registered[name], expected[name], found.scores[name])
         for name in board.headline(found.scores)
         if name in expected and name in board.registered
     }
-    drift = shifts(model, cases.data.X, board.bootstrap, cases.data.weights)
+    drift = shifts(forecaster, cases.data.X, board.bootstrap, cases.data.weights)
     drifted = [name for name, each in drift.items() if each.drifted]
     broken, said = _verdicts(found, promises)
     if drifted:
@@ -202,15 +210,15 @@ def checks(model: FittedModel, found: Assessment) -> Section:
         said.append("No input has clearly drifted.")
     else:
         said.append("The model holds nothing to check its inputs against.")
-    if any(each.get("are_ceilings") for each in model.provenance_["columns"].values()):
+    if any(each.get("are_ceilings") for each in forecaster.provenance["columns"].values()):
         said.append(
             "The model kept only means, deviations and levels, so only a large drift shows, and "
             "each share in training is the most that it could have been."
         )
-    if model.was_fitted_to(cases.data.X, cases.data.y):
+    if forecaster.was_fitted_to(cases.data.X, cases.data.y):
         said.append("These are the rows that the model was fitted to, which flatter it.")
     if cases.forecasts and not found.forecast.is_fitted:
-        own = own_forecast(model, cases).scored
+        own = own_forecast(forecaster, cases).scored
         if own.shape == found.forecast.scored.shape and (
             differing := int((~np.isclose(own, found.forecast.scored, 1e-4)).sum())
         ):

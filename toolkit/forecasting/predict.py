@@ -32,12 +32,11 @@ from toolkit.data.predictors import Predictors
 from toolkit.data.schema import Schema
 from toolkit.data.selection import Selection, parsed_options
 from toolkit.forecasting.cautions import empty_rows, find_cautions, in_other_units
-from toolkit.forecasting.forecaster import FittedClassifier, FittedModel, FittedRegressor
+from toolkit.forecasting.forecaster import Forecaster
 from toolkit.forecasting.grid_forecasts import NETCDF_SUFFIXES, as_dataset, grid_for
 from toolkit.forecasting.inspection.effects import leading_drivers
 from toolkit.forecasting.model_file import FORMAT_SUFFIXES, ModelSource, as_forecaster
 from toolkit.reports.files import write_csv
-from toolkit.targets.distribution import Distribution
 
 if TYPE_CHECKING:
     from xarray import Dataset
@@ -96,7 +95,7 @@ def predict(
 
     Parameters
     ----------
-    model : fitted estimator or path
+    model : fitted model or path
     table : data frame, xarray Dataset, path or list of paths
         It is read by the model's schema, and any lags are made from its earlier rows. For a
         model with a delay it may hold the target too, blank where that is not yet known.
@@ -125,12 +124,12 @@ def predict(
     if selection != Selection():
         raise ToolkitError("The model knows its columns and its lead: give only options for files.")
     extras = Extras(probability, quantiles, exceeds, drivers, below)
-    model = as_forecaster(model)
-    if grid := grid_for(model, table, reading):
+    forecaster = as_forecaster(model)
+    if grid := grid_for(forecaster, table, reading):
         return as_dataset(
-            model, grid, lambda e: forecast_table(model, e, reading, extras, allow_far)
+            forecaster, grid, lambda e: forecast_table(forecaster, e, reading, extras, allow_far)
         )
-    found = forecast_table(model, table, reading, extras, allow_far)
+    found = forecast_table(forecaster, table, reading, extras, allow_far)
     rows = found.rows()
     if isinstance(table, pd.DataFrame):  # which keeps its own index and types
         added = rows[list(found.names().values())].set_axis(table.index)
@@ -140,22 +139,24 @@ def predict(
 
 
 def forecast_table(
-    model: FittedModel, source: Source, options: ReadOptions, extras: Extras, allow_far: bool
+    forecaster: Forecaster, source: Source, options: ReadOptions, extras: Extras, allow_far: bool
 ) -> Forecasts:
-    schema, needed = model.schema_, model.columns_read
-    table, predictors = model.read(source, options)
+    schema, needed = forecaster.schema, forecaster.columns_read
+    table, predictors = forecaster.read(source, options)
     if not allow_far and (problem := in_other_units(schema, predictors, needed)):
         raise ToolkitError(
             f"{table.name}: {problem}. Check its units, or give --allow-far to predict anyway."
         )
     answered = ~(empty_rows(schema, predictors, needed) & schema.skips_empty_rows)
     rows = predictors if answered.all() else predictors.take(np.flatnonzero(answered))
-    outputs = _outputs(model, rows, extras)
+    outputs = _outputs(forecaster, rows, extras)
     columns = {name: _among(values, answered) for name, values in outputs.items()}
     notes = list(predictors.notes)
     if schema.lead:
         columns |= _validity(schema, table, predictors.history or History.read(table, schema))
-        notes.append(f"Each forecast is of {model.provenance_['target']!r} {schema.lead} later.")
+        notes.append(
+            f"Each forecast is of {forecaster.provenance['target']!r} {schema.lead} later."
+        )
     cautions = find_cautions(schema, predictors, needed)
     if len(marked := np.flatnonzero(cautions != "")):
         columns["caution"] = _among(cautions[marked], cautions != "")
@@ -168,38 +169,37 @@ def forecast_table(
     return forecasts
 
 
-def _outputs(model: FittedModel, rows: Predictors, extras: Extras) -> dict[str, Array]:
-    outputs = {PREDICTION: model.predict(rows)}
+def _outputs(forecaster: Forecaster, rows: Predictors, extras: Extras) -> dict[str, Array]:
+    outputs = {PREDICTION: forecaster.predict(rows)}
     if extras.probability:
-        outputs |= _probabilities(model, rows)
+        outputs |= _probabilities(forecaster, rows)
     if len(extras.quantiles) or len(extras.exceeds) or len(extras.below):
-        outputs |= _of_distribution(model, rows, extras)
+        outputs |= _of_distribution(forecaster, rows, extras)
     if extras.drivers and len(rows.frame):
-        outputs |= leading_drivers(model, rows, extras.drivers)
+        outputs |= leading_drivers(forecaster, rows, extras.drivers)
     return outputs
 
 
-def _probabilities(model: FittedModel, rows: Predictors) -> dict[str, Array]:
-    if not (isinstance(model, FittedClassifier) and model.has_probabilities_):
-        raise ToolkitError("The output of this model is not a probability.")
-    chances = dict(zip(model.classes_.tolist(), model.predict_proba(rows).T, strict=True))
+def _probabilities(forecaster: Forecaster, rows: Predictors) -> dict[str, Array]:
+    chances = forecaster.probabilities(rows).T
     if len(chances) == 2:
-        return {"probability": chances[model.event_]}
-    return {f"probability_{label}": chances[label] for label in model.order_.tolist()}
+        return {"probability": chances[-1]}
+    names = [f"probability_{label}" for label in np.asarray(forecaster.labels).tolist()]
+    return dict(zip(names, chances, strict=True))
 
 
-def _of_distribution(model: FittedModel, rows: Predictors, extras: Extras) -> dict[str, Array]:
-    if not (isinstance(model, FittedRegressor) and isinstance(model.target_, Distribution)):
+def _of_distribution(forecaster: Forecaster, rows: Predictors, extras: Extras) -> dict[str, Array]:
+    if not forecaster.has_quantiles:
         asked = "--below needs" if len(extras.below) else "--quantiles and --exceeds need"
         raise ToolkitError(f"{asked} a model fitted with --fitness crps.")
     columns: dict[str, Array] = {}
     if len(extras.quantiles):
         levels = checked_levels(extras.quantiles)
-        quantiles = model.predict_quantiles(rows, levels)
+        quantiles = forecaster.predict_quantiles(rows, levels)
         columns |= zip(map(quantile_name, levels), quantiles.T, strict=True)
     for side, option, given, chances in (
-        ("above", "--exceeds", extras.exceeds, model.predict_exceedance),
-        ("below", "--below", extras.below, model.predict_below),
+        ("above", "--exceeds", extras.exceeds, forecaster.predict_exceedance),
+        ("below", "--below", extras.below, forecaster.predict_below),
     ):
         if len(values := finite_column(given, option)):
             names = (

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
@@ -29,9 +29,10 @@ from toolkit.core.search.optimizer import Optimizer
 from toolkit.core.search.problem import Problem
 from toolkit.data.datasets import DataSource, load_dataset
 from toolkit.data.grids.windows import Fractions
-from toolkit.forecasting.estimators import estimator_for
+from toolkit.forecasting.estimators import EnsembleRegressor, SkillClassifier
 from toolkit.forecasting.fit import fit
 from toolkit.forecasting.folds import held_out_folds
+from toolkit.forecasting.forecaster import Forecaster
 from toolkit.forecasting.model_file import FORMAT, load, save
 from toolkit.forecasting.verify import verify
 from toolkit.optimization.problems import FunctionProblem
@@ -227,22 +228,16 @@ def _task_for(model: Model, kind: str, weighted: bool = False) -> Task:
     return replace(task, X=np.asfortranarray(X), names=names)
 
 
-def _fitted(model: Model, kind: str) -> tuple[Any, Array]:
+def _fitted(model: Model, kind: str) -> tuple[Forecaster, Array]:
     task = _task_for(model, kind)
     optimizer = "ga:population=12,generations=5" if isinstance(model, ParametricModel) else "auto"
-    estimator = estimator_for(
-        cast(Target, task.target),
-        [task.objective.fitness],
-        model=model,
-        optimizer=optimizer,
-        cv=2,
-        random_state=0,
-    )
-    return estimator.fit(task.X, task.y), task.X
+    estimator_class = SkillClassifier if task.target.has_decision else EnsembleRegressor
+    estimator = estimator_class(task.objective.fitness, model, optimizer, cv=2, random_state=0)
+    return estimator.fit(task.X, task.y).forecaster_, task.X
 
 
-def _values(estimator: Any, X: Array) -> Array:
-    return np.asarray(getattr(estimator, "event_values", estimator.predict)(X))
+def _values(forecaster: Forecaster, X: Array) -> Array:
+    return forecaster.predict(X) if forecaster.labels is None else forecaster.values(X)
 
 
 def _population(model: ParametricModel) -> Array:
@@ -258,18 +253,18 @@ def model_repeats_from_a_seed(model: Model) -> None:
 
 def predicts_each_row_alone(model: Model) -> None:
     for kind in sorted(model.targets):
-        estimator, X = _fitted(model, kind)
-        alone = [_values(estimator, X[row : row + 1])[0] for row in range(5)]
-        expect(np.allclose(_values(estimator, X)[:5], alone), "a prediction depends on other rows")
+        forecaster, X = _fitted(model, kind)
+        alone = [_values(forecaster, X[row : row + 1])[0] for row in range(5)]
+        expect(np.allclose(_values(forecaster, X)[:5], alone), "a prediction depends on other rows")
 
 
 def gives_each_class_a_probability(model: Model) -> None:
     if Categories.name not in model.targets:
         return
-    estimator, X = _fitted(model, Categories.name)
-    expect(np.isin(estimator.predict(X), estimator.classes_).all(), "a forecast is no class")
-    if hasattr(estimator, "predict_proba"):
-        chances = estimator.predict_proba(X)
+    forecaster, X = _fitted(model, Categories.name)
+    expect(np.isin(forecaster.predict(X), range(3)).all(), "a forecast is no class")
+    if forecaster.has_probabilities:
+        chances = forecaster.probabilities(X)
         expect(chances.shape == (len(X), 3), f"three classes got the shape {chances.shape}")
         expect(np.allclose(chances.sum(axis=1), 1), "a row's probabilities do not add up to 1")
 
@@ -278,14 +273,16 @@ def survives_saving(model: Model) -> None:
     if not model.storable:
         return
     for kind in sorted(model.targets):
-        estimator, X = _fitted(model, kind)
-        before = _values(estimator, X)
+        forecaster, X = _fitted(model, kind)
+        before = _values(forecaster, X)
         with tempfile.TemporaryDirectory() as folder:
-            content = {"options": model.options(), "state": estimator.state_}
+            content = {"options": model.options(), "state": forecaster.state}
             FORMAT.write(Path(folder, "model"), content)
             stored = FORMAT.read(Path(folder, "model"))
-        estimator.model_, estimator.state_ = model.configured(**stored["options"]), stored["state"]
-        expect(np.array_equal(before, _values(estimator, X)), "it predicts differently once loaded")
+        loaded = replace(
+            forecaster, model=model.configured(**stored["options"]), state=stored["state"]
+        )
+        expect(np.array_equal(before, _values(loaded, X)), "it predicts differently once loaded")
 
 
 def gradient_matches_differences(model: Model) -> None:
@@ -503,14 +500,16 @@ def has_a_score_of_its_own(target: Target) -> None:
 def goes_from_fit_to_verify(target: Target) -> None:
     table = _table(target)
     fitted = fit(table, target="y", fitness=target.default_fitness, folds=2)
-    score = fitted.model.objective().fitness
+    score = fitted.forecaster.objective().fitness
     own, usual = fitted.scores.loc[score.spec], fitted.no_skill.loc[score.spec, "climatology"]
     expect(np.isfinite(own).all(), "its held-out score has no interval")
     expect(score.merit(own["value"]) > score.merit(usual), "a model does not beat climatology")
     with tempfile.TemporaryDirectory() as folder:
         save(fitted.model, Path(folder, "model"))
         loaded = load(Path(folder, "model"))
-    expect(loaded.target_ == fitted.model.target_, "its fields change when it is saved")
+    expect(
+        loaded.forecaster_.target == fitted.forecaster.target, "its fields change when it is saved"
+    )
     alike = np.array_equal(loaded.predict(table), fitted.model.predict(table))
     expect(alike, "a model predicts differently once loaded")
     again = verify(table, model=loaded).scores.loc[score.spec, "value"]

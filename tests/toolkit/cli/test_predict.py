@@ -143,7 +143,7 @@ def test_lists_and_bytes_pass_through(cli, fit, weather):
 def test_a_damaged_schema_gets_one_line(cli, fit, weather):
     fit(weather)
     model = toolkit.load("model")
-    model.schema_ = replace(model.schema_, step="seven")
+    model = replace(model.forecaster_, schema=replace(model.schema_, step="seven"))
     toolkit.save(model, "model")
     assert "damaged" in cli.error("predict model train.csv")
 

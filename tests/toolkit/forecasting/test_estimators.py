@@ -174,7 +174,7 @@ def test_the_closest_rule_comes_with_the_refusal(events):
     with pytest.raises(ToolkitError, match="closest has") as raised:
         classifier.fit(*events)
     assert raised.value.closest.score(*events) > 0.3
-    assert not hasattr(classifier, "state_")
+    assert not hasattr(classifier, "forecaster_")
 
 
 def test_a_score_is_solved_by_its_declared_loss_and_not_by_its_name():
@@ -223,7 +223,7 @@ def test_a_formula_in_physical_units_gets_its_columns_by_name():
     )
     y = np.sqrt(X["cape"]) * (X["shear"] - 12) > 500
     fitted = SkillClassifier("csi", Ingredients(), "ga:generations=20", random_state=0).fit(X, y)
-    assert fitted.state_["parameters"] == pytest.approx([12], abs=1.5)
+    assert fitted.forecaster_.state["parameters"] == pytest.approx([12], abs=1.5)
     assert fitted.score(X[["cape", "shear"]], y) > 0.98
     typical = X.assign(cape=X["cape"].median())
     np.testing.assert_array_equal(fitted.predict(X.assign(cape=np.nan)), fitted.predict(typical))

@@ -28,7 +28,7 @@ def test_under_drift_the_forward_score_leads():
     expected = jaccard_score(rows["observed"], rows["forward_prediction"])
     assert found.scores.loc["csi", "value"] == pytest.approx(expected)
     assert f"{expected:.3f}" in found.conclusions[0]
-    assert found.model.provenance_["held_out"]["csi"]["value"] == pytest.approx(expected)
+    assert found.model.forecaster_.provenance["held_out"]["csi"]["value"] == pytest.approx(expected)
     compared = toolkit.compare(series(drift=2.5), target="y", method="linear/cg")
     assert compared.ranking.loc["linear/cg"].equals(found.scores.loc["csi"])
 

@@ -67,9 +67,9 @@ def test_released_models_still_read_a_table_the_same(path):
 
 def test_every_built_in_model_encoder_and_decision_has_a_released_file():
     loaded = [toolkit.load(path) for path in RELEASED.rglob("*.model")]
-    assert {each.model_.name for each in loaded} == set(catalogue.entries("model"))
+    assert {each.forecaster_.model.name for each in loaded} == set(catalogue.entries("model"))
     assert {each.decision_.kind for each in loaded} == {each.kind for each in DECISIONS}
-    encoders = {encoder.kind for each in loaded for encoder in each.encoding_}
+    encoders = {encoder.kind for each in loaded for encoder in each.forecaster_.encoding}
     assert encoders == {each.kind for each in ENCODERS} - {"filled"}  # for a user's own model
 
 
@@ -86,7 +86,7 @@ def test_a_round_trip_keeps_everything(saved, storms):
     np.testing.assert_array_equal(loaded.predict(X), saved.predict(X))
     assert loaded.get_params() == saved.get_params()
     assert (loaded.threshold_, loaded.result_.value) == (saved.threshold_, saved.result_.value)
-    assert "scikit-learn" in loaded.provenance_["versions"]
+    assert "scikit-learn" in loaded.forecaster_.provenance["versions"]
 
 
 @pytest.mark.usefixtures("saved")
@@ -109,7 +109,7 @@ def test_a_missing_plugin_is_named():
 
 
 def test_trees_that_point_outside_themselves_are_refused(saved, storms):
-    saved.state_["fits"][0]["children"][0] = 10**6
+    saved.forecaster_.state["fits"][0]["children"][0] = 10**6
     with pytest.raises(ToolkitError, match="damaged"):
         saved.predict(storms.drop(columns="hail"))
 

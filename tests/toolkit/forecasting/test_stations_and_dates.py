@@ -80,7 +80,7 @@ def test_many_levels_of_noise_make_few_features_and_no_skill():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.integers(60, size=(1000, 10))).map("level {}".format)
     fitted = SkillClassifier("hss", QUICK, random_state=0).fit(X, rng.integers(2, size=1000))
-    assert sum(len(each.features) for each in fitted.encoding_) == 10
+    assert sum(len(each.features) for each in fitted.forecaster_.encoding) == 10
     assert fitted.result_.value < 0.1
 
 
@@ -114,7 +114,7 @@ def test_a_trend_is_used_only_where_it_helps_forward():
     X["x"], noise, years = rng.normal(size=3000), rng.normal(0, 0.3, 3000), np.arange(3000) / 1250
     rising, selected = X["x"] + years + noise, X["x"] + 2 * (years < 0.3) + noise
     assert -regressor().fit(X[:2000], rising[:2000]).score(X[2000:], rising[2000:]) < 0.35
-    assert "trend" not in regressor().fit(X, selected).encoding_[0].parts
+    assert "trend" not in regressor().fit(X, selected).forecaster_.encoding[0].parts
 
 
 def test_a_model_gets_no_credit_for_memorising_days():

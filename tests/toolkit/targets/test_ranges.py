@@ -100,7 +100,9 @@ def test_on_a_skewed_target_it_beats_boosting_on_the_same_loss(fitness, level, p
     (X, y), (new, seen) = skewed(1000), skewed(10_000, seed=1)
     fitted = EnsembleRegressor(fitness, QUICK, random_state=0).fit(X, y)
     peer = HistGradientBoostingRegressor(loss="quantile", quantile=level).fit(X, y, y**power)
-    assert -fitted.score(new, seen) < fitted.resolve()[0].fitness(Errors(seen, peer.predict(new)))
+    assert -fitted.score(new, seen) < fitted.forecaster_.objective().fitness(
+        Errors(seen, peer.predict(new))
+    )
 
 
 def test_mape_does_not_lose_to_always_forecasting_zero():

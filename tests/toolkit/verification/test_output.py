@@ -25,7 +25,7 @@ def test_a_closed_pipe_loses_nothing():
     finished = run(f"{FIT} --out run", stdout=writer, stderr=writer)
     os.close(writer)
     assert finished.returncode == 0
-    assert toolkit.load("model").provenance_["target"] == "hail"
+    assert toolkit.load("model").forecaster_.provenance["target"] == "hail"
     assert Path("run/report.html").exists()
 
 

@@ -28,7 +28,7 @@ from toolkit.forecasting.encoders import (
     Number,
     Raw,
 )
-from toolkit.forecasting.forecaster import FittedModel
+from toolkit.forecasting.forecaster import Forecaster
 from toolkit.forecasting.provenance import categories_of
 from toolkit.targets.class_models import Direct
 from toolkit.targets.probability import AsEvent
@@ -229,18 +229,22 @@ class Program:
     """Where the values are a distribution's quantiles, the level of each."""
 
 
-def program(model: FittedModel) -> Program:
-    _refuse_unless_exportable(model)
-    schema, needed = model.schema_, model.columns_read
-    row = Row(schema, categories_of(model.encoding_))
-    inputs = [node for encoder in model.encoding_ for node in features(encoder, row)]
-    if model.model_.inputs is Inputs.PREDICTIONS:
+def program(forecaster: Forecaster) -> Program:
+    _refuse_unless_exportable(forecaster)
+    schema, needed = forecaster.schema, forecaster.columns_read
+    row = Row(schema, categories_of(forecaster.encoding))
+    inputs = [node for encoder in forecaster.encoding for node in features(encoder, row)]
+    if forecaster.model.inputs is Inputs.PREDICTIONS:
         mean = ["named", "mean of members", ["mean", ["numbers", *inputs]]]
         inputs = [["fill", each, mean] for each in inputs]
-    values = _all_named("value", _linked(model.forecaster, model.state_, model.expression(inputs)))
-    if is_distribution := bool(model.objective().fitness.forecast_axes):
-        values = _all_named("quantile", [_decided(model.decision_, [each]) for each in values])
-    prediction = values[len(values) // 2] if is_distribution else _decided(model.decision_, values)
+    values = _all_named(
+        "value", _linked(forecaster.adapted_model, forecaster.state, forecaster.expression(inputs))
+    )
+    if is_distribution := bool(forecaster.objective().fitness.forecast_axes):
+        values = _all_named("quantile", [_decided(forecaster.decision, [each]) for each in values])
+    prediction = (
+        values[len(values) // 2] if is_distribution else _decided(forecaster.decision, values)
+    )
 
     are_missing = list(map(row.is_missing, cautions.informative(schema, needed)))
     is_empty = ["named", "is empty", ["product", *are_missing] if are_missing else 0.0]
@@ -256,21 +260,21 @@ def program(model: FittedModel) -> Program:
     return Program(row, values, prediction, caution, list(reasons), levels)
 
 
-def _refuse_unless_exportable(model: FittedModel) -> None:
-    if not model.model_.exportable:
+def _refuse_unless_exportable(forecaster: Forecaster) -> None:
+    if not forecaster.model.exportable:
         known = catalogue.entries("model")
         able = sorted(name for name, entry in known.items() if entry.plugin.exportable)
         raise ToolkitError(
-            f"The model {model.model_.name} cannot be exported. These can: {', '.join(able)}. Fit "
-            "one of them with --model."
+            f"The model {forecaster.model.name} cannot be exported. These can: {', '.join(able)}. "
+            "Fit one of them with --model."
         )
-    if set(model.schema_.recent) & set(model.columns_read):
+    if set(forecaster.schema.recent) & set(forecaster.columns_read):
         raise ToolkitError(
             "The model reads recent errors, which exported code has no history to make. Fit it "
             "without --delay, or run it with toolkit predict."
         )
-    if type(model.forecaster) not in (type(model.model_), Direct, AsEvent):
-        raise ToolkitError(f"A model of this {model.target_.name} cannot be exported.")
+    if type(forecaster.adapted_model) not in (type(forecaster.model), Direct, AsEvent):
+        raise ToolkitError(f"A model of this {forecaster.target.name} cannot be exported.")
 
 
 def _all_named(name: str, nodes: Sequence[Node]) -> list[Node]:

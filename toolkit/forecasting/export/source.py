@@ -21,7 +21,7 @@ from toolkit.core.text import as_number, caseless
 from toolkit.data.files.cells import MISSING_WORDS
 from toolkit.data.schema import CUSTOMARY, Column
 from toolkit.forecasting.export.program import program
-from toolkit.forecasting.forecaster import FittedModel, facts
+from toolkit.forecasting.forecaster import Forecaster, facts
 from toolkit.forecasting.model_file import ModelSource, as_forecaster
 
 # Nodes as statements. Python and C differ only in their literals and declarations.
@@ -264,37 +264,37 @@ def export(model: ModelSource, path: str | PathLike[str]) -> None:
 
     Parameters
     ----------
-    model : fitted estimator or path
+    model : fitted model or path
     path : str or path
         It ends in .py for Python, or in .c for C99.
     """
-    path, model = Path(path), as_forecaster(model)
+    path, forecaster = Path(path), as_forecaster(model)
     if path.suffix.lower() not in _WRITERS:
         raise ToolkitError(f"Cannot export to {path}: give a .py or a .c file.")
-    source = _source(model, _WRITERS[path.suffix.lower()], Writer.identifier(path.stem, set()))
+    source = _source(forecaster, _WRITERS[path.suffix.lower()], Writer.identifier(path.stem, set()))
     with atomic_write(path) as file:
         file.write(source.encode())
 
 
-def _source(model: FittedModel, language: type[Writer], stem: str) -> str:
-    found = program(model)
+def _source(forecaster: Forecaster, language: type[Writer], stem: str) -> str:
+    found = program(forecaster)
     writer = language(found.row.columns)
     values = list(map(writer.write, found.values))
-    needed = writer.read - set(model.schema_.members)
+    needed = writer.read - set(forecaster.schema.members)
     prediction = writer.write(["named", "prediction", found.prediction])
     flags = ["named", "cautions", found.caution[1]]
     caution = writer.write([found.caution[0], flags])
-    options, levels = model.schema_.options, set(writer.texts)
+    options, levels = forecaster.schema.options, set(writer.texts)
     words = {"true": 1.0, "false": 0.0} | options.replacements()
     missing = [
         word for word in MISSING_WORDS if not word or word not in map(caseless, options.not_missing)
     ]
     missing += map(caseless, options.missing)
-    labels = np.asarray(getattr(model, "order_", [])).tolist()
+    labels = [] if forecaster.labels is None else forecaster.labels.tolist()
     return _TEMPLATES.get_template(writer.template).render(
         writer=writer,
         prefix=stem if stem[:1].isalpha() else f"model{stem}",
-        about=[f"{name}: {value}" for name, value in facts(model).items()],
+        about=[f"{name}: {value}" for name, value in facts(forecaster).items()],
         columns=writer.columns,
         optional=[name for name in writer.columns if name not in needed],
         dates={name: _date_rules(time) for name, time in found.row.dates.items()},
@@ -306,7 +306,7 @@ def _source(model: FittedModel, language: type[Writer], stem: str) -> str:
         caution=caution,
         missing=list(dict.fromkeys(missing)),
         words={word: n for word, n in words.items() if math.isnan(as_number(word))},
-        has_durations=any(each.type == "duration" for each in model.schema_.predictors),
+        has_durations=any(each.type == "duration" for each in forecaster.schema.predictors),
         decimal_comma=options.decimal == ",",
         codes=sorted(
             {*CUSTOMARY.tolist(), *CUSTOMARY.astype(np.float32).tolist()} - found.row.kept_numbers

@@ -18,6 +18,7 @@ from toolkit.core.models.model import Inputs
 from toolkit.core.models.task import Task
 from toolkit.core.threads import spans
 from toolkit.data.datasets import Dataset
+from toolkit.data.frames import Rows
 from toolkit.data.times import days_since_1970
 from toolkit.forecasting.encoders import (
     AsIssued,
@@ -29,8 +30,7 @@ from toolkit.forecasting.encoders import (
     feature_names,
     feature_spans,
 )
-from toolkit.forecasting.features import Rows
-from toolkit.forecasting.forecaster import FittedModel
+from toolkit.forecasting.forecaster import Forecaster
 from toolkit.forecasting.model_file import ModelSource, as_forecaster
 from toolkit.forecasting.provenance import typical
 from toolkit.targets.target import Target
@@ -50,8 +50,8 @@ class Predictor:
     """Among the features."""
 
 
-def predictors(model: FittedModel) -> list[Predictor]:
-    spans = zip(model.encoding_, feature_spans(model.encoding_), strict=True)
+def predictors(forecaster: Forecaster) -> list[Predictor]:
+    spans = zip(forecaster.encoding, feature_spans(forecaster.encoding), strict=True)
     found = [Predictor(encoder.name, encoder, span) for encoder, span in spans]
     last = found[-1].encoder
     if not isinstance(last, AsIssued):
@@ -64,7 +64,7 @@ def predictors(model: FittedModel) -> list[Predictor]:
 
 
 def values_with(
-    model: FittedModel, features: Array, changes: Iterable[tuple[Span, Array]]
+    forecaster: Forecaster, features: Array, changes: Iterable[tuple[Span, Array]]
 ) -> Iterator[Array]:
     """For each change, the model's values once that span of `features` is replaced.
 
@@ -76,7 +76,7 @@ def values_with(
         stacked = np.tile(features.T, len(batch)).T
         for number, (span, replacement) in enumerate(batch):
             stacked[number * rows : (number + 1) * rows, span] = replacement
-        yield from np.split(model.values_of(stacked), len(batch))
+        yield from np.split(forecaster.values_of(stacked), len(batch))
 
 
 _ENOUGH_ROWS, _MOST_ROWS, _FEWEST_ROWS = 2_000, 20_000, 500
@@ -118,7 +118,7 @@ class Permutation:
         return cls(rows, sample.weights, rng.choice(count, (repeats, len(rows)), p=shares))
 
     def forecasts(
-        self, model: FittedModel, data: Dataset, among: Array | None = None
+        self, forecaster: Forecaster, data: Dataset, among: Array | None = None
     ) -> Permuted | None:
         """Forecast those of its rows that are `among` some. The schema has read `data.X`."""
         own = np.arange(len(self.rows))
@@ -127,12 +127,12 @@ class Permutation:
         if not len(own):
             return None
         frame = pd.DataFrame(data.X, copy=False)
-        features = model.features_of(frame.iloc[self.rows[own]])
-        lent = [model.features_of(frame.iloc[each[own]]) for each in self.donors]
-        found = predictors(model)
+        features = forecaster.features_of(frame.iloc[self.rows[own]])
+        lent = [forecaster.features_of(frame.iloc[each[own]]) for each in self.donors]
+        found = predictors(forecaster)
         changes = [(each.span, other[:, each.span]) for each in found for other in lent]
-        values = values_with(model, features, [(slice(0), features[:, :0]), *changes])
-        forecasts = np.array([model.decision_.forecast(each) for each in values])
+        values = values_with(forecaster, features, [(slice(0), features[:, :0]), *changes])
+        forecasts = np.array([forecaster.decision.forecast(each) for each in values])
         return {"places": own, "names": [each.name for each in found], "forecasts": forecasts}
 
     def importance(
@@ -174,14 +174,18 @@ MISSING = "(missing)"
 
 
 def responses(
-    model: FittedModel, frame: pd.DataFrame, weights: Array | None, names: Sequence[str], seed: int
+    forecaster: Forecaster,
+    frame: pd.DataFrame,
+    weights: Array | None,
+    names: Sequence[str],
+    seed: int,
 ) -> pd.DataFrame:
     """For the named predictors: the columns predictor, at, output and value."""
     rng = np.random.default_rng([seed, 4])
     if weights is not None or len(frame) > _MOST_RESPONSE_ROWS:
         shares = None if weights is None else weights / weights.sum()
         frame = frame.iloc[rng.choice(len(frame), _MOST_RESPONSE_ROWS, p=shares)]
-    features, known = model.features_of(frame), {p.name: p for p in predictors(model)}
+    features, known = forecaster.features_of(frame), {p.name: p for p in predictors(forecaster)}
     background = features[rng.permutation(len(frame))[:_RESPONSE_ROWS]]
     points = [
         (known[name], at, rows)
@@ -193,21 +197,21 @@ def responses(
         (each.span, features[rng.choice(rows, len(background))][:, each.span])
         for each, _, rows in points
     )
-    values = values_with(model, background, changes)
+    values = values_with(forecaster, background, changes)
     found = [
         (each.name, at, *reading)
         for (each, at, _), own in zip(points, values, strict=True)
-        for reading in _mean_readings(model, own).items()
+        for reading in _mean_readings(forecaster, own).items()
     ]
     return pd.DataFrame(found, columns=["predictor", "at", "output", "value"])
 
 
-def _mean_readings(model: FittedModel, values: Array) -> dict[str, float]:
+def _mean_readings(forecaster: Forecaster, values: Array) -> dict[str, float]:
     """As differences from a central reading, so that a target may wrap round."""
-    centres = model.readings(values.mean(axis=0, keepdims=True))
+    centres = forecaster.readings(values.mean(axis=0, keepdims=True))
     return {
-        name: float(centres[name][0] + model.target_.difference(each, centres[name]).mean())
-        for name, each in model.readings(values).items()
+        name: float(centres[name][0] + forecaster.target.difference(each, centres[name]).mean())
+        for name, each in forecaster.readings(values).items()
     }
 
 
@@ -256,7 +260,7 @@ def drivers(model: ModelSource, X: Rows) -> pd.DataFrame:
 
     Parameters
     ----------
-    model : fitted estimator or path
+    model : fitted model or path
     X : data frame, array or path
 
     Returns
@@ -266,19 +270,23 @@ def drivers(model: ModelSource, X: Rows) -> pd.DataFrame:
         Typical is the training median, or a category's training mix. Among several classes, the
         output is the probability of the class that is forecast.
     """
-    model = as_forecaster(model)
-    frame, found = model.predictors(X).frame, predictors(model)
-    usual, parts = _typical(model, frame), []
+    forecaster = as_forecaster(model)
+    frame, found = forecaster.predictors(X).frame, predictors(forecaster)
+    usual, parts = _typical(forecaster, frame), []
     for span in spans(len(frame), _ROWS_AT_ONCE):
-        features = model.features_of(frame.iloc[span])
-        values = model.values_of(features)
-        forecast = model.decision_.forecast(values)
-        changed = values_with(model, features, [(each.span, usual[each.span]) for each in found])
-        others = np.column_stack([_output(model, each, forecast) for each in changed])
-        own = _output(model, values, forecast)[:, np.newaxis]
+        features = forecaster.features_of(frame.iloc[span])
+        values = forecaster.values_of(features)
+        forecast = forecaster.decision.forecast(values)
+        changed = values_with(
+            forecaster, features, [(each.span, usual[each.span]) for each in found]
+        )
+        others = np.column_stack([_output(forecaster, each, forecast) for each in changed])
+        own = _output(forecaster, values, forecast)[:, np.newaxis]
         parts.append(
             np.where(
-                np.isclose(own, others, _ROUNDING, 0), 0.0, model.target_.difference(own, others)
+                np.isclose(own, others, _ROUNDING, 0),
+                0.0,
+                forecaster.target.difference(own, others),
             )
         )
     return pd.DataFrame(
@@ -288,9 +296,9 @@ def drivers(model: ModelSource, X: Rows) -> pd.DataFrame:
     )
 
 
-def leading_drivers(model: FittedModel, X: Rows, count: int) -> dict[str, Array]:
+def leading_drivers(forecaster: Forecaster, X: Rows, count: int) -> dict[str, Array]:
     """Columns for a table: the names and the effects of each row's strongest few."""
-    effects = drivers(model, X)
+    effects = drivers(forecaster, X)
     names, sizes = effects.columns.to_numpy(object), effects.to_numpy()
     columns = {}
     for number, places in enumerate(np.argsort(-np.abs(sizes), kind="stable").T[:count], 1):
@@ -300,17 +308,17 @@ def leading_drivers(model: FittedModel, X: Rows, count: int) -> dict[str, Array]
     return columns
 
 
-def _typical(model: FittedModel, frame: pd.DataFrame) -> Array:
+def _typical(forecaster: Forecaster, frame: pd.DataFrame) -> Array:
     """Where the medians were not kept, the means that it standardised by serve, or these rows."""
-    if "typical" in model.provenance_:
-        return np.array(model.provenance_["typical"], np.float64)
-    if model.model_.inputs is Inputs.STANDARDISED:
-        return np.zeros(len(feature_names(model.encoding_)))
-    return typical(model.features_of(frame))
+    if "typical" in forecaster.provenance:
+        return np.array(forecaster.provenance["typical"], np.float64)
+    if forecaster.model.inputs is Inputs.STANDARDISED:
+        return np.zeros(len(feature_names(forecaster.encoding)))
+    return typical(forecaster.features_of(frame))
 
 
-def _output(model: FittedModel, values: Array, forecast: Array) -> Array:
-    readings = np.array(list(model.readings(values).values()))
+def _output(forecaster: Forecaster, values: Array, forecast: Array) -> Array:
+    readings = np.array(list(forecaster.readings(values).values()))
     if len(readings) == 1:
         return np.asarray(readings[0])
     return np.asarray(readings[forecast, np.arange(len(values))])

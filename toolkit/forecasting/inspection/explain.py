@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.utils import check_consistent_length
 
 from toolkit.core.arrays import Array, case_weights
 from toolkit.core.errors import ToolkitError
@@ -17,6 +16,7 @@ from toolkit.core.models.folds import TimeBlocks
 from toolkit.core.models.model import Node, Scale
 from toolkit.core.registry.catalogue import catalogue
 from toolkit.data.datasets import Dataset
+from toolkit.data.frames import Rows, as_column, group_codes
 from toolkit.data.schema import Schema, in_words
 from toolkit.data.times import days_since_1970
 from toolkit.forecasting.encoders import (
@@ -29,9 +29,7 @@ from toolkit.forecasting.encoders import (
     Number,
     feature_names,
 )
-from toolkit.forecasting.estimators import Estimator, group_codes
-from toolkit.forecasting.features import Rows
-from toolkit.forecasting.forecaster import FittedClassifier, FittedModel, expected_scores, facts
+from toolkit.forecasting.forecaster import Forecaster, expected_scores, facts
 from toolkit.forecasting.inspection import charts as plots
 from toolkit.forecasting.inspection.effects import MISSING, Permutation, predictors, responses
 from toolkit.forecasting.model_file import ModelSource, as_forecaster
@@ -42,10 +40,10 @@ from toolkit.reports.results import Findings, estimates_frame
 _MOST_LEVELS = 6
 
 
-def predictor_table(model: FittedModel) -> pd.DataFrame:
+def predictor_table(forecaster: Forecaster) -> pd.DataFrame:
     """By predictor: its kind, its training range and mean, and its levels or parts."""
-    own = [each for each in model.encoding_ if not isinstance(each, AsIssued)]
-    found = {each.name: _described_predictor(each, model.schema_) for each in own}
+    own = [each for each in forecaster.encoding if not isinstance(each, AsIssued)]
+    found = {each.name: _described_predictor(each, forecaster.schema) for each in own}
     columns = ["kind", "low", "high", "mean", "holds"]
     return pd.DataFrame(list(found.values()), list(found), columns).rename_axis("predictor")
 
@@ -85,35 +83,37 @@ class Equations:
         return [f"{name} = {_written(terms)}" for name, terms in self.coefficients.items()]
 
 
-def equations(model: FittedModel) -> Equations | None:
-    width, state = len(feature_names(model.encoding_)), model.state_
-    if not model.model_.exportable:
+def equations(forecaster: Forecaster) -> Equations | None:
+    width, state = len(feature_names(forecaster.encoding)), forecaster.state
+    if not forecaster.model.exportable:
         return None
-    found = model.expression([["feature", place] for place in range(width)])
+    found = forecaster.expression([["feature", place] for place in range(width)])
     lines = [_line(each, width) for each in found]
     if any(each is None for each in lines):
         return None
     weights = state.get("spread", 1.0) * np.array(lines)
     weights[:, 0] += state.get("centre", 0.0) + state.get("offsets", 0.0)
-    names, link = _meaning(model, len(lines))
-    return Equations(dict(zip(names, (_terms(model, each) for each in weights), strict=True)), link)
+    names, link = _meaning(forecaster, len(lines))
+    return Equations(
+        dict(zip(names, (_terms(forecaster, each) for each in weights), strict=True)), link
+    )
 
 
-def _meaning(model: FittedModel, count: int) -> tuple[list[str], str]:
-    state = model.state_
+def _meaning(forecaster: Forecaster, count: int) -> tuple[list[str], str]:
+    state = forecaster.state
     if count > 1:
-        names = [f"index of {label}" for label in model.readings(np.zeros((1, count)))]
+        names = [f"index of {label}" for label in forecaster.readings(np.zeros((1, count)))]
         return names, "The outputs are the softmax of the indices."
-    if not model.target_.has_decision:
-        bounds = in_words(model.target_.bounds)
+    if forecaster.labels is None:
+        bounds = in_words(forecaster.target.bounds)
         return ["prediction"], bounds and f"It is then made {bounds}."
-    if state.get("logistic") or model.model_.scale() is Scale.PROBABILITY:
-        name = "log-odds" if getattr(model, "has_probabilities_", False) else "index"
+    if state.get("logistic") or forecaster.model.scale() is Scale.PROBABILITY:
+        name = "log-odds" if forecaster.has_probabilities else "index"
         return [name], "The threshold cuts its logistic, 1 / (1 + exp(-x))."
     if state.get("cuts") is not None:
         cuts = ", ".join(f"{cut:.6g}" for cut in state["cuts"])
         return ["index"], f"The log-odds of passing each class are the index less {cuts}."
-    cuts = ", ".join(f"{cut:.6g}" for cut in getattr(model.decision_, "cuts", ()))
+    cuts = ", ".join(f"{cut:.6g}" for cut in getattr(forecaster.decision, "cuts", ()))
     return ["index"], cuts and f"The index is cut into the classes at {cuts}."
 
 
@@ -133,9 +133,9 @@ def _line(node: Node, width: int) -> Array | None:
     return line
 
 
-def _terms(model: FittedModel, line: Array) -> dict[str, float]:
+def _terms(forecaster: Forecaster, line: Array) -> dict[str, float]:
     terms = {INTERCEPT: float(line[0])}
-    for each in predictors(model):
+    for each in predictors(forecaster):
         for name, coefficient in _in_own_units(each.encoder, line[1:][each.span]):
             terms[name] = terms.get(name, 0.0) + float(coefficient)
     return terms
@@ -231,7 +231,7 @@ def explain(
 
     Parameters
     ----------
-    model : fitted estimator or path
+    model : fitted model or path
     X, y : optional
         The cases, as an estimator's `fit` takes them. Without `y`, `X` is a data frame or a file
         that holds the observations too.
@@ -250,22 +250,22 @@ def explain(
     -------
     Explanation
     """
-    model, data, notes = as_forecaster(model), None, []
+    forecaster, data, notes = as_forecaster(model), None, []
     if X is not None and y is not None:
         if options:
             raise ToolkitError(f"With y, there is no option {next(iter(options))!r}.")
-        data = _as_dataset(model, X, y, sample_weight, groups)
+        data = _as_dataset(forecaster, X, y, sample_weight, groups)
     elif X is not None:
         if isinstance(X, np.ndarray) or sample_weight is not None:
             raise ToolkitError("Importance needs the observations too: give y.")
         options["target"] = options.pop("observed", options.get("target"))
-        cases = LaterTable.read(model, X, options | {"groups": groups}).cases()
+        cases = LaterTable.read(forecaster, X, options | {"groups": groups}).cases()
         data, notes = cases.data, cases.notes
-    about, table = facts(model), predictor_table(model)
-    section = _described(about, table) + _equation(model) + _expected(model)
-    section += _importance(model, data, seed)
+    about, table = facts(forecaster), predictor_table(forecaster)
+    section = _described(about, table) + _equation(forecaster) + _expected(forecaster)
+    section += _importance(forecaster, data, seed)
     found = section.results
-    section += _responses(model, data, list(found["importance"]), seed)
+    section += _responses(forecaster, data, list(found["importance"]), seed)
     no_responses = pd.DataFrame(columns=["predictor", "at", "output", "value"])
     return Explanation(
         notes=notes,
@@ -281,16 +281,19 @@ def explain(
 
 
 def _as_dataset(
-    model: FittedModel, X: Rows, y: ArrayLike, weights: ArrayLike | None, groups: ArrayLike | None
+    forecaster: Forecaster,
+    X: Rows,
+    y: ArrayLike,
+    weights: ArrayLike | None,
+    groups: ArrayLike | None,
 ) -> Dataset:
-    assert isinstance(model, Estimator)
-    frame, observed = model.predictors(X, unused_too=True).frame, model.observed(y)
-    check_consistent_length(frame, observed)
+    frame, cv = forecaster.predictors(X, unused_too=True).frame, forecaster.method.cv
+    observed = forecaster.encode_observed(as_column(y, len(frame)))
     codes = group_codes(groups, len(frame))
     data = Dataset(frame, observed, groups=codes, weights=case_weights(weights, len(frame)))
     if groups is not None:
-        return replace(data, cv=model.cv) if isinstance(model.cv, TimeBlocks) else data
-    for encoder in model.encoding_:  # as in a fit, a date keeps neighbours together
+        return replace(data, cv=cv) if isinstance(cv, TimeBlocks) else data
+    for encoder in forecaster.encoding:  # as in a fit, a date keeps neighbours together
         if isinstance(encoder, Calendar) and encoder.parts:
             days = np.floor(days_since_1970(frame[encoder.name]))
             return replace(data, groups=np.unique(days, return_inverse=True)[1], cv=TimeBlocks())
@@ -311,11 +314,13 @@ def _described(about: Mapping[str, str], table: pd.DataFrame) -> Section:
     return Section(parts, results={"model": about, "predictors": by_name})
 
 
-def _equation(model: FittedModel) -> Section:
-    if text := getattr(model, "formula_", None):
+def _equation(forecaster: Forecaster) -> Section:
+    if text := forecaster.formula:
         said, results = [f"The formula is {text}"], {"equation": text}
-        return _with_coefficients(said, results, model.forecaster.coefficients(model.state_))
-    if not (found := equations(model)):
+        return _with_coefficients(
+            said, results, forecaster.adapted_model.coefficients(forecaster.state)
+        )
+    if not (found := equations(forecaster)):
         return Section()
     said = [*found.texts(), f"{found.link} A missing number counts as its training mean.".strip()]
     return _with_coefficients(said, {"equation": "\n".join(found.texts())}, found.coefficients)
@@ -330,8 +335,8 @@ def _with_coefficients(
     return Section([], said, {**results, "coefficients": coefficients}, {"coefficients": table})
 
 
-def _expected(model: FittedModel) -> Section:
-    (scores, basis), objective = expected_scores(model), model.objective()
+def _expected(forecaster: Forecaster) -> Section:
+    (scores, basis), objective = expected_scores(forecaster), forecaster.objective()
     fitness, parts = objective.fitness, list[Sheet | Chart]()
     if scores:
         asked = [*objective.scores, *(each.score for each in objective.constraints)]
@@ -343,21 +348,21 @@ def _expected(model: FittedModel) -> Section:
     if fitness.spec in scores:
         said = f"On cases like its own, expect {fitness.label} {cell_text(scores[fitness.spec])}."
     section = Section(parts, [said], {"expected": scores})
-    if not (isinstance(model, FittedClassifier) and model.curve_):
+    if not forecaster.curve:
         return section
-    points = model.operating_points_
+    points = forecaster.operating_points
     results = {"operating_points": points.to_dict("records")}
     return section + Section(plots.menu_parts(points), [], results, {"operating_points": points})
 
 
-def _importance(model: FittedModel, data: Dataset | None, seed: int) -> Section:
+def _importance(forecaster: Forecaster, data: Dataset | None, seed: int) -> Section:
     """A model's own training rows flatter whatever it has memorised."""
-    found = {name: Estimate(**e) for name, e in model.provenance_.get("importance", {}).items()}
-    rows, objective = _HELD_OUT, model.objective()
-    is_own = data is not None and model.was_fitted_to(data.X, data.y)
+    found = {name: Estimate(**e) for name, e in forecaster.provenance.get("importance", {}).items()}
+    rows, objective = _HELD_OUT, forecaster.objective()
+    is_own = data is not None and forecaster.was_fitted_to(data.X, data.y)
     if data is not None and not (is_own and found):
-        permutation = Permutation.of(data, model.target_, objective, seed)
-        parts = [permutation.forecasts(model, data)]
+        permutation = Permutation.of(data, forecaster.target, objective, seed)
+        parts = [permutation.forecasts(forecaster, data)]
         found = permutation.importance(parts, data, objective.fitness, seed)
         rows = "the rows that it was fitted to (in-sample)" if is_own else "these rows"
         if len(permutation.rows) < len(data.y):
@@ -367,10 +372,12 @@ def _importance(model: FittedModel, data: Dataset | None, seed: int) -> Section:
     return Section(shown, said, {"importance": found})
 
 
-def _responses(model: FittedModel, data: Dataset | None, ranked: list[str], seed: int) -> Section:
+def _responses(
+    forecaster: Forecaster, data: Dataset | None, ranked: list[str], seed: int
+) -> Section:
     if data is None:
         return Section()
-    found = responses(model, data.X, data.weights, ranked[:_MOST_RESPONSES], seed)
+    found = responses(forecaster, data.X, data.weights, ranked[:_MOST_RESPONSES], seed)
     outputs = found["output"].unique()
     axis = outputs[0] if len(outputs) == 1 else "output"
     parts = [plots.response_chart(found, axis)] if len(found) else []

@@ -56,7 +56,7 @@ def test_the_threshold_is_chosen_for_fss(rain):
 def test_a_large_grid_trains_on_a_sample_and_is_scored_on_every_cell(rain, monkeypatch):
     monkeypatch.setattr(grid_training, "MOST_ROWS", 1_000)
     fitted = toolkit.fit(rain, **QUICK)
-    assert fitted.model.provenance_["rows"] < 1_200
+    assert fitted.model.forecaster_.provenance["rows"] < 1_200
     assert fitted.held_out["prediction"].count() == rain["wrf"].size
 
 
@@ -181,7 +181,7 @@ def test_levels_and_a_second_ensemble_become_columns(runs):
     model = toolkit.fit([forecast[["wind", "z", "t2m"]], observed], **QUICK, window=3).model
     assert model.schema_.members == [f"t2m_{k}" for k in range(5)]
     assert {"mean_wind", "z_500", "z_850", "mean_t2m max in 3", "lead", "cell"} <= {
-        *model.columns_read
+        *model.forecaster_.columns_read
     }
     assert toolkit.predict(model, forecast)["prediction"].notnull().all()
     alone = toolkit.fit([forecast, observed], **QUICK, predictors="z").model

@@ -150,8 +150,8 @@ def test_every_kind_of_column(run):
     X.loc[7, "a"], X.loc[::9, "m2"] = 5000.0, np.nan
     y = X["m1"] + np.arange(500) / 100 + X["many"].astype(int) / 10 + rng.normal(size=500)
     fitted = EnsembleRegressor("se", "linear", "cg", ensemble="m?").fit(X, y)
-    assert {each.kind for each in fitted.encoding_} >= {"levels", "calendar", "ensemble"}
-    assert set(fitted.encoding_[2].parts) == set(PARTS) == set(features.CALENDAR_PARTS)
+    assert {each.kind for each in fitted.forecaster_.encoding} >= {"levels", "calendar", "ensemble"}
+    assert set(fitted.forecaster_.encoding[2].parts) == set(PARTS) == set(features.CALENDAR_PARTS)
 
     new, (low, high) = X[:12].astype({"many": object}), fitted.schema_["a"].range
     new["site"] = [

@@ -104,8 +104,12 @@ def test_the_hash_follows_the_data_and_own_rows_are_labelled():
         EnsembleRegressor("se", "ridge").fit(each, y)
         for each in (X, X.astype({"region": "category"}), X.assign(noise=0.0))
     )
-    assert first.provenance_["hash"] == same.provenance_["hash"] != other.provenance_["hash"]
-    assert first.provenance_["period"] == ["2001-03-04", "2002-10-22"]
+    assert (
+        first.forecaster_.provenance["hash"]
+        == same.forecaster_.provenance["hash"]
+        != other.forecaster_.provenance["hash"]
+    )
+    assert first.forecaster_.provenance["period"] == ["2001-03-04", "2002-10-22"]
     assert "in-sample" in toolkit.explain(first, X, y).conclusions[-1]
     assert "in-sample" not in toolkit.explain(other, X, y).conclusions[-1]
 
