@@ -9,9 +9,14 @@ import numpy as np
 import pandas as pd
 
 from toolkit.calibration import report
-from toolkit.calibration import search as diagnostics
 from toolkit.calibration.periods import Periods, Timeline, divide
-from toolkit.calibration.search import Calibrator, Diagnosis, Fitted
+from toolkit.calibration.search import (
+    Calibrator,
+    Diagnosis,
+    Fitted,
+    diagnostic_budget,
+    parameter_frame,
+)
 from toolkit.calibration.simulation import (
     DEFAULT_FITNESS,
     Criteria,
@@ -34,13 +39,14 @@ from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, read_table
 from toolkit.data.schema import note_codes
 from toolkit.data.selection import Texts, parsed_options
-from toolkit.optimization.optimize import with_budget
+from toolkit.optimization.search import with_budget
 from toolkit.optimization.space import Bounds, Params
 from toolkit.optimization.trials import as_constraints
 from toolkit.reports.report import Section
 from toolkit.verification.assessment import Assessment, Verification, frames
 from toolkit.verification.strata import read_strata
 
+DEFAULT_OPTIMIZER = "auto:starts=5"  # a simulation often has several optima, and needs few digits
 _MOST_FRONT_POINTS = 12  # each takes a run to score
 
 
@@ -95,24 +101,21 @@ def conclude(
     notes: list[str],
 ) -> Calibration:
     """Score the splits' held-out rows together, and report on the `final` search."""
-    criteria, timeline, space = (
-        calibrator.criteria,
-        calibrator.simulation.timeline,
-        calibrator.space,
-    )
+    criteria, space = calibrator.criteria, calibrator.space
+    timeline = calibrator.simulation.timeline
     assessed = {
         kind: _assess(calibrator, cases, splits, at_start, by)
         for kind, cases in criteria.cases.items()
     }
     best = space.genes(final.result.params)
-    parameters = diagnostics.parameter_frame(space, best, diagnosis.good if diagnosis else None)
+    parameters = parameter_frame(space, best, diagnosis.good if diagnosis else None)
     sensitivity = diagnosis.sensitivity if diagnosis else pd.DataFrame()
     series = _series(calibrator, periods, splits)
     front = _front(calibrator, splits[-1]) if len(criteria.scores) > 1 else pd.DataFrame()
     trials = report.named_goals(final.result, criteria.goals)
     searches = {final, *(split.fitted for split in splits)}
     runs = {
-        "search": sum(each.result.evaluations for each in searches),
+        "search": sum(fitted.result.evaluations for fitted in searches),
         "diagnostics": len(diagnosis.trials) if diagnosis else 0,
         "series": calibrator.other_runs,
     }
@@ -127,8 +130,8 @@ def conclude(
         + report.figures(criteria, space, series, trials, final.result, diagnosis)
     )
     # An event's scores and those of the numbers have different names, and share each frame.
-    each_kind = [frames(found) for found in assessed.values()]
-    scores = {name: pd.concat([each[name] for each in each_kind]) for name in each_kind[0]}
+    by_kind = [frames(assessment) for assessment in assessed.values()]
+    scores = {name: pd.concat([kind[name] for kind in by_kind]) for name in by_kind[0]}
     return Calibration(
         notes,
         section.titled(f"Calibration against {criteria.leading.column.name}"),
@@ -159,20 +162,22 @@ def _assess(
     if timeline.has_dates:
         seasonal = pooled(lambda fitted: seasonal_climatology(cases, fitted.rows, timeline))
         baselines.append(target.certain("seasonal climatology", seasonal))
-    own = as_forecast(target, "simulated", pooled(lambda fitted: fitted.values))
-    return Assessment(scoreboard(cases, rows, timeline, calibrator.seed, by), own, baselines)
+    simulated = as_forecast(target, "simulated", pooled(lambda fitted: fitted.values))
+    return Assessment(scoreboard(cases, rows, timeline, calibrator.seed, by), simulated, baselines)
 
 
 def _series(calibrator: Calibrator, periods: Periods, splits: Sequence[Split]) -> pd.DataFrame:
     """Tabulate the whole record. A test row has the value from the search that did not see it."""
-    timeline, split = calibrator.simulation.timeline, periods.later[0]
+    timeline, first_test = calibrator.simulation.timeline, periods.later[0]
     places, is_both_ways = np.arange(len(timeline.times)), len(splits) > 1
     names = ["warm-up", "test" if is_both_ways else "calibration"]
-    held_out = np.concatenate([each.held_out for each in splits])
+    held_out = np.concatenate([split.held_out for split in splits])
     columns = {
         "observed": calibrator.criteria.leading.column.values,
-        "simulated": np.where(places < split, splits[0].fitted.values, splits[-1].fitted.values),
-        "period": np.select([places < periods.warm_up, places < split], names, "test"),
+        "simulated": np.where(
+            places < first_test, splits[0].fitted.values, splits[-1].fitted.values
+        ),
+        "period": np.select([places < periods.warm_up, places < first_test], names, "test"),
         "block": pd.Series(timeline.blocks(held_out), held_out, "Int64").reindex(places).array,
     }
     return pd.DataFrame(columns, timeline.times)
@@ -193,12 +198,9 @@ def _front(calibrator: Calibrator, split: Split) -> pd.DataFrame:
         (params,) = space.params(space.genes(row)[np.newaxis])
         values = calibrator.simulate(params, "front")
         for period, scorer in scorers.items():
-            row |= {f"{spec} {period}": each for spec, each in scorer.scores(values).items()}
+            row |= {f"{spec} {period}": score for spec, score in scorer.scores(values).items()}
         rows.append(row)
     return pd.DataFrame(rows)
-
-
-DEFAULT_OPTIMIZER = "auto:starts=5"  # a simulation often has several optima, and needs few digits
 
 
 def calibrate(
@@ -290,13 +292,13 @@ def calibrate(
     >>> days = pd.DataFrame({"rain": rng.exponential(size=999)})
     >>> days["flow"] = reservoir({"outflow": 0.2}, days) + rng.normal(0, 0.01, 999)
     >>> space = {"outflow": (0.01, 1)}
-    >>> found = toolkit.calibrate(reservoir, space, days, observed="flow", evaluations=50)
-    >>> round(found.params["outflow"], 2)
+    >>> calibration = toolkit.calibrate(reservoir, space, days, observed="flow", evaluations=50)
+    >>> round(calibration.params["outflow"], 2)
     0.2
     """
     if not callable(simulate):
         raise ToolkitError(f"The simulation must be a function, and not {simulate!r}.")
-    if unknown := sorted(reading.keys() - {each.name for each in fields(ReadOptions)}):
+    if unknown := sorted(reading.keys() - {option.name for option in fields(ReadOptions)}):
         raise ToolkitError(f"There is no option {unknown[0]!r}.")
     columns = {"target": observed, "event": event, "classes": classes, "weights": weights}
     selection, options = parsed_options(reading | columns | {"time": time})
@@ -309,7 +311,7 @@ def calibrate(
     for rows in (periods.earlier, periods.later):
         criteria.refuse_unscorable(rows, timeline.stretch(rows))
 
-    frame, said = as_frame(table, cells, cases.column)
+    frame, about_columns = as_frame(table, cells, cases.column)
     calibrator = Calibrator(
         Simulation(simulate, frame, timeline, periods.both),
         criteria,
@@ -322,7 +324,7 @@ def calibrate(
         seed,
         progress,
     )
-    diagnostics.budget(diagnostic_runs, calibrator.space, 0)
+    diagnostic_budget(diagnostic_runs, calibrator.space, 0)
     at_start, about_start = calibrator.try_start()
 
     final = calibrator.search(periods.earlier, "search")
@@ -330,10 +332,10 @@ def calibrate(
     if both_ways:
         splits.insert(0, Split(calibrator.search(periods.later, "reverse"), periods.earlier))
         final = calibrator.search(periods.both, "whole")
-    runs = diagnostics.budget(diagnostic_runs, calibrator.space, final.result.evaluations)
+    runs = diagnostic_budget(diagnostic_runs, calibrator.space, final.result.evaluations)
     diagnosis = calibrator.diagnose(final, runs) if runs else None
 
-    notes = [*cells.notes, *note_codes({cases.column.name: cases.column.codes}), *said]
+    notes = [*cells.notes, *note_codes({cases.column.name: cases.column.codes}), *about_columns]
     notes += about_start
     if not timeline.has_dates and time is None:
         notes.append(f"{cells.name} has no dates, so its rows are taken as equal steps in order.")

@@ -109,7 +109,7 @@ class Timeline:
         np.add.at(counts, (days[rows], hours[rows]), 1)
         window = range(-_HALF_WINDOW, _HALF_WINDOW + 1)
         sums, counts = (
-            sum(np.roll(each, day, axis=0) for day in window) for each in (sums, counts)
+            sum(np.roll(daily, day, axis=0) for day in window) for daily in (sums, counts)
         )
         means = np.divide(
             sums, counts, out=np.full(np.shape(sums), values.mean()), where=counts > 0

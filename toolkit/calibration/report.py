@@ -12,7 +12,12 @@ from toolkit.calibration.search import Diagnosis, Fitted
 from toolkit.calibration.simulation import Criteria
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.text import listed
-from toolkit.optimization.report import convergence_chart, log_scale, parameters_chart
+from toolkit.optimization.report import (
+    about_failures,
+    convergence_chart,
+    log_scale,
+    parameters_chart,
+)
 from toolkit.optimization.result import OptimizeResult
 from toolkit.optimization.space import Space
 from toolkit.reports.estimate_charts import wrapped
@@ -26,6 +31,8 @@ if TYPE_CHECKING:
 _COLOURS = {"observed": "black", "simulated": "C1"}
 _SHADES = {"warm-up": "0.85", "calibration": "#e3f0f8", "test": "#fdf3dc"}
 _MOST_POINTS = 2_000
+
+_WIDE = 0.5  # of a parameter's range
 
 
 def series_chart(series: pd.DataFrame, name: str) -> Chart:
@@ -73,18 +80,15 @@ def duration_chart(series: pd.DataFrame, name: str) -> Chart:
     return Chart("duration", "Duration curve on held-out rows", draw)
 
 
-_WIDE = 0.5  # of a parameter's range
-
-
 def held_out(criteria: Criteria, assessed: Mapping[str, Assessment]) -> Section:
     """Give `verify`'s tables for the leading kind of score, and the main one of any other."""
     leading = assessed[criteria.scores[0][0]]
     section = summary(leading, "The simulation", "that it was not calibrated on")
-    for kind, found in assessed.items():
-        cases, results = found.board.cases, found.results | found.baseline_results
-        subject = "" if found is leading else f" of the {cases.target.name}"
-        parts = found.parts(f"Scores{subject} on held-out rows", "held out")
-        if found is not leading:
+    for kind, assessment in assessed.items():
+        cases, results = assessment.board.cases, assessment.results | assessment.baseline_results
+        subject = "" if assessment is leading else f" of the {cases.target.name}"
+        parts = assessment.parts(f"Scores{subject} on held-out rows", "held out")
+        if assessment is not leading:
             results = {cases.target.name: results}
             parts = [
                 replace(part, name=f"{cases.target.name}_{part.name}")
@@ -92,15 +96,15 @@ def held_out(criteria: Criteria, assessed: Mapping[str, Assessment]) -> Section:
                 if part.name == "scores" or (part.name == "table" and kind in criteria.asked)
             ]
         scores = [
-            f"{each.spelled_out} is {cell_text(found.scores[each.spec])}"
-            for each in (found.board.fitness, *cases.traded)
+            f"{score.spelled_out} is {cell_text(assessment.scores[score.spec])}"
+            for score in (assessment.board.fitness, *cases.traded)
         ]
-        said = [f"Held-out {' and '.join(scores)}.", *found.conclusions()]
+        conclusions = [f"Held-out {' and '.join(scores)}.", *assessment.conclusions()]
         if kind not in dict(criteria.scores):
-            said = found.about_requirements()
+            conclusions = assessment.about_requirements()
         if cases.target.has_decision:
-            said = [*cases.target.describe(cases.column.name, cases.data.y), *said]
-        section += Section(parts, said, results)
+            conclusions = [*cases.target.describe(cases.column.name, cases.data.y), *conclusions]
+        section += Section(parts, conclusions, results)
     return section
 
 
@@ -109,7 +113,7 @@ def in_sample(timeline: Timeline, tested: Sequence[tuple[Fitted, str]], final: F
     rows = []
     for fitted, test in dict([(final, ""), *tested]).items():
         row = {"calibrated on": timeline.stretch(fitted.rows), "tested on": test}
-        rows.append(row | {f"{spec} in-sample": each for spec, each in fitted.scores.items()})
+        rows.append(row | {f"{spec} in-sample": score for spec, score in fitted.scores.items()})
         rows[-1] |= {str(k): _text(v) for k, v in fitted.result.best.items() if len(tested) > 1}
     note = "In-sample scores are optimistic."
     if len(tested) > 1:
@@ -129,19 +133,23 @@ def about_parameters(
     """Tabulate the parameters, and say what the data cannot tell of them."""
     known = parameters.to_dict("index")
     rows = [
-        {"parameter": str(name), "value": _text(each["value"]), "on a bound": each["bound"]}
-        for name, each in known.items()
+        {
+            "parameter": str(name),
+            "value": _text(parameter["value"]),
+            "on a bound": parameter["bound"],
+        }
+        for name, parameter in known.items()
     ]
-    said, note, results = [], "", {"parameters": known}
-    if bounded := [name for name, each in known.items() if each["bound"]]:
-        said.append(
+    conclusions, note, results = [], "", {"parameters": known}
+    if bounded := [name for name, parameter in known.items() if parameter["bound"]]:
+        conclusions.append(
             f"On a bound: {listed(bounded)}. The bound chose the value, and not the data: widen "
             "it, or look for a process that the model lacks."
         )
     if diagnosis:
         results["sensitivity"] = indices = diagnosis.sensitivity.to_dict("index")
-        for row, (name, each) in zip(rows, known.items(), strict=True):
-            row["fits about as well"] = _spread(each)
+        for row, (name, parameter) in zip(rows, known.items(), strict=True):
+            row["fits about as well"] = _spread(parameter)
             row["sensitivity"] = Estimate(*(indices[name][k] for k in ("total", "low", "high")))
         within = zip(criteria.scores, diagnosis.tolerances, strict=True)
         note = (
@@ -151,15 +159,17 @@ def about_parameters(
         )
         shares = np.ptp(diagnosis.good, axis=0) / np.maximum(space.upper - space.lower, 1e-300)
         if loose := [name for name, share in zip(known, shares, strict=True) if share > _WIDE]:
-            said.append(f"The data does not fix {listed(loose)}: over half of the range fits.")
+            conclusions.append(
+                f"The data does not fix {listed(loose)}: over half of the range fits."
+            )
         if diagnosis.found_better:
-            said.append("The diagnostics found a clearly better fit. Raise evaluations.")
-    said += final.result.conclusions[2:]  # on failed trials
-    said.append(
+            conclusions.append("The diagnostics found a clearly better fit. Raise evaluations.")
+    conclusions += about_failures(final.result)
+    conclusions.append(
         f"The simulation ran {sum(runs.values()):,} times: {runs['search']:,} to search, "
         f"{runs['diagnostics']:,} for the diagnostics and {runs['series']:,} for the series."
     )
-    return Section([Sheet("parameters", "Parameters", rows, note)], said, results)
+    return Section([Sheet("parameters", "Parameters", rows, note)], conclusions, results)
 
 
 def _spread(parameter: Mapping[str, object]) -> str:
@@ -177,8 +187,8 @@ def about_front(front: pd.DataFrame) -> Section:
         return Section()
     rows = front.to_dict("records")
     note = "Choose by the in-sample scores: the best of the held-out ones is optimistic."
-    said = "The parameters are those of the most balanced point on the front."
-    return Section([Sheet("front", "Along the front", rows, note)], [said], {"front": rows})
+    conclusion = "The parameters are those of the most balanced point on the front."
+    return Section([Sheet("front", "Along the front", rows, note)], [conclusion], {"front": rows})
 
 
 def named_goals(result: OptimizeResult, goals: Mapping[str, bool]) -> pd.DataFrame:
@@ -200,8 +210,10 @@ def figures(
     """Chart the series and the search. The diagnostics' runs fill in the parameters' panels."""
     goals = dict(zip(trials.columns[len(space.parameters) :], result.goals.values(), strict=False))
     feasible = everywhere = trials[trials["status"] == "ok"]
-    if more := [t for t in (diagnosis.trials if diagnosis else []) if t.values and not t.violation]:
-        values = [[*space.decode(each.genes[np.newaxis])[0], *each.values] for each in more]
+    explored = diagnosis.trials if diagnosis else []
+    more = [trial for trial in explored if trial.values and not trial.violation]
+    if more:
+        values = [[*space.decode(trial.genes[np.newaxis])[0], *trial.values] for trial in more]
         added = pd.DataFrame(values, columns=trials.columns[: len(values[0])])
         everywhere = pd.concat([feasible, added], ignore_index=True)
     name, title = criteria.leading.column.name, "Each parameter against the score"

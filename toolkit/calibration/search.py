@@ -1,10 +1,9 @@
 """The runs of one calibration: the start, the searches, and what the data cannot tell."""
 
 import warnings
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from itertools import count
 from numbers import Integral
 from pathlib import Path
 
@@ -31,16 +30,18 @@ from toolkit.core.threads import using_threads
 from toolkit.optimization.optimize import QUIET_SECONDS, optimize
 from toolkit.optimization.result import OptimizeResult, raise_if_interrupted
 from toolkit.optimization.space import Bounds, Choice, Parameter, Params, Space
-from toolkit.optimization.trials import Evaluator, Function, Header, Runner, Trial, TrialLog
+from toolkit.optimization.trial_log import Header, TrialFile, TrialLog, point_keys
+from toolkit.optimization.trials import Evaluator, Function, Trial
 
 _FEWEST_POINTS = 8  # in Sobol's sample, each of which costs a run for each parameter, and two more
 _SHARE_FOR_SOBOL = 2 / 3
 _MOST_RUNS_BY_DEFAULT = 2_000
 _RESAMPLES = 200
 _NEAR_A_BOUND = 1e-3  # of the range
+_LEAST_TOLERANCE = 0.01  # of the lead over climatology
 
 
-def budget(given: int | None, space: Space, searched: int) -> int:
+def diagnostic_budget(given: int | None, space: Space, searched: int) -> int:
     """Count the runs to spend: by default, as many as the search made."""
     fewest = round(_FEWEST_POINTS * (len(space.parameters) + 2) / _SHARE_FOR_SOBOL)
     if given is None:
@@ -53,26 +54,19 @@ def budget(given: int | None, space: Space, searched: int) -> int:
 class Explorer:
     """Makes trials around a finished search. Those in the log are not run again."""
 
-    def __init__(
-        self, space: Space, run: Runner, log: TrialLog | None, advance: Callable[[], None]
-    ) -> None:
+    def __init__(self, space: Space, log: TrialLog) -> None:
         self.trials: list[Trial] = []
-        self._space, self._run, self._log, self._advance = space, run, log, advance
-        known = log.trials if log else []
-        self._known = {trial.genes.tobytes(): trial for trial in known}
-        self._numbers = count(1 + max((trial.number for trial in known), default=-1))
+        """Those asked for, in order."""
+        self._space, self._log = space, log
 
     def _try(self, population: Array) -> list[Trial]:
         points = self._space.snap(population.clip(self._space.lower, self._space.upper))
-        if new := {key: row for row in points if (key := row.tobytes()) not in self._known}:
-            for trial in self._run([next(self._numbers) for _ in new], np.array([*new.values()])):
-                self._known[trial.genes.tobytes()] = trial
-                if self._log:
-                    self._log.append(trial)
-                self._advance()
-        found = [self._known[row.tobytes()] for row in points]
-        self.trials += found
-        return found
+        keys = point_keys(points)
+        if new_rows := self._log.untried(keys):
+            self._log.make(points[new_rows])
+        trials = self._log.at(keys)
+        self.trials += trials
+        return trials
 
     def sensitivity(self, runs: int, sign: float, rng: np.random.Generator) -> pd.DataFrame:
         """Estimate Sobol's indices for the rank of the first score, with a share of the runs.
@@ -89,11 +83,13 @@ class Explorer:
 
         def indices(columns: Array) -> Array:
             f = ranks[..., columns].repeat(2, axis=1)  # SciPy fails on one output of one parameter
-            found = stats.sobol_indices(func={"f_A": f[0], "f_B": f[1], "f_AB": f[2:]}, n=points)
-            return np.reshape([found.total_order[0], found.first_order[0]], (2, size)).clip(0, 1)
+            sobol = stats.sobol_indices(func={"f_A": f[0], "f_B": f[1], "f_AB": f[2:]}, n=points)
+            return np.reshape([sobol.total_order[0], sobol.first_order[0]], (2, size)).clip(0, 1)
 
         total, first_order = indices(np.arange(points))
-        drawn = [indices(each)[0] for each in rng.integers(points, size=(_RESAMPLES, points))]
+        drawn = [
+            indices(resample)[0] for resample in rng.integers(points, size=(_RESAMPLES, points))
+        ]
         low, high = np.quantile(drawn, [0.025, 0.975], axis=0)
         columns = {"total": total, "low": low, "high": high, "first_order": first_order}
         return pd.DataFrame(columns, pd.Index(list(space.parameters), name="parameter"))
@@ -111,9 +107,8 @@ class Explorer:
         for turn, done in enumerate(range(0, runs, len(directions))):
             edges = good[(good @ directions.T).argmax(axis=0)]
             if turn % 2:  # onwards from the opposite edge, where parameters make up for each other
-                steps = (edges - np.roll(edges, len(width), axis=0)) * rng.uniform(
-                    0, 0.7, (len(edges), 1)
-                )
+                across = edges - np.roll(edges, len(width), axis=0)
+                steps = across * rng.uniform(0, 0.7, (len(edges), 1))
             else:
                 steps = directions * width * reach[:, np.newaxis]
             trials = self._try((edges + steps)[: runs - done])
@@ -143,9 +138,6 @@ def _bound(parameter: Parameter, gene: float) -> str:
     near = _NEAR_A_BOUND * np.ptp(parameter.gene_bounds)
     ends = {"lower": parameter.low, "upper": parameter.high}
     return next((side for side, end in ends.items() if abs(parameter.gene(end) - gene) < near), "")
-
-
-_LEAST_TOLERANCE = 0.01  # of the lead over climatology
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,9 +192,11 @@ class Calibrator:
         space = self.space
         middle = space.snap((space.lower + space.upper)[np.newaxis] / 2)
         (params,) = space.params(middle if self.start is None else space.genes(self.start)[None])
-        said = ["No start was given, so the baseline 'start' is the middle of each range."]
+        notes = []
+        if self.start is None:
+            notes.append("No start was given, so the baseline 'start' is the middle of each range.")
         try:
-            return self.simulate(params, "start"), said if self.start is None else []
+            return self.simulate(params, "start"), notes
         except (ResourceError, MemoryError):
             raise
         except Exception as error:
@@ -231,7 +225,7 @@ class Calibrator:
             )
         raise_if_interrupted(result)
         if not result.feasible:
-            demands = [each.text for _, each in self.criteria.requirements]
+            demands = [rule.text for _, rule in self.criteria.requirements]
             demands += ["the constraints"] if self.constraints else []
             raise UnmetError(
                 f"None of {result.evaluations:,} runs met {' and '.join(demands)} in the "
@@ -244,41 +238,45 @@ class Calibrator:
         """Spend `runs` on the sensitivity, and on finding other points that fit about as well."""
         result, rng = fitted.result, np.random.default_rng([self.seed, 1])
         signs = np.where(list(self.criteria.goals.values()), -1, 1)
-        own, tolerances = signs * np.ravel(result.value), self._tolerances(fitted)
+        best_costs, tolerances = signs * np.ravel(result.value), self._tolerances(fitted)
 
         def is_good(trial: Trial) -> bool:
             is_valid = not (trial.error or trial.violation)
-            return is_valid and all(signs * trial.values <= own + tolerances)
+            return is_valid and all(signs * trial.values <= best_costs + tolerances)
 
         scorer = Scorer(self.simulation.for_stage("diagnostics"), self.criteria, fitted.rows)
         evaluator = Evaluator(scorer, self.space, [*self.constraints, *scorer.constraints])
-        with ExitStack() as stack:
-            log, delay = None, QUIET_SECONDS if self.progress else np.inf
-            if self.checkpoint:  # the search has already refused the folder of another problem
-                log = TrialLog(self.checkpoint / "diagnostics", Header({}, "", Plan()))
-                stack.enter_context(closing(log))
-            done = min(len(log.trials), runs) if log else 0
-            advance = stack.enter_context(progress("diagnostics", runs, done, delay))
-            stack.enter_context(using_threads(None))
-            run, _ = stack.enter_context(evaluator.running_on(self.executor))
-            explorer = Explorer(self.space, run, log, advance)
+        with self._diagnostic_log(evaluator, runs) as log, using_threads(None):
+            explorer = Explorer(self.space, log)
             sensitivity = explorer.sensitivity(runs, signs[0], rng)
-            good = [each.genes for each in (*result._trials, *explorer.trials) if is_good(each)]
-            found = np.array([self.space.genes(result.params), *good])
-            found = explorer.widen(found, is_good, runs - len(explorer.trials), rng)
-        costs = [signs * each.values for each in explorer.trials if is_good(each)]
-        found_better = any(all(each < own - tolerances) for each in costs)
-        return Diagnosis(sensitivity, found, tolerances, explorer.trials, found_better)
+            genes = [trial.genes for trial in (*result.log, *explorer.trials) if is_good(trial)]
+            good = np.array([self.space.genes(result.params), *genes])
+            good = explorer.widen(good, is_good, runs - len(explorer.trials), rng)
+        good_costs = [signs * trial.values for trial in explorer.trials if is_good(trial)]
+        found_better = any(all(costs < best_costs - tolerances) for costs in good_costs)
+        return Diagnosis(sensitivity, good, tolerances, explorer.trials, found_better)
+
+    @contextmanager
+    def _diagnostic_log(self, evaluator: Evaluator, runs: int) -> Iterator[TrialLog]:
+        delay = QUIET_SECONDS if self.progress else np.inf
+        with (
+            evaluator.running_on(self.executor) as (make_trials, _),
+            closing(TrialLog(make_trials, lambda trial: advance())) as log,
+        ):
+            if self.checkpoint:  # the search has already refused the folder of another problem
+                log.resume_from(TrialFile(self.checkpoint / "diagnostics", Header({}, "", Plan())))
+            with progress("diagnostics", runs, min(len(log), runs), delay) as advance:
+                yield log
 
     def _tolerances(self, fitted: Fitted) -> list[float]:
         """Take each score's standard error, or a hundredth of its lead on climatology if more."""
-        found = []
+        tolerances = []
         for kind, score in self.criteria.scores:
             cases = self.criteria.cases[kind]
             board = scoreboard(cases, fitted.rows, self.simulation.timeline, self.seed)
             forecast = as_forecast(cases.target, "simulated", fitted.values[fitted.rows])
-            own = board.resampled(forecast)[score.spec]
-            lead = abs(own.value - board.without_skill(forecast)[0].scores[score.spec])
-            error = pd.Series(own.draws).std()
-            found.append(float(np.nanmax([error, _LEAST_TOLERANCE * lead, 0])))
-        return found
+            estimate = board.resampled(forecast)[score.spec]
+            lead = abs(estimate.value - board.without_skill(forecast)[0].scores[score.spec])
+            error = pd.Series(estimate.draws).std()
+            tolerances.append(float(np.nanmax([error, _LEAST_TOLERANCE * lead, 0])))
+        return tolerances

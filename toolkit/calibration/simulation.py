@@ -42,6 +42,9 @@ from toolkit.targets.target import Number, Target
 from toolkit.verification.scoreboard import Scoreboard
 
 Simulate = Callable[[Params, pd.DataFrame], ArrayLike] | Program[Array]
+DEFAULT_FITNESS = "kge"
+_DISCRETE = "discrete"
+_UNDEFINED = 1e6  # the violation of a requirement whose score is undefined
 
 
 class NoValueError(ToolkitError):
@@ -92,7 +95,8 @@ class Simulation:
             frame = self.frame.copy(deep=False) if hasattr(self.frame, "copy") else self.frame
             returned = self.simulate(params, frame)
         values = self._one_for_each_row(returned)
-        if not (is_finite := np.isfinite(values[self.scored])).all():
+        is_finite = np.isfinite(values[self.scored])
+        if not is_finite.all():
             row = self.scored[is_finite.argmin()]
             raise NoValueError(
                 f"The simulation gave {values[row]} at {self.timeline.text(row)}. Look for a "
@@ -135,11 +139,6 @@ class Simulation:
         return self(params)
 
 
-DEFAULT_FITNESS = "kge"
-_DISCRETE = "discrete"
-_UNDEFINED = 1e6  # the violation of a requirement whose score is undefined
-
-
 @dataclass(frozen=True, eq=False)
 class Criteria:
     """The scores and requirements, each with the kind of target whose `cases` it reads."""
@@ -154,26 +153,27 @@ class Criteria:
         cls, table: Table, selection: Selection, fitness: Scores, require: Requirements
     ) -> Self:
         is_cut = selection.event is not None or selection.classes is not None
-        specs = [(_kind(each, is_cut), each) for each in listed_scores(fitness)]
+        specs = [(_kind(spec, is_cut), spec) for spec in listed_scores(fitness)]
         rules = [
-            (_kind(each.score, is_cut), each) for each in parse_constraints(require, as_fitness)
+            (_kind(rule.score, is_cut), rule) for rule in parse_constraints(require, as_fitness)
         ]
         asked = dict.fromkeys(kind for kind, _ in [*specs, *rules])
         as_numbers = replace(selection, event=None, classes=None)
         cases, scores = {}, {}
         for kind in asked | dict.fromkeys([_DISCRETE, Number.name] if is_cut else []):
-            own = [spec for each, spec in specs if each == kind]
-            texts = [rule.text for each, rule in rules if each == kind]
+            kind_specs = [spec for spec_kind, spec in specs if spec_kind == kind]
+            kind_rules = [rule for rule_kind, rule in rules if rule_kind == kind]
+            texts = [rule.text for rule in kind_rules]
             spare = None if kind == _DISCRETE else DEFAULT_FITNESS
-            leading = [*own, *(rule.score for each, rule in rules if each == kind), spare][0]
+            leading = [*kind_specs, *(rule.score for rule in kind_rules), spare][0]
             chosen = selection if kind == _DISCRETE else as_numbers
-            found = read_observations(table, chosen, leading, texts)
-            if own and len(asked) == 1:  # which refuses a score that can be won without skill
-                found.target.objective(own, texts)
-            scores[kind] = [found.target.score(each) for each in own]
-            cases[kind] = replace(found, traded=tuple(scores[kind][1:]))
+            observations = read_observations(table, chosen, leading, texts)
+            if kind_specs and len(asked) == 1:  # this refuses a score that needs no skill to win
+                observations.target.objective(kind_specs, texts)
+            scores[kind] = [observations.target.score(spec) for spec in kind_specs]
+            cases[kind] = replace(observations, traded=tuple(scores[kind][1:]))
         in_order = [(kind, scores[kind].pop(0)) for kind, _ in specs]
-        required = [(k, each) for k, found in cases.items() for each in found.objective.constraints]
+        required = [(kind, rule) for kind in cases for rule in cases[kind].objective.constraints]
         return cls(cases, in_order, required)
 
     @property
@@ -188,12 +188,13 @@ class Criteria:
     @property
     def goals(self) -> dict[str, bool]:
         """Name each value that the search gets, and tell whether it is maximised."""
-        return {
-            each.spec if each.ideal is None else f"|{each.spec} − {each.ideal:g}|": (
-                each.ideal is None and each.greater_is_better
-            )
-            for _, each in self.scores
-        }
+        goals = {}
+        for _, score in self.scores:
+            if score.ideal is None:
+                goals[score.spec] = score.greater_is_better
+            else:
+                goals[f"|{score.spec} − {score.ideal:g}|"] = False
+        return goals
 
     def refuse_unscorable(self, rows: Array, period: str) -> None:
         for kind in self.asked:
@@ -276,7 +277,7 @@ class Scorer:
         data = {kind: on_rows(criteria.cases[kind], rows) for kind in sorted(criteria.asked)}
         self._observed = tuple((k, c.target, c.data.y, c.data.weights) for k, c in data.items())
         self._waiting: dict[int, dict[str, Summary]] = {}
-        self._wording = (*criteria.goals, *(each.text for _, each in criteria.requirements))
+        self._wording = (*criteria.goals, *(rule.text for _, rule in criteria.requirements))
         """For a trial log's fingerprint, by which a resumed search notices a change."""
 
     @property
@@ -285,18 +286,20 @@ class Scorer:
 
     def __call__(self, params: Params) -> list[float]:
         summaries = self._waiting.pop(id(params), None) or self._summaries(self._simulation(params))
-        values = [(each, float(each(summaries[kind]))) for kind, each in self._scores]
-        return [value if each.ideal is None else abs(value - each.ideal) for each, value in values]
+        values = [(score, float(score(summaries[kind]))) for kind, score in self._scores]
+        return [
+            value if score.ideal is None else abs(value - score.ideal) for score, value in values
+        ]
 
     def scores(self, series: Array) -> dict[str, float]:
         """Score a series that has already been simulated."""
         summaries = self._summaries(series)
-        return {each.spec: float(each(summaries[kind])) for kind, each in self._scores}
+        return {score.spec: float(score(summaries[kind])) for kind, score in self._scores}
 
     def _violations(self, params: Params) -> list[float]:
         summaries = self._waiting[id(params)] = self._summaries(self._simulation(params))
-        values = [(each, each.score(summaries[kind])) for kind, each in self._requirements]
-        outside = [np.maximum(each.low - value, value - each.high) for each, value in values]
+        values = [(rule, rule.score(summaries[kind])) for kind, rule in self._requirements]
+        outside = [np.maximum(rule.low - value, value - rule.high) for rule, value in values]
         return list(np.nan_to_num(outside, nan=_UNDEFINED))
 
     def _summaries(self, series: Array) -> dict[str, Summary]:

@@ -66,7 +66,7 @@ def calibrate(run: Run, file: Path, reading: ReadOptions) -> None:
     table = entries["table"]
     read = partial(read_series, entries.get("simulated"))
     with searching(problem, run, read, DEFAULT_OPTIMIZER) as (simulate, options):
-        found = calibrate_simulation(
+        calibration = calibrate_simulation(
             cast(Simulate, simulate),
             problem.bounds,
             table if names_dataset(table, file.parent) else file.parent / table,
@@ -74,5 +74,5 @@ def calibrate(run: Run, file: Path, reading: ReadOptions) -> None:
             **{key: entries[key] for key in _KEYWORDS if key in entries},
             **vars(reading),
         )
-    run.say(*found.notes)
-    run.publish(found.report)
+    run.say(*calibration.notes)
+    run.publish(calibration.report)

@@ -13,9 +13,8 @@ from numpy.typing import ArrayLike
 
 from toolkit.cli.run import Run
 from toolkit.core.search.optimizer import Optimizer
-from toolkit.optimization.optimize import with_budget
 from toolkit.optimization.problem_file import ProblemFile
-from toolkit.optimization.problems import NoSuccessError
+from toolkit.optimization.search import NoSuccessError, with_budget
 from toolkit.optimization.space import Params
 from toolkit.optimization.trials import Function
 
@@ -33,7 +32,7 @@ class SearchOptions(TypedDict):
 
 def one_job_by_default(command: click.Command) -> click.Command:
     """The number of workers shapes a search, which should not differ between machines unasked."""
-    jobs = next(each for each in command.params if each.name == "jobs")
+    jobs = next(option for option in command.params if option.name == "jobs")
     vars(jobs)["help"] = "How many trials to run at once, or -1 for one on each core.  [default: 1]"
     return command
 

@@ -50,7 +50,7 @@ _CHOICE_KEYS = {"choices": Key(list, "a list"), "start": Key(object, "a choice")
 class ProblemFile:
     """A checked file. A command passes the keys that it takes besides the shared ones."""
 
-    def __init__(self, path: Path, own_keys: Mapping[str, Key]) -> None:
+    def __init__(self, path: Path, command_keys: Mapping[str, Key]) -> None:
         self.path, self._folder = path, path.absolute().parent
         try:
             self.entries: dict[str, Any] = tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -58,7 +58,7 @@ class ProblemFile:
             raise ToolkitError(f"Cannot read {path}: {error.strerror}.") from error
         except ValueError as error:
             raise ToolkitError(f"{path} is not valid TOML in UTF-8: {error}.") from error
-        self._check(self.entries, _PROGRAM_KEYS | _SEARCH_KEYS | dict(own_keys))
+        self._check(self.entries, _PROGRAM_KEYS | _SEARCH_KEYS | dict(command_keys))
         if ("command" in self.entries) == ("function" in self.entries):
             raise self._mistake("command", "Give either it or function.")
         if "function" in self.entries and (idle := sorted(self.entries.keys() & _PROGRAM_KEYS)):
@@ -68,9 +68,9 @@ class ProblemFile:
                 raise self._mistake(key, "It must be above 0.")
 
         declared = self.entries.get("parameters", {})
-        self.bounds = {name: self._parameter(name, each) for name, each in declared.items()}
-        tables = {name: each for name, each in declared.items() if isinstance(each, dict)}
-        self.start = {name: each["start"] for name, each in tables.items() if "start" in each}
+        self.bounds = {name: self._parameter(name, entry) for name, entry in declared.items()}
+        tables = {name: entry for name, entry in declared.items() if isinstance(entry, dict)}
+        self.start = {name: entry["start"] for name, entry in tables.items() if "start" in entry}
         with self.blaming("parameters"):
             space = Space(self.bounds)
             (self._example,) = space.params(space.genes(self.start)[None])
@@ -126,10 +126,11 @@ class ProblemFile:
                 sys.path.insert(0, str(self._folder))
             is_file = module.endswith(".py")
             home = import_file(self._folder / module) if is_file else import_module(module)
-            if not callable(function := getattr(home, attribute, None)):
+            function = getattr(home, attribute, None)
+            if not callable(function):
                 raise ToolkitError(f"{module} has no function {attribute!r}.")
-            found: Function = function
-            return found
+            checked: Function = function
+            return checked
 
     def program(self, read: Callable[[Path], Output], trials: Path) -> Program[Output]:
         """Make the command a function, whose value is what `read` makes of its output."""
@@ -175,8 +176,8 @@ class ProblemFile:
 
     def _executable(self, command: list[str]) -> str:
         name = command[0] if command else ""
-        if found := shutil.which(name if Path(name).name == name else self._folder / name):
-            return str(Path(found).absolute())
+        if path := shutil.which(name if Path(name).name == name else self._folder / name):
+            return str(Path(path).absolute())
         raise ToolkitError(
             f"{name!r} is not a program that can be run. Give each word apart, and one that is "
             'beside this file as "./name".'
@@ -193,13 +194,14 @@ class ProblemFile:
                         )
                     used.add(name)
                 fill(text, self._example)  # a format may not suit its value
-        for name in (name for name in self._searched if name not in used):
-            raise self._mistake(f"parameters.{name}", f"No command or template has {{{name}}}.")
+        for name in self._searched:
+            if name not in used:
+                raise self._mistake(f"parameters.{name}", f"No command or template has {{{name}}}.")
 
 
 def _is_of(value: Any, kind: Any) -> bool:
     if get_origin(kind) is UnionType:
-        return any(_is_of(value, each) for each in get_args(kind))
+        return any(_is_of(value, member) for member in get_args(kind))
     if container := get_origin(kind):
         items = value.values() if isinstance(value, dict) else value
         return type(value) is container and all(_is_of(v, get_args(kind)[-1]) for v in items)

@@ -40,12 +40,12 @@ def fill(text: str, params: Mapping[str, object]) -> str:
 
 def placeholders(text: str) -> dict[str, bool]:
     """Find the names in braces, and for each whether it can only be meant as a parameter."""
-    found: dict[str, bool] = {}
+    is_parameter: dict[str, bool] = {}
     for match in _PLACEHOLDER.finditer(text):
         if name := match[2]:
             is_plain = match[3] is None and not text.endswith("$", 0, match.start())
-            found[name] = found.get(name, False) or is_plain
-    return found
+            is_parameter[name] = is_parameter.get(name, False) or is_plain
+    return is_parameter
 
 
 @dataclass(frozen=True)
@@ -115,8 +115,9 @@ class Program(Generic[Output]):
                 process.kill()
                 process.wait()
         if status:
-            said = f": {line}" if (line := last_line(errors)) else ""
-            raise ToolkitError(f"The program ended with status {status}{said.rstrip('.')}.")
+            line = last_line(errors)
+            reason = f": {line}" if line else ""
+            raise ToolkitError(f"The program ended with status {status}{reason.rstrip('.')}.")
 
 
 def last_line(path: Path) -> str:

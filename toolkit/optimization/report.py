@@ -9,6 +9,7 @@ import numpy as np
 from pandas import DataFrame, Series
 
 from toolkit.core.registry.plugin import name_of
+from toolkit.optimization.result import OptimizeResult
 from toolkit.optimization.space import Choice, Integer, Space
 from toolkit.reports.estimate_charts import wrapped
 from toolkit.reports.report import Chart, Report, Sheet
@@ -19,24 +20,60 @@ if TYPE_CHECKING:
 
 
 _MOST_PANELS, _MOST_POINTS = 12, 5_000
+_STOPS = {
+    "evaluations": "the budget of evaluations was spent",
+    "time": "the time was up",
+    "stall": "it had stopped improving",
+    "generations": "it reached its last generation",
+    "converged": "it had converged",
+    "exhausted": "it had tried every point",
+}
+_IN_JSON = ("value", "standard_error", "feasible", "evaluations", "stop_reason")
 
 
-def build(
-    trials: DataFrame,
-    space: Space,
-    best: Mapping[str, object],
-    goals: Mapping[str, bool],
-    conclusions: Sequence[str],
-) -> Report:
-    """Make the report of `OptimizeResult.trials`. `goals` tells which are maximised."""
-    rows = [_row(name, value, space) for name, value in best.items()]
+def render(result: OptimizeResult) -> Report:
+    """Put a result into tables, charts and sentences."""
+    trials, space, goals = result.trials, result.space, result.goals
+    rows = [_row(name, value, space) for name, value in result.best.items()]
     parts: list[Sheet | Chart] = [Sheet("best", "The best parameters", rows)]
     feasible = trials[trials["status"] == "ok"]
     if len(feasible):
         parts += [convergence_chart(feasible, goals), parameters_chart(feasible, space, goals)]
     if len(feasible) and len(goals) > 1:
         parts.append(_front_chart(feasible, list(goals)))
-    return Report("Optimization", parts, conclusions, listings={"trials": trials.reset_index()})
+    results = {"params": result.best} | {key: getattr(result, key) for key in _IN_JSON}
+    if len(goals) > 1:
+        results["front"] = trials[trials["front"]].to_dict("records")
+    conclusions = [_about_value(result), _about_stop(result), *about_failures(result)]
+    listings = {"trials": trials.reset_index()}
+    return Report("Optimization", parts, conclusions, results=results, listings=listings)
+
+
+def _about_value(result: OptimizeResult) -> str:
+    values = ", ".join(f"{value:.8g}" for value in np.ravel(result.value))
+    if not result.feasible:
+        return f"No trial met the constraints. The closest has the value {values}."
+    if len(result.goals) > 1:
+        return f"The front has {len(result.front)} points. The most balanced has {values}."
+    if result.standard_error is None:
+        return f"The {'highest' if result.goals['value'] else 'lowest'} value found is {values}."
+    return (
+        f"The function is noisy. Fresh evaluations of the best point average "
+        f"{result.value:.5g}, with a standard error of {result.standard_error:.2g}."
+    )
+
+
+def _about_stop(result: OptimizeResult) -> str:
+    if result.stop_reason == "interrupted":
+        return f"The search is unfinished, after {result.evaluations:,} trials."
+    reason = _STOPS.get(result.stop_reason, "the optimizer had finished")
+    return f"The search stopped after {result.evaluations:,} trials: {reason}."
+
+
+def about_failures(result: OptimizeResult) -> list[str]:
+    """Give a sentence on the failed trials, if there are any."""
+    errors = [trial.error for trial in result.log if trial.error]
+    return [f"Failed trials: {len(errors):,}. The first: {errors[0]}"] if errors else []
 
 
 def _row(name: str, value: object, space: Space) -> dict[str, object]:
@@ -120,7 +157,8 @@ def _size(panels: int) -> tuple[float, float]:
 
 def _scatter(axes: "Axes", x: Series, y: Series, label: str = "") -> None:
     step = math.ceil(len(x) / _MOST_POINTS)
-    alpha, x, y = 0.7 if len(x) < 300 else 0.3, x.iloc[::step], y.iloc[::step]
+    alpha = 0.7 if len(x) < 300 else 0.3
+    x, y = x.iloc[::step], y.iloc[::step]
     axes.scatter(x, y, s=12, linewidths=0, alpha=alpha, label=label, rasterized=True)
 
 

@@ -1,4 +1,4 @@
-"""The result of optimizing a function, and its report."""
+"""The result of optimizing a function, in numbers. `report` puts them into words and charts."""
 
 import math
 from dataclasses import dataclass, replace
@@ -11,6 +11,7 @@ from toolkit.core.search.driver import Result, Trace
 from toolkit.core.search.fronts import Front, compromise, undominated
 from toolkit.optimization.problems import TrialProblem
 from toolkit.optimization.space import Params, Space
+from toolkit.optimization.trial_log import point_keys
 from toolkit.optimization.trials import Trial
 
 if TYPE_CHECKING:
@@ -18,16 +19,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from toolkit.reports.report import Report
-
-
-_STOPS = {
-    "evaluations": "the budget of evaluations was spent",
-    "time": "the time was up",
-    "stall": "it had stopped improving",
-    "generations": "it reached its last generation",
-    "converged": "it had converged",
-    "exhausted": "it had tried every point",
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -55,69 +46,50 @@ class OptimizeResult(Result):
     feasible: bool
     goals: dict[str, bool]
     """The columns of `trials` that hold values, and whether each was maximised."""
-    _space: Space
-    _trials: list[Trial]
-    _front_numbers: list[int]
+    space: Space
+    log: list[Trial]
+    """Every trial, in order."""
+    front_numbers: list[int]
+    """Those of the trials on the front."""
 
     @cached_property
     def trials(self) -> "DataFrame":
         import pandas as pd
 
         undefined = (math.nan,) * len(self.goals)
-        values = np.array([trial.values or undefined for trial in self._trials])
+        values = np.array([trial.values or undefined for trial in self.log])
         outcomes: dict[str, object] = dict(zip(self.goals, values.T, strict=True))
-        if any(trial.constraints for trial in self._trials):
-            outcomes["violation"] = [float(trial.violation) for trial in self._trials]
+        if any(trial.constraints for trial in self.log):
+            outcomes["violation"] = [float(trial.violation) for trial in self.log]
         if len(self.goals) > 1:
-            outcomes["front"] = np.isin([each.number for each in self._trials], self._front_numbers)
-        outcomes["status"] = [_status(trial) for trial in self._trials]
-        outcomes["reason"] = [trial.error for trial in self._trials]
-        columns = self._space.columns(np.array([trial.genes for trial in self._trials]))
-        params = {f"param_{k}" if k in outcomes else k: column for k, column in columns.items()}
-        index = pd.Index([trial.number for trial in self._trials], name="trial")
+            outcomes["front"] = np.isin([trial.number for trial in self.log], self.front_numbers)
+        outcomes["status"] = [_status(trial) for trial in self.log]
+        outcomes["reason"] = [trial.error for trial in self.log]
+        columns = self.space.columns(np.array([trial.genes for trial in self.log]))
+        params = {
+            f"param_{name}" if name in outcomes else name: column
+            for name, column in columns.items()
+        }
+        index = pd.Index([trial.number for trial in self.log], name="trial")
         return pd.DataFrame(params | outcomes, index)
 
     @property
     def best(self) -> dict[str, object]:
         """`params` by name, even where the function takes an array."""
-        if self._space.is_named:
+        if self.space.is_named:
             return dict(self.params)
-        return dict(zip(self._space.parameters, self.params.tolist(), strict=True))
+        return dict(zip(self.space.parameters, self.params.tolist(), strict=True))
 
     @property
     def conclusions(self) -> list[str]:
         """What was found, and how the search went, as sentences."""
-        values = ", ".join(f"{value:.8g}" for value in np.ravel(self.value))
-        if not self.feasible:
-            found = f"No trial met the constraints. The closest has the value {values}."
-        elif len(self.goals) > 1:
-            found = f"The front has {len(self.front)} points. The most balanced has {values}."
-        elif self.standard_error is None:
-            found = f"The {'highest' if self.goals['value'] else 'lowest'} value found is {values}."
-        else:
-            found = (
-                f"The function is noisy. Fresh evaluations of the best point average "
-                f"{self.value:.5g}, with a standard error of {self.standard_error:.2g}."
-            )
-        stop = _STOPS.get(self.stop_reason, "the optimizer had finished")
-        course = f"The search stopped after {self.evaluations:,} trials: {stop}."
-        if self.stop_reason == "interrupted":
-            course = f"The search is unfinished, after {self.evaluations:,} trials."
-        sentences = [found, course]
-        if failed := [trial for trial in self._trials if trial.error]:
-            sentences.append(f"Failed trials: {len(failed):,}. The first: {failed[0].error}")
-        return sentences
+        return list(self.report.conclusions)
 
     @cached_property
     def report(self) -> "Report":
-        from toolkit.optimization.report import build
+        from toolkit.optimization.report import render  # pandas is slow to import
 
-        keys = ("value", "standard_error", "feasible", "evaluations", "stop_reason")
-        results = {"params": self.best} | {key: getattr(self, key) for key in keys}
-        if len(self.goals) > 1:
-            results["front"] = self.trials[self.trials["front"]].to_dict("records")
-        report = build(self.trials, self._space, self.best, self.goals, self.conclusions)
-        return replace(report, results=results)
+        return render(self)
 
     @cached_property
     def figures(self) -> "dict[str, Figure]":
@@ -151,22 +123,26 @@ def raise_if_interrupted(result: OptimizeResult) -> None:
 def _status(trial: Trial) -> str:
     if trial.error:
         return "failed"
-    return "repeat" if trial.is_repeat else "infeasible" if trial.violation else "ok"
+    if trial.is_repeat:
+        return "repeat"
+    return "infeasible" if trial.violation else "ok"
 
 
-def summarise(problem: TrialProblem, trace: Trace, stop_reason: str) -> OptimizeResult:
-    """Make the result of a problem's trials, of which at least one must have succeeded."""
-    trials = [problem.trials[number] for number in sorted(problem.trials)]
-    best = problem.best()
+def summarise(
+    problem: TrialProblem, best: Trial, searched: set[bytes], trace: Trace, stop_reason: str
+) -> OptimizeResult:
+    """Make the result of a problem's trials. The optimizer asked for the `searched` points."""
+    trials = problem.log.in_order()
     signs = np.broadcast_to(problem.signs, len(best.values))
     front = [] if best.violation else [best]
     if front and len(signs) > 1:
-        front = _front(problem, trace, trials)
+        front = _front(problem, searched, trace)
         best = front[compromise(signs * [trial.values for trial in front])]
 
-    value, standard_error = best.values if len(signs) > 1 else best.values[0], None
-    if problem.is_noisy:
-        fresh = [trial.values[0] for trial in problem.repeats_of(best) if not trial.error]
+    value = best.values if len(signs) > 1 else best.values[0]
+    standard_error = None
+    if problem.log.is_noisy:
+        fresh = [trial.values[0] for trial in problem.log.repeats_of(best) if not trial.error]
         value = float(np.mean(fresh or best.values))
         standard_error = math.nan
         if len(fresh) > 1:
@@ -189,15 +165,20 @@ def summarise(problem: TrialProblem, trace: Trace, stop_reason: str) -> Optimize
         standard_error=standard_error,
         feasible=not best.violation,
         goals=dict(zip(names, (signs < 0).tolist(), strict=True)),
-        _space=problem.space,
-        _trials=trials,
-        _front_numbers=[trial.number for trial in front],
+        space=problem.space,
+        log=trials,
+        front_numbers=[trial.number for trial in front],
     )
 
 
-def _front(problem: TrialProblem, trace: Trace, trials: list[Trial]) -> list[Trial]:
+def _front(problem: TrialProblem, searched: set[bytes], trace: Trace) -> list[Trial]:
     """Join the points that the optimizer kept with the trials that it has not seen."""
-    kept = {row.tobytes() for row in problem.snap(trace.front.x)} if len(trace.front) else set()
-    dropped = problem.searched - kept if kept else set()
-    rivals = [t for t in trials if _status(t) == "ok" and t.genes.tobytes() not in dropped]
-    return [rivals[row] for row in undominated(problem.signs * [each.values for each in rivals])]
+    dropped = set()
+    if len(trace.front):
+        dropped = searched - set(point_keys(problem.snap(trace.front.x)))
+    rivals = [
+        trial
+        for trial in problem.log.in_order()
+        if _status(trial) == "ok" and trial.genes.tobytes() not in dropped
+    ]
+    return [rivals[row] for row in undominated(problem.signs * [trial.values for trial in rivals])]

@@ -157,19 +157,21 @@ class Space:
     def __init__(self, bounds: Bounds) -> None:
         self.is_named = isinstance(bounds, Mapping)
         if isinstance(bounds, Mapping):
-            self.declared = {name: _named(name, each) for name, each in bounds.items()}
+            self.declared = {name: _read_parameter(name, entry) for name, entry in bounds.items()}
         else:
-            self.declared = {f"x{place}": each for place, each in enumerate(_listed(bounds))}
+            self.declared = {f"x{place}": entry for place, entry in enumerate(_read_pairs(bounds))}
         self.parameters = {k: v for k, v in self.declared.items() if isinstance(v, Parameter)}
         """Those that are not fixed."""
         if not self.parameters:
             raise ToolkitError("There is nothing to search: give at least one parameter bounds.")
         listed = list(self.parameters.values())
-        self.lower, self.upper = np.array([each.gene_bounds for each in listed]).T
-        self.levels = np.array([each.levels for each in listed])
-        self.unordered = np.array([isinstance(each, Choice) for each in listed])
+        self.lower, self.upper = np.array([parameter.gene_bounds for parameter in listed]).T
+        self.levels = np.array([parameter.levels for parameter in listed])
+        self.unordered = np.array([isinstance(parameter, Choice) for parameter in listed])
         self._coded = {
-            i: p for i, p in enumerate(listed) if isinstance(p, Choice | Integer) or p.log
+            place: parameter
+            for place, parameter in enumerate(listed)
+            if isinstance(parameter, Choice | Integer) or parameter.log
         }
 
     @cached_property
@@ -221,7 +223,7 @@ class Space:
         return [self.declared | dict(zip(self.parameters, row, strict=True)) for row in rows]
 
 
-def _named(name: str, declared: object) -> object:
+def _read_parameter(name: str, declared: object) -> object:
     """Read a pair as a `Real`. Anything but a collection is a parameter already, or is fixed."""
     if not isinstance(declared, tuple | list | set | range | np.ndarray):
         return declared
@@ -237,11 +239,11 @@ def _named(name: str, declared: object) -> object:
         raise ToolkitError(f"The parameter {name!r} is {error}") from None
 
 
-def _listed(bounds: Iterable[Any]) -> list[Real]:
+def _read_pairs(bounds: Iterable[Any]) -> list[Real]:
     try:
         bounds = list(bounds)
-        pairs = [bounds] if all(isinstance(each, numbers.Real) for each in bounds) else bounds
-        return [each if isinstance(each, Real) else Real(*_pair(each)) for each in pairs]
+        pairs = [bounds] if all(isinstance(entry, numbers.Real) for entry in bounds) else bounds
+        return [pair if isinstance(pair, Real) else Real(*_pair(pair)) for pair in pairs]
     except ToolkitError:
         raise
     except (TypeError, ValueError) as error:

@@ -16,8 +16,8 @@ from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.search.optimizer import Optimizer
 from toolkit.core.search.problem import Plan
-from toolkit.optimization.optimize import FunctionSearch, Settings, with_budget
 from toolkit.optimization.result import OptimizeResult
+from toolkit.optimization.search import FunctionSearch, Settings, with_budget
 from toolkit.optimization.space import Bounds, Params, Space
 from toolkit.optimization.trials import Evaluator, Trial, answer, as_constraints, as_values
 
@@ -79,21 +79,20 @@ class Study:
             _OPEN[Path(checkpoint).resolve()] = self._relay
         settings = Settings(chosen, seed, start, maximize, checkpoint)
         self._search = FunctionSearch(self._evaluator, self._relay, settings, plan)
-        self._problem = self._search.problem
         self._relay.start(self._search)
         weakref.finalize(self, self._relay.told.put, None)
 
     @property
     def finished(self) -> bool:
         """Whether the budget is spent, or the optimizer has nothing more to try."""
-        return not self._relay.pending or len(self._problem.trials) >= self._problem.budget
+        return not self._relay.pending or self._search.trials_left <= 0
 
     @property
     def result(self) -> OptimizeResult:
         """What has been found so far."""
-        if not self._problem.trials:
+        if not self._search.log:
             raise ToolkitError("There is no result until a value has been told.")
-        self._problem.refuse_unless_one_succeeded()
+        self._search.refuse_unless_one_succeeded()
         return self._search.result()
 
     def ask(self) -> Params:
@@ -104,12 +103,12 @@ class Study:
         dict or ndarray
             If the optimizer cannot go on before it is told earlier values, a random point.
         """
-        if self.finished or len(self._problem.trials) + len(self._asked) >= self._problem.budget:
+        if self.finished or len(self._asked) >= self._search.trials_left:
             raise ToolkitError("The study has no more trials to suggest. Raise `evaluations`.")
         pending, space = self._relay.pending, self._space
-        number = next((each for each in pending if each not in self._asked), None)
+        number = next((number for number in pending if number not in self._asked), None)
         if number is None:
-            number = next(self._problem.numbers)
+            number = next(self._search.log.unused_numbers)
             rng = np.random.default_rng([self._seed, number])
             self._asked[number] = space.snap(rng.uniform([space.lower], [space.upper]))[0]
         else:
@@ -135,25 +134,25 @@ class Study:
         if number in self._relay.pending:
             self._relay.tell(trial)
         else:
-            self._problem.add(trial)
+            self._search.log.add(trial)
 
     def _trial_at(self, params: Params) -> tuple[int, Array]:
         space, genes = self._space, self._space.genes(params)
-        if space.is_named and (
-            missing := [name for name in space.parameters if name not in params]
-        ):
-            raise ToolkitError(f"These parameters lack {missing[0]!r}.")
+        if space.is_named:
+            for name in space.parameters:
+                if name not in params:
+                    raise ToolkitError(f"These parameters lack {name!r}.")
         tolerance = _TOLERANCE * (space.upper - space.lower)
         for known in (self._asked, self._relay.pending):
-            offsets = {number: np.abs(each - genes) for number, each in known.items()}
+            offsets = {number: np.abs(point - genes) for number, point in known.items()}
             if near := [number for number in known if (offsets[number] <= tolerance).all()]:
-                number = min(near, key=lambda each: offsets[each].sum())
+                number = min(near, key=lambda number: offsets[number].sum())
                 return number, known[number]
         if self._asked:
             raise ToolkitError(
                 f"No open trial has {params}. Tell them as `ask` gave them, unrounded."
             )
-        return next(self._problem.numbers), genes
+        return next(self._search.log.unused_numbers), genes
 
 
 class _Abandoned(BaseException):
@@ -161,7 +160,7 @@ class _Abandoned(BaseException):
 
 
 class _Relay:
-    """A `Runner` that waits to be told each trial.
+    """A `TrialMaker` that waits to be told each trial.
 
     Optimizers keep their own loop, so the search has a thread. It and the caller take turns, and
     never run at once.
@@ -176,7 +175,8 @@ class _Relay:
         self.pending = dict(zip(numbers, population, strict=True))
         while self.pending:
             self._paused.put(None)
-            if (trial := self.told.get()) is None:
+            trial = self.told.get()
+            if trial is None:
                 raise _Abandoned
             del self.pending[trial.number]
             yield trial

@@ -17,6 +17,7 @@ from toolkit.core.search.problem import Individual, Problem, SearchOver, Weights
 HALL_OF_FAME_SIZE = 10
 _MOST_BATCHES_WAITING = 100
 _MOST_COSTS_WAITING = 1_000_000
+_MOST_IDLE = 20_000  # candidates in a row that were all known already
 
 
 class Members(NamedTuple):
@@ -150,9 +151,6 @@ class Record:
         )
 
 
-_MOST_IDLE = 20_000  # candidates in a row that were all known already
-
-
 @dataclass(frozen=True, eq=False)
 class Result:
     """The best candidate that a search saw, and how the search went.
@@ -251,7 +249,7 @@ class Search:
         self.best_cost = math.inf
         self.stop_reason = "finished"
         self.failure: Exception | None = None
-        self._limits = limits
+        self.limits = limits
         self._checkpoint = checkpoint
         self._check_goals = check_goals
         self._history: list[list[float]] = []
@@ -262,7 +260,7 @@ class Search:
     @property
     def budget(self) -> float:
         """How many evaluations to plan for, which may be infinite. The search may last longer."""
-        return self.problem.plan.evaluations or self._limits.evaluations
+        return self.problem.plan.evaluations or self.limits.evaluations
 
     def evaluate(self, population: Array) -> Array:
         """Give the cost of each row of `population`: lower is better, and undefined is infinite.
@@ -274,21 +272,25 @@ class Search:
         done = 0
         while done < len(population):
             self._stop_at_a_limit()
-            allowed = int(min(self.problem.batch, self._limits.evaluations - self.evaluations))
-            batch = population[done : done + allowed]
-            hits = self.problem.cache_hits
+            batch = population[done : done + self._batch_size()]
             try:
-                found = self.problem.costs(batch)
+                batch_costs, new = self._costs_and_count(batch)
             except Exception as error:
                 self.failure = error  # the problem's fault, and not to be blamed on the optimizer
                 raise SearchOver("failure") from error
-            new = len(batch) - (self.problem.cache_hits - hits)
             self.evaluations += new
             self._idle = 0 if new else self._idle + len(batch)
-            self._consider(batch, found)
-            costs.append(found)
+            self._consider(batch, batch_costs)
+            costs.append(batch_costs)
             done += len(batch)
         return np.concatenate(costs) if costs else np.empty(0)
+
+    def _batch_size(self) -> int:
+        return int(min(self.problem.batch, self.limits.evaluations - self.evaluations))
+
+    def _costs_and_count(self, batch: Array) -> tuple[Array, int]:
+        """Evaluate a batch, and tell how many of its members count as evaluations."""
+        return self.problem.costs(batch), len(batch)
 
     def record(self, genes: Callable[[], Array], costs: Array) -> None:
         """Note a finished generation. `genes` gives its members, and is called only if need be."""
@@ -320,19 +322,19 @@ class Search:
         cost = float(leading[best])
         if self.best_x is None or cost < self.best_cost:
             self.best_x, self.best_cost = batch[best].copy(), cost
-            own = costs[best].tolist() if has_front else [cost]
-            self._history.append([self.evaluations, *own])
+            best_costs = costs[best].tolist() if has_front else [cost]
+            self._history.append([self.evaluations, *best_costs])
         if has_front or cost < self._record.cost_to_beat:
             self._record.offer(batch, costs)
 
     def _stop_at_a_limit(self) -> None:
         if not self.evaluations:
             return
-        if self.evaluations >= self._limits.evaluations:
+        if self.evaluations >= self.limits.evaluations:
             raise SearchOver("evaluations")
-        if time.monotonic() >= self._limits.deadline:
+        if time.monotonic() >= self.limits.deadline:
             raise SearchOver("time")
-        if self.evaluations >= self._limits.stall and self._has_stalled():
+        if self.evaluations >= self.limits.stall and self._has_stalled():
             raise SearchOver("stall")
         if self._idle > _MOST_IDLE:
             raise SearchOver("converged")
@@ -341,9 +343,9 @@ class Search:
         """Tell if the best cost, or a front, gained nothing in the last `stall` evaluations."""
         if self.problem.goals == 1:
             has_skill = self.best_cost < self.problem.plateau
-            return has_skill and self.evaluations - self._history[-1][0] >= self._limits.stall
+            return has_skill and self.evaluations - self._history[-1][0] >= self.limits.stall
         looked, before = self._last_look
-        if self.evaluations - looked < self._limits.stall:
+        if self.evaluations - looked < self.limits.stall:
             return False
         now = self._record.best().costs
         self._last_look = (self.evaluations, now)
@@ -375,9 +377,8 @@ class Search:
         self.evaluations, self.best_x = saved["evaluations"], saved["best_x"]
         self._history = saved["history"].tolist()
         self.best_cost = self._history[-1][1]
-        if "record" in saved:  # which the first release did not keep
-            self._record.restore(saved["record"])
-            self._last_look = saved["last_look"]
+        self._record.restore(saved["record"])
+        self._last_look = saved["last_look"]
         state: State = saved["optimizer"]
         return state
 

@@ -99,15 +99,16 @@ class _Evaluate:
         return list(map(tuple, (-costs * self._weights).tolist()))
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _unpickled, (cloudpickle.dumps((self._costs_of, self._length, self._weights)),)
+        return _load_evaluate, (cloudpickle.dumps((self._costs_of, self._length, self._weights)),)
 
 
-def _unpickled(pickled: bytes) -> _Evaluate:
+def _load_evaluate(pickled: bytes) -> _Evaluate:
     return _Evaluate(*cloudpickle.loads(pickled))
 
 
 def _batched_map(function: Callable[..., object], *iterables: Iterable[Genes]) -> Sequence[object]:
-    if isinstance(evaluate := getattr(function, "func", None), _Evaluate):  # not if decorated
+    evaluate = getattr(function, "func", None)
+    if isinstance(evaluate, _Evaluate):  # not if decorated
         return evaluate.batch(list(*iterables))
     return list(map(function, *iterables))
 
@@ -179,8 +180,6 @@ class Problem:
     initial: Array | None = None
     """The genes to start from, if any are known."""
     plan = Plan()
-    cache_hits = 0
-    """How many members were asked for a second time. They do not count as evaluations."""
 
     @property
     def levels(self) -> Array:

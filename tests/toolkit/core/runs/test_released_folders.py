@@ -71,7 +71,7 @@ def test_an_interrupted_upgrade_keeps_its_first_copy(cli, monkeypatch):
     before = contents("fit")
     with monkeypatch.context() as patch:
         patch.setattr(RunFolder, "write_manifest", fail)
-        assert "disk is full" in cli.error("fit --resume fit")
+        assert "disk is full" in cli.run("fit --resume fit").stderr
     assert sum(cli.json("fit --resume fit")["table"].values()) == 60
     assert contents("fit/superseded") == before
 
