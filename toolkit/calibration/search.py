@@ -23,7 +23,6 @@ from toolkit.core.arrays import Array
 from toolkit.core.errors import ResourceError, ToolkitError, UnmetError
 from toolkit.core.registry.plugin import describe
 from toolkit.core.runs.executor import Executor
-from toolkit.core.runs.progress import progress
 from toolkit.core.search.optimizer import Optimizer
 from toolkit.core.search.problem import Plan
 from toolkit.core.threads import using_threads
@@ -32,6 +31,7 @@ from toolkit.optimization.result import OptimizeResult, raise_if_interrupted
 from toolkit.optimization.space import Bounds, Choice, Parameter, Params, Space
 from toolkit.optimization.trial_log import Header, TrialFile, TrialLog, point_keys
 from toolkit.optimization.trials import Evaluator, Function, Trial
+from toolkit.reports.progress import progress
 
 _FEWEST_POINTS = 8  # in Sobol's sample, each of which costs a run for each parameter, and two more
 _SHARE_FOR_SOBOL = 2 / 3

@@ -1,6 +1,8 @@
 """The `toolkit` command. It imports a subcommand only to run it, so that `--help` is instant."""
 
+import atexit
 import copy
+import gc
 import io
 import logging
 import os
@@ -18,7 +20,6 @@ from typing import Any, NamedTuple, NoReturn, cast
 import click
 
 from toolkit.core.errors import PluginWarning, ResourceError, ToolkitError, naming_flags
-from toolkit.core.garbage import collect_garbage_seldom
 from toolkit.core.text import printable
 
 
@@ -208,6 +209,16 @@ def main(plugin_files: tuple[Path, ...], debug: bool) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # for terminals that are not Unicode
     for path in {path.resolve(): path for path in plugin_files}.values():
         catalogue.load_file(path)
+
+
+def collect_garbage_seldom() -> None:
+    """Importing the numerical libraries makes half a million objects that never die.
+
+    Searching them for cycles, on the way in and again on the way out, would take a quarter of a
+    short command.
+    """
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
 
 
 def run() -> None:

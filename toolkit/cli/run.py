@@ -1,10 +1,13 @@
 """One run of a command: the core's resumable run, which also speaks and publishes its report."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from toolkit.core.runs.archive import versions
 from toolkit.core.runs.run import ResumableRun
 from toolkit.reports import files, terminal
+from toolkit.reports.progress import progress
 from toolkit.reports.report import Report
 
 
@@ -45,3 +48,6 @@ class Run(ResumableRun):
         else:
             terminal.show(report)
         terminal.say(f"The report is {folder.path / 'report.html'}", aside=True)
+
+    def _progress(self, total: int, done: int) -> AbstractContextManager[Callable[[], None]]:
+        return progress(self.command, total, done)

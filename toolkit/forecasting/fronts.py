@@ -12,7 +12,7 @@ import pandas as pd
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.resampling import Estimate
-from toolkit.core.search.fronts import counterparts
+from toolkit.core.search.driver import counterparts
 from toolkit.forecasting.cross_validation import CrossValidator, FitJob, Outcome, restored, tested
 from toolkit.forecasting.forecaster import Forecaster
 from toolkit.reports.estimate_charts import SIZE_COLUMNS, size_chart, trade_off_chart

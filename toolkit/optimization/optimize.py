@@ -8,7 +8,6 @@ from pathlib import Path
 
 from toolkit.core.errors import ToolkitError
 from toolkit.core.runs.executor import Executor
-from toolkit.core.runs.progress import progress as progress_bar
 from toolkit.core.search.optimizer import Optimizer
 from toolkit.core.search.problem import Plan
 from toolkit.core.threads import using_threads
@@ -16,6 +15,7 @@ from toolkit.optimization.result import OptimizeResult
 from toolkit.optimization.search import FunctionSearch, Settings, with_budget
 from toolkit.optimization.space import Bounds, Params, Space
 from toolkit.optimization.trials import Evaluator, Function, as_constraints
+from toolkit.reports.progress import progress as progress_bar
 
 QUIET_SECONDS = 3
 

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from toolkit.core.search.driver import Result, Trace
-from toolkit.core.search.fronts import Front, compromise, undominated
+from toolkit.core.search.driver import Front, Result, Trace, compromise, undominated
 from toolkit.optimization.problems import TrialProblem
 from toolkit.optimization.space import Params, Space
 from toolkit.optimization.trial_log import point_keys

@@ -5,7 +5,7 @@ from sklearn.metrics import recall_score
 
 import toolkit
 from toolkit import EnsembleRegressor, SkillClassifier, ToolkitError
-from toolkit.core.search.fronts import undominated
+from toolkit.core.search.driver import undominated
 
 QUICK = "nsga2:population=30,generations=30"
 

@@ -17,8 +17,7 @@ from toolkit.core.models.model import Fit, Model
 from toolkit.core.models.parametric import ParametricModel
 from toolkit.core.models.task import Refit, Task
 from toolkit.core.registry.catalogue import catalogue, configure
-from toolkit.core.search.driver import Result
-from toolkit.core.search.fronts import compromise, counterparts, undominated
+from toolkit.core.search.driver import Result, compromise, counterparts, undominated
 from toolkit.core.search.optimizer import Given, Optimizer, front_finders
 
 

@@ -4,7 +4,7 @@ import hashlib
 import inspect
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,6 @@ from toolkit.core.runs.archive import Checkpoint, versions
 from toolkit.core.runs.executor import Aborted, Executor, Outcome
 from toolkit.core.runs.folder import RunFolder, read_manifest
 from toolkit.core.runs.migrations import Manifest, is_of_another_release
-from toolkit.core.runs.progress import progress
 from toolkit.core.threads import job_count, using_threads
 
 Shared = TypeVar("Shared")
@@ -89,7 +88,7 @@ class ResumableRun(PlainRun):
             workers = 1 if one_at_a_time else min(cores, len(jobs))
             perform = partial(_perform, work, shared, 1 if self.cluster else cores // workers)
             with (
-                progress(self.command, len(units), len(units) - len(jobs)) as advance,
+                self._progress(len(units), len(units) - len(jobs)) as advance,
                 closing(Executor(workers, self.cluster).start(perform)) as pool,
             ):
                 for job, outcome in pool.map(jobs):
@@ -104,6 +103,10 @@ class ResumableRun(PlainRun):
         folder = self.folder or self._take_folder(shared)
         folder.make_room_for_units()
         return folder
+
+    def _progress(self, total: int, done: int) -> AbstractContextManager[Callable[[], None]]:
+        """Give the function to call as each unit finishes."""
+        return nullcontext(lambda: None)
 
     def _take_folder(self, shared: object) -> RunFolder:
         data_digest = None if shared is None else joblib.hash(shared)

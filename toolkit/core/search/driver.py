@@ -1,4 +1,4 @@
-"""The driver: it owns the limits, the best candidate so far, undefined values and checkpoints."""
+"""The driver: it owns the limits, the best candidate or front so far, and checkpoints."""
 
 import math
 import time
@@ -6,18 +6,50 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import moocore
 import numpy as np
 from deap import tools
 
 from toolkit.core.arrays import Array, State
 from toolkit.core.runs.archive import Checkpoint
-from toolkit.core.search.fronts import Front, compromise, undominated
 from toolkit.core.search.problem import Individual, Problem, SearchOver, Weights, as_individuals
 
 HALL_OF_FAME_SIZE = 10
 _MOST_BATCHES_WAITING = 100
 _MOST_COSTS_WAITING = 1_000_000
 _MOST_IDLE = 20_000  # candidates in a row that were all known already
+
+
+@dataclass(frozen=True, eq=False)
+class Front:
+    """The candidates that no other beats on every goal, a row each, in order of the first goal."""
+
+    x: Array
+    values: Array
+    """A column for each goal."""
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+
+def undominated(costs: Array) -> Array:
+    """List the rows that no other beats, in order of the first goal. Of equal rows, the first."""
+    # With four goals or more, moocore does not see that two infinite rows are equal.
+    rows = np.flatnonzero(moocore.is_nondominated(np.minimum(costs, 1e300)))
+    return rows[np.lexsort(costs[rows].T[::-1])]
+
+
+def compromise(costs: Array) -> int:
+    """Find the row nearest to the best of every goal, each measured by its range on the front."""
+    if len(costs) == 1:
+        return 0
+    return int(counterparts(costs.min(axis=0, keepdims=True), costs, np.ptp(costs, axis=0))[0])
+
+
+def counterparts(points: Array, others: Array, ranges: Array) -> Array:
+    """Find the nearest row of `others` to each of `points`, measuring each goal by its range."""
+    offsets = (points[:, np.newaxis] - others) / np.where(ranges > 0, ranges, 1)
+    return np.asarray(np.fmin(np.square(offsets).sum(axis=2), np.inf).argmin(axis=1))
 
 
 class Members(NamedTuple):

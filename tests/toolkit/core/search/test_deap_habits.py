@@ -7,7 +7,7 @@ from deap import algorithms, base, tools
 
 import toolkit
 from toolkit import Checkpoint, FunctionProblem, SkillClassifier, TableProblem, ToolkitError
-from toolkit.core.search.fronts import undominated
+from toolkit.core.search.driver import undominated
 
 BOUNDS = [(-2, 2)] * 3
 STOCK = ["eaSimple", "eaMuPlusLambda", "eaMuCommaLambda"]

@@ -1,4 +1,4 @@
-from toolkit.core.runs.progress import Pace
+from toolkit.reports.progress import Pace
 
 
 def test_a_slow_first_unit_does_not_enter_the_estimate():
