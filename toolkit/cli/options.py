@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import sys
+import tempfile
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import Field, fields
 from pathlib import Path
@@ -16,7 +17,7 @@ import click
 from toolkit.cli.run import Run
 from toolkit.core.errors import ResourceError, ToolkitError
 from toolkit.core.registry.plugin import split_specs
-from toolkit.core.runs.archive import check_output
+from toolkit.core.runs.archive import is_stream
 from toolkit.core.runs.folder import read_manifest
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.options import Options, several
@@ -316,4 +317,18 @@ def check_command_output(output: Path) -> None:
             )
         if not folder.exists():  # which the run then makes
             return
-    check_output(output, inputs)
+    _check_writable(output, inputs)
+
+
+def _check_writable(path: Path, inputs: list[str | Path]) -> None:
+    """Refuse, before any work, an output that is an input or that cannot be written."""
+    if path.is_dir():
+        raise ToolkitError(f"Cannot write {path}: it is a folder.")
+    if is_stream(path):
+        return
+    if path.exists() and any(Path(name).exists() and path.samefile(name) for name in inputs):
+        raise ToolkitError(f"{path} is an input of this command. Write to another file.")
+    try:
+        tempfile.TemporaryFile(dir=path.resolve().parent).close()
+    except OSError as error:
+        raise ToolkitError(f"Cannot write {path}: {error.strerror}.") from error

@@ -5,7 +5,6 @@ import os
 import platform
 import secrets
 import shutil
-import tempfile
 import time
 import zipfile
 import zlib
@@ -25,6 +24,19 @@ from toolkit.core.arrays import State
 from toolkit.core.errors import ResourceError, ToolkitError
 
 PARTIAL_SUFFIX = ".partial"
+MOST_BYTES = 8 * 2**30
+_DOCUMENT = "document.json"
+_ARRAY = "$array"
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    AttributeError,
+    EOFError,
+    LookupError,
+    TypeError,
+    ValueError,
+    RuntimeError,
+)
 
 
 @contextmanager
@@ -57,35 +69,6 @@ def _replace(path: Path) -> Iterator[BinaryIO]:
 
 def is_stream(path: Path) -> bool:
     return path.is_char_device() or path.is_fifo()
-
-
-def check_output(path: Path, inputs: Iterable[str | Path] = ()) -> None:
-    """Refuse, before any work, an output that is an input or that cannot be written."""
-    if path.is_dir():
-        raise ToolkitError(f"Cannot write {path}: it is a folder.")
-    if is_stream(path):
-        return
-    if path.exists() and any(Path(name).exists() and path.samefile(name) for name in inputs):
-        raise ToolkitError(f"{path} is an input of this command. Write to another file.")
-    try:
-        tempfile.TemporaryFile(dir=path.resolve().parent).close()
-    except OSError as error:
-        raise ToolkitError(f"Cannot write {path}: {error.strerror}.") from error
-
-
-MOST_BYTES = 8 * 2**30
-_DOCUMENT = "document.json"
-_ARRAY = "$array"
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    AttributeError,
-    EOFError,
-    LookupError,
-    TypeError,
-    ValueError,
-    RuntimeError,
-)
 
 
 class UnstorableError(ToolkitError):
