@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
 from os import PathLike
-from typing import Any, Self
+from typing import Self
 from urllib.parse import quote, unquote
 
 import numpy as np
@@ -255,7 +255,7 @@ def _agreement(first: Value, second: Value) -> Value:
 # A matrix of costs as a score. It is kept as text, so a saved model needs no other file.
 
 
-def cost(t: CategoryTable, matrix: Any = None, labels: Any = None) -> Value:
+def cost(t: CategoryTable, matrix: str | None = None, labels: str | None = None) -> Value:
     """The mean cost of a case, from a matrix with forecasts in rows and observations in columns."""
     if matrix is None:
         return t.mean(1 - np.eye(t.size))
@@ -272,6 +272,8 @@ def cost(t: CategoryTable, matrix: Any = None, labels: Any = None) -> Value:
 
 @dataclass(frozen=True)
 class CostScore(CategoryScore):
+    """The score `cost`, which turns whatever matrix it is given into text."""
+
     def configured(self, **options: object) -> Self:
         """`matrix` is a file, an array, a data frame, or text such as 0/1/4|1/0/1|2/1/0."""
         self.check_keys(options)
@@ -291,7 +293,7 @@ class CostScore(CategoryScore):
         return replace(changed, ordered=is_by_position)
 
 
-def _read_matrix(path: Any) -> pd.DataFrame:
+def _read_matrix(path: str | PathLike[str]) -> pd.DataFrame:
     from toolkit.experiment import ReadOptions, read_table  # slow, and seldom needed
 
     cells = read_table(path, ReadOptions(header=0)).cells()
@@ -305,11 +307,11 @@ def _read_matrix(path: Any) -> pd.DataFrame:
     return pd.DataFrame(body, columns=labels)
 
 
-def _parse_matrix(text: str) -> Any:
+def _parse_matrix(text: str) -> Array:
     return _square_matrix([row.split("/") for row in text.split("|")])
 
 
-def _square_matrix(matrix: Any) -> Any:
+def _square_matrix(matrix: object) -> Array:
     try:
         costs = np.array(np.char.replace(np.array(matrix, dtype=str), ",", "."), dtype=np.float64)
     except ValueError as error:
@@ -326,37 +328,37 @@ def _format_cost(number: float) -> str:
 # Scores of numbers, quantiles and probabilities.
 
 
-def se(e: Errors) -> Any:
+def se(e: Errors) -> Value:
     """Standard error: the root mean squared residual."""
     return np.sqrt(e.mean_square)
 
 
-def mae(e: Errors) -> Any:
+def mae(e: Errors) -> Value:
     """Mean absolute error."""
     return e.mean(np.abs(e.residuals))
 
 
-def mape(e: Errors) -> Any:
+def mape(e: Errors) -> Value:
     """Mean absolute error as a fraction of the target, over rows where that is not 0."""
     return e.mean(np.abs(e.residuals / e.observed), where=e.observed != 0)
 
 
-def pinball(e: Errors, q: float = 0.5) -> Any:
+def pinball(e: Errors, q: float = 0.5) -> Value:
     """Pinball loss, which is least at the quantile `q`."""
     return e.mean(np.maximum(-q * e.residuals, (1 - q) * e.residuals))
 
 
-def crps(r: Quantiles) -> Any:
+def crps(r: Quantiles) -> Value:
     """Continuous ranked probability score: twice the pinball loss, averaged over the levels."""
     return 2 * r.mean(r.pinball @ r.widths)
 
 
-def brier(e: Errors) -> Any:
+def brier(e: Errors) -> Value:
     """Brier score: the mean squared error of an event's probability."""
     return e.mean_square
 
 
-def log_loss(e: Errors) -> Any:
+def log_loss(e: Errors) -> Value:
     """Minus the mean log of the probability that was given to what happened."""
     given = np.where(e.observed == 1, e.predicted, 1 - e.predicted)
     return e.mean(-np.log(np.clip(given, np.finfo(float).eps, 1)))
@@ -382,8 +384,8 @@ def kge2012(e: Errors) -> Array | float:
 
 def correlation(e: Errors) -> Array | float:
     """Pearson's correlation, taken as 0 for a constant forecast."""
-    found = e.covariance / np.sqrt(e.observed_variance) / np.sqrt(e.predicted_variance)
-    return np.where(deviation_ratio(e) == 0, 0.0, np.clip(found, -1, 1))
+    pearson = e.covariance / np.sqrt(e.observed_variance) / np.sqrt(e.predicted_variance)
+    return np.where(deviation_ratio(e) == 0, 0.0, np.clip(pearson, -1, 1))
 
 
 def deviation_ratio(e: Errors) -> Array | float:

@@ -1,4 +1,4 @@
-"""The two papers' experiments."""
+"""The built-in experiments: two papers, a hail index and a runoff model."""
 
 from collections.abc import Iterator
 

@@ -65,6 +65,8 @@ _QUICK_REPEATS = 3
 
 @dataclass(frozen=True)
 class SplitBatch:
+    """One unit of work: a few splits of one data set, for one kind of member."""
+
     dataset: int
     model: str
     repeats: range
@@ -87,7 +89,7 @@ def _run_split(data: Dataset, batch: SplitBatch, repeat: int) -> State:
     model = _ONE_FIT_TO_ALL_ROWS if batch.model == OLS else batch.model
     bag = fitted_on(EnsembleRegressor(model=model, optimizer="w1", random_state=seed), train)
     predictions = bag.member_predictions(data.X)
-    fitted, unseen = (predictions[each] for each in rows)
+    fitted, unseen = (predictions[part] for part in rows)
     objective, names = Objective.of(batch.fitness), tuple(map(str, range(fitted.shape[1])))
     y = train.y.astype(np.float64)
     task = Task(np.asfortranarray(fitted), y, objective, train.weights, names=names, seed=seed)
@@ -123,10 +125,9 @@ def _error(score: str, data: Dataset, predictions: Array) -> Array:
     return np.asarray(configure("fitness", score)(Errors(data.y, predictions, data.weights)))
 
 
-# The finished splits, by data set and kind of member.
-
-
 class SplitResults:
+    """The finished splits, by data set and kind of member."""
+
     def __init__(
         self,
         datasets: Sequence[Dataset],
@@ -143,7 +144,7 @@ class SplitResults:
         self.repeats = len(self._splits[self.cells[0]])
 
     def values(self, measure: str, cell: Cell, weighting: str) -> Array:
-        """ "rse", "mae" or the sorted "weights", for each split."""
+        """Give "rse", "mae" or the sorted "weights", for each split."""
         place = 0 if cell[1] == OLS else self.weightings.index(weighting)
         return np.array([split[measure][place] for split in self._splits[cell]])
 
@@ -159,9 +160,9 @@ class SplitResults:
 
     def mae_difference(self, cell: Cell, weighting: str, other: str) -> Estimate:
         """Paired by split, against another weighting or against `OLS`."""
-        theirs = self.values("mae", (cell[0], OLS) if other == OLS else cell, other)
+        reference = self.values("mae", (cell[0], OLS) if other == OLS else cell, other)
         share = float(np.mean([split["held_out_share"] for split in self._splits[cell]]))
-        return over_repeated_splits(self.values("mae", cell, weighting) - theirs, share)
+        return over_repeated_splits(self.values("mae", cell, weighting) - reference, share)
 
 
 # The study's tables, figures and findings.
@@ -204,15 +205,21 @@ def _table_4(study: SplitResults) -> list[Sheet]:
     headings = ["OLS", *map(str.upper, DISCUSSED)]
     rows: list[dict[str, Any]] = []
     for name in names:
-        own = {
+        measured = {
             w.upper(): study.mean("mae", (name, "bagged-ols"), w) for w in _shown_weightings(study)
         }
         printed = dict(zip(headings, TABLE_4[name], strict=True))
-        rows.append({"data set": name, "source": "this run", "OLS": study.ols("mae", name)} | own)
+        rows.append(
+            {"data set": name, "source": "this run", "OLS": study.ols("mae", name)} | measured
+        )
         rows.append({"data set": name, "source": "the paper", **printed})
-    note = "The paper's row for iris-setosa has its decimal point misplaced: read 0.083 for 0.83."
+    note = ""
+    if "iris-setosa" in names:
+        note = (
+            "The paper's row for iris-setosa has its decimal point misplaced: read 0.083 for 0.83."
+        )
     title = "Table 4: validation MAE of OLS and of bagged OLS"
-    return [Sheet("table4", title, rows, note * ("iris-setosa" in names))]
+    return [Sheet("table4", title, rows, note)]
 
 
 def _against_the_mean(study: SplitResults) -> Sheet:
@@ -340,7 +347,8 @@ def _ols_charts(study: SplitResults) -> list[Chart]:
     )
     charts = []
     for number, simulated in ((2, True), (3, False)):
-        if names := [each.name for each in study.datasets if each.simulated == simulated]:
+        names = [dataset.name for dataset in study.datasets if dataset.simulated == simulated]
+        if names:
             title = f"Figure {number}: against OLS, on {'simulated' if simulated else 'real'} data"
             size = (
                 1.9 + 0.43 * len(study.models) * len(_shown_weightings(study)),
@@ -351,16 +359,17 @@ def _ols_charts(study: SplitResults) -> list[Chart]:
 
 
 def _grid(study: SplitResults, names: Sequence[str], figure: "Figure") -> None:
-    rows, weightings = (
-        [(n, measure) for n in names for measure in _MEASURES],
-        _shown_weightings(study),
-    )
+    rows = [(name, measure) for name in names for measure in _MEASURES]
+    weightings = _shown_weightings(study)
     panels = figure.subplots(1, len(study.models), sharey=True, squeeze=False)[0]
     for axes, model in zip(panels, study.models, strict=True):
         excess = np.array(
             [
-                [study.ratio(measure, (n, model), w, study.ols(measure, n)) for w in weightings]
-                for n, measure in rows
+                [
+                    study.ratio(measure, (name, model), w, study.ols(measure, name))
+                    for w in weightings
+                ]
+                for name, measure in rows
             ]
         )
         doublings = np.log2(np.maximum(1 + excess, 1e-9)) / _FULL_COLOUR
@@ -371,7 +380,9 @@ def _grid(study: SplitResults, names: Sequence[str], figure: "Figure") -> None:
             axes.text(column, row, _percent(value), ha="center", va="center", size=7, color=ink)
         axes.hlines(np.arange(1.5, len(rows) - 1, 2), -0.5, len(weightings) - 0.5, "white", lw=2)
         axes.set_xticks(range(len(weightings)), [w.upper()[:6] for w in weightings], size=7.5)
-        axes.set_yticks(range(len(rows)), [f"{n[:20]}  {m.upper()}" for n, m in rows], size=8)
+        axes.set_yticks(
+            range(len(rows)), [f"{name[:20]}  {measure.upper()}" for name, measure in rows], size=8
+        )
         axes.set_title(model)
         axes.tick_params(length=0, labeltop=True, labelbottom=False)
         axes.spines[:].set_visible(False)
@@ -380,7 +391,8 @@ def _grid(study: SplitResults, names: Sequence[str], figure: "Figure") -> None:
 def _percent(fraction: float) -> str:
     if not abs(fraction) < 100:
         return "–" if np.isnan(fraction) else ">9999"
-    return f"{100 * fraction:+z.{int(abs(fraction) < 0.0995)}f}"
+    decimals = 1 if abs(fraction) < 0.0995 else 0
+    return f"{100 * fraction:+z.{decimals}f}"
 
 
 def _weight_chart(study: SplitResults) -> Chart:
@@ -389,7 +401,7 @@ def _weight_chart(study: SplitResults) -> Chart:
         for axes, model in zip(panels, study.models, strict=True):
             lines = []
             for number, weighting in enumerate(study.weightings):
-                splits = [study.values("weights", (n, model), weighting) for n in study.names]
+                splits = [study.values("weights", (name, model), weighting) for name in study.names]
                 weights = np.concatenate(splits).mean(axis=0)
                 style = "--" if weighting.startswith("w") else "-"
                 ranks = np.arange(1, len(weights) + 1)
@@ -436,7 +448,8 @@ def ensemble_ga(
         )
         if len(dataset.y) < 2 * VALIDATION_ROWS:
             raise ToolkitError(f"{source} needs at least {2 * VALIDATION_ROWS} rows.")
-        run.say(*notes if data else ())
+        if data:
+            run.say(*notes)
         datasets.append(dataset)
     if len({dataset.name for dataset in datasets}) < len(datasets):
         raise ToolkitError("Two of the data sets have the same name. Rename one.")

@@ -42,7 +42,17 @@ Cell = tuple[int, str]
 Row = dict[str, Any]
 """A row of a table, as `Sheet` takes it."""
 _SIGNIFICANCE = 0.05
-_RUN_KEYS = "hidden fitness optimizer start fit threshold evaluations stop_reason seconds".split()  # noqa: SIM905
+_RUN_KEYS = (
+    "hidden",
+    "fitness",
+    "optimizer",
+    "start",
+    "fit",
+    "threshold",
+    "evaluations",
+    "stop_reason",
+    "seconds",
+)
 
 _DIRECT_STYLE: dict[str, Any] = {"color": "C0", "linewidth": 0.9, "alpha": 0.85}
 _TWO_STAGE_STYLE: dict[str, Any] = {"color": "C1", "linewidth": 0.9, "alpha": 0.85}
@@ -50,6 +60,8 @@ _TWO_STAGE_STYLE: dict[str, Any] = {"color": "C1", "linewidth": 0.9, "alpha": 0.
 
 @dataclass(frozen=True)
 class NetworkTrial:
+    """One unit of work: one start of each approach, on all rows or on one fold."""
+
     hidden: int
     start: int
     fold: int | None
@@ -136,11 +148,10 @@ def _curve(data: Dataset, outputs: Array, score: str) -> Array:
     return np.array([thresholds[best], values[best]])
 
 
-# The finished fits, by cell of the paper's table.
-
-
 @dataclass(frozen=True, eq=False)
 class NetworkFits:
+    """The finished fits, by cell of the paper's table."""
+
     data: Dataset
     folds: Sequence[Fold]
     sizes: Sequence[int]
@@ -161,18 +172,20 @@ class NetworkFits:
         return len({fit["start"] for fit in self.fits})
 
     def on_all_rows(self, cell: Cell, method: str) -> list[State]:
-        return [fit for fit in self._of(cell, method) if fit["fold"] is None]
+        return [fit for fit in self._fits_of(cell, method) if fit["fold"] is None]
 
     def held_out(self, cell: Cell, method: str) -> Array:
         """A row of pooled held-out forecasts for each start."""
-        fits = [fit for fit in self._of(cell, method) if fit["fold"] is not None]
+        fits = [fit for fit in self._fits_of(cell, method) if fit["fold"] is not None]
         starts = sorted({fit["start"] for fit in fits})
         by_start = [[fit["forecast"] for fit in fits if fit["start"] == start] for start in starts]
         return np.array([pooled(self.data, self.folds, forecasts) for forecasts in by_start])
 
-    def _of(self, cell: Cell, method: str) -> list[State]:
+    def _fits_of(self, cell: Cell, method: str) -> list[State]:
         wanted = (*cell, method)
-        return [f for f in self.fits if (f["hidden"], f["fitness"], f["optimizer"]) == wanted]
+        return [
+            fit for fit in self.fits if (fit["hidden"], fit["fitness"], fit["optimizer"]) == wanted
+        ]
 
 
 # The paper's Table 1, the same comparison on held-out rows, and what they amount to.
@@ -196,7 +209,7 @@ def _report(study: NetworkFits, seed: int) -> experiment.Report:
     ]
     if data.truth is not None:
         about_held_out.append("The ceiling is the score of the simulation's true rule.")
-    spelled_out = ", ".join(_score_of(study.data, each).spelled_out for each in study.scores)
+    spelled_out = ", ".join(_score_of(study.data, spec).spelled_out for spec in study.scores)
     parts: list[experiment.Sheet | experiment.Chart] = [
         experiment.Sheet(
             "fit",
@@ -264,7 +277,8 @@ def _held_out_row(study: NetworkFits, cell: Cell, bootstrap: experiment.Bootstra
         "two_stage": two_stage.value,
         "difference": (direct - two_stage).estimate(),
     }
-    if (truth := study.data.truth) is not None:
+    truth = study.data.truth
+    if truth is not None:
         # Each row counts as an event with its true probability, so no outcome is looked at.
         labels, chances = np.repeat([1, 0], len(truth)), np.append(truth, 1 - truth)
         rule = best_threshold(labels, np.tile(truth, 2), fitness, chances)
@@ -291,7 +305,9 @@ def _performance(study: NetworkFits, bootstrap: experiment.Bootstrap) -> experim
     points, styles = {}, {}
     for colour, method in enumerate(study.methods):
         for hidden, score in study.cells:
-            tables = [bootstrap.table(each) for each in study.held_out((hidden, score), method)]
+            tables = [
+                bootstrap.table(forecast) for forecast in study.held_out((hidden, score), method)
+            ]
             label = f"{method.upper()}, {score.upper()}, H = {hidden}"
             points[label] = Contingency(*np.sum([[*vars(t).values()] for t in tables], axis=0))
             styles[label] = {
@@ -387,8 +403,8 @@ def _detection_chart(study: NetworkFits) -> Chart:
         ):
             for forecast in study.held_out(cell, method).astype(int):
                 table = CategoryTable.count(data.y, forecast, data.weights, order=places.tolist())
-                found = table.by_class().score("pod")
-                axes.plot(places + shift / 12, found, "o", markersize=4, **style)
+                detected = table.by_class().score("pod")
+                axes.plot(places + shift / 12, detected, "o", markersize=4, **style)
         axes.set_xticks(places, map(str, data.classes))
         axes.set(xlim=(-0.5, len(places) - 0.5), ylim=(-0.04, 1.04))
         axes.grid(axis="y", linewidth=0.4)
@@ -467,7 +483,7 @@ def hail_ga(
         data, selection, reading, events=True, classes=True, seed=run.seed
     )
     run.settings["fitness"] = fitness = list(fitness or _usual_scores(dataset))
-    scores = tuple(dict.fromkeys(configure("fitness", each).spec for each in fitness))
+    scores = tuple(dict.fromkeys(configure("fitness", spec).spec for spec in fitness))
     sizes = list(dict.fromkeys(hidden))
     for size, score in product(sizes, scores):
         trial = NetworkTrial(size, 0, None, scores, optimizer, run.seed)

@@ -41,6 +41,8 @@ def soundings() -> tuple[Dataset, Array]:
 
 @dataclass(frozen=True)
 class IndexTrial:
+    """One unit of work: the index and its rivals on one fold."""
+
     fitness: str
     model: str
     seed: int
@@ -69,7 +71,10 @@ def _run_trial(shared: tuple[Dataset, Array], trial: IndexTrial) -> State:
     }
     sizes = np.arange(1, index.model_.options()["size"] + 1)
     points = index.front_["size"].searchsorted(sizes, side="right") - 1
-    return {"forecasts": forecasts, "by_size": [index.at(each).predict(unseen) for each in points]}
+    return {
+        "forecasts": forecasts,
+        "by_size": [index.at(point).predict(unseen) for point in points],
+    }
 
 
 # The index, its skill against each rival's, and skill against size.
@@ -91,8 +96,8 @@ def _report(
     ]
     sized = [bootstrap.score(fitness, forecasts) for forecasts in by_size]
     sizes: list[dict[str, Any]] = [
-        {"size": size, "held out": each.estimate(), "over SHIP": (each - scores[SHIP]).estimate()}
-        for size, each in enumerate(sized, 1)
+        {"size": size, "held out": score.estimate(), "over SHIP": (score - scores[SHIP]).estimate()}
+        for size, score in enumerate(sized, 1)
     ]
     name, drawn = fitness.name.upper(), scores.keys() - {INDEX, SHIP_AT_ONE}
     note = f"Pooled over {protocol}. Intervals are 95%, from a paired bootstrap over days."
@@ -102,7 +107,9 @@ def _report(
             "sizes", f"{name} against size", sizes, "Each fold evolved its own formulas."
         ),
         _front_chart(
-            name, sizes, {each: score.value for each, score in scores.items() if each in drawn}
+            name,
+            sizes,
+            {method: score.value for method, score in scores.items() if method in drawn},
         ),
         experiment.Sheet("formulas", "The formulas, evolved on all rows", index["front"]),
     ]
@@ -165,7 +172,7 @@ def hail_index(run: experiment.Run, fitness: str, model: str, repeats: int, fold
         """A row of pooled forecasts for each split."""
         forecasts = iter(outcome[part][key] for outcome in outcomes)
         return np.array(
-            [experiment.pooled(data, each, [next(forecasts) for _ in each]) for each in splits]
+            [experiment.pooled(data, split, [next(forecasts) for _ in split]) for split in splits]
         )
 
     methods = {name: held_out("forecasts", name) for name in outcomes[0]["forecasts"]}

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from toolkit.core.models.task import Task
     from toolkit.core.registry.catalogue import configure, register
     from toolkit.core.registry.hooks import hookimpl
-    from toolkit.core.registry.plugin import Plugin
+    from toolkit.core.registry.plugin import Plugin, Within
     from toolkit.core.runs.archive import Checkpoint
     from toolkit.core.search.driver import Result, Search
     from toolkit.core.search.optimizer import Aim, Optimizer, PopulationOptimizer
@@ -87,7 +87,7 @@ _EXPORTS = {
     "core.models.task": ["Task"],
     "core.registry.catalogue": ["configure", "register"],
     "core.registry.hooks": ["hookimpl"],
-    "core.registry.plugin": ["Plugin"],
+    "core.registry.plugin": ["Plugin", "Within"],
     "core.runs.archive": ["Checkpoint"],
     "core.search.driver": ["Result", "Search"],
     "core.search.optimizer": ["Aim", "Optimizer", "PopulationOptimizer"],

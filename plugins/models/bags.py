@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import numpy as np
 from numpy.random import Generator
 
-from toolkit import Array, Learner, State, Task, bag
+from toolkit import Array, Learner, State, Task, Within, bag
 
 from ..kernels import network, trees
 from .networks import fit_small_network, predict_small_network
@@ -19,11 +19,8 @@ Member = TypeVar("Member")
 class _Bag(Learner):
     targets = Learner.targets | {"categories"}
 
-    members: int = 30
+    members: Annotated[int, Within(1, 10_000)] = 30
     bootstrap: bool = True
-
-    def __post_init__(self) -> None:
-        self.check_range("members", 1, 10_000)
 
     def _fit_members(self, task: Task, fit: Callable[[Task, Generator], Member]) -> list[Member]:
         """`fit` gets each distinct row of a sample once, weighted by how often it was drawn."""
@@ -46,7 +43,7 @@ class BaggedOls(_Bag):
 
     def predict(self, state: State, X: Array) -> Array:
         coefficients = state["coefficients"][:, np.newaxis]
-        return np.column_stack([network.outputs(each, np.empty(0), X) for each in coefficients])
+        return np.column_stack([network.outputs(layer, np.empty(0), X) for layer in coefficients])
 
 
 def _least_squares(sample: Task, rng: Generator) -> Array:
@@ -65,15 +62,9 @@ class BaggedMlp(_Bag):
     name = "bagged-mlp"
     predicts_probability = True
 
-    hidden: int = 8
-    penalty: float = 0.3
-    iterations: int = 100
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check_range("hidden", 1, 1024)
-        self.check_range("penalty", 0)
-        self.check_range("iterations", 1)
+    hidden: Annotated[int, Within(1, 1024)] = 8
+    penalty: Annotated[float, Within(0)] = 0.3
+    iterations: Annotated[int, Within(1)] = 100
 
     def fit(self, task: Task) -> State:
         def fit_network(sample: Task, rng: Generator) -> State:
@@ -84,7 +75,7 @@ class BaggedMlp(_Bag):
         return {"networks": self._fit_members(task, fit_network)}
 
     def predict(self, state: State, X: Array) -> Array:
-        return np.column_stack([predict_small_network(each, X) for each in state["networks"]])
+        return np.column_stack([predict_small_network(member, X) for member in state["networks"]])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,14 +85,9 @@ class BaggedTrees(_Bag):
     name = "bagged-trees"
     predicts_probability = True
 
-    depth: int | None = None
-    leaf: int = 1
+    depth: Annotated[int, Within(1)] | None = None
+    leaf: Annotated[int, Within(1)] = 1
     """The fewest distinct rows in a leaf."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check_range("depth", 1)
-        self.check_range("leaf", 1)
 
     def fit(self, task: Task) -> State:
         import sklearn.tree  # here, so that a saved model predicts without it

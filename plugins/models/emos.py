@@ -51,6 +51,7 @@ class Emos(Model):
     """The column of the ensemble's standard deviation, for a table that lacks the members."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.distribution not in (None, *_QUANTILES):
             raise ToolkitError(
                 f"emos: distribution must be normal or logistic, not {self.distribution!r}."
@@ -73,13 +74,16 @@ class Emos(Model):
             raise ToolkitError(f"emos: the spread {self.spread!r} cannot have a direction.")
         is_censored = bool(np.isfinite(task.target.bounds).any())
         distribution = self.distribution or ("logistic" if is_censored else "normal")
-        terms = [term for place in range(len(task.names)) if (term := self._term(task, place))]
+        described = (self._term(task, place) for place in range(len(task.names)))
+        terms = [term for term in described if term]
         sample = task.sample(_MOST_ROWS, task.rng())
         intercepts, weights, evaluations = _fit(sample, terms, distribution)
         state: State = {
             "distribution": distribution,
             "intercepts": intercepts,
-            "terms": [term | {"weight": w} for term, w in zip(terms, weights, strict=True)],
+            "terms": [
+                term | {"weight": weight} for term, weight in zip(terms, weights, strict=True)
+            ],
         }
         result = Result(np.array(weights), np.nan, evaluations, "converged", np.empty((0, 2)))
         return Fit(state, result, self.values(state, task.X))
@@ -110,17 +114,17 @@ class Emos(Model):
         return self.values(state, X)[:, [len(LEVELS) // 2]]
 
     def coefficients(self, state: State) -> dict[str, dict[str, float]]:
-        found = [{"(intercept)": each} for each in state["intercepts"]]
+        by_output = [{"(intercept)": intercept} for intercept in state["intercepts"]]
         for term in state["terms"]:
-            found[term["output"]][term["name"]] = term["weight"]
-        return dict(zip(_OUTPUTS, found, strict=True))
+            by_output[term["output"]][term["name"]] = term["weight"]
+        return dict(zip(_OUTPUTS, by_output, strict=True))
 
     def formula(self, state: State) -> str:
         location, log_scale = map(_format_sum, self.coefficients(state).values())
         return f"{state['distribution']}(location = {location}, scale = exp({log_scale}))"
 
     def expression(self, state: State, features: Sequence[Node]) -> list[Node]:
-        sums: list[Node] = [["sum", each] for each in state["intercepts"]]
+        sums: list[Node] = [["sum", intercept] for intercept in state["intercepts"]]
         for term in state["terms"]:
             node = ["fill", features[term["place"]], term["mean"]]
             if term["floor"]:
@@ -128,7 +132,7 @@ class Emos(Model):
             sums[term["output"]].append(["product", term["weight"], node])
         location, scale = ["named", "location", sums[0]], ["named", "scale", ["exp", sums[1]]]
         standard = _QUANTILES[state["distribution"]](LEVELS).tolist()
-        return [["sum", location, ["product", each, scale]] for each in standard]
+        return [["sum", location, ["product", quantile, scale]] for quantile in standard]
 
     def features_read(self, state: State) -> set[int]:
         return {term["place"] for term in state["terms"]}
@@ -174,12 +178,12 @@ def _fit(task: Task, terms: list[State], distribution: str) -> tuple[list[float]
 
     signs = np.append([0, 0], task.signs[[term["place"] for term in terms]])
     limits = [(0 if sign > 0 else None, 0 if sign < 0 else None) for sign in signs]
-    found = scipy.optimize.minimize(crps, start, jac=True, bounds=limits, tol=1e-8)
-    point = np.where(is_location, unit * found.x, found.x)
+    solution = scipy.optimize.minimize(crps, start, jac=True, bounds=limits, tol=1e-8)
+    point = np.where(is_location, unit * solution.x, solution.x)
     slopes = point[2:] / scales
     intercepts = point[:2] - np.bincount(outputs[2:], slopes * centres, 2)
     intercepts[1] += np.log(unit)
-    return intercepts.tolist(), slopes.tolist(), found.nfev
+    return intercepts.tolist(), slopes.tolist(), solution.nfev
 
 
 def _format_sum(terms: dict[str, float]) -> str:

@@ -54,6 +54,8 @@ Niche = tuple[tuple[str, ...], ...]
 
 @dataclass(frozen=True, eq=False)
 class TrainingSample:
+    """The rows that formulas are tuned on, with distilled targets and importance weights."""
+
     X: Array
     y: Array
     """A probability, if `logistic`. Otherwise a number, in `spread`s from `centre`."""
@@ -107,7 +109,7 @@ def _distil(task: Task, highest: int) -> Array:
     rows = rows.scored_by("csi", rows.y / highest)
     rows = replace(rows, validation=rows)  # boosting then takes all of its few rounds
     models = [configure("model", spec) for spec in _DISTILLED_MODELS]
-    probabilities = np.mean([each.columns([each.fit(rows)], X)[:, 0] for each in models], axis=0)
+    probabilities = np.mean([model.columns([model.fit(rows)], X)[:, 0] for model in models], axis=0)
     return np.asarray(np.clip(probabilities, 1e-4, 1 - 1e-4))
 
 
@@ -135,7 +137,9 @@ def shrunk_outcomes(outcomes: Array, probabilities: Array, events_for_half: floa
 # The fitting of formulas' constants to a training sample, by the compiled kernel.
 
 
-class Tuned(NamedTuple):
+class TunedFormula(NamedTuple):
+    """A formula with fitted constants, and its penalised loss."""
+
     terms: list[Term]
     weights: Array
     """The intercept, then one for each term."""
@@ -170,7 +174,9 @@ class Tuner:
             penalty=_PENALTY,
         )
 
-    def tune(self, formulas: Sequence[list[Term]], steps: int, move: bool = True) -> list[Tuned]:
+    def tune(
+        self, formulas: Sequence[list[Term]], steps: int, move: bool = True
+    ) -> list[TunedFormula]:
         """Fit the weights, and with `move` also ramps' ends and what stands for a missing value."""
         starts, layout, constants, limits = [(0, 0)], [], [], []
         for terms in formulas:
@@ -191,9 +197,11 @@ class Tuner:
         losses = self._deviance(tune_constants(self._table, batch, steps, move), batch).tolist()
         moved, tuned = iter(batch.constants.tolist()), []
         for terms, (_, start), loss in zip(formulas, starts, losses, strict=False):
-            terms = [tuple(Factor(each.source, *next(moved)) for each in term) for term in terms]
+            terms = [
+                tuple(Factor(factor.source, *next(moved)) for factor in term) for term in terms
+            ]
             weights = batch.weights[start : start + len(terms) + 1]
-            tuned.append(Tuned(terms, weights, loss + self._complexity(terms)))
+            tuned.append(TunedFormula(terms, weights, loss + self._complexity(terms)))
         return tuned
 
     def _deviance(self, losses: Array, batch: Candidates) -> Array:
@@ -283,6 +291,8 @@ def size_of(terms: Sequence[Sequence[Factor]]) -> int:
 
 @dataclass(frozen=True)
 class Evolution:
+    """The settings of a search among formulas of at most `size` factors."""
+
     grammar: Grammar
     size: int
     population: int
@@ -304,13 +314,15 @@ class Evolution:
         def evaluate(formulas: Sequence[list[Term]]) -> list[Individual]:
             allowed = [terms for terms in formulas if size_of(terms) <= self.size]
             return [
-                Individual.of(each.terms, each.loss) for each in tuner.tune(allowed, _TUNING_STEPS)
+                Individual.of(tuned.terms, tuned.loss)
+                for tuned in tuner.tune(allowed, _TUNING_STEPS)
             ]
 
         singles = evaluate([[(factor,)] for factor in factors])
         toolbox = self._toolbox(_terminals(columns, singles, task.rng(3)))
 
-        if stored := task.checkpoint and task.checkpoint.read():
+        stored = task.checkpoint.read() if task.checkpoint else None
+        if stored:
             population, start, tried = _read_checkpoint(stored)
         else:
             with SeededGlobals(task.rng(4)):
@@ -389,9 +401,9 @@ def _regrow(tree: Individual, pset: gp.PrimitiveSet, most: int) -> tuple[Individ
     terms = [list(term) for term in tree.terms()]
     may_multiply = "mul" in pset.mapping
     count = 2 if may_multiply and most > 1 and random.random() < 0.2 else 1
-    own = [factor for term in terms for factor in term]
+    present = [factor for term in terms for factor in term]
     factors = [
-        random.choice(own)
+        random.choice(present)
         if random.random() < 0.25
         else random.choice(pset.terminals[object]).value
         for _ in range(count)
@@ -410,7 +422,7 @@ def _regrow(tree: Individual, pset: gp.PrimitiveSet, most: int) -> tuple[Individ
 def _best_of_each_niche(individuals: list[Individual]) -> list[Individual]:
     """Keep one formula for each arrangement of columns, so that no lineage takes over."""
     best: dict[Niche, Individual] = {}
-    for individual in sorted(individuals, key=lambda each: each.fitness.wvalues, reverse=True):
+    for individual in sorted(individuals, key=lambda member: member.fitness.wvalues, reverse=True):
         best.setdefault(individual.niche, individual)
     return list(best.values())
 
@@ -419,22 +431,27 @@ def _terminals(
     columns: list[list[Factor]], singles: list[Individual], rng: np.random.Generator
 ) -> list[Factor]:
     """Draw factors to mutate with. Every column has a share, and good ones have more."""
-    losses = np.array([each.fitness.values[0] for each in singles])
+    losses = np.array([single.fitness.values[0] for single in singles])
     gains = np.sqrt(np.maximum(np.quantile(losses, 0.95) - losses, 0))
     shares = np.concatenate([np.full(len(column), 1 / len(column)) for column in columns])
     shares *= gains + gains.mean() + 1e-9
     factors = [factor for column in columns for factor in column]
-    return [factors[each] for each in rng.choice(len(factors), _TERMINALS, p=shares / shares.sum())]
+    return [
+        factors[place] for place in rng.choice(len(factors), _TERMINALS, p=shares / shares.sum())
+    ]
 
 
 def _checkpoint_state(population: list[Individual], generation: int, tried: int) -> State:
-    def plain(factor: Factor) -> list[object]:
+    def to_list(factor: Factor) -> list[object]:
         (primitive, name, places, constant), *numbers = factor
         return [primitive, name, list(places), constant, *numbers]
 
     members = [
-        [[[plain(factor) for factor in term] for term in each.terms()], each.fitness.values[0]]
-        for each in population
+        [
+            [[to_list(factor) for factor in term] for term in individual.terms()],
+            individual.fitness.values[0],
+        ]
+        for individual in population
     ]
     return {"population": members, "generation": generation, "tried": tried}
 
@@ -446,7 +463,7 @@ def _read_checkpoint(state: State) -> tuple[list[Individual], int, int]:
         return Factor(FactorSource(primitive, name, tuple(places), constant), *rest)
 
     population = [
-        Individual.of([tuple(factor(*each) for each in term) for term in terms], loss)
+        Individual.of([tuple(factor(*fields) for fields in term) for term in terms], loss)
         for terms, loss in state["population"]
     ]
     return population, state["generation"], state["tried"]

@@ -41,7 +41,10 @@ _LEVEL = re.compile(r"(.*?[^<>!=])=", re.DOTALL)  # the = of a name such as size
 
 def _walk(node: Node, operations: Mapping[str, Callable[..., Value]]) -> Value:
     """Apply the operations from the leaves upward. Numbers and text are passed as they are."""
-    arguments = (_walk(each, operations) if isinstance(each, list) else each for each in node[1:])
+    arguments = (
+        _walk(argument, operations) if isinstance(argument, list) else argument
+        for argument in node[1:]
+    )
     return operations[node[0]](*arguments)
 
 
@@ -70,13 +73,14 @@ def _fill(values: Array, gap: float) -> Array:
 
 
 def places(node: Any) -> set[int]:
-    """Those of the features that it reads."""
+    """Give the places of the features that a formula reads."""
     if not isinstance(node, list):
         return set()
     return {node[1]} if node[0] in ("column", "level") else set().union(*map(places, node[1:]))
 
 
 def as_text(node: Node) -> str:
+    """Write a formula for a reader."""
     return _walk(node, _TEXT)
 
 
@@ -88,7 +92,9 @@ def _format_name(name: str) -> str:
     """A column's name, in backticks unless it could be nothing else."""
     if name.isidentifier() and not keyword.iskeyword(name) and name not in RESERVED:
         return name
-    escaped = (each if each.isprintable() and each != "\\" else repr(each)[1:-1] for each in name)
+    escaped = (
+        letter if letter.isprintable() and letter != "\\" else repr(letter)[1:-1] for letter in name
+    )
     return "`" + "".join(escaped).replace("`", "\\`") + "`"
 
 
@@ -114,19 +120,19 @@ _TEXT: dict[str, Callable[..., str]] = {
 }
 
 
-def for_export(node: Node, features: Sequence[Node], own_functions: Functions) -> Node:
+def for_export(node: Node, features: Sequence[Node], user_functions: Functions) -> Node:
     """Translate into the operations that `toolkit.export` writes."""
 
     def call(name: str, x: Node) -> Node:
-        if name in own_functions or name not in _EXPORTED_CALLS:
+        if name in user_functions or name not in _EXPORTED_CALLS:
             raise ToolkitError(f"The formula calls {name}, which cannot be exported.")
         return _EXPORTED_CALLS[name](x)
 
-    def kept(name: str) -> Callable[..., Node]:
+    def unchanged(name: str) -> Callable[..., Node]:
         return lambda *arguments: [name, *arguments]
 
     operations: dict[str, Callable[..., Node]] = {
-        **{name: kept(name) for name in _TEXT},
+        **{name: unchanged(name) for name in _TEXT},
         "column": lambda place, name: features[place],
         "level": lambda place, level: ["floor", features[place]],
         "among": lambda name, *levels: ["sum", *levels],
@@ -155,22 +161,22 @@ _EXPORTED_CALLS: dict[str, Callable[[Node], Node]] = {
 def check(node: Node, names: Sequence[str], functions: Functions) -> None:
     """Raise a `ValueError` unless `node` is a formula on features with these names."""
 
-    def named(place: int, name: str) -> None:
+    def check_column(place: int, name: str) -> None:
         if not (0 <= place < len(names) and names[place] == name):
             raise ValueError(f"its formula reads a column {name!r} that it was not fitted on")
 
-    def among(name: str, *levels: tuple[int, str]) -> None:
+    def check_levels(name: str, *levels: tuple[int, str]) -> None:
         for place, level in levels:
-            named(place, f"{name}={level}")
+            check_column(place, f"{name}={level}")
 
-    def finite(*arguments: float | None) -> None:
-        if not all(math.isfinite(each) for each in arguments if each is not None):
+    def check_finite(*arguments: float | None) -> None:
+        if not all(math.isfinite(number) for number in arguments if number is not None):
             raise ValueError("its formula has a constant that is not finite")
 
-    operations: dict[str, Callable[..., object]] = dict.fromkeys(_TEXT, finite) | {
-        "column": named,
+    operations: dict[str, Callable[..., object]] = dict.fromkeys(_TEXT, check_finite) | {
+        "column": check_column,
         "level": lambda place, level: (place, level),
-        "among": among,
+        "among": check_levels,
         "call": lambda name, x: None,
     }
     try:
@@ -187,7 +193,7 @@ def size(node: Node) -> int:
     """Count how many times predictors appear."""
     if node[0] in ("column", "among"):
         return 1
-    return sum(size(each) for each in node[1:] if isinstance(each, list))
+    return sum(size(argument) for argument in node[1:] if isinstance(argument, list))
 
 
 # The leaves of a formula's tree, and the first ones that some training rows suggest.
@@ -240,7 +246,7 @@ class Grammar:
         column = ["column", places[0], name]
         match primitive:
             case "category":
-                levels = [["level", each, self.names[each][len(name) + 1 :]] for each in places]
+                levels = [["level", place, self.names[place][len(name) + 1 :]] for place in places]
                 return ["among", name, *levels]
             case "ramp" | "linear":
                 return ["minus", column, constant] if constant else column
@@ -270,15 +276,15 @@ class Grammar:
 
     def first_factors(self, X: Array, y: Array, weights: Array) -> list[list[Factor]]:
         """For each column that has any, the factors that evolution starts from."""
-        found = []
+        by_column = []
         for name, places in columns(self.names, X).items():
             if self.names[places[0]] == name:
                 factors = self._of_number(name, places[0], X, y, weights)
             else:
                 factors = _text_factors(name, places, X, y, weights)
             allowed = self.primitives | set(self.functions)
-            found.append([each for each in factors if each.source.primitive in allowed])
-        return [factors for factors in found if factors]
+            by_column.append([factor for factor in factors if factor.source.primitive in allowed])
+        return [factors for factors in by_column if factors]
 
     def _of_number(
         self, name: str, place: int, X: Array, y: Array, weights: Array
@@ -310,26 +316,29 @@ class Grammar:
             sources += [FactorSource(function, name, (place,)) for function in self.functions]
         for source in sources:
             values = self.read(source, X)[known]
-            if np.isfinite(values).all() and 0 < (scale := 4 * float(values.std())) < math.inf:
+            if not np.isfinite(values).all():
+                continue
+            scale = 4 * float(values.std())
+            if 0 < scale < math.inf:
                 yield Factor(source, 0.0, scale, float(np.median(values)) / scale)
 
 
 def columns(names: Sequence[str], X: Array) -> dict[str, list[int]]:
     """Each column's places among the features. Text is a run of 0/1 features, `name=level`."""
-    found = {}
+    by_name = {}
     for name, run in groupby(range(len(names)), lambda place: _before_level(names[place])):
         places = list(run)
         block = X[:, places[0] : places[-1] + 1]
         if name and len(places) > 1 and are_flags(block).all() and block.sum(axis=1).max() <= 1:
-            found[name] = places
+            by_name[name] = places
         else:
-            found |= {names[place]: [place] for place in places}
-    return found
+            by_name |= {names[place]: [place] for place in places}
+    return by_name
 
 
 def _before_level(feature: str) -> str:
-    found = _LEVEL.match(feature)
-    return found[1] if found else ""
+    level = _LEVEL.match(feature)
+    return level[1] if level else ""
 
 
 def are_flags(X: Array) -> Array:
@@ -345,7 +354,7 @@ def _text_factors(
     counts = weights @ block
     excess = (weights * (y - np.average(y, weights=weights))) @ block / (counts + 3 * _LEAST_ROWS)
     common = block.sum(axis=0) >= min(_LEAST_ROWS, len(y) / 20)
-    ranked = [places[each] for each in np.argsort(excess, kind="stable") if common[each]]
+    ranked = [places[rank] for rank in np.argsort(excess, kind="stable") if common[rank]]
     sets: set[tuple[int, ...]] = set()
     for end in (ranked, ranked[::-1]):
         sets |= {(place,) for place in end[:3]}

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 import scipy
@@ -24,6 +24,7 @@ from toolkit import (
     Task,
     Threshold,
     ToolkitError,
+    Within,
     thread_count,
     thread_map,
 )
@@ -68,7 +69,7 @@ class Formula(Model):
     functions: ClassVar[Functions] = {}
     """For a subclass: primitives of its own by name, each from one column to one value a row."""
 
-    size: int = 6
+    size: Annotated[int, Within(1, 30)] = 6
     """How many times predictors appear, at most."""
     primitives: str = "+".join(PRIMITIVES)
     """Those that it may use, joined by +."""
@@ -78,14 +79,12 @@ class Formula(Model):
     """Columns, joined by +, of which more never gives a lower value."""
     decreasing: str | None = None
     """Columns of which more never gives a higher value."""
-    population: int = 48
-    generations: int | None = None
+    population: Annotated[int, Within(2, 10_000)] = 48
+    generations: Annotated[int, Within(0)] | None = None
     """None takes 12 to 80, the more the larger the table."""
 
     def __post_init__(self) -> None:
-        self.check_range("size", 1, 30)
-        self.check_range("population", 2, 10_000)
-        self.check_range("generations", 0)
+        super().__post_init__()
         for primitive in _split(self.primitives):
             if primitive not in PRIMITIVES:
                 raise ToolkitError(
@@ -135,9 +134,8 @@ class Formula(Model):
 
     def _directions(self, task: Task) -> dict[str, int]:
         numbers = [name for name in columns(task.names, task.X) if name in task.names]
-        rising, falling = (
-            _listed_columns(each, numbers) for each in (self.increasing, self.decreasing)
-        )
+        rising = _listed_columns(self.increasing, numbers)
+        falling = _listed_columns(self.decreasing, numbers)
         if both := sorted(set(rising) & set(falling)):
             raise ToolkitError(f"formula: {both[0]!r} cannot be both increasing and decreasing.")
         return dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1) | dict(task.directions)
@@ -168,19 +166,20 @@ def _split(joined: str | None) -> list[str]:
 
 def _listed_columns(joined: str | None, numbers: list[str]) -> list[str]:
     """The columns that an option lists. A name may have a + of its own."""
-    found, parts = [], (joined or "").split("+")
+    names, parts = [], (joined or "").split("+")
     while any(map(str.strip, parts)):
         for count in range(len(parts), 0, -1):
-            if (name := "+".join(parts[:count]).strip()) in numbers:
+            name = "+".join(parts[:count]).strip()
+            if name in numbers:
                 break
         else:
             raise ToolkitError(
                 f"formula: {name!r} is not a column of numbers, so it cannot have a direction. "
                 f"These are: {', '.join(map(repr, numbers[:20]))}."
             )
-        found.append(name)
+        names.append(name)
         parts = parts[count:]
-    return found
+    return names
 
 
 # One search, from a task's rows to a rounded formula for each size.
@@ -188,6 +187,8 @@ def _listed_columns(joined: str | None, numbers: list[str]) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class SearchResult:
+    """What one search leaves: its formulas, and how many candidates it tried."""
+
     indices: list[Node]
     """The best within each size, from 1 upward."""
     finalists: list[list[Term]]
@@ -199,21 +200,24 @@ def _search_formulas(
 ) -> SearchResult:
     sample = TrainingSample.of(task)
     population, tried = evolution.run(task, sample, ancestors)
-    ranked = [each.terms() for each in sorted(population, key=lambda each: each.fitness.values)]
+    ranked = [
+        individual.terms()
+        for individual in sorted(population, key=lambda individual: individual.fitness.values)
+    ]
     sizes = range(1, evolution.size + 1)
     finalists = [
         terms
         for size in sizes
-        for terms in [each for each in ranked if size_of(each) == size][:_FINALISTS]
+        for terms in [formula for formula in ranked if size_of(formula) == size][:_FINALISTS]
     ]
 
     # Evolution saw a small sample. The finalists are told apart on more rows, fully tuned.
     factors = [factor for terms in finalists for term in terms for factor in term]
     tuner = Tuner(evolution.grammar, sample.subsample(_FINAL_ROWS, task.rng(6)), factors)
-    tuned = sorted(tuner.tune([*finalists, []], _FINAL_STEPS), key=lambda each: each.loss)
+    tuned = sorted(tuner.tune([*finalists, []], _FINAL_STEPS), key=lambda formula: formula.loss)
     indices: list[Node] = []
     for size in sizes:
-        within = [each.terms for each in tuned if size_of(each.terms) <= size]
+        within = [formula.terms for formula in tuned if size_of(formula.terms) <= size]
         if indices and size_of(within[0]) < size:
             indices.append(indices[-1])
             continue
@@ -221,7 +225,7 @@ def _search_formulas(
         index = _best_for_the_score(candidates, tuner, task)
         has_grown = not indices or expressions.size(index) > expressions.size(indices[-1])
         indices.append(index if has_grown else indices[-1])  # writing it may have dropped a term
-    return SearchResult(indices, [each.terms for each in tuned if each.terms], tried)
+    return SearchResult(indices, [formula.terms for formula in tuned if formula.terms], tried)
 
 
 def _best_for_the_score(candidates: list[list[Term]], tuner: Tuner, task: Task) -> Node:
@@ -251,32 +255,32 @@ class _FrontPoint(NamedTuple):
 def _fit_front(task: Task, evolution: Evolution) -> Fit:
     """Fit a formula of each size, and choose the smallest that is not clearly worse."""
     folds = replace(task, cv=_FOLDS if task.cv is None else task.cv).folds()
-    of_folds, found = _search_folds_and_all(task, evolution, folds)
+    of_folds, final = _search_folds_and_all(task, evolution, folds)
     result = Result(
         x=np.empty(0),
         value=np.nan,
-        evaluations=sum(each.tried for each in [*of_folds, found]),
+        evaluations=sum(search.tried for search in [*of_folds, final]),
         stop_reason="time" if task.out_of_time else "generations",
         history=np.empty((0, 2)),
     )
     scorer = _SizeScorer(task, folds, evolution.grammar.functions, result)
     # Where a larger size gave nothing new, the formula is judged by the size that it has.
-    places = [found.indices.index(index) for index in found.indices]
+    places = [final.indices.index(index) for index in final.indices]
     points = thread_map(
         lambda place: scorer.point(
-            found.indices[place], [each.indices[place] for each in of_folds]
+            final.indices[place], [search.indices[place] for search in of_folds]
         ),
         sorted(set(places)),
     )
-    candidates = [each for each in points if each.is_feasible] or points
-    chosen = candidates[_smallest_not_clearly_worse([each.merits for each in candidates])].fit
+    candidates = [point for point in points if point.is_feasible] or points
+    chosen = candidates[_smallest_not_clearly_worse([point.merits for point in candidates])].fit
     sentence = (
         f"Chosen out of fold: size {chosen.about['size']} of at most {evolution.size}, the "
         "smallest formula that was not clearly worse."
     )
     if not chosen.about["size"]:
         sentence = "No predictor was worth its place, so the formula is a constant."
-    front = tuple(each.fit for each in points)
+    front = tuple(point.fit for point in points)
     return replace(chosen, result=replace(result, chosen=sentence), front=front)
 
 
@@ -298,7 +302,7 @@ def _search_folds_and_all(
     of_folds = thread_map(search_fold, range(len(folds)))
     # No row scores the last search, so it may start from where the others ended.
     last = replace(task, checkpoint=task.checkpoint and task.checkpoint.part("all"))
-    ancestors = [terms for each in of_folds for terms in each.finalists]
+    ancestors = [terms for search in of_folds for terms in search.finalists]
     return of_folds, _search_formulas(last, evolution, ancestors)
 
 
@@ -312,14 +316,16 @@ class _SizeScorer:
     def point(self, index: Node, of_folds: list[Node]) -> _FrontPoint:
         """Make the fit of `index`, scored by the folds' formulas of the same size."""
         task, tested = self._task, self._tested
-        node, values = self._finished(index)
+        node, values = self._node_and_values(index)
         ordered = np.sort(values)
         forecasts, means, unseen = np.full((3, len(task.y)), np.nan)
         for (train, test), fold_index in zip(self._folds, of_folds, strict=True):
-            theirs = self._finished(fold_index)[1]
-            forecasts[test] = _decision(task.outcomes(train), theirs[train]).forecast(theirs[test])
-            means[test] = theirs[test] if task.is_event else expit(theirs[test])
-            unseen[test] = ordered[_ranks(theirs, test)]  # two formulas need not share a scale
+            fold_values = self._node_and_values(fold_index)[1]
+            forecasts[test] = _decision(task.outcomes(train), fold_values[train]).forecast(
+                fold_values[test]
+            )
+            means[test] = fold_values[test] if task.is_event else expit(fold_values[test])
+            unseen[test] = ordered[_ranks(fold_values, test)]  # two formulas need not share a scale
 
         scores = self._jackknife.scores(forecasts[tested])
         about: dict[str, float | str] = {
@@ -337,7 +343,7 @@ class _SizeScorer:
             merits.append(-self._jackknife.means((highest * means - task.y)[tested] ** 2))
         return _FrontPoint(fit, merits, self._can_meet_requirements(shown[tested]))
 
-    def _finished(self, index: Node) -> tuple[Node, Array]:
+    def _node_and_values(self, index: Node) -> tuple[Node, Array]:
         node = ["logistic", index] if self._task.is_event else index
         return node, expressions.evaluate(node, self._task.X, self._functions)
 
@@ -361,14 +367,16 @@ def _decision(task: Task, values: Array) -> Decision:
     exact = expected_rule(task.objective, values, probabilities, weights).threshold
     rounder = (float(f"{exact:.{digits}g}") for digits in range(2, 18))
     return Threshold(
-        next(each for each in rounder if ((values >= each) == (values >= exact)).all())
+        next(
+            threshold for threshold in rounder if ((values >= threshold) == (values >= exact)).all()
+        )
     )
 
 
 def _ranks(values: Array, rows: Array) -> Array:
     """Rank some rows. Ties share their middle rank, as their order could leak outcomes."""
-    ordered, own = np.sort(values), values[rows]
-    return (ordered.searchsorted(own, "left") + ordered.searchsorted(own, "right") - 1) // 2
+    ordered, chosen = np.sort(values), values[rows]
+    return (ordered.searchsorted(chosen, "left") + ordered.searchsorted(chosen, "right") - 1) // 2
 
 
 def _odds(task: Task, index: Array) -> Array:
@@ -424,12 +432,12 @@ def _interval(scores: Array, limits: tuple[float, float]) -> dict[str, float]:
 def _smallest_not_clearly_worse(measures: Sequence[Sequence[Array]]) -> int:
     """Find the first size that no later one clearly beats, on any of its jackknifed merits."""
 
-    def is_beaten(own: Array, other: Array) -> bool:
-        shortfall = other - own
+    def is_beaten(smaller: Array, other: Array) -> bool:
+        shortfall = other - smaller
         reach = max(
             _NEGLIGIBLE * abs(other[0]), _CLEARLY * np.nan_to_num(_standard_error(shortfall))
         )
-        return bool(np.isnan(own[0]) or shortfall[0] > reach)
+        return bool(np.isnan(smaller[0]) or shortfall[0] > reach)
 
     for place, merits in enumerate(measures):
         pairs = (
@@ -452,11 +460,11 @@ def _rounded_formula(terms: list[Term], tuner: Tuner, task: Task) -> Node:
     terms = [tuple(sorted(term, key=lambda factor: factor.source.places)) for term in terms]
     # Rounding can make two terms one.
     terms = list(
-        {repr([_factor_node(each, grammar) for each in term]): term for term in terms}.values()
+        {repr([_factor_node(factor, grammar) for factor in term]): term for term in terms}.values()
     )
     weights = tuner.tune([terms], steps=6, move=False)[0].weights
     products = [[_factor_node(factor, grammar) for factor in term] for term in terms]
-    scales = [math.prod(each.high for each in term if not each.is_share) for term in terms]
+    scales = [math.prod(factor.high for factor in term if not factor.is_share) for term in terms]
     units = sample.spread / np.array([1.0, *scales])
 
     if not sample.logistic and not getattr(task.objective.fitness, "squared", False):
@@ -510,7 +518,7 @@ def _refit_for_the_score(
 
     simplex = start + np.vstack([np.zeros(len(start)), np.diag(np.where(start < 0, -0.3, 0.3))])
     options = {"initial_simplex": simplex, "xatol": 1e-3, "fatol": np.inf, "adaptive": True}
-    found = scipy.optimize.minimize(
+    solution = scipy.optimize.minimize(
         cost, start, method="Nelder-Mead", bounds=limits, options=options
     )
-    return np.asarray(found.x)
+    return np.asarray(solution.x)

@@ -3,14 +3,24 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 import scipy
 from numpy.random import Generator
 from scipy.special import ndtr, ndtri
 
-from toolkit import Array, Contingency, Learner, Node, ParametricModel, State, Task, unlinked
+from toolkit import (
+    Array,
+    Contingency,
+    Learner,
+    Node,
+    ParametricModel,
+    State,
+    Task,
+    Within,
+    unlinked,
+)
 
 from ..kernels import network
 from ..kernels.counts import PopulationCounter
@@ -31,13 +41,10 @@ class _Network(ParametricModel):
     targets = ParametricModel.targets | {"categories"}
     exportable = True
 
-    limit: float = 2.0
+    limit: Annotated[float, Within(1e-3, 1e6)] = 2.0
     """The bound on every weight, for optimizers that keep bounds."""
     width: int = field(default=1, repr=False)
     """How many outputs there are."""
-
-    def __post_init__(self) -> None:
-        self.check_range("limit", 1e-3, 1e6)
 
     def with_outputs(self, count: int) -> Self:
         return replace(self, width=count)
@@ -57,7 +64,7 @@ class _Network(ParametricModel):
         layer, output = self._split(np.arange(len(self.bounds(features)[0])), features)
         if not len(output):
             return list(layer)
-        return [np.append(layer, own) for own in np.split(output, self.width)]
+        return [np.append(layer, head) for head in np.split(output, self.width)]
 
     def bounds(self, features: int) -> tuple[Array, Array]:
         units, outputs = self._shape()
@@ -71,14 +78,16 @@ class _Network(ParametricModel):
         if self.width == 1:
             return network.outputs(*self._split(parameters, X.shape[1]), X)
         single = self.with_outputs(1)
-        return np.array([single.predict(parameters[own], X) for own in self._places(X.shape[1])]).T
+        return np.array(
+            [single.predict(parameters[places], X) for places in self._places(X.shape[1])]
+        ).T
 
     def pullback(self, parameters: Array, X: Array, slopes: Array) -> Array:
         if self.width == 1:
             return network.pullback(*self._split(parameters, X.shape[1]), X, slopes)
         single, gradient = self.with_outputs(1), np.zeros(len(parameters))
-        for own, own_slopes in zip(self._places(X.shape[1]), slopes.T, strict=True):
-            gradient[own] += single.pullback(parameters[own], X, own_slopes)
+        for places, output_slopes in zip(self._places(X.shape[1]), slopes.T, strict=True):
+            gradient[places] += single.pullback(parameters[places], X, output_slopes)
         return gradient
 
     def expression(self, state: State, features: Sequence[Node]) -> list[Node]:
@@ -86,9 +95,9 @@ class _Network(ParametricModel):
         sums = [_weighted_sum(unit, features) for unit in layer]
         if not len(output):
             return sums
-        units = [["named", f"unit {number}", each] for number, each in enumerate(sums, 1)]
-        hidden = [["tanh", each] for each in units]
-        return [_weighted_sum(own, hidden) for own in np.split(output, self.width)]
+        units = [["named", f"unit {number}", total] for number, total in enumerate(sums, 1)]
+        hidden = [["tanh", unit] for unit in units]
+        return [_weighted_sum(head, hidden) for head in np.split(output, self.width)]
 
     def counter(self, task: Task) -> Callable[[Array, Array], Contingency]:
         counter, features = PopulationCounter(task), task.X.shape[1]
@@ -125,11 +134,7 @@ class Mlp(_Network):
 
     name = "mlp"
 
-    hidden: int = 4
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check_range("hidden", 1, 1024)
+    hidden: Annotated[int, Within(1, 1024)] = 4
 
     def _shape(self) -> tuple[int, int]:
         return self.hidden, (self.hidden + 1) * self.width
@@ -159,19 +164,12 @@ class Networks(Learner):
     targets = Learner.targets | {"categories"}
     predicts_probability = True
 
-    count: int = 3
-    hidden: int = 12
-    penalty: float = 3.0
-    iterations: int = 100
-    ranks: float = 1.0
+    count: Annotated[int, Within(1, 10_000)] = 3
+    hidden: Annotated[int, Within(0, 1024)] = 12
+    penalty: Annotated[float, Within(0)] = 3.0
+    iterations: Annotated[int, Within(1)] = 100
+    ranks: Annotated[float, Within(0, 1)] = 1.0
     """How far each input is moved toward its normal score, from 0 to 1."""
-
-    def __post_init__(self) -> None:
-        self.check_range("count", 1, 10_000)
-        self.check_range("hidden", 0, 1024)
-        self.check_range("penalty", 0)
-        self.check_range("iterations", 1)
-        self.check_range("ranks", 0, 1)
 
     @property
     def is_monotone(self) -> bool:
@@ -187,7 +185,7 @@ class Networks(Learner):
 
     def predict(self, state: State, X: Array) -> Array:
         warped = _warp(state["knots"], X)
-        total = sum(predict_small_network(each, warped) for each in state["networks"])
+        total = sum(predict_small_network(member, warped) for member in state["networks"])
         return np.asarray(total / len(state["networks"]))
 
 
@@ -218,7 +216,9 @@ def normal_scores(column: Array, count: int, reach: float) -> Array:
 def _knots(column: Array, share: float) -> Array:
     """Move a column's values by `share` toward their normal scores. A 0/1 column stays as it is."""
     values, scores = normal_scores(column, _KNOTS, reach=3)
-    return np.array([values, share * scores + (1 - share) * values if len(values) > 2 else values])
+    if len(values) <= 2:
+        return np.array([values, values])
+    return np.array([values, share * scores + (1 - share) * values])
 
 
 def _warp(knots: list[Array], X: Array) -> Array:
@@ -245,10 +245,12 @@ def fit_small_network(
         direct[0] = loss.link((weights @ y + 0.5) / (len(y) + 1))
     start = np.concatenate([layer, strengths, direct])
     if task.directions:
-        found = _train_monotone_network(task, y, start, hidden, penalty, iterations)
+        parameters = _train_monotone_network(task, y, start, hidden, penalty, iterations)
     else:
-        found = network.train(task.X, y, weights, start, hidden, loss.logistic, penalty, iterations)
-    layer, strengths, direct = np.split(found, [len(layer), len(layer) + hidden])
+        parameters = network.train(
+            task.X, y, weights, start, hidden, loss.logistic, penalty, iterations
+        )
+    layer, strengths, direct = np.split(parameters, [len(layer), len(layer) + hidden])
     direct = spread * direct
     direct[0] += centre
     return {
@@ -266,7 +268,7 @@ def predict_small_network(state: State, X: Array) -> Array:
     return unlinked(outputs, state["logistic"])
 
 
-# Trees and networks that only rise, or only fall, with the features that have a direction.
+# A network that only rises, or only falls, with the features that have a direction.
 
 
 def _train_monotone_network(
@@ -291,7 +293,7 @@ def _train_monotone_network(
         gradient = np.concatenate([toward_layer.ravel(), slopes @ units, slopes @ X])
         return shares @ losses + decay @ point**2 / 2, gradient + decay * point
 
-    found = scipy.optimize.minimize(
+    solution = scipy.optimize.minimize(
         loss,
         np.where(signs, signs * np.abs(start), start),
         jac=True,
@@ -299,4 +301,4 @@ def _train_monotone_network(
         bounds=[(0 if sign > 0 else None, 0 if sign < 0 else None) for sign in signs],
         options={"maxiter": iterations},
     )
-    return np.asarray(found.x)
+    return np.asarray(solution.x)

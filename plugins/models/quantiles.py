@@ -1,7 +1,7 @@
 """The stacked ensemble for quantiles: distributions around a forecast mean, weighted out of fold.
 
 In its state, "views" holds the model of the mean on each scale, "members" the distributions, and
-"lump" the point mass at the lowest target, if there is one.
+"masses" the point masses on the lower and the upper bound, or None.
 """
 
 from collections.abc import Callable, Iterator
@@ -56,6 +56,8 @@ _NEARLY_NORMAL = 0.985  # the correlation of a target with its normal scores
 
 @dataclass(frozen=True)
 class QuantileEnsemble(Model):
+    """A weighted mean of distributions' quantiles, or a point forecast made from them."""
+
     centre: Model
     """The model of the mean."""
 
@@ -63,7 +65,7 @@ class QuantileEnsemble(Model):
         scales, centres = self._fit_centres(task)
         rows = np.flatnonzero(~np.isnan(centres[0]))
         rows = np.sort(task.rng(1).permutation(rows)[:_MOST_ROWS])
-        known, centres = task.take(rows), [each[rows] for each in centres]
+        known, centres = task.take(rows), [centre[rows] for centre in centres]
         members, held_out = _fit_members(known, scales, centres)
         state: State = {
             "target": "range",
@@ -73,12 +75,12 @@ class QuantileEnsemble(Model):
             "masses": [_fit_point_mass(known, scales, centres, end) for end in (0, 1)],
             "point": None,
         }
-        held_out = [_apply_bounds(state, each, centres) for each in held_out]
+        held_out = [_apply_bounds(state, quantiles, centres) for quantiles in held_out]
         names = [member["name"] for member in members]
         scored = replace(known.outcomes(np.arange(len(rows))), checkpoint=task.checkpoint)
         if task.objective.fitness.forecast_axes:
             blend = _weight_quantiles(scored, held_out, names, optimizer)
-            own = _average_quantiles(blend.state, held_out)
+            out_of_fold = _average_quantiles(blend.state, held_out)
         else:
             state["point"] = _best_point(scored, np.mean(held_out, axis=0))
             state["constant"] = _best_constant(scored)
@@ -86,9 +88,9 @@ class QuantileEnsemble(Model):
             blend = WeightedMean().train(
                 replace(scored, X=columns, names=("mean", "constant", *names)), optimizer
             )
-            own = blend.values
-        values = np.full((len(task.y), *own.shape[1:]), np.nan)
-        values[rows] = own
+            out_of_fold = blend.values
+        values = np.full((len(task.y), *out_of_fold.shape[1:]), np.nan)
+        values[rows] = out_of_fold
         return Fit(state | {"blend": blend.state}, blend.result, values)
 
     def _fit_centres(self, task: Task) -> tuple[list[State], list[Array]]:
@@ -107,25 +109,29 @@ class QuantileEnsemble(Model):
         if state["point"]:
             return WeightedMean().values(state["blend"], self.member_values(state, X))
         return np.concatenate(
-            [_average_quantiles(state["blend"], each) for _, each in self._members(state, X)]
+            [_average_quantiles(state["blend"], members) for _, members in self._members(state, X)]
         )
 
     def member_values(self, state: State, X: Array) -> Array:
         """Give each distribution's point forecast, or for quantiles its median."""
-        return np.concatenate([_point_columns(state, *each) for each in self._members(state, X)])
+        return np.concatenate([_point_columns(state, *chunk) for chunk in self._members(state, X)])
 
     def _members(self, state: State, X: Array) -> Iterator[tuple[Array, list[Array]]]:
         """Yield the forecast mean and each distribution's quantiles, a few rows at a time."""
         scales = state["views"]
         centres = [self.centre.values(scale["centre"], X) for scale in scales]
         for span in spans(len(X), _ROWS_AT_ONCE):
-            own = [each[span] for each in centres]
+            chunk_centres = [centre[span] for centre in centres]
 
-            def predict(member: State, span: slice = span, own: list[Array] = own) -> Array:
-                scale, centre = scales[member["view"]], own[member["view"]]
-                return _apply_bounds(state, _member_quantiles(member, scale, X[span], centre), own)
+            def predict(
+                member: State, span: slice = span, chunk_centres: list[Array] = chunk_centres
+            ) -> Array:
+                scale, centre = scales[member["view"]], chunk_centres[member["view"]]
+                return _apply_bounds(
+                    state, _member_quantiles(member, scale, X[span], centre), chunk_centres
+                )
 
-            yield own[0], thread_map(predict, state["members"])
+            yield chunk_centres[0], thread_map(predict, state["members"])
 
     def relies_on(self, state: State) -> list[str]:
         return self.centre.relies_on(state["views"][0]["centre"])
@@ -150,9 +156,11 @@ def _fit_members(
         member["fit"] = DISTRIBUTIONS[key].fit(whole, centre)
         # Only a user's own splitter can leave rows untested, and these keep their fit.
         held_out = _member_quantiles(member, scale, task.X, centre)
-        for train, test in [] if task.out_of_time else folds:
-            own = member | {"fit": DISTRIBUTIONS[key].fit(whole.take(train), centre[train])}
-            held_out[test] = _member_quantiles(own, scale, task.X[test], centre[test])
+        if task.out_of_time:
+            return member, held_out
+        for train, test in folds:
+            of_fold = member | {"fit": DISTRIBUTIONS[key].fit(whole.take(train), centre[train])}
+            held_out[test] = _member_quantiles(of_fold, scale, task.X[test], centre[test])
         return member, held_out
 
     by_scale = (ON_OWN_SCALE, ON_NORMAL_SCORES)[: len(scales)]
@@ -164,9 +172,9 @@ def _fit_members(
 def _point_columns(state: State, mean: Array, members: list[Array]) -> Array:
     """Make the point forecasts to blend. With a constant among them, none loses to a constant."""
     if not state["point"]:
-        return np.column_stack([_point_forecasts(each, 0.5, 0) for each in members])
-    own = [_point_forecasts(each, *state["point"]) for each in members]
-    return np.array([mean, np.full(len(mean), state["constant"]), *own]).T
+        return np.column_stack([_point_forecasts(quantiles, 0.5, 0) for quantiles in members])
+    forecasts = [_point_forecasts(quantiles, *state["point"]) for quantiles in members]
+    return np.array([mean, np.full(len(mean), state["constant"]), *forecasts]).T
 
 
 def _features(scale: State, X: Array, centre: Array) -> Array:
@@ -230,7 +238,7 @@ def _weight_quantiles(
     )
     cases = replace(
         task.outcomes(np.repeat(rows, len(levels))).scored_by(crps),
-        X=np.array([each[rows, _WEIGHTED_LEVELS].ravel() for each in members]).T,
+        X=np.array([quantiles[rows, _WEIGHTED_LEVELS].ravel() for quantiles in members]).T,
         names=tuple(names),
         checkpoint=task.checkpoint,
     )
@@ -243,7 +251,7 @@ def _weight_quantiles(
 
 
 class Distribution:
-    """`predict` gives a quantile for each row and each of `LEVELS`."""
+    """A family of distributions. `predict` gives a quantile for each row and each of `LEVELS`."""
 
     name: str
 
@@ -412,10 +420,10 @@ def _penalties(design: Array) -> Array:
 
 
 def _minimum(loss: Callable[[Array], tuple[float, Array]], start: Array) -> Array:
-    found = scipy.optimize.minimize(
+    solution = scipy.optimize.minimize(
         loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 60}
     )
-    return np.asarray(found.x)
+    return np.asarray(solution.x)
 
 
 # Point forecasts from a predictive distribution, for scores that judge a single number.
@@ -445,8 +453,8 @@ def _best_point(task: Task, quantiles: Array) -> tuple[float, float]:
     part = task.outcomes(rows)
     choices = [(level, power) for power in _POWERS for level in LEVELS[1:-1:2]]
     costs = [
-        task.objective.cost(part.summary(_point_forecasts(quantiles[rows], *each)))
-        for each in choices
+        task.objective.cost(part.summary(_point_forecasts(quantiles[rows], *choice)))
+        for choice in choices
     ]
     level, power = choices[np.argmin(costs)]
     return float(level), float(power)
@@ -454,7 +462,9 @@ def _best_point(task: Task, quantiles: Array) -> tuple[float, float]:
 
 def _best_constant(task: Task) -> float:
     choices = np.quantile(task.y, np.append(0, LEVELS))
-    costs = [task.objective.cost(task.summary(np.full(len(task.y), each))) for each in choices]
+    costs = [
+        task.objective.cost(task.summary(np.full(len(task.y), constant))) for constant in choices
+    ]
     return float(choices[np.argmin(costs)])
 
 

@@ -63,6 +63,7 @@ class StackedEnsemble(Model):
     """For events, also try a linear rule trained directly on the score."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for spec in [*_specs(self.members), *_specs(self.add)]:
             _as_learner(spec)
 
@@ -72,7 +73,8 @@ class StackedEnsemble(Model):
 
     @property
     def is_monotone(self) -> bool:
-        return all(_as_learner(e).is_monotone for e in [*_specs(self.members), *_specs(self.add)])
+        specs = [*_specs(self.members), *_specs(self.add)]
+        return all(_as_learner(spec).is_monotone for spec in specs)
 
     def scale(self, optimizer: Optimizer | None = None) -> Scale:
         return Scale.PROBABILITY
@@ -88,7 +90,7 @@ class StackedEnsemble(Model):
         mean = MeanEnsemble(_specs(self.members), _specs(self.add), self.direct)
         return QuantileEnsemble(mean) if of_quantiles else mean
 
-    def _fitted(self, state: State) -> Model:
+    def _ensemble_of(self, state: State) -> Model:
         return self._ensemble(of_quantiles=state["target"] == "range")
 
     def train(self, task: Task, optimizer: Optimizer) -> Fit:
@@ -103,16 +105,16 @@ class StackedEnsemble(Model):
         return replace(fit, result=replace(fit.result, chosen=chosen, stop_reason=stop_reason))
 
     def values(self, state: State, X: Array) -> Array:
-        return self._fitted(state).values(state, X)
+        return self._ensemble_of(state).values(state, X)
 
     def probabilities(self, state: State, X: Array) -> Array:
-        return self._fitted(state).probabilities(state, X)
+        return self._ensemble_of(state).probabilities(state, X)
 
     def member_values(self, state: State, X: Array) -> Array:
-        return self._fitted(state).member_values(state, X)
+        return self._ensemble_of(state).member_values(state, X)
 
     def relies_on(self, state: State) -> list[str]:
-        return [self.name, *self._fitted(state).relies_on(state)]
+        return [self.name, *self._ensemble_of(state).relies_on(state)]
 
 
 def _describe_weights(weights: dict[str, float]) -> str:
@@ -144,23 +146,26 @@ class MeanEnsemble(Model):
         specs = (self.members or _default_specs(task)) | self.added
         learners = {name: _as_learner(spec) for name, spec in specs.items()}
         if task.directions:
-            learners = {name: each for name, each in learners.items() if each.is_monotone}
-        rules = [DirectRule()] if has_threshold and self.direct and not task.directions else []
+            learners = {name: learner for name, learner in learners.items() if learner.is_monotone}
+        tries_direct_rule = has_threshold and self.direct and not task.directions
+        rules = [DirectRule()] if tries_direct_rule else []
         finished = cross_fit([*learners.values(), *rules], task)
         # Learners that a time limit cut short are missing from `finished`.
         fitted = {
-            name: each
+            name: cross_fitted
             for name, learner in learners.items()
-            for each in finished
-            if each.learner is learner
+            for cross_fitted in finished
+            if cross_fitted.learner is learner
         }
         columns = np.column_stack(
-            [_mean_column(each.columns, logistic) for each in fitted.values()]
+            [_mean_column(member.columns, logistic) for member in fitted.values()]
         )
         blend = replace(finished[0], columns=columns).blend(task, optimizer, list(fitted))
         state = {
             "target": "event" if logistic else "number",
-            "members": [{"spec": specs[name], "fits": each.fits} for name, each in fitted.items()],
+            "members": [
+                {"spec": specs[name], "fits": member.fits} for name, member in fitted.items()
+            ],
             "blend": blend.state,
             "direct": None,
             "fences": _extrapolation_limits(task.X),
@@ -192,7 +197,8 @@ class MeanEnsemble(Model):
 
 def _predictions(state: State, members: list[State], X: Array) -> Array:
     """Predict a column for each of these base models."""
-    logistic, learners = state["target"] == "event", [_as_learner(each["spec"]) for each in members]
+    logistic = state["target"] == "event"
+    learners = [_as_learner(member["spec"]) for member in members]
     predictions = np.empty((len(X), len(members)), order="F")
 
     def fill(span: slice) -> None:
@@ -233,7 +239,9 @@ def _default_specs(task: Task) -> dict[str, str]:
             "networks": "networks:count=3,hidden=16,penalty=1,ranks=0.3",
         }
         forest = "forest:count=40,leaf=2,rows=1,bins=64,random_cuts=true"
-        return specs | {"forest": forest} if is_small else specs
+        if is_small:
+            specs["forest"] = forest
+        return specs
     if is_small:
         return {
             "linear": "ridge",
@@ -308,9 +316,9 @@ class Blend(WeightedMean):
     """Shift each column by its bias first. None does so unless an optimizer has been named."""
 
     def train(self, task: Task, optimizer: Optimizer) -> Fit:
-        wanted = optimizer.gives_way if self.debias is None else self.debias
+        debias = optimizer.gives_way if self.debias is None else self.debias
         plain = WeightedMean()
-        if not wanted or task.target.has_decision:  # which makes any shift for itself
+        if not debias or task.target.has_decision:  # which makes any shift for itself
             fit = plain.train(task, optimizer)
             return replace(fit, state=_without_offsets(fit.state))
         offsets = np.array([best_shift(task, column) for column in task.X.T])

@@ -38,8 +38,8 @@ def logistic_fit(scores: Array, y: Array, weights: Array) -> Array:
         value = weights @ (np.logaddexp(0, odds) - y * odds) + away @ away / 2
         return value / len(y), (design @ (weights * (expit(odds) - y)) + away) / len(y)
 
-    found = scipy.optimize.minimize(loss, prior, jac=True, method="L-BFGS-B", tol=1e-9)
-    return np.asarray(found.x)
+    solution = scipy.optimize.minimize(loss, prior, jac=True, method="L-BFGS-B", tol=1e-9)
+    return np.asarray(solution.x)
 
 
 def expected_rule(

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Annotated
 
 import numpy as np
 
-from toolkit import Array, Learner, State, Task, unlinked
+from toolkit import Array, Learner, State, Task, Within, unlinked
 
 from ..kernels import trees
 from ..kernels.trees import Bins, BoostingRows, TreeOptions, boost, grow
@@ -27,26 +28,17 @@ class BoostedTrees(Learner):
     targets = Learner.targets | {"categories"}
     predicts_probability = True
 
-    rounds: int = 1000
-    rate: float = 0.05
-    depth: int = 5
-    features: float = 0.5
+    rounds: Annotated[int, Within(1)] = 1000
+    rate: Annotated[float, Within(1e-4, 1)] = 0.05
+    depth: Annotated[int, Within(1, 20)] = 5
+    features: Annotated[float, Within(0, 1)] = 0.5
     """The share of the features tried at each node."""
-    rows: float = 0.6
+    rows: Annotated[float, Within(0.01, 1)] = 0.6
     """The share of the rows that each tree sees."""
-    leaf: float = 2.0
+    leaf: Annotated[float, Within(1e-6)] = 2.0
     """The least weight in a leaf. For events a row weighs p(1 - p)."""
-    bins: int = 255
+    bins: Annotated[int, Within(2, 255)] = 255
     random_cuts: bool = False
-
-    def __post_init__(self) -> None:
-        self.check_range("rounds", 1)
-        self.check_range("rate", 1e-4, 1)
-        self.check_range("depth", 1, 20)
-        self.check_range("features", 0, 1)
-        self.check_range("rows", 0.01, 1)
-        self.check_range("leaf", 1e-6)
-        self.check_range("bins", 2, 255)
 
     @property
     def is_monotone(self) -> bool:
@@ -105,7 +97,8 @@ def _constrain_tree(feature: Array, children: Array, value: Array, directions: A
         value[node] = min(max(value[node], low), high)
         if left != node:
             limits[left] = limits[right] = low, high
-            if direction := directions[feature[node]]:
+            direction = directions[feature[node]]
+            if direction:
                 lower, upper = (left, right) if direction > 0 else (right, left)
                 limits[lower, 1] = limits[upper, 0] = value[node]
 
@@ -121,21 +114,14 @@ class Forest(Learner):
     targets = Learner.targets | {"categories"}
     predicts_probability = True
 
-    count: int = 100
-    features: float = 0.5
-    rows: float = 0.7
+    count: Annotated[int, Within(1, 100_000)] = 100
+    features: Annotated[float, Within(0, 1)] = 0.5
+    rows: Annotated[float, Within(0.01, 1)] = 0.7
     """The share of the rows that each tree sees."""
-    leaf: float = 1.0
+    leaf: Annotated[float, Within(1e-6)] = 1.0
     """The least weight in a leaf, where the mean row weighs 1."""
-    bins: int = 255
+    bins: Annotated[int, Within(2, 255)] = 255
     random_cuts: bool = False
-
-    def __post_init__(self) -> None:
-        self.check_range("count", 1, 100_000)
-        self.check_range("features", 0, 1)
-        self.check_range("rows", 0.01, 1)
-        self.check_range("leaf", 1e-6)
-        self.check_range("bins", 2, 255)
 
     def fit(self, task: Task) -> State:
         bins, weights = Bins(task.X, self.bins), task.relative_weights

@@ -1,11 +1,11 @@
 """The default search, which uses whatever the problem offers."""
 
 from dataclasses import dataclass
-from typing import cast
+from typing import Annotated, cast
 
 import numpy as np
 
-from toolkit import Aim, Array, ModelProblem, Optimizer, Problem, Search, State
+from toolkit import Aim, Array, ModelProblem, Optimizer, Problem, Search, State, Within
 
 from .cma import Cma, IpopCma
 from .genetic import Nsga2
@@ -48,18 +48,12 @@ class Auto(Optimizer):
     gives_way = True
     finds_fronts = True
 
-    iterations: int = 70
+    iterations: Annotated[int, Within(1)] = 70
     """For each stage of the climb."""
-    polish: int = 200
+    polish: Annotated[int, Within(0)] = 200
     """Generations of the direct search."""
-    starts: int = 1
+    starts: Annotated[int, Within(1)] = 1
     """For a smooth function: how many rough descents look for the best basin first."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check_range("iterations", 1)
-        self.check_range("polish", 0)
-        self.check_range("starts", 1)
 
     def needs_budget(self, problem: Problem) -> bool:
         return not isinstance(problem, ModelProblem) or problem.goals > 1
@@ -101,7 +95,8 @@ class Auto(Optimizer):
         if members == 1 or task.objective.fitness.implied_loss:
             return
         search.evaluate(np.vstack([np.eye(members), np.full(members, 1 / members)]))
-        if generations := int(min(self.polish, _BLEND_ROWS / (len(task.y) * _BLEND_POPULATION))):
+        generations = int(min(self.polish, _BLEND_ROWS / (len(task.y) * _BLEND_POPULATION)))
+        if generations:
             cma = Cma(generations=generations, population=_BLEND_POPULATION)
             cma.evolve(search, cma.start_at(cast(Array, search.best_x)))
         search.stop_reason = "finished"
@@ -145,9 +140,11 @@ class Portfolio(Restarting):
             if cube.workers == 1 and is_separable(cube):  # its batches are too small to share
                 search_lines(cube)
 
-        start = start if restart else cube.best
+        if not restart:
+            start = cube.best
         if cube.levels.any():  # CMA-ES stops moving an integer once its steps are below a level
-            (DifferentialEvolution() if restart % 2 else IpopCma()).run(cube, start, restart // 2)
+            optimizer = DifferentialEvolution() if restart % 2 else IpopCma()
+            optimizer.run(cube, start, restart // 2)
         else:
             IpopCma().run(cube, start, restart)
         Slsqp(iterations=_SHORT_DESCENT).run(cube, cube.best, restart)

@@ -1,26 +1,76 @@
-"""CMA-ES, on DEAP's strategy."""
+"""CMA-ES: one strategy, run a generation at a time as `cma`, or with restarts as `ipop-cma`."""
 
 import math
 from collections import deque
 from dataclasses import dataclass
+from typing import Annotated, Self
 
 import numpy as np
 from deap.cma import Strategy
 
-from toolkit import Array, PopulationOptimizer, Problem, State
+from toolkit import Array, PopulationOptimizer, Problem, State, Within
 
 from .restarts import Restarting, UnitCube
 
 _SMALLEST_STEP = 1e-12
 _WORST_CONDITION = 1e7
-
+_LONGEST_STEP = 1e3
 _MOST_DOUBLINGS = 8
 
 
-class _Ranked(list[float]):
-    """A point, with the attribute by which DEAP sorts: larger is better."""
+class _Ordered(list[Array]):
+    """Points that are in order already, which DEAP would sort by a `fitness` of each."""
 
-    fitness: float
+    def sort(self, **options: object) -> None:
+        pass
+
+
+class _Strategy(Strategy):
+    """DEAP's strategy, on arrays and on the search's own generator."""
+
+    C: Array
+    sigma: float
+
+    @classmethod
+    def restore(cls, attributes: State) -> Self:
+        strategy = cls.__new__(cls)
+        strategy.__dict__ = dict(attributes)
+        return strategy
+
+    @property
+    def longest_step(self) -> float:
+        return self.sigma * self.diagD.max()
+
+    @property
+    def is_moving(self) -> bool:
+        return bool(self.longest_step > _SMALLEST_STEP and self.cond < _WORST_CONDITION)
+
+    def points(self, normal: Array) -> Array:
+        """Make a point of each standard normal vector. `generate` would draw from a global."""
+        return self.centroid + self.sigma * normal @ self.BD.T
+
+    def tell(self, points: Array) -> None:
+        """Update from points in order of cost."""
+        with np.errstate(invalid="ignore", divide="ignore"):
+            self.update(_Ordered(points))
+
+    def avoid(self, worst: Array) -> None:
+        """The active update, before `tell`: shrink along the worse points' normal vectors."""
+        n, kept = self.dim, 1 - self.ccov1 - self.ccovmu
+        if kept <= 1e-9:
+            return
+        weights = np.log(np.arange(self.mu + 1, self.lambda_ + 1) / (self.mu + 0.5))
+        effective = weights.sum() ** 2 / (weights @ weights)
+        # The three limits of Hansen's tutorial, of which the last keeps C positive definite.
+        limits = (
+            self.ccovmu + self.ccov1,
+            self.ccovmu * (1 + 2 * effective / (self.mueff + 2)),
+            kept / n,
+        )
+        weights *= min(limits) / weights.sum()
+        steps = (worst @ self.BD.T).T * np.sqrt(n * weights / np.square(worst).sum(axis=1))
+        # Divided by the share of C that DEAP's update keeps.
+        self.C = self.C + (weights.sum() * self.C - steps @ steps.T) / kept
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,14 +80,9 @@ class Cma(PopulationOptimizer):
     name = "cma"
 
     generations: int | None = 500
-    population: int = 32
-    sigma: float = 0.2
+    population: Annotated[int, Within(4, 1_000_000)] = 32
+    sigma: Annotated[float, Within(_SMALLEST_STEP, 1)] = 0.2
     """The first step, as a share of each gene's range."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check_range("population", 4, 1_000_000)
-        self.check_range("sigma", _SMALLEST_STEP, 1)
 
     def start(self, problem: Problem, rng: np.random.Generator) -> State:
         if problem.initial is None:
@@ -46,13 +91,11 @@ class Cma(PopulationOptimizer):
         return self.start_at((problem.initial - problem.lower) / np.where(ranges, ranges, 1))
 
     def start_at(self, centroid: Array) -> State:
-        return {"strategy": vars(Strategy(centroid, self.sigma, lambda_=self.population))}
+        return {"strategy": vars(_Strategy(centroid, self.sigma, lambda_=self.population))}
 
     def ask(self, state: State, problem: Problem, rng: np.random.Generator) -> Array:
-        # Strategy.generate would draw these from NumPy's global generator.
-        strategy = state["strategy"]
-        normal = rng.standard_normal((self.population, strategy["dim"]))
-        state["points"] = strategy["centroid"] + strategy["sigma"] * normal @ strategy["BD"].T
+        strategy = _Strategy.restore(state["strategy"])
+        state["points"] = strategy.points(rng.standard_normal((self.population, strategy.dim)))
         return self.genes(state["points"], problem)
 
     def genes(self, points: Array, problem: Problem) -> Array:
@@ -63,57 +106,45 @@ class Cma(PopulationOptimizer):
         )
 
     def tell(self, state: State, population: Array, costs: Array) -> State:
-        strategy = Strategy.__new__(Strategy)
-        vars(strategy).update(state["strategy"])
-        ranked = [_Ranked(point) for point in state["points"].tolist()]
-        for point, cost in zip(ranked, costs.tolist(), strict=True):
-            point.fitness = -cost
-        with np.errstate(invalid="ignore", divide="ignore"):
-            strategy.update(ranked)
+        strategy = _Strategy.restore(state["strategy"])
+        strategy.tell(state["points"][costs.argsort(kind="stable")])
         if costs.min() == costs.max():  # a plateau is not convergence: look further
             strategy.sigma = min(strategy.sigma * 1.5, 1 / strategy.diagD.max())
-        step, condition = strategy.sigma * strategy.diagD.max(), strategy.cond
-        moving = step > _SMALLEST_STEP and condition < _WORST_CONDITION
-        return {"strategy": vars(strategy), "converged": not moving}
-
-
-# Active CMA-ES with restarts, each with twice the population (Auger and Hansen's IPOP).
+        return {"strategy": vars(strategy), "converged": not strategy.is_moving}
 
 
 @dataclass(frozen=True, kw_only=True)
 class IpopCma(Restarting):
-    """Active CMA-ES, restarted with twice the population whenever it converges."""
+    """Active CMA-ES, restarted with twice the population whenever it converges.
+
+    This is Auger and Hansen's IPOP.
+    """
 
     name = "ipop-cma"
 
-    population: int | None = None
+    population: Annotated[int, Within(4, 1_000_000)] | None = None
     """That of the first run. None grows with the number of genes and with the budget."""
-    sigma: float = 0.2
+    sigma: Annotated[float, Within(1e-9, 1)] = 0.2
     """The first step, as a share of each gene's range."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check_range("population", 4, 1_000_000)
-        self.check_range("sigma", 1e-9, 1)
 
     def run(self, cube: UnitCube, start: Array, restart: int) -> None:
         n = cube.dimensions
         size = cube.whole_batches(self._first_population(cube) * 2 ** min(restart, _MOST_DOUBLINGS))
-        strategy = _ActiveStrategy(start, self.sigma, lambda_=size)
+        strategy = _Strategy(start, self.sigma, lambda_=size)
         recent: deque[float] = deque(maxlen=10 + 30 * n // size)
-        while strategy.is_moving:
+        while strategy.is_moving and strategy.longest_step < _LONGEST_STEP:
             normal = _mirrored_orthogonal_normal(size, n, cube.rng)
-            points = strategy.centroid + strategy.sigma * normal @ strategy.BD.T
+            points = strategy.points(normal)
             inside = points.clip(0, 1)
             costs = cube.generation(inside)
             # A point outside loses rank by its distance, or the search would drift along a bound.
             outside = np.square((points - inside) / strategy.sigma).sum(axis=1) / strategy.C.trace()
             ranking = (np.sort(costs).searchsorted(costs) / size + outside).argsort(kind="stable")
-            strategy.tell(points[ranking], normal[ranking])
+            strategy.avoid(normal[ranking[strategy.mu :]])
+            strategy.tell(points[ranking])
             recent.append(float(costs.min()))
-            if len(recent) == recent.maxlen and math.isclose(
-                min(recent), max(recent), rel_tol=1e-12
-            ):
+            is_flat = math.isclose(min(recent), max(recent), rel_tol=1e-12)
+            if is_flat and len(recent) == recent.maxlen:
                 return
 
     def _first_population(self, cube: UnitCube) -> int:
@@ -131,40 +162,3 @@ def _mirrored_orthogonal_normal(count: int, n: int, rng: np.random.Generator) ->
     lengths = np.linalg.norm(normal, axis=1) * np.sign(triangle.diagonal(axis1=1, axis2=2))
     vectors = (directions * lengths[:, np.newaxis]).transpose(0, 2, 1).reshape(-1, n)[:half]
     return np.vstack([vectors, -vectors])[:count]
-
-
-class _Ordered(list[Array]):
-    """Points that are in order already, which DEAP would sort by a `fitness` of each."""
-
-    def sort(self, **options: object) -> None:
-        pass
-
-
-class _ActiveStrategy(Strategy):
-    """DEAP's strategy, which also learns to avoid the directions of the worst points."""
-
-    C: Array
-
-    @property
-    def is_moving(self) -> bool:
-        step = self.sigma * self.diagD.max()
-        return bool(_SMALLEST_STEP < step < 1e3 and self.cond < _WORST_CONDITION)
-
-    def tell(self, points: Array, normal: Array) -> None:
-        """Update from points in order of cost, and the normal vectors that they came from."""
-        n, worst, kept = self.dim, normal[self.mu :], 1 - self.ccov1 - self.ccovmu
-        weights = np.log(np.arange(self.mu + 1, len(points) + 1) / (self.mu + 0.5))
-        effective = weights.sum() ** 2 / (weights @ weights)
-        # The three limits of Hansen's tutorial, of which the last keeps C positive definite.
-        limits = (
-            self.ccovmu + self.ccov1,
-            self.ccovmu * (1 + 2 * effective / (self.mueff + 2)),
-            kept / n,
-        )
-        if kept > 1e-9:
-            weights *= min(limits) / weights.sum()
-            steps = (worst @ self.BD.T).T * np.sqrt(n * weights / np.square(worst).sum(axis=1))
-            # Divided by the share of C that DEAP's update keeps.
-            self.C = self.C + (weights.sum() * self.C - steps @ steps.T) / kept
-        with np.errstate(invalid="ignore", divide="ignore"):
-            self.update(_Ordered(points))

@@ -9,14 +9,14 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from deap import algorithms, tools
 from deap.base import Toolbox
 from numpy.random import Generator
 
-from toolkit import Array, PopulationOptimizer, Problem, Search, State, ToolkitError
+from toolkit import Array, PopulationOptimizer, Problem, Search, State, ToolkitError, Within
 
 from ..kernels import genetics
 from .slots import (
@@ -146,19 +146,13 @@ def _some_genes(population: Array, rate: float | None, rng: Generator) -> Array:
 class _Genetic(ArraySlotted, PopulationOptimizer):
     """Keep the best, breed the rest from them, and mutate all but the very best."""
 
-    population: int = 100
-    keep: float = 0.5
-    mutation: float | None = None
+    population: Annotated[int, Within(4, 1_000_000)] = 100
+    keep: Annotated[float, Within(0, 1)] = 0.5
+    mutation: Annotated[float, Within(0, 1)] | None = None
     """The share of genes mutated. None is one gene a member on average, and at most 0.2."""
     select: Operator = select_by_rank
     mate: Operator
     mutate: Operator
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check_range("population", 4, 1_000_000)
-        self.check_range("keep", 0, 1)
-        self.check_range("mutation", 0, 1)
 
     def genome_bounds(self, problem: Problem) -> tuple[Array, Array]:
         return problem.lower, problem.upper
@@ -228,13 +222,9 @@ class BinaryGa(_Genetic):
 
     generations: int | None = 80
     keep: float = 0.2
-    bits: int = 5
+    bits: Annotated[int, Within(1, 52)] = 5
     mate: Operator = swap_bits
     mutate: Operator = flip_bits
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check_range("bits", 1, 52)
 
     def genome_bounds(self, problem: Problem) -> tuple[Array, Array]:
         return even_bounds(np.uint8(0), np.uint8(1), len(problem.lower) * self.bits)
@@ -270,8 +260,8 @@ class Nsga2(ArraySlotted, PopulationOptimizer):
     finds_fronts = True
 
     generations: int | None = 250
-    population: int = 100
-    mutation: float | None = None
+    population: Annotated[int, Within(4, 1_000_000)] = 100
+    mutation: Annotated[float, Within(0, 1)] | None = None
     """The share of genes mutated. None is one gene a member on average, and at most 0.2."""
     select: Operator = select_by_tournament
     """Of the parents, which it is given in order of front and then of crowding distance."""
@@ -280,8 +270,6 @@ class Nsga2(ArraySlotted, PopulationOptimizer):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.check_range("population", 4, 1_000_000)
-        self.check_range("mutation", 0, 1)
         for key, value in self.slot_options:
             if key.endswith(".eta") and not (isinstance(value, int | float) and value >= 0):
                 raise ToolkitError(f"{self.name}: {key} must be at least 0, not {value!r}.")
@@ -354,20 +342,16 @@ class _Algorithm(Slotted):
 
     resumable = True
 
-    generations: int | None = 100
-    population: int = 100
-    cxpb: float = 0.7
-    mutpb: float = 0.3
+    generations: Annotated[int, Within(1)] | None = 100
+    population: Annotated[int, Within(4, 1_000_000)] = 100
+    cxpb: Annotated[float, Within(0, 1)] = 0.7
+    mutpb: Annotated[float, Within(0, 1)] = 0.3
     select: Operator | None = None
     mate: Operator | None = None
     mutate: Operator | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.check_range("generations", 1)
-        self.check_range("population", 4, 1_000_000)
-        self.check_range("cxpb", 0, 1)
-        self.check_range("mutpb", 0, 1)
         for slot in SLOTS:
             if getattr(self, slot) is not None:
                 bind_arguments(slot, self.operator(slot), self.arguments(slot))
@@ -447,12 +431,11 @@ class EaSimple(_Algorithm):
 
 @dataclass(frozen=True, kw_only=True)
 class _MuLambda(_Algorithm):
-    offspring: int | None = None
+    offspring: Annotated[int, Within(1, 2_000_000)] | None = None
     """DEAP's lambda. None is twice the population, which is its mu."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.check_range("offspring", 1, 2_000_000)
         if self.cxpb + self.mutpb > 1:
             raise ToolkitError(f"{self.name}: cxpb and mutpb must not add up to more than 1.")
 
@@ -480,7 +463,10 @@ class EaMuCommaLambda(_MuLambda):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.check_range("offspring", self.population)
+        if self.offspring is not None and self.offspring < self.population:
+            raise ToolkitError(
+                f"{self.name}: offspring must be at least {self.population}, not {self.offspring}."
+            )
 
     def step(self, members: Sequence[Member], toolbox: Toolbox) -> None:
         algorithms.eaMuCommaLambda(members, toolbox, *self._settings, ngen=1, verbose=False)

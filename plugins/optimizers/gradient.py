@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import cast
+from typing import Annotated, cast
 
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 
-from toolkit import Aim, Array, Contingency, ModelProblem, Optimizer, Search
+from toolkit import Aim, Array, Contingency, ModelProblem, Optimizer, Search, Within
 
 _STOP_REASONS = {0: "converged", 1: "iterations"}  # SciPy's others: precision was lost, or a NaN
 
@@ -27,14 +27,9 @@ class ConjugateGradient(Optimizer):
     keeps_bounds = False
     aim = Aim.LOSS
 
-    iterations: int = 5000
-    tolerance: float = 1e-5
+    iterations: Annotated[int, Within(1)] = 5000
+    tolerance: Annotated[float, Within(0)] = 1e-5
     """Converged once no element of the mean loss's gradient is larger."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check_range("iterations", 1)
-        self.check_range("tolerance", 0)
 
     def search(self, search: Search) -> None:
         problem = cast(ModelProblem, search.problem)
@@ -97,7 +92,8 @@ class Climb:
             self._fit(self._problem, (3 if self._problem.cuts else 15) * self._iterations)
             return
         self._fit(self._problem, 2 * self._iterations)
-        if 0.5 < (typical := _typical_rows(task.X)).mean() < 1:
+        typical = _typical_rows(task.X)
+        if 0.5 < typical.mean() < 1:
             # Outliers can turn that fit further from the best rule than a climb can mend.
             self._fit(self._problem.on(task.take(np.flatnonzero(typical))), 2 * self._iterations)
         genes = self._genes

@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
+from typing import Annotated
 
 import numpy as np
 from scipy.optimize import Bounds, differential_evolution, minimize
 from scipy.spatial.distance import cdist
 
-from toolkit import Array, Optimizer, Problem, Search
+from toolkit import Array, Optimizer, Problem, Search, Within
 
 INFEASIBLE = 1e99
 """A cost from here up marks a broken constraint or a failure, and is good only for ranking."""
@@ -124,15 +125,10 @@ class DifferentialEvolution(Restarting):
 
     name = "differential-evolution"
 
-    population: int | None = None
+    population: Annotated[int, Within(6, 1_000_000)] | None = None
     """None is ten for each gene, or fewer if the budget is small."""
     strategy: str = "best1bin"
-    recombination: float = 0.7
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check_range("population", 6, 1_000_000)
-        self.check_range("recombination", 0, 1)
+    recombination: Annotated[float, Within(0, 1)] = 0.7
 
     def run(self, cube: UnitCube, start: Array, restart: int) -> None:
         usual = max(8, min(10 * cube.dimensions, cube.search.budget / _FEWEST_GENERATIONS))
@@ -162,22 +158,18 @@ class Slsqp(Restarting):
 
     name = "slsqp"
 
-    iterations: int = 80
+    iterations: Annotated[int, Within(1)] = 80
     """Each descent may make this many evaluations for each real gene."""
-    tolerance: float = 0.0
+    tolerance: Annotated[float, Within(0)] = 0.0
     """A descent ends once five steps' evaluations gain less than this share of its value."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check_range("iterations", 1)
-        self.check_range("tolerance", 0)
 
     def run(self, cube: UnitCube, start: Array, restart: int) -> None:
         """Descend, and then move to a neighbouring integer or option while one descends further."""
         best = self.descend(cube, start)
         while True:
-            descents = (self.descend(cube, each) for each in _neighbours(cube, best.point))
-            if not (better := next((each for each in descents if each.cost < best.cost), None)):
+            descents = (self.descend(cube, point) for point in _neighbours(cube, best.point))
+            better = next((descent for descent in descents if descent.cost < best.cost), None)
+            if better is None:
                 return
             best = better
 
@@ -226,7 +218,7 @@ class SlsqpDescent:
     def minimise(self, steps: Sequence[float]) -> None:
         """Descend, and again if a smaller step then serves, as it does where values get small."""
         while step := next(filter(self._is_linear, steps), None):
-            self.step, steps = step, [each for each in steps if each < step]
+            self.step, steps = step, [smaller for smaller in steps if smaller < step]
             self._run_slsqp(self.point[self._real])
 
     def _run_slsqp(self, x: Array) -> None:
@@ -258,9 +250,8 @@ class SlsqpDescent:
 
     def _has_stalled(self) -> bool:
         costs = self._best_costs
-        return len(costs) == costs.maxlen and costs[0] - self.cost < self._tolerance * abs(
-            self.cost
-        )
+        least_gain = self._tolerance * abs(self.cost)
+        return len(costs) == costs.maxlen and costs[0] - self.cost < least_gain
 
     def _values(self, x: Array) -> Array:
         if self._cube.workers > 1:  # the slopes are likely to be wanted, and take no more time
@@ -280,7 +271,8 @@ class SlsqpDescent:
     def _at(self, xs: Array) -> Array:
         """Give a row for each point: the objective, and then the constraints."""
         cube, keys = self._cube, list(map(np.ndarray.tobytes, xs))
-        if new := {key: row for row, key in enumerate(keys) if key not in self._known}:
+        new = {key: row for row, key in enumerate(keys) if key not in self._known}
+        if new:
             if cube.search.evaluations > self._end or self._has_stalled():
                 raise _DescentOver
             points = np.tile(self.point, (len(new), 1))
@@ -317,10 +309,10 @@ def search_lines(cube: UnitCube) -> None:
     for turn in range(_LINE_ROUNDS):
         new = np.full(n, float(turn)) if turn < 2 else _next_values(xs, costs)
         new = np.where((new == xs.T).any(axis=0), cube.rng.random(n), new)
-        found = cube.costs(np.where(np.eye(n, dtype=bool), new, base))
-        if not found.max() < INFEASIBLE:
+        new_costs = cube.costs(np.where(np.eye(n, dtype=bool), new, base))
+        if not new_costs.max() < INFEASIBLE:
             return
-        xs, costs = np.column_stack([xs, new]), np.column_stack([costs, found])
+        xs, costs = np.column_stack([xs, new]), np.column_stack([costs, new_costs])
         order = xs.argsort(axis=1)
         xs, costs = np.take_along_axis(xs, order, 1), np.take_along_axis(costs, order, 1)
         if turn % 5 == 4:
@@ -360,12 +352,8 @@ class Surrogate(Restarting):
 
     name = "surrogate"
 
-    trials: int = 200
+    trials: Annotated[int, Within(4, 5_000)] = 200
     """The most in one run, since the time to fit grows with their cube."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check_range("trials", 4, 5_000)
 
     def run(self, cube: UnitCube, start: Array, restart: int) -> None:
         trials = int(min(self.trials, cube.search.budget))

@@ -55,9 +55,9 @@ class _Place(int):
 def _stock_operator(slot: str, name: str) -> StockOperator:
     """Find the function of `deap.tools` that a spec names for a slot."""
     functions = dict(inspect.getmembers(tools, inspect.isfunction))
-    names = [each for each in functions if each.startswith(_PREFIX[slot])]
+    names = [function for function in functions if function.startswith(_PREFIX[slot])]
     if name not in names:
-        suitable = ", ".join(each for each in names if not _why_unsuitable(each))
+        suitable = ", ".join(candidate for candidate in names if not _why_unsuitable(candidate))
         raise ToolkitError(f"DEAP has no {slot} operator {name!r}. Choose from: {suitable}.")
     operator: StockOperator = functions[name]
     return operator
@@ -84,14 +84,19 @@ def bind_arguments(
             f"is a fixed number of real genes. Choose another {slot} operator."
         )
     parameters = list(inspect.signature(operator).parameters.values())[_LEADING_ARGUMENTS[slot] :]
-    names = [each.name for each in parameters]
+    names = [parameter.name for parameter in parameters]
     for key in arguments:
         if key not in names:
             listed = ", ".join(f"{slot}.{name}" for name in names) or "none"
             raise ToolkitError(f"There is no option {slot}.{key}. The operator takes: {listed}.")
     from_bounds = [name for name in _BOUNDS if name in names and name not in arguments]
-    required = [p.name for p in parameters if p.default is p.empty and p.kind < p.VAR_POSITIONAL]
-    if missing := [name for name in required if name not in [*arguments, *from_bounds]]:
+    required = [
+        parameter.name
+        for parameter in parameters
+        if parameter.default is parameter.empty and parameter.kind < parameter.VAR_POSITIONAL
+    ]
+    missing = [name for name in required if name not in [*arguments, *from_bounds]]
+    if missing:
         needed = ", ".join(f"{slot}.{name}=..." for name in missing)
         raise ToolkitError(f"The {slot} operator needs more options: add {needed} to the spec.")
     return partial(operator, **arguments), from_bounds
@@ -204,14 +209,15 @@ class Slotted(Optimizer):
         """Find the slot's function. Its name may be the default's, or that of one of DEAP's."""
         operator = getattr(self, slot)
         if not callable(operator):
-            own = getattr(type(self), slot)
-            is_own = operator == getattr(own, "__name__", None)
-            operator = own if is_own else _stock_operator(slot, operator)
+            default = getattr(type(self), slot)
+            is_default = operator == getattr(default, "__name__", None)
+            operator = default if is_default else _stock_operator(slot, operator)
         return operator
 
     def arguments(self, slot: str) -> dict[str, object]:
         prefix = f"{slot}."
-        return {k.removeprefix(prefix): v for k, v in self.slot_options if k.startswith(prefix)}
+        options = self.slot_options
+        return {key.removeprefix(prefix): value for key, value in options if key.startswith(prefix)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -236,5 +242,6 @@ class ArraySlotted(Slotted):
             return _adapt(slot, operator, given)
         if unknown := given.keys() - accepted.keys():
             raise ToolkitError(f"{self.name}: its {slot} operator has no option {unknown.pop()!r}.")
-        rate = {"rate": self.options()["mutation"]} if "rate" in accepted else {}
-        return partial(operator, **rate | given)
+        if "rate" in accepted:
+            given.setdefault("rate", self.options()["mutation"])
+        return partial(operator, **given)

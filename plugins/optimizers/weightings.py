@@ -1,7 +1,7 @@
 """Ways to weight members: Stelmach's eight, the exact optimum, and forward selection."""
 
 from dataclasses import dataclass, field
-from typing import cast
+from typing import Annotated, cast
 
 import numpy as np
 from scipy.optimize import linprog, nnls
@@ -18,6 +18,7 @@ from toolkit import (
     Search,
     Task,
     ToolkitError,
+    Within,
     configure,
 )
 
@@ -110,12 +111,8 @@ class Shrunk(Weighting):
 
     name = "shrunk"
 
-    strength: float = 50.0
+    strength: Annotated[float, Within(0)] = 50.0
     """The prior's precision: 1 / the variance of a weight around the equal share."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check_range("strength", 0)
 
     def search(self, search: Search) -> None:
         fitness = cast(ModelProblem, search.problem).task.objective.fitness
@@ -134,11 +131,7 @@ class Greedy(Optimizer):
     name = "greedy"
     needs = _MEMBERS
 
-    rounds: int = 25
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check_range("rounds", 1)
+    rounds: Annotated[int, Within(1)] = 25
 
     def search(self, search: Search) -> None:
         additions = np.eye(len(search.problem.lower))
@@ -226,7 +219,8 @@ def _least_pinball_weights(residuals: Array, shares: Array, level: float | Array
 def optimal_weights(task: Task) -> Array:
     """The optimum for the score's loss. For a score that implies none, the least squares."""
     residuals, shares = task.X - task.y[:, np.newaxis], _row_shares(task)
-    if isinstance(loss := task.objective.fitness.implied_loss, Pinball):
+    loss = task.objective.fitness.implied_loss
+    if isinstance(loss, Pinball):
         return _least_pinball_weights(residuals, shares, loss.level)
     return _least_square_weights(residuals * np.sqrt(shares)[:, np.newaxis])
 

@@ -47,6 +47,8 @@ class Catchment:
 
 @dataclass(frozen=True)
 class RunoffProtocol:
+    """The catchments, and the settings that all their calibrations share."""
+
     catchments: Mapping[str, Catchment]
     flood_quantile: float
     evaluations: int
@@ -78,46 +80,52 @@ class RunoffProtocol:
 def _calibrate_river(shared: tuple[RunoffProtocol, object], river_name: str) -> State:
     """Give the flood level, each calibration's parameters, and their scores with paired gains."""
     protocol, _ = shared
-    found = {"nse": protocol.calibrate(river_name, "nse")}
-    series = found["nse"].series
+    calibrations = {"nse": protocol.calibrate(river_name, "nse")}
+    series = calibrations["nse"].series
     step = series.index[1] - series.index[0]
     if isinstance(step, pd.Timedelta) and step.round("3h") != pd.Timedelta(days=1):
         raise ToolkitError(f"{river_name}: GR4J needs a row for each day, and not each {step}.")
     fitted = series["observed"][series["period"] == "calibration"]
     flood = float(f"{fitted.quantile(protocol.flood_quantile):.3g}")
-    found["kge"] = protocol.calibrate(river_name, "kge")
-    found["csi"] = protocol.calibrate(river_name, "csi", f">={flood}")
+    calibrations["kge"] = protocol.calibrate(river_name, "kge")
+    calibrations["csi"] = protocol.calibrate(river_name, "csi", f">={flood}")
 
-    notes = list(found["nse"].notes)
-    for score, each in found.items():
-        if bounded := [str(name) for name, side in each.parameters["bound"].items() if side]:
+    notes = list(calibrations["nse"].notes)
+    for score, calibration in calibrations.items():
+        bounded = [str(name) for name, side in calibration.parameters["bound"].items() if side]
+        if bounded:
             notes.append(f"On a bound, for {score}: {', '.join(bounded)}.")
-    if found["nse"].results["in_sample"]["nse"] < 0.5:
+    if calibrations["nse"].results["in_sample"]["nse"] < 0.5:
         notes.append("GR4J fits badly. It has no snow, and flow in m³/s needs --area.")
     return {
         "notes": notes,
         "flood": flood,
-        "periods": found["nse"].results["periods"][0],
-        "params": {score: each.params for score, each in found.items()},
-        "in_sample": {score: each.results["in_sample"][score] for score, each in found.items()},
-        "scores": list(_held_out(found, flood, protocol.seed)),
+        "periods": calibrations["nse"].results["periods"][0],
+        "params": {score: calibration.params for score, calibration in calibrations.items()},
+        "in_sample": {
+            score: calibration.results["in_sample"][score]
+            for score, calibration in calibrations.items()
+        },
+        "scores": list(_held_out(calibrations, flood, protocol.seed)),
     }
 
 
-def _held_out(found: Mapping[str, Calibration], flood: float, seed: int) -> Iterator[State]:
+def _held_out(calibrations: Mapping[str, Calibration], flood: float, seed: int) -> Iterator[State]:
     """Score every calibration by every score, on the same draws of the test period's blocks."""
-    tests = {aim: each.series.dropna(subset="block") for aim, each in found.items()}
+    tests = {
+        aim: calibration.series.dropna(subset="block") for aim, calibration in calibrations.items()
+    }
     blocks = tests["nse"]["block"].to_numpy(int)
     for judge in SCORES:
         fitness = configure("fitness", judge)
         series = {aim: test[["observed", "simulated"]].to_numpy().T for aim, test in tests.items()}
         if fitness.target == "event":
-            series = {aim: 1.0 * (each >= flood) for aim, each in series.items()}
+            series = {aim: 1.0 * (flows >= flood) for aim, flows in series.items()}
         cases = Dataset(np.empty((len(blocks), 0)), series[judge][0], groups=blocks)
         bootstrap = experiment.Bootstrap(cases, seed)
         scored = {aim: bootstrap.score(fitness, flow) for aim, (_, flow) in series.items()}
-        for aim, each in scored.items():
-            score, lead = each.estimate(), (scored[judge] - each).estimate()
+        for aim, resampled in scored.items():
+            score, lead = resampled.estimate(), (scored[judge] - resampled).estimate()
             yield {"judge": judge, "for": aim, "score": vars(score), "lead": vars(lead)}
 
 
@@ -127,26 +135,31 @@ def _held_out(found: Mapping[str, Calibration], flood: float, seed: int) -> Iter
 def _report(rivers: Mapping[str, State]) -> experiment.Report:
     scores: dict[tuple[str, str], dict[str, object]] = {}
     leads: dict[str, dict[str, experiment.Estimate]] = {judge: {} for judge in SCORES}
-    for river_name, found in rivers.items():
-        for each in found["scores"]:
-            judge, aim = each["judge"], each["for"]
+    for river_name, outcome in rivers.items():
+        for entry in outcome["scores"]:
+            judge, aim = entry["judge"], entry["for"]
             row = scores.setdefault((river_name, aim), {"river": river_name, "calibrated for": aim})
-            row[judge] = experiment.Estimate(**each["score"])
+            row[judge] = experiment.Estimate(**entry["score"])
             if aim != judge:
                 name = f"{river_name}: {judge}, against {aim}"
-                leads[judge][name] = experiment.Estimate(**each["lead"])
+                leads[judge][name] = experiment.Estimate(**entry["lead"])
 
-    every_lead = {name: lead for each in leads.values() for name, lead in each.items()}
+    every_lead = {name: lead for by_name in leads.values() for name, lead in by_name.items()}
     gains = [{"comparison": name, "gain": lead} for name, lead in every_lead.items()]
     parameters = [
-        {"river": river_name, "calibrated for": aim, "in-sample": found["in_sample"][aim], **params}
-        for river_name, found in rivers.items()
-        for aim, params in found["params"].items()
+        {
+            "river": river_name,
+            "calibrated for": aim,
+            "in-sample": outcome["in_sample"][aim],
+            **params,
+        }
+        for river_name, outcome in rivers.items()
+        for aim, params in outcome["params"].items()
     ]
     protocol = [
-        {"river": river_name, "flood from": found["flood"]}
-        | {key: found["periods"][key] for key in ("calibrated on", "tested on")}
-        for river_name, found in rivers.items()
+        {"river": river_name, "flood from": outcome["flood"]}
+        | {key: outcome["periods"][key] for key in ("calibrated on", "tested on")}
+        for river_name, outcome in rivers.items()
     ]
     note = "Intervals are 95%, from paired resampling of blocks of time: years, if there are ten."
     title = "The held-out gain in a score from calibrating for it, against for another"
@@ -157,7 +170,7 @@ def _report(rivers: Mapping[str, State]) -> experiment.Report:
         experiment.interval_chart(title, "Gain in the score", every_lead),
         experiment.Sheet("parameters", "Parameters", parameters),
     ]
-    conclusions = [_verdict(judge, list(each.values())) for judge, each in leads.items()]
+    conclusions = [_verdict(judge, list(by_name.values())) for judge, by_name in leads.items()]
     results = {"rivers": protocol, "held_out": list(scores.values()), "gains": gains}
     results["parameters"] = parameters
     return experiment.Report("GR4J, calibrated for three scores", parts, conclusions, results)
@@ -215,18 +228,18 @@ def runoff(
     for name in data:
         if Path(name).is_file():
             table = experiment.read_table(name, reading)
-            own = table.find(rain), table.find(evaporation), table.find(flow)
-            catchments[name] = Catchment(name, *own, area, time, test_from, reading)
-            columns += map(table.numbers, own)  # so that --resume notices other data
+            names = table.find(rain), table.find(evaporation), table.find(flow)
+            catchments[name] = Catchment(name, *names, area, time, test_from, reading)
+            columns += map(table.numbers, names)  # so that --resume notices other data
         elif name in RIVERS:
             catchments[name] = Catchment(river(name), test_from=test_from or "2009-01-01")
         else:
             raise ToolkitError(f"{name!r} is not a file, nor one of: {', '.join(RIVERS)}.")
-    if any(not isinstance(each.source, str) for each in catchments.values()):
+    if any(not isinstance(catchment.source, str) for catchment in catchments.values()):
         run.say("The bundled rivers are from CAMELS-FR (Delaigue et al. 2024), under CC BY 4.0.")
 
     protocol = RunoffProtocol(catchments, flood, evaluations, run.seed)
     outcomes = run.map(_calibrate_river, (protocol, columns), list(catchments))
     rivers = dict(zip(catchments, outcomes, strict=True))
-    run.say(*(f"{name}: {note}" for name, found in rivers.items() for note in found["notes"]))
+    run.say(*(f"{name}: {note}" for name, outcome in rivers.items() for note in outcome["notes"]))
     run.publish(_report(rivers))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -14,7 +14,7 @@ from toolkit.core.models.folds import Fold
 from toolkit.core.models.model import Fit, Model, Scale
 from toolkit.core.models.parametric import EqualWeights, WeightedMean, best_shift
 from toolkit.core.models.task import Task
-from toolkit.core.registry.plugin import blame
+from toolkit.core.registry.plugin import Within, blame
 from toolkit.core.search.optimizer import Optimizer
 from toolkit.core.threads import thread_map
 
@@ -246,11 +246,8 @@ class Bagged(Learner):
     storable = False
 
     estimator: Any
-    members: int = 30
+    members: Annotated[int, Within(1, 10_000)] = 30
     name: str = field(default="bagged", repr=False)
-
-    def __post_init__(self) -> None:
-        self.check_range("members", 1, 10_000)
 
     def fit(self, task: Task) -> State:
         from sklearn.base import clone  # here, so that a saved model predicts without it

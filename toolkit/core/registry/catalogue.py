@@ -7,10 +7,10 @@ import multiprocessing
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
@@ -25,48 +25,43 @@ from toolkit.core.registry import hooks
 from toolkit.core.registry.hooks import HOOK_OF_KIND
 from toolkit.core.registry.plugin import Plugin, blame, describe, parse_spec
 
+REGISTERED = "toolkit.register"
+Packed = dict[tuple[str, str], bytes]
+"""Pickled entries, by kind and name."""
 
-@dataclass(frozen=True)
-class Source:
-    """A module or object with hook implementations."""
+_included: ContextVar[Packed | None] = ContextVar("included_plugins", default=None)
 
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """A plugin, and where it came from. One that is `carried` came from a worker's parent."""
+
+    kind: str
+    name: str
+    plugin: Any
     origin: str
-    manager: pluggy.PluginManager
+    installed: bool = False
+    carried: bool = False
 
-    @classmethod
-    def of(cls, namespace: object, origin: str) -> "Source":
-        # One manager a source: a hook call then speaks for that source alone, so a failure or a
-        # name has a known owner.
-        manager = pluggy.PluginManager(hooks.PROJECT)
-        manager.add_hookspecs(hooks)
-        manager.register(namespace)
+
+class _Provider:
+    """A module or object with hooks. Each has a manager, so that a failure has a known owner."""
+
+    def __init__(self, namespace: object, origin: str) -> None:
+        self.origin, self._manager = origin, pluggy.PluginManager(hooks.PROJECT)
+        self._manager.add_hookspecs(hooks)
+        self._manager.register(namespace)
         try:
-            manager.check_pending()
+            self._manager.check_pending()
         except pluggy.PluginValidationError as error:
-            known = ", ".join(hooks.HOOK_OF_KIND.values())
+            known = ", ".join(HOOK_OF_KIND.values())
             raise PluginError(f"{origin}: {error}. The hooks are {known}.") from error
-        return cls(origin, manager)
+        self.has_hooks = bool(self._manager.get_hookcallers(namespace))
 
-    @property
-    def is_empty(self) -> bool:
-        return not any(self._hook(kind).get_hookimpls() for kind in hooks.HOOK_OF_KIND)
-
-    def plugins(self, kind: str) -> list[Any]:
-        return [plugin for offered in self._hook(kind)() for plugin in offered]
-
-    def _hook(self, kind: str) -> pluggy.HookCaller:
-        hook: pluggy.HookCaller = getattr(self.manager.hook, hooks.HOOK_OF_KIND[kind])
-        return hook
-
-
-def installed_sources(skip: Callable[[str, BaseException], None]) -> Iterator[Source]:
-    """Each `toolkit` entry point that imports. pluggy's own loader stops at the first failure."""
-    for point in entry_points(group=hooks.PROJECT):
-        origin = point.dist.name if point.dist else point.module
-        try:
-            yield Source.of(point.load(), origin)
-        except (Exception, SystemExit) as error:
-            skip(f"{point.name} from {origin}", error)
+    def entries(self, kinds: Iterable[str] = HOOK_OF_KIND) -> Iterator[Entry]:
+        for kind in kinds:
+            for plugins in getattr(self._manager.hook, HOOK_OF_KIND[kind])():
+                yield from (_entry(plugin, self.origin, kind) for plugin in plugins)
 
 
 def import_file(path: Path) -> ModuleType:
@@ -80,30 +75,12 @@ def import_file(path: Path) -> ModuleType:
     return module
 
 
-REGISTERED = "toolkit.register"
-Packed = dict[tuple[str, str], bytes]
-"""Pickled entries, by kind and name."""
-
-_included: ContextVar[Packed | None] = ContextVar("included_plugins", default=None)
-
-
-@dataclasses.dataclass(frozen=True)
-class Entry:
-    kind: str
-    name: str
-    plugin: Any
-    origin: str
-    installed: bool = False
-    carried: bool = False
-
-
 class Catalogue:
     """Asks the installed packages for one kind of plugin when that kind is first needed."""
 
     def __init__(self) -> None:
         self.skipped: list[str] = []
         self._lock = threading.RLock()
-        self._sources: list[Source] | None = None
         self._kinds: dict[str, dict[str, Entry]] = {}
         self._file_origin: str | None = None
 
@@ -112,23 +89,33 @@ class Catalogue:
             raise ToolkitError(f"No kind of plugin is called {kind!r}: {', '.join(HOOK_OF_KIND)}.")
         with self._lock:
             if kind not in self._kinds:
-                found: dict[str, Entry] = {}
+                by_name: dict[str, Entry] = {}
                 for entry in self._installed(kind):
-                    _add(found, entry)
-                self._kinds[kind] = found
+                    _add(by_name, entry)
+                self._kinds[kind] = by_name
             return self._kinds[kind]
 
     def _installed(self, kind: str) -> Iterator[Entry]:
-        if self._sources is None:
-            self._sources = list(installed_sources(self._skip))
-        for source in list(self._sources):
+        for provider in list(self._providers):
             try:
-                offered = [_entry(each, source.origin, kind) for each in source.plugins(kind)]
+                offered = list(provider.entries([kind]))
             except Exception as error:
-                self._sources.remove(source)
-                self._skip(source.origin, error)
+                self._providers.remove(provider)
+                self._skip(provider.origin, error)
             else:
                 yield from (dataclasses.replace(entry, installed=True) for entry in offered)
+
+    @cached_property
+    def _providers(self) -> list[_Provider]:
+        """Each entry point that imports. pluggy's own loader stops at the first failure."""
+        providers = []
+        for point in entry_points(group=hooks.PROJECT):
+            origin = point.dist.name if point.dist else point.module
+            try:
+                providers.append(_Provider(point.load(), origin))
+            except (Exception, SystemExit) as error:
+                self._skip(f"{point.name} from {origin}", error)
+        return providers
 
     def _skip(self, what: str, error: BaseException) -> None:
         self.skipped.append(what)
@@ -140,8 +127,7 @@ class Catalogue:
     def find(self, kind: str, name: str) -> Entry:
         included = _included.get() or {}
         if packed := included.get((kind, name)) or included.get((kind, name.lower())):
-            brought: Entry = cloudpickle.loads(packed)
-            return brought
+            return cloudpickle.loads(packed)
         entries = self.entries(kind)
         if entry := entries.get(name) or entries.get(name.lower()):
             return entry
@@ -154,13 +140,13 @@ class Catalogue:
         else:
             if inspect.isfunction(plugin):
                 plugin = SimpleNamespace(**{plugin.__name__: plugin})
-            source = Source.of(plugin, origin)
-            if source.is_empty:
+            provider = _Provider(plugin, origin)
+            if not provider.has_hooks:
                 raise PluginError(
                     "toolkit.register takes a plugin, a click command, or something with "
                     "@toolkit.hookimpl functions. Wrap a score as TableScore(name, function)."
                 )
-            offered = _everything_in(source)
+            offered = list(provider.entries())
         for entry in offered:
             _add(self.entries(entry.kind), entry, replace)
 
@@ -171,7 +157,7 @@ class Catalogue:
                 del self._kinds[entry.kind][entry.name]
         self._file_origin = str(path)
         try:
-            offered = _everything_in(Source.of(import_file(path), str(path)))
+            offered = list(_Provider(import_file(path), str(path)).entries())
         except NameTakenError:
             raise
         except (Exception, SystemExit) as error:
@@ -185,7 +171,8 @@ class Catalogue:
             self._skip(str(path), PluginError("it offers nothing; is @toolkit.hookimpl missing?"))
 
     def _local(self) -> list[Entry]:
-        return [e for kind in self._kinds.values() for e in kind.values() if not e.installed]
+        entries = (entry for kind in self._kinds.values() for entry in kind.values())
+        return [entry for entry in entries if not entry.installed]
 
     def pack(self, names: Collection[str] | None = None) -> Packed:
         """The plugins that another process cannot find for itself: all, or those with `names`."""
@@ -229,10 +216,6 @@ def _add(entries: dict[str, Entry], entry: Entry, replace: bool = False) -> None
     entries[entry.name] = entry
 
 
-def _everything_in(source: Source) -> list[Entry]:
-    return [_entry(p, source.origin, kind) for kind in HOOK_OF_KIND for p in source.plugins(kind)]
-
-
 def _is_plugin_class(candidate: object) -> TypeGuard[type[Plugin]]:
     return isinstance(candidate, type) and issubclass(candidate, Plugin)
 
@@ -245,8 +228,8 @@ def _entry(plugin: Any, origin: str, hook_kind: str | None = None) -> Entry:
     name = getattr(plugin, "name", None)
     if not isinstance(name, str) or not name or any(mark in name for mark in ":,=+<> "):
         raise PluginError(f"{type(plugin).__name__} needs a name without spaces or any of :,=+<>")
-    own = vars(type(plugin))
-    if kind != "recipe" and own.get("__annotations__") and "__dataclass_fields__" not in own:
+    body = vars(type(plugin))
+    if kind != "recipe" and body.get("__annotations__") and "__dataclass_fields__" not in body:
         raise PluginError(f"{type(plugin).__name__} has options: add @dataclass(frozen=True).")
     return Entry(kind, name, plugin, origin)
 

@@ -7,9 +7,10 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import cache
 from numbers import Integral, Real
-from types import NoneType, SimpleNamespace, UnionType
-from typing import Any, ClassVar, Self, Union, get_args, get_origin, get_type_hints
+from types import NoneType, UnionType
+from typing import Annotated, Any, ClassVar, Self, Union, get_args, get_origin
 
 from click.exceptions import Abort, ClickException, Exit
 
@@ -27,6 +28,14 @@ _ACCEPTED: dict[type, tuple[type, str]] = {
 
 
 @dataclasses.dataclass(frozen=True)
+class Within:
+    """An option's range, from `low` to `high` inclusive: `Annotated[int, Within(1, 64)]`."""
+
+    low: float
+    high: float = math.inf
+
+
+@dataclasses.dataclass(frozen=True)
 class _Options:
     """Makes every plugin a dataclass, without making `name` one of its options."""
 
@@ -36,6 +45,29 @@ class Plugin(_Options):
 
     kind: ClassVar[str]
     name: str
+
+    def __post_init__(self) -> None:
+        for key, (types, limits) in self._declarations().items():
+            if limits and (value := getattr(self, key)) is not None:
+                self.check_type(key, value, *types)
+                low, high = limits.low, limits.high
+                if not (low <= value <= high and math.isfinite(value)):
+                    wanted = f"at least {low}" if high == math.inf else f"between {low} and {high}"
+                    raise ToolkitError(f"{self.name}: {key} must be {wanted}, not {value}.")
+
+    @classmethod
+    @cache
+    def _declarations(cls) -> dict[str, tuple[list[type], Within | None]]:
+        """Each field's types and range. One that a subclass declares again keeps its range."""
+        types, limits = {}, {}
+        for base in filter(dataclasses.is_dataclass, reversed(cls.__mro__)):
+            for field in dataclasses.fields(base):
+                parts = _flatten(field.type, base.__module__)
+                types[field.name] = [part for part in parts if not isinstance(part, Within)]
+                for part in parts:
+                    if isinstance(part, Within):
+                        limits[field.name] = part
+        return {key: (types[key], limits.get(key)) for key in types}
 
     @property
     def summary(self) -> str:
@@ -48,18 +80,11 @@ class Plugin(_Options):
     def configured(self, **options: object) -> Self:
         """A copy with some options changed."""
         self.check_keys(options)
-        for field in dataclasses.fields(self):
-            if field.name in options:
-                self.check_type(field.name, options[field.name], self._annotation(field))
+        # Before the copy is made, so that no subclass's `__post_init__` meets a wrong type.
+        for key, (types, _) in self._declarations().items():
+            if key in options:
+                self.check_type(key, options[key], *types)
         return dataclasses.replace(self, **options)
-
-    def _annotation(self, field: dataclasses.Field[Any]) -> Any:
-        """The field's type, which `from __future__ import annotations` leaves as text."""
-        names = getattr(sys.modules.get(type(self).__module__), "__dict__", {})
-        with suppress(NameError):  # a type that is imported only for checkers
-            alone = SimpleNamespace(__annotations__={field.name: field.type})
-            return get_type_hints(alone, names)[field.name]
-        return Any
 
     @property
     def spec(self) -> str:
@@ -79,22 +104,22 @@ class Plugin(_Options):
                 choices = f"Its options are: {', '.join(known)}." if known else "It takes none."
                 raise ToolkitError(f"The {self.kind} {self.name} has no option {key!r}. {choices}")
 
-    def check_type(self, key: str, value: Any, annotation: Any) -> None:
-        is_union = get_origin(annotation) in (Union, UnionType)
-        types = get_args(annotation) if is_union else (annotation,)
-        if not all(each in _ACCEPTED for each in types):
+    def check_type(self, key: str, value: object, *types: type) -> None:
+        if not all(isinstance(kind, type) and kind in _ACCEPTED for kind in types):
             return
         flag_for_number = isinstance(value, bool) and bool not in types
-        if flag_for_number or not any(isinstance(value, _ACCEPTED[each][0]) for each in types):
-            wanted = " or ".join(_ACCEPTED[each][1] for each in types)
+        if flag_for_number or not any(isinstance(value, _ACCEPTED[kind][0]) for kind in types):
+            wanted = " or ".join(_ACCEPTED[kind][1] for kind in types)
             raise ToolkitError(f"{self.name}: {key} must be {wanted}, not {value!r}.")
 
-    def check_range(self, key: str, low: float, high: float = math.inf) -> None:
-        """For `__post_init__`: refuse an option outside [low, high]. None passes."""
-        value = getattr(self, key)
-        if value is not None and not (low <= value <= high and math.isfinite(value)):
-            wanted = f"at least {low}" if high == math.inf else f"between {low} and {high}"
-            raise ToolkitError(f"{self.name}: {key} must be {wanted}, not {value}.")
+
+def _flatten(annotation: Any, module: str) -> list[Any]:
+    if isinstance(annotation, str):  # as `from __future__ import annotations` leaves it
+        with suppress(Exception):  # it may name what is imported only for checkers
+            annotation = eval(annotation, vars(sys.modules[module]))
+    if get_origin(annotation) in (Union, UnionType, Annotated):
+        return [part for argument in get_args(annotation) for part in _flatten(argument, module)]
+    return [annotation]
 
 
 def parse_spec(spec: str) -> tuple[str, dict[str, Any]]:

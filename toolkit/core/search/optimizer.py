@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from enum import Enum, auto
 from functools import partial
-from typing import ClassVar, Self, get_args
+from typing import Annotated, ClassVar, Self, get_args
 
 import numpy as np
 
 from toolkit.core.arrays import Array, State
 from toolkit.core.errors import ToolkitError
 from toolkit.core.registry.catalogue import catalogue
-from toolkit.core.registry.plugin import Plugin, blame
+from toolkit.core.registry.plugin import Plugin, Within, blame
 from toolkit.core.runs.archive import Checkpoint
 from toolkit.core.search.driver import Limits, Result, Search
 from toolkit.core.search.problem import Problem, SearchOver
@@ -55,14 +55,9 @@ class Optimizer(Plugin):
     finds_fronts: ClassVar[bool] = False
     """True if it takes several goals at once, for which each candidate has a row of costs."""
 
-    evaluations: int | None = None
-    seconds: float | None = None
-    stall: int | None = None
-
-    def __post_init__(self) -> None:
-        self.check_range("evaluations", 1)
-        self.check_range("seconds", 0)
-        self.check_range("stall", 1)
+    evaluations: Annotated[int, Within(1)] | None = None
+    seconds: Annotated[float, Within(0)] | None = None
+    stall: Annotated[int, Within(1)] | None = None
 
     def configured(self, **options: object) -> Self:
         """Copy it with some options changed. A stated budget lifts the default `generations`."""
@@ -178,11 +173,7 @@ class PopulationOptimizer(Optimizer):
 
     resumable = True
 
-    generations: int | None = 100
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check_range("generations", 1)
+    generations: Annotated[int, Within(1)] | None = 100
 
     def needs_budget(self, problem: Problem) -> bool:
         return self.generations is None

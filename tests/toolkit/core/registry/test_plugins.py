@@ -3,7 +3,9 @@ import pickle
 import subprocess
 import sys
 import textwrap
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import pytest
 from sklearn.base import clone
@@ -164,3 +166,31 @@ def test_verify_waits_for_no_library_that_only_models_need(storms):
     done = python(*line.split(), path=sys.path)
     assert done.returncode == 0
     assert not any(f" {name}\n" in done.stderr for name in ("sklearn", "numba", "scipy.stats"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stepper(toolkit.PopulationOptimizer):
+    name = "stepper"
+
+    generations: int | None = 7
+    step: "Annotated[float, toolkit.Within(0, 1)] | None" = None
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"step": 1.5}, "step must be between 0 and 1, not 1.5"),
+        ({"step": float("nan")}, "step must be between 0 and 1, not nan"),
+        ({"step": "far"}, "step must be a number or none, not 'far'"),
+        ({"generations": 0}, "generations must be at least 1, not 0"),
+        ({"seconds": float("inf")}, "seconds must be at least 0, not inf"),
+    ],
+)
+def test_a_declared_range_holds_however_the_plugin_is_made(options, message):
+    for make in (Stepper, Stepper().configured):
+        with pytest.raises(toolkit.ToolkitError, match=message):
+            make(**options)
+
+
+def test_a_declared_range_admits_its_ends_and_none():
+    assert [Stepper(step=step).step for step in (0, 1, None)] == [0, 1, None]
