@@ -4,9 +4,7 @@ Each imports its own work, so that `predict` does not wait for the libraries tha
 """
 
 import functools
-import sys
-import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,10 +22,7 @@ from toolkit.cli.options import (
 )
 from toolkit.cli.run import Run
 from toolkit.core.errors import ToolkitError
-from toolkit.core.runs.archive import is_stream
-from toolkit.data.files.contents import ReadOptions
-from toolkit.data.files.sources import Source, in_pieces, open_grid
-from toolkit.data.predictors import open_table
+from toolkit.data.files.sources import Source
 from toolkit.forecasting.model_file import check_model_name, read_forecaster, save
 from toolkit.forecasting.options import (
     CompareOptions,
@@ -179,56 +174,17 @@ def predict(
 
     A grid's forecasts are written as NetCDF if the output ends in .nc.
     """
-    from toolkit.forecasting.grid_forecasts import NETCDF_SUFFIXES, write_netcdf
-    from toolkit.forecasting.predict import (
-        Extras,
-        ForecastRows,
-        check_forecast_name,
-        forecast_table,
-    )
+    from toolkit.forecasting.predict import check_forecast_name, write_forecasts
 
     options = PredictOptions(**keywords)
-    reading, allow_far = options.part(ReadOptions), options.allow_far
-    file = source if isinstance(source, str) else source[0]
     if output:
         check_forecast_name(output)
         check_command_output(output)
     forecaster = point.load(model).with_jobs(jobs)
-    extras = Extras(
-        options.probability, options.quantiles, options.exceeds, options.drivers, options.below
-    )
-    if output and output.suffix.lower() in NETCDF_SUFFIXES:
-        forecast = functools.partial(
-            forecast_table, forecaster, options=reading, extras=extras, allow_far=allow_far
-        )
-        notes = write_netcdf(forecaster, source, reading, forecast, output)
-        say(*notes, aside=True)
-        if as_json:
-            print(strict_json({"notes": notes}), flush=True)
-        return
-    sources: Iterable[Source] = [source]
-    if not as_json and (grid := open_grid(source, reading)):
-        say(*grid.notes, aside=True)
-        sources = grid.parts()
-    elif not (as_json or forecaster.schema.follows_rows):
-        sources = in_pieces(
-            file,
-            lambda piece: open_table(forecaster.schema, piece, reading, forecaster.columns_read),
-        )
-    beside = output.parent if output and not is_stream(output) else None
-    with tempfile.TemporaryFile(dir=beside) as spool:
-        rows = ForecastRows(spool)
-        for number, piece in enumerate(sources):  # the first shows any change of units
-            found = forecast_table(forecaster, piece, reading, extras, allow_far or number > 0)
-            rows.add(found)
-        say(*rows.notes, aside=True)
-        if as_json:
-            print(strict_json({**found.columns, "notes": found.notes}), flush=True)
-        if output:
-            rows.save(output)
-        elif not as_json:
-            rows.write(sys.stdout.buffer, "")
-            sys.stdout.buffer.flush()
+    say_aside = functools.partial(say, aside=True)
+    document = write_forecasts(forecaster, source, options, output, say_aside, as_json)
+    if as_json:
+        print(strict_json(document), flush=True)
 
 
 @click.command()

@@ -7,23 +7,23 @@ from typing import Any
 
 import pandas as pd
 
-from toolkit.core.fitness.scores import FitnessSpec
 from toolkit.core.registry.plugin import split_specs
 from toolkit.data.cases import read_observations
 from toolkit.data.datasets import LARGE_TABLE_ROWS
+from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, read_table
 from toolkit.data.forecasts import Forecast, requests
 from toolkit.data.recent_errors import starting_from
-from toolkit.data.selection import Texts, parsed_options, several
+from toolkit.data.selection import Selection, several
 from toolkit.forecasting.cross_validation import (
     CrossValidator,
     ForwardScore,
     InProcessRunner,
     OutOfFold,
-    Runner,
     note_training,
     perform,
 )
+from toolkit.forecasting.options import CompareOptions, takes
 from toolkit.forecasting.training_cases import with_predictors
 from toolkit.reports.estimate_charts import interval_chart
 from toolkit.reports.report import Section, Sheet, cell_text
@@ -45,70 +45,42 @@ class Comparison(Verification):
     ranking: pd.DataFrame
 
 
-def compare(
-    table: Source,
-    *,
-    target: str,
-    event: object = None,
-    classes: str | Sequence[object] | None = None,
-    method: Texts = None,
-    baseline: Texts = None,
-    baseline_threshold: str | float | None = None,
-    probability: Texts = None,
-    quantity: Texts = None,
-    fitness: FitnessSpec | None = None,
-    require: Texts = None,
-    confidence: float | None = 0.9,
-    by: Texts = None,
-    window: int | Sequence[int] | None = None,
-    folds: int | None = None,
-    time_limit: float | None = None,
-    seed: int = 0,
-    jobs: int | None = None,
-    run: Runner | None = None,
-    **options: object,
-) -> Comparison:
+@takes(CompareOptions)
+def compare(table: Source, options: CompareOptions) -> Comparison:
     """Rank methods by their scores on the same held-out rows.
 
     Parameters
     ----------
     table : data frame, xarray Dataset, path or list of paths
-    target, event, classes, fitness, require, confidence, by, folds, time_limit, seed, jobs, run
-        As for `fit`.
-    window : int or list of int, optional
-        On a grid, the sizes of the neighbourhoods, as for `fit`.
-    method : str or list of str, optional
-        Each is MODEL or MODEL/OPTIMIZER. By default, a standard set for the kind of target.
-    baseline, baseline_threshold, probability, quantity
-        As for `verify`. A threshold that is not given is fitted in each fold.
-    **options
-        Which columns and rows: `predictors`, `drop`, `ensemble`, `weights`, `groups`, `time`,
-        `station`, `shuffle`, `lead`, `lags`, `delay`, `bounds`, `increasing` and `decreasing`.
-        `Selection`, in `toolkit.experiment`, describes each.
-        How to read a file: `sep`, `decimal`, `encoding`, `sheet`, `header`, `missing`,
-        `not_missing`, `read_as`, `categorical`, `date_order` and `units`. See `ReadOptions`.
-        With a `delay`, every method starts from the first baseline and gets its recent errors.
 
     Returns
     -------
     Comparison
     """
-    run = run or InProcessRunner(jobs)
-    selection, reading = parsed_options(
-        options | {"target": target, "event": event, "classes": classes, "window": window}
-    )
+    run = options.run or InProcessRunner(options.jobs)
+    selection, reading = options.part(Selection), options.part(ReadOptions)
     cells = read_table(table, reading)
     asked = requests(
-        cells, selection, None, None, baseline, baseline_threshold, probability, quantity
+        cells,
+        selection,
+        None,
+        None,
+        options.baseline,
+        options.baseline_threshold,
+        options.probability,
+        options.quantity,
     )
-    cases = read_observations(cells, selection, fitness, require, asked)
+    cases = read_observations(cells, selection, options.fitness, options.require, asked)
     cases = with_predictors(starting_from(cases, asked) if selection.delay else cases)
-    validator = CrossValidator(cases, folds, seed)
-    whole = Scoreboard.of(cases, validator.resampled_data, seed, by)
-    names = list(dict.fromkeys(split_specs(several(method)) or cases.target.default_methods))
-    share = time_limit and time_limit / (len(names) * validator.fits_a_method)
+    validator = CrossValidator(cases, options.folds, options.seed)
+    whole = Scoreboard.of(cases, validator.resampled_data, options.seed, options.by)
+    names = list(
+        dict.fromkeys(split_specs(several(options.method)) or cases.target.default_methods)
+    )
+    share = options.time_limit and options.time_limit / (len(names) * validator.fits_a_method)
     methods = [
-        validator.method(**_parts(name), confidence=confidence, time_limit=share) for name in names
+        validator.method(**_parts(name), confidence=options.confidence, time_limit=share)
+        for name in names
     ]
     baselines = cases.read_forecasts(asked, validator.folds)
     notes = [*cases.notes, *(note for each in baselines for note in each.notes)]

@@ -1,6 +1,5 @@
 """`fit`: train a model on a table, and find how it does on held-out rows."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,20 +7,20 @@ import pandas as pd
 from scipy import stats
 
 from toolkit.core.arrays import Array
-from toolkit.core.fitness.objective import Scores, listed_scores
+from toolkit.core.fitness.objective import listed_scores
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.thresholds import Curve
 from toolkit.core.models.folds import independent_units
 from toolkit.data.cases import Cases, read_observations
+from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, read_table
 from toolkit.data.forecasts import VALID_TIME, requests
 from toolkit.data.recent_errors import starting_from
-from toolkit.data.selection import Texts, parsed_options
+from toolkit.data.selection import Selection
 from toolkit.forecasting.cross_validation import (
     CrossValidator,
     InProcessRunner,
     OutOfFold,
-    Runner,
     note_training,
     perform,
     restored,
@@ -33,7 +32,7 @@ from toolkit.forecasting.forecaster import Forecaster
 from toolkit.forecasting.fronts import FoldFronts, at_point
 from toolkit.forecasting.inspection import charts as plots
 from toolkit.forecasting.inspection.effects import Permutation
-from toolkit.forecasting.method import ModelSpec, OptimizerSpec
+from toolkit.forecasting.options import FitOptions, takes
 from toolkit.forecasting.provenance import Provenance, period
 from toolkit.forecasting.training_cases import with_predictors
 from toolkit.reports.report import Section, Sheet, cell_text
@@ -73,117 +72,65 @@ class Fitted(Verification):
         return self.report.listings["held_out"]
 
 
-def fit(
-    table: Source,
-    *,
-    target: str,
-    event: object = None,
-    classes: str | Sequence[object] | None = None,
-    baseline: Texts = None,
-    baseline_threshold: str | float | None = None,
-    probability: Texts = None,
-    quantity: Texts = None,
-    fitness: Scores | None = None,
-    model: ModelSpec = "auto",
-    optimizer: OptimizerSpec = "auto",
-    require: Texts = None,
-    confidence: float | None = 0.9,
-    point: int | None = None,
-    by: Texts = None,
-    window: int | Sequence[int] | None = None,
-    folds: int | None = None,
-    time_limit: float | None = None,
-    seed: int = 0,
-    jobs: int | None = None,
-    run: Runner | None = None,
-    **options: object,
-) -> Fitted:
+@takes(FitOptions)
+def fit(table: Source, options: FitOptions) -> Fitted:
     """Fit a model to a table, and score its method on held-out rows.
 
     Parameters
     ----------
     table : data frame, xarray Dataset, path or list of paths
-    target : str
-        The column to predict.
-    event, classes : optional
-        The label or rule that is the event, or the cuts or labels of several classes.
-    baseline : str or list of str, optional
-        The forecast in use: a column, a rule or an ensemble. The model starts from the first, and
-        is compared with each.
-    baseline_threshold, probability, quantity : optional
-        How to read a baseline, as for `verify`.
-    fitness : str, Fitness, function or list, optional
-        The score, which selects the kind of target. A list gives a Pareto front.
-    model, optimizer : str or plugin
-        Specs such as "mlp:hidden=4".
-    require : str or list of str, optional
-        Constraints, such as "far<=0.3".
-    confidence : float or None
-        How sure it must be that new rows meet `require`.
-    point : int, optional
-        The point of a front to keep.
-    by : str or list of str, optional
-        One or two columns to stratify the scores by, or "month", "season" or "year".
-    window : int or list of int, optional
-        On a grid, add each predictor's statistics in squares of this many cells a side, and score
-        an event by the fractions skill score in them too.
-    folds : int, optional
-        How many to hold out in turn. By default five, or two for half a million independent rows.
-    time_limit : float, optional
-        Seconds, shared among the fits.
-    seed, jobs : int, optional
-        The seed, and how many cores to use.
-    run : Run, optional
-        A command passes its own, to store the work.
-    **options
-        Which columns and rows: `predictors`, `drop`, `ensemble`, `weights`, `groups`, `time`,
-        `station`, `shuffle`, `lead`, `lags`, `delay`, `bounds`, `increasing` and `decreasing`.
-        `Selection`, in `toolkit.experiment`, describes each.
-        How to read a file: `sep`, `decimal`, `encoding`, `sheet`, `header`, `missing`,
-        `not_missing`, `read_as`, `categorical`, `date_order` and `units`. See `ReadOptions`.
 
     Returns
     -------
     Fitted
     """
-    is_stored, run = run is not None, run or InProcessRunner(jobs)
-    selection, reading = parsed_options(
-        options | {"target": target, "event": event, "classes": classes, "window": window}
-    )
-    first, *traded = [None] if fitness is None else listed_scores(fitness)
+    is_stored = options.run is not None
+    run = options.run or InProcessRunner(options.jobs)
+    selection, reading = options.part(Selection), options.part(ReadOptions)
+    first, *traded = [None] if options.fitness is None else listed_scores(options.fitness)
     cells = read_table(table, reading)
     asked = requests(
-        cells, selection, None, None, baseline, baseline_threshold, probability, quantity
+        cells,
+        selection,
+        None,
+        None,
+        options.baseline,
+        options.baseline_threshold,
+        options.probability,
+        options.quantity,
     )
-    cases = read_observations(cells, selection, first, require, asked)
+    cases = read_observations(cells, selection, first, options.require, asked)
     cases = with_predictors(starting_from(cases, asked))
     cases = replace(cases, traded=tuple(cases.target.score(each) for each in traded if each))
-    cases.windowed.refuse_fronts(bool(traded) or point is not None)
-    validator = CrossValidator(cases, folds, seed)
-    board = Scoreboard.of(cases, validator.resampled_data, seed, by)
-    share = time_limit and time_limit / (validator.fits_a_method + 1)
+    cases.windowed.refuse_fronts(bool(traded) or options.point is not None)
+    validator = CrossValidator(cases, options.folds, options.seed)
+    board = Scoreboard.of(cases, validator.resampled_data, options.seed, options.by)
+    share = options.time_limit and options.time_limit / (validator.fits_a_method + 1)
     method = validator.method(
-        model=model, optimizer=optimizer, confidence=confidence, time_limit=share
+        model=options.model,
+        optimizer=options.optimizer,
+        confidence=options.confidence,
+        time_limit=share,
     )
     rivals = cases.read_forecasts(asked, validator.folds)
     notes = [*cases.notes, *note_training(cases), *(note for each in rivals for note in each.notes)]
     notes += [f"Held-out scores come from {validator.description}."]
     run.say(*notes)
 
-    permutation = Permutation.of(cases.data, cases.target, cases.objective, seed)
+    permutation = Permutation.of(cases.data, cases.target, cases.objective, options.seed)
     fold_jobs = [
         job if job.is_forward else replace(job, permutation=permutation)
         for job in validator.jobs([method], is_stored)
     ]
     # The final model comes first, so that its errors do too. Under a time limit it follows the
     # folds, as the first fit also pays for loading the kernels.
-    place = len(validator.folds) if time_limit else 0
+    place = len(validator.folds) if options.time_limit else 0
     final_job = validator.final_job(method, is_stored)
     all_jobs = [*fold_jobs[:place], final_job, *fold_jobs[place:]]
     outcomes = run.map(perform, validator.shared, all_jobs, one_at_a_time=True)
-    final = at_point(restored(outcomes.pop(place)["model"]), point)
+    final = at_point(restored(outcomes.pop(place)["model"]), options.point)
     fronts = FoldFronts(validator, final, fold_jobs, outcomes)
-    outcomes = fronts.outcomes(point)
+    outcomes = fronts.outcomes(options.point)
 
     everything, forward = validator.pooled(outcomes)
     ahead = forward and validator.forward_score(everything, forward, 0)
@@ -194,7 +141,7 @@ def fit(
     found = Assessment.on_rows(board, leading.rows, own, rivals)
     permuted = [outcome["permuted"] for outcome in outcomes[: len(validator.folds)]]
     score = cases.objective.fitness
-    importance = permutation.importance(permuted, validator.resampled_data, score, seed)
+    importance = permutation.importance(permuted, validator.resampled_data, score, options.seed)
     final = final.with_provenance(_measurements(final, cases, found, importance))
     final = _with_held_out_curve(final, validator, leading)
     title = "Scores forward only" if leading is forward else "Scores on held-out rows"
@@ -205,7 +152,7 @@ def fit(
         + (ahead.section() if ahead else Section())
         + Section(found.parts(title, "held out"), found.on_its_own(), results)
         + validator.cautions({"the model": leading.unmet[0]})
-        + fronts.section(found.board, point, leading is forward)
+        + fronts.section(found.board, options.point, leading is forward)
         + _about_model(final, cases)
         + Section(listings={"held_out": _listing(validator, everything, forward)})
         + Section(

@@ -5,8 +5,10 @@ import gzip
 import lzma
 import pickle
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, count
 from pathlib import Path
@@ -18,39 +20,28 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from toolkit.core.arrays import Array, finite_column
-from toolkit.core.errors import ResourceError, ToolkitError
+from toolkit.core.errors import ResourceError, ToolkitError, for_caller
 from toolkit.core.fitness.quantiles import checked_levels, quantile_name
-from toolkit.core.runs.archive import atomic_write
+from toolkit.core.runs.archive import atomic_write, is_stream
 from toolkit.core.text import caseless, counted
 from toolkit.data.columns import read_column
 from toolkit.data.files.contents import ReadOptions
-from toolkit.data.files.sources import Source
+from toolkit.data.files.sources import Source, in_pieces, open_grid
 from toolkit.data.files.table import Table
 from toolkit.data.forecasts import OBSERVED, PREDICTION, VALID_TIME
 from toolkit.data.lags import History, at_rows
-from toolkit.data.predictors import Predictors
+from toolkit.data.predictors import Predictors, open_table
 from toolkit.data.schema import Schema
-from toolkit.data.selection import Selection, parsed_options
 from toolkit.forecasting.cautions import empty_rows, find_cautions, in_other_units
 from toolkit.forecasting.forecaster import Forecaster
-from toolkit.forecasting.grid_forecasts import NETCDF_SUFFIXES, as_dataset, grid_for
+from toolkit.forecasting.grid_forecasts import NETCDF_SUFFIXES, as_dataset, grid_for, write_netcdf
 from toolkit.forecasting.inspection.effects import leading_drivers
 from toolkit.forecasting.model_file import FORMAT_SUFFIXES, ModelSource, as_forecaster
+from toolkit.forecasting.options import PredictOptions, takes
 from toolkit.reports.files import write_csv
 
 if TYPE_CHECKING:
     from xarray import Dataset
-
-
-@dataclass(frozen=True)
-class Extras:
-    """What is wanted beside the prediction. Each field is the keyword of `predict`."""
-
-    probability: bool = False
-    quantiles: Sequence[float] = ()
-    exceeds: Sequence[float] = ()
-    drivers: int = 0
-    below: Sequence[float] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,18 +70,8 @@ class Forecasts:
         return cells
 
 
-def predict(
-    model: ModelSource,
-    table: Source,
-    *,
-    probability: bool = False,
-    quantiles: Sequence[float] = (),
-    exceeds: Sequence[float] = (),
-    below: Sequence[float] = (),
-    allow_far: bool = False,
-    drivers: int = 0,
-    **options: object,
-) -> "pd.DataFrame | Dataset":
+@takes(PredictOptions)
+def predict(model: ModelSource, table: Source, options: PredictOptions) -> "pd.DataFrame | Dataset":
     """Give a table's rows with a model's forecasts beside them.
 
     Parameters
@@ -98,21 +79,8 @@ def predict(
     model : fitted model or path
     table : data frame, xarray Dataset, path or list of paths
         It is read by the model's schema, and any lags are made from its earlier rows. For a
-        model with a delay it may hold the target too, blank where that is not yet known.
-    probability : bool
-        Add the event's probability, or each class's.
-    quantiles, exceeds : list of float
-        Of a distribution, add these quantiles, and the chance of more than each of these values.
-    below : list of float
-        Likewise, add the chance of less than each of these values.
-    allow_far : bool
-        Accept a column that lies mostly far outside its training range.
-    drivers : int
-        Add this many of the predictors that moved each forecast most.
-    **options
-        How to read a file: `sep`, `decimal`, `encoding`, `sheet`, `header`, `missing`,
-        `not_missing`, `read_as`, `categorical`, `date_order` and `units`. See `ReadOptions`,
-        in `toolkit.experiment`. Each overrides what the model stored.
+        model with a delay it may hold the target too, blank where that is not yet known. An option
+        for reading it overrides what the model stored.
 
     Returns
     -------
@@ -120,16 +88,10 @@ def predict(
         With the command's notes in its `attrs["notes"]`. A grid gives a Dataset of the forecasts
         alone, on its own coordinates.
     """
-    selection, reading = parsed_options(options)
-    if selection != Selection():
-        raise ToolkitError("The model knows its columns and its lead: give only options for files.")
-    extras = Extras(probability, quantiles, exceeds, drivers, below)
     forecaster = as_forecaster(model)
-    if grid := grid_for(forecaster, table, reading):
-        return as_dataset(
-            forecaster, grid, lambda e: forecast_table(forecaster, e, reading, extras, allow_far)
-        )
-    found = forecast_table(forecaster, table, reading, extras, allow_far)
+    if grid := grid_for(forecaster, table, options.part(ReadOptions)):
+        return as_dataset(forecaster, grid, partial(forecast_table, forecaster, options=options))
+    found = forecast_table(forecaster, table, options)
     rows = found.rows()
     if isinstance(table, pd.DataFrame):  # which keeps its own index and types
         added = rows[list(found.names().values())].set_axis(table.index)
@@ -138,18 +100,66 @@ def predict(
     return rows
 
 
-def forecast_table(
-    forecaster: Forecaster, source: Source, options: ReadOptions, extras: Extras, allow_far: bool
-) -> Forecasts:
+def write_forecasts(
+    forecaster: Forecaster,
+    source: str | list[str],
+    options: PredictOptions,
+    output: Path | None,
+    say: Callable[..., None],
+    as_json: bool,
+) -> dict[str, object]:
+    """Forecast a file of any size in pieces, and write it to `output` or standard output.
+
+    With `as_json` a table is forecast whole, and the document that is returned takes the place of
+    standard output. `say` gets the notes.
+    """
+    reading = options.part(ReadOptions)
+    if output and output.suffix.lower() in NETCDF_SUFFIXES:
+        forecast = partial(forecast_table, forecaster, options=options)
+        notes = write_netcdf(forecaster, source, reading, forecast, output)
+        say(*notes)
+        return {"notes": notes}
+    pieces = [source] if as_json else _pieces_of(forecaster, source, reading, say)
+    beside = output.parent if output and not is_stream(output) else None
+    with tempfile.TemporaryFile(dir=beside) as spool:
+        rows = ForecastRows(spool)
+        for piece in pieces:
+            forecasts = forecast_table(forecaster, piece, options)
+            rows.add(forecasts)
+            options = replace(options, allow_far=True)  # the first shows any change of units
+        say(*rows.notes)
+        if output:
+            rows.save(output)
+        elif not as_json:
+            rows.write(sys.stdout.buffer, "")
+            sys.stdout.buffer.flush()
+    return {**forecasts.columns, "notes": forecasts.notes}
+
+
+def _pieces_of(
+    forecaster: Forecaster, source: str | list[str], reading: ReadOptions, say: Callable[..., None]
+) -> Iterable[Source]:
+    if grid := open_grid(source, reading):
+        say(*grid.notes)
+        return grid.parts()
+    schema = forecaster.schema
+    if schema.follows_rows or not isinstance(source, str):
+        return [source]
+    return in_pieces(
+        source, lambda piece: open_table(schema, piece, reading, forecaster.columns_read)
+    )
+
+
+def forecast_table(forecaster: Forecaster, source: Source, options: PredictOptions) -> Forecasts:
     schema, needed = forecaster.schema, forecaster.columns_read
-    table, predictors = forecaster.read(source, options)
-    if not allow_far and (problem := in_other_units(schema, predictors, needed)):
+    table, predictors = forecaster.read(source, options.part(ReadOptions))
+    if not options.allow_far and (problem := in_other_units(schema, predictors, needed)):
         raise ToolkitError(
             f"{table.name}: {problem}. Check its units, or give --allow-far to predict anyway."
         )
     answered = ~(empty_rows(schema, predictors, needed) & schema.skips_empty_rows)
     rows = predictors if answered.all() else predictors.take(np.flatnonzero(answered))
-    outputs = _outputs(forecaster, rows, extras)
+    outputs = _outputs(forecaster, rows, options)
     columns = {name: _among(values, answered) for name, values in outputs.items()}
     notes = list(predictors.notes)
     if schema.lead:
@@ -162,21 +172,23 @@ def forecast_table(
         columns["caution"] = _among(cautions[marked], cautions != "")
         first = f"row {table.row_number(marked[0])}: {cautions[marked[0]]}"
         notes.append(f"Marked {counted(len(marked), 'row')} with a caution, as in {first}.")
-    forecasts = Forecasts(table, columns, notes)
+    forecasts = Forecasts(table, columns, list(map(for_caller, notes)))
     for wanted, name in forecasts.names().items():
         if name != wanted:
-            notes.append(f"The table already has {wanted!r}, so the new column is {name!r}.")
+            forecasts.notes.append(
+                f"The table already has {wanted!r}, so the new column is {name!r}."
+            )
     return forecasts
 
 
-def _outputs(forecaster: Forecaster, rows: Predictors, extras: Extras) -> dict[str, Array]:
+def _outputs(forecaster: Forecaster, rows: Predictors, options: PredictOptions) -> dict[str, Array]:
     outputs = {PREDICTION: forecaster.predict(rows)}
-    if extras.probability:
+    if options.probability:
         outputs |= _probabilities(forecaster, rows)
-    if len(extras.quantiles) or len(extras.exceeds) or len(extras.below):
-        outputs |= _of_distribution(forecaster, rows, extras)
-    if extras.drivers and len(rows.frame):
-        outputs |= leading_drivers(forecaster, rows, extras.drivers)
+    if len(options.quantiles) or len(options.exceeds) or len(options.below):
+        outputs |= _of_distribution(forecaster, rows, options)
+    if options.drivers and len(rows.frame):
+        outputs |= leading_drivers(forecaster, rows, options.drivers)
     return outputs
 
 
@@ -188,18 +200,20 @@ def _probabilities(forecaster: Forecaster, rows: Predictors) -> dict[str, Array]
     return dict(zip(names, chances, strict=True))
 
 
-def _of_distribution(forecaster: Forecaster, rows: Predictors, extras: Extras) -> dict[str, Array]:
+def _of_distribution(
+    forecaster: Forecaster, rows: Predictors, options: PredictOptions
+) -> dict[str, Array]:
     if not forecaster.has_quantiles:
-        asked = "--below needs" if len(extras.below) else "--quantiles and --exceeds need"
+        asked = "--below needs" if len(options.below) else "--quantiles and --exceeds need"
         raise ToolkitError(f"{asked} a model fitted with --fitness crps.")
     columns: dict[str, Array] = {}
-    if len(extras.quantiles):
-        levels = checked_levels(extras.quantiles)
+    if len(options.quantiles):
+        levels = checked_levels(options.quantiles)
         quantiles = forecaster.predict_quantiles(rows, levels)
         columns |= zip(map(quantile_name, levels), quantiles.T, strict=True)
     for side, option, given, chances in (
-        ("above", "--exceeds", extras.exceeds, forecaster.predict_exceedance),
-        ("below", "--below", extras.below, forecaster.predict_below),
+        ("above", "--exceeds", options.exceeds, forecaster.predict_exceedance),
+        ("below", "--below", options.below, forecaster.predict_below),
     ):
         if len(values := finite_column(given, option)):
             names = (

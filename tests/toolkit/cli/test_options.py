@@ -18,7 +18,7 @@ from toolkit import ToolkitError
 from toolkit.cli.main import main
 from toolkit.core.errors import with_keywords
 
-FUNCTIONS = ["verify"]
+FUNCTIONS = ["fit", "compare", "verify", "predict", "explain"]
 INPUTS = {"table", "model", "X", "y", "simulate", "space"}
 ONLY_IN_COMMANDS = {"output", "json", "out", "resume", "cluster", "strict", "seed", "jobs"}
 MOVING_A_THRESHOLD = {"threshold", "require", "fitness", "confidence"}
@@ -166,3 +166,17 @@ def test_an_output_never_replaces_the_file_on_standard_input(storms, line):
         done = subprocess.run(words, stdin=source, capture_output=True, text=True)
     assert "standard input" in done.stderr
     assert table.read_bytes() == before
+
+
+def test_explain_refuses_options_that_its_cases_do_not_use(numbers):
+    model = toolkit.EnsembleRegressor(model="ridge").fit(*numbers)
+    with pytest.raises(ToolkitError, match="Without cases, there is no option 'event'"):
+        toolkit.explain(model, event=">=2")
+    with pytest.raises(ToolkitError, match="With y, there is no option 'sep'"):
+        toolkit.explain(model, *numbers, sep=";")
+
+
+def test_conclusions_name_keywords(storms):
+    fitted = toolkit.fit(storms, target="cape", bounds="-9,9", model="ridge", folds=2)
+    assert "bounds= sets other limits" in " ".join(fitted.conclusions)
+    assert "--bounds" not in repr(fitted)

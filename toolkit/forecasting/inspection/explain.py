@@ -1,8 +1,8 @@
 """`explain`: what a model is, as words and equations, and, given cases, what it relies on."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,10 @@ from toolkit.core.models.folds import TimeBlocks
 from toolkit.core.models.model import Node, Scale
 from toolkit.core.registry.catalogue import catalogue
 from toolkit.data.datasets import Dataset
+from toolkit.data.files.contents import ReadOptions
 from toolkit.data.frames import Rows, as_column, group_codes
 from toolkit.data.schema import Schema, in_words
+from toolkit.data.selection import Selection
 from toolkit.data.times import days_since_1970
 from toolkit.forecasting.encoders import (
     AsIssued,
@@ -34,6 +36,7 @@ from toolkit.forecasting.inspection import charts as plots
 from toolkit.forecasting.inspection.effects import MISSING, Permutation, predictors, responses
 from toolkit.forecasting.model_file import ModelSource, as_forecaster
 from toolkit.forecasting.monitoring import LaterTable
+from toolkit.forecasting.options import ExplainOptions, takes
 from toolkit.reports.report import Chart, Section, Sheet, cell_text
 from toolkit.reports.results import Findings, estimates_frame
 
@@ -217,15 +220,13 @@ class Explanation(Findings):
     responses: pd.DataFrame
 
 
+@takes(ExplainOptions)
 def explain(
     model: ModelSource,
     X: Rows | None = None,
     y: ArrayLike | None = None,
     *,
-    sample_weight: ArrayLike | None = None,
-    groups: ArrayLike | None = None,
-    seed: int = 0,
-    **options: object,
+    options: ExplainOptions,
 ) -> Explanation:
     """Describe a model. Cases that are new to it add its importances and responses.
 
@@ -234,17 +235,8 @@ def explain(
     model : fitted model or path
     X, y : optional
         The cases, as an estimator's `fit` takes them. Without `y`, `X` is a data frame or a file
-        that holds the observations too.
-    sample_weight, groups : array, optional
-        Without `y`, `groups` names a column.
-    seed : int
-        For the shuffles and the intervals.
-    **options
-        Only without `y`. `observed`, `event` and `classes` are by default as in training.
-        Which rows belong together: `weights`, `time`, `station`, `shuffle` and `lead`.
-        `Selection`, in `toolkit.experiment`, describes each.
-        How to read a file: `sep`, `decimal`, `encoding`, `sheet`, `header`, `missing`,
-        `not_missing`, `read_as`, `categorical`, `date_order` and `units`. See `ReadOptions`.
+        that holds the observations too, and is read as in training unless an option says
+        otherwise. With `y`, the options are `seed`, `sample_weight` and `groups`, as an array.
 
     Returns
     -------
@@ -252,20 +244,21 @@ def explain(
     """
     forecaster, data, notes = as_forecaster(model), None, []
     if X is not None and y is not None:
-        if options:
-            raise ToolkitError(f"With y, there is no option {next(iter(options))!r}.")
-        data = _as_dataset(forecaster, X, y, sample_weight, groups)
+        _refuse_options(options, "With y", but=("seed", "sample_weight", "groups"))
+        data = _as_dataset(forecaster, X, y, options.sample_weight, options.groups)
     elif X is not None:
-        if isinstance(X, np.ndarray) or sample_weight is not None:
+        if isinstance(X, np.ndarray) or options.sample_weight is not None:
             raise ToolkitError("Importance needs the observations too: give y.")
-        options["target"] = options.pop("observed", options.get("target"))
-        cases = LaterTable.read(forecaster, X, options | {"groups": groups}).cases()
+        selection, reading = options.part(Selection), options.part(ReadOptions)
+        cases = LaterTable.read(forecaster, X, vars(selection) | vars(reading)).cases()
         data, notes = cases.data, cases.notes
+    else:
+        _refuse_options(options, "Without cases", but=("seed",))
     about, table = facts(forecaster), predictor_table(forecaster)
     section = _described(about, table) + _equation(forecaster) + _expected(forecaster)
-    section += _importance(forecaster, data, seed)
+    section += _importance(forecaster, data, options.seed)
     found = section.results
-    section += _responses(forecaster, data, list(found["importance"]), seed)
+    section += _responses(forecaster, data, list(found["importance"]), options.seed)
     no_responses = pd.DataFrame(columns=["predictor", "at", "output", "value"])
     return Explanation(
         notes=notes,
@@ -278,6 +271,14 @@ def explain(
         importance=estimates_frame(found["importance"], "predictor"),
         responses=section.listings.get("responses", no_responses),
     )
+
+
+def _refuse_options(options: ExplainOptions, situation: str, but: Collection[str]) -> None:
+    for declared in fields(options):
+        value = getattr(options, declared.name)
+        is_default = isinstance(value, type(declared.default)) and value == declared.default
+        if not is_default and declared.name not in but:
+            raise ToolkitError(f"{situation}, there is no option {declared.name!r}.")
 
 
 def _as_dataset(
