@@ -1,7 +1,7 @@
 """`calibrate`: a simulation's best parameters, and their score on a period held out."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,8 +37,10 @@ from toolkit.core.text import counted
 from toolkit.data.cases import Cases
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, read_table
+from toolkit.data.options import option
 from toolkit.data.schema import note_codes
-from toolkit.data.selection import Texts, parsed_options
+from toolkit.data.selection import OutcomeOptions, Selection, Texts
+from toolkit.forecasting.options import SeedOption, takes
 from toolkit.optimization.search import with_budget
 from toolkit.optimization.space import Bounds, Params
 from toolkit.optimization.trials import as_constraints
@@ -203,35 +205,63 @@ def _front(calibrator: Calibrator, split: Split) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+@dataclass(frozen=True, kw_only=True)
+class CalibrationOptions(SeedOption, OutcomeOptions, ReadOptions):
+    """An event or classes cut the observed and the simulated series alike."""
+
+    observed: str = option(
+        MISSING, "The column to match. A row where it is blank is simulated, and not scored."
+    )
+    fitness: Scores = option(DEFAULT_FITNESS, "The score to calibrate for. Several give a front.")
+    require: Texts = option(
+        None, "Constraints on scores in the calibration period, such as '-5<=pbias<=5'."
+    )
+    time: str | None = option(
+        None, "The column of dates or step numbers. By default the dates, or else the rows' order."
+    )
+    warm_up: object = option(
+        None,
+        "A span such as '1y', or a count of rows, that is simulated and not scored. By default a "
+        "year, or a fifth of a record that is shorter than five.",
+    )
+    test_from: object = option(
+        None, "The first time that is held out. By default, the later half of the observations."
+    )
+    both_ways: bool = option(
+        False,
+        "Calibrate on each period, and test on the other. A third search, on both, gives `params`.",
+    )
+    by: str | None = option(None, "A column, or month, season or year, to give scores by.")
+    start: Params | None = option(
+        None, "The parameters to start from and to beat. By default, the baseline is mid-range."
+    )
+    evaluations: int | None = option(
+        None, "How many runs a search makes. By default 1,000 for each parameter."
+    )
+    diagnostic_runs: int | None = option(
+        None,
+        "Further runs, for the sensitivity and for other parameters that fit about as well. By "
+        "default as many as a search made, up to 2,000. 0 leaves these out.",
+    )
+    seconds: float | None = option(None, "Start no step of a search after this long.")
+    optimizer: str | Optimizer = option(
+        DEFAULT_OPTIMIZER, "By default that of `optimize`, after rough descents from five points."
+    )
+    constraints: object = option(
+        (), "Functions of the parameters that are met at or below zero, or SciPy's constraints."
+    )
+    n_jobs: int | None = option(None, "How many processes simulate. -1 is one for each core.")
+    cluster: str | None = option(None, "The address of a Dask scheduler whose workers simulate.")
+    timeout: float | None = option(None, "Seconds after which a run is stopped, and has failed.")
+    checkpoint: str | Path | None = option(
+        None, "A folder in which each run is kept. The same call resumes from it."
+    )
+    progress: bool = option(True, "Show progress, once a search has lasted a few seconds.")
+
+
+@takes(CalibrationOptions)
 def calibrate(
-    simulate: Simulate,
-    space: Bounds,
-    table: Source,
-    *,
-    observed: str,
-    fitness: Scores = DEFAULT_FITNESS,
-    require: Texts = None,
-    event: Texts = None,
-    classes: str | Sequence[object] | None = None,
-    time: str | None = None,
-    warm_up: object = None,
-    test_from: object = None,
-    both_ways: bool = False,
-    weights: str | None = None,
-    by: str | None = None,
-    start: Params | None = None,
-    evaluations: int | None = None,
-    diagnostic_runs: int | None = None,
-    seconds: float | None = None,
-    optimizer: str | Optimizer = DEFAULT_OPTIMIZER,
-    constraints: object = (),
-    n_jobs: int | None = None,
-    cluster: str | None = None,
-    timeout: float | None = None,
-    checkpoint: str | Path | None = None,
-    seed: int = 0,
-    progress: bool = True,
-    **reading: object,
+    simulate: Simulate, space: Bounds, table: Source, options: CalibrationOptions
 ) -> Calibration:
     """Find a simulation's parameters for a score, and test them on a period held out.
 
@@ -244,39 +274,6 @@ def calibrate(
         The parameters, as the `bounds` of `optimize`.
     table : data frame or path
         The inputs and the observations, in equal steps of time.
-    observed : str
-        The column to match. A row where it is blank is simulated, and not scored.
-    fitness : str, Fitness, function or list, default="kge"
-        The score to calibrate for. Several give a front.
-    require : str or list of str, optional
-        Constraints on scores in the calibration period, such as "-5<=pbias<=5".
-    event, classes : optional
-        A rule such as ">=10", or cuts such as "2,10", for a score such as csi. The observed and
-        the simulated series are both cut there.
-    time : str, optional
-        The column of dates or step numbers. By default the table's dates, or else its order.
-    warm_up : str or int, optional
-        A span such as "1y", or a count of rows, that is simulated and not scored. By default a
-        year, or a fifth of a record that is shorter than five.
-    test_from : str, date or number, optional
-        The first time that is held out. By default, the later half of the observations.
-    both_ways : bool, default=False
-        Calibrate on each period, and test on the other. A third search, on both, gives `params`.
-    weights, by : str, optional
-        A column of case weights; and a column, "month", "season" or "year" to give scores by.
-    start : dict or list, optional
-        The parameters to start from and to beat. By default, the baseline is mid-range.
-    evaluations : int, optional
-        How many runs a search makes. By default 1,000 for each parameter.
-    diagnostic_runs : int, optional
-        Further runs, for the sensitivity and for other parameters that fit about as well. By
-        default as many as a search made, up to 2,000. 0 leaves these out.
-    optimizer : str or Optimizer, default="auto:starts=5"
-        That of `optimize`, after rough descents from five points.
-    seconds, constraints, n_jobs, cluster, timeout, checkpoint, seed, progress
-        As for `optimize`.
-    **reading
-        How to read a file, as for `verify`: `sep`, `decimal`, `missing` and so on.
 
     Returns
     -------
@@ -298,16 +295,13 @@ def calibrate(
     """
     if not callable(simulate):
         raise ToolkitError(f"The simulation must be a function, and not {simulate!r}.")
-    if unknown := sorted(reading.keys() - {option.name for option in fields(ReadOptions)}):
-        raise ToolkitError(f"There is no option {unknown[0]!r}.")
-    columns = {"target": observed, "event": event, "classes": classes, "weights": weights}
-    selection, options = parsed_options(reading | columns | {"time": time})
-    cells = read_table(table, options)
-    timeline = Timeline.read(cells, time)
-    criteria = Criteria.read(cells, selection, fitness, require)
+    selection = replace(options.part(Selection), target=options.observed)
+    cells = read_table(table, options.part(ReadOptions))
+    timeline = Timeline.read(cells, options.time)
+    criteria = Criteria.read(cells, selection, options.fitness, options.require)
     cases = criteria.leading
-    read_strata(cases, by)  # a mistake in it must not wait for the search
-    periods = divide(timeline, cases.rows, warm_up, test_from)
+    read_strata(cases, options.by)  # a mistake in it must not wait for the search
+    periods = divide(timeline, cases.rows, options.warm_up, options.test_from)
     for rows in (periods.earlier, periods.later):
         criteria.refuse_unscorable(rows, timeline.stretch(rows))
 
@@ -316,31 +310,31 @@ def calibrate(
         Simulation(simulate, frame, timeline, periods.both),
         criteria,
         space,
-        with_budget(optimizer, evaluations=evaluations, seconds=seconds),
-        start,
-        as_constraints(constraints),
-        Executor(n_jobs, cluster, timeout),
-        None if checkpoint is None else Path(checkpoint),
-        seed,
-        progress,
+        with_budget(options.optimizer, evaluations=options.evaluations, seconds=options.seconds),
+        options.start,
+        as_constraints(options.constraints),
+        Executor(options.n_jobs, options.cluster, options.timeout),
+        None if options.checkpoint is None else Path(options.checkpoint),
+        options.seed,
+        options.progress,
     )
-    diagnostic_budget(diagnostic_runs, calibrator.space, 0)
+    diagnostic_budget(options.diagnostic_runs, calibrator.space, 0)
     at_start, about_start = calibrator.try_start()
 
     final = calibrator.search(periods.earlier, "search")
     splits = [Split(final, periods.later)]
-    if both_ways:
+    if options.both_ways:
         splits.insert(0, Split(calibrator.search(periods.later, "reverse"), periods.earlier))
         final = calibrator.search(periods.both, "whole")
-    runs = diagnostic_budget(diagnostic_runs, calibrator.space, final.result.evaluations)
+    runs = diagnostic_budget(options.diagnostic_runs, calibrator.space, final.result.evaluations)
     diagnosis = calibrator.diagnose(final, runs) if runs else None
 
     notes = [*cells.notes, *note_codes({cases.column.name: cases.column.codes}), *about_columns]
     notes += about_start
-    if not timeline.has_dates and time is None:
+    if not timeline.has_dates and options.time is None:
         notes.append(f"{cells.name} has no dates, so its rows are taken as equal steps in order.")
     if periods.warm_up:
         notes.append(f"The warm-up, {timeline.stretch(np.arange(periods.warm_up))}, is not scored.")
     if blank := len(cells) - periods.warm_up - len(periods.both):
         notes.append(f"Simulated and not scored: {counted(blank, 'row')} with no observation.")
-    return conclude(calibrator, periods, splits, final, at_start, diagnosis, by, notes)
+    return conclude(calibrator, periods, splits, final, at_start, diagnosis, options.by, notes)

@@ -18,7 +18,7 @@ from toolkit import ToolkitError
 from toolkit.cli.main import main
 from toolkit.core.errors import with_keywords
 
-FUNCTIONS = ["fit", "compare", "verify", "predict", "explain"]
+FUNCTIONS = ["fit", "compare", "verify", "predict", "explain", "calibrate"]
 INPUTS = {"table", "model", "X", "y", "simulate", "space"}
 ONLY_IN_COMMANDS = {"output", "json", "out", "resume", "cluster", "strict", "seed", "jobs"}
 MOVING_A_THRESHOLD = {"threshold", "require", "fitness", "confidence"}
