@@ -1,8 +1,9 @@
 """A table's columns: described from their cells, given roles, and read as a schema says."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -57,6 +58,15 @@ def read_numbers(table: Table, column: Column) -> Array:
 
 def without_codes(table: Table, column: Column, values: Array) -> tuple[Array, Codes]:
     """Put NaN in the place of a column's missing codes, but for those that the user keeps."""
+    codes = [code for code in find_codes(column, values) if not is_kept(table, column.name, code)]
+    if not codes:
+        return values, {}
+    counts = {code: int(np.count_nonzero(values == code)) for code in codes}
+    return np.where(np.isin(values, codes), np.nan, values), counts
+
+
+def find_codes(column: Column, values: Array) -> list[float]:
+    """List those of a column's values that its description makes missing codes."""
     low, high = column.range
     outside = values if np.isinf(low) else values[(values < low) | (values > high)]
     distinct = np.unique(outside) if column.missing or np.isfinite(low) else np.empty(0)
@@ -64,11 +74,7 @@ def without_codes(table: Table, column: Column, values: Array) -> tuple[Array, C
     is_code |= _beyond(distinct, *possible_limits(low, high))
     for code in column.missing:
         is_code |= equal_to(distinct, code)
-    codes = [code for code in distinct[is_code].tolist() if not is_kept(table, column.name, code)]
-    if not codes:
-        return values, {}
-    counts = {code: int(np.count_nonzero(values == code)) for code in codes}
-    return np.where(np.isin(values, codes), np.nan, values), counts
+    return list(distinct[is_code].tolist())
 
 
 def is_kept(table: Table, name: str, value: float) -> bool:
@@ -128,10 +134,17 @@ def describe(table: Table, name: str, type: ColumnType | None = None) -> Column:
 
 
 def with_codes(table: Table, column: Column, values: Array) -> Column:
+    """Add what a column's numbers show, but take none that the user keeps for a code."""
+    return describe_numbers(column, values, partial(is_kept, table, column.name))
+
+
+def describe_numbers(
+    column: Column, values: Array, is_real: Callable[[float], bool] = lambda _: False
+) -> Column:
     """Add what a column's numbers show: its missing codes, its outliers and its range."""
     isolated = find_isolated(values)
     codes, doubtful, outliers = (
-        tuple(value for value in group if not is_kept(table, column.name, value))
+        tuple(value for value in group if not is_real(value))
         for group in (isolated.codes, isolated.doubtful, isolated.outliers)
     )
     real = values[~np.isin(values, codes)] if codes else values

@@ -3,26 +3,36 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from toolkit.core.arrays import Array, unmasked
+from toolkit.core.arrays import Array, Matrix, unmasked
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import caseless, matching
-from toolkit.data.columns import describe, refuse_doubtful, suggests_station, with_members
+from toolkit.data.columns import (
+    describe,
+    describe_numbers,
+    find_codes,
+    refuse_doubtful,
+    suggests_station,
+    with_members,
+)
+from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, read_table
-from toolkit.data.files.table import CellTypeError, Table
+from toolkit.data.files.table import CellTypeError
 from toolkit.data.predictors import Predictors, read_predictors
-from toolkit.data.schema import Schema
+from toolkit.data.schema import Column, Schema
 from toolkit.data.selection import several
 
 Rows: TypeAlias = ArrayLike | Source | Predictors
 """Whatever a model can predict for."""
 Members: TypeAlias = str | Sequence[str | int] | None
 """An ensemble's members: names, patterns such as "P*", or an array's column numbers."""
+
+_LEAST_DATE = 1e7  # as in 20240131
 
 
 def has_names(X: object) -> bool:
@@ -65,37 +75,78 @@ def find_named(names: Sequence[str], columns: Sequence[str]) -> list[str]:
     return [spellings[caseless(name)] for name in names]
 
 
+def are_plain_numbers(X: object) -> TypeGuard[Array]:
+    """Tell whether `X` is an array that needs no reader: numbers, too small to spell a date."""
+    if type(X) is not np.ndarray or X.dtype.kind not in "iuf" or X.ndim != 2 or not X.size:
+        return False
+    low, high = np.fmin.reduce(X, axis=None), np.fmax.reduce(X, axis=None)
+    return bool(low > -_LEAST_DATE and high < _LEAST_DATE)
+
+
+def type_numbers(schema: Schema, X: Array) -> pd.DataFrame:
+    """Give an array's columns the predictors' names, with NaN for their missing codes."""
+    columns = {}
+    for column, numbers in zip(schema.predictors, X.T, strict=True):
+        values = np.asarray(numbers, np.float64)
+        if codes := find_codes(column, values):
+            values = np.where(np.isin(values, codes), np.nan, values)
+        columns[column.name] = values
+    return pd.DataFrame(columns, index=np.arange(1, len(X) + 1), copy=False)
+
+
+def takes_plain_numbers(schema: Schema) -> bool:
+    """Tell whether `type_numbers` is all that a schema asks for."""
+    are_given = all(
+        column.is_numeric and column.made_from == [column.name] for column in schema.predictors
+    )
+    return are_given and schema.options == ReadOptions()
+
+
 def infer_predictors(
-    frame: pd.DataFrame, ensemble: Members, *, at_face_value: bool
+    X: Matrix, ensemble: Members, *, at_face_value: bool
 ) -> tuple[Schema, pd.DataFrame]:
-    """Describe and type a frame of which every column is a predictor.
+    """Describe and type an array or a data frame, of which every column is a predictor.
 
     If the numbers will be taken `at_face_value`, one that may be a missing code is refused.
     """
+    frame = as_frame(X)
+    if are_plain_numbers(X):
+        columns = [
+            describe_numbers(Column(name), frame[name].to_numpy(np.float64)) for name in frame
+        ]
+        if not (at_face_value and any(column.doubtful for column in columns)):
+            schema = _schema_of(columns, ensemble)
+            return schema, type_numbers(schema, X)
     table = read_table(frame.reset_index(drop=True))
     for name in table.columns:
         if table.kind(name) == "other":
             table.labels(name)  # which raises, and says what the column holds
-    columns = [describe(table, name) for name in table.columns]
-    schema = Schema(tuple(with_members(columns, _member_names(ensemble, table))))
-    for column in schema:
-        if column.type == "category" and suggests_station(column.name):
-            schema = schema.including(replace(column, roles=("station",)))
-            break
+    schema = _schema_of([describe(table, name) for name in table.columns], ensemble)
     if at_face_value:
         for column in schema:
             refuse_doubtful(table, column)
     return schema, read_predictors(schema, table).frame
 
 
-def _member_names(ensemble: Members, table: Table) -> list[str]:
-    names = []
+def _schema_of(columns: list[Column], ensemble: Members) -> Schema:
+    members = _member_names(ensemble, [column.name for column in columns])
+    schema = Schema(tuple(with_members(columns, members)))
+    for column in schema:
+        if column.type == "category" and suggests_station(column.name):
+            return schema.including(replace(column, roles=("station",)))
+    return schema
+
+
+def _member_names(ensemble: Members, columns: list[str]) -> list[str]:
+    spellings, names = {caseless(column): column for column in columns}, []
     for wanted in ensemble.split(",") if isinstance(ensemble, str) else several(ensemble):
-        if table.has(wanted):
-            names.append(table.find(wanted))
-        elif wanted.isdigit() and int(wanted) < len(table.columns):
-            names.append(table.columns[int(wanted)])
-        elif matches := matching(wanted, table.columns):
+        if wanted in columns:
+            names.append(wanted)
+        elif caseless(wanted) in spellings:
+            names.append(spellings[caseless(wanted)])
+        elif wanted.isdigit() and int(wanted) < len(columns):
+            names.append(columns[int(wanted)])
+        elif matches := matching(wanted, columns):
             names += matches
         else:
             raise ToolkitError(f"The ensemble's member {wanted!r} is not among the predictors.")

@@ -43,14 +43,14 @@ def scorer(
         It is signed so that larger is better: for `bias` that is -abs(bias - 1). An undefined score
         is the worst of its range, since scikit-learn's tuners would take NaN for the best.
     """
-    found = as_fitness(fitness, TableScore)
-    if order is None and not getattr(found, "ordered", False):
-        found.try_once()
+    score = as_fitness(fitness, TableScore)
+    if order is None and not getattr(score, "ordered", False):
+        score.try_once()
     label = {} if pos_label is None else {"pos_label": pos_label}
-    if isinstance(found, ProbabilityScore):
+    if isinstance(score, ProbabilityScore):
         label["response_method"] = "predict_proba"
     listed = None if order is None else list(order)
-    made: Callable[..., float] = make_scorer(_merit, fitness=found, order=listed, **label)
+    made: Callable[..., float] = make_scorer(_merit, fitness=score, order=listed, **label)
     return made
 
 

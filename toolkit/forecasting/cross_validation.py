@@ -62,8 +62,10 @@ def note_training(cases: Cases) -> list[str]:
     if cases.data.places and (share := _share(cases.data)) < 1:
         notes.append(f"Models learn from a random {share:.1%} of the rows, and are scored on all.")
     if leading:
-        own = cases.objective.fitness.spec
-        notes.append(f"Models train for {own}, and then their threshold is set for {leading.spec}.")
+        trained_for = cases.objective.fitness.spec
+        notes.append(
+            f"Models train for {trained_for}, and then their threshold is set for {leading.spec}."
+        )
     return notes
 
 
@@ -81,10 +83,10 @@ def cut_for(
     totals = PlainTotals(np.ones(len(values)) if part.weights is None else part.weights)
     cuts = np.unique(np.quantile(values, 1 - np.minimum(part.y.mean() * _BIASES, 1)))
     reads = summariser(score, part.places)
-    found = np.array([score(reads.resampled(totals, part.y, values >= cut)) for cut in cuts])
-    best = np.nan_to_num(score.merit(found), nan=-np.inf).argmax()
+    scores = np.array([score(reads.resampled(totals, part.y, values >= cut)) for cut in cuts])
+    best = np.nan_to_num(score.merit(scores), nan=-np.inf).argmax()
     moved = fitted.with_threshold(cuts[best]).with_provenance({"threshold_for": score.spec})
-    return replace(moved, result=replace(moved.result, value=float(found[best])))
+    return replace(moved, result=replace(moved.result, value=float(scores[best])))
 
 
 Shared = TypeVar("Shared")
@@ -207,7 +209,11 @@ def likely_leaks(cases: Cases) -> list[str]:
     rows = np.random.default_rng(0).permutation(len(cases.rows))[:_MOST_ROWS]
     y, frame = cases.data.y[rows], rows_of(cases.data, rows)
     # The target's own past is known when the forecast is made, however well it persists.
-    others = [e.name for e in cases.schema.predictors if (e.source or e.name) != cases.column.name]
+    others = [
+        column.name
+        for column in cases.schema.predictors
+        if (column.source or column.name) != cases.column.name
+    ]
     return [
         name
         for name in others
@@ -264,7 +270,7 @@ class ForwardScore:
     """Whether the last two clearly differ, so that the forward figure is the one to report."""
 
     def section(self) -> Section:
-        said = (
+        sentence = (
             f"That is forward only: the last {self.rows:,} rows, each predicted from earlier ones. "
             f"With later rows to learn from too, they give a clearly different "
             f"{cell_text(self.same_rows)}, and all rows give {cell_text(self.all_folds)}."
@@ -272,7 +278,7 @@ class ForwardScore:
             else f"Training only on earlier rows makes no clear difference: the last {self.rows:,} "
             f"rows then score {cell_text(self.forward)}, against {cell_text(self.same_rows)}."
         )
-        return Section(conclusions=[said], results={"forward": self})
+        return Section(conclusions=[sentence], results={"forward": self})
 
 
 def _usual_folds(cases: Cases) -> int:
@@ -364,34 +370,41 @@ class CrossValidator:
         everything = self._pooled(self.folds, by_method)
         if not self._forward:
             return everything, None
-        ahead = [[*islice(remaining, len(self._forward) - 1), each[-1]] for each in by_method]
-        made = [i for i in range(len(self._forward)) if all(each[i] for each in ahead)]
+        ahead = [
+            [*islice(remaining, len(self._forward) - 1), of_method[-1]] for of_method in by_method
+        ]
+        made = [i for i in range(len(self._forward)) if all(of_method[i] for of_method in ahead)]
         folds = [held_out.forward_fold(self.folds, self._forward[i]) for i in made]
-        return everything, self._pooled(folds, [[each[i] for i in made] for each in ahead])
+        return everything, self._pooled(
+            folds, [[of_method[i] for i in made] for of_method in ahead]
+        )
 
     def _pooled(self, folds: Sequence[Fold], by_method: Sequence[Sequence[Outcome]]) -> OutOfFold:
         outputs: list[Outputs] = [
             {
-                key: held_out.pooled(self.data, folds, (each["outputs"][key] for each in outcomes))
+                key: held_out.pooled(
+                    self.data, folds, (outcome["outputs"][key] for outcome in outcomes)
+                )
                 for key in outcomes[0]["outputs"]
-                if all(key in each["outputs"] for each in outcomes)
+                if all(key in outcome["outputs"] for outcome in outcomes)
             }
             for outcomes in by_method
         ]
-        unmet = [sum(not each["met"] for each in outcomes) for outcomes in by_method]
+        unmet = [sum(not outcome["met"] for outcome in outcomes) for outcomes in by_method]
         return OutOfFold(folds, outputs, unmet)
 
     def forward_score(self, everything: OutOfFold, forward: OutOfFold, method: int) -> ForwardScore:
         fitness, rows = self.cases.fitness, forward.rows
         ordinary, ahead = (
-            self.cases.target.as_forecast("", each.outputs[method])
-            for each in (everything, forward)
+            self.cases.target.as_forecast("", pooling.outputs[method])
+            for pooling in (everything, forward)
         )
         whole = Bootstrap(self.resampled_data, self.seed)
         all_folds = whole.score(fitness, ordinary.scored, ordinary.layout)
         late = Bootstrap(self.resampled_data.take(rows), self.seed)
         same_rows, later = (
-            late.score(fitness, e.scored[rows], e.layout) for e in (ordinary, ahead)
+            late.score(fitness, forecast.scored[rows], forecast.layout)
+            for forecast in (ordinary, ahead)
         )
         is_bounded = all(map(math.isfinite, fitness.range))
         noticeable = _NOTICEABLE if is_bounded else _NOTICEABLE_SHARE * abs(same_rows.value)
@@ -402,7 +415,7 @@ class CrossValidator:
 
     def cautions(self, unmet: Mapping[str, int]) -> Section:
         """`unmet` is how many folds missed the requirements, by method."""
-        said = [
+        sentences = [
             f"In {counted(count, 'fold')}, no rule of {name} met the requirement, and the closest "
             "was scored."
             for name, count in unmet.items()
@@ -410,14 +423,14 @@ class CrossValidator:
         ]
         target = self.cases.target
         absent = np.sum([target.census(self.data.y[train]) == 0 for train, _ in self.folds], axis=0)
-        said += [
+        sentences += [
             f"{counted(count, 'fold')} of {len(self.folds)} had no {name} to learn from."
             for name, count in zip(target.class_names, absent, strict=True)
             if count
         ]
         if leaks := likely_leaks(self.cases):
-            said.append(
+            sentences.append(
                 f"A likely leak: {listed(leaks)} alone nearly decides the target. Unless it is "
                 "known when the forecast is made, leave it out with --drop."
             )
-        return Section(conclusions=said, results={"leaks": leaks})
+        return Section(conclusions=sentences, results={"leaks": leaks})

@@ -55,11 +55,9 @@ class Raw(Encoder):
 
     def values(self, frame: pd.DataFrame) -> Array:
         values = np.asarray(frame[self.name], np.float64)
-        return (
-            np.where(np.isin(values, self.as_missing), np.nan, values)
-            if self.as_missing
-            else values
-        )
+        if not self.as_missing:
+            return values
+        return np.where(np.isin(values, self.as_missing), np.nan, values)
 
     def write(self, frame: pd.DataFrame, features: Array) -> None:
         features[:, 0] = self.values(frame)
@@ -85,7 +83,7 @@ class Filled(Raw):
 
 
 @dataclass(frozen=True)
-class Number(Raw):
+class Standardised(Raw):
     """A standardised number. A missing one becomes the mean, with a flag if training had any.
 
     Outliers are drawn in to `limits` and flagged too. A record then still counts as extreme, and a
@@ -165,7 +163,9 @@ class Category(Encoder):
         """Each label's level, or -1. A code is matched as it is written, or else by its value."""
         places = {as_code(level): place for place, level in enumerate(self.levels)}
         places |= {level: place for place, level in enumerate(self.levels)}
-        return np.array([places.get(each, places.get(as_code(each), -1)) for each in labels], int)
+        return np.array(
+            [places.get(label, places.get(as_code(label), -1)) for label in labels], int
+        )
 
     def unseen(self, frame: pd.DataFrame) -> list[str]:
         labels = category_codes(frame[self.name])[1]
@@ -217,7 +217,10 @@ def over_known_levels(
     totals, counts = np.zeros(values.shape), np.zeros(len(X))
     for encoder, span in zip(encoding, feature_spans(encoding), strict=True):
         shares = encoder.shares if isinstance(encoder, Category) else []
-        if len(shares) > 1 and any(shares) and (is_mix := X[:, span.start] == shares[0]).any():
+        if len(shares) < 2 or not any(shares):
+            continue
+        is_mix = X[:, span.start] == shares[0]
+        if is_mix.any():
             rows = np.asfortranarray(X[is_mix])
             for indicators, share in zip(np.eye(len(shares)), shares, strict=True):
                 rows[:, span] = indicators
@@ -235,7 +238,7 @@ def _limits(values: Array, outliers: Sequence[float]) -> tuple[float, float]:
         return -math.inf, math.inf
     low, high = float(usual.min()), float(usual.max())
     gaps = low - values[values < low], values[values > high] - high
-    below, above = (min(each.min() / 2, high - low) if len(each) else math.inf for each in gaps)
+    below, above = (min(gap.min() / 2, high - low) if len(gap) else math.inf for gap in gaps)
     return low - float(below), high + float(above)
 
 
@@ -281,17 +284,19 @@ def with_effects(
     encoding: list[Encoder], frame: pd.DataFrame, outcomes: Array, weights: Array, units: Array
 ) -> tuple[list[Encoder], Effects]:
     """Complete the `Levels`, for new rows. Training rows take the `Effects` out of fold instead."""
-    own = {place: each for place, each in enumerate(encoding) if isinstance(each, Levels)}
-    width, sizes = outcomes.shape[1], [len(each.table) for each in own.values()]
-    codes = [each.places(frame) % len(each.table) for each in own.values()]
-    unplaced = np.ones(width * len(own))
+    encoders = {
+        place: encoder for place, encoder in enumerate(encoding) if isinstance(encoder, Levels)
+    }
+    width, sizes = outcomes.shape[1], [len(encoder.table) for encoder in encoders.values()]
+    codes = [encoder.places(frame) % len(encoder.table) for encoder in encoders.values()]
+    unplaced = np.ones(width * len(encoders))
     others = encode(encoding, frame).clip(-4, 4)[:, :_MOST_OTHERS]
     effects = Effects(np.array(codes), sizes, outcomes, others, weights, units, unplaced, unplaced)
     # Out of fold, a column whose levels each lie in one unit is all zeros, and must stay so.
     spreads = np.sqrt(np.average(effects.out_of_fold() ** 2, axis=0, weights=weights))
     scales = np.where(spreads > 0, 1 / np.maximum(spreads, 0.02), 0)
     complete, places = list(encoding), []
-    parts = zip(own.items(), effects.tables(), np.split(scales, len(own)), strict=True)
+    parts = zip(encoders.items(), effects.tables(), np.split(scales, len(encoders)), strict=True)
     for (place, encoder), table, scale in parts:
         complete[place] = replace(encoder, table=table * scale)
         places += list(len(feature_names(complete[:place])) + np.arange(width))
@@ -329,7 +334,7 @@ class Calendar(Encoder):
     scales: list[float]
 
     def __post_init__(self) -> None:
-        lengths = {len(each) for each in (self.parts, self.centres, self.scales)}
+        lengths = {len(field_values) for field_values in (self.parts, self.centres, self.scales)}
         if len(lengths) > 1 or not set(self.parts) <= PARTS.keys():
             raise TypeError("its parts are unknown")
 
@@ -342,14 +347,14 @@ class Calendar(Encoder):
         wanted = [part for part in PARTS if span > least.get(part.split()[0], 0)]
         values = {part: PARTS[part](days) for part in wanted}
         # One time of day varies only by rounding, or by an hour of summer time.
-        if (
-            len(np.unique(np.round(24 * (days % 1), 2))) <= 2
-            and np.ptp(values.get("hour", 0)) < 1.1
-        ):
-            values = {part: each for part, each in values.items() if not part.startswith("hour")}
-        values = {part: each for part, each in values.items() if np.ptp(each) > 1e-6}
-        centres = [float(each.mean()) for each in values.values()]
-        return cls(name, list(values), centres, [float(each.std()) for each in values.values()])
+        hours = np.unique(np.round(24 * (days % 1), 2))
+        if len(hours) <= 2 and np.ptp(values.get("hour", 0)) < 1.1:
+            values = {
+                part: series for part, series in values.items() if not part.startswith("hour")
+            }
+        values = {part: series for part, series in values.items() if np.ptp(series) > 1e-6}
+        centres = [float(series.mean()) for series in values.values()]
+        return cls(name, list(values), centres, [float(series.std()) for series in values.values()])
 
     @property
     def features(self) -> list[str]:
@@ -368,9 +373,10 @@ class Calendar(Encoder):
             features[:, place] = np.nan_to_num(values)
 
     def without_trend(self) -> Self:
-        kept = len(self.parts) - ("trend" in self.parts)
+        if "trend" not in self.parts:  # which is otherwise the last
+            return self
         return replace(
-            self, parts=self.parts[:kept], centres=self.centres[:kept], scales=self.scales[:kept]
+            self, parts=self.parts[:-1], centres=self.centres[:-1], scales=self.scales[:-1]
         )
 
     def in_own_units(self) -> Self:
@@ -379,11 +385,11 @@ class Calendar(Encoder):
 
 def note_trends(encoding: Sequence[Encoder]) -> list[str]:
     return [
-        f"The model follows a trend in {each.name!r}, as that improved later forecasts."
-        if "trend" in each.parts
-        else f"The model follows no trend in {each.name!r}."
-        for each in encoding
-        if isinstance(each, Calendar)
+        f"The model follows a trend in {encoder.name!r}, as that improved later forecasts."
+        if "trend" in encoder.parts
+        else f"The model follows no trend in {encoder.name!r}."
+        for encoder in encoding
+        if isinstance(encoder, Calendar)
     ]
 
 
@@ -434,8 +440,14 @@ class Ensemble(Encoder):
         return cls(f"ensemble ({members[0]} to {members[-1]})", members)
 
     def standardised(self, frame: pd.DataFrame, weights: Array | None) -> Self:
-        learned = [Number.learn(Column(""), each, weights) for each in self.statistics(frame).T]
-        centres, scales = [each.centre for each in learned], [each.scale for each in learned]
+        learned = [
+            Standardised.learn(Column(""), statistic, weights)
+            for statistic in self.statistics(frame).T
+        ]
+        centres, scales = (
+            [encoder.centre for encoder in learned],
+            [encoder.scale for encoder in learned],
+        )
         return replace(self, centres=centres, scales=scales, keeps_missing=False)
 
     @property
@@ -492,3 +504,6 @@ class AsIssued(Encoder):
     def write(self, frame: pd.DataFrame, features: Array) -> None:
         features[:] = forecast_numbers(self.baseline, frame)
         features[self.baseline.is_lacking(features)] = self.medians
+
+
+Number = Standardised

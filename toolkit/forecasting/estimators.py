@@ -113,24 +113,25 @@ class Estimator(BaseEstimator):
         """
         method = self.to_method()
         frame = only_named(data.X, method.resolve(target)[1].named_columns)
-        validate_data(self, frame if hasattr(data.X, "columns") else data.X, skip_check_array=True)
+        rows = frame if hasattr(data.X, "columns") else data.X
+        validate_data(self, rows, skip_check_array=True)
         if data.schema is not None:
             schema = data.schema.predicting_from(list(frame))
         else:
             at_face_value = method.reads_at_face_value()
-            schema, frame = infer_predictors(frame, method.ensemble, at_face_value=at_face_value)
+            schema, frame = infer_predictors(rows, method.ensemble, at_face_value=at_face_value)
             schema = schema.including(_target_column(target))
         if labels is None and target.class_labels:
             labels = np.arange(len(target.class_labels))
         names = getattr(self, "feature_names_in_", None)
-        in_own_terms = partial(replace, labels=labels, input_names=names)
+        in_users_terms = partial(replace, labels=labels, input_names=names)
         try:
             trained = train_forecaster(method, replace(data, X=frame), schema, target, checkpoint)
         except UnmetError as error:
             if error.closest is not None:
-                error.closest = self.holding(in_own_terms(error.closest))
+                error.closest = self.holding(in_users_terms(error.closest))
             raise
-        self.forecaster_ = in_own_terms(trained)
+        self.forecaster_ = in_users_terms(trained)
         return self
 
     # What the forecaster holds and does

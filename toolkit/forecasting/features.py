@@ -27,8 +27,8 @@ from toolkit.forecasting.encoders import (
     Ensemble,
     Filled,
     Levels,
-    Number,
     Raw,
+    Standardised,
     encode,
     feature_names,
     helps_forward,
@@ -36,7 +36,7 @@ from toolkit.forecasting.encoders import (
 )
 from toolkit.targets.target import Target
 
-ENCODERS = (Raw, Filled, Number, Category, Levels, Calendar, Ensemble, AsIssued)
+ENCODERS = (Raw, Filled, Standardised, Category, Levels, Calendar, Ensemble, AsIssued)
 MOST_FEATURES = 20_000
 _MOST_INDICATORS = 8
 _LEAST_DAYS_TO_GROUP = 20
@@ -51,7 +51,9 @@ def as_trained(
     """
 
     def made_from(columns: Collection[str]) -> tuple[str, ...]:
-        return tuple(feature_names([e for e in encoding if set(e.columns) & set(columns)]))
+        return tuple(
+            feature_names([encoder for encoder in encoding if set(encoder.columns) & set(columns)])
+        )
 
     if not (schema.baseline and _starts_from_baseline(model, target)):
         return target.adapted(model)
@@ -75,20 +77,19 @@ def prepare(
     schema: Schema, frame: pd.DataFrame, task: Task, model: Model
 ) -> tuple[list[Encoder], Task]:
     """Learn the encoding for new rows, and fill in the task's features."""
-    inputs, task = (
-        model.inputs,
-        replace(task, directions=_directions(schema, model, cast(Target, task.target))),
-    )
-    encoding = _learn_all(schema, frame, task.weights, inputs)
+    inputs, target = model.inputs, cast(Target, task.target)
+    task = replace(task, directions=_directions(schema, model, target))
+    encoding = _learn_encoding(schema, frame, task.weights, inputs)
     if task.groups is None and task.cv is None:
-        task = replace(task, groups=_found_groups(schema, frame, task))
+        task = replace(task, groups=_infer_groups(schema, frame, task))
     effects = None
-    if any(isinstance(each, Levels) for each in encoding):
+    if any(isinstance(encoder, Levels) for encoder in encoding):
         units = independent_units(task.y, task.groups, task.cv, frame)
         encoding, effects = with_effects(
             encoding, frame, _outcomes(task), task.relative_weights, units
         )
-    if len(names := feature_names(encoding)) > MOST_FEATURES:
+    names = feature_names(encoding)
+    if len(names) > MOST_FEATURES:
         raise ToolkitError(
             f"The columns make {len(names):,} features; the limit is {MOST_FEATURES:,}."
         )
@@ -98,10 +99,11 @@ def prepare(
     encoding, kept = _without_useless_trends(encoding, X, task)
     if len(kept) < len(names):
         X, names = np.asfortranarray(X[:, kept]), [names[place] for place in kept]
-        effects = effects and replace(effects, places=np.searchsorted(kept, effects.places))
+        if effects:
+            effects = replace(effects, places=np.searchsorted(kept, effects.places))
     if not names:
         raise ToolkitError("There is nothing to predict from: a date needs a season or an hour.")
-    if schema.baseline and _starts_from_baseline(model, cast(Target, task.target)):
+    if schema.baseline and _starts_from_baseline(model, target):
         last = AsIssued.learn(schema.baseline, frame)
         encoding, names = [*encoding, last], [*names, *last.features]
         X = np.asfortranarray(np.hstack([X, encode([last], frame)]))
@@ -109,7 +111,7 @@ def prepare(
 
 
 def _directions(schema: Schema, model: Model, target: Target) -> dict[str, int]:
-    directions = {each.name: each.direction for each in schema.predictors if each.direction}
+    directions = {column.name: column.direction for column in schema.predictors if column.direction}
     if directions and not model.is_monotone:
         able = [n for n, entry in catalogue.entries("model").items() if entry.plugin.is_monotone]
         raise ToolkitError(
@@ -127,7 +129,8 @@ def features(encoding: list[Encoder], frame: pd.DataFrame, inputs: Inputs) -> Ar
     if inputs is Inputs.PREDICTIONS:
         missing = np.isnan(X)
         rows = np.flatnonzero(missing.any(axis=1))
-        if (empty := missing[rows].all(axis=1)).any():
+        empty = missing[rows].all(axis=1)
+        if empty.any():
             raise ToolkitError(
                 f"Row {frame.index[rows[empty.argmax()]]} has no prediction to blend."
             )
@@ -135,7 +138,7 @@ def features(encoding: list[Encoder], frame: pd.DataFrame, inputs: Inputs) -> Ar
     return X
 
 
-def _learn_all(
+def _learn_encoding(
     schema: Schema, frame: pd.DataFrame, weights: Array | None, inputs: Inputs
 ) -> list[Encoder]:
     members, encoding = schema.members, []
@@ -145,7 +148,7 @@ def _learn_all(
         members = []
     for column in schema.predictors:
         if column.name not in members:
-            encoding.append(_learn(column, frame[column.name], weights, inputs))
+            encoding.append(_learn_encoder(column, frame[column.name], weights, inputs))
         elif not column.is_numeric:
             raise ToolkitError(f"The ensemble's member {column.name!r} must hold numbers.")
         elif column.name == members[0]:
@@ -154,13 +157,15 @@ def _learn_all(
     return encoding
 
 
-def _learn(column: Column, cells: pd.Series, weights: Array | None, inputs: Inputs) -> Encoder:
+def _learn_encoder(
+    column: Column, cells: pd.Series, weights: Array | None, inputs: Inputs
+) -> Encoder:
     name, is_standardised = column.name, inputs is Inputs.STANDARDISED
     if column.is_numeric:
         if inputs is Inputs.NAMED:
             return Filled.learn(name, cells.to_numpy(), weights)
         if is_standardised:
-            return Number.learn(column, cells.to_numpy(), weights)
+            return Standardised.learn(column, cells.to_numpy(), weights)
         return Raw(name, list(column.doubtful) if inputs is Inputs.RAW else [])
     if inputs is Inputs.NAMED:
         raise ToolkitError(f"The model reads column {name!r}, which must hold numbers.")
@@ -174,13 +179,13 @@ def _learn(column: Column, cells: pd.Series, weights: Array | None, inputs: Inpu
     return Levels.learn(name, cells, weights) if is_many else few
 
 
-def _found_groups(schema: Schema, frame: pd.DataFrame, task: Task) -> Array | None:
+def _infer_groups(schema: Schema, frame: pd.DataFrame, task: Task) -> Array | None:
     """Where the user has said nothing, find the rows that inner folds should keep together.
 
     Those are blocks of a date column. Other dependence is sought only for a requirement, whose
     chance is a claim about new rows. Otherwise the caller's own split says what new rows are like.
     """
-    dates = [each.name for each in schema.predictors if each.type == "time"]
+    dates = [column.name for column in schema.predictors if column.type == "time"]
     if dates:
         days = np.floor(days_since_1970(frame[max(dates, key=lambda name: frame[name].nunique())]))
         days = np.unique(days, return_inverse=True)[1]
@@ -190,8 +195,8 @@ def _found_groups(schema: Schema, frame: pd.DataFrame, task: Task) -> Array | No
         return None
     station = schema.with_role("station")
     stations = [category_codes(frame[station.name])[0]] if station and station.name in frame else []
-    found = find_dependence(frame.drop(columns=dates), task.y, stations)
-    return found.groups if found else None
+    dependence = find_dependence(frame.drop(columns=dates), task.y, stations)
+    return dependence.groups if dependence else None
 
 
 def _outcomes(task: Task) -> Array:
@@ -205,11 +210,11 @@ def _without_useless_trends(
     encoding: list[Encoder], X: Array, task: Task
 ) -> tuple[list[Encoder], Array]:
     """The encoding, and the places of the features that it keeps."""
-    ends = np.cumsum([len(each.features) for each in encoding]) - 1
+    ends = np.cumsum([len(encoder.features) for encoder in encoding]) - 1
     trends = {
-        place: each.without_trend()
-        for place, each in enumerate(encoding)
-        if isinstance(each, Calendar) and "trend" in each.parts
+        place: encoder.without_trend()
+        for place, encoder in enumerate(encoding)
+        if isinstance(encoder, Calendar) and "trend" in encoder.parts
     }
     kept, encoding = np.setdiff1d(np.arange(X.shape[1]), ends[list(trends)]), list(encoding)
     for place, without in trends.items():

@@ -154,7 +154,7 @@ def pooled(data: Dataset, folds: Sequence[Fold], predictions: Iterable[Array]) -
     array
         A prediction for each row, or NaN for a row that no fold tested.
     """
-    parts = [np.asarray(each) for each in predictions]
+    parts = [np.asarray(prediction) for prediction in predictions]
     values = np.full((len(data.y), *parts[0].shape[1:]), np.nan)
     for (_, test), predicted in zip(folds, parts, strict=True):
         values[test] = predicted

@@ -38,7 +38,14 @@ from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source
 from toolkit.data.files.table import Table
 from toolkit.data.forecasts import Outputs
-from toolkit.data.frames import Rows, as_frame, has_names
+from toolkit.data.frames import (
+    Rows,
+    are_plain_numbers,
+    as_frame,
+    has_names,
+    takes_plain_numbers,
+    type_numbers,
+)
 from toolkit.data.outcomes import Outcomes
 from toolkit.data.predictors import Predictors, open_table, read_predictors
 from toolkit.data.recent_errors import read_recent_errors
@@ -333,19 +340,25 @@ class Forecaster:
         if isinstance(X, Predictors):
             return X
         names = [column.name for column in self.schema.predictors]
-        has_every_name = set(names) <= set(map(str, getattr(X, "columns", names)))
-        if not (has_names(X) and (self.input_names is not None or has_every_name)):
-            frame = as_frame(X)
-            if frame.shape[1] != len(names):
-                raise ToolkitError(
-                    f"X has {frame.shape[1]} features, but Forecaster is expecting "
-                    f"{len(names)} features as input."
-                )
-            X = frame.set_axis(names, axis=1)
-        rows = self.read(cast(Source, X), unused_too=unused_too)[1]
+        if are_plain_numbers(X) and X.shape[1] == len(names) and takes_plain_numbers(self.schema):
+            rows = Predictors(type_numbers(self.schema, X))
+        else:
+            rows = self.read(self._with_names(X, names), unused_too=unused_too)[1]
         if problem := in_other_units(self.schema, rows, self.columns_read):
             warnings.warn(f"The {problem}. Check its units.", stacklevel=4)
         return rows
+
+    def _with_names(self, X: Rows, names: list[str]) -> Source:
+        has_every_name = set(names) <= set(map(str, getattr(X, "columns", names)))
+        if has_names(X) and (self.input_names is not None or has_every_name):
+            return cast(Source, X)
+        frame = as_frame(X)
+        if frame.shape[1] != len(names):
+            raise ToolkitError(
+                f"X has {frame.shape[1]} features, but Forecaster is expecting "
+                f"{len(names)} features as input."
+            )
+        return frame.set_axis(names, axis=1)
 
     def encode_observed(self, y: Array) -> Array:
         """Turn a user's observations into the numbers that scores get."""

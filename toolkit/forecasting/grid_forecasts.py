@@ -44,7 +44,7 @@ ForecastPart = Callable[[Grid], _Forecasts]
 def grid_for(forecaster: Forecaster, source: Source, options: ReadOptions) -> Grid | None:
     """Open the variables that a model reads, if the source is a grid."""
     needed = [
-        name for each in forecaster.columns_read for name in forecaster.schema[each].made_from
+        name for column in forecaster.columns_read for name in forecaster.schema[column].made_from
     ]
     return open_grid(source, options, needed)
 
@@ -78,10 +78,10 @@ def _write(
     """A note that many fields repeat with other numbers is given for the first."""
     notes: dict[str, str] = {}
     for part in grid.parts():
-        found = forecast(part)
-        writer.write(part, _outputs(forecaster, found.columns))
+        forecasts = forecast(part)
+        writer.write(part, _outputs(forecaster, forecasts.columns))
         first = "" if len(part) == len(grid) else f"From {grid.label(part.fields.index[0])}: "
-        for note in found.notes:
+        for note in forecasts.notes:
             notes.setdefault(re.sub(r"'.*'|\d.*", "", note), first + note)
     return [*grid.notes, *notes.values()]
 
@@ -92,26 +92,28 @@ def _outputs(forecaster: Forecaster, columns: Mapping[str, Array]) -> dict[str, 
     target = forecaster.schema.with_role("target")
     unit = {"units": target.unit} if target and target.unit else {}
     name = forecaster.provenance.get("target", "the target")
-    found, quantiles = {}, {}
+    outputs, quantiles = {}, {}
     for key, values in columns.items():
         if key == PREDICTION and forecaster.labels is not None:
-            found[key] = Output(*_classes(forecaster, values))
+            outputs[key] = Output(*_classes(forecaster, values))
         elif key == PREDICTION:
-            found[key] = Output(values.astype(float), {"long_name": f"forecast of {name}"} | unit)
+            outputs[key] = Output(values.astype(float), {"long_name": f"forecast of {name}"} | unit)
         elif level := _QUANTILE.fullmatch(key):
             quantiles[float(level[1])] = values.astype(float)
         elif key.startswith("probability"):
             about = {"long_name": key.replace("_", " "), "units": "1"}
-            found[key.replace("/", "_")] = Output(values.astype(float), about)
+            outputs[key.replace("/", "_")] = Output(values.astype(float), about)
         elif key != "caution":
             raise ToolkitError(f"{key!r} is text, which a grid cannot hold. Write a .csv file.")
         elif (is_far := pd.notna(values) & (values != NO_PREDICTOR)).any():
             about = {"long_name": "1 where a predictor is far outside its training range"}
-            found[key] = Output(np.where(is_far, 1, np.nan), about)
+            outputs[key] = Output(np.where(is_far, 1, np.nan), about)
     if quantiles:
         levels, about = sorted(quantiles), {"long_name": f"quantiles of {name}"} | unit
-        found["quantiles"] = Output(np.array([quantiles[each] for each in levels]), about, levels)
-    return found
+        outputs["quantiles"] = Output(
+            np.array([quantiles[level] for level in levels]), about, levels
+        )
+    return outputs
 
 
 def _classes(forecaster: Forecaster, labels: Array) -> tuple[Array, dict[str, object]]:
@@ -122,6 +124,6 @@ def _classes(forecaster: Forecaster, labels: Array) -> tuple[Array, dict[str, ob
     attrs: dict[str, object] = {
         "long_name": f"forecast of {forecaster.provenance.get('event') or 'the class'}",
         "flag_values": codes.astype(np.float32),
-        "flag_meanings": " ".join(re.sub(r"[^\w.+@-]+", "_", each) for each in meanings),
+        "flag_meanings": " ".join(re.sub(r"[^\w.+@-]+", "_", meaning) for meaning in meanings),
     }
     return np.append(codes, np.nan)[pd.Index(order.tolist(), object).get_indexer(labels)], attrs

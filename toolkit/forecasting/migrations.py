@@ -37,10 +37,10 @@ def gather_schema(document: Document) -> Document:
     fitted, kept = document["fitted"], document["provenance"]
     reading, selection = kept.pop("reading", None) or {}, kept.pop("selection", {})
     encoding, ahead = fitted["encoding_"], reading.get("ahead") or {}
-    columns = {each["name"]: _column(each, reading) for each in encoding}
+    columns = {encoder["name"]: _column(encoder, reading) for encoder in encoding}
     _add_lags(columns, encoding, reading)
     target = _target(document, selection)
-    own = {"type": "category" if "definition" in target else "number"}
+    of_target = {"type": "category" if "definition" in target else "number"}
     roles = {key: selection.get(key) for key in ("weights", "groups", "time", "station")}
     for role, name in {
         **roles,
@@ -49,7 +49,7 @@ def gather_schema(document: Document) -> Document:
     }.items():
         if name and not (role == "time" and ahead):
             column = columns.setdefault(
-                name, {"name": name, "roles": []} | (own if role == "target" else {})
+                name, {"name": name, "roles": []} | (of_target if role == "target" else {})
             )
             column["roles"].append(role)
             if role == "station":
@@ -61,7 +61,7 @@ def gather_schema(document: Document) -> Document:
     read_as = [f"{word}={number!r}" for word, number in reading.get("read_as", {}).items()]
     options = {"missing": reading.get("missing", []), "read_as": read_as}
     options["not_missing"] = reading.get("never_coded", [])
-    has_ranges = any(math.isfinite(each.get("low", math.inf)) for each in encoding)
+    has_ranges = any(math.isfinite(encoder.get("low", math.inf)) for encoder in encoding)
     fitted["schema_"] = {
         "columns": list(columns.values()),
         "options": reading.get("saved_as", {}) | options,
@@ -70,9 +70,11 @@ def gather_schema(document: Document) -> Document:
         "shuffled": selection.get("shuffle", False),
         "skips_empty_rows": bool(reading) or has_ranges,
     }
-    kept.setdefault("columns", {e["name"]: p for e in encoding if (p := _profile(e))})
+    kept.setdefault(
+        "columns", {encoder["name"]: p for encoder in encoding if (p := _profile(encoder))}
+    )
     _gather_ensemble(encoding, columns)
-    fitted["encoding_"] = [_encoder(each) for each in encoding if each["kind"] != "member"]
+    fitted["encoding_"] = [_encoder(encoder) for encoder in encoding if encoder["kind"] != "member"]
     document["target"] = {"name": fitted["target_"]["kind"], "origin": "skill-toolkit"}
     fitted["target_"] = target
     fitted["decision_"] = _decision(fitted["decision_"])
@@ -127,7 +129,7 @@ def _time(name: str, parts: dict[str, str], order: str | None) -> Document:
 
 
 def _add_lags(columns: dict[str, Document], encoding: list[Document], reading: Document) -> None:
-    ahead, encoders = reading.get("ahead") or {}, {each["name"]: each for each in encoding}
+    ahead, encoders = reading.get("ahead") or {}, {encoder["name"]: encoder for encoder in encoding}
     for source, lag in product(ahead.get("recalled", []), ahead.get("lags", [])):
         for name, is_change in (f"{source} {lag} ago", False), (f"{source} change in {lag}", True):
             if name in columns:
@@ -139,13 +141,16 @@ def _add_lags(columns: dict[str, Document], encoding: list[Document], reading: D
 
 def _gather_ensemble(encoding: list[Document], columns: dict[str, Document]) -> None:
     """The first member's encoder stood for them all, and each other had an empty one."""
-    for each in (each for each in encoding if each["kind"] == "ensemble"):
-        members, wild = [encoding[place]["name"] for place in each.pop("places")], each.pop("wild")
+    for ensemble in (encoder for encoder in encoding if encoder["kind"] == "ensemble"):
+        members, wild = (
+            [encoding[place]["name"] for place in ensemble.pop("places")],
+            ensemble.pop("wild"),
+        )
         for name in members:
             columns[name]["roles"].append("member")
             columns[name]["missing"] = [*columns[name].get("missing", []), *wild]
         name = f"ensemble ({members[0]} to {members[-1]})"
-        each |= {"name": name, "members": members, "keeps_missing": each.pop("keeps_gaps")}
+        ensemble |= {"name": name, "members": members, "keeps_missing": ensemble.pop("keeps_gaps")}
 
 
 def _encoder(old: Document) -> Document:

@@ -14,7 +14,13 @@ from toolkit.core.fitness.thresholds import Curve
 from toolkit.core.models.training import Point
 from toolkit.core.registry.catalogue import Entry, catalogue, configure
 from toolkit.core.registry.plugin import Plugin, name_of
-from toolkit.core.runs.archive import Format, UnstorableError, checked_fields, restored
+from toolkit.core.runs.archive import (
+    Format,
+    UnstorableError,
+    checked_fields,
+    checked_value,
+    restored,
+)
 from toolkit.core.search.driver import Result
 from toolkit.data.schema import Schema
 from toolkit.forecasting.encoders import feature_names
@@ -215,15 +221,16 @@ def from_document(document: dict[str, Any]) -> Forecaster:
         target=target,
         model=model,
         encoding=[restored(ENCODERS, encoder) for encoder in fitted["encoding_"]],
-        state=_checked("state", fitted["state_"], dict),
+        state=checked_value("state", fitted["state_"], dict[str, Any]),
         decision=restored(target.decisions, fitted["decision_"]),
         result=Result(**document["result"]),
-        provenance=_checked("provenance", document["provenance"], dict),
+        provenance=checked_value("provenance", document["provenance"], dict[str, Any]),
         points=[_point(point, target) for point in document["front"]],
         curve=_curve(fitted["curve_"]),
-        chance=_checked("chance", fitted["chance_"], float | None),
+        chance=checked_value("chance", fitted["chance_"], float | None),
         labels=_texts(document["order_"]) if has_classes else None,
-        has_probabilities=has_classes and _checked("flag", fitted["has_probabilities_"], bool),
+        has_probabilities=has_classes
+        and checked_value("probabilities", fitted["has_probabilities_"], bool),
         input_names=None if names is None else _texts(names),
     )
     for migration in model.migrations[layout:]:
@@ -255,7 +262,7 @@ def _point(stored: dict[str, Any], target: Target) -> Point:
 
 
 def _texts(stored: dict[str, Any]) -> Array:
-    return np.array(_checked("values", stored["values"], list), stored["dtype"])
+    return np.array(checked_value("values", stored["values"], list[Any]), stored["dtype"])
 
 
 def _target_plugin(stored: dict[str, str]) -> Target:
@@ -274,9 +281,3 @@ def _lacking(kind: str, name: str, origin: str) -> ToolkitError:
 
 def _curve(stored: dict[str, Any] | None) -> Curve | None:
     return Curve(**stored) if stored else None
-
-
-def _checked(key: str, value: Any, wanted: Any) -> Any:
-    if not isinstance(value, wanted):
-        raise TypeError(f"{key} has the wrong type")
-    return value

@@ -17,7 +17,7 @@ from toolkit.data.cases import Cases, read_observations
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, open_grid
 from toolkit.data.files.table import Table
-from toolkit.data.forecasts import Forecast, Request, at_valid_time
+from toolkit.data.forecasts import PREDICTION, Forecast, Request, at_valid_time
 from toolkit.data.grids.grid import Grid
 from toolkit.data.predictors import Predictors, open_table
 from toolkit.data.schema import Role
@@ -29,9 +29,15 @@ from toolkit.reports.report import Section, Sheet, cell_text
 from toolkit.verification.assessment import Assessment
 from toolkit.verification.bootstrap import Bootstrap, Total
 
+NOTICEABLE = 0.1  # of the rows
+_NOTICEABLE_SHARE = 0.03  # of a score: on a large table, even a trifling loss is a clear one
+_MOST_SHOWN = 10
+
 
 @dataclass(frozen=True, eq=False)
 class LaterTable:
+    """A table with observations, read as a model's training table was."""
+
     model: Forecaster
     table: Table
     predictors: Predictors
@@ -42,7 +48,8 @@ class LaterTable:
         """`options` are those of a command. Any that are not given are as in training."""
         given, reading = parsed_options(options)
         grid = open_grid(source, reading)
-        if grid and (sample := grid.sample()) is not grid:
+        sample = grid.sample() if grid else None
+        if sample and sample is not grid:
             table, predictors = _read_sample(forecaster, sample, reading)
         else:
             table, predictors = forecaster.read(grid or source, reading, unused_too=True)
@@ -55,22 +62,22 @@ class LaterTable:
         require: Sequence[str] = (),
     ) -> Cases:
         """Read them under the model's own score unless another is given, with its requirements."""
-        forecaster, (selection, said) = (
-            self.model,
-            at_valid_time(self.table, self.selection, requests),
+        forecaster = self.model
+        selection, time_notes = at_valid_time(self.table, self.selection, requests)
+        objective, target = forecaster.objective(), forecaster.target
+        demands = list(
+            dict.fromkeys([*(constraint.text for constraint in objective.constraints), *require])
         )
-        objective, own = forecaster.objective(), forecaster.target
-        demands = list(dict.fromkeys([*(each.text for each in objective.constraints), *require]))
         is_told = selection.event is not None or selection.classes is not None
-        known = None if is_told else (own, forecaster.schema.with_role("target"))
+        known = None if is_told else (target, forecaster.schema.with_role("target"))
         windowed = forecaster.provenance.get("threshold_for") if self.table.grid else None
         score = fitness or windowed or objective.fitness
         cases = read_observations(self.table, selection, score, demands, requests, known)
-        if len(cases.target.class_names) != len(own.class_names):
-            labels = listed(own.class_labels) or "numbers"
+        if len(cases.target.class_names) != len(target.class_names):
+            labels = listed(target.class_labels) or "numbers"
             raise ToolkitError(f"The model forecasts {labels}, unlike {selection.target!r}.")
         data = replace(cases.data, X=self.predictors.frame.iloc[cases.rows])
-        notes = list(dict.fromkeys([*cases.notes, *said, *self.predictors.notes]))
+        notes = list(dict.fromkeys([*cases.notes, *time_notes, *self.predictors.notes]))
         return replace(cases, data=data, notes=notes)
 
 
@@ -91,8 +98,8 @@ def _as_in_training(forecaster: Forecaster, table: Table, given: Selection) -> S
         raise ToolkitError("The model does not know its target's name. Give it with --observed.")
 
     def column(role: Role) -> str | None:
-        found = schema.with_role(role)
-        return ",".join(found.made_from) if found and all(map(table.has, found.made_from)) else None
+        match = schema.with_role(role)
+        return ",".join(match.made_from) if match and all(map(table.has, match.made_from)) else None
 
     groups, time, shuffle = given.groups, given.time, given.shuffle
     if schema.lead or schema.lags:
@@ -112,9 +119,6 @@ def _as_in_training(forecaster: Forecaster, table: Table, given: Selection) -> S
     )
 
 
-NOTICEABLE = 0.1
-
-
 @dataclass(frozen=True)
 class Shift:
     """Of all that may be true of a column's cells, that whose share of the rows changed most."""
@@ -129,12 +133,10 @@ def shifts(
     forecaster: Forecaster, frame: pd.DataFrame, bootstrap: Bootstrap, weights: Array | None
 ) -> dict[str, Shift]:
     """By column, greatest first. A shift is a drift if it is clearly more than `NOTICEABLE`."""
-    found, kept, categories = {}, forecaster.provenance, categories_of(forecaster.encoding)
-    profiled, read = (
-        min(kept.get("rows", PROFILED_ROWS), PROFILED_ROWS),
-        set(forecaster.columns_read),
-    )
-    for name, profile in kept["columns"].items():
+    provenance, categories = forecaster.provenance, categories_of(forecaster.encoding)
+    profiled = min(provenance.get("rows", PROFILED_ROWS), PROFILED_ROWS)
+    read, changes = set(forecaster.columns_read), {}
+    for name, profile in provenance["columns"].items():
         if name not in read or is_cyclic(forecaster.schema[name]):  # a new month is no drift
             continue
         marks, before = traits(name, categories.get(name), frame, profile), profile["shares"]
@@ -145,9 +147,9 @@ def shifts(
         recent = _share(bootstrap, marks[cells])
         margin = NOTICEABLE + np.sqrt(share * (1 - share) / profiled)  # training was a sample too
         drifted = recent.low > share + margin or (can_fall and recent.high < share - margin)
-        found[name] = change.max(), Shift(cells, share, recent, bool(drifted))
-    ranked = sorted(found, key=lambda name: (not found[name][1].drifted, -found[name][0]))
-    return {name: found[name][1] for name in ranked}
+        changes[name] = change.max(), Shift(cells, share, recent, bool(drifted))
+    ranked = sorted(changes, key=lambda name: (not changes[name][1].drifted, -changes[name][0]))
+    return {name: changes[name][1] for name in ranked}
 
 
 def _share(bootstrap: Bootstrap, marks: Array) -> Estimate:
@@ -157,17 +159,11 @@ def _share(bootstrap: Bootstrap, marks: Array) -> Estimate:
         row = whole[0] / len(marks)
         return np.asarray((total(1.0 * marks) + row) / (whole + 2 * row))
 
-    found = bootstrap.statistic(share, (0, 1)).estimate()
-    exact = (found.value * (len(marks) + 2) - 1) / len(marks)
+    estimate = bootstrap.statistic(share, (0, 1)).estimate()
+    exact = (estimate.value * (len(marks) + 2) - 1) / len(marks)
     slack = 1 / (len(marks) + 2)
-    ends = np.clip([found.low - slack, found.high + slack], 0, 1).tolist()
+    ends = np.clip([estimate.low - slack, estimate.high + slack], 0, 1).tolist()
     return Estimate(float(np.clip(round(exact, 12), 0, 1)), *ends)
-
-
-_NOTICEABLE_SHARE = 0.03  # of a score: on a large table, even a trifling loss is a clear one
-_MOST_SHOWN = 10
-OWN = "prediction"
-"""What a report calls the forecasts that the model makes."""
 
 
 def at_threshold(forecaster: Forecaster, threshold: str | float) -> Forecaster:
@@ -182,54 +178,60 @@ def at_threshold(forecaster: Forecaster, threshold: str | float) -> Forecaster:
 def own_forecast(forecaster: Forecaster, cases: Cases) -> Forecast:
     """What the model makes of the cases."""
     outputs = forecaster.outputs(Predictors(cases.data.X))
-    return cases.target.as_forecast(OWN, outputs, forecaster.decision)
+    return cases.target.as_forecast(PREDICTION, outputs, forecaster.decision)
 
 
 @dataclass(frozen=True)
 class Expectation:
+    """A score on held-out rows at the fit, and on later ones."""
+
     promised: Estimate
     recent: Estimate
     is_worse: bool
     """Clearly and noticeably."""
 
 
-def checks(forecaster: Forecaster, found: Assessment) -> Section:
+def checks(forecaster: Forecaster, assessment: Assessment) -> Section:
     """Say whether the model's scores and requirements hold, and what has drifted."""
-    board, cases, expected = found.board, found.board.cases, expected_scores(forecaster)[0]
+    board, cases, expected = (
+        assessment.board,
+        assessment.board.cases,
+        expected_scores(forecaster)[0],
+    )
     promises = {
-        name: _compared(board.registered[name], expected[name], found.scores[name])
-        for name in board.headline(found.scores)
+        name: _compare_score(board.registered[name], expected[name], assessment.scores[name])
+        for name in board.headline(assessment.scores)
         if name in expected and name in board.registered
     }
     drift = shifts(forecaster, cases.data.X, board.bootstrap, cases.data.weights)
-    drifted = [name for name, each in drift.items() if each.drifted]
-    broken, said = _verdicts(found, promises)
+    drifted = [name for name, shift in drift.items() if shift.drifted]
+    broken, sentences = _verdicts(assessment, promises)
     if drifted:
-        said.append(f"Inputs that have drifted: {listed(drifted)}.")
+        sentences.append(f"Inputs that have drifted: {listed(drifted)}.")
     elif drift:
-        said.append("No input has clearly drifted.")
+        sentences.append("No input has clearly drifted.")
     else:
-        said.append("The model holds nothing to check its inputs against.")
-    if any(each.get("are_ceilings") for each in forecaster.provenance["columns"].values()):
-        said.append(
+        sentences.append("The model holds nothing to check its inputs against.")
+    if any(profile.get("are_ceilings") for profile in forecaster.provenance["columns"].values()):
+        sentences.append(
             "The model kept only means, deviations and levels, so only a large drift shows, and "
             "each share in training is the most that it could have been."
         )
     if forecaster.was_fitted_to(cases.data.X, cases.data.y):
-        said.append("These are the rows that the model was fitted to, which flatter it.")
-    if cases.forecasts and not found.forecast.is_fitted:
-        own = own_forecast(forecaster, cases).scored
-        if own.shape == found.forecast.scored.shape and (
-            differing := int((~np.isclose(own, found.forecast.scored, 1e-4)).sum())
-        ):
-            said.append(f"The model itself forecasts otherwise in {counted(differing, 'row')}.")
+        sentences.append("These are the rows that the model was fitted to, which flatter it.")
+    if cases.forecasts and not assessment.forecast.is_fitted:
+        recomputed = own_forecast(forecaster, cases).scored
+        given = assessment.forecast.scored
+        if recomputed.shape == given.shape and not np.allclose(recomputed, given, 1e-4):
+            rows = counted(int((~np.isclose(recomputed, given, 1e-4)).sum()), "row")
+            sentences.append(f"The model itself forecasts otherwise in {rows}.")
     results = {"holds": not broken, "broken": broken, "promises": promises}
     results |= {"drifted": drifted, "inputs": drift}
-    sheets = [*_comparison_sheets(found, promises), *_drift_sheets(drift)]
-    return Section(sheets, said, {"model": results})
+    sheets = [*_comparison_sheets(assessment, promises), *_drift_sheets(drift)]
+    return Section(sheets, sentences, {"model": results})
 
 
-def _compared(score: Fitness, promised: Estimate, recent: Estimate) -> Expectation:
+def _compare_score(score: Fitness, promised: Estimate, recent: Estimate) -> Expectation:
     """The two come from different rows, so their margins add in squares."""
     loss = score.merit(promised.value) - score.merit(recent.value)
     higher, lower = (promised, recent) if promised.value > recent.value else (recent, promised)
@@ -239,44 +241,53 @@ def _compared(score: Fitness, promised: Estimate, recent: Estimate) -> Expectati
     return Expectation(promised, recent, bool(is_worse))
 
 
-def _verdicts(found: Assessment, promises: dict[str, Expectation]) -> tuple[list[str], list[str]]:
+def _verdicts(
+    assessment: Assessment, promises: dict[str, Expectation]
+) -> tuple[list[str], list[str]]:
     """The score and the requirements that are clearly not kept, and what to say."""
-    broken, said, name = [], [], found.board.label(found.spec)
-    if not (own := promises.get(found.spec)):
-        said.append(f"The model holds no held-out {name} to check. `toolkit fit` records one.")
-    elif math.isnan(own.recent.low):
-        said.append(f"These rows are too few to check its held-out {cell_text(own.promised)}.")
+    broken, sentences, name = [], [], assessment.board.label(assessment.spec)
+    promise = promises.get(assessment.spec)
+    if not promise:
+        sentences.append(f"The model holds no held-out {name} to check. `toolkit fit` records one.")
+    elif math.isnan(promise.recent.low):
+        sentences.append(
+            f"These rows are too few to check its held-out {cell_text(promise.promised)}."
+        )
     else:
-        verdict = "clearly worse" if own.is_worse else "not clearly worse"
-        said.append(f"Its {name} is {verdict} than the expected {cell_text(own.promised)}.")
-        if own.is_worse:
-            broken.append(found.spec)
-    for each in found.board.cases.objective.constraints:
-        score = found.scores[each.score.spec]
-        if score.low > each.high or score.high < each.low:
-            broken.append(each.text)
-            said.append(f"The requirement {each.text} is clearly broken.")
-        elif not each.low <= score.value <= each.high:
-            said.append(f"The requirement {each.text} may have been missed only by chance.")
-    return broken, said
+        verdict = "clearly worse" if promise.is_worse else "not clearly worse"
+        sentences.append(
+            f"Its {name} is {verdict} than the expected {cell_text(promise.promised)}."
+        )
+        if promise.is_worse:
+            broken.append(assessment.spec)
+    for constraint in assessment.board.cases.objective.constraints:
+        score = assessment.scores[constraint.score.spec]
+        if score.low > constraint.high or score.high < constraint.low:
+            broken.append(constraint.text)
+            sentences.append(f"The requirement {constraint.text} is clearly broken.")
+        elif not constraint.low <= score.value <= constraint.high:
+            sentences.append(
+                f"The requirement {constraint.text} may have been missed only by chance."
+            )
+    return broken, sentences
 
 
-def _comparison_sheets(found: Assessment, promises: dict[str, Expectation]) -> list[Sheet]:
+def _comparison_sheets(assessment: Assessment, promises: dict[str, Expectation]) -> list[Sheet]:
     rows = [
-        {"score": found.board.label(name), "expected": each.promised, "now": each.recent}
-        | {"clearly worse": "yes" if each.is_worse else ""}
-        for name, each in promises.items()
+        {"score": assessment.board.label(name), "expected": promise.promised, "now": promise.recent}
+        | {"clearly worse": "yes" if promise.is_worse else ""}
+        for name, promise in promises.items()
     ]
-    return (
-        [Sheet("promises", "Against its held-out scores when it was fitted", rows)] if rows else []
-    )
+    if not rows:
+        return []
+    return [Sheet("promises", "Against its held-out scores when it was fitted", rows)]
 
 
 def _drift_sheets(drift: dict[str, Shift]) -> list[Sheet]:
     rows: list[dict[str, object]] = [
-        {"input": name, "cells": each.cells, "in training": each.training, "now": each.recent}
-        | {"drifted": "yes" if each.drifted else ""}
-        for name, each in drift.items()
+        {"input": name, "cells": shift.cells, "in training": shift.training, "now": shift.recent}
+        | {"drifted": "yes" if shift.drifted else ""}
+        for name, shift in drift.items()
     ]
     note = (
         "For each input, the share of the rows that has changed most. It has drifted if that "

@@ -51,39 +51,40 @@ class Provenance(TypedDict, total=False):
 def record(
     schema: Schema, encoding: Sequence[Encoder], frame: pd.DataFrame, y: Array, features: Array
 ) -> Provenance:
+    """Sum up the training rows. Of many, a sample is profiled."""
     rows = np.arange(len(frame))
     if len(rows) > PROFILED_ROWS:
         rows = np.sort(np.random.default_rng(0).choice(len(frame), PROFILED_ROWS, replace=False))
-    dated = next((each.name for each in schema.predictors if each.type == "time"), None)
+    dated = next((column.name for column in schema.predictors if column.type == "time"), None)
     sample, categories = frame.iloc[rows], categories_of(encoding)
     return {
         "rows": len(frame),
         "hash": digest(schema, encoding, frame, y),
         "period": period(_as_times(days_since_1970(frame[dated]))) if dated else None,
         "columns": {
-            each.name: _profile(each.name, categories.get(each.name), sample)
-            for each in schema.predictors
-            if each.type != "time" and "recent" not in each.roles
+            column.name: _profile(column.name, categories.get(column.name), sample)
+            for column in schema.predictors
+            if column.type != "time" and "recent" not in column.roles
         },
         "typical": typical(features[rows]).tolist(),
     }
 
 
 def categories_of(encoding: Sequence[Encoder]) -> dict[str, Category]:
-    return {each.name: each for each in encoding if isinstance(each, Category)}
+    return {encoder.name: encoder for encoder in encoding if isinstance(encoder, Category)}
 
 
 def digest(schema: Schema, encoding: Sequence[Encoder], frame: pd.DataFrame, y: Array) -> str:
     """The SHA-256 of the predictors' and the target's values, whatever types they are held in."""
-    found = hashlib.sha256(np.ascontiguousarray(y, np.float64).data)
-    encoded: Collection[str] = {each.name for each in encoding if each.features}
+    sha256 = hashlib.sha256(np.ascontiguousarray(y, np.float64).data)
+    encoded: Collection[str] = {encoder.name for encoder in encoding if encoder.features}
     for column in schema.predictors:
         if column.is_numeric:
-            found.update(np.ascontiguousarray(frame[column.name], np.float64).data)
+            sha256.update(np.ascontiguousarray(frame[column.name], np.float64).data)
         elif column.name in encoded:  # a later table may lack the others
             hashes = pd.util.hash_pandas_object(frame[column.name], index=False)
-            found.update(hashes.to_numpy().data)
-    return found.hexdigest()
+            sha256.update(hashes.to_numpy().data)
+    return sha256.hexdigest()
 
 
 def period(times: Array | None) -> list[str] | None:

@@ -1,7 +1,7 @@
 """The conformance kit: what the toolkit assumes of each kind of plugin, as checks."""
 
 import random
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import click
 import numpy as np
@@ -14,7 +14,7 @@ from toolkit.testing.checks import ConformanceError
 
 __all__ = ["ConformanceError", "check", "faults"]
 
-_CHECKS: dict[str, Any] = {
+_CHECKS: dict[str, Sequence[Callable[..., None]]] = {
     "fitness": checks.FITNESS_CHECKS,
     "model": checks.MODEL_CHECKS,
     "optimizer": checks.OPTIMIZER_CHECKS,
@@ -38,8 +38,8 @@ def check(plugin: object, kind: str | None = None) -> None:
     ConformanceError
         It lists every fault.
     """
-    if found := faults(plugin, kind):
-        raise ConformanceError("\n".join(found))
+    if failures := faults(plugin, kind):
+        raise ConformanceError("\n".join(failures))
 
 
 def faults(plugin: object, kind: str | None = None) -> list[str]:
@@ -61,19 +61,21 @@ def faults(plugin: object, kind: str | None = None) -> list[str]:
     else:
         kind = kind or getattr(plugin, "kind", None)
         plugin = configure(str(kind), plugin)
-    found, before = [], _global_generators()
-    for each in _CHECKS[str(kind)]:
+    failures, before = [], _global_generators()
+    for check_one in _CHECKS[str(kind)]:
         try:
             with using_threads(None):
-                each(plugin)
+                check_one(plugin)
         except Exception as error:
             cause = (
                 str(error) if isinstance(error, ValueError | AssertionError) else describe(error)
             )
-            found.append(f"{each.__name__.replace('_', ' ')}: {cause}")
+            failures.append(f"{check_one.__name__.replace('_', ' ')}: {cause}")
     if _global_generators() != before:
-        found.append("global generators: it used random or numpy.random; use the rng it is given")
-    return found
+        failures.append(
+            "global generators: it used random or numpy.random; use the rng it is given"
+        )
+    return failures
 
 
 def _global_generators() -> str:

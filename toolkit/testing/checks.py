@@ -80,6 +80,9 @@ def task_of(kind: str, weighted: bool = False) -> Task:
     return Task(X, observe(signal), objective, weights, names=("a", "b", "c"), target=target)
 
 
+# Scores
+
+
 class _Examples(NamedTuple):
     """Summaries of one kind of target."""
 
@@ -90,58 +93,58 @@ class _Examples(NamedTuple):
     bad: Any
 
 
-def _of_events(rng: np.random.Generator) -> _Examples:
+def _event_examples(rng: np.random.Generator) -> _Examples:
     cells = rng.integers(1, 200, (4, 200)) * (rng.random((4, 200)) > 0.15)
     singles = [Contingency(*column) for column in cells.T]
     good, bad = Contingency(195, 5, 5, 795), Contingency(40, 400, 160, 400)
     return _Examples(Contingency(*cells), singles, good, bad)
 
 
-def _of_classes(rng: np.random.Generator) -> _Examples:
+def _class_examples(rng: np.random.Generator) -> _Examples:
     counts = rng.integers(1, 200, (200, 3, 3)) * (rng.random((200, 3, 3)) > 0.3)
     good = CategoryTable([[590, 5, 1], [8, 290, 4], [2, 5, 95]])
     bad = CategoryTable([[150, 120, 50], [200, 60, 40], [250, 120, 10]])
     return _Examples(CategoryTable(counts), list(map(CategoryTable, counts)), good, bad)
 
 
-def _of_numbers(rng: np.random.Generator) -> _Examples:
+def _number_examples(rng: np.random.Generator) -> _Examples:
     observed, weights = rng.uniform(1, 5, 30), rng.uniform(0.5, 2, 30)
     predicted = observed * rng.lognormal(0, 0.3, (20, 30))
-    singles = [Errors(observed, each, weights) for each in predicted]
+    singles = [Errors(observed, forecast, weights) for forecast in predicted]
     even, noise = np.linspace(2, 5, 30), np.resize([1.0, -0.5, 0.8], 30)
     good, bad = Errors(even, even + noise / 100), Errors(even, even + noise)
     return _Examples(Errors(observed, predicted, weights), singles, good, bad)
 
 
-def _of_probabilities(rng: np.random.Generator) -> _Examples:
+def _probability_examples(rng: np.random.Generator) -> _Examples:
     observed, weights, chances = np.resize([0.0, 1, 0], 30), rng.random(30), rng.random((20, 30))
-    singles = [Errors(observed, each, weights) for each in chances]
+    singles = [Errors(observed, forecast, weights) for forecast in chances]
     good, bad = (Errors(observed, np.abs(observed - off)) for off in (0.1, 0.7))
     return _Examples(Errors(observed, chances, weights), singles, good, bad)
 
 
-def _of_ranges(rng: np.random.Generator) -> _Examples:
+def _quantile_examples(rng: np.random.Generator) -> _Examples:
     observed, weights = rng.uniform(1, 5, 30), rng.uniform(0.5, 2, 30)
     spread = LEVELS - 0.5
     predicted = observed[:, np.newaxis] * rng.lognormal(0, 0.3, (20, 30, 1)) + spread
-    singles = [Quantiles(observed, each, weights) for each in predicted]
+    singles = [Quantiles(observed, forecast, weights) for forecast in predicted]
     good, bad = (Quantiles(observed, observed[:, np.newaxis] + spread + off) for off in (0, 2))
     return _Examples(Quantiles(observed, predicted, weights), singles, good, bad)
 
 
-def _of_fractions(rng: np.random.Generator) -> _Examples:
-    said, seen = rng.random((2, 200, 30))
-    sums = np.sum([said * seen, said**2, seen**2], axis=-1)
+def _fraction_examples(rng: np.random.Generator) -> _Examples:
+    forecast, seen = rng.random((2, 200, 30))
+    sums = np.sum([forecast * seen, forecast**2, seen**2], axis=-1)
     singles = [Fractions(*column) for column in sums.T]
     return _Examples(Fractions(*sums), singles, Fractions(9, 10, 10), Fractions(1, 10, 10))
 
 
 _EXAMPLES: dict[object, Callable[[np.random.Generator], _Examples]] = {
-    Contingency: _of_events,
-    CategoryTable: _of_classes,
-    Errors: _of_numbers,
-    Quantiles: _of_ranges,
-    Fractions: _of_fractions,
+    Contingency: _event_examples,
+    CategoryTable: _class_examples,
+    Errors: _number_examples,
+    Quantiles: _quantile_examples,
+    Fractions: _fraction_examples,
 }
 
 
@@ -153,7 +156,7 @@ def _forms(fitness: Fitness) -> Iterator[tuple[Fitness, _Examples]]:
     for form in forms:
         summary = type(form.trial_batch())
         expect(summary in _EXAMPLES, f"the kit has no examples of {summary.__name__}")
-        make = _of_probabilities if isinstance(form, ProbabilityScore) else _EXAMPLES[summary]
+        make = _probability_examples if isinstance(form, ProbabilityScore) else _EXAMPLES[summary]
         yield form, make(np.random.default_rng(0))
 
 
@@ -217,6 +220,9 @@ FITNESS_CHECKS = (
     reads_only_what_it_declares,
     ranks_as_its_loss_does,
 )
+
+
+# Models
 
 
 def _task_for(model: Model, kind: str, weighted: bool = False) -> Task:
@@ -296,7 +302,7 @@ def gradient_matches_differences(model: Model) -> None:
 
 def _counts_events_alike(model: ParametricModel, task: Task) -> None:
     population, plain = _population(model), partial(plain_counter, model)
-    cuts = np.array([model.predict(each, task.X).mean() for each in population])
+    cuts = np.array([model.predict(parameters, task.X).mean() for parameters in population])
     fast, slow = (
         list(vars(counter(task)(population, cuts)).values())
         for counter in (model.counter or plain, plain)
@@ -310,28 +316,28 @@ def _counts_events_alike(model: ParametricModel, task: Task) -> None:
 
 
 def _counts_classes_alike(model: ParametricModel, task: Task) -> None:
-    for each in filter(None, (model, model.with_outputs(3))):
-        if not each.class_counter:
+    for variant in filter(None, (model, model.with_outputs(3))):
+        if not variant.class_counter:
             continue
-        population = _population(each)
-        outputs = np.array([each.predict(parameters, task.X) for parameters in population])
-        if each is model:
+        population = _population(variant)
+        outputs = np.array([variant.predict(parameters, task.X) for parameters in population])
+        if variant is model:
             cuts = np.quantile(outputs, [0.304, 0.704], axis=1).T
             forecasts = (outputs[:, :, np.newaxis] >= cuts[:, np.newaxis]).sum(axis=2)
         else:
             cuts = -outputs.mean(axis=1)
             forecasts = (outputs + cuts[:, np.newaxis]).argmax(axis=2)
-        fast = each.class_counter(task)(population, np.ascontiguousarray(cuts))
+        fast = variant.class_counter(task)(population, np.ascontiguousarray(cuts))
         slow = [task.summary(forecast).counts for forecast in forecasts]
         expect(np.allclose(fast, slow, atol=2), "class_counter disagrees with predict")
 
 
 def _sums_errors_alike(model: ParametricModel, task: Task) -> None:
-    own, usual = (
+    fast, usual = (
         errors(task)(_population(model)).mean_square
         for errors in (model.errors, partial(ParametricModel.errors, model))
     )
-    expect(np.allclose(own, usual, rtol=1e-4), "errors disagrees with predict")
+    expect(np.allclose(fast, usual, rtol=1e-4), "errors disagrees with predict")
 
 
 _KERNEL_CHECKS = {
@@ -358,6 +364,8 @@ MODEL_CHECKS = (
 )
 
 
+# Optimizers
+
 _BUDGET = 600
 
 
@@ -383,8 +391,8 @@ class _Run:
         self.result: Result = limited.solve(self.problem, 1, checkpoint=checkpoint)
 
     def matches(self, other: "_Run") -> bool:
-        own, theirs = self.result, other.result
-        return np.array_equal(own.x, theirs.x) and own.evaluations == theirs.evaluations
+        mine, theirs = self.result, other.result
+        return np.array_equal(mine.x, theirs.x) and mine.evaluations == theirs.evaluations
 
 
 def _problem(optimizer: Optimizer) -> Problem:
@@ -437,7 +445,8 @@ def minimises(optimizer: Optimizer) -> None:
         np.nanmin(costs) <= np.quantile(problem.evaluate(guesses), share),
         "its best candidate is no better than a few random guesses",
     )
-    if (fifth := len(costs) // 5) >= 20:
+    fifth = len(costs) // 5
+    if fifth >= 20:
         early, late = np.nanmedian(costs[:fifth]), np.nanmedian(costs[-fifth:])
         expect(late <= 1.25 * early, "its candidates get worse: lower costs are better")
 
@@ -485,6 +494,9 @@ OPTIMIZER_CHECKS = (
 )
 
 
+# Targets
+
+
 def _table(target: Target) -> pd.DataFrame:
     """Numbers are from about 20 to 80, which most quantities can be."""
     task = task_of(target.trained_as)
@@ -501,9 +513,9 @@ def goes_from_fit_to_verify(target: Target) -> None:
     table = _table(target)
     fitted = fit(table, target="y", fitness=target.default_fitness, folds=2)
     score = fitted.forecaster.objective().fitness
-    own, usual = fitted.scores.loc[score.spec], fitted.no_skill.loc[score.spec, "climatology"]
-    expect(np.isfinite(own).all(), "its held-out score has no interval")
-    expect(score.merit(own["value"]) > score.merit(usual), "a model does not beat climatology")
+    held_out, usual = fitted.scores.loc[score.spec], fitted.no_skill.loc[score.spec, "climatology"]
+    expect(np.isfinite(held_out).all(), "its held-out score has no interval")
+    expect(score.merit(held_out["value"]) > score.merit(usual), "a model does not beat climatology")
     with tempfile.TemporaryDirectory() as folder:
         save(fitted.model, Path(folder, "model"))
         loaded = load(Path(folder, "model"))
@@ -517,6 +529,9 @@ def goes_from_fit_to_verify(target: Target) -> None:
 
 
 TARGET_CHECKS = (has_a_score_of_its_own, goes_from_fit_to_verify)
+
+
+# Data sets and recipes
 
 
 def is_a_table(source: DataSource) -> None:

@@ -192,31 +192,34 @@ def restored(family: Iterable[type[Member]], state: State) -> Member:
 def checked_fields(cls: type[Stored], state: State) -> Stored:
     """Build a dataclass from JSON. A field of the wrong type raises `TypeError`."""
     wanted = get_type_hints(cls)
-    return cls(**{key: _checked(key, value, wanted[key]) for key, value in state.items()})
+    return cls(**{key: checked_value(key, value, wanted[key]) for key, value in state.items()})
 
 
-def _checked(key: str, value: Any, wanted: Any) -> object:
+def checked_value(key: str, value: Any, wanted: Any) -> Any:
+    """Give a value from JSON as the type that is `wanted`, or raise `TypeError`."""
     origin, inner = get_origin(wanted) or wanted, get_args(wanted)
     if origin in (tuple, list) and isinstance(value, tuple | list):
         if origin is tuple and ... not in inner and len(value) != len(inner):
             raise TypeError(f"{key} has the wrong length")
-        return origin(_checked(key, each, inner[0]) for each in value)
+        return origin(checked_value(key, item, inner[0]) for item in value)
     if origin is dict and isinstance(value, dict):
-        return {name: _checked(key, each, inner[1]) for name, each in value.items()}
+        return {name: checked_value(key, item, inner[1]) for name, item in value.items()}
     if origin is UnionType and isinstance(value, dict):  # a dataclass or None
-        return _checked(key, value, inner[0])
+        return checked_value(key, value, inner[0])
     if isinstance(wanted, type) and is_dataclass(wanted) and isinstance(value, dict):
         return checked_fields(wanted, value)
-    if origin is Literal or origin is Any:
-        fits = origin is Any or value in inner
+    if origin is Any:
+        return value
+    if origin is Literal:
+        fits = value in inner
+    elif origin is UnionType:
+        fits = isinstance(value, wanted)
     else:
-        fits = isinstance(value, wanted if origin is UnionType else _ABSTRACT.get(origin, origin))
+        fits = isinstance(value, Real if origin is float else origin)
     if not fits:
         raise TypeError(f"{key} has the wrong type")
     return value
 
-
-_ABSTRACT = {float: Real}
 
 _PACKAGES = ("skill-toolkit", "numpy", "scipy", "scikit-learn", "deap", "numba", "pandas")
 

@@ -1,4 +1,9 @@
-"""`export`: a fitted model as one Python or C file that needs nothing else."""
+"""`export`: a fitted model as one Python or C file that needs nothing else.
+
+A writer turns nodes into statements. Python and C differ only in their literals and declarations.
+An operation with no rule here is a call of a function that both templates define, or of one in
+`MATHEMATICS`. Users' text appears only inside literals, and as the letters of variables' names.
+"""
 
 import math
 import re
@@ -20,14 +25,9 @@ from toolkit.core.runs.archive import atomic_write
 from toolkit.core.text import as_number, caseless
 from toolkit.data.files.cells import MISSING_WORDS
 from toolkit.data.schema import CUSTOMARY, Column
-from toolkit.forecasting.export.program import program
+from toolkit.forecasting.export.arithmetic import arithmetic_of
 from toolkit.forecasting.forecaster import Forecaster, facts
 from toolkit.forecasting.model_file import ModelSource, as_forecaster
-
-# Nodes as statements. Python and C differ only in their literals and declarations.
-#
-# An operation with no rule here is a call of a function that both templates define, or of one in
-# `MATHEMATICS`. Users' text appears only inside literals, and as the letters of variables' names.
 
 MATHEMATICS = (
     *("sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p"),
@@ -72,12 +72,12 @@ class Writer:
     def _operation(self, name: str, *arguments: Any) -> str:
         match name:
             case "named" | "table":
-                return self._declared(name, *arguments)
+                return self._declare(name, *arguments)
             case "cell":
                 self.read.add(arguments[0])
                 return self.cell(*arguments)
             case "sum":
-                return reduce(_added, self._terms(arguments))
+                return reduce(_with_term, self._terms(arguments))
             case "product":
                 return " * ".join(map(self._factor, arguments))
         written = list(map(self.write, arguments))
@@ -98,9 +98,9 @@ class Writer:
         return [self._factor(["sum", *nodes[k : k + _LONGEST_CHAIN]]) for k in starts]
 
     def _factor(self, node: Node) -> str:
-        return f"({self.write(node)})" if _is(node, "sum") else self.write(node)
+        return f"({self.write(node)})" if _is_operation(node, "sum") else self.write(node)
 
-    def _declared(self, sort: str, wanted: str, node: Node) -> str:
+    def _declare(self, sort: str, wanted: str, node: Node) -> str:
         lines = self.lines(node)
         key = (wanted, " ".join(lines))
         if key not in self._written:
@@ -118,11 +118,11 @@ class Writer:
         whole = self.write(node)
         if len(whole) < _WIDTH - 24 or not isinstance(node, list):
             return [whole]
-        if _is(node, "sum"):
+        if _is_operation(node, "sum"):
             first, *rest = self._terms(node[1:])
-            return [first, *(_added("", term).lstrip() for term in rest)]
-        if _is(node, "product"):
-            return [self._factor(node[1]), *(f"* {self._factor(each)}" for each in node[2:])]
+            return [first, *(_with_term("", term).lstrip() for term in rest)]
+        if _is_operation(node, "product"):
+            return [self._factor(node[1]), *(f"* {self._factor(factor)}" for factor in node[2:])]
         return [whole]
 
     def packed(self, items: Sequence[Node]) -> str:
@@ -139,7 +139,7 @@ class Writer:
         letters = unicodedata.normalize("NFKD", wanted).encode("ascii", "ignore").decode()
         stem = "_".join(re.findall("[a-z0-9]+", letters.lower()))[:48]
         numbered = (f"{stem}_{number}" for number in count(2))
-        name = next(each for each in chain([stem], numbered) if each not in taken)
+        name = next(candidate for candidate in chain([stem], numbered) if candidate not in taken)
         taken.add(name)
         return name
 
@@ -170,7 +170,7 @@ class Writer:
         return name
 
 
-class Python(Writer):
+class PythonWriter(Writer):
     template = "model.py.jinja"
 
     def text(self, text: str) -> str:
@@ -188,7 +188,7 @@ class Python(Writer):
         return f"[{', '.join(items)}]"
 
     def statement(self, name: str, node: Node, lines: Sequence[str]) -> str:
-        if _is(node, "numbers") and len(lines[0]) > _WIDTH - 24:
+        if _is_operation(node, "numbers") and len(lines[0]) > _WIDTH - 24:
             return self.table(name, node)
         if len(lines) == 1:
             return f"{name} = {lines[0]}"
@@ -198,7 +198,7 @@ class Python(Writer):
         return f"{name} = [\n{self.packed(node[1:])}\n]"
 
 
-class C(Writer):
+class CWriter(Writer):
     """A list is written as two arguments: its items and their count."""
 
     template = "model.c.jinja"
@@ -229,28 +229,28 @@ class C(Writer):
         return f"({self._ITEMS[sort]}[]){{{', '.join(items)}}}, {len(items)}"
 
     def statement(self, name: str, node: Node, lines: Sequence[str]) -> str:
-        if _is(node, "numbers"):
+        if _is_operation(node, "numbers"):
             return self.table(name, node).removeprefix("static ")
         first, *rest = lines
-        declared = f"const {'text' if _is(node, 'label') else 'double'} {name} = {first}"
+        declared = f"const {'text' if _is_operation(node, 'label') else 'double'} {name} = {first}"
         return "\n".join([declared, *(textwrap.indent(line, "    ") for line in rest)]) + ";"
 
     def table(self, name: str, node: Node) -> str:
         return f"static {self._ITEMS[node[0]]} {name}[] = {{\n{self.packed(node[1:])}\n}};"
 
     def reference(self, name: str, node: Node) -> str:
-        return f"{name}, {len(node) - 1}" if _is(node, *self._ITEMS) else name
+        return f"{name}, {len(node) - 1}" if _is_operation(node, *self._ITEMS) else name
 
 
-def _is(node: Node, *operations: str) -> bool:
+def _is_operation(node: Node, *operations: str) -> bool:
     return isinstance(node, list) and node[0] in operations
 
 
-def _added(text: str, term: str) -> str:
+def _with_term(text: str, term: str) -> str:
     return f"{text} - {term[1:]}" if term.startswith("-") else f"{text} + {term}"
 
 
-_WRITERS: dict[str, type[Writer]] = {".py": Python, ".c": C}
+_WRITERS: dict[str, type[Writer]] = {".py": PythonWriter, ".c": CWriter}
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
     undefined=jinja2.StrictUndefined,
@@ -277,13 +277,13 @@ def export(model: ModelSource, path: str | PathLike[str]) -> None:
 
 
 def _source(forecaster: Forecaster, language: type[Writer], stem: str) -> str:
-    found = program(forecaster)
-    writer = language(found.row.columns)
-    values = list(map(writer.write, found.values))
+    arithmetic = arithmetic_of(forecaster)
+    writer = language(arithmetic.row.columns)
+    values = list(map(writer.write, arithmetic.values))
     needed = writer.read - set(forecaster.schema.members)
-    prediction = writer.write(["named", "prediction", found.prediction])
-    flags = ["named", "cautions", found.caution[1]]
-    caution = writer.write([found.caution[0], flags])
+    prediction = writer.write(["named", "prediction", arithmetic.prediction])
+    flags = ["named", "cautions", arithmetic.caution[1]]
+    caution = writer.write([arithmetic.caution[0], flags])
     options, levels = forecaster.schema.options, set(writer.texts)
     words = {"true": 1.0, "false": 0.0} | options.replacements()
     missing = [
@@ -297,23 +297,24 @@ def _source(forecaster: Forecaster, language: type[Writer], stem: str) -> str:
         about=[f"{name}: {value}" for name, value in facts(forecaster).items()],
         columns=writer.columns,
         optional=[name for name in writer.columns if name not in needed],
-        dates={name: _date_rules(time) for name, time in found.row.dates.items()},
-        labels=[each if isinstance(each, str | int | float) else str(each) for each in labels],
-        cautions=found.cautions,
+        dates={name: _date_rules(time) for name, time in arithmetic.row.dates.items()},
+        labels=[label if isinstance(label, str | int | float) else str(label) for label in labels],
+        cautions=arithmetic.cautions,
         values=values,
-        levels=found.levels,
+        levels=arithmetic.levels,
         prediction=prediction,
         caution=caution,
         missing=list(dict.fromkeys(missing)),
         words={word: n for word, n in words.items() if math.isnan(as_number(word))},
-        has_durations=any(each.type == "duration" for each in forecaster.schema.predictors),
+        has_durations=any(column.type == "duration" for column in forecaster.schema.predictors),
         decimal_comma=options.decimal == ",",
         codes=sorted(
-            {*CUSTOMARY.tolist(), *CUSTOMARY.astype(np.float32).tolist()} - found.row.kept_numbers
+            {*CUSTOMARY.tolist(), *CUSTOMARY.astype(np.float32).tolist()}
+            - arithmetic.row.kept_numbers
         ),
         body="\n".join(writer.statements),
-        folds=_folds([*levels, *missing, *words]),
-        longest=max(len(each.encode(errors="replace")) for each in [*levels, *missing, *words]),
+        folds=_case_folds([*levels, *missing, *words]),
+        longest=max(len(text.encode(errors="replace")) for text in [*levels, *missing, *words]),
     )
 
 
@@ -328,7 +329,7 @@ def _date_rules(time: Column) -> tuple[str, float]:
     return time.date_order or "", ahead
 
 
-def _folds(texts: Iterable[str]) -> list[str]:
+def _case_folds(texts: Iterable[str]) -> list[str]:
     """For C, which knows no Unicode: other ways to write the texts' letters, each then its own."""
     letters = set("".join(texts))
     folds = {"\u00a0": " ", "\u202f": " ", "\u3000": " "}
@@ -337,6 +338,7 @@ def _folds(texts: Iterable[str]) -> list[str]:
         if character.casefold() != character and folded and {*folded} <= letters:
             folds[character] = folded
     for character in sorted(letters | {*folds}):
-        if len(apart := unicodedata.normalize("NFD", character)) > 1:
+        apart = unicodedata.normalize("NFD", character)
+        if len(apart) > 1:
             folds[apart] = folds.get(character, character)
-    return [each for key in sorted(folds, key=len, reverse=True) for each in (key, folds[key])]
+    return [text for key in sorted(folds, key=len, reverse=True) for text in (key, folds[key])]

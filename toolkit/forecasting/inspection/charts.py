@@ -32,7 +32,7 @@ def importance_parts(
     if not importance:
         return []
     axis, title = f"{score} lost", f"Importance, on {rows}"
-    table = [{"predictor": name, axis: each} for name, each in importance.items()]
+    table = [{"predictor": name, axis: loss} for name, loss in importance.items()]
     note = (
         f"The {score} that is lost when one predictor is shuffled among the rows, with a 95% "
         "interval. Predictors that stand in for one another each lose little."
@@ -55,7 +55,7 @@ def importance_parts(
 
 
 def importance_sentence(importance: Mapping[str, Estimate], rows: str) -> str:
-    if clear := [name for name, each in importance.items() if each.sign > 0]:
+    if clear := [name for name, loss in importance.items() if loss.sign > 0]:
         return f"On {rows}, these clearly matter: {listed(clear)}."
     return f"On {rows}, no one predictor clearly matters."
 
@@ -80,8 +80,8 @@ def menu_parts(points: pd.DataFrame) -> list[Sheet | Chart]:
             value, low, high = _with_interval(points, name)
             (line,) = axes.plot(thresholds, value, label=name)
             axes.fill_between(thresholds, low, high, color=line.get_color(), alpha=0.15, lw=0)
-        own = thresholds[points["chosen"]].iloc[0]
-        axes.axvline(own, color="black", linewidth=0.8, linestyle="--", label="in use")
+        in_use = thresholds[points["chosen"]].iloc[0]
+        axes.axvline(in_use, color="black", linewidth=0.8, linestyle="--", label="in use")
         axes.set(xlabel="threshold", ylim=(0, 1))
         axes.grid(linewidth=0.4)
         figure.legend(loc="outside right center")
@@ -111,7 +111,7 @@ def response_chart(responses: pd.DataFrame, axis: str) -> Chart:
     def draw(figure: "Figure") -> None:
         grid = figure.subplots(down, across, sharey=True, squeeze=False)
         for axes, (name, rows) in zip(grid.flat, panels, strict=False):
-            lines = [_draw_response(axes, rows[rows["output"] == each]) for each in outputs]
+            lines = [_draw_response(axes, rows[rows["output"] == output]) for output in outputs]
             axes.set_xlabel(wrapped(name))
             axes.grid(linewidth=0.4)
         for axes in grid.flat[len(panels) :]:
@@ -130,7 +130,8 @@ def _draw_response(axes: "Axes", rows: pd.DataFrame) -> "Line2D":
     if not isinstance(settings[0], str):
         return axes.plot(settings, rows["value"], "o-", markersize=2.5)[0]
     ticks = [
-        each if len(each) <= _MOST_IN_A_TICK else f"{each[:_MOST_IN_A_TICK]}…" for each in settings
+        setting if len(setting) <= _MOST_IN_A_TICK else f"{setting[:_MOST_IN_A_TICK]}…"
+        for setting in settings
     ]
     axes.set_xticks(np.arange(len(ticks)), ticks, rotation=90 if len(ticks) > 3 else 0)
     axes.set_xlim(-0.5, len(ticks) - 0.5)

@@ -51,16 +51,17 @@ class Predictor:
 
 
 def predictors(forecaster: Forecaster) -> list[Predictor]:
+    """List what a user would call the predictors. A baseline comes first, as one."""
     spans = zip(forecaster.encoding, feature_spans(forecaster.encoding), strict=True)
-    found = [Predictor(encoder.name, encoder, span) for encoder, span in spans]
-    last = found[-1].encoder
+    columns = [Predictor(encoder.name, encoder, span) for encoder, span in spans]
+    last = columns[-1].encoder
     if not isinstance(last, AsIssued):
-        return found
-    own = [each for each in found if set(each.encoder.columns) & set(last.columns)]
-    places = np.concatenate([np.r_[each.span] for each in own])
-    name = own[0].name if len(own) == 2 else last.name
-    others = [each for each in found if not any(each is other for other in own)]
-    return [Predictor(name, own[0].encoder, places), *others]
+        return columns
+    of_baseline = [column for column in columns if set(column.encoder.columns) & set(last.columns)]
+    places = np.concatenate([np.r_[column.span] for column in of_baseline])
+    name = of_baseline[0].name if len(of_baseline) == 2 else last.name
+    others = [column for column in columns if not any(column is other for other in of_baseline)]
+    return [Predictor(name, of_baseline[0].encoder, places), *others]
 
 
 def values_with(
@@ -121,28 +122,33 @@ class Permutation:
         self, forecaster: Forecaster, data: Dataset, among: Array | None = None
     ) -> Permuted | None:
         """Forecast those of its rows that are `among` some. The schema has read `data.X`."""
-        own = np.arange(len(self.rows))
+        places = np.arange(len(self.rows))
         if among is not None:
-            own = own[np.isin(self.rows, among)]
-        if not len(own):
+            places = places[np.isin(self.rows, among)]
+        if not len(places):
             return None
         frame = pd.DataFrame(data.X, copy=False)
-        features = forecaster.features_of(frame.iloc[self.rows[own]])
-        lent = [forecaster.features_of(frame.iloc[each[own]]) for each in self.donors]
-        found = predictors(forecaster)
-        changes = [(each.span, other[:, each.span]) for each in found for other in lent]
+        features = forecaster.features_of(frame.iloc[self.rows[places]])
+        lent = [forecaster.features_of(frame.iloc[donor[places]]) for donor in self.donors]
+        columns = predictors(forecaster)
+        changes = [(column.span, other[:, column.span]) for column in columns for other in lent]
         values = values_with(forecaster, features, [(slice(0), features[:, :0]), *changes])
-        forecasts = np.array([forecaster.decision.forecast(each) for each in values])
-        return {"places": own, "names": [each.name for each in found], "forecasts": forecasts}
+        forecasts = np.array([forecaster.decision.forecast(batch) for batch in values])
+        return {
+            "places": places,
+            "names": [column.name for column in columns],
+            "forecasts": forecasts,
+        }
 
     def importance(
-        self, found: Sequence[Permuted | None], data: Dataset, fitness: Fitness, seed: int
+        self, permuted: Sequence[Permuted | None], data: Dataset, fitness: Fitness, seed: int
     ) -> dict[str, Estimate]:
         """By predictor, greatest first, from the `forecasts` of one model or of each fold's."""
-        if not (parts := [each for each in found if each]):
+        parts = [part for part in permuted if part]
+        if not parts:
             return {}
-        places = np.concatenate([each["places"] for each in parts])
-        intact, *shuffled = np.concatenate([each["forecasts"] for each in parts], axis=1)
+        places = np.concatenate([part["places"] for part in parts])
+        intact, *shuffled = np.concatenate([part["forecasts"] for part in parts], axis=1)
         scored = data.take(self.rows[places])
         if self.weights is not None:
             scored = replace(scored, weights=self.weights[places])
@@ -152,12 +158,10 @@ class Permutation:
             return _merit(fitness, bootstrap.score(fitness, repeats))
 
         whole, by_name = merit(intact[np.newaxis]), np.split(np.array(shuffled), len(names))
-        losses = {
-            name: Estimate(0.0, 0.0, 0.0)
-            if (each == intact).all()
-            else (whole - merit(each)).estimate()
-            for name, each in zip(names, by_name, strict=True)
-        }
+        losses = dict.fromkeys(names, Estimate(0.0, 0.0, 0.0))
+        for name, repeats in zip(names, by_name, strict=True):
+            if not (repeats == intact).all():
+                losses[name] = (whole - merit(repeats)).estimate()
         return dict(sorted(losses.items(), key=lambda item: -np.nan_to_num(item[1].value)))
 
 
@@ -194,24 +198,24 @@ def responses(
         if len(rows)
     ]
     changes = (
-        (each.span, features[rng.choice(rows, len(background))][:, each.span])
-        for each, _, rows in points
+        (predictor.span, features[rng.choice(rows, len(background))][:, predictor.span])
+        for predictor, _, rows in points
     )
     values = values_with(forecaster, background, changes)
-    found = [
-        (each.name, at, *reading)
-        for (each, at, _), own in zip(points, values, strict=True)
-        for reading in _mean_readings(forecaster, own).items()
+    readings = [
+        (predictor.name, at, *reading)
+        for (predictor, at, _), batch in zip(points, values, strict=True)
+        for reading in _mean_readings(forecaster, batch).items()
     ]
-    return pd.DataFrame(found, columns=["predictor", "at", "output", "value"])
+    return pd.DataFrame(readings, columns=["predictor", "at", "output", "value"])
 
 
 def _mean_readings(forecaster: Forecaster, values: Array) -> dict[str, float]:
     """As differences from a central reading, so that a target may wrap round."""
     centres = forecaster.readings(values.mean(axis=0, keepdims=True))
     return {
-        name: float(centres[name][0] + forecaster.target.difference(each, centres[name]).mean())
-        for name, each in forecaster.readings(values).items()
+        name: float(centres[name][0] + forecaster.target.difference(series, centres[name]).mean())
+        for name, series in forecaster.readings(values).items()
     }
 
 
@@ -248,7 +252,8 @@ def _by_mean(means: Array) -> dict[float | str, Array]:
     """An ensemble is set to that of a row whose mean is near, so that its spread stays real."""
     grid, rows = np.array(_grid(means)), np.flatnonzero(~np.isnan(means))
     nearest = np.searchsorted(grid[1:] / 2 + grid[:-1] / 2, means[rows])
-    return {float(means[own].mean()): own for k in range(len(grid)) for own in [rows[nearest == k]]}
+    groups = [rows[nearest == place] for place in range(len(grid))]
+    return {float(means[group].mean()): group for group in groups}
 
 
 _ROWS_AT_ONCE = 20_000
@@ -271,28 +276,28 @@ def drivers(model: ModelSource, X: Rows) -> pd.DataFrame:
         output is the probability of the class that is forecast.
     """
     forecaster = as_forecaster(model)
-    frame, found = forecaster.predictors(X).frame, predictors(forecaster)
+    frame, columns = forecaster.predictors(X).frame, predictors(forecaster)
     usual, parts = _typical(forecaster, frame), []
     for span in spans(len(frame), _ROWS_AT_ONCE):
         features = forecaster.features_of(frame.iloc[span])
         values = forecaster.values_of(features)
         forecast = forecaster.decision.forecast(values)
         changed = values_with(
-            forecaster, features, [(each.span, usual[each.span]) for each in found]
+            forecaster, features, [(column.span, usual[column.span]) for column in columns]
         )
-        others = np.column_stack([_output(forecaster, each, forecast) for each in changed])
-        own = _output(forecaster, values, forecast)[:, np.newaxis]
+        others = np.column_stack([_output(forecaster, variant, forecast) for variant in changed])
+        actual = _output(forecaster, values, forecast)[:, np.newaxis]
         parts.append(
             np.where(
-                np.isclose(own, others, _ROUNDING, 0),
+                np.isclose(actual, others, _ROUNDING, 0),
                 0.0,
-                forecaster.target.difference(own, others),
+                forecaster.target.difference(actual, others),
             )
         )
     return pd.DataFrame(
         np.vstack(parts),
         X.index if isinstance(X, pd.DataFrame) else None,
-        [each.name for each in found],
+        [column.name for column in columns],
     )
 
 
@@ -302,9 +307,9 @@ def leading_drivers(forecaster: Forecaster, X: Rows, count: int) -> dict[str, Ar
     names, sizes = effects.columns.to_numpy(object), effects.to_numpy()
     columns = {}
     for number, places in enumerate(np.argsort(-np.abs(sizes), kind="stable").T[:count], 1):
-        own = sizes[np.arange(len(sizes)), places]
-        columns[f"driver_{number}"] = np.where(own == 0, np.array(None), names[places])
-        columns[f"effect_{number}"] = own
+        effect = sizes[np.arange(len(sizes)), places]
+        columns[f"driver_{number}"] = np.where(effect == 0, np.array(None), names[places])
+        columns[f"effect_{number}"] = effect
     return columns
 
 

@@ -17,8 +17,7 @@ import toolkit
 from toolkit import EnsembleRegressor, SkillClassifier
 from toolkit.core.models.decision import DECISIONS
 from toolkit.forecasting.encoders import PARTS, AsIssued
-from toolkit.forecasting.export import program
-from toolkit.forecasting.export import program as features
+from toolkit.forecasting.export import arithmetic
 from toolkit.forecasting.features import ENCODERS
 
 RELEASED = Path(__file__).parents[1] / "saved"
@@ -151,7 +150,7 @@ def test_every_kind_of_column(run):
     y = X["m1"] + np.arange(500) / 100 + X["many"].astype(int) / 10 + rng.normal(size=500)
     fitted = EnsembleRegressor("se", "linear", "cg", ensemble="m?").fit(X, y)
     assert {each.kind for each in fitted.forecaster_.encoding} >= {"levels", "calendar", "ensemble"}
-    assert set(fitted.forecaster_.encoding[2].parts) == set(PARTS) == set(features.CALENDAR_PARTS)
+    assert set(fitted.forecaster_.encoding[2].parts) == set(PARTS) == set(arithmetic.CALENDAR_PARTS)
 
     new, (low, high) = X[:12].astype({"many": object}), fitted.schema_["a"].range
     new["site"] = [
@@ -252,7 +251,7 @@ def test_what_cannot_be_exported_says_what_can(cli):
 
 
 def test_every_encoder_and_decision_has_its_counterpart():
-    for family, hook in [(ENCODERS, features.features), (DECISIONS, program._decided)]:
+    for family, hook in [(ENCODERS, arithmetic.features), (DECISIONS, arithmetic._decided)]:
         assert set(family) - {AsIssued} <= set(hook.registry)  # no exportable model has that one
 
 

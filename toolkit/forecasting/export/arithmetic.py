@@ -25,8 +25,8 @@ from toolkit.forecasting.encoders import (
     Ensemble,
     Filled,
     Levels,
-    Number,
     Raw,
+    Standardised,
 )
 from toolkit.forecasting.forecaster import Forecaster
 from toolkit.forecasting.provenance import categories_of
@@ -40,11 +40,15 @@ def level_keys(encoder: Category) -> list[str]:
     """What `label` gives for each level: its code, unless another level has taken that."""
     owners = {as_code(level): level for level in encoder.levels}
     owners |= {level: level for level in encoder.levels}
-    return [as_code(each) if owners[as_code(each)] == each else each for each in encoder.levels]
+    return [
+        as_code(level) if owners[as_code(level)] == level else level for level in encoder.levels
+    ]
 
 
 @dataclass(frozen=True)
 class Row:
+    """The cells of a row as nodes, with a record of which have been asked for."""
+
     schema: Schema
     categories: dict[str, Category]
     columns: dict[str, str] = field(default_factory=dict)
@@ -79,19 +83,23 @@ class Row:
 
     def _number(self, column: Column) -> Node:
         if column.is_change:
-            alike = (e for e in self.schema if (e.source, e.lag) == (column.source, column.lag))
-            earlier = next(each.name for each in alike if not each.is_change)
+            earlier = next(
+                other.name
+                for other in self.schema
+                if (other.source, other.lag) == (column.source, column.lag) and not other.is_change
+            )
             return ["sum", self.cell(column.made_from[0]), ["product", -1.0, self.cell(earlier)]]
         node, options = self._read(column.name, "number"), self.schema.options
         for word, number in options.replacements().items():
             if math.isfinite(as_number(word)):
                 node = ["swap", node, as_number(word), number]
-        codes = {each for each in map(as_number, options.missing) if math.isfinite(each)}
+        codes = {code for code in map(as_number, options.missing) if math.isfinite(code)}
         if caseless(column.source or column.name) not in map(caseless, options.not_missing):
             codes |= set(column.missing) - self.kept_numbers
             if any(map(math.isfinite, column.plausible)):
                 node = ["unless_code", node, *column.plausible]
-            if all(map(math.isfinite, limits := possible_limits(*column.range))):
+            limits = possible_limits(*column.range)
+            if all(map(math.isfinite, limits)):
                 node = ["unless_outside", node, *limits]
         return ["unless_among", node, ["numbers", *sorted(codes)]] if codes else node
 
@@ -108,16 +116,17 @@ class Row:
         if "hhmm" in parts:  # 1430 is 14 times 100 minutes and 30, which is 14 times 40 too many
             hours = ["floor", ["ratio", parts["hhmm"], 100.0]]
             seconds.append(["product", 60.0, ["sum", parts["hhmm"], ["product", -40.0, hours]]])
-        seconds += [parts["clock"]] if "clock" in parts else []
+        if "clock" in parts:
+            seconds.append(parts["clock"])
         return ["sum", day, ["ratio", ["sum", *seconds], float(DAY)]] if seconds else day
 
     def _part(self, part: str, name: str) -> Node:
         if name not in self.categories or part == "date":
             return self._read(name, part if part in ("date", "clock") else "number")
-        own = {
+        of_levels = {
             key: _MONTHS.get(key[:3], as_number(key)) for key in level_keys(self.categories[name])
         }
-        known = {str(number): number for number in range(32)} | _MONTHS | own
+        known = {str(number): number for number in range(32)} | _MONTHS | of_levels
         words = ["table", f"words of {name}", ["texts", *known]]
         numbers = ["table", f"numbers of {name}", ["numbers", *known.values(), math.nan]]
         return ["item", numbers, ["place_of", self.cell(name), words]]
@@ -157,12 +166,14 @@ def _(encoder: Filled, row: Row) -> list[Node]:
 
 
 @features.register
-def _(encoder: Number, row: Row) -> list[Node]:
+def _(encoder: Standardised, row: Row) -> list[Node]:
     value = _value(encoder, row)
     inside = ["clip", value, *encoder.limits] if encoder.flag_outliers else value
     nodes = [_standardised(inside, encoder.centre, encoder.scale)]
-    nodes += [["missing", value]] if encoder.flag_missing else []
-    nodes += [["outside", value, *encoder.limits]] if encoder.flag_outliers else []
+    if encoder.flag_missing:
+        nodes.append(["missing", value])
+    if encoder.flag_outliers:
+        nodes.append(["outside", value, *encoder.limits])
     return _named(encoder, nodes)
 
 
@@ -178,10 +189,10 @@ def _(encoder: Category, row: Row) -> list[Node]:
 @features.register
 def _(encoder: Levels, row: Row) -> list[Node]:
     levels = ["table", f"levels of {encoder.name}", ["texts", *level_keys(encoder)]]
-    found = ["named", f"place of {encoder.name}", ["place_of", row.cell(encoder.name), levels]]
+    place = ["named", f"place of {encoder.name}", ["place_of", row.cell(encoder.name), levels]]
     columns = zip(encoder.features, encoder.table.T.tolist(), strict=True)
     tables = [["table", f"table of {name}", ["numbers", *column]] for name, column in columns]
-    return _named(encoder, [["item", table, found] for table in tables])
+    return _named(encoder, [["item", table, place] for table in tables])
 
 
 def _years(days: Node) -> Node:
@@ -216,7 +227,9 @@ def _(encoder: Ensemble, row: Row) -> list[Node]:
 
 
 @dataclass(frozen=True)
-class Program:
+class Arithmetic:
+    """All that exported code works out for a row, as nodes."""
+
     row: Row
     values: list[Node]
     """What the decision reads."""
@@ -229,19 +242,23 @@ class Program:
     """Where the values are a distribution's quantiles, the level of each."""
 
 
-def program(forecaster: Forecaster) -> Program:
+def arithmetic_of(forecaster: Forecaster) -> Arithmetic:
+    """Trace a forecast from a row's cells, or refuse a model that cannot be exported."""
     _refuse_unless_exportable(forecaster)
     schema, needed = forecaster.schema, forecaster.columns_read
     row = Row(schema, categories_of(forecaster.encoding))
     inputs = [node for encoder in forecaster.encoding for node in features(encoder, row)]
     if forecaster.model.inputs is Inputs.PREDICTIONS:
         mean = ["named", "mean of members", ["mean", ["numbers", *inputs]]]
-        inputs = [["fill", each, mean] for each in inputs]
+        inputs = [["fill", node, mean] for node in inputs]
     values = _all_named(
         "value", _linked(forecaster.adapted_model, forecaster.state, forecaster.expression(inputs))
     )
-    if is_distribution := bool(forecaster.objective().fitness.forecast_axes):
-        values = _all_named("quantile", [_decided(forecaster.decision, [each]) for each in values])
+    is_distribution = bool(forecaster.objective().fitness.forecast_axes)
+    if is_distribution:
+        values = _all_named(
+            "quantile", [_decided(forecaster.decision, [value]) for value in values]
+        )
     prediction = (
         values[len(values) // 2] if is_distribution else _decided(forecaster.decision, values)
     )
@@ -257,7 +274,7 @@ def program(forecaster: Forecaster) -> Program:
         reasons[f"{column.name} is far outside {cautions.trained_on(column)}"] = is_far
     caution = ["highest", ["numbers", *reasons.values()]]
     levels = LEVELS.tolist() if is_distribution else []
-    return Program(row, values, prediction, caution, list(reasons), levels)
+    return Arithmetic(row, values, prediction, caution, list(reasons), levels)
 
 
 def _refuse_unless_exportable(forecaster: Forecaster) -> None:
@@ -284,29 +301,29 @@ def _all_named(name: str, nodes: Sequence[Node]) -> list[Node]:
 
 
 @singledispatch
-def _linked(model: Model, state: State, found: list[Node]) -> list[Node]:
+def _linked(model: Model, state: State, outputs: list[Node]) -> list[Node]:
     """The counterpart of `values`, given the model's own outputs."""
-    return found
+    return outputs
 
 
 @_linked.register
-def _(model: ParametricModel, state: State, found: list[Node]) -> list[Node]:
-    (value,) = _all_named("output", found)
+def _(model: ParametricModel, state: State, outputs: list[Node]) -> list[Node]:
+    (value,) = _all_named("output", outputs)
     if (state["centre"], state["spread"]) != (0, 1):
         value = ["sum", state["centre"], ["product", state["spread"], value]]
     return [["logistic", value] if state["logistic"] else value]
 
 
 @_linked.register
-def _(model: Direct, state: State, found: list[Node]) -> list[Node]:
-    found = _all_named("output", found)
+def _(model: Direct, state: State, outputs: list[Node]) -> list[Node]:
+    outputs = _all_named("output", outputs)
     if "offsets" in state:
-        shifted = [["sum", *pair] for pair in zip(found, state["offsets"].tolist(), strict=True)]
+        shifted = [["sum", *pair] for pair in zip(outputs, state["offsets"].tolist(), strict=True)]
         logits = ["named", "logits", ["numbers", *shifted]]
-        return [["softmax", logits, place] for place in range(len(found))]
+        return [["softmax", logits, place] for place in range(len(outputs))]
     if state["cuts"] is None:
-        return found
-    up_to = [["logistic", ["sum", cut, ["product", -1.0, *found]]] for cut in state["cuts"]]
+        return outputs
+    up_to = [["logistic", ["sum", cut, ["product", -1.0, *outputs]]] for cut in state["cuts"]]
     edges = [0.0, *_all_named("chance up to", up_to), 1.0]
     return [["sum", edges[k + 1], ["product", -1.0, edges[k]]] for k in range(len(up_to) + 1)]
 
@@ -339,7 +356,7 @@ def _(decision: Cuts, values: list[Node]) -> Node:
 
 @_decided.register
 def _(decision: CutsOfMean, values: list[Node]) -> Node:
-    mean = ["sum", *(["product", float(place), each] for place, each in enumerate(values))]
+    mean = ["sum", *(["product", float(place), chance] for place, chance in enumerate(values))]
     return _decided(Cuts(decision.cuts), [["named", "mean class", mean]])
 
 
