@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from toolkit.forecasting.estimators import EnsembleRegressor, SkillClassifier
     from toolkit.forecasting.export.source import export
     from toolkit.forecasting.fit import fit
+    from toolkit.forecasting.forecaster import Forecaster
     from toolkit.forecasting.inspection.effects import drivers
     from toolkit.forecasting.inspection.explain import explain
     from toolkit.forecasting.model_file import load, save
@@ -103,6 +104,7 @@ _EXPORTS = {
     "forecasting.estimators": ["EnsembleRegressor", "SkillClassifier"],
     "forecasting.export.source": ["export"],
     "forecasting.fit": ["fit"],
+    "forecasting.forecaster": ["Forecaster"],
     "forecasting.inspection.effects": ["drivers"],
     "forecasting.inspection.explain": ["explain"],
     "forecasting.model_file": ["load", "save"],

@@ -504,6 +504,3 @@ class AsIssued(Encoder):
     def write(self, frame: pd.DataFrame, features: Array) -> None:
         features[:] = forecast_numbers(self.baseline, frame)
         features[self.baseline.is_lacking(features)] = self.medians
-
-
-Number = Standardised

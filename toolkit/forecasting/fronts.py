@@ -50,7 +50,9 @@ class FoldFronts:
         self._validator, self._final, self._jobs, self._outcomes = validator, final, jobs, outcomes
         self._scores = [validator.cases.objective.fitness, *validator.cases.traded]
         self._models = {
-            k: restored(each["model"]) for k, each in enumerate(outcomes) if "model" in each
+            k: restored(outcome["model"])
+            for k, outcome in enumerate(outcomes)
+            if "model" in outcome
         }
 
     @cached_property
@@ -58,9 +60,12 @@ class FoldFronts:
         return {place: self._counterparts(model) for place, model in self._models.items()}
 
     def _counterparts(self, model: Forecaster) -> list[int]:
-        fronts = (each.front.select_dtypes("number").to_numpy() for each in (self._final, model))
-        own, theirs = (each[:, : len(self._scores)] for each in fronts)
-        return list(counterparts(own, theirs, np.ptp(own, axis=0)))
+        fronts = (
+            forecaster.front.select_dtypes("number").to_numpy()
+            for forecaster in (self._final, model)
+        )
+        final_scores, theirs = (front[:, : len(self._scores)] for front in fronts)
+        return list(counterparts(final_scores, theirs, np.ptp(final_scores, axis=0)))
 
     def outcomes(self, point: int | None) -> list[Outcome]:
         """Give the folds' outcomes at a point. For None, each fold has chosen its own."""
@@ -84,15 +89,17 @@ class FoldFronts:
         if len(self._scores) > 1:
             points = [point if row == saved else row for row in range(last + 1)]
             rows, parts = self._trade_offs(
-                board, [self._scored(e, is_forward) for e in points], saved
+                board, [self._scored(choice, is_forward) for choice in points], saved
             )
         else:
             rows, parts = _as_listed(final.front, saved, board.fitness.label)
         which = "the best compromise" if point is None else "the trade-off that was asked for"
         if size := final.points[saved].about.get("size"):
             which = f"the formula of size {size}"
-        said = f"Saved {which}, of {last + 1} candidates (point {saved}). --point chooses another."
-        return section + Section(parts, [said], {"point": saved, "front": rows})
+        sentence = (
+            f"Saved {which}, of {last + 1} candidates (point {saved}). --point chooses another."
+        )
+        return section + Section(parts, [sentence], {"point": saved, "front": rows})
 
     def _scored(self, point: int | None, is_forward: bool) -> Array:
         everything, forward = self._validator.pooled(self.outcomes(point))
@@ -102,20 +109,24 @@ class FoldFronts:
     def _trade_offs(
         self, board: Scoreboard, forecasts: Sequence[Array], saved: int
     ) -> tuple[list[Line], list[Sheet | Chart]]:
-        front, specs = self._final.front, [each.spec for each in self._scores]
+        front, specs = self._final.front, [score.spec for score in self._scores]
         spread = np.linspace(0, len(front) - 1, _MOST_SHOWN).round().astype(int).tolist()
-        values = [[score(each) for score in self._scores] for each in map(board.summary, forecasts)]
+        values = [
+            [score(summary) for score in self._scores] for summary in map(board.summary, forecasts)
+        ]
         estimates = {
             row: [board.bootstrap.score(score, forecasts[row]).estimate() for score in self._scores]
             for row in sorted({saved, *spread})
         }
 
         def line(row: int, held_out: Sequence[object]) -> Line:
-            unseen = {f"held-out {spec}": each for spec, each in zip(specs, held_out, strict=True)}
+            unseen = {
+                f"held-out {spec}": value for spec, value in zip(specs, held_out, strict=True)
+            }
             return {"point": row, **self._final.points[row].about, **unseen}
 
-        rows = [line(row, each) for row, each in enumerate(values)]
-        brief = [_marked(line(row, each), saved) for row, each in estimates.items()]
+        rows = [line(row, scores) for row, scores in enumerate(values)]
+        brief = [_marked(line(row, intervals), saved) for row, intervals in estimates.items()]
         note = (
             f"{len(brief)} of {len(front)} points. The first scores are in-sample. Held-out scores "
             "are those of the nearest point on each fold's own front, or of its default point."
@@ -132,10 +143,10 @@ def _as_listed(
 ) -> tuple[list[Line], list[Sheet | Chart]]:
     """A front that the model judged itself."""
     rows = [{"point": row, **about} for row, about in enumerate(front.to_dict("records"))]
-    lines = [_marked(each, saved) for each in rows]
+    lines = [_marked(row, saved) for row in rows]
     if not set(front) >= SIZE_COLUMNS:
         return rows, [Sheet("front", "The front", lines)]
-    lines = [_with_interval(each, f"held-out {score}") for each in lines]
+    lines = [_with_interval(line, f"held-out {score}") for line in lines]
     note = "These scores come from the model's own folds, which also chose its default size."
     return rows, [Sheet("front", "The front", lines, note), size_chart(front, saved, score)]
 
@@ -151,5 +162,7 @@ def _marked(line: Line, saved: int) -> Line:
 
 def _saved_point(final: Forecaster) -> int:
     """By content, because a model that was stored no longer shares its point's objects."""
-    own = joblib.hash((final.state, final.decision.stored()))
-    return [joblib.hash((each.state, each.decision.stored())) for each in final.points].index(own)
+    saved_hash = joblib.hash((final.state, final.decision.stored()))
+    return [joblib.hash((point.state, point.decision.stored())) for point in final.points].index(
+        saved_hash
+    )

@@ -46,6 +46,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Forecasts:
+    """The forecasts for one table, or for one piece of a large file."""
+
     table: Table
     columns: dict[str, Array]
     """`prediction` and any others, with a value or None for each row of the table."""
@@ -91,12 +93,12 @@ def predict(model: ModelSource, table: Source, options: PredictOptions) -> "pd.D
     forecaster = as_forecaster(model)
     if grid := grid_for(forecaster, table, options.part(ReadOptions)):
         return as_dataset(forecaster, grid, partial(forecast_table, forecaster, options=options))
-    found = forecast_table(forecaster, table, options)
-    rows = found.rows()
+    forecasts = forecast_table(forecaster, table, options)
+    rows = forecasts.rows()
     if isinstance(table, pd.DataFrame):  # which keeps its own index and types
-        added = rows[list(found.names().values())].set_axis(table.index)
+        added = rows[list(forecasts.names().values())].set_axis(table.index)
         rows = pd.concat([table, added], axis=1)
-    rows.attrs["notes"] = found.notes
+    rows.attrs["notes"] = forecasts.notes
     return rows
 
 
@@ -160,16 +162,19 @@ def forecast_table(forecaster: Forecaster, source: Source, options: PredictOptio
     answered = ~(empty_rows(schema, predictors, needed) & schema.skips_empty_rows)
     rows = predictors if answered.all() else predictors.take(np.flatnonzero(answered))
     outputs = _outputs(forecaster, rows, options)
-    columns = {name: _among(values, answered) for name, values in outputs.items()}
+    columns = {name: _spread_over(values, answered) for name, values in outputs.items()}
     notes = list(predictors.notes)
     if schema.lead:
-        columns |= _validity(schema, table, predictors.history or History.read(table, schema))
+        columns |= _valid_time_columns(
+            schema, table, predictors.history or History.read(table, schema)
+        )
         notes.append(
             f"Each forecast is of {forecaster.provenance['target']!r} {schema.lead} later."
         )
     cautions = find_cautions(schema, predictors, needed)
-    if len(marked := np.flatnonzero(cautions != "")):
-        columns["caution"] = _among(cautions[marked], cautions != "")
+    marked = np.flatnonzero(cautions != "")
+    if len(marked):
+        columns["caution"] = _spread_over(cautions[marked], cautions != "")
         first = f"row {table.row_number(marked[0])}: {cautions[marked[0]]}"
         notes.append(f"Marked {counted(len(marked), 'row')} with a caution, as in {first}.")
     forecasts = Forecasts(table, columns, list(map(for_caller, notes)))
@@ -186,7 +191,7 @@ def _outputs(forecaster: Forecaster, rows: Predictors, options: PredictOptions) 
     if options.probability:
         outputs |= _probabilities(forecaster, rows)
     if len(options.quantiles) or len(options.exceeds) or len(options.below):
-        outputs |= _of_distribution(forecaster, rows, options)
+        outputs |= _distribution_columns(forecaster, rows, options)
     if options.drivers and len(rows.frame):
         outputs |= leading_drivers(forecaster, rows, options.drivers)
     return outputs
@@ -200,7 +205,7 @@ def _probabilities(forecaster: Forecaster, rows: Predictors) -> dict[str, Array]
     return dict(zip(names, chances, strict=True))
 
 
-def _of_distribution(
+def _distribution_columns(
     forecaster: Forecaster, rows: Predictors, options: PredictOptions
 ) -> dict[str, Array]:
     if not forecaster.has_quantiles:
@@ -215,7 +220,8 @@ def _of_distribution(
         ("above", "--exceeds", options.exceeds, forecaster.predict_exceedance),
         ("below", "--below", options.below, forecaster.predict_below),
     ):
-        if len(values := finite_column(given, option)):
+        values = finite_column(given, option)
+        if len(values):
             names = (
                 f"probability_{side}_{np.format_float_positional(v, trim='-')}" for v in values
             )
@@ -223,16 +229,16 @@ def _of_distribution(
     return columns
 
 
-def _validity(schema: Schema, table: Table, history: History) -> dict[str, Array]:
+def _valid_time_columns(schema: Schema, table: Table, history: History) -> dict[str, Array]:
     """When each forecast is for, and what happened then if a later row says."""
     columns, target = {VALID_TIME: history.valid_times()}, schema.with_role("target")
     if target and table.has(target.name):
         observed = np.asarray(at_rows(read_column(table, target)[0], history.later), object)
-        columns[OBSERVED] = _among(observed[pd.notna(observed)], pd.notna(observed))
+        columns[OBSERVED] = _spread_over(observed[pd.notna(observed)], pd.notna(observed))
     return columns
 
 
-def _among(values: Array, is_given: Array) -> Array:
+def _spread_over(values: Array, is_given: Array) -> Array:
     """Spread values over the rows that are marked, with None in the others."""
     if is_given.all():
         return np.asarray(values)
@@ -278,16 +284,16 @@ class ForecastRows:
         self._notes: dict[str, str] = {}
         self._sep, self._decimal = ",", "."
 
-    def add(self, found: Forecasts) -> None:
+    def add(self, forecasts: Forecasts) -> None:
         if self._samples:
             try:
                 pickle.dump(self._last, self._spool, pickle.HIGHEST_PROTOCOL)
             except OSError as error:
                 raise ResourceError(f"Cannot write a temporary file: {error.strerror}.") from error
-        self._last, table = found.rows(), found.table
+        self._last, table = forecasts.rows(), forecasts.table
         self._samples.append(_sample(self._last))
         self._sep, self._decimal = table.sep, table.decimal
-        for note in found.notes:
+        for note in forecasts.notes:
             where = f"From row {table.row_number(0)} on: " if len(self._samples) > 1 else ""
             self._notes.setdefault(re.sub(r"\d[\d,]*", "", note) if where else note, where + note)
 
@@ -295,10 +301,10 @@ class ForecastRows:
     def notes(self) -> list[str]:
         if len(self._samples) == 1 or not self._notes:
             return list(self._notes.values())
-        said = (
+        caveat = (
             f"The file was read in {len(self._samples)} pieces, and any count is for one of them."
         )
-        return [said, *self._notes.values()]
+        return [caveat, *self._notes.values()]
 
     def save(self, path: Path) -> None:
         """Write them atomically, in the format that the name says."""
@@ -314,20 +320,27 @@ class ForecastRows:
         if suffix in _PARQUET_SUFFIXES:
             self._write_parquet(file)
             return
-        # The cells are as the user wrote them, so the output keeps their decimal mark.
-        own = self._sep if self._sep in (",", ";") else ";" if self._decimal == "," else ","
-        sep = {".tsv": "\t", ".csv": own}.get(suffix, "\t" if self._sep == "\t" else own)
+        sep = self._separator(suffix)
         for number, rows in enumerate(self._pieces()):
             for name in rows.columns[rows.dtypes == "object"]:  # lists and bytes, from Parquet
                 rows[name] = rows[name].map(str, na_action="ignore")
             write_csv(rows, file, sep, self._decimal, header=not number)
 
+    def _separator(self, suffix: str) -> str:
+        if suffix == ".tsv" or (suffix != ".csv" and self._sep == "\t"):
+            return "\t"
+        if self._sep in (",", ";"):
+            return self._sep
+        # The cells are as the user wrote them, so the output keeps their decimal mark.
+        return ";" if self._decimal == "," else ","
+
     def _write_parquet(self, file: BinaryIO) -> None:
-        if len(shared := self._last.columns[self._last.columns.duplicated()]):
+        shared = self._last.columns[self._last.columns.duplicated()]
+        if len(shared):
             raise ToolkitError(
                 f"Parquet cannot hold two columns named {shared[0]!r}. Write a .csv."
             )
-        schemas = [pa.Schema.from_pandas(each, preserve_index=False) for each in self._samples]
+        schemas = [pa.Schema.from_pandas(sample, preserve_index=False) for sample in self._samples]
         schemas.sort(key=len, reverse=True)
         schema = pa.unify_schemas(schemas, promote_options="permissive")
         with pq.ParquetWriter(file, schema) as writer:
@@ -335,7 +348,7 @@ class ForecastRows:
                 writer.write_table(pa.Table.from_pandas(rows, schema, preserve_index=False))
 
     def _pieces(self) -> Iterator[pd.DataFrame]:
-        names = max((each.columns for each in self._samples), key=len)
+        names = max((sample.columns for sample in self._samples), key=len)
         self._spool.seek(0)
         for later in reversed(range(len(self._samples))):
             rows = pickle.load(self._spool) if later else self._last

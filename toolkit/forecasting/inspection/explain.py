@@ -28,11 +28,11 @@ from toolkit.forecasting.encoders import (
     Encoder,
     Ensemble,
     Levels,
-    Number,
+    Standardised,
     feature_names,
 )
 from toolkit.forecasting.forecaster import Forecaster, expected_scores, facts
-from toolkit.forecasting.inspection import charts as plots
+from toolkit.forecasting.inspection import charts
 from toolkit.forecasting.inspection.effects import MISSING, Permutation, predictors, responses
 from toolkit.forecasting.model_file import ModelSource, as_forecaster
 from toolkit.forecasting.monitoring import LaterTable
@@ -40,18 +40,20 @@ from toolkit.forecasting.options import ExplainOptions, takes
 from toolkit.reports.report import Chart, Section, Sheet, cell_text
 from toolkit.reports.results import Findings, estimates_frame
 
-_MOST_LEVELS = 6
+INTERCEPT = "(intercept)"
+_MOST_LEVELS, _MOST_TERMS, _MOST_RESPONSES, _MOST_LISTED = 6, 40, 30, 40
+_HELD_OUT = "the held-out rows of its folds' models"
 
 
 def predictor_table(forecaster: Forecaster) -> pd.DataFrame:
     """By predictor: its kind, its training range and mean, and its levels or parts."""
-    own = [each for each in forecaster.encoding if not isinstance(each, AsIssued)]
-    found = {each.name: _described_predictor(each, forecaster.schema) for each in own}
+    encoders = [encoder for encoder in forecaster.encoding if not isinstance(encoder, AsIssued)]
+    rows = {encoder.name: _predictor_row(encoder, forecaster.schema) for encoder in encoders}
     columns = ["kind", "low", "high", "mean", "holds"]
-    return pd.DataFrame(list(found.values()), list(found), columns).rename_axis("predictor")
+    return pd.DataFrame(list(rows.values()), list(rows), columns).rename_axis("predictor")
 
 
-def _described_predictor(encoder: Encoder, schema: Schema) -> dict[str, str | float]:
+def _predictor_row(encoder: Encoder, schema: Schema) -> dict[str, str | float]:
     if isinstance(encoder, Category):
         shown = ", ".join(level or MISSING for level in encoder.levels[:_MOST_LEVELS])
         more = len(encoder.levels[_MOST_LEVELS:])
@@ -59,57 +61,56 @@ def _described_predictor(encoder: Encoder, schema: Schema) -> dict[str, str | fl
     if isinstance(encoder, Calendar):
         parts = dict.fromkeys(part.split()[0] for part in encoder.parts)
         return {"kind": "date", "holds": ", ".join(parts)}
-    found: dict[str, str | float] = {"kind": "number", "mean": getattr(encoder, "centre", math.nan)}
+    row: dict[str, str | float] = {"kind": "number", "mean": getattr(encoder, "centre", math.nan)}
     names = [encoder.name]
     if isinstance(encoder, Ensemble):
         names = encoder.members
-        found |= {"kind": "ensemble", "holds": f"{len(names)} members"}
+        row |= {"kind": "ensemble", "holds": f"{len(names)} members"}
     if ends := [end for name in names for end in schema[name].range if math.isfinite(end)]:
-        found |= {"low": min(ends), "high": max(ends)}
+        row |= {"low": min(ends), "high": max(ends)}
         if min(ends) == max(ends):
-            found["mean"] = ends[0]
-    return found
-
-
-INTERCEPT = "(intercept)"
-_MOST_TERMS = 40
+            row["mean"] = ends[0]
+    return row
 
 
 @dataclass(frozen=True)
 class Equations:
+    """A model whose outputs are weighted sums."""
+
     coefficients: dict[str, dict[str, float]]
     """By output and then by term."""
     link: str
     """How the outputs become the forecast."""
 
     def texts(self) -> list[str]:
-        return [f"{name} = {_written(terms)}" for name, terms in self.coefficients.items()]
+        return [f"{name} = {_sum_as_text(terms)}" for name, terms in self.coefficients.items()]
 
 
 def equations(forecaster: Forecaster) -> Equations | None:
+    """Give the model in the columns' own units, if each output is a weighted sum."""
     width, state = len(feature_names(forecaster.encoding)), forecaster.state
     if not forecaster.model.exportable:
         return None
-    found = forecaster.expression([["feature", place] for place in range(width)])
-    lines = [_line(each, width) for each in found]
-    if any(each is None for each in lines):
+    nodes = forecaster.expression([["feature", place] for place in range(width)])
+    lines = [_line(node, width) for node in nodes]
+    if any(line is None for line in lines):
         return None
     weights = state.get("spread", 1.0) * np.array(lines)
     weights[:, 0] += state.get("centre", 0.0) + state.get("offsets", 0.0)
-    names, link = _meaning(forecaster, len(lines))
+    names, link = _outputs_and_link(forecaster, len(lines))
     return Equations(
-        dict(zip(names, (_terms(forecaster, each) for each in weights), strict=True)), link
+        dict(zip(names, (_terms(forecaster, line) for line in weights), strict=True)), link
     )
 
 
-def _meaning(forecaster: Forecaster, count: int) -> tuple[list[str], str]:
+def _outputs_and_link(forecaster: Forecaster, count: int) -> tuple[list[str], str]:
     state = forecaster.state
     if count > 1:
         names = [f"index of {label}" for label in forecaster.readings(np.zeros((1, count)))]
         return names, "The outputs are the softmax of the indices."
     if forecaster.labels is None:
         bounds = in_words(forecaster.target.bounds)
-        return ["prediction"], bounds and f"It is then made {bounds}."
+        return ["prediction"], f"It is then made {bounds}." if bounds else ""
     if state.get("logistic") or forecaster.model.scale() is Scale.PROBABILITY:
         name = "log-odds" if forecaster.has_probabilities else "index"
         return [name], "The threshold cuts its logistic, 1 / (1 + exp(-x))."
@@ -117,7 +118,7 @@ def _meaning(forecaster: Forecaster, count: int) -> tuple[list[str], str]:
         cuts = ", ".join(f"{cut:.6g}" for cut in state["cuts"])
         return ["index"], f"The log-odds of passing each class are the index less {cuts}."
     cuts = ", ".join(f"{cut:.6g}" for cut in getattr(forecaster.decision, "cuts", ()))
-    return ["index"], cuts and f"The index is cut into the classes at {cuts}."
+    return ["index"], f"The index is cut into the classes at {cuts}." if cuts else ""
 
 
 def _line(node: Node, width: int) -> Array | None:
@@ -138,8 +139,8 @@ def _line(node: Node, width: int) -> Array | None:
 
 def _terms(forecaster: Forecaster, line: Array) -> dict[str, float]:
     terms = {INTERCEPT: float(line[0])}
-    for each in predictors(forecaster):
-        for name, coefficient in _in_own_units(each.encoder, line[1:][each.span]):
+    for predictor in predictors(forecaster):
+        for name, coefficient in _in_own_units(predictor.encoder, line[1:][predictor.span]):
             terms[name] = terms.get(name, 0.0) + float(coefficient)
     return terms
 
@@ -151,24 +152,26 @@ def _in_own_units(encoder: Encoder, weights: Array) -> Iterator[tuple[str, float
         yield from zip(_indicators(encoder), np.subtract(known, unseen), strict=True)
     elif isinstance(encoder, Category):
         yield from zip(_indicators(encoder), weights, strict=True)
-    elif isinstance(encoder, Number):
+    elif isinstance(encoder, Standardised):
         name = Clip(*encoder.limits).around(encoder.name)
-        yield from _unscaled([name], weights[:1], [encoder.centre], [encoder.scale])
+        yield from _unscaled_terms([name], weights[:1], [encoder.centre], [encoder.scale])
         if encoder.flag_missing:
             yield f"[{encoder.name} is missing]", weights[1]
         if encoder.flag_outliers:
             yield f"[{encoder.name} is an outlier]", weights[-1]
     elif isinstance(encoder, Calendar | Ensemble):
-        yield from _unscaled(encoder.features, weights, encoder.centres, encoder.scales)
+        yield from _unscaled_terms(encoder.features, weights, encoder.centres, encoder.scales)
     else:
         yield from zip(encoder.features, weights, strict=True)
 
 
 def _indicators(encoder: Category) -> list[str]:
-    return [f"[{encoder.name} is {repr(each) if each else 'missing'}]" for each in encoder.levels]
+    return [
+        f"[{encoder.name} is {repr(level) if level else 'missing'}]" for level in encoder.levels
+    ]
 
 
-def _unscaled(
+def _unscaled_terms(
     names: list[str], weights: Array, centres: list[float], scales: list[float]
 ) -> Iterator[tuple[str, float]]:
     for name, weight, centre, scale in zip(names, weights, centres, scales, strict=True):
@@ -177,16 +180,12 @@ def _unscaled(
         yield INTERCEPT, -slope * centre
 
 
-def _written(terms: dict[str, float]) -> str:
+def _sum_as_text(terms: dict[str, float]) -> str:
     (_, intercept), *rest = terms.items()
     shown = [f"{'-' if c < 0 else '+'} {abs(c):.6g} * {name}" for name, c in rest[:_MOST_TERMS]]
-    if hidden := len(rest[_MOST_TERMS:]):
-        shown.append(f"+ ... ({hidden:,} more, in the table of coefficients)")
+    if len(rest) > _MOST_TERMS:
+        shown.append(f"+ ... ({len(rest) - _MOST_TERMS:,} more, in the table of coefficients)")
     return " ".join([f"{intercept:.6g}", *shown])
-
-
-_MOST_RESPONSES, _MOST_LISTED = 30, 40
-_HELD_OUT = "the held-out rows of its folds' models"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -255,20 +254,22 @@ def explain(
     else:
         _refuse_options(options, "Without cases", but=("seed",))
     about, table = facts(forecaster), predictor_table(forecaster)
-    section = _described(about, table) + _equation(forecaster) + _expected(forecaster)
-    section += _importance(forecaster, data, options.seed)
-    found = section.results
-    section += _responses(forecaster, data, list(found["importance"]), options.seed)
+    section = (
+        _facts_section(about, table) + _equation_section(forecaster) + _expected_section(forecaster)
+    )
+    section += _importance_section(forecaster, data, options.seed)
+    results = section.results
+    section += _responses_section(forecaster, data, list(results["importance"]), options.seed)
     no_responses = pd.DataFrame(columns=["predictor", "at", "output", "value"])
     return Explanation(
         notes=notes,
         report=section.titled(f"A model for {about.get('target', 'a target')}: {about['model']}"),
         facts=about,
         predictors=table,
-        expected=estimates_frame(found["expected"], "score"),
-        equation=found.get("equation"),
-        coefficients=pd.DataFrame(found.get("coefficients")).rename_axis("term"),
-        importance=estimates_frame(found["importance"], "predictor"),
+        expected=estimates_frame(results["expected"], "score"),
+        equation=results.get("equation"),
+        coefficients=pd.DataFrame(results.get("coefficients")).rename_axis("term"),
+        importance=estimates_frame(results["importance"], "predictor"),
         responses=section.listings.get("responses", no_responses),
     )
 
@@ -301,7 +302,7 @@ def _as_dataset(
     return data
 
 
-def _described(about: Mapping[str, str], table: pd.DataFrame) -> Section:
+def _facts_section(about: Mapping[str, str], table: pd.DataFrame) -> Section:
     by_name = table.to_dict("index")
     rows = [
         {"predictor": name} | {key: cell for key, cell in row.items() if pd.notna(cell)}
@@ -315,71 +316,85 @@ def _described(about: Mapping[str, str], table: pd.DataFrame) -> Section:
     return Section(parts, results={"model": about, "predictors": by_name})
 
 
-def _equation(forecaster: Forecaster) -> Section:
+def _equation_section(forecaster: Forecaster) -> Section:
     if text := forecaster.formula:
-        said, results = [f"The formula is {text}"], {"equation": text}
+        sentences, results = [f"The formula is {text}"], {"equation": text}
         return _with_coefficients(
-            said, results, forecaster.adapted_model.coefficients(forecaster.state)
+            sentences, results, forecaster.adapted_model.coefficients(forecaster.state)
         )
-    if not (found := equations(forecaster)):
+    linear = equations(forecaster)
+    if not linear:
         return Section()
-    said = [*found.texts(), f"{found.link} A missing number counts as its training mean.".strip()]
-    return _with_coefficients(said, {"equation": "\n".join(found.texts())}, found.coefficients)
+    sentences = [
+        *linear.texts(),
+        f"{linear.link} A missing number counts as its training mean.".strip(),
+    ]
+    return _with_coefficients(
+        sentences, {"equation": "\n".join(linear.texts())}, linear.coefficients
+    )
 
 
 def _with_coefficients(
-    said: list[str], results: dict[str, str], coefficients: dict[str, dict[str, float]]
+    sentences: list[str], results: dict[str, str], coefficients: dict[str, dict[str, float]]
 ) -> Section:
     if not coefficients:
-        return Section([], said, results)
+        return Section([], sentences, results)
     table = pd.DataFrame(coefficients).rename_axis("term").reset_index()
-    return Section([], said, {**results, "coefficients": coefficients}, {"coefficients": table})
+    return Section(
+        [], sentences, {**results, "coefficients": coefficients}, {"coefficients": table}
+    )
 
 
-def _expected(forecaster: Forecaster) -> Section:
+def _expected_section(forecaster: Forecaster) -> Section:
     (scores, basis), objective = expected_scores(forecaster), forecaster.objective()
-    fitness, parts = objective.fitness, list[Sheet | Chart]()
+    fitness = objective.fitness
+    parts: list[Sheet | Chart] = []
     if scores:
-        asked = [*objective.scores, *(each.score for each in objective.constraints)]
+        asked = [*objective.scores, *(constraint.score for constraint in objective.constraints)]
         known = [entry.plugin for entry in catalogue.entries("fitness").values()]
-        leading = dict.fromkeys(each.spec for each in [*asked, *(k for k in known if k.headline)])
+        leading = dict.fromkeys(score.spec for score in [*asked, *(k for k in known if k.headline)])
         rows = [{"score": key, "expected": scores[key]} for key in leading if key in scores]
         parts.append(Sheet("expected", "Scores to expect", rows, basis))
-    said = "It holds no held-out score. `toolkit fit` records one."
+    sentence = "It holds no held-out score. `toolkit fit` records one."
     if fitness.spec in scores:
-        said = f"On cases like its own, expect {fitness.label} {cell_text(scores[fitness.spec])}."
-    section = Section(parts, [said], {"expected": scores})
+        sentence = (
+            f"On cases like its own, expect {fitness.label} {cell_text(scores[fitness.spec])}."
+        )
+    section = Section(parts, [sentence], {"expected": scores})
     if not forecaster.curve:
         return section
     points = forecaster.operating_points
     results = {"operating_points": points.to_dict("records")}
-    return section + Section(plots.menu_parts(points), [], results, {"operating_points": points})
+    return section + Section(charts.menu_parts(points), [], results, {"operating_points": points})
 
 
-def _importance(forecaster: Forecaster, data: Dataset | None, seed: int) -> Section:
+def _importance_section(forecaster: Forecaster, data: Dataset | None, seed: int) -> Section:
     """A model's own training rows flatter whatever it has memorised."""
-    found = {name: Estimate(**e) for name, e in forecaster.provenance.get("importance", {}).items()}
+    losses = {
+        name: Estimate(**fields)
+        for name, fields in forecaster.provenance.get("importance", {}).items()
+    }
     rows, objective = _HELD_OUT, forecaster.objective()
     is_own = data is not None and forecaster.was_fitted_to(data.X, data.y)
-    if data is not None and not (is_own and found):
+    if data is not None and not (is_own and losses):
         permutation = Permutation.of(data, forecaster.target, objective, seed)
         parts = [permutation.forecasts(forecaster, data)]
-        found = permutation.importance(parts, data, objective.fitness, seed)
+        losses = permutation.importance(parts, data, objective.fitness, seed)
         rows = "the rows that it was fitted to (in-sample)" if is_own else "these rows"
         if len(permutation.rows) < len(data.y):
             rows = f"a sample of {len(permutation.rows):,} of {rows}"
-    said = [plots.importance_sentence(found, rows)] if found else []
-    shown = plots.importance_parts(found, objective.fitness.label, rows)
-    return Section(shown, said, {"importance": found})
+    sentences = [charts.importance_sentence(losses, rows)] if losses else []
+    shown = charts.importance_parts(losses, objective.fitness.label, rows)
+    return Section(shown, sentences, {"importance": losses})
 
 
-def _responses(
+def _responses_section(
     forecaster: Forecaster, data: Dataset | None, ranked: list[str], seed: int
 ) -> Section:
     if data is None:
         return Section()
-    found = responses(forecaster, data.X, data.weights, ranked[:_MOST_RESPONSES], seed)
-    outputs = found["output"].unique()
+    curves = responses(forecaster, data.X, data.weights, ranked[:_MOST_RESPONSES], seed)
+    outputs = curves["output"].unique()
     axis = outputs[0] if len(outputs) == 1 else "output"
-    parts = [plots.response_chart(found, axis)] if len(found) else []
-    return Section(parts, [], {"responses": found.to_dict("records")}, {"responses": found})
+    parts = [charts.response_chart(curves, axis)] if len(curves) else []
+    return Section(parts, [], {"responses": curves.to_dict("records")}, {"responses": curves})
