@@ -37,9 +37,9 @@ from toolkit.core.text import counted
 from toolkit.data.cases import Cases
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, read_table
-from toolkit.data.options import option
+from toolkit.data.options import Texts, option
 from toolkit.data.schema import note_codes
-from toolkit.data.selection import OutcomeOptions, Selection, Texts
+from toolkit.data.selection import OutcomeOptions, Selection
 from toolkit.forecasting.options import SeedOption, takes
 from toolkit.optimization.search import with_budget
 from toolkit.optimization.space import Bounds, Params

@@ -75,9 +75,9 @@ _COMMANDS = {
         "forecasting", "Say what a model is, what it relies on, and what other thresholds give."
     ),
     "export": _Listing("forecasting", "Write a model as one Python or C file."),
-    "optimize": _Listing("optimize", "Find the best parameters of a program or a Python function."),
+    "optimize": _Listing("searches", "Find the best parameters of a program or a Python function."),
     "calibrate": _Listing(
-        "calibrate", "Calibrate a simulation for a score, and test it on a period held out."
+        "searches", "Calibrate a simulation for a score, and test it on a period held out."
     ),
     "recipe": _Listing("plugins", "Run a paper's experiment, or a plugin's."),
     "plugins": _Listing("plugins", "List, create and check plugins."),

@@ -1,25 +1,34 @@
-"""What `toolkit optimize` and `toolkit calibrate` share: from a problem file to a search."""
+"""The commands that run the search in a problem file: `optimize` and `calibrate`."""
 
+import datetime
 import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from pathlib import Path
-from typing import TypedDict
+from typing import TypedDict, cast
 
 import click
+import numpy as np
 from click.core import ParameterSource
 from numpy.typing import ArrayLike
 
+from toolkit.cli.options import reading_options, run_options
 from toolkit.cli.run import Run
+from toolkit.core.errors import ToolkitError
 from toolkit.core.search.optimizer import Optimizer
-from toolkit.optimization.problem_file import ProblemFile
+from toolkit.data.files.contents import ReadOptions
+from toolkit.data.files.sources import names_dataset
+from toolkit.optimization.problem_file import FLAG, TEXT, Key, ProblemFile
+from toolkit.optimization.programs import read_values
+from toolkit.optimization.result import raise_if_interrupted
 from toolkit.optimization.search import NoSuccessError, with_budget
 from toolkit.optimization.space import Params
 from toolkit.optimization.trials import Function
 
 
-class SearchOptions(TypedDict):
+class _SearchOptions(TypedDict):
     optimizer: Optimizer
     seed: int
     start: Params | None
@@ -30,7 +39,7 @@ class SearchOptions(TypedDict):
     checkpoint: Path
 
 
-def one_job_by_default(command: click.Command) -> click.Command:
+def _one_job_by_default(command: click.Command) -> click.Command:
     """The number of workers shapes a search, which should not differ between machines unasked."""
     jobs = next(option for option in command.params if option.name == "jobs")
     vars(jobs)["help"] = "How many trials to run at once, or -1 for one on each core.  [default: 1]"
@@ -38,9 +47,9 @@ def one_job_by_default(command: click.Command) -> click.Command:
 
 
 @contextmanager
-def searching(
+def _searching(
     problem: ProblemFile, run: Run, read: Callable[[Path], ArrayLike], optimizer: str = "auto"
-) -> Iterator[tuple[Function, SearchOptions]]:
+) -> Iterator[tuple[Function, _SearchOptions]]:
     """Give the file's function, or its program with `read` for the output, and the options."""
     entries, folder = problem.entries, run.open().path
     with problem.blaming("optimizer"):
@@ -54,8 +63,10 @@ def searching(
         else:
             function = problem.function("function", entries["function"])
             timeout = entries.get("timeout")
-        constraints = [problem.function("constraints", n) for n in entries.get("constraints", [])]
-        options = SearchOptions(
+        constraints = [
+            problem.function("constraints", name) for name in entries.get("constraints", [])
+        ]
+        options = _SearchOptions(
             optimizer=chosen,
             seed=run.seed,
             start=problem.start or None,
@@ -70,3 +81,98 @@ def searching(
         except NoSuccessError as error:
             error.add_note(f"The run folder is {folder}")
             raise
+
+
+_OPTIMIZE_KEYS = {
+    "maximize": Key(bool | list[bool], "true or false, or a list with one for each goal")
+}
+
+
+@_one_job_by_default
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@run_options
+def optimize(run: Run, file: Path) -> None:
+    """Find the best parameters of the program or Python function that a TOML FILE names.
+
+    \b
+    command = ["./model", "--x", "{x}", "--n", "{n}"]  # its last line is the value
+    evaluations = 200
+    [parameters]
+    x = { low = -5, high = 5 }
+    n = { low = 1, high = 20, integer = true }
+    """
+    from toolkit.optimization.optimize import optimize
+
+    problem = ProblemFile(file, _OPTIMIZE_KEYS)
+    maximize = problem.entries.get("maximize", False)
+    with _searching(problem, run, partial(read_values, np.size(maximize))) as (function, options):
+        warnings.filterwarnings("ignore", module=__name__)  # the report says the same
+        result = optimize(function, problem.bounds, maximize=maximize, **options)
+    raise_if_interrupted(result)
+    run.publish(result.report)
+    if not result.feasible:
+        raise ToolkitError("No trial met the constraints.")
+
+
+_ONE_OR_MORE = Key(str | list[str], "text in quotes, or a list of texts")
+_CALIBRATE_KEYS = {
+    "observed": TEXT,
+    "fitness": _ONE_OR_MORE,
+    "require": _ONE_OR_MORE,
+    "event": _ONE_OR_MORE,
+    "classes": Key(str | list[int | float], "a list of cuts"),
+    "time": TEXT,
+    "warm_up": Key(str | int, 'a span such as "1y", or a count of rows'),
+    "test_from": Key(str | datetime.date | datetime.datetime | int | float, "a date or a number"),
+    "both_ways": FLAG,
+    "weights": TEXT,
+    "by": TEXT,
+    "diagnostic_runs": Key(int, "a whole number"),
+}
+"""The keys that `calibrate` takes as they are."""
+
+
+@_one_job_by_default
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@reading_options
+@run_options
+def calibrate(run: Run, file: Path, reading: ReadOptions) -> None:
+    """Calibrate the program or Python function that a TOML FILE names, and test it on later years.
+
+    \b
+    command = ["./model", "river.csv", "{k}"]  # writes a row for each of the table's
+    output = "flow.csv"                        # by default, what it prints
+    simulated = "flow"                         # the column of that output
+    table = "river.csv"
+    observed = "Q"
+    fitness = "kge"
+    evaluations = 300
+    [parameters]
+    k = { low = 1, high = 100 }
+
+    The options for reading a file apply to the table.
+    """
+    from toolkit.calibration.calibrate import DEFAULT_OPTIMIZER, calibrate
+    from toolkit.calibration.simulation import Simulate, read_series
+
+    problem = ProblemFile(file, _CALIBRATE_KEYS | {"table": TEXT, "simulated": TEXT})
+    entries = problem.entries
+    for key in ("table", "observed"):
+        with problem.blaming(key):
+            if key not in entries:
+                raise ToolkitError("It is needed, to find the observations.")
+    table = entries["table"]
+    read = partial(read_series, entries.get("simulated"))
+    with _searching(problem, run, read, DEFAULT_OPTIMIZER) as (simulate, options):
+        calibration = calibrate(
+            cast(Simulate, simulate),
+            problem.bounds,
+            table if names_dataset(table, file.parent) else file.parent / table,
+            **options,
+            **{key: entries[key] for key in _CALIBRATE_KEYS if key in entries},
+            **vars(reading),
+        )
+    run.say(*calibration.notes)
+    run.publish(calibration.report)

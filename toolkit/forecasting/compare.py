@@ -13,8 +13,9 @@ from toolkit.data.datasets import LARGE_TABLE_ROWS
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, read_table
 from toolkit.data.forecasts import Forecast, requests
+from toolkit.data.options import several
 from toolkit.data.recent_errors import starting_from
-from toolkit.data.selection import Selection, several
+from toolkit.data.selection import Selection
 from toolkit.forecasting.cross_validation import (
     CrossValidator,
     ForwardScore,

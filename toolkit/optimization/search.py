@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from toolkit.core.arrays import Array
-from toolkit.core.errors import ToolkitError
+from toolkit.core.errors import RelayedError, ToolkitError
 from toolkit.core.registry.catalogue import configure
 from toolkit.core.registry.plugin import format_options
 from toolkit.core.search.driver import Search
@@ -33,7 +33,7 @@ _MOST_EXCEPTIONS, _MOST_FAILURES = 25, 100  # before the first success
 _MOST_REPEATS = 30
 
 
-class NoSuccessError(ToolkitError):
+class NoSuccessError(RelayedError):
     """Every trial failed."""
 
 

@@ -144,8 +144,9 @@ def test_what_a_users_function_says_is_not_reworded():
     def fails(params):
         raise ValueError("the simulator has no --time flag")
 
-    with pytest.raises(ToolkitError, match="has no --time flag"):
+    with pytest.raises(ToolkitError) as raised:
         toolkit.optimize(fails, {"x": (0, 1)}, evaluations=5, progress=False)
+    assert "has no --time flag" in str(raised.value)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it makes a link")
