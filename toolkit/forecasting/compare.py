@@ -52,7 +52,7 @@ def compare(table: Source, options: CompareOptions) -> Comparison:
 
     Parameters
     ----------
-    table : data frame, xarray Dataset, path or list of paths
+    table : data frame, xarray Dataset, path, list of paths or the name of a data set
 
     Returns
     -------

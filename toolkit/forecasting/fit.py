@@ -78,7 +78,7 @@ def fit(table: Source, options: FitOptions) -> Fitted:
 
     Parameters
     ----------
-    table : data frame, xarray Dataset, path or list of paths
+    table : data frame, xarray Dataset, path, list of paths or the name of a data set
 
     Returns
     -------

@@ -36,7 +36,7 @@ def test_its_target_groups_splitter_and_weights_are_the_defaults(storms):
     data = read_observations(read_table(storms), Selection()).data
     for part in ("y", "groups", "weights"):
         np.testing.assert_array_equal(getattr(data, part), getattr(storms, part))
-    fitted = toolkit.fit(storms, target=None, **QUICK)
+    fitted = toolkit.fit(storms, **QUICK)
     assert predictors(fitted) == ["a", "b"]
     assert any("the data set's own 3 folds" in note for note in fitted.notes)
 
@@ -63,7 +63,7 @@ def test_classes_keep_their_labels_and_order():
 
 def test_a_name_serves_in_each_function():
     frame = toolkit.load_dataset("computer").to_frame()
-    model = toolkit.fit("computer", target=None, folds=2, **QUICK).model
+    model = toolkit.fit("computer", folds=2, **QUICK).model
     by_name, by_frame = (toolkit.predict(model, table) for table in ("computer", frame))
     np.testing.assert_array_equal(by_name["prediction"], by_frame["prediction"])
     assert len(toolkit.explain(model, "computer").importance) == 6
@@ -77,3 +77,11 @@ def test_a_name_that_is_also_a_file_is_not_guessed(tmp_path, monkeypatch):
     with pytest.raises(ToolkitError, match=r"both a file and a registered data set.*\./hail"):
         read_table("hail")
     assert read_table("./hail").columns == ["a", "b"]
+
+
+def test_a_name_serves_in_the_commands(cli):
+    fitted = cli.json("fit computer --model ridge --folds 2 --jobs 1 -o m.model")
+    assert fitted["data"]["rows"] == 209
+    assert len(cli.json("predict m.model computer")["prediction"]) == 209
+    assert cli.json("compare computer --method ridge --folds 2 --jobs 1")["data"]["rows"] == 209
+    assert cli.json("verify computer --model m.model")["data"]["rows"] == 209
