@@ -98,9 +98,7 @@ class FunctionSearch(Search):
             plan = file.header.plan
         problem.plan = plan
         rng = np.random.default_rng(settings.seed)
-        super().__init__(
-            problem, optimizer.new_search(problem, 0).limits, rng, None, optimizer.check_goals
-        )
+        super().__init__(problem, optimizer.limits(problem), rng, None, optimizer.check_goals)
 
     @property
     def trials_left(self) -> float:

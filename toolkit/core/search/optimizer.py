@@ -62,10 +62,10 @@ class Optimizer(Plugin):
     def configured(self, **options: object) -> Self:
         """Copy it with some options changed. A stated budget lifts the default `generations`."""
         if options.get("evaluations") or options.get("seconds"):
-            for each in fields(self):
-                can_be_lifted = each.name == "generations" and type(None) in get_args(each.type)
-                if can_be_lifted and getattr(self, each.name) == each.default:
-                    options.setdefault(each.name, None)
+            for option in fields(self):
+                can_be_lifted = option.name == "generations" and type(None) in get_args(option.type)
+                if can_be_lifted and getattr(self, option.name) == option.default:
+                    options.setdefault(option.name, None)
         return super().configured(**options)
 
     def search(self, search: Search) -> None:
@@ -108,23 +108,18 @@ class Optimizer(Plugin):
         deadline: float = math.inf,
         checkpoint: Checkpoint | None = None,
     ) -> Result:
-        search = self.new_search(problem, seed, deadline, checkpoint)
+        checkpoint = checkpoint.part("search") if checkpoint and self.resumable else None
+        limits, rng = self.limits(problem, deadline), np.random.default_rng(seed)
+        search = Search(problem, limits, rng, checkpoint, self.check_goals)
         self.drive(search)
         with blame(self.kind, self.name):
             return search.result()
 
-    def new_search(
-        self,
-        problem: Problem,
-        seed: Seed,
-        deadline: float = math.inf,
-        checkpoint: Checkpoint | None = None,
-    ) -> Search:
+    def limits(self, problem: Problem, deadline: float = math.inf) -> Limits:
+        """Give the limits of a search that starts now."""
         if self.seconds is not None:
             deadline = min(deadline, time.monotonic() + self.seconds)
-        limits = Limits(self.budget(problem), deadline, self.stall or math.inf)
-        checkpoint = checkpoint.part("search") if checkpoint and self.resumable else None
-        return Search(problem, limits, np.random.default_rng(seed), checkpoint, self.check_goals)
+        return Limits(self.budget(problem), deadline, self.stall or math.inf)
 
     def drive(self, search: Search) -> None:
         """Run a search until it finishes or reaches a limit."""
@@ -140,7 +135,9 @@ class Optimizer(Plugin):
 def front_finders() -> list[str]:
     """List the names of the optimizers that take several goals."""
     entries = catalogue.entries("optimizer").values()
-    return [each.name for each in entries if each.plugin.finds_fronts and not each.plugin.gives_way]
+    return [
+        entry.name for entry in entries if entry.plugin.finds_fronts and not entry.plugin.gives_way
+    ]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
