@@ -1,7 +1,7 @@
 """A table's observations as `Cases`, with a note for everything that was decided on the way."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -15,12 +15,23 @@ from toolkit.core.fitness.scores import Fitness, FitnessSpec, as_fitness
 from toolkit.core.models.folds import Fold
 from toolkit.core.registry.catalogue import configure
 from toolkit.core.text import counted
-from toolkit.data.columns import find_roles, with_dataset_roles
+from toolkit.data.columns import find_roles, with_codes, with_dataset_roles, without_codes
 from toolkit.data.datasets import Dataset
 from toolkit.data.dependence import declared_groups
+from toolkit.data.files.contents import ReadOptions
+from toolkit.data.files.sources import read_table
 from toolkit.data.files.table import Table
-from toolkit.data.forecasts import Forecast, Observed, Request
+from toolkit.data.forecast_column import ForecastColumn
+from toolkit.data.forecasts import (
+    NO_FORECASTS,
+    Forecast,
+    Observed,
+    Requested,
+    read_forecast_columns,
+    stacked,
+)
 from toolkit.data.grids import cases as grids
+from toolkit.data.grids.grid import Grid
 from toolkit.data.lags import History, at_rows, station_codes
 from toolkit.data.outcomes import Outcomes, split_labels
 from toolkit.data.schema import Column, Schema, note_codes
@@ -53,6 +64,8 @@ class Cases(Generic[Kind]):
     traded: tuple[Fitness, ...] = ()
     """Further scores, which a fit trades against the objective's along a front."""
     windowed: grids.Windowed = grids.NOT_WINDOWED
+    members: Mapping[str, Outcomes] = field(default_factory=dict)
+    """Each column of the forecasts that are lists."""
 
     @property
     def fitness(self) -> Fitness:
@@ -70,30 +83,35 @@ class Cases(Generic[Kind]):
         station = self.schema.with_role("station")
         return station_codes(self.table, station)[self.rows] if station else None
 
-    def read_forecasts(
-        self, requests: Sequence[Request], folds: Sequence[Fold] = ()
-    ) -> list[Forecast]:
+    @property
+    def grid(self) -> Grid | None:
+        """The grid whose cells the rows are, if they are."""
+        return self.table.grid
+
+    def read_forecasts(self, requested: Requested, folds: Sequence[Fold] = ()) -> list[Forecast]:
         """Read the forecasts that were asked for, and under a lead add persistence."""
+        forecasts = []
+        if requested.columns:
+            forecasts = self.target.read_forecasts(self._observed(), requested, folds)
+        self.windowed.refuse_fitted_thresholds(forecasts)
+        if not self.schema.lead:
+            return forecasts
+        is_taken = any(forecast.name == "persistence" for forecast in forecasts)
+        name = "the present value" if is_taken else "persistence"
+        present = self.target.encode(self.column)[self.rows]
+        return [*forecasts, self.target.certain(name, present)]
+
+    def _observed(self) -> Observed:
         outcome_rows = self.history.later[self.rows] if self.history else self.rows
-        observed = Observed(
-            self.table,
-            self.rows,
+        columns = {**self.members, **self.forecasts}
+        return Observed(
+            self.table.row_numbers[self.rows],
             self.column.take(outcome_rows),
             self.data.y,
             self.data.weights,
-            {name: column.take(self.rows) for name, column in self.forecasts.items()},
+            {name: column.take(self.rows) for name, column in columns.items()},
             self.objective,
         )
-        found = self.target.read_forecasts(observed, requests, folds) if requests else []
-        self.windowed.refuse_fitted_thresholds(found)
-        if not self.schema.lead:
-            return found
-        is_taken = any(each.name == "persistence" for each in found)
-        present = self.target.encode(self.column)[self.rows]
-        return [
-            *found,
-            self.target.certain("the present value" if is_taken else "persistence", present),
-        ]
 
     def facts(self) -> dict[str, object]:
         """Describe the data, for `--json`."""
@@ -105,7 +123,7 @@ def read_observations(
     selection: Selection,
     fitness: FitnessSpec | None = None,
     require: Requirements = None,
-    requests: Sequence[Request] = (),
+    requested: Requested = NO_FORECASTS,
     known: tuple[TargetReading, Column | None] | None = None,
 ) -> Cases:
     """Read cases without predictors. Without a `fitness`, the column decides its kind of target.
@@ -113,40 +131,51 @@ def read_observations(
     `known` is a model's target and its column, by which later observations are read.
     """
     selection = with_dataset_roles(table, selection)
-    selection, fitness, windowed = grids.settled(table, selection, fitness, require)
+    selection, fitness, windowed = grids.split_windowed(table, selection, fitness, require)
     if selection.target is None:
         raise ToolkitError(f"Name the column of {table.name} to predict, with --target.")
-    labels = [*split_labels(selection.classes), *(known[0].class_labels if known else ())]
-    column = Outcomes.read(table, selection.target, labels, known and known[1])
-    target = known[0] if known else _kind_of(column, selection, fitness)
+    labels = split_labels(selection.classes)
+    if known:
+        target, known_column = known
+        known_labels = [*labels, *target.class_labels]
+        column = Outcomes.read(table, selection.target, known_labels, known_column)
+    else:
+        column = Outcomes.read(table, selection.target, labels)
+        target = _kind_of(column, selection, fitness)
+    read = [(spec, read_forecast_columns(table, spec, labels)) for spec in requested.columns]
     if not known:
-        target = _for_column(target, table, column, selection, requests)
-    forecasts = [each for request in requests for each in target.needed(table, request, selection)]
+        singles = [cells[0] for spec, cells in read if not spec.is_list]
+        target = _for_column(target, table, column, selection, singles)
+    forecasts = [needed for spec, cells in read for needed in target.needed(spec, cells)]
+    members = [member for spec, cells in read if spec.is_list for member in cells]
+
     # Not `Objective.of`: a score that cannot be optimised alone can still be verified.
     score = target.score(fitness or target.default_fitness)
     objective = Objective(score, parse_constraints(require, target.score))
     schema = find_roles(table, selection, replace(column.column, bounds=target.bounds))
     history = History.read(table, schema) if schema.lead or selection.lags else None
     outcomes = target.encode(column)
-    rows, left_out = _usable_rows([column, *forecasts], history)
+    rows, left_out = _usable_rows(table, [column, *forecasts], history)
     y: Array = outcomes[history.later[rows] if history else rows].astype(target.dtype, copy=False)
-    notes = table.notes + note_codes({each.name: each.codes for each in (column, *forecasts)})
+
+    codes = {outcomes.name: outcomes.codes for outcomes in (column, *forecasts)}
+    notes = table.notes + note_codes(codes)
     if history:
         schema = replace(schema, step=history.step)
         notes += _note_lead(schema) + history.describe(parse_lags(selection.lags))
     if not len(rows):
         raise ToolkitError(f"{table.name} has no row with both an observation and a forecast.")
     notes += left_out + target.describe(column.name, y)
-    weights = read_weights(table, selection.weights, rows) if selection.weights else None
+    weights = None
     if selection.weights:
+        weights = read_weights(table, selection.weights, rows)
         notes.append(f"Rows are weighted by {table.find(selection.weights)!r}.")
-    groups, cv, said = declared_groups(table, selection, schema, rows, history)
+
+    groups, cv, group_notes = declared_groups(table, selection, schema, rows, history)
     name = Path(table.name).name
     data = Dataset(np.empty((len(y), 0)), y, groups=groups, cv=cv, weights=weights, name=name)
-    data, on_grid = grids.placed(table, selection, data, rows)
-    notes += on_grid
-    grids.refuse_other_units(table, column.name, requests, target)
-    by_name = {each.name: each for each in forecasts}
+    data, grid_notes = grids.as_cells(table, selection, data, rows)
+    grids.refuse_other_units(table, column.name, requested.columns, target)
     return Cases(
         table,
         selection,
@@ -156,10 +185,11 @@ def read_observations(
         data,
         rows,
         column,
-        by_name,
-        notes + said,
-        history,
+        forecasts={forecast.name: forecast for forecast in forecasts},
+        notes=notes + grid_notes + group_notes,
+        history=history,
         windowed=windowed.for_target(target),
+        members={member.name: member for member in members},
     )
 
 
@@ -180,28 +210,29 @@ def _for_column(
     table: Table,
     column: Outcomes,
     selection: Selection,
-    requests: Sequence[Request],
+    forecasts: Sequence[Outcomes],
 ) -> TargetReading:
     kind.refuse_bounds(selection)
-    singles = [request for request in requests if not request.more_columns]
-    forecasts = [each for request in singles for each in kind.needed(table, request, selection)]
     try:
         return kind.for_column(column, selection, forecasts)
     except ToolkitError as error:
-        raise ToolkitError(
-            f"{error}{table.encoding_advice(map(str, column.words or ()))}"
-        ) from error
+        advice = table.encoding_advice(map(str, column.words or ()))
+        raise ToolkitError(f"{error}{advice}") from error
 
 
-def _usable_rows(columns: Sequence[Outcomes], history: History | None) -> tuple[Array, list[str]]:
+def _usable_rows(
+    table: Table, columns: Sequence[Outcomes], history: History | None
+) -> tuple[Array, list[str]]:
+    for column in columns:
+        if np.isnan(column.values).all():
+            raise ToolkitError(f"{table.name}: column {column.name!r} is empty.")
     needs = {repr(column.name): ~np.isnan(column.values) for column in columns}
     usable, notes = np.ones(len(columns[0].values), bool), []
     if history:
         usable &= ~history.is_repeat
         wanted = f"{columns[0].name!r} {history.lead} later" if history.lead else "time"
-        needs[wanted] = pd.notna(at_rows(columns[0].values, history.later)) & ~np.isnat(
-            history.times
-        )
+        has_outcome = pd.notna(at_rows(columns[0].values, history.later))
+        needs[wanted] = has_outcome & ~np.isnat(history.times)
     for wanted, is_known in needs.items():
         if lacking := int((usable & ~is_known).sum()):
             notes.append(f"Left out {counted(lacking, 'row')} with no {wanted}.")
@@ -227,3 +258,46 @@ def read_weights(table: Table, name: str, rows: Array) -> Array:
     if not weights.any():
         raise ToolkitError(f"{table.name}: every weight in {table.find(name)!r} is zero.")
     return weights
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """The usable rows of a few whole fields."""
+
+    cases: Cases
+    cells: list[list[Outcomes]]
+    """For each forecast, its columns."""
+    grid: Grid
+    reading: ReadOptions
+
+
+def read_batches(sample: Cases, forecasts: Sequence[ForecastColumn]) -> Iterator[Batch]:
+    """Read the whole grid of which some cases are a sample, just as those were read."""
+    assert sample.grid
+    reading = sample.table.options
+    columns = {
+        name: with_codes(sample.table, Column(name), sample.table.hours(name))
+        for forecast in forecasts
+        for name in forecast.columns
+    }
+    for part in sample.grid.parts():
+        table = read_table(part, reading)
+        observed = _read_numbers(table, sample.column.column)
+        read = {name: _read_numbers(table, column) for name, column in columns.items()}
+        usable = ~np.isnan(observed.values)
+        for forecast in forecasts:
+            usable &= ~forecast.is_lacking(stacked([read[name] for name in forecast.columns]))
+        rows = np.flatnonzero(usable)
+        if not len(rows):
+            continue
+        y = sample.target.encode(observed.take(rows)).astype(sample.data.y.dtype)
+        weighted_by = sample.selection.weights
+        weights = read_weights(table, weighted_by, rows) if weighted_by else None
+        data = Dataset(np.empty((len(y), 0)), y, weights=weights, name=sample.data.name)
+        cases = replace(sample, table=table, rows=rows, data=grids.with_places(part, data, rows))
+        cells = [[read[name].take(rows) for name in forecast.columns] for forecast in forecasts]
+        yield Batch(cases, cells, part, reading)
+
+
+def _read_numbers(table: Table, column: Column) -> Outcomes:
+    return Outcomes(column, without_codes(table, column, table.hours(column.name))[0])

@@ -1,7 +1,7 @@
 """Columns of existing forecasts: as they are asked for, and as they are scored."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -11,15 +11,17 @@ import pandas as pd
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.objective import Objective
-from toolkit.core.fitness.quantiles import checked_levels
+from toolkit.core.fitness.quantiles import checked_levels, quantile_name
 from toolkit.core.models.decision import Decision
+from toolkit.core.models.events import EventTraining
+from toolkit.core.registry.catalogue import configure
 from toolkit.core.text import Comparison, split_rule
 from toolkit.data.columns import category_codes
 from toolkit.data.files.table import Table
-from toolkit.data.forecast_column import ForecastColumn
+from toolkit.data.forecast_column import ForecastColumn, Form, level_in, levels_of
 from toolkit.data.layouts import Layout
 from toolkit.data.outcomes import Outcomes
-from toolkit.data.schema import note_codes
+from toolkit.data.schema import Column
 from toolkit.data.selection import Selection, Texts, find_matching, several, with_roles
 from toolkit.data.times import Span, find_time, read_times
 
@@ -30,44 +32,28 @@ _COLUMN_AND_LEVEL = re.compile(r"(.+)@\s*(\d*\.?\d+)\s*")
 
 
 @dataclass(frozen=True)
-class Request:
-    """A column of forecasts, with what the user has said about it."""
+class Requested:
+    """The existing forecasts that a command was given."""
 
-    name: str
-    """As it is shown, which for a rule is the whole rule."""
-    column: str
-    cut: Comparison | None = None
-    is_probability: bool | None = None
-    """None leaves it to the column's values."""
-    is_baseline: bool = False
-    spare_cut: Comparison | None = None
-    """`--baseline-threshold`, for whichever baseline turns out to need one."""
-    more_columns: tuple[str, ...] = ()
-    """The rest, for a forecast that is a list of columns."""
-    levels: tuple[float, ...] = ()
-    """For quantiles that were written as 'low@0.1,high@0.9'."""
+    forecast: ForecastColumn | None = None
+    baselines: tuple[ForecastColumn, ...] = ()
+    baseline_threshold: Comparison | None = None
+    """For whichever baseline turns out to need one."""
 
     @property
-    def columns(self) -> tuple[str, ...]:
-        return self.column, *self.more_columns
-
-    @property
-    def key(self) -> str:
-        """What its column is called once any members have been reduced to one."""
-        return self.name if self.more_columns else self.column
-
-    def written_with(self, rule: str) -> str:
-        """The option that would cut this column by `rule`."""
-        if self.is_baseline:
-            return f"--baseline {self.column + rule!r}"
-        return f"--threshold {rule!r}"
+    def columns(self) -> tuple[ForecastColumn, ...]:
+        return (self.forecast, *self.baselines) if self.forecast else self.baselines
 
     def refuse_event_options(self, reason: str) -> None:
-        if self.cut or self.spare_cut or self.is_probability:
+        is_of_event = any(column.rule or column.form == "probability" for column in self.columns)
+        if is_of_event or self.baseline_threshold:
             raise ToolkitError(
                 f"Thresholds and probabilities are for events, and {reason}. Name the event, as in "
                 "--event '>=2'."
             )
+
+
+NO_FORECASTS = Requested()
 
 
 def requests(
@@ -79,48 +65,104 @@ def requests(
     baseline_threshold: str | float | None,
     probability: Texts,
     quantity: Texts,
-) -> list[Request]:
-    """The forecast, if there is one, and then the baselines. The parameters are the options."""
+) -> Requested:
+    """Find the columns that the options of the same names declare."""
     taken = with_roles(table, selection)
-    asked = [] if forecast is None else [_request(table, forecast, "--forecast", taken)]
-    if threshold is not None:
-        if asked[0].cut:
-            raise ToolkitError(f"{forecast!r} is already a rule: leave out --threshold.")
-        asked = [replace(asked[0], cut=Comparison.parse(threshold, "--threshold"))]
-    spare = None
-    if baseline_threshold is not None:
-        spare = Comparison.parse(baseline_threshold, "--baseline-threshold")
-    rivals = [_request(table, text, "--baseline", taken) for text in several(baselines)]
-    if spare and all(each.cut for each in rivals):
-        raise ToolkitError("--baseline-threshold needs a --baseline that has no rule of its own.")
-    asked += [replace(each, is_baseline=True, spare_cut=spare) for each in dict.fromkeys(rivals)]
-
-    declared = {table.find(name): False for name in several(quantity)}
+    forms: dict[str, Form] = {table.find(name): "quantity" for name in several(quantity)}
     for name in map(table.find, several(probability)):
-        if not declared.setdefault(name, True):
+        if forms.setdefault(name, "probability") != "probability":
             raise ToolkitError(f"{name!r} cannot be both a --probability and a --quantity.")
-    if stray := set(declared) - {name for each in asked for name in each.columns}:
+
+    def declare(text: str, option: str) -> ForecastColumn:
+        column = _parse_column(table, text, option, taken)
+        return replace(column, form=forms.get(column.first))
+
+    verified = None if forecast is None else declare(forecast, "--forecast")
+    if verified and threshold is not None:
+        if verified.rule:
+            raise ToolkitError(f"{forecast!r} is already a rule: leave out --threshold.")
+        verified = verified.with_cut(Comparison.parse(threshold, "--threshold"))
+    spare_cut = None
+    if baseline_threshold is not None:
+        spare_cut = Comparison.parse(baseline_threshold, "--baseline-threshold")
+    rivals = [declare(text, "--baseline") for text in several(baselines)]
+    if spare_cut and all(rival.rule for rival in rivals):
+        raise ToolkitError("--baseline-threshold needs a --baseline that has no rule of its own.")
+
+    distinct = {rival.name: rival for rival in rivals}
+    requested = Requested(verified, tuple(distinct.values()), spare_cut)
+    if stray := set(forms) - {name for column in requested.columns for name in column.columns}:
         raise ToolkitError(f"{min(stray)!r} is neither the forecast nor a baseline.")
-    return [replace(each, is_probability=declared.get(each.column)) for each in asked]
+    return requested
 
 
-def _request(table: Table, text: str, option: str, taken: Sequence[str]) -> Request:
+def _parse_column(table: Table, text: str, option: str, taken: Sequence[str]) -> ForecastColumn:
+    """Read a name, a rule, a list with levels such as 'low@0.1,high@0.9', or a list or pattern."""
     if table.has(text):
-        return Request(table.find(text), table.find(text))
-    column, comparisons = split_rule(text)
+        return ForecastColumn(table.find(text), (table.find(text),))
+    name, comparisons = split_rule(text)
     if len(comparisons) == 1:
-        return Request(text, table.find(column), comparisons[0])
+        return ForecastColumn(text, (table.find(name),)).with_cut(comparisons[0])
     if set(text) & set("<>≥≤"):
         raise ToolkitError(f"A rule in {option} is a column and a number, unlike {text!r}.")
     parts = text.split(",")
-    stated = [match for match in map(_COLUMN_AND_LEVEL.fullmatch, parts) if match]
-    if len(stated) == len(parts):
-        first, *rest = (table.find(match[1]) for match in stated)
-        levels = checked_levels([float(match[2]) for match in stated])
-        return Request(text, first, more_columns=tuple(rest), levels=tuple(levels.tolist()))
-    first, *rest = find_matching(table, [text], taken) or [table.find(text)]
-    name = ",".join([first, *rest]) if len(rest) < len(parts) else text
-    return Request(name, first, more_columns=tuple(rest))
+    with_levels = [match for match in map(_COLUMN_AND_LEVEL.fullmatch, parts) if match]
+    if len(with_levels) == len(parts):
+        names = [table.find(match[1]) for match in with_levels]
+        levels = checked_levels([float(match[2]) for match in with_levels])
+        return ForecastColumn(text, tuple(names), levels=tuple(levels.tolist()))
+    names = find_matching(table, [text], taken) or [table.find(text)]
+    return ForecastColumn(",".join(names) if len(names) <= len(parts) else text, tuple(names))
+
+
+def read_forecast_columns(
+    table: Table, column: ForecastColumn, labels: Sequence[str] = ()
+) -> list[Outcomes]:
+    """Read a forecast's columns. Those of a list hold numbers, and some may be empty."""
+    if not column.is_list:
+        return [Outcomes.read(table, column.first, labels)]
+    filled = [name for name in column.columns if table.kind(name) != "empty"] or column.columns
+    read = {name: Outcomes.read(table, name) for name in filled}
+    for name, outcomes in read.items():
+        if outcomes.words is not None:
+            table.numbers(name)  # which raises, and names the first word
+    nothing = np.full(len(table), np.nan)
+    return [read.get(name) or Outcomes(Column(name), nothing) for name in column.columns]
+
+
+def stacked(columns: Sequence[Outcomes]) -> Array:
+    """Give rows by columns."""
+    return np.column_stack([column.values for column in columns])
+
+
+def usual_score(table: Table, selection: Selection, column: ForecastColumn) -> str | None:
+    """Give the score that a forecast's declaration implies. None leaves it to the observations."""
+    if column.rule:
+        return EventTraining.default_fitness
+    observed = selection.target or ""
+    is_number = (
+        not selection.event and selection.classes is None and table.kind(observed) == "number"
+    )
+    if column.is_list:
+        is_distribution = is_number and not _are_class_probabilities(table, column, observed)
+        kind = configure("target", "range" if is_distribution else "categories")
+        return str(kind.default_fitness)
+    level = column.levels[0] if column.levels else level_in(column.first)
+    if is_number and level and (column.levels or column.first == quantile_name(level)):
+        return f"pinball:q={level:g}"
+    return None
+
+
+def _are_class_probabilities(table: Table, column: ForecastColumn, observed: str) -> bool:
+    if column.levels:
+        return False
+    values = stacked(read_forecast_columns(table, column))
+    values = values[~np.isnan(values).all(axis=1)]
+    totals = np.nansum(values, axis=1)
+    add_up = any(np.isclose(totals, whole, rtol=0.03).sum() > len(totals) / 2 for whole in (1, 100))
+    are_shares = not ((values < 0) | (values > 1)).any()
+    observed_is_whole = not np.nan_to_num(table.numbers(observed) % 1).any()
+    return add_up or (are_shares and observed_is_whole and not levels_of(column))
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,26 +192,15 @@ class Forecast:
     """How it was cut, for `--json`."""
     layout: Layout | None = None
     """For a distribution, what the columns of `scored` are."""
-    reading: ForecastColumn | None = None
-    """For a user's forecast, how its columns were read."""
-    reread: Callable[[Sequence[Outcomes]], "Forecast"] | None = None
-    """Reads other rows of the same columns just as these were read, and infers nothing."""
+    column: ForecastColumn | None = None
+    """For a user's forecast, how its columns are read."""
+    decision: Decision | None = None
+    """What was fitted to these rows, where `column` does not say how to cut it."""
 
     def take(self, rows: Array) -> "Forecast":
         by_row = ("scored", "values", "probabilities")
         present = {key: getattr(self, key) for key in by_row if getattr(self, key) is not None}
         return replace(self, **{key: array[rows] for key, array in present.items()})
-
-
-def read_members(table: Table, request: Request) -> tuple[Array, list[str]]:
-    """Give rows by columns, and notes on any missing codes. A column may be empty."""
-    filled = [name for name in request.columns if table.kind(name) != "empty"] or request.columns
-    read = {name: Outcomes.read(table, name) for name in filled}
-    for name in (name for name, column in read.items() if column.words is not None):
-        table.numbers(name)  # which names the first word
-    nothing = np.full(len(table), np.nan)
-    values = [read[name].values if name in read else nothing for name in request.columns]
-    return np.column_stack(values), note_codes({n: each.codes for n, each in read.items()})
 
 
 def ensemble_mean(members: Array) -> Array:
@@ -189,15 +220,15 @@ def forecast_numbers(column: ForecastColumn, frame: pd.DataFrame) -> Array:
 class Observed:
     """The rows of a user's table that have an observation and every forecast."""
 
-    table: Table
-    rows: Array
+    row_numbers: Array
+    """As messages give them."""
     column: Outcomes
     """The observations as they were read."""
     y: Array
     """The same, as the target encodes them."""
     weights: Array | None
     forecasts: Mapping[str, Outcomes]
-    """By the names of their columns."""
+    """By the names of their columns, and for an ensemble by its key too."""
     objective: Objective
 
 
@@ -205,7 +236,7 @@ PREDICTION, VALID_TIME, OBSERVED = "prediction", "valid_time", "observed"
 
 
 def at_valid_time(
-    table: Table, selection: Selection, requests: Sequence[Request]
+    table: Table, selection: Selection, requested: Requested
 ) -> tuple[Selection, list[str]]:
     """Set the lead so that such forecasts meet the observations of their valid time. Add notes."""
     names = list(table.columns)
@@ -214,10 +245,11 @@ def at_valid_time(
     target, added = table.find(selection.target or ""), names[names.index(PREDICTION) :]
     has_observed = added[added.index(VALID_TIME) + 1 :][:1] == [OBSERVED]
     if has_observed and target == OBSERVED:
-        said = [f"{OBSERVED!r} is at {VALID_TIME!r} already, so no lead is added."]
-        return replace(selection, lead=None), said if selection.lead else []
-    is_settled = selection.lead is not None or selection.time == VALID_TIME
-    if is_settled or target in added or not any(each.column in added for each in requests):
+        notes = [f"{OBSERVED!r} is at {VALID_TIME!r} already, so no lead is added."]
+        return replace(selection, lead=None), notes if selection.lead else []
+    is_predicted = any(column.first in added for column in requested.columns)
+    is_declared = selection.lead is not None or selection.time == VALID_TIME
+    if is_declared or target in added or not is_predicted:
         return selection, []
     time = find_time(table, selection.time)
     if not time or VALID_TIME in time.made_from:
@@ -229,12 +261,12 @@ def at_valid_time(
             f"Each forecast in {table.name} is for its {VALID_TIME!r}. Give --lead if {target!r} "
             f"was observed at the row's own time, or --time {VALID_TIME} if it was observed then."
         )
-    said = [f"Each forecast is scored against {target!r} at its {VALID_TIME!r}."]
-    return replace(selection, lead=str(Span.of_seconds(leads[0]))), said
+    notes = [f"Each forecast is scored against {target!r} at its {VALID_TIME!r}."]
+    return replace(selection, lead=str(Span.of_seconds(leads[0]))), notes
 
 
 class Issued(NamedTuple):
-    """A baseline's forecasts for some rows, in the terms of their target."""
+    """What a model that starts from a baseline gets of it, for some rows."""
 
     features: dict[str, Array]
     """What a regression reads of it. For a number, the first is its best estimate."""

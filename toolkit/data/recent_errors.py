@@ -12,7 +12,7 @@ from toolkit.core.text import as_code, caseless, counted, listed
 from toolkit.data.cases import Cases
 from toolkit.data.columns import category_codes, describe, read_column
 from toolkit.data.files.table import Table
-from toolkit.data.forecasts import Request, forecast_numbers
+from toolkit.data.forecasts import Requested, forecast_numbers
 from toolkit.data.outcomes import Outcomes
 from toolkit.data.predictors import Predictors
 from toolkit.data.schema import Column, PastErrors, Role, Schema
@@ -89,21 +89,23 @@ def _newest_known(past: PastErrors, rows: pd.DataFrame) -> Array:
     return newest
 
 
-def starting_from(cases: Cases, requests: Sequence[Request]) -> Cases:
-    """Make the first of the forecasts that were asked for the schema's baseline."""
-    if not requests:
+def starting_from(cases: Cases, requested: Requested) -> Cases:
+    """Make the first of the baselines that were asked for the schema's."""
+    if not requested.baselines:
         return cases
-    request, table, forecast = requests[0], cases.table, cases.read_forecasts(requests[:1])[0]
-    if cases.column.name in request.columns and not cases.schema.lead:
+    table = cases.table
+    forecast = cases.read_forecasts(replace(requested, baselines=requested.baselines[:1]))[0]
+    assert forecast.column
+    if cases.column.name in forecast.column.columns and not cases.schema.lead:
         raise ToolkitError(f"The target {cases.column.name!r} cannot also be the baseline.")
-    assert forecast.reading
-    filled = tuple(name for name in forecast.reading.columns if table.kind(name) != "empty")
-    baseline = replace(forecast.reading, columns=filled)
+    filled = tuple(name for name in forecast.column.columns if table.kind(name) != "empty")
+    baseline = replace(forecast.column, columns=filled)
     if baseline.form == "classes":
         codes, labels = category_codes(pd.Series(read_column(table, describe(table, filled[0]))[0]))
-        own = {caseless(str(label)): float(k) for k, label in enumerate(cases.target.class_labels)}
+        class_labels = enumerate(cases.target.class_labels)
+        of_target = {caseless(str(label)): float(place) for place, label in class_labels}
         seen = dict(zip(labels[codes[cases.rows]], forecast.scored.tolist(), strict=True))
-        baseline = replace(baseline, classes=own | seen)
+        baseline = replace(baseline, rule=None, classes=of_target | seen)
     return replace(cases, schema=replace(cases.schema, baseline=baseline))
 
 

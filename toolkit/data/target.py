@@ -8,16 +8,16 @@ import numpy as np
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
+from toolkit.core.models.decision import Decision
 from toolkit.core.models.folds import Fold
 from toolkit.core.models.target import TargetTraining
 from toolkit.core.text import Comparison, counted
-from toolkit.data.files.table import Table
 from toolkit.data.forecast_column import ForecastColumn
 from toolkit.data.forecasts import (
     Forecast,
     Issued,
     Observed,
-    Request,
+    Requested,
     ensemble_mean,
 )
 from toolkit.data.grids.grid import are_same
@@ -77,34 +77,36 @@ class TargetReading(TargetTraining):
 
     # Columns of existing forecasts
 
-    def needed(self, table: Table, request: Request, selection: Selection) -> list[Outcomes]:
-        """Read the columns that a row must have, for this forecast to be scored on it."""
-        if request.more_columns:
+    def needed(self, column: ForecastColumn, cells: Sequence[Outcomes]) -> list[Outcomes]:
+        """From a forecast's columns, give what a row must have to be scored."""
+        if column.is_list:
             raise ToolkitError(
-                f"{request.name!r} is several columns, which is for the probabilities of three or "
+                f"{column.name!r} is several columns, which is for the probabilities of three or "
                 "more classes, or for a distribution. Give one column, name the classes with "
                 "--classes, or give --fitness crps."
             )
-        return [Outcomes.read(table, request.column)]
+        return list(cells)
 
     def read_forecasts(
-        self, observed: Observed, requests: Sequence[Request], folds: Sequence[Fold] = ()
+        self, observed: Observed, requested: Requested, folds: Sequence[Fold] = ()
     ) -> list[Forecast]:
-        """Read the user's columns. With `folds`, whatever must be fitted is fitted out of fold."""
-        for request in requests:
-            request.refuse_event_options(f"{observed.objective.fitness.name} scores numbers")
+        """Settle how the user's columns are read. With `folds`, any fitting is out of fold."""
+        requested.refuse_event_options(f"{observed.objective.fitness.name} scores numbers")
+        forecasts = []
+        for declared in requested.columns:
+            column = ForecastColumn(declared.name, declared.columns, "quantity")
+            forecast = self.apply(column, [observed.forecasts[column.key]])
+            forecasts.append(replace(forecast, column=column))
+        return forecasts
 
-        def read(columns: Sequence[Outcomes], name: str = "") -> Forecast:
-            members = [self.encode(each) for each in columns]
-            values = ensemble_mean(np.column_stack(members)) if members[1:] else members[0]
-            return Forecast(name, values, reread=read)
-
-        return [
-            replace(
-                read([observed.forecasts[e.key]], e.name), reading=ForecastColumn(e.name, e.columns)
-            )
-            for e in requests
-        ]
+    def apply(
+        self, column: ForecastColumn, cells: Sequence[Outcomes], decision: Decision | None = None
+    ) -> Forecast:
+        """Read any rows of a forecast as `read_forecasts` settled it, and infer nothing."""
+        members = [self.encode(member) for member in cells]
+        if len(members) == 1:
+            return Forecast(column.name, members[0])
+        return Forecast(column.name, ensemble_mean(np.column_stack(members)))
 
     def issued(self, baseline: ForecastColumn, numbers: Array) -> Issued:
         """Read a baseline's columns, for a kind that has a `default_regression`."""
@@ -115,10 +117,10 @@ class TargetReading(TargetTraining):
         return Forecast(name, y)
 
     def refuse_other_units(
-        self, forecast: Request, unit: str | None, observed: str, observed_unit: str | None
+        self, forecast: ForecastColumn, unit: str | None, observed: str, observed_unit: str | None
     ) -> None:
         """A forecast must be in the observations' units, unless it is a class's probability."""
-        is_probability = forecast.is_probability or unit in _UNITS_OF_PROBABILITIES
+        is_probability = forecast.form == "probability" or unit in _UNITS_OF_PROBABILITIES
         if are_same(observed_unit, unit) or (self.has_decision and is_probability):
             return
         index = ", or the forecast is an index to be cut" if self.has_decision else ""

@@ -4,12 +4,12 @@ from collections.abc import Collection
 
 import numpy as np
 
-from toolkit.core.arrays import Array, Bounds
+from toolkit.core.arrays import Array
 from toolkit.core.text import ID_NAME
 from toolkit.data.forecasts import forecast_numbers
 from toolkit.data.predictors import Predictors
 from toolkit.data.schema import Column, Schema
-from toolkit.data.times import LIMITS, date_part
+from toolkit.data.training_data import usual_range
 
 NO_PREDICTOR = "no predictor has a value"
 # How many widths of its training range a column must lie beyond it, in how many rows, to be taken
@@ -92,20 +92,6 @@ def with_ranges(schema: Schema, needed: Collection[str]) -> list[Column]:
         for each in columns
         if not each.source and np.ptp(each.range) > _ROUNDING * np.abs(each.range).max()
     ]
-
-
-def is_cyclic(column: Column) -> bool:
-    """Tell whether a column is just the month, the day or the hour."""
-    return usual_range(column) is not column.range
-
-
-def usual_range(column: Column) -> Bounds:
-    """Give the training range, or for a month or an hour its whole cycle."""
-    part, rest = date_part(column.name) or ("year", "")
-    if part == "year" or rest:
-        return column.range
-    (least, most), (low, high) = LIMITS[part], column.range
-    return (least, most) if least <= low and high <= most else column.range
 
 
 def trained_on(column: Column) -> str:

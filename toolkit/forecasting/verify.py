@@ -1,26 +1,23 @@
 """`verify`: score forecasts that already exist."""
 
-from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.labels import is_plain
-from toolkit.core.fitness.scores import FitnessSpec
-from toolkit.data.cases import Cases, read_observations
+from toolkit.data.cases import Batch, Cases, read_observations
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, read_table, sampled
 from toolkit.data.files.table import Table
-from toolkit.data.forecasts import Request, at_valid_time, requests
+from toolkit.data.forecasts import Forecast, Requested, at_valid_time, requests, usual_score
 from toolkit.data.options import several
 from toolkit.data.selection import Selection
 from toolkit.forecasting import monitoring
-from toolkit.forecasting.large_grids import on_every_cell
 from toolkit.forecasting.model_file import as_forecaster
 from toolkit.forecasting.monitoring import LaterTable
 from toolkit.forecasting.options import VerifyOptions, takes
 from toolkit.reports.report import Section, cell_text
-from toolkit.targets.classes import Categories
-from toolkit.targets.distribution import usual_score
-from toolkit.targets.event import Event
+from toolkit.targets.target import Number
 from toolkit.verification.assessment import Assessment, Verification, frames, summary
 from toolkit.verification.scoreboard import Scoreboard
 
@@ -66,9 +63,8 @@ def verify(table: Source, options: VerifyOptions) -> Verification:
     if later and model_forecasts:
         forecasts.insert(0, monitoring.own_forecast(later.model, cases))
     board = Scoreboard.of(cases, cases.data, options.seed, options.by)
-    board, grid_notes = on_every_cell(
-        board, forecasts, asked, options.by, later if model_forecasts else None
-    )
+    predict = partial(_forecast_batch, later) if later and model_forecasts else None
+    board, grid_notes = board.with_all_batches(forecasts, options.by, predict)
     assessment = Assessment(board, forecasts[0], forecasts[1:])
     subject = "The model" if model_forecasts else repr(options.forecast)
     section = summary(assessment, subject) + _scores_section(assessment)
@@ -82,7 +78,7 @@ def verify(table: Source, options: VerifyOptions) -> Verification:
 
 def _requests(
     table: Table, selection: Selection, options: VerifyOptions, threshold: str | float | None
-) -> list[Request]:
+) -> Requested:
     return requests(
         table,
         selection,
@@ -96,17 +92,17 @@ def _requests(
 
 
 def _read_cases(
-    table: Table, selection: Selection, asked: Sequence[Request], options: VerifyOptions
+    table: Table, selection: Selection, asked: Requested, options: VerifyOptions
 ) -> Cases:
     selection, notes = at_valid_time(table, selection, asked)
-    forecast, fitness = asked[0], options.fitness
+    forecast, fitness = asked.columns[0], options.fitness
     if fitness is None:
-        fitness = _implied_score(table, selection, forecast)
+        fitness = usual_score(table, selection, forecast)
     cases = read_observations(table, selection, fitness, options.require, asked)
     cases.notes.extend(notes)
     cases.windowed.refuse_unscored()
-    is_number = fitness is None and not cases.target.has_decision
-    if is_number and is_plain(cases.forecasts[forecast.column].labels()[:3]):
+    is_number = fitness is None and cases.target.name == Number.name
+    if is_number and is_plain(cases.forecasts[forecast.key].labels()[:3]):
         raise ToolkitError(
             f"{forecast.name!r} is yes or no, and {cases.column.name!r} is not. Name the event, "
             "as in --event '>=2'."
@@ -114,13 +110,10 @@ def _read_cases(
     return cases
 
 
-def _implied_score(table: Table, selection: Selection, forecast: Request) -> FitnessSpec | None:
-    """Choose the score by the forecast's form. None leaves it to the observations."""
-    if forecast.cut:
-        return Event.default_fitness
-    if score := usual_score(table, selection, forecast):
-        return score
-    return Categories.default_fitness if forecast.more_columns else None
+def _forecast_batch(later: LaterTable, batch: Batch) -> Forecast:
+    cases = batch.cases
+    frame = later.model.read(batch.grid, batch.reading)[1].frame.iloc[cases.rows]
+    return monitoring.own_forecast(later.model, replace(cases, data=replace(cases.data, X=frame)))
 
 
 def _scores_section(assessment: Assessment) -> Section:

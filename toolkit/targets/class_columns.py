@@ -1,8 +1,8 @@
 """Which classes a column has, and what a user's forecasts say about them."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
 
@@ -14,7 +14,7 @@ from toolkit.core.fitness.labels import is_plain
 from toolkit.core.models.decision import Gains
 from toolkit.core.text import as_number, caseless, listed
 from toolkit.data.forecast_column import ForecastColumn, Form
-from toolkit.data.forecasts import Forecast, Issued, Request
+from toolkit.data.forecasts import Forecast, Issued
 from toolkit.data.outcomes import Label, Outcomes, label_key, split_labels
 
 MOST_CLASSES = 50
@@ -123,42 +123,53 @@ _ROUNDING = 0.051  # of a row's total, since probabilities are issued in round n
 
 
 def read_column(
-    classes: Labels, request: Request, column: Outcomes, observed: Outcomes
+    classes: Labels, declared: ForecastColumn, cells: Outcomes, observed: Outcomes
 ) -> Forecast:
-    name = column.name
-    if request.is_probability:
+    """Settle whether one column names the classes, or is a number to be cut into them."""
+    if declared.form == "probability":
         raise ToolkitError(
             f"Probabilities of {len(classes.labels)} classes need a column for each, listed as in "
             "--forecast 'p0,p1,p2'."
         )
-    if not classes.cuts or column.words is not None:
-        return _read(request, "classes", column, classes.places)
-    cut = classes.cut(column.values)
-    are_codes = np.isin(column.values, classes.labels).all()
-    if request.is_probability is False or not are_codes or np.array_equal(cut, column.values):
-        note = f"{name!r} is cut as the observations are."
-        return _read(request, "quantity", column, lambda each: classes.cut(each.values), note)
-    if len(seen := observed.labels()) <= FEW_CODES and set(column.labels()) <= set(seen):
+    form, notes = _form_of(classes, declared, cells, observed)
+    column = ForecastColumn(declared.name, declared.columns, form)
+    return Forecast(
+        column.name, forecast_classes(classes, column, cells), notes=notes, column=column
+    )
+
+
+def _form_of(
+    classes: Labels, declared: ForecastColumn, cells: Outcomes, observed: Outcomes
+) -> tuple[Form, list[str]]:
+    name, values = cells.name, cells.values
+    if not classes.cuts or cells.words is not None:
+        return "classes", []
+    are_codes = np.isin(values, classes.labels).all()
+    if declared.form == "quantity" or not are_codes or np.array_equal(classes.cut(values), values):
+        return "quantity", [f"{name!r} is cut as the observations are."]
+    observed_labels = observed.labels()
+    if len(observed_labels) <= FEW_CODES and set(cells.labels()) <= set(observed_labels):
         raise ToolkitError(
             f"{name!r} may hold the classes' numbers, or values of {observed.name!r}. Give "
             f"--quantity {name!r} for the second. For the first, number the observations alike."
         )
     note = f"{name!r} is read as the classes' numbers. To cut it, give --quantity {name!r}."
-    return _read(request, "classes", column, lambda each: each.values, note)
+    return "classes", [note]
 
 
-def _read(
-    request: Request, form: Form, column: Outcomes, places: Callable[[Outcomes], Array], *notes: str
-) -> Forecast:
-    def read(columns: Sequence[Outcomes]) -> Forecast:
-        return Forecast(request.name, places(columns[0]), notes=notes, reread=read)
+def forecast_classes(classes: Labels, column: ForecastColumn, cells: Outcomes) -> Array:
+    """Give the place of the class that each row forecasts."""
+    if column.form == "quantity":
+        return classes.cut(cells.values)
+    if classes.cuts and cells.words is None:  # the classes' own numbers
+        return cells.values
+    return classes.places(cells)
 
-    return replace(read([column]), reading=ForecastColumn(request.name, request.columns, form))
 
-
-def reading_of_probabilities(classes: Labels, request: Request) -> ForecastColumn:
-    ordered = [request.columns[place] for place in _class_order(classes, request.columns)]
-    return ForecastColumn(request.name, tuple(ordered), "probability")
+def in_class_order(classes: Labels, declared: ForecastColumn) -> ForecastColumn:
+    """Settle a list of columns as the classes' probabilities."""
+    names = [declared.columns[place] for place in _class_order(classes, declared.columns)]
+    return ForecastColumn(declared.name, tuple(names), "probability")
 
 
 def issued(classes: Labels, baseline: ForecastColumn, numbers: Array) -> Issued:
@@ -182,8 +193,6 @@ def read_probabilities(classes: Labels, columns: Sequence[Outcomes], row_numbers
             f"{listed(names)} are {len(columns)} columns of probabilities, and there are {count} "
             f"classes: {listed(classes.names)}."
         )
-    if text := [column.name for column in columns if column.words is not None]:
-        raise ToolkitError(f"Column {text[0]!r} holds text, so it is no probability.")
     chances = np.column_stack([columns[place].values for place in _class_order(classes, names)])
     totals = chances.sum(axis=1)
     whole = 100 if np.median(totals) > 10 else 1

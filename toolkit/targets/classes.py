@@ -19,10 +19,9 @@ from toolkit.core.models.parametric import ModelProblem, ParametricModel
 from toolkit.core.models.task import Task
 from toolkit.core.registry.catalogue import catalogue
 from toolkit.core.text import counted
-from toolkit.data.files.table import Table
 from toolkit.data.forecast_column import ForecastColumn
-from toolkit.data.forecasts import Forecast, Issued, Observed, Outputs, Request
-from toolkit.data.outcomes import Label, Outcomes, split_labels
+from toolkit.data.forecasts import Forecast, Issued, Observed, Outputs, Requested
+from toolkit.data.outcomes import Label, Outcomes
 from toolkit.data.selection import Selection
 from toolkit.reports.class_charts import (
     DETECTION,
@@ -38,11 +37,12 @@ from toolkit.targets import probabilities
 from toolkit.targets.class_columns import (
     RARE,
     Labels,
+    forecast_classes,
+    in_class_order,
     issued,
     looks_like_classes,
     read_column,
     read_probabilities,
-    reading_of_probabilities,
 )
 from toolkit.targets.class_models import ByEvents, Direct, class_problem
 from toolkit.targets.event import Event
@@ -193,43 +193,47 @@ class Categories(Target):
                 columns[key] = np.array([*labels, None] if places.min() < 0 else labels)[places]
         return columns
 
-    def needed(self, table: Table, request: Request, selection: Selection) -> list[Outcomes]:
-        labels = split_labels(selection.classes)
-        return [Outcomes.read(table, name, labels) for name in request.columns]
+    def needed(self, column: ForecastColumn, cells: Sequence[Outcomes]) -> list[Outcomes]:
+        return list(cells)
 
     def read_forecasts(
-        self, observed: Observed, requests: Sequence[Request], folds: Sequence[Fold] = ()
+        self, observed: Observed, requested: Requested, folds: Sequence[Fold] = ()
     ) -> list[Forecast]:
-        if any(request.cut or request.spare_cut for request in requests):
+        if requested.baseline_threshold or any(column.rule for column in requested.columns):
             raise ToolkitError(
                 f"Thresholds are for events, and {observed.column.name!r} has "
                 f"{len(self.class_labels)} classes. Name the event with --event."
             )
-        return [self._read_forecast(observed, request) for request in requests]
+        return [self._read_forecast(observed, column) for column in requested.columns]
 
-    def _read_forecast(self, observed: Observed, request: Request) -> Forecast:
-        columns = [observed.forecasts[name] for name in request.columns]
-        if len(columns) == 1:
-            return read_column(self.definition, request, columns[0], observed.column)
-        lines = observed.table.row_numbers[observed.rows]
-        chances = read_probabilities(self.definition, columns, lines)
+    def _read_forecast(self, observed: Observed, declared: ForecastColumn) -> Forecast:
+        cells = [observed.forecasts[name] for name in declared.columns]
+        if not declared.is_list:
+            return read_column(self.definition, declared, cells[0], observed.column)
+        chances = read_probabilities(self.definition, cells, observed.row_numbers)
+        decision = self._best_expected(observed, chances)
         note = (
-            f"{request.name!r} is read as each class's probability. It forecasts the class with "
+            f"{declared.name!r} is read as each class's probability. It forecasts the class with "
             f"the best expected {observed.objective.fitness.name}, chosen without the "
             "observations."
         )
-        decision = self._best_expected(observed, chances)
-
-        def reread(others: Sequence[Outcomes]) -> Forecast:
-            numbers = np.arange(len(others[0].values)) + 1
-            found = read_probabilities(self.definition, others, numbers)
-            return Forecast(request.name, 1.0 * decision.forecast(found))
-
-        forecast = 1.0 * decision.forecast(chances)
-        reading = reading_of_probabilities(self.definition, request)
         return Forecast(
-            request.name, forecast, None, chances, notes=[note], reading=reading, reread=reread
+            declared.name,
+            1.0 * decision.forecast(chances),
+            probabilities=chances,
+            notes=[note],
+            column=in_class_order(self.definition, declared),
+            decision=decision,
         )
+
+    def apply(
+        self, column: ForecastColumn, cells: Sequence[Outcomes], decision: Decision | None = None
+    ) -> Forecast:
+        if decision is None:
+            return Forecast(column.name, forecast_classes(self.definition, column, cells[0]))
+        row_numbers = np.arange(len(cells[0].values)) + 1
+        chances = read_probabilities(self.definition, cells, row_numbers)
+        return Forecast(column.name, 1.0 * decision.forecast(chances), probabilities=chances)
 
     def _best_expected(self, rows: Observed | Sample, chances: Array) -> Decision:
         task = Task(np.empty((len(rows.y), 0)), rows.y, rows.objective, rows.weights, target=self)

@@ -21,166 +21,74 @@ from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.models.decision import Decision
 from toolkit.core.models.folds import Fold
 from toolkit.core.text import counted, listed
-from toolkit.data.files.table import Table
-from toolkit.data.forecast_column import ForecastColumn
+from toolkit.data.forecast_column import HOW_TO_GIVE_LEVELS, ForecastColumn, levels_of
 from toolkit.data.forecasts import (
     Forecast,
     Issued,
     Observed,
     Outputs,
-    Request,
+    Requested,
     ensemble_mean,
-    read_members,
+    stacked,
 )
 from toolkit.data.layouts import AtLevels, Layout, Members
 from toolkit.data.outcomes import Outcomes
-from toolkit.data.schema import Column
-from toolkit.data.selection import Selection, in_brief
+from toolkit.data.schema import Column, note_codes
+from toolkit.data.selection import in_brief
 from toolkit.reports.number_charts import range_diagram, rank_diagram
 from toolkit.reports.report import Chart, Section, Sheet
 from toolkit.targets.target import Number
 from toolkit.verification.bootstrap import Bootstrap, Resampled, Statistic, mean_of
 from toolkit.verification.sample import ReferenceForecast, Sample
 
-_FRACTION = re.compile(r"(?:.*[^\d.])?(0\.\d+)(?:_\d+)?")
-_PERCENT = re.compile(
-    r"(?:.*[\W_])?(?:q|quantile|pct|percentile)[ _]?(\d{1,3}|\d\d?[._p]5|\d\d?\.\d+)", re.I
-)
-_PERCENT_SIGN = re.compile(r"(?:.*[^\d.])?(\d\d?(?:\.\d+)?) ?%")
-_P_NUMBER = re.compile(r"(?:.*[\W_])?p_?(\d\d?(?:\.\d+)?)", re.I)
 _FEWEST_TO_TELL = 30
 _MOST_REVERSED = 0.25  # of the rows: beyond it, the levels are wrong or the columns are members
-_HOW_TO_SAY = "Give each column's level, as in 'low@0.1,high@0.9'."
 
 
-def levels_of(request: Request) -> tuple[float, ...] | None:
-    """Each column's level, as given or as its name says. Members have none."""
-    if request.levels or not request.more_columns:
-        return request.levels or None
-    names = request.columns
-    found = {name: level for name in names if (level := level_in(name))} | _per_mille(names)
-    # P10, P50 and P90 are percentiles, and P1 to P50 are members, as are q1, q2 and q3.
-    numbers = [float(match[1]) for match in map(_P_NUMBER.fullmatch, names) if match]
-    if len(numbers) == len(names) and sorted(numbers) == sorted(100 - each for each in numbers):
-        found = {name: round(each / 100, 9) for name, each in zip(names, numbers, strict=True)}
-    percents = sorted(round(100 * level, 6) for level in found.values())
-    are_numbered = len(found) not in (1, 99) and percents == list(range(1, len(found) + 1))
-    if not found or (are_numbered and not any(map(_FRACTION.fullmatch, found))):
-        return None
-    if "prediction" in names:
-        found["prediction"] = 0.5  # what `predict` writes beside the quantiles
-    if unknown := [name for name in names if name not in found]:
-        raise ToolkitError(
-            f"{request.name!r} mixes quantiles with {listed(unknown)}. {_HOW_TO_SAY}"
-        )
-    return tuple(found[name] for name in names)
-
-
-def level_in(name: str) -> float | None:
-    if match := _PERCENT_SIGN.fullmatch(name):
-        return round(float(match[1]) / 100, 9)
-    if match := _FRACTION.fullmatch(name):
-        return float(match[1])
-    match = _PERCENT.fullmatch(name)
-    return round(_percent(match[1]) / 100, 9) if match else None
-
-
-def _percent(digits: str) -> float:
-    return float(digits.replace("_", ".").replace("p", "."))
-
-
-def _per_mille(names: Sequence[str]) -> dict[str, float]:
-    """Beside q975, q025 is 2.5% and no 25%."""
-    found = {n: match[1] for n in names if (match := _PERCENT.fullmatch(n)) and len(match[1]) == 3}
-    digits = {name: int(text) for name, text in found.items() if text.isdigit()}
-    are_numbered = set(np.diff(sorted(digits.values()))) == {1}
-    if are_numbered or max(digits.values(), default=0) <= 100:
-        return {}
-    return {name: number / 1000 for name, number in digits.items()}
-
-
-def are_class_probabilities(table: Table, request: Request, observed: Array) -> bool:
-    """Tell whether a list of columns is each class's probability."""
-    columns = read_members(table, request)[0]
-    columns = columns[~np.isnan(columns).all(axis=1)]
-    totals = np.nansum(columns, axis=1)
-    add_up = any(np.isclose(totals, whole, rtol=0.03).sum() > len(totals) / 2 for whole in (1, 100))
-    are_shares = not ((columns < 0) | (columns > 1)).any()
-    is_whole = not np.nan_to_num(observed % 1).any()
-    return add_up or (are_shares and is_whole and levels_of(request) is None)
-
-
-def needed(table: Table, request: Request) -> list[Outcomes]:
-    """Read what a row must have: every quantile, but only one of an ensemble's members."""
-    if levels_of(request) or not request.more_columns:
-        return [Outcomes.read(table, name) for name in request.columns]
-    return [Outcomes(Column(request.name), np.fmax.reduce(read_members(table, request)[0], axis=1))]
-
-
-def read_distribution(table: Table, request: Request, rows: Array) -> Forecast:
-    request.refuse_event_options("this is a score of distributions")
-    (columns, code_notes), name = read_members(table, request), request.name
-    columns = columns[rows]
-    reading = ForecastColumn(name, request.columns, levels=levels_of(request) or ())
-    if reading.levels:
-        return replace(_quantiles(name, columns, reading.levels), reading=reading)
-    notes = [f"{name!r} is a single number, whose CRPS is its absolute error."]
-    if request.more_columns:
-        _refuse_unnamed_quantiles(request, columns)
-        count = len(request.columns)
-        notes = [f"{name!r} is read as {count} members: {in_brief(request.columns)}."]
-        notes += code_notes
-    if short := int(np.isnan(columns).any(axis=1).sum()):
-        notes.append(f"In {counted(short, 'row')} it lacks a member, and the others count.")
-    return replace(_laid_out(name, columns, Members(), notes, slice(None)), reading=reading)
-
-
-def _laid_out(
-    name: str, columns: Array, layout: Layout, notes: list[str], used: Array | slice
-) -> Forecast:
-    def reread(others: Sequence[Outcomes]) -> Forecast:
-        values = np.column_stack([each.values for each in others])
-        return Forecast(name, np.sort(values[:, used]), layout=layout)
-
-    return Forecast(name, np.sort(columns), layout=layout, notes=notes, reread=reread)
-
-
-def issued(baseline: ForecastColumn, numbers: Array) -> Issued:
-    features = {"ensemble mean": ensemble_mean(numbers)}
-    if len(baseline.columns) == 1:
-        return Issued(features, None)
-    features["ensemble spread"] = np.ma.masked_invalid(numbers).std(axis=1, ddof=1).filled(np.nan)
-    if not baseline.levels:
-        return Issued(features, Members().at(np.sort(numbers), LEVELS))
-    levels, first = np.unique(baseline.levels, return_index=True)
-    return Issued(features, AtLevels(tuple(levels)).at(np.sort(numbers[:, first]), LEVELS))
-
-
-def _refuse_unnamed_quantiles(request: Request, columns: Array) -> None:
-    """Members change places from row to row. Those that were sorted are at least numbered."""
-    numbers = sorted(int(n) for name in request.columns for n in re.findall(r"\d+", name)[-1:])
-    are_numbered = len(numbers) == columns.shape[1] and set(np.diff(numbers)) == {1}
-    steps = np.diff(columns[:, np.argsort(columns.sum(axis=0))])
-    if len(columns) >= _FEWEST_TO_TELL and not are_numbered and (steps >= 0).all() and steps.any():
-        raise ToolkitError(
-            f"The columns of {request.name!r} are in one order in every row, as quantiles are. "
-            f"{_HOW_TO_SAY} If they are members, number them, as in m1,m2,m3."
-        )
-
-
-def _quantiles(name: str, columns: Array, levels: Sequence[float]) -> Forecast:
-    distinct, first, places = np.unique(levels, return_index=True, return_inverse=True)
-    if (columns != columns[:, first[places]]).any():
+def _check_quantiles(column: ForecastColumn, values: Array) -> list[str]:
+    """Refuse columns that are no quantiles at their levels. Give notes on the rest."""
+    name = column.name
+    levels, first, places = np.unique(column.levels, return_index=True, return_inverse=True)
+    if (values != values[:, first[places]]).any():
         raise ToolkitError(f"{name!r} has different columns for one level. Name one forecast's.")
-    columns, layout = columns[:, first], AtLevels(tuple(distinct.tolist()))
-    notes = [f"{name!r} is read as quantiles at {listed(layout.levels, 25)}."]
-    if (columns[:, 0] > columns[:, -1]).mean() > _MOST_REVERSED:
+    quantiles = values[:, first]
+    if (quantiles[:, 0] > quantiles[:, -1]).mean() > _MOST_REVERSED:
         raise ToolkitError(
-            f"The quantiles of {name!r} often fall as the level rises. {_HOW_TO_SAY}"
+            f"The quantiles of {name!r} often fall as the level rises. {HOW_TO_GIVE_LEVELS}"
         )
-    if crossed := int((np.diff(columns) < 0).any(axis=1).sum()):
+    notes = [f"{name!r} is read as quantiles at {listed(levels.tolist(), 25)}."]
+    if crossed := int((np.diff(quantiles) < 0).any(axis=1).sum()):
         notes.append(f"Its quantiles cross in {counted(crossed, 'row')}, and were put in order.")
-    return _laid_out(name, columns, layout, notes, first)
+    return notes
+
+
+def _check_members(column: ForecastColumn, members: Sequence[Outcomes]) -> list[str]:
+    """Refuse columns that look like quantiles. Give notes on the rest."""
+    if not column.is_list:
+        return [f"{column.name!r} is a single number, whose CRPS is its absolute error."]
+    values = stacked(members)
+    # Members change places from row to row. Those that were sorted are at least numbered.
+    numbers = sorted(int(n) for name in column.columns for n in re.findall(r"\d+", name)[-1:])
+    are_numbered = len(numbers) == len(members) and set(np.diff(numbers)) == {1}
+    steps = np.diff(values[:, np.argsort(values.sum(axis=0))])
+    if len(values) >= _FEWEST_TO_TELL and not are_numbered and (steps >= 0).all() and steps.any():
+        raise ToolkitError(
+            f"The columns of {column.name!r} are in one order in every row, as quantiles are. "
+            f"{HOW_TO_GIVE_LEVELS} If they are members, number them, as in m1,m2,m3."
+        )
+    notes = [f"{column.name!r} is read as {len(members)} members: {in_brief(column.columns)}."]
+    notes += note_codes({member.name: member.codes for member in members})
+    if short := int(np.isnan(values).any(axis=1).sum()):
+        notes.append(f"In {counted(short, 'row')} it lacks a member, and the others count.")
+    return notes
+
+
+def _laid_out(column: ForecastColumn, values: Array) -> tuple[Layout, Array]:
+    """Give what the columns are, and each row's values in rising order."""
+    if not column.levels:
+        return Members(), np.sort(values)
+    levels, first = np.unique(column.levels, return_index=True)
+    return AtLevels(tuple(levels.tolist())), np.sort(values[:, first])
 
 
 _NOTICEABLE = 0.02
@@ -267,7 +175,6 @@ class Distribution(Number):
 
     name = trained_as = "range"
     default_fitness = "crps"
-    default_quantile_fitness = "pinball:q={:g}"
     default_methods = ("auto", "auto:members=ridge", "auto:members=boosted-trees")
     default_regression = "emos"
     score_class = QuantileScore
@@ -275,9 +182,6 @@ class Distribution(Number):
 
     def summarise(self, y: Array, forecast: Array, weights: Array | None = None) -> Quantiles:
         return Quantiles(y, forecast, weights)
-
-    def issued(self, baseline: ForecastColumn, numbers: Array) -> Issued:
-        return issued(baseline, numbers)
 
     def point(self, forecast: Array) -> Array:
         return quantiles_at(forecast, LEVELS, np.array([0.5]))[:, 0]
@@ -298,13 +202,42 @@ class Distribution(Number):
     def certain(self, name: str, y: Array) -> Forecast:
         return Forecast(name, y[:, np.newaxis], layout=Members())
 
-    def needed(self, table: Table, request: Request, selection: Selection) -> list[Outcomes]:
-        return needed(table, request)
+    def needed(self, column: ForecastColumn, cells: Sequence[Outcomes]) -> list[Outcomes]:
+        """A row must have every quantile, but only one of an ensemble's members."""
+        if levels_of(column) or not column.is_list:
+            return list(cells)
+        return [Outcomes(Column(column.name), np.fmax.reduce(stacked(cells), axis=1))]
 
     def read_forecasts(
-        self, observed: Observed, requests: Sequence[Request], folds: Sequence[Fold] = ()
+        self, observed: Observed, requested: Requested, folds: Sequence[Fold] = ()
     ) -> list[Forecast]:
-        return [read_distribution(observed.table, each, observed.rows) for each in requests]
+        requested.refuse_event_options("this is a score of distributions")
+        forecasts = []
+        for declared in requested.columns:
+            column = replace(declared, form="quantity", levels=levels_of(declared))
+            cells = [observed.forecasts[name] for name in column.columns]
+            forecast = self.apply(column, cells)
+            if column.levels:
+                notes = _check_quantiles(column, stacked(cells))
+            else:
+                notes = _check_members(column, cells)
+            forecasts.append(replace(forecast, column=column, notes=notes))
+        return forecasts
+
+    def apply(
+        self, column: ForecastColumn, cells: Sequence[Outcomes], decision: Decision | None = None
+    ) -> Forecast:
+        layout, values = _laid_out(column, np.column_stack(list(map(self.encode, cells))))
+        return Forecast(column.name, values, layout=layout)
+
+    def issued(self, baseline: ForecastColumn, numbers: Array) -> Issued:
+        features = {"ensemble mean": ensemble_mean(numbers)}
+        if not baseline.is_list:
+            return Issued(features, None)
+        spread = np.ma.masked_invalid(numbers).std(axis=1, ddof=1)
+        features["ensemble spread"] = spread.filled(np.nan)
+        layout, values = _laid_out(baseline, numbers)
+        return Issued(features, layout.at(values, LEVELS))
 
     def more_scores(self, sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
         bootstrap, y, layout = sample.bootstrap, sample.y, _layout(forecast)
@@ -376,21 +309,6 @@ class Distribution(Number):
             "The saved model predicts the median. Add --quantiles, --exceeds or --below for more."
         )
         return Section(conclusions=[said]) + super().about_decision(decision)
-
-
-def usual_score(table: Table, selection: Selection, request: Request) -> str | None:
-    """Give the score for a forecast that is a distribution or one quantile. Others have none."""
-    target = selection.target or ""
-    if selection.event or selection.classes is not None or table.kind(target) != "number":
-        return None
-    if request.more_columns:
-        are_chances = not request.levels and are_class_probabilities(
-            table, request, table.numbers(target)
-        )
-        return None if are_chances else Distribution.default_fitness
-    level = request.levels[0] if request.levels else level_in(request.column)
-    is_stated = level and (request.levels or request.column == quantile_name(level))
-    return Distribution.default_quantile_fitness.format(level) if is_stated else None
 
 
 def _layout(forecast: Forecast) -> Layout:

@@ -16,17 +16,16 @@ from toolkit.core.fitness.thresholds import best_rule, sweep
 from toolkit.core.models.decision import Decision, Threshold
 from toolkit.core.models.events import EventTraining
 from toolkit.core.models.folds import Fold
-from toolkit.core.text import Comparison, counted
-from toolkit.data.files.table import Table
-from toolkit.data.forecast_column import ForecastColumn, Form
+from toolkit.core.text import Comparison, as_number, counted
+from toolkit.data.forecast_column import ForecastColumn, levels_of
 from toolkit.data.forecasts import (
     Forecast,
     Issued,
     Observed,
     Outputs,
-    Request,
+    Requested,
     ensemble_mean,
-    read_members,
+    stacked,
 )
 from toolkit.data.outcomes import Label, Outcomes
 from toolkit.data.schema import Column
@@ -34,68 +33,13 @@ from toolkit.data.selection import Selection
 from toolkit.reports.class_charts import DETECTION, SUCCESS_RATIO, performance_diagram
 from toolkit.reports.maps import Panel
 from toolkit.reports.report import Chart, Section, Sheet
-from toolkit.targets import event_columns as cutting
 from toolkit.targets import probabilities
-from toolkit.targets.distribution import levels_of
-from toolkit.targets.event_columns import PROBABILITIES, Definition, Interpretation, Scale
+from toolkit.targets.event_columns import Definition, cut_out_of_fold, cut_whole, interpret
 from toolkit.targets.target import Target
 from toolkit.verification.bootstrap import Resampled, Statistic, mean_of
 from toolkit.verification.sample import ReferenceForecast, Sample
 
 _SUREST = 1e-3
-_OWN_RULES = "those of the event"
-
-
-def share_of_members(table: Table, request: Request, event: Definition) -> Outcomes:
-    """Give each row's share of the members that forecast the event."""
-    members = read_members(table, request)[0]
-    has_fractions, add_up = (members % 1 > 0).any(), np.allclose(members.sum(axis=1), 1, 0.03)
-    if levels_of(request) or (has_fractions and (add_up or not event.is_ruled)):
-        raise ToolkitError(
-            f"{request.name!r} is several columns, and they are not an ensemble's forecasts of "
-            "what was observed. Give one column, or name three or more classes with --classes."
-        )
-    return Outcomes(Column(request.name), ensemble_mean(event.marks(members)))
-
-
-def reading_of(column: Interpretation, direction: int) -> ForecastColumn:
-    """Record how a column was read. A cut that was fitted to these rows is left out."""
-    request, form = column.request, _form(column)
-    whole = 100.0 if column.scale is Scale.PERCENT and form == "probability" else 1.0
-    rule = f"{column.cut.sign}{column.cut.limit / whole!r}" if column.cut else None
-    if column.answers is not None and form == "quantity":
-        rule = _OWN_RULES
-    return ForecastColumn(request.name, request.columns, form, (), rule, direction, whole)
-
-
-def _form(column: Interpretation) -> Form:
-    if column.request.more_columns or column.scale is Scale.QUANTITY:
-        return "quantity"
-    if column.answers is not None:
-        return "classes"
-    return "probability" if column.scale in PROBABILITIES else "index"
-
-
-def issued(event: Definition, baseline: ForecastColumn, numbers: Array) -> Issued:
-    """Its values are on the baseline's own scale, turned so that they rise toward the event."""
-    values = ensemble_mean(event.marks(numbers)) if baseline.is_ensemble else numbers[:, 0]
-    features = {"baseline": values}
-    if baseline.is_ensemble:
-        features["ensemble mean"] = ensemble_mean(numbers)
-    if baseline.is_ensemble or baseline.form == "probability":
-        features["log-odds"] = logit(np.clip(values, _SUREST, 1 - _SUREST))
-    if baseline.form == "classes":
-        return Issued(features, values, Threshold(0.5))
-    if baseline.rule is None:
-        return Issued(features, baseline.direction * values)
-    cut = Comparison.find(baseline.rule)
-    features["warns"] = cut(values) if cut else event.marks(values)
-    if not cut or cut.sign == "==":
-        return Issued(features, features["warns"], Threshold(0.5))
-    limit = cut.direction * cut.limit
-    is_strict = cut.sign in ("<", ">")
-    threshold = Threshold(float(np.nextafter(limit, np.inf)) if is_strict else limit)
-    return Issued(features, cut.direction * values, threshold)
 
 
 _MOST_CURVES = 3
@@ -147,9 +91,6 @@ class Event(EventTraining, Target):
     def comparison(self) -> Comparison | None:
         return self.definition.comparison
 
-    def issued(self, baseline: ForecastColumn, numbers: Array) -> Issued:
-        return issued(self.definition, baseline, numbers)
-
     def outputs(self, values: Array, decision: Decision, probabilities: Array | None) -> Outputs:
         margin = values - cast(Threshold, decision).value
         outputs: dict[str, Array] = {"prediction": (margin >= 0).astype(np.int8), "margin": margin}
@@ -164,20 +105,69 @@ class Event(EventTraining, Target):
             values = outputs["margin"] + decision.value
         return Forecast(name, outputs["prediction"], values, chances)
 
-    def needed(self, table: Table, request: Request, selection: Selection) -> list[Outcomes]:
-        if request.more_columns:
-            return [share_of_members(table, request, self.definition)]
-        return super().needed(table, request, selection)
+    def needed(self, column: ForecastColumn, cells: Sequence[Outcomes]) -> list[Outcomes]:
+        """An ensemble forecasts the share of its members that are the event."""
+        if not column.is_list:
+            return list(cells)
+        members = stacked(cells)
+        has_fractions = (members % 1 > 0).any()
+        add_up = np.allclose(members.sum(axis=1), 1, 0.03)
+        if levels_of(column) or (has_fractions and (add_up or not self.definition.is_ruled)):
+            raise ToolkitError(
+                f"{column.name!r} is several columns, and they are not an ensemble's forecasts of "
+                "what was observed. Give one column, or name three or more classes with --classes."
+            )
+        return [Outcomes(Column(column.name), ensemble_mean(self.definition.marks(members)))]
 
     def read_forecasts(
-        self, observed: Observed, requests: Sequence[Request], folds: Sequence[Fold] = ()
+        self, observed: Observed, requested: Requested, folds: Sequence[Fold] = ()
     ) -> list[Forecast]:
-        found = []
-        for column in cutting.read_columns(observed, self.definition, requests):
-            is_cut = not (folds and column.needs_fitting)
-            own = cutting.as_forecast(column) if is_cut else cutting.cut_out_of_fold(column, folds)
-            found.append(replace(own, reading=reading_of(column, own.direction)))
-        return found
+        return [
+            cut_out_of_fold(draft, folds) if folds and draft.needs_fitting else cut_whole(draft)
+            for draft in interpret(observed, self.definition, requested)
+        ]
+
+    def apply(
+        self, column: ForecastColumn, cells: Sequence[Outcomes], decision: Decision | None = None
+    ) -> Forecast:
+        values = self._one_value(column, stacked(cells) / column.whole)
+        if decision:
+            answers = 1.0 * decision.forecast(column.direction * values)
+        else:
+            answers = (column.cut or self.definition.marks)(values)
+        for label, answer in column.classes.items():
+            answers[values == as_number(label)] = answer
+        if not (column.is_ensemble or column.form == "probability"):
+            return Forecast(column.name, answers)
+        chances = values if column.direction > 0 else 1 - values
+        return Forecast(column.name, answers, probabilities=chances)
+
+    def issued(self, baseline: ForecastColumn, numbers: Array) -> Issued:
+        """Its values are on the baseline's own scale, turned so that they rise toward the event."""
+        values = self._one_value(baseline, numbers)
+        features = {"baseline": values}
+        if baseline.is_ensemble:
+            features["ensemble mean"] = ensemble_mean(numbers)
+        if baseline.is_ensemble or baseline.form == "probability":
+            features["log-odds"] = logit(np.clip(values, _SUREST, 1 - _SUREST))
+        if baseline.form == "classes":
+            return Issued(features, values, Threshold(0.5))
+        if baseline.rule is None:
+            return Issued(features, baseline.direction * values)
+        cut = baseline.cut
+        features["warns"] = cut(values) if cut else self.definition.marks(values)
+        if not cut or cut.sign == "==":
+            return Issued(features, features["warns"], Threshold(0.5))
+        limit = cut.direction * cut.limit
+        if cut.sign in ("<", ">"):
+            limit = float(np.nextafter(limit, np.inf))
+        return Issued(features, cut.direction * values, Threshold(limit))
+
+    def _one_value(self, column: ForecastColumn, numbers: Array) -> Array:
+        """An ensemble's is the share of its members that forecast the event."""
+        if column.is_ensemble:
+            return ensemble_mean(self.definition.marks(numbers))
+        return numbers[:, 0]
 
     def more_scores(self, sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
         return probabilities.scores(sample, forecast)

@@ -1,6 +1,6 @@
 """What a user's columns say about an event: which outcomes are one, and where a forecast is cut."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -15,9 +15,11 @@ from toolkit.core.fitness.contingency import Contingency
 from toolkit.core.fitness.labels import is_plain, means_yes
 from toolkit.core.fitness.objective import Objective
 from toolkit.core.fitness.thresholds import best_rule
+from toolkit.core.models.decision import Threshold
 from toolkit.core.models.folds import Fold
 from toolkit.core.text import Comparison, as_number, listed, words
-from toolkit.data.forecasts import Forecast, Observed, Request, ensemble_mean
+from toolkit.data.forecast_column import ForecastColumn, Form
+from toolkit.data.forecasts import Forecast, Observed, Requested
 from toolkit.data.outcomes import Label, Outcomes, label_key
 
 
@@ -144,7 +146,7 @@ _AMOUNT_WORDS = {"qpf", "amount", "mm", "cm", "inch", "inches"}
 _CLEAR_Z = 2.5
 
 
-class Scale(Enum):
+class ColumnScale(Enum):
     YES_NO = "yes or no"
     CLASSES = "the observations' own classes"
     PROBABILITY = "a probability"
@@ -154,11 +156,11 @@ class Scale(Enum):
     UNCLEAR = "either a probability or an amount"
 
 
-def probability_scale(values: Array) -> Scale | None:
+def probability_scale(values: Array) -> ColumnScale | None:
     """Give the sort of probability that the values' range allows."""
     if values.min() < 0 or values.max() > 100:
         return None
-    return Scale.PROBABILITY if values.max() <= 1 else Scale.PERCENT
+    return ColumnScale.PROBABILITY if values.max() <= 1 else ColumnScale.PERCENT
 
 
 def as_fractions(values: Array) -> Array:
@@ -170,10 +172,12 @@ def may_be_quantity(values: Array, event: Definition) -> bool:
     return event.is_ruled and bool(np.ptp(event.marks(values)))
 
 
-def scale_of(name: str, values: Array, event: Definition) -> Scale:
+def scale_of(name: str, values: Array, event: Definition) -> ColumnScale:
     chance, said = probability_scale(values), set(words(name))
-    otherwise = Scale.QUANTITY if may_be_quantity(values, event) else Scale.INDEX
-    if chance and (said & _PROBABILITY_WORDS or (chance is Scale.PROBABILITY and "p" in said)):
+    otherwise = ColumnScale.QUANTITY if may_be_quantity(values, event) else ColumnScale.INDEX
+    if chance and (
+        said & _PROBABILITY_WORDS or (chance is ColumnScale.PROBABILITY and "p" in said)
+    ):
         return chance
     if chance is None or said & _AMOUNT_WORDS:
         return otherwise
@@ -181,11 +185,17 @@ def scale_of(name: str, values: Array, event: Definition) -> Scale:
     spans_the_scale = fractions.min() <= 0.2 and fractions.max() >= 0.8
     # Forecasters issue probabilities in steps of 5%.
     is_issued = np.allclose(20 * fractions, np.round(20 * fractions), rtol=0, atol=1e-5)
-    if chance is Scale.PERCENT:  # humidity, wind and temperature lie between 0 and 100 too
-        fills_it = otherwise is Scale.INDEX and fractions.min() <= 0.02 and fractions.max() >= 0.9
+    if chance is ColumnScale.PERCENT:  # humidity, wind and temperature lie between 0 and 100 too
+        fills_it = (
+            otherwise is ColumnScale.INDEX and fractions.min() <= 0.02 and fractions.max() >= 0.9
+        )
         return chance if fills_it or (is_issued and spans_the_scale) else otherwise
     # Rain in inches lies between 0 and 1 too.
-    return chance if is_issued or (spans_the_scale and otherwise is Scale.INDEX) else Scale.UNCLEAR
+    return (
+        chance
+        if is_issued or (spans_the_scale and otherwise is ColumnScale.INDEX)
+        else ColumnScale.UNCLEAR
+    )
 
 
 def runs_with(values: Array, events: Array) -> int:
@@ -210,19 +220,26 @@ def _correlation(first: Array, second: Array) -> float:
 
 
 _MOST_CLASSES = 12
-PROBABILITIES = (Scale.PROBABILITY, Scale.PERCENT)
-LIKE_OBSERVED = (Scale.QUANTITY, Scale.CLASSES)
+_RULES_OF_THE_EVENT = "those of the event"
+PROBABILITIES = (ColumnScale.PROBABILITY, ColumnScale.PERCENT)
+LIKE_OBSERVED = (ColumnScale.QUANTITY, ColumnScale.CLASSES)
 
 
 @dataclass(frozen=True, eq=False)
 class Interpretation:
-    """A column whose scale is known. With neither `cut` nor `answers`, a cut must be fitted."""
+    """A forecast's column while its meaning is worked out. `specification` is the outcome.
 
-    request: Request
+    With neither `cut` nor `answers`, a cut must be fitted.
+    """
+
+    declared: ForecastColumn
+    is_baseline: bool
+    spare_cut: Comparison | None
+    """`--baseline-threshold`, if it is a baseline."""
     observed: Observed
     event: Definition
     values: Array
-    scale: Scale
+    scale: ColumnScale
     cut: Comparison | None = None
     answers: Array | None = None
     """1 or 0, for a column that says by itself whether the event is forecast."""
@@ -237,7 +254,7 @@ class Interpretation:
         """Of the event. A probability that warns where it is low is that of the opposite."""
         if self.scale not in PROBABILITIES:
             return None
-        fractions = self.values / 100 if self.scale is Scale.PERCENT else self.values
+        fractions = self.values / 100 if self.scale is ColumnScale.PERCENT else self.values
         return 1 - fractions if self.cut and self.cut.direction < 0 else fractions
 
     @property
@@ -248,25 +265,35 @@ class Interpretation:
         are_codes = len(labels) <= _MOST_CLASSES and all(isinstance(each, int) for each in labels)
         return labels if column.words is None and (are_codes or not self.event.is_ruled) else []
 
-    def reader(self, cut: Comparison | None) -> Callable[[Sequence[Outcomes]], Forecast]:
-        """Make what reads other rows of this column, under a cut or else as its `answers` were."""
-        says_yes = cut is None and np.array_equal(self.values == 1, np.asarray(self.answers))
-        rule = cut or (says_yes and self.request.cut) or self.event.marks
+    def written_with(self, rule: str) -> str:
+        """Give the option that would cut this column by `rule`."""
+        if self.is_baseline:
+            return f"--baseline {self.declared.first + rule!r}"
+        return f"--threshold {rule!r}"
 
-        def read(columns: Sequence[Outcomes]) -> Forecast:
-            values = columns[0].values
-            if self.request.more_columns:
-                members = np.column_stack([each.values for each in columns])
-                values = ensemble_mean(self.event.marks(members))
-            other = replace(self, values=values)
-            answers = rule(other.values)
-            if says_yes:  # though a rare amount may only have passed for yes or no
-                answers = np.where(np.isin(other.values, (-1, 0, 1)), other.values == 1, answers)
-            return Forecast(self.request.name, answers, probabilities=other.probabilities)
+    @property
+    def _form(self) -> Form:
+        if self.declared.is_list or self.scale is ColumnScale.QUANTITY:
+            return "quantity"
+        if self.answers is not None:
+            return "classes"
+        return "probability" if self.scale in PROBABILITIES else "index"
 
-        return read
+    def specification(self, direction: int) -> ForecastColumn:
+        """Record how the column is read. A cut that was fitted to these rows is left out."""
+        declared, form = self.declared, self._form
+        whole = 100.0 if self.scale is ColumnScale.PERCENT and form == "probability" else 1.0
+        column = ForecastColumn(declared.name, declared.columns, form, (), None, direction, whole)
+        if self.answers is None:
+            return column.with_cut(self.cut) if self.cut else column
+        if form == "quantity":
+            return replace(column, rule=_RULES_OF_THE_EVENT)
+        if np.array_equal(self.values == 1, self.answers):
+            # A rare amount may only have passed for yes or no, so other rows need its rule.
+            return replace(column, rule=declared.rule, classes={"-1": 0.0, "0": 0.0, "1": 1.0})
+        return column
 
-    def noting(self, note: str, **changes: Any) -> "Interpretation":
+    def with_note(self, note: str, **changes: Any) -> "Interpretation":
         return replace(self, notes=(*self.notes, note), **changes)
 
     def best_cut(self, objective: Objective, rows: Array | slice = slice(None)) -> Comparison:
@@ -276,7 +303,7 @@ class Interpretation:
         own = self.event.comparison
         usual = own.direction if own and self.scale in LIKE_OBSERVED else 1
         # A forecast with no skill must not be turned round by luck.
-        may_turn = self.scale is Scale.INDEX or (
+        may_turn = self.scale is ColumnScale.INDEX or (
             self.scale not in PROBABILITIES and runs_with(values, events) == -usual
         )
         directions = [usual, -usual] if may_turn else [usual]
@@ -285,33 +312,33 @@ class Interpretation:
         return Comparison(">=" if best > 0 else "<=", best * rules[best].threshold + 0.0)
 
 
-def read_column(observed: Observed, event: Definition, request: Request) -> Interpretation:
-    outcomes = observed.forecasts[request.key]
-    name, values, labels = request.column, outcomes.values, outcomes.labels()
-    column = Interpretation(request, observed, event, values, Scale.YES_NO)
-    if request.more_columns:
-        note = f"{request.name!r} is read as the share of its {len(request.columns)} members that"
-        return column.noting(f"{note} forecast the event.", scale=Scale.PROBABILITY)
+def _with_scale(column: Interpretation) -> Interpretation:
+    declared, event = column.declared, column.event
+    outcomes = column.observed.forecasts[declared.key]
+    name, values, labels = declared.first, outcomes.values, outcomes.labels()
+    if declared.is_list:
+        note = f"{declared.name!r} is read as the share of its {len(declared.columns)} members that"
+        return column.with_note(f"{note} forecast the event.", scale=ColumnScale.PROBABILITY)
     if outcomes.words is not None:
-        if request.is_probability is not None or (request.cut and request.cut.sign):
+        if declared.form is not None or (declared.cut and declared.cut.sign):
             raise ToolkitError(f"Column {name!r} holds text, and so has no scale to cut.")
         return replace(column, answers=_answers_in_words(outcomes, event))
-    if request.is_probability:
+    if declared.form == "probability":
         if (scale := probability_scale(values)) is None:
             raise ToolkitError(f"{name!r} runs from {extent(values)}, so it is no probability.")
         return replace(column, scale=scale)
-    if request.is_probability is False:
-        return replace(column, scale=Scale.QUANTITY if event.is_ruled else Scale.INDEX)
+    if declared.form == "quantity":
+        return replace(column, scale=ColumnScale.QUANTITY if event.is_ruled else ColumnScale.INDEX)
     codes = column.class_codes
     if is_plain(labels[:3]) and (event.is_ruled or not set(labels) <= set(codes)):
-        return _yes_or_no(column, codes)
+        return _as_yes_or_no(column, codes)
     if _are_classes(labels, codes):
-        scale = Scale.CLASSES if len(codes) > 2 or event.is_ruled else Scale.YES_NO
+        scale = ColumnScale.CLASSES if len(codes) > 2 or event.is_ruled else ColumnScale.YES_NO
         column = replace(column, scale=scale, answers=event.marks(values))
-        if scale is Scale.YES_NO:
+        if scale is ColumnScale.YES_NO:
             return column
-        return column.noting(f"{name!r} is read as {scale.value}.")
-    return _continuous(column)
+        return column.with_note(f"{name!r} is read as {scale.value}.")
+    return _as_continuous(column)
 
 
 def _answers_in_words(outcomes: Outcomes, event: Definition) -> Array:
@@ -329,22 +356,24 @@ def _answers_in_words(outcomes: Outcomes, event: Definition) -> Array:
     return np.array(is_yes, dtype=np.float64)[outcomes.values.astype(int)]
 
 
-def _yes_or_no(column: Interpretation, codes: list[Label]) -> Interpretation:
-    event, request = column.event, column.request
+def _as_yes_or_no(column: Interpretation, codes: list[Label]) -> Interpretation:
+    event, declared = column.event, column.declared
     column = replace(column, answers=1.0 * (column.values == 1))
-    cut = request.cut or request.spare_cut
+    cut = declared.cut or column.spare_cut
     could_be_classes = set(np.unique(column.values)) <= set(codes)
     if not could_be_classes or (cut and cut.sign):
         return column
     if np.array_equal(event.marks(column.values), column.values == 1):
         return column
-    as_classes = request.written_with(event.rules[0])
+    as_classes = column.written_with(event.rules[0])
     if len(codes) == 2:
         raise ToolkitError(
-            f"1 in {request.column!r} may mean yes, or an observed 1, which is no event. Give "
-            f"{request.written_with('>=1')} for the first, or {as_classes}."
+            f"1 in {declared.first!r} may mean yes, or an observed 1, which is no event. Give "
+            f"{column.written_with('>=1')} for the first, or {as_classes}."
         )
-    return column.noting(f"1 in {request.column!r} means yes. If it is a class, give {as_classes}.")
+    return column.with_note(
+        f"1 in {declared.first!r} means yes. If it is a class, give {as_classes}."
+    )
 
 
 def _are_classes(labels: list[Label], codes: list[Label]) -> bool:
@@ -356,20 +385,20 @@ def _are_classes(labels: list[Label], codes: list[Label]) -> bool:
     return is_whole and 2 * shared > len(labels) and not is_plain(codes)
 
 
-def _continuous(column: Interpretation) -> Interpretation:
-    name, event = column.request.column, column.event
+def _as_continuous(column: Interpretation) -> Interpretation:
+    name, event = column.declared.first, column.event
     scale = scale_of(name, column.values, event)
     column = replace(column, scale=scale)
-    if scale is Scale.QUANTITY and event.comparison is None:  # no one cut fits two rules
+    if scale is ColumnScale.QUANTITY and event.comparison is None:  # no one cut fits two rules
         note = f"{name!r} is read as {scale.value}, under the event's own rules."
-        return column.noting(note, answers=event.marks(column.values))
-    if scale is Scale.UNCLEAR:
-        return column.noting(f"{name!r} is {scale.value}: say which with {scale_options(name)}.")
+        return column.with_note(note, answers=event.marks(column.values))
+    if scale is ColumnScale.UNCLEAR:
+        return column.with_note(f"{name!r} is {scale.value}: say which with {scale_options(name)}.")
     if scale in PROBABILITIES:
-        return column.noting(f"{name!r} is read as {scale.value}.")
-    if column.request.is_baseline or not probability_scale(column.values):
+        return column.with_note(f"{name!r} is read as {scale.value}.")
+    if column.is_baseline or not probability_scale(column.values):
         return column
-    return column.noting(
+    return column.with_note(
         f"{name!r} is not read as a probability. If it is one, give --probability {name!r}."
     )
 
@@ -382,51 +411,62 @@ def extent(values: Array) -> str:
     return f"{values.min():g} to {values.max():g}"
 
 
-def read_columns(
-    observed: Observed, event: Definition, asked: Sequence[Request]
-) -> list[Interpretation]:
-    """Read the requests in order. A baseline takes the forecast's cut only on the same scale."""
-    columns = [read_column(observed, event, request) for request in asked]
+def interpret(observed: Observed, event: Definition, requested: Requested) -> list[Interpretation]:
+    """Read the columns in order. A baseline takes the forecast's cut only on the same scale."""
+    drafts = []
+    for declared in requested.columns:
+        is_baseline = declared is not requested.forecast
+        spare_cut = requested.baseline_threshold if is_baseline else None
+        values = observed.forecasts[declared.key].values
+        draft = Interpretation(
+            declared, is_baseline, spare_cut, observed, event, values, ColumnScale.YES_NO
+        )
+        drafts.append(_with_scale(draft))
     takers = [
-        each.request.name
-        for each in columns
-        if each.request.spare_cut and not each.request.cut and each.scale is not Scale.YES_NO
+        draft.declared.name
+        for draft in drafts
+        if draft.spare_cut and not draft.declared.cut and draft.scale is not ColumnScale.YES_NO
     ]
     if len(takers) > 1:
         raise ToolkitError(
             f"--baseline-threshold is one threshold, for {listed(takers)}. Give each its own rule, "
             f"as in --baseline {takers[0] + '>=1'!r}."
         )
-    columns = [_cut(each, each.request.cut or each.request.spare_cut) for each in columns]
-    if not columns or columns[0].request.is_baseline:
-        return columns
-    return [columns[0], *(_inheriting(each, columns[0]) for each in columns[1:])]
+    drafts = [_with_cut(draft, draft.declared.cut or draft.spare_cut) for draft in drafts]
+    if requested.forecast is None:
+        return drafts
+    forecast, *baselines = drafts
+    return [forecast, *(_with_cut_of_forecast(baseline, forecast) for baseline in baselines)]
 
 
-def _cut(column: Interpretation, cut: Comparison | None) -> Interpretation:
-    name = column.request.key
+def _with_cut(column: Interpretation, cut: Comparison | None) -> Interpretation:
+    name = column.declared.key
     if cut is None:
         if column.scale in PROBABILITIES and _points_away(column, 1):
-            half = 50 if column.scale is Scale.PERCENT else 0.5
-            raise _which_side(column, half, f"a high {name!r}, which may be that of the opposite")
+            half = 50 if column.scale is ColumnScale.PERCENT else 0.5
+            raise _which_side_error(
+                column, half, f"a high {name!r}, which may be that of the opposite"
+            )
         return column
-    is_spare = column.request.cut is None
-    if column.scale is Scale.YES_NO and (cut.sign is None or is_spare):
-        return column.noting(f"{name!r} is already yes or no, so it needs no threshold.")
-    cut = cut if cut.sign else _directed(column, cut.limit)
-    return column.noting(f"{name!r} forecasts the event {cut.in_words}.", cut=cut, answers=None)
+    is_spare = column.declared.cut is None
+    if column.scale is ColumnScale.YES_NO and (cut.sign is None or is_spare):
+        return column.with_note(f"{name!r} is already yes or no, so it needs no threshold.")
+    cut = cut if cut.sign else _directed_cut(column, cut.limit)
+    return column.with_note(f"{name!r} forecasts the event {cut.in_words}.", cut=cut, answers=None)
 
 
-def _directed(column: Interpretation, limit: float) -> Comparison:
+def _directed_cut(column: Interpretation, limit: float) -> Comparison:
     """A bare threshold follows the event's own comparison if the forecast is the same quantity."""
-    event, request, values = column.event, column.request, column.values
-    upward, name = Comparison(">=", limit), request.column
-    if request.more_columns:  # the share of its members
+    event, declared, values = column.event, column.declared, column.values
+    upward, name = Comparison(">=", limit), declared.first
+    if declared.is_list:  # the share of its members
         return upward
     own = Comparison(event.comparison.sign, limit) if event.comparison else upward
-    is_guess = column.scale in (*PROBABILITIES, Scale.UNCLEAR) and not request.is_probability
+    is_guess = (
+        column.scale in (*PROBABILITIES, ColumnScale.UNCLEAR) and declared.form != "probability"
+    )
     differs = own.direction < 0 or (
-        column.scale is Scale.UNCLEAR and not np.array_equal(own(values), upward(values))
+        column.scale is ColumnScale.UNCLEAR and not np.array_equal(own(values), upward(values))
     )
     if is_guess and differs and may_be_quantity(values, event):
         raise ToolkitError(
@@ -434,13 +474,15 @@ def _directed(column: Interpretation, limit: float) -> Comparison:
             f"{own.in_words}. Say which with {scale_options(name)}."
         )
     cut = own if column.scale in LIKE_OBSERVED else upward
-    if column.scale is Scale.CLASSES and not event.is_ruled:
+    if column.scale is ColumnScale.CLASSES and not event.is_ruled:
         is_in_doubt = bool((np.diff(event.marks(np.array(column.class_codes))) < 0).any())
     else:
-        is_settled = request.is_probability or (column.scale in LIKE_OBSERVED and cut.direction > 0)
+        is_settled = declared.form == "probability" or (
+            column.scale in LIKE_OBSERVED and cut.direction > 0
+        )
         is_in_doubt = not is_settled and _points_away(column, cut.direction)
     if is_in_doubt:
-        raise _which_side(column, limit, f"values of {name!r} {cut.in_words}")
+        raise _which_side_error(column, limit, f"values of {name!r} {cut.in_words}")
     return cut
 
 
@@ -448,64 +490,69 @@ def _points_away(column: Interpretation, direction: int) -> bool:
     return runs_with(column.values, column.observed.y) == -direction
 
 
-def _which_side(column: Interpretation, limit: float, what: str) -> ToolkitError:
-    below, above = (
-        column.request.written_with(str(Comparison(sign, limit))) for sign in ("<", ">=")
-    )
+def _which_side_error(column: Interpretation, limit: float, what: str) -> ToolkitError:
+    below, above = (column.written_with(str(Comparison(sign, limit))) for sign in ("<", ">="))
     return ToolkitError(
         f"The event does not go with {what}. Say which side of the threshold forecasts it, as in "
         f"{below} or {above}."
     )
 
 
-def _inheriting(baseline: Interpretation, forecast: Interpretation) -> Interpretation:
-    name, cut = baseline.request.key, forecast.cut
-    if cut is None or baseline.cut or baseline.scale is Scale.YES_NO:
+def _with_cut_of_forecast(baseline: Interpretation, forecast: Interpretation) -> Interpretation:
+    name, cut = baseline.declared.key, forecast.cut
+    if cut is None or baseline.cut or baseline.scale is ColumnScale.YES_NO:
         return baseline
     if _on_one_scale(baseline, forecast):
-        return baseline.noting(
+        return baseline.with_note(
             f"{name!r} is cut like the forecast, {cut.in_words}.", cut=cut, answers=None
         )
     if baseline.answers is not None:
         return baseline
-    return baseline.noting(
+    return baseline.with_note(
         f"{name!r} is on another scale than the forecast, so it does not take its threshold. To "
-        f"set one, make it a rule, as in {baseline.request.written_with('>=NUMBER')}."
+        f"set one, make it a rule, as in {baseline.written_with('>=NUMBER')}."
     )
 
 
 def _on_one_scale(baseline: Interpretation, forecast: Interpretation) -> bool:
     pair = {baseline.scale, forecast.scale}
-    if Scale.UNCLEAR not in pair and pair & {*PROBABILITIES, Scale.YES_NO}:
+    if ColumnScale.UNCLEAR not in pair and pair & {*PROBABILITIES, ColumnScale.YES_NO}:
         return len(pair) == 1
-    if pair <= set(LIKE_OBSERVED) and baseline.request.is_probability is False:
+    if pair <= set(LIKE_OBSERVED) and baseline.declared.form == "quantity":
         return True
-    if Scale.CLASSES in pair and not pair <= set(LIKE_OBSERVED):
+    if ColumnScale.CLASSES in pair and not pair <= set(LIKE_OBSERVED):
         return False
     return share_a_scale(baseline.values, forecast.values)
 
 
 def cut_out_of_fold(column: Interpretation, folds: Sequence[Fold]) -> Forecast:
     """Cut each fold's held-out rows where its training rows say."""
-    answers, name = np.full(len(column.values), np.nan), column.request.name
+    answers, name = np.full(len(column.values), np.nan), column.declared.name
     for train, test in folds:
         cut = column.best_cut(column.observed.objective, train)
         answers[test] = cut(column.values[test])
     note = f"{name!r} is cut on each fold's training rows: in the last, {cut.in_words}."
-    notes = [*column.notes, note]
-    return Forecast(name, answers, column.values, column.probabilities, cut.direction, notes=notes)
+    return Forecast(
+        name,
+        answers,
+        column.values,
+        column.probabilities,
+        cut.direction,
+        notes=[*column.notes, note],
+        column=column.specification(cut.direction),
+    )
 
 
-def as_forecast(column: Interpretation) -> Forecast:
-    """Where no cut was given, the best one on these rows is used."""
+def cut_whole(column: Interpretation) -> Forecast:
+    """Cut all the rows alike: where the user said, or else where is best on these rows."""
     objective = column.observed.objective
-    name, values, y = column.request.name, column.values, column.observed.y
+    name, values, y = column.declared.name, column.values, column.observed.y
     if column.answers is not None:
-        return Forecast(name, column.answers, notes=column.notes, reread=column.reader(None))
+        return Forecast(name, column.answers, notes=column.notes, column=column.specification(1))
     notes, best = list(column.notes), None
     if column.cut is None:
         best = _best_on_all_rows(column, objective)
-    elif column.scale is not Scale.YES_NO and not column.request.is_baseline:
+    elif column.scale is not ColumnScale.YES_NO and not column.is_baseline:
         with suppress(ToolkitError):  # then there is just no best cut to mention
             best = _best_on_all_rows(column, objective)
     cut = column.cut or best
@@ -516,19 +563,28 @@ def as_forecast(column: Interpretation) -> Forecast:
         fitness, weights = objective.fitness, column.observed.weights
         value = fitness(Contingency.count(y, best(values), weights))
         results["best_threshold"] = {"threshold": best.limit, "comparison": best.sign, "fit": value}
+        others = ", as are its scores below" if column.needs_fitting else ""
         notes.append(
-            f"The best rule for {column.request.key!r} is {best.in_words}, with {fitness.spec} "
-            f"{value:.3f}. It was fitted to these rows, so that score is optimistic"
-            + (", as are its scores below." if column.needs_fitting else ".")
+            f"The best rule for {column.declared.key!r} is {best.in_words}, with {fitness.spec} "
+            f"{value:.3f}. It was fitted to these rows, so that score is optimistic{others}."
         )
     if not np.ptp(cut(values)):
         notes.append(f"It runs from {extent(values)}, so every row gets the same forecast.")
-    swept = None if cut.sign == "==" or column.scale is Scale.YES_NO else values
-    fitted = column.needs_fitting
-    forecast = Forecast(
-        name, cut(values), swept, column.probabilities, cut.direction, fitted, notes, results
+    swept = None if cut.sign == "==" or column.scale is ColumnScale.YES_NO else values
+    specification = column.specification(cut.direction)
+    fitted = Threshold(cut.direction * cut.limit / specification.whole)
+    return Forecast(
+        name,
+        cut(values),
+        swept,
+        column.probabilities,
+        cut.direction,
+        is_fitted=column.needs_fitting,
+        notes=notes,
+        results=results,
+        column=specification,
+        decision=fitted if column.needs_fitting else None,
     )
-    return replace(forecast, reread=column.reader(cut))
 
 
 def _best_on_all_rows(column: Interpretation, objective: Objective) -> Comparison:

@@ -14,21 +14,19 @@ from toolkit.core.fitness.residuals import Errors, ProbabilityScore
 from toolkit.core.fitness.scores import Fitness, FitnessSpec
 from toolkit.core.models.decision import Chance, Decision
 from toolkit.core.models.folds import Fold
-from toolkit.core.models.model import Fit, Model, Wrapper
-from toolkit.core.models.model import Scale as OutputScale
+from toolkit.core.models.model import Fit, Model, Scale, Wrapper
 from toolkit.core.models.parametric import ErrorProblem, ModelProblem, ParametricModel
 from toolkit.core.models.task import Task
 from toolkit.core.search.optimizer import Aim, Optimizer
 from toolkit.data.forecast_column import ForecastColumn
-from toolkit.data.forecasts import Forecast, Issued, Observed, Outputs, Request
+from toolkit.data.forecasts import Forecast, Issued, Observed, Outputs, Requested
 from toolkit.data.outcomes import Outcomes
 from toolkit.data.selection import Selection
 from toolkit.reports.report import Chart, Section, Sheet
-from toolkit.targets import event_columns as cutting
 from toolkit.targets import probabilities
 from toolkit.targets.classes import Categories
-from toolkit.targets.event import Event, reading_of
-from toolkit.targets.event_columns import Scale
+from toolkit.targets.event import Event
+from toolkit.targets.event_columns import ColumnScale, cut_whole, interpret
 from toolkit.targets.target import Target
 from toolkit.verification.sample import ReferenceForecast, Sample
 
@@ -71,7 +69,9 @@ class Probability(Event):
         return model if isinstance(model, ParametricModel) else AsEvent(model.for_probabilities())
 
     def problem(self, model: ParametricModel, task: Task) -> ModelProblem:
-        return (ErrorProblem if model.scale() is OutputScale.ANY else _LogOddsProblem)(model, task)
+        if model.scale() is Scale.ANY:
+            return ErrorProblem(model, task)
+        return _LogOddsProblem(model, task)
 
     def decide(self, task: Task, values: Array, offered: Decision | None) -> Decision:
         return Chance()
@@ -100,26 +100,34 @@ class Probability(Event):
         return Forecast(name, outputs["probability"], probabilities=outputs["probability"])
 
     def read_forecasts(
-        self, observed: Observed, requests: Sequence[Request], folds: Sequence[Fold] = ()
+        self, observed: Observed, requested: Requested, folds: Sequence[Fold] = ()
     ) -> list[Forecast]:
         """A yes or a no counts as a certainty."""
-        found = []
-        for column in cutting.read_columns(observed, self.definition, requests):
-            name = column.request.name
-            if column.scale is Scale.UNCLEAR:  # which the score settles
-                column = replace(column, scale=Scale.PROBABILITY, notes=())
-            if column.probabilities is None and column.needs_fitting:
+        forecasts = []
+        for draft in interpret(observed, self.definition, requested):
+            name = draft.declared.name
+            if draft.scale is ColumnScale.UNCLEAR:  # which the score settles
+                draft = replace(draft, scale=ColumnScale.PROBABILITY, notes=())
+            if draft.probabilities is None and draft.needs_fitting:
                 raise ToolkitError(
                     f"{name!r} is not read as a probability. If it is one, give --probability "
-                    f"{name!r}. Or make it a rule, as in {column.request.written_with('>=1')}."
+                    f"{name!r}. Or make it a rule, as in {draft.written_with('>=1')}."
                 )
-            chances = column.probabilities
-            chances = cutting.as_forecast(column).scored if chances is None else chances
-            reading = reading_of(column, column.cut.direction if column.cut else 1)
-            found.append(
-                Forecast(name, chances, None, chances, notes=column.notes, reading=reading)
+            chances = draft.probabilities
+            if chances is None:
+                chances = cut_whole(draft).scored
+            column = draft.specification(draft.cut.direction if draft.cut else 1)
+            forecasts.append(
+                Forecast(name, chances, probabilities=chances, notes=draft.notes, column=column)
             )
-        return found
+        return forecasts
+
+    def apply(
+        self, column: ForecastColumn, cells: Sequence[Outcomes], decision: Decision | None = None
+    ) -> Forecast:
+        forecast = super().apply(column, cells, decision)
+        chances = forecast.scored if forecast.probabilities is None else forecast.probabilities
+        return Forecast(column.name, chances, probabilities=chances)
 
     def references(self, sample: Sample, forecast: Forecast) -> list[ReferenceForecast]:
         rates, more = probabilities.base_rates(sample), probabilities.of_climatology(sample)

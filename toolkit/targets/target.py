@@ -14,15 +14,13 @@ from toolkit.core.fitness.scores import Fitness
 from toolkit.core.models.decision import Decision
 from toolkit.core.models.task import Task
 from toolkit.core.text import counted
-from toolkit.data.files.table import Table
 from toolkit.data.forecast_column import ForecastColumn
 from toolkit.data.forecasts import (
     Forecast,
     Issued,
     Outputs,
-    Request,
     ensemble_mean,
-    read_members,
+    stacked,
 )
 from toolkit.data.outcomes import Outcomes
 from toolkit.data.schema import Column, find_bounds, in_words
@@ -132,11 +130,11 @@ class Number(Target):
         mean = ensemble_mean(numbers)
         return Issued({"baseline": mean}, mean)
 
-    def needed(self, table: Table, request: Request, selection: Selection) -> list[Outcomes]:
+    def needed(self, column: ForecastColumn, cells: Sequence[Outcomes]) -> list[Outcomes]:
         """An ensemble forecasts its mean."""
-        if request.levels or not request.more_columns:
-            return super().needed(table, request, selection)
-        return [Outcomes(Column(request.name), ensemble_mean(read_members(table, request)[0]))]
+        if column.levels or not column.is_list:
+            return super().needed(column, cells)
+        return [Outcomes(Column(column.name), ensemble_mean(stacked(cells)))]
 
     def about_decision(self, decision: Decision) -> Section:
         if not (bounds := in_words(self.bounds)):

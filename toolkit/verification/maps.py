@@ -1,7 +1,5 @@
 """What a grid's maps show: one field beside its observation, and each cell's errors."""
 
-from typing import Self
-
 import numpy as np
 import pandas as pd
 
@@ -30,7 +28,7 @@ class Maps:
         """For an event, its base rate."""
         return self._observed / self._weight
 
-    def adding(self, data: Dataset, forecast: Forecast) -> Self:
+    def add(self, data: Dataset, forecast: Forecast) -> None:
         assert data.places
         y, cells, fields = data.y.astype(float), data.places.cells, data.places.fields
         point = forecast.scored.astype(float)
@@ -52,7 +50,6 @@ class Maps:
             rows = fields == self._field
             self._example = np.full((2, self._size), np.nan)
             self._example[:, cells[rows]] = np.asarray(shown)[rows], y[rows]
-        return self
 
     def charts(self, forecast: Forecast, observed: str) -> list[Chart]:
         if len(self._grid.space.dims) < 2:

@@ -1,17 +1,23 @@
-"""The one path by which `verify`, `compare` and `fit` score forecasts."""
+"""The one path by which forecasts are scored.
 
-from collections.abc import Collection
+A table is one batch of rows, which is held and resampled as it is. A large grid is many batches.
+The rows that are held are then a sample of its cells, which settles how each column is read. Each
+score that is a function of sums is added up over all the batches, and the others stay the sample's.
+"""
+
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self, TypedDict
+from typing import Self, TypedDict, cast
 
 import numpy as np
 
-from toolkit.core.arrays import Array
+from toolkit.core.arrays import Array, Value
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.scores import Fitness, Summary
 from toolkit.core.registry.catalogue import catalogue
-from toolkit.data.cases import Cases
+from toolkit.core.text import counted, listed
+from toolkit.data.cases import Batch, Cases, read_batches
 from toolkit.data.datasets import Dataset
 from toolkit.data.forecasts import Forecast
 from toolkit.data.layouts import Layout
@@ -21,9 +27,11 @@ from toolkit.data.strata import Strata, climates, read_strata
 from toolkit.verification.bootstrap import Bootstrap, Resampled
 from toolkit.verification.maps import Maps
 from toolkit.verification.sample import ReferenceForecast, Sample
+from toolkit.verification.sums import Sums
 from toolkit.verification.target import TargetVerification
 
 Scores = dict[str, Estimate]
+_COUNTS = {"rows", "events", "counts"}  # the facts that add up over batches
 
 
 def advantage(fitness: Fitness, difference: Estimate) -> int:
@@ -67,6 +75,33 @@ class CheckedRequirement(TypedDict):
     high: float
 
 
+@dataclass(eq=False)
+class Batches:
+    """What a scoreboard keeps of the batches that it has been through."""
+
+    sums: Sums
+    strata: dict[Label, Sums]
+    maps: Maps
+    facts: dict[str, Value]
+    unsampled: set[Label] = field(default_factory=set)
+    """The strata of which the sample has no cell."""
+
+    def add(self, batch: Cases, forecasts: Sequence[Forecast], by: Texts) -> None:
+        self.sums.add(batch.data, forecasts)
+        self.maps.add(batch.data, forecasts[0])
+        for key, value in batch.facts().items():
+            if key in _COUNTS:
+                self.facts[key] = np.add(self.facts[key], cast(Array, value)).tolist()
+        strata = read_strata(batch, by)
+        if strata is None:
+            return
+        for name, (rows, data) in strata.split(batch.data).items():
+            if name in self.strata:
+                self.strata[name].add(data, [forecast.take(rows) for forecast in forecasts])
+            else:
+                self.unsampled.add(name)
+
+
 @dataclass(frozen=True, eq=False)
 class Scoreboard:
     """Scores on one set of rows. All share the same draws, so that differences are paired."""
@@ -77,6 +112,8 @@ class Scoreboard:
     seed: int
     strata: Strata | None
     climates: Array
+    batches: Batches | None = None
+    """What has been added up, if `data` is only a sample."""
     _scored: dict[Forecast, dict[str, Resampled]] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -90,10 +127,67 @@ class Scoreboard:
 
     def by_stratum(self) -> dict[Label, tuple[Array, Self]]:
         """Give each stratum's rows, and a scoreboard for them."""
-        return {
-            name: (rows, replace(self, data=data, strata=None, climates=self.climates[rows]))
-            for name, (rows, data) in (self.strata.split(self.data) if self.strata else {}).items()
-        }
+        if self.strata is None:
+            return {}
+        boards = {}
+        for name, (rows, data) in self.strata.split(self.data).items():
+            board = replace(self, data=data, strata=None, climates=self.climates[rows])
+            if self.batches:
+                sums = self.batches.strata[name]
+                board = replace(board, batches=replace(self.batches, sums=sums))
+            boards[name] = rows, board
+        return boards
+
+    def with_all_batches(
+        self,
+        forecasts: Sequence[Forecast],
+        by: Texts,
+        predict: Callable[[Batch], Forecast] | None = None,
+    ) -> tuple[Self, list[str]]:
+        """Extend the scores to any rows that are not held, and give notes on that.
+
+        `predict` makes the first forecast, if that is a model's. The rest are columns.
+        """
+        cases, grid = self.cases, self.cases.grid
+        if grid is None or grid.sampled is None:
+            return self, []
+        given = forecasts[1:] if predict else forecasts
+        columns = [forecast.column for forecast in given if forecast.column]
+        if len(columns) < len(given):
+            return self, [
+                f"The scores are the sample's too: a {cases.target.name} is read only whole."
+            ]
+
+        first = forecasts[0]
+        batches = Batches(
+            self._empty_sums(first),
+            {name: board._empty_sums(first) for name, (_, board) in self.by_stratum().items()},
+            Maps(grid, cases.target),
+            {key: 0 if key in _COUNTS else value for key, value in cases.facts().items()},
+        )
+        for batch in read_batches(cases, columns):
+            of_batch = [replace(predict(batch), name=first.name)] if predict else []
+            for forecast, column, cells in zip(given, columns, batch.cells, strict=True):
+                of_batch.append(cases.target.apply(column, cells, forecast.decision))
+            if cases.windowed.leading:
+                of_batch.append(always_warning(len(batch.cases.rows)))
+            batches.add(batch.cases, of_batch, by)
+
+        board = replace(self, batches=batches)
+        summed = batches.sums.resampled(first)
+        sampled = [name for name in board.resampled(first) if name not in summed]
+        others = f"{listed(sampled, 20)}, " if sampled else ""
+        notes = [
+            f"The scores and maps count all {counted(board.rows(), 'usable row')}, read field by "
+            f"field. Only {others}the forecasts without skill and the diagrams are the sample's."
+        ]
+        if batches.unsampled:
+            names = listed(sorted(map(str, batches.unsampled)))
+            notes.append(f"The sample has no cell of {names}, in {by!r}.")
+        return board, notes
+
+    def _empty_sums(self, first: Forecast) -> Sums:
+        return Sums(self.cases, self.data, self.bootstrap, self.registered, first)
 
     @property
     def fitness(self) -> Fitness:
@@ -115,21 +209,31 @@ class Scoreboard:
         )
 
     def facts(self) -> dict[str, object]:
-        return self.cases.facts()
+        return self.batches.facts if self.batches else self.cases.facts()
 
     def rows(self) -> int:
         """Count the cases that the scores stand on."""
-        return len(self.data.y)
+        return self.batches.sums.rows if self.batches else len(self.data.y)
 
     def tabulated(self, forecast: Forecast) -> tuple[Sample, Forecast]:
         """Give the rows from which a target's table of forecasts by observations is counted."""
-        return self.sample, forecast
+        if not (self.batches and self.batches.sums.table.size):
+            return self.sample, forecast
+        # One weighted row stands for each pair of a forecast class and an observed one.
+        table = self.batches.sums.table
+        scored, y = np.indices(table.shape).reshape(2, -1)
+        pairs = Dataset(np.empty((len(y), 0)), y, weights=table.ravel())
+        sample = replace(self.sample, y=y, weights=pairs.weights, bootstrap=Bootstrap(pairs))
+        return sample, replace(forecast.take(np.zeros_like(y)), scored=1.0 * scored)
 
     def maps(self, forecast: Forecast) -> Maps | None:
-        grid, data = self.cases.table.grid, self.data
-        if not (grid and data.places):
+        if self.batches:
+            return self.batches.maps
+        if not (self.cases.grid and self.data.places):
             return None
-        return Maps(grid, self.cases.target).adding(data, forecast)
+        maps = Maps(self.cases.grid, self.cases.target)
+        maps.add(self.data, forecast)
+        return maps
 
     @property
     def _asked_for(self) -> list[Fitness]:
@@ -157,7 +261,7 @@ class Scoreboard:
 
     def resampled(self, forecast: Forecast) -> dict[str, Resampled]:
         if forecast not in self._scored:
-            summed = self.summed(forecast)
+            summed = self.batches.sums.resampled(forecast) if self.batches else {}
             own = {
                 name: summed.get(name)
                 or self.bootstrap.score(score, forecast.scored, forecast.layout)
@@ -167,10 +271,6 @@ class Scoreboard:
             more = {name: each for name, each in more.items() if name not in own}
             self._scored[forecast] = own | more | summed
         return self._scored[forecast]
-
-    def summed(self, forecast: Forecast) -> dict[str, Resampled]:
-        """Give the scores that were added up over more rows than these, as on a large grid."""
-        return {}
 
     def scores(self, forecast: Forecast) -> Scores:
         return {name: each.estimate() for name, each in self.resampled(forecast).items()}

@@ -6,7 +6,8 @@ from toolkit.core.errors import ToolkitError
 from toolkit.data.cases import read_observations
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import read_table
-from toolkit.data.forecasts import Request
+from toolkit.data.forecast_column import ForecastColumn
+from toolkit.data.forecasts import Requested
 from toolkit.data.schema import find_isolated
 from toolkit.data.selection import Selection
 from toolkit.forecasting.training_cases import with_predictors
@@ -70,7 +71,9 @@ def observations(**options):
     frame.loc[:4, "obs"] = 9999.9
     frame.loc[5:6, "fc"] = -999
     table = read_table(frame, ReadOptions(**options))
-    return read_observations(table, Selection("obs"), "se", None, [Request("fc", "fc")])
+    return read_observations(
+        table, Selection("obs"), "se", None, Requested(ForecastColumn("fc", ("fc",)))
+    )
 
 
 def test_coded_observations_and_forecasts_are_missing_and_told():

@@ -17,7 +17,8 @@ from toolkit.core.text import counted
 from toolkit.data.columns import describe
 from toolkit.data.datasets import Dataset
 from toolkit.data.files.table import Table
-from toolkit.data.forecasts import Forecast, Request
+from toolkit.data.forecast_column import ForecastColumn
+from toolkit.data.forecasts import Forecast
 from toolkit.data.grids.grid import CELL, FIELD, Grid, are_same
 from toolkit.data.grids.windows import NeighbourhoodScore, checked_window
 from toolkit.data.predictors import window_columns
@@ -52,11 +53,13 @@ class Windowed:
 
     def refuse_fitted_thresholds(self, forecasts: Sequence[Forecast]) -> None:
         """A threshold that was fitted for another score would make a weak rival."""
-        for each in forecasts:
-            if self.leading and (each.is_fitted or not each.reread):
+        for forecast in forecasts:
+            column = forecast.column
+            has_threshold = column and (column.rule or column.form == "classes")
+            if self.leading and not has_threshold:
                 raise ToolkitError(
                     f"Under {self.leading.spec}, a forecast needs its threshold. Make it a rule, "
-                    f"as in {each.name + '>=1'!r}."
+                    f"as in {forecast.name + '>=1'!r}."
                 )
 
     def refuse_fronts(self, is_asked: bool) -> None:
@@ -71,7 +74,7 @@ def windows_of(selection: Selection) -> list[int]:
     return sorted({checked_window(each) for text in selection.window for each in text.split(",")})
 
 
-def settled(
+def split_windowed(
     table: Table, selection: Selection, fitness: FitnessSpec | None, require: Requirements
 ) -> tuple[Selection, FitnessSpec | None, Windowed]:
     """Keep a grid's fields whole, and set its scores of neighbourhoods apart from the fitness."""
@@ -114,13 +117,13 @@ def settled(
     )
 
 
-def placed(
+def as_cells(
     table: Table, selection: Selection, data: Dataset, rows: Array
 ) -> tuple[Dataset, list[str]]:
     """Give a grid's rows their places and, unless they have weights, their areas. Add a note."""
     if not (grid := table.grid):
         return data, []
-    data = located(grid, data, rows)
+    data = with_places(grid, data, rows)
     assert data.places
     if pd.Series(data.groups).groupby(data.places.fields).nunique().max() > 1:
         raise ToolkitError(
@@ -135,7 +138,7 @@ def placed(
     return data, [f"{note}. Each field stays whole in folds and intervals."]
 
 
-def located(grid: Grid, data: Dataset, rows: Array) -> Dataset:
+def with_places(grid: Grid, data: Dataset, rows: Array) -> Dataset:
     places, areas = grid.places.take(rows), grid.space.areas
     if data.weights is None and areas is not None:
         data = replace(data, weights=areas[places.cells])
@@ -143,15 +146,15 @@ def located(grid: Grid, data: Dataset, rows: Array) -> Dataset:
 
 
 def refuse_other_units(
-    table: Table, observed: str, requests: Sequence[Request], target: TargetReading
+    table: Table, observed: str, forecasts: Sequence[ForecastColumn], target: TargetReading
 ) -> None:
     if not (grid := table.grid):
         return
-    for request in requests:
-        if request.column == observed:
+    for forecast in forecasts:
+        if forecast.first == observed:
             raise ToolkitError(" ".join([f"{observed!r} cannot forecast itself.", *grid.notes]))
-        unit = grid.units(request.column)
-        target.refuse_other_units(request, unit, observed, grid.units(observed))
+        unit = grid.units(forecast.first)
+        target.refuse_other_units(forecast, unit, observed, grid.units(observed))
 
 
 def for_predictors(table: Table, selection: Selection) -> Selection:

@@ -1,0 +1,151 @@
+"""Choosing and reading the predictors of some cases, and the groups that those show."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from toolkit.core.arrays import Bounds
+from toolkit.core.errors import ToolkitError
+from toolkit.core.text import listed
+from toolkit.data.cases import Cases
+from toolkit.data.columns import choose_predictors, read_column, refuse_doubtful, with_directions
+from toolkit.data.dependence import other_columns, with_found_groups, with_shared_days
+from toolkit.data.files.contents import ReadOptions
+from toolkit.data.files.table import Table
+from toolkit.data.grids import cases as grids
+from toolkit.data.lags import lag_columns
+from toolkit.data.predictors import read_predictors
+from toolkit.data.recent_errors import learn_recent_errors, with_baseline_columns
+from toolkit.data.schema import Column
+from toolkit.data.selection import Selection
+from toolkit.data.times import LIMITS, Span, date_part, from_parts, parse_lags
+
+FEWEST_TO_FIT = 5
+_MOST_DAYS_SPLIT = 0.25  # weeks or storms as groups split only the few days on their edges
+
+
+def read_training_data(cases: Cases) -> tuple[Cases, list[str]]:
+    """Choose and read the predictors, and complete the schema and the groups.
+
+    The notes on the choice are added to the cases', and those on the reading are returned.
+    """
+    table, y, weights = cases.table, cases.data.y, cases.data.weights
+    cases.target.refuse_too_few(y if weights is None else y[weights > 0], FEWEST_TO_FIT)
+    selection = grids.for_predictors(table, cases.selection)
+    columns, notes = choose_predictors(table, selection, _reserved(cases), cases.schema)
+    columns = with_directions(table, cases.selection, with_baseline_columns(cases, columns))
+    for column in (each for each in columns if "member" in each.roles):
+        refuse_doubtful(table, column)
+    names = _with_lags(cases, columns)
+    schema = cases.schema.including(*names.values()).predicting_from(
+        [name for name, each in names.items() if "predictor" in each.roles]
+    )
+    schema = grids.with_neighbourhoods(table, schema, selection, cases.target)
+    read = read_predictors(schema, table, history=cases.history)
+    schema, read = learn_recent_errors(schema, cases.target, table, read)
+    frame = read.frame if len(cases.rows) == len(table) else read.frame.iloc[cases.rows]
+    cases = replace(cases, schema=schema, data=replace(cases.data, X=frame))
+    cases, left_out = _grouped(cases, frame, notes)
+    if left_out:
+        frame = frame.drop(columns=left_out)
+        schema = schema.predicting_from(list(frame))
+    if not len(frame.columns):
+        raise ToolkitError(" ".join([f"{table.name} has no column to predict from.", *notes]))
+    # The frame has been read, so a fold's model must not apply the file's words to it again.
+    as_read = replace(schema, options=ReadOptions())
+    data = replace(cases.data, X=frame, feature_names=tuple(frame.columns), schema=as_read)
+    return replace(cases, schema=schema, data=data, notes=cases.notes + notes), read.notes
+
+
+def _reserved(cases: Cases) -> list[str]:
+    """Under a lead or lags the target's own values are known. Dates and stations predict too."""
+    roles = {"weights", "groups", *(() if cases.history else ["target"])}
+    names = [
+        each.name
+        for each in cases.schema
+        if roles & {*each.roles} or ("time" in each.roles and each.type != "time")
+    ]
+    return [*names, *cases.forecasts]
+
+
+def _with_lags(cases: Cases, columns: list[Column]) -> dict[str, Column]:
+    """With lags of the target, and of each measurement that changes at a station."""
+    found, history, target = {each.name: each for each in columns}, cases.history, cases.column.name
+    if not history:
+        return found
+    time = cases.schema.with_role("time")
+    varying = {
+        name
+        for name, each in found.items()
+        if each.is_numeric
+        and each.made_from
+        and not ("member" in each.roles or is_cyclic(each) or (time and name in time.made_from))
+        and history.varies(np.asarray(read_column(cases.table, each)[0]))
+    }
+    sources = {name: each for name, each in found.items() if name in (*varying, target)}
+    if not history.lead and target in found:  # its present value is the answer
+        found[target], varying = replace(found[target], roles=()), varying - {target}
+    made = {e.name: e for e in lag_columns(sources, parse_lags(cases.selection.lags), varying)}
+    if delay := cases.schema.delay:  # before which the target is not known
+        least = Span.parse(delay, "--delay").seconds
+        made = {
+            name: each
+            for name, each in made.items()
+            if each.source != target or Span.parse(each.lag, "--lags").seconds >= least
+        }
+    if taken := sorted(filter(cases.table.has, made)):
+        raise ToolkitError(f"--lags would make {listed(taken)}, which the table has.")
+    return found | made
+
+
+def _grouped(cases: Cases, frame: pd.DataFrame, notes: list[str]) -> tuple[Cases, list[str]]:
+    """Add the groups that the data shows, to `notes` too. Also list the predictors to leave out."""
+    data, times, selection = cases.data, cases.times, cases.selection
+    left_out: list[str] = []
+    if data.cv is None and not selection.shuffle:
+        if times is not None:
+            data, said = with_shared_days(data, times, cases.history, cases.rows)
+        else:
+            taken = [each.name for each in cases.schema]
+            columns = frame.assign(**other_columns(cases.table, taken, cases.rows))
+            data, followed, said = with_found_groups(data, columns, cases.stations)
+            left_out = [n for n in followed if n in frame and cases.schema[n].type == "category"]
+            left_out = left_out if len(left_out) < len(frame.columns) else []
+        notes += said
+    if data.cv is None and not (selection.predictors or cases.history):
+        units = pd.Series(np.arange(len(data.y)) if data.groups is None else data.groups)
+        for name, column in frame.select_dtypes(["datetime", "datetimetz"]).items():
+            days = column.dt.floor("D").to_numpy()
+            if (units.groupby(days).nunique() > 1).mean() > _MOST_DAYS_SPLIT:
+                left_out.append(name)
+                notes.append(
+                    f"Left out {name!r}: these folds split its days, so a model would be credited "
+                    "with remembering each day. To use it anyway, list it in --predictors."
+                )
+    return replace(cases, data=data), left_out
+
+
+def measurements_only(table: Table, selection: Selection) -> tuple[Selection, list[str]]:
+    """A recipe follows its paper, which learns from no date or identifier unless told to."""
+    if selection.predictors or selection.lead is not None or selection.lags:
+        return selection, []
+    names = [n for n in table.distinct_columns if table.kind(n) in ("date", "identifier")]
+    if time := from_parts(table):
+        names.append(time.parts["year"])  # which takes the whole date out
+    notes = [f"Left out as dates or identifiers: {listed(names)}."] if names else []
+    return replace(selection, drop=(*selection.drop, *names)), notes
+
+
+def is_cyclic(column: Column) -> bool:
+    """Tell whether a column is just the month, the day or the hour."""
+    return usual_range(column) is not column.range
+
+
+def usual_range(column: Column) -> Bounds:
+    """Give the training range, or for a month or an hour its whole cycle."""
+    part, rest = date_part(column.name) or ("year", "")
+    if part == "year" or rest:
+        return column.range
+    (least, most), (low, high) = LIMITS[part], column.range
+    return (least, most) if least <= low and high <= most else column.range
