@@ -1,4 +1,8 @@
-"""Which rows stay together in folds and resamples: as declared, or as the data shows."""
+"""Which rows stay together in folds and resamples: as declared, or as the data shows.
+
+The data is put to one test. Line the rows up, by a column that repeats or as the file has them.
+They depend on each other if neighbours' outcomes are more alike than those of rows further apart.
+"""
 
 import math
 from collections.abc import Collection, Iterator
@@ -30,11 +34,6 @@ from toolkit.data.lags import History
 from toolkit.data.schema import Schema
 from toolkit.data.selection import Selection
 from toolkit.data.times import Span, read_times
-
-# Finding, from the data alone, rows whose outcomes go together and so must share a fold.
-#
-# There is one test. Line the rows up, by a column that repeats or as the file has them. They depend
-# on each other if the outcomes of neighbours are more alike than those of rows further apart.
 
 _FEWEST_ROWS, _MOST_ROWS = 60, 100_000
 _FAR = 1 / 20  # of the rows
@@ -72,23 +71,23 @@ def find_dependence(
     if len(y) < _FEWEST_ROWS:
         return None
     head = columns.iloc[:_MOST_ROWS]
-    outcomes = _standardised(y[:_MOST_ROWS], [each[:_MOST_ROWS] for each in recurring])
-    errors, found = outcomes, {}
+    outcomes = _standardised(y[:_MOST_ROWS], [codes[:_MOST_ROWS] for codes in recurring])
+    errors, likenesses = outcomes, {}
     for names in _keys(head):
         codes, is_text = _codes(head, names), _is_text(head[names[0]])
         likeness = _along(codes, outcomes, is_text)
         if likeness and _is_passing(codes, outcomes, is_text):
-            found[names] = likeness
+            likenesses[names] = likeness
         elif is_text and 2 * codes.max() < len(codes):
             errors = _less_means(errors, codes)
-    best = max(found, key=lambda names: found[names].share, default=None)
+    best = max(likenesses, key=lambda names: likenesses[names].share, default=None)
     in_order = None if _is_sorted(y[:_MOST_ROWS]) else _in_file_order(head, errors)
     if best:
         codes = _codes(columns, best)
         size = len(head) / (_codes(head, best).max() + 1)
-        if not in_order or in_order.reach <= 2 * max(size, found[best].reach):
-            count = _block_count(len(head), found[best].reach)
-            is_whole = found[best].reach <= 2 * size
+        if not in_order or in_order.reach <= 2 * max(size, likenesses[best].reach):
+            count = _block_count(len(head), likenesses[best].reach)
+            is_whole = likenesses[best].reach <= 2 * size
             return Dependence(codes if is_whole else time_blocks(codes, count), best)
     if in_order:
         return Dependence(_blocks_of_neighbours(columns, _block_count(len(y), in_order.reach)))
@@ -273,13 +272,14 @@ def declared_groups(
     else:
         moments = read_column(table, time)[0]
         times = _ranks(table, time.made_from, moments, rows, "time (--shuffle ignores time)")
-        blocks, cv = (
-            blocks_of_time(times if groups is None else _episodes(times, groups)),
-            TimeBlocks(),
-        )
+        if groups is not None:
+            times = _episodes(times, groups)
+        blocks, cv = blocks_of_time(times), TimeBlocks()
     count = len(np.unique(independent_units(rows, blocks, cv)))
     note = f"Neighbours in time are kept together, in {count} blocks of time by "
-    note += f"{listed(time.made_from)}." + ("" if selection.time or history else f" {_OVERRIDE}")
+    note += f"{listed(time.made_from)}."
+    if not (selection.time or history):
+        note += f" {_OVERRIDE}"
     return blocks, cv, [*notes, note]
 
 
@@ -305,32 +305,32 @@ def with_found_groups(
     data: Dataset, columns: pd.DataFrame, stations: Array | None
 ) -> tuple[Dataset, tuple[str, ...], list[str]]:
     """Group rows that have no time as the data shows. Also give the columns followed, and notes."""
-    recurring = [each for each in (stations, data.groups) if each is not None]
-    found = find_dependence(columns, data.y, recurring)
-    if not found:
+    recurring = [codes for codes in (stations, data.groups) if codes is not None]
+    dependence = find_dependence(columns, data.y, recurring)
+    if not dependence:
         return data, (), []
-    count, names = found.groups.max() + 1, listed(found.columns)
+    count, names = dependence.groups.max() + 1, listed(dependence.columns)
     what = f"Rows that are alike in {names}" if names else "Neighbouring rows"
     note = f"{what} have like outcomes, so they are kept together, in {count:,} groups."
-    if len(found.columns) == 1:
+    if len(dependence.columns) == 1:
         note += f" If its values return in new rows, as stations do, give --station {names}."
     if data.groups is None:
-        return replace(data, groups=found.groups), found.columns, [f"{note} {_OVERRIDE}"]
-    pairs = (found.groups, data.groups), (data.groups, found.groups)
+        return replace(data, groups=dependence.groups), dependence.columns, [f"{note} {_OVERRIDE}"]
+    pairs = (dependence.groups, data.groups), (data.groups, dependence.groups)
     if any((_firsts(a, b) == a).mean() > _NEARLY_ALL / 2 for a, b in pairs):
         return data, (), []  # one grouping lies within the other
-    crossed = replace(data, groups=found.groups, crossed=data.groups)
-    return crossed, found.columns, [f"{note} {_OVERRIDE}"]
+    crossed = replace(data, groups=dependence.groups, crossed=data.groups)
+    return crossed, dependence.columns, [f"{note} {_OVERRIDE}"]
 
 
 def other_columns(table: Table, taken: Collection[str], rows: Array) -> dict[str, object]:
     """Read the columns that are not used. A storm's name still tells which rows are one storm."""
-    found: dict[str, object] = {}
+    columns: dict[str, object] = {}
     for name in table.distinct_columns:
         with suppress(ToolkitError):
             if name not in taken and table.kind(name) in ("number", "category", "identifier"):
-                found[name] = read_column(table, describe(table, name))[0][rows]
-    return found
+                columns[name] = read_column(table, describe(table, name))[0][rows]
+    return columns
 
 
 def _firsts(values: Array, groups: Array) -> Array:

@@ -11,7 +11,7 @@ from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import Comparison, listed
 
-Form = Literal["quantity", "probability", "classes", "index"]
+Form = Literal["quantity", "probability", "classes", "index", "undeclared"]
 
 _FRACTION = re.compile(r"(?:.*[^\d.])?(0\.\d+)(?:_\d+)?")
 _PERCENT = re.compile(
@@ -33,8 +33,8 @@ class ForecastColumn:
     name: str
     """As it is shown, which for a rule is the whole rule."""
     columns: tuple[str, ...]
-    form: Form | None = None
-    """Values like those observed, probabilities, labels, or any other number. None if unsettled."""
+    form: Form = "undeclared"
+    """Whether it holds values like those observed, probabilities, labels, or any other number."""
     levels: tuple[float, ...] = ()
     """Of columns that are quantiles."""
     rule: str | None = None

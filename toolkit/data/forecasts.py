@@ -75,7 +75,7 @@ def requests(
 
     def declare(text: str, option: str) -> ForecastColumn:
         column = _parse_column(table, text, option, taken)
-        return replace(column, form=forms.get(column.first))
+        return replace(column, form=forms.get(column.first, "undeclared"))
 
     verified = None if forecast is None else declare(forecast, "--forecast")
     if verified and threshold is not None:

@@ -46,7 +46,7 @@ class Layout:
 
     def rank_shares(self, columns: Array, observed: Array, edges: Array) -> Array:
         """Rows by bins: each case is shared among the bins that its span covers."""
-        low, high = (each[:, np.newaxis] for each in self.places(columns, observed))
+        low, high = (end[:, np.newaxis] for end in self.places(columns, observed))
         return np.diff(np.clip((edges - low) / (high - low), 0, 1))
 
     def summary(self, observed: Array, columns: Array, weights: Array | None = None) -> Quantiles:

@@ -32,7 +32,7 @@ def label_key(label: object) -> float | str:
 def split_labels(given: str | Sequence[object] | None) -> list[str]:
     """Split what `--classes` was given."""
     parts = given.split(",") if isinstance(given, str) else given or ()
-    return [str(each).strip() for each in parts]
+    return [str(part).strip() for part in parts]
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,14 +70,14 @@ class Outcomes:
         name, kind = table.find(name), table.kind(name)
         if kind in ("number", "duration") and not _has_any(table, name, labels):
             column = Column(name, "duration" if kind == "duration" else "number")
-            found = cls._of_numbers(table, column, table.hours(name), known)
+            outcomes = cls._of_numbers(table, column, table.hours(name), known)
         else:
-            found = cls._of_labels(table, name, labels, known)
-        if np.isnan(found.values).all():
-            held = " or ".join(map(written, found.codes))
+            outcomes = cls._of_labels(table, name, labels, known)
+        if np.isnan(outcomes.values).all():
+            held = " or ".join(map(written, outcomes.codes))
             problem = f"holds only {held}, which means missing" if held else "is empty"
             raise ToolkitError(f"{table.name}: column {name!r} {problem}.")
-        return found
+        return outcomes
 
     @classmethod
     def _of_numbers(cls, table: Table, column: Column, values: Array, known: Column | None) -> Self:
@@ -89,9 +89,9 @@ class Outcomes:
                 name=column.name,
                 missing=(*known.missing, *column.missing),
                 doubtful=tuple(
-                    each
-                    for each in column.doubtful
-                    if not low <= each <= high and each not in known.missing
+                    code
+                    for code in column.doubtful
+                    if not low <= code <= high and code not in known.missing
                 ),
             )
         refuse_doubtful(table, column)
@@ -167,7 +167,7 @@ def _has_any(table: Table, name: str, labels: Sequence[object]) -> bool:
 
 def _refuse_unclear_na(table: Table, name: str, labels: Array, spellings: Array) -> None:
     """Among codes such as EP and WP, NA may be the North Atlantic."""
-    if not all(re.fullmatch("[A-Z]{2}", each) for each in spellings):
+    if not all(re.fullmatch("[A-Z]{2}", spelling) for spelling in spellings):
         return
     if (is_na := pd.isna(labels) & (table.labels(name, ["NA"]) == "NA")).any():
         advice = "may be a label or mean missing. Give --not-missing NA or --missing NA"

@@ -34,18 +34,18 @@ def with_errors(past: PastErrors, rows: pd.DataFrame) -> PastErrors:
     keys, earlier = ["stations", "seconds"], pd.DataFrame({k: getattr(past, k) for k in _FIELDS})
     given = rows[list(_FIELDS)].dropna().groupby(keys, as_index=False).mean()
     given["errors"] = given["errors"].clip(-past.largest, past.largest)
-    return _holding(past, pd.concat([given, earlier]).drop_duplicates(keys).sort_values(keys))
+    return _with_table(past, pd.concat([given, earlier]).drop_duplicates(keys).sort_values(keys))
 
 
-def latest(past: PastErrors, delay: int) -> PastErrors:
+def trim_errors(past: PastErrors, delay: int) -> PastErrors:
     """Keep just the errors that a row after the last one can depend on."""
     table = pd.DataFrame({key: getattr(past, key) for key in _FIELDS})
     is_old = table["seconds"] <= table["seconds"].max() - delay
     kept = pd.concat([table[is_old].groupby("stations").tail(_WINDOW), table[~is_old]]).sort_index()
-    return _holding(replace(past, largest=float(np.abs(past.errors).max())), kept)
+    return _with_table(replace(past, largest=float(np.abs(past.errors).max())), kept)
 
 
-def _holding(past: PastErrors, table: pd.DataFrame) -> PastErrors:
+def _with_table(past: PastErrors, table: pd.DataFrame) -> PastErrors:
     arrays = {key: table[key].to_numpy(str if key == "stations" else float) for key in _FIELDS}
     return replace(past, **arrays)
 
@@ -61,11 +61,11 @@ def recent_averages(past: PastErrors, rows: pd.DataFrame, step: float) -> dict[s
     terms = np.array([np.ones(len(past.errors)), past.errors, past.forecasts, past.errors**2])
     sums = {speed: np.zeros((len(terms), len(rows))) for speed in _SPEEDS}
     for back in range(_WINDOW):
-        own = np.flatnonzero(newest - back >= oldest)
-        places = newest[own] - back
-        steps, found = (until[own] - past.seconds[places]) / step, terms[:, places]
+        reached = np.flatnonzero(newest - back >= oldest)
+        places = newest[reached] - back
+        steps, added = (until[reached] - past.seconds[places]) / step, terms[:, places]
         for speed, (weight, _) in _SPEEDS.items():
-            sums[speed][:, own] += found * (1 - weight) ** (back if speed == "slow" else steps)
+            sums[speed][:, reached] += added * (1 - weight) ** (back if speed == "slow" else steps)
 
     columns: dict[str, Array] = {}
     now = rows["forecasts"].to_numpy()
@@ -82,10 +82,10 @@ def recent_averages(past: PastErrors, rows: pd.DataFrame, step: float) -> dict[s
 def _newest_known(past: PastErrors, rows: pd.DataFrame) -> Array:
     """Each row's place among the errors, or -1."""
     newest = np.full(len(rows), -1)
-    for station, own in rows[["stations"]].groupby("stations").indices.items():
+    for station, at_station in rows[["stations"]].groupby("stations").indices.items():
         first, end = (np.searchsorted(past.stations, station, side) for side in ("left", "right"))
-        until = np.nan_to_num(rows["known_until"].to_numpy()[own], nan=-np.inf)
-        newest[own] = first + np.searchsorted(past.seconds[first:end], until, "right") - 1
+        until = np.nan_to_num(rows["known_until"].to_numpy()[at_station], nan=-np.inf)
+        newest[at_station] = first + np.searchsorted(past.seconds[first:end], until, "right") - 1
     return newest
 
 
@@ -111,21 +111,23 @@ def starting_from(cases: Cases, requested: Requested) -> Cases:
 
 def with_baseline_columns(cases: Cases, columns: Sequence[Column]) -> list[Column]:
     """Add the baseline to the predictors, and under a delay the averages of its errors."""
-    schema, found = cases.schema, {each.name: each for each in columns}
+    schema, by_name = cases.schema, {column.name: column for column in columns}
     if baseline := schema.baseline:
         roles: tuple[Role, ...] = ("predictor", "baseline")
         if baseline.is_ensemble and not cases.selection.ensemble:
             roles += ("member",)
         for name in baseline.columns:
             is_target = name == cases.column.name  # whose present value is persistence
-            column = found.get(name) or (schema[name] if is_target else describe(cases.table, name))
-            found[name] = replace(column, roles=tuple(dict.fromkeys([*column.roles, *roles])))
+            column = by_name.get(name) or (
+                schema[name] if is_target else describe(cases.table, name)
+            )
+            by_name[name] = replace(column, roles=tuple(dict.fromkeys([*column.roles, *roles])))
     if schema.delay:
         made = [*ERROR_COLUMNS, *(ANOMALY_COLUMNS if _is_comparable(schema) else ())]
         if taken := sorted(filter(cases.table.has, made)):
             raise ToolkitError(f"--delay would make {listed(taken)}, which the table has.")
-        found |= {name: Column(name, roles=("predictor", "recent")) for name in made}
-    return list(found.values())
+        by_name |= {name: Column(name, roles=("predictor", "recent")) for name in made}
+    return list(by_name.values())
 
 
 def learn_recent_errors(
@@ -142,8 +144,8 @@ def learn_recent_errors(
     early = known["errors"][known["seconds"] <= known["seconds"].median()]
     past = replace(past, constant=0.0 if _is_comparable(schema) else float(early.mean()))
     schema = replace(schema, past_errors=past, step=schema.step or _usual_step(schema, table, rows))
-    filled, past = _filled(schema, target, table, predictors)
-    return replace(schema, past_errors=latest(past, _delay(schema).seconds)), filled
+    filled, past = _fill_in(schema, target, table, predictors)
+    return replace(schema, past_errors=trim_errors(past, _delay(schema).seconds)), filled
 
 
 def read_recent_errors(
@@ -152,7 +154,7 @@ def read_recent_errors(
     """Fill in the recent errors from the table's own observations, and from those of training."""
     if not schema.recent or all(map(table.has, schema.recent)):  # as in rows that have been read
         return predictors
-    filled, past = _filled(schema, target, table, predictors)
+    filled, past = _fill_in(schema, target, table, predictors)
     newest = pd.Timestamp(past.seconds.max(), unit="s").isoformat(" ").removesuffix(" 00:00:00")
     note = f"Recent errors come from observations at least {schema.delay} old."
     notes = [*filled.notes, f"{note} The newest that is known is of {newest}."]
@@ -161,7 +163,7 @@ def read_recent_errors(
     return replace(filled, notes=notes)
 
 
-def _filled(
+def _fill_in(
     schema: Schema, target: TargetReading, table: Table, predictors: Predictors
 ) -> tuple[Predictors, PastErrors]:
     assert schema.past_errors

@@ -65,41 +65,42 @@ class Strata:
 
 def read_strata(cases: Cases, by: Texts) -> Strata | None:
     """Split the cases by one column or by two, of which either may be a part of the time."""
-    table = cases.table
-    given = [
-        part for text in several(by) for part in ([text] if table.has(text) else text.split(","))
-    ]
+    given = []
+    for text in several(by):
+        given += [text] if cases.table.has(text) else text.split(",")
     if not given:
         return None
     if len(given) > 2:
         raise ToolkitError(f"--by takes one or two columns, or month, season or year, not {by!r}.")
     divisions = [_division(cases, text.strip()) for text in given]
-    names = [name for name, _, _ in divisions]
-    pairs, codes = np.unique([own for _, _, own in divisions], axis=1, return_inverse=True)
-    labels = [
-        [own[code] for code in row] for (_, own, _), row in zip(divisions, pairs, strict=True)
-    ]
-    joined: list[Label] = (
-        [f"{a}, {b}" for a, b in zip(*labels, strict=True)] if names[1:] else labels[0]
-    )
-    if len(joined) > _MOST_STRATA:
+    names, division_labels, division_codes = zip(*divisions, strict=True)
+    pairs, codes = np.unique(division_codes, axis=1, return_inverse=True)
+    labels: list[Label] = [division_labels[0][code] for code in pairs[0]]
+    if len(names) == 2:
+        seconds = [division_labels[1][code] for code in pairs[1]]
+        labels = [f"{first}, {second}" for first, second in zip(labels, seconds, strict=True)]
+    if len(labels) > _MOST_STRATA:
         raise ToolkitError(
-            f"--by {listed(names)} has {len(joined):,} values, and {_MOST_STRATA:,} is the most. "
+            f"--by {listed(names)} has {len(labels):,} values, and {_MOST_STRATA:,} is the most. "
             "Give a column of stations or classes, or month, season or year."
         )
     is_blocked = isinstance(cases.data.cv, TimeBlocks) and not cases.selection.groups
-    station, places = cases.schema.with_role("station"), station_places(cases, joined, codes)
+    station, places = cases.schema.with_role("station"), station_places(cases, labels, codes)
     are_stations = bool(places) or bool(station and station.name in names)
     times = cases.times if is_blocked else None
-    return Strata(" and ".join(names), joined, codes, times, are_stations, places)
+    return Strata(" and ".join(names), labels, codes, times, are_stations, places)
 
 
 def station_places(cases: Cases, labels: Sequence[Label], codes: Array) -> dict[Label, Array]:
     """Give each stratum's longitude and latitude, if the table has them and strata are places."""
     table, columns = cases.table, []
     for spellings in _COORDINATES:
-        names = [n for n in table.distinct_columns if spellings & set(words(n))]
-        if not (names := [name for name in names if table.kind(name) == "number"]):
+        names = [
+            name
+            for name in table.distinct_columns
+            if spellings & set(words(name)) and table.kind(name) == "number"
+        ]
+        if not names:
             return {}
         columns.append(read_column(table, describe(table, names[0]))[0][cases.rows])
     coordinates = pd.DataFrame(np.column_stack(columns))
@@ -118,9 +119,10 @@ def _division(cases: Cases, by: str) -> tuple[str, list[Label], Array]:
                 f"--by {by} needs dates, and {table.name} has no column of them. Name one with "
                 "--time, or give --by a column."
             )
-        number, label = _PARTS_OF_TIME[name := caseless(by)]
+        name = caseless(by)
+        number, label = _PARTS_OF_TIME[name]
         codes, distinct = pd.factorize(number(pd.DatetimeIndex(cases.times)), sort=True)
-        labels = [label(int(each)) for each in distinct]
+        labels = [label(int(part)) for part in distinct]
     else:
         name = table.find(by)
         labels, codes = _of_column(table, name, cases.rows)
@@ -132,24 +134,24 @@ def climates(cases: Cases, strata: Strata | None) -> Array:
 
     Where rows are too few for one, they share that of a coarser division.
     """
-    found = cases.data.places.cells if cases.data.places else np.zeros(len(cases.rows), int)
+    numbers = cases.data.places.cells if cases.data.places else np.zeros(len(cases.rows), int)
     fewest = _FEWEST_FIELDS if cases.data.places else FEWEST_FOR_A_CLIMATOLOGY
     for codes in (cases.stations, strata and strata.codes):
         if codes is not None:
-            finer = pd.MultiIndex.from_arrays([found, codes]).factorize()[0]
+            finer = pd.MultiIndex.from_arrays([numbers, codes]).factorize()[0]
             is_enough = np.bincount(finer)[finer] >= fewest
-            found = np.where(is_enough, found.max() + 1 + finer, found)
-    return found
+            numbers = np.where(is_enough, numbers.max() + 1 + finer, numbers)
+    return numbers
 
 
 def _of_column(table: Table, name: str, rows: Array) -> tuple[list[Label], Array]:
     if table.kind(name) == "duration":
         codes, hours = pd.factorize(table.hours(name)[rows], sort=True)
-        return [f"{each:g}h" for each in hours], codes
-    return _labelled(table.labels(name)[rows])
+        return [f"{length:g}h" for length in hours], codes
+    return _sort_labels(table.labels(name)[rows])
 
 
-def _labelled(texts: Array) -> tuple[list[Label], Array]:
+def _sort_labels(texts: Array) -> tuple[list[Label], Array]:
     """Numbers in their order, unless they are codes such as 01001. Text by its first spelling."""
     codes, spellings = pd.factorize(texts)
     spelled = pd.Series(spellings, dtype="str")

@@ -33,20 +33,21 @@ def read_training_data(cases: Cases) -> tuple[Cases, list[str]]:
     table, y, weights = cases.table, cases.data.y, cases.data.weights
     cases.target.refuse_too_few(y if weights is None else y[weights > 0], FEWEST_TO_FIT)
     selection = grids.for_predictors(table, cases.selection)
-    columns, notes = choose_predictors(table, selection, _reserved(cases), cases.schema)
+    columns, notes = choose_predictors(table, selection, _reserved_columns(cases), cases.schema)
     columns = with_directions(table, cases.selection, with_baseline_columns(cases, columns))
-    for column in (each for each in columns if "member" in each.roles):
-        refuse_doubtful(table, column)
-    names = _with_lags(cases, columns)
-    schema = cases.schema.including(*names.values()).predicting_from(
-        [name for name, each in names.items() if "predictor" in each.roles]
+    for column in columns:
+        if "member" in column.roles:
+            refuse_doubtful(table, column)
+    by_name = _with_lags(cases, columns)
+    schema = cases.schema.including(*by_name.values()).predicting_from(
+        [name for name, column in by_name.items() if "predictor" in column.roles]
     )
     schema = grids.with_neighbourhoods(table, schema, selection, cases.target)
     read = read_predictors(schema, table, history=cases.history)
     schema, read = learn_recent_errors(schema, cases.target, table, read)
     frame = read.frame if len(cases.rows) == len(table) else read.frame.iloc[cases.rows]
     cases = replace(cases, schema=schema, data=replace(cases.data, X=frame))
-    cases, left_out = _grouped(cases, frame, notes)
+    cases, left_out = _find_groups(cases, frame, notes)
     if left_out:
         frame = frame.drop(columns=left_out)
         schema = schema.predicting_from(list(frame))
@@ -58,61 +59,67 @@ def read_training_data(cases: Cases) -> tuple[Cases, list[str]]:
     return replace(cases, schema=schema, data=data, notes=cases.notes + notes), read.notes
 
 
-def _reserved(cases: Cases) -> list[str]:
+def _reserved_columns(cases: Cases) -> list[str]:
     """Under a lead or lags the target's own values are known. Dates and stations predict too."""
-    roles = {"weights", "groups", *(() if cases.history else ["target"])}
+    roles = {"weights", "groups"}
+    if not cases.history:
+        roles.add("target")
     names = [
-        each.name
-        for each in cases.schema
-        if roles & {*each.roles} or ("time" in each.roles and each.type != "time")
+        column.name
+        for column in cases.schema
+        if roles & {*column.roles} or ("time" in column.roles and column.type != "time")
     ]
     return [*names, *cases.forecasts]
 
 
 def _with_lags(cases: Cases, columns: list[Column]) -> dict[str, Column]:
     """With lags of the target, and of each measurement that changes at a station."""
-    found, history, target = {each.name: each for each in columns}, cases.history, cases.column.name
+    by_name = {column.name: column for column in columns}
+    history, target = cases.history, cases.column.name
     if not history:
-        return found
+        return by_name
     time = cases.schema.with_role("time")
     varying = {
         name
-        for name, each in found.items()
-        if each.is_numeric
-        and each.made_from
-        and not ("member" in each.roles or is_cyclic(each) or (time and name in time.made_from))
-        and history.varies(np.asarray(read_column(cases.table, each)[0]))
+        for name, column in by_name.items()
+        if column.is_numeric
+        and column.made_from
+        and not ("member" in column.roles or is_cyclic(column) or (time and name in time.made_from))
+        and history.varies(np.asarray(read_column(cases.table, column)[0]))
     }
-    sources = {name: each for name, each in found.items() if name in (*varying, target)}
-    if not history.lead and target in found:  # its present value is the answer
-        found[target], varying = replace(found[target], roles=()), varying - {target}
-    made = {e.name: e for e in lag_columns(sources, parse_lags(cases.selection.lags), varying)}
+    sources = {name: column for name, column in by_name.items() if name in (*varying, target)}
+    if not history.lead and target in by_name:  # its present value is the answer
+        by_name[target], varying = replace(by_name[target], roles=()), varying - {target}
+    made = {
+        column.name: column
+        for column in lag_columns(sources, parse_lags(cases.selection.lags), varying)
+    }
     if delay := cases.schema.delay:  # before which the target is not known
         least = Span.parse(delay, "--delay").seconds
         made = {
-            name: each
-            for name, each in made.items()
-            if each.source != target or Span.parse(each.lag, "--lags").seconds >= least
+            name: column
+            for name, column in made.items()
+            if column.source != target or Span.parse(column.lag, "--lags").seconds >= least
         }
     if taken := sorted(filter(cases.table.has, made)):
         raise ToolkitError(f"--lags would make {listed(taken)}, which the table has.")
-    return found | made
+    return by_name | made
 
 
-def _grouped(cases: Cases, frame: pd.DataFrame, notes: list[str]) -> tuple[Cases, list[str]]:
+def _find_groups(cases: Cases, frame: pd.DataFrame, notes: list[str]) -> tuple[Cases, list[str]]:
     """Add the groups that the data shows, to `notes` too. Also list the predictors to leave out."""
     data, times, selection = cases.data, cases.times, cases.selection
     left_out: list[str] = []
     if data.cv is None and not selection.shuffle:
         if times is not None:
-            data, said = with_shared_days(data, times, cases.history, cases.rows)
+            data, group_notes = with_shared_days(data, times, cases.history, cases.rows)
         else:
-            taken = [each.name for each in cases.schema]
+            taken = [column.name for column in cases.schema]
             columns = frame.assign(**other_columns(cases.table, taken, cases.rows))
-            data, followed, said = with_found_groups(data, columns, cases.stations)
+            data, followed, group_notes = with_found_groups(data, columns, cases.stations)
             left_out = [n for n in followed if n in frame and cases.schema[n].type == "category"]
             left_out = left_out if len(left_out) < len(frame.columns) else []
-        notes += said
+        notes += group_notes
     if data.cv is None and not (selection.predictors or cases.history):
         units = pd.Series(np.arange(len(data.y)) if data.groups is None else data.groups)
         for name, column in frame.select_dtypes(["datetime", "datetimetz"]).items():

@@ -11,7 +11,7 @@ from typing import cast
 
 import numpy as np
 
-from toolkit.core.arrays import Array, State
+from toolkit.core.arrays import Array, State, Value
 from toolkit.core.errors import PluginError, ToolkitError
 from toolkit.core.models.decision import Decision
 from toolkit.core.models.folds import TimeBlocks
@@ -62,19 +62,22 @@ class FromBaseline(Wrapper):
         scored, unseen = task.outcomes(rows), unseen[:, rows]
         share = _best_share(cast(Target, task.target), scored, *unseen)
 
-        values, decision = _mixed(simple, fit.values, share), fit.decision
+        values, decision = _blend(simple, fit.values, share), fit.decision
         if share < 1:
             decision = task.target.expected_decision(*task.where_known(values))
         issued, is_kept = self.issue(task.X[:, -self.width :]), False
         if issued.values is not None and not task.objective.constraints:
-            own = issued.decision or _decision(task, issued.values, issued.is_probability)
-            rival = own.forecast(issued.values[rows])
-            if is_kept := not _is_clearly_better(
-                scored, _mixed(unseen[0], unseen[1], share), rival
-            ):
-                values, decision = issued.values, own
+            rival_decision = issued.decision or _decision(
+                task, issued.values, issued.is_probability
+            )
+            rival = rival_decision.forecast(issued.values[rows])
+            is_kept = not _is_clearly_better(scored, _blend(unseen[0], unseen[1], share), rival)
+            if is_kept:
+                values, decision = issued.values, rival_decision
         state = fit.state | {_KEY: fit.state[_KEY] | {"share": share, "is_kept": is_kept}}
-        chosen = f"{_describe(share, is_kept, is_in_time)} {'' if is_kept else fit.result.chosen}"
+        chosen = _describe(share, is_kept, is_in_time)
+        if not is_kept:
+            chosen += f" {fit.result.chosen}"
         return Fit(state, replace(fit.result, chosen=chosen.strip()), values, decision)
 
     def _fit_both(self, task: Task, optimizer: Optimizer) -> tuple[Fit, Array]:
@@ -85,22 +88,22 @@ class FromBaseline(Wrapper):
         known = np.ma.masked_invalid(features)
         all_names, is_related = (*task.names[: -self.width], *names), _is_related(task, features)
         hidden = () if is_related else (*self.encoded, *names)
-        own: State = {
+        scaling: State = {
             "centres": known.mean(axis=0).filled(0),
             "scales": np.ma.masked_equal(known.std(axis=0), 0).filled(1),
             "recent": recent,
             "hidden": [k for k, name in enumerate(all_names) if name in hidden],
             "slope": _slope(task, features[:, 0]) if is_related else 0.0,
         }
-        simple_X, X, offset = self._inputs(own, task.X)
+        simple_X, X, offset = self._inputs(scaling, task.X)
         simple_names = (*names, *(task.names[k] for k in recent))
         plain = replace(task, effects=None, checkpoint=None, directions={})
         simple_task = replace(plain, X=simple_X, names=simple_names)
         simple = self.regression.train(simple_task, self.regression.chosen_optimizer("auto"))
         task = replace(task, X=X, y=task.y - offset, names=all_names)
         fit = self.model.train(task, optimizer)
-        state = fit.state | {_KEY: own | {"regression": simple.state}}
-        return replace(fit, state=state, values=_shifted(fit.values, offset)), simple.values
+        state = fit.state | {_KEY: scaling | {"regression": simple.state}}
+        return replace(fit, state=state, values=_add_offset(fit.values, offset)), simple.values
 
     def _predict_fold(self, task: Task, optimizer: Optimizer) -> Array | float:
         """Give both forecasts of the task's validation rows, or NaN if it has too few rows."""
@@ -113,27 +116,27 @@ class FromBaseline(Wrapper):
                 raise
         return np.nan
 
-    def _inputs(self, own: State, X: Array) -> tuple[Array, Array, Array]:
+    def _inputs(self, scaling: State, X: Array) -> tuple[Array, Array, Array]:
         """Make the regression's features, the model's, and what is added to the model's values."""
         features = np.column_stack(list(self.issue(X[:, -self.width :]).features.values()))
-        standardised = np.nan_to_num((features - own["centres"]) / own["scales"])
+        standardised = np.nan_to_num((features - scaling["centres"]) / scaling["scales"])
         simple = features if self.regression.inputs is Inputs.RAW else standardised
-        simple = np.asfortranarray(np.hstack([simple, X[:, own["recent"]]]))
+        simple = np.asfortranarray(np.hstack([simple, X[:, scaling["recent"]]]))
         full = np.asfortranarray(np.hstack([X[:, : -self.width], standardised]))
-        full[:, own["hidden"]] = 0
-        return simple, full, own["slope"] * features[:, 0]
+        full[:, scaling["hidden"]] = 0
+        return simple, full, scaling["slope"] * features[:, 0]
 
     def _both(self, state: State, X: Array) -> Array:
         simple_X, X, offset = self._inputs(state[_KEY], X)
         simple = self.regression.values(state[_KEY]["regression"], simple_X)
-        return np.array([simple, _shifted(self.model.values(state, X), offset)])
+        return np.array([simple, _add_offset(self.model.values(state, X), offset)])
 
     def probabilities(self, state: State, X: Array) -> Array:
         """A baseline that is kept gives its own, if its values are probabilities."""
         if state[_KEY]["is_kept"] and self.issue(X[:, -self.width :]).is_probability:
             return self.values(state, X)
         simple, values = self._both(state, X)
-        return _mixed(simple, values, state[_KEY]["share"])
+        return _blend(simple, values, state[_KEY]["share"])
 
     def values(self, state: State, X: Array) -> Array:
         if state[_KEY]["is_kept"]:
@@ -142,7 +145,7 @@ class FromBaseline(Wrapper):
 
     def member_values(self, state: State, X: Array) -> Array:
         _, X, offset = self._inputs(state[_KEY], X)
-        return _shifted(self.model.member_values(state, X), offset)
+        return _add_offset(self.model.member_values(state, X), offset)
 
     def features_read(self, state: State) -> None:
         return None
@@ -178,11 +181,11 @@ def _slope(task: Task, estimates: Array) -> float:
     return float(covariance / variance) if np.ptp(estimates) else 0.0
 
 
-def _shifted(values: Array, offset: Array) -> Array:
+def _add_offset(values: Array, offset: Array) -> Array:
     return np.asarray((values.T + offset).T)
 
 
-def _mixed(simple: Array, values: Array, share: float) -> Array:
+def _blend(simple: Array, values: Array, share: float) -> Array:
     """Exact where the two agree, as they may on a bound."""
     return values if share == 1 else np.asarray(simple + share * (values - simple))
 
@@ -197,7 +200,7 @@ def _forecast(task: Task, values: Array) -> Array:
 
 
 def _best_share(target: Target, task: Task, simple: Array, values: Array) -> float:
-    costs = [target.blend_cost(task, _mixed(simple, values, share)) for share in _SHARES]
+    costs = [target.blend_cost(task, _blend(simple, values, share)) for share in _SHARES]
     return float(_SHARES[costs.index(min(costs))])
 
 
@@ -206,9 +209,13 @@ def _is_clearly_better(task: Task, values: Array, rival: Array) -> bool:
     data = Dataset(task.X, task.y, groups=task.groups, weights=task.weights)
     bootstrap = Bootstrap(replace(data, cv=task.cv if isinstance(task.cv, TimeBlocks) else None))
     fitness = task.objective.fitness
-    scores = [bootstrap.score(fitness, each) for each in (_forecast(task, values), rival)]
-    own, theirs = (fitness.merit(e.value if bootstrap.caution else e.draws) for e in scores)
-    return bool(np.mean(own > np.nan_to_num(theirs, nan=-np.inf)) >= _CONFIDENCE)
+
+    def merit(forecast: Array) -> Value:
+        score = bootstrap.score(fitness, forecast)
+        return fitness.merit(score.value if bootstrap.caution else score.draws)
+
+    wins = merit(_forecast(task, values)) > np.nan_to_num(merit(rival), nan=-np.inf)
+    return bool(np.mean(wins) >= _CONFIDENCE)
 
 
 def _describe(share: float, is_kept: bool, is_in_time: bool) -> str:

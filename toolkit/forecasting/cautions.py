@@ -25,7 +25,9 @@ def find_cautions(schema: Schema, predictors: Predictors, needed: Collection[str
 
     def add(rows: Array, reasons: list[str]) -> None:
         pairs = zip(cautions[rows], reasons, strict=True)
-        cautions[rows] = [f"{said}; {reason}" if said else reason for said, reason in pairs]
+        cautions[rows] = [
+            f"{earlier}; {reason}" if earlier else reason for earlier, reason in pairs
+        ]
 
     for column in with_ranges(schema, needed):
         values = frame[column.name].to_numpy()
@@ -59,11 +61,11 @@ def empty_rows(schema: Schema, predictors: Predictors, needed: Collection[str]) 
 def informative(schema: Schema, needed: Collection[str]) -> list[str]:
     """List the predictors of which a row needs one. Its date and station alone say too little."""
     names = [
-        each.name
-        for each in map(schema.__getitem__, needed)
-        if each.type != "time"
-        and {"station", "coordinate", "recent"}.isdisjoint(each.roles)
-        and not (each.type == "category" and ID_NAME.search(each.name))
+        column.name
+        for column in map(schema.__getitem__, needed)
+        if column.type != "time"
+        and {"station", "coordinate", "recent"}.isdisjoint(column.roles)
+        and not (column.type == "category" and ID_NAME.search(column.name))
     ]
     return names or list(needed)
 
@@ -88,9 +90,9 @@ def with_ranges(schema: Schema, needed: Collection[str]) -> list[Column]:
     """List the columns whose values can be out of range. A lag's are checked in their own row."""
     columns = [schema[name] for name in needed if np.isfinite(schema[name].range).all()]
     return [
-        each
-        for each in columns
-        if not each.source and np.ptp(each.range) > _ROUNDING * np.abs(each.range).max()
+        column
+        for column in columns
+        if not column.source and np.ptp(column.range) > _ROUNDING * np.abs(column.range).max()
     ]
 
 

@@ -30,23 +30,27 @@ def with_predictors(cases: Cases) -> Cases:
 
 
 def _describe(schema: Schema, frame: pd.DataFrame) -> list[str]:
-    own = [each for each in schema.predictors if each.made_from and not each.source]
-    notes = [f"Predictors: {listed((each.name for each in own), 20)}."] if own else []
-    if categories := [each.name for each in own if each.type == "category"]:
+    in_table = [column for column in schema.predictors if column.made_from and not column.source]
+    notes = [f"Predictors: {listed((column.name for column in in_table), 20)}."] if in_table else []
+    if categories := [column.name for column in in_table if column.type == "category"]:
         notes.append(f"Read as categories: {listed(categories, 20)}.")
-    for each in own:
-        if each.type == "time":
-            cycles = ", ".join(Calendar.learn(each.name, frame[each.name]).cycles)
-            found = f"the model gets {cycles}" if cycles else "no seasonal or daily cycle was found"
-            notes.append(f"{each.name!r}: {found}. A trend is used if it improves later forecasts.")
-        if each.outliers:
-            values = ", ".join(map(written, each.outliers))
+    for column in in_table:
+        if column.type == "time":
+            cycles = ", ".join(Calendar.learn(column.name, frame[column.name]).cycles)
+            outcome = (
+                f"the model gets {cycles}" if cycles else "no seasonal or daily cycle was found"
+            )
             notes.append(
-                f"{each.name!r} has outliers, which are kept: {values}. If one means missing, give "
+                f"{column.name!r}: {outcome}. A trend is used if it improves later forecasts."
+            )
+        if column.outliers:
+            values = ", ".join(map(written, column.outliers))
+            notes.append(
+                f"{column.name!r} has outliers, which are kept: {values}. If one means missing, give "
                 "it to --missing."
             )
-    if sources := list(dict.fromkeys(each.source for each in schema.predictors if each.lag)):
-        changes = ", and the changes since" if any(each.is_change for each in schema) else ""
+    if sources := list(dict.fromkeys(column.source for column in schema.predictors if column.lag)):
+        changes = ", and the changes since" if any(column.is_change for column in schema) else ""
         notes.append(f"Also {listed(sources, 20)} as of {', '.join(schema.lags)} ago{changes}.")
     if schema.delay:
         station = schema.with_role("station")
@@ -93,7 +97,7 @@ def open_data(
         What to tell the user about it.
     """
     usual = Event() if events else Number()
-    kinds = [usual.name, *([Categories.name] if classes else [])]
+    kinds = [usual.name, Categories.name] if classes else [usual.name]
     looks_like_a_file = selection.target or Path(source).suffix or Path(source).is_file()
     if looks_like_a_file and not names_dataset(source):
         table = read_table(source, reading)

@@ -1,4 +1,4 @@
-"""The kinds of target. `base` has the interface, and each built-in kind is whole in one place."""
+"""The kinds of target. `target` has the interface, and each built-in kind is one class."""
 
 from collections.abc import Iterator
 

@@ -44,10 +44,10 @@ class Labels:
         for forecast in forecasts:
             if (forecast.words is None) != (column.words is None):
                 continue
-            theirs = {label_key(label): label for label in forecast.labels()}
-            is_whole = not any(isinstance(label, float) for label in theirs.values())
-            if is_whole and 2 * len(theirs.keys() & labels.keys()) > len(theirs):
-                labels = theirs | labels
+            forecast_labels = {label_key(label): label for label in forecast.labels()}
+            is_whole = not any(isinstance(label, float) for label in forecast_labels.values())
+            if is_whole and 2 * len(forecast_labels.keys() & labels.keys()) > len(forecast_labels):
+                labels = forecast_labels | labels
         return cls(tuple(sorted(labels.values())), column.column.is_numeric)
 
     @classmethod
@@ -57,20 +57,24 @@ class Labels:
         keys, numbers = list(map(label_key, parts)), list(map(as_number, parts))
         if not parts or "" in parts or len(set(keys)) < len(keys):
             raise ToolkitError(f"--classes must list each cut or label once, not {given!r}.")
-        own = {label_key(label): label for label in column.labels()}
+        present = {label_key(label): label for label in column.labels()}
         if column.words is None and not np.isfinite(numbers).all():
             raise ToolkitError(
                 f"Column {column.name!r} holds numbers, so --classes must be numbers too, as in "
                 "'1,2'."
             )
-        if column.words is None and not (len(keys) > 1 and own.keys() <= set(keys)):
+        if column.words is None and not (len(keys) > 1 and present.keys() <= set(keys)):
             if numbers != sorted(numbers):
                 raise ToolkitError(f"The cuts in --classes must rise, and {given!r} does not.")
             return cls(tuple(range(len(keys) + 1)), True, tuple(numbers))
-        unseen = parts if column.words else [int(n) if n.is_integer() else n for n in numbers]
-        found = cls(tuple(own.get(key, label) for key, label in zip(keys, unseen, strict=True)))
-        found.places(column)
-        return found
+        unseen: Sequence[Label] = parts
+        if not column.words:
+            unseen = [int(number) if number.is_integer() else number for number in numbers]
+        classes = cls(
+            tuple(present.get(key, label) for key, label in zip(keys, unseen, strict=True))
+        )
+        classes.places(column)
+        return classes
 
     @property
     def names(self) -> list[str]:
@@ -108,7 +112,7 @@ def looks_like_classes(column: Outcomes) -> bool:
     """Three or more words, or a few whole numbers. Yes and no with a slip or two are neither."""
     labels = column.labels()
     if column.words is None:
-        are_codes = len(labels) <= FEW_CODES and all(isinstance(each, int) for each in labels)
+        are_codes = len(labels) <= FEW_CODES and all(isinstance(label, int) for label in labels)
         return len(labels) > 2 and (are_codes or not column.column.is_numeric)
     counts = np.bincount(column.values[~np.isnan(column.values)].astype(int))
     common = [label_key(word) for word, n in zip(labels, counts, strict=True) if n >= RARE]
@@ -172,16 +176,18 @@ def in_class_order(classes: Labels, declared: ForecastColumn) -> ForecastColumn:
     return ForecastColumn(declared.name, tuple(names), "probability")
 
 
-def issued(classes: Labels, baseline: ForecastColumn, numbers: Array) -> Issued:
+def issued_classes(classes: Labels, baseline: ForecastColumn, numbers: Array) -> Issued:
     """Its values are probabilities, which are 0 or 1 if it names a class."""
     if baseline.form == "probability":
         chances = numbers.clip(1e-12) / numbers.clip(1e-12).sum(axis=1, keepdims=True)
         logs = np.log(np.maximum(chances, _LEAST_PROBABILITY)).T
-        features = {f"log probability {k}": each for k, each in enumerate(logs)}
+        features = {f"log probability {place}": column for place, column in enumerate(logs)}
         return Issued(features, chances, is_probability=True)
     certain, values = np.eye(len(classes.labels)), numbers[:, 0]
     chances = certain[(values if baseline.form == "classes" else classes.cut(values)).astype(int)]
-    features = {"baseline": values} | {f"class {k}": each for k, each in enumerate(chances.T)}
+    features = {"baseline": values} | {
+        f"class {place}": column for place, column in enumerate(chances.T)
+    }
     return Issued(features, chances, Gains(certain))
 
 
@@ -197,7 +203,7 @@ def read_probabilities(classes: Labels, columns: Sequence[Outcomes], row_numbers
     totals = chances.sum(axis=1)
     whole = 100 if np.median(totals) > 10 else 1
     if (bad := (np.abs(totals / whole - 1) > _ROUNDING) | (chances < -1e-9).any(axis=1)).any():
-        held = ", ".join(f"{each:g}" for each in chances[bad.argmax()])
+        held = ", ".join(f"{chance:g}" for chance in chances[bad.argmax()])
         raise ToolkitError(
             f"Row {row_numbers[bad.argmax()]} has {held} in {listed(names)}. The classes' "
             f"probabilities must be zero or more, and add up to {whole}."
@@ -209,7 +215,7 @@ def _class_order(classes: Labels, names: Sequence[str]) -> list[int]:
     """Columns that are named after the classes may come in any order."""
     labels = [_words(str(label)) for label in classes.labels]
     named = [
-        max((each for each in labels if each in _words(name)), key=len, default="")
+        max((label for label in labels if label in _words(name)), key=len, default="")
         for name in names
     ]
     if sorted(named) == sorted(set(labels)):

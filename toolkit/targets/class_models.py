@@ -14,6 +14,7 @@ from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.objective import Objective
 from toolkit.core.fitness.resampling import Draws
 from toolkit.core.models.decision import Cuts, Decision, Gains
+from toolkit.core.models.events import EventTraining
 from toolkit.core.models.folds import Fold, independent_units
 from toolkit.core.models.model import Fit, Model
 from toolkit.core.models.parametric import ModelProblem, ParametricModel
@@ -21,7 +22,6 @@ from toolkit.core.models.task import Task
 from toolkit.core.registry.plugin import blame
 from toolkit.core.search.driver import Result
 from toolkit.core.search.optimizer import Aim, Optimizer
-from toolkit.targets.event import Event
 from toolkit.verification.category_scores import CategoryScore, tally
 
 Cost = Callable[[Array], Array]
@@ -69,7 +69,10 @@ def best_gains(
         before, margins = matrix.copy(), Gains(matrix).margins(probabilities)
         for chosen in range(size):
             # A class is favoured in two ways: where it is right, or whatever happens.
-            for direction in [np.eye(size)[chosen], np.ones(size)][: 1 if only_weights else 2]:
+            directions = [np.eye(size)[chosen]]
+            if not only_weights:
+                directions.append(np.ones(size))
+            for direction in directions:
                 pull = probabilities @ direction
                 matrix[chosen] += direction * _best_step(
                     cost, margins.copy(), chosen, pull, outcomes
@@ -82,10 +85,10 @@ def best_gains(
 
 def _best_step(cost: Cost, margins: Array, chosen: int, pull: Array, outcomes: Array) -> float:
     """How much of `pull` to add to one class's margins."""
-    size, own = margins.shape[1], margins[:, chosen].copy()
+    size, its_margins = margins.shape[1], margins[:, chosen].copy()
     margins[:, chosen] = -np.inf
     rivals = margins.argmax(axis=1)
-    needed = (margins.max(axis=1) - own) / np.maximum(pull, 1e-12)
+    needed = (margins.max(axis=1) - its_margins) / np.maximum(pull, 1e-12)
     steps = np.union1d(_stops(needed, _affordable(_STOPS, size)), 0.0)
     cells = np.searchsorted(steps, needed, side="right") * size + rivals
     moved = _sums(cells, outcomes, (len(steps) + 1) * size).reshape(-1, size, size).cumsum(axis=0)
@@ -200,37 +203,41 @@ def confident_decision(
     """Draw the limits in, a little at a time, until the decision is sure enough."""
     objective, tried = task.objective, []
     first = task.target.decide(task, values, None)
-    errors = [np.nanstd(each) for each in _plausible(task, first.forecast(values))]
+    errors = [np.nanstd(scores) for scores in _plausible_scores(task, first.forecast(values))]
     for margin in _MARGINS:
-        decision = decide(replace(task, objective=_drawn_in(objective, margin * np.array(errors))))
+        decision = decide(replace(task, objective=_tighten(objective, margin * np.array(errors))))
         tried.append((decision, chance_of(task, decision.forecast(values))))
         if tried[-1][1] >= (objective.confidence or 0):
             break
-    return max(tried, key=lambda each: each[1])
+    return max(tried, key=lambda attempt: attempt[1])
 
 
 def chance_of(task: Task, forecast: Array) -> float:
-    pairs = zip(task.objective.constraints, _plausible(task, forecast), strict=True)
-    holds = [(each.low <= scores) & (scores <= each.high) for each, scores in pairs]
+    pairs = zip(task.objective.constraints, _plausible_scores(task, forecast), strict=True)
+    holds = [
+        (constraint.low <= scores) & (scores <= constraint.high) for constraint, scores in pairs
+    ]
     return float(np.all(holds, axis=0).mean())
 
 
-def _plausible(task: Task, forecast: Array) -> list[Array]:
+def _plausible_scores(task: Task, forecast: Array) -> list[Array]:
     """For each requirement, what its score might be on new rows."""
     units = independent_units(task.y, task.groups, task.cv)
     draws = Draws(units, task.weights, task.rng(), _DRAWS, _MOST_UNITS)
     tables = task.objective.fitness.reads.resampled(draws, task.y, forecast)
     return [
-        draws.split(each.score(tables), each.score.range).plausible(_ONE_SIDED_LEVEL)
-        for each in task.objective.constraints
+        draws.split(constraint.score(tables), constraint.score.range).plausible(_ONE_SIDED_LEVEL)
+        for constraint in task.objective.constraints
     ]
 
 
-def _drawn_in(objective: Objective, margins: Array) -> Objective:
+def _tighten(objective: Objective, margins: Array) -> Objective:
     stricter = []
-    for each, wanted in zip(objective.constraints, np.nan_to_num(margins), strict=True):
-        margin = min(wanted, 0.45 * (each.high - each.low))
-        stricter.append(replace(each, low=each.low + margin, high=each.high - margin))
+    for constraint, wanted in zip(objective.constraints, np.nan_to_num(margins), strict=True):
+        margin = min(wanted, 0.45 * (constraint.high - constraint.low))
+        stricter.append(
+            replace(constraint, low=constraint.low + margin, high=constraint.high - margin)
+        )
     return replace(objective, constraints=tuple(stricter))
 
 
@@ -293,11 +300,15 @@ class _ClassProblem(ModelProblem):
 
     @cached_property
     def _count(self) -> Callable[[Array, Array], Array]:
-        return self.model.class_counter(self.task) if self.model.class_counter else self._plainly
+        return (
+            self.model.class_counter(self.task) if self.model.class_counter else self._count_plainly
+        )
 
-    def _plainly(self, population: Array, cuts: Array) -> Array:
+    def _count_plainly(self, population: Array, cuts: Array) -> Array:
         forecasts = map(self._forecast, map(self.outputs, population), cuts)
-        return np.array([tally(self._y, each, self.task.weights, self._size) for each in forecasts])
+        return np.array(
+            [tally(self._y, forecast, self.task.weights, self._size) for forecast in forecasts]
+        )
 
     def _forecast(self, outputs: Array, cuts: Array) -> Array:
         raise NotImplementedError
@@ -308,7 +319,7 @@ class _ClassProblem(ModelProblem):
         return np.asarray(self._cost(counts))
 
     def _with_cost(self, parameters: Array, cuts: Array) -> tuple[Array, float]:
-        cost = self._cost(self._plainly(parameters[np.newaxis], cuts[np.newaxis]))[0]
+        cost = self._cost(self._count_plainly(parameters[np.newaxis], cuts[np.newaxis]))[0]
         return np.append(parameters, cuts), float(cost)
 
 
@@ -319,8 +330,10 @@ class _OrderedCuts(_ClassProblem):
         return Cuts(np.sort(cuts)).forecast(outputs)
 
     def cost_of(self, parameters: Array) -> tuple[Array, float]:
-        own = parameters[: self._genes]
-        return self._with_cost(own, best_cuts(self._cost, self.outputs(own), self._outcomes).cuts)
+        weights = parameters[: self._genes]
+        return self._with_cost(
+            weights, best_cuts(self._cost, self.outputs(weights), self._outcomes).cuts
+        )
 
     def start(self, rng: np.random.Generator) -> Array:
         """The loss has cuts of its own, after the parameters."""
@@ -332,16 +345,19 @@ class _OrderedCuts(_ClassProblem):
         return np.append(cuts[0], np.log(np.diff(cuts)))
 
     def loss(self, parameters: Array) -> tuple[float, Array]:
-        own = parameters[: self._genes]
-        loss, slopes, toward_steps = self._likelihood(self.outputs(own), parameters[self._genes :])
-        return loss, np.append(self.pullback(own, slopes), toward_steps)
+        weights = parameters[: self._genes]
+        loss, slopes, toward_steps = self._likelihood(
+            self.outputs(weights), parameters[self._genes :]
+        )
+        return loss, np.append(self.pullback(weights, slopes), toward_steps)
 
     def _likelihood(self, outputs: Array, steps: Array) -> tuple[float, Array, Array]:
         """Of proportional odds, with its slopes. Steps keep the cuts rising."""
         edges = np.concatenate([[-np.inf], _rising(steps), [np.inf]])
         below, up_to = expit(edges[self._y] - outputs), expit(edges[self._y + 1] - outputs)
         chances = np.maximum(up_to - below, _TINY)
-        lower, upper = (self._shares * each * (1 - each) / chances for each in (below, up_to))
+        lower = self._shares * below * (1 - below) / chances
+        upper = self._shares * up_to * (1 - up_to) / chances
         toward_cuts = np.bincount(self._y, lower, self._size)[1:]
         toward_cuts -= np.bincount(self._y, upper, self._size)[:-1]
         toward_steps = toward_cuts[::-1].cumsum()[::-1] * np.append(1, np.exp(steps[1:]))
@@ -352,10 +368,10 @@ class _OrderedCuts(_ClassProblem):
         if aim is Aim.LOSS:
             outputs = self.outputs(state["parameters"])
             start = self._usual_steps() + np.eye(self.cuts)[0] * outputs.mean()
-            found = scipy.optimize.minimize(
+            solution = scipy.optimize.minimize(
                 lambda steps: self._likelihood(outputs, steps)[::2], start, jac=True
             )
-            return state | {"cuts": _rising(found.x)}, None
+            return state | {"cuts": _rising(solution.x)}, None
         return state, Cuts(np.sort(genes[self._genes :]))
 
 
@@ -373,8 +389,8 @@ class _ManyOutputs(_ClassProblem):
 
     def cost_of(self, parameters: Array) -> tuple[Array, float]:
         probabilities, start = softmax(self.outputs(parameters), axis=1), Gains(np.eye(self._size))
-        found = best_gains(self._cost, probabilities, self._outcomes, start, only_weights=True)
-        return self._with_cost(parameters, np.log(np.maximum(found.matrix.diagonal(), 1e-12)))
+        gains = best_gains(self._cost, probabilities, self._outcomes, start, only_weights=True)
+        return self._with_cost(parameters, np.log(np.maximum(gains.matrix.diagonal(), 1e-12)))
 
     def loss(self, parameters: Array) -> tuple[float, Array]:
         logs = log_softmax(self.outputs(parameters), axis=1)
@@ -411,25 +427,32 @@ class ByEvents(Model):
 
     def train(self, task: Task, optimizer: Optimizer) -> Fit:
         folds, size, ordered = task.folds(), len(task.target.class_names), follows_order(task)
-        events = [task.y > k if ordered else task.y == k for k in range(size - ordered)]
+        if ordered:
+            events = [task.y > place for place in range(size - 1)]
+        else:
+            events = [task.y == place for place in range(size)]
         parts = []
         for number, happened in enumerate(events):
-            whole = task.scored_by(Event.default_fitness, 1.0 * happened)
+            whole = task.scored_by(EventTraining.default_fitness, 1.0 * happened)
             part = replace(
                 whole.with_share_of_time(len(events) - number),
                 cv=folds,
                 checkpoint=task.checkpoint and task.checkpoint.part(number),
             )
             parts.append(self._train_part(part, optimizer, folds))
-        raw = _joined(np.column_stack([values for _, values, _ in parts]), ordered)
+        raw = _class_probabilities(np.column_stack([values for _, values, _ in parts]), ordered)
         scored, held_out = task.where_known(raw)
-        calibration = _calibration(held_out, scored.y.astype(int), scored.relative_weights)
+        calibration = _fit_calibration(held_out, scored.y.astype(int), scored.relative_weights)
         if task.directions:  # which a calibration across the classes could break
             calibration = {"offsets": np.zeros(size), "power": 1.0}
-        state = {"parts": [each for each, _, _ in parts], "ordered": ordered, **calibration}
+        state = {
+            "parts": [part_state for part_state, _, _ in parts],
+            "ordered": ordered,
+            **calibration,
+        }
         results = [result for _, _, result in parts if result]
-        decision = expected_best(scored, _calibrated(held_out, state))
-        return Fit(state, _together(results, ordered), _calibrated(raw, state), decision)
+        decision = expected_best(scored, _calibrate(held_out, state))
+        return Fit(state, _merge_results(results, ordered), _calibrate(raw, state), decision)
 
     def _train_part(
         self, part: Task, optimizer: Optimizer, folds: list[Fold]
@@ -455,26 +478,31 @@ class ByEvents(Model):
             else np.full(len(X), part["rate"])
             for part in state["parts"]
         ]
-        return _calibrated(_joined(np.column_stack(chances), state["ordered"]), state)
+        return _calibrate(_class_probabilities(np.column_stack(chances), state["ordered"]), state)
 
     def member_values(self, state: State, X: Array) -> Array:
         """Rows by members by events."""
-        return np.stack([self.model.member_values(each, X) for each in _fitted(state)], axis=-1)
+        return np.stack(
+            [self.model.member_values(part, X) for part in _fitted_parts(state)], axis=-1
+        )
 
     def migrated(self, state: State, migration: Callable[[State], State]) -> State:
-        parts = [{"state": migration(e["state"])} if "state" in e else e for e in state["parts"]]
+        parts = [
+            {"state": migration(part["state"])} if "state" in part else part
+            for part in state["parts"]
+        ]
         return state | {"parts": parts}
 
     def relies_on(self, state: State) -> list[str]:
-        names = [name for each in _fitted(state) for name in self.model.relies_on(each)]
+        names = [name for part in _fitted_parts(state) for name in self.model.relies_on(part)]
         return [self.model.name, *names]
 
 
-def _fitted(state: State) -> list[State]:
+def _fitted_parts(state: State) -> list[State]:
     return [part["state"] for part in state["parts"] if "state" in part]
 
 
-def _joined(chances: Array, ordered: bool) -> Array:
+def _class_probabilities(chances: Array, ordered: bool) -> Array:
     """The events' probabilities as the classes'."""
     chances = np.clip(chances, _SUREST, 1 - _SUREST)
     if ordered:
@@ -483,11 +511,11 @@ def _joined(chances: Array, ordered: bool) -> Array:
     return np.asarray(chances / chances.sum(axis=1, keepdims=True))
 
 
-def _calibrated(probabilities: Array, state: State) -> Array:
+def _calibrate(probabilities: Array, state: State) -> Array:
     return np.asarray(softmax(state["offsets"] + state["power"] * np.log(probabilities), axis=1))
 
 
-def _calibration(probabilities: Array, y: Array, weights: Array) -> State:
+def _fit_calibration(probabilities: Array, y: Array, weights: Array) -> State:
     """One power for all classes and an offset for each, by the likelihood of held-out rows."""
     logs, size = np.log(probabilities), probabilities.shape[1]
     outcomes, prior = np.eye(size)[y] * weights[:, np.newaxis], np.append(np.zeros(size), 1.0)
@@ -498,11 +526,11 @@ def _calibration(probabilities: Array, y: Array, weights: Array) -> State:
         gradient = np.append(slopes.sum(axis=0), (slopes * logs).sum()) + _PULL * away
         return (_PULL * away @ away / 2 - (outcomes * calibrated).sum()) / len(y), gradient / len(y)
 
-    found = scipy.optimize.minimize(loss, prior, jac=True, method="L-BFGS-B", tol=1e-10).x
-    return {"offsets": found[:-1], "power": float(found[-1])}
+    solution = scipy.optimize.minimize(loss, prior, jac=True, method="L-BFGS-B", tol=1e-10).x
+    return {"offsets": solution[:-1], "power": float(solution[-1])}
 
 
-def _together(results: list[Result], ordered: bool) -> Result:
+def _merge_results(results: list[Result], ordered: bool) -> Result:
     if not results:
         return Result(np.empty(0), np.nan, 0, "finished", np.empty((0, 2)))
     names = {name: None for result in results for name in result.weights}

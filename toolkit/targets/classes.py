@@ -31,20 +31,29 @@ from toolkit.reports.class_charts import (
     table_diagram,
 )
 from toolkit.reports.report import Chart, Section, Sheet
-from toolkit.targets import class_models as confidence
-from toolkit.targets import class_models as deciding
 from toolkit.targets import probabilities
 from toolkit.targets.class_columns import (
     RARE,
     Labels,
     forecast_classes,
     in_class_order,
-    issued,
+    issued_classes,
     looks_like_classes,
     read_column,
     read_probabilities,
 )
-from toolkit.targets.class_models import ByEvents, Direct, class_problem
+from toolkit.targets.class_models import (
+    ByEvents,
+    Direct,
+    best_cuts,
+    best_gains,
+    chance_of,
+    class_problem,
+    confident_decision,
+    cost_of_counts,
+    expected_best,
+    outcomes_of,
+)
 from toolkit.targets.event import Event
 from toolkit.targets.target import Target
 from toolkit.verification.bootstrap import Resampled
@@ -81,10 +90,10 @@ class Categories(Target):
                 return Categories(Labels.of(column, forecasts))
         if given is None:
             return Event().for_column(column, selection)
-        found = Labels.given(column, given)
-        if len(found.labels) > 2:
-            return Categories(found)
-        upper = f">={found.cuts[0]!r}" if found.cuts else str(found.labels[-1])
+        classes = Labels.given(column, given)
+        if len(classes.labels) > 2:
+            return Categories(classes)
+        upper = f">={classes.cuts[0]!r}" if classes.cuts else str(classes.labels[-1])
         return Event().for_column(column, Selection(event=upper))
 
     def encode(self, column: Outcomes) -> Array:
@@ -93,16 +102,16 @@ class Categories(Target):
         return self.definition.places(column)
 
     def describe(self, name: str, y: Array) -> list[str]:
-        names = (
-            self.definition.names if self.definition.cuts else list(map(repr, self.class_labels))
-        )
+        names = list(map(repr, self.class_labels))
+        if self.definition.cuts:
+            names = self.definition.names
         counts = dict(zip(names, self.census(y), strict=True))
-        each = [f"{label} in {counted(count, 'row')}" for label, count in counts.items()]
+        phrases = [f"{label} in {counted(count, 'row')}" for label, count in counts.items()]
         order = "in order" if self.ordered else "in no order"
-        said = [f"{name!r} has {len(each)} classes, {order}: {', '.join(each)}."]
+        notes = [f"{name!r} has {len(phrases)} classes, {order}: {', '.join(phrases)}."]
         if rare := [label for label, count in counts.items() if count < RARE]:
-            said.append(f"Under {RARE} rows say little about a class: {', '.join(rare)}.")
-        return said
+            notes.append(f"Under {RARE} rows say little about a class: {', '.join(rare)}.")
+        return notes
 
     def refuse_too_few(self, y: Array, fewest: int) -> None:
         """Two classes must be common enough. The rest may be as rare as they are."""
@@ -127,9 +136,9 @@ class Categories(Target):
         return tuple(f"rows of class {label!r}" for label in self.class_labels)
 
     def score(self, fitness: FitnessSpec) -> Fitness:
-        found = as_category_score(fitness, Tables(self.class_labels, self.ordered))
-        found.refuse_unless(self.ordered, self.class_labels)
-        return found
+        score = as_category_score(fitness, Tables(self.class_labels, self.ordered))
+        score.refuse_unless(self.ordered, self.class_labels)
+        return score
 
     def summarise(self, y: Array, forecast: Array, weights: Array | None = None) -> CategoryTable:
         counts = tally(y, forecast, weights, len(self.class_labels))
@@ -152,32 +161,32 @@ class Categories(Target):
 
     def decide(self, task: Task, values: Array, offered: Decision | None) -> Decision:
         if task.directions and values.ndim > 1:  # the best gains need not rise with the classes
-            cost, outcomes = deciding.cost_of_counts(task), deciding.outcomes_of(task)
-            return CutsOfMean(deciding.best_cuts(cost, mean_class(values), outcomes).cuts)
+            cost, outcomes = cost_of_counts(task), outcomes_of(task)
+            return CutsOfMean(best_cuts(cost, mean_class(values), outcomes).cuts)
         if offered is not None:
             table = task.summary(offered.forecast(values))
             if not (task.objective.violation(table) or np.isnan(task.objective.fitness(table))):
                 return offered
-        cost, outcomes = deciding.cost_of_counts(task), deciding.outcomes_of(task)
+        cost, outcomes = cost_of_counts(task), outcomes_of(task)
         if values.ndim == 1:
-            return deciding.best_cuts(cost, values, outcomes)
-        return deciding.best_gains(cost, values, outcomes, deciding.expected_best(task, values))
+            return best_cuts(cost, values, outcomes)
+        return best_gains(cost, values, outcomes, expected_best(task, values))
 
     def expected_decision(self, task: Task, probabilities: Array) -> Decision:
-        return deciding.expected_best(task, probabilities)
+        return expected_best(task, probabilities)
 
     def issued(self, baseline: ForecastColumn, numbers: Array) -> Issued:
-        return issued(self.definition, baseline, numbers)
+        return issued_classes(self.definition, baseline, numbers)
 
     def decide_with_confidence(self, task: Task, values: Array) -> tuple[Decision, float]:
         def decide(stricter: Task) -> Decision:
-            offered = deciding.expected_best(stricter, values) if values.ndim > 1 else None
+            offered = expected_best(stricter, values) if values.ndim > 1 else None
             return self.decide(stricter, values, offered)
 
-        return confidence.confident_decision(task, values, decide)
+        return confident_decision(task, values, decide)
 
     def chance(self, task: Task, forecast: Array) -> float:
-        return confidence.chance_of(task, forecast)
+        return chance_of(task, forecast)
 
     def outputs(self, values: Array, decision: Decision, probabilities: Array | None) -> Outputs:
         outputs = {"prediction": decision.forecast(values)}
@@ -189,8 +198,9 @@ class Categories(Target):
             if values.ndim == 2:
                 columns |= {f"{key}_{label}": values[:, k] for k, label in enumerate(labels)}
             else:
-                places = np.nan_to_num(values, nan=-1).astype(int)
-                columns[key] = np.array([*labels, None] if places.min() < 0 else labels)[places]
+                places = np.nan_to_num(values, nan=-1).astype(int)  # the last choice, if missing
+                choices = [*labels, None] if places.min() < 0 else list(labels)
+                columns[key] = np.array(choices)[places]
         return columns
 
     def needed(self, column: ForecastColumn, cells: Sequence[Outcomes]) -> list[Outcomes]:
@@ -237,30 +247,30 @@ class Categories(Target):
 
     def _best_expected(self, rows: Observed | Sample, chances: Array) -> Decision:
         task = Task(np.empty((len(rows.y), 0)), rows.y, rows.objective, rows.weights, target=self)
-        return deciding.expected_best(task, chances)
+        return expected_best(task, chances)
 
     def scores_among(self, known: Iterable[Fitness]) -> list[Fitness]:
         """Of the yes/no scores, only shares that take skill to win are worth averaging."""
-        found = []
-        for each in known:
-            is_averaged = isinstance(each, TableScore) and not each.for_categories
+        scores = []
+        for score in known:
+            is_averaged = isinstance(score, TableScore) and not score.for_categories
             with suppress(ToolkitError):  # it scores numbers, or needs an order
                 if is_averaged:
-                    each.refuse_if_won_without_skill()
-                if not is_averaged or each.range == (0, 1):
-                    found.append(self.score(each))
-        return found
+                    score.refuse_if_won_without_skill()
+                if not is_averaged or score.range == (0, 1):
+                    scores.append(self.score(score))
+        return scores
 
     def _by_class(self) -> list[dict[str, Fitness]]:
         """For each class, the leading yes/no scores that have no form for a whole table."""
         known = [entry.plugin for entry in catalogue.entries("fitness").values()]
         leading = [
-            each
-            for each in known
-            if isinstance(each, TableScore) and each.headline and not each.for_categories
+            score
+            for score in known
+            if isinstance(score, TableScore) and score.headline and not score.for_categories
         ]
         return [
-            {each.name: self.score(replace(each, of_class=label)) for each in leading}
+            {score.name: self.score(replace(score, of_class=label)) for score in leading}
             for label in self.class_labels
         ]
 
@@ -268,11 +278,13 @@ class Categories(Target):
         return {score.spec for scores in self._by_class() for score in scores.values()}
 
     def more_scores(self, sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
-        found = {}
+        more = {}
         if forecast.probabilities is not None:
-            found = probabilities.class_scores(sample, self.definition, forecast.probabilities)
-        each_class = [score for scores in self._by_class() for score in scores.values()]
-        return found | {e.spec: sample.bootstrap.score(e, forecast.scored) for e in each_class}
+            more = probabilities.class_scores(sample, self.definition, forecast.probabilities)
+        of_classes = [score for scores in self._by_class() for score in scores.values()]
+        return more | {
+            score.spec: sample.bootstrap.score(score, forecast.scored) for score in of_classes
+        }
 
     def references(self, sample: Sample, forecast: Forecast) -> list[ReferenceForecast]:
         def cost(place: int) -> float:
@@ -298,12 +310,9 @@ class Categories(Target):
         self, sample: Sample, forecast: Forecast, scores: Mapping[str, Estimate]
     ) -> Section:
         counts = self.summarise(sample.y, forecast.scored, sample.weights).counts
-        counts, names = (
-            counts
-            if sample.weights is not None and sample.weights.dtype.kind == "f"
-            else counts.astype(int),
-            self.definition.names,
-        )
+        if sample.weights is None or sample.weights.dtype.kind != "f":
+            counts = counts.astype(int)
+        names = self.definition.names
         rows = [
             {"forecast class": name} | dict(zip(names, row, strict=True))
             for name, row in zip(names, counts.tolist(), strict=True)
@@ -315,11 +324,11 @@ class Categories(Target):
         )
 
     def diagrams(self, sample: Sample, forecasts: Sequence[Forecast]) -> list[Sheet | Chart]:
-        own, names = forecasts[0], self.definition.names
-        table = self.summarise(sample.y, own.scored, sample.weights)
+        first, names = forecasts[0], self.definition.names
+        table = self.summarise(sample.y, first.scored, sample.weights)
 
         def estimate(score: Fitness) -> Estimate:
-            return sample.bootstrap.score(score, own.scored).estimate()
+            return sample.bootstrap.score(score, first.scored).estimate()
 
         rows = [
             {"class": name} | {key: estimate(score) for key, score in scores.items()}
@@ -338,12 +347,12 @@ class Categories(Target):
             for place, name in enumerate(names):
                 key = f"{name}, by {forecast.name}" if number else name
                 points[key], styles[key] = by_class.at(place), class_style(place, number)
-        note = f"Each class against the rest, for {own.name}."
+        note = f"Each class against the rest, for {first.name}."
         if forecasts[1:]:
             note += " Open markers are the other forecasts."
         return [
-            Sheet("classes", f"Each class against the rest: {own.name}", rows, _ON_MEANS),
-            table_diagram(own.name, table.counts, names),
+            Sheet("classes", f"Each class against the rest: {first.name}", rows, _ON_MEANS),
+            table_diagram(first.name, table.counts, names),
             performance_diagram(points, note=note, styles=styles, intervals=ratios),
         ]
 
@@ -351,16 +360,14 @@ class Categories(Target):
         return f"which of {len(self.class_labels)} classes {name!r} is in"
 
     def commonest_error(self, sample: Sample, forecast: Forecast) -> str:
-        table, names = (
-            self.summarise(sample.y, forecast.scored, sample.weights),
-            self.definition.names,
-        )
+        table = self.summarise(sample.y, forecast.scored, sample.weights)
+        names = self.definition.names
         wrong = table.counts * (1 - np.eye(table.size))
         if not wrong.any():
             return ""
-        said, seen = divmod(int(wrong.argmax()), table.size)
-        share = wrong[said, seen] / table.observed[seen]
-        mistake = f"{share:.0%} of class {names[seen]} was forecast as {names[said]}"
+        predicted, observed = divmod(int(wrong.argmax()), table.size)
+        share = wrong[predicted, observed] / table.observed[observed]
+        mistake = f"{share:.0%} of class {names[observed]} was forecast as {names[predicted]}"
         return f"The commonest error: {mistake}."
 
     def facts(self, y: Array) -> dict[str, object]:

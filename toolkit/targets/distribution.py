@@ -95,7 +95,7 @@ _NOTICEABLE = 0.02
 _FEWEST_LEVELS_FOR_TIES = 9
 
 
-def by_row(
+def row_scores(
     observed: Array, quantiles: Array, levels: Sequence[float]
 ) -> Iterator[tuple[str, Array, tuple[float, float]]]:
     """The name of each score that is a mean over the rows, its value in each, and its range."""
@@ -125,11 +125,13 @@ def rank_histogram(
     """The bins' edges, and the share of the observations in each."""
     edges = layout.rank_edges(columns)
     shares, ones = layout.rank_shares(columns, observed, edges), np.ones((len(observed), 1))
-    found = bootstrap.statistics(lambda total: total(shares) / total(ones), (0, 1))
-    return edges, [each.estimate() for each in found]
+    frequencies = bootstrap.statistics(lambda total: total(shares) / total(ones), (0, 1))
+    return edges, [frequency.estimate() for frequency in frequencies]
 
 
-def tails(bootstrap: Bootstrap, layout: Layout, columns: Array, y: Array) -> dict[str, Resampled]:
+def tail_excesses(
+    bootstrap: Bootstrap, layout: Layout, columns: Array, y: Array
+) -> dict[str, Resampled]:
     """How much more often than it should the observation falls in each end bin of the histogram."""
     is_coarse = isinstance(layout, AtLevels) and len(layout.levels) < _FEWEST_LEVELS_FOR_TIES
     if is_coarse and (columns == y[:, np.newaxis]).any(axis=1).mean() > _NOTICEABLE:
@@ -144,10 +146,10 @@ def tails(bootstrap: Bootstrap, layout: Layout, columns: Array, y: Array) -> dic
 
 def coverage_remarks(scores: Mapping[str, Estimate], layout: Layout, columns: Array) -> list[str]:
     covered = [name for name in ("coverage_80", *scores) if name in scores and "coverage_" in name]
-    said = []
+    remarks = []
     if covered:
         name = covered[0].removeprefix("coverage_")
-        said.append(
+        remarks.append(
             f"Its {name.replace('_to_', '% to ')}% interval holds {scores[covered[0]].value:.0%} "
             f"of the observations, ends included, and is {scores[f'width_{name}'].value:.3g} wide."
         )
@@ -157,11 +159,11 @@ def coverage_remarks(scores: Mapping[str, Estimate], layout: Layout, columns: Ar
         excess = scores.get(f"excess_{side}")
         if excess and excess.sign and abs(excess.value) > _NOTICEABLE:
             end = "every member" if isinstance(layout, Members) else f"its {level:g} quantile"
-            said.append(
+            remarks.append(
                 f"Too {'many' if excess.sign > 0 else 'few'} observations fall {side} {end}: "
                 f"{due + excess.value:z.1%}, where {due:.1%} should."
             )
-    return said
+    return remarks
 
 
 _KEPT = AtLevels((0.001, 0.01, 0.02, *(step / 20 for step in range(1, 20)), 0.98, 0.99, 0.999))
@@ -241,16 +243,16 @@ class Distribution(Number):
 
     def more_scores(self, sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
         bootstrap, y, layout = sample.bootstrap, sample.y, _layout(forecast)
-        own = _half_crps(layout.summary(y, forecast.scored))
-        usual = _half_crps(_KEPT.summary(y, sample.quantiles(_KEPT.levels)))
-        found = {"crps_skill": bootstrap.skill(own, usual)}
+        losses = _half_crps(layout.summary(y, forecast.scored))
+        climatology_losses = _half_crps(_KEPT.summary(y, sample.quantiles(_KEPT.levels)))
+        scores = {"crps_skill": bootstrap.skill(losses, climatology_losses)}
         if _has_spread(forecast):
-            found |= tails(bootstrap, layout, forecast.scored, y)
-        return found | super().more_scores(sample, forecast)
+            scores |= tail_excesses(bootstrap, layout, forecast.scored, y)
+        return scores | super().more_scores(sample, forecast)
 
     def statistics(self, y: Array, forecast: Forecast, centre: float) -> dict[str, Statistic]:
         levels = _shown_levels(forecast)
-        means = by_row(y, _layout(forecast).at(forecast.scored, np.array(levels)), levels)
+        means = row_scores(y, _layout(forecast).at(forecast.scored, np.array(levels)), levels)
         return {name: mean_of(rows, ends) for name, rows, ends in means}
 
     def shown_apart(self) -> Collection[str]:
@@ -258,7 +260,7 @@ class Distribution(Number):
 
     def references(self, sample: Sample, forecast: Forecast) -> list[ReferenceForecast]:
         levels = _shown_levels(forecast)
-        means = by_row(sample.y, sample.quantiles(levels), levels)
+        means = row_scores(sample.y, sample.quantiles(levels), levels)
         more = {name: float(np.average(rows, weights=sample.weights)) for name, rows, _ in means}
         pooled = "always forecasting the observations' own distribution"
         phrase = pooled if sample.is_pooled else sample.own_climatology
@@ -280,14 +282,16 @@ class Distribution(Number):
         return Section([sheet], remarks, {"ranks": rows})
 
     def diagrams(self, sample: Sample, forecasts: Sequence[Forecast]) -> list[Sheet | Chart]:
-        own, spread = forecasts[0], list(filter(_has_spread, forecasts))[:_MOST_HISTOGRAMS]
+        first, spread = forecasts[0], list(filter(_has_spread, forecasts))[:_MOST_HISTOGRAMS]
         charts: list[Sheet | Chart] = []
-        if _has_spread(own):
-            low, high = _central_levels(own)
-            band = _layout(own).at(own.scored, np.array([low, 0.5, high]))
-            charts.append(range_diagram(own.name, band, sample.y, (low, high)))
+        if _has_spread(first):
+            low, high = _central_levels(first)
+            band = _layout(first).at(first.scored, np.array([low, 0.5, high]))
+            charts.append(range_diagram(first.name, band, sample.y, (low, high)))
         if spread:
-            charts.append(rank_diagram({each.name: _histogram(sample, each) for each in spread}))
+            charts.append(
+                rank_diagram({forecast.name: _histogram(sample, forecast) for forecast in spread})
+            )
         return charts
 
     def subject(self, name: str) -> str:
@@ -305,10 +309,10 @@ class Distribution(Number):
         )
 
     def about_decision(self, decision: Decision) -> Section:
-        said = (
+        conclusion = (
             "The saved model predicts the median. Add --quantiles, --exceeds or --below for more."
         )
-        return Section(conclusions=[said]) + super().about_decision(decision)
+        return Section(conclusions=[conclusion]) + super().about_decision(decision)
 
 
 def _layout(forecast: Forecast) -> Layout:

@@ -180,13 +180,16 @@ class Event(EventTraining, Target):
         """Climatology warns always or never, and with stations, where the event is commonest."""
         rates = probabilities.base_rates(sample)
         warns = rates >= best_rule(sample.objective, sample.y, rates, sample.weights).threshold
-        phrase = (
-            "always warning" if warns.all() else sample.own_climatology if warns.any() else None
-        )
+        if warns.all():
+            phrase = "always warning"
+        elif warns.any():
+            phrase = sample.own_climatology
+        else:
+            phrase = "never warning"
         more = probabilities.of_climatology(sample)
         at_random = "warning as often at random"
         return [
-            ReferenceForecast("climatology", phrase or "never warning", 1.0 * warns, more),
+            ReferenceForecast("climatology", phrase, 1.0 * warns, more),
             ReferenceForecast("chance", at_random, forecast.scored, adapt=_by_chance),
         ]
 
@@ -203,23 +206,25 @@ class Event(EventTraining, Target):
         return Section([sheet], remarks, {"table": table})
 
     def diagrams(self, sample: Sample, forecasts: Sequence[Forecast]) -> list[Sheet | Chart]:
-        bootstrap, own = sample.bootstrap, forecasts[0]
+        bootstrap, first = sample.bootstrap, forecasts[0]
         sweeps = {
-            each.name: sweep(sample.y, each.direction * each.values, sample.weights)
-            for each in forecasts
-            if each.values is not None
+            forecast.name: sweep(sample.y, forecast.direction * forecast.values, sample.weights)
+            for forecast in forecasts
+            if forecast.values is not None
         }
-        thresholds = {own.name: own.direction * sweeps[own.name][0]} if own.name in sweeps else {}
+        thresholds = (
+            {first.name: first.direction * sweeps[first.name][0]} if first.name in sweeps else {}
+        )
         diagram = performance_diagram(
-            {each.name: bootstrap.table(each.scored) for each in forecasts},
+            {forecast.name: bootstrap.table(forecast.scored) for forecast in forecasts},
             {name: tables for name, (_, tables) in list(sweeps.items())[:_MOST_CURVES]},
             thresholds=thresholds,
             intervals={
-                each.name: [
-                    bootstrap.score(ratio, each.scored).estimate()
+                forecast.name: [
+                    bootstrap.score(ratio, forecast.scored).estimate()
                     for ratio in (SUCCESS_RATIO, DETECTION)
                 ]
-                for each in forecasts
+                for forecast in forecasts
             },
             requirements=sample.objective.constraints,
         )
@@ -233,22 +238,21 @@ class Event(EventTraining, Target):
         return f"whether {self.definition.description or name}"
 
     def commonest_error(self, sample: Sample, forecast: Forecast) -> str:
-        t = Contingency.count(sample.y, forecast.scored, sample.weights)
-        errors = {
-            f"{t.misses / (t.events or 1):.0%} of the events were missed": t.misses,
-            f"{t.false_alarms / ((t.hits + t.false_alarms) or 1):.0%} of its warnings were false "
-            "alarms": t.false_alarms,
-        }
-        first, second = sorted(errors, key=lambda said: -errors[said])
-        return f"{first}, and {second}."
+        table = Contingency.count(sample.y, forecast.scored, sample.weights)
+        warnings = table.hits + table.false_alarms
+        missed = f"{table.misses / (table.events or 1):.0%} of the events were missed"
+        false = f"{table.false_alarms / (warnings or 1):.0%} of its warnings were false alarms"
+        if table.false_alarms > table.misses:
+            return f"{false}, and {missed}."
+        return f"{missed}, and {false}."
 
     def facts(self, y: Array) -> dict[str, object]:
         return {"events": int(y.sum())}
 
     def about_decision(self, decision: Decision) -> Section:
         threshold = cast(Threshold, decision).value
-        said = f"The saved model warns where its output is at or above {threshold:.4g}."
-        return Section(conclusions=[said], results={"threshold": threshold})
+        conclusion = f"The saved model warns where its output is at or above {threshold:.4g}."
+        return Section(conclusions=[conclusion], results={"threshold": threshold})
 
     def nearly_decides(self, values: Array, y: Array) -> bool:
         """Some cut of the values must nearly give the events, or their absence."""

@@ -47,12 +47,12 @@ class Definition:
             f"{rule.sign} {rule.limit:.15g}" if rule else f"is {_named_label(column, text)!r}"
             for rule, text in zip(rules, texts, strict=True)
         ]
-        found = cls(tuple(texts), " or ".join(f"{column.name} {part}" for part in parts))
-        if len(texts) > 1 and not (found.marks(column.values) == 0).any():
+        definition = cls(tuple(texts), " or ".join(f"{column.name} {part}" for part in parts))
+        if len(texts) > 1 and not (definition.marks(column.values) == 0).any():
             raise ToolkitError(
-                f"Any one --event makes the event, so every row is one: {found.description}."
+                f"Any one --event makes the event, so every row is one: {definition.description}."
             )
-        return found
+        return definition
 
     @classmethod
     def _of_labels(cls, column: Outcomes, named: list[Label]) -> Self:
@@ -71,13 +71,13 @@ class Definition:
     def comparisons(self) -> list[Comparison]:
         """The rules, as tests of numbers."""
         texts = [{"true": "1", "false": "0"}.get(rule.lower(), rule) for rule in self.rules]
-        found = filter(None, map(Comparison.find, texts))
-        return [Comparison(each.sign or "==", each.limit) for each in found]
+        tests = filter(None, map(Comparison.find, texts))
+        return [Comparison(test.sign or "==", test.limit) for test in tests]
 
     @property
     def is_ruled(self) -> bool:
         """Whether it is an inequality on a measurement."""
-        return not self.others and any(each.sign != "==" for each in self.comparisons)
+        return not self.others and any(test.sign != "==" for test in self.comparisons)
 
     @property
     def comparison(self) -> Comparison | None:
@@ -86,13 +86,13 @@ class Definition:
 
     def marks(self, values: Array) -> Array:
         """Give 1 where numbers in the observations' units are the event, and NaN for NaN."""
-        passes = np.max([each(values) for each in self.comparisons or [Comparison("==", 1)]], 0)
+        passes = np.max([test(values) for test in self.comparisons or [Comparison("==", 1)]], 0)
         return np.where(np.isnan(values), np.nan, passes)
 
     def happened(self, column: Outcomes) -> Array:
         """Give 1, 0, or NaN where the outcome is missing."""
         labels = [] if self.is_ruled and column.words is None else column.labels()
-        known = {label_key(each) for each in (*self.rules, *self.others, *self.labels)}
+        known = {label_key(label) for label in (*self.rules, *self.others, *self.labels)}
         if not labels or known & set(map(label_key, labels)):
             if column.words is None:
                 return self.marks(column.values)
@@ -137,16 +137,17 @@ def _plain_event(column: Outcomes) -> Label:
     return next(label for label in labels if means_yes(label_key(label)))
 
 
-# What a column of numbers is to an event: a probability, the observed quantity, or an index.
-#
-# Only the column's own name and values decide that, and never how well it matches the observations.
-
 _PROBABILITY_WORDS = {"prob", "proba", "probability", "chance", "likelihood", "pop"}
 _AMOUNT_WORDS = {"qpf", "amount", "mm", "cm", "inch", "inches"}
 _CLEAR_Z = 2.5
 
 
 class ColumnScale(Enum):
+    """What a column is to an event.
+
+    Only its own name and values decide that, and never how well it matches the observations.
+    """
+
     YES_NO = "yes or no"
     CLASSES = "the observations' own classes"
     PROBABILITY = "a probability"
@@ -173,13 +174,13 @@ def may_be_quantity(values: Array, event: Definition) -> bool:
 
 
 def scale_of(name: str, values: Array, event: Definition) -> ColumnScale:
-    chance, said = probability_scale(values), set(words(name))
+    chance, name_words = probability_scale(values), set(words(name))
     otherwise = ColumnScale.QUANTITY if may_be_quantity(values, event) else ColumnScale.INDEX
     if chance and (
-        said & _PROBABILITY_WORDS or (chance is ColumnScale.PROBABILITY and "p" in said)
+        name_words & _PROBABILITY_WORDS or (chance is ColumnScale.PROBABILITY and "p" in name_words)
     ):
         return chance
-    if chance is None or said & _AMOUNT_WORDS:
+    if chance is None or name_words & _AMOUNT_WORDS:
         return otherwise
     fractions = as_fractions(values)
     spans_the_scale = fractions.min() <= 0.2 and fractions.max() >= 0.8
@@ -262,7 +263,7 @@ class Interpretation:
         """The observations' codes, if they are codes rather than measurements."""
         column = self.observed.column
         labels = column.labels()
-        are_codes = len(labels) <= _MOST_CLASSES and all(isinstance(each, int) for each in labels)
+        are_codes = len(labels) <= _MOST_CLASSES and all(isinstance(label, int) for label in labels)
         return labels if column.words is None and (are_codes or not self.event.is_ruled) else []
 
     def written_with(self, rule: str) -> str:
@@ -300,14 +301,17 @@ class Interpretation:
         """Find the cut with the best score on some rows, in whichever direction that is."""
         events, values = self.observed.y[rows], self.values[rows]
         weights = None if self.observed.weights is None else self.observed.weights[rows]
-        own = self.event.comparison
-        usual = own.direction if own and self.scale in LIKE_OBSERVED else 1
+        event_rule = self.event.comparison
+        usual = event_rule.direction if event_rule and self.scale in LIKE_OBSERVED else 1
         # A forecast with no skill must not be turned round by luck.
         may_turn = self.scale is ColumnScale.INDEX or (
             self.scale not in PROBABILITIES and runs_with(values, events) == -usual
         )
         directions = [usual, -usual] if may_turn else [usual]
-        rules = {each: best_rule(objective, events, each * values, weights) for each in directions}
+        rules = {
+            direction: best_rule(objective, events, direction * values, weights)
+            for direction in directions
+        }
         best = min(rules, key=lambda direction: objective.cost(rules[direction].table))
         return Comparison(">=" if best > 0 else "<=", best * rules[best].threshold + 0.0)
 
@@ -320,7 +324,7 @@ def _with_scale(column: Interpretation) -> Interpretation:
         note = f"{declared.name!r} is read as the share of its {len(declared.columns)} members that"
         return column.with_note(f"{note} forecast the event.", scale=ColumnScale.PROBABILITY)
     if outcomes.words is not None:
-        if declared.form is not None or (declared.cut and declared.cut.sign):
+        if declared.form != "undeclared" or (declared.cut and declared.cut.sign):
             raise ToolkitError(f"Column {name!r} holds text, and so has no scale to cut.")
         return replace(column, answers=_answers_in_words(outcomes, event))
     if declared.form == "probability":
@@ -344,8 +348,8 @@ def _with_scale(column: Interpretation) -> Interpretation:
 def _answers_in_words(outcomes: Outcomes, event: Definition) -> Array:
     labels, yes = outcomes.labels(), set(map(label_key, (*event.rules, event.labels[1])))
     known = yes | set(map(label_key, (event.labels[0], *event.others)))
-    if all(label_key(each) in known for each in labels):
-        is_yes = [label_key(each) in yes for each in labels]
+    if all(label_key(label) in known for label in labels):
+        is_yes = [label_key(label) in yes for label in labels]
     elif is_plain(labels[:3]):
         is_yes = list(map(means_yes, labels))
     else:
@@ -461,26 +465,27 @@ def _directed_cut(column: Interpretation, limit: float) -> Comparison:
     upward, name = Comparison(">=", limit), declared.first
     if declared.is_list:  # the share of its members
         return upward
-    own = Comparison(event.comparison.sign, limit) if event.comparison else upward
+    like_event = Comparison(event.comparison.sign, limit) if event.comparison else upward
     is_guess = (
         column.scale in (*PROBABILITIES, ColumnScale.UNCLEAR) and declared.form != "probability"
     )
-    differs = own.direction < 0 or (
-        column.scale is ColumnScale.UNCLEAR and not np.array_equal(own(values), upward(values))
+    differs = like_event.direction < 0 or (
+        column.scale is ColumnScale.UNCLEAR
+        and not np.array_equal(like_event(values), upward(values))
     )
     if is_guess and differs and may_be_quantity(values, event):
         raise ToolkitError(
             f"{name!r} may be a probability, cut {upward.in_words}, or the observed quantity, cut "
-            f"{own.in_words}. Say which with {scale_options(name)}."
+            f"{like_event.in_words}. Say which with {scale_options(name)}."
         )
-    cut = own if column.scale in LIKE_OBSERVED else upward
+    cut = like_event if column.scale in LIKE_OBSERVED else upward
     if column.scale is ColumnScale.CLASSES and not event.is_ruled:
         is_in_doubt = bool((np.diff(event.marks(np.array(column.class_codes))) < 0).any())
     else:
-        is_settled = declared.form == "probability" or (
+        is_certain = declared.form == "probability" or (
             column.scale in LIKE_OBSERVED and cut.direction > 0
         )
-        is_in_doubt = not is_settled and _points_away(column, cut.direction)
+        is_in_doubt = not is_certain and _points_away(column, cut.direction)
     if is_in_doubt:
         raise _which_side_error(column, limit, f"values of {name!r} {cut.in_words}")
     return cut
@@ -590,5 +595,5 @@ def cut_whole(column: Interpretation) -> Forecast:
 def _best_on_all_rows(column: Interpretation, objective: Objective) -> Comparison:
     if not np.ptp(column.observed.y):
         raise ToolkitError("The observations hold one class only, so no threshold can be chosen.")
-    require = [each.text for each in objective.constraints]
+    require = [constraint.text for constraint in objective.constraints]
     return column.best_cut(Objective.of(objective.fitness, require))

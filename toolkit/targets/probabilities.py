@@ -29,12 +29,12 @@ _COST_LOSS_RATIOS = np.r_[0.005, 0.01, np.arange(1, 50) / 50]
 
 def scores(sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
     """Any scale has a ROC area, and probabilities have the rest."""
-    found = {}
+    by_name = {}
     if forecast.probabilities is not None:
-        found = _brier_scores(sample, forecast.probabilities)
+        by_name = _brier_scores(sample, forecast.probabilities)
     if forecast.probabilities is not None or forecast.values is not None:
-        found["roc_area"] = _roc_area(sample, _ranked(forecast))
-    return found
+        by_name["roc_area"] = _roc_area(sample, _ranked(forecast))
+    return by_name
 
 
 def base_rates(sample: Sample) -> Array:
@@ -50,8 +50,8 @@ def of_climatology(sample: Sample) -> dict[str, float]:
     return {"brier": brier, "brier_skill": 0.0, "roc_area": area}
 
 
-def remark(found: Mapping[str, Estimate]) -> str:
-    brier, skill = cell_text(found["brier"]), cell_text(found["brier_skill"])
+def remark(estimates: Mapping[str, Estimate]) -> str:
+    brier, skill = cell_text(estimates["brier"]), cell_text(estimates["brier_skill"])
     return f"Its probabilities have a Brier score of {brier}, and a skill of {skill}."
 
 
@@ -95,7 +95,7 @@ def _roc_area(sample: Sample, values: Array) -> Resampled:
     weights = np.ones(len(values)) if sample.weights is None else sample.weights
     events, level = 1.0 * sample.y, np.unique(values, return_inverse=True)[1]
     with np.errstate(all="ignore"):
-        yes, no = (np.bincount(level, weights * each) for each in (events, 1 - events))
+        yes, no = (np.bincount(level, weights * in_class) for in_class in (events, 1 - events))
         beats = np.nan_to_num((np.cumsum(no) - no / 2) / no.sum())[level]
         is_beaten = np.nan_to_num(1 - (np.cumsum(yes) - yes / 2) / yes.sum())[level]
         area = np.sum(weights * events * beats) / yes.sum()
@@ -120,7 +120,7 @@ def _economic_value(bootstrap: Bootstrap, events: Array, chances: Array) -> list
         without_forecast = np.minimum(ratios * all_rows, all_losses)
         return (without_forecast - expense) / (without_forecast - ratios * all_losses)
 
-    return [each.estimate() for each in bootstrap.statistics(formula, (-np.inf, 1))]
+    return [value.estimate() for value in bootstrap.statistics(formula, (-np.inf, 1))]
 
 
 def parts(sample: Sample, forecasts: Sequence[Forecast]) -> list[Sheet | Chart]:
@@ -128,21 +128,21 @@ def parts(sample: Sample, forecasts: Sequence[Forecast]) -> list[Sheet | Chart]:
     chances, events = forecasts[0].probabilities, 1.0 * sample.y
     if chances is None:
         return []
-    found = _reliability(sample, chances)
+    reliability = _reliability(sample, chances)
     if not np.ptp(events):
-        return found
+        return reliability
     sweeps, values = {}, {}
-    for each in forecasts:
-        acted_on = each.scored if each.probabilities is None else each.probabilities
-        sweeps[each.name] = sweep(events, _ranked(each), sample.weights)[1]
-        values[each.name] = _economic_value(sample.bootstrap, events, acted_on)
+    for forecast in forecasts:
+        acted_on = forecast.scored if forecast.probabilities is None else forecast.probabilities
+        sweeps[forecast.name] = sweep(events, _ranked(forecast), sample.weights)[1]
+        values[forecast.name] = _economic_value(sample.bootstrap, events, acted_on)
     rows = [
         {"forecast": name, "cost/loss": ratio, "value": estimate}
         for name, estimates in values.items()
         for ratio, estimate in zip(_COST_LOSS_RATIOS, estimates, strict=True)
     ]
     sheet = Sheet("value", "Economic value", rows, shown=False)
-    return [*found, roc_diagram(sweeps), value_diagram(_COST_LOSS_RATIOS, values), sheet]
+    return [*reliability, roc_diagram(sweeps), value_diagram(_COST_LOSS_RATIOS, values), sheet]
 
 
 def _reliability(sample: Sample, chances: Array) -> list[Sheet | Chart]:
@@ -153,7 +153,7 @@ def _reliability(sample: Sample, chances: Array) -> list[Sheet | Chart]:
     cases = np.bincount(bins)[used]
     # A bin is a yes/no forecast, and the frequency in it is that forecast's success ratio.
     followed = [
-        sample.bootstrap.score(SUCCESS_RATIO, 1.0 * (bins == each)).estimate() for each in used
+        sample.bootstrap.score(SUCCESS_RATIO, 1.0 * (bins == number)).estimate() for number in used
     ]
     rows = [
         {"probability": probability, "observed": frequency, "cases": int(count)}
@@ -193,24 +193,24 @@ def class_rates(sample: Sample, count: int) -> Array:
 
 def class_scores(sample: Sample, classes: Labels, chances: Array) -> dict[str, Resampled]:
     usual = dict(_losses(sample, classes, class_rates(sample, len(classes.labels))))
-    found: dict[str, Resampled] = {}
+    by_name: dict[str, Resampled] = {}
     for name, losses in _losses(sample, classes, chances):
-        found[name] = sample.bootstrap.mean(losses, (0, 1 if name == "rps" else 2))
-        found[f"{name}_skill"] = sample.bootstrap.skill(losses, usual[name])
-    return found
+        by_name[name] = sample.bootstrap.mean(losses, (0, 1 if name == "rps" else 2))
+        by_name[f"{name}_skill"] = sample.bootstrap.skill(losses, usual[name])
+    return by_name
 
 
 def class_climatology(sample: Sample, classes: Labels) -> dict[str, float]:
     """Score the base rates as probabilities."""
-    found: dict[str, float] = {}
+    by_name: dict[str, float] = {}
     for name, losses in _losses(sample, classes, class_rates(sample, len(classes.labels))):
-        found |= {name: float(np.average(losses, weights=sample.weights)), f"{name}_skill": 0.0}
-    return found
+        by_name |= {name: float(np.average(losses, weights=sample.weights)), f"{name}_skill": 0.0}
+    return by_name
 
 
-def class_remark(found: Mapping[str, Estimate]) -> str:
-    key, name = ("rps", "ranked probability") if "rps" in found else ("brier", "Brier")
-    score, skill = cell_text(found[key]), cell_text(found[f"{key}_skill"])
+def class_remark(estimates: Mapping[str, Estimate]) -> str:
+    key, name = ("rps", "ranked probability") if "rps" in estimates else ("brier", "Brier")
+    score, skill = cell_text(estimates[key]), cell_text(estimates[f"{key}_skill"])
     return f"Its probabilities have a {name} score of {score}, and a skill of {skill}."
 
 

@@ -44,13 +44,13 @@ class Probability(Event):
     def for_column(
         self, column: Outcomes, selection: Selection, forecasts: Sequence[Outcomes] = ()
     ) -> Target:
-        found = Categories().for_column(column, selection, forecasts)
-        if not isinstance(found, Event):
+        target = Categories().for_column(column, selection, forecasts)
+        if not isinstance(target, Event):
             raise ToolkitError(
-                f"{column.name!r} has {len(found.class_labels)} classes, and this score is of one "
+                f"{column.name!r} has {len(target.class_labels)} classes, and this score is of one "
                 "event's probability. Name the event with --event."
             )
-        return Probability(found.definition)
+        return Probability(target.definition)
 
     def score(self, fitness: FitnessSpec) -> Fitness:
         return Target.score(self, fitness)
@@ -131,9 +131,9 @@ class Probability(Event):
 
     def references(self, sample: Sample, forecast: Forecast) -> list[ReferenceForecast]:
         rates, more = probabilities.base_rates(sample), probabilities.of_climatology(sample)
-        phrase = (
-            f"always forecasting {rates[0]:.3g}" if sample.is_pooled else sample.own_climatology
-        )
+        phrase = sample.own_climatology
+        if sample.is_pooled:
+            phrase = f"always forecasting {rates[0]:.3g}"
         return [ReferenceForecast("climatology", phrase, rates, more)]
 
     @property
@@ -152,12 +152,14 @@ class Probability(Event):
         return f"the probability that {self.definition.description or name}"
 
     def commonest_error(self, sample: Sample, forecast: Forecast) -> str:
-        said, seen = np.average([forecast.scored, sample.y], axis=1, weights=sample.weights)
-        return f"Its mean probability is {said:.1%}, and the event's rate is {seen:.1%}."
+        mean, rate = np.average([forecast.scored, sample.y], axis=1, weights=sample.weights)
+        return f"Its mean probability is {mean:.1%}, and the event's rate is {rate:.1%}."
 
     def about_decision(self, decision: Decision) -> Section:
-        said = "The saved model predicts the likelier outcome. Add --probability for its chance."
-        return Section(conclusions=[said])
+        conclusion = (
+            "The saved model predicts the likelier outcome. Add --probability for its chance."
+        )
+        return Section(conclusions=[conclusion])
 
 
 @dataclass(frozen=True)

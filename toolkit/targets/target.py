@@ -142,20 +142,22 @@ class Number(Target):
         return Section(conclusions=[f"Its forecasts are {bounds}. --bounds sets other limits."])
 
     def more_scores(self, sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
-        found = self.statistics(sample.y, forecast, sample.y.mean())
-        return {name: sample.bootstrap.statistic(*each) for name, each in found.items()}
+        statistics = self.statistics(sample.y, forecast, sample.y.mean())
+        return {
+            name: sample.bootstrap.statistic(*statistic) for name, statistic in statistics.items()
+        }
 
     def statistics(self, y: Array, forecast: Forecast, centre: float) -> dict[str, Statistic]:
         # About the centre, so that the sums of squares lose no digits.
-        said, seen, ones = forecast.scored - centre, y - centre, np.ones(len(y))
+        predicted, observed, ones = forecast.scored - centre, y - centre, np.ones(len(y))
 
         def correlation(total: Total) -> Array:
             def covariance(a: Array, b: Array) -> Array:
                 products = total(a * b)
-                found = products - total(a) * total(b) / total(ones)
-                return np.where(np.abs(found) > _ROUNDING * np.abs(products), found, 0)
+                moment = products - total(a) * total(b) / total(ones)
+                return np.where(np.abs(moment) > _ROUNDING * np.abs(products), moment, 0)
 
-            spreads = np.sqrt(covariance(said, said) * covariance(seen, seen))
-            return np.asarray(covariance(said, seen) / spreads)
+            spreads = np.sqrt(covariance(predicted, predicted) * covariance(observed, observed))
+            return np.asarray(covariance(predicted, observed) / spreads)
 
         return {"mean_error": mean_of(forecast.scored - y), "correlation": (correlation, (-1, 1))}

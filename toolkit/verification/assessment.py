@@ -1,4 +1,4 @@
-"""What a report adds for a grid: its maps, and skill against the size of the neighbourhood."""
+"""A forecast held against its baselines and against no skill, as tables, figures and sentences."""
 
 import math
 from collections.abc import Sequence
@@ -27,25 +27,29 @@ def grid_section(board: Scoreboard, forecasts: Sequence[Forecast]) -> Section:
     if (maps := board.maps(forecasts[0])) is None:
         return Section()
     charts: list[Chart] = maps.charts(forecasts[0], board.cases.column.name)
-    specs = {e.window or 1: e.spec for e in board.cases.windowed.scores if e.name == _DEFAULT_SCORE}
+    specs = {
+        fitness.window or 1: fitness.spec
+        for fitness in board.cases.windowed.scores
+        if fitness.name == _DEFAULT_SCORE
+    }
     if not specs:
         return Section(charts)
     curves = {
-        each.name: {
-            window: board.resampled(each)[spec].estimate() for window, spec in specs.items()
+        forecast.name: {
+            window: board.resampled(forecast)[spec].estimate() for window, spec in specs.items()
         }
-        for each in forecasts
+        for forecast in forecasts
     }
-    useful, own = 0.5 + maps.mean_observed / 2, curves[forecasts[0].name]
-    reached = next((window for window, score in own.items() if score.value >= useful), None)
-    shown = reached or max(own)
-    said = (
-        f"Its FSS {'first reaches' if reached else 'does not reach'} the level of useful skill, "
-        f"{useful:.3f}, {'' if reached else 'even '}in a window of {shown} cells, where it is "
-        f"{cell_text(own[shown])}."
+    useful, curve = 0.5 + maps.mean_observed / 2, curves[forecasts[0].name]
+    reached = next((window for window, score in curve.items() if score.value >= useful), None)
+    shown = reached or max(curve)
+    level = f"the level of useful skill, {useful:.3f},"
+    outcome = f"first reaches {level}" if reached else f"does not reach {level} even"
+    conclusion = (
+        f"Its FSS {outcome} in a window of {shown} cells, where it is {cell_text(curve[shown])}."
     )
     results = {"useful_skill": {"level": useful, "window": reached}}
-    return Section([window_chart(curves, useful), *charts], [said], results)
+    return Section([window_chart(curves, useful), *charts], [conclusion], results)
 
 
 _VERDICTS = {1: "better than", 0: "not clearly different from", -1: "worse than"}
@@ -86,32 +90,41 @@ class Assessment:
         self.shown = [forecast, *others, *baselines]
         self.spec, self._target = board.fitness.spec, board.cases.target
         self.scores = board.scores(forecast)
-        self.baseline_scores = {each.name: board.scores(each) for each in baselines}
-        self.differences = {each.name: board.differences(forecast, each) for each in baselines}
+        self.baseline_scores = {baseline.name: board.scores(baseline) for baseline in baselines}
+        self.differences = {
+            baseline.name: board.differences(forecast, baseline) for baseline in baselines
+        }
         self.references = board.without_skill(forecast)
         self.requirements = board.requirements(forecast)
         self.by = board.strata.name if board.strata else None
-        self.strata = {name: self._stratum(*each) for name, each in board.by_stratum().items()}
+        self.strata = {
+            name: self._stratum(rows, part) for name, (rows, part) in board.by_stratum().items()
+        }
         self.ranking = self._ranking()
         if self.ranking:
             self.strata = {name: self.strata[name] for name in self.ranking.skills}
-        self._own_section = self._target.section(*board.tabulated(forecast), self.scores)
+        self._target_section = self._target.section(*board.tabulated(forecast), self.scores)
         self._on_grid = grid_section(board, self.shown)
 
     @classmethod
     def on_rows(
         cls, board: Scoreboard, rows: Array, forecast: Forecast, baselines: Sequence[Forecast]
     ) -> Self:
-        return cls(board.take(rows), forecast.take(rows), [each.take(rows) for each in baselines])
+        return cls(
+            board.take(rows), forecast.take(rows), [baseline.take(rows) for baseline in baselines]
+        )
 
     def _stratum(self, rows: Array, board: Scoreboard) -> Stratum:
-        parts = {each: each.take(rows) for each in self.shown}
-        own = parts[self.forecast]
+        parts = {forecast: forecast.take(rows) for forecast in self.shown}
+        first = parts[self.forecast]
         return Stratum(
             board.rows(),
-            {each.name: board.scores(each) for each in parts.values()},
-            {each.name: board.differences(own, parts[each]) for each in self.baselines},
-            board.without_skill(own)[0].scores[self.spec],
+            {forecast.name: board.scores(forecast) for forecast in parts.values()},
+            {
+                forecast.name: board.differences(first, parts[forecast])
+                for forecast in self.baselines
+            },
+            board.without_skill(first)[0].scores[self.spec],
         )
 
     def _ranking(self) -> Ranking | None:
@@ -119,36 +132,36 @@ class Assessment:
         if not (self.board.strata and self.board.strata.are_stations and len(self.strata) > MANY):
             return None
         rival, skills = self.baselines[0].name if self.baselines else None, {}
-        for name, each in self.strata.items():
-            scores = {key: own[self.spec].value for key, own in each.scores.items()}
-            reference = scores[rival] if rival else each.climatology
+        for name, stratum in self.strata.items():
+            scores = {key: estimates[self.spec].value for key, estimates in stratum.scores.items()}
+            reference = scores[rival] if rival else stratum.climatology
             skills[name] = skill(self.board.fitness, scores[self.forecast.name], reference)
-        rows = {name: each.rows for name, each in self.strata.items()}
+        rows = {name: stratum.rows for name, stratum in self.strata.items()}
         return Ranking.of(repr(rival) if rival else "climatology", skills, rows)
 
     @property
     def results(self) -> dict[str, object]:
         results: dict[str, object] = {"data": self.board.facts(), "fitness": self.spec}
-        results |= {"scores": self.scores, **self._own_section.results, **self._on_grid.results}
+        results |= {"scores": self.scores, **self._target_section.results, **self._on_grid.results}
         results["requirements"] = self.requirements
         results["no_skill"] = {
-            each.forecast.name: {
-                "forecast": each.forecast.phrase,
-                "scores": each.scores,
-                "difference": each.difference,
+            reference.forecast.name: {
+                "forecast": reference.forecast.phrase,
+                "scores": reference.scores,
+                "difference": reference.difference,
             }
-            for each in self.references
+            for reference in self.references
         }
         if self.by:
             strata = [
                 {
                     "stratum": name,
-                    "rows": each.rows,
-                    "scores": each.scores[self.forecast.name],
-                    "differences": each.differences,
-                    "others": {other.name: each.scores[other.name] for other in self.shown[1:]},
+                    "rows": stratum.rows,
+                    "scores": stratum.scores[self.forecast.name],
+                    "differences": stratum.differences,
+                    "others": {other.name: stratum.scores[other.name] for other in self.shown[1:]},
                 }
-                for name, each in self.strata.items()
+                for name, stratum in self.strata.items()
             ]
             worst = {"worst": self.ranking.worst} if self.ranking else {}
             results["by"] = {"name": self.by, "strata": strata, **worst}
@@ -156,16 +169,16 @@ class Assessment:
 
     @property
     def baseline_results(self) -> dict[str, object]:
-        found = {
-            each.name: {
-                "scores": self.baseline_scores[each.name],
-                "difference": self.differences[each.name],
-                **each.results,
+        by_name = {
+            baseline.name: {
+                "scores": self.baseline_scores[baseline.name],
+                "difference": self.differences[baseline.name],
+                **baseline.results,
             }
-            for each in self.baselines
+            for baseline in self.baselines
         }
-        first = {"baseline": found[self.baselines[0].name]} if found else {}
-        return {"baselines": found, **first}
+        first = {"baseline": by_name[self.baselines[0].name]} if by_name else {}
+        return {"baselines": by_name, **first}
 
     def conclusions(self) -> list[str]:
         """What follows the sentence that gives the forecast's own score."""
@@ -173,32 +186,34 @@ class Assessment:
 
     def on_its_own(self) -> list[str]:
         # One of several scores can be won without skill, at the others' cost.
-        said = [] if self.board.cases.traded else [self._against_no_skill()]
-        said += [*self._own_section.conclusions, *self._on_grid.conclusions]
-        said += self.about_requirements()
+        sentences = [] if self.board.cases.traded else [self._against_no_skill()]
+        sentences += [*self._target_section.conclusions, *self._on_grid.conclusions]
+        sentences += self.about_requirements()
         if self.ranking and self.ranking.worst:
-            said.append(f"By {self.by}, {self.ranking.conclusion()}")
+            sentences.append(f"By {self.by}, {self.ranking.conclusion()}")
         if self.board.bootstrap.caution:
-            said.append(self.board.bootstrap.caution)
-        return said
+            sentences.append(self.board.bootstrap.caution)
+        return sentences
 
     def against_baselines(self) -> list[str]:
-        said = []
-        for each in self.baselines:
-            score = cell_text(self.baseline_scores[each.name][self.spec])
-            fitted = " in-sample" if each.is_fitted else ""
-            rival = f"the baseline {each.name!r}, which scores {score}{fitted}"
-            said.append(self._verdict(rival, self.differences[each.name][self.spec]))
-            if missed := [r["text"] for r in self.board.requirements(each) if not r["held"]]:
-                said[-1] += f" That baseline does not meet {' and '.join(missed)}."
-        return said
+        sentences = []
+        for baseline in self.baselines:
+            score = cell_text(self.baseline_scores[baseline.name][self.spec])
+            fitted = " in-sample" if baseline.is_fitted else ""
+            rival = f"the baseline {baseline.name!r}, which scores {score}{fitted}"
+            sentences.append(self._verdict(rival, self.differences[baseline.name][self.spec]))
+            if missed := [
+                check["text"] for check in self.board.requirements(baseline) if not check["held"]
+            ]:
+                sentences[-1] += f" That baseline does not meet {' and '.join(missed)}."
+        return sentences
 
     def about_requirements(self) -> list[str]:
         constraints = self.board.cases.objective.constraints
         return [
-            f"The requirement {each.text} {'held' if found['held'] else 'did not hold'} on these "
-            f"rows: {each.score.spec} is {cell_text(self.scores[each.score.spec])}."
-            for each, found in zip(constraints, self.requirements, strict=True)
+            f"The requirement {constraint.text} {'held' if check['held'] else 'did not hold'} on these "
+            f"rows: {constraint.score.spec} is {cell_text(self.scores[constraint.score.spec])}."
+            for constraint, check in zip(constraints, self.requirements, strict=True)
         ]
 
     def _verdict(self, rival: str, difference: Estimate) -> str:
@@ -220,7 +235,7 @@ class Assessment:
             merit = self.board.fitness.merit(reference.scores[self.spec])
             return not math.isnan(merit), merit
 
-        allowed = [each for each in self.references if each.meets_requirements]
+        allowed = [reference for reference in self.references if reference.meets_requirements]
         return max(allowed or self.references[-1:], key=strength)
 
     def _against_no_skill(self) -> str:
@@ -230,7 +245,11 @@ class Assessment:
 
     def parts(self, title: str, heading: str) -> list[Sheet | Chart]:
         """Give every table and figure. The forecast's own scores stand under `heading`."""
-        tables = [*self._own_section.parts, self._scores(title, heading), *self._baseline_tables()]
+        tables = [
+            *self._target_section.parts,
+            self._scores(title, heading),
+            *self._baseline_tables(),
+        ]
         return [*tables, *self.by_stratum(), *self.diagrams()]
 
     def _scores(self, title: str, heading: str) -> Sheet:
@@ -239,14 +258,16 @@ class Assessment:
         apart = {*self._target.shown_apart(), *(name for name in known if known[name].needs_input)}
         rows = [
             {"score": board.label(name), heading: self.scores[name]}
-            | {each.forecast.name: each.scores.get(name) for each in self.references}
+            | {reference.forecast.name: reference.scores.get(name) for reference in self.references}
             | {"name": known[name].title if name in known else _TITLES.get(name, "")}
             for name in dict.fromkeys([*leading, *self.scores])
             if name in leading or name not in apart
         ]
-        references = [each.forecast for each in self.references]
-        said = [f"{each.name.capitalize()} is {each.phrase}." for each in references]
-        note = " ".join(["Intervals are 95%.", *said])
+        references = [reference.forecast for reference in self.references]
+        definitions = [
+            f"{reference.name.capitalize()} is {reference.phrase}." for reference in references
+        ]
+        note = " ".join(["Intervals are 95%.", *definitions])
         return Sheet("scores", title, rows, note, leading=len(leading))
 
     def _baseline_tables(self) -> list[Sheet]:
@@ -272,24 +293,27 @@ class Assessment:
         spec, label = self.spec, self.board.label(self.spec)
         brief, full = [], []
         room = 0 if self.baselines else _MOST_SCORES_BESIDE
-        for name, each in self.strata.items():
-            own, start = each.scores[self.forecast.name], {"stratum": str(name), "rows": each.rows}
-            beside = [score for score in self.board.headline(own) if score != spec][:room]
+        for name, stratum in self.strata.items():
+            estimates, start = (
+                stratum.scores[self.forecast.name],
+                {"stratum": str(name), "rows": stratum.rows},
+            )
+            beside = [score for score in self.board.headline(estimates) if score != spec][:room]
             brief.append(
                 start
-                | {label: own[spec], "climatology": each.climatology}
+                | {label: estimates[spec], "climatology": stratum.climatology}
                 | ({"skill": self.ranking.skills[name]} if self.ranking else {})
-                | {self.board.label(score): own[score].value for score in beside}
+                | {self.board.label(score): estimates[score].value for score in beside}
                 | {
                     f"minus {rival}": differences[spec]
-                    for rival, differences in each.differences.items()
+                    for rival, differences in stratum.differences.items()
                 }
             )
-            full += [start | {"forecast": key, **scores} for key, scores in each.scores.items()]
+            full += [start | {"forecast": key, **scores} for key, scores in stratum.scores.items()]
         series = {
             forecast.name: {
-                self._tick(name): each.scores[forecast.name][spec]
-                for name, each in self.strata.items()
+                self._tick(name): stratum.scores[forecast.name][spec]
+                for name, stratum in self.strata.items()
             }
             for forecast in self.shown
         }
@@ -315,46 +339,53 @@ _PLAIN_VERDICTS = {
 }
 
 
-def summary(found: Assessment, subject: str, cases_are: str = "") -> Section:
+def summary(assessment: Assessment, subject: str, cases_are: str = "") -> Section:
     """Say what was forecast, how well, against what, and what went wrong most.
 
     `cases_are` qualifies the cases that were scored, as in "that it was not trained on".
     """
-    board, cases, fitness = found.board, found.board.cases, found.board.fitness
+    board, cases, fitness = assessment.board, assessment.board.cases, assessment.board.fitness
     ahead = f", {cases.schema.lead} ahead" if cases.schema.lead else ""
     tested = f"{counted(board.rows(), 'case')} {cases_are}".strip()
     better = "higher" if fitness.greater_is_better else "lower"
     scale = f"{better} is better" if fitness.ideal is None else f"{fitness.ideal:g} is ideal"
-    score = found.scores[found.spec]
-    plausible = "" if math.isnan(score.low) else ", and plausibly from {} to {}"
-    said = [
+    score = assessment.scores[assessment.spec]
+    interval = ""
+    if not math.isnan(score.low):
+        interval = f", and plausibly from {cell_text(score.low)} to {cell_text(score.high)}"
+    sentences = [
         f"{subject} forecasts {cases.target.subject(cases.column.name)}{ahead}.",
         f"On {tested}, its {fitness.spelled_out} is {cell_text(score.value)}"
-        f"{plausible.format(cell_text(score.low), cell_text(score.high))}, where {scale}.",
+        f"{interval}, where {scale}.",
     ]
-    if found.forecast.is_fitted:
-        said.append("Its threshold was chosen on those same cases, so that is optimistic.")
+    if assessment.forecast.is_fitted:
+        sentences.append("Its threshold was chosen on those same cases, so that is optimistic.")
     rivals = {
-        f"The baseline {name!r}": (scores[found.spec].value, found.differences[name][found.spec])
-        for name, scores in found.baseline_scores.items()
+        f"The baseline {name!r}": (
+            scores[assessment.spec].value,
+            assessment.differences[name][assessment.spec],
+        )
+        for name, scores in assessment.baseline_scores.items()
     }
-    hardest = found.hardest_reference
+    hardest = assessment.hardest_reference
     rivals[f"With no skill, {hardest.forecast.phrase}"] = (
-        hardest.scores[found.spec],
+        hardest.scores[assessment.spec],
         hardest.difference,
     )
     for rival, (value, difference) in rivals.items():
-        said.append(f"{rival} scores {cell_text(value)}. {_verdict(found, subject, difference)}")
-    said.append(cases.target.commonest_error(*board.tabulated(found.forecast)))
-    return Section(summary=[sentence.strip() for sentence in said if sentence])
+        sentences.append(
+            f"{rival} scores {cell_text(value)}. {_verdict(assessment, subject, difference)}"
+        )
+    sentences.append(cases.target.commonest_error(*board.tabulated(assessment.forecast)))
+    return Section(summary=[sentence.strip() for sentence in sentences if sentence])
 
 
-def _verdict(found: Assessment, subject: str, difference: Estimate) -> str:
+def _verdict(assessment: Assessment, subject: str, difference: Estimate) -> str:
     if math.isnan(difference.low):
         return "There are too few independent cases to tell the two apart."
-    if found.board.fitness.ideal is not None:
+    if assessment.board.fitness.ideal is not None:
         return ""
-    return _PLAIN_VERDICTS[advantage(found.board.fitness, difference)].format(subject=subject)
+    return _PLAIN_VERDICTS[advantage(assessment.board.fitness, difference)].format(subject=subject)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -382,14 +413,19 @@ class Verification(Findings):
     no_skill: pd.DataFrame
 
 
-def frames(found: Assessment) -> dict[str, pd.DataFrame]:
+def frames(assessment: Assessment) -> dict[str, pd.DataFrame]:
     """Give the fields of `Verification` that hold scores."""
-    by = {name: each.scores[found.forecast.name] for name, each in found.strata.items()}
-    no_skill = pd.DataFrame({each.forecast.name: each.scores for each in found.references})
+    by = {
+        name: stratum.scores[assessment.forecast.name]
+        for name, stratum in assessment.strata.items()
+    }
+    no_skill = pd.DataFrame(
+        {reference.forecast.name: reference.scores for reference in assessment.references}
+    )
     return {
-        "scores": estimates_frame(found.scores, "score"),
+        "scores": estimates_frame(assessment.scores, "score"),
         "by": estimates_frame(by, "stratum", "score"),
-        "baselines": estimates_frame(found.baseline_scores, "baseline", "score"),
-        "differences": estimates_frame(found.differences, "baseline", "score"),
+        "baselines": estimates_frame(assessment.baseline_scores, "baseline", "score"),
+        "differences": estimates_frame(assessment.differences, "baseline", "score"),
         "no_skill": no_skill.rename_axis("score"),
     }

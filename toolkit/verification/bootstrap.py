@@ -102,7 +102,9 @@ class Bootstrap:
         if starts.ndim == 1 + fitness.forecast_axes:
             starts = starts[np.newaxis]
         try:
-            values = np.mean([fitness(each) for each in self._summarised(reads, starts)], axis=0)
+            values = np.mean(
+                [fitness(summary) for summary in self._summarised(reads, starts)], axis=0
+            )
         except PluginError:  # a formula that is itself at fault fails again below
             values = None
         if values is None or np.shape(values) != (len(self._draws),):
@@ -148,9 +150,9 @@ class Bootstrap:
         if key not in self._summaries:
             if len(self._summaries) == _SUMMARIES_KEPT:
                 del self._summaries[next(iter(self._summaries))]
-            typical = np.nan_to_num([_leading(each) for each in starts]).mean(axis=0)
+            typical = np.nan_to_num([_leading(start) for start in starts]).mean(axis=0)
             draws = self._draws.about(typical, typical * self._y)
-            self._summaries[key] = [self._summary(reads, draws, each) for each in starts]
+            self._summaries[key] = [self._summary(reads, draws, start) for start in starts]
         return self._summaries[key]
 
     def _summary(self, reads: Summariser, draws: Draws, forecast: Array) -> object:
@@ -170,7 +172,7 @@ class Bootstrap:
             as_they_are = PlainTotals(draws.weights[rows])
             return float(fitness(reads.resampled(as_they_are, self._y[rows], forecast[rows])))
 
-        values = [np.mean([score(each, sample) for each in starts]) for sample in draws.samples()]
+        values = [np.mean([score(start, sample) for start in starts]) for sample in draws.samples()]
         return self.resampled(draws, np.array(values), fitness.range)
 
     def resampled(self, draws: Draws, values: Array, range: tuple[float, float]) -> Resampled:

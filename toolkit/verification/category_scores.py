@@ -56,13 +56,17 @@ class CategoryTable:
         order: Sequence[object] | None = None,
     ) -> Self:
         """Count rows of labels. Text has no order unless `order` gives it one."""
-        seen, said = np.asarray(unmasked(observed)), np.asarray(unmasked(forecast))
-        if seen.ndim != 1 or seen.shape != said.shape:
-            raise ToolkitError(f"There are {seen.size} observations and {said.size} forecasts.")
-        both = np.concatenate([seen.astype(object), said.astype(object)])
+        observations, forecasts = np.asarray(unmasked(observed)), np.asarray(unmasked(forecast))
+        if observations.ndim != 1 or observations.shape != forecasts.shape:
+            raise ToolkitError(
+                f"There are {observations.size} observations and {forecasts.size} forecasts."
+            )
+        both = np.concatenate([observations.astype(object), forecasts.astype(object)])
         labels = distinct_labels(both) if order is None else list(order)
-        seen, said = class_numbers(both, labels).reshape(2, -1)
-        counts = tally(seen, said, case_weights(weights, len(seen)), len(labels))
+        observations, forecasts = class_numbers(both, labels).reshape(2, -1)
+        counts = tally(
+            observations, forecasts, case_weights(weights, len(observations)), len(labels)
+        )
         return cls(counts, labels, order is not None or not isinstance(labels[0], str))
 
     def __repr__(self) -> str:
@@ -99,7 +103,7 @@ class CategoryTable:
     def by_class(self, places: slice = slice(None)) -> Contingency:
         """Each class against the rest, along the last axis."""
         return self._yes_no(
-            *(each[..., places] for each in (self.hits, self.forecast, self.observed))
+            *(counts[..., places] for counts in (self.hits, self.forecast, self.observed))
         )
 
     def by_cut(self) -> Contingency:
@@ -249,16 +253,16 @@ def as_category_score(fitness: FitnessSpec, tables: Tables | None = None) -> Cat
     """Make a spec, an object or a plain function a score of some classes."""
     if callable(fitness) and not isinstance(fitness, Fitness | type):
         return CategoryScore(name_of(fitness), fitness, tables=tables).directed()
-    found = as_fitness(fitness)
-    if isinstance(found, CategoryScore):
-        return dataclasses.replace(found, tables=tables or found.tables)
-    if not isinstance(found, TableScore):
+    score = as_fitness(fitness)
+    if isinstance(score, CategoryScore):
+        return dataclasses.replace(score, tables=tables or score.tables)
+    if not isinstance(score, TableScore):
         raise ToolkitError(
-            f"{found.name} scores {found.subject}. Classes need a score such as hss."
+            f"{score.name} scores {score.subject}. Classes need a score such as hss."
         )
-    shared: dict[str, Any] = {key: getattr(found, key) for key in _SHARED}
-    shared |= {"original": found, "tables": tables}
-    if found.for_categories and found.of_class is None:
-        return _Widened(found.name, found.for_categories, **shared)
+    shared: dict[str, Any] = {key: getattr(score, key) for key in _SHARED}
+    shared |= {"original": score, "tables": tables}
+    if score.for_categories and score.of_class is None:
+        return _Widened(score.name, score.for_categories, **shared)
     shared["arguments"] = {}
-    return _Widened(found.name, _ClassByClass(found), **shared)
+    return _Widened(score.name, _ClassByClass(score), **shared)

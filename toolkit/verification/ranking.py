@@ -46,7 +46,7 @@ class Ranking:
 
     def conclusion(self) -> str:
         named = (f"{printable(str(name))} ({cell_text(self.skills[name])})" for name in self.worst)
-        better = sum(each > 0 for each in self.skills.values())
+        better = sum(skill > 0 for skill in self.skills.values())
         return (
             f"it beats {self.reference} at {better:,} of {len(self.skills):,}. Its skill is least "
             f"at {'; '.join(named)}."
@@ -54,7 +54,7 @@ class Ranking:
 
     def charts(self, places: Mapping[Label, Array]) -> list[Chart]:
         """Draw a map. Strata that share a place, as a station's leads do, are averaged."""
-        points = [[*places[name], each] for name, each in self.skills.items() if name in places]
+        points = [[*places[name], skill] for name, skill in self.skills.items() if name in places]
         if not len(known := pd.DataFrame(points).dropna()):
             return []
         means = known.groupby([0, 1], as_index=False).mean().to_numpy()

@@ -56,20 +56,22 @@ class Sample:
     def climatology(self, statistic: Callable[[Array, Array | None], Array | float]) -> Array:
         """Give each row `statistic(y, weights)` of its own station or stratum."""
         strata = pd.Series(self.climates).groupby(self.climates).indices
-        found = [
+        by_stratum = [
             statistic(self.y[rows], None if self.weights is None else self.weights[rows])
             for _, rows in sorted(strata.items())
         ]
         if self.is_pooled:
-            return np.broadcast_to(found[0], (len(self.y), *np.shape(found[0])))
-        return np.asarray(np.array(found)[self.climates])
+            return np.broadcast_to(by_stratum[0], (len(self.y), *np.shape(by_stratum[0])))
+        return np.asarray(np.array(by_stratum)[self.climates])
 
     def means(self, values: Array) -> Array:
         """Give each row its climatological mean of `values`, quickly even for many cells."""
-        weights, own = self._weights
-        sums, masses = (np.bincount(self.climates, weights * each) for each in (values, 1))
-        others = masses[self.climates] - own
-        return np.asarray((sums[self.climates] - own * values) / np.where(others > 0, others, 1))
+        weights, left_out = self._weights
+        sums, masses = (np.bincount(self.climates, weights * terms) for terms in (values, 1))
+        others = masses[self.climates] - left_out
+        return np.asarray(
+            (sums[self.climates] - left_out * values) / np.where(others > 0, others, 1)
+        )
 
     def quantiles(self, levels: Sequence[float]) -> Array:
         """Give each row its climatological quantiles of `y`, likewise."""
@@ -77,16 +79,16 @@ class Sample:
             return self.climatology(
                 lambda y, weights: np.quantile(y, levels, weights=weights, method="inverted_cdf")
             )
-        (weights, own), order = self._weights, np.lexsort((self.y, self.climates))
-        weights, own, climates = weights[order], own[order], self.climates[order]
+        (weights, left_out), order = self._weights, np.lexsort((self.y, self.climates))
+        weights, left_out, climates = weights[order], left_out[order], self.climates[order]
         reached, masses = np.cumsum(weights), np.bincount(climates, weights)
-        start, mass = (np.cumsum(masses) - masses)[climates], masses[climates] - own
-        found = np.empty((len(order), len(levels)))
+        start, mass = (np.cumsum(masses) - masses)[climates], masses[climates] - left_out
+        quantiles = np.empty((len(order), len(levels)))
         for place, level in enumerate(levels):
             wanted = start + (level - _ROUNDING) * mass
-            wanted += own * (wanted > reached - weights)
-            found[order, place] = self.y[order][np.searchsorted(reached[:-1], wanted)]
-        return found
+            wanted += left_out * (wanted > reached - weights)
+            quantiles[order, place] = self.y[order][np.searchsorted(reached[:-1], wanted)]
+        return quantiles
 
     @cached_property
     def _weights(self) -> tuple[Array, Array]:

@@ -199,7 +199,8 @@ class Scoreboard:
 
     @cached_property
     def sample(self) -> Sample:
-        data, (_, numbered, counts) = self.data, np.unique_all(self.climates)[1:]
+        data = self.data
+        _, numbered, counts = np.unique(self.climates, return_inverse=True, return_counts=True)
         if data.places:  # cells with one field each can only share a climatology
             shared = np.where(counts[numbered] > 1, numbered, -1)
             numbered = np.unique_inverse(shared).inverse_indices
@@ -237,7 +238,7 @@ class Scoreboard:
 
     @property
     def _asked_for(self) -> list[Fitness]:
-        required = [each.score for each in self.cases.objective.constraints]
+        required = [constraint.score for constraint in self.cases.objective.constraints]
         leading = [self.fitness, *self.fitness.parts]
         return [*leading, *self.cases.traded, *required, *self.cases.windowed.scores]
 
@@ -246,15 +247,19 @@ class Scoreboard:
         """The fitness, then every other score of the same target, by spec."""
         known = [entry.plugin for entry in catalogue.entries("fitness").values()]
         scores: dict[str, Fitness] = {}
-        for each in [*self._asked_for, *self.cases.target.scores_among(known)]:
-            scores.setdefault(each.spec, each)
+        for score in [*self._asked_for, *self.cases.target.scores_among(known)]:
+            scores.setdefault(score.spec, score)
         return scores
 
     def headline(self, among: Collection[str]) -> list[str]:
         """Choose the few scores that matter most."""
         asked = self._asked_for
-        leading = [each.spec for each in self.registered.values() if each in asked or each.headline]
-        return [n for n in dict.fromkeys([*leading, *self.cases.target.headline]) if n in among]
+        leading = [
+            score.spec for score in self.registered.values() if score in asked or score.headline
+        ]
+        return [
+            name for name in dict.fromkeys([*leading, *self.cases.target.headline]) if name in among
+        ]
 
     def label(self, name: str) -> str:
         return self.registered[name].label if name in self.registered else name
@@ -262,18 +267,18 @@ class Scoreboard:
     def resampled(self, forecast: Forecast) -> dict[str, Resampled]:
         if forecast not in self._scored:
             summed = self.batches.sums.resampled(forecast) if self.batches else {}
-            own = {
+            scores = {
                 name: summed.get(name)
                 or self.bootstrap.score(score, forecast.scored, forecast.layout)
                 for name, score in self.registered.items()
             }
-            more = self.cases.target.more_scores(self.sample, forecast)
-            more = {name: each for name, each in more.items() if name not in own}
-            self._scored[forecast] = own | more | summed
+            for name, score in self.cases.target.more_scores(self.sample, forecast).items():
+                scores.setdefault(name, score)
+            self._scored[forecast] = scores | summed
         return self._scored[forecast]
 
     def scores(self, forecast: Forecast) -> Scores:
-        return {name: each.estimate() for name, each in self.resampled(forecast).items()}
+        return {name: score.estimate() for name, score in self.resampled(forecast).items()}
 
     def estimate(self, forecast: Forecast) -> Estimate:
         """Give the fitness alone."""
@@ -289,35 +294,48 @@ class Scoreboard:
 
     def requirements(self, forecast: Forecast) -> list[CheckedRequirement]:
         checked = []
-        for each in self.cases.objective.constraints:
-            score = self.resampled(forecast)[each.score.spec].estimate()
-            held = each.low <= score.value <= each.high
+        for constraint in self.cases.objective.constraints:
+            score = self.resampled(forecast)[constraint.score.spec].estimate()
+            held = constraint.low <= score.value <= constraint.high
             checked.append(
                 CheckedRequirement(
-                    text=each.text, held=held, value=score.value, low=score.low, high=score.high
+                    text=constraint.text,
+                    held=held,
+                    value=score.value,
+                    low=score.low,
+                    high=score.high,
                 )
             )
         return checked
 
     def without_skill(self, forecast: Forecast) -> list[Reference]:
-        own, found = self.resampled(forecast), []
         if self.cases.windowed.leading:
             return [self._always_warning(forecast)]
-        plain = {n: e for n, e in self.registered.items() if e not in self.cases.windowed.scores}
-        for each in self.cases.target.references(self.sample, forecast):
-            summary = self.summary(each.scored, each.layout)
-            scores = {name: each.adapt(score)(summary) for name, score in plain.items()}
-            scores |= {n: v for n, v in each.more_scores.items() if n in own and n not in scores}
-            theirs = self.bootstrap.score(each.adapt(self.fitness), each.scored, each.layout)
-            constraints = self.cases.objective.constraints
-            met = all(limit.low <= scores[limit.score.spec] <= limit.high for limit in constraints)
-            found.append(Reference(each, scores, (own[self.fitness.spec] - theirs).estimate(), met))
-        return found
+        references = self.cases.target.references(self.sample, forecast)
+        return [self._score_reference(reference, forecast) for reference in references]
+
+    def _score_reference(self, reference: ReferenceForecast, forecast: Forecast) -> Reference:
+        resampled = self.resampled(forecast)
+        summary = self.summary(reference.scored, reference.layout)
+        scores = {
+            name: reference.adapt(score)(summary)
+            for name, score in self.registered.items()
+            if score not in self.cases.windowed.scores
+        }
+        for name, value in reference.more_scores.items():
+            if name in resampled:
+                scores.setdefault(name, value)
+        fitness = reference.adapt(self.fitness)
+        unskilled = self.bootstrap.score(fitness, reference.scored, reference.layout)
+        difference = (resampled[self.fitness.spec] - unskilled).estimate()
+        constraints = self.cases.objective.constraints
+        is_met = all(limit.low <= scores[limit.score.spec] <= limit.high for limit in constraints)
+        return Reference(reference, scores, difference, is_met)
 
     def _always_warning(self, forecast: Forecast) -> Reference:
         """The reference for a score of neighbourhoods, which must be known in every cell."""
         always = always_warning(len(self.data.y))
-        scores = {name: each.value for name, each in self.resampled(always).items()}
+        scores = {name: score.value for name, score in self.resampled(always).items()}
         named = ReferenceForecast("climatology", always.name, always.scored)
         return Reference(named, scores, self.difference(forecast, always), True)
 

@@ -40,7 +40,7 @@ class TargetVerification(TargetReading):
 
     def scores_among(self, known: Iterable[Fitness]) -> list[Fitness]:
         """Choose those of the registered scores that a report gives."""
-        return [each for each in known if each.target == self.name]
+        return [score for score in known if score.target == self.name]
 
     def more_scores(self, sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
         """Work out what is worth knowing beside the registered scores."""
@@ -64,7 +64,9 @@ class TargetVerification(TargetReading):
             levels = np.arange(1, 20) / 20
             quantiles = np.quantile(y, levels, weights=weights, method="inverted_cdf")
             constants = np.append(np.average(y, weights=weights), quantiles)
-            summaries = (self.summarise(y, np.full(len(y), each), weights) for each in constants)
+            summaries = (
+                self.summarise(y, np.full(len(y), constant), weights) for constant in constants
+            )
             return float(constants[np.argmin(list(map(sample.objective.cost, summaries)))])
 
         loss = sample.objective.fitness.implied_loss

@@ -156,11 +156,11 @@ class TableScore(Fitness):
 
 def as_table_score(fitness: FitnessSpec) -> Fitness:
     """Make a spec, an object or a plain function a score of yes/no forecasts."""
-    found = as_fitness(fitness, TableScore).for_two_classes()
-    if not isinstance(found, TableScore):
+    score = as_fitness(fitness, TableScore).for_two_classes()
+    if not isinstance(score, TableScore):
         raise ToolkitError(
-            f"{found.name} scores {found.subject}. Events need a table score, such as csi."
+            f"{score.name} scores {score.subject}. Events need a table score, such as csi."
         )
-    if found.of_class is not None:
-        raise ToolkitError(f"{found.spec} names a class, and there are only two. Leave it out.")
-    return found
+    if score.of_class is not None:
+        raise ToolkitError(f"{score.spec} names a class, and there are only two. Leave it out.")
+    return score

@@ -96,7 +96,7 @@ def ranked(y: Any, present: list[Any], order: Any) -> list[Any] | None:
             raise ToolkitError(f"order must be a list of each class once, not {order!r}.")
         if unlisted := [label for label in present if label not in listed]:
             raise ToolkitError(f"The label {unlisted[0]!r} is not in order={listed}.")
-        return [each.item() if isinstance(each, np.generic) else each for each in listed]
+        return [label.item() if isinstance(label, np.generic) else label for label in listed]
     if isinstance(dtype := getattr(y, "dtype", None), pd.CategoricalDtype) and dtype.ordered:
         return [label for label in dtype.categories.tolist() if label in present]
     return present if all(isinstance(label, Real) for label in present) else None

@@ -49,21 +49,27 @@ def parse_constraints(require: Requirements, as_score: AsScore) -> tuple[Constra
 
 def _parse(text: str, as_score: AsScore) -> Constraint:
     spec, comparisons = split_rule(text)
-    if not (comparisons and _SPEC.fullmatch(spec)) or any(c.sign == "==" for c in comparisons):
+    if not (comparisons and _SPEC.fullmatch(spec)) or any(
+        comparison.sign == "==" for comparison in comparisons
+    ):
         raise ToolkitError(
             f"Cannot read the requirement {text!r}. Write it like far<=0.3 or 0.9<=bias<=1.1."
         )
     low, high = -math.inf, math.inf
-    for each in comparisons:
-        is_strict = each.sign in ("<", ">")
-        limit = math.nextafter(each.limit, each.direction * math.inf) if is_strict else each.limit
-        low, high = (max(low, limit), high) if each.direction > 0 else (low, min(high, limit))
+    for comparison in comparisons:
+        is_strict = comparison.sign in ("<", ">")
+        limit = (
+            math.nextafter(comparison.limit, comparison.direction * math.inf)
+            if is_strict
+            else comparison.limit
+        )
+        low, high = (max(low, limit), high) if comparison.direction > 0 else (low, min(high, limit))
     if low > high:
         raise ToolkitError(f"No value can meet {text}: its lower end is above its upper end.")
     score = as_score(spec)
     score.try_once()
     least, most = score.range
-    if not all(least <= each.limit <= most for each in comparisons):
+    if not all(least <= comparison.limit <= most for comparison in comparisons):
         raise ToolkitError(
             f"In {text}, the limit is outside {score.name}'s range of {least:.3g} to {most:.3g}. "
             "Write a percentage as a fraction."
@@ -86,7 +92,7 @@ def listed_scores(fitness: Scores) -> list[FitnessSpec]:
         return [fitness]
     if not fitness:
         raise ToolkitError("fitness is an empty list: name at least one score.")
-    return [each for part in fitness for each in listed_scores(part)]
+    return [score for part in fitness for score in listed_scores(part)]
 
 
 def _won_without_skill(*scores: Fitness) -> bool:
@@ -126,19 +132,18 @@ class Objective:
         as_score: AsScore = as_fitness,
     ) -> "Objective":
         """From one score or several, and requirements as text. It refuses what cannot work."""
-        score, *rest = map(as_score, listed_scores(fitness))
-        others = tuple(rest)
-        specs = [each.spec for each in (score, *others)]
+        scores = tuple(map(as_score, listed_scores(fitness)))
+        specs = [score.spec for score in scores]
         if twice := [spec for spec in specs if specs.count(spec) > 1]:
             raise ToolkitError(f"Two of the scores are called {twice[0]}: each needs its own name.")
         constraints = parse_constraints(require, as_score)
-        for each in (score, *others):
-            each.try_once()
-        if not constraints and _won_without_skill(score, *others):
-            score.refuse_if_won_without_skill()
+        for score in scores:
+            score.try_once()
+        if not constraints and _won_without_skill(*scores):
+            scores[0].refuse_if_won_without_skill()
         if confidence is not None and not (isinstance(confidence, Real) and 0 < confidence < 1):
             raise ToolkitError(f"confidence must be above 0 and below 1, not {confidence!r}.")
-        return cls(score, constraints, confidence if constraints else None, others)
+        return cls(scores[0], constraints, confidence if constraints else None, scores[1:])
 
     @property
     def scores(self) -> tuple[Fitness, ...]:
@@ -154,7 +159,9 @@ class Objective:
         """
         cost = -self.fitness.merit(self.fitness(summary))
         if self.others:
-            cost = np.stack([cost, *(-each.merit(each(summary)) for each in self.others)], axis=-1)
+            cost = np.stack(
+                [cost, *(-other.merit(other(summary)) for other in self.others)], axis=-1
+            )
             cost[np.isnan(cost).any(axis=-1)] = np.nan
         if not self.constraints:
             return np.fmin(cost, np.inf)  # NaN becomes infinite
@@ -166,14 +173,16 @@ class Objective:
 
     def value(self, cost: Value) -> Value:
         """The score that a cost stands for: NaN if undefined or infeasible."""
-        signs = [1.0 if each.ideal is not None else each.merit(-1.0) for each in self.scores]
+        signs = [1.0 if score.ideal is not None else score.merit(-1.0) for score in self.scores]
         value = cost * (np.array(signs) if self.others else signs[0])
         return np.where(cost < INFEASIBLE / 2, value, np.nan)
 
     def refuse_if_unmet(self, closest: object) -> None:
         if self.violation(closest) > 0:
             demands = " and ".join(constraint.text for constraint in self.constraints)
-            scores = {each.score.spec: each.score(closest) for each in self.constraints}
+            scores = {
+                constraint.score.spec: constraint.score(closest) for constraint in self.constraints
+            }
             reached = ", ".join(f"{name} = {value:.4g}" for name, value in scores.items())
             raise UnmetError(
                 f"No rule was found that meets {demands}. The closest has "

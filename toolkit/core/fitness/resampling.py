@@ -1,4 +1,8 @@
-"""Totals as they might come out on other units like these: the draws behind every interval."""
+"""Totals as they might come out on other units like these: the draws behind every interval.
+
+A resampled array has the data as it is first, then the random draws, then the data without each
+unit in turn. Any formula maps such arrays to another, which `Draws.split` takes apart.
+"""
 
 import copy
 import math
@@ -103,11 +107,6 @@ def _bounded(free: Array, least: float, most: float) -> Value:
     return least + (most - least) * special.expit(free)
 
 
-# Totals as they might come out on other units like these: the draws behind every interval.
-#
-# A resampled array has the data as it is first, then the random draws, then the data without each
-# unit in turn. Any formula maps such arrays to another, which `Draws.split` takes apart.
-
 Summable: TypeAlias = Array | sparse.csr_array
 
 
@@ -139,7 +138,8 @@ class Draws:
             (np.ones(len(rows)), (self._bundles, rows)), shape=(size, len(rows))
         )
         # With as many values as rows, a formula that mixes the two would broadcast, and not fail.
-        self.count += len(self) == len(units)
+        if len(self) == len(units):
+            self.count += 1
         self._multipliers = rng.standard_exponential((self.count, size))
         self._multipliers /= self._multipliers.mean(axis=1, keepdims=True)
         self._seed, self._signature = int(rng.integers(2**63)), 0

@@ -154,7 +154,7 @@ class ErrorScore(Fitness):
         if self._takes_batches:
             return score(errors)
         candidates = np.atleast_2d(errors.predicted)
-        values = [score(Errors(errors.observed, each, errors.weights)) for each in candidates]
+        values = [score(Errors(errors.observed, row, errors.weights)) for row in candidates]
         return np.array(values) if errors.predicted.ndim > 1 else values[0]
 
     @cached_property
@@ -163,7 +163,7 @@ class ErrorScore(Fitness):
         batch, score = self.trial_batch(), super().__call__
         with suppress(PluginError):
             together = score(batch)
-            apart = [score(Errors(batch.observed, each)) for each in batch.predicted]
+            apart = [score(Errors(batch.observed, row)) for row in batch.predicted]
             is_alike = np.shape(together) == np.shape(apart)
             return is_alike and np.allclose(together, apart, equal_nan=True)
         return False
@@ -172,9 +172,9 @@ class ErrorScore(Fitness):
         if "transform" not in options or "transform" in self.options():
             return super().configured(**options)
         transform = options.pop("transform")
-        own = super().configured(**options)
-        parts = tuple(each.configured(transform=transform) for each in self.parts)
-        return replace(own, transform=transform, squared=False, loss=None, parts=parts)
+        score = super().configured(**options)
+        parts = tuple(part.configured(transform=transform) for part in self.parts)
+        return replace(score, transform=transform, squared=False, loss=None, parts=parts)
 
     @property
     def spec(self) -> str:

@@ -137,11 +137,11 @@ class Fitness(Plugin):
     @property
     def label(self) -> str:
         """The name with every option, since a default such as a cost/loss ratio matters too."""
-        unsaid = {
+        defaults = {
             k: v for k, v in self.options().items() if k not in self.arguments and v is not None
         }
         separator = "," if ":" in self.spec else ":"
-        return f"{self.spec}{separator}{format_options(unsaid)}" if unsaid else self.spec
+        return f"{self.spec}{separator}{format_options(defaults)}" if defaults else self.spec
 
     @property
     def spelled_out(self) -> str:
@@ -187,7 +187,7 @@ class Fitness(Plugin):
         """Find which way is better from the score of a perfect forecast."""
         self.try_once()
         perfect, others = self.without_skill()
-        gains = np.array([self(perfect) - self(each) for each in others.values()])
+        gains = np.array([self(perfect) - self(summary) for summary in others.values()])
         if (gains > 0).any() == (gains < 0).any():
             raise ToolkitError(
                 f"A perfect forecast does not show whether higher or lower {self.name} is better. "
@@ -222,5 +222,5 @@ def as_fitness(fitness: FitnessSpec, function_as: type[Fitness] | None = None) -
     """A spec or a fitness object as a fitness object, and a plain function as `function_as`."""
     if function_as and callable(fitness) and not isinstance(fitness, Plugin | type):
         return function_as(name_of(fitness), fitness).directed()
-    found: Fitness = configure("fitness", fitness)
-    return found
+    score: Fitness = configure("fitness", fitness)
+    return score

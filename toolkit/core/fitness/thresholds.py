@@ -205,9 +205,8 @@ def _candidates(
     objective: Objective, fitted: Rule, thresholds: Array, tables: Contingency
 ) -> tuple[Array, Contingency]:
     """The best fit, and an even spread of the other rules that meet the requirements."""
-    ever_warns = (
-        tables.hits + tables.false_alarms > 0
-    )  # silence would meet some requirements too well
+    # Silence would meet some requirements too well.
+    ever_warns = tables.hits + tables.false_alarms > 0
     met = np.flatnonzero(ever_warns & (objective.violation(tables) == 0))
     spread = evenly_spread(met, tables, _MOST_RULES)
     kept = np.union1d(spread, np.flatnonzero(thresholds == fitted.threshold))
@@ -312,7 +311,7 @@ class Curve:
 
     def __post_init__(self) -> None:
         by_set = (self.steps, self.events, self.counts, self.weights, self.units)
-        if len({each.shape for each in by_set}) > 1 or self.steps.max() >= len(self.thresholds):
+        if len({column.shape for column in by_set}) > 1 or self.steps.max() >= len(self.thresholds):
             raise ValueError("the parts of its curve disagree")
 
     @classmethod
@@ -326,10 +325,13 @@ class Curve:
         held_out: bool,
     ) -> Self:
         """`chosen` is the model's own threshold, which is always on the curve."""
-        events, weights = events.astype(bool), np.ones(len(events)) if weights is None else weights
+        events = events.astype(bool)
+        weights = np.ones(len(events)) if weights is None else weights
         units = np.zeros(len(events), int) if units is None else units
-        if not (counted := weights > 0).all():
-            events, values, weights, units = (a[counted] for a in (events, values, weights, units))
+        counted = weights > 0
+        if not counted.all():
+            events, values = events[counted], values[counted]
+            weights, units = weights[counted], units[counted]
         thresholds = np.union1d(_thresholds(events, values), [chosen, values.min()])[::-1]
         steps = np.searchsorted(-thresholds, -values)
         # Rows are alike if their weights are within a factor of two.
@@ -347,8 +349,10 @@ class Curve:
     def tables(self) -> Contingency:
         """One for each threshold."""
         hits, false_alarms = (
-            np.bincount(self.steps, self.counts * self.weights * own, len(self.thresholds)).cumsum()
-            for own in (self.events, ~self.events)
+            np.bincount(
+                self.steps, self.counts * self.weights * in_class, len(self.thresholds)
+            ).cumsum()
+            for in_class in (self.events, ~self.events)
         )
         return Contingency.of_forecast_events(hits, false_alarms, hits[-1], false_alarms[-1])
 
@@ -372,8 +376,8 @@ class Curve:
 
     def resampled(self, steps: Array) -> NestedRules:
         """The rules at some rising `steps`."""
-        events, own, weights, units = self._rows()
-        first_to_warn = np.searchsorted(steps, own)
+        events, row_steps, weights, units = self._rows()
+        first_to_warn = np.searchsorted(steps, row_steps)
         return NestedRules(events, first_to_warn, len(steps), weights, units, _generator())
 
     def best(self, objective: Objective) -> tuple[float, float | None]:
@@ -390,13 +394,13 @@ class Curve:
 
     def _rows(self) -> list[Array]:
         by_set = (self.events, self.steps, self.weights, self.units)
-        return [np.repeat(each, self.counts) for each in by_set]
+        return [np.repeat(column, self.counts) for column in by_set]
 
 
 def _thresholds(events: Array, values: Array) -> Array:
     """Some of every distinct rule, found from a sample of each class if the rows are many."""
-    classes = (np.flatnonzero(each) for each in (events, ~events))
-    rows = np.concatenate([each[:: len(each) // _MOST_CURVE_ROWS + 1] for each in classes])
+    classes = np.flatnonzero(events), np.flatnonzero(~events)
+    rows = np.concatenate([rows[:: len(rows) // _MOST_CURVE_ROWS + 1] for rows in classes])
     every, tables = sweep(events[rows], values[rows])
     return np.asarray(every[evenly_spread(np.arange(1, len(every)), tables, _MOST_THRESHOLDS)])
 

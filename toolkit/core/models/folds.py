@@ -67,11 +67,14 @@ class TimeBlocks:
     ) -> Iterator[Fold]:
         for is_test in self._blocks(groups):
             train, test = np.flatnonzero(~is_test), np.flatnonzero(is_test)
-            yield self._beyond_gap(np.asarray(groups), train, test) if self.gap else train, test
+            if self.gap:
+                train = self._beyond_gap(np.asarray(groups), train, test)
+            yield train, test
 
     def forward(self, times: Array) -> list[Fold]:
         """Cut the later half of the rows into stretches, each to be predicted from earlier rows."""
-        blocks, gap = time_blocks(times, 2 * self.n_splits), self.gap and self.gap_among(times)
+        blocks = time_blocks(times, 2 * self.n_splits)
+        gap = self.gap_among(times) if self.gap else self.gap
         later = range(blocks.max() // 2 + 1, blocks.max() + 1)
         tests = [np.flatnonzero(blocks == block) for block in later]
         folds = [(np.flatnonzero(times < times[test].min() - gap), test) for test in tests]
@@ -242,11 +245,11 @@ def _copies(X: Matrix, y: Array) -> Array | None:
     size, rows = sizes[repeated], len(alike)
     is_few = size <= _FEW
     # Where a few rows alone have some value, they must not vouch for its being common.
-    own = np.where(is_few, size, 0)
+    discounted = np.where(is_few, size, 0)
     expected = np.full(len(repeated), float(rows))
     for column in columns:
         codes = pd.factorize(column, use_na_sentinel=False)[0]
-        expected *= (np.bincount(codes)[codes[firsts[repeated]]] - own) / rows
+        expected *= (np.bincount(codes)[codes[firsts[repeated]]] - discounted) / rows
     agree = np.bincount(alike, y != y[firsts][alike])[repeated] == 0
     are_copies = np.zeros(len(sizes), bool)
     are_copies[repeated] = (expected < _MOST_EXPECTED_BY_CHANCE) & (

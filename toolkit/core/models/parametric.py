@@ -86,10 +86,10 @@ class ParametricModel(Model):
         return task.target.problem(self, task)
 
     def train(self, task: Task, optimizer: Optimizer) -> Fit:
-        state, result, decision = self._searched(task, optimizer)
+        state, result, decision = self._search(task, optimizer)
         return Fit(state, result, self.values(state, task.X), decision)
 
-    def _searched(self, task: Task, optimizer: Optimizer) -> tuple[State, Result, Decision | None]:
+    def _search(self, task: Task, optimizer: Optimizer) -> tuple[State, Result, Decision | None]:
         problem = self.problem(task)
         result = optimizer.solve(problem, task.seed, task.deadline, task.checkpoint)
         state, decision = problem.fitted(result.x, optimizer.aim)
@@ -148,7 +148,8 @@ class ModelProblem(Problem):
         """The model's output for each of the task's rows."""
         with blame(self.model.kind, self.model.name):
             outputs = np.asarray(self.model.predict(parameters, self.task.X), dtype=np.float64)
-        if outputs.shape != (len(self.task.y), *filter(None, [self.width])):
+        shape = (len(self.task.y), self.width) if self.width else (len(self.task.y),)
+        if outputs.shape != shape:
             raise PluginError(
                 f"The model {self.model.name!r} must predict one value a row: "
                 f"for {len(self.task.y)} rows it gave the shape {outputs.shape}."
@@ -188,10 +189,8 @@ def _refuse_memory(model: ParametricModel, X: Array) -> None:
     parameters = model.start(X.shape[1], rng)
     rows = np.sort(rng.choice(len(X), min(len(X), _ROWS_TO_TRY), replace=False))
     some = rng.permutation(len(rows))[: (len(rows) + 1) // 2]
-    whole, apart = (
-        np.asarray(model.predict(parameters, np.asfortranarray(X[each])), np.float64)
-        for each in (rows, rows[some])
-    )
+    whole = np.asarray(model.predict(parameters, np.asfortranarray(X[rows])), np.float64)
+    apart = np.asarray(model.predict(parameters, np.asfortranarray(X[rows[some]])), np.float64)
     if whole.shape[:1] != rows.shape or apart.shape[:1] != some.shape:
         return  # `ModelProblem.outputs` reports this
     rounding = 1e-4 * np.abs(whole[np.isfinite(whole)]).max(initial=0)
@@ -239,7 +238,7 @@ class WeightedMean(ParametricModel):
     def predict(self, parameters: Array, X: Array) -> Array:
         # Column by column, because BLAS may round equal rows differently and so break ties.
         values = np.zeros(len(X))
-        for weight, column in zip(_normalised(parameters), X.T, strict=True):
+        for weight, column in zip(_shares_of(parameters), X.T, strict=True):
             values += weight * column
         return values
 
@@ -249,13 +248,13 @@ class WeightedMean(ParametricModel):
             residuals = task.X - task.y[:, np.newaxis]
             return np.asarray(residuals.T * task.relative_weights @ residuals / len(task.y))
 
-        return lambda population: _BlendErrors(task, _normalised(population), gram)
+        return lambda population: _BlendErrors(task, _shares_of(population), gram)
 
-    def _searched(self, task: Task, optimizer: Optimizer) -> tuple[State, Result, Decision | None]:
+    def _search(self, task: Task, optimizer: Optimizer) -> tuple[State, Result, Decision | None]:
         if len(set(task.names)) < len(task.names):
             raise ToolkitError("The columns to blend need distinct names.")
-        state, result, decision = super()._searched(task, optimizer)
-        weights = _normalised(state["parameters"])
+        state, result, decision = super()._search(task, optimizer)
+        weights = _shares_of(state["parameters"])
         if np.isnan(weights).any():  # no candidate was defined, which the estimator reports
             weights = np.full(len(weights), 1 / len(weights))
         named = dict(zip(task.names, weights.tolist(), strict=False))
@@ -304,7 +303,7 @@ def best_shift(task: Task, predicted: Array) -> float:
     )
 
 
-def _normalised(genes: Array) -> Array:
+def _shares_of(genes: Array) -> Array:
     """NaN where all genes are zero, so that such a candidate ranks worst."""
     genes = np.maximum(genes, 0.0)
     totals = genes.sum(axis=-1, keepdims=True)

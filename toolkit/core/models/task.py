@@ -54,13 +54,13 @@ class Effects:
         """For each column, levels by outcomes. A level with no rows gets zeros."""
         weighted = self.others.T * self.weights
         ridge = weighted @ self.others + _PENALTY * np.eye(len(weighted))
-        left = self.outcomes - self.others @ np.linalg.solve(ridge, weighted @ self.outcomes)
-        by_outcome = [self._fitted(outcome) for outcome in left.T]
-        return [np.column_stack(each) for each in zip(*by_outcome, strict=True)]
+        residuals = self.outcomes - self.others @ np.linalg.solve(ridge, weighted @ self.outcomes)
+        by_outcome = [self._fitted(outcome) for outcome in residuals.T]
+        return [np.column_stack(effects) for effects in zip(*by_outcome, strict=True)]
 
     def looked_up(self, tables: Sequence[Array]) -> Array:
-        found = [table[codes] for table, codes in zip(tables, self.codes, strict=True)]
-        return np.asarray(np.hstack(found) * self.scales)
+        effects = [table[codes] for table, codes in zip(tables, self.codes, strict=True)]
+        return np.asarray(np.hstack(effects) * self.scales)
 
     def out_of_fold(self) -> Array:
         units = np.unique(self.units, return_inverse=True)[1]
@@ -249,7 +249,7 @@ class Task:
 
     def units(self) -> Array | None:
         """What no fold may split: the groups, with copies tied too."""
-        if isinstance(self.cv, TimeBlocks):  # whose times were settled for the whole table
+        if isinstance(self.cv, TimeBlocks):  # whose times were worked out for the whole table
             return self.groups
         return whole_units(self.X, self.y, self.groups, self.cv)
 

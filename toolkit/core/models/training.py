@@ -48,7 +48,7 @@ def paired(model: Model, optimizer: object, objective: Objective, target: str) -
 def refuse_unless_parametric(model: Model, purpose: str) -> None:
     if not isinstance(model, ParametricModel):
         entries = catalogue.entries("model").values()
-        fitting = [each.name for each in entries if isinstance(each.plugin, ParametricModel)]
+        fitting = [entry.name for entry in entries if isinstance(entry.plugin, ParametricModel)]
         raise ToolkitError(
             f"{purpose} needs a model whose parameters are searched for, and {model.name} fits "
             f"itself. Choose from: {', '.join(fitting)}."
@@ -58,9 +58,9 @@ def refuse_unless_parametric(model: Model, purpose: str) -> None:
 def search_front(model: Model, optimizer: Optimizer, task: Task) -> tuple[Result, list[Candidate]]:
     """Where no candidate meets the requirements, the front holds the closest alone."""
     result = model.train(task, optimizer).result
-    found = [_candidate(model, genes, task) for genes in [*result.front.x, result.x]]
+    candidates = [_candidate(model, genes, task) for genes in [*result.front.x, result.x]]
     # Again, because `predict`'s arithmetic may differ from a kernel's on a borderline row.
-    return result, [found[row] for row in undominated(costs_of(found))]
+    return result, [candidates[row] for row in undominated(costs_of(candidates))]
 
 
 def _candidate(model: Model, genes: Array, task: Task) -> Candidate:
@@ -82,7 +82,7 @@ def _for_first_score(task: Task) -> Task:
 
 
 def costs_of(front: Sequence[Candidate]) -> Array:
-    return np.array([each.costs for each in front])
+    return np.array([candidate.costs for candidate in front])
 
 
 def chances_on_front(
@@ -103,7 +103,10 @@ def chances_on_front(
     def forecast(point: int) -> Array:
         stand_ins = [(others[nearest[point]], X) for X, others, nearest in folds]
         return np.concatenate(
-            [each.decision.forecast(model.values(each.state, X)) for each, X in stand_ins]
+            [
+                candidate.decision.forecast(model.values(candidate.state, X))
+                for candidate, X in stand_ins
+            ]
         )
 
     return np.array([task.target.chance(unseen, forecast(point)) for point in range(len(front))])
@@ -145,17 +148,17 @@ def train(model: Model, optimizer: Optimizer, task: Task) -> Trained:
             f"The model {model.name!r} predicted NaN for {unknown.mean():.0%} of rows."
         )
 
-    def held_out(each: Fit) -> Array | None:
+    def held_out(point: Fit) -> Array | None:
         if model.cross_fits:
-            return each.values
-        return _held_out(model, optimizer, task, fit) if each is fit else None
+            return point.values
+        return _held_out(model, optimizer, task, fit) if point is fit else None
 
-    chosen, best_summary = _decided(model, task, fit, held_out)
-    front = [_decided(model, task, each, held_out)[0] for each in fit.front]
+    chosen, best_summary = _decide(model, task, fit, held_out)
+    front = [_decide(model, task, point, held_out)[0] for point in fit.front]
     return Trained(chosen, front, fit.result, best_summary)
 
 
-def _decided(
+def _decide(
     model: Model, task: Task, fit: Fit, held_out: Callable[[Fit], Array | None]
 ) -> tuple[Point, object]:
     objective, target = task.objective, task.target
@@ -197,21 +200,27 @@ def _train_front(model: Model, optimizer: Optimizer, task: Task) -> Trained:
     chances: list[float | None] = [None] * len(front)
     if confidence is not None and not objective.violation(summary):
         # Never warning meets many a requirement, and would be the only point left.
-        front = [each for each in front if each.varies] or front
-        refits = [(each, search_front(model, optimizer, each.task)[1]) for each in _refits(task)]
-        found = chances_on_front(model, front, task, refits)
-        sure = np.flatnonzero(found >= min(confidence, found.max()))
-        front, chances = [front[row] for row in sure], found[sure].tolist()
+        front = [candidate for candidate in front if candidate.varies] or front
+        refits = [(fold, search_front(model, optimizer, fold.task)[1]) for fold in _refits(task)]
+        all_chances = chances_on_front(model, front, task, refits)
+        sure = np.flatnonzero(all_chances >= min(confidence, all_chances.max()))
+        front, chances = [front[row] for row in sure], all_chances[sure].tolist()
 
     points = []
-    for each, chance in zip(front, chances, strict=True):
+    for candidate, chance in zip(front, chances, strict=True):
         specs = [score.spec for score in objective.scores]
-        about: dict[str, float | str] = dict(zip(specs, each.scores, strict=True))
+        about: dict[str, float | str] = dict(zip(specs, candidate.scores, strict=True))
         if chance is not None:
             about["chance"] = chance
-        curve = _curve(task, model.values(each.state, task.X), each.decision, held_out=False)
-        value = each.scores[0]
-        points.append(Point(each.state, each.decision, value, chance, about, each.weights, curve))
+        curve = _curve(
+            task, model.values(candidate.state, task.X), candidate.decision, held_out=False
+        )
+        value = candidate.scores[0]
+        points.append(
+            Point(
+                candidate.state, candidate.decision, value, chance, about, candidate.weights, curve
+            )
+        )
     return Trained(points[compromise(costs_of(front))], points, result, summary)
 
 
@@ -220,13 +229,13 @@ def _held_out(model: Model, optimizer: Optimizer, task: Task, fit: Fit) -> Array
 
     Refits need not agree on a scale, so a row takes the value of its rank under the fold's model.
     """
-    held_out, own = np.full(fit.values.shape, np.nan), np.sort(fit.values, axis=0)
+    held_out, fitted_values = np.full(fit.values.shape, np.nan), np.sort(fit.values, axis=0)
     for part, test_rows, unseen in _refits(task):
         X = task.X.copy(order="F")
         X[test_rows] = unseen
         values = model.values(model.train(part, optimizer).state, X)
         ranks = scipy.stats.rankdata(values, axis=0).astype(int) - 1  # tied rows share a rank
-        held_out[test_rows] = np.take_along_axis(own, ranks[test_rows], axis=0)
+        held_out[test_rows] = np.take_along_axis(fitted_values, ranks[test_rows], axis=0)
     return held_out
 
 

@@ -71,7 +71,9 @@ NOT_WINDOWED = Windowed()
 
 
 def windows_of(selection: Selection) -> list[int]:
-    return sorted({checked_window(each) for text in selection.window for each in text.split(",")})
+    return sorted(
+        {checked_window(window) for text in selection.window for window in text.split(",")}
+    )
 
 
 def split_windowed(
@@ -103,11 +105,12 @@ def split_windowed(
     elif not selection.time:
         selection = replace(selection, time=grid.time)
     known = [entry.plugin for entry in catalogue.entries("fitness").values()]
-    windows = sorted({*windows, *([leading.window or 1] if leading else [])})
+    if leading:
+        windows = sorted({*windows, leading.window or 1})
     scores = tuple(
-        each.configured(window=window)
-        for each in known
-        if isinstance(each, NeighbourhoodScore)
+        plugin.configured(window=window)
+        for plugin in known
+        if isinstance(plugin, NeighbourhoodScore)
         for window in windows
     )
     return (
@@ -171,13 +174,13 @@ def for_predictors(table: Table, selection: Selection) -> Selection:
         for name in grid.ensembles
         if set(grid.families[name]).intersection(asked or grid.variables).difference(dropped)
     ]
-    alike = [n for n in offered if are_same(grid.units(f"mean_{n}"), grid.units(target))]
+    alike = [name for name in offered if are_same(grid.units(f"mean_{name}"), grid.units(target))]
     ensemble = ensemble or tuple((alike or offered)[:1])
     if asked:
         return replace(selection, ensemble=ensemble)
     members = find_matching(table, ensemble)
-    unused = [name for each in grid.means.values() for name in each if name not in members]
-    unused += [n for n, each in grid.means.items() if {*each} & {*members, *dropped}]
+    unused = [name for family in grid.means.values() for name in family if name not in members]
+    unused += [name for name, family in grid.means.items() if {*family} & {*members, *dropped}]
     unused += [name for name in grid.coordinates if name not in _telling_coordinates(grid)]
     return replace(selection, ensemble=ensemble, drop=(*selection.drop, *unused))
 
@@ -208,12 +211,20 @@ def with_neighbourhoods(
     schema = replace(schema, columns=tuple(map(marked, schema)))
     if not (windows := windows_of(selection)):
         return schema
-    own = [each for each in schema.predictors if each.is_numeric and each.roles == ("predictor",)]
-    means = [n for n, each in grid.means.items() if n not in schema and {*each} & {*schema.members}]
+    measured = [
+        column
+        for column in schema.predictors
+        if column.is_numeric and column.roles == ("predictor",)
+    ]
+    means = [
+        name
+        for name, family in grid.means.items()
+        if name not in schema and set(family) & set(schema.members)
+    ]
     hidden = [marked(replace(describe(table, name, "number"), roles=())) for name in means]
     event = target.comparison
     unit, made = grid.units(table.find(selection.target or "")), list(hidden)
-    for source in (*own, *hidden):
+    for source in (*measured, *hidden):
         is_cut = event and are_same(source.unit, unit) and np.ptp(event(np.array(source.range)))
         made += window_columns(source, windows, event if is_cut else None)
     return replace(schema.including(*made), spacing=grid.space.spacing)
