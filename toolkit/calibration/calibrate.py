@@ -46,7 +46,7 @@ from toolkit.optimization.space import Bounds, Params
 from toolkit.optimization.trials import as_constraints
 from toolkit.reports.report import Section
 from toolkit.verification.assessment import Assessment, Verification, frames
-from toolkit.verification.strata import read_strata
+from toolkit.data.strata import read_strata
 
 DEFAULT_OPTIMIZER = "auto:starts=5"  # a simulation often has several optima, and needs few digits
 _MOST_FRONT_POINTS = 12  # each takes a run to score

@@ -17,12 +17,12 @@ from toolkit.data.cases import Cases, read_observations
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, open_grid
 from toolkit.data.files.table import Table
-from toolkit.data.forecasts import PREDICTION, Forecast, Request, at_valid_time
+from toolkit.data.forecasts import NO_FORECASTS, PREDICTION, Forecast, Requested, at_valid_time
 from toolkit.data.grids.grid import Grid
 from toolkit.data.predictors import Predictors, open_table
 from toolkit.data.schema import Role
 from toolkit.data.selection import Selection, parsed_options
-from toolkit.forecasting.cautions import is_cyclic
+from toolkit.data.training_data import is_cyclic
 from toolkit.forecasting.forecaster import Forecaster, expected_scores
 from toolkit.forecasting.provenance import PROFILED_ROWS, categories_of, traits
 from toolkit.reports.report import Section, Sheet, cell_text
@@ -57,7 +57,7 @@ class LaterTable:
 
     def cases(
         self,
-        requests: Sequence[Request] = (),
+        requests: Requested = NO_FORECASTS,
         fitness: FitnessSpec | None = None,
         require: Sequence[str] = (),
     ) -> Cases:

@@ -46,8 +46,8 @@ def _describe(schema: Schema, frame: pd.DataFrame) -> list[str]:
         if column.outliers:
             values = ", ".join(map(written, column.outliers))
             notes.append(
-                f"{column.name!r} has outliers, which are kept: {values}. If one means missing, give "
-                "it to --missing."
+                f"{column.name!r} has outliers, which are kept: {values}. If one means missing, "
+                "give it to --missing."
             )
     if sources := list(dict.fromkeys(column.source for column in schema.predictors if column.lag)):
         changes = ", and the changes since" if any(column.is_change for column in schema) else ""

@@ -209,12 +209,14 @@ class Assessment:
         return sentences
 
     def about_requirements(self) -> list[str]:
-        constraints = self.board.cases.objective.constraints
-        return [
-            f"The requirement {constraint.text} {'held' if check['held'] else 'did not hold'} on these "
-            f"rows: {constraint.score.spec} is {cell_text(self.scores[constraint.score.spec])}."
-            for constraint, check in zip(constraints, self.requirements, strict=True)
-        ]
+        constraints, sentences = self.board.cases.objective.constraints, []
+        for constraint, check in zip(constraints, self.requirements, strict=True):
+            outcome, spec = "held" if check["held"] else "did not hold", constraint.score.spec
+            sentences.append(
+                f"The requirement {constraint.text} {outcome} on these rows: {spec} is "
+                f"{cell_text(self.scores[spec])}."
+            )
+        return sentences
 
     def _verdict(self, rival: str, difference: Estimate) -> str:
         if math.isnan(difference.low):

@@ -60,16 +60,15 @@ class Learner(Model):
         return columns
 
     def train(self, task: Task, optimizer: Optimizer) -> Fit:
-        # A decision or a shift that was chosen on fitted rows would be far too bold.
-        needs_shift = task.target.needs_shift(task.objective.fitness)
-        if task.target.has_decision or needs_shift:
+        fitness = task.objective.fitness
+        if task.target.needs_held_out_values(fitness):
             (fitted,) = cross_fit([self], task)
         else:  # Stelmach weights on the training rows
             fits = [self.fit(task)]
             fitted = CrossFit(self, fits, self.columns(fits, task.X), np.arange(len(task.y)))
         names = [f"member {number + 1}" for number in range(fitted.columns.shape[1])]
         shift = 0.0
-        if needs_shift:
+        if task.target.needs_shift(fitness):
             shift = best_shift(task.outcomes(fitted.rows), fitted.columns.mean(axis=1))
         blended = replace(fitted, columns=fitted.columns + shift).blend(task, optimizer, names)
         blend = blended.state | {"centre": blended.state["centre"] + shift}
@@ -145,7 +144,9 @@ def cross_fit(learners: Sequence[Learner], task: Task) -> list[CrossFit]:
         held_out = learner.columns([fit], part.validation.X) if part.validation else np.empty(0)
         return _Part(fit, held_out)
 
-    outcomes = iter(thread_map(fit_part, [(each, part) for each in learners for part in parts]))
+    outcomes = iter(
+        thread_map(fit_part, [(learner, part) for learner in learners for part in parts])
+    )
     finished = []
     for learner in learners:
         done = list(filter(None, islice(outcomes, len(parts))))

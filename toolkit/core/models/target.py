@@ -124,6 +124,10 @@ class TargetTraining(Plugin):
         loss = fitness.implied_loss
         return loss is None or bool(np.any(getattr(loss, "level", 0.5) != 0.5))
 
+    def needs_held_out_values(self, fitness: Fitness) -> bool:
+        """A decision or a shift that was chosen on fitted rows would be far too bold."""
+        return self.has_decision or self.needs_shift(fitness)
+
     # Deciding
 
     def decide(self, task: Task, values: Array, offered: Decision | None) -> Decision:
