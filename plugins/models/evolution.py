@@ -69,7 +69,7 @@ class TrainingSample:
         task = task.take(np.flatnonzero(task.relative_weights))
         task = replace(task, weights=task.relative_weights).sample(_MOST_SAMPLE_ROWS, task.rng(0))
         weights = np.asarray(task.weights)
-        if not task.target.has_decision:
+        if not task.target.loss.logistic:
             centre, spread = task.target_scale()
             return cls(task.X, (task.y - centre) / spread, weights, False, centre, spread)
         # An ordered class counts as a share of an event, so that one index serves every cut.

@@ -336,10 +336,10 @@ class _SizeScorer:
         highest = len(task.target.class_names) - 1
         state = {"expression": node, "odds": _odds(task, values) if highest > 1 else None}
         decision = _decision(task, values) if _has_free_threshold(task) else None
-        shown = unseen if task.target.has_decision else values
+        shown = unseen if task.target.loss.logistic else values
         fit = Fit(state, self._result, shown, decision, about=about)
         merits = [task.objective.fitness.merit(scores)]
-        if task.target.has_decision:  # a table's score is too noisy to be the only judge
+        if task.target.loss.logistic:  # a table's score is too noisy to be the only judge
             merits.append(-self._jackknife.means((highest * means - task.y)[tested] ** 2))
         return _FrontPoint(fit, merits, self._can_meet_requirements(shown[tested]))
 

@@ -40,13 +40,13 @@ from toolkit.data.files.sources import Source, read_table
 from toolkit.data.options import Texts, option
 from toolkit.data.schema import note_codes
 from toolkit.data.selection import OutcomeOptions, Selection
+from toolkit.data.strata import read_strata
 from toolkit.forecasting.options import SeedOption, takes
 from toolkit.optimization.search import with_budget
 from toolkit.optimization.space import Bounds, Params
 from toolkit.optimization.trials import as_constraints
 from toolkit.reports.report import Section
 from toolkit.verification.assessment import Assessment, Verification, frames
-from toolkit.data.strata import read_strata
 
 DEFAULT_OPTIMIZER = "auto:starts=5"  # a simulation often has several optima, and needs few digits
 _MOST_FRONT_POINTS = 12  # each takes a run to score

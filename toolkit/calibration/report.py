@@ -102,7 +102,7 @@ def held_out(criteria: Criteria, assessed: Mapping[str, Assessment]) -> Section:
         conclusions = [f"Held-out {' and '.join(scores)}.", *assessment.conclusions()]
         if kind not in dict(criteria.scores):
             conclusions = assessment.about_requirements()
-        if cases.target.has_decision:
+        if cases.target.class_labels:
             conclusions = [*cases.target.describe(cases.column.name, cases.data.y), *conclusions]
         section += Section(parts, conclusions, results)
     return section

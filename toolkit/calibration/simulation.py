@@ -220,7 +220,7 @@ def _kind(spec: FitnessSpec, is_cut: bool) -> str:
     score = as_fitness(spec)
     if score.target not in catalogue.entries("target"):
         raise ToolkitError(f"{score.name} scores {score.subject}, and not a series in time.")
-    if not configure("target", score.target).has_decision:
+    if not configure("target", score.target).class_labels:
         return score.target
     if not is_cut:
         raise ToolkitError(
