@@ -90,7 +90,7 @@ _QUOTATION_OR_FLAG = rf"""(?x)
     (?<!\w){_QUOTED}            # the user's own text, which is passed over
   | (?<![^\s(]) (?<!\w\() (?<![-+*/<>=][ ])  # a word of its own, and no term of a formula
     --(?:(?P<switch>{_SWITCHES})|(?P<flag>{_FLAGS_WITH_VALUES}))
-    (?![-\w/)] | \.\w | [ ][-+*/<>=]+[ ])
+    (?![-\w/)] | \.\w | [ ](?:[-+*/<>=]+|minus)[ ])
     (?(flag)(?:[ ](?:
         (?P<list>{_QUOTED}(?:,[ ]{_QUOTED})+) | (?P<bare>{_BARE_VALUE})
       | (?P<literal>{_QUOTED}|{_NUMBER})

@@ -94,6 +94,7 @@ def test_a_near_miss_is_suggested(storms, wrong, right):
         ("with order= in Python or --classes in a command.", "with order=."),
         ("y = 2 * --drop + max(--time, --lead)", "y = 2 * --drop + max(--time, --lead)"),
         ("Cannot read --drop.csv or a/--drop", "Cannot read --drop.csv or a/--drop"),
+        ("A difference is --drop minus it", "A difference is --drop minus it"),
     ],
 )
 def test_a_flag_becomes_python(written, reworded):
