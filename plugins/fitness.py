@@ -211,21 +211,25 @@ def _forecast_totals(t: Contingency) -> tuple[Value, Value]:
 
 
 def frc_of_categories(t: CategoryTable) -> Value:
+    """Fraction correct, among several classes."""
     return t.hits.sum(axis=-1) / t.total
 
 
 def hss_of_categories(t: CategoryTable) -> Value:
+    """Heidke skill score, among several classes."""
     chance = _agreement(t.forecast, t.observed)
     return (frc_of_categories(t) - chance) / (1 - chance)
 
 
 def pss_of_categories(t: CategoryTable) -> Value:
+    """Peirce skill score, among several classes."""
     return (frc_of_categories(t) - _agreement(t.forecast, t.observed)) / (
         1 - _agreement(t.observed, t.observed)
     )
 
 
 def mcc_of_categories(t: CategoryTable) -> Value:
+    """Matthews correlation coefficient, among several classes."""
     spreads = (1 - _agreement(t.forecast, t.forecast)) * (1 - _agreement(t.observed, t.observed))
     return (frc_of_categories(t) - _agreement(t.forecast, t.observed)) / np.sqrt(spreads)
 

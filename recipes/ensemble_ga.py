@@ -206,7 +206,8 @@ def _table_4(study: SplitResults) -> list[Sheet]:
     rows: list[dict[str, Any]] = []
     for name in names:
         measured = {
-            w.upper(): study.mean("mae", (name, "bagged-ols"), w) for w in _shown_weightings(study)
+            weighting.upper(): study.mean("mae", (name, "bagged-ols"), weighting)
+            for weighting in _shown_weightings(study)
         }
         printed = dict(zip(headings, TABLE_4[name], strict=True))
         rows.append(
@@ -229,7 +230,9 @@ def _against_the_mean(study: SplitResults) -> Sheet:
         row: dict[str, Any] = {"data set": cell[0], "members": cell[1], "W1 MAE": f"{plain:.4g}"}
         for weighting in _shown_weightings(study)[1:]:
             difference = vars(study.mae_difference(cell, weighting, "w1")).values()
-            row[weighting.upper()] = Estimate(*(100 * d / (plain or np.nan) for d in difference))
+            row[weighting.upper()] = Estimate(
+                *(100 * end / (plain or np.nan) for end in difference)
+            )
         rows.append(row)
     note = (
         "Below zero is better than the plain mean. The 95% intervals are paired, with Nadeau and "
@@ -244,11 +247,16 @@ def _distance_from_exact(study: SplitResults) -> list[Sheet]:
 
     def excess(model: str, weighting: str) -> float:
         cells = [(name, model) for name in study.names]
-        ratios = [study.ratio("rse", c, weighting, study.mean("rse", c, "exact")) for c in cells]
+        ratios = [
+            study.ratio("rse", cell, weighting, study.mean("rse", cell, "exact")) for cell in cells
+        ]
         return 100 * float(np.mean(ratios))
 
     others = [weighting for weighting in study.weightings if weighting != "exact"]
-    rows = [{"members": m} | {w.upper(): excess(m, w) for w in others} for m in study.models]
+    rows = [
+        {"members": model} | {weighting.upper(): excess(model, weighting) for weighting in others}
+        for model in study.models
+    ]
     title = "Training RSE above that of the exact weights, in percent"
     return [Sheet("against_exact", title, rows, "The mean over the data sets.", digits=2)]
 
@@ -261,6 +269,8 @@ def _distance_from_exact(study: SplitResults) -> list[Sheet]:
 
 @dataclass(frozen=True)
 class Finding:
+    """One of the paper's claims, and what this run says of it."""
+
     claim: str
     held: bool | None
     """None where this run cannot test the claim."""
@@ -272,6 +282,7 @@ class Finding:
 
 
 def findings(study: SplitResults) -> list[Finding]:
+    """Test each of the paper's claims."""
     against_ols = [study.mae_difference(cell, "w1", OLS) for cell in study.cells]
     against_mean = [
         study.mae_difference(cell, weighting, "w1")
@@ -289,7 +300,8 @@ def findings(study: SplitResults) -> list[Finding]:
 
 
 def _mostly_lower(claim: str, subject: str, differences: list[Estimate]) -> Finding:
-    lower, signs = sum(d.value < 0 for d in differences), [d.sign for d in differences]
+    lower = sum(difference.value < 0 for difference in differences)
+    signs = [difference.sign for difference in differences]
     evidence = (
         f"{subject} is lower in {lower} of {len(differences)} cases: clearly lower in "
         f"{signs.count(-1)}, and clearly higher in {signs.count(1)}"
@@ -302,7 +314,9 @@ def _alike(claim: str, study: SplitResults, weightings: Iterable[str]) -> Findin
         return Finding(claim, None, "It takes at least two splits")
     pairs = list(combinations(weightings, 2))
     clear = [study.mae_difference(cell, *pair).sign != 0 for cell in study.cells for pair in pairs]
-    means = np.array([[study.mean("mae", cell, w) for w in weightings] for cell in study.cells])
+    means = np.array(
+        [[study.mean("mae", cell, weighting) for weighting in weightings] for cell in study.cells]
+    )
     spread = np.median(np.ptp(means, axis=1) / np.where(means.all(axis=1), means.min(axis=1), 1))
     evidence = (
         f"{sum(clear)} of {len(clear)} pairs differ clearly, and the median gap from best to "
@@ -312,7 +326,10 @@ def _alike(claim: str, study: SplitResults, weightings: Iterable[str]) -> Findin
 
 
 def _ga_is_best(study: SplitResults) -> Finding:
-    best = [min(DISCUSSED, key=lambda w: study.mean("mae", cell, w)) for cell in study.cells]
+    best = [
+        min(DISCUSSED, key=lambda weighting: study.mean("mae", cell, weighting))
+        for cell in study.cells
+    ]
     evidence = (
         f"GA1 has the lowest MAE of W1-W4 and GA1 in {best.count('ga1')} of {len(best)} cases"
     )
@@ -366,8 +383,8 @@ def _grid(study: SplitResults, names: Sequence[str], figure: "Figure") -> None:
         excess = np.array(
             [
                 [
-                    study.ratio(measure, (name, model), w, study.ols(measure, name))
-                    for w in weightings
+                    study.ratio(measure, (name, model), weighting, study.ols(measure, name))
+                    for weighting in weightings
                 ]
                 for name, measure in rows
             ]
@@ -379,7 +396,9 @@ def _grid(study: SplitResults, names: Sequence[str], figure: "Figure") -> None:
             ink = "white" if abs(colours[row, column]) > 0.7 else "black"
             axes.text(column, row, _percent(value), ha="center", va="center", size=7, color=ink)
         axes.hlines(np.arange(1.5, len(rows) - 1, 2), -0.5, len(weightings) - 0.5, "white", lw=2)
-        axes.set_xticks(range(len(weightings)), [w.upper()[:6] for w in weightings], size=7.5)
+        axes.set_xticks(
+            range(len(weightings)), [weighting.upper()[:6] for weighting in weightings], size=7.5
+        )
         axes.set_yticks(
             range(len(rows)), [f"{name[:20]}  {measure.upper()}" for name, measure in rows], size=8
         )
@@ -439,7 +458,8 @@ def ensemble_ga(
     optimum = ["exact"] if configure("fitness", fitness).implied_loss else []
     weightings = tuple(dict.fromkeys([*WEIGHTINGS, *optimum, *optimizer]))
     for model, weighting in product(models, weightings):
-        EnsembleRegressor(fitness, model, weighting).resolve()
+        method = EnsembleRegressor(fitness, model, weighting).to_method()
+        method.resolve(configure("target", "number"))  # refuses a wrong pairing before any work
 
     datasets = []
     for source in dict.fromkeys(data or DATASETS):

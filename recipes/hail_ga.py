@@ -269,7 +269,9 @@ def _two_standard_errors(values: Array) -> experiment.PlusMinus:
 
 def _held_out_row(study: NetworkFits, cell: Cell, bootstrap: experiment.Bootstrap) -> Row:
     fitness = _score_of(study.data, cell[1])
-    direct, two_stage = (bootstrap.score(fitness, study.held_out(cell, m)) for m in study.methods)
+    direct, two_stage = (
+        bootstrap.score(fitness, study.held_out(cell, method)) for method in study.methods
+    )
     row = {
         "hidden": cell[0],
         "fitness": cell[1],
@@ -309,7 +311,9 @@ def _performance(study: NetworkFits, bootstrap: experiment.Bootstrap) -> experim
                 bootstrap.table(forecast) for forecast in study.held_out((hidden, score), method)
             ]
             label = f"{method.upper()}, {score.upper()}, H = {hidden}"
-            points[label] = Contingency(*np.sum([[*vars(t).values()] for t in tables], axis=0))
+            points[label] = Contingency(
+                *np.sum([[*vars(table).values()] for table in tables], axis=0)
+            )
             styles[label] = {
                 "color": f"C{colour}",
                 "marker": "os^Dv<>P"[study.scores.index(score) % 8],
@@ -362,7 +366,7 @@ def _threshold_chart(study: NetworkFits) -> Chart:
             axes.plot(fit["threshold"], fit["fit"], "o", color="C1", markersize=3)
             whole.plot(*fit["curve"], color="C1", linewidth=0.5)
         visible = np.concatenate(
-            [f["curve"][0][_within(f["curve"][1], low, high)] for f in two_stage]
+            [fit["curve"][0][_within(fit["curve"][1], low, high)] for fit in two_stage]
         )
         left, right = (visible.min() - 0.03, visible.max() + 0.03) if len(visible) else (0, 1)
         for fit in direct:
@@ -487,7 +491,8 @@ def hail_ga(
     sizes = list(dict.fromkeys(hidden))
     for size, score in product(sizes, scores):
         trial = NetworkTrial(size, 0, None, scores, optimizer, run.seed)
-        trial.classifier(_score_of(dataset, score), optimizer).resolve()
+        method = trial.classifier(_score_of(dataset, score), optimizer).to_method()
+        method.resolve(target_of(dataset))  # refuses a wrong pairing before any work
 
     splits = experiment.held_out_folds(dataset, True, folds, run.seed)
     run.say(*notes)

@@ -16,6 +16,7 @@ from toolkit import (
     State,
     ToolkitError,
     best_threshold,
+    configure,
     experiment,
     load_dataset,
 )
@@ -69,7 +70,7 @@ def _run_trial(shared: tuple[Dataset, Array], trial: IndexTrial) -> State:
         "The paper's network": fitted_on(network, data, train).predict(unseen),
         "The default model": fitted_on(default, data, train).predict(unseen),
     }
-    sizes = np.arange(1, index.model_.options()["size"] + 1)
+    sizes = np.arange(1, configure("model", trial.model).options()["size"] + 1)
     points = index.front_["size"].searchsorted(sizes, side="right") - 1
     return {
         "forecasts": forecasts,
@@ -155,7 +156,8 @@ def _front_chart(
 @experiment.run_options
 def hail_index(run: experiment.Run, fitness: str, model: str, repeats: int, folds: int) -> None:
     """Evolve an index of large hail on real soundings, and compare it with SHIP."""
-    objective, formula, _ = SkillClassifier(fitness, model).resolve()
+    method = SkillClassifier(fitness, model).to_method()
+    objective, formula, _ = method.resolve(configure("target", "event"))
     if formula.name != "formula":
         raise ToolkitError(f"--model must be a formula, such as formula:size=4, not {model!r}.")
     data, ship = soundings()

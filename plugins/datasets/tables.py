@@ -140,6 +140,7 @@ def _last_column_as_target(file: str) -> Dataset:
 
 
 def iris(species: str, seed: int) -> Dataset:
+    """Petal width from the other three measurements, in one of Fisher's species."""
     from sklearn.datasets import load_iris  # here, as it is slow to import
 
     flowers = load_iris()
@@ -162,6 +163,7 @@ def hail_sim(seed: int) -> Dataset:
 
 
 def stelmach(number: int, seed: int, rows: int = ROWS) -> Dataset:
+    """Simulate one of Stelmach's nine tables, which `DESCRIPTIONS` lists."""
     rng = np.random.default_rng([seed, number])
     X, y = (_friedman if number >= 7 else _polynomial)(number, rows, rng)
     names = tuple(f"x{column + 1}" for column in range(X.shape[1]))

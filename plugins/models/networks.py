@@ -231,6 +231,7 @@ def _warp(knots: list[Array], X: Array) -> Array:
 def fit_small_network(
     task: Task, hidden: int, penalty: float, iterations: int, rng: Generator
 ) -> State:
+    """Fit tanh units beside a direct linear path, with a penalty on the weights."""
     inputs = task.X.shape[1] + 1
     centre, spread = task.target_scale()
     work_per_row = (hidden + 1) * (inputs + 8) * iterations
@@ -262,6 +263,7 @@ def fit_small_network(
 
 
 def predict_small_network(state: State, X: Array) -> Array:
+    """Give the mean, or for an event its probability."""
     outputs = network.outputs(state["direct"], np.empty(0), X)
     if len(state["layer"]):
         outputs += network.outputs(state["layer"], state["output"], X)

@@ -1,7 +1,8 @@
 """Genetic algorithms, NSGA-II and DEAP's own algorithms, with their default operators.
 
-Selection gets costs in ascending order and returns places. Mating returns two children a pair.
-They draw with `random`: `integers`, `choice` and `bytes` each take ten times as long to call.
+The operators take a whole population and a generator. Selection gets costs in ascending order and
+returns places, and mating returns two children a pair. They draw with `random`, since `integers`,
+`choice` and `bytes` each take ten times as long to call.
 """
 
 import math
@@ -123,6 +124,7 @@ def swap_bits(
 def flip_bits(
     population: Array, *, lower: Array, upper: Array, rng: Generator, rate: float | None
 ) -> Array:
+    """Invert a share of all bits."""
     places = _some_genes(population, rate, rng)
     population.put(places, population.take(places) ^ 1)
     return population
@@ -246,6 +248,7 @@ class BinaryGa(_Genetic):
 
 @lru_cache(maxsize=16, typed=True)
 def even_bounds(low: float | np.uint8, high: float | np.uint8, length: int) -> tuple[Array, Array]:
+    """Give every gene the same bounds. They are cached, as each generation asks for them."""
     return np.full(length, low), np.full(length, high)
 
 

@@ -177,7 +177,8 @@ def _report(rivers: Mapping[str, State]) -> experiment.Report:
 
 
 def _verdict(judge: str, leads: list[experiment.Estimate]) -> str:
-    signs, mean = Counter(lead.sign for lead in leads), sum(e.value for e in leads) / len(leads)
+    signs = Counter(lead.sign for lead in leads)
+    mean = sum(lead.value for lead in leads) / len(leads)
     return (
         f"On held-out {judge.upper()}, calibrating for it paid in {signs[1]} of {len(leads)} "
         f"comparisons, lost in {signs[-1]}, and made no clear difference in {signs[0]}. The mean "
