@@ -20,7 +20,6 @@ from typing import Any, NamedTuple, NoReturn, cast
 import click
 
 from toolkit.core.errors import PluginWarning, ResourceError, ToolkitError, naming_flags
-from toolkit.core.text import printable
 
 
 class _SteadyFile(io.FileIO):
@@ -113,7 +112,7 @@ class _Toolkit(click.Group):
         def show_warning(message: Warning | str, *where: Any) -> None:
             if debug and isinstance(message, PluginWarning):
                 _show_traceback(None, message.__cause__, None)
-            click.echo(printable(f"Warning: {message}"), err=True)
+            _print_aside(f"Warning: {message}")
 
         try:
             with _usage_errors_in_one_line(), _steady_streams(), warnings.catch_warnings():
@@ -178,16 +177,22 @@ def _usage_errors_in_one_line() -> Iterator[None]:
         _leave(message, error, error.exit_code)
 
 
+def _print_aside(line: str) -> None:
+    from toolkit.core.text import printable  # its module loads NumPy, which `--help` must not
+
+    click.echo(printable(line), err=True)
+
+
 @naming_flags()
 def _show_traceback(_kind: Any, error: BaseException | None, _stack: Any) -> None:
     for line in "".join(traceback.format_exception(error)).rstrip().split("\n"):
-        click.echo(printable(line), err=True)
+        _print_aside(line)
 
 
 def _leave(message: str, error: BaseException, status: int) -> NoReturn:
     with suppress(OSError):  # nobody may be listening
         for line in [message, *getattr(error, "__notes__", [])]:
-            click.echo(printable(line), err=True)
+            _print_aside(line)
     sys.exit(status)
 
 

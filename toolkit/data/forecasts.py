@@ -20,9 +20,10 @@ from toolkit.data.columns import category_codes
 from toolkit.data.files.table import Table
 from toolkit.data.forecast_column import ForecastColumn, Form, level_in, levels_of
 from toolkit.data.layouts import Layout
+from toolkit.data.options import Texts, several
 from toolkit.data.outcomes import Outcomes
 from toolkit.data.schema import Column
-from toolkit.data.selection import Selection, Texts, find_matching, several, with_roles
+from toolkit.data.selection import Selection, find_matching, with_roles
 from toolkit.data.times import Span, find_time, read_times
 
 Outputs = Mapping[str, Array]

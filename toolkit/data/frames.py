@@ -23,9 +23,9 @@ from toolkit.data.columns import (
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, read_table
 from toolkit.data.files.table import CellTypeError
+from toolkit.data.options import several
 from toolkit.data.predictors import Predictors, read_predictors
 from toolkit.data.schema import Column, Schema
-from toolkit.data.selection import several
 
 Rows: TypeAlias = ArrayLike | Source | Predictors
 """Whatever a model can predict for."""

@@ -1,17 +1,14 @@
 """What the user has said about a table's columns, and the columns that those words name."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, TypeVar
 
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import listed, matching
-from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.table import Table
 from toolkit.data.options import Options, documented, option, several, texts_option
-from toolkit.data.options import Texts as Texts
 from toolkit.data.schema import GivenBounds
 
 
@@ -117,26 +114,6 @@ class Selection(RowOptions, _TargetOption):
             )
         if self.time and self.shuffle:
             raise ToolkitError("--time and --shuffle contradict each other. Give one of them.")
-
-
-Bundle = TypeVar("Bundle", Selection, ReadOptions)
-
-
-def parsed_options(options: Mapping[str, object]) -> tuple[Selection, ReadOptions]:
-    """Sort a function's keywords into those about columns and those about the file."""
-    known = [each.name for bundle in (Selection, ReadOptions) for each in fields(bundle)]
-    if unknown := [key for key in options if key not in known]:
-        raise ToolkitError(f"There is no option {unknown[0]!r}.")
-    return _bundled(Selection, options), _bundled(ReadOptions, options)
-
-
-def _bundled(bundle: type[Bundle], options: Mapping[str, object]) -> Bundle:
-    given: dict[str, Any] = {
-        each.name: several(options[each.name]) if each.default == () else options[each.name]
-        for each in fields(bundle)
-        if options.get(each.name) is not None
-    }
-    return bundle(**given)
 
 
 def find_all(table: Table, lists: Iterable[str]) -> list[str]:

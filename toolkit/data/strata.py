@@ -14,8 +14,8 @@ from toolkit.data.cases import Cases
 from toolkit.data.columns import describe, read_column
 from toolkit.data.datasets import Dataset
 from toolkit.data.files.table import Table
+from toolkit.data.options import Texts, several
 from toolkit.data.outcomes import Label
-from toolkit.data.selection import Texts, several
 
 MISSING = "(missing)"
 FEWEST_FOR_A_CLIMATOLOGY = 10

@@ -1,7 +1,7 @@
 """Later cases, held against the scores and the inputs that a model had when it was fitted."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -21,7 +21,7 @@ from toolkit.data.forecasts import NO_FORECASTS, PREDICTION, Forecast, Requested
 from toolkit.data.grids.grid import Grid
 from toolkit.data.predictors import Predictors, open_table
 from toolkit.data.schema import Role
-from toolkit.data.selection import Selection, parsed_options
+from toolkit.data.selection import Selection
 from toolkit.data.training_data import is_cyclic
 from toolkit.forecasting.forecaster import Forecaster, expected_scores
 from toolkit.forecasting.provenance import PROFILED_ROWS, categories_of, traits
@@ -44,9 +44,10 @@ class LaterTable:
     selection: Selection
 
     @classmethod
-    def read(cls, forecaster: Forecaster, source: Source, options: Mapping[str, object]) -> Self:
-        """`options` are those of a command. Any that are not given are as in training."""
-        given, reading = parsed_options(options)
+    def read(
+        cls, forecaster: Forecaster, source: Source, given: Selection, reading: ReadOptions
+    ) -> Self:
+        """Read a table for a model. Any option that is not given is as in training."""
         grid = open_grid(source, reading)
         sample = grid.sample() if grid else None
         if sample and sample is not grid:

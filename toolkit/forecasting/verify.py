@@ -49,7 +49,7 @@ def verify(table: Source, options: VerifyOptions) -> Verification:
         model, threshold = as_forecaster(options.model), options.threshold
         if model_forecasts and threshold is not None:
             model, threshold = monitoring.at_threshold(model, threshold), None
-        later = LaterTable.read(model, table, vars(selection) | vars(reading))
+        later = LaterTable.read(model, table, selection, reading)
         asked = _requests(later.table, later.selection, options, threshold)
         cases = later.cases(asked, options.fitness, several(options.require))
     elif options.observed is None or model_forecasts:

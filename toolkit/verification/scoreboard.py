@@ -21,8 +21,8 @@ from toolkit.data.cases import Batch, Cases, read_batches
 from toolkit.data.datasets import Dataset
 from toolkit.data.forecasts import Forecast
 from toolkit.data.layouts import Layout
+from toolkit.data.options import Texts
 from toolkit.data.outcomes import Label
-from toolkit.data.selection import Texts
 from toolkit.data.strata import Strata, climates, read_strata
 from toolkit.verification.bootstrap import Bootstrap, Resampled
 from toolkit.verification.maps import Maps

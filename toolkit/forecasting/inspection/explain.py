@@ -249,7 +249,7 @@ def explain(
         if isinstance(X, np.ndarray) or options.sample_weight is not None:
             raise ToolkitError("Importance needs the observations too: give y.")
         selection, reading = options.part(Selection), options.part(ReadOptions)
-        cases = LaterTable.read(forecaster, X, vars(selection) | vars(reading)).cases()
+        cases = LaterTable.read(forecaster, X, selection, reading).cases()
         data, notes = cases.data, cases.notes
     else:
         _refuse_options(options, "Without cases", but=("seed",))
