@@ -31,9 +31,9 @@ def fitted(table):
 def tables_made(monkeypatch):
     made, init = [], Table.__init__
 
-    def counting(self, *args):
+    def counting(self, *args, **keywords):
         made.append(self)
-        init(self, *args)
+        init(self, *args, **keywords)
 
     monkeypatch.setattr(Table, "__init__", counting)
     return made
