@@ -1,7 +1,7 @@
 """`calibrate`: a simulation's best parameters, and their score on a period held out."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import MISSING, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,8 +35,9 @@ from toolkit.core.runs.executor import Executor
 from toolkit.core.search.optimizer import Optimizer
 from toolkit.core.text import counted
 from toolkit.data.cases import Cases
+from toolkit.data.columns import with_dataset_roles
 from toolkit.data.files.contents import ReadOptions
-from toolkit.data.files.sources import Source, read_table
+from toolkit.data.files.sources import Source, is_dataset, read_table
 from toolkit.data.options import Texts, option
 from toolkit.data.schema import note_codes
 from toolkit.data.selection import OutcomeOptions, Selection
@@ -209,8 +210,10 @@ def _front(calibrator: Calibrator, split: Split) -> pd.DataFrame:
 class CalibrationOptions(SeedOption, OutcomeOptions, ReadOptions):
     """An event or classes cut the observed and the simulated series alike."""
 
-    observed: str = option(
-        MISSING, "The column to match. A row where it is blank is simulated, and not scored."
+    observed: str | None = option(
+        None,
+        "The column to match, which for a data set is by default its target. A row where it is "
+        "blank is simulated, and not scored.",
     )
     fitness: Scores = option(DEFAULT_FITNESS, "The score to calibrate for. Several give a front.")
     require: Texts = option(
@@ -295,8 +298,10 @@ def calibrate(
     """
     if not callable(simulate):
         raise ToolkitError(f"The simulation must be a function, and not {simulate!r}.")
-    selection = replace(options.part(Selection), target=options.observed)
+    if options.observed is None and not is_dataset(table):
+        raise ToolkitError("Name the column to match, with --observed.")
     cells = read_table(table, options.part(ReadOptions))
+    selection = with_dataset_roles(cells, replace(options.part(Selection), target=options.observed))
     timeline = Timeline.read(cells, options.time)
     criteria = Criteria.read(cells, selection, options.fitness, options.require)
     cases = criteria.leading

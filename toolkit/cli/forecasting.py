@@ -136,12 +136,13 @@ def compare(run: Run, source: Source, keywords: Keywords) -> None:
 @report_options
 def verify(run: Run, source: Source, strict: bool, keywords: Keywords) -> None:
     """Score the forecasts in FILE against its observations. FILE may be - for stdin."""
+    from toolkit.data.files.sources import is_dataset
     from toolkit.forecasting.verify import verify
 
     if not keywords["model"]:
         if strict:
             raise click.UsageError("--strict needs a --model, whose scores it checks.")
-        for name in ("forecast", "observed"):
+        for name in ["forecast"] if is_dataset(source) else ["forecast", "observed"]:
             if keywords[name] is None:
                 raise click.UsageError(f"Missing option '--{name}'. Give it, or a --model.")
     verification = verify(source, seed=run.seed, **keywords)

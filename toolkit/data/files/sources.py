@@ -154,6 +154,11 @@ def in_pieces(source: str, open_table: Callable[[Source], Table]) -> Iterator[So
             left_out += data.count(b"\n")
 
 
+def is_dataset(source: object) -> bool:
+    """Tell whether a source is a data set, or the name of one, and so knows its target."""
+    return isinstance(source, Dataset) or names_dataset(source)
+
+
 def names_dataset(source: object, folder: Path = Path()) -> bool:
     """Tell whether a source is the name of a registered data set, and not a path in `folder`."""
     if not isinstance(source, str) or source == "-" or Path(source).name != source:
