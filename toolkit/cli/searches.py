@@ -159,7 +159,8 @@ def calibrate(run: Run, file: Path, reading: ReadOptions) -> None:
 
     problem = ProblemFile(file, _CALIBRATE_KEYS | {"table": TEXT, "simulated": TEXT})
     entries = problem.entries
-    for key in ("table", "observed"):
+    is_registered = names_dataset(entries.get("table"), file.parent)
+    for key in ["table"] if is_registered else ["table", "observed"]:
         with problem.blaming(key):
             if key not in entries:
                 raise ToolkitError("It is needed, to find the observations.")
@@ -169,7 +170,7 @@ def calibrate(run: Run, file: Path, reading: ReadOptions) -> None:
         calibration = calibrate(
             cast(Simulate, simulate),
             problem.bounds,
-            table if names_dataset(table, file.parent) else file.parent / table,
+            table if is_registered else file.parent / table,
             **options,
             **{key: entries[key] for key in _CALIBRATE_KEYS if key in entries},
             **vars(reading),

@@ -6,8 +6,9 @@ from functools import partial
 from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.labels import is_plain
 from toolkit.data.cases import Batch, Cases, read_observations
+from toolkit.data.columns import with_dataset_roles
 from toolkit.data.files.contents import ReadOptions
-from toolkit.data.files.sources import Source, read_table, sampled
+from toolkit.data.files.sources import Source, is_dataset, read_table, sampled
 from toolkit.data.files.table import Table
 from toolkit.data.forecasts import Forecast, Requested, at_valid_time, requests, usual_score
 from toolkit.data.options import several
@@ -52,10 +53,11 @@ def verify(table: Source, options: VerifyOptions) -> Verification:
         later = LaterTable.read(model, table, selection, reading)
         asked = _requests(later.table, later.selection, options, threshold)
         cases = later.cases(asked, options.fitness, several(options.require))
-    elif options.observed is None or model_forecasts:
+    elif model_forecasts or (options.observed is None and not is_dataset(table)):
         raise ToolkitError("Name the columns with --observed and --forecast, or give a --model.")
     else:
         cells = read_table(sampled(table, reading), reading)
+        selection = with_dataset_roles(cells, selection)
         asked = _requests(cells, selection, options, options.threshold)
         cases = _read_cases(cells, selection, asked, options)
 

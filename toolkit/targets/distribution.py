@@ -35,7 +35,7 @@ from toolkit.data.layouts import AtLevels, Layout, Members
 from toolkit.data.outcomes import Outcomes
 from toolkit.data.schema import Column, note_codes
 from toolkit.data.selection import in_brief
-from toolkit.reports.number_charts import range_diagram, rank_diagram
+from toolkit.reports.estimate_charts import range_diagram, rank_diagram
 from toolkit.reports.report import Chart, Section, Sheet
 from toolkit.targets.target import Number
 from toolkit.verification.bootstrap import Bootstrap, Resampled, Statistic, mean_of

@@ -16,8 +16,8 @@ from toolkit.data.forecasts import (
     Outputs,
 )
 from toolkit.data.target import TargetReading
+from toolkit.reports.estimate_charts import scatter_diagram
 from toolkit.reports.maps import Panel
-from toolkit.reports.number_charts import scatter_diagram
 from toolkit.reports.report import Chart, Section, Sheet
 from toolkit.verification.bootstrap import Resampled, Statistic
 from toolkit.verification.sample import ReferenceForecast, Sample

@@ -112,5 +112,5 @@ def test_a_code_among_labels_is_no_non_event():
 
 def test_an_event_that_was_taken_for_a_code():
     table = read_table(pd.DataFrame({"y": [1, 2, 999]}))
-    with pytest.raises(ToolkitError, match="not_missing=999"):
+    with pytest.raises(ToolkitError, match="not_missing='999'"):
         read_observations(table, Selection("y", "999"), "csi")

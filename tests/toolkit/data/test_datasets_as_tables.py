@@ -67,7 +67,7 @@ def test_a_name_serves_in_each_function():
     by_name, by_frame = (toolkit.predict(model, table) for table in ("computer", frame))
     np.testing.assert_array_equal(by_name["prediction"], by_frame["prediction"])
     assert len(toolkit.explain(model, "computer").importance) == 6
-    scores = toolkit.verify("computer", observed="PRP", forecast="CACH").scores
+    scores = toolkit.verify("computer", forecast="CACH").scores
     assert scores.loc["mae", "value"] == pytest.approx((frame["PRP"] - frame["CACH"]).abs().mean())
 
 
@@ -85,3 +85,13 @@ def test_a_name_serves_in_the_commands(cli):
     assert len(cli.json("predict m.model computer")["prediction"]) == 209
     assert cli.json("compare computer --method ridge --folds 2 --jobs 1")["data"]["rows"] == 209
     assert cli.json("verify computer --model m.model")["data"]["rows"] == 209
+    assert cli.json("verify computer --forecast CACH")["data"]["rows"] == 209
+
+
+def test_a_simulation_is_calibrated_to_its_target(storms):
+    def simulate(params, table):
+        return params["slope"] * table["a"].to_numpy()
+
+    exact = replace(storms, y=2 * storms.X[:, 0])
+    result = toolkit.calibrate(simulate, {"slope": (0, 5)}, exact, fitness="mae", evaluations=60)
+    assert result.params["slope"] == pytest.approx(2, abs=0.05)
