@@ -15,7 +15,13 @@ from toolkit.core.fitness.scores import Fitness, FitnessSpec, as_fitness
 from toolkit.core.models.folds import Fold
 from toolkit.core.registry.catalogue import configure
 from toolkit.core.text import counted
-from toolkit.data.columns import find_roles, with_codes, with_dataset_roles, without_codes
+from toolkit.data.columns import (
+    find_roles,
+    refuse_doubtful,
+    with_codes,
+    with_dataset_roles,
+    without_codes,
+)
 from toolkit.data.datasets import Dataset
 from toolkit.data.dependence import declared_groups
 from toolkit.data.files.contents import ReadOptions
@@ -87,6 +93,16 @@ class Cases(Generic[Kind]):
     def grid(self) -> Grid | None:
         """The grid whose cells the rows are, if they are."""
         return self.table.grid
+
+    def whereabouts(self) -> dict[str, Array]:
+        """Give each case's row in the file, and on a grid its coordinates."""
+        coordinates = self.grid.whereabouts(self.rows) if self.grid else {}
+        return {"row": self.table.row_numbers[self.rows], **coordinates}
+
+    def refuse_doubtful(self, columns: Sequence[Column]) -> None:
+        """Refuse columns that hold a number which may be a code for a missing value."""
+        for column in columns:
+            refuse_doubtful(self.table, column)
 
     def read_forecasts(self, requested: Requested, folds: Sequence[Fold] = ()) -> list[Forecast]:
         """Read the forecasts that were asked for, and under a lead add persistence."""

@@ -20,7 +20,6 @@ from toolkit.core.runs.archive import Checkpoint
 from toolkit.core.text import counted, listed
 from toolkit.core.threads import using_threads
 from toolkit.data.cases import Cases
-from toolkit.data.columns import refuse_doubtful
 from toolkit.data.datasets import Dataset
 from toolkit.data.forecasts import Outputs
 from toolkit.data.frames import find_named
@@ -336,8 +335,7 @@ class CrossValidator:
         )
         method.resolve(cases.target)
         if method.reads_at_face_value():
-            for column in self._schema_for(method).predictors:
-                refuse_doubtful(cases.table, column)
+            cases.refuse_doubtful(self._schema_for(method).predictors)
         return method
 
     def _schema_for(self, method: Method) -> Schema:

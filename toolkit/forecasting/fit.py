@@ -232,8 +232,7 @@ def _listing(
     cases, folds = validator.cases, validator.folds
     numbers = (np.full(len(test), number) for number, (_, test) in enumerate(folds, 1))
     columns = {
-        "row": cases.table.row_numbers[cases.rows],
-        **(cases.table.grid.whereabouts(cases.rows) if cases.table.grid else {}),
+        **cases.whereabouts(),
         "fold": np.nan_to_num(pooled(cases.data, folds, numbers)).astype(int),
         **cases.target.as_columns({"observed": cases.data.y, **everything.outputs[0]}),
     }

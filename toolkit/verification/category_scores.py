@@ -183,7 +183,7 @@ class CategoryScore(Fitness):
         if self.ordered and not ordered:
             raise ToolkitError(
                 f"{self.name} depends on the order of the classes {list(labels)}. List them in "
-                "order, with order= in Python or --classes in a command."
+                "order with --classes, or for an estimator or a scorer with order=."
             )
 
     def for_two_classes(self) -> Fitness:

@@ -124,6 +124,7 @@ CASES = {
     "fss leads": EVENT | {"fitness": "fss:window=5", "by": "lat"},
     "yes or no": EVENT | {"forecast": "yes", "threshold": None},
     "percent": EVENT | {"forecast": "pop", "threshold": 30, "weights": "old"},
+    "probability": EVENT | {"forecast": "pop", "threshold": None, "fitness": "brier"},
     "number": {"observed": "observed", "forecast": "wrf", "baseline": "old", "by": "month"},
     "classes": {"observed": "observed", "forecast": "wrf", "classes": "0.5,2"},
     "members": {"observed": "observed", "forecast": "ens"},
