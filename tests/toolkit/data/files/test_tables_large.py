@@ -56,9 +56,11 @@ def contents(path):
 )
 def test_the_middle_of_a_file_is_read_as_its_ends_are(monkeypatch, lines, is_quick):
     Path("t.csv").write_text("\n".join(lines) + "\n", newline="")
-    plainly, joined, outcomes = contents("t.csv"), bulk.Bulk.joined, []
+    plainly, joined, outcomes = contents("t.csv"), bulk.Bulk.join_to_ends, []
     monkeypatch.setattr(bulk, "_FEWEST_BYTES", 0)
-    monkeypatch.setattr(bulk.Bulk, "joined", lambda *a: outcomes.append(joined(*a)) or outcomes[-1])
+    monkeypatch.setattr(
+        bulk.Bulk, "join_to_ends", lambda *a: outcomes.append(joined(*a)) or outcomes[-1]
+    )
     assert contents("t.csv") == plainly
     assert any(outcomes) == is_quick
 
