@@ -92,8 +92,9 @@ _QUOTATION_OR_FLAG = rf"""(?x)
     --(?:(?P<switch>{_SWITCHES})|(?P<flag>{_FLAGS_WITH_VALUES}))
     (?![-\w/)] | \.\w | [ ](?:[-+*/<>=]+|minus)[ ])
     (?(flag)(?:[ ](?:
-        (?P<list>{_QUOTED}(?:,[ ]{_QUOTED})+) | (?P<bare>{_BARE_VALUE})
-      | (?P<literal>{_QUOTED}|{_NUMBER})
+        (?P<list>{_QUOTED}(?:,[ ]{_QUOTED})+)
+      | (?P<literal>{_QUOTED}|{_NUMBER}(?![\w=]))
+      | (?P<bare>{_BARE_VALUE})
     ))?)
 """
 
