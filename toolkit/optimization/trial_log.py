@@ -12,6 +12,7 @@ from functools import partial
 from itertools import count, islice
 from numbers import Number
 from pathlib import Path
+from types import CodeType
 from typing import NamedTuple
 
 import joblib
@@ -207,8 +208,7 @@ def _parts(value: object, seen: set[int]) -> Iterator[object]:
         if isinstance(value, partial):
             yield from _parts((value.func, *value.args, *value.keywords.values()), seen)
         elif inspect.isfunction(value):
-            code = value.__code__
-            yield code.co_code, code.co_names, re.sub(r"<code .*?>", "", repr(code.co_consts))
+            yield from _code_parts(value.__code__)
             # Only the user's own module is followed, and not the libraries that it calls.
             scope = inspect.getclosurevars(value)
             used = [*scope.nonlocals.values(), *scope.globals.values()]
@@ -223,3 +223,12 @@ def _parts(value: object, seen: set[int]) -> Iterator[object]:
             method = getattr(value, "__func__", type(value).__call__)
             fields = tuple(getattr(owner, "__dict__", {}).values())
             yield from _parts((method, *fields) if inspect.isfunction(method) else (), seen)
+
+
+def _code_parts(code: CodeType) -> Iterator[object]:
+    """Give what the code does, with its lambdas and comprehensions, but not where it lies."""
+    constants = re.sub(r"<code object .*?, line \d+>", "", repr(code.co_consts))
+    yield code.co_code, code.co_names, constants
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _code_parts(constant)
