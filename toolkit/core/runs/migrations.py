@@ -29,7 +29,12 @@ def repeat_by(manifest: Manifest) -> Manifest:
     return manifest
 
 
-FORMAT = Format("toolkit-run", [repeat_options, repeat_by])
+def keep_settings(manifest: Manifest) -> Manifest:
+    """Version 4 changed what the units hold and how the data is hashed, but no setting."""
+    return manifest
+
+
+FORMAT = Format("toolkit-run", [repeat_options, repeat_by, keep_settings])
 
 
 def is_of_another_release(manifest: Manifest) -> bool:

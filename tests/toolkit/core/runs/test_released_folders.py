@@ -10,6 +10,7 @@ import pytest
 
 import toolkit
 from toolkit.core.errors import ResourceError
+from toolkit.core.runs.archive import versions
 from toolkit.core.runs.folder import RunFolder
 
 
@@ -37,12 +38,20 @@ def test_folds_are_worked_out_again_and_the_old_ones_are_kept(cli, command, rele
     resumed = cli.json(f"{command} --resume {command} --jobs 1")
     assert "done again" in " ".join(resumed["notes"])
     assert contents(f"{command}/superseded") == before
-    assert manifest(command)["version"] == 3
+    assert manifest(command)["version"] == 4
 
     again = cli.json(f"{command} --resume {command}")
     assert "done again" not in " ".join(again["notes"])
     assert again["scores"] == resumed["scores"]
     assert not Path(command, "superseded-2").exists()
+
+
+def test_an_old_folder_is_told_by_its_format_whatever_release_it_names(cli):
+    unpack("released-3")
+    earlier = manifest("compare")
+    earlier["identity"]["library versions"] = versions()
+    Path("compare/run.json").write_text(json.dumps(earlier))
+    assert "done again" in " ".join(cli.json("compare --resume compare --jobs 1")["notes"])
 
 
 def test_no_result_report_or_model_is_replaced_without_a_copy(cli):
