@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
@@ -36,7 +35,6 @@ from toolkit.core.threads import spans, using_threads
 from toolkit.data.datasets import Dataset
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source
-from toolkit.data.files.table import Table
 from toolkit.data.forecasts import Outputs
 from toolkit.data.frames import (
     Rows,
@@ -46,9 +44,9 @@ from toolkit.data.frames import (
     takes_plain_numbers,
     type_numbers,
 )
+from toolkit.data.new_rows import NewRows
 from toolkit.data.outcomes import Outcomes
-from toolkit.data.predictors import Predictors, open_table, read_predictors
-from toolkit.data.recent_errors import read_recent_errors
+from toolkit.data.predictors import Predictors
 from toolkit.data.schema import Column, Schema, in_words
 from toolkit.forecasting.cautions import in_other_units
 from toolkit.forecasting.encoders import Encoder, feature_names, feature_spans, over_known_levels
@@ -319,21 +317,17 @@ class Forecaster:
 
     def read(
         self, source: Source, options: ReadOptions | None = None, *, unused_too: bool = False
-    ) -> tuple[Table, Predictors]:
+    ) -> NewRows:
         """Read every row of a data frame or a file by the schema."""
         needed = self.columns_read
-        table = open_table(self.schema, source, options, needed)
-        rows = None
-        if unused_too:
-            with suppress(ToolkitError):  # no forecast depends on those, so they may be faulty
-                rows = read_predictors(self.schema, table)
-        rows = rows or read_predictors(self.schema, table, set(needed))
-        rows = read_recent_errors(self.schema, self.target, table, rows)
-        notes = [*table.notes, *rows.notes]
+        rows = NewRows.read(
+            self.schema, self.target, source, options, needed, unused_too=unused_too
+        )
+        notes = []
         for name, category in categories_of(self.encoding).items():
-            if name in needed and (labels := category.unseen(rows.frame)):
+            if name in needed and (labels := category.unseen(rows.predictors.frame)):
                 notes.append(f"The model has not learned {listed(labels)} in {name!r}.")
-        return table, replace(rows, notes=notes)
+        return rows.with_notes(notes)
 
     def predictors(self, X: Rows, *, unused_too: bool = False) -> Predictors:
         """Read `X` by the schema: by name, or an array by position."""
@@ -343,7 +337,7 @@ class Forecaster:
         if are_plain_numbers(X) and X.shape[1] == len(names) and takes_plain_numbers(self.schema):
             rows = Predictors(type_numbers(self.schema, X))
         else:
-            rows = self.read(self._with_names(X, names), unused_too=unused_too)[1]
+            rows = self.read(self._with_names(X, names), unused_too=unused_too).predictors
         if problem := in_other_units(self.schema, rows, self.columns_read):
             warnings.warn(f"The {problem}. Check its units.", stacklevel=4)
         return rows

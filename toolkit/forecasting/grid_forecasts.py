@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, open_grid
 from toolkit.data.forecasts import PREDICTION
 from toolkit.data.grids.grid import Grid
+from toolkit.data.new_rows import Forecasts
 from toolkit.forecasting.cautions import NO_PREDICTOR
 from toolkit.forecasting.forecaster import Forecaster
 
@@ -29,15 +30,7 @@ NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf")
 _QUANTILE = re.compile(r"quantile_([\d.]+)")
 
 
-class _Forecasts(Protocol):
-    @property
-    def columns(self) -> Mapping[str, Array]: ...
-
-    @property
-    def notes(self) -> list[str]: ...
-
-
-ForecastPart = Callable[[Grid], _Forecasts]
+ForecastPart = Callable[[Grid], Forecasts]
 """The ordinary way from rows to their forecasts."""
 
 

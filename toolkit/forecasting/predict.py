@@ -8,9 +8,8 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, cast
 
@@ -23,15 +22,12 @@ from toolkit.core.arrays import Array, finite_column
 from toolkit.core.errors import ResourceError, ToolkitError, for_caller
 from toolkit.core.fitness.quantiles import checked_levels, quantile_name
 from toolkit.core.runs.archive import atomic_write, is_stream
-from toolkit.core.text import caseless, counted
-from toolkit.data.columns import read_column
+from toolkit.core.text import counted
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, in_pieces, open_grid
-from toolkit.data.files.table import Table
-from toolkit.data.forecasts import OBSERVED, PREDICTION, VALID_TIME
-from toolkit.data.lags import History, at_rows
+from toolkit.data.forecasts import PREDICTION
+from toolkit.data.new_rows import Forecasts, spread_over
 from toolkit.data.predictors import Predictors, open_table
-from toolkit.data.schema import Schema
 from toolkit.forecasting.cautions import empty_rows, find_cautions, in_other_units
 from toolkit.forecasting.forecaster import Forecaster
 from toolkit.forecasting.grid_forecasts import NETCDF_SUFFIXES, as_dataset, grid_for, write_netcdf
@@ -42,34 +38,6 @@ from toolkit.reports.files import write_csv
 
 if TYPE_CHECKING:
     from xarray import Dataset
-
-
-@dataclass(frozen=True, eq=False)
-class Forecasts:
-    """The forecasts for one table, or for one piece of a large file."""
-
-    table: Table
-    columns: dict[str, Array]
-    """`prediction` and any others, with a value or None for each row of the table."""
-    notes: list[str]
-
-    def names(self) -> dict[str, str]:
-        """Say what each new column is called beside the table's own."""
-        taken, names = set(map(caseless, self.table.columns)), {}
-        for wanted in self.columns:
-            numbered = (f"{wanted}_{number}" for number in count(2))
-            free = (name for name in chain([wanted], numbered) if caseless(name) not in taken)
-            names[wanted] = next(free)
-            taken.add(caseless(names[wanted]))
-        return names
-
-    def rows(self) -> pd.DataFrame:
-        """Give the table's cells as the user wrote them, and then the new columns."""
-        cells = self.table.cells()
-        for wanted, name in self.names().items():
-            values = self.columns[wanted]
-            cells[name] = pd.array(values.tolist()) if values.dtype == object else values
-        return cells
 
 
 @takes(PredictOptions)
@@ -154,30 +122,29 @@ def _pieces_of(
 
 def forecast_table(forecaster: Forecaster, source: Source, options: PredictOptions) -> Forecasts:
     schema, needed = forecaster.schema, forecaster.columns_read
-    table, predictors = forecaster.read(source, options.part(ReadOptions))
+    new_rows = forecaster.read(source, options.part(ReadOptions))
+    predictors = new_rows.predictors
     if not options.allow_far and (problem := in_other_units(schema, predictors, needed)):
         raise ToolkitError(
-            f"{table.name}: {problem}. Check its units, or give --allow-far to predict anyway."
+            f"{new_rows.name}: {problem}. Check its units, or give --allow-far to predict anyway."
         )
     answered = ~(empty_rows(schema, predictors, needed) & schema.skips_empty_rows)
     rows = predictors if answered.all() else predictors.take(np.flatnonzero(answered))
     outputs = _outputs(forecaster, rows, options)
-    columns = {name: _spread_over(values, answered) for name, values in outputs.items()}
+    columns = {name: spread_over(values, answered) for name, values in outputs.items()}
     notes = list(predictors.notes)
     if schema.lead:
-        columns |= _valid_time_columns(
-            schema, table, predictors.history or History.read(table, schema)
-        )
+        columns |= new_rows.valid_time_columns(schema)
         notes.append(
             f"Each forecast is of {forecaster.provenance['target']!r} {schema.lead} later."
         )
     cautions = find_cautions(schema, predictors, needed)
     marked = np.flatnonzero(cautions != "")
     if len(marked):
-        columns["caution"] = _spread_over(cautions[marked], cautions != "")
-        first = f"row {table.row_number(marked[0])}: {cautions[marked[0]]}"
+        columns["caution"] = spread_over(cautions[marked], cautions != "")
+        first = f"row {new_rows.row_number(marked[0])}: {cautions[marked[0]]}"
         notes.append(f"Marked {counted(len(marked), 'row')} with a caution, as in {first}.")
-    forecasts = Forecasts(table, columns, list(map(for_caller, notes)))
+    forecasts = Forecasts(new_rows, columns, list(map(for_caller, notes)))
     for wanted, name in forecasts.names().items():
         if name != wanted:
             forecasts.notes.append(
@@ -229,24 +196,6 @@ def _distribution_columns(
     return columns
 
 
-def _valid_time_columns(schema: Schema, table: Table, history: History) -> dict[str, Array]:
-    """When each forecast is for, and what happened then if a later row says."""
-    columns, target = {VALID_TIME: history.valid_times()}, schema.with_role("target")
-    if target and table.has(target.name):
-        observed = np.asarray(at_rows(read_column(table, target)[0], history.later), object)
-        columns[OBSERVED] = _spread_over(observed[pd.notna(observed)], pd.notna(observed))
-    return columns
-
-
-def _spread_over(values: Array, is_given: Array) -> Array:
-    """Spread values over the rows that are marked, with None in the others."""
-    if is_given.all():
-        return np.asarray(values)
-    spread = np.full(len(is_given), None, object)
-    spread[is_given] = values
-    return spread
-
-
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 _PARQUET_SUFFIXES = (".parquet", ".pq")
 _COMPRESSORS: dict[str, Callable[[BinaryIO], object]] = {
@@ -290,11 +239,13 @@ class ForecastRows:
                 pickle.dump(self._last, self._spool, pickle.HIGHEST_PROTOCOL)
             except OSError as error:
                 raise ResourceError(f"Cannot write a temporary file: {error.strerror}.") from error
-        self._last, table = forecasts.rows(), forecasts.table
+        self._last = forecasts.rows()
         self._samples.append(_sample(self._last))
-        self._sep, self._decimal = table.sep, table.decimal
+        self._sep, self._decimal = forecasts.punctuation
         for note in forecasts.notes:
-            where = f"From row {table.row_number(0)} on: " if len(self._samples) > 1 else ""
+            where = ""
+            if len(self._samples) > 1:
+                where = f"From row {forecasts.new_rows.row_number(0)} on: "
             self._notes.setdefault(re.sub(r"\d[\d,]*", "", note) if where else note, where + note)
 
     @property
