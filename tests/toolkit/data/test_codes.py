@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import toolkit
 from toolkit.core.errors import ToolkitError
 from toolkit.data.cases import read_observations
 from toolkit.data.files.contents import ReadOptions
@@ -112,5 +113,8 @@ def test_a_code_among_labels_is_no_non_event():
 
 def test_an_event_that_was_taken_for_a_code():
     table = read_table(pd.DataFrame({"y": [1, 2, 999]}))
-    with pytest.raises(ToolkitError, match="not_missing='999'"):
+    with pytest.raises(ToolkitError, match="Give not_missing=999 too"):
         read_observations(table, Selection("y", "999"), "csi")
+    rows = pd.DataFrame({"y": [1, 2, 999] * 4, "warned": [0, 0, 1] * 4})
+    advised = toolkit.verify(rows, observed="y", event="999", forecast="warned", not_missing=999)
+    assert advised.scores.loc["csi", "value"] == 1
