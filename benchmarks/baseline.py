@@ -53,7 +53,9 @@ def frc(y, forecast):
 
 def crps(y, forecast):
     pairs = zip(forecast.T, LEVELS, strict=True)
-    return 2 * np.mean([metrics.mean_pinball_loss(y, each, alpha=level) for each, level in pairs])
+    return 2 * np.mean(
+        [metrics.mean_pinball_loss(y, column, alpha=level) for column, level in pairs]
+    )
 
 
 # What to fit, what to predict, the score, and the baseline's own forecast. For the highest CSI, the
@@ -90,14 +92,14 @@ def loss(kind, is_best, rows, seed):
     fit = partial(toolkit.fit, past, target="y", predictors=PREDICTORS, folds=2)
 
     def forecast(model):
-        found = toolkit.predict(model, new, **extras).iloc[:, new.shape[1] :]
-        found = found.drop(columns="caution", errors="ignore")
-        return (found.drop(columns="prediction") if extras else found).squeeze()
+        columns = toolkit.predict(model, new, **extras).iloc[:, new.shape[1] :]
+        columns = columns.drop(columns="caution", errors="ignore")
+        return (columns.drop(columns="prediction") if extras else columns).squeeze()
 
-    own = forecast(fit(**options).model)
+    ours = forecast(fit(**options).model)
     rival = as_issued(new) if is_best else forecast(fit(**options | {"baseline": None}).model)
-    own, rival = (score(new["y"], np.asarray(each, float)) for each in (own, rival))
-    return 100 * (1 - own / rival if score in (csi, frc) else own / rival - 1)
+    ours, rival = (score(new["y"], np.asarray(values, float)) for values in (ours, rival))
+    return 100 * (1 - ours / rival if score in (csi, frc) else ours / rival - 1)
 
 
 def main():

@@ -77,13 +77,13 @@ def shares(solver, dimensions, instances):
     return reached / len(dimensions) / len(instances)
 
 
-def draw(found, path):
+def draw(by_solver, path):
     figure = Figure((8, 3.8), layout="constrained")
     titles = {"All 24 functions": 0, "The 19 that are not separable": SEPARABLE}
     for axes, (title, first) in zip(
         figure.subplots(1, 2, sharey=True), titles.items(), strict=True
     ):
-        for name, reached in found.items():
+        for name, reached in by_solver.items():
             style = "o-" if SOLVERS[name].func is ours else "s--"
             axes.semilogx(BUDGETS, reached[first:].mean(axis=0), style, markersize=4, label=name)
         axes.set(title=title, xlabel="evaluations for each dimension", ylim=(0, 0.8))
@@ -99,15 +99,15 @@ if __name__ == "__main__":
     for option, default in (("--dimensions", "5,10"), ("--instances", "1,2")):
         parser.add_argument(option, default=default, type=lambda s: list(map(int, s.split(","))))
     parser.add_argument("--figure", default="bbob.png")
-    given, found = parser.parse_args(), {}
+    given, by_solver = parser.parse_args(), {}
     print(f"At {BUDGETS} evaluations a dimension; in brackets, where not separable.")
     for name, solver in SOLVERS.items():
         with threadpool_limits(1):
-            found[name] = reached = shares(solver, given.dimensions, given.instances)
-        cells = (f"{each.mean():.3f} ({each[SEPARABLE:].mean():.3f})" for each in reached.T)
+            by_solver[name] = reached = shares(solver, given.dimensions, given.instances)
+        cells = (f"{column.mean():.3f} ({column[SEPARABLE:].mean():.3f})" for column in reached.T)
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
     for budget, overall, not_separable in ((100, 0.42, 0.32), (1000, 0.73, 0.66)):
-        reached = found["auto"][:, BUDGETS.index(budget)]
+        reached = by_solver["auto"][:, BUDGETS.index(budget)]
         report(f"auto at {budget}", reached.mean(), overall)
         report(f"auto at {budget}, not separable", reached[SEPARABLE:].mean(), not_separable)
-    draw(found, given.figure)
+    draw(by_solver, given.figure)

@@ -134,8 +134,8 @@ def main(folder, seeds, linear, only):
                 gaps = catchment.best - np.fmax.accumulate(catchment.history[:runs])
                 needed = 1 + np.argmax(gaps <= CLOSE) if gaps[-1] <= CLOSE else np.inf
                 rows.append((name, method, needed, needed <= SHORT, gaps[:SHORT][-1]))
-    found = pd.DataFrame(rows, columns=["catchment", "method", "runs", "close", "gap"])
-    print(found.pivot_table("runs", "catchment", "method", "median", sort=False).to_string())
+    results = pd.DataFrame(rows, columns=["catchment", "method", "runs", "close", "gap"])
+    print(results.pivot_table("runs", "catchment", "method", "median", sort=False).to_string())
     columns = {
         "median runs": ("runs", "median"),
         "most": ("runs", "max"),
@@ -143,7 +143,7 @@ def main(folder, seeds, linear, only):
         "of": ("close", "size"),
         f"worst gap at {SHORT}": ("gap", "max"),
     }
-    print(found.groupby("method", sort=False).agg(**columns).round(4).to_string())
+    print(results.groupby("method", sort=False).agg(**columns).round(4).to_string())
 
 
 if __name__ == "__main__":

@@ -24,5 +24,5 @@ if __name__ == "__main__":
     seconds("ensemble-ga", "--repeats", "1", "--data", "sim-1")
     for recipe, target in ((["hail-ga"], 1.7), (["ensemble-ga"], 1.8)):
         one, two = (seconds(*recipe, "--jobs", jobs) for jobs in "12")
-        said = f"{' '.join(recipe)}: {one:.0f} s on one core, {two:.0f} s on two"
-        report(said, one / two, target)
+        label = f"{' '.join(recipe)}: {one:.0f} s on one core, {two:.0f} s on two"
+        report(label, one / two, target)

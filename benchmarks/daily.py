@@ -100,7 +100,7 @@ def peers(table, job, train, test):
     yield "expert", emos(location, np.c_[spread, size, season], y, train, test)
 
 
-def own(table, job, train, test, model):
+def toolkit_forecast(table, job, train, test, model):
     fitted = toolkit.fit(
         table[train],
         target=job.target,
@@ -129,22 +129,27 @@ def compared(table, job):
     table, start = table.reset_index(drop=True), pd.Timestamp(job.test_from)
     train = (table["date"] <= start - pd.Timedelta(days=job.delay)).to_numpy()
     test = (table["date"] >= start).to_numpy()
-    found = dict(peers(table, job, train, test))
-    found |= {model: own(table, job, train, test, model) for model in ("emos", "auto")}
-    return {name: scores(table[job.target][test].to_numpy(), each) for name, each in found.items()}
+    forecasts = dict(peers(table, job, train, test))
+    forecasts |= {
+        model: toolkit_forecast(table, job, train, test, model) for model in ("emos", "auto")
+    }
+    return {
+        name: scores(table[job.target][test].to_numpy(), values)
+        for name, values in forecasts.items()
+    }
 
 
 def innsbruck(table):
     """Follow the published protocol, whose only predictors are the members."""
     table = np.sqrt(table[table.filter(like="rainfc").std(axis=1) > 0])
     train, test = table[table.index <= "2004-11-30"], table[table.index >= "2005"]
-    found, levels = {}, (np.arange(500) + 0.5) / 500
+    losses, levels = {}, (np.arange(500) + 0.5) / 500
     for name in ("emos", "auto"):
         options = {"target": "rain", "fitness": "crps", "baseline": "rainfc*", "folds": 2}
         model = toolkit.fit(train.reset_index(drop=True), model=name, **options).model
         errors = test[["rain"]].to_numpy() - model.predict_quantiles(test, levels)
-        found[name] = f"{2 * np.maximum(levels * errors, (levels - 1) * errors).mean():.4f}"
-    return found
+        losses[name] = f"{2 * np.maximum(levels * errors, (levels - 1) * errors).mean():.4f}"
+    return losses
 
 
 def main():
@@ -152,7 +157,7 @@ def main():
     parser.add_argument("--data", type=Path, action="append", default=[], metavar="FOLDER")
     paths = {"seoul_tmax": files("toolkit_plugins.datasets") / "data" / "seoul_tmax.csv.gz"}
     for folder in parser.parse_args().data:
-        paths = {each.stem: each for each in folder.glob("*.csv")} | paths
+        paths = {file.stem: file for file in folder.glob("*.csv")} | paths
     rows = {
         name: compared(pd.read_csv(paths[name], parse_dates=["date"]), job)
         for name, job in JOBS.items()

@@ -98,9 +98,11 @@ def main():
             parallel(call(method, "iris-setosa", model, 0) for model in MODELS * 2)  # warms up
             started = time.perf_counter()
             cases = product(DATASETS, MODELS, range(SPLITS))
-            found = parallel(call(method, *case) for case in cases)
+            outcomes = parallel(call(method, *case) for case in cases)
             seconds[method] = time.perf_counter() - started
-            means[method] = np.reshape(found, (len(DATASETS), len(MODELS), SPLITS, 2)).mean(axis=2)
+            means[method] = np.reshape(outcomes, (len(DATASETS), len(MODELS), SPLITS, 2)).mean(
+                axis=2
+            )
             print(f"{method.__name__}: {seconds[method]:.1f} s")
     report("Speed over the plain script", seconds[plainly] / seconds[with_toolkit], 10)
     logs = np.log(means[with_toolkit] / means[plainly])

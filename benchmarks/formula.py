@@ -49,13 +49,13 @@ def main(folder, peers, model, seed):
             columns = (name, f"{name} s", f"{name} CPU s")
             rows[path.stem] |= zip(columns, held_out(spec, X, y, seed), strict=True)
 
-    found = pd.DataFrame(rows).T
+    results = pd.DataFrame(rows).T
     if peers:
         readable = pd.read_csv(peers).query("kind == 'readable'")
-        found = found.join(readable.pivot(index="table", columns="peer", values="value"))
-    print(pd.concat([found, found.mean().to_frame("mean").T]).round(3).to_string())
+        results = results.join(readable.pivot(index="table", columns="peer", values="value"))
+    print(pd.concat([results, results.mean().to_frame("mean").T]).round(3).to_string())
     for unit in ("s", "CPU s"):
-        formula, auto = found[f"formula {unit}"], found[f"auto {unit}"]
+        formula, auto = results[f"formula {unit}"], results[f"auto {unit}"]
         print(
             f"Formula over default, in {unit}: {formula.sum() / auto.sum():.1f} times in all, "
             f"and {(formula / auto).max():.1f} on {(formula / auto).idxmax()}."

@@ -55,18 +55,19 @@ def in_turns(contenders, seeds):
             started = time.process_time()
             outcomes[name].append(run(seed))
             seconds[name].append(time.process_time() - started)
-    return outcomes, {name: np.median(each) for name, each in seconds.items()}
+    return outcomes, {name: np.median(times) for name, times in seconds.items()}
 
 
 def against_pymoo(name, seeds):
     fronts, seconds = in_turns({"nsga2": partial(ours, name), "pymoo": partial(pymoo, name)}, seeds)
     judge, volume = get_problem(name, n_var=VARIABLES), {}
-    for who, found in fronts.items():
-        each = [moocore.hypervolume(judge.evaluate(x), ref=REFERENCE) for x in found]
-        volume[who] = np.mean(each)
+    for who, seeds_fronts in fronts.items():
+        volumes = [moocore.hypervolume(judge.evaluate(x), ref=REFERENCE) for x in seeds_fronts]
+        volume[who] = np.mean(volumes)
         print(
-            f"{name}, {who}: hypervolume {volume[who]:.4f} ({min(each):.4f} to {max(each):.4f}), "
-            f"at most {max(map(len, found))} points, {seconds[who]:.2f} s"
+            f"{name}, {who}: hypervolume {volume[who]:.4f} "
+            f"({min(volumes):.4f} to {max(volumes):.4f}), "
+            f"at most {max(map(len, seeds_fronts))} points, {seconds[who]:.2f} s"
         )
     report(f"{name}: hypervolume over pymoo's", volume["nsga2"] / volume["pymoo"], 1)
     report(f"{name}: time over pymoo's", seconds["nsga2"] / seconds["pymoo"], 1, at_most=True)
@@ -101,7 +102,7 @@ def script(make_toolbox, seed):
     toolbox.register("select", tools.selTournament, tournsize=3)
     members = [creator.Genes(random.uniform(-2, 2) for _ in range(GENES)) for _ in range(100)]
     _, log = algorithms.eaSimple(members, toolbox, 0.7, 0.3, ngen=30, verbose=False)
-    return sum(log.select("nevals")), max(each.fitness.values[0] for each in members)
+    return sum(log.select("nevals")), max(member.fitness.values[0] for member in members)
 
 
 def against_plain_deap(seeds):

@@ -22,7 +22,7 @@ def with_scores(path):
     """The fields are padded with zeros, so that the border is treated as the toolkit treats it."""
     from scores.spatial import fss_2d
 
-    started, found = time.process_time(), []
+    started, values = time.process_time(), []
     rain = xr.load_dataset(path, drop_variables=["wrf2caps", "wrf4ncep", "lat", "lon"])
     for window in WINDOWS:
         padded = rain.pad(y=window // 2, x=window // 2, constant_values=0)
@@ -34,8 +34,8 @@ def with_scores(path):
             spatial_dims=("y", "x"),
             threshold_operator=np.greater_equal,
         )
-        found.append(float(score))
-    return started, found
+        values.append(float(score))
+    return started, values
 
 
 def with_verify(path):
@@ -43,10 +43,10 @@ def with_verify(path):
     from toolkit import verify
 
     started = time.process_time()
-    found = verify(
+    verification = verify(
         path, observed="observed", forecast="wrf4ncar", event=">=1", threshold=1, window=WINDOWS
     )
-    return started, [found.scores.loc[f"fss:window={window}", "value"] for window in WINDOWS]
+    return started, [verification.scores.loc[f"fss:window={window}", "value"] for window in WINDOWS]
 
 
 def with_predict(path):

@@ -91,10 +91,10 @@ def scores(path, seed):
 
 
 def summarise(rows):
-    found = pd.DataFrame(rows).pivot(index=["table", "seed"], columns="tuner")
-    print(found.groupby("table").mean().round(3), found.mean().round(3), sep="\n")
+    results = pd.DataFrame(rows).pivot(index=["table", "seed"], columns="tuner")
+    print(results.groupby("table").mean().round(3), results.mean().round(3), sep="\n")
     for score in ("tuned", "held out"):
-        gains = found[score]["auto"] - found[score]["Optuna"]
+        gains = results[score]["auto"] - results[score]["Optuna"]
         margin = 2 * gains.std() / np.sqrt(len(gains))
         print(f"{score}, auto less Optuna: {gains.mean():.4f} ± {margin:.4f} (two standard errors)")
 

@@ -48,11 +48,11 @@ def in_groups(simulate, summarise, names, rng, trials=1_000):
             y, forecasts = simulate(groups, rng)
             bootstrap = Bootstrap(toolkit.Dataset(None, y, groups=groups), trial)
             for index, score in enumerate(scores):
-                first, second = (bootstrap.score(score, each) for each in forecasts)
-                found = first.estimate()
-                covered[trial, index] = found.low <= truths[index] <= found.high
+                first, second = (bootstrap.score(score, forecast) for forecast in forecasts)
+                estimate = first.estimate()
+                covered[trial, index] = estimate.low <= truths[index] <= estimate.high
                 verdicts[trial, index] = (first - second).estimate().sign != 0
-                widths[trial, index] = found.high - found.low
+                widths[trial, index] = estimate.high - estimate.low
         print(f"{count} groups of {'unequal' if scatter else 'equal'} size")
         for index, name in enumerate(names):
             print(
@@ -67,12 +67,12 @@ def with_few_events(events=5, rows=200):
     bootstrap = Bootstrap(toolkit.Dataset(None, 1.0 * (cases < events)))
     outcomes = np.array(list(itertools.product((0.0, 1.0), repeat=events)))
     scored = [bootstrap.score(pod, np.append(hits, np.zeros(rows - events))) for hits in outcomes]
-    found = [each.estimate() for each in scored]
+    estimates = [sampled.estimate() for sampled in scored]
     differ = np.array([[(a - b).estimate().sign != 0 for a in scored] for b in scored])
     covered, verdicts = [], []
     for truth in np.linspace(0.01, 0.99, 99):
         chances = stats.bernoulli.pmf(outcomes, truth).prod(axis=1)
-        covered.append(chances @ [each.low <= truth <= each.high for each in found])
+        covered.append(chances @ [interval.low <= truth <= interval.high for interval in estimates])
         verdicts.append(chances @ differ @ chances)
     print(
         f"POD with {events} events, at the worst true value: covers {min(covered):.1%}, "

@@ -50,8 +50,8 @@ def kernel_against_jax():
         "JAX by columns": lambda: by_columns(genes, columns, events).block_until_ready(),
     }
     seconds = median_seconds(contenders, rounds=100)
-    for name, each in seconds.items():
-        print(f"{name}: {each / MEMBERS * 1e6:.0f} µs an evaluation")
+    for name, duration in seconds.items():
+        print(f"{name}: {duration / MEMBERS * 1e6:.0f} µs an evaluation")
     kernel = seconds.pop("kernel")
     report("Kernel over the faster JAX", min(seconds.values()) / kernel, 3)
 

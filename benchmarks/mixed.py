@@ -35,8 +35,10 @@ def held_out(table, forecast):
     parts, started = [], time.process_time()
     for fold in sorted(set(table["fold"])):
         train = table["fold"] != fold
-        said = forecast(X[train], y[train], None if groups is None else groups[train], X[~train])
-        parts.append(pd.Series(said, X.index[~train]))
+        predicted = forecast(
+            X[train], y[train], None if groups is None else groups[train], X[~train]
+        )
+        parts.append(pd.Series(predicted, X.index[~train]))
     return pd.concat(parts).sort_index().to_numpy(), time.process_time() - started
 
 
@@ -89,20 +91,24 @@ def categories(folders, peers):
         yes_no = table.assign(target=y == y.mode()[0])
         _, one = held_out(yes_no, default(toolkit.SkillClassifier(random_state=0)))
         for score in ("gerrity", "hss") if y.dtype.kind == "i" else ("hss",):
-            said, seconds = held_out(table, default(toolkit.SkillClassifier(score, random_state=0)))
-            own = given.query(
+            predicted, seconds = held_out(
+                table, default(toolkit.SkillClassifier(score, random_state=0))
+            )
+            peer_rows = given.query(
                 f"kind == 'categories-{score}' and table == @name and peer != 'trial'"
             )
-            value = toolkit.CategoryTable.count(y, said).score(score)
-            rows.append((score, name, value, own["value"].max(), y.nunique(), seconds / one))
-    found = pd.DataFrame(rows, columns=["score", "table", "auto", "best peer", "K", "time ratio"])
-    print(found.to_string(index=False, float_format="{:.4f}".format))
+            value = toolkit.CategoryTable.count(y, predicted).score(score)
+            rows.append((score, name, value, peer_rows["value"].max(), y.nunique(), seconds / one))
+    results = pd.DataFrame(rows, columns=["score", "table", "auto", "best peer", "K", "time ratio"])
+    print(results.to_string(index=False, float_format="{:.4f}".format))
     for score, target in (("gerrity", 0.62), ("hss", 0.41)):
-        means = found[found["score"] == score].mean(numeric_only=True)
+        means = results[results["score"] == score].mean(numeric_only=True)
         print(
             f"Mean {score}: {means['auto']:.4f} (target {target}), peers {means['best peer']:.4f}"
         )
-    report("Time over K yes/no fits, at worst", (found["time ratio"] / found["K"]).max(), 1, True)
+    report(
+        "Time over K yes/no fits, at worst", (results["time ratio"] / results["K"]).max(), 1, True
+    )
 
 
 @main.command("catboost")
@@ -117,12 +123,12 @@ def against_catboost(folders):
         )
         values, seconds = [], []
         for forecast in (default(estimator), catboost):
-            said, taken = held_out(table, forecast)
+            predicted, taken = held_out(table, forecast)
             seconds.append(taken)
             if is_event:
-                values.append(toolkit.Contingency.count(y, said).score("csi"))
+                values.append(toolkit.Contingency.count(y, predicted).score("csi"))
             else:
-                values.append(np.sqrt(np.mean((said - y) ** 2)) / y.std())
+                values.append(np.sqrt(np.mean((predicted - y) ** 2)) / y.std())
         gains.append(100 * (values[0] / values[1] - 1) * (1 if is_event else -1))
         ratios.append(seconds[0] / seconds[1])
         print(

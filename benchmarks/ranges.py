@@ -60,7 +60,7 @@ def log_normal(rows, rng):
 @MODEL
 def points(rows, seeds, model):
     """A simulated log-normal target, against boosting that is trained on each score's loss."""
-    found = []
+    records = []
     for seed in range(seeds):
         rng = np.random.default_rng(seed)
         (X, y), (new, seen) = log_normal(rows, rng), log_normal(TEST_ROWS, rng)
@@ -69,15 +69,17 @@ def points(rows, seeds, model):
             ("mape", {"loss": "absolute_error"}, 1 / y),
             (asymmetric, {"loss": "quantile", "quantile": 0.8}, None),
         ]:
-            own = regressor(fitness, model, seed).fit(X, y)
+            fitted = regressor(fitness, model, seed).fit(X, y)
             peer = HistGradientBoostingRegressor(**loss, random_state=seed).fit(X, y, weights)
-            score = own.forecaster_.objective().fitness
-            ours, theirs = (score(toolkit.Errors(seen, each.predict(new))) for each in (own, peer))
-            found.append({"score": score.name, "toolkit": ours, "boosting": theirs})
+            score = fitted.forecaster_.objective().fitness
+            ours, theirs = (
+                score(toolkit.Errors(seen, estimator.predict(new))) for estimator in (fitted, peer)
+            )
+            records.append({"score": score.name, "toolkit": ours, "boosting": theirs})
             print(f"seed {seed}, {score.name}: {ours:.4f}, boosting {theirs:.4f}", flush=True)
-    for name, each in pd.DataFrame(found).groupby("score", sort=False):
-        ours, theirs = each.toolkit.mean(), each.boosting.mean()
-        wins = (each.toolkit <= each.boosting).sum()
+    for name, losses in pd.DataFrame(records).groupby("score", sort=False):
+        ours, theirs = losses.toolkit.mean(), losses.boosting.mean()
+        wins = (losses.toolkit <= losses.boosting).sum()
         what = f"{name}, {ours:.4f} over boosting's {theirs:.4f}, no worse on {wins} of {seeds}"
         report(what, ours / theirs, 1, at_most=True)
 
@@ -91,11 +93,11 @@ def quantiles(paths, peers, model):
     losses, coverages = {}, {}
     for path in paths:
         X, y = read(path)
-        said = np.empty((len(y), len(LEVELS)))
+        quantiles = np.empty((len(y), len(LEVELS)))
         for train, test in KFold(3, shuffle=True, random_state=0).split(X):
             fitted = regressor("crps", model).fit(X.iloc[train], y[train])
-            said[test] = fitted.predict_quantiles(X.iloc[test], LEVELS)
-        ranges, name = toolkit.Quantiles(y, said, levels=LEVELS), path.stem
+            quantiles[test] = fitted.predict_quantiles(X.iloc[test], LEVELS)
+        ranges, name = toolkit.Quantiles(y, quantiles, levels=LEVELS), path.stem
         losses[name] = 2 * ranges.pinball.mean() / y.std()
         coverages[name] = np.mean((ranges.at(0.1) <= y) & (y <= ranges.at(0.9)))
         print(f"{name}: {losses[name]:.4f}, with {coverages[name]:.1%} inside", flush=True)

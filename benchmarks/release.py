@@ -256,8 +256,8 @@ def main():
                 Version(Path(sys.executable), ours, options.cpu),
             ]
             rounds = [[measure(version) for version in versions] for _ in range(options.rounds)]
-        other, own = map(statistics.median, zip(*rounds, strict=True))
-        report(f"{name}, {other:.3g} against {own:.3g} here", other / own, target)
+        other, current = map(statistics.median, zip(*rounds, strict=True))
+        report(f"{name}, {other:.3g} against {current:.3g} here", other / current, target)
 
 
 if __name__ == "__main__":

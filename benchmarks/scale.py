@@ -75,7 +75,7 @@ def show(case, rows, seconds, peak, csi):
 
 
 if __name__ == "__main__":
-    for rows in [int(float(each)) for each in sys.argv[1:]] or [10**5, 10**6, 10**7]:
+    for rows in [int(float(argument)) for argument in sys.argv[1:]] or [10**5, 10**6, 10**7]:
         for case in [*NETWORKS, "auto"]:
             show(case, rows, *apart(fit, case, rows))
         with tempfile.TemporaryDirectory() as folder:

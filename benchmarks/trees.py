@@ -42,7 +42,7 @@ class LightGbm(BoostedTrees):
             "seed": task.seed % 2**31,
             "verbose": -1,
         }
-        rows, held_out = (lightgbm.Dataset(each.X, each.y) for each in (task, task.validation))
+        rows, held_out = (lightgbm.Dataset(part.X, part.y) for part in (task, task.validation))
         return {"booster": lightgbm.train(options, rows, self.rounds, [held_out])}
 
     def predict(self, state, X):
@@ -58,10 +58,10 @@ def measure(path):
     for name, trees in (("own", BoostedTrees), ("LightGBM", LightGbm)):
         toolkit.register(trees, replace=True)
         started = time.process_time()
-        said = cross_val_predict(estimator, X, y, cv=folds)
+        predicted = cross_val_predict(estimator, X, y, cv=folds)
         seconds = time.process_time() - started
-        error = np.sqrt(np.mean((said - y) ** 2)) / y.std()
-        value = toolkit.Contingency.count(y, said).score("csi") if events else error
+        error = np.sqrt(np.mean((predicted - y) ** 2)) / y.std()
+        value = toolkit.Contingency.count(y, predicted).score("csi") if events else error
         yield {"events": events, "trees": name, "value": value, "seconds": seconds}
 
 

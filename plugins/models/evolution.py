@@ -242,7 +242,7 @@ class LossAndSize(base.Fitness):
     weights = (-1.0, -1.0)
 
 
-class Individual(gp.PrimitiveTree):
+class FormulaTree(gp.PrimitiveTree):
     """A tree of `add` and `mul` over factors. Multiplied out, each of its terms gets a weight."""
 
     def __init__(self, content: Sequence[TreeNode]) -> None:
@@ -250,11 +250,11 @@ class Individual(gp.PrimitiveTree):
         self.fitness = LossAndSize()
         self.niche: Niche = ()
 
-    def __deepcopy__(self, memo: object) -> "Individual":
-        return Individual(self)  # nodes never change, and every clone is about to be varied
+    def __deepcopy__(self, memo: object) -> "FormulaTree":
+        return FormulaTree(self)  # nodes never change, and every clone is about to be varied
 
     @classmethod
-    def of(cls, terms: list[Term], loss: float) -> "Individual":
+    def of(cls, terms: list[Term], loss: float) -> "FormulaTree":
         individual = cls(_nodes(terms))
         individual.fitness.values = loss, size_of(terms)
         names = (sorted(factor.source.name for factor in term) for term in terms)
@@ -300,7 +300,7 @@ class Evolution:
 
     def run(
         self, task: Task, sample: TrainingSample, ancestors: Sequence[list[Term]] = ()
-    ) -> tuple[list[Individual], int]:
+    ) -> tuple[list[FormulaTree], int]:
         """Evolve. Return the last population, and how many candidates were tried."""
         columns = self.grammar.first_factors(sample.X, sample.y, sample.weights)
         factors = [factor for column in columns for factor in column]
@@ -311,10 +311,10 @@ class Evolution:
             self.grammar, sample.subsample(_ROWS_TO_EVOLVE, task.rng(2)), factors + inherited
         )
 
-        def evaluate(formulas: Sequence[list[Term]]) -> list[Individual]:
+        def evaluate(formulas: Sequence[list[Term]]) -> list[FormulaTree]:
             allowed = [terms for terms in formulas if size_of(terms) <= self.size]
             return [
-                Individual.of(tuned.terms, tuned.loss)
+                FormulaTree.of(tuned.terms, tuned.loss)
                 for tuned in tuner.tune(allowed, _TUNING_STEPS)
             ]
 
@@ -358,7 +358,7 @@ class Evolution:
 
         toolbox = base.Toolbox()
         toolbox.register("expr", gp.genHalfAndHalf, pset=pset, min_=1, max_=2)
-        toolbox.register("individual", tools.initIterate, Individual, toolbox.expr)
+        toolbox.register("individual", tools.initIterate, FormulaTree, toolbox.expr)
         toolbox.register("population", tools.initRepeat, list, toolbox.individual)
         toolbox.register(
             "choose_parents", tools.selTournament, k=self.population, tournsize=_TOURNAMENT
@@ -374,21 +374,21 @@ def _usual_generations(task: Task) -> int:
     return int(np.clip(0.22 * np.sqrt(task.X.size), _FEWEST_GENERATIONS, _MOST_GENERATIONS))
 
 
-def _mutate(tree: Individual, pset: gp.PrimitiveSet, most: int) -> tuple[Individual]:
+def _mutate(tree: FormulaTree, pset: gp.PrimitiveSet, most: int) -> tuple[FormulaTree]:
     if random.random() < 0.2:
         _turn_a_ramp(tree)
     mutations = [gp.mutNodeReplacement, gp.mutInsert, _shrink, partial(_regrow, most=most)]
     (mutate,) = random.choices(mutations, weights=[20, 5, 5, 70])
-    mutated: tuple[Individual] = mutate(tree, pset)
+    mutated: tuple[FormulaTree] = mutate(tree, pset)
     return mutated
 
 
-def _shrink(tree: Individual, pset: gp.PrimitiveSet) -> tuple[Individual]:
-    shrunk: tuple[Individual] = gp.mutShrink(tree)
+def _shrink(tree: FormulaTree, pset: gp.PrimitiveSet) -> tuple[FormulaTree]:
+    shrunk: tuple[FormulaTree] = gp.mutShrink(tree)
     return shrunk
 
 
-def _turn_a_ramp(tree: Individual) -> None:
+def _turn_a_ramp(tree: FormulaTree) -> None:
     """Alone, a ramp serves as well either way up. In a product it does not."""
     place = random.choice([place for place, node in enumerate(tree) if not node.arity])
     source, low, high, gap = tree[place].value
@@ -396,7 +396,7 @@ def _turn_a_ramp(tree: Individual) -> None:
         tree[place] = _leaf(Factor(source, high, low, 1 - gap))
 
 
-def _regrow(tree: Individual, pset: gp.PrimitiveSet, most: int) -> tuple[Individual]:
+def _regrow(tree: FormulaTree, pset: gp.PrimitiveSet, most: int) -> tuple[FormulaTree]:
     """Add a term, or a factor to one, after making room. `mutInsert` mostly overshoots the size."""
     terms = [list(term) for term in tree.terms()]
     may_multiply = "mul" in pset.mapping
@@ -416,19 +416,19 @@ def _regrow(tree: Individual, pset: gp.PrimitiveSet, most: int) -> tuple[Individ
         random.choice(terms).extend(factors)
     else:
         terms.append(factors)
-    return (Individual(_nodes(terms)),)
+    return (FormulaTree(_nodes(terms)),)
 
 
-def _best_of_each_niche(individuals: list[Individual]) -> list[Individual]:
+def _best_of_each_niche(individuals: list[FormulaTree]) -> list[FormulaTree]:
     """Keep one formula for each arrangement of columns, so that no lineage takes over."""
-    best: dict[Niche, Individual] = {}
+    best: dict[Niche, FormulaTree] = {}
     for individual in sorted(individuals, key=lambda member: member.fitness.wvalues, reverse=True):
         best.setdefault(individual.niche, individual)
     return list(best.values())
 
 
 def _terminals(
-    columns: list[list[Factor]], singles: list[Individual], rng: np.random.Generator
+    columns: list[list[Factor]], singles: list[FormulaTree], rng: np.random.Generator
 ) -> list[Factor]:
     """Draw factors to mutate with. Every column has a share, and good ones have more."""
     losses = np.array([single.fitness.values[0] for single in singles])
@@ -441,7 +441,7 @@ def _terminals(
     ]
 
 
-def _checkpoint_state(population: list[Individual], generation: int, tried: int) -> State:
+def _checkpoint_state(population: list[FormulaTree], generation: int, tried: int) -> State:
     def to_list(factor: Factor) -> list[object]:
         (primitive, name, places, constant), *numbers = factor
         return [primitive, name, list(places), constant, *numbers]
@@ -456,14 +456,14 @@ def _checkpoint_state(population: list[Individual], generation: int, tried: int)
     return {"population": members, "generation": generation, "tried": tried}
 
 
-def _read_checkpoint(state: State) -> tuple[list[Individual], int, int]:
+def _read_checkpoint(state: State) -> tuple[list[FormulaTree], int, int]:
     def factor(
         primitive: str, name: str, places: list[int], constant: float, *rest: float
     ) -> Factor:
         return Factor(FactorSource(primitive, name, tuple(places), constant), *rest)
 
     population = [
-        Individual.of([tuple(factor(*fields) for fields in term) for term in terms], loss)
+        FormulaTree.of([tuple(factor(*fields) for fields in term) for term in terms], loss)
         for terms, loss in state["population"]
     ]
     return population, state["generation"], state["tried"]

@@ -250,7 +250,7 @@ def _weight_quantiles(
 # A task's last feature is the centre, standardised, and its target is on the centre's scale.
 
 
-class Distribution:
+class DistributionFamily:
     """A family of distributions. `predict` gives a quantile for each row and each of `LEVELS`."""
 
     name: str
@@ -262,7 +262,7 @@ class Distribution:
         raise NotImplementedError
 
 
-class ScaledErrors(Distribution):
+class ScaledErrors(DistributionFamily):
     """The errors' empirical distribution, with a scale that is log-linear in the features."""
 
     name = "scaled errors"
@@ -289,7 +289,7 @@ class ScaledErrors(Distribution):
         return np.asarray(centre[:, np.newaxis] + np.outer(np.exp(logs), state["shape"]))
 
 
-class CensoredLogistic(Distribution):
+class CensoredLogistic(DistributionFamily):
     """Censored logistic regression, with linear models for location and log scale.
 
     It is censored at the lowest target, if that is a point mass, as zero is for rain.
@@ -331,7 +331,7 @@ class CensoredLogistic(Distribution):
         return np.maximum(middles[:, np.newaxis] + np.outer(widths, logit(LEVELS)), state["floor"])
 
 
-class QuantileForest(Distribution):
+class QuantileForest(DistributionFamily):
     """A quantile forest: what was observed in the cases that share a leaf with this one."""
 
     name = "quantile forest"
@@ -345,7 +345,7 @@ class QuantileForest(Distribution):
         return _leaf_quantiles(state, X)
 
 
-class ErrorForest(Distribution):
+class ErrorForest(DistributionFamily):
     """A quantile forest of the centre's errors, whose splits separate large errors from small."""
 
     name = "error forest"

@@ -29,7 +29,7 @@ from toolkit.data.schema import Column, Schema
 
 Rows: TypeAlias = ArrayLike | Source | Predictors
 """Whatever a model can predict for."""
-Members: TypeAlias = str | Sequence[str | int] | None
+MemberColumns: TypeAlias = str | Sequence[str | int] | None
 """An ensemble's members: names, patterns such as "P*", or an array's column numbers."""
 
 _LEAST_DATE = 1e7  # as in 20240131
@@ -103,7 +103,7 @@ def takes_plain_numbers(schema: Schema) -> bool:
 
 
 def infer_predictors(
-    X: Matrix, ensemble: Members, *, at_face_value: bool
+    X: Matrix, ensemble: MemberColumns, *, at_face_value: bool
 ) -> tuple[Schema, pd.DataFrame]:
     """Describe and type an array or a data frame, of which every column is a predictor.
 
@@ -128,7 +128,7 @@ def infer_predictors(
     return schema, read_predictors(schema, table).frame
 
 
-def _schema_of(columns: list[Column], ensemble: Members) -> Schema:
+def _schema_of(columns: list[Column], ensemble: MemberColumns) -> Schema:
     members = _member_names(ensemble, [column.name for column in columns])
     schema = Schema(tuple(with_members(columns, members)))
     for column in schema:
@@ -137,7 +137,7 @@ def _schema_of(columns: list[Column], ensemble: Members) -> Schema:
     return schema
 
 
-def _member_names(ensemble: Members, columns: list[str]) -> list[str]:
+def _member_names(ensemble: MemberColumns, columns: list[str]) -> list[str]:
     spellings, names = {caseless(column): column for column in columns}, []
     for wanted in ensemble.split(",") if isinstance(ensemble, str) else several(ensemble):
         if wanted in columns:

@@ -28,7 +28,7 @@ from toolkit.core.registry.plugin import Plugin
 from toolkit.core.runs.archive import Checkpoint
 from toolkit.core.search.driver import Result
 from toolkit.data.datasets import Dataset
-from toolkit.data.frames import Members, Rows, group_codes, infer_predictors, only_named
+from toolkit.data.frames import MemberColumns, Rows, group_codes, infer_predictors, only_named
 from toolkit.data.outcomes import Label, Outcomes
 from toolkit.data.schema import Column, GivenBounds, Schema
 from toolkit.data.selection import Selection
@@ -305,7 +305,7 @@ class SkillClassifier(ClassifierMixin, Estimator):
         time_limit: float | None = None,
         confidence: float | None = 0.9,
         order: Sequence[Label] | None = None,
-        ensemble: Members = None,
+        ensemble: MemberColumns = None,
     ) -> None:
         self.fitness = fitness
         self.model = model
@@ -510,7 +510,7 @@ class EnsembleRegressor(RegressorMixin, Estimator):
         n_jobs: int | None = None,
         random_state: Seed = None,
         time_limit: float | None = None,
-        ensemble: Members = None,
+        ensemble: MemberColumns = None,
         bounds: GivenBounds = None,
     ) -> None:
         self.fitness = fitness

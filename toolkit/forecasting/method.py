@@ -23,7 +23,7 @@ from toolkit.core.models.training import paired
 from toolkit.core.registry.catalogue import Packed, catalogue, configure
 from toolkit.core.registry.plugin import Plugin
 from toolkit.core.search.optimizer import Optimizer
-from toolkit.data.frames import Members
+from toolkit.data.frames import MemberColumns
 from toolkit.data.outcomes import Label
 from toolkit.data.schema import GivenBounds
 from toolkit.targets.target import Target
@@ -63,7 +63,7 @@ class Method:
     n_jobs: int | None = None
     random_state: Seed = None
     time_limit: float | None = None
-    ensemble: Members = None
+    ensemble: MemberColumns = None
     bounds: GivenBounds = None
     pos_label: Label | None = None
     order: Sequence[Label] | None = None

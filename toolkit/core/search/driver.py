@@ -52,13 +52,13 @@ def counterparts(points: Array, others: Array, ranges: Array) -> Array:
     return np.asarray(np.fmin(np.square(offsets).sum(axis=2), np.inf).argmin(axis=1))
 
 
-class Members(NamedTuple):
+class Population(NamedTuple):
     genes: Array
     costs: Array
 
 
-def _no_members() -> Members:
-    return Members(np.empty((0, 0)), np.empty(0))
+def _empty_population() -> Population:
+    return Population(np.empty((0, 0)), np.empty(0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +66,8 @@ class Trace:
     """A finished `Record`."""
 
     weights: Weights = (-1.0,)
-    last: Members = field(default_factory=_no_members)
-    best: Members = field(default_factory=_no_members)
+    last: Population = field(default_factory=_empty_population)
+    best: Population = field(default_factory=_empty_population)
     """None of them undefined."""
     front: Front = field(default_factory=lambda: Front(np.empty((0, 0)), np.empty((0, 1))))
     evaluations: Array = field(default_factory=lambda: np.empty(0, int))
@@ -91,11 +91,11 @@ class Record:
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self._archive: list[Members] = []
+        self._archive: list[Population] = []
         self.cost_to_beat = math.inf
         """With one goal, the cost to beat for a place in the hall of fame."""
-        self._last_genes: Callable[[], Array] = lambda: _no_members().genes
-        self._last_costs = _no_members().costs
+        self._last_genes: Callable[[], Array] = lambda: _empty_population().genes
+        self._last_costs = _empty_population().costs
         self._evaluations: list[int] = []
         self._statistics: list[Array] = []
         self._waiting: list[Array] = []
@@ -103,16 +103,16 @@ class Record:
     def offer(self, genes: Array, costs: Array) -> None:
         if costs.ndim == 1:
             rows = _best_rows(costs)
-            self._archive.append(Members(genes.take(rows, axis=0), costs[rows]))
+            self._archive.append(Population(genes.take(rows, axis=0), costs[rows]))
         else:
-            self._archive.append(Members(genes.copy(), costs))
+            self._archive.append(Population(genes.copy(), costs))
         if len(self._archive) > _MOST_BATCHES_WAITING:
             self._archive = [self.best()]
 
-    def best(self) -> Members:
+    def best(self) -> Population:
         """Give the best few distinct candidates ever seen, or with several goals the front."""
         if not self._archive:
-            return _no_members()
+            return _empty_population()
         genes, costs = map(np.concatenate, zip(*self._archive, strict=True))
         if costs.ndim > 1:
             kept = undominated(costs).tolist()
@@ -127,14 +127,14 @@ class Record:
                     self.cost_to_beat = costs[row]
                     break
             kept = list(distinct.values())
-        return Members(genes[kept], costs[kept])
+        return Population(genes[kept], costs[kept])
 
     def generation(self, genes: Callable[[], Array], costs: Array, evaluations: int) -> None:
         self._last_genes, self._last_costs = genes, costs
         self._evaluations.append(evaluations)
         self._waiting.append(costs)
         if costs.ndim > 1:  # the optimizer has chosen which of the front's many points to keep
-            self._archive = [Members(genes().copy(), costs)]
+            self._archive = [Population(genes().copy(), costs)]
         if len(self._waiting) * costs.size > _MOST_COSTS_WAITING:
             self._summarise()
 
@@ -162,7 +162,7 @@ class Record:
         }
 
     def restore(self, stored: State) -> None:
-        best, last = Members(*stored["best"]), Members(*stored["last"])
+        best, last = Population(*stored["best"]), Population(*stored["last"])
         self._archive = [best] if len(best.genes) else []
         self._last_genes, self._last_costs = lambda: last.genes, last.costs
         self._evaluations, self._statistics = stored["evaluations"].tolist(), stored["statistics"]
@@ -175,8 +175,8 @@ class Record:
         on_front = np.flatnonzero(defined)[: 1 if len(weights) == 1 else None]
         return Trace(
             weights,
-            last=Members(*stored["last"]),
-            best=Members(genes[defined], costs[defined]),
+            last=Population(*stored["last"]),
+            best=Population(genes[defined], costs[defined]),
             front=Front(genes[on_front], values[on_front]),
             evaluations=stored["evaluations"],
             statistics=stored["statistics"][0] if stored["statistics"] else np.empty((0, 3)),

@@ -95,7 +95,7 @@ def is_value(cell: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Header:
+class ColumnHeader:
     names: list[str]
     rows_above_data: int
     notes: list[str]
@@ -106,7 +106,7 @@ class Header:
     """The columns that hold numbers or dates."""
 
 
-def _read_header(name: str, head: list[Row], options: ReadOptions, sep: str | None) -> Header:
+def _read_header(name: str, head: list[Row], options: ReadOptions, sep: str | None) -> ColumnHeader:
     """The header among `head`, the first rows that are not empty."""
     missing = {*MISSING_WORDS, *map(caseless, options.missing)}
     sample = _Sample([[cell.strip() for cell in cells] for _, cells in head], missing)
@@ -121,14 +121,16 @@ def _read_header(name: str, head: list[Row], options: ReadOptions, sep: str | No
     first_file = list(takewhile(lambda row: row != names, sample.rows[start:]))
     if sep and _has_row_names(names, first_file, sep):
         notes.append("Each row has one cell more than the header, so the first is the row's name.")
-        return Header([ROW_NAMES, *names], start, notes, True, (ROW_NAMES,))
+        return ColumnHeader([ROW_NAMES, *names], start, notes, True, (ROW_NAMES,))
     # Columns named "hail" and "wind" may well hold the labels "hail" and "wind".
     are_labels = all(any(row[i : i + 1] == [cell] for row in body) for i, cell in enumerate(names))
     is_unmistakable = bool(sample.value_columns) or (len(names) > 1 and not are_labels)
-    return Header(names, start, notes, is_unmistakable, (), frozenset(sample.value_columns))
+    return ColumnHeader(names, start, notes, is_unmistakable, (), frozenset(sample.value_columns))
 
 
-def _without_names(name: str, head: list[Row], sample: "_Sample", options: ReadOptions) -> Header:
+def _without_names(
+    name: str, head: list[Row], sample: "_Sample", options: ReadOptions
+) -> ColumnHeader:
     top = next(i for i in range(len(head)) if not sample.is_title(i))
     notes = _note_title(head, top)
     if options.header is None:
@@ -138,7 +140,9 @@ def _without_names(name: str, head: list[Row], sample: "_Sample", options: ReadO
                 "of the names with --header (0 if there are none), or check --sep."
             )
         notes.append("The first row is data, so the columns are named column_1, column_2, ...")
-    return Header([""] * len(head[top][1]), top, notes, False, (), frozenset(sample.value_columns))
+    return ColumnHeader(
+        [""] * len(head[top][1]), top, notes, False, (), frozenset(sample.value_columns)
+    )
 
 
 def _note_title(head: list[Row], top: int) -> list[str]:
@@ -222,7 +226,7 @@ class _Sample:
 
 
 def _fit_to_header(
-    name: str, rows: Iterator[Row], header: Header, sep: str | None
+    name: str, rows: Iterator[Row], header: ColumnHeader, sep: str | None
 ) -> Iterator[Row]:
     """Give each row as many cells as the header has, and add to its notes what that took."""
     width = len(header.names)
@@ -254,13 +258,13 @@ def _name_rows(lines: list[int]) -> str:
     return f"row {lines[0]} and {len(lines) - 1:,} more" if lines[1:] else f"row {lines[0]}"
 
 
-def _ends_in_remark(cells: list[str], header: Header) -> bool:
+def _ends_in_remark(cells: list[str], header: ColumnHeader) -> bool:
     """A stray separator would instead have pushed the last column's number out of its place."""
     last = len(header.names) - 1
     return last in header.value_columns and _is_entry(cells[last]) and _is_word(cells[last + 1])
 
 
-def _without_footer(rows: Iterator[Row], header: Header) -> Iterator[Row]:
+def _without_footer(rows: Iterator[Row], header: ColumnHeader) -> Iterator[Row]:
     waiting: list[Row] = []
     for row in rows:
         if len(waiting) < _LONGEST_FOOTER and _is_prose(row[1], header):
@@ -275,7 +279,7 @@ def _without_footer(rows: Iterator[Row], header: Header) -> Iterator[Row]:
         header.notes.append(f"The text from row {waiting[0][0]} on ({start}) was skipped.")
 
 
-def _is_prose(cells: list[str], header: Header) -> bool:
+def _is_prose(cells: list[str], header: ColumnHeader) -> bool:
     """Whether a line has words, and does not fit a table of numbers."""
     if len(header.names) < 2 or not header.value_columns:
         return False

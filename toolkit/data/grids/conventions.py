@@ -124,7 +124,7 @@ _SAME_PLACE = 0.02  # of the step between cells
 
 
 @dataclass(frozen=True, eq=False)
-class Space:
+class Geometry:
     """The cells of a file's fields, in one order whichever way the file runs."""
 
     dims: tuple[Hashable, ...]
@@ -216,7 +216,7 @@ class Space:
         """Undo `arranged`, for one field."""
         return field.reshape([*map(len, self.order)])[np.ix_(*map(np.argsort, self.order))]
 
-    def difference(self, other: "Space") -> str | None:
+    def difference(self, other: "Geometry") -> str | None:
         """Say how another file's cells differ from these, if they do."""
         if self.shape != other.shape:
             return "they have {} by {} and {} by {} cells".format(*self.shape, *other.shape)

@@ -17,7 +17,7 @@ from toolkit.data.grids.windows import Places
 if TYPE_CHECKING:
     from xarray.backends import NetCDF4DataStore
 
-    from toolkit.data.grids.conventions import Space
+    from toolkit.data.grids.conventions import Geometry
     from toolkit.data.grids.variables import Variable
 
 
@@ -54,7 +54,7 @@ class Grid:
     """The cells that have rows, if not all do."""
 
     @property
-    def space(self) -> "Space":
+    def space(self) -> "Geometry":
         return self.leader.pieces[0].space
 
     @cached_property

@@ -14,7 +14,7 @@ from xarray.backends import NetCDF4DataStore
 
 from toolkit.core.errors import ToolkitError
 from toolkit.data.grids import conventions
-from toolkit.data.grids.conventions import Space, role_of, space_dims, units_of
+from toolkit.data.grids.conventions import Geometry, role_of, space_dims, units_of
 from toolkit.data.grids.grid import (
     MAX_CELLS,
     MAX_FIELDS,
@@ -24,7 +24,7 @@ from toolkit.data.grids.grid import (
     are_same,
     refuse_beyond,
 )
-from toolkit.data.grids.variables import TIMES, Piece, Variable, keys_of, match
+from toolkit.data.grids.variables import TIMES, FileArray, Variable, keys_of, match
 
 _ALWAYS_SPLIT = {"quantile", "percentile"}
 
@@ -36,12 +36,12 @@ class _Layer:
     name: str
     labels: tuple[str, ...]
     is_member: bool
-    piece: Piece
+    piece: FileArray
 
 
 @dataclass
 class _Columns:
-    pieces: dict[str, list[Piece]] = field(default_factory=dict)
+    pieces: dict[str, list[FileArray]] = field(default_factory=dict)
     families: dict[str, list[str]] = field(default_factory=dict)
     """The columns of each variable that was split."""
     ensembles: list[str] = field(default_factory=list)
@@ -49,7 +49,7 @@ class _Columns:
     notes: list[str] = field(default_factory=list)
 
 
-def _name_columns(pieces: Sequence[Piece], wanted: Collection[str]) -> _Columns:
+def _name_columns(pieces: Sequence[FileArray], wanted: Collection[str]) -> _Columns:
     """Name the columns of whole variables. `wanted` has those that a model was fitted to."""
     gridded = [set(piece.dims) for piece in pieces if 0 < len(piece.dims) < piece.array.ndim]
     by_name, columns = defaultdict[Hashable, list[_Layer]](list), _Columns()
@@ -62,7 +62,7 @@ def _name_columns(pieces: Sequence[Piece], wanted: Collection[str]) -> _Columns:
 
 
 def _layers(
-    piece: Piece, gridded: Sequence[set[Hashable]], wanted: Collection[str]
+    piece: FileArray, gridded: Sequence[set[Hashable]], wanted: Collection[str]
 ) -> Iterator[_Layer]:
     """Members become columns, and so do the levels of a dimension that some variables lack."""
     array, name = piece.array, str(piece.array.name)
@@ -231,9 +231,11 @@ def _decode(name: str, dataset: xr.Dataset, units: Mapping[str, str]) -> xr.Data
     return dataset
 
 
-def _pieces(file: str, dataset: xr.Dataset) -> list[Piece]:
-    space, arrays = Space.of(dataset), dataset.data_vars.values()
-    return [Piece(file, a, space) for a in arrays if a.ndim and a.size and a.dtype.kind in "biuf"]
+def _pieces(file: str, dataset: xr.Dataset) -> list[FileArray]:
+    space, arrays = Geometry.of(dataset), dataset.data_vars.values()
+    return [
+        FileArray(file, a, space) for a in arrays if a.ndim and a.size and a.dtype.kind in "biuf"
+    ]
 
 
 def _is_wanted(variable: str, columns: Collection[str]) -> bool:
@@ -241,7 +243,7 @@ def _is_wanted(variable: str, columns: Collection[str]) -> bool:
     return any(re.search(rf"(^|[._]){re.escape(variable)}($|_)", name) for name in columns)
 
 
-def _refuse_other_grids(pieces: list[Piece]) -> None:
+def _refuse_other_grids(pieces: list[FileArray]) -> None:
     for piece in {piece.file: piece for piece in pieces}.values():
         if difference := pieces[0].space.difference(piece.space):
             raise ToolkitError(
@@ -250,7 +252,7 @@ def _refuse_other_grids(pieces: list[Piece]) -> None:
             )
 
 
-def _refuse_unclear_time(pieces: list[Piece]) -> None:
+def _refuse_unclear_time(pieces: list[FileArray]) -> None:
     """One dimension cannot be the start of the forecasts and the time of the observations."""
     roles = defaultdict(set)
     for piece, role in product(pieces, TIMES):

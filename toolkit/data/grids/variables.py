@@ -12,7 +12,7 @@ from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import counted, listed
 from toolkit.data.grids import conventions
-from toolkit.data.grids.conventions import Role, Space, role_of, units_of
+from toolkit.data.grids.conventions import Geometry, Role, role_of, units_of
 
 TIMES: tuple[Role, ...] = ("start", "lead", "valid")
 PERIOD = ["period start", "period end"]
@@ -20,12 +20,12 @@ PERIOD = ["period start", "period end"]
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class FileArray:
     """One variable of one file, or one member or level of it."""
 
     file: str
     array: xr.DataArray
-    space: Space
+    space: Geometry
 
     @cached_property
     def dims(self) -> list[Hashable]:
@@ -111,7 +111,7 @@ class Piece:
 class Variable:
     """One column of a grid. Its pieces are files that follow each other."""
 
-    pieces: list[Piece]
+    pieces: list[FileArray]
     where: Array
     """For each of the grid's fields, its position among the pieces' fields, end to end."""
 
@@ -158,11 +158,11 @@ def _in_months(starts: Array, leads: Array, width: float | None) -> dict[str, Ar
 _WORDS = {"start": "start times", "lead": "leads", "valid": "valid times"}
 
 
-def keys_of(pieces: list[Piece]) -> pd.DataFrame:
+def keys_of(pieces: list[FileArray]) -> pd.DataFrame:
     return pd.concat([piece.keys() for piece in pieces], ignore_index=True)
 
 
-def match(variables: Mapping[str, list[Piece]]) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+def match(variables: Mapping[str, list[FileArray]]) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     """Join the variables' fields. Give their keys, each variable's positions, and notes.
 
     The variable with the most leads comes first, as its fields are the forecasts.
@@ -247,7 +247,7 @@ def _within_periods(ours: pd.DataFrame, times: pd.Series, first: str, second: st
     return ours["valid"].mask(end > begin, stamps[np.minimum(begin, len(stamps) - 1)])
 
 
-def _refuse_lead_without_units(piece: Piece) -> None:
+def _refuse_lead_without_units(piece: FileArray) -> None:
     if piece.times.keys() >= {"start", "lead"}:
         lead = piece.times["lead"].name
         raise ToolkitError(

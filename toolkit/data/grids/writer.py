@@ -12,7 +12,7 @@ from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.data.grids.conventions import role_of
 from toolkit.data.grids.grid import Grid
-from toolkit.data.grids.variables import Piece
+from toolkit.data.grids.variables import FileArray
 
 QUANTILE = "quantile"
 _OF_LEVELS = {"long_name": "quantile level", "units": "1"}
@@ -57,7 +57,7 @@ class DatasetWriter:
                     index = tuple((place | {QUANTILE: level}).get(dim, slice(None)) for dim in dims)
                     self._arrays[name][index] = self._space.as_in_file(field).transpose(turned)
 
-    def _place(self, piece: Piece, position: int) -> dict[Hashable, int]:
+    def _place(self, piece: FileArray, position: int) -> dict[Hashable, int]:
         index = np.unravel_index(position, piece.shape) if piece.dims else ()
         place: dict[Hashable, int] = dict(zip(piece.dims, map(int, index), strict=True))
         if len(self._leader.pieces) == 1:
@@ -113,7 +113,7 @@ class NetcdfWriter(DatasetWriter):
         return variable
 
 
-def _coordinates(pieces: Sequence[Piece]) -> xr.Dataset:
+def _coordinates(pieces: Sequence[FileArray]) -> xr.Dataset:
     """The first file's coordinates, with the times of all."""
     first = pieces[0]
     dataset = first.array.coords.to_dataset().compute()
@@ -131,7 +131,7 @@ def _coordinates(pieces: Sequence[Piece]) -> xr.Dataset:
     return dataset
 
 
-def _joined_times(pieces: Sequence[Piece]) -> xr.Dataset:
+def _joined_times(pieces: Sequence[FileArray]) -> xr.Dataset:
     """A time that each file has as one value becomes a dimension."""
     first, joined = pieces[0], xr.Dataset()
     times = [time for role, time in first.times.items() if role != "valid" or len(first.times) < 3]
