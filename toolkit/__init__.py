@@ -41,21 +41,22 @@ if TYPE_CHECKING:
     from toolkit.data.outcomes import Outcomes
     from toolkit.data.schema import Schema
     from toolkit.forecasting.adapters import TableProblem, scorer
-    from toolkit.forecasting.compare import compare
+    from toolkit.forecasting.compare import CompareResult, compare
     from toolkit.forecasting.estimators import EnsembleRegressor, SkillClassifier
     from toolkit.forecasting.export.source import export
-    from toolkit.forecasting.fit import fit
+    from toolkit.forecasting.fit import FitResult, fit
     from toolkit.forecasting.forecaster import Forecaster
     from toolkit.forecasting.inspection.effects import drivers
-    from toolkit.forecasting.inspection.explain import explain
+    from toolkit.forecasting.inspection.explain import Explanation, explain
     from toolkit.forecasting.model_file import load, save
     from toolkit.forecasting.predict import predict
-    from toolkit.forecasting.verify import verify
+    from toolkit.forecasting.verify import Verification, verify
     from toolkit.optimization.optimize import optimize
     from toolkit.optimization.problems import FunctionProblem
     from toolkit.optimization.result import OptimizeResult
     from toolkit.optimization.space import Choice, Integer, Real
     from toolkit.optimization.study import Study
+    from toolkit.reports.results import Findings
     from toolkit.targets.target import Target
     from toolkit.verification.bootstrap import Resampled
     from toolkit.verification.category_scores import CategoryScore, CategoryTable
@@ -100,21 +101,22 @@ _EXPORTS = {
     "data.outcomes": ["Outcomes"],
     "data.schema": ["Schema"],
     "forecasting.adapters": ["TableProblem", "scorer"],
-    "forecasting.compare": ["compare"],
+    "forecasting.compare": ["CompareResult", "compare"],
     "forecasting.estimators": ["EnsembleRegressor", "SkillClassifier"],
     "forecasting.export.source": ["export"],
-    "forecasting.fit": ["fit"],
+    "forecasting.fit": ["FitResult", "fit"],
     "forecasting.forecaster": ["Forecaster"],
     "forecasting.inspection.effects": ["drivers"],
-    "forecasting.inspection.explain": ["explain"],
+    "forecasting.inspection.explain": ["Explanation", "explain"],
     "forecasting.model_file": ["load", "save"],
     "forecasting.predict": ["predict"],
-    "forecasting.verify": ["verify"],
+    "forecasting.verify": ["Verification", "verify"],
     "optimization.optimize": ["optimize"],
     "optimization.problems": ["FunctionProblem"],
     "optimization.result": ["OptimizeResult"],
     "optimization.space": ["Choice", "Integer", "Real"],
     "optimization.study": ["Study"],
+    "reports.results": ["Findings"],
     "targets.target": ["Target"],
     "verification.bootstrap": ["Resampled"],
     "verification.sample": ["ReferenceForecast", "Sample"],

@@ -21,8 +21,9 @@ from toolkit.forecasting.folds import (
     pooled,
     predict_fold,
     rows_of,
+    target_of,
 )
-from toolkit.forecasting.training_cases import open_data, target_of
+from toolkit.forecasting.training_cases import open_data
 from toolkit.reports.class_charts import performance_diagram
 from toolkit.reports.estimate_charts import interval_chart, size_chart
 from toolkit.reports.report import Chart, PlusMinus, Report, Sheet, cell_text

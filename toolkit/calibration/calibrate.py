@@ -1,6 +1,6 @@
 """`calibrate`: a simulation's best parameters, and their score on a period held out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from toolkit.calibration import report
 from toolkit.calibration.periods import Periods, Timeline, divide
+from toolkit.calibration.report import render
 from toolkit.calibration.search import (
     Calibrator,
     Diagnosis,
-    Fitted,
+    Optimum,
     diagnostic_budget,
     parameter_frame,
 )
@@ -31,6 +31,7 @@ from toolkit.calibration.simulation import (
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.objective import Scores
+from toolkit.core.fitness.scores import Fitness
 from toolkit.core.runs.executor import Executor
 from toolkit.core.search.optimizer import Optimizer
 from toolkit.core.text import counted
@@ -43,19 +44,29 @@ from toolkit.data.schema import note_codes
 from toolkit.data.selection import OutcomeOptions, Selection
 from toolkit.data.strata import read_strata
 from toolkit.forecasting.options import SeedOption, takes
+from toolkit.optimization.result import OptimizeResult
 from toolkit.optimization.search import with_budget
 from toolkit.optimization.space import Bounds, Params
 from toolkit.optimization.trials import as_constraints
-from toolkit.reports.report import Section
-from toolkit.verification.assessment import Assessment, Verification, frames
+from toolkit.reports.report import Report
+from toolkit.verification.assessment import Assessment, ScoredFindings, assess
 
 DEFAULT_OPTIMIZER = "auto:starts=5"  # a simulation often has several optima, and needs few digits
 _MOST_FRONT_POINTS = 12  # each takes a run to score
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Calibration(Verification):
-    """What `calibrate` found. It prints as a report, and shows in a notebook.
+class Period(NamedTuple):
+    """The stretches of time that one search saw and was tested on, and what it found."""
+
+    calibrated_on: str
+    tested_on: str
+    in_sample: dict[str, float]
+    best: dict[str, object]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Calibration(ScoredFindings):
+    """What `calibrate` found. It also has the attributes of `Findings`.
 
     `scores`, `by`, `baselines`, `differences` and `no_skill` are as `verify` gives them, on the
     held-out rows. The baselines are "start" and "seasonal climatology".
@@ -79,73 +90,88 @@ class Calibration(Verification):
         How many runs were spent on the "search", the "diagnostics" and the "series".
     """
 
-    params: Params
     parameters: pd.DataFrame
-    sensitivity: pd.DataFrame
     series: pd.DataFrame
     front: pd.DataFrame
     trials: pd.DataFrame
     runs: dict[str, int]
+    search: OptimizeResult
+    """The one that gave `params`."""
+    periods: list[Period]
+    """That search's first."""
+    diagnosis: Diagnosis | None
+    goals: Sequence[tuple[str, Fitness]]
+    """Each score that was calibrated for, after its kind."""
+    kinds: list[str]
+    """That of each assessment."""
+    required_kinds: set[str]
+
+    @property
+    def params(self) -> Params:
+        return self.search.params
+
+    @property
+    def sensitivity(self) -> pd.DataFrame:
+        return self.diagnosis.sensitivity if self.diagnosis else pd.DataFrame()
+
+    def _render(self) -> Report:
+        return render(self)
 
 
 class Split(NamedTuple):
-    fitted: Fitted
+    optimum: Optimum
     held_out: Array
 
 
-def conclude(
+def _conclude(
     calibrator: Calibrator,
     periods: Periods,
     splits: Sequence[Split],
-    final: Fitted,
+    final: Optimum,
     at_start: Array | None,
     diagnosis: Diagnosis | None,
     by: str | None,
     notes: list[str],
 ) -> Calibration:
-    """Score the splits' held-out rows together, and report on the `final` search."""
+    """Score the splits' held-out rows together. The `final` search gives the parameters."""
     criteria, space = calibrator.criteria, calibrator.space
     timeline = calibrator.simulation.timeline
-    assessed = {
-        kind: _assess(calibrator, cases, splits, at_start, by)
-        for kind, cases in criteria.cases.items()
-    }
+    assessments = [
+        _assess(calibrator, cases, splits, at_start, by) for cases in criteria.cases.values()
+    ]
     best = space.genes(final.result.params)
-    parameters = parameter_frame(space, best, diagnosis.good if diagnosis else None)
-    sensitivity = diagnosis.sensitivity if diagnosis else pd.DataFrame()
-    series = _series(calibrator, periods, splits)
     front = _front(calibrator, splits[-1]) if len(criteria.scores) > 1 else pd.DataFrame()
-    trials = report.named_goals(final.result, criteria.goals)
-    searches = {final, *(split.fitted for split in splits)}
+    tested_on = {final: ""} | {split.optimum: timeline.stretch(split.held_out) for split in splits}
     runs = {
-        "search": sum(fitted.result.evaluations for fitted in searches),
+        "search": sum(optimum.result.evaluations for optimum in tested_on),
         "diagnostics": len(diagnosis.trials) if diagnosis else 0,
         "series": calibrator.other_runs,
     }
-
-    tested = [(split.fitted, timeline.stretch(split.held_out)) for split in splits]
-    section = (
-        Section(results={"params": final.result.best, "runs": runs})
-        + report.held_out(criteria, assessed)
-        + report.in_sample(timeline, tested, final)
-        + report.about_parameters(criteria, space, parameters, diagnosis, final, runs)
-        + report.about_front(front)
-        + report.figures(criteria, space, series, trials, final.result, diagnosis)
-    )
-    # An event's scores and those of the numbers have different names, and share each frame.
-    by_kind = [frames(assessment) for assessment in assessed.values()]
-    scores = {name: pd.concat([kind[name] for kind in by_kind]) for name in by_kind[0]}
     return Calibration(
-        notes,
-        section.titled(f"Calibration against {criteria.leading.column.name}"),
-        **scores,
-        params=final.result.params,
-        parameters=parameters,
-        sensitivity=sensitivity,
-        series=series,
+        notes=notes,
+        assessments=assessments,
+        parameters=parameter_frame(space, best, diagnosis.good if diagnosis else None),
+        series=_series(calibrator, periods, splits),
         front=front,
-        trials=trials,
+        trials=_name_goals(final.result, criteria.goals),
         runs=runs,
+        search=final.result,
+        periods=[
+            Period(timeline.stretch(optimum.rows), test, optimum.scores, optimum.result.best)
+            for optimum, test in tested_on.items()
+        ],
+        diagnosis=diagnosis,
+        goals=criteria.scores,
+        kinds=list(criteria.cases),
+        required_kinds={kind for kind, _ in criteria.requirements},
+    )
+
+
+def _name_goals(result: OptimizeResult, goals: Mapping[str, bool]) -> pd.DataFrame:
+    """Give a search's trials, with each value under the name of its score."""
+    names = zip(result.goals, goals, strict=True)
+    return result.trials.rename(
+        columns={old: new for old, new in names if new not in result.trials}
     )
 
 
@@ -156,17 +182,17 @@ def _assess(
     at_start: Array | None,
     by: str | None,
 ) -> Assessment:
-    def pooled(series: Callable[[Fitted], Array]) -> Array:
-        return np.concatenate([series(fitted)[held_out] for fitted, held_out in splits])
+    def pooled(series: Callable[[Optimum], Array]) -> Array:
+        return np.concatenate([series(optimum)[held_out] for optimum, held_out in splits])
 
     target, timeline = cases.target, calibrator.simulation.timeline
     rows = np.concatenate([split.held_out for split in splits])
     baselines = [] if at_start is None else [as_forecast(target, "start", at_start[rows])]
     if timeline.has_dates:
-        seasonal = pooled(lambda fitted: seasonal_climatology(cases, fitted.rows, timeline))
+        seasonal = pooled(lambda optimum: seasonal_climatology(cases, optimum.rows, timeline))
         baselines.append(target.certain("seasonal climatology", seasonal))
-    simulated = as_forecast(target, "simulated", pooled(lambda fitted: fitted.values))
-    return Assessment(scoreboard(cases, rows, timeline, calibrator.seed, by), simulated, baselines)
+    simulated = as_forecast(target, "simulated", pooled(lambda optimum: optimum.values))
+    return assess(scoreboard(cases, rows, timeline, calibrator.seed, by), [simulated], baselines)
 
 
 def _series(calibrator: Calibrator, periods: Periods, splits: Sequence[Split]) -> pd.DataFrame:
@@ -178,7 +204,7 @@ def _series(calibrator: Calibrator, periods: Periods, splits: Sequence[Split]) -
     columns = {
         "observed": calibrator.criteria.leading.column.values,
         "simulated": np.where(
-            places < first_test, splits[0].fitted.values, splits[-1].fitted.values
+            places < first_test, splits[0].optimum.values, splits[-1].optimum.values
         ),
         "period": np.select([places < periods.warm_up, places < first_test], names, "test"),
         "block": pd.Series(timeline.blocks(held_out), held_out, "Int64").reindex(places).array,
@@ -188,11 +214,11 @@ def _series(calibrator: Calibrator, periods: Periods, splits: Sequence[Split]) -
 
 def _front(calibrator: Calibrator, split: Split) -> pd.DataFrame:
     """Score points from along the front on the held-out rows."""
-    space, result, criteria = calibrator.space, split.fitted.result, calibrator.criteria
+    space, result, criteria = calibrator.space, split.optimum.result, calibrator.criteria
     points = result.front.x[np.argsort(result.front.values[:, 0])]
     picked = np.unique(np.linspace(0, len(points) - 1, _MOST_FRONT_POINTS).round().astype(int))
     scorers = {
-        "in-sample": Scorer(calibrator.simulation, criteria, split.fitted.rows),
+        "in-sample": Scorer(calibrator.simulation, criteria, split.optimum.rows),
         "held out": Scorer(calibrator.simulation, criteria, split.held_out),
     }
     rows = []
@@ -342,4 +368,4 @@ def calibrate(
         notes.append(f"The warm-up, {timeline.stretch(np.arange(periods.warm_up))}, is not scored.")
     if blank := len(cells) - periods.warm_up - len(periods.both):
         notes.append(f"Simulated and not scored: {counted(blank, 'row')} with no observation.")
-    return conclude(calibrator, periods, splits, final, at_start, diagnosis, options.by, notes)
+    return _conclude(calibrator, periods, splits, final, at_start, diagnosis, options.by, notes)

@@ -141,7 +141,7 @@ def _bound(parameter: Parameter, gene: float) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class Optimum:
     """One search, and the series of its best point."""
 
     rows: Array
@@ -206,7 +206,7 @@ class Calibrator:
                 raise ToolkitError(f"At the start parameters, {params}: {reason}") from error
             return None, [f"The simulation fails in mid-range, so give a start to beat. {reason}"]
 
-    def search(self, rows: Array, stage: str) -> Fitted:
+    def search(self, rows: Array, stage: str) -> Optimum:
         scorer = Scorer(self.simulation.for_stage(stage), self.criteria, rows)
         maximize = list(self.criteria.goals.values())
         with warnings.catch_warnings():
@@ -232,19 +232,19 @@ class Calibrator:
                 f"calibration period. The closest is at {result.best}."
             )
         values = self.simulate(result.params, "best")
-        return Fitted(rows, result, values, scorer.scores(values))
+        return Optimum(rows, result, values, scorer.scores(values))
 
-    def diagnose(self, fitted: Fitted, runs: int) -> Diagnosis:
+    def diagnose(self, optimum: Optimum, runs: int) -> Diagnosis:
         """Spend `runs` on the sensitivity, and on finding other points that fit about as well."""
-        result, rng = fitted.result, np.random.default_rng([self.seed, 1])
+        result, rng = optimum.result, np.random.default_rng([self.seed, 1])
         signs = np.where(list(self.criteria.goals.values()), -1, 1)
-        best_costs, tolerances = signs * np.ravel(result.value), self._tolerances(fitted)
+        best_costs, tolerances = signs * np.ravel(result.value), self._tolerances(optimum)
 
         def is_good(trial: Trial) -> bool:
             is_valid = not (trial.error or trial.violation)
             return is_valid and all(signs * trial.values <= best_costs + tolerances)
 
-        scorer = Scorer(self.simulation.for_stage("diagnostics"), self.criteria, fitted.rows)
+        scorer = Scorer(self.simulation.for_stage("diagnostics"), self.criteria, optimum.rows)
         evaluator = Evaluator(scorer, self.space, [*self.constraints, *scorer.constraints])
         with self._diagnostic_log(evaluator, runs) as log, using_threads(None):
             explorer = Explorer(self.space, log)
@@ -268,13 +268,13 @@ class Calibrator:
             with progress("diagnostics", runs, min(len(log), runs), delay) as advance:
                 yield log
 
-    def _tolerances(self, fitted: Fitted) -> list[float]:
+    def _tolerances(self, optimum: Optimum) -> list[float]:
         """Take each score's standard error, or a hundredth of its lead on climatology if more."""
         tolerances = []
         for kind, score in self.criteria.scores:
             cases = self.criteria.cases[kind]
-            board = scoreboard(cases, fitted.rows, self.simulation.timeline, self.seed)
-            forecast = as_forecast(cases.target, "simulated", fitted.values[fitted.rows])
+            board = scoreboard(cases, optimum.rows, self.simulation.timeline, self.seed)
+            forecast = as_forecast(cases.target, "simulated", optimum.values[optimum.rows])
             estimate = board.resampled(forecast)[score.spec]
             lead = abs(estimate.value - board.without_skill(forecast)[0].scores[score.spec])
             error = pd.Series(estimate.draws).std()

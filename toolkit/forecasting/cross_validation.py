@@ -1,40 +1,61 @@
-"""Methods tried on held-out rows, as jobs that may run in other processes."""
+"""The pipeline of `fit` and `compare`: from a table to its methods' scores on held-out rows.
+
+`CrossValidator` reads the cases, makes the folds, runs a job for each fit, and assesses the pooled
+predictions. Jobs may run in other processes.
+"""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
-from typing import Any, Protocol, TypedDict, TypeVar, cast
+from typing import Any, TypedDict, cast
 
 import numpy as np
 import pandas as pd
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import PluginError, ResourceError, ToolkitError
-from toolkit.core.fitness.objective import Scores
+from toolkit.core.fitness.objective import Scores, listed_scores
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.scores import Fitness, PlainTotals
+from toolkit.core.models.decision import Decision
 from toolkit.core.models.folds import DEFAULT_FOLDS, Fold
 from toolkit.core.runs.archive import Checkpoint
-from toolkit.core.text import counted, listed
-from toolkit.core.threads import using_threads
-from toolkit.data.cases import Cases
+from toolkit.core.runs.run import PlainRun, ResumableRun
+from toolkit.core.text import listed
+from toolkit.data.cases import Cases, read_observations
 from toolkit.data.datasets import Dataset
-from toolkit.data.forecasts import Outputs
+from toolkit.data.files.contents import ReadOptions
+from toolkit.data.files.sources import Source, read_table
+from toolkit.data.forecasts import Forecast, Outputs, Requested
 from toolkit.data.frames import find_named
 from toolkit.data.grids.windows import summariser
-from toolkit.data.predictors import Predictors
-from toolkit.data.schema import Schema
-from toolkit.forecasting import folds as held_out
-from toolkit.forecasting.folds import closest_fit, forward_fold, inner_cv, rows_of
+from toolkit.data.predictors import Predictors, note_windows
+from toolkit.data.recent_errors import starting_from
+from toolkit.data.schema import Schema, written
+from toolkit.data.selection import Selection, in_brief
+from toolkit.data.training_data import read_training_data
+from toolkit.forecasting.encoders import Calendar
+from toolkit.forecasting.folds import (
+    closest_fit,
+    describe_folds,
+    forward_fold,
+    forward_numbers,
+    held_out_folds,
+    inner_cv,
+    pooled,
+    rows_of,
+    units_of,
+)
 from toolkit.forecasting.forecaster import Forecaster, train_forecaster
 from toolkit.forecasting.inspection.effects import Permutation, Permuted
 from toolkit.forecasting.method import Method, ModelSpec, OptimizerSpec
 from toolkit.forecasting.model_file import from_document, to_document
-from toolkit.reports.report import Section, cell_text
+from toolkit.forecasting.options import TrainingOptions
 from toolkit.targets.target import Target
-from toolkit.verification.bootstrap import Bootstrap
+from toolkit.verification.assessment import Assessment, assess
+from toolkit.verification.scoreboard import Scoreboard
 
 MOST_ROWS = 100_000
 """Neighbouring cells say much the same, so more of them cost time and teach little."""
@@ -42,23 +63,66 @@ _FEWEST_OF_A_CLASS = 3_000
 _BIASES = np.geomspace(0.25, 4, 25)
 
 
-def thinned(data: Dataset, rows: Array | None = None) -> Array | None:
+def with_predictors(cases: Cases) -> Cases:
+    """Read the predictors, and say what a model will get of them."""
+    cases, reading_notes = read_training_data(cases)
+    notes = [*cases.notes, *_describe(cases.schema, cases.data.X), *reading_notes]
+    return replace(cases, notes=list(dict.fromkeys(notes)))
+
+
+def _describe(schema: Schema, frame: pd.DataFrame) -> list[str]:
+    in_table = [column for column in schema.predictors if column.made_from and not column.source]
+    notes = [f"Predictors: {listed((column.name for column in in_table), 20)}."] if in_table else []
+    if categories := [column.name for column in in_table if column.type == "category"]:
+        notes.append(f"Read as categories: {listed(categories, 20)}.")
+    for column in in_table:
+        if column.type == "time":
+            cycles = ", ".join(Calendar.learn(column.name, frame[column.name]).cycles)
+            outcome = (
+                f"the model gets {cycles}" if cycles else "no seasonal or daily cycle was found"
+            )
+            notes.append(
+                f"{column.name!r}: {outcome}. A trend is used if it improves later forecasts."
+            )
+        if column.outliers:
+            values = ", ".join(map(written, column.outliers))
+            notes.append(
+                f"{column.name!r} has outliers, which are kept: {values}. If one means missing, "
+                "give it to --missing."
+            )
+    if sources := list(dict.fromkeys(column.source for column in schema.predictors if column.lag)):
+        changes = ", and the changes since" if any(column.is_change for column in schema) else ""
+        notes.append(f"Also {listed(sources, 20)} as of {', '.join(schema.lags)} ago{changes}.")
+    if schema.delay:
+        station = schema.with_role("station")
+        where = f" at each {station.name!r}" if station else ""
+        what = f"errors of {schema.baseline.name!r}" if schema.baseline else "outcomes"
+        notes.append(f"Also the recent {what}{where}, from rows at least {schema.delay} older.")
+    notes += note_windows(schema)
+    if members := schema.members:
+        notes.append(f"One ensemble of {len(members)} members: {in_brief(members)}.")
+    return notes
+
+
+def _training_rows(data: Dataset, rows: Array | None = None) -> Array | None:
     """Choose the rows to train on, among some or all. Of a table, that is every one."""
     if not data.places:
         return rows
     rows = np.arange(len(data.y)) if rows is None else rows
-    return np.asarray(rows[np.random.default_rng(0).random(len(data.y))[rows] < _share(data)])
+    return np.asarray(
+        rows[np.random.default_rng(0).random(len(data.y))[rows] < _training_share(data)]
+    )
 
 
-def _share(data: Dataset) -> float:
+def _training_share(data: Dataset) -> float:
     """A rare event needs more rows."""
     rarest = np.bincount(data.y) if data.y.dtype.kind == "i" else np.array([np.inf])
     return float(max(MOST_ROWS / len(data.y), _FEWEST_OF_A_CLASS / rarest[rarest > 0].min()))
 
 
-def note_training(cases: Cases) -> list[str]:
+def _note_training(cases: Cases) -> list[str]:
     notes, leading = [], cases.windowed.leading
-    if cases.data.places and (share := _share(cases.data)) < 1:
+    if cases.data.places and (share := _training_share(cases.data)) < 1:
         notes.append(f"Models learn from a random {share:.1%} of the rows, and are scored on all.")
     if leading:
         trained_for = cases.objective.fitness.spec
@@ -68,7 +132,7 @@ def note_training(cases: Cases) -> list[str]:
     return notes
 
 
-def cut_for(
+def _with_window_threshold(
     score: Fitness | None, fitted: Forecaster, data: Dataset, rows: Array | None = None
 ) -> Forecaster:
     """Move the threshold to where a score of neighbourhoods is best on the training fields.
@@ -88,47 +152,8 @@ def cut_for(
     return replace(moved, result=replace(moved.result, value=float(scores[best])))
 
 
-Shared = TypeVar("Shared")
-Unit = TypeVar("Unit")
-Done = TypeVar("Done")
 KeptModel = Forecaster | dict[str, Any]
 """A forecaster, or the document that stores it."""
-
-
-class Runner(Protocol):
-    """Where notes go and where units of work run. A command's `Run` is one."""
-
-    def say(self, *notes: str) -> None: ...
-
-    def map(
-        self,
-        work: Callable[[Shared, Unit], Done],
-        shared: Shared,
-        units: Sequence[Unit],
-        *,
-        one_at_a_time: bool = False,
-    ) -> list[Done]: ...
-
-
-@dataclass(frozen=True)
-class InProcessRunner:
-    """Runs in this process, and neither prints nor stores anything."""
-
-    jobs: int | None
-
-    def say(self, *notes: str) -> None:
-        pass
-
-    def map(
-        self,
-        work: Callable[[Shared, Unit], Done],
-        shared: Shared,
-        units: Sequence[Unit],
-        *,
-        one_at_a_time: bool = False,
-    ) -> list[Done]:
-        with using_threads(self.jobs):
-            return [work(shared, unit) for unit in units]
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,12 +188,14 @@ def perform(
     data, folds = shared
 
     def trained_on(rows: Array | None) -> Forecaster:
-        sample = thinned(data, rows)
+        sample = _training_rows(data, rows)
         part = data if sample is None else data.take(sample)
         return train_forecaster(job.method, part, job.schema, job.target, checkpoint)
 
     if job.fold is None:
-        return {"model": _kept(cut_for(job.threshold_for, trained_on(None), data), job)}
+        return {
+            "model": _keep(_with_window_threshold(job.threshold_for, trained_on(None), data), job)
+        }
     train, _ = forward_fold(folds, job.fold) if job.is_forward else folds[job.fold]
     try:
         fitted, met = closest_fit(partial(trained_on, train))
@@ -176,36 +203,38 @@ def perform(
         if not job.is_forward or isinstance(error, PluginError | ResourceError):
             raise
         return {}
-    fitted = cut_for(job.threshold_for, fitted, data, train)
-    outcome = tested(fitted, job, data, folds) | Outcome(met=met)
-    return outcome | {"model": _kept(fitted, job)} if fitted.points else outcome
+    fitted = _with_window_threshold(job.threshold_for, fitted, data, train)
+    outcome = predict_held_out(fitted, job, data, folds) | Outcome(met=met)
+    return outcome | {"model": _keep(fitted, job)} if fitted.points else outcome
 
 
-def tested(fitted: Forecaster, job: FitJob, data: Dataset, folds: Sequence[Fold]) -> Outcome:
+def predict_held_out(
+    fitted: Forecaster, job: FitJob, data: Dataset, folds: Sequence[Fold]
+) -> Outcome:
     """Predict the held-out rows of the job's fold."""
     test = folds[cast(int, job.fold)][1]
     permuted = job.permutation.forecasts(fitted, data, test) if job.permutation else None
     return {"outputs": fitted.outputs(Predictors(rows_of(data, test))), "permuted": permuted}
 
 
-def _kept(fitted: Forecaster, job: FitJob) -> KeptModel:
+def _keep(fitted: Forecaster, job: FitJob) -> KeptModel:
     return to_document(fitted) if job.is_stored else fitted
 
 
-def restored(model: KeptModel) -> Forecaster:
+def restore(model: KeptModel) -> Forecaster:
     return model if isinstance(model, Forecaster) else from_document(model)
 
 
-_FEWEST_ROWS = 30  # in fewer, a column can separate the target by luck
-_MOST_ROWS = 20_000
+_FEWEST_LEAK_ROWS = 30  # in fewer, a column can separate the target by luck
+_MOST_LEAK_ROWS = 20_000
 _ROWS_A_CATEGORY = 10
 
 
-def likely_leaks(cases: Cases) -> list[str]:
+def _likely_leaks(cases: Cases) -> list[str]:
     """List the predictors that nearly decide the target by themselves."""
-    if len(cases.rows) < _FEWEST_ROWS:
+    if len(cases.rows) < _FEWEST_LEAK_ROWS:
         return []
-    rows = np.random.default_rng(0).permutation(len(cases.rows))[:_MOST_ROWS]
+    rows = np.random.default_rng(0).permutation(len(cases.rows))[:_MOST_LEAK_ROWS]
     y, frame = cases.data.y[rows], rows_of(cases.data, rows)
     # The target's own past is known when the forecast is made, however well it persists.
     others = [
@@ -268,16 +297,38 @@ class ForwardScore:
     leads: bool
     """Whether the last two clearly differ, so that the forward figure is the one to report."""
 
-    def section(self) -> Section:
-        sentence = (
-            f"That is forward only: the last {self.rows:,} rows, each predicted from earlier ones. "
-            f"With later rows to learn from too, they give a clearly different "
-            f"{cell_text(self.same_rows)}, and all rows give {cell_text(self.all_folds)}."
-            if self.leads
-            else f"Training only on earlier rows makes no clear difference: the last {self.rows:,} "
-            f"rows then score {cell_text(self.forward)}, against {cell_text(self.same_rows)}."
-        )
-        return Section(conclusions=[sentence], results={"forward": self})
+
+@dataclass(frozen=True)
+class FoldChecks:
+    """What the folds show of how far the held-out scores can be trusted."""
+
+    fold_count: int
+    forward: ForwardScore | None
+    """Of the best method, if the rows are in order of time."""
+    unmet: dict[str, int]
+    """By method, the folds in which no rule met the requirements."""
+    absent: dict[str, int]
+    """By class, the folds that had none to learn from."""
+    leaks: list[str]
+
+    @property
+    def is_forward(self) -> bool:
+        """Whether the scores are only of rows that were predicted from earlier ones."""
+        return bool(self.forward and self.forward.leads)
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """The methods' predictions of held-out rows, and their scores."""
+
+    everything: OutOfFold
+    forward: OutOfFold | None
+    leading: OutOfFold
+    """Whichever of those two is scored."""
+    board: Scoreboard
+    """For its rows."""
+    assessment: Assessment
+    checks: FoldChecks
 
 
 def _usual_folds(cases: Cases) -> int:
@@ -287,33 +338,52 @@ def _usual_folds(cases: Cases) -> int:
     return 2 if is_ample and cases.data.groups is None else DEFAULT_FOLDS
 
 
-class CrossValidator:
-    """The folds that every method shares, the fits that they need, and the pooling of those."""
+def _read_cases(table: Source, options: TrainingOptions) -> tuple[Cases, Requested]:
+    """Read what a model learns from, and find the columns of the baselines."""
+    cells, selection = read_table(table, options.part(ReadOptions)), options.part(Selection)
+    requested = options.requested(cells, selection)
+    specs = [] if options.fitness is None else listed_scores(options.fitness)
+    fitness = specs[0] if specs else None
+    cases = read_observations(cells, selection, fitness, options.require, requested)
+    cases = with_predictors(starting_from(cases, requested))
+    traded = tuple(cases.target.score(spec) for spec in specs[1:])
+    cases.windowed.refuse_fronts(bool(traded))
+    return replace(cases, traded=traded), requested
 
-    def __init__(self, cases: Cases, folds: int | None, seed: int) -> None:
-        self.cases, self.seed, self.data = cases, seed, cases.data
-        folds = folds or _usual_folds(cases)
-        self.folds = held_out.held_out_folds(self.data, cases.target, folds, seed)
-        self.shared = (self.data, self.folds)
-        self.description = held_out.describe_folds(self.data, self.folds)
-        self.resampled_data = replace(
-            self.data, X=np.empty((len(self.data.y), 0)), groups=held_out.units_of(self.data)
-        )
-        self._forward = held_out.forward_numbers(self.data, self.folds)
+
+class CrossValidator:
+    """The cases and folds that every method shares, the fits that they need, and their scores."""
+
+    def __init__(self, table: Source, options: TrainingOptions) -> None:
+        self._options, self._run = options, options.run or PlainRun(jobs=options.jobs)
+        self.cases, self._requested = _read_cases(table, options)
+        data, count = self.cases.data, options.folds or _usual_folds(self.cases)
+        self.folds = held_out_folds(data, self.cases.target, count, options.seed)
+        self.shared = (data, self.folds)
+        self.description = describe_folds(data, self.folds)
+        self._forward = forward_numbers(data, self.folds)
+        scored = replace(data, X=np.empty((len(data.y), 0)), groups=units_of(data))
+        self.board = Scoreboard.of(self.cases, scored, options.seed, options.by)
 
     @property
     def fits_a_method(self) -> int:
         # The last block is predicted from all the earlier ones either way.
         return len(self.folds) + len(self._forward[:-1])
 
-    def method(
-        self,
-        model: ModelSpec,
-        optimizer: OptimizerSpec,
-        confidence: float | None,
-        time_limit: float | None,
-    ) -> Method:
-        """Make a method for the cases' score and requirements, and refuse one that cannot work."""
+    @cached_property
+    def _baselines(self) -> list[Forecast]:
+        return self.cases.read_forecasts(self._requested, self.folds)
+
+    def announce(self, about_folds: str) -> list[str]:
+        """Pass the notes to the run before its work begins, and return them."""
+        baseline_notes = [note for baseline in self._baselines for note in baseline.notes]
+        notes = [*self.cases.notes, *_note_training(self.cases), *baseline_notes, about_folds]
+        self._run.say(*notes)
+        return notes
+
+    def method(self, model: ModelSpec, optimizer: OptimizerSpec, fits: int) -> Method:
+        """Make a method, and refuse one that cannot work. So many `fits` share any time limit."""
+        options = self._options
         cases, objective, labels = self.cases, self.cases.objective, self.cases.target.class_labels
         if objective.constraints and not labels:
             raise ToolkitError("--require is for events, and this is a regression.")
@@ -324,10 +394,10 @@ class CrossValidator:
             model,
             optimizer,
             require=[constraint.text for constraint in objective.constraints] or None,
-            confidence=confidence,
-            cv=inner_cv(self.data),
-            random_state=self.seed,
-            time_limit=time_limit,
+            confidence=options.confidence,
+            cv=inner_cv(cases.data),
+            random_state=options.seed,
+            time_limit=options.time_limit and options.time_limit / fits,
             ensemble=cases.schema.members or None,
             bounds=cases.selection.bounds,
             pos_label=labels[-1] if len(labels) == 2 else None,
@@ -345,90 +415,124 @@ class CrossValidator:
             names = find_named(wanted, names)
         return self.cases.schema.predicting_from(names)
 
-    def final_job(self, method: Method, is_stored: bool) -> FitJob:
+    def final_job(self, method: Method) -> FitJob:
         """Make the job that fits a method to all the rows."""
-        schema, score = self._schema_for(method), self.cases.windowed.leading
-        return FitJob(method, schema, self.cases.target, is_stored=is_stored, threshold_for=score)
+        return FitJob(
+            method,
+            self._schema_for(method),
+            self.cases.target,
+            is_stored=isinstance(self._run, ResumableRun),
+            threshold_for=self.cases.windowed.leading,
+        )
 
-    def jobs(self, methods: Sequence[Method], is_stored: bool = True) -> list[FitJob]:
+    def fold_jobs(
+        self, methods: Sequence[Method], permutation: Permutation | None = None
+    ) -> list[FitJob]:
         """List each method's folds, and then each method's forward ones."""
-        jobs = [self.final_job(method, is_stored) for method in methods]
-        stages = [(range(len(self.folds)), False), (self._forward[:-1], True)]
-        return [
-            replace(job, fold=number, is_forward=is_forward)
-            for numbers, is_forward in stages
-            for job in jobs
-            for number in numbers
+        jobs, numbers = [self.final_job(method) for method in methods], range(len(self.folds))
+        ordinary = [
+            replace(job, fold=number, permutation=permutation) for job in jobs for number in numbers
         ]
+        forward = [
+            replace(job, fold=number, is_forward=True)
+            for job in jobs
+            for number in self._forward[:-1]
+        ]
+        return ordinary + forward
 
-    def pooled(self, outcomes: Sequence[Outcome]) -> tuple[OutOfFold, OutOfFold | None]:
-        """Pool the outcomes of `jobs` over all folds, and over the forward ones."""
-        methods, remaining = range(len(outcomes) // self.fits_a_method), iter(outcomes)
-        by_method = [[next(remaining) for _ in self.folds] for _ in methods]
-        everything = self._pooled(self.folds, by_method)
+    def perform(self, jobs: Sequence[FitJob], one_at_a_time: bool) -> list[Outcome]:
+        return self._run.map(perform, self.shared, jobs, one_at_a_time=one_at_a_time)
+
+    def pool(self, outcomes: Sequence[Outcome]) -> tuple[OutOfFold, OutOfFold | None]:
+        """Pool the outcomes of `fold_jobs` over all folds, and over the forward ones."""
+        method_count, remaining = len(outcomes) // self.fits_a_method, iter(outcomes)
+        by_method = [list(islice(remaining, len(self.folds))) for _ in range(method_count)]
+        everything = self._out_of_fold(self.folds, by_method)
         if not self._forward:
             return everything, None
-        ahead = [
-            [*islice(remaining, len(self._forward) - 1), of_method[-1]] for of_method in by_method
+        ahead = [[*islice(remaining, len(self._forward) - 1), fits[-1]] for fits in by_method]
+        usable = [
+            place for place in range(len(self._forward)) if all(fits[place] for fits in ahead)
         ]
-        made = [i for i in range(len(self._forward)) if all(of_method[i] for of_method in ahead)]
-        folds = [held_out.forward_fold(self.folds, self._forward[i]) for i in made]
-        return everything, self._pooled(
-            folds, [[of_method[i] for i in made] for of_method in ahead]
-        )
+        folds = [forward_fold(self.folds, self._forward[place]) for place in usable]
+        ahead = [[fits[place] for place in usable] for fits in ahead]
+        return everything, self._out_of_fold(folds, ahead)
 
-    def _pooled(self, folds: Sequence[Fold], by_method: Sequence[Sequence[Outcome]]) -> OutOfFold:
+    def _out_of_fold(
+        self, folds: Sequence[Fold], by_method: Sequence[Sequence[Outcome]]
+    ) -> OutOfFold:
         outputs: list[Outputs] = [
             {
-                key: held_out.pooled(
-                    self.data, folds, (outcome["outputs"][key] for outcome in outcomes)
-                )
-                for key in outcomes[0]["outputs"]
-                if all(key in outcome["outputs"] for outcome in outcomes)
+                key: pooled(self.cases.data, folds, (fit["outputs"][key] for fit in fits))
+                for key in fits[0]["outputs"]
+                if all(key in fit["outputs"] for fit in fits)
             }
-            for outcomes in by_method
+            for fits in by_method
         ]
-        unmet = [sum(not outcome["met"] for outcome in outcomes) for outcomes in by_method]
+        unmet = [sum(not fit["met"] for fit in fits) for fits in by_method]
         return OutOfFold(folds, outputs, unmet)
 
-    def forward_score(self, everything: OutOfFold, forward: OutOfFold, method: int) -> ForwardScore:
-        fitness, rows = self.cases.fitness, forward.rows
-        ordinary, ahead = (
-            self.cases.target.as_forecast("", pooling.outputs[method])
-            for pooling in (everything, forward)
+    def assess(
+        self, names: Sequence[str], outcomes: Sequence[Outcome], decision: Decision | None = None
+    ) -> HeldOut:
+        """Rank and score the named methods. `decision` is that of a model of all the rows."""
+        everything, forward = self.pool(outcomes)
+        leading, baselines, forward_score = everything, self._baselines, None
+        board, ranked = self._rank(names, everything, decision)
+        if forward:
+            forward_score = self._forward_score(everything, forward, names.index(ranked[0].name))
+        if forward and forward_score and forward_score.leads:
+            leading = forward
+            baselines = self.cases.read_forecasts(self._requested, forward.folds)
+            best_before = ranked[0].name
+            board, ranked = self._rank(names, forward, decision)
+            if ranked[0].name != best_before:
+                best = names.index(ranked[0].name)
+                forward_score = replace(self._forward_score(everything, forward, best), leads=True)
+
+        target, y = self.cases.target, self.cases.data.y
+        absent = np.sum([target.census(y[train]) == 0 for train, _ in self.folds], axis=0)
+        checks = FoldChecks(
+            len(self.folds),
+            forward_score,
+            unmet=dict(zip(names, leading.unmet, strict=True)),
+            absent=dict(zip(target.class_names, absent.tolist(), strict=True)),
+            leaks=_likely_leaks(self.cases),
         )
-        whole = Bootstrap(self.resampled_data, self.seed)
-        all_folds = whole.score(fitness, ordinary.scored, ordinary.layout)
-        late = Bootstrap(self.resampled_data.take(rows), self.seed)
-        same_rows, later = (
-            late.score(fitness, forecast.scored[rows], forecast.layout)
-            for forecast in (ordinary, ahead)
-        )
+        assessment = assess(board, ranked, [baseline.take(leading.rows) for baseline in baselines])
+        return HeldOut(everything, forward, leading, board, assessment, checks)
+
+    def _rank(
+        self, names: Sequence[str], predicted: OutOfFold, decision: Decision | None
+    ) -> tuple[Scoreboard, list[Forecast]]:
+        """Methods whose requirements held come first."""
+        rows = predicted.rows
+        board = self.board.take(rows)
+        forecasts = [
+            self.cases.target.as_forecast(name, outputs, decision).take(rows)
+            for name, outputs in zip(names, predicted.outputs, strict=True)
+        ]
+
+        def cost(forecast: Forecast) -> tuple[bool, float]:
+            merit = float(board.fitness.merit(board.resampled(forecast)[board.fitness.spec].value))
+            has_failed = not all(check["held"] for check in board.requirements(forecast))
+            return has_failed, math.inf if math.isnan(merit) else -merit
+
+        return board, sorted(forecasts, key=cost)
+
+    def _forward_score(
+        self, everything: OutOfFold, forward: OutOfFold, method: int
+    ) -> ForwardScore:
+        fitness, target, rows = self.cases.fitness, self.cases.target, forward.rows
+        ordinary = target.as_forecast("", everything.outputs[method])
+        ahead = target.as_forecast("", forward.outputs[method])
+        all_folds = self.board.bootstrap.score(fitness, ordinary.scored, ordinary.layout)
+        late = self.board.take(rows).bootstrap
+        same_rows = late.score(fitness, ordinary.scored[rows], ordinary.layout)
+        later = late.score(fitness, ahead.scored[rows], ahead.layout)
         is_bounded = all(map(math.isfinite, fitness.range))
         noticeable = _NOTICEABLE if is_bounded else _NOTICEABLE_SHARE * abs(same_rows.value)
         gap = (later - same_rows).estimate()
         estimates = all_folds.estimate(), same_rows.estimate(), later.estimate()
         leads = bool(gap.sign and abs(gap.value) > noticeable)
         return ForwardScore(fitness.label, *estimates, len(rows), leads)
-
-    def cautions(self, unmet: Mapping[str, int]) -> Section:
-        """`unmet` is how many folds missed the requirements, by method."""
-        sentences = [
-            f"In {counted(count, 'fold')}, no rule of {name} met the requirement, and the closest "
-            "was scored."
-            for name, count in unmet.items()
-            if count
-        ]
-        target = self.cases.target
-        absent = np.sum([target.census(self.data.y[train]) == 0 for train, _ in self.folds], axis=0)
-        sentences += [
-            f"{counted(count, 'fold')} of {len(self.folds)} had no {name} to learn from."
-            for name, count in zip(target.class_names, absent, strict=True)
-            if count
-        ]
-        if leaks := likely_leaks(self.cases):
-            sentences.append(
-                f"A likely leak: {listed(leaks)} alone nearly decides the target. Unless it is "
-                "known when the forecast is made, leave it out with --drop."
-            )
-        return Section(conclusions=sentences, results={"leaks": leaks})

@@ -19,10 +19,28 @@ from toolkit.core.runs.archive import Checkpoint
 from toolkit.data.datasets import Dataset
 from toolkit.data.predictors import Predictors
 from toolkit.forecasting.estimators import Estimator
-from toolkit.forecasting.training_cases import target_of
+from toolkit.targets.class_columns import Labels
+from toolkit.targets.classes import Categories
+from toolkit.targets.event import Event
 from toolkit.targets.target import Number, Target
 
 _FEWEST_OF_A_CLASS = 2
+
+
+def target_of(data: Dataset) -> Target:
+    """Give a data set's kind of target, whose `score` binds a score to any classes.
+
+    Parameters
+    ----------
+    data : Dataset
+
+    Returns
+    -------
+    Target
+    """
+    if data.classes:
+        return Categories(Labels(tuple(data.classes), data.ordered))
+    return Event() if data.is_event else Number()
 
 
 def units_of(data: Dataset) -> Array | None:
@@ -166,17 +184,17 @@ def inner_cv(data: Dataset) -> CrossValidation:
     return DEFAULT_FOLDS if data.groups is None and data.cv is None else data.cv
 
 
-Fitted = TypeVar("Fitted", bound=Estimator)
+AnyEstimator = TypeVar("AnyEstimator", bound=Estimator)
 Trained = TypeVar("Trained")
 
 
 def fitted_on(
-    estimator: Fitted,
+    estimator: AnyEstimator,
     data: Dataset,
     rows: Array | None = None,
     checkpoint: Checkpoint | None = None,
     target: Target | None = None,
-) -> Fitted:
+) -> AnyEstimator:
     """Fit a copy of an estimator to some rows, with their weights, groups and splitter.
 
     Parameters
@@ -195,7 +213,7 @@ def fitted_on(
     The fitted copy. It predicts a class by its number.
     """
     part = data if rows is None else data.take(rows)
-    copy: Fitted = estimator.__sklearn_clone__().set_params(cv=inner_cv(data))
+    copy: AnyEstimator = estimator.__sklearn_clone__().set_params(cv=inner_cv(data))
     if target is None and not data.classes and data.schema is None:
         resumable = {"checkpoint": checkpoint} if checkpoint else {}
         copy.fit(part.X, part.y, sample_weight=part.weights, groups=part.groups, **resumable)

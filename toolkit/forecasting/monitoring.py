@@ -12,7 +12,7 @@ from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.scores import Fitness, FitnessSpec
-from toolkit.core.text import Comparison, counted, listed
+from toolkit.core.text import Comparison, listed
 from toolkit.data.cases import Cases, read_observations
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, open_grid
@@ -25,13 +25,12 @@ from toolkit.data.selection import Selection
 from toolkit.data.training_data import is_cyclic
 from toolkit.forecasting.forecaster import Forecaster, expected_scores
 from toolkit.forecasting.provenance import PROFILED_ROWS, categories_of, traits
-from toolkit.reports.report import Section, Sheet, cell_text
 from toolkit.verification.assessment import Assessment
 from toolkit.verification.bootstrap import Bootstrap, Total
+from toolkit.verification.scoreboard import Scoreboard
 
 NOTICEABLE = 0.1  # of the rows
 _NOTICEABLE_SHARE = 0.03  # of a score: on a large table, even a trifling loss is a clear one
-_MOST_SHOWN = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,7 +175,7 @@ def at_threshold(forecaster: Forecaster, threshold: str | float) -> Forecaster:
     return forecaster.at(threshold=rule.limit)
 
 
-def own_forecast(forecaster: Forecaster, cases: Cases) -> Forecast:
+def model_forecast(forecaster: Forecaster, cases: Cases) -> Forecast:
     """What the model makes of the cases."""
     outputs = forecaster.outputs(Predictors(cases.data.X))
     return cases.target.as_forecast(PREDICTION, outputs, forecaster.decision)
@@ -192,44 +191,58 @@ class Expectation:
     """Clearly and noticeably."""
 
 
-def checks(forecaster: Forecaster, assessment: Assessment) -> Section:
-    """Say whether the model's scores and requirements hold, and what has drifted."""
-    board, cases, expected = (
-        assessment.board,
-        assessment.board.cases,
-        expected_scores(forecaster)[0],
-    )
+@dataclass(frozen=True)
+class Health:
+    """Whether a model's scores and requirements hold on later cases, and what has drifted."""
+
+    promises: dict[str, Expectation]
+    broken: list[str]
+    """The score and the requirements that are clearly not kept."""
+    inputs: dict[str, Shift]
+    has_only_ceilings: bool
+    """Whether the model knows only the most that each share in training could have been."""
+    is_training_data: bool
+    differing_rows: int
+    """Those in which a column of forecasts is not what the model gives."""
+
+    @property
+    def drifted(self) -> list[str]:
+        return [name for name, shift in self.inputs.items() if shift.drifted]
+
+
+def check_health(forecaster: Forecaster, board: Scoreboard, assessment: Assessment) -> Health:
+    cases, scores, expected = board.cases, assessment.first.scores, expected_scores(forecaster)[0]
     promises = {
-        name: _compare_score(board.registered[name], expected[name], assessment.scores[name])
-        for name in board.headline(assessment.scores)
+        name: _compare_score(board.registered[name], expected[name], scores[name])
+        for name in assessment.headline
         if name in expected and name in board.registered
     }
-    drift = shifts(forecaster, cases.data.X, board.bootstrap, cases.data.weights)
-    drifted = [name for name, shift in drift.items() if shift.drifted]
-    broken, sentences = _verdicts(assessment, promises)
-    if drifted:
-        sentences.append(f"Inputs that have drifted: {listed(drifted)}.")
-    elif drift:
-        sentences.append("No input has clearly drifted.")
-    else:
-        sentences.append("The model holds nothing to check its inputs against.")
-    if any(profile.get("are_ceilings") for profile in forecaster.provenance["columns"].values()):
-        sentences.append(
-            "The model kept only means, deviations and levels, so only a large drift shows, and "
-            "each share in training is the most that it could have been."
-        )
-    if forecaster.was_fitted_to(cases.data.X, cases.data.y):
-        sentences.append("These are the rows that the model was fitted to, which flatter it.")
-    if cases.forecasts and not assessment.forecast.is_fitted:
-        recomputed = own_forecast(forecaster, cases).scored
-        given = assessment.forecast.scored
-        if recomputed.shape == given.shape and not np.allclose(recomputed, given, 1e-4):
-            rows = counted(int((~np.isclose(recomputed, given, 1e-4)).sum()), "row")
-            sentences.append(f"The model itself forecasts otherwise in {rows}.")
-    results = {"holds": not broken, "broken": broken, "promises": promises}
-    results |= {"drifted": drifted, "inputs": drift}
-    sheets = [*_comparison_sheets(assessment, promises), *_drift_sheets(drift)]
-    return Section(sheets, sentences, {"model": results})
+    broken = []
+    promise = promises.get(assessment.spec)
+    if promise and promise.is_worse and not math.isnan(promise.recent.low):
+        broken.append(assessment.spec)
+    for constraint in cases.objective.constraints:
+        score = scores[constraint.score.spec]
+        if score.low > constraint.high or score.high < constraint.low:
+            broken.append(constraint.text)
+    profiles = forecaster.provenance["columns"].values()
+    return Health(
+        promises,
+        broken,
+        shifts(forecaster, cases.data.X, board.bootstrap, cases.data.weights),
+        has_only_ceilings=any(profile.get("are_ceilings") for profile in profiles),
+        is_training_data=forecaster.was_fitted_to(cases.data.X, cases.data.y),
+        differing_rows=_count_differing_rows(forecaster, cases, assessment.first.forecast),
+    )
+
+
+def _count_differing_rows(forecaster: Forecaster, cases: Cases, given: Forecast) -> int:
+    if not cases.forecasts or given.is_fitted:
+        return 0
+    recomputed = model_forecast(forecaster, cases).scored
+    if recomputed.shape != given.scored.shape:
+        return 0
+    return int((~np.isclose(recomputed, given.scored, 1e-4)).sum())
 
 
 def _compare_score(score: Fitness, promised: Estimate, recent: Estimate) -> Expectation:
@@ -240,63 +253,3 @@ def _compare_score(score: Fitness, promised: Estimate, recent: Estimate) -> Expe
     margin = math.hypot(np.nan_to_num(margins[promised]), margins[recent])
     is_worse = loss > margin and loss > _NOTICEABLE_SHARE * abs(promised.value)
     return Expectation(promised, recent, bool(is_worse))
-
-
-def _verdicts(
-    assessment: Assessment, promises: dict[str, Expectation]
-) -> tuple[list[str], list[str]]:
-    """The score and the requirements that are clearly not kept, and what to say."""
-    broken, sentences, name = [], [], assessment.board.label(assessment.spec)
-    promise = promises.get(assessment.spec)
-    if not promise:
-        sentences.append(f"The model holds no held-out {name} to check. `toolkit fit` records one.")
-    elif math.isnan(promise.recent.low):
-        sentences.append(
-            f"These rows are too few to check its held-out {cell_text(promise.promised)}."
-        )
-    else:
-        verdict = "clearly worse" if promise.is_worse else "not clearly worse"
-        sentences.append(
-            f"Its {name} is {verdict} than the expected {cell_text(promise.promised)}."
-        )
-        if promise.is_worse:
-            broken.append(assessment.spec)
-    for constraint in assessment.board.cases.objective.constraints:
-        score = assessment.scores[constraint.score.spec]
-        if score.low > constraint.high or score.high < constraint.low:
-            broken.append(constraint.text)
-            sentences.append(f"The requirement {constraint.text} is clearly broken.")
-        elif not constraint.low <= score.value <= constraint.high:
-            sentences.append(
-                f"The requirement {constraint.text} may have been missed only by chance."
-            )
-    return broken, sentences
-
-
-def _comparison_sheets(assessment: Assessment, promises: dict[str, Expectation]) -> list[Sheet]:
-    rows = [
-        {"score": assessment.board.label(name), "expected": promise.promised, "now": promise.recent}
-        | {"clearly worse": "yes" if promise.is_worse else ""}
-        for name, promise in promises.items()
-    ]
-    if not rows:
-        return []
-    return [Sheet("promises", "Against its held-out scores when it was fitted", rows)]
-
-
-def _drift_sheets(drift: dict[str, Shift]) -> list[Sheet]:
-    rows: list[dict[str, object]] = [
-        {"input": name, "cells": shift.cells, "in training": shift.training, "now": shift.recent}
-        | {"drifted": "yes" if shift.drifted else ""}
-        for name, shift in drift.items()
-    ]
-    note = (
-        "For each input, the share of the rows that has changed most. It has drifted if that "
-        f"change is clearly more than {NOTICEABLE:g}."
-    )
-    if len(rows) <= _MOST_SHOWN:
-        return [Sheet("inputs", "Inputs", rows, note)] if rows else []
-    return [
-        Sheet("most_changed", "The inputs that changed most", rows[:_MOST_SHOWN], note),
-        Sheet("inputs", "Inputs", rows, note, shown=False),
-    ]

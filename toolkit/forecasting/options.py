@@ -16,12 +16,14 @@ from toolkit.core.errors import ToolkitError, for_caller
 from toolkit.core.fitness.objective import Scores
 from toolkit.core.fitness.scores import FitnessSpec
 from toolkit.data.files.contents import ReadOptions
+from toolkit.data.files.table import Table
+from toolkit.data.forecasts import Requested, requests
 from toolkit.data.options import Options, Texts, option, parameter_entries
 from toolkit.data.selection import RowOptions, Selection
 from toolkit.reports.results import Findings
 
 if TYPE_CHECKING:
-    from toolkit.forecasting.cross_validation import Runner
+    from toolkit.core.runs.run import PlainRun
     from toolkit.forecasting.estimators import ModelSpec, OptimizerSpec
     from toolkit.forecasting.model_file import ModelSource
 
@@ -77,6 +79,25 @@ class ScoringOptions(Options):
         repeats=True,
     )
 
+    def requested(
+        self,
+        table: Table,
+        selection: Selection,
+        forecast: str | None = None,
+        threshold: str | float | None = None,
+    ) -> Requested:
+        """Find the columns of the baselines, and of any forecast that is given."""
+        return requests(
+            table,
+            selection,
+            forecast,
+            threshold,
+            self.baseline,
+            self.baseline_threshold,
+            self.probability,
+            self.quantity,
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingOptions(ComputingOptions, ScoringOptions, Selection, ReadOptions):
@@ -95,7 +116,7 @@ class TrainingOptions(ComputingOptions, ScoringOptions, Selection, ReadOptions):
         "Share this many seconds among the fits, and keep the best that each has found.",
         "SECONDS",
     )
-    run: "Runner | None" = option(
+    run: "PlainRun | None" = option(
         None, "A command passes its own `Run`, to store the work.", in_command=False
     )
 
@@ -121,8 +142,8 @@ class FitOptions(TrainingOptions):
 class CompareOptions(TrainingOptions):
     method: Texts = option(
         None,
-        "MODEL or MODEL/OPTIMIZER. By default, a standard set for the kind of target. With a "
-        "delay, each starts from the first baseline and gets its recent errors.",
+        "MODEL or MODEL/OPTIMIZER. By default, a standard set for the kind of target. Each "
+        "starts from the first baseline, as in a fit.",
         "SPECS",
         repeats=True,
     )
@@ -213,7 +234,7 @@ def takes(group: type[Options]) -> Callable[[Callable[..., Returned]], Callable[
                     raise _unknown_option(body.__name__, name, list(signature.parameters))
             signature.bind(*arguments, **keywords)  # which names any that is missing
             given = {name: keywords.pop(name) for name in names if name in keywords}
-            return _reworded(body(*arguments, **keywords, options=group(**given)))
+            return _reword_notes(body(*arguments, **keywords, options=group(**given)))
 
         entries = parameter_entries(declared_options)
         docstring = inspect.getdoc(body) or ""
@@ -244,13 +265,7 @@ def _unknown_option(function: str, name: str, known: list[str]) -> ToolkitError:
     return ToolkitError(f"{message} help(toolkit.{function}) lists those that it has.")
 
 
-def _reworded(result: Returned) -> Returned:
+def _reword_notes(result: Returned) -> Returned:
     if not isinstance(result, Findings):
         return result
-    report = replace(
-        result.report,
-        parts=[replace(part, note=for_caller(part.note)) for part in result.report.parts],
-        conclusions=list(map(for_caller, result.report.conclusions)),
-        summary=list(map(for_caller, result.report.summary)),
-    )
-    return replace(result, notes=list(map(for_caller, result.notes)), report=report)
+    return replace(result, notes=list(map(for_caller, result.notes)))

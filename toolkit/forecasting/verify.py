@@ -1,6 +1,6 @@
 """`verify`: score forecasts that already exist."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from toolkit.core.errors import ToolkitError
@@ -10,17 +10,46 @@ from toolkit.data.columns import with_dataset_roles
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, is_dataset, read_table, sampled
 from toolkit.data.files.table import Table
-from toolkit.data.forecasts import Forecast, Requested, at_valid_time, requests, usual_score
+from toolkit.data.forecasts import Forecast, Requested, at_valid_time, usual_score
 from toolkit.data.options import several
 from toolkit.data.selection import Selection
 from toolkit.forecasting import monitoring
 from toolkit.forecasting.model_file import as_forecaster
 from toolkit.forecasting.monitoring import LaterTable
 from toolkit.forecasting.options import VerifyOptions, takes
-from toolkit.reports.report import Section, cell_text
+from toolkit.forecasting.report import render_verification
+from toolkit.reports.report import Report
 from toolkit.targets.target import Number
-from toolkit.verification.assessment import Assessment, Verification, frames, summary
+from toolkit.verification.assessment import ScoredFindings, assess
 from toolkit.verification.scoreboard import Scoreboard
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Verification(ScoredFindings):
+    """What `verify` found. It also has the attributes of `Findings`.
+
+    The first four frames have the columns value, low and high.
+
+    Attributes
+    ----------
+    scores : DataFrame
+        Indexed by score.
+    by : DataFrame
+        Indexed by stratum and score, and empty without `by`.
+    baselines : DataFrame
+        Indexed by baseline and score.
+    differences : DataFrame
+        The forecast less each baseline, indexed by baseline and score.
+    no_skill : DataFrame
+        Indexed by score, with a column for climatology and, for classes, one for chance.
+    """
+
+    column: str | None
+    """The forecast as it was named. None if a model made it."""
+    health: monitoring.Health | None
+
+    def _render(self) -> Report:
+        return render_verification(self)
 
 
 @takes(VerifyOptions)
@@ -51,56 +80,40 @@ def verify(table: Source, options: VerifyOptions) -> Verification:
         if model_forecasts and threshold is not None:
             model, threshold = monitoring.at_threshold(model, threshold), None
         later = LaterTable.read(model, table, selection, reading)
-        asked = _requests(later.table, later.selection, options, threshold)
-        cases = later.cases(asked, options.fitness, several(options.require))
+        requested = options.requested(later.table, later.selection, options.forecast, threshold)
+        cases = later.cases(requested, options.fitness, several(options.require))
     elif model_forecasts or (options.observed is None and not is_dataset(table)):
         raise ToolkitError("Name the columns with --observed and --forecast, or give a --model.")
     else:
         cells = read_table(sampled(table, reading), reading)
         selection = with_dataset_roles(cells, selection)
-        asked = _requests(cells, selection, options, options.threshold)
-        cases = _read_cases(cells, selection, asked, options)
+        requested = options.requested(cells, selection, options.forecast, options.threshold)
+        cases = _read_cases(cells, selection, requested, options)
 
-    forecasts = cases.read_forecasts(asked)
+    forecasts = cases.read_forecasts(requested)
     if later and model_forecasts:
-        forecasts.insert(0, monitoring.own_forecast(later.model, cases))
+        forecasts.insert(0, monitoring.model_forecast(later.model, cases))
     board = Scoreboard.of(cases, cases.data, options.seed, options.by)
     predict = partial(_forecast_batch, later) if later and model_forecasts else None
     board, grid_notes = board.with_all_batches(forecasts, options.by, predict)
-    assessment = Assessment(board, forecasts[0], forecasts[1:])
-    subject = "The model" if model_forecasts else repr(options.forecast)
-    section = summary(assessment, subject) + _scores_section(assessment)
-    if later:
-        section += monitoring.checks(later.model, assessment)
+    assessment = assess(board, forecasts[:1], forecasts[1:])
     forecast_notes = [note for forecast in forecasts for note in forecast.notes]
-    notes = [*cases.notes, *forecast_notes, *grid_notes]
-    report = section.titled(f"Verification of {assessment.forecast.name}")
-    return Verification(**frames(assessment), notes=notes, report=report)
-
-
-def _requests(
-    table: Table, selection: Selection, options: VerifyOptions, threshold: str | float | None
-) -> Requested:
-    return requests(
-        table,
-        selection,
-        options.forecast,
-        threshold,
-        options.baseline,
-        options.baseline_threshold,
-        options.probability,
-        options.quantity,
+    return Verification(
+        notes=[*cases.notes, *forecast_notes, *grid_notes],
+        assessments=[assessment],
+        column=options.forecast,
+        health=monitoring.check_health(later.model, board, assessment) if later else None,
     )
 
 
 def _read_cases(
-    table: Table, selection: Selection, asked: Requested, options: VerifyOptions
+    table: Table, selection: Selection, requested: Requested, options: VerifyOptions
 ) -> Cases:
-    selection, notes = at_valid_time(table, selection, asked)
-    forecast, fitness = asked.columns[0], options.fitness
+    selection, notes = at_valid_time(table, selection, requested)
+    forecast, fitness = requested.columns[0], options.fitness
     if fitness is None:
         fitness = usual_score(table, selection, forecast)
-    cases = read_observations(table, selection, fitness, options.require, asked)
+    cases = read_observations(table, selection, fitness, options.require, requested)
     cases.notes.extend(notes)
     cases.windowed.refuse_unscored()
     is_number = fitness is None and cases.target.name == Number.name
@@ -115,17 +128,4 @@ def _read_cases(
 def _forecast_batch(later: LaterTable, batch: Batch) -> Forecast:
     cases = batch.cases
     frame = later.model.read(batch.grid, batch.reading)[1].frame.iloc[cases.rows]
-    return monitoring.own_forecast(later.model, replace(cases, data=replace(cases.data, X=frame)))
-
-
-def _scores_section(assessment: Assessment) -> Section:
-    forecast = assessment.forecast
-    score = cell_text(assessment.scores[assessment.spec])
-    opening = f"{forecast.name!r} has {assessment.board.fitness.spelled_out} {score}"
-    if forecast.is_fitted:
-        opening += " in-sample: its threshold was fitted to these rows"
-    return Section(
-        assessment.parts("Scores", "forecast"),
-        [f"{opening}.", *assessment.conclusions()],
-        assessment.results | forecast.results | assessment.baseline_results,
-    )
+    return monitoring.model_forecast(later.model, replace(cases, data=replace(cases.data, X=frame)))

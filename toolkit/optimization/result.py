@@ -12,17 +12,16 @@ from toolkit.optimization.problems import TrialProblem
 from toolkit.optimization.space import Params, Space
 from toolkit.optimization.trial_log import point_keys
 from toolkit.optimization.trials import Trial
+from toolkit.reports.report import Report
+from toolkit.reports.results import Findings
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
     from pandas import DataFrame
-
-    from toolkit.reports.report import Report
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class OptimizeResult(Result):
-    """What `optimize` or a `Study` found. It prints as a summary, and shows in a notebook.
+class OptimizeResult(Findings, Result):
+    """What `optimize` or a `Study` found. It also has the attributes of `Findings` and `Result`.
 
     Attributes
     ----------
@@ -79,36 +78,10 @@ class OptimizeResult(Result):
             return dict(self.params)
         return dict(zip(self.space.parameters, self.params.tolist(), strict=True))
 
-    @property
-    def conclusions(self) -> list[str]:
-        """What was found, and how the search went, as sentences."""
-        return list(self.report.conclusions)
-
-    @cached_property
-    def report(self) -> "Report":
+    def _render(self) -> Report:
         from toolkit.optimization.report import render  # pandas is slow to import
 
         return render(self)
-
-    @cached_property
-    def figures(self) -> "dict[str, Figure]":
-        from toolkit.reports.figures import drawn
-        from toolkit.reports.report import Chart
-
-        return {part.name: drawn(part) for part in self.report.parts if isinstance(part, Chart)}
-
-    def __getstate__(self) -> dict[str, object]:
-        return {key: value for key, value in vars(self).items() if key not in ("report", "figures")}
-
-    def __repr__(self) -> str:
-        from toolkit.reports import terminal
-
-        return terminal.plain(self.report, [])
-
-    def _repr_html_(self) -> str:
-        from toolkit.reports import files as publishing
-
-        return publishing.fragment(self.report, [])
 
 
 def raise_if_interrupted(result: OptimizeResult) -> None:

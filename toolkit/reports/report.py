@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from toolkit.core.errors import for_caller
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.text import printable
 
@@ -111,7 +112,15 @@ class Section:
         )
 
     def titled(self, title: str) -> "Report":
-        return Report(title, **vars(self))
+        """Make it a report, which names options as the caller gives them."""
+        return Report(
+            title,
+            [replace(part, note=for_caller(part.note)) for part in self.parts],
+            list(map(for_caller, self.conclusions)),
+            self.results,
+            self.listings,
+            list(map(for_caller, self.summary)),
+        )
 
 
 @dataclass(frozen=True)

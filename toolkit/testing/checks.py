@@ -515,6 +515,7 @@ def goes_from_fit_to_verify(target: Target) -> None:
     score = fitted.forecaster.objective().fitness
     held_out, usual = fitted.scores.loc[score.spec], fitted.no_skill.loc[score.spec, "climatology"]
     expect(np.isfinite(held_out).all(), "its held-out score has no interval")
+    expect(fitted.conclusions, "its report is empty")  # which also calls its `diagrams`
     expect(score.merit(held_out["value"]) > score.merit(usual), "a model does not beat climatology")
     with tempfile.TemporaryDirectory() as folder:
         save(fitted.model, Path(folder, "model"))

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from copy import copy
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -79,10 +81,20 @@ class Bootstrap:
     def __init__(self, data: Dataset, seed: int = 0) -> None:
         self._y, self._weights, self._seed = np.asarray(data.y), data.weights, seed
         self.units = independent_units(self._y, data.groups, data.cv, data.X)
-        self._draws = self.draws_of(self.units, data.weights)
         self._places = data.places
         self._summaries: dict[object, list[object]] = {}
         self.caution = _caution(self._draws.unit_count, data)
+
+    @cached_property
+    def _draws(self) -> Draws:
+        return self.draws_of(self.units, self._weights)
+
+    def undrawn(self) -> "Bootstrap":
+        """Give a small copy, which makes the same draws again when it needs them."""
+        bootstrap = copy(self)
+        vars(bootstrap).pop("_draws", None)
+        bootstrap._summaries = {}
+        return bootstrap
 
     def draws_of(self, units: Array, weights: Array | None) -> Draws:
         """Make these same draws for other rows of the same units."""

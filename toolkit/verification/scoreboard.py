@@ -280,10 +280,6 @@ class Scoreboard:
     def scores(self, forecast: Forecast) -> Scores:
         return {name: score.estimate() for name, score in self.resampled(forecast).items()}
 
-    def estimate(self, forecast: Forecast) -> Estimate:
-        """Give the fitness alone."""
-        return self.resampled(forecast)[self.fitness.spec].estimate()
-
     def difference(self, forecast: Forecast, other: Forecast) -> Estimate:
         spec = self.fitness.spec
         return (self.resampled(forecast)[spec] - self.resampled(other)[spec]).estimate()

@@ -9,8 +9,8 @@ from toolkit import TimeBlocks, ToolkitError
 from toolkit.data.cases import read_observations
 from toolkit.data.files.sources import read_table
 from toolkit.data.selection import Selection
+from toolkit.forecasting.cross_validation import with_predictors
 from toolkit.forecasting.folds import forward_fold, held_out_folds
-from toolkit.forecasting.training_cases import with_predictors
 
 HOUR = pd.Timedelta(hours=1)
 AHEAD = {"target": "v", "time": "time", "station": "site", "lead": "3h"}

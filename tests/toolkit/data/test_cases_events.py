@@ -7,7 +7,7 @@ from toolkit.core.text import Comparison
 from toolkit.data.cases import read_observations
 from toolkit.data.files.sources import read_table
 from toolkit.data.selection import Selection
-from toolkit.forecasting.training_cases import with_predictors
+from toolkit.forecasting.cross_validation import with_predictors
 
 
 def event(values, given=None):

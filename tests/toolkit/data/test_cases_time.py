@@ -6,7 +6,7 @@ from toolkit.core.models.folds import TimeBlocks
 from toolkit.data.cases import read_observations
 from toolkit.data.files.sources import read_table
 from toolkit.data.selection import Selection
-from toolkit.forecasting.training_cases import with_predictors
+from toolkit.forecasting.cross_validation import with_predictors
 
 DAY = np.repeat(np.arange(100), 8)
 DATES = pd.Timestamp("1999-11-20") + pd.to_timedelta(DAY, "D")

@@ -11,7 +11,7 @@ from toolkit.data.forecast_column import ForecastColumn
 from toolkit.data.forecasts import Requested
 from toolkit.data.schema import find_isolated
 from toolkit.data.selection import Selection
-from toolkit.forecasting.training_cases import with_predictors
+from toolkit.forecasting.cross_validation import with_predictors
 
 RNG = np.random.default_rng(0)
 RAIN = RNG.exponential(8, 500).round(1)

@@ -1,8 +1,9 @@
 """`explain`: what a model is, as words and equations, and, given cases, what it relies on."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,6 @@ from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.models.decision import Clip
 from toolkit.core.models.folds import TimeBlocks
 from toolkit.core.models.model import Node, Scale
-from toolkit.core.registry.catalogue import catalogue
 from toolkit.data.datasets import Dataset
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.frames import Rows, as_column, group_codes
@@ -32,16 +32,16 @@ from toolkit.forecasting.encoders import (
     feature_names,
 )
 from toolkit.forecasting.forecaster import Forecaster, expected_scores, facts
-from toolkit.forecasting.inspection import charts
 from toolkit.forecasting.inspection.effects import MISSING, Permutation, predictors, responses
+from toolkit.forecasting.inspection.report import render
 from toolkit.forecasting.model_file import ModelSource, as_forecaster
 from toolkit.forecasting.monitoring import LaterTable
 from toolkit.forecasting.options import ExplainOptions, takes
-from toolkit.reports.report import Chart, Section, Sheet, cell_text
+from toolkit.reports.report import Report
 from toolkit.reports.results import Findings, estimates_frame
 
 INTERCEPT = "(intercept)"
-_MOST_LEVELS, _MOST_TERMS, _MOST_RESPONSES, _MOST_LISTED = 6, 40, 30, 40
+_MOST_LEVELS, _MOST_TERMS, _MOST_RESPONSES = 6, 40, 30
 _HELD_OUT = "the held-out rows of its folds' models"
 
 
@@ -188,9 +188,11 @@ def _sum_as_text(terms: dict[str, float]) -> str:
     return " ".join([f"{intercept:.6g}", *shown])
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Explanation(Findings):
-    """What `explain` found. A frame is empty where the model or the cases cannot give it.
+    """What `explain` found. It also has the attributes of `Findings`.
+
+    A frame is empty where the model or the cases cannot give it.
 
     Attributes
     ----------
@@ -210,13 +212,47 @@ class Explanation(Findings):
         The partial dependence, with the columns predictor, at, output and value.
     """
 
+    forecaster: Forecaster
     facts: dict[str, str]
     predictors: pd.DataFrame
-    expected: pd.DataFrame
-    equation: str | None
-    coefficients: pd.DataFrame
-    importance: pd.DataFrame
-    responses: pd.DataFrame
+    equations: Equations | None
+    losses: dict[str, Estimate]
+    """What `importance` tabulates."""
+    losses_measured_on: str
+    curves: pd.DataFrame | None
+    """The `responses`, if there were cases."""
+
+    @cached_property
+    def expected(self) -> pd.DataFrame:
+        return estimates_frame(expected_scores(self.forecaster)[0], "score")
+
+    @property
+    def equation(self) -> str | None:
+        if self.equations:
+            return "\n".join(self.equations.texts())
+        return self.forecaster.formula or None
+
+    @cached_property
+    def coefficients(self) -> pd.DataFrame:
+        by_output = {}
+        if self.equations:
+            by_output = self.equations.coefficients
+        elif self.forecaster.formula:
+            by_output = self.forecaster.adapted_model.coefficients(self.forecaster.state)
+        return pd.DataFrame(by_output or None).rename_axis("term")
+
+    @cached_property
+    def importance(self) -> pd.DataFrame:
+        return estimates_frame(self.losses, "predictor")
+
+    @property
+    def responses(self) -> pd.DataFrame:
+        if self.curves is None:
+            return pd.DataFrame(columns=["predictor", "at", "output", "value"])
+        return self.curves
+
+    def _render(self) -> Report:
+        return render(self)
 
 
 @takes(ExplainOptions)
@@ -253,24 +289,20 @@ def explain(
         data, notes = cases.data, cases.notes
     else:
         _refuse_options(options, "Without cases", but=("seed",))
-    about, table = facts(forecaster), predictor_table(forecaster)
-    section = (
-        _facts_section(about, table) + _equation_section(forecaster) + _expected_section(forecaster)
-    )
-    section += _importance_section(forecaster, data, options.seed)
-    results = section.results
-    section += _responses_section(forecaster, data, list(results["importance"]), options.seed)
-    no_responses = pd.DataFrame(columns=["predictor", "at", "output", "value"])
+    losses, measured_on = _measure_importance(forecaster, data, options.seed)
+    curves = None
+    if data is not None:
+        leading = list(losses)[:_MOST_RESPONSES]
+        curves = responses(forecaster, data.X, data.weights, leading, options.seed)
     return Explanation(
         notes=notes,
-        report=section.titled(f"A model for {about.get('target', 'a target')}: {about['model']}"),
-        facts=about,
-        predictors=table,
-        expected=estimates_frame(results["expected"], "score"),
-        equation=results.get("equation"),
-        coefficients=pd.DataFrame(results.get("coefficients")).rename_axis("term"),
-        importance=estimates_frame(results["importance"], "predictor"),
-        responses=section.listings.get("responses", no_responses),
+        forecaster=forecaster,
+        facts=facts(forecaster),
+        predictors=predictor_table(forecaster),
+        equations=None if forecaster.formula else equations(forecaster),
+        losses=losses,
+        losses_measured_on=measured_on,
+        curves=curves,
     )
 
 
@@ -302,99 +334,21 @@ def _as_dataset(
     return data
 
 
-def _facts_section(about: Mapping[str, str], table: pd.DataFrame) -> Section:
-    by_name = table.to_dict("index")
-    rows = [
-        {"predictor": name} | {key: cell for key, cell in row.items() if pd.notna(cell)}
-        for name, row in by_name.items()
-    ]
-    title = "Predictors, as they were in training"
-    parts = [
-        Sheet("model", "The model", [{"fact": key, "value": v} for key, v in about.items()]),
-        Sheet("predictors", title, rows, shown=len(rows) <= _MOST_LISTED),
-    ]
-    return Section(parts, results={"model": about, "predictors": by_name})
-
-
-def _equation_section(forecaster: Forecaster) -> Section:
-    if text := forecaster.formula:
-        sentences, results = [f"The formula is {text}"], {"equation": text}
-        return _with_coefficients(
-            sentences, results, forecaster.adapted_model.coefficients(forecaster.state)
-        )
-    linear = equations(forecaster)
-    if not linear:
-        return Section()
-    sentences = [
-        *linear.texts(),
-        f"{linear.link} A missing number counts as its training mean.".strip(),
-    ]
-    return _with_coefficients(
-        sentences, {"equation": "\n".join(linear.texts())}, linear.coefficients
-    )
-
-
-def _with_coefficients(
-    sentences: list[str], results: dict[str, str], coefficients: dict[str, dict[str, float]]
-) -> Section:
-    if not coefficients:
-        return Section([], sentences, results)
-    table = pd.DataFrame(coefficients).rename_axis("term").reset_index()
-    return Section(
-        [], sentences, {**results, "coefficients": coefficients}, {"coefficients": table}
-    )
-
-
-def _expected_section(forecaster: Forecaster) -> Section:
-    (scores, basis), objective = expected_scores(forecaster), forecaster.objective()
-    fitness = objective.fitness
-    parts: list[Sheet | Chart] = []
-    if scores:
-        asked = [*objective.scores, *(constraint.score for constraint in objective.constraints)]
-        known = [entry.plugin for entry in catalogue.entries("fitness").values()]
-        leading = dict.fromkeys(score.spec for score in [*asked, *(k for k in known if k.headline)])
-        rows = [{"score": key, "expected": scores[key]} for key in leading if key in scores]
-        parts.append(Sheet("expected", "Scores to expect", rows, basis))
-    sentence = "It holds no held-out score. `toolkit fit` records one."
-    if fitness.spec in scores:
-        sentence = (
-            f"On cases like its own, expect {fitness.label} {cell_text(scores[fitness.spec])}."
-        )
-    section = Section(parts, [sentence], {"expected": scores})
-    if not forecaster.curve:
-        return section
-    points = forecaster.operating_points
-    results = {"operating_points": points.to_dict("records")}
-    return section + Section(charts.menu_parts(points), [], results, {"operating_points": points})
-
-
-def _importance_section(forecaster: Forecaster, data: Dataset | None, seed: int) -> Section:
-    """A model's own training rows flatter whatever it has memorised."""
+def _measure_importance(
+    forecaster: Forecaster, data: Dataset | None, seed: int
+) -> tuple[dict[str, Estimate], str]:
+    """Also say on which rows. A model's training rows flatter whatever it has memorised."""
     losses = {
         name: Estimate(**fields)
         for name, fields in forecaster.provenance.get("importance", {}).items()
     }
     rows, objective = _HELD_OUT, forecaster.objective()
-    is_own = data is not None and forecaster.was_fitted_to(data.X, data.y)
-    if data is not None and not (is_own and losses):
+    is_training_data = data is not None and forecaster.was_fitted_to(data.X, data.y)
+    if data is not None and not (is_training_data and losses):
         permutation = Permutation.of(data, forecaster.target, objective, seed)
         parts = [permutation.forecasts(forecaster, data)]
         losses = permutation.importance(parts, data, objective.fitness, seed)
-        rows = "the rows that it was fitted to (in-sample)" if is_own else "these rows"
+        rows = "the rows that it was fitted to (in-sample)" if is_training_data else "these rows"
         if len(permutation.rows) < len(data.y):
             rows = f"a sample of {len(permutation.rows):,} of {rows}"
-    sentences = [charts.importance_sentence(losses, rows)] if losses else []
-    shown = charts.importance_parts(losses, objective.fitness.label, rows)
-    return Section(shown, sentences, {"importance": losses})
-
-
-def _responses_section(
-    forecaster: Forecaster, data: Dataset | None, ranked: list[str], seed: int
-) -> Section:
-    if data is None:
-        return Section()
-    curves = responses(forecaster, data.X, data.weights, ranked[:_MOST_RESPONSES], seed)
-    outputs = curves["output"].unique()
-    axis = outputs[0] if len(outputs) == 1 else "output"
-    parts = [charts.response_chart(curves, axis)] if len(curves) else []
-    return Section(parts, [], {"responses": curves.to_dict("records")}, {"responses": curves})
+    return losses, rows

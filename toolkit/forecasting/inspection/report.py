@@ -1,4 +1,4 @@
-"""The tables and figures of importance, responses and operating points."""
+"""The report of `explain`. That of `fit` shares its importance and operating points."""
 
 import math
 from collections.abc import Mapping
@@ -9,20 +9,100 @@ import numpy as np
 import pandas as pd
 
 from toolkit.core.fitness.resampling import Estimate
+from toolkit.core.registry.catalogue import catalogue
 from toolkit.core.text import listed
-from toolkit.forecasting.forecaster import DEFAULT_SCORES
+from toolkit.forecasting.forecaster import DEFAULT_SCORES, Forecaster, expected_scores
 from toolkit.reports.estimate_charts import grouped_interval_chart, wrapped
-from toolkit.reports.report import Chart, Sheet
+from toolkit.reports.report import Chart, Report, Section, Sheet, cell_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
 
+    from toolkit.forecasting.inspection.explain import Explanation
+
 
 _MOST_SHOWN, _MOST_PANELS, _PANELS_ACROSS = 20, 9, 3
 _MENU_PODS = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
 _MOST_IN_A_TICK = 14
+_MOST_LISTED = 40
+
+
+def render(result: "Explanation") -> Report:
+    forecaster, facts = result.forecaster, result.facts
+    losses, rows = result.losses, result.losses_measured_on
+    section = _facts_section(result) + _equation_section(result) + _expected_section(forecaster)
+    section += Section(
+        importance_parts(losses, forecaster.objective().fitness.label, rows),
+        [_importance_sentence(losses, rows)] if losses else [],
+        {"importance": losses},
+    )
+    if result.curves is not None:
+        section += _responses_section(result.curves)
+    return section.titled(f"A model for {facts.get('target', 'a target')}: {facts['model']}")
+
+
+def _facts_section(result: "Explanation") -> Section:
+    by_name = result.predictors.to_dict("index")
+    rows = [
+        {"predictor": name} | {key: cell for key, cell in row.items() if pd.notna(cell)}
+        for name, row in by_name.items()
+    ]
+    facts = [{"fact": fact, "value": value} for fact, value in result.facts.items()]
+    title = "Predictors, as they were in training"
+    parts = [
+        Sheet("model", "The model", facts),
+        Sheet("predictors", title, rows, shown=len(rows) <= _MOST_LISTED),
+    ]
+    return Section(parts, results={"model": result.facts, "predictors": by_name})
+
+
+def _equation_section(result: "Explanation") -> Section:
+    if result.equation is None:
+        return Section()
+    if result.equations:
+        closing = f"{result.equations.link} A missing number counts as its training mean."
+        sentences = [*result.equations.texts(), closing.strip()]
+    else:
+        sentences = [f"The formula is {result.equation}"]
+    section = Section([], sentences, {"equation": result.equation})
+    if result.coefficients.empty:
+        return section
+    by_output = {output: terms.dropna().to_dict() for output, terms in result.coefficients.items()}
+    table = result.coefficients.reset_index()
+    return section + Section([], [], {"coefficients": by_output}, {"coefficients": table})
+
+
+def _expected_section(forecaster: Forecaster) -> Section:
+    (scores, basis), objective = expected_scores(forecaster), forecaster.objective()
+    fitness = objective.fitness
+    parts: list[Sheet | Chart] = []
+    if scores:
+        required = [constraint.score for constraint in objective.constraints]
+        known = [entry.plugin for entry in catalogue.entries("fitness").values()]
+        headline = [score for score in known if score.headline]
+        leading = dict.fromkeys(score.spec for score in [*objective.scores, *required, *headline])
+        rows = [{"score": spec, "expected": scores[spec]} for spec in leading if spec in scores]
+        parts.append(Sheet("expected", "Scores to expect", rows, basis))
+    sentence = "It holds no held-out score. `toolkit fit` records one."
+    if fitness.spec in scores:
+        sentence = (
+            f"On cases like its own, expect {fitness.label} {cell_text(scores[fitness.spec])}."
+        )
+    section = Section(parts, [sentence], {"expected": scores})
+    if not forecaster.curve:
+        return section
+    points = forecaster.operating_points
+    results = {"operating_points": points.to_dict("records")}
+    return section + Section(menu_parts(points), [], results, {"operating_points": points})
+
+
+def _responses_section(curves: pd.DataFrame) -> Section:
+    outputs = curves["output"].unique()
+    axis = outputs[0] if len(outputs) == 1 else "output"
+    parts = [_response_chart(curves, axis)] if len(curves) else []
+    return Section(parts, [], {"responses": curves.to_dict("records")}, {"responses": curves})
 
 
 def importance_parts(
@@ -54,7 +134,7 @@ def importance_parts(
     return parts
 
 
-def importance_sentence(importance: Mapping[str, Estimate], rows: str) -> str:
+def _importance_sentence(importance: Mapping[str, Estimate], rows: str) -> str:
     if clear := [name for name, loss in importance.items() if loss.sign > 0]:
         return f"On {rows}, these clearly matter: {listed(clear)}."
     return f"On {rows}, no one predictor clearly matters."
@@ -103,7 +183,7 @@ def _threshold_text(thresholds: pd.Series, place: int) -> str:
     return text
 
 
-def response_chart(responses: pd.DataFrame, axis: str) -> Chart:
+def _response_chart(responses: pd.DataFrame, axis: str) -> Chart:
     panels = list(responses.groupby("predictor", sort=False))[:_MOST_PANELS]
     across = min(math.ceil(math.sqrt(len(panels))), _PANELS_ACROSS)
     down, outputs = math.ceil(len(panels) / across), list(responses["output"].unique())

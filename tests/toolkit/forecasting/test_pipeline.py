@@ -1,0 +1,105 @@
+"""`fit` and `compare` are one pipeline, and every command's result behaves alike."""
+
+import io
+import pickle
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+import pytest
+
+import toolkit
+from toolkit.core.fitness.resampling import Draws
+from toolkit.data.cases import Cases
+from toolkit.data.files.table import Table
+
+TARGETS = {
+    "number": dict(fitness="mae", baseline="gfs", model="ridge"),
+    "event": dict(event=">=18", baseline="gfs>=18", model="linear"),
+    "fitted baseline": dict(event=">=18", baseline="gfs", quantity="gfs", model="linear"),
+    "probability": dict(event=">=18", fitness="brier", baseline="gfs>=18", model="linear"),
+    "classes": dict(classes="12,18", baseline="gfs", model="linear"),
+    "distribution": dict(fitness="crps", baseline="gfs", model="ridge"),
+}
+
+
+def weather(rows=240):
+    rng = np.random.default_rng(0)
+    truth = rng.normal(15, 8, rows)
+    return pd.DataFrame(
+        {
+            "date": pd.date_range("2020-01-01", periods=rows),
+            "wind": rng.normal(size=rows),
+            "gfs": truth + rng.normal(0, 2, rows),
+            "obs": truth,
+        }
+    )
+
+
+@pytest.mark.parametrize("in_time", [False, True])
+@pytest.mark.parametrize("has_baseline", [False, True])
+@pytest.mark.parametrize("kind", TARGETS)
+def test_fit_and_compare_give_one_held_out_score(kind, has_baseline, in_time):
+    options = dict(TARGETS[kind], target="obs", folds=3, seed=4)
+    model, table = options.pop("model"), weather()
+    if not has_baseline:
+        options |= {"baseline": None, "quantity": None}
+    if not in_time:
+        table, options = table.drop(columns="date"), options | {"shuffle": True}
+    fitted = toolkit.fit(table, model=model, **options)
+    compared = toolkit.compare(table, method=model, **options)
+    assert compared.ranking.loc[model].equals(fitted.scores.loc[fitted.results["fitness"]])
+    pd.testing.assert_frame_equal(compared.scores.loc[model], fitted.scores, check_exact=True)
+    pd.testing.assert_frame_equal(compared.baselines, fitted.baselines, check_exact=True)
+
+
+def fit_event():
+    return toolkit.fit(weather(), target="obs", event=">=18", model="linear", folds=2, by="season")
+
+
+RESULTS = {
+    "FitResult": fit_event,
+    "CompareResult": lambda: toolkit.compare(weather(), target="obs", method="ridge", folds=2),
+    "Verification": lambda: toolkit.verify(weather(), model=fit_event()),
+    "Explanation": lambda: toolkit.explain(fit_event(), weather(100)),
+    "Calibration": lambda: toolkit.calibrate(
+        lambda params, table: params["gain"] * table["gfs"],
+        {"gain": (0, 2)},
+        weather(),
+        observed="obs",
+        evaluations=20,
+    ),
+    "OptimizeResult": lambda: toolkit.optimize(
+        lambda params: params["shape"](params["x"]),
+        {"x": (-1, 1), "shape": toolkit.Choice([lambda x: x * x, lambda x: 1 + x])},
+        evaluations=20,
+    ),
+}
+
+
+def types_held(result):
+    held = set()
+
+    class Spy(cloudpickle.Pickler):
+        def reducer_override(self, value):
+            held.add(type(value))
+            return super().reducer_override(value)
+
+    Spy(io.BytesIO()).dump(vars(result))
+    return held
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_a_result_holds_numbers_and_its_copy_prints_and_draws(name):
+    result = RESULTS[name]()
+    assert type(result) is getattr(toolkit, name)
+    assert isinstance(result, toolkit.Findings)
+    assert "report" not in vars(result)
+    assert result.conclusions and result.results and result.tables
+    assert not types_held(result) & {Cases, Table, Draws}
+
+    figures = result.figures
+    copy = pickle.loads(pickle.dumps(result))
+    assert repr(copy) == repr(result)
+    assert copy.notes == result.notes
+    assert figures and list(copy.figures) == list(figures)

@@ -1,0 +1,374 @@
+"""The reports of `fit`, `compare` and `verify`."""
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from toolkit.core.fitness.resampling import Estimate
+from toolkit.core.text import counted, listed
+from toolkit.forecasting.encoders import note_trends
+from toolkit.forecasting.forecaster import Forecaster
+from toolkit.forecasting.inspection.report import importance_parts, menu_parts
+from toolkit.forecasting.monitoring import NOTICEABLE, Health, Shift
+from toolkit.reports.estimate_charts import (
+    SIZE_COLUMNS,
+    interval_chart,
+    size_chart,
+    trade_off_chart,
+)
+from toolkit.reports.report import Chart, Report, Section, Sheet, cell_text
+from toolkit.verification import report as verification
+from toolkit.verification.assessment import Assessment, ScoredForecast
+from toolkit.verification.scoreboard import advantage
+
+if TYPE_CHECKING:
+    from toolkit.forecasting.compare import CompareResult
+    from toolkit.forecasting.cross_validation import FoldChecks
+    from toolkit.forecasting.fit import FitResult
+    from toolkit.forecasting.fronts import HeldOutFront
+    from toolkit.forecasting.verify import Verification
+
+Row = dict[str, Any]
+_UNSEEN = "that it was not trained on"
+_MOST_COLUMNS_SHOWN, _MOST_INPUTS_SHOWN = 20, 10
+
+
+def render_fit(result: "FitResult") -> Report:
+    (assessment,), final, checks = result.assessments, result.forecaster, result.checks
+    title = "Scores forward only" if checks.is_forward else "Scores on held-out rows"
+    scores = Section(
+        verification.parts(assessment, title, "held out"),
+        verification.about_skill(assessment),
+        verification.results(assessment) | verification.baseline_results(assessment),
+    )
+    section = (
+        _fit_opening(assessment, final)
+        + verification.summary(assessment, "The model", _UNSEEN)
+        + _forward_section(checks)
+        + scores
+        + _cautions(replace(checks, unmet={"the model": checks.unmet[assessment.first.name]}))
+    )
+    if formula := final.formula:
+        section += Section([], [f"The formula is: {formula}"], {"formula": formula})
+    if result.front:
+        section += _front_section(final, result.front, assessment.fitness.label)
+    section += _model_section(final, assessment)
+    section += Section(
+        importance_parts(result.losses, final.objective().fitness.label, "held-out rows"),
+        results={"importance": result.losses},
+        listings={"held_out": result.held_out},
+    )
+    if final.curve:
+        points = final.operating_points
+        section += Section(menu_parts(points), listings={"operating_points": points})
+    return section.titled(f"A model for {result.table_name}")
+
+
+def _fit_opening(assessment: Assessment, final: Forecaster) -> Section:
+    score = verification.about_held_out_scores(assessment)
+    verdicts = verification.about_baselines(assessment)
+    if not final.schema.baseline:
+        return Section(conclusions=[score, *verdicts])
+    baseline = assessment.baselines[0]
+    gain = assessment.first.differences[baseline.name][assessment.spec]
+    keep = not baseline.missed and advantage(assessment.fitness, gain) < 1
+    advice = []
+    if keep:
+        name = final.schema.baseline.name
+        advice.append(f"Keep the baseline {name!r}: the model is not clearly better.")
+    sentences = [f"{score} {verdicts[0]}", *advice, *verdicts[1:]]
+    return Section(conclusions=sentences, results={"keep_baseline": keep}, summary=advice)
+
+
+def _model_section(final: Forecaster, assessment: Assessment) -> Section:
+    result = final.result
+    used_for = "tuning" if final.adapted_model.cross_fits else "fitting"
+    sentences = [result.chosen] if result.chosen else []
+    sentences.append(
+        f"On the data used for {used_for}, {assessment.fitness.label} is "
+        f"{cell_text(result.value)}. This in-sample score is optimistic; use the held-out score "
+        "above."
+    )
+    results = {
+        "fit": result.value,
+        "weights": result.weights,
+        "chosen": result.chosen,
+        "stop_reason": result.stop_reason,
+    }
+    weights = [{"member": name, "weight": weight} for name, weight in result.weights.items()]
+    sheets = [Sheet("weights", "Weights", weights, shown=len(weights) > 1)] if weights else []
+    columns = final.schema.to_frame().reset_index().to_dict("records")
+    is_short = len(columns) <= _MOST_COLUMNS_SHOWN
+    sheets.append(Sheet("schema", "How each column is read", columns, shown=is_short))
+    section = Section(sheets, sentences, results) + final.target.about_decision(final.decision)
+    if final.chance is not None:
+        section += Section(conclusions=[final.describe_chance()], results={"chance": final.chance})
+    closing = note_trends(final.encoding)
+    if result.stop_reason == "time":
+        closing.append(
+            "The time limit cut the fit short: this is the best model found by then. The folds' "
+            "models had the same time, so their scores only approximate this one's."
+        )
+    return section + Section(conclusions=closing)
+
+
+def _front_section(final: Forecaster, front: "HeldOutFront", score: str) -> Section:
+    if front.estimates:
+        rows, parts = _trade_offs(final, front)
+    else:
+        rows, parts = _self_judged_front(final.front, front.saved, score)
+    which = "the trade-off that was asked for" if front.was_asked_for else "the best compromise"
+    if size := final.points[front.saved].about.get("size"):
+        which = f"the formula of size {size}"
+    sentence = (
+        f"Saved {which}, of {len(final.points)} candidates (point {front.saved}). --point chooses "
+        "another."
+    )
+    return Section(parts, [sentence], {"point": front.saved, "front": rows})
+
+
+def _trade_offs(final: Forecaster, front: "HeldOutFront") -> tuple[list[Row], list[Sheet | Chart]]:
+    specs = list(front.scores)
+
+    def row(point: int, held_out: list[Any]) -> Row:
+        unseen = {f"held-out {spec}": score for spec, score in zip(specs, held_out, strict=True)}
+        return {"point": point, **final.points[point].about, **unseen}
+
+    rows = [row(point, scores) for point, scores in enumerate(front.scores.to_numpy().tolist())]
+    brief = [_mark_saved(row(*point), front.saved) for point in front.estimates.items()]
+    note = (
+        f"{len(brief)} of {len(rows)} points. The first scores are in-sample. Held-out scores "
+        "are those of the nearest point on each fold's own front, or of its default point."
+    )
+    return rows, [
+        Sheet("front_in_brief", "The front", brief, note),
+        Sheet("front", "The whole front", rows, shown=False),
+        trade_off_chart(final.front[specs], front.scores, front.estimates, front.saved),
+    ]
+
+
+def _self_judged_front(
+    front: pd.DataFrame, saved: int, score: str
+) -> tuple[list[Row], list[Sheet | Chart]]:
+    rows = [{"point": point, **about} for point, about in enumerate(front.to_dict("records"))]
+    shown = [_mark_saved(row, saved) for row in rows]
+    if not set(front) >= SIZE_COLUMNS:
+        return rows, [Sheet("front", "The front", shown)]
+    shown = [_with_interval(row, f"held-out {score}") for row in shown]
+    note = "These scores come from the model's own folds, which also chose its default size."
+    return rows, [Sheet("front", "The front", shown, note), size_chart(front, saved, score)]
+
+
+def _with_interval(row: Row, heading: str) -> Row:
+    estimate = Estimate(row.pop("held_out"), row.pop("low"), row.pop("high"))
+    leading = {key: row.pop(key) for key in ("point", "saved", "size")}
+    return {**leading, heading: estimate, **row}
+
+
+def _mark_saved(row: Row, saved: int) -> Row:
+    return {"point": row["point"], "saved": "yes" if row["point"] == saved else ""} | row
+
+
+def _forward_section(checks: "FoldChecks") -> Section:
+    score = checks.forward
+    if score is None:
+        return Section()
+    if score.leads:
+        sentence = (
+            f"That is forward only: the last {score.rows:,} rows, each predicted from earlier "
+            "ones. With later rows to learn from too, they give a clearly different "
+            f"{cell_text(score.same_rows)}, and all rows give {cell_text(score.all_folds)}."
+        )
+    else:
+        sentence = (
+            f"Training only on earlier rows makes no clear difference: the last {score.rows:,} "
+            f"rows then score {cell_text(score.forward)}, against {cell_text(score.same_rows)}."
+        )
+    return Section(conclusions=[sentence], results={"forward": score})
+
+
+def _cautions(checks: "FoldChecks") -> Section:
+    sentences = [
+        f"In {counted(count, 'fold')}, no rule of {method} met the requirement, and the closest "
+        "was scored."
+        for method, count in checks.unmet.items()
+        if count
+    ]
+    sentences += [
+        f"{counted(count, 'fold')} of {checks.fold_count} had no {name} to learn from."
+        for name, count in checks.absent.items()
+        if count
+    ]
+    if checks.leaks:
+        sentences.append(
+            f"A likely leak: {listed(checks.leaks)} alone nearly decides the target. Unless it is "
+            "known when the forecast is made, leave it out with --drop."
+        )
+    return Section(conclusions=sentences, results={"leaks": checks.leaks})
+
+
+def render_comparison(result: "CompareResult") -> Report:
+    (assessment,), checks = result.assessments, result.checks
+    best, fitness = assessment.first, assessment.fitness
+    score = f"{fitness.spelled_out} {cell_text(best.scores[fitness.spec])}"
+    section = (
+        verification.summary(assessment, f"The best method, {best.name},", _UNSEEN)
+        + Section(conclusions=[f"{best.name} leads, with held-out {score}."])
+        + _forward_section(checks)
+        + _ranking_section(assessment, checks.is_forward)
+        + Section(verification.details(assessment), verification.conclusions(assessment))
+        + _cautions(checks)
+    )
+    return section.titled(f"Methods compared on {result.table_name}")
+
+
+def _ranking_section(assessment: Assessment, is_forward: bool) -> Section:
+    methods, spec = assessment.contenders, assessment.spec
+    rows = [_method_row(method, rank, spec) for rank, method in enumerate(methods, 1)]
+    baselines = {baseline.name: baseline.scores[spec] for baseline in assessment.baselines}
+    results = verification.results(assessment) | {"methods": rows, "baselines": baselines}
+    if baselines:
+        results["baseline"] = next(iter(baselines.values()))
+
+    rivals = {f"baseline {name}": score for name, score in baselines.items()}
+    shown = [_shown_method_row(row) for row in rows]
+    shown += [{"method": name, "score": score} for name, score in rivals.items()]
+    shown += [
+        {"method": reference.forecast.phrase, "score": reference.scores[spec]}
+        for reference in assessment.references
+    ]
+    note = (
+        "Intervals are 95%, and differences are paired. The first method was picked on these "
+        "rows, which flatters its score a little."
+    )
+    if assessment.first.requirements:
+        note += " Methods whose requirements held come first."
+    title = f"Held-out {assessment.fitness.label}"
+    if is_forward:
+        title += ", forward only"
+    estimates = {method.name: method.scores[spec] for method in methods} | rivals
+    chart = interval_chart("The methods side by side", title, estimates)
+    tied = [method.name for method in methods[1:] if not method.from_first.sign]
+    sentences = [f"The data cannot tell it from {', '.join(tied)}."] if tied else []
+    return Section([Sheet("ranking", title, shown, note), chart], sentences, results)
+
+
+def _method_row(method: ScoredForecast, rank: int, spec: str) -> Row:
+    row: Row = {"rank": rank, "method": method.name, "score": method.scores[spec]}
+    row["from_best"] = method.from_first
+    for check in method.requirements:
+        row[check["text"]] = "held" if check["held"] else "did not hold"
+    gaps = {baseline: scores[spec] for baseline, scores in method.differences.items()}
+    if gaps:
+        row |= {"from_baseline": next(iter(gaps.values())), "from_baselines": gaps}
+    return row
+
+
+def _shown_method_row(row: Row) -> Row:
+    shown = {key: cell for key, cell in row.items() if not key.startswith("from_")}
+    shown["from best"] = row["from_best"]
+    return shown | {f"minus {name}": gap for name, gap in row.get("from_baselines", {}).items()}
+
+
+def render_verification(result: "Verification") -> Report:
+    (assessment,) = result.assessments
+    forecast, score = assessment.first.forecast, assessment.first.scores[assessment.spec]
+    opening = f"{forecast.name!r} has {assessment.fitness.spelled_out} {cell_text(score)}"
+    if forecast.is_fitted:
+        opening += " in-sample: its threshold was fitted to these rows"
+    results = verification.results(assessment) | forecast.results
+    subject = "The model" if result.column is None else repr(result.column)
+    section = verification.summary(assessment, subject) + Section(
+        verification.parts(assessment, "Scores", "forecast"),
+        [f"{opening}.", *verification.conclusions(assessment)],
+        results | verification.baseline_results(assessment),
+    )
+    if result.health:
+        section += _health_section(result.health, assessment)
+    return section.titled(f"Verification of {forecast.name}")
+
+
+def _health_section(health: Health, assessment: Assessment) -> Section:
+    sentences = _about_promises(health, assessment)
+    if health.drifted:
+        sentences.append(f"Inputs that have drifted: {listed(health.drifted)}.")
+    elif health.inputs:
+        sentences.append("No input has clearly drifted.")
+    else:
+        sentences.append("The model holds nothing to check its inputs against.")
+    if health.has_only_ceilings:
+        sentences.append(
+            "The model kept only means, deviations and levels, so only a large drift shows, and "
+            "each share in training is the most that it could have been."
+        )
+    if health.is_training_data:
+        sentences.append("These are the rows that the model was fitted to, which flatter it.")
+    if health.differing_rows:
+        rows = counted(health.differing_rows, "row")
+        sentences.append(f"The model itself forecasts otherwise in {rows}.")
+    results = {
+        "holds": not health.broken,
+        "broken": health.broken,
+        "promises": health.promises,
+        "drifted": health.drifted,
+        "inputs": health.inputs,
+    }
+    sheets = [*_promise_sheets(health, assessment), *_drift_sheets(health.inputs)]
+    return Section(sheets, sentences, {"model": results})
+
+
+def _about_promises(health: Health, assessment: Assessment) -> list[str]:
+    label, promise = assessment.fitness.label, health.promises.get(assessment.spec)
+    if not promise:
+        sentences = [f"The model holds no held-out {label} to check. `toolkit fit` records one."]
+    elif math.isnan(promise.recent.low):
+        sentences = [f"These rows are too few to check its held-out {cell_text(promise.promised)}."]
+    else:
+        verdict = "clearly worse" if promise.is_worse else "not clearly worse"
+        sentences = [f"Its {label} is {verdict} than the expected {cell_text(promise.promised)}."]
+    for requirement in assessment.first.requirements:
+        text = requirement["text"]
+        if text in health.broken:
+            sentences.append(f"The requirement {text} is clearly broken.")
+        elif not requirement["held"]:
+            sentences.append(f"The requirement {text} may have been missed only by chance.")
+    return sentences
+
+
+def _promise_sheets(health: Health, assessment: Assessment) -> list[Sheet]:
+    rows = [
+        {
+            "score": assessment.label(name),
+            "expected": promise.promised,
+            "now": promise.recent,
+            "clearly worse": "yes" if promise.is_worse else "",
+        }
+        for name, promise in health.promises.items()
+    ]
+    title = "Against its held-out scores when it was fitted"
+    return [Sheet("promises", title, rows)] if rows else []
+
+
+def _drift_sheets(inputs: dict[str, Shift]) -> list[Sheet]:
+    rows = [
+        {
+            "input": name,
+            "cells": shift.cells,
+            "in training": shift.training,
+            "now": shift.recent,
+            "drifted": "yes" if shift.drifted else "",
+        }
+        for name, shift in inputs.items()
+    ]
+    note = (
+        "For each input, the share of the rows that has changed most. It has drifted if that "
+        f"change is clearly more than {NOTICEABLE:g}."
+    )
+    if len(rows) <= _MOST_INPUTS_SHOWN:
+        return [Sheet("inputs", "Inputs", rows, note)] if rows else []
+    return [
+        Sheet("most_changed", "The inputs that changed most", rows[:_MOST_INPUTS_SHOWN], note),
+        Sheet("inputs", "Inputs", rows, note, shown=False),
+    ]
