@@ -9,16 +9,14 @@ if TYPE_CHECKING:
     from toolkit.core.errors import PluginError, PluginWarning, ToolkitError
     from toolkit.core.fitness.contingency import Contingency, TableScore
     from toolkit.core.fitness.labels import place_of
-    from toolkit.core.fitness.losses import Loss, Pinball, unlinked
     from toolkit.core.fitness.objective import Objective
     from toolkit.core.fitness.quantiles import LEVELS, Quantiles, QuantileScore, level_widths
     from toolkit.core.fitness.residuals import Errors, ErrorScore, ProbabilityScore
-    from toolkit.core.fitness.scores import Fitness
+    from toolkit.core.fitness.scores import Fitness, Loss, Pinball, unlinked
     from toolkit.core.fitness.thresholds import Rule, best_rule, best_threshold, sweep
-    from toolkit.core.models.decision import Decision, Threshold
     from toolkit.core.models.folds import TimeBlocks
     from toolkit.core.models.learner import Bagged, CrossFit, Learner, bag, cross_fit
-    from toolkit.core.models.model import Fit, Inputs, Model, Node, Scale
+    from toolkit.core.models.model import Decision, Fit, Inputs, Model, Node, Scale, Threshold
     from toolkit.core.models.parametric import (
         EqualWeights,
         ModelProblem,
@@ -60,7 +58,7 @@ if TYPE_CHECKING:
     from toolkit.targets.target import Target
     from toolkit.verification.bootstrap import Resampled
     from toolkit.verification.category_scores import CategoryScore, CategoryTable
-    from toolkit.verification.sample import ReferenceForecast, Sample
+    from toolkit.verification.target import ReferenceForecast, Sample
 
 _EXPORTS = {
     "calibration.calibrate": ["Calibration", "calibrate"],
@@ -69,16 +67,14 @@ _EXPORTS = {
     "verification.category_scores": ["CategoryScore", "CategoryTable"],
     "core.fitness.contingency": ["Contingency", "TableScore"],
     "core.fitness.labels": ["place_of"],
-    "core.fitness.losses": ["Loss", "Pinball", "unlinked"],
     "core.fitness.objective": ["Objective"],
     "core.fitness.quantiles": ["LEVELS", "QuantileScore", "Quantiles", "level_widths"],
     "core.fitness.residuals": ["ErrorScore", "Errors", "ProbabilityScore"],
-    "core.fitness.scores": ["Fitness"],
+    "core.fitness.scores": ["Loss", "Pinball", "unlinked", "Fitness"],
     "core.fitness.thresholds": ["Rule", "best_rule", "best_threshold", "sweep"],
-    "core.models.decision": ["Decision", "Threshold"],
     "core.models.folds": ["TimeBlocks"],
     "core.models.learner": ["Bagged", "CrossFit", "Learner", "bag", "cross_fit"],
-    "core.models.model": ["Fit", "Inputs", "Model", "Node", "Scale"],
+    "core.models.model": ["Decision", "Threshold", "Fit", "Inputs", "Model", "Node", "Scale"],
     "core.models.parametric": [
         "EqualWeights",
         "ModelProblem",
@@ -119,7 +115,7 @@ _EXPORTS = {
     "reports.results": ["Findings"],
     "targets.target": ["Target"],
     "verification.bootstrap": ["Resampled"],
-    "verification.sample": ["ReferenceForecast", "Sample"],
+    "verification.target": ["ReferenceForecast", "Sample"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

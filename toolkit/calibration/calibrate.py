@@ -35,14 +35,13 @@ from toolkit.core.fitness.scores import Fitness
 from toolkit.core.runs.executor import Executor
 from toolkit.core.search.optimizer import Optimizer
 from toolkit.core.text import counted
-from toolkit.data.cases import Cases
+from toolkit.data.cases import Cases, read_strata
 from toolkit.data.columns import with_dataset_roles
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, is_dataset, read_table
 from toolkit.data.options import Texts, option
 from toolkit.data.schema import note_codes
 from toolkit.data.selection import OutcomeOptions, Selection
-from toolkit.data.strata import read_strata
 from toolkit.forecasting.options import SeedOption, takes
 from toolkit.optimization.result import OptimizeResult
 from toolkit.optimization.search import with_budget

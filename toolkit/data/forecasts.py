@@ -12,8 +12,8 @@ from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.objective import Objective
 from toolkit.core.fitness.quantiles import checked_levels, quantile_name
-from toolkit.core.models.decision import Decision
-from toolkit.core.models.events import EventTraining
+from toolkit.core.models.model import Decision
+from toolkit.core.models.target import EventTraining
 from toolkit.core.registry.catalogue import configure
 from toolkit.core.text import Comparison, split_rule
 from toolkit.data.columns import category_codes

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from toolkit.core.arrays import Array
-from toolkit.core.fitness.losses import Pinball
 from toolkit.core.fitness.quantiles import LEVELS, Quantiles, level_widths, quantiles_at
 from toolkit.core.fitness.residuals import Errors
-from toolkit.core.fitness.scores import Totals
+from toolkit.core.fitness.scores import Pinball, Totals
 from toolkit.core.threads import spans
 
 _SHOWN_LEVELS = (0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95)

@@ -8,8 +8,8 @@ import numpy as np
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
-from toolkit.core.models.decision import Decision
 from toolkit.core.models.folds import Fold
+from toolkit.core.models.model import Decision
 from toolkit.core.models.target import TargetTraining
 from toolkit.core.text import Comparison, counted
 from toolkit.data.forecast_column import ForecastColumn
@@ -35,10 +35,6 @@ class TargetReading(TargetTraining):
     """The simple model that corrects a baseline. Without one, a baseline is just a predictor."""
 
     # Observations
-
-    def refuse_bounds(self, selection: Selection) -> None:
-        if self.has_decision and selection.bounds is not None:
-            raise ToolkitError("--bounds is for a target that is a number.")
 
     def for_column(
         self, column: Outcomes, selection: Selection, forecasts: Sequence[Outcomes] = ()

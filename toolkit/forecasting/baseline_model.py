@@ -13,10 +13,9 @@ import numpy as np
 
 from toolkit.core.arrays import Array, State, Value
 from toolkit.core.errors import PluginError, ToolkitError
-from toolkit.core.models.decision import Decision
 from toolkit.core.models.folds import TimeBlocks
 from toolkit.core.models.learner import Learner
-from toolkit.core.models.model import Fit, Inputs, Model, Wrapper
+from toolkit.core.models.model import Decision, Fit, Inputs, Model, Wrapper
 from toolkit.core.models.task import Task
 from toolkit.core.search.optimizer import Optimizer
 from toolkit.data.datasets import Dataset

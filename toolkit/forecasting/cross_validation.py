@@ -19,8 +19,8 @@ from toolkit.core.errors import PluginError, ResourceError, ToolkitError
 from toolkit.core.fitness.objective import Scores, listed_scores
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.scores import Fitness, PlainTotals
-from toolkit.core.models.decision import Decision
 from toolkit.core.models.folds import DEFAULT_FOLDS, Fold
+from toolkit.core.models.model import Decision
 from toolkit.core.runs.archive import Checkpoint
 from toolkit.core.runs.run import PlainRun, ResumableRun
 from toolkit.core.text import listed

@@ -21,8 +21,8 @@ from toolkit.core.fitness.labels import class_numbers, distinct_labels, event_la
 from toolkit.core.fitness.objective import Requirements, Scores, listed_scores
 from toolkit.core.fitness.residuals import ProbabilityScore
 from toolkit.core.fitness.thresholds import DEFAULT_CONFIDENCE
-from toolkit.core.models.decision import Decision
 from toolkit.core.models.folds import CrossValidation
+from toolkit.core.models.model import Decision
 from toolkit.core.registry.catalogue import catalogue, configure
 from toolkit.core.registry.plugin import Plugin
 from toolkit.core.runs.archive import Checkpoint

@@ -22,8 +22,7 @@ from toolkit.core.fitness.quantiles import LEVELS, checked_levels, exceedance, q
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.scores import Fitness, FitnessSpec
 from toolkit.core.fitness.thresholds import DEFAULT_CONFIDENCE, Curve, evenly_spread
-from toolkit.core.models.decision import Clip, Decision, Threshold
-from toolkit.core.models.model import Model, Node
+from toolkit.core.models.model import Clip, Decision, Model, Node, Threshold
 from toolkit.core.models.parametric import ParametricModel
 from toolkit.core.models.task import Task
 from toolkit.core.models.training import Point, train

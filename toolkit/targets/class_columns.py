@@ -10,8 +10,7 @@ import numpy as np
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
-from toolkit.core.fitness.labels import is_plain
-from toolkit.core.models.decision import Gains
+from toolkit.core.models.model import Gains
 from toolkit.core.text import as_number, caseless, listed
 from toolkit.data.forecast_column import ForecastColumn, Form
 from toolkit.data.forecasts import Forecast, Issued
@@ -106,20 +105,6 @@ class Labels:
             )
         places = np.array([*(known.index(label_key(label)) for label in labels), np.nan])
         return np.asarray(places[np.searchsorted(codes, column.values)])
-
-
-def looks_like_classes(column: Outcomes) -> bool:
-    """Three or more words, or a few whole numbers. Yes and no with a slip or two are neither."""
-    labels = column.labels()
-    if column.words is None:
-        are_codes = len(labels) <= FEW_CODES and all(isinstance(label, int) for label in labels)
-        return len(labels) > 2 and (are_codes or not column.column.is_numeric)
-    counts = np.bincount(column.values[~np.isnan(column.values)].astype(int))
-    common = [label_key(word) for word, n in zip(labels, counts, strict=True) if n >= RARE]
-    is_yes_no = len(common) == 2 and is_plain(common)
-    are_numbers = 2 * sum(isinstance(label_key(word), float) for word in labels) > len(labels)
-    is_measured = are_numbers and len(labels) > FEW_CODES
-    return 2 < len(labels) <= MOST_CLASSES and not is_yes_no and not is_measured
 
 
 _LEAST_PROBABILITY = 1e-3

@@ -13,11 +13,10 @@ from toolkit.core.arrays import Array, State
 from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.objective import Objective
 from toolkit.core.fitness.resampling import Draws
-from toolkit.core.models.decision import Cuts, Decision, Gains
-from toolkit.core.models.events import EventTraining
 from toolkit.core.models.folds import Fold, independent_units
-from toolkit.core.models.model import Fit, Model
+from toolkit.core.models.model import Cuts, Decision, Fit, Gains, Model
 from toolkit.core.models.parametric import ModelProblem, ParametricModel
+from toolkit.core.models.target import EventTraining
 from toolkit.core.models.task import Task
 from toolkit.core.registry.plugin import blame
 from toolkit.core.search.driver import Result

@@ -9,19 +9,18 @@ import numpy as np
 from toolkit.core.arrays import Array, Value
 from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.contingency import TableScore
-from toolkit.core.fitness.losses import CrossEntropy
+from toolkit.core.fitness.labels import is_plain
 from toolkit.core.fitness.resampling import Estimate
-from toolkit.core.fitness.scores import Fitness, FitnessSpec
-from toolkit.core.models.decision import CutsOfMean, Decision, mean_class
+from toolkit.core.fitness.scores import CrossEntropy, Fitness, FitnessSpec
 from toolkit.core.models.folds import Fold
-from toolkit.core.models.model import Model
+from toolkit.core.models.model import CutsOfMean, Decision, Model, mean_class
 from toolkit.core.models.parametric import ModelProblem, ParametricModel
 from toolkit.core.models.task import Task
 from toolkit.core.registry.catalogue import catalogue
 from toolkit.core.text import counted
 from toolkit.data.forecast_column import ForecastColumn
 from toolkit.data.forecasts import Forecast, Issued, Observed, Outputs, Requested
-from toolkit.data.outcomes import Label, Outcomes
+from toolkit.data.outcomes import Label, Outcomes, label_key
 from toolkit.data.selection import Selection
 from toolkit.reports.class_charts import (
     DETECTION,
@@ -33,12 +32,13 @@ from toolkit.reports.class_charts import (
 from toolkit.reports.report import Chart, Section, Sheet
 from toolkit.targets import probabilities
 from toolkit.targets.class_columns import (
+    FEW_CODES,
+    MOST_CLASSES,
     RARE,
     Labels,
     forecast_classes,
     in_class_order,
     issued_classes,
-    looks_like_classes,
     read_column,
     read_probabilities,
 )
@@ -58,7 +58,7 @@ from toolkit.targets.event import Event
 from toolkit.targets.target import Target
 from toolkit.verification.bootstrap import Resampled
 from toolkit.verification.category_scores import CategoryTable, Tables, as_category_score, tally
-from toolkit.verification.sample import ReferenceForecast, Sample
+from toolkit.verification.target import ReferenceForecast, Sample
 
 _MOST_NUMBERS = 6
 _ON_MEANS = "Where one of these scores names no class, it is the mean over the classes."
@@ -86,7 +86,7 @@ class Categories(Target):
         if given is None and selection.event is None:
             if declared.ordered and len(declared.categories) > 2:
                 given = declared.categories
-            elif looks_like_classes(column):
+            elif _looks_like_classes(column):
                 return Categories(Labels.of(column, forecasts))
         if given is None:
             return Event().for_column(column, selection)
@@ -400,3 +400,17 @@ def _by_chance(fitness: Fitness) -> Fitness:
         return np.round(fitness(CategoryTable(counts, t.labels, t.ordered)), 12) + 0.0
 
     return replace(fitness, formula=formula)
+
+
+def _looks_like_classes(column: Outcomes) -> bool:
+    """Three or more words, or a few whole numbers. Yes and no with a slip or two are neither."""
+    labels = column.labels()
+    if column.words is None:
+        are_codes = len(labels) <= FEW_CODES and all(isinstance(label, int) for label in labels)
+        return len(labels) > 2 and (are_codes or not column.column.is_numeric)
+    counts = np.bincount(column.values[~np.isnan(column.values)].astype(int))
+    common = [label_key(word) for word, count in zip(labels, counts, strict=True) if count >= RARE]
+    is_yes_no = len(common) == 2 and is_plain(common)
+    are_numbers = 2 * sum(isinstance(label_key(word), float) for word in labels) > len(labels)
+    is_measured = are_numbers and len(labels) > FEW_CODES
+    return 2 < len(labels) <= MOST_CLASSES and not is_yes_no and not is_measured

@@ -9,7 +9,6 @@ import numpy as np
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
-from toolkit.core.fitness.losses import Pinball
 from toolkit.core.fitness.quantiles import (
     LEVELS,
     Quantiles,
@@ -18,8 +17,9 @@ from toolkit.core.fitness.quantiles import (
     quantiles_at,
 )
 from toolkit.core.fitness.resampling import Estimate
-from toolkit.core.models.decision import Decision
+from toolkit.core.fitness.scores import Pinball
 from toolkit.core.models.folds import Fold
+from toolkit.core.models.model import Decision
 from toolkit.core.text import counted, listed
 from toolkit.data.forecast_column import HOW_TO_GIVE_LEVELS, ForecastColumn, levels_of
 from toolkit.data.forecasts import (
@@ -39,7 +39,7 @@ from toolkit.reports.estimate_charts import range_diagram, rank_diagram
 from toolkit.reports.report import Chart, Section, Sheet
 from toolkit.targets.target import Number
 from toolkit.verification.bootstrap import Bootstrap, Resampled, Statistic, mean_of
-from toolkit.verification.sample import ReferenceForecast, Sample
+from toolkit.verification.target import ReferenceForecast, Sample
 
 _FEWEST_TO_TELL = 30
 _MOST_REVERSED = 0.25  # of the rows: beyond it, the levels are wrong or the columns are members

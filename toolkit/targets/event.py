@@ -13,9 +13,9 @@ from toolkit.core.fitness.contingency import Contingency
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.scores import Fitness
 from toolkit.core.fitness.thresholds import best_rule, sweep
-from toolkit.core.models.decision import Decision, Threshold
-from toolkit.core.models.events import EventTraining
 from toolkit.core.models.folds import Fold
+from toolkit.core.models.model import Decision, Threshold
+from toolkit.core.models.target import EventTraining
 from toolkit.core.text import Comparison, as_number, counted
 from toolkit.data.forecast_column import ForecastColumn, levels_of
 from toolkit.data.forecasts import (
@@ -37,7 +37,7 @@ from toolkit.targets import probabilities
 from toolkit.targets.event_columns import Definition, cut_out_of_fold, cut_whole, interpret
 from toolkit.targets.target import Target
 from toolkit.verification.bootstrap import Resampled, Statistic, mean_of
-from toolkit.verification.sample import ReferenceForecast, Sample
+from toolkit.verification.target import ReferenceForecast, Sample
 
 _SUREST = 1e-3
 
@@ -100,10 +100,10 @@ class Event(EventTraining, Target):
         self, name: str, outputs: Outputs, decision: Decision | None = None
     ) -> Forecast:
         values = chances = outputs.get("probability")
-        if isinstance(decision, Threshold) and "margin" in outputs:
+        if "margin" in outputs:
             # Each fold has its own threshold. Lined up on the saved model's, they make one curve.
-            values = outputs["margin"] + decision.value
-        return Forecast(name, outputs["prediction"], values, chances)
+            values = outputs["margin"] + (decision.value if isinstance(decision, Threshold) else 0)
+        return Forecast(name, outputs["prediction"], values, chances, decision=decision)
 
     def needed(self, column: ForecastColumn, cells: Sequence[Outcomes]) -> list[Outcomes]:
         """An ensemble forecasts the share of its members that are the event."""
@@ -212,9 +212,9 @@ class Event(EventTraining, Target):
             for forecast in forecasts
             if forecast.values is not None
         }
-        thresholds = (
-            {first.name: first.direction * sweeps[first.name][0]} if first.name in sweeps else {}
-        )
+        thresholds = {}
+        if first.name in sweeps and (first.column or first.decision):  # else no model has them
+            thresholds[first.name] = first.direction * sweeps[first.name][0]
         diagram = performance_diagram(
             {forecast.name: bootstrap.table(forecast.scored) for forecast in forecasts},
             {name: tables for name, (_, tables) in list(sweeps.items())[:_MOST_CURVES]},

@@ -15,8 +15,8 @@ from toolkit.core.fitness.contingency import Contingency
 from toolkit.core.fitness.labels import is_plain, means_yes
 from toolkit.core.fitness.objective import Objective
 from toolkit.core.fitness.thresholds import best_rule
-from toolkit.core.models.decision import Threshold
 from toolkit.core.models.folds import Fold
+from toolkit.core.models.model import Threshold
 from toolkit.core.text import Comparison, as_number, listed, words
 from toolkit.data.forecast_column import ForecastColumn, Form
 from toolkit.data.forecasts import Forecast, Observed, Requested

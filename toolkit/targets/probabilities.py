@@ -18,7 +18,7 @@ from toolkit.reports.class_charts import (
 from toolkit.reports.report import Chart, Sheet, cell_text
 from toolkit.targets.class_columns import Labels
 from toolkit.verification.bootstrap import Bootstrap, Resampled, Total
-from toolkit.verification.sample import Sample
+from toolkit.verification.target import Sample
 
 HEADLINE = ("brier", "brier_skill", "roc_area")
 _BINS = 10

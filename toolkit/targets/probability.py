@@ -12,9 +12,8 @@ from toolkit.core.fitness.objective import Objective, Requirements, Scores, list
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.residuals import Errors, ProbabilityScore
 from toolkit.core.fitness.scores import Fitness, FitnessSpec
-from toolkit.core.models.decision import Chance, Decision
 from toolkit.core.models.folds import Fold
-from toolkit.core.models.model import Fit, Model, Scale, Wrapper
+from toolkit.core.models.model import Chance, Decision, Fit, Model, Scale, Wrapper
 from toolkit.core.models.parametric import ErrorProblem, ModelProblem, ParametricModel
 from toolkit.core.models.task import Task
 from toolkit.core.search.optimizer import Aim, Optimizer
@@ -28,7 +27,7 @@ from toolkit.targets.classes import Categories
 from toolkit.targets.event import Event
 from toolkit.targets.event_columns import ColumnScale, cut_whole, interpret
 from toolkit.targets.target import Target
-from toolkit.verification.sample import ReferenceForecast, Sample
+from toolkit.verification.target import ReferenceForecast, Sample
 
 
 @dataclass(frozen=True)

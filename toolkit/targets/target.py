@@ -9,9 +9,8 @@ import numpy as np
 import scipy
 
 from toolkit.core.arrays import Array, Bounds
-from toolkit.core.fitness.losses import Pinball
-from toolkit.core.fitness.scores import Fitness
-from toolkit.core.models.decision import Decision
+from toolkit.core.fitness.scores import Fitness, Pinball
+from toolkit.core.models.model import Decision
 from toolkit.core.models.task import Task
 from toolkit.core.text import counted
 from toolkit.data.forecast_column import ForecastColumn
@@ -27,8 +26,7 @@ from toolkit.data.schema import Column, find_bounds, in_words
 from toolkit.data.selection import Selection
 from toolkit.reports.report import Section
 from toolkit.verification.bootstrap import Resampled, Statistic, Total, mean_of
-from toolkit.verification.sample import Sample
-from toolkit.verification.target import TargetVerification
+from toolkit.verification.target import Sample, TargetVerification
 
 _DECIDING_CORRELATION = 0.99
 

@@ -19,9 +19,9 @@ from toolkit.core.fitness.contingency import Contingency, TableScore
 from toolkit.core.fitness.quantiles import LEVELS, Quantiles
 from toolkit.core.fitness.residuals import Errors, ErrorScore, ProbabilityScore
 from toolkit.core.fitness.scores import Fitness
-from toolkit.core.models.events import plain_counter
 from toolkit.core.models.model import Model
 from toolkit.core.models.parametric import ModelProblem, ParametricModel, WeightedMean
+from toolkit.core.models.target import plain_counter
 from toolkit.core.models.task import Task
 from toolkit.core.runs.archive import Checkpoint
 from toolkit.core.search.driver import Result

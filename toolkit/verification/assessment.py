@@ -19,9 +19,8 @@ from toolkit.data.outcomes import Label
 from toolkit.reports.report import Chart, Section, Sheet
 from toolkit.reports.results import Findings, estimates_frame
 from toolkit.verification.ranking import MANY, Ranking, skill
-from toolkit.verification.sample import Sample
 from toolkit.verification.scoreboard import CheckedRequirement, Reference, Scoreboard, Scores
-from toolkit.verification.target import TargetVerification
+from toolkit.verification.target import Sample, TargetVerification
 
 _WINDOW_SCORE = "fss"  # the one whose level of useful skill is known
 

@@ -17,18 +17,16 @@ from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.scores import Fitness, Summary
 from toolkit.core.registry.catalogue import catalogue
 from toolkit.core.text import counted, listed
-from toolkit.data.cases import Batch, Cases, read_batches
+from toolkit.data.cases import Batch, Cases, Strata, climates, read_batches, read_strata
 from toolkit.data.datasets import Dataset
 from toolkit.data.forecasts import Forecast
 from toolkit.data.layouts import Layout
 from toolkit.data.options import Texts
 from toolkit.data.outcomes import Label
-from toolkit.data.strata import Strata, climates, read_strata
 from toolkit.verification.bootstrap import Bootstrap, Resampled
 from toolkit.verification.maps import Maps
-from toolkit.verification.sample import ReferenceForecast, Sample
 from toolkit.verification.sums import Sums
-from toolkit.verification.target import TargetVerification
+from toolkit.verification.target import ReferenceForecast, Sample, TargetVerification
 
 Scores = dict[str, Estimate]
 _COUNTS = {"rows", "events", "counts"}  # the facts that add up over batches

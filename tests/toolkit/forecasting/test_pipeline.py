@@ -14,12 +14,12 @@ from toolkit.data.cases import Cases
 from toolkit.data.files.table import Table
 
 TARGETS = {
-    "number": dict(fitness="mae", baseline="gfs", model="ridge"),
-    "event": dict(event=">=18", baseline="gfs>=18", model="linear"),
-    "fitted baseline": dict(event=">=18", baseline="gfs", quantity="gfs", model="linear"),
-    "probability": dict(event=">=18", fitness="brier", baseline="gfs>=18", model="linear"),
-    "classes": dict(classes="12,18", baseline="gfs", model="linear"),
-    "distribution": dict(fitness="crps", baseline="gfs", model="ridge"),
+    "number": {"fitness": "mae", "baseline": "gfs", "model": "ridge"},
+    "event": {"event": ">=18", "baseline": "gfs>=18", "model": "linear"},
+    "fitted baseline": {"event": ">=18", "baseline": "gfs", "quantity": "gfs", "model": "linear"},
+    "probability": {"event": ">=18", "fitness": "brier", "baseline": "gfs>=18", "model": "linear"},
+    "classes": {"classes": "12,18", "baseline": "gfs", "model": "linear"},
+    "distribution": {"fitness": "crps", "baseline": "gfs", "model": "auto:members=ridge"},
 }
 
 
@@ -95,11 +95,14 @@ def test_a_result_holds_numbers_and_its_copy_prints_and_draws(name):
     assert type(result) is getattr(toolkit, name)
     assert isinstance(result, toolkit.Findings)
     assert "report" not in vars(result)
-    assert result.conclusions and result.results and result.tables
+    assert result.conclusions
+    assert result.results
+    assert result.tables
     assert not types_held(result) & {Cases, Table, Draws}
 
     figures = result.figures
     copy = pickle.loads(pickle.dumps(result))
     assert repr(copy) == repr(result)
     assert copy.notes == result.notes
-    assert figures and list(copy.figures) == list(figures)
+    assert figures
+    assert list(copy.figures) == list(figures)

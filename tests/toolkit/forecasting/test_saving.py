@@ -11,7 +11,7 @@ from sklearn.svm import SVR
 
 import toolkit
 from toolkit import EnsembleRegressor, SkillClassifier, ToolkitError
-from toolkit.core.models.decision import DECISIONS
+from toolkit.core.models.model import DECISIONS
 from toolkit.core.registry.catalogue import catalogue
 from toolkit.forecasting.features import ENCODERS
 

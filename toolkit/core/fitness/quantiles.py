@@ -7,9 +7,8 @@ from numpy.typing import ArrayLike
 
 from toolkit.core.arrays import Array, Value, finite_column
 from toolkit.core.errors import ToolkitError
-from toolkit.core.fitness.losses import Pinball
 from toolkit.core.fitness.residuals import Errors
-from toolkit.core.fitness.scores import Fitness, Totals
+from toolkit.core.fitness.scores import Fitness, Pinball, Totals
 
 LEVELS = np.concatenate([[0.001], np.arange(1, 100) / 100, [0.999]])
 """A model of a distribution gives a quantile for each of these."""

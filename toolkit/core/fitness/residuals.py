@@ -10,8 +10,7 @@ import numpy as np
 
 from toolkit.core.arrays import Array, Value, unmasked
 from toolkit.core.errors import PluginError, ToolkitError
-from toolkit.core.fitness.losses import Loss, Pinball, Squared
-from toolkit.core.fitness.scores import Fitness, Totals
+from toolkit.core.fitness.scores import Fitness, Loss, Pinball, Squared, Totals
 from toolkit.core.registry.plugin import format_options
 
 _LOSSES = {"squared": Squared(), "absolute": Pinball(), "relative": Pinball(relative=True)}

@@ -9,10 +9,9 @@ import numpy as np
 
 from toolkit.core.arrays import Array, State, Value
 from toolkit.core.errors import PluginError, ToolkitError
-from toolkit.core.fitness.losses import Pinball, unlinked
 from toolkit.core.fitness.residuals import Errors
-from toolkit.core.models.decision import Decision
-from toolkit.core.models.model import Fit, Inputs, Model, Scale
+from toolkit.core.fitness.scores import Pinball, unlinked
+from toolkit.core.models.model import Decision, Fit, Inputs, Model, Scale
 from toolkit.core.models.task import Task
 from toolkit.core.registry.plugin import blame
 from toolkit.core.search.driver import Result, Search

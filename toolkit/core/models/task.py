@@ -270,8 +270,7 @@ class Task:
 def _target_for(objective: Objective) -> "TargetTraining":
     """The core has an event and a number. Any other kind is a plugin's."""
     # Imported here, because a target's methods take a task.
-    from toolkit.core.models.events import EventTraining
-    from toolkit.core.models.target import NumberTraining
+    from toolkit.core.models.target import EventTraining, NumberTraining
 
     name = objective.fitness.target
     in_core = {target.name: target for target in (EventTraining(), NumberTraining())}

@@ -11,9 +11,8 @@ from toolkit.core.arrays import Array, State
 from toolkit.core.errors import PluginError, ToolkitError
 from toolkit.core.fitness.objective import Objective
 from toolkit.core.fitness.thresholds import Curve
-from toolkit.core.models.decision import Decision, Threshold
 from toolkit.core.models.folds import DEFAULT_FOLDS, independent_units
-from toolkit.core.models.model import Fit, Model
+from toolkit.core.models.model import Decision, Fit, Model, Threshold
 from toolkit.core.models.parametric import ParametricModel
 from toolkit.core.models.task import Refit, Task
 from toolkit.core.registry.catalogue import catalogue, configure

@@ -11,7 +11,7 @@ from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.objective import Requirements
 from toolkit.core.fitness.scores import Fitness, FitnessSpec, as_fitness
-from toolkit.core.models.events import EventTraining
+from toolkit.core.models.target import EventTraining
 from toolkit.core.registry.catalogue import catalogue
 from toolkit.core.text import counted
 from toolkit.data.columns import describe

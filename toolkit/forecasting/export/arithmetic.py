@@ -9,8 +9,18 @@ from functools import cached_property, singledispatch
 from toolkit.core.arrays import State
 from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.quantiles import LEVELS
-from toolkit.core.models.decision import Chance, Clip, Cuts, CutsOfMean, Decision, Gains, Threshold
-from toolkit.core.models.model import Inputs, Model, Node
+from toolkit.core.models.model import (
+    Chance,
+    Clip,
+    Cuts,
+    CutsOfMean,
+    Decision,
+    Gains,
+    Inputs,
+    Model,
+    Node,
+    Threshold,
+)
 from toolkit.core.models.parametric import ParametricModel
 from toolkit.core.registry.catalogue import catalogue
 from toolkit.core.text import as_code, as_number, caseless

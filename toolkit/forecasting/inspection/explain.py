@@ -12,9 +12,8 @@ from numpy.typing import ArrayLike
 from toolkit.core.arrays import Array, case_weights
 from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.resampling import Estimate
-from toolkit.core.models.decision import Clip
 from toolkit.core.models.folds import TimeBlocks
-from toolkit.core.models.model import Node, Scale
+from toolkit.core.models.model import Clip, Node, Scale
 from toolkit.data.datasets import Dataset
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.frames import Rows, as_column, group_codes

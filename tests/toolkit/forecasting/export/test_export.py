@@ -15,7 +15,7 @@ import pytest
 
 import toolkit
 from toolkit import EnsembleRegressor, SkillClassifier
-from toolkit.core.models.decision import DECISIONS
+from toolkit.core.models.model import DECISIONS
 from toolkit.forecasting.encoders import PARTS, AsIssued
 from toolkit.forecasting.export import arithmetic
 from toolkit.forecasting.features import ENCODERS
