@@ -384,11 +384,6 @@ class SkillClassifier(ClassifierMixin, Estimator):
         return np.unique(self.order_)
 
     @property
-    def event_(self) -> object:
-        """The event's label, or the highest class's."""
-        return self.order_.tolist()[-1]
-
-    @property
     def chance_(self) -> float | None:
         """That new rows meet the requirements."""
         return self.to_forecaster().chance
@@ -409,11 +404,6 @@ class SkillClassifier(ClassifierMixin, Estimator):
     def operating_points_(self) -> pd.DataFrame:
         """What each threshold gives. `held_out` is False if that is only on the fitted rows."""
         return self.to_forecaster().operating_points
-
-    @property
-    def has_probabilities_(self) -> bool:
-        """Whether it has `predict_proba`."""
-        return self.to_forecaster().has_probabilities
 
     def at(
         self,

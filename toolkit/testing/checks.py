@@ -65,10 +65,6 @@ TARGETS: dict[str, tuple[Target, Callable[[Array], Array]]] = {
 """For each kind, a target and how its observations follow from a signal."""
 
 
-def small_task(events: bool, weighted: bool = False) -> Task:
-    return task_of(Event.name if events else Number.name, weighted)
-
-
 def task_of(kind: str, weighted: bool = False) -> Task:
     """Three columns, each a noisy view of the target, so that they can also be blended."""
     expect(kind in TARGETS, f"the kit knows no target of the kind {kind!r}")
@@ -399,7 +395,7 @@ def _problem(optimizer: Optimizer) -> Problem:
     if not optimizer.needs:  # a bowl whose bottom is outside the bounds
         return FunctionProblem(lambda x: float(np.sum((x - [0.5, 3, -1]) ** 2)), [(-2, 2)] * 3)
     model = WeightedMean() if "members" in optimizer.needs else _Line()
-    return model.problem(small_task(events=False))
+    return model.problem(task_of(Number.name))
 
 
 class _Line(ParametricModel):
