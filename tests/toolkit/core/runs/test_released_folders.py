@@ -13,6 +13,12 @@ from toolkit.core.errors import ResourceError
 from toolkit.core.runs.archive import versions
 from toolkit.core.runs.folder import RunFolder
 
+_CASES = "cases.csv --target size --event '>=2' --folds 2 --jobs 1"
+FORMAT_4_COMMANDS = {
+    "fit": f"fit {_CASES} --model linear --optimizer cg --output m.model",
+    "compare": f"compare {_CASES} --method linear/cg",
+}
+
 
 def unpack(release):
     shutil.copytree(Path(__file__).parent / release, ".", dirs_exist_ok=True)
@@ -44,6 +50,22 @@ def test_folds_are_worked_out_again_and_the_old_ones_are_kept(cli, command, rele
     assert "done again" not in " ".join(again["notes"])
     assert again["scores"] == resumed["scores"]
     assert not Path(command, "superseded-2").exists()
+
+
+@pytest.mark.parametrize("command", FORMAT_4_COMMANDS)
+def test_the_folds_of_todays_format_are_read_as_they_are(cli, command):
+    """If this fails, the units have changed, and the format needs a new version."""
+    unpack("released-4")
+    fresh = cli.json(f"{FORMAT_4_COMMANDS[command]} --out fresh")
+    # The libraries, and so the data's digest, are those of wherever the folder was frozen.
+    relabelled = manifest(command) | {"identity": manifest("fresh")["identity"]}
+    Path(command, "run.json").write_text(json.dumps(relabelled))
+    units = contents(f"{command}/units")
+    resumed = cli.json(f"{command} --resume {command} --jobs 1")
+    assert contents(f"{command}/units") == units
+    assert not Path(command, "superseded").exists()
+    frozen_scores, fresh_scores = (pd.json_normalize(run["scores"]) for run in (resumed, fresh))
+    pd.testing.assert_frame_equal(frozen_scores, fresh_scores)  # to within another machine's sums
 
 
 def test_an_old_folder_is_told_by_its_format_whatever_release_it_names(cli):
