@@ -64,6 +64,6 @@ def test_compare_ranks_on_the_folds_that_fit_uses(cli):
         second["score"]["value"] - first["score"]["value"]
     )
     assert first["from_baseline"]["low"] > 0
-    fitted = cli.json(f"fit {line} --drop noise --model linear --optimizer cg -o model")
+    fitted = cli.json(f"fit {line} --baseline noise --model linear --optimizer cg -o model")
     assert fitted["scores"]["csi"] == first["score"]
     assert "data:image/png" in Path("run/report.html").read_text()
