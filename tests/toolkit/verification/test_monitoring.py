@@ -56,7 +56,7 @@ def test_a_scheduler_gets_a_status_and_the_report(cli, model):
     tables[3].to_csv("new.csv", index=False)
     assert cli.json("verify new.csv --model m")["model"]["broken"] == ["csi", "far<=0.25"]
     assert "needs a --model" in cli.error("verify new.csv --observed size --forecast cape --strict")
-    assert "observed=" in cli.error("verify new.csv --forecast cape")
+    assert "--observed" in cli.error("verify new.csv --forecast cape")
 
 
 def test_issued_forecasts_score_as_the_model_does(model):
