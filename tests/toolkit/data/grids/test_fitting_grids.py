@@ -25,7 +25,7 @@ def model(rain):
 
 def test_window_statistics_count_only_cells_with_a_value(rain, model):
     rain["wrf"][0, 4:6, 3:9] = np.nan
-    frame, wrf = model.read(rain)[1].frame, rain["wrf"]
+    frame, wrf = model.forecaster_.read(rain).predictors.frame, rain["wrf"]
     sources = {"mean": wrf, "max": wrf, "share >=1": (wrf >= 1).where(wrf.notnull())}
     for name, source in sources.items():
         around = source.rolling(lat=5, lon=5, center=True).construct(lat="a", lon="b")
@@ -72,7 +72,7 @@ def test_compare_ranks_methods_on_a_grid(rain, cli):
 
 def test_forecasts_lie_on_the_input_s_own_coordinates(rain, model, as_if_large):
     expected = toolkit.predict(model, rain, probability=True)
-    rows = model.predict_proba(model.read(rain)[1])[:, 1]
+    rows = model.predict_proba(model.forecaster_.read(rain).predictors)[:, 1]
     np.testing.assert_allclose(expected["probability"].values.ravel(), rows, 1e-6)
     turned = rain[["wrf"]].assign_coords(lon=rain["lon"] % 360).sortby("lon")
     turned = turned.isel(lat=slice(None, None, -1), time=slice(None, None, -1)).transpose()
