@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from toolkit.core.registry.hooks import hookimpl
     from toolkit.core.registry.plugin import Plugin, Within
     from toolkit.core.runs.archive import Checkpoint
-    from toolkit.core.search.driver import Result, Search
+    from toolkit.core.search.driver import Progress, Result, Search, Trials
     from toolkit.core.search.optimizer import Aim, Optimizer, PopulationOptimizer
     from toolkit.core.search.problem import Problem
     from toolkit.core.threads import spans, thread_count, thread_map
@@ -87,7 +87,7 @@ _EXPORTS = {
     "core.registry.hooks": ["hookimpl"],
     "core.registry.plugin": ["Plugin", "Within"],
     "core.runs.archive": ["Checkpoint"],
-    "core.search.driver": ["Result", "Search"],
+    "core.search.driver": ["Progress", "Result", "Search", "Trials"],
     "core.search.optimizer": ["Aim", "Optimizer", "PopulationOptimizer"],
     "core.search.problem": ["Problem"],
     "core.threads": ["spans", "thread_count", "thread_map"],

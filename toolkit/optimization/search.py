@@ -27,7 +27,7 @@ from toolkit.optimization.trial_log import (
 )
 from toolkit.optimization.trials import NOT_FINITE, Evaluator, Trial, TrialMaker
 
-_LIMITS = ("evaluations", "seconds", "stall", "generations")  # these may change on resuming
+_LIMITS = ("evaluations", "seconds", "stall", "stop_at", "generations")  # may change on resuming
 _FEWEST_BATCHES = 12  # more workers than this allows would leave the search too few steps
 _MOST_EXCEPTIONS, _MOST_FAILURES = 25, 100  # before the first success
 _MOST_REPEATS = 30
@@ -53,11 +53,12 @@ class Settings:
             raise ToolkitError(f"maximize is true, false or a list of them, not {self.maximize!r}.")
 
 
-def with_budget(optimizer: str | Optimizer, **limits: float | None) -> Optimizer:
-    """Configure an optimizer with those limits that are given."""
-    given = {key: value for key, value in limits.items() if value is not None}
-    chosen: Optimizer = configure("optimizer", optimizer, **given)
-    return chosen
+def with_budget(
+    optimizer: str | Optimizer, callback: object = None, **limits: float | None
+) -> Optimizer:
+    """Configure an optimizer with the callback and those limits that are given."""
+    chosen: Optimizer = configure("optimizer", optimizer)
+    return chosen.limited(callback, **limits)
 
 
 class FunctionSearch(Search):

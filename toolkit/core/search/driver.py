@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import moocore
 import numpy as np
@@ -74,6 +74,14 @@ class Trace:
     """By the end of each generation."""
     statistics: Array = field(default_factory=lambda: np.empty((0, 3)))
     """For each generation, the least, mean and greatest of its defined values."""
+
+    def logbook(self) -> tools.Logbook:
+        logbook = tools.Logbook()
+        logbook.header = ["gen", "nevals", "min", "avg", "max"]
+        spent = np.diff(self.evaluations, prepend=0).tolist()
+        for number, (least, mean, greatest) in enumerate(self.statistics.tolist()):
+            logbook.record(gen=number, nevals=spent[number], min=least, avg=mean, max=greatest)
+        return logbook
 
 
 def _best_rows(costs: Array) -> Array:
@@ -195,9 +203,9 @@ class Result:
         One number for each goal. It is in-sample: measured on the rows that chose `x`.
     evaluations : int
     stop_reason : str
-        A limit ("evaluations", "time", "stall", "generations", "iterations"), or else "converged",
-        "precision" (lost before it converged), "exhausted" (no point is left), "interrupted" or
-        "finished".
+        A limit ("evaluations", "time", "stall", "stop_at", "callback", "generations",
+        "iterations"), or else "converged", "precision" (lost before it converged), "exhausted" (no
+        point is left), "failures" (many in a row), "interrupted" or "finished".
     history : array
         A row of (evaluations, value) for each improvement on the first goal.
     weights : dict
@@ -238,15 +246,50 @@ class Result:
     @property
     def logbook(self) -> tools.Logbook:
         """A line for each generation, on those of its members that are defined."""
-        logbook = tools.Logbook()
-        logbook.header = ["gen", "nevals", "min", "avg", "max"]
-        spent = np.diff(self.trace.evaluations, prepend=0).tolist()
-        for number, (least, mean, greatest) in enumerate(self.trace.statistics.tolist()):
-            logbook.record(gen=number, nevals=spent[number], min=least, avg=mean, max=greatest)
-        return logbook
+        return self.trace.logbook()
 
     def stored(self) -> State:
         return {name: value for name, value in vars(self).items() if name != "trace"}
+
+
+@dataclass(frozen=True, eq=False)
+class Progress:
+    """What a callback is given: the best `params` so far, their `value`, and the `evaluations`."""
+
+    params: Any
+    value: float | tuple[float, ...]
+    evaluations: int
+    _trace: Callable[[], Trace] = field(repr=False)
+
+    @property
+    def logbook(self) -> tools.Logbook:
+        """A line for each generation that has ended."""
+        return self._trace().logbook()
+
+
+class Trials(NamedTuple):
+    """What a search knows, with a row for each finished trial in the order that it learned of them.
+
+    Attributes
+    ----------
+    genes, costs : array
+        The costs are as `Search.evaluate` gives them. A point that was repeated has several rows.
+    objectives : array
+        The costs as if there were no constraints. They are infinite where a trial failed.
+    constraints : array
+        A column for each, met at or below 0, and NaN where a failed trial did not give it.
+    open : array
+        The genes of the trials that have been started, and have no value yet.
+    is_noisy : bool
+        Whether a repeat has differed from the first trial at its point.
+    """
+
+    genes: Array
+    costs: Array
+    objectives: Array
+    constraints: Array
+    open: Array
+    is_noisy: bool = False
 
 
 @dataclass(frozen=True)
@@ -254,6 +297,8 @@ class Limits:
     evaluations: float = math.inf
     deadline: float = math.inf
     stall: float = math.inf
+    stop_at: float | None = None
+    callback: Callable[[Progress], object] | None = None
 
 
 class Search:
@@ -264,7 +309,17 @@ class Search:
     problem : Problem
     rng : numpy.random.Generator
         The optimizer's only source of random numbers.
+    recommended : array or None
+        Set it to the genes that you believe best, whether or not they were tried. If the function
+        is noisy, they are measured at the end and reported, in place of the luckiest trial.
+    spare : callable or None
+        Set it to `choose(trials, rng)`, which gives the genes for a worker, or for a `Study`'s
+        `ask`, that would be idle while `evaluate` waits. It must change no state of the optimizer,
+        as a resumed search does not call it again. By default a good trial is varied.
     """
+
+    recommended: Array | None = None
+    spare: Callable[[Trials, np.random.Generator], Array] | None = None
 
     def __init__(
         self,
@@ -287,7 +342,8 @@ class Search:
         self._history: list[list[float]] = []
         self._record = Record(problem)
         self._last_look: tuple[int, Array | None] = (0, None)
-        self._idle = self._recorded = 0
+        self._idle = self._recorded = self._reported = 0
+        self._submitted: list[Population] = []
 
     @property
     def budget(self) -> float:
@@ -300,6 +356,7 @@ class Search:
         Where there are several goals, each member has a row of costs.
         """
         population = np.array(population, dtype=np.float64, ndmin=2, copy=None)
+        self.report()
         costs = []
         done = 0
         while done < len(population):
@@ -317,6 +374,63 @@ class Search:
             done += len(batch)
         return np.concatenate(costs) if costs else np.empty(0)
 
+    def submit(self, genes: Array) -> None:
+        """Start a trial at one point, and return once another point is wanted.
+
+        An optimizer that chooses each point from all that is known needs only this loop::
+
+            while True:
+                search.submit(choose(search.trials(), search.rng))
+
+        It fills `plan.workers` workers and waits for them all, or with `asynchronous=True` for the
+        first that is free, or in a `Study` for the next `ask`. A known point is not tried again.
+        """
+        point = np.array(genes, dtype=np.float64, ndmin=2)
+        self._submitted.append(Population(point, self.evaluate(point)))
+
+    def wait(self) -> None:
+        """Return once every trial that was submitted has finished."""
+
+    def trials(self) -> Trials:
+        """Give every trial of a user's function: earlier, told, evaluated, submitted or open.
+
+        The search of a model's parameters keeps only those that were submitted.
+        """
+        nothing = np.empty((0, len(self.problem.lower)))
+        if not self._submitted:
+            return Trials(nothing, np.empty(0), np.empty(0), np.empty((0, 0)), nothing)
+        genes, costs = map(np.concatenate, zip(*self._submitted, strict=True))
+        return Trials(genes, costs, *self.problem.constrained(genes, costs), nothing)
+
+    def check_noise(self) -> bool:
+        """Tell if the function is noisy, by trying the best point again. It costs a trial or so."""
+        return False
+
+    def outputs(self, population: Array, name: str) -> list[Array | None]:
+        """Give the array that the function returned under `name`, for each evaluated member.
+
+        It is None for a failed trial. A trial whose array is no longer held is made again.
+        """
+        return [None] * len(population)
+
+    def report(self) -> None:
+        """Call the callback, if anything has been evaluated since it was last called."""
+        if not self.limits.callback or self.evaluations <= self._reported or not self._history:
+            return
+        self._reported = self.evaluations
+        try:
+            self.limits.callback(self._progress())
+        except StopIteration:
+            raise SearchOver("callback") from None
+        except Exception as error:
+            self.failure = error
+            raise SearchOver("failure") from error
+
+    def _progress(self) -> Progress:
+        values = self.problem.value(np.array(self._history[-1][1:])).tolist()
+        value = tuple(values) if len(values) > 1 else values[0]
+        return Progress(np.array(self.best_x), value, self.evaluations, self.trace)
+
     def _batch_size(self) -> int:
         return int(min(self.problem.batch, self.limits.evaluations - self.evaluations))
 
@@ -328,6 +442,7 @@ class Search:
         """Note a finished generation. `genes` gives its members, and is called only if need be."""
         if len(costs):
             self._record.generation(genes, costs.copy(), self.evaluations)
+        self.report()
         if self.evaluations == self._recorded:  # without mutation, a population can stop changing
             self._idle += len(costs)
             self._stop_at_a_limit()
@@ -335,6 +450,7 @@ class Search:
 
     def spend(self) -> None:
         """Count one evaluation made some other way, such as that of a loss and its gradient."""
+        self.report()
         self._stop_at_a_limit()
         self.evaluations += 1
 
@@ -360,6 +476,8 @@ class Search:
             self._record.offer(batch, costs)
 
     def _stop_at_a_limit(self) -> None:
+        if self._has_reached_stop_at():
+            raise SearchOver("stop_at")
         if not self.evaluations:
             return
         if self.evaluations >= self.limits.evaluations:
@@ -370,6 +488,12 @@ class Search:
             raise SearchOver("stall")
         if self._idle > _MOST_IDLE:
             raise SearchOver("converged")
+
+    def _has_reached_stop_at(self) -> bool:
+        if self.limits.stop_at is None:
+            return False
+        value = self.problem.value(np.array([self.best_cost]))[0]
+        return bool(self.problem.weights[0] * (value - self.limits.stop_at) >= 0)
 
     def _has_stalled(self) -> bool:
         """Tell if the best cost, or a front, gained nothing in the last `stall` evaluations."""

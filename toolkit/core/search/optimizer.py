@@ -3,10 +3,12 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, replace
 from enum import Enum, auto
 from functools import partial
-from typing import Annotated, ClassVar, Self, get_args
+from types import NoneType
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 
@@ -15,7 +17,7 @@ from toolkit.core.errors import ToolkitError
 from toolkit.core.registry.catalogue import catalogue
 from toolkit.core.registry.plugin import Plugin, Within, blame
 from toolkit.core.runs.archive import Checkpoint
-from toolkit.core.search.driver import Limits, Result, Search
+from toolkit.core.search.driver import Limits, Progress, Result, Search
 from toolkit.core.search.problem import Problem, SearchOver
 
 Seed = int | Sequence[int] | np.random.SeedSequence | None
@@ -43,6 +45,10 @@ class Optimizer(Plugin):
     seconds : float, optional
     stall : int, optional
         Stop after this many evaluations without improvement.
+    stop_at : float, optional
+        Stop once the best value is at least as good as this.
+    callback : callable, optional
+        Given the `Progress` after each generation or batch. `StopIteration` ends the search.
     """
 
     kind = "optimizer"
@@ -58,18 +64,30 @@ class Optimizer(Plugin):
     evaluations: Annotated[int, Within(1)] | None = None
     seconds: Annotated[float, Within(0)] | None = None
     stall: Annotated[int, Within(1)] | None = None
+    stop_at: Annotated[float, Within(-math.inf)] | None = None
+    callback: Callable[[Progress], object] | None = field(default=None, repr=False, compare=False)
 
     def configured(self, **options: object) -> Self:
         """Copy it with some options changed. A stated budget lifts the default `generations`."""
         if options.get("evaluations") or options.get("seconds"):
             for option in fields(self):
-                can_be_lifted = option.name == "generations" and type(None) in get_args(option.type)
+                types, _ = self._declarations()[option.name]
+                can_be_lifted = option.name == "generations" and NoneType in types
                 if can_be_lifted and getattr(self, option.name) == option.default:
                     options.setdefault(option.name, None)
         return super().configured(**options)
 
+    def limited(self, callback: object = None, **limits: float | None) -> Self:
+        """Copy it with the callback and those limits that are not None."""
+        limited = self.configured(**{k: limit for k, limit in limits.items() if limit is not None})
+        if callback is None:
+            return limited
+        if not callable(callback):
+            raise ToolkitError(f"callback must be a function of the progress, not {callback!r}.")
+        return replace(limited, callback=callback)
+
     def search(self, search: Search) -> None:
-        """Call `search.evaluate` or `search.propose`, and draw only from `search.rng`."""
+        """Call `search.evaluate`, `submit` or `propose`, and draw only from `search.rng`."""
         raise NotImplementedError("it does not define search()")
 
     def check_fitness(self, fitness: object) -> None:
@@ -85,6 +103,8 @@ class Optimizer(Plugin):
             )
 
     def check_goals(self, goals: int) -> None:
+        if goals > 1 and self.stop_at is not None:
+            raise ToolkitError(f"stop_at is for one goal, and here there are {goals}.")
         if goals > 1 and not self.finds_fronts:
             raise ToolkitError(
                 f"The optimizer {self.name} pursues one goal, and here there are {goals}. "
@@ -119,7 +139,8 @@ class Optimizer(Plugin):
         """Give the limits of a search that starts now."""
         if self.seconds is not None:
             deadline = min(deadline, time.monotonic() + self.seconds)
-        return Limits(self.budget(problem), deadline, self.stall or math.inf)
+        stall = self.stall or math.inf
+        return Limits(self.budget(problem), deadline, stall, self.stop_at, self.callback)
 
     def drive(self, search: Search) -> None:
         """Run a search until it finishes or reaches a limit."""
@@ -128,6 +149,9 @@ class Optimizer(Plugin):
                 self.search(search)
         except SearchOver as over:
             search.stop_reason = str(over)
+        if search.failure is None:
+            with suppress(SearchOver):
+                search.report()
         if search.failure is not None:
             raise search.failure
 
