@@ -49,7 +49,7 @@ from toolkit.forecasting.folds import (
     units_of,
 )
 from toolkit.forecasting.forecaster import Forecaster, train_forecaster
-from toolkit.forecasting.inspection.effects import Permutation, Permuted
+from toolkit.forecasting.inspection.effects import Permuted, Shuffle
 from toolkit.forecasting.method import Method, ModelSpec, OptimizerSpec
 from toolkit.forecasting.model_file import from_document, to_document
 from toolkit.forecasting.options import TrainingOptions
@@ -166,7 +166,7 @@ class FitJob:
     is_forward: bool = False
     is_stored: bool = True
     """False keeps a model as an object, which may hold what no file can."""
-    permutation: Permutation | None = None
+    permutation: Shuffle | None = None
     threshold_for: Fitness | None = None
     """A score of neighbourhoods, for which the threshold is chosen once the model is trained."""
 
@@ -426,7 +426,7 @@ class CrossValidator:
         )
 
     def fold_jobs(
-        self, methods: Sequence[Method], permutation: Permutation | None = None
+        self, methods: Sequence[Method], permutation: Shuffle | None = None
     ) -> list[FitJob]:
         """List each method's folds, and then each method's forward ones."""
         jobs, numbers = [self.final_job(method) for method in methods], range(len(self.folds))

@@ -19,7 +19,7 @@ from toolkit.forecasting.estimators import Estimator, as_estimator
 from toolkit.forecasting.folds import pooled
 from toolkit.forecasting.forecaster import Forecaster
 from toolkit.forecasting.fronts import FoldFronts, HeldOutFront, at_point
-from toolkit.forecasting.inspection.effects import Permutation
+from toolkit.forecasting.inspection.effects import Shuffle
 from toolkit.forecasting.options import FitOptions, takes
 from toolkit.forecasting.provenance import Provenance, period
 from toolkit.forecasting.report import render_fit
@@ -97,7 +97,7 @@ def fit(table: Source, options: FitOptions) -> FitResult:
     method = validator.method(options.model, options.optimizer, validator.fits_a_method + 1)
     notes = validator.announce(f"Held-out scores come from {validator.description}.")
 
-    permutation = Permutation.of(cases.data, cases.target, cases.objective, options.seed)
+    permutation = Shuffle.of(cases.data, cases.target, cases.objective, options.seed)
     fold_jobs = validator.fold_jobs([method], permutation)
     # The final model comes first, so that its errors do too. Under a time limit it follows the
     # folds, as the first fit also pays for loading the kernels.

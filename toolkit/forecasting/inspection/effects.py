@@ -94,7 +94,7 @@ class Permuted(TypedDict):
 
 
 @dataclass(frozen=True, eq=False)
-class Permutation:
+class Shuffle:
     """The rows to score, and for each repeat the rows that lend them their values."""
 
     rows: Array

@@ -31,7 +31,7 @@ from toolkit.forecasting.encoders import (
     feature_names,
 )
 from toolkit.forecasting.forecaster import Forecaster, expected_scores, facts
-from toolkit.forecasting.inspection.effects import MISSING, Permutation, predictors, responses
+from toolkit.forecasting.inspection.effects import MISSING, Shuffle, predictors, responses
 from toolkit.forecasting.inspection.report import render
 from toolkit.forecasting.model_file import ModelSource, as_forecaster
 from toolkit.forecasting.monitoring import LaterTable
@@ -344,7 +344,7 @@ def _measure_importance(
     rows, objective = _HELD_OUT, forecaster.objective()
     is_training_data = data is not None and forecaster.was_fitted_to(data.X, data.y)
     if data is not None and not (is_training_data and losses):
-        permutation = Permutation.of(data, forecaster.target, objective, seed)
+        permutation = Shuffle.of(data, forecaster.target, objective, seed)
         parts = [permutation.forecasts(forecaster, data)]
         losses = permutation.importance(parts, data, objective.fitness, seed)
         rows = "the rows that it was fitted to (in-sample)" if is_training_data else "these rows"
