@@ -52,7 +52,7 @@ if TYPE_CHECKING:
     from toolkit.optimization.optimize import optimize
     from toolkit.optimization.problems import FunctionProblem
     from toolkit.optimization.result import OptimizeResult
-    from toolkit.optimization.space import Choice, Integer, Real
+    from toolkit.optimization.space import Choice, Integer, Permutation, Real
     from toolkit.optimization.study import Study
     from toolkit.reports.results import Findings
     from toolkit.targets.target import Target
@@ -110,7 +110,7 @@ _EXPORTS = {
     "optimization.optimize": ["optimize"],
     "optimization.problems": ["FunctionProblem"],
     "optimization.result": ["OptimizeResult"],
-    "optimization.space": ["Choice", "Integer", "Real"],
+    "optimization.space": ["Choice", "Integer", "Permutation", "Real"],
     "optimization.study": ["Study"],
     "reports.results": ["Findings"],
     "targets.target": ["Target"],

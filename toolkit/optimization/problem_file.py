@@ -16,7 +16,7 @@ from toolkit.core.errors import ToolkitError
 from toolkit.core.registry.catalogue import import_file
 from toolkit.core.registry.plugin import describe
 from toolkit.optimization.programs import Output, Program, fill, placeholders
-from toolkit.optimization.space import Choice, Integer, Real, Space
+from toolkit.optimization.space import Choice, Integer, Permutation, Real, Space
 from toolkit.optimization.trials import Function
 
 
@@ -45,6 +45,7 @@ _SEARCH_KEYS = {
 }
 _RANGE_KEYS = {"low": NUMBER, "high": NUMBER, "integer": FLAG, "log": FLAG, "start": NUMBER}
 _CHOICE_KEYS = {"choices": Key(list, "a list"), "start": Key(object, "a choice")}
+_ORDER_KEYS = {"permutation": Key(list, "a list"), "start": Key(list, "a list")}
 
 
 class ProblemFile:
@@ -102,11 +103,17 @@ class ProblemFile:
     def _parameter(self, name: str, entry: object) -> object:
         key = f"parameters.{name}"
         if isinstance(entry, list):
-            raise self._mistake(key, "Write { low = 0, high = 1 } or { choices = [...] }.")
+            raise self._mistake(
+                key, "Write { low = 0, high = 1 }, { choices = [...] } or { permutation = [...] }."
+            )
         if not isinstance(entry, dict):
             if name in _PROGRAM_KEYS | _SEARCH_KEYS or name == "maximize":
                 raise self._mistake(key, "Move this setting above [parameters], or rename it.")
             return entry
+        if "permutation" in entry:
+            self._check(entry, _ORDER_KEYS, f"{key}.")
+            with self.blaming(key):
+                return Permutation(entry["permutation"])
         self._check(entry, _CHOICE_KEYS if "choices" in entry else _RANGE_KEYS, f"{key}.")
         with self.blaming(key):
             if "choices" in entry:

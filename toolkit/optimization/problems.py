@@ -30,6 +30,7 @@ class FunctionProblem(Problem):
     def __init__(self, function: Function, bounds: Bounds) -> None:
         self._function, self._space = function, Space(bounds)
         self.lower, self.upper = self._space.lower, self._space.upper
+        self.permutations = self._space.permutations
         self._goals = 0
 
     @property
@@ -70,6 +71,7 @@ class TrialProblem(Problem):
         trials_at: Callable[[Array], list[Trial]],
     ) -> None:
         self.space, self.lower, self.upper = space, space.lower, space.upper
+        self.permutations = space.permutations
         self.signs = np.where(maximize, -1.0, 1.0)
         self.log, self._trials_at = log, trials_at
         self._goals = 0

@@ -30,12 +30,17 @@ def fill(text: str, params: Mapping[str, object]) -> str:
         escaped, name, style = match.groups()
         if name not in params:
             return escaped or match[0]
-        value = params[name]
-        if isinstance(value, float) and not style and 1e-20 < abs(value) < 1:
-            return np.format_float_positional(value)  # argparse takes -1e-05 for an option
-        return str(value).lower() if isinstance(value, bool) else format(value, style or "")
+        return _as_text(params[name], style or "")
 
     return _PLACEHOLDER.sub(replacement, text)
+
+
+def _as_text(value: object, style: str) -> str:
+    if isinstance(value, list):
+        return ",".join(_as_text(item, style) for item in value)
+    if isinstance(value, float) and not style and 1e-20 < abs(value) < 1:
+        return np.format_float_positional(value)  # argparse takes -1e-05 for an option
+    return str(value).lower() if isinstance(value, bool) else format(value, style)
 
 
 def placeholders(text: str) -> dict[str, bool]:

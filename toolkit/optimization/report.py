@@ -10,7 +10,7 @@ from pandas import DataFrame, Series
 
 from toolkit.core.registry.plugin import name_of
 from toolkit.optimization.result import OptimizeResult
-from toolkit.optimization.space import Choice, Integer, Space
+from toolkit.optimization.space import Choice, Integer, Permutation, Space
 from toolkit.reports.estimate_charts import wrapped
 from toolkit.reports.report import Chart, Report, Sheet
 
@@ -83,12 +83,16 @@ def _row(name: str, value: object, space: Space) -> dict[str, object]:
         searched = "fixed"
     elif isinstance(parameter, Choice):
         searched = ", ".join(map(_label, parameter.options))
+    elif isinstance(parameter, Permutation):
+        searched = f"orders of {parameter.levels} items"
     else:
         searched = f"{parameter.low:g} to {parameter.high:g}"
     return {"parameter": str(name), "best": text, "searched": searched}
 
 
 def _label(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_label, value))}]"
     return name_of(value) if callable(value) else str(value)
 
 
@@ -120,6 +124,11 @@ def parameters_chart(trials: DataFrame, space: Space, goals: Mapping[str, bool])
             if isinstance(parameter, Choice):
                 column = column.map(lambda option: wrapped(_label(option)))
                 axes.margins(x=0.2)
+            elif isinstance(parameter, Permutation):
+                orders = np.array(list(map(parameter.gene, column)))
+                column = Series((orders != orders[best]).sum(axis=1), column.index)
+                name = f"{name}: items placed unlike the best"
+                axes.locator_params("x", integer=True)
             elif parameter.log:
                 log_scale(axes, "x")
             elif isinstance(parameter, Integer):

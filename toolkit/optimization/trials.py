@@ -109,10 +109,9 @@ class Evaluator:
 
     def _at_once(self, population: Array) -> list[Function]:
         """Call a vectorized function, and give each member a function that returns its share."""
-        space = self.space
-        params = (space.declared | space.columns(population)) if space.is_named else None
+        params = self.space.vectorized_params(population)
         try:
-            values = np.asarray(self.function(params or space.decode(population)), dtype=float)
+            values = np.asarray(self.function(params), dtype=float)
             if values.shape[:1] != population.shape[:1]:
                 raise ToolkitError(
                     f"A vectorized function must return a value or a row for each of its "

@@ -61,18 +61,26 @@ def as_genes(members: ArrayLike, length: int) -> Array:
 
 
 def make_toolbox(
-    costs_of: Callable[[Array], Array], lower: Array, upper: Array, weights: Weights
+    costs_of: Callable[[Array], Array],
+    lower: Array,
+    upper: Array,
+    weights: Weights,
+    permutations: Sequence[slice] = (),
 ) -> base.Toolbox:
     """Fill every slot that DEAP's algorithms call. Any of them may be registered anew."""
     low, up = lower.tolist(), upper.tolist()
     toolbox = base.Toolbox()
-    toolbox.register("individual", _random_individual, low, up, weights)
+    toolbox.register("individual", _random_individual, low, up, weights, permutations)
     toolbox.register("population", tools.initRepeat, list, toolbox.individual)
     toolbox.register("evaluate", _Evaluate(costs_of, len(low), weights))
     toolbox.register("map", _batched_map)
     toolbox.register("clone", _clone)
     toolbox.register("mate", _mate, low, up)
     toolbox.register("mutate", _mutate, low, up, indpb=1 / len(low))
+    if permutations:
+        for slot, operator in {"mate": tools.cxOrdered, "mutate": tools.mutInversion}.items():
+            parts = {"on_genes": getattr(toolbox, slot), "on_orders": operator}
+            toolbox.register(slot, _vary_by_parts, permutations, **parts)
     if len(weights) == 1:
         toolbox.register("select", tools.selTournament, tournsize=3)
     else:
@@ -113,8 +121,34 @@ def _batched_map(function: Callable[..., object], *iterables: Iterable[Genes]) -
     return list(map(function, *iterables))
 
 
-def _random_individual(low: Genes, up: Genes, weights: Weights) -> Individual:
-    return Individual(map(random.uniform, low, up), WeightedFitness(weights))
+def _random_individual(
+    low: Genes, up: Genes, weights: Weights, permutations: Sequence[slice]
+) -> Individual:
+    member = Individual(map(random.uniform, low, up), WeightedFitness(weights))
+    for places in permutations:
+        member[places] = _ranks(member[places])
+    return member
+
+
+def _ranks(genes: Genes) -> Genes:
+    return list(np.argsort(genes, kind="stable").argsort().tolist())
+
+
+def _vary_by_parts(
+    permutations: Sequence[slice],
+    *parents: Genes,
+    on_genes: Callable[..., tuple[Genes, ...]],
+    on_orders: Callable[..., tuple[Genes, ...]],
+    **options: float,
+) -> tuple[Genes, ...]:
+    """Vary each permutation by `on_orders`, and the other genes by `on_genes`."""
+    families = [[_ranks(parent[places]) for parent in parents] for places in permutations]
+    children = on_genes(*parents, **options)
+    for places, family in zip(permutations, families, strict=True):
+        orders = on_orders(*family) if len(family[0]) > 1 else family
+        for child, order in zip(children, orders, strict=True):
+            child[places] = order
+    return children
 
 
 def _mutate(
@@ -180,6 +214,8 @@ class Problem:
     initial: Array | None = None
     """The genes to start from, if any are known."""
     plan = Plan()
+    permutations: Sequence[slice] = ()
+    """The genes of each permutation. Their ranks are the indices of its items, in order."""
 
     @property
     def levels(self) -> Array:
@@ -232,7 +268,8 @@ class Problem:
 
         An optimizer passes `search.evaluate`, so that the limits are kept.
         """
-        return make_toolbox(costs_of or self._in_batches, self.lower, self.upper, self.weights)
+        costs_of = costs_of or self._in_batches
+        return make_toolbox(costs_of, self.lower, self.upper, self.weights, self.permutations)
 
     def individuals(self, population: Array, costs: Array) -> list[Individual]:
         """Put the rows of `population` in the toolbox's form, with their fitnesses set."""
