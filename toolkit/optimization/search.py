@@ -57,8 +57,9 @@ def with_budget(
     optimizer: str | Optimizer, callback: object = None, **limits: float | None
 ) -> Optimizer:
     """Configure an optimizer with the callback and those limits that are given."""
-    chosen: Optimizer = configure("optimizer", optimizer)
-    return chosen.limited(callback, **limits)
+    given = {key: value for key, value in limits.items() if value is not None}
+    chosen: Optimizer = configure("optimizer", optimizer, **given)
+    return chosen.watched(callback)
 
 
 class FunctionSearch(Search):

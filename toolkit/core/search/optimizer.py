@@ -77,14 +77,13 @@ class Optimizer(Plugin):
                     options.setdefault(option.name, None)
         return super().configured(**options)
 
-    def limited(self, callback: object = None, **limits: float | None) -> Self:
-        """Copy it with the callback and those limits that are not None."""
-        limited = self.configured(**{k: limit for k, limit in limits.items() if limit is not None})
+    def watched(self, callback: object) -> Self:
+        """Copy it with a callback, unless that is None."""
         if callback is None:
-            return limited
+            return self
         if not callable(callback):
             raise ToolkitError(f"callback must be a function of the progress, not {callback!r}.")
-        return replace(limited, callback=callback)
+        return replace(self, callback=callback)
 
     def search(self, search: Search) -> None:
         """Call `search.evaluate`, `submit` or `propose`, and draw only from `search.rng`."""
