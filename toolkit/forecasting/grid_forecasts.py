@@ -16,6 +16,7 @@ from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, open_grid
 from toolkit.data.forecasts import PREDICTION
 from toolkit.data.grids.grid import Grid
+from toolkit.data.identity import InUse
 from toolkit.data.new_rows import Forecasts
 from toolkit.forecasting.cautions import NO_PREDICTOR
 from toolkit.forecasting.forecaster import Forecaster
@@ -39,7 +40,7 @@ def grid_for(forecaster: Forecaster, source: Source, options: ReadOptions) -> Gr
     needed = [
         name for column in forecaster.columns_read for name in forecaster.schema[column].made_from
     ]
-    return open_grid(source, options, needed)
+    return open_grid(source, options, InUse(others=needed))
 
 
 def as_dataset(forecaster: Forecaster, grid: Grid, forecast: ForecastPart) -> "Dataset":

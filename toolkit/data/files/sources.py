@@ -9,7 +9,7 @@ import sys
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache, partial
@@ -38,6 +38,7 @@ from toolkit.data.files.formats import (
 from toolkit.data.files.layout import check_bytes
 from toolkit.data.files.table import Table
 from toolkit.data.grids.grid import OTHER_FORMATS, Grid
+from toolkit.data.identity import EVERYTHING, InUse
 
 if TYPE_CHECKING:
     import xarray
@@ -71,7 +72,9 @@ _UNPACKING_ERRORS = (
 )
 
 
-def read_table(source: Source, options: ReadOptions | None = None) -> Table:
+def read_table(
+    source: Source, options: ReadOptions | None = None, in_use: InUse = EVERYTHING
+) -> Table:
     """Read delimited text, Excel, Parquet, a data frame, a grid or a registered data set.
 
     Parameters
@@ -79,13 +82,15 @@ def read_table(source: Source, options: ReadOptions | None = None) -> Table:
     source : path, name, data frame, Dataset or xarray Dataset
         "-" is standard input, and a name such as "hail" is a registered data set.
     options : ReadOptions, optional
+    in_use : InUse, optional
+        The columns that will be read, and so the variables to join. By default, all.
 
     Returns
     -------
     Table
     """
     options = options or ReadOptions()
-    piece = _fetch(open_grid(source, options) or source)
+    piece = _fetch(open_grid(source, options, in_use) or source)
     table = Table(piece.name, _parse(piece, options, every_row=False), options)
     if not len(table):
         raise ToolkitError(f"{table.name} has column names but no rows of data.")
@@ -179,7 +184,7 @@ def names_dataset(source: object, folder: Path = Path()) -> bool:
     return True
 
 
-def open_grid(source: object, options: ReadOptions, wanted: Collection[str] = ()) -> Grid | None:
+def open_grid(source: object, options: ReadOptions, in_use: InUse = EVERYTHING) -> Grid | None:
     """Open one gridded source, or a list of them. Any other source gives None."""
     if isinstance(source, Grid):
         return source
@@ -200,12 +205,12 @@ def open_grid(source: object, options: ReadOptions, wanted: Collection[str] = ()
         raise ToolkitError(
             "Grids need xarray and netCDF4. In the toolkit's folder, run: pip install '.[grids]'"
         ) from error
-    return read_grid(sources, options.stated_units(), wanted)
+    return read_grid(sources, options.stated_units(), in_use)
 
 
-def sampled(source: Given, options: ReadOptions) -> Given | Grid:
+def sampled(source: Given, options: ReadOptions, in_use: InUse = EVERYTHING) -> Given | Grid:
     """Of a large grid take a sample of the cells. Any other source stays as it is."""
-    grid = open_grid(source, options)
+    grid = open_grid(source, options, in_use)
     return grid.sample() if grid else source
 
 

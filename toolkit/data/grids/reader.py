@@ -25,6 +25,7 @@ from toolkit.data.grids.grid import (
     refuse_beyond,
 )
 from toolkit.data.grids.variables import TIMES, FileArray, Variable, keys_of, match
+from toolkit.data.identity import InUse
 
 _ALWAYS_SPLIT = {"quantile", "percentile"}
 
@@ -146,11 +147,10 @@ def _add(layers: list[_Layer], columns: _Columns) -> None:
             columns.ensembles.append(family)
 
 
-def read_grid(
-    sources: Sequence[object], units: Mapping[str, str], wanted: Collection[str] = ()
-) -> Grid:
+def read_grid(sources: Sequence[object], units: Mapping[str, str], in_use: InUse) -> Grid:
     """Match the variables of some sources. With `wanted` columns, other variables are ignored."""
     stores: list[NetCDF4DataStore] = []
+    wanted = () if in_use.takes_rest or in_use.observed else in_use.others
     try:
         datasets = dict(
             _open(source, number, len(sources), stores) for number, source in enumerate(sources, 1)

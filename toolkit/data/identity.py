@@ -1,0 +1,336 @@
+"""What identifies a value, in a table or a grid alike, and the join of variables by that.
+
+A variable's keys are a frame with a row for each of its rows or fields. Its columns are those of
+the roles below that the variable has, and any others, such as a level. Times are naive, in UTC.
+Work the keys out from the variable's own coordinates, `complete` them, set members side by side
+with `spread`, and then `join` the variables that are in use.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from toolkit.core.arrays import Array
+from toolkit.core.errors import ToolkitError
+from toolkit.core.text import counted, listed
+
+START, LEAD, VALID, PLACE, MEMBER = "start", "lead", "valid", "place", "member"
+BEGIN, END = "period start", "period end"
+"""Of the valid period, where it has a length. `VALID` is then only a stamp, anywhere in it."""
+TIMES = (START, LEAD, VALID)
+NAMES = {
+    MEMBER: ["realization", "member", "members", "ensemble_member", "ensemble", "ens", "number"],
+    START: ["forecast_reference_time", "init", "init_time", "start", "start_time", "reftime"],
+    LEAD: ["forecast_period", "lead", "lead_time", "leadtime", "step", "prediction_timedelta"],
+    VALID: ["time", "valid_time", "date", "times", "xtime"],
+    PLACE: ["platform_id", "station_id", "wmo_id", "station", "stations", "site", "station_name"],
+    "latitude": ["latitude", "lat", "xlat", "nav_lat"],
+    "longitude": ["longitude", "lon", "xlong", "nav_lon"],
+}
+"""Each role's CF standard name, and then the names that are customary for it."""
+MAX_MEMBERS = 1_000
+ABSENT = -1
+"""The position of a value that a variable lacks."""
+
+_MONTHS_IN = {"month": 1, "season": 3, "year": 12}
+_DAYS_A_MONTH = 30
+_DAY = pd.Timedelta(days=1)
+_WORDS = {START: "start times", LEAD: "leads", VALID: "valid times", BEGIN: "periods"}
+
+
+@dataclass(frozen=True)
+class InUse:
+    """The columns that a command reads, as the user or a saved model names them."""
+
+    observed: str | None = None
+    forecasts: Sequence[str] = ()
+    """Those that are scored against the observed. Each may be a list, a pattern or a rule."""
+    others: Sequence[str] = ()
+    takes_rest: bool = False
+    """Whether all the rest is read too, but for the `dropped`."""
+    dropped: Sequence[str] = ()
+    optional: Sequence[str] = ()
+    """Those that may be absent, wholly or at some times."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """Those in which a model learned its columns."""
+    time: str | None = None
+    station: str | None = None
+
+
+EVERYTHING = InUse(takes_rest=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Identity:
+    """The keys of one variable of one source."""
+
+    variable: str
+    source: str
+    keys: pd.DataFrame
+    is_observed: bool = False
+    """An observation is of its valid time, whatever run it came with."""
+    is_optional: bool = False
+    """Whether a case stays when this variable lacks it."""
+
+    def __str__(self) -> str:
+        return f"{self.variable!r} in {self.source}"
+
+
+@dataclass(frozen=True, eq=False)
+class Joined:
+    """The cases that several variables share, in the order of the leader's."""
+
+    keys: pd.DataFrame
+    positions: list[Array]
+    """For each variable, each case's position among its keys, or `ABSENT`."""
+    leader: int
+    """The variable with the most leads, as its rows are the forecasts."""
+    notes: list[str]
+
+
+def complete(keys: pd.DataFrame, unit: str | None = None, width: float = 0) -> pd.DataFrame:
+    """Add the third of start, lead and valid time, where two are given.
+
+    Parameters
+    ----------
+    keys : DataFrame
+    unit : str, optional
+        Of leads that are plain numbers, such as "hours". A lead in months, seasons or years stays
+        a number, and covers that part of the calendar.
+    width : float
+        The length of the period around each lead, in `unit`.
+    """
+    keys, unit = keys.copy(), (unit or "").lower()
+    months = _MONTHS_IN.get(unit.removesuffix("s"))
+    if unit and not months and LEAD in keys and keys[LEAD].dtype.kind in "iuf":
+        keys[LEAD] = keys[LEAD].astype(float) * pd.Timedelta(f"1{unit}").as_unit("ns")
+    if LEAD in keys and keys[LEAD].dtype.kind == "m":
+        keys[LEAD] = keys[LEAD].dt.round("s").dt.as_unit("us")
+    given = {role for role in TIMES if role in keys and keys[role].dtype.kind in "mM"}
+    if months and LEAD in keys and given == {START}:
+        return keys.assign(**_in_months(keys[START], keys[LEAD], months, width))
+    if given == {START, LEAD}:
+        keys[VALID] = keys[START] + keys[LEAD]
+    elif given == {LEAD, VALID} and START not in keys:
+        keys[START] = keys[VALID] - keys[LEAD]
+    elif given == {START, VALID} and LEAD not in keys:
+        keys[LEAD] = (keys[VALID] - keys[START]).dt.round("s")
+    if width and unit and not months and len(given) > 1:
+        half = width / 2 * pd.Timedelta(f"1{unit}").as_unit("us")
+        keys[BEGIN], keys[END] = keys[VALID] - half, keys[VALID] + half
+    return keys
+
+
+def _in_months(starts: pd.Series, leads: pd.Series, months: int, width: float) -> dict[str, Array]:
+    times, lengths = starts.to_numpy(), leads.to_numpy(float)
+    first = lengths - width / 2 if width else np.floor(lengths)
+    origins = times.astype("datetime64[Y]" if months == 12 else "datetime64[M]").astype(times.dtype)
+    return {
+        VALID: _months_later(times, lengths * months),
+        BEGIN: _months_later(origins, first * months),
+        END: _months_later(origins, (first + (width or 1)) * months),
+    }
+
+
+def _months_later(times: Array, months: Array) -> Array:
+    firsts = times.astype("datetime64[M]")
+    shifted = firsts + np.floor(months).astype("timedelta64[M]")
+    days = np.round(months % 1 * _DAYS_A_MONTH).astype("timedelta64[D]")
+    return np.asarray(shifted + (times - firsts) + days)
+
+
+def place_labels(identifiers: Array | pd.Series) -> Array:
+    """Spell stations' identifiers one way, so that 3772, 3772.0 and "03772 " are one station."""
+    codes, distinct = pd.factorize(identifiers)
+    texts = [
+        name.decode(errors="replace") if isinstance(name, bytes) else name for name in distinct
+    ]
+    labels = pd.Series(texts, dtype="str").str.strip().str.casefold()
+    labels = labels.str.replace(r"^0*(\d+?)(\.0)?$", r"\1", regex=True)
+    return np.array([*labels, None], object)[codes]
+
+
+def spread(keys: pd.DataFrame, by: Sequence[str]) -> tuple[pd.DataFrame, Array]:
+    """Set members or levels side by side.
+
+    Returns
+    -------
+    cases : DataFrame
+        The distinct keys, without the columns `by`.
+    numbers : array
+        For each row of `keys`, its row of `cases`. A case need not have every member.
+    """
+    if MEMBER in by and (count := keys[MEMBER].nunique()) > MAX_MEMBERS:
+        raise ToolkitError(
+            f"The ensemble has {count:,} members, and the limit is {MAX_MEMBERS:,}. Use some of "
+            "them, or their quantiles."
+        )
+    shared = keys.drop(columns=list(by))
+    if not len(shared.columns):
+        return pd.DataFrame(index=range(1)), np.zeros(len(keys), int)
+    numbers = shared.groupby(list(shared), sort=False, dropna=False).ngroup().to_numpy()
+    return shared.drop_duplicates(ignore_index=True), numbers
+
+
+def refuse_repeats(identity: Identity, noun: str = "row") -> None:
+    """Refuse a variable that has two values with one identity."""
+    keys = identity.keys.dropna()
+    if len(keys.columns) and (is_repeat := keys.duplicated()).any():
+        repeat = keys[is_repeat].iloc[0].drop([BEGIN, END], errors="ignore")
+        raise ToolkitError(
+            f"{identity.source}: {identity.variable!r} has two {noun}s at "
+            f"{listed(map(str, repeat))}."
+        )
+
+
+def join(identities: Sequence[Identity], noun: str = "row") -> Joined:
+    """Pair variables by the keys that they share. A `noun` is what messages call a case."""
+    order = sorted(range(len(identities)), key=lambda k: _richness(identities[k]), reverse=True)
+    leader, notes = identities[order[0]], list[str]()
+    keys = leader.keys.reset_index(drop=True).dropna()
+    positions = {order[0]: keys.index.to_numpy()}
+    for number in order[1:]:
+        other = identities[number]
+        refuse_repeats(other, noun)
+        theirs = other.keys.reset_index(drop=True).dropna()
+        if _is_of_valid_time(other):
+            theirs = theirs.drop(columns=[START, LEAD], errors="ignore")
+        keys = keys.reset_index(drop=True)
+        pairs = _pair(keys, theirs, leader, other, noun, notes)
+        ours, matched = pairs["ours"].to_numpy(), pairs["theirs"].fillna(ABSENT).to_numpy(int)
+        gained = [key for key in theirs if key not in keys and not other.is_optional]
+        keys = keys.iloc[ours].assign(**{key: theirs[key][matched].to_numpy() for key in gained})
+        positions = {k: rows[ours] for k, rows in positions.items()} | {number: matched}
+    if unmatched := len(leader.keys) - len(np.unique(positions[order[0]])):
+        where = "time and place" if PLACE in keys else "time"
+        notes.append(
+            f"Left out {counted(unmatched, noun)} of {leader.variable!r} with no match in {where}."
+        )
+    in_order = [positions[number] for number in range(len(identities))]
+    return Joined(keys.reset_index(drop=True), in_order, order[0], notes)
+
+
+def _is_once_a_time(keys: pd.DataFrame) -> bool:
+    timeless = keys.drop(columns=[START, LEAD], errors="ignore").dropna()
+    return VALID in keys and not timeless.duplicated().any()
+
+
+def _count_leads(keys: pd.DataFrame) -> int:
+    return int(keys[LEAD].drop_duplicates().astype(bool).sum()) if LEAD in keys else 0
+
+
+def _is_of_valid_time(identity: Identity) -> bool:
+    """Tell an observation or an analysis, which meets every forecast of its time."""
+    is_analysis = identity.is_observed or not _count_leads(identity.keys)
+    return is_analysis and _is_once_a_time(identity.keys)
+
+
+def _richness(identity: Identity) -> tuple[bool, int, int, bool]:
+    keys = identity.keys
+    if _is_of_valid_time(identity):
+        keys = keys.drop(columns=[START, LEAD], errors="ignore")
+    count = len(keys.columns.difference([BEGIN, END]))
+    return not identity.is_optional, _count_leads(keys), count, not identity.is_observed
+
+
+def _pair(
+    ours: pd.DataFrame,
+    theirs: pd.DataFrame,
+    first: Identity,
+    second: Identity,
+    noun: str,
+    notes: list[str],
+) -> pd.DataFrame:
+    """Give the labels of the rows that match, in the columns "ours" and "theirs"."""
+    shared = [key for key in ours if key in theirs]
+    _refuse_unmatchable(ours, theirs, first, second, noun)
+    if VALID in shared and _is_once_a_time(theirs) and _is_once_a_time(ours):
+        if LEAD in shared and set(ours[LEAD]).isdisjoint(theirs[LEAD]):
+            notes.append(f"{first} and {second} have different leads, and meet by valid time.")
+        shared = [key for key in shared if key not in (START, LEAD)]
+    if BEGIN in shared:  # a lead, like a stamp, may be anywhere in the period
+        shared = [key for key in shared if key != VALID and (key != LEAD or START not in shared)]
+    elif VALID in shared and BEGIN in ours:
+        ours = ours.assign(**{VALID: _stamps_within(ours, theirs[VALID], first, second, notes)})
+    elif VALID in shared and BEGIN in theirs:
+        stamps = _stamps_within(theirs, ours[VALID], second, first, notes)
+        theirs = theirs.assign(**{VALID: stamps})
+    left, right = ours[shared].assign(ours=ours.index), theirs[shared].assign(theirs=theirs.index)
+    if not shared:
+        return left.merge(right, how="cross")
+    pairs = left.merge(right, "left" if second.is_optional else "inner", shared)
+    if pairs.empty:
+        key = next((key for key in shared if not ours[key].isin(theirs[key]).any()), shared[0])
+        spans = (f"from {side[key].min()} to {side[key].max()}" for side in (ours, theirs))
+        raise ToolkitError(
+            f"{first} and {second} have no {noun} in common: their {_WORDS.get(key, key + 's')} "
+            f"run {', and '.join(spans)}."
+        )
+    return pairs
+
+
+def _refuse_unmatchable(
+    ours: pd.DataFrame, theirs: pd.DataFrame, first: Identity, second: Identity, noun: str
+) -> None:
+    shared = [key for key in ours if key in theirs]
+    for key in shared:
+        if key in TIMES and (ours[key].dtype.kind in "mM") != (theirs[key].dtype.kind in "mM"):
+            plain = second if ours[key].dtype.kind in "mM" else first
+            form = "a unit, such as hours" if key == LEAD else "dates"
+            raise ToolkitError(
+                f"Only one of {first} and {second} states the units of its {_WORDS[key]}. Those "
+                f"of {plain} need {form}."
+            )
+    are_timed = all(set(side) & {*TIMES} for side in (ours, theirs))
+    is_unmatched = not shared or (are_timed and not set(shared) & {*TIMES})
+    lacks_valid = second.is_observed and VALID in ours and set(theirs) & {*TIMES} == {START}
+    if lacks_valid or (is_unmatched and len(theirs) > 1 and (len(ours) > 1 or are_timed)):
+        raise ToolkitError(
+            f"{first} and {second} share no time by which to match their {noun}s. Each needs its "
+            "valid time, or its start and its lead."
+        )
+    if BEGIN in shared:
+        lengths = [(side[END] - side[BEGIN]).drop_duplicates() for side in (ours, theirs)]
+        if not lengths[0].isin(lengths[1]).any():
+            spans = " and of ".join(_in_words(length.iloc[0]) for length in lengths)
+            raise ToolkitError(
+                f"{first} and {second} cover periods of {spans}. Sum or average the shorter over "
+                "the longer periods first."
+            )
+
+
+def _in_words(length: pd.Timedelta) -> str:
+    return f"{length / _DAY:g} days" if length > 2 * _DAY else f"{length / _DAY * 24:g} h"
+
+
+def _stamps_within(
+    periods: pd.DataFrame, times: pd.Series, first: Identity, second: Identity, notes: list[str]
+) -> pd.Series:
+    """Give each period the stamp that a variable without periods has for it."""
+    stamps, stamped = np.unique(times), np.unique(periods[VALID])
+    begin, end = (np.searchsorted(stamps, periods[key]) for key in (BEGIN, END))
+    overlapping = np.searchsorted(stamped, periods[END]) - np.searchsorted(stamped, periods[BEGIN])
+    if (end - begin > np.maximum(overlapping, 1)).any():
+        raise ToolkitError(
+            f"A period of {first} covers {(end - begin).max()} times of {second}. Sum or average "
+            "those over the same periods first."
+        )
+    is_shared = periods[VALID].isin(stamps)
+    only = f"Only {first} states its periods, of {_in_words((periods[END] - periods[BEGIN]).max())}"
+    if is_shared.any() and (periods[VALID] == periods[END]).all():
+        notes.append(f"{only}. The times of {second} are taken as their ends, like its own.")
+        return periods[VALID]
+    within = periods[VALID].mask(
+        (end > begin) & ~is_shared, stamps[np.minimum(begin, len(stamps) - 1)]
+    )
+    # A date names the day or month that it begins. An hour may begin a period or end one.
+    is_dated = (periods[[BEGIN, END]].apply(lambda ends: ends == ends.dt.normalize())).all(axis=1)
+    if ((within == periods[BEGIN]) & (within != periods[VALID]) & ~is_dated).any():
+        raise ToolkitError(
+            f"{only}, and the times of {second} may be their beginnings or their ends. Give it "
+            "time bounds, or the same stamps."
+        )
+    notes.append(f"{only}. Each meets the time of {second} that it begins at or holds.")
+    return within
