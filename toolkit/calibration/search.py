@@ -28,7 +28,7 @@ from toolkit.core.search.problem import Plan
 from toolkit.core.threads import using_threads
 from toolkit.optimization.optimize import QUIET_SECONDS, optimize
 from toolkit.optimization.result import OptimizeResult, raise_if_interrupted
-from toolkit.optimization.space import Bounds, Choice, Parameter, Params, Space
+from toolkit.optimization.space import Bounds, Choice, Parameter, Params, Real, Space
 from toolkit.optimization.trial_log import Header, TrialFile, TrialLog, point_keys
 from toolkit.optimization.trials import Evaluator, Function, Trial
 from toolkit.reports.progress import progress
@@ -133,7 +133,7 @@ def parameter_frame(space: Space, best: Array, good: Array | None) -> pd.DataFra
 
 
 def _bound(parameter: Parameter, gene: float) -> str:
-    if isinstance(parameter, Choice):
+    if not isinstance(parameter, Real):
         return ""
     near = _NEAR_A_BOUND * np.ptp(parameter.gene_bounds)
     ends = {"lower": parameter.low, "upper": parameter.high}
@@ -180,6 +180,8 @@ class Calibrator:
 
     def __post_init__(self) -> None:
         self.space = Space(self.bounds)
+        if self.space.permutations:
+            raise ToolkitError("A Permutation has no range to calibrate. Search it with optimize.")
         self.other_runs = 0
         """Those that are no trials, and are made for their series."""
 

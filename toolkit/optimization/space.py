@@ -167,10 +167,11 @@ class Permutation:
     items: Sequence[object]
 
     def __post_init__(self) -> None:
-        is_ordered = isinstance(self.items, list | tuple | range) or getattr(self.items, "ndim", 0)
+        given: Any = self.items
+        is_ordered = isinstance(given, list | tuple | range) or np.ndim(given) > 0
         if not is_ordered or not self.levels:
             raise ToolkitError(f"Permutation takes a list of items, not {self.items!r}.")
-        items = self.items.tolist() if hasattr(self.items, "tolist") else list(self.items)
+        items = given.tolist() if hasattr(given, "tolist") else list(given)
         object.__setattr__(self, "items", items)
         places: dict[object, int] = {}
         for place, item in enumerate(items):
@@ -268,7 +269,7 @@ class Space:
         # Genes on a linear scale are converted all at once, since there may be thousands.
         is_linear = np.array(list(map(_is_linear, self._listed)))
         self._linear_columns = np.flatnonzero(is_linear)
-        self._other_columns = np.flatnonzero(~is_linear)
+        self._other_columns = np.flatnonzero(~is_linear).tolist()
         self._linear_genes = np.flatnonzero(list(map(_is_linear, owners)))
         self._is_whole = self.levels[self._linear_genes] > 0
         margins = (self.levels > 1) / 2
