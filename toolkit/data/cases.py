@@ -10,6 +10,7 @@ import pandas as pd
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
+from toolkit.core.fitness.labels import is_plain
 from toolkit.core.fitness.objective import Objective, Requirements, parse_constraints
 from toolkit.core.fitness.scores import Fitness, FitnessSpec, as_fitness
 from toolkit.core.models.folds import Fold, TimeBlocks
@@ -27,16 +28,19 @@ from toolkit.data.columns import (
 from toolkit.data.datasets import Dataset
 from toolkit.data.dependence import declared_groups
 from toolkit.data.files.contents import ReadOptions
-from toolkit.data.files.sources import read_table
+from toolkit.data.files.sources import Source, read_table, sampled
 from toolkit.data.files.table import Table
 from toolkit.data.forecast_column import ForecastColumn
 from toolkit.data.forecasts import (
     NO_FORECASTS,
+    BaselineOptions,
     Forecast,
     Observed,
     Requested,
+    at_valid_time,
     read_forecast_columns,
     stacked,
+    usual_score,
 )
 from toolkit.data.grids import cases as grids
 from toolkit.data.grids.grid import Grid
@@ -210,6 +214,35 @@ def read_observations(
         windowed=windowed.for_target(target),
         members={member.name: member for member in members},
     )
+
+
+def read_verified(
+    source: Source,
+    reading: ReadOptions,
+    selection: Selection,
+    baselines: BaselineOptions,
+    forecast: str | None,
+    threshold: str | float | None,
+    fitness: FitnessSpec | None,
+    require: Requirements,
+) -> tuple[Cases, Requested]:
+    """Read existing forecasts with their observations. Of a large grid, that is a sample."""
+    table = read_table(sampled(source, reading), reading)
+    selection = with_dataset_roles(table, selection)
+    requested = baselines.requested(table, selection, forecast, threshold)
+    selection, notes = at_valid_time(table, selection, requested)
+    verified = requested.columns[0]
+    if fitness is None:
+        fitness = usual_score(table, selection, verified)
+    cases = read_observations(table, selection, fitness, require, requested)
+    cases.windowed.refuse_unscored()
+    is_number = fitness is None and cases.target.name == "number"
+    if is_number and is_plain(cases.forecasts[verified.key].labels()[:3]):
+        raise ToolkitError(
+            f"{verified.name!r} is yes or no, and {cases.column.name!r} is not. Name the event, "
+            "as in --event '>=2'."
+        )
+    return replace(cases, notes=cases.notes + notes), requested
 
 
 def _kind_of(column: Outcomes, selection: Selection, fitness: FitnessSpec | None) -> TargetReading:

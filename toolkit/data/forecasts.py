@@ -20,7 +20,7 @@ from toolkit.data.columns import category_codes
 from toolkit.data.files.table import Table
 from toolkit.data.forecast_column import ForecastColumn, Form, level_in, levels_of
 from toolkit.data.layouts import Layout
-from toolkit.data.options import Texts, several
+from toolkit.data.options import Options, Texts, option, several
 from toolkit.data.outcomes import Outcomes
 from toolkit.data.schema import Column
 from toolkit.data.selection import Selection, find_matching, with_roles
@@ -57,44 +57,70 @@ class Requested:
 NO_FORECASTS = Requested()
 
 
-def requests(
-    table: Table,
-    selection: Selection,
-    forecast: str | None,
-    threshold: str | float | None,
-    baselines: Texts,
-    baseline_threshold: str | float | None,
-    probability: Texts,
-    quantity: Texts,
-) -> Requested:
-    """Find the columns that the options of the same names declare."""
-    taken = with_roles(table, selection)
-    forms: dict[str, Form] = {table.find(name): "quantity" for name in several(quantity)}
-    for name in map(table.find, several(probability)):
-        if forms.setdefault(name, "probability") != "probability":
-            raise ToolkitError(f"{name!r} cannot be both a --probability and a --quantity.")
+@dataclass(frozen=True, kw_only=True)
+class BaselineOptions(Options):
+    """The forecasts in use, and what their columns hold."""
 
-    def declare(text: str, option: str) -> ForecastColumn:
-        column = _parse_column(table, text, option, taken)
-        return replace(column, form=forms.get(column.first, "undeclared"))
+    baseline: Texts = option(
+        None,
+        "A forecast in use today: a column, a rule such as 'SHIP>=1', or an ensemble. Give one "
+        "or several.",
+        "COLUMN",
+        repeats=True,
+    )
+    baseline_threshold: str | float | None = option(
+        None, "Where a baseline without a rule says yes. By default it is fitted.", "RULE"
+    )
+    probability: Texts = option(
+        None,
+        "This forecast or baseline is a probability, as a fraction or in percent.",
+        "COLUMN",
+        repeats=True,
+    )
+    quantity: Texts = option(
+        None,
+        "This forecast or baseline is no probability, but in the observations' units.",
+        "COLUMN",
+        repeats=True,
+    )
 
-    verified = None if forecast is None else declare(forecast, "--forecast")
-    if verified and threshold is not None:
-        if verified.rule:
-            raise ToolkitError(f"{forecast!r} is already a rule: leave out --threshold.")
-        verified = verified.with_cut(Comparison.parse(threshold, "--threshold"))
-    spare_cut = None
-    if baseline_threshold is not None:
-        spare_cut = Comparison.parse(baseline_threshold, "--baseline-threshold")
-    rivals = [declare(text, "--baseline") for text in several(baselines)]
-    if spare_cut and all(rival.rule for rival in rivals):
-        raise ToolkitError("--baseline-threshold needs a --baseline that has no rule of its own.")
+    def requested(
+        self,
+        table: Table,
+        selection: Selection,
+        forecast: str | None = None,
+        threshold: str | float | None = None,
+    ) -> Requested:
+        """Find the columns of the baselines, and of any forecast that is given."""
+        taken = with_roles(table, selection)
+        forms: dict[str, Form] = {table.find(name): "quantity" for name in several(self.quantity)}
+        for name in map(table.find, several(self.probability)):
+            if forms.setdefault(name, "probability") != "probability":
+                raise ToolkitError(f"{name!r} cannot be both a --probability and a --quantity.")
 
-    distinct = {rival.name: rival for rival in rivals}
-    requested = Requested(verified, tuple(distinct.values()), spare_cut)
-    if stray := set(forms) - {name for column in requested.columns for name in column.columns}:
-        raise ToolkitError(f"{min(stray)!r} is neither the forecast nor a baseline.")
-    return requested
+        def declare(text: str, option: str) -> ForecastColumn:
+            column = _parse_column(table, text, option, taken)
+            return replace(column, form=forms.get(column.first, "undeclared"))
+
+        verified = None if forecast is None else declare(forecast, "--forecast")
+        if verified and threshold is not None:
+            if verified.rule:
+                raise ToolkitError(f"{forecast!r} is already a rule: leave out --threshold.")
+            verified = verified.with_cut(Comparison.parse(threshold, "--threshold"))
+        spare_cut = None
+        if self.baseline_threshold is not None:
+            spare_cut = Comparison.parse(self.baseline_threshold, "--baseline-threshold")
+        rivals = [declare(text, "--baseline") for text in several(self.baseline)]
+        if spare_cut and all(rival.rule for rival in rivals):
+            raise ToolkitError(
+                "--baseline-threshold needs a --baseline that has no rule of its own."
+            )
+
+        distinct = {rival.name: rival for rival in rivals}
+        requested = Requested(verified, tuple(distinct.values()), spare_cut)
+        if stray := set(forms) - {name for column in requested.columns for name in column.columns}:
+            raise ToolkitError(f"{min(stray)!r} is neither the forecast nor a baseline.")
+        return requested
 
 
 def _parse_column(table: Table, text: str, option: str, taken: Sequence[str]) -> ForecastColumn:

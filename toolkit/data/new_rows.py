@@ -11,16 +11,20 @@ import pandas as pd
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
+from toolkit.core.fitness.objective import Requirements
+from toolkit.core.fitness.scores import FitnessSpec
 from toolkit.core.text import caseless
+from toolkit.data.cases import Cases, read_observations
 from toolkit.data.columns import read_column
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source
 from toolkit.data.files.table import Table
-from toolkit.data.forecasts import OBSERVED, VALID_TIME
+from toolkit.data.forecasts import OBSERVED, VALID_TIME, BaselineOptions, Requested, at_valid_time
 from toolkit.data.lags import History, at_rows
 from toolkit.data.predictors import Predictors, open_table, read_predictors
 from toolkit.data.recent_errors import read_recent_errors
-from toolkit.data.schema import Schema
+from toolkit.data.schema import Column, Role, Schema
+from toolkit.data.selection import Selection
 from toolkit.data.target import TargetReading
 
 
@@ -63,6 +67,59 @@ class NewRows(NamedTuple):
     def with_notes(self, notes: list[str]) -> Self:
         predictors = replace(self.predictors, notes=[*self.predictors.notes, *notes])
         return self._replace(predictors=predictors)
+
+    @property
+    def is_grid(self) -> bool:
+        return self.table.grid is not None
+
+    def as_in_training(self, schema: Schema, given: Selection) -> Selection:
+        """Give each role that the user has left open to the column that had it in training."""
+
+        def column(role: Role) -> str | None:
+            match = schema.with_role(role)
+            is_here = match and all(map(self.table.has, match.made_from))
+            return ",".join(match.made_from) if match and is_here else None
+
+        groups, time, shuffle = given.groups, given.time, given.shuffle
+        if schema.lead or schema.lags:
+            time, shuffle = column("time"), False
+        elif not (groups or time or shuffle):
+            groups, shuffle = column("groups"), schema.shuffled
+            time = None if groups or shuffle else column("time")
+        return replace(
+            given,
+            weights=given.weights or column("weights"),
+            groups=groups,
+            time=time,
+            shuffle=shuffle,
+            station=given.station or column("station"),
+            lead=schema.lead or given.lead,
+        )
+
+    def requested(
+        self,
+        baselines: BaselineOptions,
+        selection: Selection,
+        forecast: str | None,
+        threshold: str | float | None,
+    ) -> Requested:
+        """Find the columns of the baselines, and of any forecast that is given."""
+        return baselines.requested(self.table, selection, forecast, threshold)
+
+    def cases(
+        self,
+        selection: Selection,
+        fitness: FitnessSpec,
+        require: Requirements,
+        requested: Requested,
+        known: tuple[TargetReading, Column | None] | None,
+    ) -> Cases:
+        """Keep the rows that have an observation, with their predictors."""
+        selection, time_notes = at_valid_time(self.table, selection, requested)
+        cases = read_observations(self.table, selection, fitness, require, requested, known)
+        data = replace(cases.data, X=self.predictors.frame.iloc[cases.rows])
+        notes = list(dict.fromkeys([*cases.notes, *time_notes, *self.predictors.notes]))
+        return replace(cases, data=data, notes=notes)
 
     def valid_time_columns(self, schema: Schema) -> dict[str, Array]:
         """Give when each forecast is for, and what happened then if a later row says."""

@@ -13,14 +13,13 @@ from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.scores import Fitness, FitnessSpec
 from toolkit.core.text import Comparison, listed
-from toolkit.data.cases import Cases, read_observations
+from toolkit.data.cases import Cases
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, open_grid
-from toolkit.data.files.table import Table
-from toolkit.data.forecasts import NO_FORECASTS, PREDICTION, Forecast, Requested, at_valid_time
+from toolkit.data.forecasts import NO_FORECASTS, PREDICTION, Forecast, Requested
 from toolkit.data.grids.grid import Grid
+from toolkit.data.new_rows import NewRows
 from toolkit.data.predictors import Predictors, open_table
-from toolkit.data.schema import Role
 from toolkit.data.selection import Selection
 from toolkit.data.training_data import is_cyclic
 from toolkit.forecasting.forecaster import Forecaster, expected_scores
@@ -38,8 +37,7 @@ class LaterTable:
     """A table with observations, read as a model's training table was."""
 
     model: Forecaster
-    table: Table
-    predictors: Predictors
+    rows: NewRows
     selection: Selection
 
     @classmethod
@@ -50,10 +48,15 @@ class LaterTable:
         grid = open_grid(source, reading)
         sample = grid.sample() if grid else None
         if sample and sample is not grid:
-            table, predictors = _read_sample(forecaster, sample, reading)
+            rows = _read_sample(forecaster, sample, reading)
         else:
-            table, predictors = forecaster.read(grid or source, reading, unused_too=True)
-        return cls(forecaster, table, predictors, _as_in_training(forecaster, table, given))
+            rows = forecaster.read(grid or source, reading, unused_too=True)
+        if not (target := given.target or forecaster.provenance.get("target")):
+            raise ToolkitError(
+                "The model does not know its target's name. Give it with --observed."
+            )
+        selection = rows.as_in_training(forecaster.schema, replace(given, target=target))
+        return cls(forecaster, rows, selection)
 
     def cases(
         self,
@@ -63,60 +66,29 @@ class LaterTable:
     ) -> Cases:
         """Read them under the model's own score unless another is given, with its requirements."""
         forecaster = self.model
-        selection, time_notes = at_valid_time(self.table, self.selection, requests)
+        selection = self.selection
         objective, target = forecaster.objective(), forecaster.target
         demands = list(
             dict.fromkeys([*(constraint.text for constraint in objective.constraints), *require])
         )
         is_told = selection.event is not None or selection.classes is not None
         known = None if is_told else (target, forecaster.schema.with_role("target"))
-        windowed = forecaster.provenance.get("threshold_for") if self.table.grid else None
+        windowed = forecaster.provenance.get("threshold_for") if self.rows.is_grid else None
         score = fitness or windowed or objective.fitness
-        cases = read_observations(self.table, selection, score, demands, requests, known)
+        cases = self.rows.cases(selection, score, demands, requests, known)
         if len(cases.target.class_names) != len(target.class_names):
             labels = listed(target.class_labels) or "numbers"
             raise ToolkitError(f"The model forecasts {labels}, unlike {selection.target!r}.")
-        data = replace(cases.data, X=self.predictors.frame.iloc[cases.rows])
-        notes = list(dict.fromkeys([*cases.notes, *time_notes, *self.predictors.notes]))
-        return replace(cases, data=data, notes=notes)
+        return cases
 
 
-def _read_sample(
-    forecaster: Forecaster, grid: Grid, reading: ReadOptions
-) -> tuple[Table, Predictors]:
+def _read_sample(forecaster: Forecaster, grid: Grid, reading: ReadOptions) -> NewRows:
     """A neighbourhood needs its whole field, so the predictors are made before they are sampled."""
     frames = []
     for part in grid.parts():
         frame = forecaster.read(part, reading, unused_too=True)[1].frame
         frames.append(frame[np.isin(part.places.cells, grid.cells)])
-    return open_table(forecaster.schema, grid, reading, ()), Predictors(pd.concat(frames))
-
-
-def _as_in_training(forecaster: Forecaster, table: Table, given: Selection) -> Selection:
-    schema = forecaster.schema
-    if not (target := given.target or forecaster.provenance.get("target")):
-        raise ToolkitError("The model does not know its target's name. Give it with --observed.")
-
-    def column(role: Role) -> str | None:
-        match = schema.with_role(role)
-        return ",".join(match.made_from) if match and all(map(table.has, match.made_from)) else None
-
-    groups, time, shuffle = given.groups, given.time, given.shuffle
-    if schema.lead or schema.lags:
-        time, shuffle = column("time"), False
-    elif not (groups or time or shuffle):
-        groups, shuffle = column("groups"), schema.shuffled
-        time = None if groups or shuffle else column("time")
-    return replace(
-        given,
-        target=target,
-        weights=given.weights or column("weights"),
-        groups=groups,
-        time=time,
-        shuffle=shuffle,
-        station=given.station or column("station"),
-        lead=schema.lead or given.lead,
-    )
+    return NewRows(open_table(forecaster.schema, grid, reading, ()), Predictors(pd.concat(frames)))
 
 
 @dataclass(frozen=True)

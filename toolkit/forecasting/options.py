@@ -16,8 +16,7 @@ from toolkit.core.errors import ToolkitError, for_caller
 from toolkit.core.fitness.objective import Scores
 from toolkit.core.fitness.scores import FitnessSpec
 from toolkit.data.files.contents import ReadOptions
-from toolkit.data.files.table import Table
-from toolkit.data.forecasts import Requested, requests
+from toolkit.data.forecasts import BaselineOptions
 from toolkit.data.options import Options, Texts, option, parameter_entries
 from toolkit.data.selection import RowOptions, Selection
 from toolkit.reports.results import Findings
@@ -41,8 +40,8 @@ class ComputingOptions(SeedOption):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScoringOptions(Options):
-    """What a forecast is judged by, and against."""
+class _FitnessOptions(Options):
+    """A class of its own, so that these are listed before the baselines."""
 
     fitness: FitnessSpec | None = option(
         None,
@@ -50,53 +49,18 @@ class ScoringOptions(Options):
         "SPEC",
     )
     require: Texts = option(None, "A demand such as 'far<=0.3' or '0.9<=bias<=1.1'.", repeats=True)
-    baseline: Texts = option(
-        None,
-        "A forecast in use today: a column, a rule such as 'SHIP>=1', or an ensemble. Give one "
-        "or several.",
-        "COLUMN",
-        repeats=True,
-    )
-    baseline_threshold: str | float | None = option(
-        None, "Where a baseline without a rule says yes. By default it is fitted.", "RULE"
-    )
-    probability: Texts = option(
-        None,
-        "This forecast or baseline is a probability, as a fraction or in percent.",
-        "COLUMN",
-        repeats=True,
-    )
-    quantity: Texts = option(
-        None,
-        "This forecast or baseline is no probability, but in the observations' units.",
-        "COLUMN",
-        repeats=True,
-    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoringOptions(BaselineOptions, _FitnessOptions):
+    """What a forecast is judged by, and against."""
+
     by: Texts = option(
         None,
         "Also score by one or two columns, as in 'station,lead', or by month, season or year.",
         "COLUMNS",
         repeats=True,
     )
-
-    def requested(
-        self,
-        table: Table,
-        selection: Selection,
-        forecast: str | None = None,
-        threshold: str | float | None = None,
-    ) -> Requested:
-        """Find the columns of the baselines, and of any forecast that is given."""
-        return requests(
-            table,
-            selection,
-            forecast,
-            threshold,
-            self.baseline,
-            self.baseline_threshold,
-            self.probability,
-            self.quantity,
-        )
 
 
 @dataclass(frozen=True, kw_only=True)

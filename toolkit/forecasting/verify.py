@@ -4,13 +4,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from toolkit.core.errors import ToolkitError
-from toolkit.core.fitness.labels import is_plain
-from toolkit.data.cases import Batch, Cases, read_observations
-from toolkit.data.columns import with_dataset_roles
+from toolkit.data.cases import Batch, read_verified
 from toolkit.data.files.contents import ReadOptions
-from toolkit.data.files.sources import Source, is_dataset, read_table, sampled
-from toolkit.data.files.table import Table
-from toolkit.data.forecasts import Forecast, Requested, at_valid_time, usual_score
+from toolkit.data.files.sources import Source, is_dataset
+from toolkit.data.forecasts import Forecast
 from toolkit.data.options import several
 from toolkit.data.selection import Selection
 from toolkit.forecasting import monitoring
@@ -19,7 +16,6 @@ from toolkit.forecasting.monitoring import LaterTable
 from toolkit.forecasting.options import VerifyOptions, takes
 from toolkit.forecasting.report import render_verification
 from toolkit.reports.report import Report
-from toolkit.targets.target import Number
 from toolkit.verification.assessment import ScoredFindings, assess
 from toolkit.verification.scoreboard import Scoreboard
 
@@ -80,15 +76,21 @@ def verify(table: Source, options: VerifyOptions) -> Verification:
         if model_forecasts and threshold is not None:
             model, threshold = monitoring.at_threshold(model, threshold), None
         later = LaterTable.read(model, table, selection, reading)
-        requested = options.requested(later.table, later.selection, options.forecast, threshold)
+        requested = later.rows.requested(options, later.selection, options.forecast, threshold)
         cases = later.cases(requested, options.fitness, several(options.require))
     elif model_forecasts or (options.observed is None and not is_dataset(table)):
         raise ToolkitError("Name the columns with --observed and --forecast, or give a --model.")
     else:
-        cells = read_table(sampled(table, reading), reading)
-        selection = with_dataset_roles(cells, selection)
-        requested = options.requested(cells, selection, options.forecast, options.threshold)
-        cases = _read_cases(cells, selection, requested, options)
+        cases, requested = read_verified(
+            table,
+            reading,
+            selection,
+            options,
+            options.forecast,
+            options.threshold,
+            options.fitness,
+            options.require,
+        )
 
     forecasts = cases.read_forecasts(requested)
     if later and model_forecasts:
@@ -104,25 +106,6 @@ def verify(table: Source, options: VerifyOptions) -> Verification:
         column=options.forecast,
         health=monitoring.check_health(later.model, board, assessment) if later else None,
     )
-
-
-def _read_cases(
-    table: Table, selection: Selection, requested: Requested, options: VerifyOptions
-) -> Cases:
-    selection, notes = at_valid_time(table, selection, requested)
-    forecast, fitness = requested.columns[0], options.fitness
-    if fitness is None:
-        fitness = usual_score(table, selection, forecast)
-    cases = read_observations(table, selection, fitness, options.require, requested)
-    cases.notes.extend(notes)
-    cases.windowed.refuse_unscored()
-    is_number = fitness is None and cases.target.name == Number.name
-    if is_number and is_plain(cases.forecasts[forecast.key].labels()[:3]):
-        raise ToolkitError(
-            f"{forecast.name!r} is yes or no, and {cases.column.name!r} is not. Name the event, "
-            "as in --event '>=2'."
-        )
-    return cases
 
 
 def _forecast_batch(later: LaterTable, batch: Batch) -> Forecast:

@@ -9,7 +9,7 @@ import pytest
 from toolkit.data.cases import read_observations
 from toolkit.data.files.sources import read_table
 from toolkit.data.forecast_column import ForecastColumn
-from toolkit.data.forecasts import read_forecast_columns, requests
+from toolkit.data.forecasts import BaselineOptions, read_forecast_columns
 from toolkit.data.selection import Selection
 
 ROWS = 200
@@ -54,7 +54,7 @@ def forecasts_of_rain(rng):
 def test_a_few_rows_are_read_as_they_were_among_all(selection, fitness, forecast):
     rng = np.random.default_rng(0)
     table = read_table(forecasts_of_rain(rng))
-    requested = requests(table, selection, forecast, None, None, None, None, None)
+    requested = BaselineOptions().requested(table, selection, forecast)
     cases = read_observations(table, selection, fitness, None, requested)
     (whole,) = cases.read_forecasts(requested)
 
