@@ -67,8 +67,8 @@ def children_seconds():
     return usage.ru_utime + usage.ru_stime
 
 
-def row(name, target):
-    """`target` is how many times lower this version's cost should be than that of 0.2.0."""
+def row(name, target=0.9):
+    """`target` is the least ratio of the last release's cost to this version's."""
 
     def register(measure):
         ROWS[name] = measure, target
@@ -91,19 +91,19 @@ X, y = X[drawn] + rng.normal(0, 0.1 * X.std(axis=0), (len(drawn), X.shape[1])), 
 """
 
 
-@row("ga", target=0.9)
+@row("ga")
 def ga(version):
     """A whole run on simulated data: 21,000 × 3, H = 4."""
     return version.code_seconds(GA_SETUP, "fit('ga')")
 
 
-@row("ga-million", target=0.9)
+@row("ga-million")
 def ga_on_a_million_rows(version):
     """The same rows, drawn again with noise so that no two are equal."""
     return version.code_seconds(GA_SETUP + MILLION_ROWS, "fit('ga')")
 
 
-@row("hail-ga", target=1.5)
+@row("hail-ga")
 def hail_ga(version):
     if not Path(version.folder, "runs").exists():  # compiles the kernels, if need be
         brief = ("--starts", 1, "--hidden", 2, "--folds", 2)
@@ -126,7 +126,7 @@ EVENT = ("--event", ">=2")
 FIT = ("fit", "cases.csv", "--target", "REPORT", *EVENT, "--drop", "SHIP,MODELb", "-o", "model")
 
 
-@row("predict", target=0.9)
+@row("predict")
 def predict(version):
     """The default model, fitted to 10,000 simulated rows of 12 columns, on 200,000."""
     return version.code_seconds(PREDICT_SETUP, "model.predict(new)")
@@ -139,27 +139,27 @@ def with_soundings(version):
     return version
 
 
-@row("predict-one", target=0.9)
+@row("predict-one")
 def predict_one_row(version):
     if not Path(version.folder, "model").exists():
         with_soundings(version).command_seconds(*FIT)
     return version.command_seconds("predict", "model", "one.csv")
 
 
-@row("verify", target=0.9)
+@row("verify")
 def verify(version):
     columns = ("--observed", "REPORT", "--forecast", "SHIP")
     return with_soundings(version).command_seconds("verify", "cases.csv", *columns, *EVENT)
 
 
-@row("first-fit", target=0.9)
+@row("first-fit")
 def first_fit(version):
     """With nothing compiled yet."""
     with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
         return with_soundings(version).command_seconds(*FIT)
 
 
-@row("ensemble-ga", target=0.9)
+@row("ensemble-ga")
 def ensemble_ga(version):
     """A fifth of the study."""
     if not Path(version.folder, "runs").exists():
@@ -189,35 +189,35 @@ def predicting(version, *options):
     return version.command_seconds("predict", "model", table, "-o", "out.csv")
 
 
-@row("predict-csv", target=5)
+@row("predict-csv")
 def predict_a_million_rows(version):
     """With a small network, so that the time is that of reading and writing."""
     return predicting(version, "--model", "mlp", "--optimizer", "cg")
 
 
-@row("predict-csv-auto", target=2)
+@row("predict-csv-auto")
 def predict_a_million_rows_by_default(version):
     return predicting(version)
 
 
-@row("fit-csv", target=2)
+@row("fit-csv")
 def fit_a_million_rows(version):
     return version.command_seconds(*fit_command(large_table(version, "large.csv")))
 
 
-@row("verify-csv", target=2)
+@row("verify-csv")
 def verify_a_million_rows(version):
     table = large_table(version, "large.csv")
     return version.command_seconds("verify", table, "--observed", "event", "--forecast", "x0")
 
 
-@row("fit-parquet", target=1.9)
+@row("fit-parquet")
 def fit_ten_million_rows(version):
     brief = ("--model", "mlp", "--optimizer", "ga:generations=2")
     return version.command_seconds(*fit_command(large_table(version, "t.parquet", 10**7), *brief))
 
 
-@row("float32", target=4)
+@row("float32")
 def read_float32_predictors(version):
     few, many = (large_table(version, f"{n}.parquet", n, "float32") for n in (1_000, 10**6))
     fitted = f"toolkit.fit({few!r}, target='event', model='linear', optimizer='cg').model"
@@ -236,7 +236,7 @@ fit(3)  # loads the kernels
 """
 
 
-@row("classes", target=3)
+@row("classes")
 def fifty_classes(version):
     return version.code_seconds(CLASSES_SETUP, "fit(50)")
 
