@@ -20,6 +20,19 @@ LARGE_TABLE_ROWS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
+class Doubt:
+    """A predictor whose values may return in new rows, as districts do, or pass, as storms do.
+
+    Models learn its values, and are scored both for those that they know and for new ones.
+    """
+
+    column: str
+    groups: Array
+    known_leads: bool
+    """Whether the report is of known values."""
+
+
+@dataclass(frozen=True, eq=False)
 class Dataset:
     """Cases to fit and score, with the rows that belong together.
 
@@ -65,6 +78,8 @@ class Dataset:
     places: Places | None = field(default=None, repr=False)
     """Where each row lies, if the rows are the cells of a grid."""
     target_name: str = "target"
+    doubt: Doubt | None = field(default=None, repr=False)
+    """About the groups of all the rows. A part of them has none."""
 
     @property
     def is_event(self) -> bool:
@@ -111,7 +126,7 @@ class Dataset:
         by_row = ("X", "y", "groups", "weights", "truth", "crossed")
         present = {key: getattr(self, key) for key in by_row if getattr(self, key) is not None}
         taken: dict[str, Any] = {key: take_rows(all_, rows) for key, all_ in present.items()}
-        return replace(self, **taken, places=self.places and self.places.take(rows))
+        return replace(self, **taken, places=self.places and self.places.take(rows), doubt=None)
 
 
 @dataclass(frozen=True)

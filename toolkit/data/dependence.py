@@ -28,7 +28,7 @@ from toolkit.core.models.folds import (
 )
 from toolkit.core.text import listed
 from toolkit.data.columns import describe, orders_rows, read_column
-from toolkit.data.datasets import Dataset
+from toolkit.data.datasets import Dataset, Doubt
 from toolkit.data.files.table import Table
 from toolkit.data.lags import History
 from toolkit.data.schema import Schema
@@ -41,6 +41,7 @@ _NOTICEABLE, _STANDARD_ERRORS = 0.1, 4.5
 _FEWEST_LEVELS = 20
 _BLOCK_LENGTH = 5  # times the distance over which outcomes go together
 _NEARLY_ALL = 0.9
+_ROUNDING, _CONSTANT, _ALIKE = 1e-12, 0.01, 0.5  # shares of a variance that lie within groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,8 +76,8 @@ def find_dependence(
     errors, likenesses = outcomes, {}
     for names in _keys(head):
         codes, is_text = _codes(head, names), _is_text(head[names[0]])
-        likeness = _along(codes, outcomes, is_text)
-        if likeness and _is_passing(codes, outcomes, is_text):
+        likeness = _within(codes, outcomes) if is_text else _along(codes, outcomes)
+        if likeness and _may_pass(codes, outcomes, is_text, head.drop(columns=list(names))):
             likenesses[names] = likeness
         elif is_text and 2 * codes.max() < len(codes):
             errors = _less_means(errors, codes)
@@ -94,11 +95,10 @@ def find_dependence(
     return None
 
 
-def share_their_days(times: Array, y: Array, groups: Array) -> bool:
-    """Tell whether rows of one day have like outcomes although they are in different groups."""
+def _share_their_times(times: Array, y: Array, groups: Array) -> bool:
+    """Tell whether neighbours in time have like outcomes although they are in different groups."""
     order = np.argsort(times, kind="stable")
-    outcomes, days = _standardised(y, [])[order], times[order].astype("datetime64[D]")
-    is_pair = (groups[order][1:] != groups[order][:-1]) & (days[1:] == days[:-1])
+    outcomes, is_pair = _standardised(y, [])[order], groups[order][1:] != groups[order][:-1]
     products = (outcomes[1:] * outcomes[:-1])[is_pair]
     return is_pair.mean() > _NOTICEABLE and _is_clear(float(products.mean()), len(products))
 
@@ -149,13 +149,20 @@ def _codes(columns: pd.DataFrame, names: tuple[str, ...]) -> Array:
     return np.asarray(grouped.ngroup())
 
 
-def _along(codes: Array, outcomes: Array, is_text: bool) -> _Likeness | None:
-    """Text has no order. Along a number, a rise or a fall is its effect and no dependence."""
-    rng = np.random.default_rng(0)
-    keys = rng.permutation(codes.max() + 1)[codes] if is_text else codes
-    order = np.lexsort((rng.random(len(codes)), keys))
-    errors = outcomes if is_text else outcomes - _monotone_fit(codes, outcomes)
-    return _likeness(errors[order], 1)
+def _within(codes: Array, outcomes: Array) -> _Likeness | None:
+    """Text has no order, so this is the correlation among rows of one value."""
+    rows, sizes = len(codes), np.bincount(codes)
+    if not (1 < len(sizes) < rows and outcomes.var()):
+        return None
+    share = 1 - _unexplained(outcomes, codes) * (rows - 1) / (rows - len(sizes))
+    pairs = rows * (rows / len(sizes) - 1) / 2
+    return _Likeness(share, rows // len(sizes)) if _is_clear(share, pairs) else None
+
+
+def _along(codes: Array, outcomes: Array) -> _Likeness | None:
+    """Along a number, a rise or a fall is its effect and no dependence."""
+    order = np.lexsort((np.random.default_rng(0).random(len(codes)), codes))
+    return _likeness((outcomes - _monotone_fit(codes, outcomes))[order], 1)
 
 
 def _in_file_order(columns: pd.DataFrame, errors: Array) -> _Likeness | None:
@@ -192,28 +199,43 @@ def _likeness(values: Array, longest_lag: int) -> _Likeness | None:
     return _Likeness(share, int(lag * (faded.argmax() + 1 if faded.any() else len(faded))))
 
 
-def _is_clear(share: float, pairs: int) -> bool:
+def _is_clear(share: float, pairs: float) -> bool:
     return share > max(_NOTICEABLE, _STANDARD_ERRORS / math.sqrt(pairs))
 
 
-def _is_passing(codes: Array, outcomes: Array, is_text: bool) -> bool:
-    """Whether a column's values pass, as storms do, and do not recur, as stations do."""
-    levels, rows = codes.max() + 1, len(codes)
-    unexplained = _less_means(outcomes, codes).var() / outcomes.var()
-    if levels >= FEWEST_BLOCKS and unexplained < 0.01:
+def _may_pass(codes: Array, outcomes: Array, is_text: bool, others: pd.DataFrame) -> bool:
+    """Whether a column's values may pass, as storms do, and not recur, as stations do."""
+    levels, rows, unexplained = codes.max() + 1, len(codes), _unexplained(outcomes, codes)
+    if levels >= FEWEST_BLOCKS and (unexplained < _CONSTANT or _come_in_runs(codes)):
         return True
-    if levels < _FEWEST_LEVELS:
-        return False
-    waits = pd.Series(np.arange(rows)).groupby(codes).diff().dropna()
-    come_in_runs = (waits == 1).mean() > _NEARLY_ALL
-    if (
-        is_text
-        and not come_in_runs
-        and waits.std() < waits.mean() / 2
-        and waits.mean() > levels / 2
-    ):
+    waits = _waits(codes)
+    if is_text and waits.std() < waits.mean() / 2 and waits.mean() > levels / 2:
         return False  # they take turns from the top of the file to its end
-    return bool(come_in_runs or levels**2 > rows or (is_text and unexplained < 0.5))
+    if is_text and levels >= DEFAULT_FOLDS and _are_near_copies(others, codes):
+        return True
+    return bool(levels >= _FEWEST_LEVELS and (levels**2 > rows or (is_text and unexplained < 0.5)))
+
+
+def _unexplained(values: Array, codes: Array) -> float:
+    """The share of the variance that lies within the groups."""
+    return float(np.nanvar(_less_means(values, codes)) / np.nanvar(values))
+
+
+def _waits(codes: Array) -> pd.Series:
+    """How many rows pass until each value comes again."""
+    return pd.Series(np.arange(len(codes))).groupby(codes).diff().dropna()
+
+
+def _come_in_runs(codes: Array) -> bool:
+    return bool((_waits(codes) == 1).mean() > _NEARLY_ALL)
+
+
+def _are_near_copies(columns: pd.DataFrame, codes: Array) -> bool:
+    """Whether a group's rows are alike in nearly every measurement, as reports of one storm are."""
+    numbers = (column.to_numpy(float) for _, column in columns.select_dtypes("number").items())
+    shares = [_unexplained(values, codes) for values in numbers if pd.Series(values).std() > 0]
+    varying = [share for share in shares if share > _ROUNDING]  # a district has one latitude too
+    return bool(shares and np.quantile(varying or shares, 0.75) < _ALIKE)
 
 
 def _is_sorted(y: Array) -> bool:
@@ -259,8 +281,7 @@ def declared_groups(
         # Its splitter needs the groups' own values, which may be times.
         groups = None if dataset.groups is None else np.asarray(dataset.groups)[rows]
         return groups, dataset.cv, notes
-    is_by_time = bool(selection.time and not history) or not (selection.groups or selection.shuffle)
-    if not (time and is_by_time):
+    if not time or selection.shuffle or (history and selection.groups):
         return groups, None, notes
     if schema.delay:
         moments = read_times(table, time).tz_localize(None).to_numpy("datetime64[s]")
@@ -271,9 +292,13 @@ def declared_groups(
         blocks, cv = _in_seconds(history, rows)
     else:
         moments = read_column(table, time)[0]
+        if groups is not None and not selection.time and pd.isna(moments[rows]).any():
+            return groups, None, notes
         times = _ranks(table, time.made_from, moments, rows, "time (--shuffle ignores time)")
         if groups is not None:
             times = _episodes(times, groups)
+            if times.max() + 1 < (DEFAULT_FOLDS if selection.time else FEWEST_BLOCKS):
+                return groups, None, notes  # they overlap, which `with_shared_times` deals with
         blocks, cv = blocks_of_time(times), TimeBlocks()
     count = len(np.unique(independent_units(rows, blocks, cv)))
     note = f"Neighbours in time are kept together, in {count} blocks of time by "
@@ -283,44 +308,80 @@ def declared_groups(
     return blocks, cv, [*notes, note]
 
 
-def with_shared_days(
-    data: Dataset, times: Array, history: History | None, rows: Array
+def with_shared_times(
+    data: Dataset, times: Array, history: History | None, rows: Array, is_declared: bool
 ) -> tuple[Dataset, list[str]]:
-    """Hold days out too, where the declared groups share them and their outcomes with them."""
+    """Hold times out too, where the declared groups overlap in time.
+
+    Unless the time `is_declared`, that needs the groups to share their outcomes as well.
+    """
     assert data.groups is not None
-    if np.isnat(times).any() or not share_their_days(times, data.y, data.groups):
+    if pd.isna(times).any() or not (is_declared or _share_their_times(times, data.y, data.groups)):
         return data, []
-    blocks, cv = blocks_of_time(times.astype("datetime64[D]")), TimeBlocks()
-    note = "Rows of one day go together across the groups, so blocks of time are held out as well."
+    if times.dtype.kind == "M" and not is_declared:
+        times = times.astype("datetime64[D]")
+    blocks, cv = blocks_of_time(times), TimeBlocks()
     firsts = _firsts(blocks, data.groups)
-    if (firsts == blocks).mean() > _NEARLY_ALL and not history:  # as for storms
-        return replace(data, groups=firsts, cv=cv), [f"{note} {_OVERRIDE}"]
+    if not blocks.any() or (_lies_within(blocks, data.groups) and not history):
+        return data, []
+    note = "The groups overlap in time, so blocks of time are held out as well."
+    if not (history or is_declared):
+        note += f" {_OVERRIDE}"
+        if (firsts == blocks).mean() > _NEARLY_ALL:  # as for storms
+            return replace(data, groups=firsts, cv=cv), [note]
     if history:
         blocks, cv = _in_seconds(history, rows)
-    crossed = replace(data, groups=blocks, cv=cv, crossed=data.groups)
-    return crossed, [note if history else f"{note} {_OVERRIDE}"]
+    return replace(data, groups=blocks, cv=cv, crossed=data.groups), [note]
 
 
 def with_found_groups(
-    data: Dataset, columns: pd.DataFrame, stations: Array | None
-) -> tuple[Dataset, tuple[str, ...], list[str]]:
-    """Group rows that have no time as the data shows. Also give the columns followed, and notes."""
+    data: Dataset, columns: pd.DataFrame, stations: Array | None, listed_predictors: Collection[str]
+) -> tuple[Dataset, list[str]]:
+    """Group rows that have no time as the data shows. Also give notes."""
     recurring = [codes for codes in (stations, data.groups) if codes is not None]
     dependence = find_dependence(columns, data.y, recurring)
     if not dependence:
-        return data, (), []
+        return data, []
+    if doubt := _doubt(data, dependence, listed_predictors):
+        return replace(data, groups=None if doubt.known_leads else doubt.groups, doubt=doubt), []
     count, names = dependence.groups.max() + 1, listed(dependence.columns)
     what = f"Rows that are alike in {names}" if names else "Neighbouring rows"
     note = f"{what} have like outcomes, so they are kept together, in {count:,} groups."
     if len(dependence.columns) == 1:
         note += f" If its values return in new rows, as stations do, give --station {names}."
     if data.groups is None:
-        return replace(data, groups=dependence.groups), dependence.columns, [f"{note} {_OVERRIDE}"]
-    pairs = (dependence.groups, data.groups), (data.groups, dependence.groups)
-    if any((_firsts(a, b) == a).mean() > _NEARLY_ALL / 2 for a, b in pairs):
-        return data, (), []  # one grouping lies within the other
-    crossed = replace(data, groups=dependence.groups, crossed=data.groups)
-    return crossed, dependence.columns, [f"{note} {_OVERRIDE}"]
+        return replace(data, groups=dependence.groups), [f"{note} {_OVERRIDE}"]
+    if _lies_within(dependence.groups, data.groups):
+        return data, []
+    if _lies_within(data.groups, dependence.groups):
+        groups, crossed = _firsts(dependence.groups, data.groups), None
+    else:
+        groups, crossed = dependence.groups, data.groups
+    return replace(data, groups=groups, crossed=crossed), [f"{note} {_OVERRIDE}"]
+
+
+def _lies_within(inner: Array, outer: Array) -> bool:
+    """Whether nearly all of each inner group is in one outer group."""
+    pairs = pd.DataFrame({"inner": inner, "outer": outer}).value_counts()
+    return bool(pairs.groupby("inner").max().sum() > _NEARLY_ALL * len(inner))
+
+
+def _doubt(
+    data: Dataset, dependence: Dependence, listed_predictors: Collection[str]
+) -> Doubt | None:
+    """Rows that are near copies, or have one outcome, are one case: that leaves no doubt."""
+    predictors = pd.DataFrame(data.X)
+    if data.groups is not None or len(dependence.columns) != 1:
+        return None
+    (name,) = dependence.columns
+    if name not in predictors or not _is_text(predictors[name]):
+        return None
+    codes = _codes(predictors, dependence.columns)
+    if name in listed_predictors:
+        return Doubt(name, codes, known_leads=True)
+    if _unexplained(1.0 * data.y, codes) < _CONSTANT or _are_near_copies(predictors, codes):
+        return None
+    return Doubt(name, codes, known_leads=not _come_in_runs(codes))
 
 
 def other_columns(table: Table, taken: Collection[str], rows: Array) -> dict[str, object]:
@@ -357,9 +418,4 @@ def _episodes(times: Array, groups: Array) -> Array:
     """Ranks of the stretches of time that no group straddles."""
     extent = pd.Series(times).groupby(groups).agg(["min", "max"]).sort_values("min")
     begins = extent["min"] > extent["max"].cummax().shift(fill_value=-1)
-    if begins.sum() < DEFAULT_FOLDS:
-        raise ToolkitError(
-            "The groups overlap in time, so no folds can keep both groups and blocks of time "
-            "whole. Give --groups or --time, not both."
-        )
     return np.asarray((begins.cumsum() - 1).sort_index().to_numpy()[groups])

@@ -10,7 +10,7 @@ from toolkit.core.errors import ToolkitError
 from toolkit.core.text import listed
 from toolkit.data.cases import Cases
 from toolkit.data.columns import choose_predictors, read_column, refuse_doubtful, with_directions
-from toolkit.data.dependence import other_columns, with_found_groups, with_shared_days
+from toolkit.data.dependence import other_columns, with_found_groups, with_shared_times
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.table import Table
 from toolkit.data.grids import cases as grids
@@ -18,7 +18,7 @@ from toolkit.data.lags import lag_columns
 from toolkit.data.predictors import read_predictors
 from toolkit.data.recent_errors import learn_recent_errors, with_baseline_columns
 from toolkit.data.schema import Column
-from toolkit.data.selection import Selection
+from toolkit.data.selection import Selection, find_all
 from toolkit.data.times import LIMITS, Span, date_part, from_parts, parse_lags
 
 FEWEST_TO_FIT = 5
@@ -47,9 +47,13 @@ def read_training_data(cases: Cases) -> tuple[Cases, list[str]]:
     schema, read = learn_recent_errors(schema, cases.target, table, read)
     frame = read.frame if len(cases.rows) == len(table) else read.frame.iloc[cases.rows]
     cases = replace(cases, schema=schema, data=replace(cases.data, X=frame))
-    cases, left_out = _find_groups(cases, frame, notes)
-    if left_out:
-        frame = frame.drop(columns=left_out)
+    cases = with_all_groups(cases)
+    if left_out := _remembered(cases, frame):
+        notes += [
+            f"Left out {name!r}: {reason}. To use it anyway, list it in --predictors."
+            for name, reason in left_out.items()
+        ]
+        frame = frame.drop(columns=list(left_out))
         schema = schema.predicting_from(list(frame))
     if not len(frame.columns):
         raise ToolkitError(" ".join([f"{table.name} has no column to predict from.", *notes]))
@@ -106,31 +110,42 @@ def _with_lags(cases: Cases, columns: list[Column]) -> dict[str, Column]:
     return by_name | made
 
 
-def _find_groups(cases: Cases, frame: pd.DataFrame, notes: list[str]) -> tuple[Cases, list[str]]:
-    """Add the groups that the data shows, to `notes` too. Also list the predictors to leave out."""
-    data, times, selection = cases.data, cases.times, cases.selection
-    left_out: list[str] = []
-    if data.cv is None and not selection.shuffle:
-        if times is not None:
-            data, group_notes = with_shared_days(data, times, cases.history, cases.rows)
-        else:
-            taken = [column.name for column in cases.schema]
-            columns = frame.assign(**other_columns(cases.table, taken, cases.rows))
-            data, followed, group_notes = with_found_groups(data, columns, cases.stations)
-            left_out = [n for n in followed if n in frame and cases.schema[n].type == "category"]
-            left_out = left_out if len(left_out) < len(frame.columns) else []
-        notes += group_notes
-    if data.cv is None and not (selection.predictors or cases.history):
-        units = pd.Series(np.arange(len(data.y)) if data.groups is None else data.groups)
-        for name, column in frame.select_dtypes(["datetime", "datetimetz"]).items():
+def with_all_groups(cases: Cases) -> Cases:
+    """Add to the declared groups those that the times or the values show."""
+    data, selection, table = cases.data, cases.selection, cases.table
+    if data.cv is not None or selection.shuffle:
+        return cases
+    times, time = cases.times, cases.schema.with_role("time")
+    if time and times is None:
+        times = np.asarray(read_column(table, time)[0])[cases.rows]
+    if times is not None:
+        is_declared = bool(selection.time and not cases.history)
+        data, notes = with_shared_times(data, times, cases.history, cases.rows, is_declared)
+    else:
+        taken = [column.name for column in cases.schema]
+        columns = pd.DataFrame(data.X).assign(**other_columns(table, taken, cases.rows))
+        asked = find_all(table, selection.predictors)
+        data, notes = with_found_groups(data, columns, cases.stations, asked)
+    return replace(cases, data=data, notes=cases.notes + notes)
+
+
+def _remembered(cases: Cases, frame: pd.DataFrame) -> dict[str, str]:
+    """Find the predictors that a model could only learn by heart, and say why of each."""
+    data = cases.data
+    if data.cv is not None or cases.selection.predictors or cases.history:
+        return {}
+    units = pd.Series(np.arange(len(data.y)) if data.groups is None else data.groups)
+    reasons = {}
+    for name, column in frame.items():
+        if column.dtype.kind == "M":
             days = column.dt.floor("D").to_numpy()
             if (units.groupby(days).nunique() > 1).mean() > _MOST_DAYS_SPLIT:
-                left_out.append(name)
-                notes.append(
-                    f"Left out {name!r}: these folds split its days, so a model would be credited "
-                    "with remembering each day. To use it anyway, list it in --predictors."
-                )
-    return replace(cases, data=data), left_out
+                reasons[name] = "these folds split its days, so a model could remember each day"
+        elif cases.schema[name].type == "category" and data.groups is not None:
+            by_value = pd.DataFrame({"unit": units, "y": data.y}).groupby(pd.factorize(column)[0])
+            if len(frame.columns) > 1 and (by_value.nunique() == 1).all(axis=None):
+                reasons[name] = "each of its values names one group, which has one outcome"
+    return reasons
 
 
 def measurements_only(table: Table, selection: Selection) -> tuple[Selection, list[str]]:

@@ -6,6 +6,7 @@ predictions. Jobs may run in other processes.
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
@@ -55,6 +56,7 @@ from toolkit.forecasting.model_file import from_document, to_document
 from toolkit.forecasting.options import TrainingOptions
 from toolkit.targets.target import Target
 from toolkit.verification.assessment import Assessment, assess
+from toolkit.verification.bootstrap import Bootstrap
 from toolkit.verification.scoreboard import Scoreboard
 
 MOST_ROWS = 100_000
@@ -190,6 +192,8 @@ def perform(
     def trained_on(rows: Array | None) -> Forecaster:
         sample = _training_rows(data, rows)
         part = data if sample is None else data.take(sample)
+        if data.doubt:  # held out whole, its values could teach the model nothing
+            part = replace(part, groups=None)
         return train_forecaster(job.method, part, job.schema, job.target, checkpoint)
 
     if job.fold is None:
@@ -299,6 +303,16 @@ class ForwardScore:
 
 
 @dataclass(frozen=True)
+class ReturningScore:
+    """One method's fitness where a predictor's values return in new rows, and where they do not."""
+
+    column: str
+    known: Estimate
+    new: Estimate
+    known_leads: bool
+
+
+@dataclass(frozen=True)
 class FoldChecks:
     """What the folds show of how far the held-out scores can be trusted."""
 
@@ -310,6 +324,8 @@ class FoldChecks:
     absent: dict[str, int]
     """By class, the folds that had none to learn from."""
     leaks: list[str]
+    returning: ReturningScore | None
+    """Of the best method, if the rows leave that in doubt."""
 
     @property
     def is_forward(self) -> bool:
@@ -359,7 +375,13 @@ class CrossValidator:
         self.cases, self._requested = _read_cases(table, options)
         data, count = self.cases.data, options.folds or _usual_folds(self.cases)
         self.folds = held_out_folds(data, self.cases.target, count, options.seed)
-        self.shared = (data, self.folds)
+        self._other_reading, self._other_folds = data, []
+        if doubt := data.doubt:
+            other = replace(data, groups=doubt.groups if doubt.known_leads else None)
+            with suppress(ToolkitError):  # as when one of its values has nearly all the events
+                self._other_folds = held_out_folds(other, self.cases.target, count, options.seed)
+            self._other_reading = other
+        self.shared = (data, [*self.folds, *self._other_folds])
         self.description = describe_folds(data, self.folds)
         self._forward = forward_numbers(data, self.folds)
         scored = replace(data, X=np.empty((len(data.y), 0)), groups=units_of(data))
@@ -368,7 +390,7 @@ class CrossValidator:
     @property
     def fits_a_method(self) -> int:
         # The last block is predicted from all the earlier ones either way.
-        return len(self.folds) + len(self._forward[:-1])
+        return len(self.folds) + len(self._forward[:-1]) + len(self._other_folds)
 
     @cached_property
     def _baselines(self) -> list[Forecast]:
@@ -395,7 +417,7 @@ class CrossValidator:
             optimizer,
             require=[constraint.text for constraint in objective.constraints] or None,
             confidence=options.confidence,
-            cv=inner_cv(cases.data),
+            cv=DEFAULT_FOLDS if cases.data.doubt else inner_cv(cases.data),
             random_state=options.seed,
             time_limit=options.time_limit and options.time_limit / fits,
             ensemble=cases.schema.members or None,
@@ -428,7 +450,7 @@ class CrossValidator:
     def fold_jobs(
         self, methods: Sequence[Method], permutation: Shuffle | None = None
     ) -> list[FitJob]:
-        """List each method's folds, and then each method's forward ones."""
+        """List each method's folds, and then each method's forward or other ones."""
         jobs, numbers = [self.final_job(method) for method in methods], range(len(self.folds))
         ordinary = [
             replace(job, fold=number, permutation=permutation) for job in jobs for number in numbers
@@ -438,7 +460,9 @@ class CrossValidator:
             for job in jobs
             for number in self._forward[:-1]
         ]
-        return ordinary + forward
+        other_numbers = range(len(self.folds), len(self.shared[1]))
+        others = [replace(job, fold=number) for job in jobs for number in other_numbers]
+        return ordinary + forward + others
 
     def perform(self, jobs: Sequence[FitJob], one_at_a_time: bool) -> list[Outcome]:
         return self._run.map(perform, self.shared, jobs, one_at_a_time=one_at_a_time)
@@ -498,9 +522,25 @@ class CrossValidator:
             unmet=dict(zip(names, leading.unmet, strict=True)),
             absent=dict(zip(target.class_names, absent.tolist(), strict=True)),
             leaks=_likely_leaks(self.cases),
+            returning=self._returning_score(names, outcomes, ranked[0]),
         )
         assessment = assess(board, ranked, [baseline.take(leading.rows) for baseline in baselines])
         return HeldOut(everything, forward, leading, board, assessment, checks)
+
+    def _returning_score(
+        self, names: Sequence[str], outcomes: Sequence[Outcome], best: Forecast
+    ) -> ReturningScore | None:
+        doubt, folds, fitness = self.cases.data.doubt, self._other_folds, self.cases.fitness
+        if not (doubt and folds):
+            return None
+        first = len(names) * len(self.folds) + names.index(best.name) * len(folds)
+        (outputs,) = self._out_of_fold(folds, [outcomes[first : first + len(folds)]]).outputs
+        forecast = self.cases.target.as_forecast("", outputs)
+        bootstrap = Bootstrap(self._other_reading, self._options.seed)
+        other = bootstrap.score(fitness, forecast.scored, forecast.layout).estimate()
+        leading = self.board.bootstrap.score(fitness, best.scored, best.layout).estimate()
+        known, new = (leading, other) if doubt.known_leads else (other, leading)
+        return ReturningScore(doubt.column, known, new, doubt.known_leads)
 
     def _rank(
         self, names: Sequence[str], predicted: OutOfFold, decision: Decision | None

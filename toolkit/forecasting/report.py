@@ -47,6 +47,7 @@ def render_fit(result: "FitResult") -> Report:
         _fit_opening(assessment, final)
         + verification.summary(assessment, "The model", _UNSEEN)
         + _forward_section(checks)
+        + _returning_section(checks)
         + scores
         + _cautions(replace(checks, unmet={"the model": checks.unmet[assessment.first.name]}))
     )
@@ -189,6 +190,19 @@ def _forward_section(checks: "FoldChecks") -> Section:
     return Section(conclusions=[sentence], results={"forward": score})
 
 
+def _returning_section(checks: "FoldChecks") -> Section:
+    score = checks.returning
+    if score is None:
+        return Section()
+    name = repr(score.column)
+    sentence = (
+        f"That is for {'known' if score.known_leads else 'new'} values of {name}. Values that the "
+        f"model has seen score {cell_text(score.known)}, and new ones {cell_text(score.new)}. Give "
+        f"--station {name} if they return in new rows, or --groups {name} if they do not."
+    )
+    return Section(conclusions=[sentence], results={"returning": score}, summary=[sentence])
+
+
 def _cautions(checks: "FoldChecks") -> Section:
     sentences = [
         f"In {counted(count, 'fold')}, no rule of {method} met the requirement, and the closest "
@@ -217,6 +231,7 @@ def render_comparison(result: "CompareResult") -> Report:
         verification.summary(assessment, f"The best method, {best.name},", _UNSEEN)
         + Section(conclusions=[f"{best.name} leads, with held-out {score}."])
         + _forward_section(checks)
+        + _returning_section(checks)
         + _ranking_section(assessment, checks.is_forward)
         + Section(verification.details(assessment), verification.conclusions(assessment))
         + _cautions(checks)

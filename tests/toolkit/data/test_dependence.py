@@ -79,6 +79,41 @@ def test_stations_that_recur_keep_their_skill(name, count):
     assert skill(table, model="linear", optimizer="cg") > 0.45
 
 
+@pytest.mark.parametrize(
+    ("is_sorted", "options", "leading"),
+    [(False, {}, "known"), (True, {}, "new"), (True, {"predictors": "district,area"}, "known")],
+)
+def test_a_strong_category_is_kept_and_scored_both_ways(is_sorted, options, leading):
+    rng = np.random.default_rng(0)
+    district, area = rng.integers(30, size=1200), rng.normal(size=1200)
+    table = pd.DataFrame({"district": [chr(65 + n % 6) + chr(97 + n // 6) for n in district]})
+    table = table.assign(area=area, y=rng.normal(0, 4, 30)[district] + area + rng.normal(size=1200))
+    past, later = table[:900], table[900:]
+    past = past.sort_values("district") if is_sorted else past
+    fitted = toolkit.fit(past, target="y", model="ridge", fitness="rmse", folds=3, **options)
+    both = fitted.results["returning"]
+    assert (fitted.model.predict(later) - later["y"]).std() < 1.2
+    assert both.known.value < 1.2 < 2.5 < both.new.value
+    assert fitted.scores.loc["rmse", "value"] == pytest.approx(getattr(both, leading).value)
+
+
+@pytest.mark.parametrize(("count", "is_shuffled"), [(15, False), (15, True), (7, False)])
+def test_a_few_storms_stay_whole_when_their_name_is_dropped(count, is_shuffled):
+    rng = np.random.default_rng(0)
+    storm = np.repeat(np.arange(count), 30)
+    storm = rng.permutation(storm) if is_shuffled else storm
+    values = rng.normal(size=(count, 4))[storm] + rng.normal(0, 0.2, (len(storm), 4))
+    table = pd.DataFrame(values, columns=[*"abcy"]).assign(storm=[chr(65 + n) for n in storm])
+    folds = toolkit.fit(table, target="y", drop="storm", model="ridge").held_out["fold"]
+    assert folds.groupby(storm).nunique().max() == 1
+
+
+def test_days_as_groups_keep_their_neighbours_too(noise):
+    fitted = toolkit.fit(noise.assign(date=DAYS), target="y", groups="date", model="ridge", folds=3)
+    assert fitted.held_out["fold"].is_monotonic_increasing
+    assert fitted.held_out["fold"].groupby(UNIT).nunique().max() == 1
+
+
 def test_independent_rows_get_shuffled_folds(storms):
     notes = toolkit.fit(storms.sort_values("hail"), **MEMORISER | {"target": "hail"}).notes
     assert notes[-1] == "Held-out scores come from 3 shuffled folds."

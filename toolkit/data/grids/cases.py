@@ -11,6 +11,7 @@ from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.objective import Requirements
 from toolkit.core.fitness.scores import Fitness, FitnessSpec, as_fitness
+from toolkit.core.models.folds import DEFAULT_FOLDS
 from toolkit.core.models.target import EventTraining
 from toolkit.core.registry.catalogue import catalogue
 from toolkit.core.text import counted
@@ -100,10 +101,10 @@ def split_windowed(
         if len(windows) != 1:
             raise ToolkitError(f"Give {leading.name} its window, as in {leading.name}:window=25.")
         leading = leading.configured(window=windows[0])
-    if not selection.time and (selection.groups or selection.shuffle or not grid.time):
-        selection = replace(selection, groups=selection.groups or grid.time or FIELD, shuffle=True)
+    if selection.shuffle:
+        selection = replace(selection, groups=selection.groups or grid.time or FIELD)
     elif not selection.time:
-        selection = replace(selection, time=grid.time)
+        selection = replace(selection, time=grid.time or _running_dimension(grid))
     known = [entry.plugin for entry in catalogue.entries("fitness").values()]
     if leading:
         windows = sorted({*windows, leading.window or 1})
@@ -118,6 +119,12 @@ def split_windowed(
         EventTraining.default_fitness if leading else fitness,
         Windowed(scores, leading),
     )
+
+
+def _running_dimension(grid: Grid) -> str:
+    """Fields without dates still follow each other: along their longest count, or as stored."""
+    counts = grid.fields.drop(columns="lead", errors="ignore").select_dtypes("number").nunique()
+    return grid.names[counts.idxmax()] if counts.max() >= DEFAULT_FOLDS else FIELD
 
 
 def as_cells(
