@@ -129,14 +129,20 @@ class Portfolio(Restarting):
     def run(self, cube: UnitCube, start: Array, restart: int) -> None:
         n = cube.dimensions
         if restart:
-            self._descend_from_random_points(cube)
+            self._descend_from_random_points(cube, cube.search.evaluations + _SHORT_DESCENTS * n)
         elif cube.search.budget <= _SMALL_BUDGET * n and n <= _MOST_GENES_FOR_A_SURROGATE:
             self._spend_a_small_budget(cube, start)
         else:
             if self.starts > 1:
                 start = self._best_of_several_descents(cube, start)
             half_the_budget = int(np.clip(cube.search.budget / n / 2, *_FIRST_DESCENT))
-            Slsqp(iterations=half_the_budget).descend(cube, start)
+            descent = Slsqp(iterations=half_the_budget).descend(cube, start)
+            if not descent.step and cube.search.check_noise():
+                while True:
+                    IpopCma().run_in_noise(cube, start)
+                    start = cube.best
+            if descent.is_constrained:  # their corners make many minima, which SLSQP finds soonest
+                self._descend_from_random_points(cube, half_the_budget * n)
             if cube.workers == 1 and is_separable(cube):  # its batches are too small to share
                 search_lines(cube)
 
@@ -164,8 +170,7 @@ class Portfolio(Restarting):
                 break
         return cube.best
 
-    def _descend_from_random_points(self, cube: UnitCube) -> None:
-        end = cube.search.evaluations + _SHORT_DESCENTS * cube.dimensions
+    def _descend_from_random_points(self, cube: UnitCube, end: float) -> None:
         local = Slsqp(iterations=_SHORT_DESCENT)
         while cube.search.evaluations < end:
             if not local.descend(cube, cube.rng.random(cube.dimensions)).step:

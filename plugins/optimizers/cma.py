@@ -10,12 +10,14 @@ from deap.cma import Strategy
 
 from toolkit import Array, PopulationOptimizer, Problem, State, Within
 
-from .restarts import Restarting, UnitCube
+from .restarts import INFEASIBLE, Restarting, UnitCube
 
 _SMALLEST_STEP = 1e-12
 _WORST_CONDITION = 1e7
 _LONGEST_STEP = 1e3
 _MOST_DOUBLINGS = 8
+_FIRST_NOISY_FACTOR = 1.5
+_NOISY_GROWTH = 20  # evaluations for each gene: the population grows with the root of their count
 
 
 class _Ordered(list[Array]):
@@ -30,6 +32,7 @@ class _Strategy(Strategy):
 
     C: Array
     sigma: float
+    lambda_: int
 
     @classmethod
     def restore(cls, attributes: State) -> Self:
@@ -133,25 +136,43 @@ class IpopCma(Restarting):
         strategy = _Strategy(start, self.sigma, lambda_=size)
         recent: deque[float] = deque(maxlen=10 + 30 * n // size)
         while strategy.is_moving and strategy.longest_step < _LONGEST_STEP:
-            normal = _mirrored_orthogonal_normal(size, n, cube.rng)
-            points = strategy.points(normal)
-            inside = points.clip(0, 1)
-            costs = cube.generation(inside)
-            # A point outside loses rank by its distance, or the search would drift along a bound.
-            outside = np.square((points - inside) / strategy.sigma).sum(axis=1) / strategy.C.trace()
-            ranking = (np.sort(costs).searchsorted(costs) / size + outside).argsort(kind="stable")
-            strategy.avoid(normal[ranking[strategy.mu :]])
-            strategy.tell(points[ranking])
-            recent.append(float(costs.min()))
+            recent.append(float(_advance(strategy, cube).min()))
             is_flat = math.isclose(min(recent), max(recent), rel_tol=1e-12)
             if is_flat and len(recent) == recent.maxlen:
                 return
+
+    def run_in_noise(self, cube: UnitCube, start: Array) -> None:
+        """Average the noise out over a population that grows, and recommend its centre."""
+        search, first = cube.search, self._first_population(cube) * _FIRST_NOISY_FACTOR
+        strategy = _Strategy(start, self.sigma)
+        while strategy.is_moving and strategy.longest_step < _LONGEST_STEP:
+            growth = math.sqrt(1 + search.evaluations / cube.dimensions / _NOISY_GROWTH)
+            strategy.lambda_ = cube.whole_batches(first * growth)
+            strategy.computeParams({})
+            costs = _advance(strategy, cube)
+            is_safe = np.median(costs) < INFEASIBLE  # or else the centre may break a constraint
+            search.recommended = cube.genes(strategy.centroid)[0] if is_safe else None
 
     def _first_population(self, cube: UnitCube) -> int:
         """Enlarge Hansen's usual size up to twofold, where the budget allows a wider look."""
         for_each_gene = cube.search.budget / cube.dimensions
         factor = np.clip(math.sqrt(for_each_gene / 250), 1, 2)
         return self.population or int((4 + 3 * math.log(cube.dimensions)) * factor)
+
+
+def _advance(strategy: _Strategy, cube: UnitCube) -> Array:
+    """Make one generation with the active update, and give its costs."""
+    size = strategy.lambda_
+    normal = _mirrored_orthogonal_normal(size, cube.dimensions, cube.rng)
+    points = strategy.points(normal)
+    inside = points.clip(0, 1)
+    costs = cube.generation(inside)
+    # A point outside loses rank by its distance, or the search would drift along a bound.
+    outside = np.square((points - inside) / strategy.sigma).sum(axis=1) / strategy.C.trace()
+    ranking = (np.sort(costs).searchsorted(costs) / size + outside).argsort(kind="stable")
+    strategy.avoid(normal[ranking[strategy.mu :]])
+    strategy.tell(points[ranking])
+    return costs
 
 
 def _mirrored_orthogonal_normal(count: int, n: int, rng: np.random.Generator) -> Array:

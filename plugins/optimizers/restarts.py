@@ -28,7 +28,8 @@ _DIFFERENCE_STEPS = (
     1e-4,
 )  # the larger are for values that are rounded, as printed ones are
 _STEPS_TO_STALL = 5
-_MARGIN = 1e-9  # inside each constraint, since SLSQP ends a rounding error to either side
+# SLSQP ends a little to either side of a constraint, so it aims inside: safely, and then closely.
+_MARGINS = 1e-9, 1e-13
 # SLSQP starts from a unit curvature, and corrects one that is too low sooner than one too high.
 # But constraints are made linear, which holds only for short steps.
 _FIRST_SLOPE, _FIRST_SLOPE_IF_CONSTRAINED = 1000, 1
@@ -56,11 +57,11 @@ class UnitCube:
         if problem.initial is None:
             self.start = self.rng.uniform(0.4, 0.6, self.dimensions)
         else:
-            self.start = self._points(problem.initial)
+            self.start = self.points(problem.initial)
 
     @property
     def best(self) -> Array:
-        return self.start if self.search.best_x is None else self._points(self.search.best_x)
+        return self.start if self.search.best_x is None else self.points(self.search.best_x)
 
     def costs(self, points: Array) -> Array:
         return self.search.evaluate(self.genes(points))
@@ -73,7 +74,7 @@ class UnitCube:
         return costs
 
     def snap(self, points: Array) -> Array:
-        return self._points(self.search.problem.snap(self.genes(points)))
+        return self.points(self.search.problem.snap(self.genes(points)))
 
     def genes(self, points: Array) -> Array:
         problem, points = self.search.problem, np.atleast_2d(points)
@@ -84,7 +85,7 @@ class UnitCube:
         genes[:], genes[:, self._free] = problem.lower, free
         return genes
 
-    def _points(self, genes: Array) -> Array:
+    def points(self, genes: Array) -> Array:
         return np.asarray((genes[..., self._free] - self._low) / (self._high - self._low))
 
     def latin_hypercube(self, size: int) -> Array:
@@ -208,6 +209,7 @@ class SlsqpDescent:
         self.point, self.cost = start, math.inf
         self.step = 0.0
         """That of the finite differences. It stays 0 if the function is too rough or flat."""
+        self.is_constrained = False
         self._cube = cube
         self._real = np.flatnonzero(cube.levels == 0)
         self._end = cube.search.evaluations + iterations * len(self._real)
@@ -219,16 +221,16 @@ class SlsqpDescent:
         """Descend, and again if a smaller step then serves, as it does where values get small."""
         while step := next(filter(self._is_linear, steps), None):
             self.step, steps = step, [smaller for smaller in steps if smaller < step]
-            self._run_slsqp(self.point[self._real])
+            for margin in _MARGINS if self.is_constrained else _MARGINS[:1]:
+                self._run_slsqp(self.point[self._real], margin)
 
-    def _run_slsqp(self, x: Array) -> None:
+    def _run_slsqp(self, x: Array, margin: float) -> None:
         scale = np.linalg.norm(self._slopes(x), axis=1)
         scale[scale == 0] = 1
-        is_constrained = len(scale) > 1
-        scale[0] /= _FIRST_SLOPE_IF_CONSTRAINED if is_constrained else _FIRST_SLOPE
+        scale[0] /= _FIRST_SLOPE_IF_CONSTRAINED if self.is_constrained else _FIRST_SLOPE
         constraints = {
             "type": "ineq",
-            "fun": lambda x: -self._values(x)[1:] / scale[1:] - _MARGIN,
+            "fun": lambda x: -self._values(x)[1:] / scale[1:] - margin,
             "jac": lambda x: -self._slopes(x)[1:] / scale[1:, np.newaxis],
         }
         minimize(
@@ -237,8 +239,8 @@ class SlsqpDescent:
             jac=lambda x: self._slopes(x)[0] / scale[0],
             method="SLSQP",
             bounds=Bounds(0, 1),
-            constraints=[constraints] if is_constrained else [],
-            options={"maxiter": 10_000, "ftol": 1e-12},
+            constraints=[constraints] if self.is_constrained else [],
+            options={"maxiter": 10_000, "ftol": min(margin, 1e-12)},
         )
 
     def _is_linear(self, step: float) -> bool:
@@ -283,6 +285,7 @@ class SlsqpDescent:
                 self.point, self.cost = points[costs.argmin()], costs.min()
             self._best_costs.extend([self.cost] * len(new))
             values = np.column_stack(cube.search.problem.constrained(genes, costs))
+            self.is_constrained |= values.shape[1] > 1
             if not (np.abs(values) < INFEASIBLE).all():
                 raise _DescentOver
             self._known.update(zip(new, values, strict=True))
