@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from toolkit.core.search.driver import Progress, Result, Search, Trials
     from toolkit.core.search.optimizer import Aim, Optimizer, PopulationOptimizer
     from toolkit.core.search.problem import Problem
-    from toolkit.core.threads import spans, thread_count, thread_map
+    from toolkit.core.threads import SeededGlobals, spans, thread_count, thread_map
     from toolkit.data.datasets import Dataset, DataSource, load_dataset
     from toolkit.data.forecasts import Forecast
     from toolkit.data.grids.windows import Fractions, NeighbourhoodScore
@@ -90,7 +90,7 @@ _EXPORTS = {
     "core.search.driver": ["Progress", "Result", "Search", "Trials"],
     "core.search.optimizer": ["Aim", "Optimizer", "PopulationOptimizer"],
     "core.search.problem": ["Problem"],
-    "core.threads": ["spans", "thread_count", "thread_map"],
+    "core.threads": ["SeededGlobals", "spans", "thread_count", "thread_map"],
     "data.datasets": ["DataSource", "Dataset", "load_dataset"],
     "data.forecasts": ["Forecast"],
     "data.grids.windows": ["Fractions", "NeighbourhoodScore"],

@@ -12,10 +12,9 @@ import numpy as np
 from deap import algorithms, base, gp, tools
 from scipy.special import logit
 
-from toolkit import Array, State, Task, configure
+from toolkit import Array, SeededGlobals, State, Task, configure
 
 from ..kernels.formulas import Candidates, TuningTable, tune_constants
-from ..optimizers.slots import SeededGlobals
 from .expressions import Factor, FactorSource, Grammar, Term, are_flags
 
 _MOST_SAMPLE_ROWS = 20_000

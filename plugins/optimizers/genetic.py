@@ -17,14 +17,22 @@ from deap import algorithms, tools
 from deap.base import Toolbox
 from numpy.random import Generator
 
-from toolkit import Array, PopulationOptimizer, Problem, Search, State, ToolkitError, Within
+from toolkit import (
+    Array,
+    PopulationOptimizer,
+    Problem,
+    Search,
+    SeededGlobals,
+    State,
+    ToolkitError,
+    Within,
+)
 
 from ..kernels import genetics
 from .slots import (
     SLOTS,
     ArraySlotted,
     Operator,
-    SeededGlobals,
     Selector,
     Slotted,
     Variation,

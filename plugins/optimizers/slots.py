@@ -1,8 +1,6 @@
 """Options that put an operator in a slot of a DEAP toolbox, as in `mate=cxBlend,mate.alpha=0.5`."""
 
 import inspect
-import random
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -12,7 +10,7 @@ import numpy as np
 from deap import base, tools
 from deap.base import Toolbox
 
-from toolkit import Array, Optimizer, ToolkitError
+from toolkit import Array, Optimizer, SeededGlobals, ToolkitError
 
 Selector = Callable[..., list[int]]
 Variation = Callable[..., tuple[list[float], ...]]
@@ -32,7 +30,6 @@ _UNSUITABLE = {
     "needs the crowding distances that selNSGA2 assigns": ("selTournamentDCD",),
 }
 _NEED_TWO_GENES = ("cxOnePoint", "cxTwoPoint", "cxTwoPoints", "mutShuffleIndexes")
-_global_generators = threading.Lock()
 
 Operator = StockOperator | str
 SLOTS = ("select", "mate", "mutate")
@@ -121,33 +118,6 @@ def _adapt(
     if slot == "select":
         return partial(_select, operator)
     return partial(_vary, operator, from_bounds)
-
-
-class SeededGlobals:
-    """Seeds `random` and `numpy.random`, from which DEAP draws, and restores them afterwards."""
-
-    def __init__(self, rng: np.random.Generator) -> None:
-        self._rng = rng
-
-    def __enter__(self) -> None:
-        seed = int(self._rng.integers(2**63))
-        _global_generators.acquire()
-        self._states = random.getstate(), np.random.get_state(legacy=False)  # noqa: NPY002
-        random.seed(seed)
-        np.random.seed(seed % 2**32)  # noqa: NPY002
-
-    def __exit__(self, *exception: object) -> None:
-        random.setstate(self._states[0])
-        np.random.set_state(self._states[1])  # noqa: NPY002
-        _global_generators.release()
-
-    def outside(self, function: Callable[[Array], Array], population: Array) -> Array:
-        """Call a user's function, which may draw numbers or start a search, with its own state."""
-        self.__exit__()
-        try:
-            return function(population)
-        finally:
-            self.__enter__()
 
 
 def _select(operator: Selector, costs: Array, count: int, rng: np.random.Generator) -> Array:

@@ -1,6 +1,7 @@
 """One thread pool for kernels that release the GIL, kept to this process's share of the cores."""
 
 import os
+import random
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 import joblib
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from toolkit.core.errors import ToolkitError
@@ -153,3 +155,36 @@ def using_threads(n_jobs: int | None) -> Iterator[None]:
             yield
     finally:
         _limit.reset(token)
+
+
+class SeededGlobals:
+    """A block in which `random` and `numpy.random`, from which DEAP draws, are seeded by `rng`.
+
+    They are restored afterwards, and only one thread has them at a time.
+    """
+
+    _lock = threading.RLock()
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self._rng = rng
+
+    def __enter__(self) -> "SeededGlobals":
+        seed = int(self._rng.integers(2**63))
+        self._lock.acquire()
+        self._states = random.getstate(), np.random.get_state(legacy=False)  # noqa: NPY002
+        random.seed(seed)
+        np.random.seed(seed % 2**32)  # noqa: NPY002
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        random.setstate(self._states[0])
+        np.random.set_state(self._states[1])  # noqa: NPY002
+        self._lock.release()
+
+    def outside(self, function: Callable[..., Outcome], *arguments: object) -> Outcome:
+        """Call a user's function, which may draw numbers or start a search, with its own state."""
+        self.__exit__()
+        try:
+            return function(*arguments)
+        finally:
+            self.__enter__()

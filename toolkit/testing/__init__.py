@@ -73,7 +73,8 @@ def faults(plugin: object, kind: str | None = None) -> list[str]:
             failures.append(f"{check_one.__name__.replace('_', ' ')}: {cause}")
     if _global_generators() != before:
         failures.append(
-            "global generators: it used random or numpy.random; use the rng it is given"
+            "global generators: it used random or numpy.random; use the rng it is given, or in an "
+            "optimizer call search.toolbox() first"
         )
     return failures
 

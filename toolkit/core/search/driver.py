@@ -1,18 +1,21 @@
 """The driver: it owns the limits, the best candidate or front so far, and checkpoints."""
 
 import math
+import operator
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import moocore
 import numpy as np
-from deap import tools
+from deap import base, tools
 
 from toolkit.core.arrays import Array, State
 from toolkit.core.runs.archive import Checkpoint
 from toolkit.core.search.problem import Individual, Problem, SearchOver, Weights, as_individuals
+from toolkit.core.threads import SeededGlobals
 
 HALL_OF_FAME_SIZE = 10
 _MOST_BATCHES_WAITING = 100
@@ -318,6 +321,9 @@ class Search:
         as a resumed search does not call it again. By default a good trial is varied.
     """
 
+    keeps_bounds = True
+    outside: Callable[..., Any] = operator.call
+    """Calls the user's code, with the global generators given back if a toolbox has them."""
     recommended: Array | None = None
     spare: Callable[[Trials, np.random.Generator], Array] | None = None
 
@@ -344,6 +350,7 @@ class Search:
         self._last_look: tuple[int, Array | None] = (0, None)
         self._idle = self._recorded = self._reported = 0
         self._submitted: list[Population] = []
+        self.at_exit = ExitStack()
 
     @property
     def budget(self) -> float:
@@ -355,7 +362,27 @@ class Search:
 
         Where there are several goals, each member has a row of costs.
         """
-        population = np.array(population, dtype=np.float64, ndmin=2, copy=None)
+        genes = np.array(population, dtype=np.float64, ndmin=2, copy=None)
+        return np.asarray(self.outside(self._evaluate, genes))
+
+    def toolbox(self) -> base.Toolbox:
+        """Make a DEAP toolbox like the problem's, within this search's limits, seed and record.
+
+        It seeds `random` and `numpy.random` until the search ends. An individual is clipped to the
+        bounds when it is evaluated, and gets values in the direction of its own fitness.
+        """
+        from toolkit.core.search.toolbox import DeapLoop
+
+        if self.outside is operator.call:
+            self.outside = self.at_exit.enter_context(SeededGlobals(self.rng)).outside
+            self.at_exit.callback(delattr, self, "outside")
+        loop, toolbox = DeapLoop(self), self.problem.toolbox()
+        self.at_exit.push(lambda error, *_: None if error else loop.end_generation())
+        toolbox.register("evaluate", loop.evaluate)
+        toolbox.register("map", loop.map)
+        return toolbox
+
+    def _evaluate(self, population: Array) -> Array:
         self.report()
         costs = []
         done = 0
@@ -537,6 +564,9 @@ class Search:
         self._last_look = saved["last_look"]
         state: State = saved["optimizer"]
         return state
+
+    def best(self) -> Population:
+        return self._record.best()
 
     def trace(self) -> Trace:
         return self._record.trace()

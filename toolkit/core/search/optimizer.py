@@ -86,7 +86,7 @@ class Optimizer(Plugin):
         return replace(self, callback=callback)
 
     def search(self, search: Search) -> None:
-        """Call `search.evaluate`, `submit` or `propose`, and draw only from `search.rng`."""
+        """Call `search.evaluate`, `submit` or `propose`, with `search.rng`; or use `toolbox`."""
         raise NotImplementedError("it does not define search()")
 
     def check_fitness(self, fitness: object) -> None:
@@ -143,8 +143,9 @@ class Optimizer(Plugin):
 
     def drive(self, search: Search) -> None:
         """Run a search until it finishes or reaches a limit."""
+        search.keeps_bounds = self.keeps_bounds
         try:
-            with blame(self.kind, self.name):
+            with blame(self.kind, self.name), search.at_exit:
                 self.search(search)
         except SearchOver as over:
             search.stop_reason = str(over)
