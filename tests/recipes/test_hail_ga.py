@@ -6,6 +6,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+import toolkit
+
 SMALL = "recipe hail-ga --hidden 1 --folds 2 --optimizer ga:generations=20"
 SHORT = f"{SMALL} --starts 2"
 
@@ -44,7 +46,7 @@ def test_only_differences_that_the_test_supports_are_counted(cli, generations, w
     fits = pd.DataFrame(result["runs"]).groupby(["fitness", "optimizer"])["fit"].apply(list)
     tests = [
         stats.ttest_ind(fits[score, "ga"], fits[score, "cg"], equal_var=False)
-        for score in ("frc", "csi", "hss")
+        for score in ("csi", "hss", "frc")
     ]
     assert [np.sign(test.statistic) * (test.pvalue < 0.05) for test in tests] == wins
     assert conclusion in result["conclusions"][0]
@@ -80,6 +82,48 @@ def test_a_users_classes_are_given_no_order(cli):
     assert "--classes" in cli.error(f"{line} --fitness gerrity")
 
 
+def test_a_cell_without_skill_is_shown_as_such_and_counts_for_neither(cli):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(1000, 3)), columns=["a", "b", "c"])
+    table["y"] = (rng.random(len(table)) < 0.05).astype(int)
+    table.to_csv("noise.csv", index=False)
+    result = cli.json(f"{SHORT} --data noise.csv --target y --fitness frc,csi --jobs 1")
+    share = table["y"].mean()
+    assert [row["no_skill"] for row in result["fit"]] == pytest.approx([1 - share, share])
+    (conclusion,) = result["conclusions"]
+    assert conclusion.startswith("Not counted")
+
+
+def test_more_models_and_optimizers_join_without_moving_the_others(cli):
+    line = "recipe hail-ga --data hail --fitness csi --folds 2 --starts 2 --jobs 1"
+    line += " --optimizer ga:generations=5"
+    (alone,) = cli.json(f"{line} --hidden 2")["fit"]
+    assert (alone["paper_ga"], alone["paper_cg"]) == (0.50370, 0.49970)
+    more = "--optimizer ga:generations=2,eaSimple:generations=2 --model linear,mlp --hidden 1,2"
+    rows = cli.json(f"{line} {more} --out run")["fit"]
+    assert alone | {"optimizer": "ga:generations=5"} in rows
+    table = pd.read_csv("run/fit.csv")
+    assert list(table["model"]) == ["linear", "mlp:hidden=1", "mlp:hidden=2"]
+    assert {"ga:generations=5", "ga:generations=2", "eaSimple", "CG"} <= set(table.columns)
+
+
+def test_a_model_without_a_gradient_runs_without_cg(cli):
+    class Weakest(toolkit.ParametricModel):
+        name = "weakest"
+
+        def bounds(self, features):
+            return np.full(features, -3.0), np.full(features, 3.0)
+
+        def predict(self, parameters, X):
+            return (X - parameters).min(axis=1)
+
+    toolkit.register(Weakest)
+    line = "--data hail --fitness csi --folds 2 --starts 1 --jobs 1 --optimizer ga:generations=3"
+    result = cli.json(f"recipe hail-ga {line} --model weakest")
+    assert {run["optimizer"] for run in result["runs"]} == {"ga"}
+    assert result["conclusions"] == ["CG cannot train weakest, which has no gradient."]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -88,6 +132,9 @@ def test_a_users_classes_are_given_no_order(cli):
         ("--fitness mae", "table score"),
         ("--optimizer w1", "member predictions"),
         ("--optimizer ga:populaton=5", "population"),
+        ("--model forest", "fits itself"),
+        ("--model linear --hidden 3", "--hidden"),
+        ("--hidden 2,many", "--hidden"),
         ("--starts 0", "--starts"),
         ("--nonsense", "No such option"),
     ],

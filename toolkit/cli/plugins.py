@@ -10,7 +10,13 @@ import click
 from toolkit.core.errors import ToolkitError
 from toolkit.core.registry.catalogue import Entry, catalogue
 from toolkit.core.registry.hooks import HOOK_OF_KIND
-from toolkit.core.registry.plugin import blame, first_line, format_options, format_value
+from toolkit.core.registry.plugin import (
+    blame,
+    first_line,
+    format_options,
+    format_value,
+    split_specs,
+)
 from toolkit.core.runs.archive import atomic_write
 from toolkit.reports import terminal
 from toolkit.reports.files import strict_json
@@ -152,6 +158,22 @@ def check(names: tuple[str, ...], kind: str | None, as_json: bool) -> None:
         raise ToolkitError(f"These failed: {', '.join(map(str, failed + catalogue.skipped))}.")
 
 
+def _taking_commas(option: click.Parameter) -> click.Parameter:
+    """Let an option whose default is listed with commas be given that way too."""
+    default = option.to_info_dict()["default"]
+    is_list = option.multiple and option.nargs == 1 and isinstance(default, list | tuple)
+    if not is_list or len(default) < 2:
+        return option
+
+    def split_and_cast(ctx: click.Context, value: Any) -> Any:
+        parts = [split_specs([item]) if isinstance(item, str) else [item] for item in value]
+        return option.type_cast_value(ctx, [part for listed in parts for part in listed])
+
+    splitting = copy.copy(option)
+    vars(splitting)["type_cast_value"] = split_and_cast
+    return splitting
+
+
 class _Recipes(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(catalogue.entries("recipe"))
@@ -159,6 +181,7 @@ class _Recipes(click.Group):
     def get_command(self, ctx: click.Context, name: str) -> click.Command:
         registered = catalogue.find("recipe", name).plugin
         command: click.Command = copy.copy(registered)
+        command.params = list(map(_taking_commas, registered.params))
         if registered.callback:
 
             def blamed(*args: Any, **options: Any) -> Any:

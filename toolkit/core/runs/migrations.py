@@ -29,12 +29,14 @@ def repeat_by(manifest: Manifest) -> Manifest:
     return manifest
 
 
-def keep_settings(manifest: Manifest) -> Manifest:
-    """Version 4 changed what the units hold and how the data is hashed, but no setting."""
+def repeat_optimizer(manifest: Manifest) -> Manifest:
+    """Up to version 3 hail-ga had one optimizer. Units and the data's digest changed too."""
+    if manifest["command"] == "hail-ga":
+        manifest["settings"]["optimizer"] = [manifest["settings"]["optimizer"]]
     return manifest
 
 
-FORMAT = Format("toolkit-run", [repeat_options, repeat_by, keep_settings])
+FORMAT = Format("toolkit-run", [repeat_options, repeat_by, repeat_optimizer])
 
 
 def is_of_another_release(manifest: Manifest) -> bool:
