@@ -2,10 +2,11 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations, product
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -33,8 +34,9 @@ REPEATS = 100
 VALIDATION_ROWS = 10
 MODELS = ("bagged-ols", "bagged-mlp", "bagged-trees")
 GAS = ("ga1", "ga2", "ga3", "ga4")
-WEIGHTINGS = ("w1", "w2", "w3", "w4", *GAS)
-DISCUSSED = ("w1", "w2", "w3", "w4", "ga1")
+FORMULAS = ("w1", "w2", "w3", "w4")
+WEIGHTINGS = (*FORMULAS, *GAS)
+DISCUSSED = (*FORMULAS, "ga1")
 TABLE_4 = {  # validation MAE of OLS, then of bagged OLS under each of DISCUSSED
     "computer": (42.34, 41.71, 40.60, 40.60, 41.94, 40.70),
     "concrete": (8.76, 8.77, 8.77, 8.75, 8.75, 8.69),
@@ -51,9 +53,13 @@ _ONE_FIT_TO_ALL_ROWS = "bagged-ols:members=1,bootstrap=false"
 Cell = tuple[str, str]
 """A data set's name, and a model."""
 
-_SIGNIFICANT_SHARE = 0.1
+_SIGNIFICANCE = 0.05
+_ALIKE_WITHIN = 0.05  # of the MAE
+_MOST_EXCEPTIONS = 0.1  # of the cases, to a claim of no difference: chance gives a twentieth
 
 _MEASURES = ("rse", "mae")
+_LONGEST_LEVEL_LABEL = 6
+_LINE_STYLES = dict.fromkeys(FORMULAS, "--") | dict.fromkeys(GAS, "-")
 _FULL_COLOUR = 2.0  # doublings: a quarter of OLS's error, or four times it
 
 _SPLITS_PER_UNIT = 5
@@ -158,11 +164,15 @@ class SplitResults:
         """How far a mean is above a reference, as a fraction of it."""
         return self.mean(measure, cell, weighting) / reference - 1 if reference else np.nan
 
-    def mae_difference(self, cell: Cell, weighting: str, other: str) -> Estimate:
+    def mae_difference(self, cell: Cell, weighting: str, other: str, tests: int = 1) -> Estimate:
         """Paired by split, against another weighting or against `OLS`."""
         reference = self.values("mae", (cell[0], OLS) if other == OLS else cell, other)
+        return self.interval(cell, self.values("mae", cell, weighting) - reference, tests)
+
+    def interval(self, cell: Cell, differences: Array, tests: int = 1) -> Estimate:
+        """The mean over the splits, with a 95% interval that holds for so many `tests` at once."""
         share = float(np.mean([split["held_out_share"] for split in self._splits[cell]]))
-        return over_repeated_splits(self.values("mae", cell, weighting) - reference, share)
+        return over_repeated_splits(differences, share, 1 - _SIGNIFICANCE / tests)
 
 
 # The study's tables, figures and findings.
@@ -184,7 +194,8 @@ def _report(study: SplitResults) -> Report:
         Sheet("results", "Every mean", results, shown=False),
     ]
     document = {"results": results, "findings": tested, "repeats": study.repeats}
-    return Report("Weighting bagged regression models", parts, list(map(str, tested)), document)
+    conclusions = [_HOW_JUDGED, *map(str, tested)]
+    return Report("Weighting bagged regression models", parts, conclusions, document)
 
 
 def _result(study: SplitResults, cell: Cell, weighting: str) -> dict[str, Any]:
@@ -206,7 +217,7 @@ def _table_4(study: SplitResults) -> list[Sheet]:
     rows: list[dict[str, Any]] = []
     for name in names:
         measured = {
-            weighting.upper(): study.mean("mae", (name, "bagged-ols"), weighting)
+            _label(weighting): study.mean("mae", (name, "bagged-ols"), weighting)
             for weighting in _shown_weightings(study)
         }
         printed = dict(zip(headings, TABLE_4[name], strict=True))
@@ -230,7 +241,7 @@ def _against_the_mean(study: SplitResults) -> Sheet:
         row: dict[str, Any] = {"data set": cell[0], "members": cell[1], "W1 MAE": f"{plain:.4g}"}
         for weighting in _shown_weightings(study)[1:]:
             difference = vars(study.mae_difference(cell, weighting, "w1")).values()
-            row[weighting.upper()] = Estimate(
+            row[_label(weighting)] = Estimate(
                 *(100 * end / (plain or np.nan) for end in difference)
             )
         rows.append(row)
@@ -254,7 +265,7 @@ def _distance_from_exact(study: SplitResults) -> list[Sheet]:
 
     others = [weighting for weighting in study.weightings if weighting != "exact"]
     rows = [
-        {"members": model} | {weighting.upper(): excess(model, weighting) for weighting in others}
+        {"members": model} | {_label(weighting): excess(model, weighting) for weighting in others}
         for model in study.models
     ]
     title = "Training RSE above that of the exact weights, in percent"
@@ -262,91 +273,115 @@ def _distance_from_exact(study: SplitResults) -> list[Sheet]:
 
 
 # Each of the paper's conclusions, tested on the validation MAE by a rule fixed in advance.
-#
-# "Mostly" means in more than half of the cases. "No difference" means that at most a tenth of the
-# paired 95% intervals exclude zero: chance alone gives a twentieth.
+
+_HOW_JUDGED = (
+    "Paired 95% intervals put each case for a claim, against it, or neither. A case is a data set "
+    f"with a kind of member, and alike means surely within {_ALIKE_WITHIN:.0%} of the MAE."
+)
+FOR, AGAINST, UNDECIDED = 1, -1, 0
+_HELD = {"Held": True, "Did not hold": False}
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One of the paper's claims, and what this run says of it."""
+    """A claim, and what this run says of it."""
 
     claim: str
-    held: bool | None
-    """None where this run cannot test the claim."""
+    verdict: str
+    """Held, Did not hold, Cannot tell, or Not tested if the run lacks what it takes."""
     evidence: str
+    held: bool | None = None
 
     def __str__(self) -> str:
-        verdict = {True: "Held", False: "Did not hold", None: "Not tested"}[self.held]
-        return f"{verdict}: {self.claim}. {self.evidence}."
+        return f"{self.verdict}: {self.claim}. {self.evidence}."
 
 
 def findings(study: SplitResults) -> list[Finding]:
-    """Test each of the paper's claims."""
-    against_ols = [study.mae_difference(cell, "w1", OLS) for cell in study.cells]
-    against_mean = [
-        study.mae_difference(cell, weighting, "w1")
-        for cell in study.cells
-        for weighting in DISCUSSED[1:]
-    ]
+    """Test each of the paper's claims, and then each weighting that the user added."""
+    added = [name for name in study.weightings if name not in (*WEIGHTINGS, "exact")]
     return [
-        _mostly_lower("aggregation mostly beats OLS", "W1's MAE", against_ols),
-        _mostly_lower("weighting beats the plain mean", "The MAE of W2-W4 or GA1", against_mean),
+        _beats("aggregation mostly beats OLS", study, ["w1"], OLS),
+        _beats("weighting beats the plain mean", study, DISCUSSED[1:], "w1"),
         _alike("the weightings do not differ significantly", study, DISCUSSED),
         _ga_is_best(study),
         _alike("GA1 to GA4 are alike", study, GAS),
         _trees_are_worst(study),
+        *(
+            _beats(f"{_label(weighting)} mostly beats {_label(rival)}", study, [weighting], rival)
+            for weighting, rival in product(added, ("w1", "ga1"))
+        ),
     ]
 
 
-def _mostly_lower(claim: str, subject: str, differences: list[Estimate]) -> Finding:
-    lower = sum(difference.value < 0 for difference in differences)
-    signs = [difference.sign for difference in differences]
+def _judge(claim: str, cases: list[int], refuted: bool = False, remark: str = "") -> Finding:
+    """A claim holds if most cases are for it, and fails if half are against it."""
+    supporting, opposing = cases.count(FOR), cases.count(AGAINST)
+    if refuted or opposing >= len(cases) / 2:
+        verdict = "Did not hold"
+    elif supporting > len(cases) / 2:
+        verdict = "Held"
+    else:
+        verdict = "Cannot tell"
     evidence = (
-        f"{subject} is lower in {lower} of {len(differences)} cases: clearly lower in "
-        f"{signs.count(-1)}, and clearly higher in {signs.count(1)}"
+        f"Cases: {supporting} for, {opposing} against, {cases.count(UNDECIDED)} undecided{remark}"
     )
-    return Finding(claim, lower > len(differences) / 2, evidence)
+    return Finding(claim, verdict, evidence, _HELD.get(verdict))
 
 
-def _alike(claim: str, study: SplitResults, weightings: Iterable[str]) -> Finding:
-    if study.repeats < 2:
-        return Finding(claim, None, "It takes at least two splits")
-    pairs = list(combinations(weightings, 2))
-    clear = [study.mae_difference(cell, *pair).sign != 0 for cell in study.cells for pair in pairs]
-    means = np.array(
-        [[study.mean("mae", cell, weighting) for weighting in weightings] for cell in study.cells]
-    )
-    spread = np.median(np.ptp(means, axis=1) / np.where(means.all(axis=1), means.min(axis=1), 1))
-    evidence = (
-        f"{sum(clear)} of {len(clear)} pairs differ clearly, and the median gap from best to "
-        f"worst is {spread:.1%}"
-    )
-    return Finding(claim, bool(np.mean(clear) <= _SIGNIFICANT_SHARE), evidence)
+def _beats(claim: str, study: SplitResults, weightings: Sequence[str], rival: str) -> Finding:
+    pairs = product(study.cells, weightings)
+    return _judge(claim, [-study.mae_difference(cell, name, rival).sign for cell, name in pairs])
+
+
+def _alike(claim: str, study: SplitResults, weightings: Sequence[str]) -> Finding:
+    """Finding no difference is not enough: the intervals must rule out one that matters."""
+    pairs, cases, gaps = list(combinations(weightings, 2)), [], []
+    for cell in study.cells:
+        means = [study.mean("mae", cell, weighting) for weighting in weightings]
+        gaps.append(np.ptp(means) / (min(means) or 1))
+        margin = _ALIKE_WITHIN * min(means)
+        differences = [study.mae_difference(cell, *pair) for pair in pairs]
+        if all(-margin <= gap.low and gap.high <= margin for gap in differences):
+            cases.append(FOR)
+        elif any(study.mae_difference(cell, *pair, len(pairs)).sign for pair in pairs):
+            cases.append(AGAINST)
+        else:
+            cases.append(UNDECIDED)
+    refuted = cases.count(AGAINST) > _MOST_EXCEPTIONS * len(cases)
+    remark = f"; the median gap from best to worst is {np.median(gaps):.1%}"
+    return _judge(claim, cases, refuted, remark)
+
+
+def _is_lowest(study: SplitResults, cell: Cell, differences: list[Array]) -> int:
+    """For, if each difference is clearly below zero. Against, if any is clearly above it."""
+    if all(study.interval(cell, by_split).sign < 0 for by_split in differences):
+        return FOR
+    if any(study.interval(cell, by_split, len(differences)).sign > 0 for by_split in differences):
+        return AGAINST
+    return UNDECIDED
 
 
 def _ga_is_best(study: SplitResults) -> Finding:
-    best = [
-        min(DISCUSSED, key=lambda weighting: study.mean("mae", cell, weighting))
-        for cell in study.cells
-    ]
-    evidence = (
-        f"GA1 has the lowest MAE of W1-W4 and GA1 in {best.count('ga1')} of {len(best)} cases"
-    )
-    return Finding("the GA is mostly best", best.count("ga1") > len(best) / 2, evidence)
+    cases = []
+    for cell in study.cells:
+        ga = study.values("mae", cell, "ga1")
+        differences = [ga - study.values("mae", cell, formula) for formula in FORMULAS]
+        cases.append(_is_lowest(study, cell, differences))
+    return _judge("the GA is mostly best", cases)
 
 
 def _trees_are_worst(study: SplitResults) -> Finding:
     claim = "trees are the worst members"
     trees = [model for model in study.models if model.partition(":")[0] == "bagged-trees"]
-    if not trees or len(trees) == len(study.models):
-        return Finding(claim, None, "It takes bagged-trees and another kind of member")
-    worst = sum(
-        max(study.models, key=lambda model: study.mean("mae", (name, model), "w1")) in trees
-        for name in study.names
-    )
-    evidence = f"Under W1 they have the highest MAE on {worst} of {len(study.names)} data sets"
-    return Finding(claim, worst > len(study.names) / 2, evidence)
+    others = [model for model in study.models if model not in trees]
+    if not trees or not others:
+        return Finding(claim, "Not tested", "It takes bagged-trees and another kind of member")
+    cases = []
+    for name, tree_model in product(study.names, trees):
+        of_trees = study.values("mae", (name, tree_model), "w1")
+        differences = [study.values("mae", (name, model), "w1") - of_trees for model in others]
+        cases.append(_is_lowest(study, (name, tree_model), differences))
+    return _judge(claim, cases)
 
 
 # The paper's Figures 2 and 3, with sizes as well as signs, and the spread of the weights.
@@ -355,6 +390,11 @@ def _trees_are_worst(study: SplitResults) -> Finding:
 def _shown_weightings(study: SplitResults) -> list[str]:
     """As in the paper, GA1 stands for GA2 to GA4."""
     return [weighting for weighting in study.weightings if weighting not in GAS[1:]]
+
+
+def _label(weighting: str) -> str:
+    """The paper's are in capitals, and any other is as the user wrote it."""
+    return weighting.upper() if weighting in (*WEIGHTINGS, "exact") else weighting
 
 
 def _ols_charts(study: SplitResults) -> list[Chart]:
@@ -367,9 +407,10 @@ def _ols_charts(study: SplitResults) -> list[Chart]:
         names = [dataset.name for dataset in study.datasets if dataset.simulated == simulated]
         if names:
             title = f"Figure {number}: against OLS, on {'simulated' if simulated else 'real'} data"
+            shown = _shown_weightings(study)
             size = (
-                1.9 + 0.43 * len(study.models) * len(_shown_weightings(study)),
-                1 + 0.5 * len(names),
+                1.9 + 0.43 * len(study.models) * len(shown),
+                0.7 + 0.06 * max(map(len, shown)) + 0.5 * len(names),
             )
             charts.append(Chart(f"figure{number}", title, partial(_grid, study, names), note, size))
     return charts
@@ -378,6 +419,8 @@ def _ols_charts(study: SplitResults) -> list[Chart]:
 def _grid(study: SplitResults, names: Sequence[str], figure: "Figure") -> None:
     rows = [(name, measure) for name in names for measure in _MEASURES]
     weightings = _shown_weightings(study)
+    labels = list(map(_label, weightings))
+    rotation = 90 if max(map(len, labels)) > _LONGEST_LEVEL_LABEL else 0
     panels = figure.subplots(1, len(study.models), sharey=True, squeeze=False)[0]
     for axes, model in zip(panels, study.models, strict=True):
         excess = np.array(
@@ -396,9 +439,7 @@ def _grid(study: SplitResults, names: Sequence[str], figure: "Figure") -> None:
             ink = "white" if abs(colours[row, column]) > 0.7 else "black"
             axes.text(column, row, _percent(value), ha="center", va="center", size=7, color=ink)
         axes.hlines(np.arange(1.5, len(rows) - 1, 2), -0.5, len(weightings) - 0.5, "white", lw=2)
-        axes.set_xticks(
-            range(len(weightings)), [weighting.upper()[:6] for weighting in weightings], size=7.5
-        )
+        axes.set_xticks(range(len(weightings)), labels, size=7.5, rotation=rotation)
         axes.set_yticks(
             range(len(rows)), [f"{name[:20]}  {measure.upper()}" for name, measure in rows], size=8
         )
@@ -422,21 +463,29 @@ def _weight_chart(study: SplitResults) -> Chart:
             for number, weighting in enumerate(study.weightings):
                 splits = [study.values("weights", (name, model), weighting) for name in study.names]
                 weights = np.concatenate(splits).mean(axis=0)
-                style = "--" if weighting.startswith("w") else "-"
+                style = _LINE_STYLES.get(weighting, ":")
                 ranks = np.arange(1, len(weights) + 1)
                 lines += axes.plot(ranks, weights, style, color=f"C{number}", linewidth=1.2)
             axes.set(title=model, xlabel="Members, heaviest first")
         panels[0].set(ylabel="Mean weight", ylim=(0, None))
-        figure.legend(lines, map(str.upper, study.weightings), loc="outside right center")
+        figure.legend(lines, map(_label, study.weightings), loc="outside right center")
 
     note = "Each split's weights are sorted, and then averaged over the splits and the data sets."
     size = (1.6 + 2.6 * len(study.models), 3.2)
     return Chart("weights", "The spread of the weights", draw, note, size)
 
 
+def _sources(texts: Sequence[str]) -> list[str]:
+    """Split lists at their commas, but not the name of a file that has one."""
+    parts = [[text] if Path(text).exists() else text.split(",") for text in texts]
+    return list(dict.fromkeys(source.strip() for sources in parts for source in sources))
+
+
 @click.command("ensemble-ga")
 @click.option("--data", multiple=True, help="A data set, or a file.  [default: the paper's 15]")
-@experiment.specs_option("--models", default=MODELS, help="The kinds of member.")
+@experiment.specs_option(
+    "--model", "--models", "models", default=MODELS, help="The kinds of member."
+)
 @click.option("--repeats", type=click.IntRange(1), help="Random splits.  [default: 100]")
 @click.option("--quick", is_flag=True, help=f"A first look, with {_QUICK_REPEATS} splits.")
 @click.option("--fitness", default="se", show_default=True, help="What searches minimise.")
@@ -462,7 +511,7 @@ def ensemble_ga(
         method.resolve(configure("target", "number"))  # refuses a wrong pairing before any work
 
     datasets = []
-    for source in dict.fromkeys(data or DATASETS):
+    for source in _sources(data) or DATASETS:
         dataset, notes = experiment.open_data(
             source, selection, reading, events=False, seed=run.seed
         )

@@ -34,16 +34,29 @@ def test_a_users_file_score_and_weighting(cli):
     assert result["results"][-1]["weighting"] == "greedy"
 
 
+def test_added_weightings_are_judged_and_lists_take_commas(cli):
+    line = "--data iris-setosa,iris-virginica --model bagged-ols --repeats 1 --jobs 1"
+    result = cli.json(f"recipe ensemble-ga {line} --optimizer greedy --optimizer ga:generations=2")
+    assert {row["dataset"] for row in result["results"]} == {"iris-setosa", "iris-virginica"}
+    verdicts = {finding["claim"]: finding["verdict"] for finding in result["findings"]}
+    assert verdicts["greedy mostly beats W1"] == "Cannot tell"
+    assert verdicts["ga:generations=2 mostly beats GA1"] == "Cannot tell"
+
+
+YES, NO, OPEN = "Held", "Did not hold", "Cannot tell"
+
+
 @pytest.mark.parametrize(
-    ("ols", "ga", "trees", "held"),
+    ("ols", "ga", "trees", "spread", "verdicts"),
     [
-        (3, -0.01, 1, [True, True, True, True, True, True]),
-        (0, 0.5, -0.5, [False, False, False, False, True, False]),
+        (3, -0.02, 1, 0.001, [YES] * 6),
+        (0, 0.5, -0.5, 0.001, [NO, NO, NO, NO, YES, NO]),
+        (1.2, -0.1, 0.1, 1, [OPEN, OPEN, OPEN, OPEN, OPEN, YES]),  # signs alone decide nothing
     ],
 )
-def test_findings_follow_the_results(ols, ga, trees, held):
+def test_findings_follow_the_paired_tests(ols, ga, trees, spread, verdicts):
     rng = np.random.default_rng(0)
-    noise = rng.normal(0, 0.1, (50, 8))
+    noise = rng.normal(0, spread, (50, 8))
     noise -= noise.mean(axis=0)
     by_weighting = np.array([0, *[ga / 2] * 3, *[ga] * 4])
     errors = {"ols": ols + 0 * noise, "bagged-ols": 1 + by_weighting + noise}
@@ -56,4 +69,4 @@ def test_findings_follow_the_results(ols, ga, trees, held):
     study = SplitResults(
         [Dataset(None, None, name="d")], list(errors)[1:], ensemble_ga.WEIGHTINGS, splits
     )
-    assert [finding.held for finding in findings(study)] == held
+    assert [finding.verdict for finding in findings(study)] == verdicts
