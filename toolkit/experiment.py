@@ -8,6 +8,7 @@ from toolkit.cli.options import (
     table_options,
 )
 from toolkit.cli.run import Run
+from toolkit.cli.searches import read_problem
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.models.folds import Fold
 from toolkit.data.datasets import LARGE_TABLE_ROWS
@@ -54,6 +55,7 @@ __all__ = [
     "performance_diagram",
     "pooled",
     "predict_fold",
+    "read_problem",
     "read_table",
     "reading_options",
     "rows_of",

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
-from typing import TypedDict, cast
+from typing import Any, TypedDict, cast
 
 import click
 import numpy as np
@@ -46,6 +46,17 @@ def _one_job_by_default(command: click.Command) -> click.Command:
     return command
 
 
+def _functions(
+    problem: ProblemFile, read: Callable[[Path], ArrayLike], trials: Path
+) -> tuple[Function, list[Function], float | None]:
+    """Give the file's function or program, its constraints, and the search's timeout."""
+    entries = problem.entries
+    constraints = [problem.function("constraints", name) for name in entries.get("constraints", [])]
+    if "command" in entries:  # which keeps its own timeout
+        return problem.program(read, trials), constraints, None
+    return problem.function("function", entries["function"]), constraints, entries.get("timeout")
+
+
 @contextmanager
 def _searching(
     problem: ProblemFile, run: Run, read: Callable[[Path], ArrayLike], optimizer: str = "auto"
@@ -57,15 +68,7 @@ def _searching(
         chosen = with_budget(entries.get("optimizer", optimizer), **limits)
     has_jobs = click.get_current_context().get_parameter_source("jobs") != ParameterSource.DEFAULT
     with redirect_stdout(sys.stderr), warnings.catch_warnings():
-        function: Function
-        if "command" in entries:  # which keeps its own timeout
-            function, timeout = problem.program(read, folder / "trials"), None
-        else:
-            function = problem.function("function", entries["function"])
-            timeout = entries.get("timeout")
-        constraints = [
-            problem.function("constraints", name) for name in entries.get("constraints", [])
-        ]
+        function, constraints, timeout = _functions(problem, read, folder / "trials")
         options = _SearchOptions(
             optimizer=chosen,
             seed=run.seed,
@@ -86,6 +89,36 @@ def _searching(
 _OPTIMIZE_KEYS = {
     "maximize": Key(bool | list[bool], "true or false, or a list with one for each goal")
 }
+
+
+def read_problem(path: Path, trials: Path) -> dict[str, Any]:
+    """Read the problem in a file for `toolkit optimize`, apart from how it is to be searched.
+
+    Parameters
+    ----------
+    path : Path
+    trials : Path
+        Where a program's trials get their folders.
+
+    Returns
+    -------
+    dict
+        For `toolkit.optimize`: function, bounds, constraints, start, maximize, timeout and
+        evaluations.
+    """
+    problem = ProblemFile(path, _OPTIMIZE_KEYS)
+    maximize = problem.entries.get("maximize", False)
+    read = partial(read_values, np.size(maximize))
+    function, constraints, timeout = _functions(problem, read, trials)
+    return {
+        "function": function,
+        "bounds": problem.bounds,
+        "constraints": constraints,
+        "start": problem.start or None,
+        "maximize": maximize,
+        "timeout": timeout,
+        "evaluations": problem.entries.get("evaluations"),
+    }
 
 
 @_one_job_by_default
