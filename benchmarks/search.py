@@ -1,0 +1,341 @@
+"""The default search beside pymoo, pycma, CatCMAwM and Optuna, on each kind of problem.
+
+python benchmarks/search.py [SUITE ...] [--solvers auto,pycma] [--instance 1] [--every 1]
+
+It needs the `benchmarks` extra, and PyTorch for Optuna's GPSampler. A score runs from 0 to 1. With
+one goal it is the share of targets reached, which are five to a factor of ten above the minimum.
+With several it is the hypervolume of all trials, over the most that is possible. `--every 4` takes
+every fourth problem of each suite. A solver is left out of a suite that it is not made for.
+"""
+
+import argparse
+import heapq
+import math
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import chdir, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count, islice, product
+
+import cocoex
+import moocore
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import toolkit
+
+TOLERANCE = 1e-6  # of a constraint
+
+
+class Spent(BaseException):
+    """Ends a solver. It is not an Exception, which a solver might swallow."""
+
+
+@dataclass(eq=False)
+class Task:
+    """A problem that keeps its true values. Its minimum is 0, and several goals span 0 to 1."""
+
+    function: Callable
+    lower: np.ndarray
+    upper: np.ndarray
+    budget: int
+    targets: np.ndarray | None = None
+    kinds: str = ""
+    """A letter for each parameter: r for a real one, i for an integer and c for a choice."""
+    constraints: Callable | None = None
+    noise: Callable | None = None
+    goals: int = 1
+    hypervolume: float = 1.0
+    workers: int = 1
+    values: list = field(default_factory=list)
+
+    def __post_init__(self):
+        self.lower, self.upper = np.array([self.lower, self.upper], float)
+        self.kinds = self.kinds or "r" * len(self.lower)
+
+    def __call__(self, x):
+        if len(self.values) >= self.budget:
+            raise Spent
+        x = np.asarray(x)
+        value = self.function(x)
+        is_feasible = not self.constraints or max(self.constraints(x)) <= TOLERANCE
+        self.values.append(value if is_feasible else np.inf)
+        if self.noise:
+            return self.noise(value)
+        if self.goals > 1:
+            return tuple(value)
+        if self.values[-1] <= self.targets[-1]:
+            raise Spent
+        return value
+
+    def score(self, recommended):
+        if self.goals > 1:
+            return moocore.hypervolume(self.values, ref=[1.1] * self.goals) / self.hypervolume
+        least = self.function(recommended) if self.noise else np.nanmin(self.values)
+        return np.mean(least <= self.targets)
+
+
+# The suites. Each takes the number of an instance, and yields tasks.
+
+
+def decades(top, bottom):
+    return np.logspace(top, bottom, 5 * (top - bottom) + 1)
+
+
+def above_minimum(problem, minimum):
+    return lambda x: float(problem(x)) - minimum
+
+
+def bbob_function(number, n, instance):
+    problem = cocoex.BareProblem("bbob", number, n, instance)
+    return above_minimum(problem, problem.best_value()), problem.best_parameter()
+
+
+def bbob(instance, dimensions, trials, targets, numbers=range(1, 25), **options):
+    """Two instances of each function, with so many trials for each dimension."""
+    for n, offset, number in product(dimensions, (0, 1), numbers):
+        function, _ = bbob_function(number, n, instance + offset)
+        yield Task(function, [-5] * n, [5] * n, trials * n, targets, **options)
+
+
+def noisy(instance, trials):
+    """With 10% of log-normal noise, and normal noise of 1. The recommended point counts."""
+    numbers = 1, 2, 6, 7, 8, 13, 14, 15, 17, 21
+    for seed, task in enumerate(bbob(instance, [4], trials, decades(3, -2), numbers)):
+        task.noise = partial(add_noise, np.random.default_rng([instance, seed]))
+        yield task
+
+
+def add_noise(rng, value):
+    return value * rng.lognormal(0, 0.1) + rng.normal()
+
+
+def coco(suite, n, instance):
+    """Yield each problem of a suite, and its function less its minimum."""
+    problems = cocoex.Suite(suite, f"instances: {instance}", f"dimensions: {n}")
+    for index in range(len(problems)):
+        problem = problems.get_problem(index)
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            problem._best_parameter("print")
+            minimum = problem(np.loadtxt("._bbob_problem_best_parameter.txt"))
+        yield problem, above_minimum(problem, minimum)
+
+
+def integers(instance, n=10):
+    for problem, function in coco("bbob-mixint", n, instance):
+        kinds = ("i" * problem.number_of_integer_variables).ljust(n, "r")
+        bounds = problem.lower_bounds, problem.upper_bounds
+        yield Task(function, *bounds, 200 * n, decades(2, -8), kinds)
+
+
+def constrained(instance, n=5):
+    for problem, function in coco("bbob-constrained", n, instance):
+        bounds = problem.lower_bounds, problem.upper_bounds
+        yield Task(function, *bounds, 100 * n, decades(2, -6), constraints=problem.constraint)
+
+
+def fronts(instance, budget, n=6):
+    """ZDT and DTLZ problems over their true fronts, and tuples of BBOB's over the whole box."""
+    from pymoo.problems import get_problem
+
+    for name, goals in ("zdt1", 2), ("zdt3", 2), ("dtlz2", 3), ("dtlz2", 5):
+        if name == "dtlz2":  # its front is an orthant of the unit sphere
+            problem, ideal, nadir = get_problem(name, n_var=n + 2, n_obj=goals), 0, 1
+            most = 1.1**goals - np.pi ** (goals / 2) / math.gamma(goals / 2 + 1) / 2**goals
+        else:
+            problem = get_problem(name, n_var=n + 2)
+            front = problem._calc_pareto_front(2000)
+            ideal, nadir = front.min(axis=0), front.max(axis=0)
+            most = moocore.hypervolume((front - ideal) / (nadir - ideal), ref=[1.1] * goals)
+        function = partial(scaled, problem.evaluate, ideal, nadir)
+        yield Task(function, problem.xl, problem.xu, budget, goals=goals, hypervolume=most)
+    for numbers in (1, 1), (1, 8), (2, 13), (14, 15), (1, 6, 21), (1, 8, 13), (1, 2, 8, 14, 17):
+        parts = [bbob_function(number, n, instance + i) for i, number in enumerate(numbers)]
+        joined, goals = partial(join, [function for function, _ in parts]), len(parts)
+        function = partial(scaled, joined, 0, np.max([joined(best) for _, best in parts], axis=0))
+        yield Task(function, [-5] * n, [5] * n, budget, goals=goals, hypervolume=1.1**goals)
+
+
+def join(functions, x):
+    return np.array([function(x) for function in functions])
+
+
+def scaled(function, ideal, nadir, x):
+    return (function(x) - ideal) / (nadir - ideal)
+
+
+# The solvers. Each takes a task and a seed, and returns the point that it recommends.
+
+
+def in_turns(task, seed, ask, tell):
+    """Keep the task's workers busy. Their run times are log-normal, on a simulated clock."""
+    rng, running, now = np.random.default_rng(seed), [], 0.0
+    for asked in range(task.budget + task.workers):
+        if asked >= task.workers:
+            now, _, trial = heapq.heappop(running)
+            tell(trial)
+        if asked < task.budget:
+            heapq.heappush(running, (now + rng.lognormal(), asked, ask()))
+
+
+def auto(task, seed):
+    types = {"r": toolkit.Real, "i": toolkit.Integer}
+    space = list(zip(task.kinds, task.lower, task.upper, strict=True))
+    space = [types[kind](low, high) for kind, low, high in space]
+    options = {"seed": seed, "evaluations": task.budget, "constraints": task.constraints or ()}
+    if task.workers == 1:
+        return toolkit.optimize(task, space, progress=False, **options).params
+    study = toolkit.Study(space, batch=task.workers, **options)
+    in_turns(task, seed, study.ask, lambda x: study.tell(x, task(x)))
+    return study.result.params
+
+
+def pycma(task, seed):
+    """With IPOP's restarts. Under noise it has thrice the population, and recommends its mean."""
+    import cma
+
+    rng, n, ranges = np.random.default_rng(seed), len(task.lower), task.upper - task.lower
+    size = max(int(4 + 3 * math.log(n)) * (3 if task.noise else 1), task.workers)
+    whole = [place for place, kind in enumerate(task.kinds) if kind == "i"]
+    while True:
+        options = {"bounds": [task.lower, task.upper], "CMA_stds": ranges, "verbose": -9}
+        options |= {"popsize": size, "integer_variables": list(whole)}
+        options["seed"] = int(rng.integers(1, 2**31))
+        strategy = cma.CMAEvolutionStrategy(
+            task.lower + rng.uniform(0.1, 0.9, n) * ranges, 0.2, options
+        )
+        function = task
+        if task.constraints:
+            function = cma.ConstrainedFitnessAL(task, task.constraints, logging=0)
+        try:
+            while not strategy.stop():
+                points = strategy.ask()
+                strategy.tell(points, [function(x) for x in points])
+                if task.constraints:
+                    function.update(strategy)
+        except Spent:
+            return strategy.result.xfavorite
+        size *= 2
+
+
+def catcmawm(task, seed):
+    """Restarted whenever it converges."""
+    from cmaes import CatCMAwM
+
+    kinds = np.array(list(task.kinds))
+    bounds = np.column_stack([task.lower, task.upper])
+    spaces = {
+        "x_space": bounds[kinds == "r"].tolist(),
+        "z_space": [np.arange(low, high + 1).tolist() for low, high in bounds[kinds == "i"]],
+        "c_space": [int(high) + 1 for high in task.upper[kinds == "c"]],
+    }
+    for restart in count():
+        strategy = CatCMAwM(**{k: v for k, v in spaces.items() if v}, seed=1000 * seed + restart)
+        while not strategy.should_stop():
+            told = []
+            for _ in range(strategy.population_size):
+                solution, x = strategy.ask(), np.zeros(len(kinds))
+                if spaces["x_space"]:
+                    x[kinds == "r"] = solution.x
+                if spaces["z_space"]:
+                    x[kinds == "i"] = solution.z
+                if spaces["c_space"]:
+                    x[kinds == "c"] = solution.c.argmax(axis=1)
+                told.append((solution, task(x)))
+            strategy.tell(told)
+
+
+def pymoo(task, seed):
+    """SMS-EMOA, or NSGA-III beyond three goals. A small budget gets a small population."""
+    from pymoo.algorithms.moo.nsga3 import NSGA3
+    from pymoo.algorithms.moo.sms import SMSEMOA
+    from pymoo.core.problem import ElementwiseProblem
+    from pymoo.optimize import minimize
+    from pymoo.util.ref_dirs import get_reference_directions
+
+    class Problem(ElementwiseProblem):
+        def _evaluate(self, x, out, *args, **kwargs):
+            out["F"] = list(task(x))
+
+    is_small = task.budget < 1000
+    algorithm = SMSEMOA(pop_size=20 if is_small else 100)
+    if task.goals > 3:
+        parts = 2 if is_small else 5
+        algorithm = NSGA3(get_reference_directions("das-dennis", task.goals, n_partitions=parts))
+    problem = Problem(n_var=len(task.lower), n_obj=task.goals, xl=task.lower, xu=task.upper)
+    minimize(problem, algorithm, ("n_eval", task.budget), seed=seed)
+
+
+def optuna(sampler, task, seed):
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    sampler = getattr(optuna.samplers, sampler)(seed=seed)
+    study = optuna.create_study(directions=["minimize"] * task.goals, sampler=sampler)
+    ranges = map(optuna.distributions.FloatDistribution, task.lower, task.upper)
+    space = {f"x{place}": distribution for place, distribution in enumerate(ranges)}
+
+    def point(trial):
+        return np.array([trial.params[name] for name in space])
+
+    in_turns(task, seed, partial(study.ask, space), lambda t: study.tell(t, task(point(t))))
+    return point(study.best_trial) if task.goals == 1 else None
+
+
+SOLVERS = {
+    "auto": auto,
+    "pycma": pycma,
+    "CatCMAwM": catcmawm,
+    "pymoo": pymoo,
+    "TPE": partial(optuna, "TPESampler"),
+    "GPSampler": partial(optuna, "GPSampler"),
+}
+COARSE, FINE = decades(3, -2), decades(2, -8)
+SUITES = {
+    "tiny": (partial(bbob, dimensions=[5], trials=15, targets=COARSE), "pycma TPE GPSampler"),
+    "bbob100": (partial(bbob, dimensions=[5, 10], trials=100, targets=FINE), "pycma"),
+    "bbob1000": (partial(bbob, dimensions=[5, 10], trials=1000, targets=FINE), "pycma"),
+    "parallel": (partial(bbob, dimensions=[5], trials=100, targets=FINE, workers=16), "pycma TPE"),
+    "noisy25": (partial(noisy, trials=25), "pycma TPE GPSampler"),
+    "noisy250": (partial(noisy, trials=250), "pycma"),
+    "constrained": (constrained, "pycma"),
+    "integers": (integers, "pycma CatCMAwM"),
+    "fronts200": (partial(fronts, budget=200), "pymoo TPE GPSampler"),
+    "fronts5000": (partial(fronts, budget=5000), "pymoo"),
+}
+"""The tasks of each, and its peers."""
+
+
+def measure(solver, tasks, every):
+    """Give the mean score, the count of tasks, and the processor's time for each trial."""
+    scores, trials, started = [], 0, time.process_time()
+    for seed, task in islice(enumerate(tasks, 1), 0, None, every):
+        recommended = None
+        with warnings.catch_warnings(action="ignore"), suppress(Spent):
+            recommended = solver(task, seed)
+        scores.append(task.score(recommended))
+        trials += len(task.values)
+    return np.mean(scores), len(scores), (time.process_time() - started) / trials
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", default=list(SUITES), help=", ".join(SUITES))
+    parser.add_argument("--solvers", default=",".join(SOLVERS))
+    parser.add_argument("--instance", type=int, default=1)
+    parser.add_argument("--every", type=int, default=1)
+    given = parser.parse_args()
+    for suite, solver in product(given.suites, given.solvers.split(",")):
+        tasks, peers = SUITES[suite]
+        if solver == "auto" or solver in peers.split():
+            with threadpool_limits(1):
+                score, size, seconds = measure(SOLVERS[solver], tasks(given.instance), given.every)
+            cost = f"{seconds * 1000:.2g} ms a trial"
+            print(f"{suite}, {solver}: {score:.3f} on {size} problems, at {cost}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
