@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from toolkit.calibration.calibrate import Calibration, calibrate
+    from toolkit.calibration.linearisation import Linearisation, SeriesOptimizer, SimulatedSeries
     from toolkit.core.arrays import Array, State, Value
     from toolkit.core.errors import PluginError, PluginWarning, ToolkitError
     from toolkit.core.fitness.contingency import Contingency, TableScore
@@ -62,6 +63,7 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "calibration.calibrate": ["Calibration", "calibrate"],
+    "calibration.linearisation": ["Linearisation", "SeriesOptimizer", "SimulatedSeries"],
     "core.arrays": ["Array", "State", "Value"],
     "core.errors": ["PluginError", "PluginWarning", "ToolkitError"],
     "verification.category_scores": ["CategoryScore", "CategoryTable"],
