@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 
@@ -29,8 +30,9 @@ from toolkit.core.threads import using_threads
 from toolkit.optimization.optimize import QUIET_SECONDS, optimize
 from toolkit.optimization.result import OptimizeResult, raise_if_interrupted
 from toolkit.optimization.space import Bounds, Choice, Parameter, Params, Real, Space
-from toolkit.optimization.trial_log import Header, TrialFile, TrialLog, point_keys
+from toolkit.optimization.trial_log import Header, TrialLog, point_keys
 from toolkit.optimization.trials import Evaluator, Function, Trial
+from toolkit.optimization.workers import start_workers
 from toolkit.reports.progress import progress
 
 _FEWEST_POINTS = 8  # in Sobol's sample, each of which costs a run for each parameter, and two more
@@ -51,20 +53,22 @@ def diagnostic_budget(given: int | None, space: Space, searched: int) -> int:
     return given
 
 
+def _outcome(scorer: Scorer, params: Params) -> dict[str, object]:
+    excesses = [excess for limits in scorer.constraints for excess in np.ravel(limits(params))]
+    return {"value": scorer(params), "constraints": excesses}
+
+
 class Explorer:
     """Makes trials around a finished search. Those in the log are not run again."""
 
-    def __init__(self, space: Space, log: TrialLog) -> None:
+    def __init__(self, space: Space, trials_at: Callable[[Array], list[Trial]]) -> None:
         self.trials: list[Trial] = []
         """Those asked for, in order."""
-        self._space, self._log = space, log
+        self._space, self._trials_at = space, trials_at
 
     def _try(self, population: Array) -> list[Trial]:
         points = self._space.snap(population.clip(self._space.lower, self._space.upper))
-        keys = point_keys(points)
-        if new_rows := self._log.untried(keys):
-            self._log.make(points[new_rows])
-        trials = self._log.at(keys)
+        trials = self._trials_at(points)
         self.trials += trials
         return trials
 
@@ -214,13 +218,13 @@ class Calibrator:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module=__name__)  # both are raised below
             result = optimize(
-                scorer,
+                partial(_outcome, scorer),
                 self.bounds,
                 self.optimizer,
                 self.seed,
                 start=self.start,
                 maximize=maximize if len(maximize) > 1 else maximize[0],
-                constraints=[*self.constraints, *scorer.constraints],
+                constraints=self.constraints,
                 checkpoint=self.checkpoint and self.checkpoint / stage,
                 progress=self.progress,
                 **vars(self.executor),
@@ -247,9 +251,9 @@ class Calibrator:
             return is_valid and all(signs * trial.values <= best_costs + tolerances)
 
         scorer = Scorer(self.simulation.for_stage("diagnostics"), self.criteria, optimum.rows)
-        evaluator = Evaluator(scorer, self.space, [*self.constraints, *scorer.constraints])
-        with self._diagnostic_log(evaluator, runs) as log, using_threads(None):
-            explorer = Explorer(self.space, log)
+        evaluator = Evaluator(partial(_outcome, scorer), self.space, self.constraints)
+        with self._diagnostic_trials(evaluator, runs) as trials_at, using_threads(None):
+            explorer = Explorer(self.space, trials_at)
             sensitivity = explorer.sensitivity(runs, signs[0], rng)
             genes = [trial.genes for trial in (*result.log, *explorer.trials) if is_good(trial)]
             good = np.array([self.space.genes(result.params), *genes])
@@ -259,16 +263,25 @@ class Calibrator:
         return Diagnosis(sensitivity, good, tolerances, explorer.trials, found_better)
 
     @contextmanager
-    def _diagnostic_log(self, evaluator: Evaluator, runs: int) -> Iterator[TrialLog]:
+    def _diagnostic_trials(
+        self, evaluator: Evaluator, runs: int
+    ) -> Iterator[Callable[[Array], list[Trial]]]:
         delay = QUIET_SECONDS if self.progress else np.inf
-        with (
-            evaluator.running_on(self.executor) as (make_trials, _),
-            closing(TrialLog(make_trials, lambda trial: advance())) as log,
-        ):
+
+        def trials_at(points: Array) -> list[Trial]:
+            keys = point_keys(points)
+            workers.queue.extend(log.begin(key, False) for key in keys if key not in log.number_at)
+            while log.open:
+                for outcome in workers.wait():
+                    log.finish(outcome)
+                    advance()
+            return [log.finished[log.number_at[key]] for key in keys]
+
+        with start_workers(evaluator, self.executor) as workers, closing(TrialLog()) as log:
             if self.checkpoint:  # the search has already refused the folder of another problem
-                log.resume_from(TrialFile(self.checkpoint / "diagnostics", Header({}, "", Plan())))
+                log.resume_from(self.checkpoint / "diagnostics", Header({}, {}, Plan()))
             with progress("diagnostics", runs, min(len(log), runs), delay) as advance:
-                yield log
+                yield trials_at
 
     def _tolerances(self, optimum: Optimum) -> list[float]:
         """Take each score's standard error, or a hundredth of its lead on climatology if more."""

@@ -1,6 +1,5 @@
 """Problem files: TOML that names parameters, and the program or the function that takes them."""
 
-import hashlib
 import os
 import shutil
 import sys
@@ -42,6 +41,7 @@ _SEARCH_KEYS = {
     "evaluations": Key(int, "a whole number"),
     "seconds": NUMBER,
     "timeout": NUMBER,
+    "stop_at": NUMBER,
 }
 _RANGE_KEYS = {"low": NUMBER, "high": NUMBER, "integer": FLAG, "log": FLAG, "start": NUMBER}
 _CHOICE_KEYS = {"choices": Key(list, "a list"), "start": Key(object, "a choice")}
@@ -166,9 +166,6 @@ class ProblemFile:
         command = [word if word in files else str(named.get(word, word)) for word in command]
         texts = {f"templates.{name}": text for name, text in templates.items()}
         self._check_placeholders({"command": "\n".join(command)} | texts)
-        with self.blaming("files"):
-            sources = [path for name, path in (named | files).items() if name != output]
-            digest = "".join(_digest(path) for path in sources if path.is_file())
         return Program(
             tuple(command),
             read,
@@ -178,7 +175,6 @@ class ProblemFile:
             tuple(files.items()),
             self.entries.get("timeout"),
             self.entries.get("keep", False),
-            digest,
         )
 
     def _executable(self, command: list[str]) -> str:
@@ -213,11 +209,6 @@ def _is_of(value: Any, kind: Any) -> bool:
         items = value.values() if isinstance(value, dict) else value
         return type(value) is container and all(_is_of(v, get_args(kind)[-1]) for v in items)
     return kind is object or type(value) is kind
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _is_inside(name: str) -> bool:

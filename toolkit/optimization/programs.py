@@ -1,10 +1,13 @@
 """An outside program as a function: each call runs it, without a shell, in a folder of its own."""
 
+import json
 import math
+import os
 import re
 import shutil
 import subprocess
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -12,15 +15,16 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from toolkit.core.errors import ResourceError, ToolkitError
-from toolkit.core.runs.executor import kill_descendants
-from toolkit.optimization.trials import trial_number
+from toolkit.core.runs.executor import kill_descendants, kill_group
+from toolkit.optimization.trials import Returned, as_values, trial_number
 
 Output = TypeVar("Output")
 
 _NAME = r"[^\W\d][\w.-]*"
 _PLACEHOLDER = re.compile(rf"\{{(\{{{_NAME}\}})\}}|\{{({_NAME})(?::([^{{}}]*))?\}}")
 """`{name}` or `{name:format}`, or `{{name}}` for the braces themselves."""
-_TAIL_BYTES = 65_536
+_LONG_EXPONENT = re.compile(r"(?<=[\d.])(?=[-+]\d{3}$)")  # where Fortran leaves out the E
+_TAIL_BYTES, _MOST_QUOTED = 2**20, 300
 
 
 def fill(text: str, params: Mapping[str, object]) -> str:
@@ -68,11 +72,10 @@ class Program(Generic[Output]):
     """The name and the source of each file or folder that is copied in."""
     timeout: float | None = None
     keep: bool = False
-    digest: str = ""
-    """Of the program's files, so that a resumed search notices an edit."""
 
     def __call__(self, params: Mapping[str, object]) -> Output:
-        folder = self.trials / str(trial_number.get())
+        number = trial_number.get()
+        folder = self.trials / (str(number) if number >= 0 else "recheck")
         self._prepare(folder, params)
         try:
             self._run([fill(word, params) for word in self.command], folder)
@@ -103,26 +106,55 @@ class Program(Generic[Output]):
 
     def _run(self, command: list[str], folder: Path) -> None:
         errors = folder / "stderr.txt"
-        with (folder / "stdout.txt").open("wb") as out, errors.open("wb") as err:
+        with (
+            (folder / "stdout.txt").open("wb") as out,
+            errors.open("wb") as err,
+            _process_group() as group,
+        ):
             try:
                 process = subprocess.Popen(
-                    command, cwd=folder, stdin=subprocess.DEVNULL, stdout=out, stderr=err
+                    command,
+                    cwd=folder,
+                    stdin=subprocess.DEVNULL,
+                    stdout=out,
+                    stderr=err,
+                    process_group=group,
                 )
             except OSError as error:
                 raise ToolkitError(f"Cannot run {command[0]}: {error.strerror}.") from None
-        try:
-            status = process.wait(self.timeout)
-        except subprocess.TimeoutExpired:
-            raise ToolkitError(f"Timeout after {self.timeout:g} s.") from None
-        finally:
-            if process.returncode is None:
-                kill_descendants(process.pid)
-                process.kill()
-                process.wait()
+            try:
+                status = process.wait(self.timeout)
+            except subprocess.TimeoutExpired:
+                raise ToolkitError(f"Timeout after {self.timeout:g} s.") from None
+            finally:
+                if process.returncode is None:
+                    kill_descendants(process.pid)
+                    process.kill()
+                    process.wait()
         if status:
-            line = last_line(errors)
+            line = last_line(errors)[-_MOST_QUOTED:]
             reason = f": {line}" if line else ""
             raise ToolkitError(f"The program ended with status {status}{reason.rstrip('.')}.")
+
+
+@contextmanager
+def _process_group() -> Iterator[int | None]:
+    """Give a group whose processes all end with the block, or with this process if it is killed.
+
+    Its leader waits on a pipe from this process, which the system closes however this one ends.
+    """
+    if os.name != "posix":
+        yield None
+        return
+    command = ["/bin/sh", "-c", "trap '' HUP INT TERM; read _; kill -s KILL 0"]
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, process_group=0
+    ) as leader:
+        try:
+            yield leader.pid
+        finally:
+            kill_group(leader.pid)
 
 
 def last_line(path: Path) -> str:
@@ -130,17 +162,30 @@ def last_line(path: Path) -> str:
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
         lines = file.read().decode("utf-8-sig", errors="replace").strip().splitlines()
-    return lines[-1].strip()[-300:] if lines else ""
+    return lines[-1].strip() if lines else ""
 
 
-def read_values(goals: int, path: Path) -> list[float]:
-    """Read a number for each goal from a file's last line. Fortran's 1.5D-3 is a number too."""
+def read_values(goals: int, path: Path) -> Returned:
+    """Read a file's last line: a number for each goal, or a JSON object that has their "value"."""
     line = last_line(path)
     try:
-        values = [float(word) for word in line.lower().replace("d", "e").split()]
-    except ValueError:
-        values = []
+        if line.startswith("{"):
+            outputs = json.loads(line)
+            values = as_values(outputs["value"])
+        else:
+            outputs = values = tuple(map(_fortran_number, line.split()))
+    except (ValueError, KeyError):
+        values = ()
     if len(values) != goals or not all(map(math.isfinite, values)):
         wanted = "a finite number" if goals == 1 else f"{goals} finite numbers"
-        raise ToolkitError(f"The last line of output must be {wanted}, and is {line!r}.")
-    return values
+        if line.startswith("{"):
+            wanted = f'a JSON object whose "value" is {wanted}'
+        quoted = line[-_MOST_QUOTED:]
+        raise ToolkitError(f"The last line of output must be {wanted}, and is {quoted!r}.")
+    returned: Returned = outputs
+    return returned
+
+
+def _fortran_number(word: str) -> float:
+    """Read a number, which may be written as 1.5D-3 or 0.15-100."""
+    return float(_LONG_EXPONENT.sub("e", word.lower().replace("d", "e")))

@@ -9,7 +9,7 @@ import numpy as np
 from pandas import DataFrame, Series
 
 from toolkit.core.registry.plugin import name_of
-from toolkit.optimization.result import OptimizeResult
+from toolkit.optimization.result import OptimizeResult, about_outage
 from toolkit.optimization.space import Choice, Integer, Permutation, Space
 from toolkit.reports.estimate_charts import wrapped
 from toolkit.reports.report import Chart, Report, Sheet
@@ -19,16 +19,18 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-_MOST_PANELS, _MOST_POINTS = 12, 5_000
+_MOST_PANELS, _MOST_POINTS, _MOST_OF_A_FRONT = 12, 5_000, 200
 _STOPS = {
     "evaluations": "the budget of evaluations was spent",
     "time": "the time was up",
     "stall": "it had stopped improving",
     "generations": "it reached its last generation",
+    "stop_at": "it reached the value of stop_at",
+    "callback": "the callback ended it",
     "converged": "it had converged",
     "exhausted": "it had tried every point",
 }
-_IN_JSON = ("value", "standard_error", "feasible", "evaluations", "stop_reason")
+_IN_JSON = ("value", "standard_error", "feasible", "evaluations", "stop_reason", "optimizer")
 
 
 def render(result: OptimizeResult) -> Report:
@@ -43,7 +45,11 @@ def render(result: OptimizeResult) -> Report:
         parts.append(_front_chart(feasible, list(goals)))
     results = {"params": result.best} | {key: getattr(result, key) for key in _IN_JSON}
     if len(goals) > 1:
-        results["front"] = trials[trials["front"]].to_dict("records")
+        front = trials[trials["front"]].sort_values(next(iter(goals)))
+        rows_kept = np.unique(
+            np.linspace(0, len(front) - 1, min(len(front), _MOST_OF_A_FRONT)).round()
+        )
+        results["front"] = front.iloc[rows_kept.astype(int)].to_dict("records")
     conclusions = [_about_value(result), _about_stop(result), *about_failures(result)]
     listings = {"trials": trials.reset_index()}
     return Report("Optimization", parts, conclusions, results=results, listings=listings)
@@ -51,6 +57,8 @@ def render(result: OptimizeResult) -> Report:
 
 def _about_value(result: OptimizeResult) -> str:
     values = ", ".join(f"{value:.8g}" for value in np.ravel(result.value))
+    if not result.feasible and result.standard_error is not None:
+        return f"Fresh evaluations do not show that the best point is feasible. It has {values}."
     if not result.feasible:
         return f"No trial met the constraints. The closest has the value {values}."
     if len(result.goals) > 1:
@@ -66,8 +74,11 @@ def _about_value(result: OptimizeResult) -> str:
 def _about_stop(result: OptimizeResult) -> str:
     if result.stop_reason == "interrupted":
         return f"The search is unfinished, after {result.evaluations:,} trials."
+    if result.stop_reason == "failures":
+        return about_outage(result)
     reason = _STOPS.get(result.stop_reason, "the optimizer had finished")
-    return f"The search stopped after {result.evaluations:,} trials: {reason}."
+    name = result.optimizer.partition(":")[0]
+    return f"The search, by {name}, stopped after {result.evaluations:,} trials: {reason}."
 
 
 def about_failures(result: OptimizeResult) -> list[str]:

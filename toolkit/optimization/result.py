@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from toolkit.core.errors import ResourceError
 from toolkit.core.search.driver import Front, Result, Trace, compromise, undominated
+from toolkit.optimization.noise import constraint_spread
 from toolkit.optimization.problems import TrialProblem
 from toolkit.optimization.space import Params, Space
-from toolkit.optimization.trial_log import point_keys
 from toolkit.optimization.trials import Trial
 from toolkit.reports.report import Report
 from toolkit.reports.results import Findings
@@ -34,7 +35,10 @@ class OptimizeResult(Findings, Result):
     feasible : bool
         False if no trial met the constraints. `params` is then the closest.
     trials : pandas.DataFrame
-        A row for each evaluation: the parameters, `value`, `status` and `reason`.
+        A row for each evaluation: the parameters, `value`, `status`, `reason` and other outputs.
+        Earlier trials come first, with numbers below zero.
+    optimizer : str
+        The spec of the one that ran.
     figures : dict of matplotlib.figure.Figure
         "convergence", "parameters" and, for several goals, "front".
     """
@@ -42,6 +46,7 @@ class OptimizeResult(Findings, Result):
     params: Params
     standard_error: float | None
     feasible: bool
+    optimizer: str
     goals: dict[str, bool]
     """The columns of `trials` that hold values, and whether each was maximised."""
     space: Space
@@ -63,6 +68,11 @@ class OptimizeResult(Findings, Result):
             outcomes["front"] = np.isin([trial.number for trial in self.log], self.front_numbers)
         outcomes["status"] = [_status(trial) for trial in self.log]
         outcomes["reason"] = [trial.error for trial in self.log]
+        outputs = [trial.outputs or {} for trial in self.log]
+        for name in dict.fromkeys(name for output in outputs for name in output):
+            is_taken = name in outcomes or name in self.space.declared or name == "trial"
+            column = [output.get(name) for output in outputs]
+            outcomes[f"output_{name}" if is_taken else name] = column
         columns = self.space.columns(np.array([trial.genes for trial in self.log]))
         params = {
             f"param_{name}" if name in outcomes else name: column
@@ -85,11 +95,25 @@ class OptimizeResult(Findings, Result):
 
 
 def raise_if_interrupted(result: OptimizeResult) -> None:
-    """Pass on a Ctrl-C that `optimize` caught."""
+    """Pass on a Ctrl-C that `optimize` caught, or the failures that stopped it."""
+    error: BaseException
     if result.stop_reason == "interrupted":
-        interruption = KeyboardInterrupt()
-        interruption.add_note(f"The best so far is {result.value}, at {result.best}.")
-        raise interruption
+        error = KeyboardInterrupt()
+    elif result.stop_reason == "failures":
+        error = ResourceError(about_outage(result))
+    else:
+        return
+    error.add_note(f"The best so far is {result.value}, at {result.best}.")
+    raise error
+
+
+def about_outage(result: OptimizeResult) -> str:
+    """Say why a search was stopped by its failures."""
+    reason = next(trial.error for trial in reversed(result.log) if trial.error)
+    return (
+        "The search stopped, as many trials in a row failed, and the best point now fails too. "
+        f"Resuming from a checkpoint tries them again. The last: {reason}"
+    )
 
 
 def _status(trial: Trial) -> str:
@@ -101,41 +125,44 @@ def _status(trial: Trial) -> str:
 
 
 def summarise(
-    problem: TrialProblem, best: Trial, searched: set[bytes], trace: Trace, stop_reason: str
+    problem: TrialProblem, trace: Trace, stop_reason: str, optimizer: str
 ) -> OptimizeResult:
-    """Make the result of a problem's trials. The optimizer asked for the `searched` points."""
-    trials = problem.log.in_order()
+    """Make the result of a problem's trials, of which at least one succeeded."""
+    log, best = problem.log, problem.best_in_log()
+    trials = log.in_order()
     signs = np.broadcast_to(problem.signs, len(best.values))
     front = [] if best.violation else [best]
     if front and len(signs) > 1:
-        front = _front(problem, searched, trace)
+        rivals = [trial for trial in trials if _status(trial) == "ok"]
+        front = [rivals[row] for row in undominated(problem.costs_of(rivals))]
         best = front[compromise(signs * [trial.values for trial in front])]
 
     value = best.values if len(signs) > 1 else best.values[0]
-    standard_error = None
-    if problem.log.is_noisy:
-        fresh = [trial.values[0] for trial in problem.log.repeats_of(best) if not trial.error]
-        value = float(np.mean(fresh or best.values))
-        standard_error = math.nan
-        if len(fresh) > 1:
-            standard_error = float(np.std(fresh, ddof=1)) / math.sqrt(len(fresh))
+    standard_error, feasible = None, not best.violation
+    if len(signs) == 1 and log.is_noisy:
+        if trials[-1].is_repeat and log.fresh_at(trials[-1].genes):  # the point that was chosen
+            best = log.fresh_at(trials[-1].genes)[0]
+        value, standard_error, feasible = _fresh_mean(log.fresh_at(best.genes) or [best])
+        front = [best] if feasible else []
 
     counted = [trial.values[0] if _status(trial) == "ok" else math.nan for trial in trials]
     lowest = np.minimum.accumulate(np.fmin(signs[0] * np.array(counted), np.inf))
     (gains,) = np.nonzero(lowest < np.append(np.inf, lowest[:-1]))
+    spent = np.maximum(gains + 1 - (len(trials) - len(log)), 0)
     genes = np.reshape([trial.genes for trial in front], (len(front), len(best.genes)))
     values = np.reshape([trial.values for trial in front], (len(front), len(signs)))
     names = ["value"] if len(signs) == 1 else [f"value_{goal}" for goal in range(len(signs))]
     return OptimizeResult(
         x=problem.space.decode(best.genes[np.newaxis])[0],
         value=value,
-        evaluations=len(trials),
+        evaluations=len(log),
         stop_reason=stop_reason,
-        history=np.column_stack([gains + 1, signs[0] * lowest[gains]]),
+        history=np.column_stack([spent, signs[0] * lowest[gains]]),
         trace=replace(trace, front=Front(problem.space.decode(genes), values)),
         params=problem.space.params(best.genes[np.newaxis])[0],
         standard_error=standard_error,
-        feasible=not best.violation,
+        feasible=feasible,
+        optimizer=optimizer,
         goals=dict(zip(names, (signs < 0).tolist(), strict=True)),
         space=problem.space,
         log=trials,
@@ -143,14 +170,11 @@ def summarise(
     )
 
 
-def _front(problem: TrialProblem, searched: set[bytes], trace: Trace) -> list[Trial]:
-    """Join the points that the optimizer kept with the trials that it has not seen."""
-    dropped = set()
-    if len(trace.front):
-        dropped = searched - set(point_keys(problem.snap(trace.front.x)))
-    rivals = [
-        trial
-        for trial in problem.log.in_order()
-        if _status(trial) == "ok" and trial.genes.tobytes() not in dropped
-    ]
-    return [rivals[row] for row in undominated(problem.signs * [trial.values for trial in rivals])]
+def _fresh_mean(repeats: list[Trial]) -> tuple[float, float, bool]:
+    """Give the mean value, its standard error, and whether each constraint is met by two of its."""
+    values = [trial.values[0] for trial in repeats]
+    root = math.sqrt(len(repeats))
+    standard_error = float(np.std(values, ddof=1)) / root if len(values) > 1 else math.nan
+    means = np.mean([trial.constraints for trial in repeats], axis=0)
+    feasible = bool((means + 2 * constraint_spread(repeats) / root <= 0).all())
+    return float(np.mean(values)), standard_error, feasible

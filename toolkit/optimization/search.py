@@ -1,8 +1,12 @@
 """The search of a user's function: the driver that spends a budget of trials, and resumes."""
 
+import hashlib
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import re
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,26 +15,25 @@ from toolkit.core.arrays import Array
 from toolkit.core.errors import RelayedError, ToolkitError
 from toolkit.core.registry.catalogue import configure
 from toolkit.core.registry.plugin import format_options
-from toolkit.core.search.driver import Search
+from toolkit.core.runs.archive import versions
+from toolkit.core.search.driver import Progress, Search, Trials
 from toolkit.core.search.optimizer import Optimizer
 from toolkit.core.search.problem import Plan, SearchOver
+from toolkit.optimization import noise
+from toolkit.optimization.earlier import EarlierTrials, read_earlier
 from toolkit.optimization.problems import TrialProblem
 from toolkit.optimization.result import OptimizeResult, summarise
 from toolkit.optimization.space import Params
-from toolkit.optimization.trial_log import (
-    Header,
-    TrialFile,
-    TrialLog,
-    fingerprint,
-    point_keys,
-    steady_repr,
-)
-from toolkit.optimization.trials import NOT_FINITE, Evaluator, Trial, TrialMaker
+from toolkit.optimization.trial_log import Header, TrialLog, point_keys
+from toolkit.optimization.trials import NOT_FINITE, Evaluator, Trial
+from toolkit.optimization.workers import Workers
 
 _LIMITS = ("evaluations", "seconds", "stall", "stop_at", "generations")  # may change on resuming
 _FEWEST_BATCHES = 12  # more workers than this allows would leave the search too few steps
-_MOST_EXCEPTIONS, _MOST_FAILURES = 25, 100  # before the first success
-_MOST_REPEATS = 30
+_MOST_EXCEPTIONS, _MOST_FAILURES = 25, 100  # in a row
+_FEWEST_TO_RETRY = 5
+_MARGIN = 3  # standard deviations of a noisy constraint
+_TRIALS_FOR_A_SPARE, _TRIES_FOR_A_SPARE = 500, 1000
 
 
 class NoSuccessError(RelayedError):
@@ -46,11 +49,20 @@ class Settings:
     start: Params | None = None
     maximize: bool | Sequence[bool] = False
     checkpoint: str | Path | None = None
+    trials: EarlierTrials = None
+    asynchronous: bool = False
 
     def __post_init__(self) -> None:
         self.optimizer.check_offers(frozenset(), "a plain function")
         if np.asarray(self.maximize).dtype != bool or np.ndim(self.maximize) > 1:
             raise ToolkitError(f"maximize is true, false or a list of them, not {self.maximize!r}.")
+
+    def check_goals(self, trial: Trial) -> None:
+        """Refuse a trial whose count of values does not suit the settings."""
+        goals = len(trial.values)
+        if goals and np.ndim(self.maximize) and (entries := np.size(self.maximize)) != goals:
+            raise ToolkitError(f"maximize has {entries} entries, for {goals} goals.")
+        self.optimizer.check_goals(goals)
 
 
 def with_budget(
@@ -62,226 +74,496 @@ def with_budget(
     return chosen.watched(callback)
 
 
-class FunctionSearch(Search):
-    """A search whose evaluations are trials. Close it, to free the log's file.
+def open_log(evaluator: Evaluator, settings: Settings, plan: Plan) -> tuple[TrialLog, Plan]:
+    """Gather the earlier trials and those of any checkpoint, and settle what to plan for."""
+    earlier = read_earlier(settings.trials, evaluator)
+    log = TrialLog(earlier)
+    if log.first_success:
+        settings.check_goals(log.first_success)
+    budget = settings.optimizer.budget(TrialProblem(evaluator.space, settings.maximize, log))
+    if plan.evaluations is None and budget < math.inf:
+        most_workers = max(4, int(budget / _FEWEST_BATCHES))
+        plan = Plan(int(budget), min(plan.workers, most_workers))
+    if settings.checkpoint is not None:
+        digest = hashlib.sha256()
+        for trial in earlier:
+            digest.update(np.append(trial.genes, trial.values + trial.constraints).tobytes())
+        conditions = {
+            "versions": versions(),
+            "earlier": digest.hexdigest()[:16],
+            "asynchronous": settings.asynchronous,
+        }
+        header = Header(_identity(evaluator, settings), conditions, plan)
+        plan = log.resume_from(Path(settings.checkpoint), header)
+    return log, plan
 
-    Every trial in the log counts against the limit, whoever made it: the optimizer, an earlier
-    run, the user of a `Study`, or the measuring of noise.
+
+def _identity(evaluator: Evaluator, settings: Settings) -> dict[str, str]:
+    """Describe what a resumed search must share with the first."""
+    space, optimizer, start = evaluator.space, settings.optimizer, settings.start
+    options = {key: value for key, value in optimizer.options().items() if key not in _LIMITS}
+    parts = {f"the parameter {name}": declared for name, declared in space.declared.items()} | {
+        "the order of the parameters": list(space.parameters),
+        "the start": None if start is None else space.decode(space.genes(start)[None])[0].tolist(),
+        "the number of constraints": len(evaluator.constraints),
+        "the optimizer": f"{optimizer.name}:{format_options(options)}",
+        "maximize": np.asarray(settings.maximize).tolist(),
+        "the seed": settings.seed,
+    }
+    # Memory addresses differ between processes.
+    return {key: re.sub(r" at 0x[0-9a-fA-F]+", "", repr(part)) for key, part in parts.items()}
+
+
+class FunctionSearch(Search):
+    """A search whose evaluations are the trials of a log.
+
+    Every trial counts against the limit, whoever made it: the optimizer, an earlier run, a spare
+    worker, the user of a `Study`, or the measuring of noise.
+
+    The log may be ahead of the optimizer, as it is on resuming. The optimizer learns of each trial
+    at the step at which it first did, and so takes the same path again.
     """
 
     problem: TrialProblem
 
-    def __init__(
-        self, evaluator: Evaluator, make_trials: TrialMaker, settings: Settings, plan: Plan
-    ) -> None:
-        self._settings, self._make_trials = settings, make_trials
+    def __init__(self, log: TrialLog, workers: Workers, settings: Settings, plan: Plan) -> None:
+        self.log, self._workers, self._settings = log, workers, settings
         self._advance: Callable[[], None] = lambda: None
-        self._searched: set[bytes] = set()
-        """The points that the optimizer has asked for."""
-        self._failures = 0
-        self._is_finished = False
-        self.log = TrialLog(make_trials, self._on_trial)
+        self._known: dict[int, Trial] = {}
+        self._requested: dict[int, None] = {}
+        """The trials that the optimizer has asked for, and not yet learned of."""
+        self._to_replay = deque(log.proposals)
+        self._knows_noise = self._is_checked = self._is_finished = False
+        self._failures, self._patience = 0, 1
 
-        optimizer = settings.optimizer
-        problem = TrialProblem(evaluator.space, settings.maximize, self.log, self._answer)
-        if settings.start is not None:
-            problem.initial = evaluator.space.genes(settings.start)
-        if (optimizer.seconds is not None or optimizer.stall) and not evaluator.vectorized:
-            problem.batch = plan.workers  # these limits are checked between batches
-        budget = optimizer.budget(problem)
-        if plan.evaluations is None and budget < math.inf:
-            most_workers = max(4, int(budget / _FEWEST_BATCHES))
-            plan = Plan(int(budget), min(plan.workers, most_workers))
-        if settings.checkpoint is not None:
-            self._fingerprint = fingerprint(evaluator.function, *evaluator.constraints)
-            header = Header(_identity(evaluator, settings, problem), self._fingerprint, plan)
-            file = TrialFile(Path(settings.checkpoint), header)
-            self.log.resume_from(file)
-            plan = file.header.plan
+        optimizer, space = settings.optimizer, workers.evaluator.space
+        problem = TrialProblem(space, settings.maximize, log, self._answer)
         problem.plan = plan
-        rng = np.random.default_rng(settings.seed)
+        if settings.start is not None:
+            problem.initial = space.genes(settings.start)
+        is_watched = optimizer.seconds is not None or optimizer.stop_at is not None
+        if (optimizer.stall or is_watched) and not (
+            workers.evaluator.vectorized or settings.asynchronous
+        ):
+            problem.batch = plan.workers  # these limits are checked between batches
+        seed = [settings.seed, log.inherited] if log.inherited else settings.seed
+        rng = np.random.default_rng(seed)
         super().__init__(problem, optimizer.limits(problem), rng, None, optimizer.check_goals)
+        self._reserve = noise.repeats_to_afford(self.limits.evaluations)
 
     @property
     def trials_left(self) -> float:
-        return self.limits.evaluations - len(self.log)
+        """How many more may be started."""
+        return self.limits.evaluations - len(self.log) - len(self.log.open)
 
     def run(self, advance: Callable[[], None] = lambda: None) -> None:
         """Search to the end, calling `advance` after each new trial."""
         self._advance = advance
-        file = self.log.file
-        if file and file.header.fingerprint != self._fingerprint:
-            self._refuse_another_function(file.folder)
         try:
-            self._drive()
-            self.refuse_unless_one_succeeded()
-        except NoSuccessError:
-            if file:  # so that the function is tried afresh once it is mended
-                file.clear()
-            raise
-        self._measure_noise()
+            try:
+                self._start()
+            except SearchOver as over:
+                self.stop_reason = str(over)
+            else:
+                self._settings.optimizer.drive(self)
+            if self.stop_reason != "failures":
+                self._conclude()
+        except SearchOver as over:
+            self.stop_reason = str(over)
         self._is_finished = True
-
-    def best_trial(self) -> Trial:
-        """Find the best trial on the first goal, or the least violation if none is feasible."""
-        sign = float(self.problem.signs.flat[0])
-        successes = (trial for trial in self.log.by_point.values() if not trial.error)
-        return min(successes, key=lambda t: (t.violation, sign * t.values[0], t.number))
 
     def result(self) -> OptimizeResult:
         """Sum up the trials so far."""
         reason = self.stop_reason if self._is_finished else "interrupted"
-        if self.trials_left <= 0:
+        is_spent = len(self.log) >= self.limits.evaluations
+        if is_spent and reason not in ("failures", "callback", "stop_at"):
             reason = "evaluations"
-        return summarise(self.problem, self.best_trial(), self._searched, self.trace(), reason)
+        return summarise(self.problem, self.trace(), reason, self._settings.optimizer.spec)
 
-    def close(self) -> None:
-        self.log.close()
-
-    def _drive(self) -> None:
-        try:
-            if self._settings.optimizer.finds_fronts or self.problem.initial is not None:
-                self._find_goals()
-        except SearchOver as over:
-            self.stop_reason = str(over)
-        else:
-            self._settings.optimizer.drive(self)
-
-    def _find_goals(self) -> None:
-        """Try the start, and then random points until one shows how many goals there are."""
+    def _start(self) -> None:
+        """Try the start, and points until one shows the goals. Then go on from the best known."""
         problem, rng = self.problem, np.random.default_rng(self._settings.seed).spawn(1)[0]
-        share = rng.uniform(0.4, 0.6, len(problem.lower))
-        genes = problem.lower + share * (problem.upper - problem.lower)
+        self._await([trial.number for trial in self._workers.queue])  # those that were cut short
+        self._take_in(self._learn(self.log.finish_order[: self.log.inherited]))
+        if self._settings.asynchronous:
+            self._take_in(self._learn())
         if problem.initial is not None:
-            genes = problem.initial
-        for _ in range(_MOST_FAILURES):
-            point = problem.snap(genes[np.newaxis])
-            (trial,) = self._trials_at(point, point_keys(point))
-            if trial.values:
-                problem.initial = trial.genes
-                return
-            genes = rng.uniform(problem.lower, problem.upper)
+            self._try(problem.initial)
+        if self._settings.optimizer.finds_fronts or problem.initial is not None:
+            shares = rng.uniform(0.4, 0.6, len(problem.lower))
+            for _ in range(_MOST_FAILURES):
+                if any(trial.values for trial in self._known.values()):
+                    break
+                self._try(problem.lower + shares * (problem.upper - problem.lower))
+                shares = rng.random(len(problem.lower))
+        if best := problem.best(self._known.values()):
+            problem.initial = np.array(best.genes)
+            problem.earlier = [trial for trial in self._known.values() if trial.values]
+
+    def _try(self, genes: Array) -> None:
+        self._answer(self.problem.snap(genes[np.newaxis]))
+        self._take_in(self._learn())
+
+    def _conclude(self) -> None:
+        if self.stop_reason in ("time", "stop_at", "callback"):
+            self.log.cancel(self._workers.queue)
+            self._workers.queue.clear()
+        if not self._workers.fills_itself:  # a user who asks now is given the repeats
+            self._await(list(self.log.open))
+        self._measure_noise()
+        self._await(list(self.log.open))
+
+    # What an optimizer calls.
+
+    def submit(self, genes: Array) -> None:
+        self.report()
+        self._stop_at_a_limit()
+        points = self.problem.snap(np.array(genes, dtype=np.float64, ndmin=2))
+        numbers = self._request(points)
+        self._idle = self._idle + 1 if self._known.keys() >= set(numbers) else 0
+        if self._settings.asynchronous:
+            while not self._next_to_replay() and not self._workers.is_free:
+                self._collect()
+            self._take_in(self._learn())
+        elif len(self._requested) >= self.problem.plan.workers or self._idle:
+            self.wait()
+
+    def wait(self) -> None:
+        self._await(list(self._requested), may_fill=True)
+        self._take_in(self._learn())
+
+    def trials(self) -> Trials:
+        unknown = list(self._requested)
+        if self._settings.asynchronous:
+            log = self.log
+            started = [*log.open, *log.finish_order[len(self._known) :]]
+            upcoming = self._next_to_replay()
+            if upcoming:  # only those that had been started by then
+                started = [number for number in started if number < upcoming.number]
+            unknown = sorted({*unknown, *started})
+        return self._view(list(self._known.values()), map(self._trial, unknown), self._knows_noise)
+
+    def check_noise(self) -> bool:
+        self.wait()
+        best = self.problem.best(self._known.values())
+        needed = min(self._reserve, noise.repeats_to_notice(self._known.values()))
+        for times in range(1, needed + 1):
+            if self._knows_noise or not best:
+                break
+            self._requested |= dict.fromkeys(self._repeat(best.genes, times))
+            self.wait()
+        return self._knows_noise
+
+    def outputs(self, population: Array, name: str) -> list[Array | None]:
+        points = self.problem.snap(np.array(population, dtype=np.float64, ndmin=2))
+        return [self._output(trial, name) for trial in self.problem.trials_at(points)]
+
+    def _output(self, trial: Trial, name: str) -> Array | None:
+        if trial.error:
+            return None
+        array = self.log.array(trial.number, name)
+        if array is None:
+            repeats = self.log.repeats_at(trial.genes)
+            held = (self.log.array(number, name) for number in repeats)
+            array = next((array for array in held if array is not None), None)
+            if array is None:
+                if self._room() <= 0:
+                    raise SearchOver("evaluations")
+                array = self.log.array(self._repeat(trial.genes, len(repeats) + 1)[-1], name)
+        return array
+
+    def _progress(self) -> Progress:
+        progress = super()._progress()
+        (params,) = self.problem.space.params(self.problem.snap(progress.params[np.newaxis]))
+        return replace(progress, params=params)
 
     def _batch_size(self) -> int:
         return int(max(1, min(super()._batch_size(), self._room())))
 
     def _costs_and_count(self, batch: Array) -> tuple[Array, int]:
-        searched_before = len(self._searched)
+        was_waiting = bool(self._requested)
         costs = self.problem.costs(batch)
-        return costs, len(self._searched) - searched_before
+        learned = self._learn()
+        if was_waiting or self._settings.asynchronous:  # not all of them are of this batch
+            self._consider_trials(learned)
+        return costs, _count(learned)
+
+    # From points to trials.
+
+    def _trial(self, number: int) -> Trial:
+        return self.log.finished.get(number) or self.log.open[number]
 
     def _answer(self, points: Array) -> list[Trial]:
-        """Give the trials at the points that the optimizer asks for."""
-        if len(self._searched) >= self.problem.space.size:
-            raise SearchOver("exhausted")
-        keys = point_keys(points)
-        trials = self._trials_at(points, keys)
-        self._searched.update(keys)
-        return trials
+        """Give the finished trial at each point that the optimizer asks for."""
+        numbers = self._request(points)
+        self._await(
+            numbers if self._settings.asynchronous else list(self._requested), may_fill=True
+        )
+        return [self.log.finished[number] for number in numbers]
 
-    def _trials_at(self, points: Array, keys: list[bytes]) -> list[Trial]:
-        new_rows = self.log.untried(keys)
-        if new_rows:
+    def _request(self, points: Array) -> list[int]:
+        """Find the trial at each point, and start one where there is none."""
+        log, keys = self.log, point_keys(points)
+        new = {key: row for row, key in enumerate(keys) if key not in log.number_at}
+        if new:
             self._check_noise_if_due()
-            if len(new_rows) > self._room():
+            new = {key: row for key, row in new.items() if key not in log.number_at}
+            if len(new) > max(0, self._room()):
                 raise SearchOver("evaluations")
-            self.log.make(points[new_rows])
-        trials = self.log.at(keys)
-        self.problem.count_goals(trials)
-        if new_rows:
-            self._check_noise_if_due()
-        return trials
+            seen = len(self._known) if self._settings.asynchronous else None
+            if self._begin(list(new), points[list(new.values())], seen):
+                self._to_replay.clear()
+        numbers = [log.number_at[key] for key in keys]
+        unknown = [number for number in numbers if number not in self._known]
+        if not unknown and len(log.number_at) >= self.problem.space.size:
+            raise SearchOver("exhausted")
+        self._requested |= dict.fromkeys(unknown)
+        return numbers
 
-    def _on_trial(self, trial: Trial) -> None:
-        """Give up if the function looks broken."""
-        self._advance()
-        # A function may be NaN in most of its space, or fail wherever a constraint is broken.
-        if not self.log.has_success and not trial.violation:
-            self._failures += 1
-            allowed = _MOST_FAILURES if trial.error == NOT_FINITE else _MOST_EXCEPTIONS
-            if self._failures >= allowed:
-                self.refuse_unless_one_succeeded()
+    def _begin(self, keys: list[bytes], points: Array, seen: int | None = None) -> int:
+        """Queue a trial for each new point, unless it is adjusted to a known one. Count them."""
+        log, adjusted = self.log, self._workers.adjusted(points)
+        actual_keys = keys if adjusted is points else point_keys(adjusted)
+        queued = 0
+        for key, actual in zip(keys, actual_keys, strict=True):
+            if actual in log.number_at:
+                log.number_at[key] = log.number_at[actual]
+            else:
+                asked = None if actual == key else np.frombuffer(key)
+                self._queue(log.begin(actual, False, asked, seen))
+                queued += 1
+        return queued
+
+    def _queue(self, trial: Trial) -> None:
+        self._workers.queue.append(trial)
+        if self._settings.asynchronous and not self._workers.fills_itself:
+            self.log.write(trial)
+
+    def _await(self, numbers: list[int], may_fill: bool = False) -> None:
+        """Wait for some trials. An asynchronous search goes on with others, up to its limits."""
+        workers = self._workers
+        is_filled = may_fill and self._settings.asynchronous and not workers.fills_itself
+        for number in numbers:
+            while number in self.log.open:
+                while is_filled and workers.is_free and self._room() > 0 and self.start_spare():
+                    pass
+                self._collect()
+                if is_filled:
+                    self._take_in(self._learn())
+                    if self._has_reached_stop_at():
+                        raise SearchOver("stop_at")
+                    if time.monotonic() >= self.limits.deadline:
+                        raise SearchOver("time")
+
+    def _collect(self) -> None:
+        for outcome in self._workers.wait():
+            if outcome.values and not self.log.first_success:
+                self._settings.check_goals(outcome)
+            trial = self.log.finish(outcome)
+            self._advance()
+            if trial.values:
+                self._failures = 0
+            elif not trial.violation:  # a function may fail wherever a constraint is broken
+                self._count_failure(trial)
+
+    def start_spare(self) -> bool:
+        """Queue a trial that the optimizer has not asked for, if a new point can be found."""
+        log, problem = self.log, self.problem
+        rng = np.random.default_rng([self._settings.seed, len(log), len(log.open)])
+        numbers = log.finish_order[-_TRIALS_FOR_A_SPARE:]
+        view = self._view([log.finished[n] for n in numbers], log.open.values(), log.is_noisy)
+        for attempt in range(_TRIES_FOR_A_SPARE):
+            if self.spare and not attempt:
+                genes = self.spare(view, rng)
+            else:
+                genes = problem.vary(view, rng, is_random=attempt > _TRIES_FOR_A_SPARE / 10)
+            point = problem.snap(np.clip(np.atleast_2d(genes), problem.lower, problem.upper))
+            keys = point_keys(point)
+            if keys[0] not in log.number_at and self._begin(keys, point):
+                return True
+            if len(log.number_at) >= problem.space.size:
+                break
+        return False
+
+    # What the optimizer knows.
+
+    def _next_to_replay(self) -> Trial | None:
+        """Give the next trial that the optimizer asked for, when it came this way before."""
+        upcoming = self._to_replay
+        while upcoming and (upcoming[0] in self._requested or upcoming[0] in self._known):
+            upcoming.popleft()
+        return self._trial(upcoming[0]) if upcoming else None
+
+    def _learn(self, numbers: Iterable[int] | None = None) -> list[Trial]:
+        """Let the optimizer know of more trials: by default, all that it may by now."""
+        log = self.log
+        if numbers is None and self._settings.asynchronous:
+            upcoming = self._next_to_replay()
+            end = log.proposals[upcoming.number] if upcoming else None
+            numbers = log.finish_order[len(self._known) : end]
+        elif numbers is None:
+            numbers = list(self._requested)
+        learned = [log.finished[number] for number in numbers]
+        for trial in learned:
+            self._known[trial.number] = trial
+            self._requested.pop(trial.number, None)
+            if trial.is_repeat and log.shows_noise(trial):
+                self._knows_noise = True
+        return learned
+
+    def _take_in(self, learned: list[Trial]) -> None:
+        self.evaluations += _count(learned)
+        self._consider_trials(learned)
+
+    def _consider_trials(self, learned: list[Trial]) -> None:
+        # Until one succeeds, it is not known how many costs a trial has.
+        if trials := [trial for trial in learned if trial.values and not trial.is_repeat]:
+            self._idle = 0
+            self._consider(np.array([t.genes for t in trials]), self.problem.costs_of(trials))
+
+    def _view(self, finished: list[Trial], running: Iterable[Trial], is_noisy: bool) -> Trials:
+        problem, width = self.problem, len(self.problem.lower)
+        genes = np.reshape([trial.genes for trial in finished], (-1, width))
+        open_genes = np.reshape([trial.genes for trial in running], (-1, width))
+        costs = problem.costs_of(finished)
+        return Trials(genes, costs, *problem.split(finished), open_genes, is_noisy)
+
+    # Failures.
+
+    def resume(self, recheck: bool) -> None:
+        """Make sure that the function is the log's, and queue what was cut short or failed."""
+        log = self.log
+        if recheck and log.file:
+            self._refuse_another_function(log.file.folder)
+        failures = [trial.number for trial in log.last_failures() if not trial.violation]
+        if len(failures) >= _FEWEST_TO_RETRY or (failures and not log.first_success):
+            log.withdraw(failures)
+            self._to_replay = deque(log.proposals)
+        self._workers.queue.extend(log.open.values())
+
+    def _count_failure(self, trial: Trial) -> None:
+        """Stop after many in a row, unless the function still works at the best point."""
+        self._failures += 1
+        allowed = _MOST_FAILURES if trial.error == NOT_FINITE else _MOST_EXCEPTIONS
+        if self._failures < allowed * self._patience:
+            return
+        self.refuse_unless_one_succeeded()
+        if self._call_again(self.problem.best_in_log()).error:
+            raise SearchOver("failures")
+        self._failures, self._patience = 0, 2 * self._patience
+
+    def _call_again(self, trial: Trial) -> Trial:
+        """Call the function outside the log and the budget, under a number that no trial has."""
+        return self._workers.call(-1, trial.genes)
 
     def refuse_unless_one_succeeded(self) -> None:
-        if self.log.has_success:
+        if self.log.first_success:
             return
-        first = self.log.in_order()[0]
+        trials = self.log.in_order()
+        if not trials:
+            raise ToolkitError("There is no result until a trial has finished.")
+        first = next((trial for trial in trials if trial.number >= 0), trials[0])
         (params,) = self.problem.space.params(first.genes[np.newaxis])
         error = NoSuccessError(
-            f"All {len(self.log)} trials failed. The first, at {params}: {first.error}"
+            f"All {len(trials)} trials failed. The first, at {params}: {first.error}"
         )
         for line in first.traceback.splitlines():
             error.add_note(line)
         raise error
 
     def _refuse_another_function(self, folder: Path) -> None:
-        """Try edited code on the best point so far, since an edit may change no value."""
-        if not self.log.has_success:
+        made = [trial for trial in self.log.successes() if trial.number >= 0]
+        best = self.problem.best(made)
+        if not best:
             return
-        best = self.best_trial()
-        (now,) = self._make_trials([max(self.log.by_number) + 1], best.genes[np.newaxis])
-        known = [best, *(trial for trial in self.log.repeats_of(best) if not trial.error)]
-        before = np.array([trial.values + trial.constraints for trial in known])
-        after, noise = now.values + now.constraints, 10 * np.ptp(before, axis=0)
-        if len(after) != before.shape[1] or not np.allclose(after, before[0], 1e-9, noise):
-            raise ToolkitError(
-                f"Cannot resume {folder} with another problem: the function or a constraint "
-                f"has changed. Trial {best.number} gave {before[0].tolist()}, and now gives "
-                f"{now.error or list(after)}."
-            )
+        known, is_coarse = [best, *self.log.fresh_at(best.genes)], noise.repeats_to_notice(made) > 1
+        now = noise.contradiction(known, lambda: self._call_again(best), is_coarse)
+        if not now:
+            return
+        (params,) = self.problem.space.params(best.genes[np.newaxis])
+        gave = f"Trial {best.number} gave {list(best.values + best.constraints)}"
+        if now.error:
+            raise RelayedError(f"Cannot resume {folder} yet. {gave}, and now fails: {now.error}")
+        raise RelayedError(
+            f"Cannot resume {folder} with another problem: the function or a constraint has "
+            f"changed. {gave}, and now gives {list(now.values + now.constraints)}. To go on from "
+            f"the old points, search in a new folder with that trial as the `start`: {params}. "
+            "If the old values still hold, turn `recheck` off."
+        )
 
     # The best of many noisy values is too good to be true. So the last trials of the budget are
-    # kept back, until a repeat of the best point has shown that there is no noise.
-
-    @property
-    def _reserve(self) -> int:
-        return _repeats_to_afford(self.limits.evaluations)
+    # kept back, until repeats of the best point have shown that there is no noise.
 
     def _room(self) -> float:
         """Count the trials that the optimizer may still have."""
-        if self._was_checked() and not self.log.is_noisy:
-            return self.trials_left
-        return self.trials_left - self._reserve
-
-    def _was_checked(self) -> bool:
-        cannot_check = self.problem.goals > 1 or not self.log.has_success
-        return cannot_check or self.log.last_repeat >= self.limits.evaluations - self._reserve
+        can_measure = self.problem.goals == 1 and self.log.first_success
+        return self.trials_left - (self._reserve if can_measure else 0)
 
     def _check_noise_if_due(self) -> None:
-        if self._room() <= 0 and not self._was_checked():
-            self._repeat_best(1)
+        if self._is_checked or self.problem.goals > 1 or not self.log.first_success:
+            return
+        if self._room() <= 0:
+            self._check_noise(self._reserve)
+        elif self._settings.asynchronous and self.problem.plan.workers > 1:
+            # Early, so that no worker waits for the answer.
+            is_due = self._reserve and self.trials_left <= self.limits.evaluations / 2
+            if is_due and not self.log.repeats:
+                self._queue(self.log.begin(self.problem.best_in_log().genes.tobytes(), True))
+
+    def _check_noise(self, most: int) -> None:
+        log = self.log
+        if not self._settings.asynchronous:
+            self._await(list(log.open))
+        self._await(list(log.repeats))
+        needed = min(most, noise.repeats_to_notice(log.in_order()))
+        while len(log.repeats) < needed and self.trials_left > 0 and not log.is_noisy:
+            genes = self.problem.best_in_log().genes
+            self._repeat(genes, len(log.repeats_at(genes)) + 1)
+        self._is_checked = True
+        if not log.is_noisy:
+            self._reserve = 0
 
     def _measure_noise(self) -> None:
-        """After the search, evaluate the best point afresh: once, or many times if it is noisy."""
-        wanted = _repeats_to_afford(len(self.log))
-        if self.problem.goals > 1 or not (wanted or self.log.repeats):
+        """After the search, evaluate the chosen point afresh if the function is noisy."""
+        log, problem = self.log, self.problem
+        if problem.goals > 1 or not log.first_success:
             return
-        if not self._was_checked() and not self.log.repeats_of(self.best_trial()):
-            self._repeat_best(1)
-        if self.log.is_noisy:
-            missing = wanted - len(self.log.repeats_of(self.best_trial()))
-            self._repeat_best(self.trials_left if self.trials_left <= self._reserve else missing)
+        wanted = noise.repeats_to_afford(len(log) + len(log.open))
+        if not self._is_checked:
+            self._check_noise(wanted)
+        if not log.is_noisy:
+            return
+        genes = self._choose_under_noise(wanted)
+        if self.trials_left <= self._reserve:
+            wanted = len(log.repeats_at(genes)) + int(self.trials_left)
+        self._repeat(genes, wanted)
 
-    def _repeat_best(self, times: float) -> None:
-        times = min(times, self.trials_left)
-        if times > 0:
-            self.log.make(np.tile(self.best_trial().genes, (int(times), 1)), is_repeat=True)
+    def _choose_under_noise(self, repeats: int) -> Array:
+        """Take the best that is safely within a noisy constraint, or the optimizer's choice."""
+        log, problem = self.log, self.problem
+        best = problem.best_in_log()
+        if best.constraints:
+            self._repeat(best.genes, max(1, repeats // 3))
+            spread = noise.constraint_spread([best, *log.fresh_at(best.genes)])
+            if spread.any():
+                return (problem.best(log.successes(), _MARGIN * spread) or best).genes
+        if self.recommended is not None:
+            point = np.clip(np.atleast_2d(self.recommended), problem.lower, problem.upper)
+            (genes,) = self._workers.adjusted(problem.snap(point))
+            self._repeat(genes, 1)
+            if any(not trial.violation for trial in log.fresh_at(genes)):
+                return np.asarray(genes)
+        return best.genes
+
+    def _repeat(self, genes: Array, times: int) -> list[int]:
+        """Give a point's first repeats. Those that are lacking are made, while the budget lasts."""
+        for _ in range(int(min(times - len(self.log.repeats_at(genes)), self.trials_left))):
+            self._queue(self.log.begin(genes.tobytes(), True))
+        numbers = self.log.repeats_at(genes)[:times]
+        self._await(numbers)
+        return numbers
 
 
-def _repeats_to_afford(trials: float) -> int:
-    return 0 if trials < 10 else max(2, int(min(trials / 10, _MOST_REPEATS)))
-
-
-def _identity(evaluator: Evaluator, settings: Settings, problem: TrialProblem) -> dict[str, str]:
-    """Describe what a resumed search must share with the first."""
-    space, optimizer, initial = evaluator.space, settings.optimizer, problem.initial
-    options = {key: value for key, value in optimizer.options().items() if key not in _LIMITS}
-    parts = {f"the parameter {name}": declared for name, declared in space.declared.items()} | {
-        "the order of the parameters": list(space.parameters),
-        "the start": None if initial is None else space.decode(initial[np.newaxis])[0].tolist(),
-        "the number of constraints": len(evaluator.constraints),
-        "the optimizer": f"{optimizer.name}:{format_options(options)}",
-        "maximize": np.asarray(settings.maximize).tolist(),
-        "the seed": settings.seed,
-    }
-    return {key: steady_repr(part) for key, part in parts.items()}
+def _count(learned: Iterable[Trial]) -> int:
+    """Count the trials that are steps of this search."""
+    return sum(trial.number >= 0 and not trial.is_repeat for trial in learned)

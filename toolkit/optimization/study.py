@@ -3,26 +3,31 @@
 import sys
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
-from functools import partial
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.search.optimizer import Optimizer
 from toolkit.core.search.problem import Plan
+from toolkit.optimization.earlier import EarlierTrials
+from toolkit.optimization.feasibility import nearest_feasible
 from toolkit.optimization.result import OptimizeResult
-from toolkit.optimization.search import FunctionSearch, Settings, with_budget
+from toolkit.optimization.search import FunctionSearch, Settings, open_log, with_budget
 from toolkit.optimization.space import Bounds, Params, Space
-from toolkit.optimization.trials import Evaluator, Trial, answer, as_constraints, as_values
+from toolkit.optimization.trial_log import TrialLog
+from toolkit.optimization.trials import Evaluator, Returned, Trial, as_constraints, finished_trial
+from toolkit.optimization.workers import Workers
 
 _PLANNED = 100  # experiments by hand are few
-_TOLERANCE = 1e-6  # of a parameter's range: what a trip through a text file may cost
+_BATCHES_TO_WAIT = 3  # for an open trial, before the search goes on without it
+# Distances between points, as shares of a parameter's range.
+_SAME = 1e-6  # what a trip through a text file may cost
+_FINEST_DIAL, _USUAL_DIAL, _FARTHEST_ALTERED = 1e-3, 1e-2, 0.25
 
 
 class Study:
@@ -30,8 +35,8 @@ class Study:
 
     Parameters
     ----------
-    bounds, optimizer, seed, start, maximize, constraints
-        As for `optimize`.
+    bounds, optimizer, seed, start, trials, maximize, constraints
+        As for `optimize`. No suggestion breaks one of the `constraints`.
     evaluations : int, optional
         How many trials to make. Without it, the study plans for 100 and never ends.
     batch : int, default=1
@@ -58,6 +63,7 @@ class Study:
         *,
         evaluations: int | None = None,
         start: Params | None = None,
+        trials: EarlierTrials = None,
         maximize: bool | Sequence[bool] = False,
         constraints: object = (),
         batch: int = 1,
@@ -69,31 +75,43 @@ class Study:
         plan = Plan(chosen.evaluations or _PLANNED, batch)
         if chosen.evaluations is None:
             chosen = with_budget(chosen, evaluations=sys.maxsize)
-        self._space, self._seed = Space(bounds), seed
-        self._evaluator = Evaluator(float, self._space, as_constraints(constraints))
-        self._asked: dict[int, Array] = {}
-        self._relay = _Relay()
-        if checkpoint is not None:  # a notebook's cell may be run again
-            if earlier := _OPEN.get(Path(checkpoint).resolve()):
-                earlier.abandon()
-            _OPEN[Path(checkpoint).resolve()] = self._relay
-        settings = Settings(chosen, seed, start, maximize, checkpoint)
-        self._search = FunctionSearch(self._evaluator, self._relay, settings, plan)
-        self._relay.start(self._search)
-        weakref.finalize(self, self._relay.told.put, None)
+        self._space = Space(bounds)
+        evaluator = Evaluator(float, self._space, as_constraints(constraints))
+        self._settings = Settings(chosen, seed, start, maximize, checkpoint, trials, True)
+        folder = None if checkpoint is None else Path(checkpoint).resolve()
+        if folder and (earlier := _OPEN.get(folder)):  # a notebook's cell may be run again
+            earlier.close()
+        self._log, plan = open_log(evaluator, self._settings, plan)
+        self._relay = _Relay(evaluator, self._log, self._settings, plan)
+        self._unclaimed = list(self._log.open)
+        """The trials that were open before this object was made."""
+        if folder:
+            _OPEN[folder] = self._relay
+        weakref.finalize(self, self._relay.close)
 
     @property
     def finished(self) -> bool:
         """Whether the budget is spent, or the optimizer has nothing more to try."""
-        return not self._relay.pending or self._search.trials_left <= 0
+        relay = self._relay
+        if not self._open_trials():
+            relay.advance()
+        is_spent = len(self._log) >= relay.search.limits.evaluations
+        return is_spent or (relay.is_over and not self._log.open)
+
+    @property
+    def open(self) -> list[Params]:
+        """The parameters that were asked for and have no value yet, even by an earlier process."""
+        return [self._params(trial.genes) for trial in self._open_trials()]
 
     @property
     def result(self) -> OptimizeResult:
         """What has been found so far."""
-        if not self._search.log:
+        if not self._log.finished:
             raise ToolkitError("There is no result until a value has been told.")
-        self._search.refuse_unless_one_succeeded()
-        return self._search.result()
+        if not (self._open_trials() or self._relay.is_closed):
+            self._relay.advance()
+        self._relay.search.refuse_unless_one_succeeded()
+        return self._relay.search.result()
 
     def ask(self) -> Params:
         """Suggest the next parameters to try.
@@ -101,111 +119,219 @@ class Study:
         Returns
         -------
         dict or ndarray
-            If the optimizer cannot go on before it is told earlier values, a random point.
+            A new point. Once the budget has room for none, one that an earlier process left open.
         """
-        if self.finished or len(self._asked) >= self._search.trials_left:
-            raise ToolkitError("The study has no more trials to suggest. Raise `evaluations`.")
-        pending, space = self._relay.pending, self._space
-        number = next((number for number in pending if number not in self._asked), None)
-        if number is None:
-            number = next(self._search.log.unused_numbers)
-            rng = np.random.default_rng([self._seed, number])
-            self._asked[number] = space.snap(rng.uniform([space.lower], [space.upper]))[0]
-        else:
-            self._asked[number] = pending[number]
-        return space.params(self._asked[number][np.newaxis])[0]
+        relay, log = self._relay, self._log
+        relay.refuse_if_closed()
+        if len(log) + len(self._open_trials()) < relay.search.limits.evaluations:
+            relay.advance()
+            if not relay.queue and self._has_waited_too_long():
+                relay.reset(is_restart=True)
+                relay.advance()
+            if relay.queue or (not relay.is_over and relay.search.start_spare()):
+                log.write(relay.queue[0])
+                return self._params(relay.queue.popleft().genes)
+        while self._unclaimed:
+            if trial := log.open.get(self._unclaimed.pop(0)):
+                return self._params(trial.genes)
+        advice = "Tell the values of those in `open`, or raise" if log.open else "Raise"
+        raise ToolkitError(f"The study has no more trials to suggest. {advice} `evaluations`.")
 
-    def tell(self, params: Params, value: ArrayLike) -> None:
-        """Record the outcome of a trial.
+    def tell(self, params: Params, value: Returned) -> None:
+        """Record the outcome of a trial. If it is refused, nothing is recorded.
 
         Parameters
         ----------
         params : dict or ndarray
-            As `ask` gave them. While no trial is open, a point of your own is also kept.
-        value : float or tuple of float
-            NaN if the trial failed.
+            The settings that were really used. Rounded or altered ones close the nearest open
+            trial, those of a finished trial correct it, and others are a trial of your own.
+        value : float, tuple of float, or dict
+            As the function of `optimize` returns it. NaN if the trial failed.
         """
-        if self.finished:
-            raise ToolkitError("The study has finished. Raise `evaluations` to go on.")
-        number, genes = self._trial_at(params)
-        (exact,) = self._space.params(genes[np.newaxis])
-        trial = self._evaluator.trial(number, genes, exact, partial(answer, as_values(value)))
-        self._asked.pop(number, None)
-        if number in self._relay.pending:
-            self._relay.tell(trial)
-        else:
-            self._search.log.add(trial)
-
-    def _trial_at(self, params: Params) -> tuple[int, Array]:
-        space, genes = self._space, self._space.genes(params)
-        if space.is_named:
-            for name in space.parameters:
-                if name not in params:
-                    raise ToolkitError(f"These parameters lack {name!r}.")
-        tolerance = _TOLERANCE * (space.upper - space.lower)
-        for known in (self._asked, self._relay.pending):
-            offsets = {number: np.abs(point - genes) for number, point in known.items()}
-            if near := [number for number in known if (offsets[number] <= tolerance).all()]:
-                number = min(near, key=lambda number: offsets[number].sum())
-                return number, known[number]
-        if self._asked:
-            raise ToolkitError(
-                f"No open trial has {params}. Tell them as `ask` gave them, unrounded."
+        relay, log, space = self._relay, self._log, self._space
+        relay.refuse_if_closed()
+        genes = space.genes(params)
+        if space.is_named and (
+            lacking := [name for name in space.parameters if name not in params]
+        ):
+            raise ToolkitError(f"These parameters lack {lacking[0]!r}.")
+        meant = self._trial_meant(genes)
+        if meant and _distance(space, meant.genes, genes) <= _SAME:
+            genes = meant.genes
+        trial = finished_trial(0, genes, value, relay.evaluator.excesses(self._params(genes)))
+        self._settings.check_goals(trial)
+        if not meant:
+            self._add_own(trial)
+        elif meant.number in log.finished:
+            self._correct(
+                trial._replace(number=meant.number, is_repeat=meant.is_repeat, asked=meant.asked)
             )
-        return next(self._search.log.unused_numbers), genes
+        else:
+            is_altered = genes is not meant.genes
+            asked = meant.genes if is_altered and meant.asked is None else meant.asked
+            is_repeat = meant.is_repeat and not is_altered
+            log.add(
+                trial._replace(
+                    number=meant.number, is_repeat=is_repeat, asked=asked, seen=meant.seen
+                )
+            )
+
+    def _add_own(self, trial: Trial) -> None:
+        """Keep it, and if it is the best so far, go on from there."""
+        log, relay = self._log, self._relay
+        log.check(trial._replace(number=sys.maxsize))
+        trial = log.add(trial._replace(number=log.new_number()))
+        is_best = relay.search.problem.best(log.successes()) is trial
+        if is_best or log.proposals.keys() <= {queued.number for queued in relay.queue}:
+            relay.reset(is_restart=True)
+
+    def _correct(self, trial: Trial) -> None:
+        """Replace a value. If a suggestion rested on the old one, the search starts again."""
+        log, relay = self._log, self._relay
+        log.add(trial)
+        relay.reset()
+        if log.finish_order.index(trial.number) < max(log.proposals.values(), default=0):
+            relay.reset(is_restart=True)
+
+    def _trial_meant(self, genes: Array) -> Trial | None:
+        """Find the open trial that settings stand for, or the finished one that they correct."""
+        space, running = self._space, self._open_trials()
+
+        def distance(trial: Trial) -> float:
+            return _distance(space, trial.genes, genes)
+
+        made = [trial for trial in reversed(self._log.finished.values()) if trial.number >= 0]
+        nearest, previous = (
+            min(running, key=distance, default=None),
+            min(made, key=distance, default=None),
+        )
+        offset = distance(nearest) if nearest else np.inf
+        if offset <= _SAME:
+            return nearest
+        if previous and distance(previous) <= _SAME:
+            # Two suggestions may be rounded to the same settings.
+            moves = [_distance(space, t.genes, t.asked) for t in made if t.asked is not None]
+            is_round = previous.asked is not None or previous.seen is None
+            rounding = max(_USUAL_DIAL, 2 * max(moves, default=0))
+            return nearest if is_round and offset <= rounding else previous
+        return nearest if len(running) == 1 or offset <= _FARTHEST_ALTERED else None
+
+    def _has_waited_too_long(self) -> bool:
+        """Tell whether the optimizer is held up by a trial that many later ones have overtaken."""
+        log = self._log
+        most = _BATCHES_TO_WAIT * self._relay.search.problem.plan.workers
+        latest = log.finish_order[log.inherited :][-most:]
+        return len(latest) == most and not any(
+            n in log.proposals or n in log.repeats for n in latest
+        )
+
+    def _open_trials(self) -> list[Trial]:
+        unasked = {trial.number for trial in self._relay.queue}
+        return [trial for number, trial in self._log.open.items() if number not in unasked]
+
+    def _params(self, genes: Array) -> Params:
+        return self._space.params(genes[np.newaxis])[0]
+
+
+def _distance(space: Space, first: Array, second: Array) -> float:
+    """Give the largest difference in a gene, as a share of its range. Another option is 1."""
+    offsets = np.abs(first - second) / np.maximum(space.upper - space.lower, 1e-300)
+    return float(np.where(space.unordered, offsets > 0, offsets).max())
 
 
 class _Abandoned(BaseException):
-    """Ends the thread of a study that is no longer in use."""
+    """Ends the thread of a search that is no longer in use."""
 
 
-class _Relay:
-    """A `TrialMaker` that waits to be told each trial.
+class _Relay(Workers):
+    """Stands for a study's user, who takes trials from the queue and puts their values in the log.
 
-    Optimizers keep their own loop, so the search has a thread. It and the caller take turns, and
-    never run at once.
+    Optimizers keep their own loop, so the search has a thread. It runs only while the caller waits
+    for a suggestion, and so chooses each from all that has been told by then.
     """
 
-    def __init__(self) -> None:
-        self.pending: dict[int, Array] = {}
-        self.told: SimpleQueue[Trial | None] = SimpleQueue()
+    fills_itself = True
+
+    def __init__(self, evaluator: Evaluator, log: TrialLog, settings: Settings, plan: Plan) -> None:
+        super().__init__(evaluator)
+        self._log, self._settings, self._plan = log, settings, plan
+        self._thread: threading.Thread | None = None
+        self._resumed: SimpleQueue[bool] = SimpleQueue()
         self._paused: SimpleQueue[BaseException | None] = SimpleQueue()
+        self.is_closed = False
+        try:
+            self.reset()
+        except BaseException:
+            log.close()
+            raise
 
-    def __call__(self, numbers: Sequence[int], population: Array) -> Iterator[Trial]:
-        self.pending = dict(zip(numbers, population, strict=True))
-        while self.pending:
-            self._paused.put(None)
-            trial = self.told.get()
-            if trial is None:
-                raise _Abandoned
-            del self.pending[trial.number]
-            yield trial
+    def adjusted(self, points: Array) -> Array:
+        return np.reshape([self._adjusted(genes) for genes in points], points.shape)
 
-    def start(self, search: FunctionSearch) -> None:
-        def run() -> None:
-            failure = None
-            try:
-                with closing(search), suppress(_Abandoned):
-                    search.run()
-            except BaseException as error:
-                failure = error
-            self.pending = {}
-            self._paused.put(failure)
+    def _adjusted(self, genes: Array) -> Array:
+        """Meet the constraints. A step that is too fine for the user's dials is not taken."""
+        space = self.evaluator.space
+        for trial in self._log.finished.values():
+            if trial.asked is not None:
+                dial = min(_distance(space, trial.asked, trial.genes) / 2, _FINEST_DIAL)
+                if min(_distance(space, at, genes) for at in (trial.asked, trial.genes)) < dial:
+                    return trial.genes
+        return nearest_feasible(self.evaluator, genes) if self.evaluator.constraints else genes
 
-        threading.Thread(target=run, daemon=True).start()
-        self._wait()
+    def wait(self) -> Iterable[Trial]:
+        self._paused.put(None)
+        if not self._resumed.get():
+            raise _Abandoned
+        return ()
 
-    def tell(self, trial: Trial | None) -> None:
-        self.told.put(trial)
-        self._wait()
-
-    def abandon(self) -> None:
-        if self.pending:
-            self.tell(None)
-
-    def _wait(self) -> None:
-        if failure := self._paused.get():
+    def advance(self) -> None:
+        """Let the search run until it has a suggestion, needs a value, or is over."""
+        self.refuse_if_closed()
+        if self.queue or self.is_over:
+            return
+        if self._thread:
+            self._resumed.put(True)
+        else:
+            self._thread = threading.Thread(target=self._run, daemon=True)
+            self._thread.start()
+        try:
+            failure = self._paused.get()
+        except KeyboardInterrupt as interruption:  # the thread must be at rest before it is ended
+            failure = self._paused.get() or interruption
+        if failure:
+            self.reset()
             raise failure
+
+    def _run(self) -> None:
+        failure = None
+        try:
+            with suppress(_Abandoned):
+                self.search.run()
+        except BaseException as error:
+            failure = error
+        self.is_over = True
+        self._paused.put(failure)
+
+    def reset(self, is_restart: bool = False) -> None:
+        """Drop the search and its unasked suggestions. The next replays the log, or restarts."""
+        if self._thread and not self.is_over:
+            self._resumed.put(False)
+            self._paused.get()
+        self._thread, self.is_over = None, False
+        self._log.cancel(self.queue)
+        self.queue.clear()
+        if is_restart:
+            self._log.restart()
+        self.search = FunctionSearch(self._log, self, self._settings, self._plan)
+
+    def refuse_if_closed(self) -> None:
+        if self.is_closed:
+            raise ToolkitError("This study's folder has been opened again. Use the newer Study.")
+
+    def close(self) -> None:
+        self.is_closed = True
+        self._resumed.put(False)
+        self._log.close()
 
 
 _OPEN: weakref.WeakValueDictionary[Path, _Relay] = weakref.WeakValueDictionary()

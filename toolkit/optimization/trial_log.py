@@ -1,21 +1,18 @@
-"""The log of a search's trials, and the file from which it resumes.
+"""The one record of a search: its open, finished and failed trials, and the file that keeps them.
 
-A search depends only on its seed and on the values that it is told. So it resumes by running
-again from the start, with the log answering for the function.
+A search depends only on its seed and on what it learns. So it resumes by running again from the
+start, with the log answering for the function. Where that cannot give the same path, as after an
+upgrade or a corrected value, the log marks a restart: a new search that knows all trials so far.
 """
 
-import inspect
+import base64
 import json
-import re
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from itertools import count, islice
-from numbers import Number
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import count
 from pathlib import Path
-from types import CodeType
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from zipfile import BadZipFile
 
-import joblib
 import numpy as np
 from filelock import FileLock, Timeout
 
@@ -23,10 +20,14 @@ from toolkit.core.arrays import Array
 from toolkit.core.errors import ResourceError, ToolkitError
 from toolkit.core.runs.archive import Format
 from toolkit.core.search.problem import Plan
-from toolkit.optimization.trials import Trial, TrialMaker
+from toolkit.optimization.trials import MistakeError, Trial, check_count_of_values
 
-_FORMAT = Format("toolkit-trials")
+# Version 1 had finished trials alone, and a fingerprint of the function in place of conditions.
+_FORMAT = Format("toolkit-trials", [lambda header: header | {"conditions": {}}])
 _ROUNDING = 1e-9  # sums over several threads may differ by this share, which is not noise
+_MOST_GENES_AS_TEXT = 50  # more are written as bytes, which takes a fiftieth of the time
+_MOST_BYTES_HELD = 2**27
+_OF_ONE_RELEASE = ("the optimizer", "the number of constraints")
 
 
 def point_keys(points: Array) -> list[bytes]:
@@ -34,201 +35,382 @@ def point_keys(points: Array) -> list[bytes]:
     return list(map(np.ndarray.tobytes, points))
 
 
-class TrialLog:
-    """Finished trials, by number and by point. `on_trial` is given each new one."""
+def agree(first: Trial, second: Trial) -> bool:
+    """Tell whether two successes gave the same values and constraints, but for rounding."""
+    before, after = first.values + first.constraints, second.values + second.constraints
+    return len(before) == len(after) and np.allclose(after, before, _ROUNDING, 0)
 
-    def __init__(self, make_trials: TrialMaker, on_trial: Callable[[Trial], None]) -> None:
-        self._make_trials, self._on_trial = make_trials, on_trial
+
+class Header(NamedTuple):
+    problem: dict[str, str]
+    """What a resumed search must share with the first, as text by name."""
+    conditions: dict[str, Any]
+    """What else its path depends on. If these differ, it restarts."""
+    plan: Plan
+
+
+class TrialLog:
+    """Trials by number and by point. Close it, to free its file."""
+
+    def __init__(self, earlier: Sequence[Trial] = ()) -> None:
         self.file: TrialFile | None = None
-        self.by_number: dict[int, Trial] = {}
-        self.by_point: dict[bytes, Trial] = {}
-        """The first trial at each point."""
-        self.unused_numbers = (number for number in count() if number not in self.by_number)
-        self.has_success = False
-        self.repeats: list[Trial] = []
-        self.last_repeat = -1
-        self.is_noisy = False
-        """Whether a repeat differed from the first trial at its point."""
+        self.open: dict[int, Trial] = {}
+        self.finished: dict[int, Trial] = {}
+        """With those that failed."""
+        self.finish_order: list[int] = []
+        self.number_at: dict[bytes, int] = {}
+        """The first trial that was made at each point, or asked for there."""
+        self.repeats: dict[int, bytes] = {}
+        """The point of each repeat, open or finished."""
+        self.proposals: dict[int, int] = {}
+        """Since the last restart, each trial's `seen` where it has one."""
+        self.first_success: Trial | None = None
+        self._arrays: dict[int, dict[str, Array]] = {}
+        self._bytes_held = 0
+        self._numbers = count()
+        for trial in earlier:
+            self.check(trial)
+            self._keep(trial)
+        self._earlier = self.inherited = len(earlier)
+        """`inherited` counts the trials that had finished before the search last started."""
 
     def __len__(self) -> int:
-        return len(self.by_number)
+        """Count the finished trials that used the budget."""
+        return len(self.finished) - self._earlier
 
-    def resume_from(self, file: "TrialFile") -> None:
-        """Take in a file's trials, and write new ones to it."""
-        self.file = file
-        for trial in sorted(file.trials, key=lambda trial: trial.number):
-            self._keep(trial)
+    def resume_from(self, folder: Path, header: Header) -> Plan:
+        """Take in a folder's trials, and write new ones to it. Give the plan to go on with."""
+        self.file = TrialFile(folder, header)
+        stored = None
+        try:
+            for event in self.file.events():
+                if isinstance(event, Header):
+                    stored = event
+                    self._mark_restart()
+                elif isinstance(event, Trial):
+                    self._keep(event)
+                else:
+                    self._forget(event)
+            if not (len(self) or self.open):
+                stored = None
+                self.file.clear()
+            if stored:
+                _refuse_changes(stored, header, folder)
+        except BaseException:
+            self.close()
+            raise
+        if stored and stored.conditions == header.conditions:
+            self.file.header = stored
+        else:
+            self._mark_restart()
+            self.file.owes_header = True  # a log that gains no trial is left as it is
+        return self.file.header.plan
 
-    def in_order(self) -> list[Trial]:
-        return [self.by_number[number] for number in sorted(self.by_number)]
+    def restart(self) -> None:
+        """Note that a new search takes over, and knows all the trials so far."""
+        self._mark_restart()
+        if self.file:
+            self.file.owes_header = True
+            self.file.write()
 
-    def at(self, keys: Sequence[bytes]) -> list[Trial]:
-        return [self.by_point[key] for key in keys]
+    def _mark_restart(self) -> None:
+        self.inherited, self.proposals = len(self.finish_order), {}
+        self.open = {number: trial._replace(seen=None) for number, trial in self.open.items()}
 
-    def untried(self, keys: Sequence[bytes]) -> list[int]:
-        """List a row for each distinct point that has no trial."""
-        rows = {key: row for row, key in enumerate(keys) if key not in self.by_point}
-        return list(rows.values())
+    def new_number(self) -> int:
+        while (number := next(self._numbers)) in self.finished or number in self.open:
+            pass
+        return number
 
-    def repeats_of(self, trial: Trial) -> list[Trial]:
-        return [repeat for repeat in self.repeats if np.array_equal(repeat.genes, trial.genes)]
+    def begin(
+        self, key: bytes, is_repeat: bool, asked: Array | None = None, seen: int | None = None
+    ) -> Trial:
+        """Open a trial at a point, in memory. Its genes share their bytes with the key."""
+        trial = Trial(
+            self.new_number(), np.frombuffer(key), (), (), "", "", None, is_repeat, asked, seen
+        )
+        self._keep(trial, key)
+        return trial
 
-    def make(self, points: Array, is_repeat: bool = False) -> None:
-        """Make a trial at each point, and add each as it finishes."""
-        numbers = list(islice(self.unused_numbers, len(points)))
-        for trial in self._make_trials(numbers, points):
-            self.add(trial._replace(is_repeat=True) if is_repeat else trial)
-
-    def add(self, trial: Trial) -> None:
-        self._keep(trial)
+    def write(self, trial: Trial) -> None:
         if self.file:
             self.file.append(trial)
-        self._on_trial(trial)
 
-    def _keep(self, trial: Trial) -> None:
-        self.by_number[trial.number] = trial
-        self.has_success = self.has_success or not trial.error
-        first = self.by_point.setdefault(trial.genes.tobytes(), trial)
+    def finish(self, outcome: Trial) -> Trial:
+        """Close the open trial that has this outcome."""
+        opened = self.open[outcome.number]
+        return self.add(
+            outcome._replace(
+                genes=opened.genes, is_repeat=opened.is_repeat, asked=opened.asked, seen=opened.seen
+            )
+        )
+
+    def add(self, trial: Trial) -> Trial:
+        """Keep a finished trial in place of any of its number, or refuse it and change nothing."""
+        self.check(trial)
+        if trial.outputs:
+            trial = self._put_arrays_aside(trial)
+        self.write(trial)
+        self._keep(trial)
+        return trial
+
+    def check(self, trial: Trial) -> None:
+        """Refuse a trial that has more or fewer values or constraints than the others."""
+        other = self.first_success
+        if other and other.number == trial.number:
+            other = next((t for t in self.successes() if t.number != trial.number), None)
+        if not (other and trial.values):
+            return
+        check_count_of_values(len(trial.values), len(other.values))
+        if len(trial.constraints) != len(other.constraints):
+            advice = "Give every one each time."
+            if other.number < 0:
+                advice = (
+                    "Earlier trials need a column for each: constraint_0, constraint_1 and so on."
+                )
+            raise MistakeError(
+                f"There must always be as many constraints: there were {len(other.constraints)}, "
+                f"and then {len(trial.constraints)}. {advice}"
+            )
+
+    def _keep(self, trial: Trial, key: bytes | None = None) -> None:
+        number = trial.number
+        if key is None:
+            key = trial.genes.base if isinstance(trial.genes.base, bytes) else trial.genes.tobytes()
+        self.number_at.setdefault(key, number)
+        if trial.asked is not None:
+            self.number_at.setdefault(trial.asked.tobytes(), number)
         if trial.is_repeat:
-            self.repeats.append(trial)
-            self.last_repeat = max(self.last_repeat, trial.number)
-            if trial.values and not np.allclose(trial.values, first.values, _ROUNDING, 0):
-                self.is_noisy = True
+            self.repeats[number] = key
+        elif self.repeats:
+            self.repeats.pop(number, None)
+        if trial.seen is not None and number not in self.finished:
+            self.proposals.setdefault(number, trial.seen)
+        if not (trial.values or trial.error):
+            self.open[number] = trial
+            return
+        self.open.pop(number, None)
+        is_correction = number in self.finished
+        self.finished[number] = trial
+        if is_correction:
+            self.first_success = next(self.successes(), None)
+            return
+        self.finish_order.append(number)
+        if trial.values and not self.first_success:
+            self.first_success = trial
+
+    def withdraw(self, numbers: Collection[int]) -> None:
+        """Take failed trials back, so that their points and their budget are free again."""
+        if self.file:
+            self.file.write({"withdrawn": list(numbers)})
+        self._forget(numbers)
+
+    def cancel(self, trials: Iterable[Trial]) -> None:
+        """Forget open trials that were never started."""
+        self._forget([trial.number for trial in trials])
+
+    def _forget(self, numbers: Collection[int]) -> None:
+        if not (gone := set(numbers)):
+            return
+        for by_number in (self.open, self.finished, self.repeats, self.proposals):
+            for number in gone:
+                by_number.pop(number, None)
+        self.inherited -= len(gone.intersection(self.finish_order[: self.inherited]))
+        self.finish_order = [number for number in self.finish_order if number not in gone]
+        self.number_at = {k: number for k, number in self.number_at.items() if number not in gone}
+        self._numbers = count()
+
+    def in_order(self) -> list[Trial]:
+        return [self.finished[number] for number in sorted(self.finished)]
+
+    def successes(self) -> Iterator[Trial]:
+        return (trial for trial in self.finished.values() if trial.values)
+
+    def last_failures(self) -> list[Trial]:
+        """List the trials that have failed since the last success, latest first."""
+        failures = []
+        for number in reversed(self.finish_order):
+            if number < 0 or self.finished[number].values:
+                break
+            failures.append(self.finished[number])
+        return failures
+
+    def repeats_at(self, genes: Array) -> list[int]:
+        key = genes.tobytes()
+        return sorted(number for number, point in self.repeats.items() if point == key)
+
+    def fresh_at(self, genes: Array) -> list[Trial]:
+        """List the repeats at a point that have succeeded."""
+        repeats = (self.finished.get(number) for number in self.repeats_at(genes))
+        return [repeat for repeat in repeats if repeat and repeat.values]
+
+    def shows_noise(self, trial: Trial) -> bool:
+        """Tell whether it is a repeat that differs from the first trial at its point."""
+        if not (trial.is_repeat and trial.values):
+            return False
+        first = self.finished.get(self.number_at[trial.genes.tobytes()])
+        return bool(first and first.values and not agree(first, trial))
+
+    @property
+    def is_noisy(self) -> bool:
+        return any(self.shows_noise(self.finished[n]) for n in self.repeats if n in self.finished)
+
+    # Arrays among a trial's outputs are no part of the log. The latest are held in memory, and
+    # with a file all are kept beside it.
+
+    def _put_arrays_aside(self, trial: Trial) -> Trial:
+        outputs = trial.outputs or {}
+        arrays = {name: array for name, array in outputs.items() if isinstance(array, np.ndarray)}
+        if not arrays:
+            return trial
+        if self.file:
+            self.file.write_arrays(trial.number, arrays)
+        self._arrays[trial.number] = arrays
+        self._bytes_held += sum(array.nbytes for array in arrays.values())
+        while self._bytes_held > _MOST_BYTES_HELD and len(self._arrays) > 1:
+            oldest = self._arrays.pop(next(iter(self._arrays)))
+            self._bytes_held -= sum(array.nbytes for array in oldest.values())
+        return trial._replace(outputs={k: v for k, v in outputs.items() if k not in arrays})
+
+    def array(self, number: int, name: str) -> Array | None:
+        if number in self._arrays or not self.file:
+            return self._arrays.get(number, {}).get(name)
+        return self.file.read_array(number, name)
 
     def close(self) -> None:
         if self.file:
             self.file.close()
 
 
-class Header(NamedTuple):
-    problem: dict[str, str]
-    """What a resumed search must share with the first, as text by name."""
-    fingerprint: str
-    plan: Plan
-
-
 class TrialFile:
-    """A line of JSON for each trial, after the `header` of the search that began the file.
+    """Lines of JSON, to which one search at a time appends.
 
-    It is held by one search at a time.
+    A line is a header, which starts a search; a trial, which replaces any earlier line of its
+    number; or a list of trials that were withdrawn.
     """
 
     def __init__(self, folder: Path, header: Header) -> None:
         self.folder, self.header = folder, header
-        self.trials: list[Trial] = []
+        self.owes_header = False
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self._lock = FileLock(folder / ".trials.lock", thread_local=False)
             self._lock.acquire(timeout=0)
-            self._file = (folder / "trials.jsonl").open("a+b", buffering=0)
+            self._file = (folder / "trials.jsonl").open("ab", buffering=0)
         except Timeout as error:
             raise ToolkitError(f"Another search is already running in {folder}.") from error
         except OSError as error:
             raise ToolkitError(f"Cannot write to the folder {folder}: {error.strerror}.") from error
-        try:
-            self._read()
-            _refuse_changes(self.header.problem, header.problem, folder)
-        except BaseException:
-            self.close()
-            raise
 
-    def _read(self) -> None:
-        self._file.seek(0)
-        content = self._file.read()
-        *lines, unfinished = content.split(b"\n")
+    def events(self) -> Iterator[Header | Trial | list[int]]:
+        """Read the lines, and cut off an unfinished last one."""
+        length = 0
+        with (self.folder / "trials.jsonl").open("rb") as lines:
+            for line in lines:
+                if not line.endswith(b"\n"):
+                    break
+                event = self._parse(line, is_first=not length)
+                length += len(line)
+                yield event
+        self._file.truncate(length)
+
+    def _parse(self, line: bytes, is_first: bool) -> Header | Trial | list[int]:
         try:
-            if len(lines) < 2:  # no trial is lost by starting afresh
-                self.clear()
-                return
-            first, *rest = map(json.loads, lines)
-            _FORMAT.refuse_newer(first["version"], self.folder)
-            self.header = Header(first["problem"], first["fingerprint"], Plan(*first["plan"]))
-            self.trials = [_trial(**fields) for fields in rest]
+            fields = json.loads(line)
+            if is_first or "format" in fields:
+                fields = _FORMAT.migrated(fields, fields["version"], self.folder)
+                return Header(fields["problem"], fields["conditions"], Plan(*fields["plan"]))
+            if "withdrawn" in fields:
+                return list(fields["withdrawn"])
+            for name, read in _READERS.items():
+                if name in fields:
+                    fields[name] = read(fields[name])
+            return Trial(**fields)
         except ToolkitError:
             raise
         except (ValueError, TypeError, KeyError) as error:
             raise ToolkitError(f"{self._file.name} is not a trial log, or is damaged.") from error
-        self._file.truncate(len(content) - len(unfinished))
 
     def append(self, trial: Trial) -> None:
-        fields = trial._asdict() | {"genes": trial.genes.tolist()}
-        self._write({key: value for key, value in fields.items() if value or key == "number"})
+        fields: dict[str, object] = {}
+        for name, value in zip(trial._fields, trial, strict=True):
+            if isinstance(value, np.ndarray):
+                fields[name] = _stored_genes(value)
+            elif value or type(value) is int:
+                fields[name] = value
+        self.write(fields)
+
+    def write(self, *lines: dict[str, object]) -> None:
+        if self.owes_header:
+            header = {"format": _FORMAT.name, "version": _FORMAT.version, **self.header._asdict()}
+            lines = (header, *lines)
+        text = "".join(f"{_ENCODER.encode(line)}\n" for line in lines).encode()
+        written = 0
+        try:
+            while written < len(text):  # a disk that is nearly full takes a part
+                written += self._file.write(text[written:])
+        except OSError as error:
+            if written:  # a study may be told again, once there is room
+                self._file.truncate(self._file.tell() - written)
+            raise ResourceError(f"Cannot write {self._file.name}: {error.strerror}.") from error
+        self.owes_header = False
 
     def clear(self) -> None:
         self._file.truncate(0)
-        self._write({"format": _FORMAT.name, "version": _FORMAT.version, **self.header._asdict()})
+        self.owes_header = True
 
-    def _write(self, fields: dict[str, object]) -> None:
-        line = json.dumps(fields).encode() + b"\n"
+    def write_arrays(self, number: int, arrays: dict[str, Array]) -> None:
+        path = self.folder / "arrays" / f"{number}.npz"
+        # The prefix keeps a user's names apart from the keywords of `savez`.
+        plain: dict[str, Any] = {f"_{k}": v for k, v in arrays.items() if not v.dtype.hasobject}
         try:
-            while line:  # a disk that is nearly full takes a part
-                line = line[self._file.write(line) :]
+            path.parent.mkdir(exist_ok=True)
+            np.savez(path, **plain)
         except OSError as error:
-            raise ResourceError(f"Cannot write {self._file.name}: {error.strerror}.") from error
+            raise ResourceError(f"Cannot write {path}: {error.strerror}.") from error
+
+    def read_array(self, number: int, name: str) -> Array | None:
+        try:
+            with np.load(self.folder / "arrays" / f"{number}.npz") as arrays:
+                return np.asarray(arrays[f"_{name}"])
+        except (OSError, KeyError, ValueError, EOFError, BadZipFile):
+            return None
 
     def close(self) -> None:
         self._file.close()
         self._lock.release()
 
 
-def _trial(number: int, genes: list[float], **fields: object) -> Trial:
-    typed = {
-        key: tuple(field) if isinstance(field, list) else field for key, field in fields.items()
-    }
-    return Trial(number, np.array(genes))._replace(**typed)  # type: ignore[arg-type]
+def _stored_genes(genes: Array) -> object:
+    if len(genes) <= _MOST_GENES_AS_TEXT:
+        return genes.tolist()
+    return base64.b64encode(genes.astype("<f8").tobytes()).decode()
 
 
-def _refuse_changes(earlier: dict[str, str], now: dict[str, str], folder: Path) -> None:
-    for key in earlier | now:
-        if earlier.get(key) != now.get(key):
+def _read_genes(stored: str | list[float]) -> Array:
+    genes = np.frombuffer(base64.b64decode(stored), "<f8") if isinstance(stored, str) else stored
+    return np.frombuffer(np.asarray(genes, np.float64).tobytes())
+
+
+def _as_json(output: Any) -> object:
+    return output.tolist() if isinstance(output, np.ndarray | np.generic) else str(output)
+
+
+_ENCODER = json.JSONEncoder(skipkeys=True, default=_as_json)
+_READERS: dict[str, Any] = {
+    "genes": _read_genes,
+    "asked": _read_genes,
+    "values": tuple,
+    "constraints": tuple,
+}
+
+
+def _refuse_changes(earlier: Header, now: Header, folder: Path) -> None:
+    is_upgrade = earlier.conditions.get("versions") != now.conditions.get("versions")
+    for key in earlier.problem | now.problem:
+        before, after = earlier.problem.get(key, "absent"), now.problem.get(key, "absent")
+        if before != after and not (is_upgrade and key in _OF_ONE_RELEASE):
             raise ToolkitError(
-                f"Cannot resume {folder} with another problem: {key} was "
-                f"{earlier.get(key, 'absent')}, and is now {now.get(key, 'absent')}."
+                f"Cannot resume {folder} with another problem: {key} was {before}, and is now "
+                f"{after}. To build on its trials, give them as `trials` in a new folder."
             )
-
-
-def steady_repr(value: object) -> str:
-    """Give a `repr` without memory addresses, which differ between processes."""
-    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
-
-
-def fingerprint(*functions: object) -> str:
-    """Hash functions' code, and the numbers, text and tables that it refers to."""
-    return str(joblib.hash([joblib.hash(part) for part in _parts(functions, set())]))
-
-
-def _parts(value: object, seen: set[int]) -> Iterator[object]:
-    if isinstance(value, Number | str) or hasattr(type(value), "__array__"):
-        yield value
-    elif isinstance(value, tuple):
-        for element in value:
-            yield from _parts(element, seen)
-    elif callable(value) and not inspect.isclass(value) and id(value) not in seen:
-        seen.add(id(value))
-        if isinstance(value, partial):
-            yield from _parts((value.func, *value.args, *value.keywords.values()), seen)
-        elif inspect.isfunction(value):
-            yield from _code_parts(value.__code__)
-            # Only the user's own module is followed, and not the libraries that it calls.
-            scope = inspect.getclosurevars(value)
-            used = [*scope.nonlocals.values(), *scope.globals.values()]
-            followed = [
-                part
-                for part in used
-                if not inspect.isfunction(part) or part.__module__ == value.__module__
-            ]
-            yield from _parts((*followed, *(value.__defaults__ or ())), seen)
-        else:
-            owner = getattr(value, "__self__", value)
-            method = getattr(value, "__func__", type(value).__call__)
-            fields = tuple(getattr(owner, "__dict__", {}).values())
-            yield from _parts((method, *fields) if inspect.isfunction(method) else (), seen)
-
-
-def _code_parts(code: CodeType) -> Iterator[object]:
-    """Give what the code does, with its lambdas and comprehensions, but not where it lies."""
-    constants = re.sub(r"<code object .*?, line \d+>", "", repr(code.co_consts))
-    yield code.co_code, code.co_names, constants
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _code_parts(constant)

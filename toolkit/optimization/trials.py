@@ -2,30 +2,38 @@
 
 import math
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from toolkit.core.arrays import Array
-from toolkit.core.errors import ResourceError, ToolkitError
+from toolkit.core.errors import RelayedError, ResourceError, ToolkitError
 from toolkit.core.registry.plugin import describe
-from toolkit.core.runs.executor import Aborted, Executor, Pool
-from toolkit.optimization.space import Params, Space
+from toolkit.optimization.space import Choice, Params, Space
 
-Function = Callable[[Params], ArrayLike]
+Returned = ArrayLike | Mapping[str, object]
+"""A value for each goal, or a dict of the "value", any "constraints", and other outputs."""
+Function = Callable[[Params], Returned]
 NOT_FINITE = "The value is NaN or infinite."
+EQUALITY_TOLERANCE = 1e-4
 trial_number: ContextVar[int] = ContextVar("trial_number")
 """That of the trial in progress, for a function that keeps files."""
 
 
+class MistakeError(RelayedError):
+    """The function would be misread wherever it was called, so no trial is spent on another try."""
+
+
 class Trial(NamedTuple):
+    """One evaluation. While it is open, it has neither values nor an error."""
+
     number: int
+    """Below zero for one that was given as an earlier trial."""
     genes: Array
     values: tuple[float, ...] = ()
     """One for each goal, with the function's own sign. A failed trial has none."""
@@ -33,23 +41,22 @@ class Trial(NamedTuple):
     """Each is met at or below zero."""
     error: str = ""
     traceback: str = ""
+    outputs: dict[str, Any] | None = None
     is_repeat: bool = False
-    """True if it evaluated the best point again, to measure noise."""
+    """True if it evaluated a point again, to measure noise."""
+    asked: Array | None = None
+    """The genes that the optimizer asked for, if the trial was made elsewhere."""
+    seen: int | None = None
+    """In an asynchronous search, how many trials the optimizer knew when it asked for this one."""
 
     @property
     def violation(self) -> float:
         return sum(excess for excess in self.constraints if excess > 0) if self.constraints else 0
 
 
-TrialMaker = Callable[[Sequence[int], Array], Iterable[Trial]]
-"""From the numbers and genes of new trials to those trials, in the order in which they finish."""
-_Share = tuple[Sequence[int], Array]
-"""The numbers and genes of the trials that one worker makes in one call."""
-
-
 @dataclass(frozen=True)
 class Evaluator:
-    """The `TrialMaker` that calls the function in this process. It can be sent to workers."""
+    """Calls the function and the constraints in this process. It can be sent to workers."""
 
     function: Function
     space: Space
@@ -60,73 +67,118 @@ class Evaluator:
         functions = self._at_once(population) if self.vectorized else [self.function] * len(numbers)
         yield from map(self.trial, numbers, population, self.space.params(population), functions)
 
-    @contextmanager
-    def running_on(self, executor: Executor) -> Iterator[tuple[TrialMaker, int]]:
-        """Give what makes the trials, and how many it makes at once."""
-        if executor.in_this_process:  # where a whole population is decoded at once
-            yield self, 1
-            return
-        with closing(executor.start(self._make_share)) as pool:
-            yield partial(self._in_pool, pool), pool.workers
-
-    def _make_share(self, share: _Share) -> list[Trial]:
-        return list(self(*share))
-
-    def _in_pool(
-        self, pool: Pool[_Share, list[Trial]], numbers: Sequence[int], population: Array
-    ) -> Iterator[Trial]:
-        parts = min(pool.workers, len(numbers)) if self.vectorized else len(numbers)
-        shares = [
-            ([numbers[row] for row in rows], population[rows])
-            for rows in np.array_split(np.arange(len(numbers)), parts)
-        ]
-        for share, outcome in pool.map(shares):
-            if isinstance(outcome, Aborted):
-                for number, genes in zip(*share, strict=True):
-                    yield Trial(number, genes, error=outcome.reason)
-            else:
-                yield from outcome
-
     def trial(self, number: int, genes: Array, params: Params, function: Function) -> Trial:
         """Call the constraints and then `function`, and keep any exception as a failure."""
         trial_number.set(number)
         constraints: tuple[float, ...] = ()
         try:
-            for constraint in self.constraints:
-                constraints += as_values(constraint(params), "A constraint")
+            constraints = self.excesses(params)
             if any(map(math.isnan, constraints)):
                 return Trial(number, genes, error="A constraint is NaN.")
-            values = as_values(function(params))
-        except ResourceError:
+            returned = function(_fresh(params) if self._holds_containers else params)
+            return finished_trial(number, genes, returned, constraints)
+        except (ResourceError, MistakeError):
             raise
         except ToolkitError as error:
             return Trial(number, genes, (), constraints, str(error))
         except Exception as error:
             return Trial(number, genes, (), constraints, describe(error), traceback.format_exc())
-        if not all(map(math.isfinite, values)):
-            return Trial(number, genes, (), constraints, NOT_FINITE)
-        return Trial(number, genes, values, constraints)
+
+    def excesses(self, params: Params) -> tuple[float, ...]:
+        """Call the constraints. Each gets its own copy of the parameters, which it may edit."""
+        excesses: tuple[float, ...] = ()
+        for constraint in self.constraints:
+            excesses += _as_excesses(constraint(_fresh(params)))
+        return excesses
+
+    @cached_property
+    def _holds_containers(self) -> bool:
+        """Whether all trials share a dict or a list, through which one could change the next."""
+        values = list(self.space.declared.values())
+        values += [
+            option for value in values if isinstance(value, Choice) for option in value.options
+        ]
+        return any(type(value) in (dict, list) for value in values)
 
     def _at_once(self, population: Array) -> list[Function]:
         """Call a vectorized function, and give each member a function that returns its share."""
-        params = self.space.vectorized_params(population)
         try:
-            values = np.asarray(self.function(params), dtype=float)
-            if values.shape[:1] != population.shape[:1]:
-                raise ToolkitError(
-                    f"A vectorized function must return a value or a row for each of its "
-                    f"{len(population)} points, and gave the shape {values.shape}."
-                )
+            returned = self.function(_fresh(self.space.vectorized_params(population)))
+            shares = _split(returned, len(population))
         except Exception as error:
             return [partial(answer, error)] * len(population)
-        return [partial(answer, value) for value in values.tolist()]
+        return [partial(answer, share) for share in shares]
 
 
-def answer(outcome: ArrayLike | Exception, params: Params) -> ArrayLike:
+def _fresh(value: Any) -> Any:
+    """Copy the parameters, and the dicts and lists within them."""
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    if type(value) is dict:
+        return {
+            k: _fresh(part) if type(part) in (dict, list) else part for k, part in value.items()
+        }
+    return [_fresh(part) if type(part) in (dict, list) else part for part in value]
+
+
+def _split(returned: Returned, size: int) -> list[Any]:
+    """Give each of a vectorized function's points its share of what it returned."""
+    if not isinstance(returned, Mapping):
+        return list(_rows(np.asarray(returned, dtype=float), size).tolist())
+    outputs: Mapping[str, Any] = returned
+    columns = {}
+    for name, output in outputs.items():
+        if name == "constraints" and isinstance(output, list | tuple):  # an array for each
+            output = np.transpose(output) if output else np.empty((size, 0))
+        columns[name] = _rows(np.asarray(output), size) if np.ndim(output) else [output] * size
+    return [{name: column[row] for name, column in columns.items()} for row in range(size)]
+
+
+def _rows(output: Array, size: int) -> Array:
+    if output.shape[:1] != (size,):
+        raise ToolkitError(
+            f"A vectorized function must return a value or a row for each of its {size} points, "
+            f"and gave the shape {output.shape}."
+        )
+    return output
+
+
+def answer(outcome: Returned | Exception, params: Params) -> Returned:
     """Stand in for a function whose outcome is already known."""
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
+
+
+def finished_trial(
+    number: int, genes: Array, returned: Returned, constraints: tuple[float, ...] = ()
+) -> Trial:
+    """Read what a function returned. Any constraints in it follow those that are given."""
+    outputs, value = None, returned
+    if not isinstance(returned, float) and isinstance(returned, Mapping):
+        outputs = {str(name): _as_output(output) for name, output in returned.items()}
+        if "value" not in outputs:
+            raise ToolkitError(f'A dict of outputs needs a "value", and this has {list(outputs)}.')
+        if "constraint" in outputs:
+            raise MistakeError('Write "constraints", and not "constraint", even for one.')
+        value = outputs.pop("value")
+        excesses = _as_excesses(outputs.pop("constraints", ()))
+        outputs |= {f"constraint_{place}": excess for place, excess in enumerate(excesses)}
+        if any(map(math.isnan, excesses)):
+            return Trial(number, genes, (), constraints, "A constraint is NaN.", "", outputs)
+        constraints += excesses
+    values = as_values(value)
+    if not all(map(math.isfinite, values)):
+        return Trial(number, genes, (), constraints, NOT_FINITE, "", outputs)
+    return Trial(number, genes, values, constraints, "", "", outputs)
+
+
+def _as_output(output: Any) -> Any:
+    """Copy an array or a list, which the function may fill again, and unwrap NumPy's scalars."""
+    if hasattr(output, "__array__"):
+        array = np.array(output)
+        return array if array.ndim else array.item()
+    return _fresh(output) if type(output) in (dict, list) else output
 
 
 def as_values(returned: Any, source: str = "The function") -> tuple[float, ...]:
@@ -143,6 +195,28 @@ def as_values(returned: Any, source: str = "The function") -> tuple[float, ...]:
             f"{source} must return a number or a tuple of numbers, not {returned!r}."
         )
     return values
+
+
+def check_count_of_values(count: int, earlier: int) -> None:
+    if earlier and count != earlier:
+        raise MistakeError(
+            f"The function must always return as many values: it gave {earlier}, and then "
+            f"{count}. Where it is undefined, return NaN for each."
+        )
+
+
+def _as_excesses(returned: Any) -> tuple[float, ...]:
+    if isinstance(returned, float):
+        return (float(returned),)
+    if isinstance(returned, Mapping):
+        returned = list(returned.values())
+    parts = returned if isinstance(returned, list | tuple) else np.ravel(returned)
+    if any(isinstance(part, bool | np.bool_) for part in parts):
+        raise MistakeError(
+            "A constraint gave true or false. It must give a number that is at or below zero where "
+            "it is met: for x >= 1, return 1 - x."
+        )
+    return as_values(parts, "A constraint") if len(parts) else ()
 
 
 def as_constraints(given: object) -> list[Function]:
@@ -170,14 +244,11 @@ def _from_scipy(constraint: object) -> Function:
             pass
         case _:
             raise ToolkitError(f"A constraint is a function or one of SciPy's, not {constraint!r}.")
-    if np.any(np.equal(low, high)):
-        raise ToolkitError(
-            "A search cannot land exactly on an equality constraint. Work out one parameter from "
-            "the others, or allow a tolerance on each side."
-        )
-    return partial(_excess, measure, low, high)
+    size = np.where(np.equal(low, 0), 1, np.minimum(np.abs(low), 1))
+    slack = np.where(np.equal(low, high), EQUALITY_TOLERANCE * size, 0)
+    return partial(_excess, measure, low - slack, high + slack)
 
 
 def _excess(measure: Function, low: ArrayLike, high: ArrayLike, params: Params) -> Array:
-    values, low, high = np.broadcast_arrays(np.ravel(measure(params)), low, high)
+    values, low, high = np.broadcast_arrays(_as_excesses(measure(params)), low, high)
     return np.concatenate([(low - values)[np.isfinite(low)], (values - high)[np.isfinite(high)]])

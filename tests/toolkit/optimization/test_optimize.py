@@ -99,7 +99,13 @@ def test_a_small_grid_is_tried_once_and_whole():
         (BOX, {"maximize": "no"}, "true, false"),
         (BOX, {"maximize": [True, False]}, "2 entries, for 1 goals"),
         (BOX, {"n_jobs": 0}, "n_jobs"),
-        (BOX, {"constraints": [LinearConstraint([1, 1], 1, 1)]}, "equality"),
+        (BOX, {"constraints": lambda x: x[0] >= 1}, "true or false"),
+        (BOX, {"constraints": lambda x: [0.5, bool(x[0] > 1)]}, "true or false"),
+        (BOX, {"constraints": {"type": "ineq", "fun": lambda x: x > 0}}, "true or false"),
+        (BOX, {"callback": 3}, "callback must be a function"),
+        (BOX, {"trials": [{"x0": 0, "value": 1}]}, "no column 'x1'"),
+        (BOX, {"trials": [{"x0": 0, "x1": 0}]}, "no column 'value'"),
+        (BOX, {"trials": [{"x0": 0, "x1": "a", "value": 1}]}, "row 1 .* x1 must be a number"),
     ],
 )
 def test_a_mistake_is_named(bounds, options, message):

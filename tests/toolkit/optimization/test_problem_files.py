@@ -135,7 +135,7 @@ def test_ctrl_c_and_kill_9_repeat_no_finished_trial(cli):
     assert "Traceback" not in message
     stop(start("--resume", "run"), 40, signal.SIGKILL)
     resumed = json.loads(start("--resume", "run", "--json").communicate()[0])
-    assert 80 <= len(calls.read_text()) <= 80 + 2 * 2  # each stop may cut two trials short
+    assert 80 <= len(calls.read_text()) <= 80 + 2 * 3  # a stop may cut two short, and has a recheck
 
     assert resumed["params"] == cli.json("optimize problem.toml --jobs 2 --out whole")["params"]
     assert Path("run/trials.csv").read_text() == Path("whole/trials.csv").read_text()

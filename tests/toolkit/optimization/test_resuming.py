@@ -42,6 +42,7 @@ def counted(function):
 def test_a_log_cut_anywhere_resumes_to_the_unbroken_result(function, bounds, optimizer):
     calls, function = counted(function)
     run = partial(optimize, function, bounds, optimizer, evaluations=130, checkpoint="run")
+    run = partial(run, recheck=False)
     unbroken = run()
     header, *lines = LOG.read_bytes().splitlines(keepends=True)
     assert len(lines) == 130
@@ -66,11 +67,11 @@ def test_a_batch_that_finished_out_of_order_resumes():
 def test_a_larger_budget_extends_a_finished_search(noise):
     rng = np.random.default_rng(0)
     calls, function = counted(lambda x: rosen(x) + noise * rng.normal())
-    first = optimize(function, BOX, evaluations=60, checkpoint="run")
-    longer = optimize(function, BOX, evaluations=400, checkpoint="run")
+    run = partial(optimize, function, BOX, checkpoint="run", recheck=False)
+    first, longer = run(evaluations=60), run(evaluations=400)
     assert len(calls) == len(longer.trials) == 400
     assert longer.trials[:60].equals(first.trials)
-    assert optimize(function, BOX, evaluations=400, checkpoint="run").value == longer.value
+    assert run(evaluations=400).value == longer.value
     assert len(calls) == 400
 
 
@@ -134,11 +135,11 @@ def test_a_study_takes_several_open_trials_in_any_order(batch):
     assert study.result.value == pytest.approx(0, abs=0.01)
 
 
-def test_a_study_keeps_a_point_of_the_users_own_but_not_in_place_of_an_open_one():
+def test_a_study_keeps_a_point_of_the_users_own_and_the_settings_that_were_really_used():
     study = Study(SPACE)
     study.tell({"x": 1, "n": 4, "kind": "b"}, 0)
     params = study.ask()
-    with pytest.raises(ToolkitError, match="unrounded"):
-        study.tell(params | {"x": round(params["x"], 1)}, 5)
-    study.tell(params | {"x": float(f"{params['x']:.9g}")}, 5)
+    study.tell(params | {"x": round(params["x"], 1)}, 5)
+    assert not study.open
+    assert study.result.trials["x"].tolist() == [1, round(params["x"], 1)]
     assert study.result.params == {"x": 1, "n": 4, "kind": "b"}

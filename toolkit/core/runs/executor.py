@@ -117,7 +117,8 @@ class _ProcessPool(Pool[Item, Outcome]):
         self.workers, self._timeout = workers, timeout
         self._arrays = tempfile.TemporaryDirectory(prefix="toolkit-", ignore_cleanup_errors=True)
         self._packed = _pack(function, Path(self._arrays.name))
-        self._processes: list[ProcessPoolExecutor] = []
+        self._processes: dict[ProcessPoolExecutor, int] = {}
+        """Each with its process id, or 0 until that is known."""
         self._running: dict[ProcessPoolExecutor, tuple[Item, Future[Outcome], float]] = {}
 
     def next_finished(self) -> tuple[Item, Outcome | Aborted]:
@@ -153,10 +154,10 @@ class _ProcessPool(Pool[Item, Outcome]):
             ProcessPoolExecutor(1, initializer=_serve_parent, initargs=parent, env=env)
             for _ in range(self.workers - len(self._processes))
         ]
-        self._processes += new
+        self._processes |= dict.fromkeys(new, 0)
         try:
-            for loading in [process.submit(_load, self._packed) for process in new]:
-                loading.result()
+            loading = {process: process.submit(_load, self._packed) for process in new}
+            self._processes |= {process: pid.result() for process, pid in loading.items()}
         except Exception as error:
             raise ResourceError(f"A worker process could not start: {describe(error)}") from error
 
@@ -168,12 +169,14 @@ class _ProcessPool(Pool[Item, Outcome]):
         return Aborted(reason)
 
     def _kill(self, process: ProcessPoolExecutor) -> None:
-        self._processes.remove(process)
+        if pid := self._processes.pop(process):
+            kill_descendants(pid)
         process.shutdown(kill_workers=True)
+        kill_group(pid)
 
     def close(self) -> None:
-        for process in self._processes:
-            process.shutdown(kill_workers=True)
+        for process in list(self._processes):
+            self._kill(process)
         self._arrays.cleanup()
 
 
@@ -278,8 +281,9 @@ def _call_packed(packed: bytes, item: bytes) -> bytes:
 _loaded: list[Callable[[object], object]] = []
 
 
-def _load(packed: bytes) -> None:
+def _load(packed: bytes) -> int:
     _loaded.append(_unpack(packed))
+    return os.getpid()
 
 
 def _call_loaded(item: object) -> object:
@@ -294,8 +298,11 @@ def _serve_parent(parent: int, array_folder: str) -> None:
             time.sleep(0.1)
         kill_descendants(os.getpid())
         shutil.rmtree(array_folder, ignore_errors=True)
+        kill_group(os.getpid())
         os._exit(1)
 
+    if os.name == "posix":  # so that what a call starts can be found, once its launcher has gone
+        os.setpgid(0, 0)
     gc.set_threshold(1_000_000)  # imports make half a million objects that never die
     os.dup2(2, 1)  # the parent's standard output may be a JSON document
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -306,4 +313,12 @@ def kill_descendants(pid: int) -> None:
     with suppress(psutil.Error):
         for child in psutil.Process(pid).children(recursive=True):
             with suppress(psutil.Error):
+                kill_group(child.pid)
                 child.kill()
+
+
+def kill_group(leader: int) -> None:
+    """Kill the group that a process leads or led, if there is one."""
+    if leader and os.name == "posix":
+        with suppress(OSError):
+            os.killpg(leader, signal.SIGKILL)

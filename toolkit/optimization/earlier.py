@@ -1,0 +1,129 @@
+"""Earlier trials: a table of points and values, made before the search that it is to steer."""
+
+import math
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from toolkit.core.arrays import Array
+from toolkit.core.errors import ToolkitError
+from toolkit.core.text import counted
+from toolkit.optimization.space import Choice, Real, Space
+from toolkit.optimization.trials import Evaluator, Trial, finished_trial
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+EarlierTrials: TypeAlias = "DataFrame | str | Path | Sequence[Mapping[str, object]] | None"
+_NUMBERED = re.compile(r"(value|constraint)_\d+")
+_NOT_OUTPUTS = {"trial", "value", "violation", "front", "status", "reason"}
+
+
+def read_earlier(source: EarlierTrials, evaluator: Evaluator) -> list[Trial]:
+    """Make a trial of each row that lies within the space. They are numbered up to -1."""
+    if source is None:
+        return []
+    space = evaluator.space
+    rows = _read_rows(source, space)
+    if not rows:
+        return []
+    names = list(rows[0])
+    columns = {
+        name: f"param_{name}" if f"param_{name}" in names else name for name in space.declared
+    }
+    others = [name for name in names if name not in columns.values()]
+    goals = ["value"] if "value" in others else _numbered("value", others)
+    lacking = [name for name in space.parameters if columns[name] not in names]
+    if lacking or not goals:
+        raise ToolkitError(
+            f"The earlier trials have no column {(lacking or ['value'])[0]!r}. They need one for "
+            f"each parameter, and value. They have: {', '.join(map(str, names))}."
+        )
+    limits = _numbered("constraint", others)
+    outputs = [k for k in others if k not in _NOT_OUTPUTS and not _NUMBERED.fullmatch(str(k))]
+    trials = []
+    for place, row in enumerate(rows, 1):
+        try:
+            genes = _genes({name: row[k] for name, k in columns.items() if k in row}, space)
+            if genes is None:
+                continue
+            returned = {name: row[name] for name in outputs}
+            returned["value"] = [_blank_as_nan(row[goal]) for goal in goals]
+            returned["constraints"] = row.get(
+                "constraints", [_blank_as_nan(row[k]) for k in limits]
+            )
+            excesses = evaluator.excesses(*space.params(genes[np.newaxis]))
+            trials.append(finished_trial(0, genes, returned, excesses))
+        except ToolkitError as error:
+            raise ToolkitError(f"In row {place} of the earlier trials: {error}") from None
+    if outside := len(rows) - len(trials):
+        left_out = counted(outside, "earlier trial")
+        warnings.warn(f"Left out, as outside the space: {left_out} of {len(rows)}.", stacklevel=4)
+    return [trial._replace(number=number) for number, trial in enumerate(trials, -len(trials))]
+
+
+def _read_rows(source: EarlierTrials, space: Space) -> list[dict[str, Any]]:
+    import pandas as pd  # slow to import, and most searches have no use for it
+
+    if isinstance(source, str | Path):
+        from toolkit.data.files.sources import read_table
+
+        table = read_table(source)
+        cells = table.cells()
+        for name in cells.columns:
+            parameter = space.declared.get(name.removeprefix("param_"))
+            if isinstance(parameter, Real) or name == "value" or _NUMBERED.fullmatch(name):
+                cells[name] = table.numbers(name)
+        source = cells
+    try:
+        frame = pd.DataFrame(source).astype(object)
+    except (TypeError, ValueError) as error:
+        raise ToolkitError(f"trials must be a data frame or a file, not {source!r}.") from error
+    return list(frame.where(frame.notna(), None).to_dict("records"))
+
+
+def _numbered(stem: str, names: Sequence[str]) -> list[str]:
+    numbered: list[str] = []
+    while (name := f"{stem}_{len(numbered)}") in names:
+        numbered.append(name)
+    return numbered
+
+
+def _blank_as_nan(cell: object) -> object:
+    return math.nan if cell is None else cell
+
+
+def _genes(cells: dict[str, Any], space: Space) -> Array | None:
+    """Encode a row, or give None if it is beyond a range, or has another option or fixed value."""
+    params: dict[str, object] = {}
+    for name, cell in cells.items():
+        declared = space.declared[name]
+        if isinstance(declared, Real):
+            if not isinstance(cell, int | float):
+                raise ToolkitError(f"{name} must be a number, not {cell!r}.")
+            if not declared.low <= cell <= declared.high:
+                return None
+            params[name] = cell
+        elif name in space.parameters and not isinstance(declared, Choice):
+            params[name] = cell
+        else:
+            options = declared.options if isinstance(declared, Choice) else [declared]
+            matches = [option for option in options if _is_written_as(option, cell)]
+            if not matches:
+                return None
+            params[name] = next((m for m in matches if type(m) is type(cell)), matches[0])
+    return space.genes(params)
+
+
+def _is_written_as(option: Any, cell: Any) -> bool:
+    """Tell whether a cell holds an option, or its text in a file."""
+    if isinstance(option, int | float) and isinstance(cell, str):
+        try:
+            return option == float(cell)
+        except ValueError:
+            return str(option).lower() == cell.lower()
+    return option is cell or str(option) == str(cell) or np.array_equal([option], [cell])

@@ -1,0 +1,74 @@
+"""Moving a point to where it meets the constraints, which costs no trial."""
+
+import warnings
+import zlib
+
+import numpy as np
+
+from toolkit.core.arrays import Array
+from toolkit.core.errors import ToolkitError
+from toolkit.optimization.trials import Evaluator
+
+_DRAWS, _DRAWS_PER_PROJECTION = 20_000, 20
+_MOST_PROJECTIONS = 30
+_MARGIN = 1e-7  # inside each constraint, since SLSQP ends a rounding error to either side
+
+
+def nearest_feasible(evaluator: Evaluator, genes: Array) -> Array:
+    """Project the real genes onto the constraints. Failing that, redraw ever more of the genes."""
+    space = evaluator.space
+    rng = np.random.default_rng(zlib.crc32(genes.tobytes()))
+    candidate = genes
+    for draw in range(_DRAWS):
+        if _is_feasible(evaluator, candidate):
+            return candidate
+        projections, remainder = divmod(draw, _DRAWS_PER_PROJECTION)
+        if not remainder and projections < _MOST_PROJECTIONS and not space.levels.all():
+            projected = _project(evaluator, candidate)
+            if _is_feasible(evaluator, projected):
+                return projected
+        is_redrawn = rng.random(len(genes)) < 1 / len(genes) + draw / 200
+        drawn = np.where(is_redrawn, rng.uniform(space.lower, space.upper), genes)
+        (candidate,) = space.snap(drawn[np.newaxis])
+    raise ToolkitError("Found no point that meets the constraints. Check them and the bounds.")
+
+
+def _excesses(evaluator: Evaluator, genes: Array) -> Array:
+    return np.array(evaluator.excesses(*evaluator.space.params(genes[np.newaxis])))
+
+
+def _is_feasible(evaluator: Evaluator, genes: Array) -> bool:
+    return bool((_excesses(evaluator, genes) <= 0).all())
+
+
+def _project(evaluator: Evaluator, genes: Array) -> Array:
+    from scipy.optimize import Bounds, minimize  # slow to import
+
+    space = evaluator.space
+    free = np.flatnonzero((space.levels == 0) & (space.lower < space.upper))
+    low, high = space.lower[free], space.upper[free]
+    if not len(free):
+        return genes
+
+    def moved(shares: Array) -> Array:
+        point = genes.copy()
+        point[free] = (low + np.nan_to_num(shares) * (high - low)).clip(low, high)
+        return point
+
+    start = (genes[free] - low) / (high - low)
+    scale = np.fmax(np.abs(_excesses(evaluator, genes)), 1e-12)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        solution = minimize(
+            lambda shares: np.square(shares - start).sum() / 2,
+            start,
+            jac=lambda shares: shares - start,
+            method="SLSQP",
+            bounds=Bounds(0, 1),
+            constraints={
+                "type": "ineq",
+                "fun": lambda shares: -_excesses(evaluator, moved(shares)) / scale - _MARGIN,
+            },
+            tol=1e-10,
+        )
+    return moved(solution.x)
