@@ -26,6 +26,7 @@ _FITTED_LEVELS = np.arange(1, 50, 2) / 50
 _MOST_ROWS = 30_000
 _PENALTY = 1.0  # on the weights of standardised features, in rows' worth of evidence
 _ENSEMBLE_SPREAD, _RECENT_SPREAD = "ensemble spread", "recent error spread"
+_LEAD = "forecast lead"
 _UNUSED = tuple(
     f"ensemble {name}"
     for name in ("lowest", "lower quartile", "median", "upper quartile", "highest")
@@ -38,7 +39,8 @@ class Emos(Model):
     """A normal or a censored logistic distribution around an ensemble, fitted by its CRPS.
 
     The location is linear in the ensemble's mean and the other predictors. The log of the scale is
-    linear in the log of the ensemble's spread, and in the spread of any recent errors.
+    linear in the log of the ensemble's spread, and in the spread of any recent errors. Each of
+    several leads has its own intercept in both.
     """
 
     name = "emos"
@@ -76,6 +78,7 @@ class Emos(Model):
         distribution = self.distribution or ("logistic" if is_censored else "normal")
         described = (self._term(task, place) for place in range(len(task.names)))
         terms = [term for term in described if term]
+        terms += [term | {"output": 1} for term in terms if term["name"].startswith(_LEAD)]
         sample = task.sample(_MOST_ROWS, task.rng())
         intercepts, weights, evaluations = _fit(sample, terms, distribution)
         state: State = {

@@ -186,6 +186,7 @@ def read_observations(
     if history:
         schema = replace(schema, step=history.step)
         notes += _note_lead(schema) + history.describe(parse_lags(selection.lags))
+    notes += _note_starts(schema)
     if not len(rows):
         raise ToolkitError(f"{table.name} has no row with both an observation and a forecast.")
     notes += left_out + target.describe(column.name, y)
@@ -299,6 +300,15 @@ def _note_lead(schema: Schema) -> list[str]:
         return []
     where = f", at the same {station.name!r}" if station else ""
     return [f"The forecast is of {target.name!r} {schema.lead} later{where}."]
+
+
+def _note_starts(schema: Schema) -> list[str]:
+    start, valid = schema.with_role("start"), schema.with_role("time")
+    if not (start and valid):
+        return []
+    unit = start.stated_unit or valid.stated_unit
+    note = f"Each forecast was issued at {start.name!r}, and is valid at {valid.name!r}"
+    return [f"{note}, with leads in {unit}." if unit else f"{note}."]
 
 
 def read_weights(table: Table, name: str, rows: Array) -> Array:

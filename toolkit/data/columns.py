@@ -16,6 +16,8 @@ from toolkit.core.text import ID_NAME, as_number, caseless, listed, words
 from toolkit.data.files.cells import MISSING_WORDS, equal_to, names_rows
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.table import Table
+from toolkit.data.identity import LEAD
+from toolkit.data.leads import find_forecast_times
 from toolkit.data.schema import (
     Column,
     ColumnType,
@@ -27,7 +29,7 @@ from toolkit.data.schema import (
     written,
 )
 from toolkit.data.selection import Selection, ensemble_members, find_all
-from toolkit.data.times import Span, date_column, find_time, read_times
+from toolkit.data.times import Span, date_column, find_time, lead_column, read_times
 
 Cells: TypeAlias = Array | pd.Categorical | pd.DatetimeIndex
 Codes = dict[float, int]
@@ -178,6 +180,8 @@ def choose_predictors(
     """
     target, time, place = (schema.with_role(role) for role in ("target", "time", "station"))
     assert target
+    if time and LEAD in time.parts:  # which the start and the lead stand for
+        time = schema.with_role("start")
     station = place and place.name
     asked, dropped = find_all(table, selection.predictors), find_all(table, selection.drop)
     members = ensemble_members(table, selection)
@@ -302,9 +306,13 @@ def find_roles(table: Table, selection: Selection, target: Column) -> Schema:
     check_not_missing(table)
     is_series = selection.lead is not None or bool(selection.lags)
     columns = [replace(target, roles=("target",))]
-    if time := _time(table, selection, is_series or selection.delay is not None):
+    station = _station(table, selection, is_series)
+    if _may_have_leads(table, selection):
+        columns += find_forecast_times(table, selection, station)
+    is_dated = any("time" in column.roles for column in columns)
+    if not is_dated and (time := _time(table, selection, is_series or selection.delay is not None)):
         columns.append(replace(time, roles=("time",)))
-    if station := _station(table, selection, is_series):
+    if station:
         columns.append(replace(describe(table, station, "category"), roles=("station",)))
     if selection.groups:
         name = table.find(selection.groups)
@@ -317,6 +325,13 @@ def find_roles(table: Table, selection: Selection, target: Column) -> Schema:
     lead = None if selection.lead is None else str(Span.parse(selection.lead, "--lead"))
     delay = None if selection.delay is None else str(Span.parse(selection.delay, "--delay"))
     return Schema((), options, lead, shuffled=selection.shuffle, delay=delay).including(*columns)
+
+
+def _may_have_leads(table: Table, selection: Selection) -> bool:
+    """Under `--lead` a row stands at its start, and a grid keeps its own fields together."""
+    if selection.lead is not None or (table.grid and selection.delay is None):
+        return False
+    return bool(lead_column(table)) or sum(map(table.is_date, table.distinct_columns)) > 1
 
 
 def _time(table: Table, selection: Selection, is_series: bool) -> Column | None:

@@ -33,7 +33,7 @@ from toolkit.data.files.table import Table
 from toolkit.data.lags import History
 from toolkit.data.schema import Schema
 from toolkit.data.selection import Selection
-from toolkit.data.times import Span, read_times
+from toolkit.data.times import known_until, naive_times
 
 _FEWEST_ROWS, _MOST_ROWS = 60, 100_000
 _FAR = 1 / 20  # of the rows
@@ -284,11 +284,10 @@ def declared_groups(
     if not time or selection.shuffle or (history and selection.groups):
         return groups, None, notes
     if schema.delay:
-        moments = read_times(table, time).tz_localize(None).to_numpy("datetime64[s]")
-        _ranks(table, time.made_from, moments, rows, "time")
-        gap = Span.parse(schema.delay, "--delay").seconds - 1  # as a row that old is known
-        return moments[rows].astype(np.int64), TimeBlocks(gap=gap), notes
-    if history:
+        return *_known_before(table, schema, rows), notes
+    if schema.with_role("start") and groups is None:
+        blocks, cv = _known_before(table, schema, rows)
+    elif history:
         blocks, cv = _in_seconds(history, rows)
     else:
         moments = read_column(table, time)[0]
@@ -396,6 +395,17 @@ def other_columns(table: Table, taken: Collection[str], rows: Array) -> dict[str
 
 def _firsts(values: Array, groups: Array) -> Array:
     return np.asarray(pd.Series(values).groupby(groups).transform("min"))
+
+
+def _known_before(table: Table, schema: Schema, rows: Array) -> tuple[Array, TimeBlocks]:
+    """Valid times, and a gap that keeps out whatever a held-out row could not yet have known."""
+    time = schema.with_role("time")
+    assert time
+    moments = naive_times(table, time)
+    _ranks(table, time.made_from, moments, rows, "time")
+    waits = (moments - known_until(table, schema))[rows] / np.timedelta64(1, "s")
+    gap = max(int(np.nanmax(waits, initial=0)) - 1, 0)  # as a row that old is known
+    return moments[rows].astype("datetime64[s]").astype(np.int64), TimeBlocks(gap=gap)
 
 
 def _in_seconds(history: History, rows: Array) -> tuple[Array, TimeBlocks]:

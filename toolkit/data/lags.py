@@ -14,7 +14,7 @@ from toolkit.core.text import as_code, counted, listed
 from toolkit.data.columns import Cells, category_codes, read_column
 from toolkit.data.files.table import Table
 from toolkit.data.schema import Column, Schema
-from toolkit.data.times import DAY, Span, read_times
+from toolkit.data.times import DAY, Span, known_until, lead_labels, naive_times
 
 _LEEWAY = 0.25  # of the step between rows, or of the span if that is shorter
 _NEARLY_ALL = 0.9
@@ -27,21 +27,28 @@ class History:
     times: Array
     """In UTC, if they have a zone."""
     series: pd.DataFrame
-    """The `row`, `station` and `time` of each row that has both, in order of time."""
+    """The `row`, `station` and `time` of each row that has both, in order of time.
+
+    Where rows have leads, each lead of a station counts as a station.
+    """
     is_repeat: Array
     """Whether each row only repeats an earlier one."""
     step: float
     """The usual seconds from one of a station's rows to the next."""
     lead: str | None
     is_utc: bool
+    known_until: Array
+    """The time of the newest observation that each row may use."""
 
     @classmethod
     def read(cls, table: Table, schema: Schema) -> Self:
         """Line the rows up by the schema's time and station. A step of 0 is found from them."""
         time, station = schema.with_role("time"), schema.with_role("station")
         assert time
-        times = read_times(table, time).tz_localize(None).to_numpy("datetime64[us]")
+        times = naive_times(table, time)
         stations = station_codes(table, station) if station else np.zeros(len(table), int)
+        leads = pd.factorize(lead_labels(table, schema))[0]
+        stations = np.where(np.minimum(stations, leads) < 0, -1, stations * len(table) + leads)
         series = pd.DataFrame({"row": np.arange(len(table)), "station": stations, "time": times})
         series = series[(stations >= 0) & ~np.isnat(times)].sort_values("time", kind="stable")
         keys = [*time.made_from, *(station.made_from if station else [])]
@@ -60,7 +67,7 @@ class History:
         is_utc = time.zone is not None and (
             time.zone != "UTC" or not np.isnan(table.utc_offsets(keys[0])).all()
         )
-        return cls(times, series, is_repeat, step, schema.lead, is_utc)
+        return cls(times, series, is_repeat, step, schema.lead, is_utc, known_until(table, schema))
 
     @cached_property
     def later(self) -> Array:
@@ -77,9 +84,12 @@ class History:
             self._earlier[lag] = self._rows_at(lag, -1)
         return self._earlier[lag]
 
-    def lagged(self, column: Column, source: Cells) -> Cells:
-        """Make a predictor from the earlier values of its source."""
-        before = at_rows(source, self.earlier(column.lag or ""))
+    def lagged(self, column: Column, source: Cells, is_observed: bool) -> Cells:
+        """Make a predictor from the earlier values of its source, as far as they were known."""
+        rows = self.earlier(column.lag or "")
+        if is_observed:
+            rows = np.where(self.times[rows] <= self.known_until, rows, -1)
+        before = at_rows(source, rows)
         return source - before if column.is_change else before
 
     @property

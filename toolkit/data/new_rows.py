@@ -20,9 +20,10 @@ from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source
 from toolkit.data.files.table import Table
 from toolkit.data.forecasts import OBSERVED, VALID_TIME, BaselineOptions, Requested, at_valid_time
+from toolkit.data.identity import LEAD
 from toolkit.data.lags import History, at_rows
 from toolkit.data.predictors import Predictors, open_table, read_predictors
-from toolkit.data.recent_errors import read_recent_errors
+from toolkit.data.recent_errors import find_stray_observations, read_recent_errors
 from toolkit.data.schema import Column, Role, Schema
 from toolkit.data.selection import Selection
 from toolkit.data.target import TargetReading
@@ -53,7 +54,9 @@ class NewRows(NamedTuple):
                 predictors = read_predictors(schema, table)
         predictors = predictors or read_predictors(schema, table, set(needed))
         predictors = read_recent_errors(schema, target, table, predictors)
-        return cls(table, replace(predictors, notes=[*table.notes, *predictors.notes]))
+        stray = find_stray_observations(schema, target, table, predictors.frame, needed)
+        notes = [*table.notes, *predictors.notes]
+        return cls(table, replace(predictors, notes=notes, stray_observations=stray))
 
     @property
     def name(self) -> str:
@@ -77,6 +80,8 @@ class NewRows(NamedTuple):
 
         def column(role: Role) -> str | None:
             match = schema.with_role(role)
+            if match and LEAD in match.parts:  # from which the valid time is found again
+                return column("start")
             is_here = match and all(map(self.table.has, match.made_from))
             return ",".join(match.made_from) if match and is_here else None
 

@@ -18,6 +18,7 @@ from toolkit.data.files.table import Table
 from toolkit.data.grids.grid import CELL, are_same
 from toolkit.data.lags import History
 from toolkit.data.schema import Column, Schema, note_codes
+from toolkit.data.times import lead_labels
 
 _SAME_SPACING = 0.2  # parts of one projected grid differ a little in degrees
 
@@ -94,6 +95,8 @@ class Predictors:
     notes: list[str] = field(default_factory=list)
     history: History | None = None
     """Where lags were made."""
+    stray_observations: str | None = None
+    """What shows that the observations that they were made from are in other units."""
 
     def take(self, rows: Array) -> Self:
         return replace(self, frame=self.frame.iloc[rows], history=None)
@@ -140,12 +143,15 @@ def read_predictors(
 
     def cells(column: Column) -> Cells:
         nonlocal history
+        if "lead" in column.roles and not table.has(column.name):
+            return pd.Categorical(lead_labels(table, schema))
         if not column.source or table.has(column.name):
             return in_table(column)
         if column.window:
             return in_window(table, schema, column, in_table(schema[column.source]))
         history = history or History.read(table, schema)
-        return history.lagged(column, in_table(schema[column.source]))
+        source = schema[column.source]
+        return history.lagged(column, in_table(source), is_observed="target" in source.roles)
 
     def is_read(column: Column) -> bool:
         is_absent = {"member", "recent"} & {*column.roles} and not table.has(column.name)

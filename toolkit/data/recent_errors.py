@@ -1,6 +1,6 @@
 """The forecast in use as a predictor, with each station's recent errors."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,16 +13,20 @@ from toolkit.data.cases import Cases
 from toolkit.data.columns import category_codes, describe, read_column
 from toolkit.data.files.table import Table
 from toolkit.data.forecasts import Requested, forecast_numbers
+from toolkit.data.identity import LEAD
 from toolkit.data.outcomes import Outcomes
 from toolkit.data.predictors import Predictors
 from toolkit.data.schema import Column, PastErrors, Role, Schema
 from toolkit.data.target import TargetReading
-from toolkit.data.times import DAY, Span, days_since_1970, read_times
+from toolkit.data.times import DAY, days_since_1970, known_until, lead_labels, naive_times
 
 _WINDOW = 100  # errors, beyond which none counts
 # The weight of the newest error, and how many errors the average's prior is worth.
 _SPEEDS = {"slow": (0.02, 3.0), "medium": (0.1, 3.0), "fast": (0.5, 1.0)}
 _FEWEST_FOR_A_SPREAD = 2.0
+_MOST_LEADS = 100
+_MISSED_STEPS = 3  # after which a feed counts as stopped
+_MOST_NAMED = 5
 ERROR_COLUMNS = (*(f"recent error ({speed})" for speed in _SPEEDS), "recent error spread")
 ANOMALY_COLUMNS = ("baseline anomaly (fast)", "baseline anomaly (medium)")
 """The baseline less its own recent average, as guidance tends to overdo a change."""
@@ -110,8 +114,13 @@ def starting_from(cases: Cases, requested: Requested) -> Cases:
 
 
 def with_baseline_columns(cases: Cases, columns: Sequence[Column]) -> list[Column]:
-    """Add the baseline to the predictors, and under a delay the averages of its errors."""
+    """Add the baseline to the predictors, and under a delay the averages of its errors.
+
+    Errors grow with the lead, so that is added too.
+    """
     schema, by_name = cases.schema, {column.name: column for column in columns}
+    if (lead := schema.with_role("lead")) and _needs_lead(cases, lead, by_name):
+        by_name[lead.name] = replace(lead, roles=("predictor", "lead"))
     if baseline := schema.baseline:
         roles: tuple[Role, ...] = ("predictor", "baseline")
         if baseline.is_ensemble and not cases.selection.ensemble:
@@ -130,6 +139,14 @@ def with_baseline_columns(cases: Cases, columns: Sequence[Column]) -> list[Colum
     return list(by_name.values())
 
 
+def _needs_lead(cases: Cases, lead: Column, predictors: Collection[str]) -> bool:
+    """A column of leads serves as it is, except that a distribution needs a width for each."""
+    count = pd.Series(lead_labels(cases.table, cases.schema)).nunique()
+    is_offered = cases.schema.delay or set(lead.made_from) & set(predictors)
+    is_served = LEAD in lead.parts and cases.target.name != "range"
+    return bool(1 < count <= _MOST_LEADS and is_offered and not is_served)
+
+
 def learn_recent_errors(
     schema: Schema, target: TargetReading, table: Table, predictors: Predictors
 ) -> tuple[Schema, Predictors]:
@@ -144,8 +161,9 @@ def learn_recent_errors(
     early = known["errors"][known["seconds"] <= known["seconds"].median()]
     past = replace(past, constant=0.0 if _is_comparable(schema) else float(early.mean()))
     schema = replace(schema, past_errors=past, step=schema.step or _usual_step(schema, table, rows))
-    filled, past = _fill_in(schema, target, table, predictors)
-    return replace(schema, past_errors=trim_errors(past, _delay(schema).seconds)), filled
+    filled, past, rows = _fill_in(schema, target, table, predictors)
+    longest_wait = int((rows["seconds"] - rows["known_until"]).max())
+    return replace(schema, past_errors=trim_errors(past, longest_wait)), filled
 
 
 def read_recent_errors(
@@ -154,24 +172,111 @@ def read_recent_errors(
     """Fill in the recent errors from the table's own observations, and from those of training."""
     if not schema.recent or all(map(table.has, schema.recent)):  # as in rows that have been read
         return predictors
-    filled, past = _fill_in(schema, target, table, predictors)
-    newest = pd.Timestamp(past.seconds.max(), unit="s").isoformat(" ").removesuffix(" 00:00:00")
-    note = f"Recent errors come from observations at least {schema.delay} old."
-    notes = [*filled.notes, f"{note} The newest that is known is of {newest}."]
-    if new := int(filled.frame[ERROR_COLUMNS[-1]].isna().sum()):
-        notes.append(f"The station has few or no recent errors in {counted(new, 'row')}.")
-    return replace(filled, notes=notes)
+    filled, past, rows = _fill_in(schema, target, table, predictors)
+    note = f"Recent errors come from observations at least {schema.delay} old"
+    if schema.with_role("start"):
+        note += ", and none from after a forecast was issued"
+    note += f". The newest that is known is of {_in_words(past.seconds.max())}."
+    return replace(filled, notes=[*filled.notes, note, *_note_feeds(schema, past, rows)])
+
+
+def _note_feeds(schema: Schema, past: PastErrors, rows: pd.DataFrame) -> Iterator[str]:
+    """Name the stations whose newest forecasts have no recent observation to go on."""
+    rows = rows.dropna(subset="known_until")
+    places = _newest_known(past, rows)
+    is_known = places >= np.searchsorted(past.stations, rows["stations"].to_numpy(str))
+    rows = rows.assign(observed=np.where(is_known, past.seconds[places], np.nan))
+    newest = rows.groupby("name")[["known_until", "observed"]].max()
+    is_stopped = newest["known_until"] - newest["observed"] >= _MISSED_STEPS * schema.step
+    for since, stations in newest[is_stopped].groupby("observed"):
+        subject, its = _subject(stations.index)
+        day = _in_words(since)
+        yield f"{subject} had no observation since {day}, so {its} long-run bias is used."
+    if len(new := newest.index[newest["observed"].isna()]):
+        yield f"{_subject(new)[0]} had no observation yet, so no recent errors are used."
+
+
+def _subject(stations: Sequence[str]) -> tuple[str, str]:
+    if len(stations) == 1:
+        return f"Station {stations[0]} has" if stations[0] else "The station has", "its"
+    shown = ", ".join(stations[:_MOST_NAMED])
+    if more := len(stations[_MOST_NAMED:]):
+        shown += f" and {more:,} more"
+    return f"Stations {shown} have", "their"
+
+
+def _in_words(seconds: float) -> str:
+    time = pd.Timestamp(seconds, unit="s")
+    return f"{time.day} {time.month_name()} {time:%Y %H:%M}".removesuffix(" 00:00")
+
+
+# A record is broken now and then, but seldom by much, at many stations at once, or day after day.
+_ALONE, _AT_ONE_STATION, _ACROSS_STATIONS = 3.0, 2.0, 1.0
+_SEVERAL = 3
+_LASTING_TIMES, _LASTING_SPREADS = 7, 3.0
+
+
+def find_stray_observations(
+    schema: Schema,
+    target: TargetReading,
+    table: Table,
+    frame: pd.DataFrame,
+    needed: Collection[str],
+) -> str | None:
+    """Describe observations that a forecast is made from, if they seem to be in other units."""
+    column, time = schema.with_role("target"), schema.with_role("time")
+    if not (schema.follows_rows and column and time and column.is_numeric):
+        return None
+    is_read = any(
+        name in schema.recent or schema[name].made_from == [column.name] for name in needed
+    )
+    if not (is_read and all(map(table.has, [column.name, *time.made_from]))):
+        return None
+    observed, past = np.asarray(read_column(table, column)[0]), schema.past_errors
+    low, high = column.range
+    # In widths of the training range, or against a baseline in its largest errors of training.
+    excess = np.maximum(low - observed, observed - high) / (high - low or np.inf)
+    lasting_limit, standard = np.inf, f"outside the training range of {low:g} to {high:g}"
+    if past and past.largest and schema.baseline and schema.baseline.form == "quantity":
+        excess = np.abs(_errors(schema, target, table, frame, past)["errors"]) / past.largest
+        lasting_limit = _LASTING_SPREADS * np.sqrt(np.mean(past.errors**2)) / past.largest
+        standard = f"from the baseline, whose largest error in training was {past.largest:.3g},"
+    rows = pd.DataFrame({"name": _station_names(schema, table), "time": naive_times(table, time)})
+    rows = rows.assign(excess=excess, observed=observed).dropna()
+    stray = _stray_rows(rows.groupby(["time", "name"], as_index=False).min(), lasting_limit)
+    if stray.empty:
+        return None
+    where = f" at {listed(stray['name'].unique(), _MOST_NAMED)}" if stray["name"].any() else ""
+    return (
+        f"column {column.name!r} lies far {standard} in {counted(len(stray), 'observation')}"
+        f"{where} from {_in_words(stray['time'].min().timestamp())} on "
+        f"({stray['observed'].min():g} to {stray['observed'].max():g})"
+    )
+
+
+def _stray_rows(rows: pd.DataFrame, lasting_limit: float) -> pd.DataFrame:
+    """Pick the observations that are too far off for the weather. They come in order of time."""
+    excess, by_time = rows["excess"], rows.groupby("time")["excess"]
+    least_of_run = excess.groupby(rows["name"]).rolling(_SEVERAL).min().droplevel(0)
+    stations = rows["name"][least_of_run.reindex(rows.index) > _AT_ONE_STATION]
+    is_stray = rows["name"].isin(stations) & (excess > _AT_ONE_STATION)
+    medians = by_time.median()
+    limits = np.where(by_time.size() >= _SEVERAL, _ACROSS_STATIONS, _ALONE)
+    newest = medians.index[(medians > limits)[::-1].cummin()[::-1].to_numpy(bool)]
+    if (medians.tail(_LASTING_TIMES) > lasting_limit).sum() == _LASTING_TIMES:
+        newest = newest.union(medians.index[-_LASTING_TIMES:])
+    return rows[is_stray | rows["time"].isin(newest)]
 
 
 def _fill_in(
     schema: Schema, target: TargetReading, table: Table, predictors: Predictors
-) -> tuple[Predictors, PastErrors]:
+) -> tuple[Predictors, PastErrors, pd.DataFrame]:
     assert schema.past_errors
     rows = _errors(schema, target, table, predictors.frame, schema.past_errors)
     past = with_errors(schema.past_errors, rows)
     averages = recent_averages(past, rows, schema.step)
     frame = predictors.frame.assign(**{name: averages[name] for name in schema.recent})
-    return replace(predictors, frame=frame), past
+    return replace(predictors, frame=frame), past, rows
 
 
 def _errors(
@@ -180,19 +285,27 @@ def _errors(
     """Each row's station, times, forecast and error, with NaN for what it lacks."""
     time, station = schema.with_role("time"), schema.with_role("station")
     assert time
-    times = read_times(table, time).tz_localize(None).to_numpy("datetime64[us]")
-    until = _delay(schema).added_to(times, -1, is_monthly=schema.step >= 28 * DAY)
-    stations = np.full(len(table), "", object)
-    if station:
-        codes, labels = category_codes(pd.Series(read_column(table, station)[0]))
-        stations = np.array(list(map(as_code, labels)), object)[codes]
+    times, until = naive_times(table, time), known_until(table, schema)
+    names = _station_names(schema, table)
+    codes, labels = category_codes(pd.Series(names))
+    stations = np.array(list(map(as_code, labels)), object)[codes]
+    is_unplaced = (stations == "") & bool(station)
+    if schema.with_role("lead"):  # each has errors of its own
+        stations += "\t" + pd.Series(lead_labels(table, schema)).fillna("").to_numpy(object)
     forecasts = np.full(len(table), past.constant)
     if schema.baseline and _is_comparable(schema):
         forecasts = pd.DataFrame(forecast_numbers(schema.baseline, frame)).mean(axis=1).to_numpy()
     errors = target.difference(_observed(schema, target, table), forecasts)
     columns = {"seconds": _seconds(times), "known_until": _seconds(until), "forecasts": forecasts}
-    errors = np.where((stations == "") & bool(station), np.nan, errors)
-    return pd.DataFrame({"stations": stations, "errors": errors, **columns})
+    errors = np.where(is_unplaced, np.nan, errors)
+    return pd.DataFrame({"stations": stations, "name": names, "errors": errors, **columns})
+
+
+def _station_names(schema: Schema, table: Table) -> Array:
+    """Each row's station as the user wrote it, or no text."""
+    if not (station := schema.with_role("station")):
+        return np.full(len(table), "", object)
+    return np.asarray(pd.Series(read_column(table, station)[0], dtype=object).fillna(""), object)
 
 
 def _observed(schema: Schema, target: TargetReading, table: Table) -> Array:
@@ -229,10 +342,6 @@ def _usual_step(schema: Schema, table: Table, rows: pd.DataFrame) -> float:
     if steps.empty:
         raise ToolkitError(f"--delay needs a station with rows at two times, unlike {table.name}.")
     return float(steps.quantile(0.5, "lower"))
-
-
-def _delay(schema: Schema) -> Span:
-    return Span.parse(schema.delay, "--delay")
 
 
 def _seconds(times: Array) -> Array:

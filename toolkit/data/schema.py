@@ -20,6 +20,8 @@ Role = Literal[
     "member",
     "target",
     "time",
+    "start",
+    "lead",
     "station",
     "groups",
     "weights",
@@ -30,6 +32,8 @@ Role = Literal[
 ColumnType = Literal["number", "category", "time", "duration"]
 OWN_OFFSETS = "own offsets"
 """The zone of times whose offset from UTC varies, so that each must state its own."""
+FORECAST_LEAD = "forecast lead"
+"""The category that is made of each row's lead, in a table that has several."""
 _MOST_SHOWN = 6
 
 
@@ -69,7 +73,7 @@ class Column:
     statistic: str | None = None
     """Of that window: "mean", "max", or a rule such as ">=1" for the share that passes it."""
     stated_unit: str | None = None
-    """As a grid's attributes give it."""
+    """As a grid's attributes give it. For a time that a lead spells, that of the lead."""
     direction: int = 0
     """1 if a forecast may only rise with it, and -1 if it may only fall."""
 
@@ -95,7 +99,7 @@ class PastErrors:
     """A baseline's errors, in order of station and then of time."""
 
     stations: np.ndarray
-    """Each error's station, as text."""
+    """Each error's station as text, and after a tab any lead."""
     seconds: np.ndarray
     errors: np.ndarray
     forecasts: np.ndarray

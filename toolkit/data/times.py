@@ -3,6 +3,7 @@
 import calendar
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -11,10 +12,11 @@ import pandas as pd
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
-from toolkit.core.text import listed, words
+from toolkit.core.text import caseless, listed, words
 from toolkit.data.files.cells import FIRST_TWO_DIGIT_YEAR, TIME_OF_DAY
 from toolkit.data.files.table import Table
-from toolkit.data.schema import OWN_OFFSETS, Column
+from toolkit.data.identity import LEAD, NAMES, START, VALID, complete
+from toolkit.data.schema import OWN_OFFSETS, Column, Schema
 from toolkit.data.selection import find_all
 
 DAY = 86_400
@@ -131,7 +133,7 @@ def find_time(table: Table, named: str | None = None, ask: bool = True) -> Colum
         labels, key=lambda date: (labels[date].hasnans, labels[date].nunique() < _FEWEST_TIMES)
     )
     for name in ranked or dates:
-        column = _with_time_of_day(table, date_column(table, name))
+        column = with_time_of_day(table, date_column(table, name))
         times = read_times(table, column)
         if named or times.nunique() > 1:
             if ask and ranked:
@@ -163,7 +165,7 @@ def from_parts(table: Table) -> Column | None:
             parts.pop("hour", None)
             column = _with_parts(Column("", "time"), parts)
             if parts.keys() & {"day", "day of year"}:
-                column = _with_time_of_day(table, column)
+                column = with_time_of_day(table, column)
             if read_times(table, column).nunique() > 1:
                 return column
     return None
@@ -188,7 +190,102 @@ def read_times(table: Table, column: Column) -> pd.DatetimeIndex:
     for part, name in parts.items():
         if part in ("clock", "hhmm", *SECONDS_IN):
             times += pd.to_timedelta(_seconds(_part(table, name, part), part), "s").as_unit("us")
+        elif part in (LEAD, LEAD_BEFORE):
+            leads, unit = read_leads(table, name, column.stated_unit)
+            keys = {START: times.tz_localize(None), LEAD: leads if part == LEAD else -leads}
+            moved = complete(pd.DataFrame(keys), unit)[VALID]
+            times = pd.DatetimeIndex(moved).as_unit("us").tz_localize(times.tz)
     return times
+
+
+def naive_times(table: Table, column: Column) -> Array:
+    """Read a time without its zone. One that has a zone comes in UTC."""
+    return np.asarray(read_times(table, column).tz_localize(None).to_numpy("datetime64[us]"))
+
+
+LEAD_BEFORE = "lead before"
+"""The part of a time that is a lead to count back. `LEAD` is one to count on."""
+_LEAD_WORDS = {"lead", "leadtime", "horizon", "step", "fhr", "fhour", "fxx", "tau"}
+_FORECAST_WORDS = {"forecast", "fcst", "fc", "f", "ahead"}
+_UNIT_NAMES = {"s": "seconds", "min": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_UNIT_NAMES |= {"mo": "months", "y": "years"}
+_LENGTH = r"(?i)^(?:t?\+|pt?)?(\d*\.?\d+) ?([a-z]+)$"
+
+
+def lead_column(table: Table) -> str | None:
+    """Find a column that is named as one of leads, such as `lead`, `step` or `forecast_hour`."""
+    for name in table.distinct_columns:
+        spelled = set(words(name))
+        units = {word for word in spelled if _unit_named(word)}
+        is_named = bool(spelled & _LEAD_WORDS or (units and spelled & _FORECAST_WORDS))
+        is_named &= spelled <= _LEAD_WORDS | _FORECAST_WORDS | units | {"time", "in"}
+        is_named &= not re.search(r"\d", name)  # as fc_24h holds forecasts
+        if not (is_named or caseless(name) in NAMES[LEAD]):
+            continue
+        if table.kind(name) in ("number", "duration", "identifier", "category"):
+            with suppress(ToolkitError):
+                if not (read_leads(table, name)[0] < 0).any():
+                    return name
+    return None
+
+
+def _unit_named(word: str) -> str | None:
+    for unit, (spellings, _) in _UNITS.items():
+        if re.fullmatch(spellings, word.strip().lower()):
+            return _UNIT_NAMES[unit]
+    return "hours" if word in ("fhr", "fhour", "fxx") else None
+
+
+def lead_unit(table: Table, name: str) -> str | None:
+    """Give the unit of a column of leads, if the user, its cells or its name state one."""
+    return read_leads(table, name)[1] or next(filter(None, map(_unit_named, words(name))), None)
+
+
+def read_leads(table: Table, name: str, unit: str | None = None) -> tuple[Array, str | None]:
+    """Read leads as numbers, with their unit: that in the cells, that of `--units`, or `unit`."""
+    if table.kind(name) == "duration":
+        return table.hours(name), "hours"
+    if table.kind(name) == "category":
+        places, labels = pd.factorize(table.labels(name))
+        counts, units = pd.Series(labels, dtype="str").str.extract(_LENGTH).to_numpy().T
+        if pd.notna(counts).all() and all(map(_unit_named, units)):
+            spans = [Span.parse(f"1{word}", "A lead") for word in units]
+            are_months = all(span.months for span in spans)
+            sizes = [span.months if are_months else span.seconds / 3_600 for span in spans]
+            leads = np.append(counts.astype(float) * sizes, np.nan)[places]
+            return leads, "months" if are_months else "hours"
+    for column, stated in table.options.stated_units().items():
+        if caseless(column) == caseless(name) and not (unit := _unit_named(stated)):
+            raise ToolkitError(f"A lead counts in a unit such as hours or days, not {stated!r}.")
+    leads = table.numbers(name)
+    return (7 * leads, "days") if unit == "weeks" else (leads, unit)
+
+
+def lead_labels(table: Table, schema: Schema) -> Array:
+    """Name each row's lead, or give None: by its number in the column of leads, or in hours."""
+    lead, valid, start = (schema.with_role(role) for role in ("lead", "time", "start"))
+    if not lead:
+        return np.full(len(table), "", object)
+    if start and valid and LEAD not in lead.parts:
+        leads = (naive_times(table, valid) - naive_times(table, start)) / np.timedelta64(1, "h")
+    else:
+        leads = read_leads(table, lead.parts[LEAD])[0]
+    places, distinct = pd.factorize(leads)
+    return np.array([*(f"{length:g}" for length in distinct), None], object)[places]
+
+
+def known_until(table: Table, schema: Schema) -> Array:
+    """Give the time of the newest observation that each row may use.
+
+    That is when its forecast was issued, or the delay before its own time if that is earlier.
+    """
+    time, start = schema.with_role("time"), schema.with_role("start")
+    assert time
+    until = naive_times(table, time)
+    if schema.delay:
+        delay = Span.parse(schema.delay, "--delay")
+        until = delay.added_to(until, -1, is_monthly=schema.step >= 28 * DAY)
+    return np.minimum(until, naive_times(table, start)) if start else until
 
 
 def clock_times(table: Table, column: Column) -> Array:
@@ -252,20 +349,20 @@ def _from_listed(table: Table, names: list[str]) -> Column:
     return _with_parts(date_column(table, names[0]) if has_date else Column("", "time"), parts)
 
 
-def _with_time_of_day(table: Table, day: Column) -> Column:
+def with_time_of_day(table: Table, day: Column) -> Column:
     """Join a date to the hour or the clock time that another column has for it."""
     times = pd.DatetimeIndex(clock_times(table, day)).dropna()
     if (times != times.normalize()).any():
         return day
     names, parts = table.distinct_columns, day.parts or {"date": day.name}
-    after = max(map(names.index, parts.values())) + 1
+    after, lead = max(map(names.index, parts.values())) + 1, lead_column(table)
     date_words = {word for name in parts.values() for word in words(name)}
     for place, name in enumerate(names):
         is_named = bool(set(words(name)) & _CLOCK_NAMES) and (
             place == after or set(words(name)) <= _CLOCK_NAMES | date_words
         )
         form = _clock_form(table, name) if is_named or place == after else None
-        if name not in parts.values() and form and (is_named or form == "clock"):
+        if name not in (*parts.values(), lead) and form and (is_named or form == "clock"):
             parts = parts | {form: name}
             for part, later in zip(_SMALLER, names[place + 1 :], strict=False):
                 if form != "hour" or not set(words(later)) & _SMALLER[part]:

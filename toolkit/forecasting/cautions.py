@@ -64,7 +64,7 @@ def informative(schema: Schema, needed: Collection[str]) -> list[str]:
         column.name
         for column in map(schema.__getitem__, needed)
         if column.type != "time"
-        and {"station", "coordinate", "recent"}.isdisjoint(column.roles)
+        and {"station", "coordinate", "recent", "lead"}.isdisjoint(column.roles)
         and not (column.type == "category" and ID_NAME.search(column.name))
     ]
     return names or list(needed)
@@ -83,7 +83,7 @@ def in_other_units(schema: Schema, predictors: Predictors, needed: Collection[st
                     f"column {column.name!r} lies far outside {trained_on(column)} in "
                     f"{len(far):,} of {rows:,} rows ({far.min():g} to {far.max():g})"
                 )
-    return None
+    return predictors.stray_observations
 
 
 def with_ranges(schema: Schema, needed: Collection[str]) -> list[Column]:

@@ -16,7 +16,7 @@ from toolkit.core.models.task import Task
 from toolkit.core.registry.catalogue import catalogue, configure
 from toolkit.data.columns import category_codes
 from toolkit.data.dependence import find_dependence
-from toolkit.data.schema import Column, Schema
+from toolkit.data.schema import FORECAST_LEAD, Column, Schema
 from toolkit.data.times import days_since_1970
 from toolkit.forecasting.baseline_model import FromBaseline
 from toolkit.forecasting.encoders import (
@@ -63,7 +63,7 @@ def as_trained(
         partial(target.issued, schema.baseline),
         len(schema.baseline.columns),
         made_from(schema.baseline.columns),
-        made_from(schema.recent),
+        made_from([*schema.recent, FORECAST_LEAD]),
     )
 
 

@@ -38,7 +38,9 @@ class ReadOptions(Options):
         "Keep a code such as 999 as a number, or every code of a column.", "CODE|COLUMN"
     )
     read_as: tuple[str, ...] = texts_option("A word's number, as in 'T=0'.", "WORD=NUMBER")
-    units: tuple[str, ...] = texts_option("A grid variable's units, as in 'rain=mm'.", "NAME=UNIT")
+    units: tuple[str, ...] = texts_option(
+        "The unit of a grid's variable or of leads, as in 'lead=hours'.", "NAME=UNIT"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -39,6 +39,7 @@ from toolkit.data.files.layout import check_bytes
 from toolkit.data.files.table import Table
 from toolkit.data.grids.grid import OTHER_FORMATS, Grid
 from toolkit.data.identity import EVERYTHING, InUse
+from toolkit.data.times import lead_column
 
 if TYPE_CHECKING:
     import xarray
@@ -92,6 +93,10 @@ def read_table(
     options = options or ReadOptions()
     piece = _fetch(open_grid(source, options, in_use) or source)
     table = Table(piece.name, _parse(piece, options, every_row=False), options)
+    if not table.grid and any(
+        table.find(name) != lead_column(table) for name in options.stated_units()
+    ):
+        raise ToolkitError("--units is for a grid's variables, and for a table's column of leads.")
     if not len(table):
         raise ToolkitError(f"{table.name} has column names but no rows of data.")
     return table
@@ -192,8 +197,6 @@ def open_grid(source: object, options: ReadOptions, in_use: InUse = EVERYTHING) 
     if not any(map(is_gridded, sources)):
         if len(sources) > 1 and all(isinstance(part, str | PathLike) for part in sources):
             raise ToolkitError(f"Only NetCDF files can be read together, and {sources[0]} is none.")
-        if options.units:
-            raise ToolkitError("--units is for NetCDF files and xarray data sets.")
         return None
     if strays := [part for part in sources if not is_gridded(part)]:
         raise ToolkitError(f"{strays[0]!s:.200} is no NetCDF file, or does not exist.")

@@ -141,3 +141,33 @@ def test_what_cannot_be_done_is_named(network, options, message):
 def test_recent_errors_are_not_exported(fitted):
     with pytest.raises(ToolkitError, match="recent errors"):
         toolkit.export(fitted.model, "rule.py")
+
+
+@pytest.mark.parametrize("convert", [lambda c: c + 273.15, lambda c: 1.8 * c + 32], ids=["K", "F"])
+@pytest.mark.parametrize(
+    "which", ["date > '2024'", "date > '2024-04-19'", "site == 'S03' and date > '2024-04-17'"]
+)
+def test_observations_in_other_units_are_refused(network, fitted, convert, which):
+    rows = blank_after(network[network["date"] >= START], "2024-04-20")
+    changed = rows.assign(obs=rows["obs"].mask(rows.eval(which), convert(rows["obs"])))
+    with pytest.raises(ToolkitError, match=r"'obs' lies far from the baseline.*Check its units"):
+        toolkit.predict(fitted.model, changed)
+    assert len(toolkit.predict(fitted.model, changed, allow_far=True)) == len(rows)
+
+
+def test_lagged_observations_in_other_units_are_refused(network):
+    options = {"target": "obs", "station": "site", "lags": "1d", "model": "ridge", "folds": 2}
+    model = toolkit.fit(network[network["date"] < START], **options).model
+    rows = blank_after(network[network["date"] >= START], "2024-04-20")
+    with pytest.raises(ToolkitError, match="'obs' lies far outside the training range"):
+        toolkit.predict(model, rows.assign(obs=rows["obs"] + 273 * (rows["date"] == "2024-04-20")))
+
+
+def test_a_station_whose_feed_has_stopped_is_named(network, fitted):
+    rows = network[network["date"] >= START]
+    assert not any(
+        "no observation" in n for n in toolkit.predict(fitted.model, rows).attrs["notes"]
+    )
+    stopped = rows.assign(obs=rows["obs"].mask(rows.eval("site == 'S04' and date > '2024-04-03'")))
+    note = "Station S04 has had no observation since 3 April 2024, so its long-run bias is used."
+    assert note in toolkit.predict(fitted.model, stopped).attrs["notes"]

@@ -1,0 +1,194 @@
+"""Which of a table's columns say when each forecast was issued, and when it is valid.
+
+A name suggests a role. Where names leave it open, the observations settle it: under the right
+reading, the rows of one station and valid time all hold the same one.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+
+from toolkit.core.errors import ToolkitError
+from toolkit.core.text import caseless, words
+from toolkit.data.files.table import Table
+from toolkit.data.identity import LEAD, NAMES, START, VALID, place_labels
+from toolkit.data.schema import FORECAST_LEAD, Column
+from toolkit.data.selection import Selection, find_all
+from toolkit.data.times import (
+    LEAD_BEFORE,
+    date_column,
+    find_time,
+    from_parts,
+    lead_column,
+    lead_unit,
+    naive_times,
+    with_time_of_day,
+)
+
+_START_WORDS = {"issue", "issued", "issuance", "init", "initial", "initialization", "reftime"}
+_START_WORDS |= {"initialisation", "basetime", "run", "cycle", "made", "reference"}
+_VALID_WORDS = {"valid", "validity", "verifying", "verification", "target"}
+_USUAL_UNITS = ("hours", "days", "minutes")
+_MOST_DATES = 6
+_FEWEST_SHARING = 0.1  # of the rows
+_MOST_DIFFERING = 0.01  # of those, as an observation may have been corrected between two runs
+
+
+@dataclass(frozen=True)
+class ForecastTimes:
+    """One reading of a table's times. Either may be spelled by the other and a column of leads."""
+
+    valid: Column
+    start: Column | None
+    """None if the leads have no known unit."""
+    lead: str | None = None
+    """The column of leads, if there is one."""
+    is_named: bool = True
+    """Whether the columns' names say so."""
+
+    def columns(self) -> list[Column]:
+        """Describe them for a schema."""
+        columns = [replace(self.valid, roles=("time",))]
+        parts = {LEAD: self.lead} if self.lead else {}
+        if self.start:
+            columns.append(replace(self.start, roles=("start",)))
+            parts = parts or {VALID: self.valid.made_from[0], START: self.start.made_from[0]}
+        return [*columns, _lead_category(parts)]
+
+
+def _lead_category(parts: dict[str, str]) -> Column:
+    return Column(FORECAST_LEAD, "category", ("lead",), parts=parts)
+
+
+def names_start(column: Column) -> bool:
+    name = column.made_from[0]
+    return caseless(name) in NAMES[START] or bool(_START_WORDS & set(words(name)))
+
+
+def names_valid(column: Column) -> bool:
+    return bool(_VALID_WORDS & set(words(column.made_from[0])))
+
+
+def dated_columns(table: Table, declared: Column | None = None) -> list[Column]:
+    """List the times in a table that can be read, with any that was `declared` first."""
+    dates = [declared] if declared else []
+    for name in table.distinct_columns:
+        if table.is_date(name) and not (declared and name in declared.made_from):
+            with suppress(ToolkitError):  # whatever needs the column reports it
+                column = with_time_of_day(table, date_column(table, name))
+                naive_times(table, column)
+                dates.append(column)
+    if not dates and (spelled := from_parts(table)):
+        dates.append(spelled)
+    return dates
+
+
+def moved_by_lead(date: Column, lead: str, unit: str, part: str) -> Column:
+    """Describe the time that lies a lead after a date or, for the part `LEAD_BEFORE`, before it."""
+    parts = (date.parts or {"date": date.name}) | {part: lead}
+    sign = "-" if part == LEAD_BEFORE else "+"
+    return replace(date, name=f"{date.name} {sign} {lead}", parts=parts, stated_unit=unit)
+
+
+def ask_for_unit(table: Table, lead: str) -> ToolkitError:
+    return ToolkitError(
+        f"{table.name} does not say in what unit {lead!r} counts. Give it, as in "
+        f"--units '{lead}=hours' or --units '{lead}=days'."
+    )
+
+
+def find_forecast_times(table: Table, selection: Selection, station: str | None) -> list[Column]:
+    """Describe the valid time, the start and the lead, as far as the rows have them."""
+    follows_rows = selection.delay is not None or bool(selection.lags)
+    declared = find_time(table, selection.time) if selection.time else None
+    dates = dated_columns(table, declared)[:_MOST_DATES]
+    lead = lead_column(table)
+    if lead and not _holds_leads(table, selection, lead, dates):
+        lead = None
+    if selection.time and not declared:  # which only orders the rows
+        dates = []
+    readings = list(_pairs_of_dates(table, dates, declared, lead, follows_rows))
+    if readings and readings[0].is_named:
+        return readings[0].columns()
+    if lead:
+        readings += _dates_with_lead(table, dates[:1] if declared else dates, lead, follows_rows)
+    differing = [_share_differing(table, reading, selection, station) for reading in readings]
+    chosen = next((reading for reading in readings if reading.is_named), None)
+    if readings and min(differing) <= _MOST_DIFFERING:
+        chosen = readings[int(np.argmin(differing))]
+    if follows_rows and readings and lead and not (chosen and chosen.start):
+        raise ask_for_unit(table, lead)
+    if chosen:
+        return chosen.columns()
+    return [_lead_category({LEAD: lead})] if lead else []
+
+
+def _holds_leads(table: Table, selection: Selection, lead: str, dates: list[Column]) -> bool:
+    """A column of that name may also count the rows' times, or measure a metal."""
+    if selection.target and lead == table.find(selection.target):
+        return False
+    if lead_unit(table, lead):
+        return True
+    leads = pd.Series(table.labels(lead))
+    times = max((len(np.unique(naive_times(table, date))) for date in dates), default=len(table))
+    return lead not in find_all(table, selection.drop) and 2 * leads.nunique() <= times
+
+
+def _pairs_of_dates(
+    table: Table, dates: list[Column], declared: Column | None, lead: str | None, follows_rows: bool
+) -> Iterator[ForecastTimes]:
+    """Yield each two dates of which one lies a few usual lengths after the other, named first."""
+    readings = []
+    for valid, start in permutations(dates, 2):
+        if (declared and declared not in (valid, start)) or names_start(valid):
+            continue
+        leads = pd.Series(naive_times(table, valid) - naive_times(table, start)).dropna()
+        # Alone, "start" may as well be that of a storm.
+        is_plain = bool(_START_WORDS & set(words(start.name))) or follows_rows or bool(lead)
+        is_named = names_valid(valid) or (names_start(start) and is_plain)
+        are_few = 2 * leads.nunique() <= len(leads) or (names_valid(valid) and names_start(start))
+        if are_few and leads.median() > pd.Timedelta(0):
+            readings.append(ForecastTimes(valid, start, lead, is_named))
+    yield from sorted(readings, key=lambda pair: (not pair.is_named, not names_valid(pair.valid)))
+
+
+def _dates_with_lead(
+    table: Table, dates: list[Column], lead: str, follows_rows: bool
+) -> Iterator[ForecastTimes]:
+    """A row stands at the time that it forecasts, unless its date is named as the start."""
+    unit = lead_unit(table, lead)
+    for date in dates:
+        if not names_start(date):
+            start = moved_by_lead(date, lead, unit, LEAD_BEFORE) if unit else None
+            yield ForecastTimes(date, start, lead, is_named=bool(unit) and follows_rows)
+        if not names_valid(date):
+            for tried in [unit] if unit else _USUAL_UNITS:
+                valid = moved_by_lead(date, lead, tried, LEAD)
+                yield ForecastTimes(valid, date, lead, is_named=bool(unit) and names_start(date))
+
+
+def _share_differing(
+    table: Table, reading: ForecastTimes, selection: Selection, station: str | None
+) -> float:
+    """Of the rows that would share an observation, give the share that holds another."""
+    rows = pd.DataFrame(
+        {
+            "valid": naive_times(table, reading.valid),
+            "station": place_labels(table.labels(station)) if station else "",
+            "observed": table.labels(selection.target or ""),
+        }
+    )
+    if reading.start:
+        rows["run"] = naive_times(table, reading.start)
+    else:
+        rows["run"] = table.labels(reading.lead or "")
+    rows = rows.dropna()
+    by_case = rows.groupby(["valid", "station"])
+    is_shared = by_case["run"].transform("nunique") > 1
+    if is_shared.sum() <= _FEWEST_SHARING * len(rows):
+        return 1.0
+    return float((by_case["observed"].transform("nunique") > 1)[is_shared].mean())
