@@ -12,7 +12,6 @@ from typing import Any, TypedDict, cast
 import click
 import numpy as np
 from click.core import ParameterSource
-from numpy.typing import ArrayLike
 
 from toolkit.cli.options import reading_options, run_options
 from toolkit.cli.run import Run
@@ -25,7 +24,7 @@ from toolkit.optimization.programs import read_values
 from toolkit.optimization.result import raise_if_interrupted
 from toolkit.optimization.search import NoSuccessError, with_budget
 from toolkit.optimization.space import Params
-from toolkit.optimization.trials import Function
+from toolkit.optimization.trials import Function, Returned
 
 
 class _SearchOptions(TypedDict):
@@ -47,7 +46,7 @@ def _one_job_by_default(command: click.Command) -> click.Command:
 
 
 def _functions(
-    problem: ProblemFile, read: Callable[[Path], ArrayLike], trials: Path
+    problem: ProblemFile, read: Callable[[Path], Returned], trials: Path
 ) -> tuple[Function, list[Function], float | None]:
     """Give the file's function or program, its constraints, and the search's timeout."""
     entries = problem.entries
@@ -59,12 +58,12 @@ def _functions(
 
 @contextmanager
 def _searching(
-    problem: ProblemFile, run: Run, read: Callable[[Path], ArrayLike], optimizer: str = "auto"
+    problem: ProblemFile, run: Run, read: Callable[[Path], Returned], optimizer: str = "auto"
 ) -> Iterator[tuple[Function, _SearchOptions]]:
     """Give the file's function, or its program with `read` for the output, and the options."""
     entries, folder = problem.entries, run.open().path
     with problem.blaming("optimizer"):
-        limits = {key: entries.get(key) for key in ("evaluations", "seconds")}
+        limits = {key: entries.get(key) for key in ("evaluations", "seconds", "stop_at")}
         chosen = with_budget(entries.get("optimizer", optimizer), **limits)
     has_jobs = click.get_current_context().get_parameter_source("jobs") != ParameterSource.DEFAULT
     with redirect_stdout(sys.stderr), warnings.catch_warnings():
@@ -87,7 +86,10 @@ def _searching(
 
 
 _OPTIMIZE_KEYS = {
-    "maximize": Key(bool | list[bool], "true or false, or a list with one for each goal")
+    "maximize": Key(bool | list[bool], "true or false, or a list with one for each goal"),
+    "trials": TEXT,
+    "asynchronous": FLAG,
+    "recheck": FLAG,
 }
 
 
@@ -138,10 +140,20 @@ def optimize(run: Run, file: Path) -> None:
     from toolkit.optimization.optimize import optimize
 
     problem = ProblemFile(file, _OPTIMIZE_KEYS)
-    maximize = problem.entries.get("maximize", False)
+    entries = problem.entries
+    maximize = entries.get("maximize", False)
     with _searching(problem, run, partial(read_values, np.size(maximize))) as (function, options):
         warnings.filterwarnings("ignore", module=__name__)  # the report says the same
-        result = optimize(function, problem.bounds, maximize=maximize, **options)
+        warnings.filterwarnings("default", "Left out")
+        result = optimize(
+            function,
+            problem.bounds,
+            maximize=maximize,
+            trials=file.parent / entries["trials"] if "trials" in entries else None,
+            asynchronous=entries.get("asynchronous", False),
+            recheck=entries.get("recheck", True),
+            **options,
+        )
     raise_if_interrupted(result)
     run.publish(result.report)
     if not result.feasible:

@@ -1,6 +1,6 @@
 """The scikit-learn estimators. Each turns its parameters into a method, and holds a forecaster."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -26,7 +26,7 @@ from toolkit.core.models.model import Decision
 from toolkit.core.registry.catalogue import catalogue, configure
 from toolkit.core.registry.plugin import Plugin
 from toolkit.core.runs.archive import Checkpoint
-from toolkit.core.search.driver import Result
+from toolkit.core.search.driver import Progress, Result
 from toolkit.data.datasets import Dataset
 from toolkit.data.frames import MemberColumns, Rows, group_codes, infer_predictors, only_named
 from toolkit.data.outcomes import Label, Outcomes
@@ -36,6 +36,7 @@ from toolkit.forecasting.forecaster import UNNAMED_TARGET, Forecaster, train_for
 from toolkit.forecasting.method import (
     CLASSIFIER_PARAMETERS,
     REGRESSOR_PARAMETERS,
+    UNSAVED_PARAMETERS,
     Method,
     ModelSpec,
     OptimizerSpec,
@@ -263,6 +264,10 @@ class SkillClassifier(ClassifierMixin, Estimator):
         The labels from least to most.
     ensemble : str or list, optional
         The columns that are one ensemble's members, by name, pattern or number.
+    stop_at : float, optional
+        End the optimizer's search once its in-sample score is this good.
+    callback : callable, optional
+        Given the `Progress` after each generation or batch. `StopIteration` ends the search.
 
     Attributes
     ----------
@@ -290,7 +295,7 @@ class SkillClassifier(ClassifierMixin, Estimator):
     array([1])
     """
 
-    _method_parameters = CLASSIFIER_PARAMETERS
+    _method_parameters = (*CLASSIFIER_PARAMETERS, *UNSAVED_PARAMETERS)
 
     def __init__(
         self,
@@ -306,6 +311,8 @@ class SkillClassifier(ClassifierMixin, Estimator):
         confidence: float | None = 0.9,
         order: Sequence[Label] | None = None,
         ensemble: MemberColumns = None,
+        stop_at: float | None = None,
+        callback: Callable[[Progress], object] | None = None,
     ) -> None:
         self.fitness = fitness
         self.model = model
@@ -319,6 +326,8 @@ class SkillClassifier(ClassifierMixin, Estimator):
         self.confidence = confidence
         self.order = order
         self.ensemble = ensemble
+        self.stop_at = stop_at
+        self.callback = callback
 
     def fit(
         self,
@@ -468,6 +477,10 @@ class EnsembleRegressor(RegressorMixin, Estimator):
     bounds : (low, high) or "none", optional
         The least and the most to forecast, with None for an open end. By default, any end that the
         target piles up at or crowds against.
+    stop_at : float, optional
+        End the optimizer's search once its in-sample score is this good.
+    callback : callable, optional
+        Given the `Progress` after each generation or batch. `StopIteration` ends the search.
 
     Attributes
     ----------
@@ -489,7 +502,7 @@ class EnsembleRegressor(RegressorMixin, Estimator):
     -10
     """
 
-    _method_parameters = REGRESSOR_PARAMETERS
+    _method_parameters = (*REGRESSOR_PARAMETERS, *UNSAVED_PARAMETERS)
 
     def __init__(
         self,
@@ -502,6 +515,8 @@ class EnsembleRegressor(RegressorMixin, Estimator):
         time_limit: float | None = None,
         ensemble: MemberColumns = None,
         bounds: GivenBounds = None,
+        stop_at: float | None = None,
+        callback: Callable[[Progress], object] | None = None,
     ) -> None:
         self.fitness = fitness
         self.model = model
@@ -512,6 +527,8 @@ class EnsembleRegressor(RegressorMixin, Estimator):
         self.time_limit = time_limit
         self.ensemble = ensemble
         self.bounds = bounds
+        self.stop_at = stop_at
+        self.callback = callback
 
     def _kind_of_target(self) -> Target:
         score = self.to_method().first_score()

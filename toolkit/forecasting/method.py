@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from numbers import Integral, Real
@@ -22,6 +22,7 @@ from toolkit.core.models.model import Inputs, Model, Scale
 from toolkit.core.models.training import paired
 from toolkit.core.registry.catalogue import Packed, catalogue, configure
 from toolkit.core.registry.plugin import Plugin
+from toolkit.core.search.driver import Progress
 from toolkit.core.search.optimizer import Optimizer
 from toolkit.data.frames import MemberColumns
 from toolkit.data.outcomes import Label
@@ -47,6 +48,7 @@ Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 _SHARED = ("fitness", "model", "optimizer", "cv", "n_jobs", "random_state", "time_limit")
 CLASSIFIER_PARAMETERS = (*_SHARED, "ensemble", "require", "confidence", "pos_label", "order")
 REGRESSOR_PARAMETERS = (*_SHARED, "ensemble", "bounds")
+UNSAVED_PARAMETERS = ("stop_at", "callback")
 _WORD = re.compile(r"[^\s:,;=+<>≤≥\[\]]+")
 
 
@@ -67,6 +69,8 @@ class Method:
     bounds: GivenBounds = None
     pos_label: Label | None = None
     order: Sequence[Label] | None = None
+    stop_at: float | None = None
+    callback: Callable[[Progress], object] | None = None
     plugins: Packed = field(default_factory=dict, repr=False)
     """Those that came with it in a pickle. They serve it alone, and never enter the registry."""
 
@@ -95,7 +99,10 @@ class Method:
         """Find the plugins that it names. A wrong name, option or pairing is refused."""
         objective, model = self.objective(target), self.configured_model()
         with self.using_plugins():
-            return objective, model, paired(model, self.optimizer, objective, target.trained_as)
+            optimizer = paired(model, self.optimizer, objective, target.trained_as)
+        if self.stop_at is not None:
+            optimizer = optimizer.configured(stop_at=self.stop_at)
+        return objective, model, optimizer.watched(self.callback)
 
     def first_score(self) -> Fitness | None:
         """Find the leading score. A plain function is none until a target makes it one."""

@@ -364,6 +364,8 @@ def _is_linear(parameter: Parameter) -> bool:
 
 def _read_parameter(name: str, declared: object) -> object:
     """Read a pair as a `Real`. Anything but a collection is a parameter already, or is fixed."""
+    if isinstance(declared, Mapping):
+        _refuse_nested_ranges(name, declared)
     if not isinstance(declared, tuple | list | set | range | np.ndarray):
         return declared
     is_pair = isinstance(declared, tuple) and len(declared) == 2
@@ -377,6 +379,22 @@ def _read_parameter(name: str, declared: object) -> object:
         return Real(*declared)
     except ToolkitError as error:
         raise ToolkitError(f"The parameter {name!r} is {error}") from None
+
+
+def _refuse_nested_ranges(name: str, fixed: object) -> None:
+    """A dict is passed on as it is, so a range within it would silently go unsearched."""
+    is_pair = isinstance(fixed, tuple) and [isinstance(end, numbers.Real) for end in fixed] == [
+        True,
+        True,
+    ]
+    if is_pair or isinstance(fixed, Parameter):
+        raise ToolkitError(
+            f"{name!r} is {fixed!r} within a dict, where it would not be searched. Make it a "
+            "parameter of its own, or for a fixed pair write a list."
+        )
+    if isinstance(fixed, Mapping | list | tuple):
+        for key, part in fixed.items() if isinstance(fixed, Mapping) else enumerate(fixed):
+            _refuse_nested_ranges(f"{name}.{key}", part)
 
 
 def _read_pairs(bounds: Iterable[Any]) -> list[Real]:

@@ -10,6 +10,8 @@ import pandas as pd
 import psutil
 import pytest
 
+from toolkit.optimization.programs import read_values
+
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs sh, awk and signals")
 
 PARAMETERS = (
@@ -143,3 +145,49 @@ def test_ctrl_c_and_kill_9_repeat_no_finished_trial(cli):
     assert cli.json("optimize --resume run")["evaluations"] == 90
     write(f"{COMMAND}evaluations = 99\n{PARAMETERS}", "echo 5")
     assert "has changed" in cli.error("optimize --resume run")
+
+
+def test_a_program_gives_constraints_and_outputs_and_earlier_trials_come_from_a_file(cli):
+    padding = "a" * 400
+    script = f"""echo '{{"value": '$1', "constraints": ['$2'e-1], "mesh": "{padding}"}}'"""
+    Path("earlier.csv").write_text("x,n,value,constraint_0\n4,2,4,-1\n")
+    write(
+        f'{COMMAND}evaluations = 5\ntrials = "earlier.csv"\nasynchronous = true\n{PARAMETERS}',
+        script,
+    )
+    assert cli.json("optimize problem.toml --out run --jobs 2")["params"] == {"x": 4, "n": 2}
+    trials = pd.read_csv("run/trials.csv")[1:]
+    assert set(zip(trials["status"], trials["mesh"], strict=True)) == {("infeasible", padding)}
+
+
+@pytest.mark.parametrize(
+    ("text", "value"), [("0.15-100", 1.5e-101), ("-1.+101", -1e101), ("1d-100", 1e-100)]
+)
+def test_fortran_exponents_are_read(text, value):
+    Path("out").write_text(text)
+    assert read_values(1, Path("out")) == (value,)
+
+
+def has_ended(pid_file):
+    for _ in range(500):
+        try:
+            if psutil.Process(int(Path(pid_file).read_text())).status() == "zombie":
+                return True
+        except psutil.NoSuchProcess:
+            return True
+        time.sleep(0.01)
+    return False
+
+
+def test_what_a_trial_started_ends_with_it_or_with_the_search():
+    script = "(sleep 60 & echo $! > ../../../$$; mv ../../../$$ ../../../pid-${PWD##*/})"
+    write(f"{COMMAND}{PARAMETERS}", f"{script}\n[ ${{PWD##*/}} = 0 ] || sleep 60; echo 1")
+    command = [sys.executable, "-m", "toolkit", "optimize", "problem.toml", "--out", "run"]
+    with subprocess.Popen(command) as search:
+        while not Path("pid-1").exists():
+            assert search.poll() is None
+            time.sleep(0.01)
+        first_has_ended = has_ended("pid-0")
+        search.kill()
+    assert first_has_ended
+    assert has_ended("pid-1")
