@@ -306,7 +306,7 @@ class FunctionSearch(Search):
         log, keys = self.log, point_keys(points)
         new = {key: row for row, key in enumerate(keys) if key not in log.number_at}
         if new:
-            self._check_noise_if_due()
+            self._check_noise_if_due(len(new))
             new = {key: row for key, row in new.items() if key not in log.number_at}
             if len(new) > max(0, self._room()):
                 raise SearchOver("evaluations")
@@ -499,7 +499,7 @@ class FunctionSearch(Search):
         can_measure = self.problem.goals == 1 and self.log.first_success
         return self.trials_left - (self._reserve if can_measure else 0)
 
-    def _check_noise_if_due(self) -> None:
+    def _check_noise_if_due(self, wanted: int) -> None:
         if self._is_checked or self.problem.goals > 1 or not self.log.first_success:
             return
         if self._room() <= 0:
@@ -507,7 +507,7 @@ class FunctionSearch(Search):
         elif self._settings.asynchronous and self.problem.plan.workers > 1:
             # Early, so that no worker waits for the answer.
             is_due = self._reserve and self.trials_left <= self.limits.evaluations / 2
-            if is_due and not self.log.repeats:
+            if is_due and not self.log.repeats and self._room() > wanted:
                 self._queue(self.log.begin(self.problem.best_in_log().genes.tobytes(), True))
 
     def _check_noise(self, most: int) -> None:

@@ -288,12 +288,12 @@ def test_a_study_that_is_reopened_at_every_step_suggests_the_same(optimizer):
                 study().tell(x, 99)
         return asked
 
-    make = partial(Study, BOX, optimizer, evaluations=40, batch=3)
+    make = partial(Study, BOX, optimizer, evaluations=400, batch=3)
     unbroken = make()
     assert np.array_equal(suggestions(lambda: unbroken), suggestions(partial(make, checkpoint="s")))
 
 
-@pytest.mark.parametrize("optimizer", ["slsqp", "cma", "ga", Greedy()])
+@pytest.mark.parametrize("optimizer", ["slsqp", "cma", "ga:population=6", Greedy()])
 def test_a_study_goes_on_from_a_good_point_that_it_is_told(optimizer):
     study = Study(BOX, optimizer, evaluations=40)
     for _ in range(9):
