@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import product
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -39,6 +40,7 @@ from .slots import (
     bind_arguments,
     selected_places,
     stock_name,
+    varies_orders,
     with_bounds,
 )
 
@@ -164,9 +166,6 @@ class _Genetic(ArraySlotted, PopulationOptimizer):
     mate: Operator
     mutate: Operator
 
-    def genome_bounds(self, problem: Problem) -> tuple[Array, Array]:
-        return problem.lower, problem.upper
-
     def first_genomes(self, problem: Problem, rng: np.random.Generator) -> Array:
         return problem.first_population(self.population, rng)
 
@@ -193,15 +192,14 @@ class _Genetic(ArraySlotted, PopulationOptimizer):
         self, survivors: Array, costs: Array, problem: Problem, rng: np.random.Generator
     ) -> Array:
         """The next generation: the survivors in their places, and then their children."""
-        lower, upper = self.genome_bounds(problem)
         births = self.population - len(survivors)
         pairs = (births + 1) // 2
         chosen = np.asarray(self.toolbox.select(costs, 2 * pairs, rng=rng))
         parents = survivors.take(chosen.reshape(pairs, 2).T, axis=0)
-        children = self.toolbox.mate(parents[0], parents[1], lower=lower, upper=upper, rng=rng)
-        genomes = np.empty((self.population, len(lower)), survivors.dtype)
+        children = self.vary("mate", problem, parents[0], parents[1], rng=rng)
+        genomes = np.empty((self.population, survivors.shape[1]), survivors.dtype)
         genomes[:-births], genomes[-births:] = survivors, children[:births]
-        genomes[1:] = self.toolbox.mutate(genomes[1:], lower=lower, upper=upper, rng=rng)
+        genomes[1:] = self.vary("mutate", problem, genomes[1:], rng=rng)
         return genomes
 
     def tell(self, state: State, population: Array, costs: Array) -> State:
@@ -238,6 +236,10 @@ class BinaryGa(_Genetic):
 
     def genome_bounds(self, problem: Problem) -> tuple[Array, Array]:
         return even_bounds(np.uint8(0), np.uint8(1), len(problem.lower) * self.bits)
+
+    def vary(self, slot: str, problem: Problem, *parents: Array, rng: Generator) -> Array:
+        lower, upper = self.genome_bounds(problem)
+        return np.asarray(getattr(self.toolbox, slot)(*parents, lower=lower, upper=upper, rng=rng))
 
     def first_genomes(self, problem: Problem, rng: np.random.Generator) -> Array:
         shape = (self.population, len(problem.lower) * self.bits)
@@ -293,9 +295,8 @@ class Nsga2(ArraySlotted, PopulationOptimizer):
             return problem.first_population(self.population, rng)
         places, pairs = np.arange(len(state["genes"])), (self.population + 1) // 2
         parents = state["genes"][self.toolbox.select(places, 2 * pairs, rng=rng)]
-        within = {"lower": problem.lower, "upper": problem.upper, "rng": rng}
-        children = self.toolbox.mate(parents[::2], parents[1::2], **within)
-        return np.asarray(self.toolbox.mutate(children[: self.population], **within))
+        children = self.vary("mate", problem, parents[::2], parents[1::2], rng=rng)
+        return self.vary("mutate", problem, children[: self.population], rng=rng)
 
     def tell(self, state: State, population: Array, costs: Array) -> State:
         if state:  # children first, so that they replace their equals and drift across plateaus
@@ -399,9 +400,15 @@ class _Algorithm(Slotted):
         toolbox = problem.toolbox(costs_of)
         for slot in (slot for slot in SLOTS if getattr(self, slot) is not None):
             operator, from_bounds = bind_arguments(slot, self.operator(slot), self.arguments(slot))
+            if slot != "select" and varies_orders(operator, problem):
+                toolbox.register(slot, getattr(toolbox, slot), on_orders=operator)
+                continue
             operator = with_bounds(operator, from_bounds, problem.lower, problem.upper)
             if slot != "select":
+                is_for_other_genes = problem.permutations and stock_name(operator)
                 operator = partial(_vary_within_bounds, operator, problem)
+                if is_for_other_genes:
+                    operator = partial(getattr(toolbox, slot), on_genes=operator)
             elif problem.goals == 1 or stock_name(operator) in _PROPORTIONAL:
                 operator = partial(_by_rank, operator)
             toolbox.register(slot, operator)
@@ -416,6 +423,8 @@ def _costs(members: Sequence[Member]) -> Array:
 def _vary_within_bounds(
     operator: Variation, problem: Problem, *parents: Member
 ) -> tuple[Member, ...]:
+    for parent, places in product(parents, problem.permutations):
+        parent[places] = map(int, parent[places])  # an operator may index with them
     children = operator(*parents)
     for child in children:
         child[:] = np.clip(child, problem.lower, problem.upper).tolist()

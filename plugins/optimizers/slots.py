@@ -1,7 +1,7 @@
 """Options that put an operator in a slot of a DEAP toolbox, as in `mate=cxBlend,mate.alpha=0.5`."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -10,7 +10,7 @@ import numpy as np
 from deap import base, tools
 from deap.base import Toolbox
 
-from toolkit import Array, Optimizer, SeededGlobals, ToolkitError
+from toolkit import Array, Optimizer, Problem, SeededGlobals, ToolkitError
 
 Selector = Callable[..., list[int]]
 Variation = Callable[..., tuple[list[float], ...]]
@@ -19,7 +19,6 @@ _PREFIX = {"select": "sel", "mate": "cx", "mutate": "mut"}
 _LEADING_ARGUMENTS = {"select": 2, "mate": 2, "mutate": 1}
 _BOUNDS = ("low", "up")
 _UNSUITABLE = {
-    "is for permutations": ("cxOrdered", "cxPartialyMatched", "cxUniformPartialyMatched"),
     "is for individuals with a `strategy`": (
         "cxESBlend",
         "cxESTwoPoint",
@@ -29,6 +28,9 @@ _UNSUITABLE = {
     "is for individuals of varying length": ("cxMessyOnePoint", "selDoubleTournament"),
     "needs the crowding distances that selNSGA2 assigns": ("selTournamentDCD",),
 }
+_NEED_ORDERS = ("cxOrdered", "cxPartialyMatched", "cxUniformPartialyMatched")
+_KEEP_ORDERS = (*_NEED_ORDERS, "mutInversion", "mutShuffleIndexes")
+_FOR_ORDERS = {"mate": tools.cxOrdered, "mutate": tools.mutInversion}
 _NEED_TWO_GENES = ("cxOnePoint", "cxTwoPoint", "cxTwoPoints", "mutShuffleIndexes")
 
 Operator = StockOperator | str
@@ -101,6 +103,11 @@ def bind_arguments(
 
 def with_bounds(operator: StockOperator, names: list[str], lower: Array, upper: Array) -> partial:
     """Fill the arguments `names` from the genes' bounds. The caller clips the children."""
+    if stock_name(operator) in _NEED_ORDERS:
+        raise ToolkitError(
+            f"DEAP's {stock_name(operator)} is for permutations. It needs a Permutation parameter, "
+            "and an optimizer that does not code it in bits."
+        )
     if len(lower) == 1 and stock_name(operator) in _NEED_TWO_GENES:
         raise ToolkitError(f"DEAP's {stock_name(operator)} needs at least two genes.")
     if stock_name(operator) == "mutUniformInt":
@@ -108,6 +115,28 @@ def with_bounds(operator: StockOperator, names: list[str], lower: Array, upper: 
     # DEAP divides by each gene's range, which is zero for a fixed gene.
     bounds = {"low": lower.tolist(), "up": (upper + (upper == lower)).tolist()}
     return partial(operator, **{name: bounds[name] for name in names})
+
+
+def varies_orders(operator: StockOperator, problem: Problem) -> bool:
+    """Tell whether one of DEAP's operators is to vary the permutations, or else the other genes."""
+    name = stock_name(operator)
+    if name in _KEEP_ORDERS:
+        return bool(problem.permutations)
+    in_orders = sum(places.stop - places.start for places in problem.permutations)
+    if name and in_orders == len(problem.lower):
+        suitable = ", ".join(other for other in _KEEP_ORDERS if other[:2] == name[:2])
+        raise ToolkitError(f"DEAP's {name} would break a permutation. Choose from: {suitable}.")
+    return False
+
+
+def _vary_orders(operator: Variation, parents: Sequence[Array], rng: np.random.Generator) -> Array:
+    """Give every family's first child, and then every family's second."""
+    if parents[0].shape[1] == 1 or not len(parents[0]):
+        return np.concatenate(parents)
+    families = zip(*(orders.astype(int).tolist() for orders in parents), strict=True)
+    with SeededGlobals(rng):
+        children = [operator(*family) for family in families]
+    return np.concatenate(np.swapaxes(children, 0, 1))
 
 
 def _adapt(
@@ -204,6 +233,29 @@ class ArraySlotted(Slotted):
         for slot in SLOTS:
             toolbox.register(slot, self._for_arrays(slot))
         return toolbox
+
+    def vary(self, slot: str, problem: Problem, *parents: Array, rng: np.random.Generator) -> Array:
+        """Mate or mutate. Permutations get the slot's operator if it suits them, or the usual."""
+        within = {"lower": problem.lower, "upper": problem.upper, "rng": rng}
+        on_genes, on_orders = getattr(self.toolbox, slot), _FOR_ORDERS[slot]
+        if not problem.permutations:
+            return np.asarray(on_genes(*parents, **within))
+        operator, default = self.operator(slot), getattr(type(self), slot)
+        if operator is not default and not stock_name(operator):  # the user's own gets all genes
+            return problem.snap(np.asarray(on_genes(*parents, **within)))
+        is_named = varies_orders(operator, problem)
+        if is_named:
+            on_genes = getattr(self.configured(**{slot: default}).toolbox, slot)
+            on_orders = partial(operator, **self.arguments(slot))
+        children = np.asarray(on_genes(*map(np.copy, parents), **within))
+        for places in problem.permutations:
+            orders = [population[:, places] for population in parents]
+            if slot == "mate" or is_named:
+                children[:, places] = _vary_orders(on_orders, orders, rng)
+            else:  # only the orders that were hit, so that the rate of mutation holds
+                is_hit = (children[:, places] != orders[0]).any(axis=1)
+                children[is_hit, places] = _vary_orders(on_orders, [orders[0][is_hit]], rng)
+        return children
 
     def _for_arrays(self, slot: str) -> StockOperator:
         operator, given = self.operator(slot), self.arguments(slot)

@@ -234,6 +234,8 @@ class Problem:
     def first_population(self, size: int, rng: np.random.Generator) -> Array:
         """Draw members within the bounds. The first is `initial`, if there is one."""
         population = rng.uniform(self.lower, self.upper, (size, len(self.lower)))
+        for places in self.permutations:
+            population[:, places] = population[:, places].argsort()
         if self.initial is not None:
             population[0] = self.initial
         return population
