@@ -45,19 +45,27 @@ _SMOOTHING = 1e-6
 
 
 class UnitCube:
-    """A search seen with each free gene between 0 and 1, and without the fixed ones."""
+    """A search seen with each free gene between 0 and 1, and without the fixed ones.
 
-    def __init__(self, search: Search) -> None:
+    Given the genes `held`, it starts from them, and only the real ones are free.
+    """
+
+    def __init__(self, search: Search, held: Array | None = None) -> None:
         problem = search.problem
         self.search, self.rng, self.workers = search, search.rng, problem.plan.workers
-        self._free = np.flatnonzero(problem.lower < problem.upper)
+        is_free = problem.lower < problem.upper
+        self._initial, self._fixed = problem.initial, problem.lower
+        if held is not None:
+            is_free &= problem.levels == 0
+            self._initial = self._fixed = held
+        self._free = np.flatnonzero(is_free)
         self._low, self._high = problem.lower[self._free], problem.upper[self._free]
         self.dimensions = len(self._free)
         self.levels, self.unordered = problem.levels[self._free], problem.unordered[self._free]
-        if problem.initial is None:
+        if self._initial is None:
             self.start = self.rng.uniform(0.4, 0.6, self.dimensions)
         else:
-            self.start = self.points(problem.initial)
+            self.start = self.points(self._initial)
 
     @property
     def best(self) -> Array:
@@ -77,12 +85,12 @@ class UnitCube:
         return self.points(self.search.problem.snap(self.genes(points)))
 
     def genes(self, points: Array) -> Array:
-        problem, points = self.search.problem, np.atleast_2d(points)
+        points = np.atleast_2d(points)
         free = (self._low + points * (self._high - self._low)).clip(self._low, self._high)
-        if problem.initial is not None:  # exactly, or it would be evaluated twice
-            free = np.where(points == self.start, problem.initial[self._free], free)
-        genes = np.empty((len(points), len(problem.lower)))
-        genes[:], genes[:, self._free] = problem.lower, free
+        if self._initial is not None:  # exactly, or it would be evaluated twice
+            free = np.where(points == self.start, self._initial[self._free], free)
+        genes = np.empty((len(points), len(self._fixed)))
+        genes[:], genes[:, self._free] = self._fixed, free
         return genes
 
     def points(self, genes: Array) -> Array:
