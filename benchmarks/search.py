@@ -23,6 +23,10 @@ from itertools import count, islice, product
 import cocoex
 import moocore
 import numpy as np
+from scipy import optimize
+from scipy.fft import dct
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
 import toolkit
@@ -44,7 +48,7 @@ class Task:
     budget: int
     targets: np.ndarray | None = None
     kinds: str = ""
-    """A letter for each parameter: r for a real one, i for an integer and c for a choice."""
+    """A letter for each parameter: real, integer, choice or place in a permutation."""
     constraints: Callable | None = None
     noise: Callable | None = None
     goals: int = 1
@@ -137,6 +141,102 @@ def constrained(instance, n=5):
         yield Task(function, *bounds, 100 * n, decades(2, -6), constraints=problem.constraint)
 
 
+def choices(instance, n=6):
+    """BBOB with half of the parameters as choices among five shuffled values."""
+    half, numbers = n // 2, (1, 2, 3, 6, 7, 8, 10, 12, 13, 14, 15, 17, 21, 22)
+    for number, offset in product(numbers, (0, 1)):
+        function, best = bbob_function(number, n, instance + offset)
+        values = (best[:half, np.newaxis] + 5 + 2 * np.arange(5)) % 10 - 5
+        values = np.random.default_rng([number, instance + offset]).permuted(values, axis=1)
+        bounds = [0] * half + [-5] * half, [4] * half + [5] * half
+        kinds = "c" * half + "r" * half
+        yield Task(partial(chosen, function, values), *bounds, 150 * n, decades(2, -6), kinds)
+
+
+def chosen(function, values, x):
+    count = len(values)
+    return function(np.append(values[range(count), x[:count].astype(int)], x[count:]))
+
+
+def against_chance(function, n, budget, kind):
+    """Targets run from a random point's value to a hundredth of it, and then the minimum."""
+    draws = np.random.default_rng(0).random((100, n))
+    points = {"p": draws.argsort(), "i": draws.round(), "r": draws}[kind]
+    targets = np.append(np.mean(list(map(function, points))) * decades(0, -2), 1e-9)
+    return Task(function, [0] * n, [1] * n, budget, targets, kind * n)
+
+
+def bits(instance, n=64):
+    """IOH's pseudo-Boolean problems."""
+    import ioh
+
+    for number in 1, 2, 3, 6, 7, 9, 11, 14, 19, 20, 22, 23:
+        problem = ioh.get_problem(number, instance + 1, n, ioh.ProblemClass.PBO)
+        yield against_chance(partial(shortfall, problem), n, 50 * n, "i")
+
+
+def shortfall(problem, x):
+    return problem.optimum.y - problem(x.astype(int).tolist())
+
+
+def permutations(instance, n=20):
+    """Random tours, which are solved exactly, and assignments with a planted minimum."""
+    for seed in range(3 * instance - 3, 3 * instance):
+        rng = np.random.default_rng(seed)
+        places, order = rng.random((n, 2)), rng.permutation(n)
+        distances = cdist(places, places)
+        tour = above_minimum(partial(tour_length, distances), shortest_tour(distances))
+        yield against_chance(tour, n, 200 * n, "p")
+        flows = np.exp(-5 * distances)[order][:, order]  # the largest, over the shortest distances
+        traffic = partial(total_traffic, flows, distances)
+        yield against_chance(above_minimum(traffic, traffic(order)), n, 200 * n, "p")
+
+
+def tour_length(distances, order):
+    return distances[order, np.roll(order, 1)].sum()
+
+
+def total_traffic(flows, distances, order):
+    return (flows * distances[order][:, order]).sum()
+
+
+def shortest_tour(distances):
+    """Solve the integer program, and forbid each short loop that turns up."""
+    n = len(distances)
+    starts, ends = np.triu_indices(n, 1)
+    rules = [optimize.LinearConstraint((np.eye(n)[starts] + np.eye(n)[ends]).T, 2, 2)]
+    options = {"integrality": 1, "bounds": (0, 1), "options": {"mip_rel_gap": 0}}
+    while True:
+        tour = optimize.milp(distances[starts, ends], constraints=rules, **options)
+        edges = np.zeros((n, n))
+        edges[starts, ends] = tour.x > 0.5
+        loops, labels = connected_components(edges, directed=False)
+        if loops == 1:
+            return tour.fun
+        for loop in range(loops):
+            inside = labels == loop
+            rules.append(
+                optimize.LinearConstraint(inside[starts] & inside[ends], ub=sum(inside) - 1)
+            )
+
+
+def large(instance, n=1000):
+    """An ellipsoid, a cone, and Rosenbrock's and Rastrigin's functions: as is, and rotated."""
+    centre = np.random.default_rng(instance).uniform(0.1, 0.9, n)
+    shapes = (
+        lambda z: np.logspace(0, 4, n) @ z**2,
+        lambda z: np.abs(z).sum(),
+        lambda z: optimize.rosen(z + 1),
+        lambda z: (z**2 + 10 - 10 * np.cos(2 * np.pi * z)).sum(),
+    )
+    for shape, rotate in product(shapes, (np.asarray, partial(dct, norm="ortho"))):
+        yield against_chance(partial(placed_at, centre, rotate, shape), n, 5 * n, "r")
+
+
+def placed_at(centre, rotate, shape, x):
+    return shape(rotate(10 * (x - centre)))
+
+
 def fronts(instance, budget, n=6):
     """ZDT and DTLZ problems over their true fronts, and tuples of BBOB's over the whole box."""
     from pymoo.problems import get_problem
@@ -182,15 +282,25 @@ def in_turns(task, seed, ask, tell):
 
 
 def auto(task, seed):
-    types = {"r": toolkit.Real, "i": toolkit.Integer}
+    options = {"seed": seed, "evaluations": task.budget, "constraints": task.constraints or ()}
+    if "p" in task.kinds:
+        space = {"order": toolkit.Permutation(range(len(task.kinds)))}
+        return toolkit.optimize(lambda p: task(p["order"]), space, progress=False, **options).params
+    types = {"r": toolkit.Real, "i": toolkit.Integer, "c": options_up_to}
     space = list(zip(task.kinds, task.lower, task.upper, strict=True))
     space = [types[kind](low, high) for kind, low, high in space]
-    options = {"seed": seed, "evaluations": task.budget, "constraints": task.constraints or ()}
+    if "c" in task.kinds:
+        space = {f"x{place}": parameter for place, parameter in enumerate(space)}
+        return toolkit.optimize(lambda p: task([*p.values()]), space, progress=False, **options).x
     if task.workers == 1:
         return toolkit.optimize(task, space, progress=False, **options).params
     study = toolkit.Study(space, batch=task.workers, **options)
     in_turns(task, seed, study.ask, lambda x: study.tell(x, task(x)))
     return study.result.params
+
+
+def options_up_to(low, high):
+    return toolkit.Choice(range(int(low), int(high) + 1))
 
 
 def pycma(task, seed):
@@ -203,6 +313,7 @@ def pycma(task, seed):
     while True:
         options = {"bounds": [task.lower, task.upper], "CMA_stds": ranges, "verbose": -9}
         options |= {"popsize": size, "integer_variables": list(whole)}
+        options["CMA_diagonal"] = n >= 1000
         options["seed"] = int(rng.integers(1, 2**31))
         strategy = cma.CMAEvolutionStrategy(
             task.lower + rng.uniform(0.1, 0.9, n) * ranges, 0.2, options
@@ -269,6 +380,29 @@ def pymoo(task, seed):
     minimize(problem, algorithm, ("n_eval", task.budget), seed=seed)
 
 
+def pymoo_ga(task, seed):
+    """With the operators of its manual for bits and for permutations, and without duplicates."""
+    from pymoo.algorithms.soo.nonconvex.ga import GA
+    from pymoo.core.problem import ElementwiseProblem
+    from pymoo.operators.crossover.ox import OrderCrossover
+    from pymoo.operators.crossover.pntx import TwoPointCrossover
+    from pymoo.operators.mutation.bitflip import BitflipMutation
+    from pymoo.operators.mutation.inversion import InversionMutation
+    from pymoo.operators.sampling.rnd import BinaryRandomSampling, PermutationRandomSampling
+    from pymoo.optimize import minimize
+
+    class Problem(ElementwiseProblem):
+        def _evaluate(self, x, out, *args, **kwargs):
+            out["F"] = task(x)
+
+    operators = BinaryRandomSampling(), TwoPointCrossover(), BitflipMutation()
+    if "p" in task.kinds:
+        operators = PermutationRandomSampling(), OrderCrossover(), InversionMutation()
+    slots = dict(zip(["sampling", "crossover", "mutation"], operators, strict=True))
+    problem, algorithm = Problem(n_var=len(task.kinds), xl=0, xu=1), GA(pop_size=20, **slots)
+    minimize(problem, algorithm, ("n_eval", task.budget), seed=seed)
+
+
 def optuna(sampler, task, seed):
     import optuna
 
@@ -290,6 +424,7 @@ SOLVERS = {
     "pycma": pycma,
     "CatCMAwM": catcmawm,
     "pymoo": pymoo,
+    "pymoo-GA": pymoo_ga,
     "TPE": partial(optuna, "TPESampler"),
     "GPSampler": partial(optuna, "GPSampler"),
 }
@@ -303,6 +438,10 @@ SUITES = {
     "noisy250": (partial(noisy, trials=250), "pycma"),
     "constrained": (constrained, "pycma"),
     "integers": (integers, "pycma CatCMAwM"),
+    "choices": (choices, "CatCMAwM"),
+    "bits": (bits, "pymoo-GA"),
+    "permutations": (permutations, "pymoo-GA"),
+    "large": (large, "pycma"),
     "fronts200": (partial(fronts, budget=200), "pymoo TPE GPSampler"),
     "fronts5000": (partial(fronts, budget=5000), "pymoo"),
 }
