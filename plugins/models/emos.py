@@ -23,6 +23,7 @@ from toolkit import (
 
 _QUANTILES = {"normal": ndtri, "logistic": logit}
 _FITTED_LEVELS = np.arange(1, 50, 2) / 50
+_FOLDS, _MOST_OPTIMISM = 10, 2.0
 _MOST_ROWS = 30_000
 _PENALTY = 1.0  # on the weights of standardised features, in rows' worth of evidence
 _ENSEMBLE_SPREAD, _RECENT_SPREAD = "ensemble spread", "recent error spread"
@@ -46,6 +47,7 @@ class Emos(Model):
     name = "emos"
     targets = frozenset({"range"})
     exportable = True
+    takes_effects = True
 
     distribution: str | None = None
     """normal or logistic. None is logistic for a target with a bound, where either is censored."""
@@ -185,8 +187,26 @@ def _fit(task: Task, terms: list[State], distribution: str) -> tuple[list[float]
     point = np.where(is_location, unit * solution.x, solution.x)
     slopes = point[2:] / scales
     intercepts = point[:2] - np.bincount(outputs[2:], slopes * centres, 2)
-    intercepts[1] += np.log(unit)
+    intercepts[1] += np.log(unit * _optimism(design, task))
     return intercepts.tolist(), slopes.tolist(), solution.nfev
+
+
+def _optimism(design: Array, task: Task) -> float:
+    """Find how many times larger a line's errors are on groups that it was not fitted to."""
+    folds = np.arange(len(task.y)) % _FOLDS
+    if task.groups is not None:
+        ranks = np.unique(task.groups, return_inverse=True)[1]
+        folds = ranks * _FOLDS // (ranks.max() + 1) if ranks.any() else folds
+    weighted, y = design * task.relative_weights, task.y - task.y.mean()
+    products, moments = weighted @ design.T + 1e-3 * np.eye(len(design)), weighted @ y
+    seen, unseen = y - np.linalg.solve(products, moments) @ design, np.empty(len(y))
+    for fold in np.unique(folds):
+        rows = folds == fold
+        held, scored = weighted[:, rows], design[:, rows]
+        line = np.linalg.solve(products - held @ scored.T, moments - held @ y[rows])
+        unseen[rows] = y[rows] - line @ scored
+    fitted, held_out = np.abs([seen, unseen]) @ task.relative_weights
+    return float(np.clip(held_out / fitted, 1, _MOST_OPTIMISM)) if fitted else 1.0
 
 
 def _format_sum(terms: dict[str, float]) -> str:

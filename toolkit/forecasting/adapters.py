@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import make_scorer
+from sklearn.utils.metadata_routing import UNUSED
 
 from toolkit.core.arrays import Array, Matrix, Value, case_weights, finite_column, unmasked
 from toolkit.core.errors import ToolkitError
@@ -18,6 +20,7 @@ from toolkit.core.models.training import refuse_unless_parametric
 from toolkit.core.search.driver import Result
 from toolkit.core.search.optimizer import Given, Optimizer
 from toolkit.core.search.problem import Problem, as_genes
+from toolkit.core.text import listed
 from toolkit.forecasting.estimators import Estimator
 from toolkit.verification.category_scores import CategoryScore, CategoryTable, as_category_score
 
@@ -47,11 +50,53 @@ def scorer(
     if order is None and not getattr(score, "ordered", False):
         score.try_once()
     label = {} if pos_label is None else {"pos_label": pos_label}
+    classes = None if order is None else list(order)
     if isinstance(score, ProbabilityScore):
-        label["response_method"] = "predict_proba"
-    listed = None if order is None else list(order)
-    made: Callable[..., float] = make_scorer(_merit, fitness=score, order=listed, **label)
+        return _ProbabilityScorer(score, pos_label)
+    made: Callable[..., float] = make_scorer(_merit, fitness=score, order=classes, **label)
     return made
+
+
+class _ProbabilityScorer(BaseEstimator):
+    """By default the event is the estimator's last class, which a fold's own labels may lack."""
+
+    __metadata_request__score: ClassVar = {"estimator": UNUSED}
+
+    def __init__(self, fitness: Fitness, pos_label: object) -> None:
+        self.fitness, self.pos_label = fitness, pos_label
+
+    def __call__(
+        self,
+        estimator: BaseEstimator,
+        X: Matrix,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+    ) -> float:
+        classes = list(estimator.classes_)
+        event = classes[-1] if self.pos_label is None else self.pos_label
+        if len(classes) != 2 or event not in classes:
+            raise ToolkitError(
+                f"{self.fitness.name} scores one of two classes, and cannot score {event!r} among "
+                f"{listed(map(str, classes))}."
+            )
+        chances = estimator.predict_proba(X)[:, classes.index(event)]
+        happened = np.ravel(unmasked(y)) == event
+        errors = Errors(1.0 * happened, chances, case_weights(sample_weight, len(happened)))
+        return _finite_merit(self.fitness, errors)
+
+    def _accept_sample_weight(self) -> bool:
+        """Answer scikit-learn's searches, which ask this of each of several scorers."""
+        return True
+
+    def score(
+        self,
+        estimator: BaseEstimator,
+        X: Matrix,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+    ) -> float:
+        """Score, under the name by which scikit-learn routes weights to a scorer."""
+        return self(estimator, X, y, sample_weight)
 
 
 def _merit(
@@ -71,11 +116,7 @@ def _merit(
         raise ToolkitError(
             "Quantiles are not in what predict gives. Use the estimator's own score."
         )
-    if isinstance(fitness, ProbabilityScore):  # scikit-learn gives the last label's by default
-        event = np.unique(observed)[-1] if pos_label is None else pos_label
-        event = 1 if pos_label is None and np.isin(observed, (0, 1)).all() else event
-        summary = Errors(1.0 * (observed == event), forecast, weights)
-    elif not isinstance(fitness, TableScore | CategoryScore):
+    if not isinstance(fitness, TableScore | CategoryScore):
         summary = Errors(finite_column(observed, "The target"), forecast, weights)
     elif order or len(distinct_labels(both)) > 2:
         summary = CategoryTable.count(observed, forecast, weights, order)
@@ -84,6 +125,10 @@ def _merit(
         # Read together, since a fold or a forecast may hold one label only.
         events, fitness = event_mask(both, pos_label), fitness.for_two_classes()
         summary = Contingency.count(events[: len(observed)], events[len(observed) :], weights)
+    return _finite_merit(fitness, summary)
+
+
+def _finite_merit(fitness: Fitness, summary: object) -> float:
     merit = float(fitness.merit(fitness(summary)))
     if np.isnan(merit):
         return max(float(min(map(fitness.merit, fitness.range))), _WORST)

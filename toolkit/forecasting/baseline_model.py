@@ -157,6 +157,12 @@ class FromBaseline(Wrapper):
         return [*self.model.relies_on(state), *self.regression.relies_on(state[_KEY]["regression"])]
 
 
+def repeats_baseline(state: State) -> bool:
+    """Tell whether a fitted model forecasts just as its baseline does."""
+    learned = state.get(_KEY)
+    return isinstance(learned, dict) and bool(learned.get("is_kept"))
+
+
 def _is_related(task: Task, features: Array) -> bool:
     """Test whether a baseline goes with the outcome at all. If not, it is only noise to a model."""
     outcomes = task.target.as_numbers(task.y)

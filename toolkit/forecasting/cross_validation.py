@@ -37,6 +37,7 @@ from toolkit.data.recent_errors import starting_from
 from toolkit.data.schema import Schema, written
 from toolkit.data.selection import Selection, in_brief
 from toolkit.data.training_data import read_training_data
+from toolkit.forecasting.baseline_model import repeats_baseline
 from toolkit.forecasting.encoders import Calendar
 from toolkit.forecasting.folds import (
     closest_fit,
@@ -177,6 +178,8 @@ class Outcome(TypedDict, total=False):
     """What a job gave. It is empty if a forward fold had too few earlier rows to learn from."""
 
     outputs: Outputs
+    ranks: Array
+    """Where the held-out rows stand on the fold's own curve, if its model has one."""
     met: bool
     """Whether a rule met the requirements."""
     permuted: Permuted | None
@@ -218,7 +221,11 @@ def predict_held_out(
     """Predict the held-out rows of the job's fold."""
     test = folds[cast(int, job.fold)][1]
     permuted = job.permutation.forecasts(fitted, data, test) if job.permutation else None
-    return {"outputs": fitted.outputs(Predictors(rows_of(data, test))), "permuted": permuted}
+    outputs = fitted.outputs(Predictors(rows_of(data, test)))
+    outcome = Outcome(outputs=outputs, permuted=permuted)
+    if fitted.curve and fitted.threshold is not None and "margin" in outputs:
+        outcome["ranks"] = fitted.curve.ranks(outputs["margin"] + fitted.threshold)
+    return outcome
 
 
 def _keep(fitted: Forecaster, job: FitJob) -> KeptModel:
@@ -385,7 +392,7 @@ class CrossValidator:
         self.description = describe_folds(data, self.folds)
         self._forward = forward_numbers(data, self.folds)
         scored = replace(data, X=np.empty((len(data.y), 0)), groups=units_of(data))
-        self.board = Scoreboard.of(self.cases, scored, options.seed, options.by)
+        self.board = Scoreboard.of(self.cases, scored, options.seed, options.by, by_season=True)
 
     @property
     def fits_a_method(self) -> int:
@@ -497,9 +504,10 @@ class CrossValidator:
         return OutOfFold(folds, outputs, unmet)
 
     def assess(
-        self, names: Sequence[str], outcomes: Sequence[Outcome], decision: Decision | None = None
+        self, names: Sequence[str], outcomes: Sequence[Outcome], final: Forecaster | None = None
     ) -> HeldOut:
-        """Rank and score the named methods. `decision` is that of a model of all the rows."""
+        """Rank and score the named methods. `final` is the only one's model of all the rows."""
+        decision = final.decision if final else None
         everything, forward = self.pool(outcomes)
         leading, baselines, forward_score = everything, self._baselines, None
         board, ranked = self._rank(names, everything, decision)
@@ -524,7 +532,10 @@ class CrossValidator:
             leaks=_likely_leaks(self.cases),
             returning=self._returning_score(names, outcomes, ranked[0]),
         )
-        assessment = assess(board, ranked, [baseline.take(leading.rows) for baseline in baselines])
+        baselines = [baseline.take(leading.rows) for baseline in baselines]
+        if final and repeats_baseline(final.state):  # whose own threshold, too, is out of fold
+            ranked = [replace(ranked[0], scored=baselines[0].scored, layout=baselines[0].layout)]
+        assessment = assess(board, ranked, baselines)
         return HeldOut(everything, forward, leading, board, assessment, checks)
 
     def _returning_score(

@@ -281,7 +281,12 @@ class Levels(Category):
 
 
 def with_effects(
-    encoding: list[Encoder], frame: pd.DataFrame, outcomes: Array, weights: Array, units: Array
+    encoding: list[Encoder],
+    frame: pd.DataFrame,
+    outcomes: Array,
+    weights: Array,
+    units: Array,
+    are_standardised: bool,
 ) -> tuple[list[Encoder], Effects]:
     """Complete the `Levels`, for new rows. Training rows take the `Effects` out of fold instead."""
     encoders = {
@@ -290,7 +295,8 @@ def with_effects(
     width, sizes = outcomes.shape[1], [len(encoder.table) for encoder in encoders.values()]
     codes = [encoder.places(frame) % len(encoder.table) for encoder in encoders.values()]
     unplaced = np.ones(width * len(encoders))
-    others = encode(encoding, frame).clip(-4, 4)[:, :_MOST_OTHERS]
+    others = encode(encoding, frame)[:, :_MOST_OTHERS]
+    others = (others if are_standardised else _standardise(others)).clip(-4, 4)
     effects = Effects(np.array(codes), sizes, outcomes, others, weights, units, unplaced, unplaced)
     # Out of fold, a column whose levels each lie in one unit is all zeros, and must stay so.
     spreads = np.sqrt(np.average(effects.out_of_fold() ** 2, axis=0, weights=weights))
@@ -303,11 +309,18 @@ def with_effects(
     return complete, replace(effects, places=np.array(places), scales=scales)
 
 
+def _standardise(columns: Array) -> Array:
+    """Give each column a mean of 0 and a deviation of 1. What is missing becomes 0."""
+    frame = pd.DataFrame(columns)
+    return np.asarray(((frame - frame.mean()) / frame.std()).fillna(0))
+
+
 _YEAR = 365.2425
 _LEAST_DAYS_FOR_SEASONS = 270  # over fewer, the season would be a trend under another name
 _LEAST_DAYS_FOR_WEEKDAYS = 28
 _ORIGINS = (0.5, 0.65, 0.8)
-_LEAST_GAIN = 0.01
+_LEAST_GAIN, _STANDARD_ERRORS = 0.01, 3.0
+_TREND_REACH = 0.5  # of the training period: a line says little about times further from it
 _MOST_ROWS = 50_000
 
 _CYCLES = {"season": "the season", "hour": "the time of day", "weekday": "the weekday"}
@@ -332,6 +345,8 @@ class Calendar(Encoder):
     parts: list[str]
     centres: list[float]
     scales: list[float]
+    trend_limits: tuple[float, float] = (-math.inf, math.inf)
+    """The years beyond which the trend stays level."""
 
     def __post_init__(self) -> None:
         lengths = {len(field_values) for field_values in (self.parts, self.centres, self.scales)}
@@ -354,7 +369,12 @@ class Calendar(Encoder):
             }
         values = {part: series for part, series in values.items() if np.ptp(series) > 1e-6}
         centres = [float(series.mean()) for series in values.values()]
-        return cls(name, list(values), centres, [float(series.std()) for series in values.values()])
+        scales = [float(series.std()) for series in values.values()]
+        if "trend" not in values:
+            return cls(name, list(values), centres, scales)
+        years, reach = values["trend"], _TREND_REACH * span / _YEAR
+        limits = float(years.min() - reach), float(years.max() + reach)
+        return cls(name, list(values), centres, scales, limits)
 
     @property
     def features(self) -> list[str]:
@@ -369,8 +389,10 @@ class Calendar(Encoder):
     def write(self, frame: pd.DataFrame, features: Array) -> None:
         days = days_since_1970(frame[self.name])
         for place, part in enumerate(self.parts):
-            values = (PARTS[part](days) - self.centres[place]) / self.scales[place]
-            features[:, place] = np.nan_to_num(values)
+            values = PARTS[part](days)
+            if part == "trend":
+                values = np.clip(values, *self.trend_limits)
+            features[:, place] = np.nan_to_num((values - self.centres[place]) / self.scales[place])
 
     def without_trend(self) -> Self:
         if "trend" not in self.parts:  # which is otherwise the last
@@ -394,29 +416,35 @@ def note_trends(encoding: Sequence[Encoder]) -> list[str]:
 
 
 def helps_forward(trend: Array, others: Array, outcomes: Array) -> bool:
-    """Whether a line with the trend predicts the next stretch better, from each of several dates.
+    """Whether a trend is clear, and helps to predict the next stretch from each of some dates.
 
     A trend always fits the past: it learns even how the cases were selected in each year.
     """
     rows = np.argsort(trend, kind="stable")[:: len(trend) // _MOST_ROWS + 1]
-    trend, outcomes, others = trend[rows], outcomes[rows], pd.DataFrame(others[rows])
-    others = ((others - others.mean()) / others.std()).fillna(0).clip(-5, 5)
+    trend, outcomes, others = trend[rows], outcomes[rows], _standardise(others[rows]).clip(-5, 5)
     design = np.column_stack([np.full(len(rows), 1e3), others, trend])  # the constant goes free
     ends = np.searchsorted(trend, np.quantile(trend, _ORIGINS), side="right")
-    errors = []
-    for start, end in zip(ends, [*ends[1:], len(rows)], strict=True):
-        if end - start < 10:
-            return False
-        pair = []
+    stretches = list(zip(ends, [*ends[1:], len(rows)], strict=True))
+    if any(end - start < 10 for start, end in stretches):
+        return False
+
+    def errors(fitted: slice, scored: slice) -> list[float]:
+        """Without the trend, and with it."""
+        sums = []
         for columns in (design[:, :-1], design):
-            past = columns[:start]
-            line = np.linalg.solve(past.T @ past + np.eye(past.shape[1]), past.T @ outcomes[:start])
-            pair.append(np.sum((columns[start:end] @ line - outcomes[start:end]) ** 2))
-        errors.append(pair)
-    without, with_trend = np.transpose(errors)
-    return bool(
-        (with_trend < without).all() and with_trend.sum() < (1 - _LEAST_GAIN) * without.sum()
+            past = columns[fitted]
+            penalised = past.T @ past + np.eye(past.shape[1])
+            line = np.linalg.solve(penalised, past.T @ outcomes[fitted])
+            sums.append(float(np.sum((columns[scored] @ line - outcomes[scored]) ** 2)))
+        return sums
+
+    without, with_trend = errors(slice(None), slice(None))
+    if (without - with_trend) * len(rows) < _STANDARD_ERRORS**2 * with_trend:
+        return False
+    level, sloping = np.transpose(
+        [errors(slice(start), slice(start, end)) for start, end in stretches]
     )
+    return bool((sloping < level).all() and sloping.sum() < (1 - _LEAST_GAIN) * level.sum())
 
 
 _ORDER = {"lowest": 0, "lower quartile": 0.25, "median": 0.5, "upper quartile": 0.75, "highest": 1}

@@ -79,14 +79,19 @@ def prepare(
     """Learn the encoding for new rows, and fill in the task's features."""
     inputs, target = model.inputs, cast(Target, task.target)
     task = replace(task, directions=_directions(schema, model, target))
-    encoding = _learn_encoding(schema, frame, task.weights, inputs)
+    encoding = _learn_encoding(schema, frame, task.weights, model)
     if task.groups is None and task.cv is None:
         task = replace(task, groups=_infer_groups(schema, frame, task))
     effects = None
     if any(isinstance(encoder, Levels) for encoder in encoding):
         units = independent_units(task.y, task.groups, task.cv, frame)
         encoding, effects = with_effects(
-            encoding, frame, _outcomes(task), task.relative_weights, units
+            encoding,
+            frame,
+            _outcomes(task),
+            task.relative_weights,
+            units,
+            inputs is Inputs.STANDARDISED,
         )
     names = feature_names(encoding)
     if len(names) > MOST_FEATURES:
@@ -139,16 +144,16 @@ def features(encoding: list[Encoder], frame: pd.DataFrame, inputs: Inputs) -> Ar
 
 
 def _learn_encoding(
-    schema: Schema, frame: pd.DataFrame, weights: Array | None, inputs: Inputs
+    schema: Schema, frame: pd.DataFrame, weights: Array | None, model: Model
 ) -> list[Encoder]:
-    members, encoding = schema.members, []
+    members, inputs, encoding = schema.members, model.inputs, []
     if members and inputs not in (Inputs.STANDARDISED, Inputs.RAW):
         if "baseline" not in schema[members[0]].roles:
             raise ToolkitError("This model reads its columns one by one, and so takes no ensemble.")
         members = []
     for column in schema.predictors:
         if column.name not in members:
-            encoding.append(_learn_encoder(column, frame[column.name], weights, inputs))
+            encoding.append(_learn_encoder(column, frame[column.name], weights, model))
         elif not column.is_numeric:
             raise ToolkitError(f"The ensemble's member {column.name!r} must hold numbers.")
         elif column.name == members[0]:
@@ -158,9 +163,10 @@ def _learn_encoding(
 
 
 def _learn_encoder(
-    column: Column, cells: pd.Series, weights: Array | None, inputs: Inputs
+    column: Column, cells: pd.Series, weights: Array | None, model: Model
 ) -> Encoder:
-    name, is_standardised = column.name, inputs is Inputs.STANDARDISED
+    name, inputs = column.name, model.inputs
+    is_standardised = inputs is Inputs.STANDARDISED
     if column.is_numeric:
         if inputs is Inputs.NAMED:
             return Filled.learn(name, cells.to_numpy(), weights)
@@ -175,7 +181,7 @@ def _learn_encoder(
         calendar = Calendar.learn(name, cells)
         return calendar if is_standardised else calendar.in_own_units()
     few = Category.learn(name, cells, weights)
-    is_many = is_standardised and len(few.levels) > _MOST_INDICATORS
+    is_many = (is_standardised or model.takes_effects) and len(few.levels) > _MOST_INDICATORS
     return Levels.learn(name, cells, weights) if is_many else few
 
 

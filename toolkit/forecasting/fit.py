@@ -5,16 +5,22 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
-from toolkit.core.arrays import Array
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.thresholds import Curve
 from toolkit.core.models.folds import independent_units
 from toolkit.data.cases import Cases
 from toolkit.data.files.sources import Source
 from toolkit.data.forecasts import VALID_TIME
-from toolkit.forecasting.cross_validation import CrossValidator, FoldChecks, HeldOut, restore
+from toolkit.forecasting.baseline_model import repeats_baseline
+from toolkit.forecasting.cross_validation import (
+    CrossValidator,
+    FoldChecks,
+    HeldOut,
+    Outcome,
+    predict_held_out,
+    restore,
+)
 from toolkit.forecasting.estimators import Estimator, as_estimator
 from toolkit.forecasting.folds import pooled
 from toolkit.forecasting.forecaster import Forecaster
@@ -111,7 +117,13 @@ def fit(table: Source, options: FitOptions) -> FitResult:
     fronts = FoldFronts(validator, final, fold_jobs, outcomes) if final.points else None
     if fronts:
         outcomes = fronts.outcomes(options.point)
-    held_out = validator.assess(["held out"], outcomes, final.decision)
+    if repeats_baseline(final.state):  # what the folds' models gained is not in the saved one
+        outcomes = [
+            outcome and outcome | predict_held_out(final, job, *validator.shared)
+            for job, outcome in zip(fold_jobs, outcomes, strict=True)
+        ]
+    outcomes = [_on_final_scale(outcome, final) for outcome in outcomes]
+    held_out = validator.assess(["held out"], outcomes, final)
     permuted = [outcome["permuted"] for outcome in outcomes[:fold_count]]
     fitness = cases.objective.fitness
     losses = permutation.importance(permuted, validator.board.data, fitness, options.seed)
@@ -164,25 +176,21 @@ def _with_held_out_curve(final: Forecaster, held_out: HeldOut) -> Forecaster:
     leading, data, threshold = held_out.leading, held_out.board.data, final.threshold
     if not final.curve or threshold is None or "margin" not in leading.outputs[0]:
         return final
-    margins = leading.outputs[0]["margin"][leading.rows]
-    values = _on_model_scale(np.sort(final.curve.values), threshold, margins)
+    values = leading.outputs[0]["margin"][leading.rows] + threshold
     units = None if data.groups is None else independent_units(data.y, data.groups, data.cv)
     return replace(final, curve=Curve.of(data.y, values, data.weights, units, threshold, True))
 
 
-def _on_model_scale(model_values: Array, threshold: float, margins: Array) -> Array:
-    """The folds' margins as values of the saved model, which need not share their scale.
+def _on_final_scale(outcome: Outcome, final: Forecaster) -> Outcome:
+    """Make a fold's margins those of the saved model, which need not share its scale.
 
-    A row takes the value of its rank on its own side of the threshold, so that the point in use
-    has the very scores that the report gives.
+    A row takes the value of its rank. It stays on its side of the threshold, so that the point in
+    use has the very scores that the report gives.
     """
-    sides = [
-        (margins < 0, model_values[model_values < threshold], np.nextafter(threshold, -np.inf)),
-        (margins >= 0, model_values[model_values >= threshold], threshold),
-    ]
-    values = np.empty(len(margins))
-    for rows, known, nearest in sides:
-        shares = (stats.rankdata(margins[rows]) - 0.5) / max(rows.sum(), 1)
-        known = known if len(known) else np.array([nearest])
-        values[rows] = np.interp(shares, np.linspace(0, 1, len(known)), known)
-    return values
+    if "ranks" not in outcome or not final.curve or final.threshold is None:
+        return outcome
+    outputs, margins = outcome["outputs"], final.curve.at_ranks(outcome["ranks"]) - final.threshold
+    just_below = np.nextafter(final.threshold, -np.inf) - final.threshold
+    is_warned = outputs["margin"] >= 0
+    margins = np.where(is_warned, np.maximum(margins, 0), np.minimum(margins, just_below))
+    return outcome | {"outputs": {**outputs, "margin": margins}}

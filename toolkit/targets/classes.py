@@ -291,18 +291,23 @@ class Categories(Target):
             always = self.summarise(sample.y, np.full(len(sample.y), place), sample.weights)
             return float(np.round(sample.objective.cost(always), 12))
 
+        unseen = None
         if sample.is_pooled:
             best = min(np.argsort(-self.census(sample.y), kind="stable"), key=cost)
             usual = np.full(len(sample.y), 1.0 * best)
             phrase = f"always forecasting class {self.definition.names[best]}"
         else:
-            rates = probabilities.class_rates(sample, len(self.class_labels))
-            usual = 1.0 * self._best_expected(sample, rates).forecast(rates)
+            outcomes = np.eye(len(self.class_labels))[:, sample.y.astype(np.intp)]
+            rates = np.column_stack(list(map(sample.means, outcomes)))
+            decision = self._best_expected(sample, rates)
+            usual = 1.0 * decision.forecast(rates)
+            elsewhere = np.column_stack(list(map(sample.means_elsewhere, outcomes)))
+            unseen = 1.0 * decision.forecast(elsewhere)
             phrase = sample.own_climatology
         more = probabilities.class_climatology(sample, self.definition)
         at_random = "forecasting each class as often at random"
         return [
-            ReferenceForecast("climatology", phrase, usual, more),
+            ReferenceForecast("climatology", phrase, usual, more, unseen=unseen),
             ReferenceForecast("chance", at_random, forecast.scored, adapt=_by_chance),
         ]
 

@@ -243,9 +243,9 @@ class Distribution(Number):
 
     def more_scores(self, sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
         bootstrap, y, layout = sample.bootstrap, sample.y, _layout(forecast)
-        losses = _half_crps(layout.summary(y, forecast.scored))
-        climatology_losses = _half_crps(_KEPT.summary(y, sample.quantiles(_KEPT.levels)))
-        scores = {"crps_skill": bootstrap.skill(losses, climatology_losses)}
+        pair = self.comparable(forecast, sample.usual or _climatology(sample, forecast))
+        losses = [_half_crps(_layout(side).summary(y, side.scored)) for side in pair]
+        scores = {"crps_skill": bootstrap.skill(*losses)}
         if _has_spread(forecast):
             scores |= tail_excesses(bootstrap, layout, forecast.scored, y)
         return scores | super().more_scores(sample, forecast)
@@ -264,8 +264,22 @@ class Distribution(Number):
         more = {name: float(np.average(rows, weights=sample.weights)) for name, rows, _ in means}
         pooled = "always forecasting the observations' own distribution"
         phrase = pooled if sample.is_pooled else sample.own_climatology
-        quantiles, more = sample.quantiles(_KEPT.levels), {"crps_skill": 0.0, **more}
-        return [ReferenceForecast("climatology", phrase, quantiles, more, layout=_KEPT)]
+        usual, more = _climatology(sample, forecast), {"crps_skill": 0.0, **more}
+        return [ReferenceForecast(usual.name, phrase, usual.scored, more, layout=usual.layout)]
+
+    def comparable(self, first: Forecast, second: Forecast) -> tuple[Forecast, Forecast]:
+        """A few quantiles lack the tails, so their rival is cut down to the same levels."""
+        given = [set(levels) for side in (first, second) if (levels := _few_levels(side))]
+        if not given or first.layout == second.layout or not all(map(_has_spread, (first, second))):
+            return first, second
+        shared = set.intersection(*given) or given[0]
+        layout = AtLevels(tuple(sorted(shared)))
+
+        def cut_down(forecast: Forecast) -> Forecast:
+            quantiles = _layout(forecast).at(forecast.scored, np.array(layout.levels))
+            return replace(forecast, scored=quantiles, layout=layout)
+
+        return cut_down(first), cut_down(second)
 
     def section(
         self, sample: Sample, forecast: Forecast, scores: Mapping[str, Estimate]
@@ -318,6 +332,32 @@ class Distribution(Number):
 def _layout(forecast: Forecast) -> Layout:
     assert forecast.layout
     return forecast.layout
+
+
+def _few_levels(forecast: Forecast) -> tuple[float, ...]:
+    """Its levels, if it is quantiles that are too few to stand for a whole distribution."""
+    levels = forecast.layout.levels if isinstance(forecast.layout, AtLevels) else ()
+    return levels if len(levels) < len(_KEPT.levels) else ()
+
+
+def _climatology(sample: Sample, forecast: Forecast) -> Forecast:
+    """Make it at the forecast's own levels, if those are few."""
+    layout, y = AtLevels(_few_levels(forecast) or _KEPT.levels), sample.y[:, np.newaxis]
+
+    def crps(levels: AtLevels, observed: Array, quantiles: Array) -> float:
+        losses = _half_crps(levels.summary(observed, quantiles))
+        return float(np.average(losses, weights=sample.weights))
+
+    quantiles = sample.fair(sample.quantiles(layout.levels), y, power=1)
+    if layout != _KEPT and not sample.is_pooled and (scored := crps(layout, sample.y, quantiles)):
+        # Only the whole distribution has a fair CRPS. The anomalies show what few levels add to it.
+        whole = crps(_KEPT, sample.y, sample.fair(sample.quantiles(_KEPT.levels), y, power=1))
+        pooled = replace(sample, y=sample.y - sample.means(sample.y), climates=0 * sample.climates)
+        few, many = (
+            crps(kept, pooled.y, pooled.quantiles(kept.levels)) for kept in (layout, _KEPT)
+        )
+        quantiles = y + (quantiles - y) * whole * few / (many * scored)
+    return Forecast("climatology", quantiles, layout=layout)
 
 
 def _has_spread(forecast: Forecast) -> bool:

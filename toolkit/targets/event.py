@@ -39,9 +39,7 @@ from toolkit.targets.target import Target
 from toolkit.verification.bootstrap import Resampled, Statistic, mean_of
 from toolkit.verification.target import ReferenceForecast, Sample
 
-_SUREST = 1e-3
-
-
+_SUREST, _DIGITS = 1e-3, 9
 _MOST_CURVES = 3
 _DECIDING_CORRELATION = 0.9
 
@@ -178,8 +176,16 @@ class Event(EventTraining, Target):
 
     def references(self, sample: Sample, forecast: Forecast) -> list[ReferenceForecast]:
         """Climatology warns always or never, and with stations, where the event is commonest."""
-        rates = probabilities.base_rates(sample)
-        warns = rates >= best_rule(sample.objective, sample.y, rates, sample.weights).threshold
+
+        def cut(rates: Array) -> Array:
+            rates = rates.round(
+                _DIGITS
+            )  # or equal rates would differ by whether they saw the event
+            rule = best_rule(sample.objective, sample.y, rates, sample.weights)
+            return 1.0 * (rates >= rule.threshold)
+
+        warns = cut(sample.means(sample.y))
+        unseen = None if sample.is_pooled else cut(sample.means_elsewhere(sample.y))
         if warns.all():
             phrase = "always warning"
         elif warns.any():
@@ -189,7 +195,7 @@ class Event(EventTraining, Target):
         more = probabilities.of_climatology(sample)
         at_random = "warning as often at random"
         return [
-            ReferenceForecast("climatology", phrase, 1.0 * warns, more),
+            ReferenceForecast("climatology", phrase, warns, more, unseen=unseen),
             ReferenceForecast("chance", at_random, forecast.scored, adapt=_by_chance),
         ]
 

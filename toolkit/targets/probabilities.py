@@ -38,15 +38,19 @@ def scores(sample: Sample, forecast: Forecast) -> dict[str, Resampled]:
 
 
 def base_rates(sample: Sample) -> Array:
-    """Give each row the event's rate at its own station or stratum."""
-    return sample.means(sample.y)
+    """Give each row the event's usual rate, which has the Brier score of the true one."""
+    if sample.usual and sample.usual.probabilities is not None:
+        return sample.usual.probabilities
+    return np.clip(sample.fair(sample.means(sample.y), sample.y, power=2), 0, 1)
 
 
 def of_climatology(sample: Sample) -> dict[str, float]:
     """Score the base rates as probabilities."""
-    rates = base_rates(sample)
-    brier = float(np.average((rates - sample.y) ** 2, weights=sample.weights))
-    area = 0.5 if sample.is_pooled else _roc_area(sample, rates).value
+    brier = float(np.average((base_rates(sample) - sample.y) ** 2, weights=sample.weights))
+    area = 0.5
+    if not sample.is_pooled:
+        both = sample.means(sample.y), sample.means_elsewhere(sample.y)
+        area = float(np.mean([_roc_area(sample, rates.round(_DIGITS)).value for rates in both]))
     return {"brier": brier, "brier_skill": 0.0, "roc_area": area}
 
 
@@ -187,8 +191,11 @@ CLASS_HEADLINE = ("rps", "rps_skill")
 
 
 def class_rates(sample: Sample, count: int) -> Array:
-    """Give each row the classes' rates at its own station or stratum."""
-    return np.column_stack([sample.means(sample.y == place) for place in range(count)])
+    """Give each row the classes' usual rates, which have the Brier score of the true ones."""
+    if sample.usual and sample.usual.probabilities is not None:
+        return sample.usual.probabilities
+    outcomes = np.eye(count)[sample.y.astype(np.intp)]
+    return sample.fair(np.column_stack(list(map(sample.means, outcomes.T))), outcomes, power=2)
 
 
 def class_scores(sample: Sample, classes: Labels, chances: Array) -> dict[str, Resampled]:

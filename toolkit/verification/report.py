@@ -110,6 +110,9 @@ def about_baselines(assessment: Assessment) -> list[str]:
         basis = " in-sample" if baseline.forecast.is_fitted else ""
         rival = f"the baseline {baseline.name!r}, which scores {score}{basis}"
         sentence = _verdict(assessment, rival, assessment.first.differences[baseline.name][spec])
+        pair = assessment.first.forecast, baseline.forecast
+        if assessment.target.comparable(*pair) != pair:
+            sentence += " That compares them at the few quantiles that both give."
         if baseline.missed:
             sentence += f" That baseline does not meet {' and '.join(baseline.missed)}."
         sentences.append(sentence)

@@ -5,8 +5,8 @@ The rows that are held are then a sample of its cells, which settles how each co
 score that is a function of sums is added up over all the batches, and the others stay the sample's.
 """
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
 from typing import Self, TypedDict, cast
 
@@ -17,7 +17,7 @@ from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.scores import Fitness, Summary
 from toolkit.core.registry.catalogue import catalogue
 from toolkit.core.text import counted, listed
-from toolkit.data.cases import Batch, Cases, Strata, climates, read_batches, read_strata
+from toolkit.data.cases import Batch, Cases, Strata, read_batches, read_strata
 from toolkit.data.datasets import Dataset
 from toolkit.data.forecasts import Forecast
 from toolkit.data.layouts import Layout
@@ -26,7 +26,7 @@ from toolkit.data.outcomes import Label
 from toolkit.verification.bootstrap import Bootstrap, Resampled
 from toolkit.verification.maps import Maps
 from toolkit.verification.sums import Sums
-from toolkit.verification.target import ReferenceForecast, Sample, TargetVerification
+from toolkit.verification.target import ReferenceForecast, Sample, TargetVerification, Whereabouts
 
 Scores = dict[str, Estimate]
 _COUNTS = {"rows", "events", "counts"}  # the facts that add up over batches
@@ -84,18 +84,27 @@ class Batches:
     unsampled: set[Label] = field(default_factory=set)
     """The strata of which the sample has no cell."""
 
+    def survey(self, batch: Cases, by: Texts) -> None:
+        for sums, _, data in self._parts(batch, by):
+            sums.survey(data)
+
     def add(self, batch: Cases, forecasts: Sequence[Forecast], by: Texts) -> None:
-        self.sums.add(batch.data, forecasts)
         self.maps.add(batch.data, forecasts[0])
         for key, value in batch.facts().items():
             if key in _COUNTS:
                 self.facts[key] = np.add(self.facts[key], cast(Array, value)).tolist()
+        for sums, rows, data in self._parts(batch, by):
+            sums.add(data, forecasts if rows is None else [whole.take(rows) for whole in forecasts])
+
+    def _parts(self, batch: Cases, by: Texts) -> Iterator[tuple[Sums, Array | None, Dataset]]:
+        """Give the whole batch and then each stratum's rows, with the sums that they belong to."""
+        yield self.sums, None, batch.data
         strata = read_strata(batch, by)
         if strata is None:
             return
         for name, (rows, data) in strata.split(batch.data).items():
             if name in self.strata:
-                self.strata[name].add(data, [forecast.take(rows) for forecast in forecasts])
+                yield self.strata[name], rows, data
             else:
                 self.unsampled.add(name)
 
@@ -109,19 +118,26 @@ class Scoreboard:
     """The cases that are scored, with the groups to resample."""
     seed: int
     strata: Strata | None
-    climates: Array
+    whereabouts: Whereabouts
+    usual: Forecast | None = None
+    """The user's own climatology."""
     batches: Batches | None = None
     """What has been added up, if `data` is only a sample."""
     _scored: dict[Forecast, dict[str, Resampled]] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, cases: Cases, data: Dataset, seed: int, by: Texts) -> Self:
-        strata = read_strata(cases, by)
-        return cls(cases, data, seed, strata, climates(cases, strata))
+    def of(cls, cases: Cases, data: Dataset, seed: int, by: Texts, by_season: bool = False) -> Self:
+        """Make a board. With `by_season`, a long record's climatology follows the time of year."""
+        return cls(cases, data, seed, read_strata(cases, by), Whereabouts.of(cases, by_season))
 
     def take(self, rows: Array) -> Self:
-        strata = self.strata and self.strata.take(rows)
-        return replace(self, data=self.data.take(rows), strata=strata, climates=self.climates[rows])
+        return replace(
+            self,
+            data=self.data.take(rows),
+            strata=self.strata and self.strata.take(rows),
+            whereabouts=self.whereabouts.take(rows),
+            usual=self.usual and self.usual.take(rows),
+        )
 
     def by_stratum(self) -> dict[Label, tuple[Array, Self]]:
         """Give each stratum's rows, and a scoreboard for them."""
@@ -129,7 +145,7 @@ class Scoreboard:
             return {}
         boards = {}
         for name, (rows, data) in self.strata.split(self.data).items():
-            board = replace(self, data=data, strata=None, climates=self.climates[rows])
+            board = replace(self.take(rows), data=data, strata=None)
             if self.batches:
                 sums = self.batches.strata[name]
                 board = replace(board, batches=replace(self.batches, sums=sums))
@@ -163,6 +179,9 @@ class Scoreboard:
             Maps(grid, cases.target),
             {key: 0 if key in _COUNTS else value for key, value in cases.facts().items()},
         )
+        if batches.sums.needs_survey:
+            for batch in read_batches(cases, columns):
+                batches.survey(batch.cases, by)
         for batch in read_batches(cases, columns):
             of_batch = [replace(predict(batch), name=first.name)] if predict else []
             for forecast, column, cells in zip(given, columns, batch.cells, strict=True):
@@ -197,15 +216,10 @@ class Scoreboard:
 
     @cached_property
     def sample(self) -> Sample:
-        data = self.data
-        _, numbered, counts = np.unique(self.climates, return_inverse=True, return_counts=True)
-        if data.places:  # cells with one field each can only share a climatology
-            shared = np.where(counts[numbered] > 1, numbered, -1)
-            numbered = np.unique_inverse(shared).inverse_indices
-        are_cells = bool(data.places and numbered.any())
-        return Sample(
-            data.y, data.weights, self.cases.objective, self.bootstrap, numbered, are_cells
-        )
+        data, objective = self.data, self.cases.objective
+        pooled = Sample(data.y, data.weights, objective, self.bootstrap, np.zeros(len(data.y), int))
+        pooled = replace(pooled, are_cells=bool(data.places), usual=self.usual)
+        return self.whereabouts.divide(pooled, self.strata)
 
     def facts(self) -> dict[str, object]:
         return self.batches.facts if self.batches else self.cases.facts()
@@ -279,11 +293,16 @@ class Scoreboard:
         return {name: score.estimate() for name, score in self.resampled(forecast).items()}
 
     def difference(self, forecast: Forecast, other: Forecast) -> Estimate:
-        spec = self.fitness.spec
-        return (self.resampled(forecast)[spec] - self.resampled(other)[spec]).estimate()
+        first, second = self._paired(forecast, other)
+        return (first[self.fitness.spec] - second[self.fitness.spec]).estimate()
+
+    def _paired(self, forecast: Forecast, other: Forecast) -> list[dict[str, Resampled]]:
+        pair = self.cases.target.comparable(forecast, other)
+        board = self if pair == (forecast, other) else replace(self, batches=None)
+        return list(map(board.resampled, pair))
 
     def differences(self, forecast: Forecast, other: Forecast) -> Scores:
-        first, second = self.resampled(forecast), self.resampled(other)
+        first, second = self._paired(forecast, other)
         return {name: (first[name] - second[name]).estimate() for name in first if name in second}
 
     def requirements(self, forecast: Forecast) -> list[CheckedRequirement]:
@@ -306,13 +325,22 @@ class Scoreboard:
         if self.cases.windowed.leading:
             return [self._always_warning(forecast)]
         references = self.cases.target.references(self.sample, forecast)
-        return [self._score_reference(reference, forecast) for reference in references]
+        scored = [self._score_reference(reference, forecast) for reference in references]
+        return [self._score_usual(self.usual, forecast), *scored[1:]] if self.usual else scored
+
+    def _score_usual(self, usual: Forecast, forecast: Forecast) -> Reference:
+        held = replace(self, batches=None)
+        scores = {name: score.value for name, score in held.resampled(usual).items()}
+        named = ReferenceForecast("climatology", f"the climatology {usual.name!r}", usual.scored)
+        is_met = all(check["held"] for check in held.requirements(usual))
+        return Reference(named, scores, held.difference(forecast, usual), is_met)
 
     def _score_reference(self, reference: ReferenceForecast, forecast: Forecast) -> Reference:
         resampled = self.resampled(forecast)
-        summary = self.summary(reference.scored, reference.layout)
+        forms = [form for form in (reference.scored, reference.unseen) if form is not None]
+        summaries = [self.summary(form, reference.layout) for form in forms]
         scores = {
-            name: reference.adapt(score)(summary)
+            name: float(np.mean(list(map(reference.adapt(score), summaries))))
             for name, score in self.registered.items()
             if score not in self.cases.windowed.scores
         }
@@ -320,8 +348,10 @@ class Scoreboard:
             if name in resampled:
                 scores.setdefault(name, value)
         fitness = reference.adapt(self.fitness)
-        unskilled = self.bootstrap.score(fitness, reference.scored, reference.layout)
-        difference = (resampled[self.fitness.spec] - unskilled).estimate()
+        unskilled = [self.bootstrap.score(fitness, form, reference.layout) for form in forms]
+        gaps = [(resampled[self.fitness.spec] - score).estimate() for score in unskilled]
+        values, lows, highs = np.transpose([astuple(gap) for gap in gaps])
+        difference = Estimate(float(values.mean()), float(lows.min()), float(highs.max()))
         constraints = self.cases.objective.constraints
         is_met = all(limit.low <= scores[limit.score.spec] <= limit.high for limit in constraints)
         return Reference(reference, scores, difference, is_met)

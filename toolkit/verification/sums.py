@@ -9,7 +9,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import cast
 
@@ -19,6 +19,7 @@ from scipy import sparse
 
 from toolkit.core.arrays import Array, Value
 from toolkit.core.errors import PluginError
+from toolkit.core.fitness.residuals import ErrorScore
 from toolkit.core.fitness.scores import Fitness
 from toolkit.data.cases import Cases
 from toolkit.data.datasets import Dataset
@@ -86,6 +87,10 @@ class Replay:
         return draws.counts(np.tile(np.arange(size), len(self._units)), shape, squares)
 
 
+def _is_of_logarithms(score: Fitness) -> bool:
+    return isinstance(score, ErrorScore) and score.transform == "log"
+
+
 class Sums:
     """What is added up over all the cells of a grid, or of one stratum.
 
@@ -108,7 +113,8 @@ class Sums:
             for name, score in scores.items()
             if score in cases.windowed.scores or self._is_of_sums(score, first)
         }
-        self.rows = 0
+        self.rows = self._surveyed_rows = 0
+        self._surveyed_total = 0.0
         size = self._target.table_size
         self.table = np.zeros((size, size), int if sample.weights is None else float)
         """The first forecast's classes by the observed ones."""
@@ -130,6 +136,19 @@ class Sums:
             summary = reads.resampled(draws, self._sample.y[rows], forecast.scored[rows])
             return np.shape(score(summary)) == (len(draws),)
         return False
+
+    @property
+    def needs_survey(self) -> bool:
+        """Whether a score needs the mean of all the observations before it can add up any."""
+        return any(map(_is_of_logarithms, self._scores.values()))
+
+    def survey(self, batch: Dataset) -> None:
+        self._surveyed_rows += len(batch.y)
+        self._surveyed_total += float(batch.y.sum())
+        mean = self._surveyed_total / self._surveyed_rows
+        for name, score in self._scores.items():
+            if _is_of_logarithms(score):
+                self._scores[name] = replace(cast(ErrorScore, score), observed_mean=mean)
 
     def add(self, batch: Dataset, forecasts: Sequence[Forecast]) -> None:
         places, weights = cast(Places, batch.places), batch.weights

@@ -1,9 +1,9 @@
 """How a kind of target is verified, and the rows that it is given. Defaults are a number's."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from toolkit.core.fitness.objective import Objective
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.scores import Fitness, Pinball, Squared
 from toolkit.core.models.model import Decision
-from toolkit.data.cases import FEWEST_FOR_A_CLIMATOLOGY
+from toolkit.data.cases import Cases, Strata
 from toolkit.data.forecasts import (
     Forecast,
     Outputs,
@@ -26,6 +26,84 @@ from toolkit.reports.report import Chart, Section, Sheet
 from toolkit.verification.bootstrap import Bootstrap, Resampled, Statistic
 
 _ROUNDING = 1e-9
+_FEWEST_IN_A_STRATUM = 5
+_LEAST_DAYS_FOR_SEASONS = 700  # each time of year must come twice
+_LEAST_GAIN, _STANDARD_ERRORS = 0.01, 3.0
+_FOLDS = 20
+_MOST_SEARCHED = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Whereabouts:
+    """Where and when each case is, which says whose climate it shares."""
+
+    places: Array
+    """A number for its cell or station."""
+    times: Array | None
+    by_season: bool
+
+    @classmethod
+    def of(cls, cases: Cases, by_season: bool) -> Self:
+        places, times, grid = cases.stations, cases.times, cases.grid
+        if cases.data.places:
+            places = cases.data.places.cells
+            if grid and "valid" in grid.fields and grid.fields["valid"].dtype.kind == "M":
+                times = grid.fields["valid"].loc[cases.data.places.fields].to_numpy()
+        if times is not None and pd.isna(times).any():
+            times = None
+        return cls(np.zeros(len(cases.rows), int) if places is None else places, times, by_season)
+
+    def take(self, rows: Array) -> Self:
+        times = None if self.times is None else self.times[rows]
+        return replace(self, places=self.places[rows], times=times)
+
+    def divide(self, sample: "Sample", strata: Strata | None) -> "Sample":
+        """Give each place a climatology, and part it by stratum and by the time of year."""
+        rows = np.arange(len(sample.y))
+        moments = rows if self.times is None else pd.factorize(self.times)[0]
+        climates = _refined(np.zeros_like(rows), self.places, moments, 2)
+        if strata:
+            climates = _refined(climates, strata.codes, rows, _FEWEST_IN_A_STRATUM)
+        # Several leads repeat one observation.
+        repeats = moments if self.times is None else _pairs(moments, pd.factorize(sample.y)[0])
+        are_cells = sample.are_cells and bool(climates.any())
+        sample = replace(sample, climates=climates, occasions=repeats, are_cells=are_cells)
+        return self._part_seasons(sample) if self.by_season else sample
+
+    def _part_seasons(self, sample: "Sample") -> "Sample":
+        """Take seasons, months, half months or pentads, as far as they clearly differ."""
+        if self.times is None or np.ptp(self.times) < np.timedelta64(_LEAST_DAYS_FOR_SEASONS, "D"):
+            return sample
+        dates = pd.DatetimeIndex(self.times)
+        years, months = np.asarray(dates.year - dates.year.min()), np.asarray(dates.month)
+        halves, pentads = (
+            2 * months + (dates.day > 15),
+            np.minimum((dates.day_of_year - 1) // 5, 72),
+        )
+        best = replace(sample, occasions=years)
+        for parts in (months % 12 // 3, months, halves, np.asarray(pentads)):
+            climates = _refined(sample.climates, parts, years, 2)
+            finer = replace(best, climates=climates, are_seasonal=True)
+            by_chance = np.sqrt(2 * max(climates.max() - best.climates.max(), 0)) / len(years)
+            if finer.variance < best.variance * (
+                1 - max(_STANDARD_ERRORS * by_chance, _LEAST_GAIN)
+            ):
+                best = finer
+        return best if best.are_seasonal else sample
+
+
+def _pairs(first: Array, second: Array) -> Array:
+    """Number the distinct pairs, from 0."""
+    second = second.astype(np.int64) - second.min()
+    return np.asarray(pd.factorize(first.astype(np.int64) * (second.max() + 1) + second)[0])
+
+
+def _refined(climates: Array, codes: Array, occasions: Array, fewest: int) -> Array:
+    """Part each climate by `codes`. A part of too few occasions stays in what is left of it."""
+    finer = _pairs(climates, codes)
+    firsts = np.unique(_pairs(finer, occasions), return_index=True)[1]
+    is_enough = np.bincount(finer[firsts])[finer] >= fewest
+    return _pairs(climates, np.where(is_enough, finer, -1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +120,12 @@ class Sample:
         The draws behind every interval.
     climates : ndarray
         A number for each row's station or stratum, which has a climatology of its own.
-    are_cells : bool
-        Whether those are the cells of a grid.
+    are_cells, are_seasonal : bool
+        Whether those are the cells of a grid, and whether they are parted by the time of year.
+    occasions : ndarray, optional
+        Rows of one climate that share a number here are not independent of each other.
+    usual : Forecast, optional
+        The user's own climatology.
     """
 
     y: Array
@@ -52,11 +134,16 @@ class Sample:
     bootstrap: Bootstrap
     climates: Array
     are_cells: bool = False
+    are_seasonal: bool = False
+    occasions: Array | None = None
+    usual: Forecast | None = None
 
     @property
     def own_climatology(self) -> str:
         """What a report calls the forecast that `climatology` makes, where it is not pooled."""
         unit = "cell" if self.are_cells else "station or group"
+        if self.are_seasonal:
+            unit = "cell and time of year" if self.are_cells else "place and time of year"
         return f"the best constant forecast for each {unit}"
 
     @property
@@ -77,42 +164,83 @@ class Sample:
 
     def means(self, values: Array) -> Array:
         """Give each row its climatological mean of `values`, quickly even for many cells."""
-        weights, left_out = self._weights
-        sums, masses = (np.bincount(self.climates, weights * terms) for terms in (values, 1))
-        others = masses[self.climates] - left_out
-        return np.asarray(
-            (sums[self.climates] - left_out * values) / np.where(others > 0, others, 1)
-        )
+        return np.asarray(np.bincount(self.climates, self._shares * values)[self.climates])
+
+    def means_elsewhere(self, values: Array) -> Array:
+        """As `means`, without the row's own occasion, if its climate has any other."""
+        occasions, means = self._occasions, self.means(values)
+        sums, shares = (np.bincount(occasions, self._shares * terms) for terms in (values, 1))
+        rest = 1 - shares[occasions]
+        return np.where(rest > _ROUNDING, (means - sums[occasions]) / rest.clip(_ROUNDING), means)
 
     def quantiles(self, levels: Sequence[float]) -> Array:
-        """Give each row its climatological quantiles of `y`, likewise."""
-        if not self.are_cells:
-            return self.climatology(
-                lambda y, weights: np.quantile(y, levels, weights=weights, method="inverted_cdf")
-            )
-        (weights, left_out), order = self._weights, np.lexsort((self.y, self.climates))
-        weights, left_out, climates = weights[order], left_out[order], self.climates[order]
-        reached, masses = np.cumsum(weights), np.bincount(climates, weights)
-        start, mass = (np.cumsum(masses) - masses)[climates], masses[climates] - left_out
-        quantiles = np.empty((len(order), len(levels)))
-        for place, level in enumerate(levels):
-            wanted = start + (level - _ROUNDING) * mass
-            wanted += left_out * (wanted > reached - weights)
-            quantiles[order, place] = self.y[order][np.searchsorted(reached[:-1], wanted)]
+        """Give each row its climatological quantiles of `y`."""
+        by_climate = self._quantiles(self._shares, levels)
+        if self.is_pooled:
+            return np.broadcast_to(by_climate[0], (len(self.y), len(levels)))
+        return np.asarray(by_climate[self.climates])
+
+    def quantile_elsewhere(self, level: float) -> Array:
+        """Give each row one quantile, without its own twentieth of its climate's occasions."""
+        ranks = pd.Series(self._occasions).groupby(self.climates).rank(method="dense")
+        folds, quantiles = ranks.to_numpy(int) % _FOLDS, np.array(self.quantiles([level])[:, 0])
+        for fold in np.unique(folds):
+            shares = self._shares * (folds != fold)
+            rows = (folds == fold) & (np.bincount(self.climates, shares)[self.climates] > 0)
+            quantiles[rows] = self._quantiles(shares, [level])[self.climates[rows], 0]
         return quantiles
 
-    @cached_property
-    def _weights(self) -> tuple[Array, Array]:
-        """Each row's weight, and how much of it its own climatology leaves out.
+    def fair(self, usual: Array, observed: Array, power: int) -> Array:
+        """Move a climatology away from the observations, so that it scores as the true one would.
 
-        A cell with few fields would otherwise forecast them from themselves.
+        That of n cases has seen them, and its squared error, Brier score and CRPS are too low by
+        the factor (n - 1) / n. `power` is 2 for the first two, and 1 for the CRPS. One climatology
+        of all the rows is left as it is, as the usual definitions of skill have it.
         """
+        if self.is_pooled:
+            return usual
+        seen, unseen = self._variances
+        stretch = np.divide(unseen, seen, out=np.ones(len(seen)), where=seen > 0) ** (1 / power)
+        return np.asarray(observed + ((usual - observed).T * stretch).T)
+
+    @cached_property
+    def variance(self) -> float:
+        """An unbiased estimate of the observations' mean variance about their true climates."""
+        return float(np.average(self._variances[1], weights=self.weights))
+
+    @cached_property
+    def _variances(self) -> tuple[Array, Array]:
+        """Of each row's climate: about its own mean, and from pairs of different occasions."""
+        anomalies = self.y - self.means(self.y)
+        seen = self.means(anomalies**2)
+        unseen = self.means(anomalies * (self.y - self.means_elsewhere(self.y)))
+        is_constant = seen <= (_ROUNDING * self.means(np.abs(self.y))) ** 2
+        return np.where(is_constant, 0, seen), np.maximum(unseen, seen)
+
+    @cached_property
+    def _shares(self) -> Array:
+        """Each row's part of its climate's weight."""
         weights = np.ones(len(self.y)) if self.weights is None else self.weights
-        if not self.are_cells:
-            return weights, np.zeros(len(weights))
-        counts = np.bincount(self.climates, weights > 0)[self.climates]
-        weights = weights / np.bincount(self.climates, weights)[self.climates].clip(1e-300)
-        return weights, weights * ((counts > 1) & (counts < FEWEST_FOR_A_CLIMATOLOGY))
+        masses = np.bincount(self.climates, weights)[self.climates]
+        return np.asarray(weights / np.where(masses > 0, masses, 1))
+
+    @cached_property
+    def _occasions(self) -> Array:
+        if self.occasions is None:
+            return np.arange(len(self.y))
+        return _pairs(self.climates, self.occasions)
+
+    @cached_property
+    def _order(self) -> Array:
+        return np.lexsort((self.y, self.climates))
+
+    def _quantiles(self, shares: Array, levels: Sequence[float]) -> Array:
+        """Climates by levels."""
+        masses = np.bincount(self.climates, shares)[:, np.newaxis]
+        starts = np.cumsum(masses, axis=0) - masses
+        wanted = starts + (np.asarray(levels) - _ROUNDING) * masses
+        places = np.searchsorted(np.cumsum(shares[self._order])[:-1], wanted)
+        return np.asarray(self.y[self._order[places]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,6 +262,12 @@ class ReferenceForecast:
     adapt: Callable[[Fitness], Fitness] = lambda fitness: fitness
     """Changes a score, for a reference that no one column of forecasts stands for."""
     layout: Layout | None = None
+    unseen: Array | None = None
+    """The same forecast without each case's own outcome, for a score with no fair form.
+
+    `scored` then flatters the true climate and this is too hard on it, so a verdict must hold
+    against both.
+    """
 
 
 @dataclass(frozen=True)
@@ -182,15 +316,24 @@ class TargetVerification(TargetReading):
             )
             return float(constants[np.argmin(list(map(sample.objective.cost, summaries)))])
 
-        loss = sample.objective.fitness.implied_loss
-        if sample.are_cells and loss == Squared():  # cells are too many to search one by one
-            best = sample.means(sample.y)
-        elif sample.are_cells and isinstance(loss, Pinball) and not loss.relative:
-            best = sample.quantiles([loss.level])[:, 0]
-        else:
+        if sample.is_pooled:
             best = sample.climatology(best_constant)
-        phrase = f"always forecasting {best[0]:.4g}" if sample.is_pooled else sample.own_climatology
-        return [ReferenceForecast("climatology", phrase, best)]
+            return [ReferenceForecast("climatology", f"always forecasting {best[0]:.4g}", best)]
+        loss, y, unseen = sample.objective.fitness.implied_loss, sample.y, None
+        if loss == Squared():
+            best = sample.fair(sample.means(y), y, power=2)
+        elif isinstance(loss, Pinball) and not loss.relative:
+            level = float(loss.level)
+            best, unseen = sample.quantiles([level])[:, 0], sample.quantile_elsewhere(level)
+        elif sample.climates.max() < _MOST_SEARCHED:
+            best = sample.climatology(best_constant)
+        else:
+            best, unseen = sample.means(y), sample.means_elsewhere(y)
+        return [ReferenceForecast("climatology", sample.own_climatology, best, unseen=unseen)]
+
+    def comparable(self, first: Forecast, second: Forecast) -> tuple[Forecast, Forecast]:
+        """Give two forecasts in a form in which neither gains by how it is written down."""
+        return first, second
 
     @property
     def table_size(self) -> int:

@@ -14,9 +14,9 @@ from toolkit.core.fitness.scores import Fitness, Loss, Pinball, Squared, Totals
 from toolkit.core.registry.plugin import format_options
 
 _LOSSES = {"squared": Squared(), "absolute": Pinball(), "relative": Pinball(relative=True)}
-_TRANSFORMS: dict[str, Callable[[Array, Array], Array]] = {
-    "sqrt": lambda values, observed: np.sqrt(values),
-    "log": lambda values, observed: np.log(values + observed.mean() / 100),  # a river may run dry
+_TRANSFORMS: dict[str, Callable[[Array, float], Array]] = {
+    "sqrt": lambda values, mean: np.sqrt(values),
+    "log": lambda values, mean: np.log(values + mean / 100),  # a river may run dry
 }
 _ROUNDING = 1e-13  # of a mean square, which is all the variance that a constant has
 
@@ -123,6 +123,8 @@ class ErrorScore(Fitness):
         or "quantile" at the level of the formula's option `q`.
     transform : {"sqrt", "log"}, optional
         Score square roots or logarithms, which gives low values more weight.
+    observed_mean : float, optional
+        Of all the rows, if it gets them in batches. A logarithm adds a hundredth of it.
     """
 
     reads = Errors
@@ -134,6 +136,7 @@ class ErrorScore(Fitness):
     squared: bool = False
     loss: str | Loss | None = None
     transform: str | None = None
+    observed_mean: float | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         names = (*_LOSSES, "quantile")
@@ -148,8 +151,9 @@ class ErrorScore(Fitness):
         errors, score = cast(Errors, summary), super().__call__
         if self.transform:
             apply, seen = _TRANSFORMS[self.transform], errors.observed
+            mean = seen.mean() if self.observed_mean is None else self.observed_mean
             with np.errstate(all="ignore"):
-                errors = errors.with_values(apply(seen, seen), apply(errors.predicted, seen))
+                errors = errors.with_values(apply(seen, mean), apply(errors.predicted, mean))
         if self._takes_batches:
             return score(errors)
         candidates = np.atleast_2d(errors.predicted)

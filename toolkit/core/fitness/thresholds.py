@@ -356,10 +356,19 @@ class Curve:
         )
         return Contingency.of_forecast_events(hits, false_alarms, hits[-1], false_alarms[-1])
 
-    @property
-    def values(self) -> Array:
-        """Each row's, rounded down to a threshold."""
-        return np.repeat(self.thresholds[self.steps], self.counts)
+    def ranks(self, values: Array) -> Array:
+        """For each value, the share of the rows that lie above it. Ties count half."""
+        masses = self._masses()
+        steps = np.minimum(np.searchsorted(-self.thresholds, -values), len(masses) - 1)
+        return np.asarray((masses.cumsum() - masses / 2)[steps])
+
+    def at_ranks(self, ranks: Array) -> Array:
+        """Give the values that have these `ranks`, each rounded down to a threshold."""
+        return np.asarray(self.thresholds[np.searchsorted(self._masses().cumsum()[:-1], ranks)])
+
+    def _masses(self) -> Array:
+        masses = np.bincount(self.steps, self.counts * self.weights, len(self.thresholds))
+        return np.asarray(masses / masses.sum())
 
     @property
     def unit_count(self) -> int:

@@ -200,6 +200,8 @@ class Model(Plugin):
     """The columns that it reads, for a formula in physical units. Empty takes them all."""
     cross_fits: ClassVar[bool] = False
     """True if, where there is a decision to make, its fit's values are out of fold."""
+    takes_effects: ClassVar[bool] = False
+    """True if, although its inputs are raw, a category of many levels should be their effects."""
     storable: ClassVar[bool] = True
     """False if its state holds objects that only pickle can store."""
     exportable: ClassVar[bool] = False

@@ -223,6 +223,8 @@ CALENDAR_PARTS: dict[str, Callable[[Node], Node]] = {
 @features.register
 def _(encoder: Calendar, row: Row) -> list[Node]:
     parts = [CALENDAR_PARTS[part](row.cell(encoder.name)) for part in encoder.parts]
+    if "trend" in encoder.parts and math.isfinite(encoder.trend_limits[1]):
+        parts[-1] = ["clip", parts[-1], *encoder.trend_limits]
     return _named(encoder, list(map(_standardised, parts, encoder.centres, encoder.scales)))
 
 

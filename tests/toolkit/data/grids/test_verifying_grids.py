@@ -66,17 +66,21 @@ def test_intervals_rest_on_fields_and_not_on_cells(rain):
 
 
 @pytest.mark.parametrize("fields", [6, 12])
-def test_climatology_is_each_cell_s_own_and_with_few_fields_leaves_each_out(rain, fields):
+def test_climatology_is_each_cell_s_own_and_unbiased(rain, fields):
     data = rain.isel(time=slice(fields))
-    seen = data["observed"].values
-    others = [np.delete(seen, k, 0) if fields < 10 else seen for k in range(fields)]
-    usual = {"se": np.mean(others, 1), "mae": np.quantile(others, 0.5, 1, method="inverted_cdf")}
-    for (name, best), power in zip(usual.items(), (2, 1), strict=True):
+    observed = data["observed"]
+    others = [np.delete(observed.values, k, 0) for k in range(fields)]
+    medians = [
+        np.quantile(observed.values, 0.5, 0, method="inverted_cdf"),
+        np.quantile(others, 0.5, 1, method="inverted_cdf"),
+    ]
+    expected = {
+        "se": observed.var("time", ddof=1).weighted(areas(data)).mean() ** 0.5,
+        "mae": np.mean([abs(observed - best).weighted(areas(data)).mean() for best in medians]),
+    }
+    for name, score in expected.items():
         found = toolkit.verify(data, observed="observed", forecast="wrf", fitness=name)
-        expected = (abs(data["observed"] - best) ** power).weighted(areas(data)).mean() ** (
-            1 / power
-        )
-        assert found.no_skill.loc[name, "climatology"] == pytest.approx(float(expected))
+        assert found.no_skill.loc[name, "climatology"] == pytest.approx(float(score))
 
 
 def test_each_lead_has_its_own_climatology_even_with_few_starts(runs):
@@ -84,8 +88,7 @@ def test_each_lead_has_its_own_climatology_even_with_few_starts(runs):
     seen = seen + xr.DataArray([0, 10, 20], dims="lead")
     data = xr.Dataset({"observed": seen, "t2m": seen + 1})
     found = toolkit.verify(data, observed="observed", forecast="t2m", by="lead")
-    others = (seen.sum("init") - seen) / 5
-    expected = ((seen - others) ** 2).weighted(areas(seen)).mean() ** 0.5
+    expected = seen.var("init", ddof=1).weighted(areas(seen)).mean() ** 0.5
     assert found.no_skill.loc["se", "climatology"] == pytest.approx(float(expected))
 
 
@@ -94,7 +97,8 @@ def test_knowing_only_where_it_is_wet_is_no_skill(rain):
     found = toolkit.verify(
         rain, **EVENT | {"forecast": "chance", "threshold": 0.3}, probability="chance"
     )
-    assert found.scores.loc["brier_skill", "value"] == pytest.approx(0, abs=1e-9)
+    # The forecast has seen the fields, which flatters it by just what the reference allows for.
+    assert found.scores.loc["brier_skill", "value"] == pytest.approx(1 / rain.sizes["time"])
 
 
 def test_the_command_draws_maps_and_the_level_of_useful_skill(rain, cli, tmp_path):

@@ -1,0 +1,64 @@
+"""What is said of a saved model holds on new rows. All data is simulated."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+
+import toolkit
+
+
+def test_a_trend_stays_level_far_beyond_training():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"date": pd.date_range("2020", periods=1000), "x": rng.normal(size=1000)})
+    table["y"] = np.arange(1000) / 50 + rng.normal(0, 0.1, 1000)
+    model = toolkit.EnsembleRegressor("rmse", "ridge").fit(
+        table[:100][["date", "x"]], table[:100]["y"]
+    )
+    forecast = model.predict(table[["date", "x"]])
+    assert forecast[130] == pytest.approx(2.6, abs=0.1)
+    assert forecast[200:] == pytest.approx(3, abs=0.15)
+
+
+def test_emos_learns_every_station_and_allows_for_its_few_days():
+    rng = np.random.default_rng(0)
+    station, truth = np.tile(np.arange(100), 26), rng.normal(280, 4, 2600)
+    X = pd.DataFrame({"station": [f"s{number}" for number in station]})
+    X["nwp"] = truth + rng.normal(0, 3, 100)[station] + rng.normal(size=2600)
+    model = toolkit.EnsembleRegressor("crps", "emos")
+    model.fit(X[:600], truth[:600], groups=np.arange(600) // 100)
+    low, median, high = model.predict_quantiles(X[600:], [0.1, 0.5, 0.9]).T
+    assert (median - truth[600:]).std() < 1.5
+    assert 0.76 < np.mean((low < truth[600:]) & (truth[600:] < high)) < 0.86
+
+
+def test_operating_points_hold_far_from_the_fitted_one():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=33_000)})
+    table["y"] = rng.random(len(table)) < expit(2.2 * table["x"] - 4.5)
+    options = {"model": "ridge", "fitness": "pod", "require": "far<=0.4"}
+    model = toolkit.fit(table[:3000], target="y", **options).model
+    points, later = model.operating_points_.query("0.6 < pod < 0.95"), table[3000:]
+    values = model.event_values(later[["x"]])
+    biases = [(values >= threshold).sum() / later["y"].sum() for threshold in points["threshold"]]
+    assert biases == pytest.approx(points["bias"].to_numpy(), rel=0.25)
+
+
+def test_a_model_that_repeats_its_baseline_scores_as_it_does():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"nwp": rng.normal(size=80), "rh": rng.normal(size=80)})
+    table["y"] = table["nwp"] + rng.normal(0, 0.3, 80)
+    result = toolkit.fit(table, target="y", baseline="nwp", model="ridge", folds=2)
+    assert result.held_out["prediction"].to_numpy() == pytest.approx(table["nwp"].to_numpy())
+    assert not result.differences.loc[("nwp", "se")].any()
+    assert result.results["keep_baseline"]
+
+
+@pytest.mark.parametrize("label", ["dry", "wet"])
+def test_a_scorer_knows_the_event_in_a_fold_of_one_class(label):
+    X = np.random.default_rng(0).normal(size=(50, 1))
+    y = np.where(X[:, 0] > 0.5, "wet", "dry")
+    model, rows = LogisticRegression().fit(X, y), y == label
+    errors = model.predict_proba(X[rows])[:, 1] - (label == "wet")
+    assert toolkit.scorer("brier")(model, X[rows], y[rows]) == pytest.approx(-np.mean(errors**2))

@@ -1,0 +1,64 @@
+"""The reference without skill scores as the true climate does, on simulated data."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import norm
+
+import toolkit
+
+
+def network(days, count=150, seed=0):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"date": np.repeat(pd.date_range("2020", periods=days), count)})
+    table["station"] = np.tile([f"s{number}" for number in range(count)], days)
+    table["normal"] = np.tile(rng.normal(size=count), days)
+    return table.assign(y=table["normal"] + rng.normal(size=len(table)))
+
+
+def difference(result):
+    return result.results["no_skill"]["climatology"]["difference"]
+
+
+@pytest.mark.parametrize("fitness", ["rmse", "mae", "brier", "pss"])
+def test_each_station_s_true_climate_seldom_gets_a_verdict(fitness):
+    verdicts = 0
+    for days in range(6, 12):
+        table = network(days, seed=days)
+        if fitness in ("brier", "pss"):
+            chances = norm.cdf(table["normal"])
+            table["normal"] = chances if fitness == "brier" else 1 * (chances > 0.5)
+            table["y"] = 1 * (table["y"] > 0)
+        result = toolkit.verify(table, observed="y", forecast="normal", fitness=fitness)
+        verdicts += abs(difference(result).sign)
+    assert verdicts <= 1
+
+
+@pytest.mark.parametrize(("amplitude", "is_parted"), [(5, True), (0, False)])
+def test_a_long_record_is_parted_by_the_time_of_year(amplitude, is_parted):
+    table = pd.DataFrame({"date": pd.date_range("2020", periods=1461)})
+    table["normal"] = amplitude * np.cos(2 * np.pi * np.arange(1461) / 365.25)
+    table["y"] = table["normal"] + np.random.default_rng(0).normal(size=1461)
+    result = toolkit.verify(table, observed="y", forecast="normal")
+    assert difference(result).value == pytest.approx(0, abs=0.04)
+    assert ("time of year" in result.results["no_skill"]["climatology"]["forecast"]) == is_parted
+
+
+def test_leads_that_repeat_an_observation_count_it_once():
+    table = network(6, 20)
+    repeated = pd.concat([table.assign(normal=table["normal"] + shift) for shift in range(3)])
+    result = toolkit.verify(repeated, observed="y", forecast="normal")
+    expected = table.groupby("station")["y"].var().mean() ** 0.5
+    assert result.no_skill.loc["se", "climatology"] == pytest.approx(expected)
+
+
+def test_a_few_quantiles_meet_their_rivals_at_their_own_levels():
+    table = network(10)
+    for level in (0.1, 0.5, 0.9):
+        table[f"quantile_{level}"] = table["normal"] + norm.ppf(level)
+    members = {f"m{n}": table["normal"] + norm.ppf(n / 20) for n in range(1, 20)}
+    table = table.assign(**members)
+    result = toolkit.verify(table, observed="y", forecast="quantile_*", baseline="m*")
+    assert result.differences.loc[("m*", "crps"), "value"] == pytest.approx(0, abs=1e-9)
+    assert result.scores.loc["crps_skill", "value"] == pytest.approx(0, abs=0.03)
+    assert not difference(result).sign
