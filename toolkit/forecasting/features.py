@@ -181,6 +181,8 @@ def _learn_encoder(
         calendar = Calendar.learn(name, cells)
         return calendar if is_standardised else calendar.in_own_units()
     few = Category.learn(name, cells, weights)
+    if "lead" in column.roles:  # which tells the spread, where an effect would tell only the mean
+        return few
     is_many = (is_standardised or model.takes_effects) and len(few.levels) > _MOST_INDICATORS
     return Levels.learn(name, cells, weights) if is_many else few
 
