@@ -210,7 +210,8 @@ class FunctionSearch(Search):
             self._workers.queue.clear()
         if not self._workers.fills_itself:  # a user who asks now is given the repeats
             self._await(list(self.log.open))
-        self._measure_noise()
+        if self.stop_reason != "callback" or self.log.is_noisy:  # the user wants no more trials
+            self._measure_noise()
         self._await(list(self.log.open))
 
     # What an optimizer calls.

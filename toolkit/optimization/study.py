@@ -200,14 +200,12 @@ class Study:
         def distance(trial: Trial) -> float:
             return _distance(space, trial.genes, genes)
 
-        made = [trial for trial in reversed(self._log.finished.values()) if trial.number >= 0]
-        nearest, previous = (
-            min(running, key=distance, default=None),
-            min(made, key=distance, default=None),
-        )
+        nearest = min(running, key=distance, default=None)
         offset = distance(nearest) if nearest else np.inf
         if offset <= _SAME:
             return nearest
+        made = [trial for trial in reversed(self._log.finished.values()) if trial.number >= 0]
+        previous = min(made, key=distance, default=None)
         if previous and distance(previous) <= _SAME:
             # Two suggestions may be rounded to the same settings.
             moves = [_distance(space, t.genes, t.asked) for t in made if t.asked is not None]

@@ -293,7 +293,7 @@ def test_a_study_that_is_reopened_at_every_step_suggests_the_same(optimizer):
     assert np.array_equal(suggestions(lambda: unbroken), suggestions(partial(make, checkpoint="s")))
 
 
-@pytest.mark.parametrize("optimizer", ["slsqp", "cma", "ga:population=6", Greedy()])
+@pytest.mark.parametrize("optimizer", ["slsqp", "cma", Greedy()])
 def test_a_study_goes_on_from_a_good_point_that_it_is_told(optimizer):
     study = Study(BOX, optimizer, evaluations=40)
     for _ in range(9):
@@ -305,6 +305,15 @@ def test_a_study_goes_on_from_a_good_point_that_it_is_told(optimizer):
         study.tell(x, 1.0)
         distances.append(np.abs(x - 4.5).max())
     assert min(distances) < 1
+
+
+def test_a_told_point_joins_a_studys_population():
+    study = Study(BOX, "ga:population=6", evaluations=40)
+    study.tell(study.ask(), 1.0)
+    study.tell([4.5, 4.5], 0.0)
+    for _ in range(12):
+        study.tell(study.ask(), 1.0)
+    assert [4.5, 4.5] in study.result.population
 
 
 def test_a_study_suggests_only_what_meets_its_constraints():
