@@ -139,10 +139,10 @@ class TrialLog:
     def finish(self, outcome: Trial) -> Trial:
         """Close the open trial that has this outcome."""
         opened = self.open[outcome.number]
+        number, _, values, constraints, error, traceback, outputs = outcome[:7]
+        origin = opened.is_repeat, opened.asked, opened.seen
         return self.add(
-            outcome._replace(
-                genes=opened.genes, is_repeat=opened.is_repeat, asked=opened.asked, seen=opened.seen
-            )
+            Trial(number, opened.genes, values, constraints, error, traceback, outputs, *origin)
         )
 
     def add(self, trial: Trial) -> Trial:
@@ -150,7 +150,8 @@ class TrialLog:
         self.check(trial)
         if trial.outputs:
             trial = self._put_arrays_aside(trial)
-        self.write(trial)
+        if self.file:
+            self.file.append(trial)
         self._keep(trial)
         return trial
 
