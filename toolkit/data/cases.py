@@ -228,7 +228,8 @@ def read_verified(
     require: Requirements,
 ) -> tuple[Cases, Requested]:
     """Read existing forecasts with their observations. Of a large grid, that is a sample."""
-    table = read_table(sampled(source, reading), reading)
+    in_use = baselines.in_use(selection, forecast)
+    table = read_table(sampled(source, reading, in_use), reading, in_use)
     selection = with_dataset_roles(table, selection)
     requested = baselines.requested(table, selection, forecast, threshold)
     selection, notes = at_valid_time(table, selection, requested)

@@ -19,6 +19,7 @@ from toolkit.core.text import Comparison, split_rule
 from toolkit.data.columns import category_codes
 from toolkit.data.files.table import Table
 from toolkit.data.forecast_column import ForecastColumn, Form, level_in, levels_of
+from toolkit.data.identity import InUse
 from toolkit.data.layouts import Layout
 from toolkit.data.options import Options, Texts, option, several
 from toolkit.data.outcomes import Outcomes
@@ -83,6 +84,20 @@ class BaselineOptions(Options):
         "COLUMN",
         repeats=True,
     )
+
+    def in_use(self, selection: Selection, forecast: str | None = None) -> InUse:
+        """List the columns that options name. Without a `forecast`, the rest may predict."""
+        roles = (selection.weights, selection.groups, selection.time, selection.station)
+        strata = several(getattr(self, "by", None))
+        return InUse(
+            observed=selection.target,
+            forecasts=(*several(forecast), *several(self.baseline)),
+            others=(*selection.predictors, *selection.ensemble, *strata, *filter(None, roles)),
+            takes_rest=forecast is None and not selection.predictors,
+            dropped=selection.drop,
+            time=selection.time,
+            station=selection.station,
+        )
 
     def requested(
         self,

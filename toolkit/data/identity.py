@@ -21,7 +21,16 @@ BEGIN, END = "period start", "period end"
 """Of the valid period, where it has a length. `VALID` is then only a stamp, anywhere in it."""
 TIMES = (START, LEAD, VALID)
 NAMES = {
-    MEMBER: ["realization", "member", "members", "ensemble_member", "ensemble", "ens", "number"],
+    MEMBER: [
+        "realization",
+        "member",
+        "members",
+        "ensemble_member",
+        "ensemble",
+        "ens",
+        "number",
+        "member_id",
+    ],
     START: ["forecast_reference_time", "init", "init_time", "start", "start_time", "reftime"],
     LEAD: ["forecast_period", "lead", "lead_time", "leadtime", "step", "prediction_timedelta"],
     VALID: ["time", "valid_time", "date", "times", "xtime"],
@@ -102,8 +111,7 @@ def complete(keys: pd.DataFrame, unit: str | None = None, width: float = 0) -> p
     width : float
         The length of the period around each lead, in `unit`.
     """
-    keys, unit = keys.copy(), (unit or "").lower()
-    months = _MONTHS_IN.get(unit.removesuffix("s"))
+    keys, unit, months = keys.copy(), (unit or "").lower(), months_in(unit)
     if unit and not months and LEAD in keys and keys[LEAD].dtype.kind in "iuf":
         keys[LEAD] = keys[LEAD].astype(float) * pd.Timedelta(f"1{unit}").as_unit("ns")
     if LEAD in keys and keys[LEAD].dtype.kind == "m":
@@ -121,6 +129,11 @@ def complete(keys: pd.DataFrame, unit: str | None = None, width: float = 0) -> p
         half = width / 2 * pd.Timedelta(f"1{unit}").as_unit("us")
         keys[BEGIN], keys[END] = keys[VALID] - half, keys[VALID] + half
     return keys
+
+
+def months_in(unit: str | None) -> int | None:
+    """Give the months in a unit of the calendar, which has no fixed length."""
+    return _MONTHS_IN.get((unit or "").lower().removesuffix("s"))
 
 
 def _in_months(starts: pd.Series, leads: pd.Series, months: int, width: float) -> dict[str, Array]:

@@ -15,10 +15,11 @@ from toolkit.data.columns import Cells, Codes, read_column, words_in_force
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, read_new_rows
 from toolkit.data.files.table import Table
-from toolkit.data.grids.grid import CELL, are_same
+from toolkit.data.grids.grid import CELL
 from toolkit.data.lags import History
 from toolkit.data.schema import Column, Schema, note_codes
 from toolkit.data.times import lead_labels
+from toolkit.data.units import are_same
 
 _SAME_SPACING = 0.2  # parts of one projected grid differ a little in degrees
 

@@ -20,9 +20,9 @@ from toolkit.data.forecasts import (
     Requested,
     ensemble_mean,
 )
-from toolkit.data.grids.grid import are_same
 from toolkit.data.outcomes import Label, Outcomes
 from toolkit.data.selection import Selection
+from toolkit.data.units import are_same
 
 _UNITS_OF_PROBABILITIES = ("1", "%", "percent", "fraction")
 

@@ -363,7 +363,8 @@ def _usual_folds(cases: Cases) -> int:
 
 def _read_cases(table: Source, options: TrainingOptions) -> tuple[Cases, Requested]:
     """Read what a model learns from, and find the columns of the baselines."""
-    cells, selection = read_table(table, options.part(ReadOptions)), options.part(Selection)
+    selection = options.part(Selection)
+    cells = read_table(table, options.part(ReadOptions), options.in_use(selection))
     requested = options.requested(cells, selection)
     specs = [] if options.fitness is None else listed_scores(options.fitness)
     fitness = specs[0] if specs else None

@@ -1,8 +1,9 @@
 """`predict` on a grid: a few fields at a time, into a data set or a NetCDF file."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,7 @@ from toolkit.data.identity import InUse
 from toolkit.data.new_rows import Forecasts
 from toolkit.forecasting.cautions import NO_PREDICTOR
 from toolkit.forecasting.forecaster import Forecaster
+from toolkit.targets.classes import Categories
 
 if TYPE_CHECKING:
     from xarray import Dataset
@@ -35,18 +37,41 @@ ForecastPart = Callable[[Grid], Forecasts]
 """The ordinary way from rows to their forecasts."""
 
 
-def grid_for(forecaster: Forecaster, source: Source, options: ReadOptions) -> Grid | None:
+def grid_for(
+    forecaster: Forecaster, source: Source, options: ReadOptions, with_target: bool = False
+) -> Grid | None:
     """Open the variables that a model reads, if the source is a grid."""
-    needed = [
-        name for column in forecaster.columns_read for name in forecaster.schema[column].made_from
-    ]
-    return open_grid(source, options, InUse(others=needed))
+    in_use = with_model(InUse(), forecaster)
+    is_read = in_use.observed and (with_target or forecaster.schema.delay)
+    optional = [str(in_use.observed)] if is_read else []
+    return open_grid(source, options, replace(in_use, observed=None, optional=optional))
+
+
+def with_model(named: InUse, forecaster: Forecaster) -> InUse:
+    """Add a model's columns to those that options name, each in its units of training."""
+    schema = forecaster.schema
+    columns = [schema[name] for name in forecaster.columns_read]
+    columns += [column for column in schema if {"weights", "groups"} & {*column.roles}]
+    station = schema.with_role("station")
+    return replace(
+        named,
+        observed=named.observed or forecaster.provenance.get("target"),
+        others=[*named.others, *(name for column in columns for name in column.made_from)],
+        takes_rest=False,
+        units={column.name: column.stated_unit for column in schema if column.stated_unit},
+        station=named.station or (station.name if station else None),
+    )
+
+
+def parts_for(forecaster: Forecaster, grid: Grid) -> Iterable[Grid]:
+    """Recent errors come from earlier fields, so a model that reads them gets all at once."""
+    return [replace(grid, notes=())] if forecaster.schema.follows_rows else grid.parts()
 
 
 def as_dataset(forecaster: Forecaster, grid: Grid, forecast: ForecastPart) -> "Dataset":
     from toolkit.data.grids.writer import DatasetWriter
 
-    writer = DatasetWriter(grid)
+    writer = DatasetWriter(grid, _title(forecaster))
     notes = _write(forecaster, grid, forecast, writer)
     return writer.dataset.assign_attrs(notes=notes)
 
@@ -60,10 +85,17 @@ def write_netcdf(
     from toolkit.data.grids.writer import NetcdfWriter
 
     try:
-        with atomic_write(path) as file, closing(NetcdfWriter(grid, Path(file.name))) as writer:
+        with (
+            atomic_write(path) as file,
+            closing(NetcdfWriter(grid, _title(forecaster), Path(file.name))) as writer,
+        ):
             return _write(forecaster, grid, forecast, writer)
     except RuntimeError as error:  # as netCDF4 reports a full disk
         raise ResourceError(f"Cannot write {path}: {error}.") from error
+
+
+def _title(forecaster: Forecaster) -> str:
+    return f"Forecasts of {forecaster.provenance.get('target', 'the target')}"
 
 
 def _write(
@@ -71,7 +103,7 @@ def _write(
 ) -> list[str]:
     """A note that many fields repeat with other numbers is given for the first."""
     notes: dict[str, str] = {}
-    for part in grid.parts():
+    for part in parts_for(forecaster, grid):
         forecasts = forecast(part)
         writer.write(part, _outputs(forecaster, forecasts.columns))
         first = "" if len(part) == len(grid) else f"From {grid.label(part.fields.index[0])}: "
@@ -114,10 +146,13 @@ def _classes(forecaster: Forecaster, labels: Array) -> tuple[Array, dict[str, ob
     """Classes as CF flags. Those that are numbers already keep them."""
     order = np.asarray(forecaster.labels)
     codes = order if order.dtype.kind in "biuf" else np.arange(len(order))
-    meanings = ["no_event", "event"] if len(order) == 2 else forecaster.target.class_names
+    target = forecaster.target
+    meanings = target.definition.names if isinstance(target, Categories) else ["no_event", "event"]
     attrs: dict[str, object] = {
         "long_name": f"forecast of {forecaster.provenance.get('event') or 'the class'}",
         "flag_values": codes.astype(np.float32),
-        "flag_meanings": " ".join(re.sub(r"[^\w.+@-]+", "_", meaning) for meaning in meanings),
+        "flag_meanings": " ".join(
+            re.sub(r"[^\w.+@-]+", "_", meaning).strip("_") for meaning in meanings
+        ),
     }
     return np.append(codes, np.nan)[pd.Index(order.tolist(), object).get_indexer(labels)], attrs

@@ -18,11 +18,13 @@ from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, open_grid
 from toolkit.data.forecasts import NO_FORECASTS, PREDICTION, Forecast, Requested
 from toolkit.data.grids.grid import Grid
+from toolkit.data.identity import EVERYTHING, InUse
 from toolkit.data.new_rows import NewRows
 from toolkit.data.predictors import Predictors, open_table
 from toolkit.data.selection import Selection
 from toolkit.data.training_data import is_cyclic
 from toolkit.forecasting.forecaster import Forecaster, expected_scores
+from toolkit.forecasting.grid_forecasts import with_model
 from toolkit.forecasting.provenance import PROFILED_ROWS, categories_of, traits
 from toolkit.verification.assessment import Assessment
 from toolkit.verification.bootstrap import Bootstrap, Total
@@ -42,10 +44,15 @@ class LaterTable:
 
     @classmethod
     def read(
-        cls, forecaster: Forecaster, source: Source, given: Selection, reading: ReadOptions
+        cls,
+        forecaster: Forecaster,
+        source: Source,
+        given: Selection,
+        reading: ReadOptions,
+        named: InUse = EVERYTHING,
     ) -> Self:
         """Read a table for a model. Any option that is not given is as in training."""
-        grid = open_grid(source, reading)
+        grid = open_grid(source, reading, with_model(named, forecaster))
         sample = grid.sample() if grid else None
         if sample and sample is not grid:
             rows = _read_sample(forecaster, sample, reading)

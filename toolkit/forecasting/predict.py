@@ -24,13 +24,19 @@ from toolkit.core.fitness.quantiles import checked_levels, quantile_name
 from toolkit.core.runs.archive import atomic_write, is_stream
 from toolkit.core.text import counted
 from toolkit.data.files.contents import ReadOptions
-from toolkit.data.files.sources import Source, in_pieces, open_grid
+from toolkit.data.files.sources import Source, in_pieces
 from toolkit.data.forecasts import PREDICTION
 from toolkit.data.new_rows import Forecasts, spread_over
 from toolkit.data.predictors import Predictors, open_table
 from toolkit.forecasting.cautions import empty_rows, find_cautions, in_other_units
 from toolkit.forecasting.forecaster import Forecaster
-from toolkit.forecasting.grid_forecasts import NETCDF_SUFFIXES, as_dataset, grid_for, write_netcdf
+from toolkit.forecasting.grid_forecasts import (
+    NETCDF_SUFFIXES,
+    as_dataset,
+    grid_for,
+    parts_for,
+    write_netcdf,
+)
 from toolkit.forecasting.inspection.effects import leading_drivers
 from toolkit.forecasting.model_file import FORMAT_SUFFIXES, ModelSource, as_forecaster
 from toolkit.forecasting.options import PredictOptions, takes
@@ -109,9 +115,9 @@ def write_forecasts(
 def _pieces_of(
     forecaster: Forecaster, source: str | list[str], reading: ReadOptions, say: Callable[..., None]
 ) -> Iterable[Source]:
-    if grid := open_grid(source, reading):
+    if grid := grid_for(forecaster, source, reading, with_target=True):
         say(*grid.notes)
-        return grid.parts()
+        return parts_for(forecaster, grid)
     schema = forecaster.schema
     if schema.follows_rows or not isinstance(source, str):
         return [source]

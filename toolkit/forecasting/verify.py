@@ -75,7 +75,9 @@ def verify(table: Source, options: VerifyOptions) -> Verification:
         model, threshold = as_forecaster(options.model), options.threshold
         if model_forecasts and threshold is not None:
             model, threshold = monitoring.at_threshold(model, threshold), None
-        later = LaterTable.read(model, table, selection, reading)
+        later = LaterTable.read(
+            model, table, selection, reading, options.in_use(selection, options.forecast)
+        )
         requested = later.rows.requested(options, later.selection, options.forecast, threshold)
         cases = later.cases(requested, options.fitness, several(options.require))
     elif model_forecasts or (options.observed is None and not is_dataset(table)):

@@ -198,17 +198,17 @@ def open_grid(source: object, options: ReadOptions, in_use: InUse = EVERYTHING) 
         if len(sources) > 1 and all(isinstance(part, str | PathLike) for part in sources):
             raise ToolkitError(f"Only NetCDF files can be read together, and {sources[0]} is none.")
         return None
-    if strays := [part for part in sources if not is_gridded(part)]:
-        raise ToolkitError(f"{strays[0]!s:.200} is no NetCDF file, or does not exist.")
+    of_tables = replace(options, units=(), categorical=())
+    parts = [part if is_gridded(part) else read_table(part, of_tables) for part in sources]
     try:
-        import netCDF4  # noqa: F401
+        import cf_units  # noqa: F401
 
         from toolkit.data.grids.reader import read_grid
     except ImportError as error:
         raise ToolkitError(
-            "Grids need xarray and netCDF4. In the toolkit's folder, run: pip install '.[grids]'"
+            f"Grids need {error.name}. In the toolkit's folder, run: pip install '.[grids]'"
         ) from error
-    return read_grid(sources, options.stated_units(), in_use)
+    return read_grid(parts, options.stated_units(), in_use)
 
 
 def sampled(source: Given, options: ReadOptions, in_use: InUse = EVERYTHING) -> Given | Grid:
@@ -229,7 +229,7 @@ def grid_contents(grid: Grid) -> Contents:
         is_plain = not isinstance(values, pd.Categorical) and values.dtype.kind in "iuf"
         return values if is_plain else pa.array(values)
 
-    roles: dict[str, str] = {**grid.space.names, **grid.names}  # type: ignore[dict-item]
+    roles: dict[str, str] = {**grid.space.names, **grid.names}
     aliases = {alias: roles[role] for role in NAMES if role in roles for alias in NAMES[role]}
     start = int(grid.fields.index[0]) * len(grid.cells) + 1
     rows = range(start, start + len(grid))

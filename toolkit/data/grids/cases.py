@@ -20,12 +20,14 @@ from toolkit.data.datasets import Dataset
 from toolkit.data.files.table import Table
 from toolkit.data.forecast_column import ForecastColumn
 from toolkit.data.forecasts import Forecast
-from toolkit.data.grids.grid import CELL, FIELD, Grid, are_same
+from toolkit.data.grids.grid import CELL, FIELD, Grid
 from toolkit.data.grids.windows import NeighbourhoodScore, checked_window
+from toolkit.data.identity import PLACE, VALID
 from toolkit.data.predictors import window_columns
 from toolkit.data.schema import Column, Schema
 from toolkit.data.selection import Selection, find_all, find_matching
 from toolkit.data.target import TargetReading
+from toolkit.data.units import are_same
 
 _FEWEST_TIMES_TO_PREDICT = 100  # with fewer, a model would learn each date's weather by heart
 
@@ -94,7 +96,12 @@ def split_windowed(
     if selection.lead or selection.lags:
         raise ToolkitError("--lead and --lags are for tables. On a grid, leads are a dimension.")
     if selection.delay:
-        raise ToolkitError("--delay is for a table of stations, and not for a grid.")
+        if len(grid.space.dims) == 2:
+            raise ToolkitError("--delay is for stations, and not for a grid.")
+        station = selection.station or grid.space.names.get(PLACE)
+        selection = replace(
+            selection, station=station, time=selection.time or grid.names.get(VALID)
+        )
     if leading and require:
         raise ToolkitError(f"--require cannot be joined with {leading.name}. Leave one out.")
     if leading and not leading.window:
@@ -195,8 +202,9 @@ def for_predictors(table: Table, selection: Selection) -> Selection:
 def _telling_coordinates(grid: Grid) -> list[str]:
     """Those that say something of a new field: its place and lead, and perhaps its date."""
     axes = grid.space.names
-    across = [axes[role] for role in ("latitude", "longitude") if role in axes] or axes.values()
-    others = [name for name in grid.space.coordinates if name not in axes.values()]
+    placed = [name for role, name in axes.items() if role != PLACE]
+    across = [axes[role] for role in ("latitude", "longitude") if role in axes] or placed
+    others = [name for name in grid.space.coordinates if name not in placed]
     keys = ["lead"] if "lead" in grid.fields and grid.fields["lead"].nunique() > 1 else []
     dates = grid.fields.filter(["valid", "start"]).select_dtypes("datetime")
     keys += [key for key in dates.columns[:1] if dates[key].nunique() >= _FEWEST_TIMES_TO_PREDICT]

@@ -1,6 +1,5 @@
 """`Grid`: matched variables as columns, with a row for each cell of each field."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +16,7 @@ from toolkit.data.grids.windows import Places
 if TYPE_CHECKING:
     from xarray.backends import NetCDF4DataStore
 
-    from toolkit.data.grids.conventions import Geometry
+    from toolkit.data.grids.geometry import Geometry
     from toolkit.data.grids.variables import Variable
 
 
@@ -27,9 +26,11 @@ MAX_VALUES = 10_000_000_000
 MAX_VALUES_AT_ONCE = 200_000_000
 MAX_ROWS_AT_ONCE = 30_000_000
 MOST_NAMED_CELLS = 50_000
-OTHER_FORMATS = (".grib", ".grib2", ".grb", ".grb2", ".zarr")  # if xarray has their engines
+OTHER_FORMATS = dict.fromkeys([".grib", ".grib2", ".grb", ".grb2"], "cfgrib") | {".zarr": "zarr"}
+"""The package that reads each."""
 CELL, FIELD = "cell", "field"
 _ROWS_A_PART, _ROWS_A_SAMPLE = 250_000, 500_000
+_MOST_CODES = 5
 _MEMBERS_A_ROW = 10  # a row of a larger ensemble counts as several
 
 
@@ -43,6 +44,7 @@ class Grid:
     variables: Mapping[str, "Variable"]
     leader: "Variable"
     """The variable whose dimensions the fields follow."""
+    space: "Geometry"
     families: Mapping[str, list[str]]
     """The columns of each variable that was split by member, quantile or level."""
     ensembles: Sequence[str]
@@ -52,10 +54,6 @@ class Grid:
     """To close after each pass. xarray opens them again when it must."""
     sampled: Array | None = None
     """The cells that have rows, if not all do."""
-
-    @property
-    def space(self) -> "Geometry":
-        return self.leader.pieces[0].space
 
     @cached_property
     def cells(self) -> Array:
@@ -72,7 +70,7 @@ class Grid:
     @cached_property
     def names(self) -> dict[str, str]:
         """What the user's files call each key of `fields`."""
-        in_file = {str(role): str(time.name) for role, time in self.leader.pieces[0].times.items()}
+        in_file = {key: str(axis.name) for key, axis in self.leader.pieces[0].coordinates.items()}
         return {
             key: in_file.get(key, "valid_time" if key == "valid" else key) for key in self.fields
         }
@@ -81,8 +79,10 @@ class Grid:
     def time(self) -> str | None:
         """The column that orders the fields. Runs stay whole, unless they share valid times."""
         keys = [key for key in ("start", "valid") if key in self.fields]
-        if len(keys) == 2 and self.fields.groupby("valid")["start"].nunique().max() > 1:
-            return self.names["valid"]
+        if len(keys) == 2:
+            pairs = self.fields[keys].drop_duplicates()
+            if pairs["start"].is_unique or not pairs["valid"].is_unique:
+                return self.names["valid"]
         return self.names[keys[0]] if keys else None
 
     @property
@@ -122,10 +122,7 @@ class Grid:
         )
         if name in self.variables:
             taken = slice(None) if self.sampled is None else self.sampled
-            numbers = (part.fields.index.to_numpy() for part in self.parts())
-            return np.concatenate(
-                [self.variables[name].read(fields)[:, taken] for fields in numbers], None
-            )
+            return np.concatenate([part._read(name)[:, taken] for part in self.parts()], None)
         if name in self.means:
             return np.asarray(pd.DataFrame(map(self.column, self.means[name])).mean())
         return self.coordinates[name]()
@@ -142,7 +139,7 @@ class Grid:
     def varies_in_time(self, name: str) -> bool:
         """Tell whether a column is weather, unlike a coordinate or a constant such as height."""
         piece = self.variables[name].pieces[0] if name in self.variables else None
-        return name in self.means or bool(piece and (piece.dims or piece.times))
+        return name in self.means or bool(piece and piece.coordinates)
 
     def parts(self) -> Iterator[Self]:
         """Yield the whole fields in order: one at a time, or several if they are small."""
@@ -161,17 +158,36 @@ class Grid:
         if count >= len(self.cells):
             return self
         edges = np.linspace(0, len(self.cells), count + 1).astype(int)
+        sampled = np.random.default_rng(0).integers(edges[:-1], edges[1:])
+        sampled = np.union1d(sampled, self._cells_of_codes(sampled)).astype(int)
         note = (
             f"{self.name} has {len(self):,} rows, one for each cell of each field. What follows "
-            f"was read from a sample: every field of {count:,} cells."
+            f"was read from a sample: every field of {len(sampled):,} cells."
         )
-        sampled = np.random.default_rng(0).integers(edges[:-1], edges[1:])
         return replace(self, sampled=sampled, notes=[*self.notes, note])
+
+    def _cells_of_codes(self, sampled: Array) -> list[int]:
+        """Find cells with a repeated whole number beyond a sample's, which may mean missing."""
+        counts = Counter[tuple[str, float, int]]()
+        for name, part in ((name, part) for part in self.parts() for name in self.variables):
+            values = part._read(name)
+            seen = np.unique(values[:, sampled][np.isfinite(values[:, sampled])])
+            low, high = (seen[1], seen[-2]) if len(seen) > 2 else (0, 0)  # the ends may be codes
+            rows, cells = np.nonzero((values < low) | (values > high))
+            beyond = values[rows, cells]
+            is_new = (beyond % 1 == 0) & ~np.isin(beyond, seen)
+            codes, firsts, repeats = np.unique(beyond[is_new], True, return_counts=True)
+            for code, cell, count in zip(codes, cells[is_new][firsts], repeats, strict=True):
+                counts[name, code, cell] += count
+        return [cell for (*_, cell), count in counts.most_common(_MOST_CODES) if count > 1]
 
     def label(self, field: int) -> str:
         """Say when a field is."""
         keys = self.fields.loc[[field]].rename(columns=self.names).astype(str).iloc[0]
         return ", ".join(f"{name} {value}" for name, value in keys.items())
+
+    def _read(self, name: str) -> Array:
+        return self.variables[name].read(self.fields.index.to_numpy(), self.space.size)
 
     def _rows_allowed(self, rows: int) -> int:
         return rows * _MEMBERS_A_ROW // max(_MEMBERS_A_ROW, 0, *map(len, self.families.values()))
@@ -192,36 +208,3 @@ class Grid:
 def refuse_beyond(name: str, size: int, limit: int, what: str) -> None:
     if size > limit:
         raise ToolkitError(f"{name} has {size:,} {what}, and the limit is {limit:,}. Use a part.")
-
-
-_SPELLINGS = {
-    "k": "kelvin|degk|degrees?_?k|°k",
-    "degc": "c|celsius|deg(rees?)?_?c(elsius)?|°c",
-    "mm": "millimet(er|re)s?",
-    "m": "met(er|re)s?",
-    "in": "inch(es)?",
-    "s": "sec(onds?)?",
-    "h": "hr|hours?",
-    "d": "days?",
-    "hpa": "mb|mbar|millibars?",
-    "%": "percent",
-}
-_FACTOR = re.compile(r"(/?)\s*([^\s\d/*^.+-]+|[\d.]+(?:e-?\d+)?)(?:\*\*|\^)?(-?\d+)?")
-
-
-def are_same(first: str | None, second: str | None) -> bool:
-    """Compare two units. One that is not stated agrees with any."""
-    return not (first and second) or _powers(first) == _powers(second)
-
-
-def _powers(unit: str) -> dict[str, int]:
-    powers: Counter[str] = Counter()
-    text = re.sub(r"(deg(?:rees?)?) ", r"\1_", unit.lower())
-    for divides, word, power in _FACTOR.findall(text):
-        usual = next(
-            (key for key, others in _SPELLINGS.items() if re.fullmatch(others, word)), word
-        )
-        powers[usual] += int(power or 1) * (-1 if divides else 1)
-    if (powers["kg"], powers["m"]) == (1, -2):  # a kilogram of water on a square metre
-        powers.update(kg=-1, m=2, mm=1)
-    return {word: power for word, power in powers.items() if power}

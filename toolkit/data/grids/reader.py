@@ -1,267 +1,316 @@
 """From files and data sets to one `Grid` of named columns. Nothing but coordinates is read."""
 
+import difflib
 import math
-import re
-from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import product
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import xarray as xr
 from xarray.backends import NetCDF4DataStore
 
+from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
-from toolkit.data.grids import conventions
-from toolkit.data.grids.conventions import Geometry, role_of, space_dims, units_of
-from toolkit.data.grids.grid import (
-    MAX_CELLS,
-    MAX_FIELDS,
-    MAX_VALUES,
-    OTHER_FORMATS,
-    Grid,
-    are_same,
-    refuse_beyond,
+from toolkit.core.text import listed
+from toolkit.data.files.table import Table
+from toolkit.data.grids.conventions import QUANTILE, File, decode, open_file, units_of
+from toolkit.data.grids.geometry import Geometry, shared_space, space_dims
+from toolkit.data.grids.grid import MAX_CELLS, MAX_FIELDS, MAX_VALUES, Grid, refuse_beyond
+from toolkit.data.grids.series import Series, references, split_sources, terms_of
+from toolkit.data.grids.variables import FileArray, Variable
+from toolkit.data.identity import (
+    BEGIN,
+    END,
+    LEAD,
+    MEMBER,
+    PLACE,
+    START,
+    TIMES,
+    VALID,
+    Identity,
+    InUse,
+    join,
+    refuse_repeats,
+    spread,
 )
-from toolkit.data.grids.variables import TIMES, FileArray, Variable, keys_of, match
-from toolkit.data.identity import InUse
+from toolkit.data.stations import table_as_dataset
+from toolkit.data.units import conversion
 
-_ALWAYS_SPLIT = {"quantile", "percentile"}
+_SHARES = {"1", "%", "percent", "fraction"}  # which may be probabilities, and so stay as they are
 
 
-@dataclass(frozen=True)
-class _Layer:
-    """A piece at one place along the dimensions that become columns."""
+@dataclass(frozen=True, eq=False)
+class _Source:
+    """One variable of one source, before it is split into columns."""
 
     name: str
-    labels: tuple[str, ...]
-    is_member: bool
-    piece: FileArray
-
-
-@dataclass
-class _Columns:
-    pieces: dict[str, list[FileArray]] = field(default_factory=dict)
-    families: dict[str, list[str]] = field(default_factory=dict)
-    """The columns of each variable that was split."""
-    ensembles: list[str] = field(default_factory=list)
-    """The families that are members."""
-    notes: list[str] = field(default_factory=list)
-
-
-def _name_columns(pieces: Sequence[FileArray], wanted: Collection[str]) -> _Columns:
-    """Name the columns of whole variables. `wanted` has those that a model was fitted to."""
-    gridded = [set(piece.dims) for piece in pieces if 0 < len(piece.dims) < piece.array.ndim]
-    by_name, columns = defaultdict[Hashable, list[_Layer]](list), _Columns()
-    for piece in pieces:
-        by_name[piece.array.name] += _layers(piece, gridded, wanted)
-    for layers in by_name.values():
-        for variable in _distinct(layers, columns.notes):
-            _add(variable, columns)
-    return columns
-
-
-def _layers(
-    piece: FileArray, gridded: Sequence[set[Hashable]], wanted: Collection[str]
-) -> Iterator[_Layer]:
-    """Members become columns, and so do the levels of a dimension that some variables lack."""
-    array, name = piece.array, str(piece.array.name)
-    members = [key for key in [*piece.dims, *array.coords] if role_of(array[key]) == "member"][:1]
-
-    def is_split(dim: Hashable) -> bool:
-        ending = "" if members else "_"
-        prefixes = [f"{name}_{label}_" for label in _labels(array[dim])] if wanted else []
-        was_split = any(f"{column}{ending}".startswith(tuple(prefixes)) for column in wanted)
-        return was_split or dim in _ALWAYS_SPLIT or any(dim not in dims for dims in gridded)
-
-    keys = [*filter(is_split, (dim for dim in piece.other_dims if dim not in members)), *members]
-    for places in product(*(enumerate(_labels(array[key])) for key in keys)):
-        pairs = zip(keys, places, strict=True)
-        layer = array[{array[key].dims[0]: at for key, (at, _) in pairs if array[key].ndim}]
-        labels = tuple(label for _, label in places)
-        yield _Layer(name, labels, bool(members), replace(piece, array=layer))
-
-
-def _labels(coordinate: xr.DataArray) -> list[str]:
-    values = coordinate.values.ravel()
-    return [f"{value:g}" if values.dtype.kind == "f" else str(value) for value in values]
-
-
-def _distinct(layers: list[_Layer], notes: list[str]) -> Iterator[list[_Layer]]:
-    """Tell apart the variables of one name, such as a forecast's rain and the observed.
-
-    Each but the first takes its file's name too. A repeat of a constant field is dropped.
-    """
-    kinds = defaultdict(list)
-    for layer in layers:
-        kinds[*layer.piece.times, *layer.piece.other_dims, layer.is_member].append(layer)
-    first, *others = (group for alike in kinds.values() for group in _without_overlap(alike))
-    yield first
-    for group in others:
-        old, piece = group[0].name, group[0].piece
-        if (
-            piece.dims
-            or piece.times
-            or not piece.array.variable.equals(first[0].piece.array.variable)
-        ):
-            new = f"{Path(piece.file).stem.replace('data set ', 'set')}.{old}"
-            notes.append(f"{old!r} in {piece.file} is called {new!r}.")
-            yield [replace(layer, name=new) for layer in group]
-
-
-def _without_overlap(alike: list[_Layer]) -> list[list[_Layer]]:
-    by_file = defaultdict(list)
-    for layer in alike:
-        by_file[layer.piece.file].append(layer)
-    keys = keys_of([layer.piece for layer in alike if layer.labels == alike[0].labels])
-    if len(by_file) == 1 or not (len(keys) > 1 if keys.empty else keys.duplicated().any()):
-        return [alike]
-    if len(by_file) > 2 and not keys.empty:
-        raise ToolkitError(
-            f"Several files have {alike[0].name!r} at the same times. Leave out those that overlap "
-            "or, if they hold different things, rename the variable in some."
-        )
-    return list(by_file.values())
-
-
-def _add(layers: list[_Layer], columns: _Columns) -> None:
-    first, by_labels = layers[0], defaultdict(list)
-    for layer in layers:
-        by_labels[layer.labels].append(layer.piece)
-        ours, theirs = units_of(first.piece.array), units_of(layer.piece.array)
-        if not are_same(ours, theirs):
-            raise ToolkitError(
-                f"{first.name!r} is in {ours!r} in {first.piece.file}, and in {theirs!r} in "
-                f"{layer.piece.file}. Convert one of them."
-            )
-    if len(by_labels) == 1 and _ALWAYS_SPLIT.isdisjoint(first.piece.array.coords):
-        columns.pieces[first.name] = by_labels[first.labels]
-        return
-    for labels, pieces in by_labels.items():
-        column = "_".join([first.name, *labels])
-        family = column.removesuffix(f"_{labels[-1]}") if first.is_member else first.name
-        columns.pieces[column] = pieces
-        columns.families.setdefault(family, []).append(column)
-        if first.is_member and len(columns.families[family]) == 2:
-            columns.ensembles.append(family)
+    pieces: Series
+    part: str
+    """The part that it plays: "observed", "forecast", "optional" or "other"."""
 
 
 def read_grid(sources: Sequence[object], units: Mapping[str, str], in_use: InUse) -> Grid:
-    """Match the variables of some sources. With `wanted` columns, other variables are ignored."""
+    """Join the variables that are in use, of files, data sets and tables of stations."""
     stores: list[NetCDF4DataStore] = []
-    wanted = () if in_use.takes_rest or in_use.observed else in_use.others
     try:
-        datasets = dict(
-            _open(source, number, len(sources), stores) for number, source in enumerate(sources, 1)
-        )
-        return replace(_match_variables(datasets, units, wanted), files=stores)
+        files = []
+        for number, source in enumerate(sources, 1):
+            name = "the data set" if len(sources) == 1 else f"data set {number}"
+            if isinstance(source, xr.DataArray):
+                source = source.to_dataset(name=source.name or f"variable_{number}")
+            if isinstance(source, Table):
+                files.append(File(source.name, table_as_dataset(source, in_use)))
+            elif isinstance(source, xr.Dataset):
+                files.append(File(name, source))
+            else:
+                files += open_file(str(source), Path(str(source)).absolute(), stores)
+        return replace(_join([decode(file, units) for file in files], units, in_use), files=stores)
     finally:
         for store in stores:
             store.close()
 
 
-def _match_variables(
-    opened: Mapping[str, xr.Dataset], units: Mapping[str, str], wanted: Collection[str]
-) -> Grid:
-    files = {name: _decode(name, dataset, units) for name, dataset in opened.items()}
-    first, *others = files
-    name = " and ".join(files) if len(others) < 2 else f"{first} and {len(others)} more"
-    if stray := set(units).difference(*(dataset.variables for dataset in files.values())):
+def _join(files: list[File], units: Mapping[str, str], in_use: InUse) -> Grid:
+    first, *others = names = list(dict.fromkeys(file.name for file in files))
+    name = " and ".join(names) if len(others) < 2 else f"{first} and {len(others)} more"
+    if stray := set(units).difference(*(file.dataset.variables for file in files)):
         raise ToolkitError(f"--units names {min(stray)!r}, which is not in {name}.")
-    pieces = [piece for file, dataset in files.items() for piece in _pieces(file, dataset)]
-    pieces = [piece for piece in pieces if _is_wanted(str(piece.array.name), wanted)] or pieces
-    if not pieces:
-        raise ToolkitError(f"{name} has no variable of numbers.")
-    _refuse_other_grids(pieces)
-    _refuse_unclear_time(pieces)
-    columns = _name_columns(pieces, wanted)
-    fields, positions, notes = match(columns.pieces)
-    rows = len(fields) * pieces[0].space.size
-    refuse_beyond(name, rows * len(columns.pieces), MAX_VALUES, "values")
-    variables = {
-        column: Variable(parts, positions[column].to_numpy())
-        for column, parts in columns.pieces.items()
-    }
+    notes: list[str] = []
+    sources = _sources_in_use(name, files, in_use, notes)
+    _refuse_unclear_time(sources)
+    terms = terms_of([in_use.observed or "", *in_use.forecasts, *in_use.others])
+    layers = [_layers(source, sources, terms) for source in sources]
+    joined = join([identity for identity, _ in layers], "field")
+    leader, keys = sources[joined.leader], joined.keys
+    needed = [
+        [piece.space for piece in s.pieces] for s in (leader, *sources) if s.part != "optional"
+    ]
+    optional = [piece.space for s in sources if s.part == "optional" for piece in s.pieces]
+    if in_use.observed is None and len(leader.pieces[0].space.dims) == 2:
+        needed += _stations_to_forecast(files)
+    space, cells = shared_space(needed, optional, notes)
+    count = sum(len(columns) for _, columns in layers)
+    refuse_beyond(name, len(keys) * space.size * count, MAX_VALUES, "values")
+
+    rising = sorted(keys.columns, key=lambda key: key not in TIMES)
+    order = (keys.sort_values(rising) if rising else keys).index
+    variables, families, ensembles = {}, defaultdict[str, list[str]](list), []
+    for source, (_, columns), positions in zip(sources, layers, joined.positions, strict=True):
+        fields = pd.DataFrame({"field": range(len(order)), "case": positions[order]})
+        unit, conversions = _conversions(source, sources, columns, in_use, notes)
+        for column, (family, is_member, held) in columns.items():
+            where = fields.merge(held, on="case")[["field", "piece", "position"]].to_numpy().T
+            variables[column] = Variable(source.pieces, where, cells, unit, conversions)
+            if column != family and column != in_use.observed:
+                families[family].append(column)
+                if is_member and len(families[family]) == 2:
+                    ensembles.append(family)
+    start = leader.pieces[0].coordinates.get(START)
+    if LEAD in keys and any(VALID in side.keys and LEAD not in side.keys for side, _ in layers):
+        given = "" if start is None else f", which is {start.name!r} plus the lead"
+        notes.append(f"Forecasts meet the other variables at their valid time{given}.")
     return Grid(
         name=name,
-        fields=fields,
+        fields=keys.loc[order].drop(columns=[BEGIN, END], errors="ignore").reset_index(drop=True),
         variables=variables,
-        leader=variables[positions.columns[0]],
-        families=columns.families,
-        ensembles=columns.ensembles,
-        notes=[*columns.notes, *notes],
+        leader=variables[next(iter(layers[joined.leader][1]))],
+        space=space,
+        families=dict(families),
+        ensembles=ensembles,
+        notes=list(dict.fromkeys([*notes, *joined.notes])),
     )
 
 
-def _open(
-    source: object, number: int, count: int, stores: list[NetCDF4DataStore]
-) -> tuple[str, xr.Dataset]:
-    if isinstance(source, xr.DataArray):
-        source = source.to_dataset(name=source.name or f"variable_{number}")
-    if isinstance(source, xr.Dataset):
-        return "the data set" if count == 1 else f"data set {number}", source
-    path = Path(str(source)).absolute()
-    lazily = partial(xr.open_dataset, decode_cf=False, cache=False, create_default_indexes=False)
-    try:
-        if path.suffix in OTHER_FORMATS:
-            return str(source), lazily(path)
-        stores.append(NetCDF4DataStore.open(path))
-        dataset = lazily(stores[-1])
-    except (OSError, ValueError) as error:
-        cause = str(getattr(error, "strerror", None) or error).splitlines()[0].rstrip(".")
-        raise ToolkitError(f"{source} cannot be read as a grid: {cause}.") from error
-    if stores[-1].format.startswith("NETCDF3") and path.stat().st_size < dataset.nbytes:
-        raise ToolkitError(f"{source} is incomplete. Copy it again.")  # the rest would read as 0
-    return str(source), dataset
+def _sources_in_use(name: str, files: list[File], in_use: InUse, notes: list[str]) -> list[_Source]:
+    arrays = {
+        file: {
+            str(key): a
+            for key, a in file.dataset.data_vars.items()
+            if a.ndim and a.size and a.dtype.kind in "biuf"
+        }
+        for file in files
+    }
+    variables = list(dict.fromkeys(key for held in arrays.values() for key in held))
+    if not variables:
+        raise ToolkitError(f"{name} has no variable of numbers.")
+    coordinates = {str(key).lower() for file in files for key in file.dataset.coords}
+    terms = {
+        "optional": terms_of(in_use.optional),
+        "other": terms_of(in_use.others),
+        "observed": terms_of([in_use.observed or ""]),
+        "forecast": terms_of(in_use.forecasts),
+    }
+    terms = {
+        part: [t for t in texts if t.lower() not in coordinates] for part, texts in terms.items()
+    }
+    parts = {pair: part for part in terms for pair in references(terms[part], variables)}
+    has_needed = bool(set(parts.values()) - {"optional"})
+    for term in [*terms["observed"], *terms["forecast"], *([] if has_needed else terms["other"])]:
+        if not references([term], variables):
+            near = difflib.get_close_matches(term, variables)
+            advice = f"Did you mean {listed(near)}?" if near else f"It has {listed(variables, 12)}."
+            raise ToolkitError(f"{name} has no column {term!r}. {advice}")
+    takes_rest = in_use.takes_rest or not has_needed
+    named = {variable for _, variable in parts}
+    dropped = {variable for variable in variables if variable in terms_of(in_use.dropped)}
+    by_variable = defaultdict(list)
+    for file, held in arrays.items():
+        rest = [key for key in held if takes_rest and key not in dropped]
+        used = {key: array for key, array in held.items() if key in named or key in rest}
+        for piece in _pieces(file, used, named, notes):
+            by_variable[str(piece.array.name)].append(piece)
+    sources = []
+    for variable, pieces in by_variable.items():
+        asked = [source for source, key in parts if source and key == variable]
+        for source, series in split_sources(pieces, asked).items():
+            column = f"{source}.{variable}" if source else variable
+            if source:
+                notes.append(f"{variable!r} in {series[0].file.name} is called {column!r}.")
+            if part := parts.get((source, variable), "other" if takes_rest else None):
+                sources.append(_Source(column, series, part))
+    if not sources:
+        raise ToolkitError(" ".join([f"{name} has no source {[*parts][-1][0]!r}.", *notes]))
+    return sources
 
 
-def _decode(name: str, dataset: xr.Dataset, units: Mapping[str, str]) -> xr.Dataset:
-    for dim, size in dataset.sizes.items():  # as decoding loads each dimension's coordinate
-        refuse_beyond(name, size, MAX_CELLS, f"values of {dim!r}")
-    try:
-        dataset = conventions.decoded(dataset, units)
-    except (ValueError, OverflowError) as error:
-        cause = str(error).partition(". ")[0]
-        raise ToolkitError(f"{name}: {cause}. --units NAME=UNIT sets other units.") from error
-    cells = math.prod(dataset.sizes[dim] for dim in space_dims(dataset))
-    refuse_beyond(name, cells, MAX_CELLS, "cells in a field")
-    for variable in dataset.data_vars.values():
-        refuse_beyond(name, variable.size // max(cells, 1), MAX_FIELDS, "fields")
-    return dataset
-
-
-def _pieces(file: str, dataset: xr.Dataset) -> list[FileArray]:
-    space, arrays = Geometry.of(dataset), dataset.data_vars.values()
-    return [
-        FileArray(file, a, space) for a in arrays if a.ndim and a.size and a.dtype.kind in "biuf"
+def _pieces(
+    file: File, arrays: Mapping[str, xr.DataArray], named: Collection[str], notes: list[str]
+) -> list[FileArray]:
+    """A variable that lacks some of another's space is the same all along that."""
+    own = {key: space_dims(file, array) for key, array in arrays.items()}
+    widest = sorted(own, key=lambda key: -len(own[key]))
+    hosts = {key: next(k for k in widest if {*own[key]} <= {*own[k]}) for key in own}
+    usual = [hosts[key] for key in own if key in named] or [
+        host for host, _ in Counter(hosts.values()).most_common(1)
     ]
+    if strays := [key for key in own if hosts[key] not in usual]:
+        notes.append(f"Left out {listed(strays)}, on other cells than the rest of {file.name}.")
+    spaces = {}
+    for host in dict.fromkeys(usual):
+        cells = math.prod(arrays[host].sizes.get(dim, 1) for dim in own[host])
+        refuse_beyond(file.name, cells, MAX_CELLS, "cells in a field")
+        spaces[host] = Geometry.of(file, arrays[host], own[host])
+    pieces = [FileArray(file, arrays[key], spaces[hosts[key]]) for key in own if key not in strays]
+    for piece in pieces:
+        refuse_beyond(file.name, math.prod(piece.sizes.values()), MAX_FIELDS, "fields")
+    return pieces
 
 
-def _is_wanted(variable: str, columns: Collection[str]) -> bool:
-    """A column's name may have a file or a mean before the variable's, and a member after it."""
-    return any(re.search(rf"(^|[._]){re.escape(variable)}($|_)", name) for name in columns)
+def _stations_to_forecast(files: list[File]) -> list[list[Geometry]]:
+    """A list of stations beside a grid says where to forecast, even if it has no predictor."""
+    spaces = []
+    for file in files:
+        for name in [name for name in file.dataset.coords if file.roles[name] == "latitude"][:1]:
+            dims = space_dims(file, file.dataset[name])
+            space = Geometry.of(file, file.dataset[name], dims)
+            if len(dims) == 1 and space.degrees:
+                spaces.append(space)
+    return [spaces] if spaces else []
 
 
-def _refuse_other_grids(pieces: list[FileArray]) -> None:
-    for piece in {piece.file: piece for piece in pieces}.values():
-        if difference := pieces[0].space.difference(piece.space):
+def _layers(
+    source: _Source, sources: list[_Source], terms: Collection[str]
+) -> tuple[Identity, dict[str, tuple[str, bool, pd.DataFrame]]]:
+    """Members become columns, and so do the levels of a dimension that some variables lack.
+
+    Each column has its family, whether it is a member, and where the files hold its cases.
+    """
+    first = source.pieces[0]
+    for piece in source.pieces:
+        refuse_repeats(Identity(source.name, piece.file.name, piece.keys), "field")
+    keys = pd.concat([piece.keys for piece in source.pieces], keys=range(len(source.pieces)))
+    held = keys.index.to_frame(index=False, name=["piece", "position"])
+    has_members = MEMBER in keys and keys[MEMBER].nunique() > 1
+    timed = [s.pieces[0] for s in sources if 0 < len(s.pieces[0].sizes) < s.pieces[0].array.ndim]
+    labels, spent = {}, []
+    for dim in (key for key in first.coordinates if key not in (*TIMES, MEMBER, PLACE)):
+        values, ending = keys[dim].to_numpy(), "" if has_members else "_"
+        starts = tuple(f"{source.name}_{label}_" for label in set(_labels(values)))
+        is_asked = any(f"{term}{ending}".startswith(starts) for term in terms)
+        is_quantile = first.file.roles[dim] == QUANTILE
+        if is_quantile and not is_asked and (dim.startswith("percentile") or values.max() > 1):
+            values = values / 100
+        if is_asked or is_quantile or any(dim not in piece.sizes for piece in timed):
+            spent.append(dim)
+            if is_asked or is_quantile or len(starts) > 1:
+                labels[dim] = _labels(values)
+    if has_members:
+        labels[MEMBER] = _labels(keys[MEMBER].to_numpy())
+    cases, held["case"] = spread(keys, [*spent, *keys.columns.intersection([MEMBER])])
+    columns = {}
+    groups = held.groupby(list(labels.values()), sort=False) if labels else [((), held)]
+    for words, rows in groups:
+        family = "_".join([source.name, *words[:-1]]) if has_members else source.name
+        columns["_".join([source.name, *words])] = family, has_members, rows
+    is_observed, is_optional = source.part == "observed", source.part == "optional"
+    return Identity(next(iter(columns)), first.file.name, cases, is_observed, is_optional), columns
+
+
+def _labels(values: Array) -> Array:
+    return np.array([f"{value:g}" if values.dtype.kind == "f" else str(value) for value in values])
+
+
+def _conversions(
+    source: _Source,
+    sources: list[_Source],
+    columns: Collection[str],
+    in_use: InUse,
+    notes: list[str],
+) -> tuple[str | None, list[tuple[float, float]]]:
+    """Bring all files to one unit: that of the model, of the observations, or of the first."""
+    first = source.pieces[0]
+    unit = next(filter(None, (units_of(piece.array) for piece in source.pieces)), None)
+    wanted = [in_use.units.get(name) for name in (*columns, f"mean_{source.name}")]
+    if source.part == "forecast" and unit not in _SHARES:
+        observed = [other for other in sources if other.part == "observed"]
+        wanted += [in_use.units.get(s.name) or units_of(s.pieces[0].array) for s in observed]
+    unit = next((new for new in wanted if unit and new and conversion(unit, new)), unit)
+    attrs = first.array.attrs
+    is_change = "difference" in attrs.get("units_metadata", "") or "anomaly" in attrs.get(
+        "standard_name", ""
+    )
+    conversions = []
+    for piece in source.pieces:
+        stated = units_of(piece.array)
+        if not (scale := conversion(stated, unit) if stated and unit else (1, 0)):
             raise ToolkitError(
-                f"{pieces[0].file} and {piece.file} are on different grids: {difference}. Regrid "
-                "or crop one of them first."
+                f"{source.name!r} is in {unit!r} in {first.file.name}, and in {stated!r} in "
+                f"{piece.file.name}. Convert one of them."
             )
+        if scale != (1, 0):
+            notes.append(f"Converted {source.name!r} from {stated!r} to {unit!r}.")
+        conversions.append((scale[0], 0 if is_change else scale[1]))
+    return unit, conversions
 
 
-def _refuse_unclear_time(pieces: list[FileArray]) -> None:
-    """One dimension cannot be the start of the forecasts and the time of the observations."""
-    roles = defaultdict(set)
-    for piece, role in product(pieces, TIMES):
-        if role in piece.times:
-            roles[piece.file, piece.times[role].name].add(role)
-    for (file, name), meanings in roles.items():
-        if len(meanings) > 1:
-            raise ToolkitError(
-                f"{file}: {name!r} may be when each forecast starts, or when it is valid. Rename "
-                "it to 'valid_time' for the second. For the first, give the forecasts a "
-                "dimension of their own, 'init'."
+def _refuse_unclear_time(sources: list[_Source]) -> None:
+    """Ask which time a coordinate is, where that decides which fields are paired."""
+    pieces = [source.pieces[0] for source in sources]
+    roles = defaultdict[tuple[File, Hashable], set[str]](set)
+    for piece in pieces:
+        for role in piece.coordinates.keys() & {START, VALID}:
+            roles[piece.file, piece.coordinates[role].name].add(role)
+    timed = [piece for piece in pieces if VALID in piece.keys]
+    unclear = [key for key, meanings in roles.items() if len(meanings) > 1]
+    if not all(piece.is_time_unclear for piece in timed):
+        doubtful = [p for p in timed if p.is_time_unclear and START not in p.file.roles.values()]
+        unclear += [(piece.file, piece.coordinates[VALID].name) for piece in doubtful]
+    for file, name in unclear:
+        raise ToolkitError(
+            f"{file.name}: {name!r} may be when each forecast starts, or when it is valid. Rename "
+            "it to 'valid_time' for the second. For the first, give the forecasts a dimension of "
+            "their own, 'init'."
+        )
+    for piece in pieces:
+        keys = piece.keys
+        if timed and VALID not in keys and START in keys and LEAD in keys:
+            lead, start = (piece.coordinates[role].name for role in (LEAD, START))
+            cause = (
+                f"{lead!r} states no length of time. Give --units {lead}=hours, or days or months"
             )
+            if keys[START].dtype.kind != "M":
+                cause = f"{start!r} has no dates. Give --units '{start}=days since DATE'"
+            raise ToolkitError(f"{piece.file.name}: the valid times are unknown, as {cause}.")

@@ -1,6 +1,7 @@
-"""Variables that are still in their files, and the fields that several of them share."""
+"""Variables that are still in their files: the identity of each field, and its values."""
 
-from collections.abc import Hashable, Mapping
+import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,248 +10,185 @@ import pandas as pd
 import xarray as xr
 
 from toolkit.core.arrays import Array
-from toolkit.core.errors import ToolkitError
-from toolkit.core.text import counted, listed
-from toolkit.data.grids import conventions
-from toolkit.data.grids.conventions import Geometry, Role, role_of, units_of
+from toolkit.data.grids.conventions import File, as_times, holds_dates, hours_in, units_of
+from toolkit.data.grids.geometry import Geometry
+from toolkit.data.identity import (
+    ABSENT,
+    BEGIN,
+    END,
+    LEAD,
+    MEMBER,
+    PLACE,
+    START,
+    TIMES,
+    VALID,
+    complete,
+    months_in,
+    place_labels,
+)
+from toolkit.data.units import convert
 
-TIMES: tuple[Role, ...] = ("start", "lead", "valid")
-PERIOD = ["period start", "period end"]
-"""The keys of what a lead in months covers."""
+_VALUES_A_READ = 4_000_000
+_LEADS_FROM_TIME = ("step", "prediction_timedelta")  # as cfgrib and WeatherBench name them
 
 
 @dataclass(frozen=True, eq=False)
 class FileArray:
-    """One variable of one file, or one member or level of it."""
+    """One variable of one file."""
 
-    file: str
+    file: File
     array: xr.DataArray
     space: Geometry
 
     @cached_property
-    def dims(self) -> list[Hashable]:
-        """Those along which its fields lie."""
-        return [dim for dim in self.array.dims if dim not in self.space.dims]
+    def sizes(self) -> dict[Hashable, int]:
+        """Of the dimensions along which its fields lie."""
+        return {dim: size for dim, size in self.array.sizes.items() if dim not in self.space.dims}
 
     @cached_property
-    def times(self) -> dict[Role, xr.DataArray]:
-        """Its start, lead and valid time, as far as it has them."""
-        names = dict.fromkeys([*self.dims, *self.array.coords])
-        coordinates = [
-            self.array[name] for name in names if set(self.array[name].dims) <= set(self.dims)
-        ]
-        times: dict[Role, xr.DataArray] = {}
-        for coordinate in sorted(
-            coordinates, key=lambda coordinate: not conventions.holds_dates(coordinate)
-        ):
-            role = role_of(coordinate)
-            if role == "valid" and role in times and coordinate.name == "valid_time":
-                times |= {"start": times["valid"], "valid": coordinate}
-            elif role is not None and role in TIMES:
-                times.setdefault(role, coordinate)
-        if times.keys() == {"lead", "valid"} and _is_start(times["valid"], times["lead"]):
-            times["start"] = times.pop("valid")
-        return times
+    def coordinates(self) -> dict[str, xr.DataArray]:
+        """What tells its fields apart: by role, or else by the name of the dimension."""
+        every = [self.array[name] for name in dict.fromkeys([*self.sizes, *self.array.coords])]
+        known: dict[str, xr.DataArray] = {}
+        for coordinate in sorted(every, key=self._precedence):
+            role = self.file.roles[coordinate.name]
+            if not set(coordinate.dims) <= set(self.sizes):
+                continue
+            if (
+                role == VALID
+                and coordinate.name == "valid_time"
+                and holds_dates(known.get(VALID, xr.DataArray()))
+            ):
+                known |= {START: known.get(START, known[VALID]), VALID: coordinate}
+            elif role and (role in (*TIMES, MEMBER) or (role == PLACE and coordinate.ndim)):
+                known.setdefault(role, coordinate)
+        if self._may_be_start(known) and (known[LEAD].ndim or known[LEAD].name in _LEADS_FROM_TIME):
+            known[START] = known.pop(VALID)
+        covered = {dim for coordinate in known.values() for dim in coordinate.dims}
+        return {str(dim): self.array[dim] for dim in self.sizes if dim not in covered} | known
 
-    @cached_property
-    def other_dims(self) -> list[Hashable]:
-        """Those that are neither space nor time."""
-        return [
-            dim for dim in self.dims if not any(dim in time.dims for time in self.times.values())
-        ]
+    def _precedence(self, coordinate: xr.DataArray) -> tuple[bool, bool, bool]:
+        """Dates come first, then text such as WRF's `Times`, and a bare count of records last."""
+        is_bare = coordinate.name not in self.array.coords
+        return not holds_dates(coordinate), coordinate.dtype.kind != "U", is_bare
 
-    def keys(self) -> pd.DataFrame:
-        """Tabulate its fields: their start, lead and valid time, and any other dimension."""
-        others = {str(dim): self.array[dim] for dim in self.other_dims}
-        keys = {
-            name: self.by_field(coordinate) for name, coordinate in (others | self.times).items()
-        }
-        dated = [
-            role for role, coordinate in self.times.items() if conventions.holds_dates(coordinate)
-        ]
-        lead, start = self.times.get("lead"), keys.get("start")
-        keys |= {role: conventions.as_times(keys[role]) for role in dated}
-        hours = None if lead is None else conventions.lead_hours(lead)
-        if hours is not None:
-            keys["lead"] = pd.to_timedelta(self.by_field(hours), "h").round("s").as_unit("us")
-        if lead is not None and start is not None and dated == ["start"]:
-            if hours is not None:
-                keys["valid"] = conventions.hours_later(start, self.by_field(hours))
-            elif units_of(lead) in ("month", "months"):
-                keys |= _in_months(keys["start"], keys["lead"], lead.attrs.get("pointwidth"))
-        return pd.DataFrame(keys, index=range(int(np.prod(self.shape))))
+    def _may_be_start(self, known: dict[str, xr.DataArray]) -> bool:
+        """Beside leads, a plain `time` may be when each forecast starts."""
+        if known.keys() & {*TIMES} != {LEAD, VALID}:
+            return False
+        time, lead = known[VALID], known[LEAD]
+        is_declared = time.attrs.get("standard_name") == "time" or time.name == "valid_time"
+        is_apart = set(lead.dims).isdisjoint(time.dims)
+        return is_apart and not is_declared and bool(lead.ndim or lead.values.astype(bool))
 
     @property
-    def shape(self) -> list[int]:
-        return [self.array.sizes[dim] for dim in self.dims]
+    def is_time_unclear(self) -> bool:
+        return self._may_be_start(self.coordinates)
 
-    def by_field(self, coordinate: xr.DataArray) -> Array:
-        sizes = dict(zip(self.dims, self.shape, strict=True))
-        return coordinate.variable.set_dims(sizes).transpose(*self.dims).values.ravel()
+    @cached_property
+    def keys(self) -> pd.DataFrame:
+        """The identity of each field."""
+        stored = {key: self.by_field(coordinate) for key, coordinate in self.coordinates.items()}
+        keys = stored | {role: as_times(stored[role]) for role in (START, VALID) if role in stored}
+        if PLACE in keys:
+            keys[PLACE] = place_labels(keys[PLACE])
+        lead = self.coordinates.get(LEAD, xr.DataArray())
+        unit, width, hours = units_of(lead), lead.attrs.get("pointwidth", 0), hours_in(lead)
+        if LEAD in keys and not months_in(unit):
+            unit, width = None, width * (hours or 0)
+            if hours or lead.dtype.kind == "m":
+                keys[LEAD], unit = _as_spans(keys[LEAD], hours), "hours"
+        is_dated = START in stored and holds_dates(self.coordinates[START])
+        if unit == "hours" and is_dated:
+            keys.setdefault(VALID, _later(stored[START], keys[LEAD]))
+            if ends := self._bounds(LEAD):
+                keys[BEGIN], keys[END] = (
+                    _later(stored[START], _as_spans(end, hours)) for end in ends
+                )
+        if (ends := self._bounds(VALID)) and ends[0].dtype.kind in "MO":
+            keys[BEGIN], keys[END] = map(as_times, ends)
+        frame = pd.DataFrame(keys, index=range(math.prod(self.sizes.values())))
+        if BEGIN in frame:  # some files end a day at 23:59:59
+            frame[END] = frame[END].mask(frame[END].dt.second == 59, frame[END].dt.ceil("min"))
+        return complete(frame, unit, width)
+
+    def _bounds(self, role: str) -> list[Array]:
+        """Give where each field's period begins and ends, unless the values are of instants."""
+        time, methods = self.coordinates.get(role), self.array.attrs.get("cell_methods", "")
+        bounds = [] if time is None else self.file.linked(time.name, "bounds")
+        if (
+            time is None
+            or not bounds
+            or any(f"{name}: point" in methods for name in (time.name, "time"))
+        ):
+            return []
+        ends = bounds[0].variable.transpose(..., *time.dims)
+        first, last = self.by_field(ends[0]), self.by_field(ends[-1])
+        return (
+            [np.minimum(first, last), np.maximum(first, last)]
+            if (first < last).any() or (first > last).any()
+            else []
+        )
+
+    def by_field(self, coordinate: xr.DataArray | xr.Variable) -> Array:
+        variable = xr.Variable(coordinate.dims, coordinate.values)
+        return variable.set_dims(self.sizes).transpose(*self.sizes).values.ravel()
+
+    def index(self, positions: Array) -> dict[Hashable, Array]:
+        """Give some fields' place along each dimension."""
+        places = np.unravel_index(positions, [*self.sizes.values()]) if self.sizes else ()
+        return dict(zip(self.sizes, places, strict=True))
 
     def read(self, positions: Array) -> Array:
         """Read some of its fields, as fields by cells."""
-        index = np.unravel_index(positions, self.shape) if self.dims else ()
-        distinct = [np.unique(along_dim) for along_dim in index]
-        try:
-            box = self.array.variable.isel(dict(zip(self.dims, distinct, strict=True))).compute()
-        except (OSError, RuntimeError) as error:
-            raise ToolkitError(f"{self.file} is damaged or incomplete: {error}.") from error
+        index = self.index(positions)
+        distinct = {dim: np.unique(places) for dim, places in index.items()}
         space = dict(zip(self.space.dims, map(len, self.space.order), strict=True))
-        sizes = dict(zip(self.dims, map(len, distinct), strict=True)) | space
-        values = box.set_dims(sizes).transpose(*sizes).values
-        fields = values[tuple(map(np.searchsorted, distinct, index))] if index else values[None]
-        fields = self.space.arranged(fields if fields.dtype.kind == "f" else fields.astype(float))
-        low, high = conventions.valid_range(self.array)
-        if np.isfinite([low, high]).any():
-            fields = np.where((fields < low) | (fields > high), np.nan, fields)
-        return np.broadcast_to(fields, (len(positions), fields.shape[1]))
+        sizes = {dim: len(places) for dim, places in distinct.items()} | space
+        box = self.file.read(self.array.name, distinct).set_dims(sizes).transpose(*sizes).values
+        fields = box[tuple(np.searchsorted(distinct[dim], index[dim]) for dim in index) or None]
+        return np.broadcast_to(self.space.arranged(fields), (len(positions), self.space.size))
+
+
+def _as_spans(leads: Array, hours: float | None) -> Array:
+    spans = pd.to_timedelta(
+        leads if leads.dtype.kind == "m" else leads.astype(float) * (hours or 1), "h"
+    )
+    return np.asarray(spans.round("s").as_unit("us"))
+
+
+def _later(dates: Array, spans: Array) -> Array:
+    """Add lengths of time in the dates' own calendar."""
+    return as_times(dates + (spans.astype(object) if dates.dtype == object else spans))
 
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """One column of a grid. Its pieces are files that follow each other."""
+    """One column of a grid. Its pieces are files of other times, members or stations."""
 
     pieces: list[FileArray]
     where: Array
-    """For each of the grid's fields, its position among the pieces' fields, end to end."""
+    """Three rows: a field of the grid, in rising order, a piece that has it, and its position."""
+    cells: dict[Geometry, Array]
+    """For a piece with other places than the grid's, where those lie among its own."""
+    units: str | None
+    conversions: list[tuple[float, float]]
+    """Each piece's factor and offset into `units`."""
 
-    @property
-    def units(self) -> str | None:
-        return units_of(self.pieces[0].array)
+    def locate(self, fields: Array) -> Array:
+        """Give the part of `where` for a run of consecutive fields."""
+        return self.where[:, slice(*np.searchsorted(self.where[0], [fields[0], fields[-1] + 1]))]
 
-    @cached_property
-    def _starts(self) -> Array:
-        return np.cumsum([0, *(np.prod(piece.shape, dtype=int) for piece in self.pieces)])
-
-    def locate(self, fields: Array) -> tuple[Array, Array]:
-        """Give the piece that holds each of some fields, and its position there."""
-        numbers = np.searchsorted(self._starts, self.where[fields], side="right") - 1
-        return numbers, self.where[fields] - self._starts[numbers]
-
-    def read(self, fields: Array) -> Array:
-        numbers, positions = self.locate(fields)
-        parts = [
-            self.pieces[number].read(positions[numbers == number]) for number in np.unique(numbers)
-        ]
-        if len(parts) == 1:
-            return parts[0]
-        return np.concatenate(parts)[np.argsort(np.argsort(numbers, kind="stable"))]
-
-
-def _is_start(time: xr.DataArray, lead: xr.DataArray) -> bool:
-    """Beside a dimension of leads, a plain `time` is when each forecast starts."""
-    is_declared = time.attrs.get("standard_name") == "time" or time.name == "valid_time"
-    return bool(lead.dims) and set(lead.dims).isdisjoint(time.dims) and not is_declared
-
-
-def _in_months(starts: Array, leads: Array, width: float | None) -> dict[str, Array]:
-    """A lead covers its calendar month, or as many months around it as its `pointwidth` says."""
-    first = np.floor(leads) if not width else leads - width / 2
-    months = starts.astype("datetime64[M]").astype(starts.dtype)
-    ends = (conventions.months_later(months, offset) for offset in (first, first + (width or 1)))
-    return {
-        "valid": conventions.months_later(starts, leads),
-        **dict(zip(PERIOD, ends, strict=True)),
-    }
-
-
-_WORDS = {"start": "start times", "lead": "leads", "valid": "valid times"}
-
-
-def keys_of(pieces: list[FileArray]) -> pd.DataFrame:
-    return pd.concat([piece.keys() for piece in pieces], ignore_index=True)
-
-
-def match(variables: Mapping[str, list[FileArray]]) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
-    """Join the variables' fields. Give their keys, each variable's positions, and notes.
-
-    The variable with the most leads comes first, as its fields are the forecasts.
-    """
-    keys = {name: keys_of(pieces) for name, pieces in variables.items()}
-    first, *others = sorted(keys, key=lambda name: _richness(keys[name]), reverse=True)
-    for name, frame in keys.items():
-        if len(frame.columns) and frame.duplicated().any():
-            twice = frame[frame.duplicated()].iloc[0].drop(PERIOD, errors="ignore")
-            raise ToolkitError(
-                f"{variables[name][0].file}: {name!r} has two fields at {listed(map(str, twice))}."
-            )
-    fields, positions = keys[first], pd.DataFrame({first: keys[first].index})
-    for name in others:
-        files = (f"{side!r} in {variables[side][0].file}" for side in (first, name))
-        if "valid" in keys[name] and "valid" not in fields:
-            _refuse_lead_without_units(variables[first][0])
-        pairs = _pairs(fields, keys[name], *files)
-        gained = keys[name].drop(columns=fields.columns, errors="ignore")
-        fields = fields.iloc[pairs["ours"]].reset_index(drop=True)
-        fields = fields.join(gained.iloc[pairs["theirs"]].reset_index(drop=True))
-        positions = positions.iloc[pairs["ours"]].reset_index(drop=True)
-        positions = pd.concat([positions, pairs["theirs"].rename(name)], axis=1)
-    notes = []
-    if unmatched := len(keys[first]) - positions[first].nunique():
-        notes.append(f"Left out {counted(unmatched, 'field')} of {first!r} with no match in time.")
-    if "lead" in fields and any(
-        "valid" in frame and "lead" not in frame for frame in keys.values()
-    ):
-        start = variables[first][0].times.get("start")
-        source = "" if start is None else f", which is {start.name!r} plus the lead"
-        notes.append(f"Forecasts meet the other variables at their valid time{source}.")
-    fields = fields.drop(columns=PERIOD, errors="ignore")
-    rising = sorted(fields.columns, key=lambda key: key not in _WORDS)
-    order = fields.sort_values(rising).index if rising else fields.index
-    return fields.loc[order].reset_index(drop=True), positions.loc[order], notes
-
-
-def _richness(keys: pd.DataFrame) -> tuple[int, int]:
-    return keys["lead"].nunique() if "lead" in keys else 0, len(keys.columns)
-
-
-def _pairs(ours: pd.DataFrame, theirs: pd.DataFrame, first: str, second: str) -> pd.DataFrame:
-    """Pair the rows. A variable with one field for each valid time is matched by that alone."""
-    shared = [key for key in ours if key in theirs and key not in PERIOD]
-    timeless = [key for key in shared if key not in ("start", "lead")]
-    if "valid" in shared and not theirs.duplicated(timeless).any():
-        shared = timeless
-    if "valid" in shared and PERIOD[0] in ours and PERIOD[0] not in theirs:
-        ours = ours.assign(valid=_within_periods(ours, theirs["valid"], first, second))
-    if not shared and len(theirs) > 1 and len(ours) > 1:
-        raise ToolkitError(
-            f"{first} and {second} share no time or other dimension by which to match their fields."
-        )
-    for key in shared:
-        if (ours[key].dtype.kind in "iuf") != (theirs[key].dtype.kind in "iuf"):
-            raise ToolkitError(
-                f"Only one of {first} and {second} states the units of its "
-                f"{_WORDS.get(key, key)}. Give the other's, as in --units lead=hours."
-            )
-    left, right = ours[shared].assign(ours=ours.index), theirs[shared].assign(theirs=theirs.index)
-    pairs = left.merge(right, on=shared) if shared else left.merge(right, how="cross")
-    if pairs.empty:
-        key = next((key for key in shared if not ours[key].isin(theirs[key]).any()), shared[0])
-        spans = (f"from {side[key].min()} to {side[key].max()}" for side in (ours, theirs))
-        raise ToolkitError(
-            f"{first} and {second} have no field in common: their {_WORDS.get(key, key)} run "
-            f"{', and '.join(spans)}."
-        )
-    return pairs
-
-
-def _within_periods(ours: pd.DataFrame, times: pd.Series, first: str, second: str) -> pd.Series:
-    """Files stamp a month or a season on its first day, in its middle or later."""
-    stamps = np.unique(times)
-    begin, end = (np.searchsorted(stamps, ours[key]) for key in PERIOD)
-    if (end - begin > 1).any():
-        raise ToolkitError(
-            f"A lead of {first} covers {(end - begin).max()} times of {second}. Average those over "
-            "the same months first."
-        )
-    return ours["valid"].mask(end > begin, stamps[np.minimum(begin, len(stamps) - 1)])
-
-
-def _refuse_lead_without_units(piece: FileArray) -> None:
-    if piece.times.keys() >= {"start", "lead"}:
-        lead = piece.times["lead"].name
-        raise ToolkitError(
-            f"{piece.file}: {lead!r} states no length of time, so the valid times are unknown. "
-            f"Give --units {lead}=hours, or days or months."
-        )
+    def read(self, fields: Array, size: int) -> Array:
+        """Read consecutive fields, each of `size` cells. What no piece has is missing."""
+        rows, numbers, positions = self.locate(fields)
+        values = np.full((len(fields), size), np.nan, np.float32)
+        for number in np.unique(numbers):
+            piece, held = self.pieces[number], np.flatnonzero(numbers == number)
+            cells, count = self.cells.get(piece.space), _VALUES_A_READ // piece.space.size + 1
+            for batch in np.split(held, range(count, len(held), count)):
+                read, at = piece.read(positions[batch]), rows[batch] - fields[0]
+                read = convert(read if cells is None else read[:, cells], *self.conversions[number])
+                values = values.astype(np.result_type(values, read), copy=False)
+                values[at] = read if cells is None else np.where(cells == ABSENT, values[at], read)
+        return values

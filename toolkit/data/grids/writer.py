@@ -6,15 +6,18 @@ from typing import NamedTuple
 
 import netCDF4
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from toolkit.core.arrays import Array
-from toolkit.core.errors import ToolkitError
-from toolkit.data.grids.conventions import role_of
+from toolkit.data.grids.conventions import NAMES, QUANTILE, holds_dates
 from toolkit.data.grids.grid import Grid
 from toolkit.data.grids.variables import FileArray
+from toolkit.data.identity import BEGIN, END, LEAD, MEMBER, START, TIMES, VALID
 
-QUANTILE = "quantile"
+_DEGREE_UNITS = {"latitude": "degrees_north", "longitude": "degrees_east"}
+_OF_NUMBERS = ("units", "dtype", "pointwidth")
+_OF_THE_INPUT = ("bounds", "actual_range", "valid_range", "valid_min", "valid_max", "coordinates")
 _OF_LEVELS = {"long_name": "quantile level", "units": "1"}
 
 
@@ -31,19 +34,49 @@ class Output(NamedTuple):
 class DatasetWriter:
     """It keeps the dimensions of the grid's leading variable, and their order and direction."""
 
-    def __init__(self, grid: Grid) -> None:
-        self._leader, self._first = grid.leader, grid.leader.pieces[0]
-        self._space = self._first.space
-        self.dataset = _coordinates(grid.leader.pieces).assign_attrs(Conventions="CF-1.8")
-        array = self._first.array
-        self._dims = [*(dim for dim in self.dataset.dims if dim not in array.dims), *array.dims]
-        self._sizes = {**array.sizes, **self.dataset.sizes}
-        self._mapping = {k: v for k, v in array.encoding.items() if k == "grid_mapping"}
+    def __init__(self, grid: Grid, title: str) -> None:
+        first, (fields, pieces, positions) = grid.leader.pieces[0], grid.leader.where
+        self._space, self.dataset = grid.space, _own_coordinates(first)
+        is_whole = not pieces.any() and len(set(positions)) == len(fields) == len(grid.fields)
+        if is_whole:
+            spent = [
+                dim
+                for key, axis in first.coordinates.items()
+                if key not in grid.fields
+                for dim in axis.dims
+            ]
+            places = pd.DataFrame(first.index(positions), fields).drop(columns=spent)
+            self.dataset = self.dataset.drop_dims(spent, errors="ignore")
+            sizes = {dim: first.sizes[dim] for dim in places}
+        else:
+            times, places = _joined_times(grid)
+            keys = [axis.name for axis in first.coordinates.values()]
+            self.dataset = self.dataset.drop_vars(keys, errors="ignore")
+            self.dataset = self.dataset.drop_dims(first.sizes, errors="ignore")
+            self.dataset, sizes = (
+                self.dataset.assign_coords(times.coords),
+                {dim: times.sizes[dim] for dim in places},
+            )
+        mappings = first.file.linked(first.array.name, "grid_mapping")
+        self._mapping = {"grid_mapping": str(mappings[0].name)} if mappings else {}
+        if first.space in grid.leader.cells:  # the forecasts are for stations
+            self.dataset = self.dataset.drop_dims(first.space.dims, errors="ignore")
+            self.dataset, self._mapping = self.dataset.drop_vars(self._mapping.values()), {}
+        self.dataset.coords.update(grid.space.stored.coords)
+        self._places = places
+        self._sizes = sizes | dict(zip(grid.space.dims, map(len, grid.space.order), strict=True))
+        in_file = {dim: place for place, dim in enumerate(first.array.dims)}
+        self._dims = sorted(
+            self._sizes, key=lambda dim: in_file.get(dim, np.inf if dim in grid.space.dims else -1)
+        )
+        roles = {name: role for role, name in (grid.names | grid.space.names).items()}
+        self.dataset = self.dataset.copy()
+        _describe(self.dataset, roles)
+        self.dataset.attrs = {"Conventions": "CF-1.8", "title": title, "history": "toolkit predict"}
         self._arrays: dict[str, Array | netCDF4.Variable] = {}
 
     def write(self, part: Grid, outputs: Mapping[str, Output]) -> None:
-        located = self._leader.locate(part.fields.index.to_numpy())
-        places = [self._place(self._leader.pieces[n], at) for n, at in zip(*located, strict=True)]
+        places = self._places.loc[part.fields.index].to_dict("records") or [{}]
         turned = [self._space.dims.index(dim) for dim in self._dims if dim in self._space.dims]
         for name, (values, attrs, levels) in outputs.items():
             dims = [QUANTILE, *self._dims] if levels else self._dims
@@ -56,15 +89,6 @@ class DatasetWriter:
                 for place, field in zip(places, fields, strict=True):
                     index = tuple((place | {QUANTILE: level}).get(dim, slice(None)) for dim in dims)
                     self._arrays[name][index] = self._space.as_in_file(field).transpose(turned)
-
-    def _place(self, piece: FileArray, position: int) -> dict[Hashable, int]:
-        index = np.unravel_index(position, piece.shape) if piece.dims else ()
-        place: dict[Hashable, int] = dict(zip(piece.dims, map(int, index), strict=True))
-        if len(self._leader.pieces) == 1:
-            return place
-        field, indexes = piece.array[place], self.dataset.indexes
-        dims = [dim for dim in self._dims if dim not in self._space.dims]
-        return {dim: int(indexes[dim].get_indexer(field[dim].values.ravel())[0]) for dim in dims}
 
     def _add_levels(self, levels: Sequence[float]) -> None:
         self.dataset.coords[QUANTILE] = (QUANTILE, list(levels), _OF_LEVELS)
@@ -80,8 +104,8 @@ class DatasetWriter:
 class NetcdfWriter(DatasetWriter):
     """xarray writes the coordinates, and each field then goes straight to the file."""
 
-    def __init__(self, grid: Grid, path: Path) -> None:
-        super().__init__(grid)
+    def __init__(self, grid: Grid, title: str, path: Path) -> None:
+        super().__init__(grid, title)
         self.dataset.to_netcdf(path, engine="netcdf4")
         self.file = netCDF4.Dataset(path, "a")
         if "coordinates" in self.file.ncattrs():  # which CF has on each variable
@@ -107,37 +131,84 @@ class NetcdfWriter(DatasetWriter):
             name, "f4", [*map(str, dims)], "zlib", complevel=1, chunksizes=chunks, fill_value=np.nan
         )
         variable.set_var_chunk_cache(size=1)  # or finished fields would stay in memory
-        others = [str(key) for key in self.dataset.coords if key not in self._sizes]
+        others = [
+            str(key)
+            for key, coordinate in self.dataset.coords.items()
+            if key not in (*dims, *self._mapping.values())
+            and set(coordinate.dims) <= set(dims)
+            and "long_name" in coordinate.attrs
+        ]
         located = {"coordinates": " ".join(others)} if others else {}
         variable.setncatts({**attrs, **located, **self._mapping})
         return variable
 
 
-def _coordinates(pieces: Sequence[FileArray]) -> xr.Dataset:
-    """The first file's coordinates, with the times of all."""
-    first = pieces[0]
-    dataset = first.array.coords.to_dataset().compute()
-    spent = [n for n in dataset.coords if n == QUANTILE or role_of(dataset[n]) == "member"]
-    if len(pieces) > 1:
-        times = _joined_times(pieces)
-        spent += [time.name for time in first.times.values() if time.name not in times.coords]
-        dataset = dataset.drop_dims(first.dims).drop_vars(times.coords, errors="ignore")
-        dataset = dataset.assign_coords(times.coords)
-    dataset = dataset.drop_vars(spent, errors="ignore")
-    for variable in dataset.variables.values():
-        is_monthly = str(variable.encoding.get("units")).startswith("months")  # unwritable
-        dated = {k: v for k, v in variable.encoding.items() if k in ("units", "calendar")}
-        variable.encoding = {"_FillValue": None} | ({} if is_monthly else dated)
-    return dataset
+def _own_coordinates(piece: FileArray) -> xr.Dataset:
+    """A file's coordinates, but for those of what became columns."""
+    spent = [name for name in piece.array.coords if piece.file.roles[name] in (MEMBER, QUANTILE)]
+    dataset = piece.array.coords.to_dataset().drop_vars(spent)
+    for name in list(dataset.coords):
+        if piece.file.roles[name] not in TIMES or BEGIN in piece.keys:
+            dataset.coords.update({b.name: b.variable for b in piece.file.linked(name, "bounds")})
+    return dataset.compute()
 
 
-def _joined_times(pieces: Sequence[FileArray]) -> xr.Dataset:
-    """A time that each file has as one value becomes a dimension."""
-    first, joined = pieces[0], xr.Dataset()
-    times = [time for role, time in first.times.items() if role != "valid" or len(first.times) < 3]
-    for name in [*(time.name for time in times if not time.ndim), *first.dims]:
-        if name not in first.array.coords:
-            raise ToolkitError(f"{first.file}: {name!r} has no values by which to join the files.")
-        values = np.unique(np.hstack([piece.array[name].values for piece in pieces]))
-        joined.coords[name] = (name, values, first.array[name].attrs)
-    return joined
+def _joined_times(grid: Grid) -> tuple[xr.Dataset, pd.DataFrame]:
+    """Make dimensions of the keys of several files. Give each field's place along those too."""
+    first, fields, names = grid.leader.pieces[0], grid.fields, grid.names
+    derived = [VALID] if START in first.coordinates and LEAD in fields else [START]
+    dims = [
+        key for key in fields if key not in derived or len(fields.columns.intersection(TIMES)) < 3
+    ]
+    keys = pd.concat([piece.keys for piece in grid.leader.pieces], ignore_index=True)
+    dataset, places = xr.Dataset(), pd.DataFrame(index=fields.index)
+    for key in dims:
+        places[names[key]], values = pd.factorize(fields[key], sort=True)
+        stored = first.coordinates.get(key, xr.DataArray())
+        if stored.dtype == object and key in TIMES:  # dates, which keep their calendar
+            dates = np.hstack(
+                [piece.by_field(piece.coordinates[key]) for piece in grid.leader.pieces]
+            )
+            values = pd.Series(dates).groupby(keys[key]).first()[values]
+        is_converted = values.dtype.kind in "mM"
+        attrs = {k: v for k, v in stored.attrs.items() if not (is_converted and k in _OF_NUMBERS)}
+        dataset.coords[names[key]] = (names[key], values.to_numpy(), attrs)
+    key = VALID if VALID in dims else LEAD
+    if BEGIN in keys and fields[key].dtype.kind in "mM":
+        ends = keys[[BEGIN, END]].sub(keys[START], axis=0) if key == LEAD else keys[[BEGIN, END]]
+        ends = ends.groupby(keys[key]).first().loc[np.unique(fields[key])]
+        dataset.coords[f"{names[key]}_bounds"] = ((names[key], "end"), ends.to_numpy())
+        dataset[names[key]].encoding["bounds"] = f"{names[key]}_bounds"
+    return dataset, places
+
+
+def _describe(dataset: xr.Dataset, roles: Mapping[Hashable, str]) -> None:
+    """Give coordinates the attributes and the types that CF 1.8 asks for."""
+    bounded = {
+        v.encoding.get("bounds", v.attrs.get("bounds")): n for n, v in dataset.variables.items()
+    }
+    for name, variable in dataset.variables.items():
+        parent = dataset.variables[bounded.get(name, name)]
+        links = parent.attrs | parent.encoding
+        variable.attrs = {k: v for k, v in variable.attrs.items() if k not in _OF_THE_INPUT}
+        encoding = {"_FillValue": None}
+        if name not in bounded and links.get("bounds") in dataset.variables:
+            encoding["bounds"] = links["bounds"]
+        if holds_dates(variable) or variable.dtype.kind == "m":
+            since = " since 1970-01-01" if holds_dates(variable) else ""
+            encoding |= {"units": f"hours{since}", "dtype": "f8"}
+        elif variable.dtype.kind in "iu":
+            encoding["dtype"] = "i4" if np.abs(variable.values).max() < 2**31 else "f8"
+        elif variable.dtype.kind in "OU" and variable.dims != (name,):
+            encoding["dtype"] = "S1"
+        variable.encoding = encoding
+        if name in bounded:
+            variable.attrs = {}
+            continue
+        role, is_dated = roles.get(name), "units" in encoding or "units" in variable.attrs
+        if role in _DEGREE_UNITS:
+            variable.attrs |= {"standard_name": role, "units": _DEGREE_UNITS[role]}
+        elif role in (START, LEAD, VALID) and is_dated:
+            variable.attrs["standard_name"] = NAMES[role][0]
+        if "grid_mapping_name" not in variable.attrs:
+            variable.attrs.setdefault("long_name", str(name))

@@ -143,7 +143,7 @@ def test_classes_are_written_as_flags(rain):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda d: d.assign(wrf=d["wrf"].assign_attrs(units="in")), "in training it was in 'mm'"),
+        (lambda d: d.assign(wrf=d["wrf"].assign_attrs(units="K")), "in training it was in 'mm'"),
         (lambda d: d.isel(lat=slice(None, None, 2)), "are 4 apart"),
         (lambda d: d.to_dataframe().reset_index().assign(cell=""), "is no grid"),
         (lambda d: d.interp(lon=np.linspace(-10, 9, 4_000)), "drop='cell'"),

@@ -13,7 +13,7 @@ import xarray as xr
 
 import toolkit
 from toolkit import ToolkitError
-from toolkit.data.grids.grid import are_same
+from toolkit.data.units import are_same
 
 EVENT = {"observed": "observed", "forecast": "wrf", "event": ">=1", "threshold": 1, "window": 5}
 
@@ -195,7 +195,7 @@ def test_a_list_of_stations_is_matched_by_name(rain):
     [
         (lambda d: d.isel(lat=slice(15)), "16 by 20 and 15 by 20 cells"),
         (lambda d: d.assign_coords(lon=d["lon"] + 0.5), "'lon' is -10.0 in one, and -9.5 in"),
-        (lambda d: d.assign(observed=d["observed"].assign_attrs(units="m")), "'mm'.*'m'"),
+        (lambda d: d.assign(observed=d["observed"].assign_attrs(units="K")), "'mm'.*'K'"),
         (lambda d: d.assign_coords(time=d["time"] + pd.Timedelta("6h")), "no field in common"),
         (lambda d: d.isel(time=[0, 1, 1]), "two fields at '2024-05-26"),
         (lambda d: d.rename(time="init"), "share no time"),
@@ -255,7 +255,7 @@ def test_bad_files_get_one_line(rain, storms, cli):
     columns = "--observed observed --forecast wrf"
     assert "old.nc is incomplete" in cli.error(f"verify old.nc {columns}")
     assert "cut.nc cannot be read" in cli.error(f"verify cut.nc {columns}")
-    assert "storms.csv is no NetCDF file" in cli.error(f"verify rain.nc storms.csv {columns}")
+    assert "storms.csv needs columns of latitude" in cli.error(f"verify rain.nc storms.csv {columns}")
     assert "Only NetCDF" in cli.error(f"verify storms.csv storms.csv {columns}")
     assert "'rain'" in cli.error(f"verify rain.nc {columns} --units rain=mm")
     assert "needs a grid" in cli.error(

@@ -1,0 +1,143 @@
+"""Which files make one variable, what it is called, and whether a command uses it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from toolkit.core.errors import ToolkitError
+from toolkit.core.text import matching, split_rule
+from toolkit.data.grids.variables import FileArray
+from toolkit.data.identity import LEAD, PLACE, place_labels
+
+Series = list[FileArray]
+"""The files of one variable of one source."""
+
+
+def terms_of(texts: Iterable[str]) -> list[str]:
+    """Take the names and patterns out of lists, rules and quantiles such as 'low@0.1'."""
+    parts = [part for text in texts for part in text.split(",")]
+    return [split_rule(part)[0].partition("@")[0].strip() for part in parts if part.strip()]
+
+
+def references(terms: Iterable[str], variables: Collection[str]) -> list[tuple[str, str]]:
+    """Give the source, or "", and the variable of each column, such as `mean_gfs.t_850`."""
+    pairs = []
+    for term in terms:
+        named = [("", name) for name in matching(term, list(variables))]
+        for name in sorted(variables, key=len, reverse=True):
+            form = rf"(?:mean_)?(?:(.+)\.)?{re.escape(name)}(_.+|\*)?"
+            if not named and (match := re.fullmatch(form, term, re.IGNORECASE)):
+                named = [(match[1] or "", name)]
+        pairs += named
+    return pairs
+
+
+def split_sources(pieces: Series, named: Collection[str]) -> dict[str, Series]:
+    """Tell apart the variables of one name, such as two models' rain and the observed.
+
+    The sources that are `named` take their files. Of the others the first has no name.
+    """
+    sources = {name: files for name in named if (files := _files_of(name, pieces))}
+    forecasts = {_family(piece) for piece in pieces if _has_leads(piece)}
+    kinds = defaultdict(list)
+    for piece in pieces:
+        is_repeat = not piece.coordinates and piece is not pieces[0]
+        if is_repeat and piece.array.variable.equals(pieces[0].array.variable):
+            continue  # a constant field, in each day's file
+        if not any(piece in files for files in sources.values()):
+            kinds[frozenset(piece.keys), _family(piece) in forecasts].append(piece)
+    for files in (files for alike in kinds.values() for files in _without_overlap(alike)):
+        name = _name(files, pieces) if "" in sources else ""
+        sources[name + "+" * sum(key.rstrip("+") == name for key in sources)] = files
+    return sources
+
+
+def _stem(piece: FileArray) -> str:
+    return Path(piece.file.name).stem.replace("data set ", "set")
+
+
+def _folder(piece: FileArray) -> Path:
+    return Path(piece.file.name).parent
+
+
+def _family(piece: FileArray) -> str:
+    """A file's path without its numbers, which it shares with those of other days or leads."""
+    return re.sub(r"\d+", "", piece.file.name)
+
+
+def _has_leads(piece: FileArray) -> bool:
+    return LEAD in piece.keys and bool(piece.keys[LEAD].astype(bool).any())
+
+
+def _files_of(source: str, pieces: Series) -> Series:
+    """A source is named after its file, its folder, or a word in its files' names."""
+    if exact := [piece for piece in pieces if _stem(piece) == source]:
+        family = [piece for piece in pieces if _family(piece) == _family(exact[0])]
+        return family if len(family) < len(pieces) and not _overlap(family) else exact
+    ending = r"(?!\d)" if source[-1].isdigit() else r"(?![^\W\d_])"
+    word = re.compile(rf"(?<![^\W\d_]){re.escape(source)}{ending}")
+    in_folder = [piece for piece in pieces if _folder(piece).name == source]
+    return in_folder or [piece for piece in pieces if word.search(_stem(piece))]
+
+
+def _name(files: Series, pieces: Series) -> str:
+    stem = _stem(files[0])
+    words = [*re.findall(r"[^\W\d_]+", stem), *re.findall(r"[^\W_]+", stem)]
+    names = [stem] if len(files) == 1 else words
+    fitting = (name for name in [*names, _folder(files[0]).name] if name)
+    return next((name for name in fitting if _files_of(name, pieces) == files), stem)
+
+
+def _overlap(pieces: Series) -> bool:
+    """Tell whether two files have a value of one identity."""
+    if len(pieces) < 2:
+        return False
+    ids = (piece.space.axis(PLACE) for piece in pieces)
+    places = [frozenset([] if names is None else place_labels(names.ravel())) for names in ids]
+    are_apart = sum(map(len, set(places))) == len(frozenset().union(*places))
+    keys = [
+        piece.keys.dropna().assign(_stations=hash(stations) if are_apart else 0).drop_duplicates()
+        for piece, stations in zip(pieces, places, strict=True)
+    ]
+    return bool(pd.concat(keys).duplicated().any())
+
+
+def _groupings(pieces: Series) -> Iterator[Callable[[FileArray], Hashable]]:
+    """Yield ever finer ways to tell sources apart: by folder, by words, and by a number."""
+
+    def numbers(piece: FileArray) -> list[str]:
+        return re.findall(r"\d+", piece.file.name)
+
+    yield lambda piece: None
+    yield lambda piece: _folder(piece) if len({*map(_folder, pieces)}) == 2 else _family(piece)
+    yield _family
+    yield _folder
+    places = range(min(len(numbers(piece)) for piece in pieces))
+    for place in sorted(places, key=lambda k: len({numbers(piece)[k] for piece in pieces})):
+        yield lambda piece, k=place: (_family(piece), numbers(piece)[k])  # type: ignore[misc]
+    yield id
+
+
+def _without_overlap(pieces: Series) -> Sequence[Series]:
+    for grouping in _groupings(pieces):
+        groups = defaultdict(list)
+        for piece in pieces:
+            groups[grouping(piece)].append(piece)
+        if not any(map(_overlap, groups.values())):
+            break
+    first, *others = sources = list(groups.values())
+    if len(others) > 1 and not all(_are_rivals(first, files) for files in others):
+        raise ToolkitError(
+            f"Several files have {first[0].array.name!r} at the same times. Leave out those that "
+            "overlap or, if they hold different things, put each set in a folder of its own."
+        )
+    return sources
+
+
+def _are_rivals(first: Series, second: Series) -> bool:
+    """Tell two sources, which cover mostly the same cases, from files whose ends overlap."""
+    keys = pd.concat([piece.keys for piece in (*first, *second)])
+    return keys.empty or keys.duplicated(keep=False).mean() > 0.5

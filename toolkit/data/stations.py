@@ -1,0 +1,110 @@
+"""Stations beside a grid: a table of them as a data set, and the cell that is nearest to each."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from toolkit.core.arrays import Array
+from toolkit.core.errors import ToolkitError
+from toolkit.core.text import words
+from toolkit.data.files.table import Table
+from toolkit.data.grids.grid import MAX_VALUES_AT_ONCE, refuse_beyond
+from toolkit.data.identity import ABSENT, NAMES, PLACE, VALID, Identity, InUse, refuse_repeats
+from toolkit.data.times import find_time, read_times
+
+if TYPE_CHECKING:
+    import xarray
+
+_EARTH_KM = 6_371
+_SAME_KM = 0.06  # more than single precision moves a longitude
+
+
+def table_as_dataset(table: Table, in_use: InUse) -> "xarray.Dataset":
+    """Lay a table's numbers out by time and station. With no times, it only lists stations."""
+    import xarray as xr
+
+    axes = {role: _column_named(table, NAMES[role]) for role in ("latitude", "longitude")}
+    located = {name: role for role, name in axes.items() if name}
+    station = _column_named(table, [*NAMES[PLACE], "stid", "id"])
+    if in_use.station and table.has(in_use.station):
+        station = table.find(in_use.station)
+    if not station and len(located) < 2:
+        raise ToolkitError(
+            f"To be read with a grid, {table.name} needs columns of latitude and longitude, or "
+            "one of stations, which --station names."
+        )
+    places = pd.DataFrame({name: table.numbers(name) for name in located}, range(len(table)))
+    labels = table.labels(station) if station else places.astype(str).dropna().agg(" ".join, axis=1)
+    keys = pd.DataFrame({PLACE: labels}, places.index)
+    time = find_time(table, in_use.time if table.has(in_use.time or "") else None)
+    time = time or find_time(table, next(filter(table.is_date, table.distinct_columns), None))
+    if time:
+        keys.insert(0, VALID, read_times(table, time).tz_localize(None))
+    spent = [station, *located, *(time.made_from if time else ())]
+    columns = [name for name in table.distinct_columns if name not in spent]
+    numbers = [name for name in columns if table.kind(name) == "number"]
+    refuse_repeats(Identity([*numbers, PLACE][0], table.name, keys))
+    refuse_beyond(table.name, keys.nunique().prod(), MAX_VALUES_AT_ONCE, "times by stations")
+
+    dim = station or "station"
+    index = keys.rename(columns={VALID: time.name if time else VALID, PLACE: dim}).dropna()
+    values = pd.DataFrame({name: table.numbers(name) for name in numbers}, keys.index)
+    dataset = xr.Dataset.from_dataframe(index.join(values).set_index(list(index)))
+    texts = {name: table.labels(name) for name in columns if table.kind(name) == "category"}
+    by_station = places.assign(**texts).groupby(keys[PLACE])
+    spans = by_station[list(located)].max() - by_station[list(located)].min()
+    if (has_moved := spans.max(axis=1) > 0.1).any():
+        raise ToolkitError(
+            f"{table.name}: station {has_moved.idxmax()!r} is at several places. Give each place "
+            "a name of its own."
+        )
+    constant = [name for name in texts if by_station[name].nunique().max() == 1]
+    for name, facts in by_station[[*located, *constant]].first().loc[dataset[dim].values].items():
+        attrs = {"standard_name": located[name]} if name in located else {}
+        dataset.coords[name] = (dim, facts.to_numpy(), attrs)
+    dataset[dim].attrs["cf_role"] = "timeseries_id"
+    if time:
+        dataset[time.name].attrs["standard_name"] = "time"
+    return dataset if station else dataset.drop_vars(dim)
+
+
+def _column_named(table: Table, spellings: Sequence[str]) -> str | None:
+    """Find a column by its whole name, or else by a word of it, as in `station_lat`."""
+    whole = [table.find(spelling) for spelling in spellings if table.has(spelling)]
+    is_axis = "station" not in spellings
+    in_part = [name for name in table.columns if is_axis and set(words(name)) & set(spellings)]
+    return next(iter(whole + in_part), None)
+
+
+def nearest_cells(grid: Sequence[Array], stations: Sequence[Array]) -> tuple[Array, Array]:
+    """Give each station's cell, or `ABSENT` beyond the grid, and how many km it is away.
+
+    Both are latitudes and then longitudes. A station is beyond the grid if it would be nearer to
+    a cell of one more ring around it.
+    """
+    cells = np.array(np.broadcast_arrays(*grid), float)
+    padded = np.pad(cells, ((0, 0), (1, 1), (1, 1)), "reflect", reflect_type="odd")
+    is_ring = np.pad(np.zeros(cells.shape[1:], bool), 1, constant_values=True)
+    places = np.array(stations, float)
+    distances, nearest = _nearest(cells.reshape(2, -1), places)
+    to_ring = _nearest(padded[:, is_ring], places)[0]
+    is_inside = np.isfinite(distances) & (distances < to_ring + _SAME_KM)
+    return np.where(is_inside, nearest, ABSENT), distances
+
+
+def _nearest(cells: Array, places: Array) -> tuple[Array, Array]:
+    def on_sphere(degrees: Array) -> tuple[Array, Array]:
+        known = np.flatnonzero((np.abs(degrees[0]) <= 90) & (np.abs(degrees[1]) <= 720))
+        lat, lon = np.radians(degrees[:, known])
+        return np.c_[np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], known
+
+    (points, numbers), (wanted, known) = on_sphere(cells), on_sphere(places)
+    distances, nearest = np.full(places.shape[1], np.inf), np.full(places.shape[1], ABSENT)
+    if len(points):
+        chords, closest = scipy.spatial.KDTree(points, balanced_tree=False).query(wanted)
+        distances[known] = 2 * _EARTH_KM * np.arcsin(np.minimum(chords / 2, 1))
+        nearest[known] = numbers[closest]
+    return distances, nearest

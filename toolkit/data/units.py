@@ -1,0 +1,75 @@
+"""Comparing and converting stated units, by UDUNITS. Only grids state any, and so need it."""
+
+import re
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from toolkit.core.arrays import Array
+from toolkit.data.files.cells import as_floats
+
+if TYPE_CHECKING:
+    from cf_units import Unit
+
+# What forecasters and GRIB mean by some units that UDUNITS lacks, or takes for others.
+_CUSTOMARY = {
+    "c": "degC",
+    "f": "degF",
+    "k": "K",
+    "mb": "hPa",
+    "(0 - 1)": "1",
+    "fraction": "1",
+    "gpm": "m",
+    "m of water equivalent": "m",
+}
+_WATER = "1000 kg m-3"  # so a kilogram on a square metre is a millimetre
+_DIGITS = 12
+
+
+def are_same(first: str | None, second: str | None) -> bool:
+    """Compare two units. One that is not stated agrees with any."""
+    return not (first and second) or conversion(first, second) == (1, 0)
+
+
+def conversion(old: str, new: str) -> tuple[float, float] | None:
+    """Give the factor and the offset that turn one unit into another, if any do."""
+    if old == new:
+        return 1, 0
+    source, target = _parse(old), _parse(new)
+    if source is None or target is None:
+        return (1, 0) if old.lower() == new.lower() else None
+    if not source.is_convertible(target):
+        from cf_units import Unit
+
+        depths = (source / Unit(_WATER), source * Unit(_WATER))
+        source = next((depth for depth in depths if depth.is_convertible(target)), source)
+    if not source.is_convertible(target):
+        return None
+    low, middle, high = source.convert(np.array([1000.0, 2000, 3000]), target)
+    if not np.isclose(middle - low, high - middle, atol=0):  # UDUNITS also takes reciprocals
+        return None
+    factor, offset = (middle - low) / 1000, source.convert(0.0, target)
+    return float(f"{factor:.{_DIGITS}g}"), round(offset, 9)
+
+
+def convert(values: Array, factor: float, offset: float) -> Array:
+    """Convert the decimals that were meant, so that 0.0001 m still meets a threshold of 0.1 mm."""
+    if (factor, offset) == (1, 0):
+        return values
+    scaled = factor * as_floats(pa.array(values.ravel()), as_written=True).reshape(values.shape)
+    sizes = np.nan_to_num(np.abs(scaled) + abs(offset)).clip(1e-30, 1e30)
+    shifts = 10.0 ** (_DIGITS - np.ceil(np.log10(sizes)))
+    return np.asarray(np.round((scaled + offset) * shifts) / shifts)
+
+
+def _parse(text: str) -> "Unit | None":
+    import cf_units
+
+    text = _CUSTOMARY.get(text.lower(), re.sub(r"(?i)\b(deg(?:rees?)?) ", r"\1_", text))
+    for spelling in (text, text.lower()):
+        with suppress(ValueError), cf_units.suppress_errors():
+            unit = cf_units.Unit(spelling)
+            return unit if unit.is_udunits() and not unit.is_time_reference() else None
+    return None
