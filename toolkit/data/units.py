@@ -40,6 +40,8 @@ def conversion(old: str, new: str) -> tuple[float, float] | None:
     source, target = _parse(old), _parse(new)
     if source is None or target is None:
         return (1, 0) if old.lower() == new.lower() else None
+    if old.lower() == new.lower() and source != target:
+        return None  # "MW" beside "mW" may be a slip, or a billion times as much
     if not source.is_convertible(target):
         from cf_units import Unit
 

@@ -182,7 +182,7 @@ def _joined_times(grid: Grid) -> tuple[xr.Dataset, pd.DataFrame]:
     return dataset, places
 
 
-def _describe(dataset: xr.Dataset, roles: Mapping[Hashable, str]) -> None:
+def _describe(dataset: xr.Dataset, roles: Mapping[str, str]) -> None:
     """Give coordinates the attributes and the types that CF 1.8 asks for."""
     bounded = {
         v.encoding.get("bounds", v.attrs.get("bounds")): n for n, v in dataset.variables.items()
@@ -191,7 +191,7 @@ def _describe(dataset: xr.Dataset, roles: Mapping[Hashable, str]) -> None:
         parent = dataset.variables[bounded.get(name, name)]
         links = parent.attrs | parent.encoding
         variable.attrs = {k: v for k, v in variable.attrs.items() if k not in _OF_THE_INPUT}
-        encoding = {"_FillValue": None}
+        encoding: dict[str, object] = {"_FillValue": None}
         if name not in bounded and links.get("bounds") in dataset.variables:
             encoding["bounds"] = links["bounds"]
         if holds_dates(variable) or variable.dtype.kind == "m":
@@ -205,7 +205,7 @@ def _describe(dataset: xr.Dataset, roles: Mapping[Hashable, str]) -> None:
         if name in bounded:
             variable.attrs = {}
             continue
-        role, is_dated = roles.get(name), "units" in encoding or "units" in variable.attrs
+        role, is_dated = roles.get(str(name)), "units" in encoding or "units" in variable.attrs
         if role in _DEGREE_UNITS:
             variable.attrs |= {"standard_name": role, "units": _DEGREE_UNITS[role]}
         elif role in (START, LEAD, VALID) and is_dated:

@@ -255,7 +255,9 @@ def test_bad_files_get_one_line(rain, storms, cli):
     columns = "--observed observed --forecast wrf"
     assert "old.nc is incomplete" in cli.error(f"verify old.nc {columns}")
     assert "cut.nc cannot be read" in cli.error(f"verify cut.nc {columns}")
-    assert "storms.csv needs columns of latitude" in cli.error(f"verify rain.nc storms.csv {columns}")
+    assert "storms.csv needs columns of latitude" in cli.error(
+        f"verify rain.nc storms.csv {columns}"
+    )
     assert "Only NetCDF" in cli.error(f"verify storms.csv storms.csv {columns}")
     assert "'rain'" in cli.error(f"verify rain.nc {columns} --units rain=mm")
     assert "needs a grid" in cli.error(

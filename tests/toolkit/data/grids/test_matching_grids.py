@@ -1,0 +1,201 @@
+"""Sources, periods, places and units decide what is paired, and what is written."""
+
+import netCDF4
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from compliance_checker.suite import CheckSuite
+
+import toolkit
+from toolkit import ToolkitError
+from toolkit.data.files.contents import ReadOptions
+from toolkit.data.files.sources import open_grid
+from toolkit.data.identity import InUse
+from toolkit.data.stations import nearest_cells
+from toolkit.data.units import conversion, convert
+
+DAY = pd.Timedelta("1D")
+
+
+def joined(sources, observed="observed", *forecasts):
+    return open_grid(sources, ReadOptions(), InUse(observed, forecasts or ["wrf"]))
+
+
+def with_periods(data, begins, length, stamps):
+    data = data.assign_coords(time=("time", stamps, {"bounds": "ends"}))
+    return data.assign_coords(ends=(("time", "nv"), np.stack([begins, begins + length], 1)))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "first", "second"),
+    [("{}_2024{:02}.nc", "gfs", "icon"), ("{}/{}.nc", "gfs", "icon"), ("{}_{}.nc", "run1", "run2")],
+)
+def test_two_models_in_two_sets_of_files(rain, tmp_path, pattern, first, second):
+    files = []
+    for model, added, days in ((first, 0, [0, 1, 3]), (second, 1, [0, 1, 2, 3])):
+        (tmp_path / model).mkdir()
+        for day in days:
+            files.append(pattern.format(model, day))
+            (rain[["wrf"]].isel(time=day) + added).to_netcdf(files[-1])
+    for name in ("wrf", f"{first}.wrf"):
+        grid = joined([*files, rain[["observed"]]], "observed", name, f"{second}.wrf")
+        assert grid.column(name) == pytest.approx(rain["wrf"][[0, 1, 3]].values.ravel())
+        assert grid.column(f"{second}.wrf") == pytest.approx(grid.column(name) + 1)
+    assert f"{second}.wrf" in open_grid(files, ReadOptions()).columns
+
+
+def test_a_rival_with_one_lead_meets_only_that_lead(runs):
+    rival = runs[0].sel(lead=48).rename(t2m="old")
+    grid = joined([runs[0], rival, runs[1]], "observed", "t2m", "old")
+    assert grid.column("t2m_3").tolist() == grid.column("old_3").tolist()
+
+
+def test_an_analysis_is_no_member_and_an_absent_member_drops_nothing(runs):
+    late = runs[0].isel(init=slice(4, None), member=slice(1, None))
+    analysis = runs[1].rename(observed="t2m").assign_coords(member=0, lead=np.timedelta64(0, "h"))
+    grid = joined([runs[0].isel(init=slice(4)), late, analysis], "set3.t2m", "t2m")
+    assert len(grid.fields) == 14 * 3
+    assert grid.families["t2m"] == [f"t2m_{k}" for k in range(5)]
+    assert np.isnan(grid.column("t2m_0")).mean() == pytest.approx(10 / 14)
+
+
+def test_periods_of_other_lengths_and_unclear_times_are_refused(rain, runs):
+    days = rain.indexes["time"]
+    daily = with_periods(rain[["observed"]], days - DAY, DAY, days)
+    with pytest.raises(ToolkitError, match="periods of 6 h and of 24 h"):
+        joined([with_periods(rain[["wrf"]], days - DAY / 4, DAY / 4, days), daily])
+    with pytest.raises(ToolkitError, match="their beginnings or their ends"):
+        joined([with_periods(rain[["wrf"]], days, DAY / 4, days + DAY / 8), rain[["observed"]]])
+    with pytest.raises(ToolkitError, match="may be when each forecast starts"):
+        joined([runs[0].rename(init="time").sel(lead=48), runs[1]], "observed", "t2m")
+
+
+def test_projections_are_compared_and_the_refusal_names_tools(rain):
+    def rotated(name, pole):
+        data = rain[[name]].rename(lat="rlat", lon="rlon")
+        data[name].attrs["grid_mapping"] = "pole"
+        return data.assign(pole=((), 0, {"grid_north_pole_latitude": pole}))
+
+    assert len(joined([rotated("wrf", 39.25), rotated("observed", 39.25)]).fields) == 12
+    with pytest.raises(ToolkitError, match=r"grid_north_pole_latitude.*CDO.*xESMF"):
+        joined([rotated("wrf", 39.25), rotated("observed", 6.55)])
+
+
+def test_cell_measures_and_bounds_give_the_area(rain):
+    areas = np.random.default_rng(0).uniform(1, 2, (16, 20))
+    measured = rain[["observed"]].assign(area=(("lat", "lon"), areas))
+    measured["observed"].attrs["cell_measures"] = "area: area"
+    grid = joined([rain[["wrf"]], measured.isel(lat=slice(None, None, -1))])
+    assert grid.space.areas == pytest.approx(areas.ravel() / areas.mean())
+    rain["lon"].attrs["bounds"] = "edges"
+    rain["edges"] = ("lon", "nv"), rain["lon"].values[:, None] + np.outer(areas[0], [-0.2, 0.2])
+    by_column = joined(rain).space.areas.reshape(16, 20).mean(0)
+    assert by_column == pytest.approx(areas[0] / areas[0].mean())
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "value", "expected"),
+    [("K", "degC", 273.15, 0), ("m", "kg m-2", 1e-4, 0.1), ("mb", "Pa", 1013.2, 101_320)],
+)
+def test_a_converted_value_is_the_decimal_that_was_meant(old, new, value, expected):
+    assert convert(np.float32([value]), *conversion(old, new)).tolist() == [expected]
+    assert conversion("m/s", "s/m") is conversion("mW", "MW") is None
+
+
+def test_a_model_converts_to_its_units_of_training(rain):
+    model = toolkit.fit(rain, target="observed", model="ridge", folds=2).model
+    inches = toolkit.predict(model, rain.assign(wrf=(rain["wrf"] / 25.4).assign_attrs(units="in")))
+    xr.testing.assert_allclose(inches, toolkit.predict(model, rain))
+    assert "Converted 'wrf' from 'in' to 'mm'." in inches.attrs["notes"]
+
+
+def test_a_global_grid_has_no_station_beyond_it():
+    rng = np.random.default_rng(0)
+    grid = [np.arange(-90.0, 91, 10)[:, None], np.arange(-180.0, 180, 10)[None]]
+    cells, distances = nearest_cells(grid, [rng.uniform(-90, 90, 999), rng.uniform(0, 360, 999)])
+    assert cells.min() >= 0
+    assert distances.max() < 790
+
+
+@pytest.fixture
+def gauges(rain):
+    """Five stations a little off their cells' centres, and one beyond the grid."""
+    cells = {"lat": [30, 34, 44, 60, 50, 40], "lon": [-10, 3, -2, 9, 0, 9]}
+    picked = rain.sel({axis: xr.DataArray(at, dims="station") for axis, at in cells.items()})
+    table = picked.assign_coords(station=list("abcdef")).to_dataframe().reset_index()
+    east = np.where(table["station"] == "f", 0.6, 0.3)
+    return table.assign(lat=table["lat"] - 0.5, lon=(table["lon"] + east) % 360)
+
+
+def test_a_grid_meets_a_table_of_stations_at_the_nearest_cell(rain, gauges):
+    gauges.drop(columns="wrf").sample(frac=1, random_state=0).to_csv("gauges.csv", index=False)
+    sources = [rain[["wrf"]], "gauges.csv"]
+    result = toolkit.verify(sources, observed="observed", forecast="wrf", by="station")
+    errors = (gauges["wrf"] - gauges["observed"]).abs().groupby(gauges["station"]).mean()
+    assert result.by.xs("mae", level="score")["value"].values == pytest.approx(errors[:5].values)
+    assert "Left out 1 station beyond the grid: 'f'." in result.notes
+    assert any("The furthest, 'a', is 62.7 km" in note for note in result.notes)
+    model = toolkit.fit(sources, target="observed", model="ridge", folds=2).model
+    places = gauges[["station", "lat", "lon"]].drop_duplicates()
+    forecasts = toolkit.predict(model, [rain[["wrf"]], places])["prediction"]
+    assert forecasts.notnull().sum("time").to_series().to_dict() == dict.fromkeys("abcde", 12)
+
+
+def test_delay_on_stations_uses_nothing_from_after_the_start():
+    rng, days = np.random.default_rng(0), pd.date_range("2024-01-01", periods=153)
+    ids = {"station": ("station", list("abc"), {"cf_role": "timeseries_id"})}
+    observed = xr.Dataset(
+        {"observed": (("time", "station"), rng.normal(size=(153, 3)))}, {"time": days, **ids}
+    )
+    forecast = xr.Dataset(
+        {"raw": (("init", "lead", "station"), rng.normal(size=(150, 2, 3)))},
+        {"init": days[:150], "lead": pd.to_timedelta([1, 3], "D"), **ids},
+    )
+    options = {"target": "observed", "baseline": "raw", "delay": "1d", "model": "ridge", "folds": 2}
+    model = toolkit.fit([forecast, observed], **options).model
+    later = [forecast.assign_coords(init=days[:150] + 200 * DAY)]
+    observed["time"] = days + 200 * DAY
+    changed = observed.where(observed["time"] <= days[100] + 200 * DAY, -observed)
+    before, after = (toolkit.predict(model, [*later, seen]) for seen in (observed, changed))
+    xr.testing.assert_equal(before.isel(init=slice(101)), after.isel(init=slice(101)))
+    assert not before.equals(after)
+
+
+def cf_errors(path):
+    suite = CheckSuite()
+    suite.load_all_available_checkers()
+    with netCDF4.Dataset(path) as file:
+        results, _ = suite.run_all(file, ["cf:1.8"], skip_checks=[])["cf:1.8"]
+    return [message for result in results if result.weight > 1 for message in result.msgs]
+
+
+def test_what_is_written_follows_cf_and_keeps_bounds_and_leads(rain, gauges, cli):
+    model = toolkit.fit(rain, target="observed", predictors="wrf", model="ridge", folds=2).model
+    toolkit.save(model, "m.model")
+    days = rain.indexes["time"]
+    daily = with_periods(rain[["wrf"]], days - DAY, DAY, days)
+    daily["time"].encoding["units"] = "days since 2024-01-01"
+    daily.to_netcdf("all.nc")
+    for k in (0, 1):
+        daily.isel(time=[k]).to_netcdf(f"day{k}.nc")
+        daily.isel(time=k).assign_coords(init=days[0] - DAY, step=(k + 1) * DAY).to_netcdf(
+            f"f{k}.nc"
+        )
+    gauges[["station", "lat", "lon"]].drop_duplicates().to_csv("places.csv", index=False)
+    for files in ("all.nc", "day1.nc day0.nc", "all.nc places.csv", "f1.nc f0.nc"):
+        cli.ok(f"predict m.model {files} -o out.nc")
+        assert cf_errors("out.nc") == [], files
+        written = xr.load_dataset("out.nc", decode_timedelta=True)
+        if "time" in written.dims:
+            assert (written[written["time"].attrs["bounds"]][:2].values == daily["ends"][:2]).all()
+    assert written.indexes["step"].tolist() == [DAY, 2 * DAY]
+    assert written["step_bounds"].shape == (2, 2)
+
+
+def test_a_cut_grib_file_is_an_error(tmp_path):
+    eccodes = pytest.importorskip("eccodes")
+    message = eccodes.codes_get_message(eccodes.codes_grib_new_from_samples("regular_ll_sfc_grib2"))
+    (tmp_path / "cut.grib2").write_bytes(message + message[:-20])
+    with pytest.raises(ToolkitError, match=r"cut\.grib2 cannot be read"):
+        open_grid("cut.grib2", ReadOptions())
