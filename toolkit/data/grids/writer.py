@@ -35,42 +35,23 @@ class DatasetWriter:
     """It keeps the dimensions of the grid's leading variable, and their order and direction."""
 
     def __init__(self, grid: Grid, title: str) -> None:
-        first, (fields, pieces, positions) = grid.leader.pieces[0], grid.leader.where
-        self._space, self.dataset = grid.space, _own_coordinates(first)
-        is_whole = not pieces.any() and len(set(positions)) == len(fields) == len(grid.fields)
-        if is_whole:
-            spent = [
-                dim
-                for key, axis in first.coordinates.items()
-                if key not in grid.fields
-                for dim in axis.dims
-            ]
-            places = pd.DataFrame(first.index(positions), fields).drop(columns=spent)
-            self.dataset = self.dataset.drop_dims(spent, errors="ignore")
-            sizes = {dim: first.sizes[dim] for dim in places}
-        else:
-            times, places = _joined_times(grid)
-            keys = [axis.name for axis in first.coordinates.values()]
-            self.dataset = self.dataset.drop_vars(keys, errors="ignore")
-            self.dataset = self.dataset.drop_dims(first.sizes, errors="ignore")
-            self.dataset, sizes = (
-                self.dataset.assign_coords(times.coords),
-                {dim: times.sizes[dim] for dim in places},
-            )
+        first, self._space = grid.leader.pieces[0], grid.space
+        self.dataset, self._places = _own_times(grid) or _joined_times(grid)
         mappings = first.file.linked(first.array.name, "grid_mapping")
         self._mapping = {"grid_mapping": str(mappings[0].name)} if mappings else {}
-        if first.space in grid.leader.cells:  # the forecasts are for stations
+        cells = dict(zip(grid.space.dims, map(len, grid.space.order), strict=True))
+        self._sizes = {
+            dim: self.dataset.sizes.get(dim) or first.sizes[dim] for dim in self._places
+        } | cells
+        if first.space in grid.leader.cells:  # the places are stations, which CF puts first
             self.dataset = self.dataset.drop_dims(first.space.dims, errors="ignore")
             self.dataset, self._mapping = self.dataset.drop_vars(self._mapping.values()), {}
-        self.dataset.coords.update(grid.space.stored.coords)
-        self._places = places
-        self._sizes = sizes | dict(zip(grid.space.dims, map(len, grid.space.order), strict=True))
-        in_file = {dim: place for place, dim in enumerate(first.array.dims)}
-        self._dims = sorted(
-            self._sizes, key=lambda dim: in_file.get(dim, np.inf if dim in grid.space.dims else -1)
-        )
+            self._dims = [*cells, *self._places]
+        else:
+            kept = [dim for dim in first.array.dims if dim in self._sizes]
+            self._dims = [*(dim for dim in self._sizes if dim not in kept), *kept]
+        self.dataset = self.dataset.assign_coords(grid.space.stored.coords).copy()
         roles = {name: role for role, name in (grid.names | grid.space.names).items()}
-        self.dataset = self.dataset.copy()
         _describe(self.dataset, roles)
         self.dataset.attrs = {"Conventions": "CF-1.8", "title": title, "history": "toolkit predict"}
         self._arrays: dict[str, Array | netCDF4.Variable] = {}
@@ -106,6 +87,10 @@ class NetcdfWriter(DatasetWriter):
 
     def __init__(self, grid: Grid, title: str, path: Path) -> None:
         super().__init__(grid, title)
+        for dim in [dim for dim in self.dataset.indexes if self.dataset[dim].dtype.kind in "OU"]:
+            if not holds_dates(labels := self.dataset[dim].variable):  # CF keeps text apart
+                self.dataset = self.dataset.drop_vars(dim)
+                self.dataset.coords[f"{dim}_id"] = dim, labels.values.astype(str), labels.attrs
         self.dataset.to_netcdf(path, engine="netcdf4")
         self.file = netCDF4.Dataset(path, "a")
         if "coordinates" in self.file.ncattrs():  # which CF has on each variable
@@ -153,6 +138,17 @@ def _own_coordinates(piece: FileArray) -> xr.Dataset:
     return dataset.compute()
 
 
+def _own_times(grid: Grid) -> tuple[xr.Dataset, pd.DataFrame] | None:
+    """Give the coordinates of one file that has every field, and each field's place along them."""
+    first, (fields, pieces, positions) = grid.leader.pieces[0], grid.leader.where
+    if pieces.any() or not len(set(positions)) == len(fields) == len(grid.fields):
+        return None
+    split = [axis for key, axis in first.coordinates.items() if key not in grid.fields]
+    spent = [dim for axis in split for dim in axis.dims]
+    places = pd.DataFrame(first.index(positions), fields).drop(columns=spent)
+    return _own_coordinates(first).drop_dims(spent, errors="ignore"), places
+
+
 def _joined_times(grid: Grid) -> tuple[xr.Dataset, pd.DataFrame]:
     """Make dimensions of the keys of several files. Give each field's place along those too."""
     first, fields, names = grid.leader.pieces[0], grid.fields, grid.names
@@ -161,8 +157,11 @@ def _joined_times(grid: Grid) -> tuple[xr.Dataset, pd.DataFrame]:
         key for key in fields if key not in derived or len(fields.columns.intersection(TIMES)) < 3
     ]
     keys = pd.concat([piece.keys for piece in grid.leader.pieces], ignore_index=True)
-    dataset, places = xr.Dataset(), pd.DataFrame(index=fields.index)
-    for key in dims:
+    dataset, places = _own_coordinates(first), pd.DataFrame(index=fields.index)
+    for axis in first.coordinates.values():
+        spent = [axis.name, *(bounds.name for bounds in first.file.linked(axis.name, "bounds"))]
+        dataset = dataset.drop_vars(spent, errors="ignore").drop_dims(axis.dims, errors="ignore")
+    for key in sorted(dims, key=lambda key: key in (START, VALID)):  # CF puts dates last
         places[names[key]], values = pd.factorize(fields[key], sort=True)
         stored = first.coordinates.get(key, xr.DataArray())
         if stored.dtype == object and key in TIMES:  # dates, which keep their calendar
@@ -199,8 +198,6 @@ def _describe(dataset: xr.Dataset, roles: Mapping[str, str]) -> None:
             encoding |= {"units": f"hours{since}", "dtype": "f8"}
         elif variable.dtype.kind in "iu":
             encoding["dtype"] = "i4" if np.abs(variable.values).max() < 2**31 else "f8"
-        elif variable.dtype.kind in "OU" and variable.dims != (name,):
-            encoding["dtype"] = "S1"
         variable.encoding = encoding
         if name in bounded:
             variable.attrs = {}
