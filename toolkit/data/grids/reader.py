@@ -308,7 +308,7 @@ def _refuse_unclear_time(sources: list[_Source]) -> None:
         keys = piece.keys
         if timed and VALID not in keys and START in keys and LEAD in keys:
             lead, start = (piece.coordinates[role].name for role in (LEAD, START))
-            cause = f"{lead!r} states no length of time. Give --units {lead}=hours, or days, months or years"
+            cause = f"{lead!r} has no unit. Give --units {lead}=hours, or days, months or years"
             if keys[START].dtype.kind != "M":
                 cause = f"{start!r} has no dates. Give --units '{start}=days since DATE'"
             raise ToolkitError(f"{piece.file.name}: the valid times are unknown, as {cause}.")

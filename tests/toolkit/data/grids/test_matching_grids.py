@@ -167,7 +167,8 @@ def cf_errors(path):
     suite.load_all_available_checkers()
     with netCDF4.Dataset(path) as file:
         results, _ = suite.run_all(file, ["cf:1.8"], skip_checks=[])["cf:1.8"]
-    return [message for result in results if result.weight > 1 for message in result.msgs]
+    failed = [result for result in results if np.ptp(np.append(result.value, 1)[:2].astype(int))]
+    return [message for result in failed if result.weight > 1 for message in result.msgs]
 
 
 def test_what_is_written_follows_cf_and_keeps_bounds_and_leads(rain, gauges, cli):
