@@ -245,6 +245,12 @@ def _is_sorted(y: Array) -> bool:
     return bool(runs_one_way or np.count_nonzero(steps) < len(np.unique(y)) < FEWEST_BLOCKS)
 
 
+def is_tally(y: Array, forecast: Array) -> bool:
+    """Tell whether the rows only spell out a table of counts, one cell after another."""
+    cells = _codes(pd.DataFrame({"y": y, "forecast": forecast}), ("y", "forecast"))
+    return bool(np.count_nonzero(np.diff(cells)) == cells.max() < min(len(y) / 2, MOST_BLOCKS))
+
+
 def _block_count(rows: int, reach: int) -> int:
     return int(np.clip(rows // (_BLOCK_LENGTH * reach), FEWEST_BLOCKS, MOST_BLOCKS))
 

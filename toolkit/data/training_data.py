@@ -10,9 +10,11 @@ from toolkit.core.errors import ToolkitError
 from toolkit.core.text import listed
 from toolkit.data.cases import Cases
 from toolkit.data.columns import choose_predictors, read_column, refuse_doubtful, with_directions
-from toolkit.data.dependence import other_columns, with_found_groups, with_shared_times
+from toolkit.data.datasets import Dataset
+from toolkit.data.dependence import is_tally, other_columns, with_found_groups, with_shared_times
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.table import Table
+from toolkit.data.forecasts import Forecast
 from toolkit.data.grids import cases as grids
 from toolkit.data.lags import lag_columns
 from toolkit.data.predictors import read_predictors
@@ -127,6 +129,26 @@ def with_all_groups(cases: Cases) -> Cases:
         asked = find_all(table, selection.predictors)
         data, notes = with_found_groups(data, columns, cases.stations, asked)
     return replace(cases, data=data, notes=cases.notes + notes)
+
+
+def with_groups_to_verify(cases: Cases, forecast: Forecast) -> Cases:
+    """Find the rows that intervals must keep together, by their outcomes or else their errors."""
+    data, selection = cases.data, cases.selection
+    if data.groups is not None or selection.shuffle:
+        return with_all_groups(cases) if cases.schema.with_role("time") else cases
+    issued = np.nanmean(forecast.scored.reshape(len(data.y), -1), axis=1)
+    if is_tally(data.y, issued):
+        return cases
+    taken = [*(column.name for column in cases.schema), *cases.forecasts, *cases.members]
+    columns = pd.DataFrame({forecast.name: issued, **other_columns(cases.table, taken, cases.rows)})
+    for outcomes in (data.y, issued - data.y):
+        unread = Dataset(np.empty((len(outcomes), 0)), outcomes)
+        grouped, notes = with_found_groups(unread, columns, cases.stations, ())
+        if notes:
+            return replace(
+                cases, data=replace(data, groups=grouped.groups), notes=cases.notes + notes
+            )
+    return cases
 
 
 def _remembered(cases: Cases, frame: pd.DataFrame) -> dict[str, str]:

@@ -191,4 +191,9 @@ def _profile(encoder: Document) -> Document | None:
     return {"cuts": cuts, "shares": [1.0, 0.2, 1.0, 1.0, 0.2], "are_ceilings": True}
 
 
-MIGRATIONS = (tag_encoders_and_decision, gather_schema)
+def allow_new_fields(document: Document) -> Document:
+    """Version 4 only adds fields, such as a trend's limits, whose defaults are as version 3 did."""
+    return document
+
+
+MIGRATIONS = (tag_encoders_and_decision, gather_schema, allow_new_fields)

@@ -10,6 +10,7 @@ from toolkit.data.files.sources import Source, is_dataset
 from toolkit.data.forecasts import Forecast
 from toolkit.data.options import several
 from toolkit.data.selection import Selection
+from toolkit.data.training_data import with_groups_to_verify
 from toolkit.forecasting import monitoring
 from toolkit.forecasting.model_file import as_forecaster
 from toolkit.forecasting.monitoring import LaterTable
@@ -97,7 +98,8 @@ def verify(table: Source, options: VerifyOptions) -> Verification:
     forecasts = cases.read_forecasts(requested)
     if later and model_forecasts:
         forecasts.insert(0, monitoring.model_forecast(later.model, cases))
-    board = Scoreboard.of(cases, cases.data, options.seed, options.by)
+    cases = with_groups_to_verify(cases, forecasts[0])
+    board = Scoreboard.of(cases, cases.data, options.seed, options.by, by_season=True)
     predict = partial(_forecast_batch, later) if later and model_forecasts else None
     board, grid_notes = board.with_all_batches(forecasts, options.by, predict)
     assessment = assess(board, forecasts[:1], forecasts[1:])

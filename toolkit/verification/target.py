@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from toolkit.core.arrays import Array
 from toolkit.core.fitness.objective import Objective
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.scores import Fitness, Pinball, Squared
+from toolkit.core.models.folds import time_blocks
 from toolkit.core.models.model import Decision
 from toolkit.data.cases import Cases, Strata
 from toolkit.data.forecasts import (
@@ -29,6 +30,7 @@ _ROUNDING = 1e-9
 _FEWEST_IN_A_STRATUM = 5
 _LEAST_DAYS_FOR_SEASONS = 700  # each time of year must come twice
 _LEAST_GAIN, _STANDARD_ERRORS = 0.01, 3.0
+_NOTICEABLE, _STRETCHES = 0.2, 4
 _FOLDS = 20
 _MOST_SEARCHED = 100
 
@@ -61,14 +63,32 @@ class Whereabouts:
         """Give each place a climatology, and part it by stratum and by the time of year."""
         rows = np.arange(len(sample.y))
         moments = rows if self.times is None else pd.factorize(self.times)[0]
-        climates = _refined(np.zeros_like(rows), self.places, moments, 2)
+        # A yes or a no has no unbiased score, so a station needs more cases for one of its own.
+        is_discrete = sample.y.dtype.kind == "i" and not sample.are_cells
+        fewest = _FEWEST_IN_A_STRATUM if is_discrete else 2
+        climates = _refined(np.zeros_like(rows), self.places, moments, fewest)
         if strata:
             climates = _refined(climates, strata.codes, rows, _FEWEST_IN_A_STRATUM)
         # Several leads repeat one observation.
         repeats = moments if self.times is None else _pairs(moments, pd.factorize(sample.y)[0])
         are_cells = sample.are_cells and bool(climates.any())
         sample = replace(sample, climates=climates, occasions=repeats, are_cells=are_cells)
+        if not sample.is_pooled and self._persistence(sample) > _NOTICEABLE:
+            sample = replace(sample, occasions=time_blocks(sample.bootstrap.units, _STRETCHES))
         return self._part_seasons(sample) if self.by_season else sample
+
+    def _persistence(self, sample: "Sample") -> float:
+        """Correlate each climate's successive anomalies. Where they persist, it has few cases."""
+        rows = np.unique(_pairs(sample.climates, cast(Array, sample.occasions)), return_index=True)[
+            1
+        ]
+        times = rows if self.times is None else self.times[rows]
+        rows = rows[np.lexsort((times, sample.climates[rows]))]
+        anomalies, is_pair = (
+            (sample.y - sample.means(sample.y))[rows],
+            np.diff(sample.climates[rows]) == 0,
+        )
+        return float((anomalies[1:] * anomalies[:-1]) @ is_pair / (anomalies @ anomalies or 1))
 
     def _part_seasons(self, sample: "Sample") -> "Sample":
         """Take seasons, months, half months or pentads, as far as they clearly differ."""

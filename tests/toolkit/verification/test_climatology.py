@@ -39,7 +39,7 @@ def test_a_long_record_is_parted_by_the_time_of_year(amplitude, is_parted):
     table = pd.DataFrame({"date": pd.date_range("2020", periods=1461)})
     table["normal"] = amplitude * np.cos(2 * np.pi * np.arange(1461) / 365.25)
     table["y"] = table["normal"] + np.random.default_rng(0).normal(size=1461)
-    result = toolkit.verify(table, observed="y", forecast="normal")
+    result = toolkit.verify(table, observed="y", forecast="normal", fitness="se")
     assert difference(result).value == pytest.approx(0, abs=0.04)
     assert ("time of year" in result.results["no_skill"]["climatology"]["forecast"]) == is_parted
 
