@@ -13,7 +13,8 @@ def toolkit_optimizers() -> Iterator[Optimizer]:
     from .cma import Cma, IpopCma
     from .genetic import BinaryGa, EaMuCommaLambda, EaMuPlusLambda, EaSimple, Nsga2, RealGa
     from .gradient import ConjugateGradient
-    from .restarts import DifferentialEvolution, Slsqp, Surrogate
+    from .restarts import DifferentialEvolution, Slsqp
+    from .surrogate import Surrogate
 
     yield from (Auto(), RealGa(), BinaryGa(), ConjugateGradient(), Cma(), Nsga2())
     yield from (IpopCma(), Slsqp(), DifferentialEvolution(), Surrogate())

@@ -14,12 +14,11 @@ from .restarts import (
     DifferentialEvolution,
     Restarting,
     Slsqp,
-    Surrogate,
-    SurrogateRun,
     UnitCube,
     is_separable,
     search_lines,
 )
+from .surrogate import GuidedSearch
 from .weightings import optimal_weights
 
 _MOST_ROWS_FOR_GRADIENTS = 200_000
@@ -30,11 +29,15 @@ _BLEND_ROWS = 5e7  # rows × evaluations, each of which sorts the rows
 _BLEND_POPULATION = 16
 _FRONT_GENERATIONS = 25  # at least, if a smaller population allows it
 
+# What a Gaussian process is used for.
+_MOST_GENES, _MOST_GENES_FOR_A_FRONT = 20, 40
+_FEW_ROUNDS, _FEW_BATCHES = 100, 8
+_FEW_TRIALS, _SHORT_FRONT, _MOST_GUIDED = 300, 1000, 2000
+
 # Counts of evaluations, for each gene.
-_SMALL_BUDGET, _SURROGATE_FIRST, _FEWEST_TO_DESCEND = 60, 8, 6
+_SHORT_ROUNDS, _GUIDED_FIRST = 60, 10
 _FIRST_DESCENT = 80, 500  # at least and at most
 _SHORT_DESCENT, _SHORT_DESCENTS = 30, 60
-_MOST_GENES_FOR_A_SURROGATE = 20
 _ROUGH_TOLERANCE = 1e-4
 
 
@@ -61,8 +64,7 @@ class Auto(Optimizer):
     def search(self, search: Search) -> None:
         problem = search.problem
         if problem.goals > 1:
-            population = int(np.clip(search.budget / _FRONT_GENERATIONS, 12, Nsga2.population))
-            Nsga2(population=population, generations=None).search(search)
+            _find_front(search)
         elif not isinstance(problem, ModelProblem):
             Portfolio(starts=self.starts).search(search)
         elif "gradient" in problem.offers:
@@ -120,34 +122,49 @@ class _Polish(Cma):
 # `auto` for a plain function: several optimizers in turn, in an order that suits the budget.
 
 
+def _is_short(search: Search) -> bool:
+    """Tell whether trials are so few that each is worth the milliseconds of a Gaussian process."""
+    problem = search.problem
+    n = int((problem.lower < problem.upper).sum())
+    if problem.goals > 1:
+        return 0 < n <= _MOST_GENES_FOR_A_FRONT and search.budget <= _SHORT_FRONT
+    rounds = max(_SHORT_ROUNDS * n, _FEW_ROUNDS)
+    return 0 < n <= _MOST_GENES and search.budget <= min(
+        rounds * problem.plan.workers, _MOST_GUIDED
+    )
+
+
+def _find_front(search: Search) -> None:
+    population = int(np.clip(search.budget / _FRONT_GENERATIONS, 12, Nsga2.population))
+    nsga2 = Nsga2(population=population, generations=None)
+    if isinstance(search.problem, ModelProblem) or not _is_short(search):
+        nsga2.search(search)
+        return
+    GuidedSearch(UnitCube(search)).extend(
+        max(_FEW_TRIALS, search.problem.plan.workers * _FEW_BATCHES)
+    )
+    search.wait()
+    search.spare, trials = None, search.trials()
+    nsga2.evolve(search, nsga2.tell({}, trials.genes, trials.costs))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Portfolio(Restarting):
-    """Quick local methods first, and then ever larger populations in turn with short descents."""
+    """A model or a descent first, and then ever larger populations in turn with short descents."""
 
     starts: int = 1
 
     def run(self, cube: UnitCube, start: Array, restart: int) -> None:
-        n = cube.dimensions
         if restart:
-            self._descend_from_random_points(cube, cube.search.evaluations + _SHORT_DESCENTS * n)
-        elif cube.search.budget <= _SMALL_BUDGET * n and n <= _MOST_GENES_FOR_A_SURROGATE:
-            self._spend_a_small_budget(cube, start)
+            end = cube.search.evaluations + _SHORT_DESCENTS * cube.dimensions
+            self._descend_from_random_points(cube, end)
         else:
-            if self.starts > 1:
-                start = self._best_of_several_descents(cube, start)
-            half_the_budget = int(np.clip(cube.search.budget / n / 2, *_FIRST_DESCENT))
-            descent = Slsqp(iterations=half_the_budget).descend(cube, start)
-            if not descent.step and cube.search.check_noise():
-                while True:
-                    IpopCma().run_in_noise(cube, start)
-                    start = cube.best
-            if descent.is_constrained:  # their corners make many minima, which SLSQP finds soonest
-                self._descend_from_random_points(cube, half_the_budget * n)
-            if cube.workers == 1 and is_separable(cube):  # its batches are too small to share
-                search_lines(cube)
-
-        if not restart:
+            if _is_short(cube.search):
+                self._begin_with_a_model(cube)
+            else:
+                self._begin_with_a_descent(cube, start)
             start = cube.best
+
         if cube.levels.any():  # CMA-ES stops moving an integer once its steps are below a level
             optimizer = DifferentialEvolution() if restart % 2 else IpopCma()
             optimizer.run(cube, start, restart // 2)
@@ -155,13 +172,33 @@ class Portfolio(Restarting):
             IpopCma().run(cube, start, restart)
         Slsqp(iterations=_SHORT_DESCENT).run(cube, cube.best, restart)
 
-    def _spend_a_small_budget(self, cube: UnitCube, start: Array) -> None:
-        n, budget = cube.dimensions, int(cube.search.budget)
-        surrogate = SurrogateRun(cube, start, budget)
-        if budget >= (_SURROGATE_FIRST + _FEWEST_TO_DESCEND) * n:
-            surrogate.extend(_SURROGATE_FIRST * n)
-            Slsqp().descend(cube, cube.best, steps=[1e-9])  # two trials, if the function is rough
-        surrogate.extend(min(budget, Surrogate.trials))
+    def _begin_with_a_model(self, cube: UnitCube) -> None:
+        """Leave the model only for a slope, where many trials remain and few workers would idle."""
+        search, n = cube.search, cube.dimensions
+        guided, has_descended = GuidedSearch(cube), False
+        if search.budget > _FEW_TRIALS and 2 * cube.workers <= n:
+            guided.extend(_GUIDED_FIRST * n)
+            search.wait()
+            has_descended = bool(Slsqp().descend(cube, cube.best, steps=[1e-9]).step)
+        if not has_descended:
+            guided.extend(_MOST_GUIDED)
+            search.wait()
+        search.spare = search.recommended = None
+
+    def _begin_with_a_descent(self, cube: UnitCube, start: Array) -> None:
+        n = cube.dimensions
+        if self.starts > 1:
+            start = self._best_of_several_descents(cube, start)
+        half_the_budget = int(np.clip(cube.search.budget / n / 2, *_FIRST_DESCENT))
+        descent = Slsqp(iterations=half_the_budget).descend(cube, start)
+        if not descent.step and cube.search.check_noise():
+            while True:
+                IpopCma().run_in_noise(cube, start)
+                start = cube.best
+        if descent.is_constrained:  # their corners make many minima, which SLSQP finds soonest
+            self._descend_from_random_points(cube, half_the_budget * n)
+        if cube.workers == 1 and is_separable(cube):  # its batches are too small to share
+            search_lines(cube)
 
     def _best_of_several_descents(self, cube: UnitCube, start: Array) -> Array:
         local = Slsqp(iterations=max(_FIRST_DESCENT), tolerance=_ROUGH_TOLERANCE)
