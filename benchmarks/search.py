@@ -100,7 +100,7 @@ def bbob_function(number, n, instance):
 
 def bbob(instance, dimensions, trials, targets, numbers=range(1, 25), **options):
     """Two instances of each function, with so many trials for each dimension."""
-    for n, offset, number in product(dimensions, (0, 1), numbers):
+    for n, number, offset in product(dimensions, numbers, (0, 1)):
         function, _ = bbob_function(number, n, instance + offset)
         yield Task(function, [-5] * n, [5] * n, trials * n, targets, **options)
 
@@ -108,8 +108,9 @@ def bbob(instance, dimensions, trials, targets, numbers=range(1, 25), **options)
 def noisy(instance, trials):
     """With 10% of log-normal noise, and normal noise of 1. The recommended point counts."""
     numbers = 1, 2, 6, 7, 8, 13, 14, 15, 17, 21
-    for seed, task in enumerate(bbob(instance, [4], trials, decades(3, -2), numbers)):
-        task.noise = partial(add_noise, np.random.default_rng([instance, seed]))
+    seeds = product(numbers, (instance, instance + 1))
+    for task, seed in zip(bbob(instance, [4], trials, decades(3, -2), numbers), seeds, strict=True):
+        task.noise = partial(add_noise, np.random.default_rng(seed))
         yield task
 
 
