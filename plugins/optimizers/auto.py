@@ -8,8 +8,10 @@ import numpy as np
 from toolkit import Aim, Array, ModelProblem, Optimizer, Problem, Search, State, Within
 
 from .cma import Cma, IpopCma
+from .discrete import Discrete
 from .genetic import Nsga2
 from .gradient import Climb
+from .large_scale import MANY_GENES, LargeScale
 from .restarts import (
     DifferentialEvolution,
     Restarting,
@@ -66,13 +68,23 @@ class Auto(Optimizer):
         if problem.goals > 1:
             _find_front(search)
         elif not isinstance(problem, ModelProblem):
-            Portfolio(starts=self.starts).search(search)
+            self._for_a_function(search).search(search)
         elif "gradient" in problem.offers:
             self._follow_gradients(search, problem)
         elif "members" in problem.offers:
             self._weight_members(search, problem)
         else:
             Cma().configured(evaluations=self.evaluations).search(search)
+
+    def _for_a_function(self, search: Search) -> Optimizer:
+        problem, levels = search.problem, search.problem.levels
+        if len(levels) > MANY_GENES:
+            return Discrete() if levels.max() > 1 else LargeScale()
+        is_discrete = levels.max() == 2 or problem.unordered[levels > 1].any()
+        suits_a_model = _is_short(search) and (search.budget <= _FEW_TRIALS or not levels.all())
+        if problem.permutations or (is_discrete and not suits_a_model):
+            return Discrete()
+        return Portfolio(starts=self.starts)
 
     def _follow_gradients(self, search: Search, problem: ModelProblem) -> None:
         task, genes = problem.task, len(problem.lower)
@@ -137,7 +149,8 @@ def _is_short(search: Search) -> bool:
 def _find_front(search: Search) -> None:
     population = int(np.clip(search.budget / _FRONT_GENERATIONS, 12, Nsga2.population))
     nsga2 = Nsga2(population=population, generations=None)
-    if isinstance(search.problem, ModelProblem) or not _is_short(search):
+    problem = search.problem
+    if isinstance(problem, ModelProblem) or problem.permutations or not _is_short(search):
         nsga2.search(search)
         return
     GuidedSearch(UnitCube(search)).extend(
