@@ -249,6 +249,7 @@ class _Relay(Workers):
     """
 
     fills_itself = True
+    search: FunctionSearch
 
     def __init__(self, evaluator: Evaluator, log: TrialLog, settings: Settings, plan: Plan) -> None:
         super().__init__(evaluator)

@@ -140,3 +140,16 @@ def test_a_released_checkpoint_keeps_every_trial_and_goes_on():
     result = toolkit.optimize(loss, space, evaluations=30, checkpoint="checkpoint")
     assert result.evaluations == 30
     assert result.trials["value"][:20].tolist() == [trial["values"][0] for trial in logged]
+
+
+def test_a_log_of_format_2_keeps_its_open_altered_and_corrected_trials():
+    unpack("released-4-searches")
+    space = {"x": (-5, 5), "n": toolkit.Integer(1, 9)}
+    study = toolkit.Study(space, evaluations=20, batch=2, checkpoint="study")
+    trials = study.result.trials
+    assert trials["value"].fillna(-1).tolist() == [7, 1, -1, 3, 4, 0.5]
+    assert trials["x"].equals(trials["x"].round(1))
+    assert trials["constraint_0"].tolist() == [-1] * 6
+    (running,) = study.open
+    study.tell(running, {"value": 0, "constraints": [-1]})
+    assert study.result.params == running
