@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from toolkit.core.errors import ResourceError
-from toolkit.core.search.driver import Front, Result, Trace, compromise, undominated
+from toolkit.core.search.driver import Front, Population, Result, Trace, compromise, undominated
 from toolkit.optimization.noise import constraint_spread
 from toolkit.optimization.problems import TrialProblem
 from toolkit.optimization.space import Params, Space
@@ -151,6 +151,8 @@ def summarise(
     spent = np.maximum(gains + 1 - (len(trials) - len(log)), 0)
     genes = np.reshape([trial.genes for trial in front], (len(front), len(best.genes)))
     values = np.reshape([trial.values for trial in front], (len(front), len(signs)))
+    if len(signs) > 1:  # the hall of fame is the front
+        trace = replace(trace, best=Population(genes, values * signs))
     names = ["value"] if len(signs) == 1 else [f"value_{goal}" for goal in range(len(signs))]
     return OptimizeResult(
         x=problem.space.decode(best.genes[np.newaxis])[0],

@@ -120,7 +120,9 @@ def test_a_front_is_true_and_holds_nothing_undefined(name, undefined, goals):
     result = toolkit.optimize(function, BOUNDS, f"{name}:population=24,generations=40")
     front = result.front
     np.testing.assert_array_equal(front.values, [function(x) for x in front.x])
-    assert 10 < len(undominated(front.values)) == len(front) <= 24
+    assert 10 < len(undominated(front.values)) == len(front)
+    tried = result.trials.filter(like="value_").dropna().to_numpy()
+    assert len(front) == len(undominated(tried))
     assert (front.x[:, 0].min(), front.x[:, 0].max()) == pytest.approx((-1, 0.5), abs=0.15)
     assert np.median(np.abs(front.x[:, 1:])) < 0.1
     assert result.value == function(result.x)
