@@ -41,7 +41,7 @@ _BROKEN, _DRIFTED = 3, 4
 
 
 def _file_arguments(command: Command) -> Command:
-    """Take a table, or NetCDF files that are read together, and pass them as `source`."""
+    """Take a file, or several that are read together, and pass them as `source`."""
 
     @functools.wraps(command)
     def gather(file: str, more_files: Sequence[str], **given: Any) -> None:

@@ -44,13 +44,14 @@ from toolkit.data.forecasts import (
 )
 from toolkit.data.grids import cases as grids
 from toolkit.data.grids.grid import Grid
+from toolkit.data.identity import LEAD
 from toolkit.data.lags import History, at_rows, station_codes
 from toolkit.data.options import Texts, several
 from toolkit.data.outcomes import Label, Outcomes, split_labels
 from toolkit.data.schema import Column, Schema, note_codes
 from toolkit.data.selection import Selection
 from toolkit.data.target import TargetReading
-from toolkit.data.times import clock_times, parse_lags
+from toolkit.data.times import clock_times, lead_labels, parse_lags
 
 Kind = TypeVar("Kind", bound=TargetReading, covariant=True)
 
@@ -473,6 +474,9 @@ def _division(cases: Cases, by: str) -> tuple[str, list[Label], Array]:
         number, label = _PARTS_OF_TIME[name]
         codes, distinct = pd.factorize(number(pd.DatetimeIndex(cases.times)), sort=True)
         labels = [label(int(part)) for part in distinct]
+    elif caseless(by) == LEAD and cases.schema.with_role("lead") and not table.has(by):
+        name = LEAD
+        labels, codes = _sort_labels(lead_labels(table, cases.schema)[cases.rows])
     else:
         name = table.find(by)
         labels, codes = _of_column(table, name, cases.rows)

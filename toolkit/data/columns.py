@@ -185,9 +185,20 @@ def choose_predictors(
     station = place and place.name
     asked, dropped = find_all(table, selection.predictors), find_all(table, selection.drop)
     members = ensemble_members(table, selection)
-    candidates = [*(asked or [name for name in table.columns if name not in reserved]), *members]
+    # A model takes one ensemble. Any other enters as its mean.
+    unused = [*reserved, *table.observed_too]
+    for variable, family in table.families.items():
+        unused += family
+        if set(family) & {*members, *dropped}:
+            unused.append(f"mean_{variable}")
+    candidates = [*(asked or [name for name in table.columns if name not in unused]), *members]
     names = [name for name in dict.fromkeys(candidates) if name not in dropped]
     spelled, notes = [], []
+    if table.observed_too and not asked:
+        notes.append(
+            f"Left out {listed(table.observed_too)}, which came with the observations. To use what "
+            "is known when a forecast is made, list it in --predictors."
+        )
     if time and time.parts and not asked:
         # The month and the hour come round again. The other parts only name the rows.
         naming = [

@@ -16,6 +16,7 @@ from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, read_new_rows
 from toolkit.data.files.table import Table
 from toolkit.data.grids.grid import CELL
+from toolkit.data.identity import LEAD, InUse
 from toolkit.data.lags import History
 from toolkit.data.schema import Column, Schema, note_codes
 from toolkit.data.times import lead_labels
@@ -119,7 +120,20 @@ def open_table(
         if members and not any(map(table.has, members)):
             table.find(members[0])
 
-    return read_new_rows(source, options, schema.options, check)
+    return read_new_rows(source, options, schema.options, check, _in_use(schema, needed))
+
+
+def _in_use(schema: Schema, needed: Collection[str]) -> InUse:
+    """Say what a model reads. A row to forecast need have no observation."""
+    target, time, station = (schema.with_role(role) for role in ("target", "time", "station"))
+    return InUse(
+        observed=target.name if target else None,
+        forecasts=schema.baseline.columns if schema.baseline else (),
+        others=[source for name in needed for source in schema[name].made_from],
+        optional=[target.name] if target else [],
+        time=",".join(time.made_from) if time and LEAD not in time.parts else None,
+        station=station.name if station else None,
+    )
 
 
 def read_predictors(

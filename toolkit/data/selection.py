@@ -130,8 +130,10 @@ def _split(table: Table, lists: Iterable[str]) -> list[str]:
 
 
 def _columns(table: Table, name: str) -> list[str]:
-    """On a grid, one variable is a column for each of its members, quantiles or levels."""
-    families = table.grid.families if table.grid and not table.has(name) else {}
+    """One variable may be a column for each of its members, quantiles or levels."""
+    families = table.grid.families if table.grid else table.families
+    if table.has(name):
+        return [table.find(name)]
     return families.get(name.strip()) or [table.find(name)]
 
 
@@ -157,8 +159,15 @@ def with_roles(table: Table, selection: Selection) -> list[str]:
 
 
 def ensemble_members(table: Table, selection: Selection) -> list[str]:
-    """List the columns that `--ensemble` names, but for those that are dropped or empty."""
+    """List the columns that `--ensemble` names, but for those that are dropped or empty.
+
+    By default, they are those of the first ensemble that came in long form and may predict.
+    """
     named = find_matching(table, selection.ensemble, with_roles(table, selection))
+    if not named and table.families:
+        offered = set(find_all(table, selection.predictors) or table.columns)
+        offered -= set(find_all(table, selection.drop))
+        named = next((names for names in table.families.values() if offered & {*names}), [])
     target = selection.target and table.find(selection.target)
     if target in named:
         raise ToolkitError(f"The target {target!r} cannot also be a member of the ensemble.")

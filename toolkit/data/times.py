@@ -215,18 +215,25 @@ _LENGTH = r"(?i)^(?:t?\+|pt?)?(\d*\.?\d+) ?([a-z]+)$"
 def lead_column(table: Table) -> str | None:
     """Find a column that is named as one of leads, such as `lead`, `step` or `forecast_hour`."""
     for name in table.distinct_columns:
-        spelled = set(words(name))
-        units = {word for word in spelled if _unit_named(word)}
-        is_named = bool(spelled & _LEAD_WORDS or (units and spelled & _FORECAST_WORDS))
-        is_named &= spelled <= _LEAD_WORDS | _FORECAST_WORDS | units | {"time", "in"}
-        is_named &= not re.search(r"\d", name)  # as fc_24h holds forecasts
-        if not (is_named or caseless(name) in NAMES[LEAD]):
-            continue
-        if table.kind(name) in ("number", "duration", "identifier", "category"):
+        if names_lead(name) and table.kind(name) in (
+            "number",
+            "duration",
+            "identifier",
+            "category",
+        ):
             with suppress(ToolkitError):
                 if not (read_leads(table, name)[0] < 0).any():
                     return name
     return None
+
+
+def names_lead(name: str) -> bool:
+    spelled = set(words(name))
+    units = {word for word in spelled if _unit_named(word)}
+    is_named = bool(spelled & _LEAD_WORDS or (units and spelled & _FORECAST_WORDS))
+    has_no_other = spelled <= _LEAD_WORDS | _FORECAST_WORDS | units | {"time", "in"}
+    has_digit = re.search(r"\d", name)  # as fc_24h holds forecasts
+    return (is_named and has_no_other and not has_digit) or caseless(name) in NAMES[LEAD]
 
 
 def _unit_named(word: str) -> str | None:

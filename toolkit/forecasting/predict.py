@@ -53,7 +53,7 @@ def predict(model: ModelSource, table: Source, options: PredictOptions) -> "pd.D
     Parameters
     ----------
     model : fitted model or path
-    table : data frame, xarray Dataset, path or list of paths
+    table : data frame, xarray Dataset, path or a list of those
         It is read by the model's schema, and any lags are made from its earlier rows. For a
         model with a delay it may hold the target too, blank where that is not yet known. An option
         for reading it overrides what the model stored.
@@ -69,7 +69,8 @@ def predict(model: ModelSource, table: Source, options: PredictOptions) -> "pd.D
         return as_dataset(forecaster, grid, partial(forecast_table, forecaster, options=options))
     forecasts = forecast_table(forecaster, table, options)
     rows = forecasts.rows()
-    if isinstance(table, pd.DataFrame):  # which keeps its own index and types
+    # A data frame keeps its own index and types, unless its members were set side by side.
+    if isinstance(table, pd.DataFrame) and len(table) == len(rows):
         added = rows[list(forecasts.names().values())].set_axis(table.index)
         rows = pd.concat([table, added], axis=1)
     rows.attrs["notes"] = forecasts.notes

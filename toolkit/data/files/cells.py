@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from toolkit.core.text import ID_NAME, MINUS_SIGNS, caseless
+from toolkit.data.identity import MEMBER, NAMES
 
 
 def matches(text: pa.Array, pattern: str) -> np.ndarray:
@@ -194,6 +195,10 @@ Kind = Literal["number", "category", "date", "duration", "identifier", "empty", 
 # In fewer rows than this, real categories and measurements are often all different.
 MIN_ROWS_TO_INFER_IDENTIFIER = 30
 _ROW_NAME = re.compile(r"index|row[ _]?(names?|number)?|no\.?|#|unnamed: 0|__index_level_\d+__")
+_MEMBER_NAME = re.compile(
+    r"(ens(emble)?[ _.]?)?(mem(ber)?|reali[sz]ation|perturbation|ens(emble)?)"
+    r"[ _.]?(id|no|num(ber)?)?"
+)
 _DATE_NAME = re.compile(r"(^|[\W_])date(time)?([\W_]|$)")
 _DURATION = r"-?\d+ days?(?:,? \+?\d+:\d\d:\d\d(?:\.\d+)?)"  # as pandas writes one
 _NEARLY_ALL = 0.9  # A mistyped date is then reported, and does not turn the rest into numbers.
@@ -213,6 +218,11 @@ def is_numbered_date(name: str, sample: pa.Array) -> bool:
 def names_rows(name: str) -> bool:
     """Whether a column's name is one that programs give to row numbers."""
     return bool(_ROW_NAME.fullmatch(caseless(name)))
+
+
+def names_member(name: str) -> bool:
+    """Whether a column's name is one for the members of an ensemble in long form."""
+    return caseless(name) in NAMES[MEMBER] or bool(_MEMBER_NAME.fullmatch(caseless(name)))
 
 
 def spread_sample(cells: pa.Array | np.ndarray) -> pa.Array:

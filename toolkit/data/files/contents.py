@@ -95,6 +95,12 @@ class Contents:
     """Some of a column's cells, from a source in which that is much quicker than loading all."""
     dataset: "Dataset | None" = None
     """The data set that the rows are of, which gives some columns a role."""
+    origin: Callable[[int, int], tuple[str, int]] | None = None
+    """For a table that is made of others, the file and the line of a column's cell, by position."""
+    families: Mapping[str, list[str]] = field(default_factory=dict)
+    """The members of each ensemble that came in long form, with any that is scored first."""
+    observed_too: tuple[str, ...] = ()
+    """The columns that came with the observations, and may be unknown when a forecast is made."""
 
 
 PIECE_BYTES = 2**24

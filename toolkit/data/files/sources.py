@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache, partial
+from itertools import chain
 from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import IO, TYPE_CHECKING, TypeAlias, TypeVar, Union, cast
@@ -25,6 +26,7 @@ from toolkit.core.errors import ToolkitError
 from toolkit.core.registry.catalogue import catalogue
 from toolkit.core.text import listed
 from toolkit.data.datasets import Dataset, load_dataset
+from toolkit.data.files.cells import names_member
 from toolkit.data.files.contents import PIECE_BYTES, Contents, Piece, ReadOptions, text_pieces
 from toolkit.data.files.delimited import is_unicode, read_delimited
 from toolkit.data.files.formats import (
@@ -35,6 +37,7 @@ from toolkit.data.files.formats import (
     read_parquet,
     read_workbook,
 )
+from toolkit.data.files.joins import as_one
 from toolkit.data.files.layout import check_bytes
 from toolkit.data.files.table import Table
 from toolkit.data.grids.grid import OTHER_FORMATS, Grid
@@ -47,7 +50,16 @@ if TYPE_CHECKING:
 
 _GridPart: TypeAlias = Union[str, PathLike[str], "xarray.Dataset", "xarray.DataArray"]
 Gridded: TypeAlias = _GridPart | Sequence[_GridPart] | Grid
-Source: TypeAlias = str | PathLike[str] | pd.DataFrame | ArrowFrame | Dataset | Piece | Gridded
+Source: TypeAlias = (
+    str
+    | PathLike[str]
+    | pd.DataFrame
+    | ArrowFrame
+    | Dataset
+    | Piece
+    | Gridded
+    | Sequence[_GridPart | pd.DataFrame | ArrowFrame]
+)
 Given = TypeVar("Given")
 
 # A format is told from its first bytes, since standard input has no name to tell it by.
@@ -81,7 +93,8 @@ def read_table(
     Parameters
     ----------
     source : path, name, data frame, Dataset or xarray Dataset
-        "-" is standard input, and a name such as "hail" is a registered data set.
+        "-" is standard input, and a name such as "hail" is a registered data set. A list
+        of files or data frames is stacked and joined.
     options : ReadOptions, optional
     in_use : InUse, optional
         The columns that will be read, and so the variables to join. By default, all.
@@ -91,8 +104,9 @@ def read_table(
     Table
     """
     options = options or ReadOptions()
-    piece = _fetch(open_grid(source, options, in_use) or source)
-    table = Table(piece.name, _parse(piece, options, every_row=False), options)
+    pieces = _fetch_all(open_grid(source, options, in_use) or source)
+    tables = [Table(p.name, _parse(p, options, every_row=False), options) for p in pieces]
+    table = _as_one(tables, in_use)
     if not table.grid and any(
         table.find(name) != lead_column(table) for name in options.stated_units()
     ):
@@ -103,19 +117,18 @@ def read_table(
 
 
 def read_new_rows(
-    source: Source, options: ReadOptions, earlier: ReadOptions, check: Callable[[Table], None]
+    source: Source,
+    options: ReadOptions,
+    earlier: ReadOptions,
+    check: Callable[[Table], None],
+    in_use: InUse = EVERYTHING,
 ) -> Table:
     """Every row of a table whose columns pass `check`, empty ones too. There may be none.
 
     `earlier` says how a like file was saved, which counts where this one leaves a doubt. With the
     same separator it has the same decimal mark, and no cell's value depends on another's.
     """
-    piece = _fetch(open_grid(source, options) or source)
-    name, data = piece.name, piece.data
-    if earlier.encoding and not options.encoding:
-        is_in_code_page = isinstance(data, bytes) and not is_unicode(data)
-        if is_in_code_page:
-            options = replace(options, encoding=earlier.encoding)
+    pieces = _fetch_all(open_grid(source, options) or source)
     sep = options.sep or earlier.sep
     header = earlier.header if options.header is None else options.header
     attempts = [
@@ -127,17 +140,36 @@ def read_new_rows(
     errors = {}
     for attempt in dict.fromkeys(attempts):
         try:
-            contents = _parse(piece, attempt, every_row=True)
-            decimal = options.decimal
-            if not decimal and contents.sep == earlier.sep:
-                decimal = earlier.decimal
-            table = Table(name, contents, replace(attempt, decimal=decimal), infers=False)
+            table = _as_one([_later_table(piece, attempt, earlier) for piece in pieces], in_use)
             check(table)
         except ToolkitError as error:
             errors[attempt] = error
         else:
             return table
     raise errors[options]
+
+
+def _later_table(piece: Piece, options: ReadOptions, earlier: ReadOptions) -> Table:
+    is_text = isinstance(piece.data, bytes)
+    if (
+        is_text
+        and earlier.encoding
+        and not (options.encoding or is_unicode(cast(bytes, piece.data)))
+    ):
+        options = replace(options, encoding=earlier.encoding)
+    contents = _parse(piece, options, every_row=True)
+    if not options.decimal and contents.sep == earlier.sep:
+        options = replace(options, decimal=earlier.decimal)
+    return Table(piece.name, contents, options, infers=False)
+
+
+def _as_one(tables: Sequence[Table], in_use: InUse) -> Table:
+    table = tables[0]
+    if len(tables) > 1 or (not table.grid and any(map(names_member, table.columns))):
+        table = as_one(tables, in_use)
+    for name in table.options.categorical:
+        table.find(name)
+    return table
 
 
 def in_pieces(source: str, open_table: Callable[[Source], Table]) -> Iterator[Source]:
@@ -148,20 +180,28 @@ def in_pieces(source: str, open_table: Callable[[Source], Table]) -> Iterator[So
         return
     with _opened(source) as file:
         if _is_parquet_file(path):
-            yield from (Piece(source, rows) for rows in parquet_pieces(path, PIECE_BYTES))
+            pieces_of_rows = (Piece(source, rows) for rows in parquet_pieces(path, PIECE_BYTES))
+            start = next(pieces_of_rows)
+            yield from [source] if _is_long(open_table(start)) else chain([start], pieces_of_rows)
             return
         pieces = text_pieces(file)
         first = next(pieces)
-        if b"\0" in first:  # it has no plain line ends
+        # Some encodings have no plain line ends.
+        if b"\0" in first or _is_long(table := open_table(Piece(source, first))):
             yield source
             return
-        header_lines = open_table(Piece(source, first)).row_number(0) - 1
+        header_lines = table.row_number(0) - 1
         header = b"".join(line + b"\n" for line in first.split(b"\n", header_lines)[:-1])
         left_out = first.count(b"\n") - header_lines
         yield Piece(source, first)
         for data in pieces:
             yield Piece(source, header + data, header_lines, left_out)
             left_out += data.count(b"\n")
+
+
+def _is_long(piece: Table) -> bool:
+    """An ensemble in long form cannot be cut, as a case's members may lie anywhere in the file."""
+    return bool(piece.families)
 
 
 def is_dataset(source: object) -> bool:
@@ -195,8 +235,6 @@ def open_grid(source: object, options: ReadOptions, in_use: InUse = EVERYTHING) 
         return source
     sources = list(source) if isinstance(source, list | tuple) else [source]
     if not any(map(is_gridded, sources)):
-        if len(sources) > 1 and all(isinstance(part, str | PathLike) for part in sources):
-            raise ToolkitError(f"Only NetCDF files can be read together, and {sources[0]} is none.")
         return None
     of_tables = replace(options, units=(), categorical=())
     parts = [part if is_gridded(part) else read_table(part, of_tables) for part in sources]
@@ -253,6 +291,21 @@ def is_gridded(source: object) -> bool:
             return file.read(4) in _NETCDF
     except OSError:  # which the reader of tables reports
         return False
+
+
+def _fetch_all(source: Source) -> list[Piece]:
+    if not (isinstance(source, list | tuple) and source and all(map(_is_table, source))):
+        return [_fetch(source)]
+    return [
+        _fetch(part)
+        if isinstance(part, str | PathLike)
+        else replace(_fetch(part), name=f"data frame {number}")
+        for number, part in enumerate(source, 1)
+    ]
+
+
+def _is_table(source: object) -> bool:
+    return isinstance(source, str | PathLike | pd.DataFrame | ArrowFrame)
 
 
 def _fetch(source: Source) -> Piece:

@@ -41,6 +41,8 @@ class Table:
         self.notes = contents.notes
         self.grid = contents.grid
         self.dataset = contents.dataset
+        self.families = contents.families
+        self.observed_too = contents.observed_too
         self._contents = contents
         self._infers = infers
         self.options = options
@@ -52,7 +54,9 @@ class Table:
             self._spellings.setdefault(caseless(column), []).append(column)
         self._spellings = {key: [name] for key, name in contents.aliases.items()} | self._spellings
         self._last: tuple[int, pa.Array | np.ndarray] | None = None
-        self._categorical = {self.find(column) for column in options.categorical}
+        self._categorical = {
+            self.find(column) for column in options.categorical if self.has(column)
+        }
         self._marks = self._sample_decimal_marks()
         self.decimal = options.decimal or (self._marks or ["."])[0]
         self.sep = contents.sep or (";" if self.decimal == "," else ",")
@@ -73,6 +77,22 @@ class Table:
     def row_number(self, index: int) -> int:
         """The file's line, or the sheet's row, on which data row `index` starts."""
         return int(self.row_numbers[index])
+
+    def origin(self, name: str, index: int) -> tuple[str, int]:
+        """The file and the line that a cell came from."""
+        if self._contents.origin:
+            return self._contents.origin(self._positions[self.find(name)][0], index)
+        return self.name, self.row_number(index)
+
+    def derived(self, name: str, contents: Contents) -> "Table":
+        """A table that is made of this one's cells, and perhaps others', and is read alike."""
+        contents = replace(contents, is_typed=self._contents.is_typed)
+        return Table(name, contents, replace(self.options, decimal=None), self._infers)
+
+    def stored(self, name: str) -> pa.Array:
+        """The column's cells as its source holds them."""
+        raw = self._raw(name)
+        return pa.array(raw, from_pandas=True) if isinstance(raw, np.ndarray) else raw
 
     def find(self, name: str) -> str:
         """The column's name as the file has it. Case counts only between names that are alike."""
@@ -247,8 +267,9 @@ class Table:
         """An error that names the first of the cells that are marked `bad`."""
         index, others = int(bad.argmax()), int(bad.sum()) - 1
         cell = quote(str(self._load(name)[index].as_py()).strip())
+        file, line = self.origin(name, index)
         return ToolkitError(
-            f"{self.name}, row {self.row_number(index)}, column {quote(self.find(name))}: "
+            f"{file}, row {line}, column {quote(self.find(name))}: "
             f"{cell}{f' (and {others:,} more)' if others else ''} {problem}."
         )
 
@@ -308,9 +329,7 @@ class Table:
         return last[1]
 
     def _load(self, name: str) -> pa.Array:
-        raw = self._raw(name)
-        if isinstance(raw, np.ndarray):
-            return pa.array(raw, from_pandas=True)
+        raw = self.stored(name)
         return raw.dictionary_decode() if isinstance(raw, pa.DictionaryArray) else raw
 
     def _kind_of_cells(self, name: str) -> Kind:

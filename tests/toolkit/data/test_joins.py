@@ -1,0 +1,136 @@
+"""Several tables are read as one, by what their rows are, or refused with the cause."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import toolkit
+from toolkit import ToolkitError
+
+SCORED = {"observed": "obs", "forecast": "fc", "fitness": "mae"}
+FITTED = {"target": "obs", "fitness": "crps", "model": "emos", "folds": 2, "jobs": 1}
+KEYS = ["date", "station"]
+
+
+@pytest.fixture(scope="module")
+def whole():
+    rng = np.random.default_rng(0)
+    rows = pd.MultiIndex.from_product([pd.date_range("2024-01-01", periods=40), list("ABC")])
+    table = rows.to_frame(index=False, name=KEYS).assign(obs=rng.normal(10, 4, 120))
+    return table.assign(fc=rng.normal(table["obs"] + 2), rival=rng.normal(table["obs"], 3))
+
+
+def parts(whole):
+    return whole[[*KEYS, "fc"]], whole[[*KEYS, "obs"]].sample(frac=1, random_state=0)
+
+
+def mae(sources, **options):
+    return toolkit.verify(sources, **SCORED | options).scores.loc["mae", "value"]
+
+
+def long_form(whole):
+    members = [whole.assign(member=k, fc=whole["fc"] + k * whole["rival"] / 9) for k in (0, 1, 2)]
+    return pd.concat(members).drop(columns="rival").sample(frac=1, random_state=0)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda fc, obs: [obs, fc],
+        lambda fc, obs: [t.rename(columns={"station": "town"}) for t in (fc, obs)],
+        lambda fc, obs: [fc, obs.rename(columns={"station": "site_id", "date": "observed_on"})],
+        lambda fc, obs: [fc.assign(source="model"), obs.assign(source="gauge")],
+        lambda fc, obs: [fc, obs[:80], obs[60:]],
+        lambda fc, obs: [fc, obs.assign(obs=np.nan), obs],
+        lambda fc, obs: [fc.set_index(KEYS), obs, pd.DataFrame({"station": ["A"], "height": 9})],
+        lambda fc, obs: [t.drop(columns=KEYS).rename_axis("case") for t in (fc, obs)],
+        lambda fc, obs: [fc[["fc"]], obs.sort_index()[["obs"]]],
+        lambda fc, obs: [
+            t.assign(lat=t["station"].map({"A": 1.5, "B": 2.1, "C": 3.3})).drop(columns="station")
+            for t in (fc, obs)
+        ],
+    ],
+)
+def test_rows_meet_by_what_they_are(whole, change):
+    assert mae(change(*parts(whole))) == pytest.approx((whole["fc"] - whole["obs"]).abs().mean())
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda fc, obs: [fc, pd.concat([obs, obs[:1].assign(obs=0.5)])], "duplicates.*in 'obs'"),
+        (lambda fc, obs: [pd.concat([fc, fc[:1].assign(fc=0.5)]), obs], "duplicates.*in 'fc'"),
+        (lambda fc, obs: [fc, fc.assign(fc=0.5), obs], "different sources"),
+        (lambda fc, obs: [fc, obs.assign(station=obs["station"] + "1")], "no row in common"),
+        (lambda fc, obs: [fc, obs.assign(date=obs["date"] + pd.Timedelta("1h"))], "valid times"),
+        (lambda fc, obs: [fc[::3].drop(columns="station"), obs], "differ by 'station'"),
+        (lambda fc, obs: [fc, obs.query("station == 'A'")[["date", "obs"]]], "by 'station'"),
+        (lambda fc, obs: [fc[["fc"]], obs], "no date, station or identifier"),
+        (lambda fc, obs: [fc.rename(columns={"date": "init"}).assign(lead=1), obs], "what unit"),
+        (lambda fc, obs: [fc.assign(day=fc["date"] + pd.Timedelta("1D")), obs], "time='day'"),
+    ],
+)
+def test_a_doubtful_join_is_refused_with_its_cause(whole, change, message):
+    with pytest.raises(ToolkitError, match=message):
+        mae(change(*parts(whole)))
+
+
+def test_two_models_in_two_folders_are_compared(whole):
+    for model, column in {"gfs": "fc", "icon": "rival"}.items():
+        Path(model).mkdir()
+        for month, rows in whole.groupby(whole["date"].dt.month):
+            rows[KEYS].assign(t=rows[column]).to_csv(f"{model}/{month}.csv", index=False)
+    parts(whole)[1].to_csv("seen.csv", index=False, sep=";", decimal=",")
+    files = sorted(Path().rglob("*.csv"))
+    result = toolkit.verify(files, **SCORED | {"forecast": "gfs.t"}, baseline="icon.t")
+    errors = whole[["fc", "rival"]].sub(whole["obs"], axis=0).abs().mean()
+    assert result.differences.loc[("icon.t", "mae"), "value"] == pytest.approx(
+        -errors.diff().iloc[1]
+    )
+    with pytest.raises(ToolkitError, match=r"as in 'icon\.t'"):
+        mae(files, forecast="t")
+
+
+def test_a_bad_cell_is_traced_to_its_file(whole):
+    forecasts, observed = parts(whole)
+    forecasts[:60].to_csv("a.csv", index=False)
+    forecasts[60:].astype(str).replace(str(forecasts["fc"][62]), "x").to_csv("b.csv", index=False)
+    with pytest.raises(ToolkitError, match=r"b\.csv, row 4, column 'fc'"):
+        mae(["a.csv", "b.csv", observed])
+
+
+def test_fit_and_predict_join_as_verify_does(whole):
+    options = FITTED | {"baseline": "fc", "delay": "1d"}
+    table = whole.drop(columns="rival")
+    forecasts, observed = parts(whole)
+    one = toolkit.fit(table, **options).model
+    two = toolkit.fit([observed.assign(gust=observed["obs"] * 2), forecasts], **options)
+    assert any("Left out 'gust'" in note for note in two.notes)
+    known = observed[observed["date"] < "2024-02-08"]
+    joined = toolkit.predict(two.model, [known, forecasts])
+    expected = toolkit.predict(one, table.assign(obs=known["obs"]))
+    np.testing.assert_allclose(joined["prediction"], expected["prediction"])
+
+
+def test_a_long_ensemble_is_fitted_and_forecast_as_a_wide_one(whole):
+    long = long_form(whole)
+    wide = long.pivot(index=[*KEYS, "obs"], columns="member", values="fc").add_prefix("fc_")
+    wide = wide.reset_index()
+    expected = toolkit.predict(toolkit.fit(wide, **FITTED, ensemble="fc_*").model, wide)
+    toolkit.save(toolkit.fit(long, **FITTED).model, "m.model")
+    forecasts = toolkit.predict("m.model", long.drop(columns="obs")).sort_values(KEYS)
+    np.testing.assert_allclose(forecasts["prediction"], expected["prediction"], atol=1e-3)
+    dry_day = long[long["date"] == "2024-01-05"].assign(fc=9.0)
+    assert len(toolkit.predict("m.model", dry_day)) == 3
+
+
+def test_members_that_are_no_ensemble_stay_rows(whole):
+    rows = long_form(whole).assign(obs=lambda rows: rows["obs"] + rows["member"])
+    plain = (rows["fc"] - rows["obs"]).abs().mean()
+    with pytest.raises(ToolkitError, match="categorical='member'"):
+        mae(rows)
+    assert mae(rows, categorical="member") == pytest.approx(plain)
+    assert mae(rows, by="member") == pytest.approx(plain)
+    assert mae(rows.rename(columns={"member": "number"})) == pytest.approx(plain)

@@ -1,0 +1,647 @@
+"""Several tables read as one, and an ensemble's rows set side by side.
+
+Tables with the same columns, such as a file for each day, are stacked into one source. Sources are
+then joined by the identity of their rows. Cells stay in their files until a column is asked for.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from itertools import permutations
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from toolkit.core.arrays import Array
+from toolkit.core.errors import ToolkitError
+from toolkit.core.text import caseless, counted, listed, matching, split_rule
+from toolkit.data.columns import describe, read_column, suggests_station
+from toolkit.data.files.cells import as_text, names_member, names_rows
+from toolkit.data.files.contents import Contents
+from toolkit.data.files.table import Table
+from toolkit.data.identity import (
+    ABSENT,
+    LEAD,
+    MEMBER,
+    NAMES,
+    PLACE,
+    START,
+    VALID,
+    Identity,
+    InUse,
+    complete,
+    join,
+    place_labels,
+    spread,
+)
+from toolkit.data.leads import ask_for_unit, dated_columns, names_start, names_valid
+from toolkit.data.schema import Column
+from toolkit.data.times import (
+    find_time,
+    lead_column,
+    lead_unit,
+    naive_times,
+    names_lead,
+    read_leads,
+)
+
+_COORDINATES = {*NAMES["latitude"], *NAMES["longitude"]}
+_DECIMALS = 4  # of a degree, to which float32 and text agree
+_MOST_NOTES, _MOST_TRACED = 10, 10_000
+_FEWEST_MEMBERS = 1.5  # in the average case
+_MOST_REPEATED = 0.1  # of the rows: more are no slip, and some column must tell them apart
+
+
+def as_one(tables: Sequence[Table], in_use: InUse) -> Table:
+    """Stack and join tables. If there is one, only an ensemble in long form changes."""
+    if len(tables) == 1:
+        return _alone(tables[0], in_use)
+    groups = _continuations([_with_source_names(table, in_use) for table in tables])
+    stacks = [_stack(group) for group in groups]
+    for table in stacks:
+        if not (len(table) or _named(table, in_use.optional)):
+            raise ToolkitError(f"{table.name} has column names but no rows of data.")
+    filled = [table for table in stacks if len(table)] or stacks[:1]
+    sources = list(_with_other_keys([_Source.read(table, in_use) for table in filled]))
+    if len(sources) == 1 and sources[0].repeats_within_a_file():  # such as each day's storms
+        return _alone(sources[0].table, in_use)
+    sources = [source.without_repeats().with_members_beside() for source in sources]
+    return sources[0].table if len(sources) == 1 else _join(sources, in_use)
+
+
+def _alone(table: Table, in_use: InUse) -> Table:
+    is_scored = in_use.observed and in_use.observed not in in_use.optional
+    is_as_learned = not is_scored and all(map(table.has, in_use.others))
+    if is_as_learned or not _member_column(table, in_use):
+        return table
+    source = _Source.read(table, in_use).told_apart(table.distinct_columns, by_one=True)
+    if source.is_repeat.mean() > _MOST_REPEATED or not source.is_ensemble():
+        return table
+    return source.without_repeats().with_members_beside().table
+
+
+# Tables that are made of other tables' cells
+
+
+class _Cells(NamedTuple):
+    """Some rows of a table's column, with a missing value where the row is `ABSENT`."""
+
+    table: Table
+    name: str
+    rows: Array
+
+    def load(self) -> pa.Array:
+        return _portable(self.table, self.name).take(pa.array(self.rows, mask=self.rows == ABSENT))
+
+
+def _portable(table: Table, name: str) -> pa.Array:
+    """A column's cells, in a form that does not depend on its file's decimal mark."""
+    if table.decimal == "," and table.kind(name) == "number":
+        return pa.array(table.numbers(name), from_pandas=True)
+    return table.stored(name)
+
+
+def _assemble(
+    like: Table,
+    rows: Array,
+    columns: Mapping[str, _Cells | Array],
+    name: str,
+    **facts: object,
+) -> Table:
+    """Make a table whose rows are numbered as some `rows` of another."""
+    parts = list(columns.values())
+
+    def load_column(position: int) -> pa.Array | Array:
+        part = parts[position]
+        return part.load() if isinstance(part, _Cells) else pa.array(part, from_pandas=True)
+
+    def origin(position: int, row: int) -> tuple[str, int]:
+        part = parts[position]
+        if isinstance(part, _Cells):
+            return part.table.origin(part.name, int(part.rows[row]))
+        return name, like.row_number(int(rows[row]))
+
+    contents = Contents(list(columns), load_column, like.row_numbers[rows], [], origin=origin)
+    return like.derived(name, replace(contents, **facts))  # type: ignore[arg-type]
+
+
+def _with_source_names(table: Table, in_use: InUse) -> Table:
+    """Call `rain` `gfs.rain` where that is asked for, and the file's name or folder says gfs."""
+    path, renamed = Path(table.name), {}
+    for text in filter(None, [in_use.observed, *in_use.forecasts, *in_use.others]):
+        for term in split_rule(text)[0].split(","):
+            source, _, name = term.strip().removeprefix("mean_").rpartition(".")
+            is_a_word = re.search(rf"(?<![^\W\d_]){re.escape(source)}(?![^\W\d_])", path.stem)
+            if source and (is_a_word or source == path.parent.name) and not table.has(term):
+                # A model that learned an ensemble asks for each member.
+                meant = _named(table, [name]) or _named(table, [name.rpartition("_")[0]])
+                renamed |= {column: f"{source}.{column}" for column in meant}
+    if not renamed:
+        return table
+    rows = np.arange(len(table))
+    columns = {renamed.get(n, n): _Cells(table, n, rows) for n in table.distinct_columns}
+    return _assemble(table, rows, columns, table.name, notes=table.notes)
+
+
+def _continuations(tables: Sequence[Table]) -> list[list[Table]]:
+    """Group the tables with the same columns. One may lack some, as today's lacks what fell."""
+    paths = Counter(table.name for table in tables)
+    if twice := [path for path, count in paths.items() if count > 1]:
+        raise ToolkitError(f"{twice[0]} is given twice.")
+    spelled = {table.name: frozenset(map(caseless, table.columns)) for table in tables}
+    widest = sorted(dict.fromkeys(spelled.values()), key=len, reverse=True)
+    groups: dict[frozenset[str], list[Table]] = {}
+    for table in tables:
+        columns = next(names for names in widest if _continues(spelled[table.name], names))
+        groups.setdefault(columns, []).append(table)
+    return list(groups.values())
+
+
+def _continues(columns: frozenset[str], others: frozenset[str]) -> bool:
+    """A table that lacks a key, such as the lead or the station, is of another kind."""
+    return columns <= others and not any(
+        name in NAMES[VALID]
+        or suggests_station(name)
+        or names_member(name)
+        or names_lead(name)
+        or names_start(Column(name))
+        or names_valid(Column(name))
+        for name in others - columns
+    )
+
+
+def _stack(tables: Sequence[Table]) -> Table:
+    if len(tables) == 1:
+        return tables[0]
+    spellings = [{caseless(name): name for name in table.distinct_columns} for table in tables]
+    names: dict[str, str] = {}
+    for spelling in spellings:
+        names = names | spelling | names
+    keys, firsts = list(names), np.cumsum([0, *map(len, tables)])
+
+    @cache
+    def load_column(position: int) -> pa.Array:
+        parts = [
+            _portable(table, spelling[keys[position]])
+            if keys[position] in spelling
+            else pa.nulls(len(table))
+            for table, spelling in zip(tables, spellings, strict=True)
+        ]
+        return _concatenate(parts)
+
+    def origin(position: int, row: int) -> tuple[str, int]:
+        number = int(np.searchsorted(firsts, row, "right")) - 1
+        return tables[number].name, tables[number].row_number(row - firsts[number])
+
+    notes = list(dict.fromkeys(note for table in tables for note in table.notes))[:_MOST_NOTES]
+    rows = range(1, firsts[-1] + 1)
+    contents = Contents(list(names.values()), load_column, rows, notes, origin=origin)
+    return tables[0].derived(f"{tables[0].name} (and {len(tables) - 1:,} more)", contents)
+
+
+def _concatenate(parts: Sequence[pa.Array]) -> pa.Array:
+    """Files may store one column as different types, which text can all hold."""
+    types = {part.type for part in parts if part.null_count < len(part)} or {parts[0].type}
+    if len(types) > 1:
+        parts, types = [as_text(part) for part in parts], {pa.large_string()}
+    (shared,) = types
+    return pa.concat_arrays(
+        [part if part.type == shared else pa.nulls(len(part), shared) for part in parts]
+    )
+
+
+def _comparable(table: Table, name: str) -> pd.Series:
+    """A column's values, such that two spellings of one are equal."""
+    if table.kind(name) == "date":
+        return pd.Series(table.times(name))
+    if caseless(name) in _COORDINATES and table.kind(name) == "number":
+        return pd.Series((table.numbers(name) % 360).round(_DECIMALS))
+    if table.kind(name) in ("number", "duration"):
+        labels = pd.Series(table.labels(name), dtype="str")
+        is_measured = table.kind(name) == "duration" or table.decimal == ","
+        numbers = table.hours(name) if is_measured else pd.to_numeric(labels, errors="coerce")
+        if not (labels.notna() & pd.isna(numbers)).any():
+            return pd.Series(numbers, dtype=float)
+    return pd.Series(place_labels(table.labels(name)), dtype=object)
+
+
+# What the rows of one source are
+
+
+def _named(table: Table, texts: Sequence[str | None]) -> list[str]:
+    """List those columns that some names, lists, patterns or rules mean, and this table has."""
+    names = []
+    for text in filter(None, texts):
+        for part in [text] if table.has(text) else split_rule(text)[0].split(","):
+            name = part if table.has(part) else part.partition("@")[0].strip()
+            if table.has(name):
+                names.append(table.find(name))
+            else:
+                names += table.families.get(name) or matching(name, table.distinct_columns)
+    return names
+
+
+def _member_column(table: Table, in_use: InUse) -> str | None:
+    """A column of members that the user puts to another use stays as it is."""
+    uses = [in_use.observed, in_use.station, *in_use.forecasts, *in_use.others]
+    taken = _named(table, [*uses, *table.options.categorical])
+    names = [name for name in table.distinct_columns if names_member(name) and name not in taken]
+    discrete = [name for name in names if _is_discrete(table, name)]
+    return max(discrete, key=lambda name: _comparable(table, name).nunique(), default=None)
+
+
+def _is_discrete(table: Table, name: str) -> bool:
+    if table.kind(name) != "number":
+        return table.kind(name) not in ("empty", "other")
+    values = _comparable(table, name).dropna()
+    return caseless(name) in _COORDINATES or values.dtype == object or not (values % 1).any()
+
+
+def _valid_and_start(table: Table, in_use: InUse) -> dict[str, Column]:
+    is_declared = in_use.time and all(map(table.has, in_use.time.split(",")))
+    declared = find_time(table, in_use.time) if is_declared else None
+    dates = dated_columns(table, declared)
+    if not dates:
+        for name in filter(table.is_date, table.distinct_columns):
+            table.times(name)  # which raises, and names the cell that cannot be read
+    starts = [date for date in dates if names_start(date)]
+    others = [date for date in dates if date not in starts]
+    named = [date for date in others if date == declared or names_valid(date)]
+    if len(others) > 1 and not named:
+        # Beside a later date, `date` may as well be the start.
+        latest = max(others, key=lambda date: pd.Series(naive_times(table, date)).mean())
+        plausible = others if _named(table, [in_use.observed]) else [latest]
+        named = [date for date in plausible if caseless(date.made_from[0]) in NAMES[VALID]]
+        if not named:
+            raise ToolkitError(
+                f"{table.name} has the dates {listed(date.name for date in others)}. Say at which "
+                f"its rows are valid, as in --time {latest.name!r}."
+            )
+    named.sort(key=lambda date: not names_valid(date))
+    roles = {VALID: (named or others)[:1], START: starts[:1]}
+    return {role: chosen[0] for role, chosen in roles.items() if chosen}
+
+
+@dataclass(frozen=True, eq=False)
+class _Source:
+    """One table, or a stack of like ones, with the identity of each row."""
+
+    table: Table
+    in_use: InUse
+    keys: pd.DataFrame
+    spelled_by: Mapping[str, list[str]] = field(default_factory=dict)
+    """The columns that give each key."""
+
+    @classmethod
+    def read(cls, table: Table, in_use: InUse) -> Self:
+        times = _valid_and_start(table, in_use)
+        keys = {role: naive_times(table, column) for role, column in times.items()}
+        spelled_by = {role: column.made_from for role, column in times.items()}
+        unit, lead = None, lead_column(table)
+        if lead and lead not in _named(table, [in_use.observed, *in_use.forecasts]):
+            spelled_by[LEAD] = [lead]
+            if len(times) < 2:
+                keys[LEAD], unit = read_leads(table, lead, lead_unit(table, lead))
+        places = [name for name in table.distinct_columns if suggests_station(name)]
+        places.sort(key=lambda name: "name" in caseless(name))  # which may be spelled many ways
+        places = [*_named(table, [in_use.station]), *places]
+        for role, name in {
+            PLACE: next(iter(places), None),
+            MEMBER: _member_column(table, in_use),
+        }.items():
+            if name:
+                keys[role], spelled_by[role] = place_labels(table.labels(name)), [name]
+        frame = pd.DataFrame(keys, index=range(len(table)))
+        return cls(table, in_use, complete(frame, unit), spelled_by)
+
+    @cached_property
+    def observed(self) -> str | None:
+        return next(iter(_named(self.table, [self.in_use.observed])), None)
+
+    @cached_property
+    def forecasts(self) -> list[str]:
+        named = _named(self.table, self.in_use.forecasts)
+        return [name for name in named if name != self.observed]
+
+    @cached_property
+    def value_columns(self) -> list[str]:
+        spelling = {name for names in self.spelled_by.values() for name in names}
+        return [name for name in self.table.distinct_columns if name not in spelling]
+
+    @cached_property
+    def is_repeat(self) -> Array:
+        if self.keys.columns.empty:
+            return np.zeros(len(self.table), bool)
+        return np.asarray(self.keys.duplicated() & self.keys.notna().all(axis=1))
+
+    def repeats_within_a_file(self) -> bool:
+        """Tell whether the keys are too few to tell even one file's rows apart."""
+        if not self.is_repeat.any():
+            return False
+        twins = self.keys[self.keys.duplicated(keep=False)].head(_MOST_TRACED)
+        files = [self.table.origin(self.table.columns[0], row)[0] for row in twins.index]
+        return bool(twins.assign(file=files).duplicated().any())
+
+    def can_be_key(self, name: str) -> bool:
+        is_scored = name in (self.observed, *self.forecasts)
+        is_free = name in self.value_columns and not is_scored
+        return is_free and _is_discrete(self.table, name)
+
+    def with_key(self, name: str) -> Self:
+        key, table = f"{caseless(name)} value", self.table
+        values = _comparable(table, name)
+        if table.kind(name) != "date":  # one file's 7 is another's "007"
+            values = pd.Series(place_labels(values), dtype=object)
+        keys = self.keys.assign(**{key: values})
+        return replace(self, keys=keys, spelled_by={**self.spelled_by, key: [name]})
+
+    def told_apart(self, candidates: Sequence[str], by_one: bool = False) -> Self:
+        """Take as keys those of some columns that tell apart the rows which repeat.
+
+        With `by_one`, that is the one column that does it with the fewest values.
+        """
+        if not self.is_repeat.any():
+            return self
+        names = [name for name in candidates if self.can_be_key(name) and not names_rows(name)]
+        names.sort(key=lambda name: _comparable(self.table, name).nunique())
+        source = self
+        for name in names:
+            finer = (self if by_one else source).with_key(name)
+            if not finer.is_repeat.any():
+                return finer
+            if finer.is_repeat.sum() < source.is_repeat.sum():
+                source = finer
+        return self if by_one else source
+
+    def without_repeats(self) -> Self:
+        """Make one row of those with one identity. They must agree wherever both have a value."""
+        if not self.is_repeat.any():
+            return self
+        table, cases = self.table, spread(self.keys, [])[1]
+        for name in self._columns_in_use():
+            if pair := _first_clash(_comparable(table, name), cases, self.keys):
+                raise self._clash_error(name, pair, "Keep one of them.")
+        firsts = np.unique(cases, return_index=True)[1]
+        columns = {name: _filled(table, name, cases) for name in table.distinct_columns}
+        note = f"Left out {counted(len(table) - len(firsts), 'row')} as a repeat of another."
+        merged = _assemble(table, firsts, columns, table.name, notes=[*table.notes, note])
+        return replace(self, table=merged, keys=self.keys.iloc[firsts].reset_index(drop=True))
+
+    def _columns_in_use(self) -> list[str]:
+        table, in_use = self.table, self.in_use
+        names = _named(table, [in_use.observed, *in_use.forecasts, *in_use.others])
+        if in_use.takes_rest:
+            rest = set(self.value_columns) - set(_named(table, in_use.dropped))
+            names += [n for n in self.value_columns if n in rest and table.kind(n) == "number"]
+        return names
+
+    def _clash_error(self, name: str, rows: Sequence[int], advice: str) -> ToolkitError:
+        (file, line), (other_file, other_line) = (self.table.origin(name, row) for row in rows)
+        where = f"{file}, rows {line} and {other_line}"
+        if file != other_file:
+            where = f"{file}, row {line}, and {other_file}, row {other_line}"
+            advice += (
+                " If the files are of different sources, put a word of the file's name before the "
+                f"column's, as in '{_source_word(other_file, file)}.{name}'."
+            )
+        keys = self.keys.iloc[rows[0]].drop([LEAD] if START in self.keys else [], errors="ignore")
+        return ToolkitError(
+            f"{where} are duplicates: both are for {listed(map(str, keys))}, and they differ in "
+            f"{name!r}. {advice}"
+        )
+
+    def is_ensemble(self) -> bool:
+        """Tell whether several members share each case, and so its observation."""
+        shared, cases = spread(self.keys, [MEMBER])
+        if shared.columns.empty or len(cases) < _FEWEST_MEMBERS * len(shared):
+            return False
+        (member,), observed = self.spelled_by[MEMBER], self.observed
+        if not (observed and (pair := _first_clash(_comparable(self.table, observed), cases))):
+            return True
+        if caseless(member) == "number":  # which as often counts each day's storms
+            return False
+        advice = (
+            "The members of one forecast share its observation. If these are no ensemble, give "
+            f"--categorical {member!r}."
+        )
+        raise replace(self, keys=self.keys.drop(columns=MEMBER))._clash_error(
+            observed, pair, advice
+        )
+
+    def with_members_beside(self) -> Self:
+        """Make a row of each case, with a column for each member of whatever varies among them."""
+        if MEMBER not in self.keys:
+            return self
+        table, members = self.table, self.keys[MEMBER]
+        keys, cases = spread(self.keys, [MEMBER])
+        spelled_by = {key: names for key, names in self.spelled_by.items() if key != MEMBER}
+        if len(keys) == len(table):  # as for an analysis, whose one member is numbered 0
+            return replace(self, keys=keys, spelled_by=spelled_by)
+        if not self.is_ensemble():
+            return self
+        labels = sorted(members.dropna().unique(), key=lambda label: (len(label), label))
+        rows = np.full((len(labels), len(keys)), ABSENT)
+        known = np.flatnonzero(members.notna())
+        rows[pd.Index(labels).get_indexer(members[known]), cases[known]] = known
+        columns: dict[str, _Cells | Array] = {}
+        families = {}
+        for name in table.distinct_columns:
+            family = [f"{name}_{label}" for label in labels]
+            if name in self.spelled_by[MEMBER] or table.kind(name) == "other":
+                continue
+            # A model's members may all agree in one day's file, as on a dry day.
+            is_learned = bool({*family} & {*self.in_use.others, *self.in_use.forecasts})
+            if not (is_learned or _first_clash(_comparable(table, name), cases)):
+                columns[name] = _filled(table, name, cases)
+            elif table.kind(name) == "number":
+                families[name] = family
+                columns |= {member: _Cells(table, name, rows[k]) for k, member in enumerate(family)}
+                columns[f"mean_{name}"] = _means(table, name, cases)
+        (member,) = self.spelled_by[MEMBER]
+        if not families:
+            raise ToolkitError(f"{table.name}: no column of numbers varies with {member!r}.")
+        note = (
+            f"The rows of each {member!r} are one ensemble of {len(labels)} in {listed(families)}."
+        )
+        ordered = sorted(families, key=lambda name: name not in self.forecasts)
+        wide = _assemble(
+            table,
+            np.unique(cases, return_index=True)[1],
+            columns,
+            table.name,
+            notes=[*table.notes, note],
+            families={name: families[name] for name in ordered},
+        )
+        return replace(self, table=wide, keys=keys, spelled_by=spelled_by)
+
+
+def _source_word(file: str, other_file: str) -> str:
+    path = Path(file)
+    telling = [word for word in re.findall(r"[^\W\d_]+", path.stem) if word not in other_file]
+    return telling[0] if telling else path.parent.name or path.stem
+
+
+def _first_clash(values: pd.Series, cases: Array, keys: pd.DataFrame | None = None) -> list[int]:
+    """Give two rows of one case that hold different values, if any do."""
+    known = pd.DataFrame({"case": cases, "value": values}).dropna()
+    if keys is not None:  # rows without an identity are no one case
+        known = known[keys.notna().all(axis=1)[known.index]]
+    distinct = known.drop_duplicates()
+    clashing = distinct["case"][distinct["case"].duplicated()]
+    return list(distinct.index[distinct["case"] == clashing.iloc[0]][:2]) if len(clashing) else []
+
+
+def _filled(table: Table, name: str, cases: Array) -> _Cells:
+    """Take for each case its first row that has a value."""
+    is_blank = np.zeros(len(table)) if table.kind(name) == "other" else pd.isna(table.labels(name))
+    order = np.lexsort((is_blank, cases))
+    return _Cells(table, name, order[np.unique(cases[order], return_index=True)[1]])
+
+
+def _means(table: Table, name: str, cases: Array) -> Array:
+    values = read_column(table, describe(table, name, "number"))[0]
+    return np.asarray(pd.Series(values).groupby(cases).mean())
+
+
+# Joining sources
+
+
+def _with_other_keys(sources: Sequence[_Source]) -> Iterator[_Source]:
+    """Add the keys that no name gives away, such as a town, a level or a model."""
+    counts = Counter(caseless(name) for source in sources for name in source.value_columns)
+    is_dated = all(VALID in source.keys or START in source.keys for source in sources)
+    unplaced = {caseless(n) for s in sources if PLACE not in s.keys for n in s.value_columns}
+    wanted = set()
+    for source in sources:
+        table = source.table
+        shared = [name for name in source.value_columns if counts[caseless(name)] > 1]
+        for name in filter(source.can_be_key, shared):
+            is_label = table.kind(name) in ("category", "identifier")
+            is_label &= bool(_comparable(table, name).duplicated().any())
+            may_be_place = is_label or caseless(name) in _COORDINATES
+            if caseless(name) in unplaced and (may_be_place or not is_dated):
+                wanted.add(caseless(name))
+                source = source.with_key(name)
+        # Two observations of one case are never two cases, whatever else they differ in.
+        labels = [n for n in source.value_columns if table.kind(n) in ("category", "date")]
+        is_joined = source.observed and not source.forecasts and len(sources) > 1
+        told_apart = source.told_apart(shared)
+        if not is_joined and told_apart.is_repeat.mean() > _MOST_REPEATED:
+            told_apart = told_apart.told_apart(labels)
+        wanted |= set(map(caseless, set(source.value_columns) - set(told_apart.value_columns)))
+    for source in sources:
+        for name in source.value_columns:
+            if caseless(name) in wanted and source.can_be_key(name):
+                source = source.with_key(name)
+        yield source
+
+
+def _join(sources: Sequence[_Source], in_use: InUse) -> Table:
+    _refuse_ambiguous(sources)
+    identities = [_identity(source, sources) for source in sources]
+    joined = join(identities)
+    leader, leading_rows = sources[joined.leader], joined.positions[joined.leader]
+    columns: dict[str, _Cells | Array] = {
+        name: _Cells(leader.table, name, leading_rows) for name in leader.table.distinct_columns
+    }
+    holders = dict.fromkeys(map(caseless, columns), leader)
+    aliases, observed_too = {}, []
+    for source, rows in zip(sources, joined.positions, strict=True):
+        if source is leader:
+            continue
+        for key, names in source.spelled_by.items():
+            if len(names) == len(leader.spelled_by.get(key, ())) == 1:
+                aliases[caseless(names[0])] = leader.spelled_by[key][0]
+            elif key == VALID and _named(source.table, [in_use.time]) == names[:1] == names:
+                columns.setdefault(names[0], joined.keys[VALID].to_numpy())
+        gained = [
+            name
+            for key, names in source.spelled_by.items()
+            if key in joined.keys and key not in leader.keys
+            for name in names
+        ]
+        for name in [*gained, *source.value_columns]:
+            cells = _Cells(source.table, name, rows)
+            if holders.setdefault(caseless(name), source) is source:
+                columns[name] = cells
+                if source.observed and not source.forecasts and name != source.observed:
+                    observed_too.append(name)
+            elif name in (source.observed, *source.forecasts):
+                raise ToolkitError(
+                    f"{holders[caseless(name)].table.name} and {source.table.name} both have "
+                    f"{name!r}, so it is ambiguous which is meant. Rename one."
+                )
+    tables = " with ".join(source.table.name for source in sources)
+    notes = [note for source in sources for note in source.table.notes]
+    notes += [f"Joined {tables} by {_in_words(sources)}.", *joined.notes]
+    by_use = sorted(sources, key=lambda source: not source.forecasts)
+    return _assemble(
+        leader.table,
+        leading_rows,
+        columns,
+        f"{leader.table.name} (joined)",
+        notes=notes,
+        aliases=aliases,
+        families={name: family for s in by_use for name, family in s.table.families.items()},
+        observed_too=tuple(observed_too),
+    )
+
+
+def _identity(source: _Source, sources: Sequence[_Source]) -> Identity:
+    """A case needs its observation and its forecasts. Other sources add what they have."""
+    keys, in_use = source.keys, source.in_use
+    if all(other.keys.columns.empty for other in sources):
+        keys = pd.DataFrame({"row": range(len(source.table))})
+    is_observed = bool(source.observed) and not source.forecasts
+    if is_observed:
+        has_others = any(VALID in other.keys for other in sources if other is not source)
+        is_optional = in_use.observed in in_use.optional and has_others
+    elif any(other.forecasts for other in sources):
+        is_optional = not source.forecasts
+    else:
+        is_optional = VALID not in keys and any(VALID in other.keys for other in sources)
+    variables = source.forecasts or [source.observed or next(iter(source.value_columns), "")]
+    return Identity(variables[0], source.table.name, keys, is_observed, is_optional)
+
+
+def _refuse_ambiguous(sources: Sequence[_Source]) -> None:
+    keyless = [source for source in sources if source.keys.columns.empty]
+    if keyless and (len(keyless) < len(sources) or len({len(s.table) for s in sources}) > 1):
+        raise ToolkitError(
+            f"{keyless[0].table.name} has no date, station or identifier that says which rows of "
+            "the other tables its own belong to. Give each such a column, under one name."
+        )
+    for source in sources:
+        is_timed_elsewhere = any(VALID in other.keys for other in sources)
+        if is_timed_elsewhere and {START, LEAD} <= {*source.keys} and VALID not in source.keys:
+            raise ask_for_unit(source.table, source.spelled_by[LEAD][0])
+    for source, other in permutations(sources, 2):
+        if not (source.observed and other.forecasts) or source.forecasts:
+            continue
+        for key in source.spelled_by.keys() - {START, LEAD, *other.keys}:
+            if source.keys[key].nunique() > 1:
+                raise ToolkitError(
+                    f"The observations in {source.table.name} differ by "
+                    f"{listed(source.spelled_by[key])}, which {other.table.name} lacks, so it is "
+                    "ambiguous which one each forecast is of. Add that column."
+                )
+        for key in other.spelled_by.keys() & {VALID, PLACE} - {*source.keys}:
+            if other.keys[key].nunique() > 1:
+                raise ToolkitError(
+                    f"The forecasts in {other.table.name} differ by "
+                    f"{listed(other.spelled_by[key])}, which {source.table.name} lacks, so it is "
+                    "ambiguous which of them were observed. Add that column."
+                )
+
+
+def _in_words(sources: Sequence[_Source]) -> str:
+    """Name the keys that two sources or more share."""
+    counts = Counter(key for source in sources for key in source.keys)
+    names = {VALID: "valid time", PLACE: "station"}
+    shared = [names.get(key, key.removesuffix(" value")) for key in counts if counts[key] > 1]
+    return ", ".join(shared) or "position, as none has a date or an identifier"
