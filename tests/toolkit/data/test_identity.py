@@ -124,3 +124,69 @@ def test_netcdf_and_xarray_forms_give_numpy_s_scores(seed):
     weights = np.repeat(np.cos(np.radians([30, 60])), 3) if is_grid else 1.0
     scores = crps_by_lead([sources[k] for k in rng.permutation(len(sources))])
     assert scores == pytest.approx(sample.crps(weights), rel=1e-6)
+
+
+def as_tables(sample, rng):
+    """Give the forecasts, with their members wide or long, and the observations."""
+    index = pd.MultiIndex.from_product(
+        [sample.starts, sample.leads, range(3), STATIONS],
+        names=["init", "days", "member", "station"],
+    )
+    forecast = pd.Series(sample.members.ravel(), index, name="fc")
+    if rng.random() < 0.5:
+        forecast = forecast.unstack("member").add_prefix("fc_")
+    forecast = forecast.reset_index()
+    days = forecast.pop("days")
+    forecast["valid_time"] = forecast["init"] + days * DAY
+    name, leads = pick(
+        rng,
+        ("lead_days", days),
+        ("forecast_hour", 24 * days),
+        ("lead_minutes", 1440.0 * days),
+        ("step", days * DAY),
+        ("lead", (24 * days).astype(str) + "h"),
+    )
+    forecast[name] = leads
+    forecast = forecast.drop(columns=pick(rng, [], "init", "valid_time", name))
+    observed = pd.DataFrame(
+        {
+            pick(rng, "date", "valid_time"): np.repeat(sample.days + DAY, len(STATIONS)),
+            pick(rng, "station", "site_id"): np.tile(pick(rng, STATIONS, STATIONS.astype(int)), 11),
+            "obs": sample.observed.ravel(),
+        }
+    )
+    return forecast, observed
+
+
+def as_files(table, rng, name):
+    """Cut a table along any of its keys, and keep the parts in memory or in files."""
+    table = table.assign(unused=rng.normal(size=len(table))).sample(frac=1, random_state=rng)
+    key = pick(rng, None, *(key for key in table if table[key].nunique() < 12))
+    parts = [part for _, part in table.groupby(key)] if key else [table]
+    sources = []
+    for number, part in enumerate(parts):
+        part, path = part[rng.permutation(part.columns)], f"{name}_{number}"
+        form = pick(rng, "frame", "parquet", ",", ";")
+        if form == "parquet":
+            part.to_parquet(path, index=False)
+        elif form != "frame":
+            part = part.astype(dict.fromkeys(part.select_dtypes("timedelta"), object))
+            part.to_csv(path, sep=form, decimal={",": ".", ";": ","}[form], index=False)
+        sources.append(part.reset_index(drop=True) if form == "frame" else path)
+    return sources
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_wide_and_long_tables_give_numpy_s_scores(seed):
+    rng = np.random.default_rng(seed)
+    sample = Sample.draw(rng)
+    forecast, observed = as_tables(sample, rng)
+    if seed % 4 == 0 and "valid_time" in forecast:  # as one table
+        observed = observed.set_axis(["valid_time", "station", "obs"], axis=1)
+        observed["station"] = observed["station"].astype(str).str.zfill(5)
+        sources = as_files(forecast.merge(observed), rng, "all")
+    else:
+        sources = [*as_files(forecast, rng, "fc"), *as_files(observed, rng, "obs")]
+    sources = [sources[k] for k in rng.permutation(len(sources))]
+    scores = crps_by_lead(sources, "fc" if "member" in forecast else "fc_*")
+    assert scores == pytest.approx(sample.crps(), rel=1e-6)

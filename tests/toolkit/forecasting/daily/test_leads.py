@@ -86,3 +86,24 @@ def test_the_interval_of_each_lead_holds(delay):
     later = toolkit.predict(model, rows[~is_past], quantiles=[0.1, 0.9])
     holds = later["obs"].between(later["quantile_0.1"], later["quantile_0.9"])
     assert holds.groupby(later["lead"]).mean().between(0.7, 0.87).all()
+
+
+def test_a_delay_follows_the_issue_time_in_station_netcdf_too():
+    def write(rows, last_observed="2100"):
+        cases = rows.rename(columns={"issued": "init", "site": "station", "valid": "time"})
+        cases = cases.assign(lead=cases["lead"] * DAY)
+        cases.set_index(["init", "lead", "station"])[["raw"]].to_xarray().to_netcdf("raw.nc")
+        seen = cases[cases["time"] <= last_observed].groupby(["time", "station"])[["obs"]].first()
+        seen.to_xarray().to_netcdf("obs.nc")
+        return ["raw.nc", "obs.nc"]
+
+    model = toolkit.fit(write(runs(60)), **EMOS | {"station": None}).model
+    later, issued = runs(80).query("valid > '2024-02-29'"), pd.Timestamp("2024-03-10")
+
+    def forecasts(last_observed):
+        predicted = toolkit.predict(model, write(later, last_observed))
+        return predicted["prediction"].sel(init=issued).to_numpy()
+
+    everything = forecasts("2100")
+    np.testing.assert_array_equal(forecasts(issued), everything)
+    assert (forecasts(issued - DAY) != everything).all()
