@@ -43,6 +43,11 @@ def long_form(whole):
         lambda fc, obs: [fc, obs.rename(columns={"station": "site_id", "date": "observed_on"})],
         lambda fc, obs: [fc.assign(source="model"), obs.assign(source="gauge")],
         lambda fc, obs: [fc, obs[:80], obs[60:]],
+        lambda fc, obs: [fc[:50].assign(wind=1.5), fc[50:].assign(gust=2.5), obs],
+        lambda fc, obs: [
+            fc.rename(columns={"station": "site_name"}),
+            obs.assign(site_name=obs["station"], station=obs["station"].map(ord)),
+        ],
         lambda fc, obs: [fc, obs.assign(obs=np.nan), obs],
         lambda fc, obs: [fc.set_index(KEYS), obs, pd.DataFrame({"station": ["A"], "height": 9})],
         lambda fc, obs: [t.drop(columns=KEYS).rename_axis("case") for t in (fc, obs)],

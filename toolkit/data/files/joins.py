@@ -5,7 +5,7 @@ then joined by the identity of their rows. Cells stay in their files until a col
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -16,6 +16,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import scipy
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
@@ -61,27 +62,36 @@ def as_one(tables: Sequence[Table], in_use: InUse) -> Table:
     """Stack and join tables. If there is one, only an ensemble in long form changes."""
     if len(tables) == 1:
         return _alone(tables[0], in_use)
-    groups = _continuations([_with_source_names(table, in_use) for table in tables])
+    groups = _continuations([_with_source_names(table, in_use) for table in tables], in_use)
     stacks = [_stack(group) for group in groups]
     for table in stacks:
         if not (len(table) or _named(table, in_use.optional)):
             raise ToolkitError(f"{table.name} has column names but no rows of data.")
     filled = [table for table in stacks if len(table)] or stacks[:1]
+    for name in filter(suggests_station, filled[0].columns):
+        if not in_use.station and all(table.has(name) for table in filled):
+            in_use = replace(in_use, station=name)
     sources = list(_with_other_keys([_Source.read(table, in_use) for table in filled]))
-    if len(sources) == 1 and sources[0].repeats_within_a_file():  # such as each day's storms
+    if len(sources) > 1:
+        return _join([source.without_repeats().with_members_beside() for source in sources], in_use)
+    if sources[0].repeats_within_a_file():  # such as each day's storms
         return _alone(sources[0].table, in_use)
-    sources = [source.without_repeats().with_members_beside() for source in sources]
-    return sources[0].table if len(sources) == 1 else _join(sources, in_use)
+    return _alone(sources[0].without_repeats().table, in_use)
 
 
 def _alone(table: Table, in_use: InUse) -> Table:
     is_scored = in_use.observed and in_use.observed not in in_use.optional
     is_as_learned = not is_scored and all(map(table.has, in_use.others))
-    if is_as_learned or not _member_column(table, in_use):
+    if is_as_learned or not (member := _member_column(table, in_use)):
         return table
-    source = _Source.read(table, in_use).told_apart(table.distinct_columns, by_one=True)
-    if source.is_repeat.mean() > _MOST_REPEATED or not source.is_ensemble():
-        return table
+    try:
+        source = _Source.read(table, in_use).told_apart(table.distinct_columns, by_one=True)
+        if source.is_repeat.mean() > _MOST_REPEATED or not source.is_ensemble():
+            return table
+    except ToolkitError:
+        if caseless(member) == "number":  # which as often counts each day's storms
+            return table
+        raise
     return source.without_repeats().with_members_beside().table
 
 
@@ -132,7 +142,8 @@ def _assemble(
 
 def _with_source_names(table: Table, in_use: InUse) -> Table:
     """Call `rain` `gfs.rain` where that is asked for, and the file's name or folder says gfs."""
-    path, renamed = Path(table.name), {}
+    path = Path(table.name)
+    renamed: dict[str, str] = {}
     for text in filter(None, [in_use.observed, *in_use.forecasts, *in_use.others]):
         for term in split_rule(text)[0].split(","):
             source, _, name = term.strip().removeprefix("mean_").rpartition(".")
@@ -148,31 +159,36 @@ def _with_source_names(table: Table, in_use: InUse) -> Table:
     return _assemble(table, rows, columns, table.name, notes=table.notes)
 
 
-def _continuations(tables: Sequence[Table]) -> list[list[Table]]:
-    """Group the tables with the same columns. One may lack some, as today's lacks what fell."""
+def _continuations(tables: Sequence[Table], in_use: InUse) -> list[list[Table]]:
+    """Group the tables that hold more of the same.
+
+    Those have the same keys. They also share a column that is scored, or one has all the columns
+    of the other, as the past has those of today.
+    """
     paths = Counter(table.name for table in tables)
     if twice := [path for path, count in paths.items() if count > 1]:
         raise ToolkitError(f"{twice[0]} is given twice.")
-    spelled = {table.name: frozenset(map(caseless, table.columns)) for table in tables}
-    widest = sorted(dict.fromkeys(spelled.values()), key=len, reverse=True)
-    groups: dict[frozenset[str], list[Table]] = {}
-    for table in tables:
-        columns = next(names for names in widest if _continues(spelled[table.name], names))
-        groups.setdefault(columns, []).append(table)
+    layouts = [frozenset(map(caseless, table.columns)) for table in tables]
+    scored = {
+        layout: set(map(caseless, _named(table, [in_use.observed, *in_use.forecasts])))
+        for layout, table in dict(zip(layouts, tables, strict=True)).items()
+    }
+
+    def are_alike(first: frozenset[str], second: frozenset[str]) -> bool:
+        is_related = first <= second or second <= first or bool(scored[first] & scored[second])
+        return is_related and not any(map(_names_key, first ^ second))
+
+    links = np.array([[are_alike(first, second) for second in scored] for first in scored])
+    numbers = dict(zip(scored, scipy.sparse.csgraph.connected_components(links)[1], strict=True))
+    groups = defaultdict(list)
+    for layout, table in zip(layouts, tables, strict=True):
+        groups[numbers[layout]].append(table)
     return list(groups.values())
 
 
-def _continues(columns: frozenset[str], others: frozenset[str]) -> bool:
-    """A table that lacks a key, such as the lead or the station, is of another kind."""
-    return columns <= others and not any(
-        name in NAMES[VALID]
-        or suggests_station(name)
-        or names_member(name)
-        or names_lead(name)
-        or names_start(Column(name))
-        or names_valid(Column(name))
-        for name in others - columns
-    )
+def _names_key(name: str) -> bool:
+    is_time = name in NAMES[VALID] or names_start(Column(name)) or names_valid(Column(name))
+    return is_time or suggests_station(name) or names_member(name) or names_lead(name)
 
 
 def _stack(tables: Sequence[Table]) -> Table:
@@ -423,8 +439,6 @@ class _Source:
         (member,), observed = self.spelled_by[MEMBER], self.observed
         if not (observed and (pair := _first_clash(_comparable(self.table, observed), cases))):
             return True
-        if caseless(member) == "number":  # which as often counts each day's storms
-            return False
         advice = (
             "The members of one forecast share its observation. If these are no ensemble, give "
             f"--categorical {member!r}."
