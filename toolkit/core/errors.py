@@ -73,8 +73,9 @@ _ONLY_FOR_COMMANDS = r", pass its file with --plugin| in Python or --[a-z]+ in a
 """Advice beside which the message already gives Python's own way."""
 _SWITCHES = "allow-far|shuffle|probability(?=[ ]for[ ])"
 _FLAGS_WITH_VALUES = (
-    "baseline|baseline-threshold|below|bounds|by|categorical|classes|cluster|confidence|date-order|"
-    "decimal|decreasing|delay|drivers|drop|encoding|ensemble|event|exceeds|fitness|folds|forecast|"
+    "baseline|baseline-threshold|below|bounds|by|categorical|classes|climatology|cluster|"
+    "confidence|date-order|decimal|decreasing|delay|drivers|drop|encoding|ensemble|event|exceeds|"
+    "fitness|folds|forecast|"
     "groups|header|increasing|lags|lead|method|missing|model|not-missing|observed|optimizer|point|"
     "predictors|probability|quantiles|quantity|read-as|require|sep|sheet|station|target|threshold|"
     "time|time-limit|units|weights|window"

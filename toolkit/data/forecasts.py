@@ -41,10 +41,18 @@ class Requested:
     baselines: tuple[ForecastColumn, ...] = ()
     baseline_threshold: Comparison | None = None
     """For whichever baseline turns out to need one."""
+    climatology: ForecastColumn | None = None
 
     @property
     def columns(self) -> tuple[ForecastColumn, ...]:
-        return (self.forecast, *self.baselines) if self.forecast else self.baselines
+        return tuple(filter(None, (self.forecast, *self.baselines, self.climatology)))
+
+    def set_apart(self, forecasts: list["Forecast"]) -> tuple[list["Forecast"], "Forecast | None"]:
+        """Part the climatology from the other forecasts that were read for `columns`."""
+        if not self.climatology:
+            return forecasts, None
+        place = len(self.columns) - 1
+        return [*forecasts[:place], *forecasts[place + 1 :]], forecasts[place]
 
     def refuse_event_options(self, reason: str) -> None:
         is_of_event = any(column.rule or column.form == "probability" for column in self.columns)
@@ -72,6 +80,11 @@ class BaselineOptions(Options):
     baseline_threshold: str | float | None = option(
         None, "Where a baseline without a rule says yes. By default it is fitted.", "RULE"
     )
+    climatology: str | None = option(
+        None,
+        "The reference without skill, given as a baseline is. By default it is estimated.",
+        "COLUMN",
+    )
     probability: Texts = option(
         None,
         "This forecast or baseline is a probability, as a fraction or in percent.",
@@ -91,7 +104,7 @@ class BaselineOptions(Options):
         strata = several(getattr(self, "by", None))
         return InUse(
             observed=selection.target,
-            forecasts=(*several(forecast), *several(self.baseline)),
+            forecasts=(*several(forecast), *several(self.baseline), *several(self.climatology)),
             others=(*selection.predictors, *selection.ensemble, *strata, *filter(None, roles)),
             takes_rest=forecast is None and not selection.predictors,
             dropped=selection.drop,
@@ -132,7 +145,8 @@ class BaselineOptions(Options):
             )
 
         distinct = {rival.name: rival for rival in rivals}
-        requested = Requested(verified, tuple(distinct.values()), spare_cut)
+        usual = None if self.climatology is None else declare(self.climatology, "--climatology")
+        requested = Requested(verified, tuple(distinct.values()), spare_cut, usual)
         if stray := set(forms) - {name for column in requested.columns for name in column.columns}:
             raise ToolkitError(f"{min(stray)!r} is neither the forecast nor a baseline.")
         return requested

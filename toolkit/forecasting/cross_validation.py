@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
 from typing import Any, TypedDict, cast
 
@@ -393,16 +393,18 @@ class CrossValidator:
         self.description = describe_folds(data, self.folds)
         self._forward = forward_numbers(data, self.folds)
         scored = replace(data, X=np.empty((len(data.y), 0)), groups=units_of(data))
-        self.board = Scoreboard.of(self.cases, scored, options.seed, options.by, by_season=True)
+        board = Scoreboard.of(self.cases, scored, options.seed, options.by, by_season=True)
+        self._baselines, usual = self._read_baselines(self.folds)
+        self.board = replace(board, usual=usual)
+
+    def _read_baselines(self, folds: Sequence[Fold]) -> tuple[list[Forecast], Forecast | None]:
+        """Give them, and any climatology of the user's."""
+        return self._requested.set_apart(self.cases.read_forecasts(self._requested, folds))
 
     @property
     def fits_a_method(self) -> int:
         # The last block is predicted from all the earlier ones either way.
         return len(self.folds) + len(self._forward[:-1]) + len(self._other_folds)
-
-    @cached_property
-    def _baselines(self) -> list[Forecast]:
-        return self.cases.read_forecasts(self._requested, self.folds)
 
     def announce(self, about_folds: str) -> list[str]:
         """Pass the notes to the run before its work begins, and return them."""
@@ -516,7 +518,7 @@ class CrossValidator:
             forward_score = self._forward_score(everything, forward, names.index(ranked[0].name))
         if forward and forward_score and forward_score.leads:
             leading = forward
-            baselines = self.cases.read_forecasts(self._requested, forward.folds)
+            baselines = self._read_baselines(forward.folds)[0]
             best_before = ranked[0].name
             board, ranked = self._rank(names, forward, decision)
             if ranked[0].name != best_before:

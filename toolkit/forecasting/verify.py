@@ -95,11 +95,12 @@ def verify(table: Source, options: VerifyOptions) -> Verification:
             options.require,
         )
 
-    forecasts = cases.read_forecasts(requested)
+    forecasts, usual = requested.set_apart(cases.read_forecasts(requested))
     if later and model_forecasts:
         forecasts.insert(0, monitoring.model_forecast(later.model, cases))
     cases = with_groups_to_verify(cases, forecasts[0])
     board = Scoreboard.of(cases, cases.data, options.seed, options.by, by_season=True)
+    board = replace(board, usual=usual)
     predict = partial(_forecast_batch, later) if later and model_forecasts else None
     board, grid_notes = board.with_all_batches(forecasts, options.by, predict)
     assessment = assess(board, forecasts[:1], forecasts[1:])

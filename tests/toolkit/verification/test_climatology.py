@@ -62,3 +62,28 @@ def test_a_few_quantiles_meet_their_rivals_at_their_own_levels():
     assert result.differences.loc[("m*", "crps"), "value"] == pytest.approx(0, abs=1e-9)
     assert result.scores.loc["crps_skill", "value"] == pytest.approx(0, abs=0.03)
     assert not difference(result).sign
+
+
+def test_a_user_s_climatology_is_the_reference():
+    table = network(10, 20)
+    table["x"] = table["y"] + np.random.default_rng(1).normal(size=len(table))
+    errors = {name: (table[name] - table["y"]).abs().mean() for name in ("x", "normal")}
+    verified = toolkit.verify(
+        table, observed="y", forecast="x", climatology="normal", fitness="crps"
+    )
+    skill = 1 - errors["x"] / errors["normal"]
+    assert verified.scores.loc["crps_skill", "value"] == pytest.approx(skill)
+    assert difference(verified).value == pytest.approx(errors["x"] - errors["normal"])
+    assert verified.baselines.empty
+    options = {"climatology": "normal", "baseline": "normal", "fitness": "mae", "by": "station"}
+    fitted = toolkit.fit(table, target="y", model="ridge", folds=2, **options)
+    assert fitted.no_skill.loc["mae", "climatology"] == pytest.approx(errors["normal"])
+
+
+def test_a_user_s_probabilities_are_the_reference_of_the_brier_skill():
+    table = network(10, 20)
+    table = table.assign(y=table["y"] > 0, normal=norm.cdf(table["normal"]))
+    table["chance"] = 0.8 * table["normal"] + 0.2 * table["y"]
+    options = {"forecast": "chance", "climatology": "normal", "fitness": "brier"}
+    scores = toolkit.verify(table, observed="y", **options).scores
+    assert scores.loc["brier_skill", "value"] == pytest.approx(1 - 0.8**2)
