@@ -16,9 +16,9 @@ from toolkit.core.text import Comparison, listed
 from toolkit.data.cases import Cases
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, open_grid
-from toolkit.data.forecasts import NO_FORECASTS, PREDICTION, Forecast, Requested
+from toolkit.data.forecasts import NO_FORECASTS, PREDICTION, BaselineOptions, Forecast, Requested
 from toolkit.data.grids.grid import Grid
-from toolkit.data.identity import EVERYTHING, InUse
+from toolkit.data.identity import InUse
 from toolkit.data.new_rows import NewRows
 from toolkit.data.predictors import Predictors, open_table
 from toolkit.data.selection import Selection
@@ -49,9 +49,10 @@ class LaterTable:
         source: Source,
         given: Selection,
         reading: ReadOptions,
-        named: InUse = EVERYTHING,
+        named: InUse | None = None,
     ) -> Self:
         """Read a table for a model. Any option that is not given is as in training."""
+        named = named or BaselineOptions().in_use(given)
         grid = open_grid(source, reading, with_model(named, forecaster))
         sample = grid.sample() if grid else None
         if sample and sample is not grid:

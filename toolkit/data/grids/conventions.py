@@ -28,6 +28,7 @@ NAMES = identity.NAMES | {
     "x": ["projection_x_coordinate", "x", "rlon", "west_east"],
     QUANTILE: ["quantile", "percentile", "quantiles", "percentiles"],
 }
+LIMITS = ("valid_range", "valid_min", "valid_max")
 _ROLES = {name: role for role, names in NAMES.items() for name in names}
 _DATES_AS_NUMBERS = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H"}
 
@@ -128,7 +129,10 @@ def decode(file: File, units: Mapping[str, str]) -> File:
     for name, variable in dataset.variables.items():
         if name in units:
             variable.attrs["units"] = units[str(name)]
-        unit = units_of(variable) or ""
+        stated, unit = _stated_limits(variable).dtype, units_of(variable) or ""
+        is_computed = variable.dtype.kind == "f" and not variable.encoding
+        if is_computed and stated.kind in "iu" and stated.itemsize < 8:  # of a forgotten packing
+            variable.attrs = {k: v for k, v in variable.attrs.items() if k not in LIMITS}
         # Months have a length only in this calendar, which the IRI's files call "360".
         if unit.startswith("months since") or str(variable.attrs.get("calendar")) == "360":
             variable.attrs["calendar"] = "360_day"
@@ -177,7 +181,7 @@ def _is_packed(variable: xr.Variable) -> bool:
 
 
 def _stated_limits(variable: xr.Variable) -> Array:
-    keys = [key for key in ("valid_range", "valid_min", "valid_max") if key in variable.attrs]
+    keys = [key for key in LIMITS if key in variable.attrs]
     return np.hstack([np.empty(0, np.int8), *(variable.attrs[key] for key in keys)])
 
 
@@ -191,8 +195,6 @@ def _unpacked_limits(variable: xr.Variable) -> list[float] | None:
     if stated.kind in "iu" and _is_packed(variable):
         limits = (limits + np.array([-0.5, 0.5])) * packing["scale_factor"]
         limits += packing.get("add_offset", 0)
-    elif stated.kind in "iu" and stated.itemsize < 8 and variable.dtype.kind == "f" and not packing:
-        return None  # they are of a packing that xarray has forgotten
     return sorted(limits) if np.isfinite(limits).any() else None
 
 

@@ -1,7 +1,7 @@
 """`Grid`: matched variables as columns, with a row for each cell of each field."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
@@ -49,6 +49,8 @@ class Grid:
     """The columns of each variable that was split by member, quantile or level."""
     ensembles: Sequence[str]
     """The families that are members."""
+    unused: Collection[str]
+    """The variables of the files that have no column."""
     notes: Sequence[str]
     files: Sequence["NetCDF4DataStore"] = ()
     """To close after each pass. xarray opens them again when it must."""
@@ -74,6 +76,16 @@ class Grid:
         return {
             key: in_file.get(key, "valid_time" if key == "valid" else key) for key in self.fields
         }
+
+    def column_for(self, name: str) -> str:
+        """Give the column of a time or of the stations, which each file may call otherwise."""
+        columns = self.names | self.space.names
+        for piece in (variable.pieces[0] for variable in self.variables.values()):
+            called = {str(axis.name): key for key, axis in piece.coordinates.items()}
+            called |= {axis: role for role, axis in piece.space.names.items()}
+            if name not in self.columns and called.get(name) in columns:
+                return columns[called[name]]
+        return name
 
     @cached_property
     def time(self) -> str | None:
@@ -173,11 +185,13 @@ class Grid:
             values = part._read(name)
             seen = np.unique(values[:, sampled][np.isfinite(values[:, sampled])])
             low, high = (seen[1], seen[-2]) if len(seen) > 2 else (0, 0)  # the ends may be codes
-            rows, cells = np.nonzero((values < low) | (values > high))
-            beyond = values[rows, cells]
-            is_new = (beyond % 1 == 0) & ~np.isin(beyond, seen)
-            codes, firsts, repeats = np.unique(beyond[is_new], True, return_counts=True)
-            for code, cell, count in zip(codes, cells[is_new][firsts], repeats, strict=True):
+            is_beyond = (values < low) | (values > high)
+            for end in (*seen[:1], *seen[-1:]):
+                is_beyond &= values != end
+            is_beyond[is_beyond] = values[is_beyond] % 1 == 0
+            codes, firsts, repeats = np.unique(values[is_beyond], True, return_counts=True)
+            cells = np.nonzero(is_beyond)[1][firsts]
+            for code, cell, count in zip(codes, cells, repeats, strict=True):
                 counts[name, code, cell] += count
         return [cell for (*_, cell), count in counts.most_common(_MOST_CODES) if count > 1]
 

@@ -120,6 +120,7 @@ def _join(files: list[File], units: Mapping[str, str], in_use: InUse) -> Grid:
         space=space,
         families=dict(families),
         ensembles=ensembles,
+        unused={str(key) for file in files for key in file.dataset} - {s.name for s in sources},
         notes=list(dict.fromkeys([*notes, *joined.notes])),
     )
 
@@ -205,10 +206,10 @@ def _stations_to_forecast(files: list[File]) -> list[list[Geometry]]:
     for file in files:
         for name in [name for name in file.dataset.coords if file.roles[name] == "latitude"][:1]:
             dims = space_dims(file, file.dataset[name])
-            space = Geometry.of(file, file.dataset[name], dims)
-            if len(dims) == 1 and space.degrees:
-                spaces.append(space)
-    return [spaces] if spaces else []
+            if len(dims) == 1:
+                spaces.append(Geometry.of(file, file.dataset[name], dims))
+    located = [space for space in spaces if space.degrees]
+    return [located] if located else []
 
 
 def _layers(

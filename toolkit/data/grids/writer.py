@@ -10,14 +10,14 @@ import pandas as pd
 import xarray as xr
 
 from toolkit.core.arrays import Array
-from toolkit.data.grids.conventions import NAMES, QUANTILE, holds_dates
+from toolkit.data.grids.conventions import LIMITS, NAMES, QUANTILE, holds_dates
 from toolkit.data.grids.grid import Grid
 from toolkit.data.grids.variables import FileArray
-from toolkit.data.identity import BEGIN, END, LEAD, MEMBER, START, TIMES, VALID
+from toolkit.data.identity import BEGIN, END, LEAD, MEMBER, PLACE, START, TIMES, VALID
 
 _DEGREE_UNITS = {"latitude": "degrees_north", "longitude": "degrees_east"}
 _OF_NUMBERS = ("units", "dtype", "pointwidth")
-_OF_THE_INPUT = ("bounds", "actual_range", "valid_range", "valid_min", "valid_max", "coordinates")
+_OF_THE_INPUT = ("bounds", "actual_range", *LIMITS, "coordinates")
 _OF_LEVELS = {"long_name": "quantile level", "units": "1"}
 
 
@@ -205,7 +205,9 @@ def _describe(dataset: xr.Dataset, roles: Mapping[str, str]) -> None:
         role, is_dated = roles.get(str(name)), "units" in encoding or "units" in variable.attrs
         if role in _DEGREE_UNITS:
             variable.attrs |= {"standard_name": role, "units": _DEGREE_UNITS[role]}
-        elif role in (START, LEAD, VALID) and is_dated:
+        elif role == PLACE and variable.dtype.kind in "OU":
+            variable.attrs["cf_role"] = "timeseries_id"
+        elif role in TIMES and is_dated:
             variable.attrs["standard_name"] = NAMES[role][0]
         if "grid_mapping_name" not in variable.attrs:
             variable.attrs.setdefault("long_name", str(name))

@@ -60,6 +60,37 @@ def test_an_analysis_is_no_member_and_an_absent_member_drops_nothing(runs):
     assert np.isnan(grid.column("t2m_0")).mean() == pytest.approx(10 / 14)
 
 
+def test_a_variable_that_is_dropped_or_on_other_cells_has_no_say_in_a_fit(rain):
+    rain["weekly"] = rain["wrf"][::7].rename(time="week")
+    rain["u"] = rain["wrf"].rename(lon="edge").assign_coords(edge=rain["lon"].values + 0.5)
+    rain["edge"].attrs["units"] = "degrees_east"
+    observed = rain[["observed"]].rename(time="day")
+    options = {"target": "observed", "model": "ridge", "folds": 2, "drop": "weekly", "time": "day"}
+    fitted = toolkit.fit([rain.drop_vars("observed"), observed], **options)
+    assert len(fitted.held_out) == rain["wrf"].size
+    assert any(note.startswith("Left out 'u', on other cells") for note in fitted.notes)
+
+
+def test_packed_values_are_those_that_were_meant(rain):
+    counts = np.random.default_rng(0).choice([0, 10, 40_000, 65_533], (12, 16, 20)).astype("u2")
+    packing = {"_Unsigned": "true", "scale_factor": np.float32(0.01)}
+    packing["valid_range"] = np.array([1, 65_530], "u2").view("i2")
+    rain["observed"] = rain["wrf"].dims, counts.view("i2"), packing
+    rain.to_netcdf("packed.nc")
+    expected = np.where((counts > 0) & (counts < 65_531), counts / 100, np.nan).ravel()
+    for source in ("packed.nc", rain, xr.load_dataset("packed.nc")):
+        np.testing.assert_array_equal(joined(source).column("observed"), expected)
+    masked = xr.load_dataset("packed.nc").where(rain["lat"] > 0)
+    assert joined(masked).column("observed") == pytest.approx(counts.ravel() / 100)
+
+
+def test_a_sample_has_a_cell_of_a_repeated_code(rain, as_if_large):
+    as_if_large()
+    unsampled = np.setdiff1d(range(320), joined(rain).sample().cells)[0]
+    rain["observed"][:, unsampled // 20, unsampled % 20] = -200
+    assert unsampled in joined(rain).sample().cells
+
+
 def test_periods_of_other_lengths_and_unclear_times_are_refused(rain, runs):
     days = rain.indexes["time"]
     daily = with_periods(rain[["observed"]], days - DAY, DAY, days)
