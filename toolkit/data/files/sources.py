@@ -257,8 +257,6 @@ def sampled(source: Given, options: ReadOptions, in_use: InUse = EVERYTHING) -> 
 
 def grid_contents(grid: Grid) -> Contents:
     """A grid's columns. Each is read when it is first asked for."""
-    from toolkit.data.grids.conventions import NAMES
-
     names = grid.columns
 
     @cache
@@ -267,12 +265,10 @@ def grid_contents(grid: Grid) -> Contents:
         is_plain = not isinstance(values, pd.Categorical) and values.dtype.kind in "iuf"
         return values if is_plain else pa.array(values)
 
-    roles: dict[str, str] = {**grid.space.names, **grid.names}
-    aliases = {alias: roles[role] for role in NAMES if role in roles for alias in NAMES[role]}
     start = int(grid.fields.index[0]) * len(grid.cells) + 1
     rows = range(start, start + len(grid))
     return Contents(
-        names, load_column, rows, list(grid.notes), is_typed=True, grid=grid, aliases=aliases
+        names, load_column, rows, list(grid.notes), is_typed=True, grid=grid, aliases=grid.aliases
     )
 
 

@@ -101,7 +101,7 @@ class Table:
         alike = self._spellings.get(caseless(name)) or [
             column for column in self._positions if _bare(column) and _bare(column) == _bare(name)
         ]
-        if len(alike) == 1:
+        if len(alike) == 1 and name not in (self.grid.families if self.grid else ()):
             return alike[0]
         near = difflib.get_close_matches(caseless(name), self._spellings)
         near = near or [column for column in self._spellings if caseless(name) in column]

@@ -94,12 +94,7 @@ def split_windowed(
     if not grid:
         return selection, fitness, NOT_WINDOWED
     dropped = [name for text in selection.drop for name in text.split(",")]
-    selection = replace(
-        selection,
-        drop=tuple(name for name in dropped if name.strip() not in grid.unused),
-        time=selection.time and grid.column_for(selection.time),
-        station=selection.station and grid.column_for(selection.station),
-    )
+    selection = replace(selection, drop=tuple(n for n in dropped if n.strip() not in grid.unused))
     if selection.lead or selection.lags:
         raise ToolkitError("--lead and --lags are for tables. On a grid, leads are a dimension.")
     if selection.delay:

@@ -218,7 +218,8 @@ def _rise(coordinate: xr.Variable, dim: Hashable) -> float:
 
 def _widths(degrees: Array) -> Array:
     steps = np.gradient(np.unwrap(degrees, period=360)) if len(degrees) > 1 else np.ones(1)
-    return np.asarray(np.round(steps / np.median(steps), 2))
+    usual = np.median(steps)  # from which single precision strays a little
+    return np.where(np.abs(steps - usual) < 1e-4, 1, steps / usual)
 
 
 def _order(

@@ -11,6 +11,7 @@ import pandas as pd
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
+from toolkit.core.text import caseless
 from toolkit.data.grids.windows import Places
 
 if TYPE_CHECKING:
@@ -77,15 +78,17 @@ class Grid:
             key: in_file.get(key, "valid_time" if key == "valid" else key) for key in self.fields
         }
 
-    def column_for(self, name: str) -> str:
-        """Give the column of a time or of the stations, which each file may call otherwise."""
-        columns = self.names | self.space.names
+    @property
+    def aliases(self) -> dict[str, str]:
+        """The column of each coordinate by its customary names, and by what any file calls it."""
+        from toolkit.data.grids.conventions import NAMES
+
+        roles = {name: role for role, names in NAMES.items() for name in names}
         for piece in (variable.pieces[0] for variable in self.variables.values()):
-            called = {str(axis.name): key for key, axis in piece.coordinates.items()}
-            called |= {axis: role for role, axis in piece.space.names.items()}
-            if name not in self.columns and called.get(name) in columns:
-                return columns[called[name]]
-        return name
+            roles |= {str(axis.name): key for key, axis in piece.coordinates.items()}
+            roles |= {name: role for role, name in piece.space.names.items()}
+        columns = self.space.names | self.names
+        return {caseless(name): columns[role] for name, role in roles.items() if role in columns}
 
     @cached_property
     def time(self) -> str | None:

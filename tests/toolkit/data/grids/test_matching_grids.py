@@ -91,6 +91,11 @@ def test_a_sample_has_a_cell_of_a_repeated_code(rain, as_if_large):
     assert unsampled in joined(rain).sample().cells
 
 
+def test_an_ensemble_is_not_the_observation_in_other_letters(runs):
+    sources = [runs[0].rename(t2m="T2M"), runs[1].rename(observed="t2m")]
+    assert toolkit.verify(sources, observed="t2m", forecast="T2M").scores.loc["crps", "value"] > 1
+
+
 def test_periods_of_other_lengths_and_unclear_times_are_refused(rain, runs):
     days = rain.indexes["time"]
     daily = with_periods(rain[["observed"]], days - DAY, DAY, days)
