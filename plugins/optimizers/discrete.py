@@ -21,7 +21,7 @@ Move = Callable[[Array], None]
 """Changes a point's genes in place."""
 
 _PATIENCE, _COOLING = 2, 30  # moves, for each neighbour of a point
-_ROUNDS = 15  # more moves for each gene before annealing, as on a plateau few of them gain
+_ROUNDS = 60  # more moves for each gene before annealing, as on a plateau few of them gain
 _MOST_DOUBLINGS = 8
 _FIRST_ACCEPTANCE, _LAST_ACCEPTANCE = 0.2, 0.02  # the share of uphill moves that are taken
 _STEPS_AT_A_TEMPERATURE = 50
