@@ -141,3 +141,12 @@ def test_a_model_without_a_gradient_runs_without_cg(cli):
 )
 def test_mistakes_get_one_line(cli, options, message):
     assert message in cli.error(f"recipe hail-ga {options}")
+
+
+def test_a_folder_from_when_there_was_one_optimizer_resumes(cli):
+    result = cli.json(f"{SMALL} --data hail --fitness csi --starts 1 --jobs 1 --out run")
+    manifest = json.loads(Path("run/run.json").read_text())
+    manifest["settings"]["optimizer"] = "ga:generations=20"
+    del manifest["settings"]["model"]
+    Path("run/run.json").write_text(json.dumps(manifest | {"version": 3}))
+    assert cli.json("recipe hail-ga --resume run --jobs 1")["fit"] == result["fit"]
