@@ -251,7 +251,8 @@ class FunctionSearch(Search):
         for times in range(1, needed + 1):
             if self._knows_noise or not best:
                 break
-            self._requested |= dict.fromkeys(self._repeat(best.genes, times))
+            seen = len(self._known) if self._settings.asynchronous else None
+            self._requested |= dict.fromkeys(self._repeat(best.genes, times, seen))
             self.wait()
         return self._knows_noise
 
@@ -556,10 +557,10 @@ class FunctionSearch(Search):
                 return np.asarray(genes)
         return best.genes
 
-    def _repeat(self, genes: Array, times: int) -> list[int]:
+    def _repeat(self, genes: Array, times: int, seen: int | None = None) -> list[int]:
         """Give a point's first repeats. Those that are lacking are made, while the budget lasts."""
         for _ in range(int(min(times - len(self.log.repeats_at(genes)), self.trials_left))):
-            self._queue(self.log.begin(genes.tobytes(), True))
+            self._queue(self.log.begin(genes.tobytes(), True, seen=seen))
         numbers = self.log.repeats_at(genes)[:times]
         self._await(numbers)
         return numbers
