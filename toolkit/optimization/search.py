@@ -234,15 +234,17 @@ class FunctionSearch(Search):
         self._take_in(self._learn())
 
     def trials(self) -> Trials:
-        unknown = list(self._requested)
+        known, unknown = list(self._known.values()), list(self._requested)
         if self._settings.asynchronous:
             log = self.log
+            if not self._knows_noise:  # the driver's own repeats would tell it nothing new
+                known = [trial for trial in known if not trial.is_repeat or trial.seen is not None]
             started = [*log.open, *log.finish_order[len(self._known) :]]
             upcoming = self._next_to_replay()
             if upcoming:  # only those that had been started by then
                 started = [number for number in started if number < upcoming.number]
             unknown = sorted({*unknown, *started})
-        return self._view(list(self._known.values()), map(self._trial, unknown), self._knows_noise)
+        return self._view(known, map(self._trial, unknown), self._knows_noise)
 
     def check_noise(self) -> bool:
         self.wait()
