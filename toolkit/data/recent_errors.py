@@ -113,7 +113,7 @@ def starting_from(cases: Cases, requested: Requested) -> Cases:
     return replace(cases, schema=replace(cases.schema, baseline=baseline))
 
 
-def with_baseline_columns(cases: Cases, columns: Sequence[Column]) -> list[Column]:
+def with_forecast_columns(cases: Cases, columns: Sequence[Column]) -> list[Column]:
     """Add the baseline to the predictors, and under a delay the averages of its errors.
 
     Errors grow with the lead, so that is added too.

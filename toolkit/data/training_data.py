@@ -18,7 +18,7 @@ from toolkit.data.forecasts import Forecast
 from toolkit.data.grids import cases as grids
 from toolkit.data.lags import lag_columns
 from toolkit.data.predictors import read_predictors
-from toolkit.data.recent_errors import learn_recent_errors, with_baseline_columns
+from toolkit.data.recent_errors import learn_recent_errors, with_forecast_columns
 from toolkit.data.schema import Column
 from toolkit.data.selection import Selection, find_all
 from toolkit.data.times import LIMITS, Span, date_part, from_parts, parse_lags
@@ -36,7 +36,7 @@ def read_training_data(cases: Cases) -> tuple[Cases, list[str]]:
     cases.target.refuse_too_few(y if weights is None else y[weights > 0], FEWEST_TO_FIT)
     selection = grids.for_predictors(table, cases.selection)
     columns, notes = choose_predictors(table, selection, _reserved_columns(cases), cases.schema)
-    columns = with_directions(table, cases.selection, with_baseline_columns(cases, columns))
+    columns = with_directions(table, cases.selection, with_forecast_columns(cases, columns))
     for column in columns:
         if "member" in column.roles:
             refuse_doubtful(table, column)

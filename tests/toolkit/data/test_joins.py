@@ -129,6 +129,7 @@ def test_a_long_ensemble_is_fitted_and_forecast_as_a_wide_one(whole):
     np.testing.assert_allclose(forecasts["prediction"], expected["prediction"], atol=1e-3)
     dry_day = long[long["date"] == "2024-01-05"].assign(fc=9.0)
     assert len(toolkit.predict("m.model", dry_day)) == 3
+    assert len(toolkit.predict("m.model", dry_day[dry_day["member"] == 0])) == 3
 
 
 def test_members_that_are_no_ensemble_stay_rows(whole):

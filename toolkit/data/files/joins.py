@@ -431,10 +431,16 @@ class _Source:
             f"{name!r}. {advice}"
         )
 
+    def _learned_families(self) -> list[str]:
+        """List the columns whose members a model reads. One day may have one, or all alike."""
+        labels, asked = self.keys[MEMBER].unique(), {*self.in_use.others, *self.in_use.forecasts}
+        return [name for name in self.value_columns if any(f"{name}_{k}" in asked for k in labels)]
+
     def is_ensemble(self) -> bool:
         """Tell whether several members share each case, and so its observation."""
         shared, cases = spread(self.keys, [MEMBER])
-        if shared.columns.empty or len(cases) < _FEWEST_MEMBERS * len(shared):
+        are_few = len(cases) < _FEWEST_MEMBERS * len(shared) and not self._learned_families()
+        if shared.columns.empty or are_few:
             return False
         (member,), observed = self.spelled_by[MEMBER], self.observed
         if not (observed and (pair := _first_clash(_comparable(self.table, observed), cases))):
@@ -454,7 +460,8 @@ class _Source:
         table, members = self.table, self.keys[MEMBER]
         keys, cases = spread(self.keys, [MEMBER])
         spelled_by = {key: names for key, names in self.spelled_by.items() if key != MEMBER}
-        if len(keys) == len(table):  # as for an analysis, whose one member is numbered 0
+        learned = self._learned_families()
+        if len(keys) == len(table) and not learned:  # as for an analysis, which is member 0
             return replace(self, keys=keys, spelled_by=spelled_by)
         if not self.is_ensemble():
             return self
@@ -468,9 +475,7 @@ class _Source:
             family = [f"{name}_{label}" for label in labels]
             if name in self.spelled_by[MEMBER] or table.kind(name) == "other":
                 continue
-            # A model's members may all agree in one day's file, as on a dry day.
-            is_learned = bool({*family} & {*self.in_use.others, *self.in_use.forecasts})
-            if not (is_learned or _first_clash(_comparable(table, name), cases)):
+            if not (name in learned or _first_clash(_comparable(table, name), cases)):
                 columns[name] = _filled(table, name, cases)
             elif table.kind(name) == "number":
                 families[name] = family
