@@ -1,11 +1,11 @@
-"""The runs of GR4J that `calibrate` needs to come near the best NSE, beside spotpy's.
+"""The score that `calibrate` reaches in so many runs, beside spotpy's DDS and SCE-UA, and SciPy.
 
-    python benchmarks/calibration.py [FOLDER] [--seeds 5] [--linear]
+    python benchmarks/calibration.py [FILES...] [--seeds 1] [--runs 50 --runs 100 --runs 300]
 
-FOLDER has catchments as in airGRdatasets, with the columns Date, Ptot, Evap and Qmmd, and a
-reference.csv with each one's `code` and best known `nse_2000_2008`. Without it the bundled rivers
-are used, and SciPy's differential evolution finds their best. No method is given a start.
-It needs the `benchmarks` extra.
+Each file is a catchment as in airGRdatasets, from 1999 to 2018, with the columns Date, Ptot, Temp,
+Evap and Qmmd. Without any, the bundled rivers are used, which have no temperature and so no HBV.
+1999 is the warm-up, 2000 to 2008 is fitted, and the rest is held out. GR4J is calibrated for NSE,
+and HBV for KGE. No method is given a start. It needs the `benchmarks` extra.
 """
 
 import contextlib
@@ -14,72 +14,150 @@ from functools import partial
 from pathlib import Path
 
 import click
+import numba
 import numpy as np
 import pandas as pd
 import spotpy
-from scipy.optimize import differential_evolution
+from scipy.optimize import least_squares
+from scipy.stats import triang
 
 import toolkit
-from toolkit_recipes.runoff import RIVERS, river
-from toolkit_recipes.runoff.gr4j import SPACE, gr4j
+from toolkit import Real
+from toolkit_recipes.runoff import RIVERS, gr4j, river
 
-CLOSE, SHORT, LONG = 0.002, 300, 1000
-COLUMNS = {"Date": "date", "Ptot": "rain", "Evap": "evaporation", "Qmmd": "flow"}
+COLUMNS = {"Date": "date", "Ptot": "rain", "Temp": "heat", "Evap": "evaporation", "Qmmd": "flow"}
+HBV_SPACE = {
+    "threshold": Real(-2.5, 2.5),
+    "degree_day": Real(0.5, 10),
+    "snow_factor": Real(0.5, 1.5),
+    "refreezing": Real(0, 0.1),
+    "holding": Real(0, 0.2),
+    "capacity": Real(50, 700),
+    "wilting": Real(0.3, 1),
+    "shape": Real(1, 6),
+    "percolation": Real(0, 6),
+    "spill_level": Real(0, 100),
+    "spill_rate": Real(0.05, 0.9),
+    "upper_rate": Real(0.01, 0.5),
+    "lower_rate": Real(0.001, 0.15, log=True),
+    "base_days": Real(1, 7),
+}
 
 
-class Catchment:
-    """Keeps the NSE of every run on 2000 to 2008, by one formula for all the methods."""
+@numba.njit
+def snow_routine(rain, heat, threshold, degree_day, snow_factor, refreezing, holding):
+    outflow, ice, water = np.empty(len(rain)), 0.0, 0.0
+    for day in range(len(rain)):
+        potential = degree_day * (heat[day] - threshold)
+        if potential < 0:
+            frozen = min(-refreezing * potential, water)
+            ice, water = ice + snow_factor * rain[day] + frozen, water - frozen
+        else:
+            melted = min(potential, ice)
+            ice, water = ice - melted, water + rain[day] + melted
+        outflow[day] = max(water - holding * ice, 0.0)
+        water -= outflow[day]
+    return outflow
 
-    def __init__(self, days, linear, best=None):
-        self.days, self.history = days, []
-        self.fitted = (days["date"].dt.year.between(2000, 2008) & days["flow"].notna()).to_numpy()
-        self.observed = days["flow"].to_numpy()[self.fitted]
-        self.space = {
-            k: toolkit.Real(v.low, v.high, v.log and not linear) for k, v in SPACE.items()
-        }
-        cube = [(0, 1)] * len(SPACE)
-        self.best = (
-            best or -differential_evolution(lambda u: -self.nse(u), cube, tol=1e-6, rng=0).fun
-        )
+
+@numba.njit
+def soil_routine(inflow, evaporation, capacity, wilting, shape):
+    recharge, moisture = np.empty(len(inflow)), capacity / 2
+    for day in range(len(inflow)):
+        kept = min(inflow[day] * (1 - (moisture / capacity) ** shape), capacity - moisture)
+        recharge[day], moisture = inflow[day] - kept, moisture + kept
+        moisture *= 1 - min(evaporation[day] / max(moisture, wilting * capacity), 1.0)
+    return recharge
+
+
+@numba.njit
+def response_routine(recharge, percolation, spill_level, spill_rate, upper_rate, lower_rate):
+    runoff, upper, lower = np.empty(len(recharge)), 0.0, 0.0
+    for day in range(len(recharge)):
+        upper += recharge[day]
+        sinking = min(upper, percolation)
+        spill = spill_rate * max(upper - sinking - spill_level, 0.0)
+        upper, lower = upper - sinking - spill, lower + sinking
+        runoff[day] = spill + upper_rate * upper + lower_rate * lower
+        upper, lower = (1 - upper_rate) * upper, (1 - lower_rate) * lower
+    return runoff
+
+
+def run_hbv(params, days):
+    """Bergström's HBV with 14 parameters: snow, soil, two stores and a triangular delay."""
+    values = [float(params[name]) for name in HBV_SPACE]
+    rain, heat, evaporation = (days[name].to_numpy() for name in ("rain", "heat", "evaporation"))
+    recharge = soil_routine(snow_routine(rain, heat, *values[:5]), evaporation, *values[5:8])
+    delay = np.diff(triang.cdf(np.arange(8) / params["base_days"], 0.5))
+    return np.convolve(response_routine(recharge, *values[8:13]), delay)[: len(days)]
+
+
+def run_gr4j(params, days):
+    return gr4j.gr4j(params, days["rain"], days["evaporation"])
+
+
+def nse(simulated, observed):
+    return 1 - np.mean((simulated - observed) ** 2) / observed.var()
+
+
+def kge_errors(simulated, observed):
+    ratios = simulated.std() / observed.std(), simulated.mean() / observed.mean()
+    return np.array([np.corrcoef(simulated, observed)[0, 1], *ratios]) - 1
+
+
+def kge(simulated, observed):
+    return 1 - np.linalg.norm(kge_errors(simulated, observed))
+
+
+MODELS = {"GR4J": (run_gr4j, gr4j.SPACE, nse), "HBV": (run_hbv, HBV_SPACE, kge)}
+
+
+class Finished(BaseException):
+    """Ends any method at its last run, since spotpy counts some of SCE-UA's twice."""
+
+
+class Task:
+    """Keeps the scores of every run, by one formula for all the methods."""
+
+    def __init__(self, days, model, runs):
+        self.days, self.runs, self.history = days, runs, []
+        self.model, self.space, self.score = MODELS[model]
+        self.flow, years = days["flow"].to_numpy(), days["date"].dt.year
+        self.fitted = np.flatnonzero(years.between(2000, 2008) & days["flow"].notna())
+        self.held_out = np.flatnonzero((years > 2008) & days["flow"].notna())
 
     def simulate(self, params, days):
-        flow = gr4j(params, days["rain"], days["evaporation"])
-        self.history.append(
-            1 - np.mean((flow[self.fitted] - self.observed) ** 2) / self.observed.var()
-        )
+        if len(self.history) == self.runs:
+            raise Finished
+        flow = self.model(params, days)
+        periods = self.fitted, self.held_out
+        self.history.append([self.score(flow[rows], self.flow[rows]) for rows in periods])
         return flow
 
-    def nse(self, unit):
+    def fit_at(self, unit):
         """Take a point of the unit cube, so that the peers search on the same scales."""
         params = {
             k: v.low * (v.high / v.low) ** u if v.log else v.low + u * (v.high - v.low)
             for (k, v), u in zip(self.space.items(), unit, strict=True)
         }
-        self.simulate(params, self.days)
-        return self.history[-1]
+        return self.simulate(params, self.days)[self.fitted], self.flow[self.fitted]
+
+    def best_after(self, runs):
+        scores = np.array(self.history[:runs])
+        return scores[np.nanargmax(scores[:, 0])]
 
 
-class Finished(Exception):
-    pass
-
-
-class Setup:
-    """Counts the runs itself, since spotpy counts some of SCE-UA's twice."""
-
-    def __init__(self, catchment, sign, runs):
-        self.catchment, self.sign, self.runs = catchment, sign, runs
+class SpotpySetup:
+    def __init__(self, task, sign):
+        self.task, self.sign = task, sign
         uniform = partial(spotpy.parameter.Uniform, low=0, high=1, minbound=0, maxbound=1)
-        self.params = [uniform(name) for name in SPACE]
+        self.params = [uniform(name) for name in task.space]
 
     def parameters(self):
         return spotpy.parameter.generate(self.params)
 
     def simulation(self, unit):
-        done = self.catchment.history
-        is_close = len(done) >= SHORT and max(done) >= self.catchment.best - CLOSE
-        if is_close or len(done) >= self.runs:
-            raise Finished
-        return [self.catchment.nse(list(unit))]
+        return [self.task.score(*self.task.fit_at(list(unit)))]
 
     def evaluation(self):
         return [1.0]
@@ -88,62 +166,77 @@ class Setup:
         return self.sign * simulation[0]
 
 
-def ours(catchment, seed, runs, **options):
-    options |= {"observed": "flow", "fitness": "nse", "warm_up": "1y", "test_from": "2009-01-01"}
-    options |= {"evaluations": runs, "diagnostic_runs": 0, "seed": seed, "progress": False}
-    toolkit.calibrate(catchment.simulate, catchment.space, catchment.days, **options)
+def ours(task, seed, **options):
+    options |= {"observed": "flow", "warm_up": "1y", "test_from": "2009-01-01", "progress": False}
+    options |= {"fitness": task.score.__name__, "evaluations": task.runs, "seed": seed}
+    toolkit.calibrate(task.simulate, task.space, task.days, **options)
 
 
-def peer(algorithm, sign, catchment, seed, runs, **options):
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.suppress(Finished):
-        sampler = algorithm(Setup(catchment, sign, runs), dbformat="ram", random_state=seed)
-        sampler.sample(runs if algorithm is spotpy.algorithms.dds else 10 * runs, **options)
+def dds(task, seed):
+    spotpy.algorithms.dds(SpotpySetup(task, 1), dbformat="ram", random_state=seed).sample(task.runs)
 
 
-SCE, DDS = partial(peer, spotpy.algorithms.sceua, -1), partial(peer, spotpy.algorithms.dds, 1)
+def sce_ua(task, seed, complexes):
+    sampler = spotpy.algorithms.sceua(SpotpySetup(task, -1), dbformat="ram", random_state=seed)
+    sampler.sample(10 * task.runs, ngs=complexes)
+
+
+def scipy_least_squares(task, seed, errors):
+    """Start in mid-range, and again at random until the runs are spent."""
+    rng, start = np.random.default_rng(seed), np.full(len(task.space), 0.5)
+    while True:
+        least_squares(
+            lambda unit: errors(*task.fit_at(unit)), start, bounds=(0, 1), diff_step=0.01, ftol=1e-4
+        )
+        start = rng.random(len(start))
+
+
 METHODS = {
-    "calibrate": (ours, SHORT),
-    "one start": (partial(ours, optimizer="auto"), SHORT),
-    "DDS, planned for 300": (DDS, SHORT),
-    "DDS, planned for 1,000": (DDS, LONG),
-    **{f"SCE-UA, {count} complexes": (partial(SCE, ngs=count), LONG) for count in (2, 4, 20)},
+    "calibrate": ours,
+    "calibrate, by auto": partial(ours, optimizer="auto:starts=5"),
+    "DDS": dds,
+    "SCE-UA, 2 complexes": partial(sce_ua, complexes=2),
+    "SCE-UA, 4 complexes": partial(sce_ua, complexes=4),
+    "least_squares": partial(scipy_least_squares, errors=np.subtract),
+    "least_squares, on KGE's parts": partial(scipy_least_squares, errors=kge_errors),
 }
+PLANNED = ("calibrate, by auto", "DDS")
+"""Their path depends on the budget, so they run once for each."""
 
 
-def catchments(folder, linear):
-    if folder:
-        for row in pd.read_csv(folder / "reference.csv").itertuples():
-            days = pd.read_csv(folder / f"{row.code}.csv", parse_dates=["Date"])
-            yield row.code, Catchment(days.rename(columns=COLUMNS), linear, row.nse_2000_2008)
-    for name in () if folder else RIVERS:
-        yield name, Catchment(river(name), linear)
+def measure(days, model, method, seed, budgets):
+    """Yield each budget, with the best in-sample score and the held-out score of that run."""
+    task = None
+    for runs in sorted(budgets, reverse=True):
+        if task is None or method in PLANNED:
+            task = Task(days, model, runs)
+            with contextlib.redirect_stdout(io.StringIO()), contextlib.suppress(Finished):
+                METHODS[method](task, seed)
+        yield runs, *task.best_after(runs)
 
 
 @click.command(help=__doc__)
-@click.argument("folder", required=False, type=click.Path(exists=True, path_type=Path))
-@click.option("--seeds", default=5, show_default=True)
-@click.option("--linear", is_flag=True, help="Search X1 and X3 without logarithms.")
-@click.option("--only", default="", help="The start of a method's name.")
-def main(folder, seeds, linear, only):
-    rows = []
-    for name, catchment in catchments(folder, linear):
-        for method, (search, runs) in METHODS.items():
-            for seed in range(seeds if method.startswith(only) else 0):
-                catchment.history.clear()
-                search(catchment, seed, runs)
-                gaps = catchment.best - np.fmax.accumulate(catchment.history[:runs])
-                needed = 1 + np.argmax(gaps <= CLOSE) if gaps[-1] <= CLOSE else np.inf
-                rows.append((name, method, needed, needed <= SHORT, gaps[:SHORT][-1]))
-    results = pd.DataFrame(rows, columns=["catchment", "method", "runs", "close", "gap"])
-    print(results.pivot_table("runs", "catchment", "method", "median", sort=False).to_string())
-    columns = {
-        "median runs": ("runs", "median"),
-        "most": ("runs", "max"),
-        f"close in {SHORT}": ("close", "sum"),
-        "of": ("close", "size"),
-        f"worst gap at {SHORT}": ("gap", "max"),
-    }
-    print(results.groupby("method", sort=False).agg(**columns).round(4).to_string())
+@click.argument("files", nargs=-1, type=click.Path(exists=True, path_type=Path))
+@click.option("--seeds", default=1, show_default=True)
+@click.option("--runs", "budgets", multiple=True, default=[50, 100, 300], show_default=True)
+@click.option(
+    "--method", "methods", multiple=True, type=click.Choice([*METHODS]), default=[*METHODS]
+)
+def main(files, seeds, budgets, methods):
+    tables = [pd.read_csv(path, parse_dates=["Date"]).rename(columns=COLUMNS) for path in files]
+    for model in MODELS if files else ["GR4J"]:
+        rows = [
+            (method, *outcome)
+            for method in methods
+            if model == "HBV" or "KGE" not in method
+            for days in tables or map(river, RIVERS)
+            for seed in range(seeds)
+            for outcome in measure(days, model, method, seed, budgets)
+        ]
+        scores = pd.DataFrame(rows, columns=["method", "runs", "in-sample", "held out"])
+        means = scores.pivot_table(["in-sample", "held out"], "method", "runs", sort=False)
+        print(f"{model}: mean {MODELS[model][2].__name__.upper()}")
+        print(means.sort_index(axis=1, ascending=[False, True]).round(4).to_string())
 
 
 if __name__ == "__main__":

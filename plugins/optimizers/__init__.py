@@ -11,6 +11,7 @@ def toolkit_optimizers() -> Iterator[Optimizer]:
     from . import weightings
     from .auto import Auto
     from .cma import Cma, IpopCma
+    from .gauss_newton import GaussNewton
     from .genetic import BinaryGa, EaMuCommaLambda, EaMuPlusLambda, EaSimple, Nsga2, RealGa
     from .gradient import ConjugateGradient
     from .restarts import DifferentialEvolution, Slsqp
@@ -18,6 +19,7 @@ def toolkit_optimizers() -> Iterator[Optimizer]:
 
     yield from (Auto(), RealGa(), BinaryGa(), ConjugateGradient(), Cma(), Nsga2())
     yield from (IpopCma(), Slsqp(), DifferentialEvolution(), Surrogate())
+    yield GaussNewton()
     yield from (EaSimple(), EaMuPlusLambda(), EaMuCommaLambda())
     yield from (weightings.W1(), weightings.W2(), weightings.W3(), weightings.W4())
     yield from weightings.PRESETS

@@ -1,46 +1,46 @@
 """`calibrate`: a simulation's best parameters, and their score on a period held out."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from toolkit.calibration.periods import Periods, Timeline, divide
-from toolkit.calibration.report import render
-from toolkit.calibration.search import (
-    Calibrator,
-    Diagnosis,
-    Optimum,
-    diagnostic_budget,
-    parameter_frame,
-)
-from toolkit.calibration.simulation import (
+from toolkit.calibration.band import check_quantiles, predict_quantiles
+from toolkit.calibration.criteria import (
     DEFAULT_FITNESS,
     Criteria,
     Scorer,
-    Simulate,
-    Simulation,
     as_forecast,
-    as_frame,
     scoreboard,
     seasonal_climatology,
 )
+from toolkit.calibration.diagnosis import Diagnosis, parameter_frame, sobol_points
+from toolkit.calibration.periods import Periods, Timeline, divide
+from toolkit.calibration.report import render
+from toolkit.calibration.search import Calibrator, Optimum, Stage
+from toolkit.calibration.simulation import Simulate, Simulation, read_inputs
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.objective import Scores
+from toolkit.core.fitness.quantiles import checked_levels, quantile_name
+from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.scores import Fitness
 from toolkit.core.runs.executor import Executor
+from toolkit.core.search.driver import Progress
 from toolkit.core.search.optimizer import Optimizer
 from toolkit.core.text import counted
-from toolkit.data.cases import Cases, read_strata
+from toolkit.data.cases import read_strata
 from toolkit.data.columns import with_dataset_roles
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, is_dataset, read_table
-from toolkit.data.options import Texts, option
-from toolkit.data.schema import note_codes
+from toolkit.data.files.table import Table
+from toolkit.data.options import Texts, option, several
 from toolkit.data.selection import OutcomeOptions, Selection
 from toolkit.forecasting.options import SeedOption, takes
 from toolkit.optimization.result import OptimizeResult
@@ -48,9 +48,10 @@ from toolkit.optimization.search import with_budget
 from toolkit.optimization.space import Bounds, Params
 from toolkit.optimization.trials import as_constraints
 from toolkit.reports.report import Report
+from toolkit.reports.results import Findings, estimates_frame
 from toolkit.verification.assessment import Assessment, ScoredFindings, assess
 
-DEFAULT_OPTIMIZER = "auto:starts=5"  # a simulation often has several optima, and needs few digits
+DEFAULT_OPTIMIZER = "gauss-newton"
 _MOST_FRONT_POINTS = 12  # each takes a run to score
 
 
@@ -64,23 +65,47 @@ class Period(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Calibration(ScoredFindings):
+class SeriesFindings(ScoredFindings):
+    """What the test showed of one observed series."""
+
+    kinds: list[str]
+    """That of each assessment."""
+    series: pd.DataFrame
+    shares: dict[str, Estimate]
+    """Of held-out rows: those at or below each quantile, and those within the "band"."""
+
+    @property
+    def coverage(self) -> pd.DataFrame:
+        return estimates_frame(self.shares, "quantile") if self.shares else pd.DataFrame()
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Calibration(Findings):
     """What `calibrate` found. It also has the attributes of `Findings`.
 
-    `scores`, `by`, `baselines`, `differences` and `no_skill` are as `verify` gives them, on the
-    held-out rows. The baselines are "start" and "seasonal climatology".
+    With several observed series, the frames of held-out scores and `coverage` have the series'
+    name as a first level of their index, and `series` has it in a column "series".
 
     Attributes
     ----------
     params : dict or ndarray
         The best parameters, as the simulation takes them. Of a front, the most balanced.
+    scores, by, baselines, differences, no_skill : DataFrame
+        As `verify` gives them, on the held-out rows. The baselines are "start" and "seasonal
+        climatology".
     parameters : DataFrame
         For each, its `value`, any `bound` that it is on, and the `least` and `most` among the
         sets that fit about as well.
+    correlations : DataFrame
+        Near 1 or -1 for two parameters that make up for each other.
     sensitivity : DataFrame
-        For each, Sobol's `total` index with its `low` and `high`, and its `first_order` index.
+        For each, its `total` share of the variance of the linearised series. With
+        `diagnostic_runs`, Sobol's `total` index with its `low` and `high`, and the `first_order`.
     series : DataFrame
-        By time: `observed`, `simulated`, the `period`, and the `block` that intervals resample.
+        By time: `observed`, `simulated`, the `period`, the `block` that intervals resample, and
+        any quantiles, as in `quantile_0.05`.
+    coverage : DataFrame
+        The share of held-out rows at or below each quantile, and within the outer two: the "band".
     front : DataFrame
         For several scores, points along the front with their in-sample and held-out scores.
     trials : DataFrame
@@ -89,8 +114,8 @@ class Calibration(ScoredFindings):
         How many runs were spent on the "search", the "diagnostics" and the "series".
     """
 
+    by_series: dict[str, SeriesFindings]
     parameters: pd.DataFrame
-    series: pd.DataFrame
     front: pd.DataFrame
     trials: pd.DataFrame
     runs: dict[str, int]
@@ -101,69 +126,134 @@ class Calibration(ScoredFindings):
     diagnosis: Diagnosis | None
     goals: Sequence[tuple[str, Fitness]]
     """Each score that was calibrated for, after its kind."""
-    kinds: list[str]
-    """That of each assessment."""
     required_kinds: set[str]
+    levels: list[float]
 
     @property
     def params(self) -> Params:
         return self.search.params
 
     @property
+    def scores(self) -> pd.DataFrame:
+        return self._stacked("scores")
+
+    @property
+    def by(self) -> pd.DataFrame:
+        return self._stacked("by")
+
+    @property
+    def baselines(self) -> pd.DataFrame:
+        return self._stacked("baselines")
+
+    @property
+    def differences(self) -> pd.DataFrame:
+        return self._stacked("differences")
+
+    @property
+    def no_skill(self) -> pd.DataFrame:
+        return self._stacked("no_skill")
+
+    @property
+    def coverage(self) -> pd.DataFrame:
+        return self._stacked("coverage")
+
+    @cached_property
+    def series(self) -> pd.DataFrame:
+        series = self._stacked("series")
+        return series if len(self.by_series) == 1 else series.reset_index(0)
+
+    @property
     def sensitivity(self) -> pd.DataFrame:
         return self.diagnosis.sensitivity if self.diagnosis else pd.DataFrame()
+
+    @property
+    def correlations(self) -> pd.DataFrame:
+        return self.diagnosis.correlations if self.diagnosis else pd.DataFrame()
+
+    def _stacked(self, attribute: str) -> pd.DataFrame:
+        frames = {name: getattr(findings, attribute) for name, findings in self.by_series.items()}
+        if len(frames) == 1:
+            return next(iter(frames.values()))
+        return pd.concat(frames, names=["series"])
 
     def _render(self) -> Report:
         return render(self)
 
 
-class Split(NamedTuple):
-    optimum: Optimum
-    held_out: Array
+class _Split(NamedTuple):
+    """A search that held rows out, and one series as it and as the start simulated it."""
+
+    stage: Stage
+    simulated: Array
+    at_start: Array | None
 
 
-def _conclude(
-    calibrator: Calibrator,
-    periods: Periods,
-    splits: Sequence[Split],
-    final: Optimum,
-    at_start: Array | None,
-    diagnosis: Diagnosis | None,
-    by: str | None,
-    notes: list[str],
-) -> Calibration:
-    """Score the splits' held-out rows together. The `final` search gives the parameters."""
-    criteria, space = calibrator.criteria, calibrator.space
-    timeline = calibrator.simulation.timeline
-    assessments = [
-        _assess(calibrator, cases, splits, at_start, by) for cases in criteria.cases.values()
-    ]
-    best = space.genes(final.result.params)
-    front = _front(calibrator, splits[-1]) if len(criteria.scores) > 1 else pd.DataFrame()
-    tested_on = {final: ""} | {split.optimum: timeline.stretch(split.held_out) for split in splits}
-    runs = {
-        "search": sum(optimum.result.evaluations for optimum in tested_on),
-        "diagnostics": len(diagnosis.trials) if diagnosis else 0,
-        "series": calibrator.other_runs,
-    }
-    return Calibration(
-        notes=notes,
-        assessments=assessments,
-        parameters=parameter_frame(space, best, diagnosis.good if diagnosis else None),
-        series=_series(calibrator, periods, splits),
-        front=front,
-        trials=_name_goals(final.result, criteria.goals),
-        runs=runs,
-        search=final.result,
-        periods=[
-            Period(timeline.stretch(optimum.rows), test, optimum.scores, optimum.result.best)
-            for optimum, test in tested_on.items()
-        ],
-        diagnosis=diagnosis,
-        goals=criteria.scores,
-        kinds=list(criteria.cases),
-        required_kinds={kind for kind, _ in criteria.requirements},
-    )
+@dataclass(frozen=True, eq=False)
+class _Test:
+    """One observed series, against the searches that did not see it. Their rows are pooled."""
+
+    criteria: Criteria
+    splits: Sequence[_Split]
+    timeline: Timeline
+
+    def findings(
+        self, periods: Periods, levels: list[float], seed: int, by: str | None
+    ) -> SeriesFindings:
+        series = self._series(periods, levels)
+        return SeriesFindings(
+            assessments=[self._assess(kind, seed, by) for kind in self.criteria.cases],
+            kinds=list(self.criteria.cases),
+            series=series,
+            shares=check_quantiles(series, levels, seed) if levels else {},
+        )
+
+    def _pool(self, whole_series: Sequence[Array]) -> Array:
+        """Join each split's values in the rows that it held out."""
+        pairs = zip(whole_series, self.splits, strict=True)
+        return np.concatenate(
+            [values[self.criteria.among(split.stage.held_out)] for values, split in pairs]
+        )
+
+    @property
+    def _held_out(self) -> Array:
+        return np.concatenate([self.criteria.among(split.stage.held_out) for split in self.splits])
+
+    def _assess(self, kind: str, seed: int, by: str | None) -> Assessment:
+        cases, timeline = self.criteria.cases[kind], self.timeline
+        target, baselines = cases.target, []
+        starts = [split.at_start for split in self.splits if split.at_start is not None]
+        if len(starts) == len(self.splits):
+            baselines.append(as_forecast(target, "start", self._pool(starts)))
+        if timeline.has_dates:
+            seasonal = [
+                seasonal_climatology(cases, self.criteria.among(split.stage.fitted), timeline)
+                for split in self.splits
+            ]
+            baselines.append(target.certain("seasonal climatology", self._pool(seasonal)))
+        simulated = self._pool([split.simulated for split in self.splits])
+        board = scoreboard(cases, self._held_out, timeline, seed, by)
+        return assess(board, [as_forecast(target, "simulated", simulated)], baselines)
+
+    def _series(self, periods: Periods, levels: list[float]) -> pd.DataFrame:
+        """Tabulate the whole record. A test row is from the search that did not see it."""
+        observed, timeline, held_out = self.criteria.observed, self.timeline, self._held_out
+        places = np.arange(len(observed))
+        is_earlier = places < periods.test_start
+        names = ["warm-up", "test" if len(self.splits) > 1 else "calibration"]
+        columns = {
+            "observed": observed,
+            "simulated": np.where(is_earlier, self.splits[0].simulated, self.splits[-1].simulated),
+            "period": np.select([places < periods.warm_up, is_earlier], names, "test"),
+            "block": pd.Series(timeline.blocks(held_out), held_out, "Int64").reindex(places).array,
+        }
+        if levels:
+            bands = [
+                predict_quantiles(observed, simulated, self.criteria.among(stage.fitted), levels)
+                for stage, simulated, _ in self.splits
+            ]
+            quantiles = np.where(is_earlier, bands[0].T, bands[-1].T)
+            columns |= zip(map(quantile_name, levels), quantiles, strict=True)
+        return pd.DataFrame(columns, timeline.times)
 
 
 def _name_goals(result: OptimizeResult, goals: Mapping[str, bool]) -> pd.DataFrame:
@@ -174,57 +264,20 @@ def _name_goals(result: OptimizeResult, goals: Mapping[str, bool]) -> pd.DataFra
     )
 
 
-def _assess(
-    calibrator: Calibrator,
-    cases: Cases,
-    splits: Sequence[Split],
-    at_start: Array | None,
-    by: str | None,
-) -> Assessment:
-    def pooled(series: Callable[[Optimum], Array]) -> Array:
-        return np.concatenate([series(optimum)[held_out] for optimum, held_out in splits])
-
-    target, timeline = cases.target, calibrator.simulation.timeline
-    rows = np.concatenate([split.held_out for split in splits])
-    baselines = [] if at_start is None else [as_forecast(target, "start", at_start[rows])]
-    if timeline.has_dates:
-        seasonal = pooled(lambda optimum: seasonal_climatology(cases, optimum.rows, timeline))
-        baselines.append(target.certain("seasonal climatology", seasonal))
-    simulated = as_forecast(target, "simulated", pooled(lambda optimum: optimum.values))
-    return assess(scoreboard(cases, rows, timeline, calibrator.seed, by), [simulated], baselines)
-
-
-def _series(calibrator: Calibrator, periods: Periods, splits: Sequence[Split]) -> pd.DataFrame:
-    """Tabulate the whole record. A test row has the value from the search that did not see it."""
-    timeline, first_test = calibrator.simulation.timeline, periods.later[0]
-    places, is_both_ways = np.arange(len(timeline.times)), len(splits) > 1
-    names = ["warm-up", "test" if is_both_ways else "calibration"]
-    held_out = np.concatenate([split.held_out for split in splits])
-    columns = {
-        "observed": calibrator.criteria.leading.column.values,
-        "simulated": np.where(
-            places < first_test, splits[0].optimum.values, splits[-1].optimum.values
-        ),
-        "period": np.select([places < periods.warm_up, places < first_test], names, "test"),
-        "block": pd.Series(timeline.blocks(held_out), held_out, "Int64").reindex(places).array,
-    }
-    return pd.DataFrame(columns, timeline.times)
-
-
-def _front(calibrator: Calibrator, split: Split) -> pd.DataFrame:
+def _front(calibrator: Calibrator, optimum: Optimum) -> pd.DataFrame:
     """Score points from along the front on the held-out rows."""
-    space, result, criteria = calibrator.space, split.optimum.result, calibrator.criteria
-    points = result.front.x[np.argsort(result.front.values[:, 0])]
+    space, front, stage = calibrator.space, optimum.result.front, optimum.stage
+    points = front.x[np.argsort(front.values[:, 0])]
     picked = np.unique(np.linspace(0, len(points) - 1, _MOST_FRONT_POINTS).round().astype(int))
     scorers = {
-        "in-sample": Scorer(calibrator.simulation, criteria, split.optimum.rows),
-        "held out": Scorer(calibrator.simulation, criteria, split.held_out),
+        "in-sample": Scorer(calibrator.observed, stage.fitted),
+        "held out": Scorer(calibrator.observed, stage.held_out),
     }
     rows = []
     for point in points[picked].tolist():
         row = dict(zip(space.parameters, point, strict=True))
         (params,) = space.params(space.genes(row)[np.newaxis])
-        values = calibrator.simulate(params, "front")
+        values = calibrator.simulate(stage.simulation, params, "front")
         for period, scorer in scorers.items():
             row |= {f"{spec} {period}": score for spec, score in scorer.scores(values).items()}
         rows.append(row)
@@ -235,10 +288,10 @@ def _front(calibrator: Calibrator, split: Split) -> pd.DataFrame:
 class CalibrationOptions(SeedOption, OutcomeOptions, ReadOptions):
     """An event or classes cut the observed and the simulated series alike."""
 
-    observed: str | None = option(
+    observed: str | Sequence[str] | Mapping[str, float] | None = option(
         None,
         "The column to match, which for a data set is by default its target. A row where it is "
-        "blank is simulated, and not scored.",
+        "blank is simulated, and not scored. Several count alike, or as a dict's weights say.",
     )
     fitness: Scores = option(DEFAULT_FITNESS, "The score to calibrate for. Several give a front.")
     require: Texts = option(
@@ -259,6 +312,12 @@ class CalibrationOptions(SeedOption, OutcomeOptions, ReadOptions):
         False,
         "Calibrate on each period, and test on the other. A third search, on both, gives `params`.",
     )
+    assimilates: bool = option(
+        False, "The simulation reads earlier observations, so those of the test are not hidden."
+    )
+    quantiles: Sequence[float] = option(
+        (), "Add these quantiles of the observation to `series`, from the calibration's errors."
+    )
     by: str | None = option(None, "A column, or month, season or year, to give scores by.")
     start: Params | None = option(
         None, "The parameters to start from and to beat. By default, the baseline is mid-range."
@@ -268,21 +327,31 @@ class CalibrationOptions(SeedOption, OutcomeOptions, ReadOptions):
     )
     diagnostic_runs: int | None = option(
         None,
-        "Further runs, for the sensitivity and for other parameters that fit about as well. By "
-        "default as many as a search made, up to 2,000. 0 leaves these out.",
+        "Further runs, for what the data cannot tell. By default about one for each parameter. "
+        "More also pay for Sobol's indices over the whole space, and 0 leaves all this out.",
     )
     seconds: float | None = option(None, "Start no step of a search after this long.")
+    stop_at: float | None = option(None, "End a search once its in-sample score is this good.")
+    callback: Callable[[Progress], object] | None = option(
+        None, "Given a search's `Progress` after each batch. `StopIteration` ends that search."
+    )
     optimizer: str | Optimizer = option(
-        DEFAULT_OPTIMIZER, "By default that of `optimize`, after rough descents from five points."
+        DEFAULT_OPTIMIZER, "By default, one that linearises the series wherever that can be done."
     )
     constraints: object = option(
         (), "Functions of the parameters that are met at or below zero, or SciPy's constraints."
     )
     n_jobs: int | None = option(None, "How many processes simulate. -1 is one for each core.")
     cluster: str | None = option(None, "The address of a Dask scheduler whose workers simulate.")
+    asynchronous: bool = option(
+        False, "Start a run whenever a worker is free. A search then no longer repeats by its seed."
+    )
     timeout: float | None = option(None, "Seconds after which a run is stopped, and has failed.")
     checkpoint: str | Path | None = option(
         None, "A folder in which each run is kept. The same call resumes from it."
+    )
+    recheck: bool = option(
+        True, "On resuming, run the best point again, and refuse a simulation that has changed."
     )
     progress: bool = option(True, "Show progress, once a search has lasted a few seconds.")
 
@@ -296,8 +365,9 @@ def calibrate(
     Parameters
     ----------
     simulate : callable
-        `simulate(params, table)` returns one number for each row. It always gets every row, in
-        order, as a data frame. An exception or a NaN is a failed run, and the search goes on.
+        `simulate(params, table)` returns one number for each row, or a column for each observed
+        series. It always gets every row, in order, as a data frame, in which the test period's
+        observations are blank. An exception or a NaN is a failed run, and the search goes on.
     space : dict or list
         The parameters, as the `bounds` of `optimize`.
     table : data frame or path
@@ -306,7 +376,7 @@ def calibrate(
     Returns
     -------
     Calibration
-        With `params`, held-out `scores` and `sensitivity`.
+        With `params`, held-out `scores` and the simulated `series`.
 
     Examples
     --------
@@ -326,45 +396,156 @@ def calibrate(
     if options.observed is None and not is_dataset(table):
         raise ToolkitError("Name the column to match, with --observed.")
     cells = read_table(table, options.part(ReadOptions))
-    selection = with_dataset_roles(cells, replace(options.part(Selection), target=options.observed))
     timeline = Timeline.read(cells, options.time)
-    criteria = Criteria.read(cells, selection, options.fitness, options.require)
-    cases = criteria.leading
-    read_strata(cases, options.by)  # a mistake in it must not wait for the search
-    periods = divide(timeline, cases.rows, options.warm_up, options.test_from)
-    for rows in (periods.earlier, periods.later):
-        criteria.refuse_unscorable(rows, timeline.stretch(rows))
-
-    frame, about_columns = as_frame(table, cells, cases.column)
+    observed = _read_observed(cells, options)
+    periods = _divide(timeline, observed, options)
+    levels = (
+        np.unique(checked_levels(options.quantiles)).tolist() if np.size(options.quantiles) else []
+    )
+    limits = ("evaluations", "seconds", "stop_at", "callback")
     calibrator = Calibrator(
-        Simulation(simulate, frame, timeline, periods.both),
-        criteria,
+        observed,
         space,
-        with_budget(options.optimizer, evaluations=options.evaluations, seconds=options.seconds),
+        with_budget(options.optimizer, **{name: getattr(options, name) for name in limits}),
         options.start,
         as_constraints(options.constraints),
         Executor(options.n_jobs, options.cluster, options.timeout),
         None if options.checkpoint is None else Path(options.checkpoint),
         options.seed,
         options.progress,
+        options.asynchronous,
+        options.recheck,
     )
-    diagnostic_budget(options.diagnostic_runs, calibrator.space, 0)
-    at_start, about_start = calibrator.try_start()
+    points = sobol_points(options.diagnostic_runs, calibrator.space)
 
-    final = calibrator.search(periods.earlier, "search")
-    splits = [Split(final, periods.later)]
+    frame, about_inputs = read_inputs(table, cells, observed)
+    scored = {criteria.name: criteria.among(periods.both) for criteria in observed}
+    simulation = Simulation(simulate, frame, timeline, scored)
+    stages = [Stage("search", periods.earlier, periods.later, simulation)]
     if options.both_ways:
-        splits.insert(0, Split(calibrator.search(periods.later, "reverse"), periods.earlier))
-        final = calibrator.search(periods.both, "whole")
-    runs = diagnostic_budget(options.diagnostic_runs, calibrator.space, final.result.evaluations)
-    diagnosis = calibrator.diagnose(final, runs) if runs else None
+        stages.insert(0, Stage("reverse", periods.later, periods.earlier, simulation))
+    if not options.assimilates:
+        stages = [
+            replace(stage, simulation=simulation.hiding(stage.held_out, observed, cells, table))
+            for stage in stages
+        ]
+    starts = [calibrator.try_start(stage, simulation) for stage in stages]
+    optima = [calibrator.search(stage) for stage in stages]
+    searches = list(optima)
+    if options.both_ways:
+        searches.insert(0, calibrator.search(Stage("whole", periods.both, np.empty(0), simulation)))
+    final = searches[0]
+    diagnosis = None if options.diagnostic_runs == 0 else calibrator.diagnose(final, points)
 
-    notes = [*cells.notes, *note_codes({cases.column.name: cases.column.codes}), *about_columns]
-    notes += about_start
-    if not timeline.has_dates and options.time is None:
-        notes.append(f"{cells.name} has no dates, so its rows are taken as equal steps in order.")
+    by_series = {}
+    for place, criteria in enumerate(observed):
+        splits = [
+            _Split(optimum.stage, optimum.values[place], None if start is None else start[place])
+            for optimum, (start, _) in zip(optima, starts, strict=True)
+        ]
+        test = _Test(criteria, splits, timeline)
+        by_series[criteria.name] = test.findings(periods, levels, options.seed, options.by)
+    leading = observed[0]
+    front = _front(calibrator, optima[-1]) if len(leading.scores) > 1 else pd.DataFrame()
+    best = calibrator.space.genes(final.result.params)
+    return Calibration(
+        notes=[
+            *cells.notes,
+            *about_inputs,
+            *_about_start(options.start, [failure for _, failure in starts if failure]),
+            *_about_hiding(options.assimilates, stages[0].simulation is not simulation, cells),
+            *_about_rows(cells, timeline, periods, scored, options.time),
+        ],
+        by_series=by_series,
+        parameters=parameter_frame(calibrator.space, best, diagnosis.good if diagnosis else None),
+        front=front,
+        trials=_name_goals(final.result, leading.goals),
+        runs={
+            "search": sum(optimum.result.evaluations for optimum in searches),
+            "diagnostics": len(diagnosis.trials) if diagnosis else 0,
+            "series": calibrator.other_runs,
+        },
+        search=final.result,
+        periods=[_period(optimum, timeline) for optimum in searches],
+        diagnosis=diagnosis,
+        goals=leading.scores,
+        required_kinds={kind for kind, _ in leading.requirements},
+        levels=levels,
+    )
+
+
+def _read_observed(table: Table, options: CalibrationOptions) -> list[Criteria]:
+    given, selection = options.observed, options.part(Selection)
+    if given is None:
+        given = with_dataset_roles(table, selection).target
+    names = [table.find(name) for name in several(given)]
+    if not names or len(set(names)) < len(names):
+        raise ToolkitError(f"--observed must name each column to match once, unlike {given!r}.")
+    weights = list(given.values()) if isinstance(given, Mapping) else [1.0] * len(names)
+    observed: list[Criteria] = []
+    for name, weight in zip(names, weights, strict=True):
+        if not (isinstance(weight, Real) and 0 < weight < math.inf):
+            raise ToolkitError(f"The weight of {name!r} must be above 0, and not {weight!r}.")
+        chosen = with_dataset_roles(table, replace(selection, target=name))
+        observed.append(Criteria.read(table, chosen, options.fitness, options.require, weight))
+        read_strata(observed[-1].leading, options.by)  # a mistake must not wait for the search
+    return observed
+
+
+def _divide(
+    timeline: Timeline, observed: Sequence[Criteria], options: CalibrationOptions
+) -> Periods:
+    """Give all the series the same periods, in each of which each must be fit to score."""
+    rows = np.unique(np.concatenate([criteria.leading.rows for criteria in observed]))
+    periods = divide(timeline, rows, options.warm_up, options.test_from)
+    for criteria in observed:
+        for part in (periods.earlier, periods.later):
+            which = f", for {criteria.name!r}" if len(observed) > 1 else ""
+            criteria.refuse_unscorable(criteria.among(part), timeline.stretch(part) + which)
+    return periods
+
+
+def _period(optimum: Optimum, timeline: Timeline) -> Period:
+    fitted, held_out = optimum.stage.fitted, optimum.stage.held_out
+    tested_on = timeline.stretch(held_out) if len(held_out) else ""
+    return Period(timeline.stretch(fitted), tested_on, optimum.scores, optimum.result.best)
+
+
+def _about_start(start: Params | None, failures: Sequence[str]) -> list[str]:
+    if failures:
+        return [f"The simulation fails in mid-range, so give a start to beat. {failures[0]}"]
+    if start is None:
+        return ["No start was given, so the baseline 'start' is the middle of each range."]
+    return []
+
+
+def _about_hiding(assimilates: bool, is_hidden: bool, table: Table) -> list[str]:
+    if assimilates:
+        return ["The simulation was given the test period's observations, to assimilate."]
+    if is_hidden:
+        return ["The test period's observations were hidden from the simulation."]
+    return [
+        f"The program gets no copy of {table.name} as text, so the test period's observations "
+        "could not be hidden. The held-out scores are honest only if it does not read them."
+    ]
+
+
+def _about_rows(
+    table: Table,
+    timeline: Timeline,
+    periods: Periods,
+    scored: Mapping[str, Array],
+    time: str | None,
+) -> list[str]:
+    notes = []
+    if not timeline.has_dates and time is None:
+        notes.append(f"{table.name} has no dates, so its rows are taken as equal steps in order.")
     if periods.warm_up:
         notes.append(f"The warm-up, {timeline.stretch(np.arange(periods.warm_up))}, is not scored.")
-    if blank := len(cells) - periods.warm_up - len(periods.both):
-        notes.append(f"Simulated and not scored: {counted(blank, 'row')} with no observation.")
-    return _conclude(calibrator, periods, splits, final, at_start, diagnosis, options.by, notes)
+    for name, rows in scored.items():
+        if blank := len(table) - periods.warm_up - len(rows):
+            which = f" of {name!r}" if len(scored) > 1 else ""
+            notes.append(
+                f"Simulated and not scored: {counted(blank, 'row')} with no observation{which}."
+            )
+    return notes

@@ -21,8 +21,7 @@ _MOST_NOISE = 0.25
 class SimulatedSeries:
     """The series of a calibration's runs, and the cost of any series, whether it was run or not.
 
-    A series is one row: the scored values, scaled so that several gauges count as their weights
-    say, and then the values of the user's constraints on the parameters.
+    A series is one row: the scored values, scaled so that gauges count as their weights say.
 
     Attributes
     ----------
@@ -40,8 +39,9 @@ class SimulatedSeries:
         weights: Sequence[float],
         costs: Callable[[Array], Array],
         excesses: Callable[[Array], Array],
+        constraints: Callable[[Array], Array],
     ) -> None:
-        self._costs, self._excesses = costs, excesses
+        self._costs, self._excesses, self._constraints = costs, excesses, constraints
         lengths = np.array(list(map(len, observed)))
         spreads = [values.std() or 1 for values in observed]
         self._scales = (np.sqrt(np.divide(weights, lengths)) / spreads).repeat(lengths)
@@ -49,30 +49,26 @@ class SimulatedSeries:
         self.observed = perfect[0] * self._scales
         self.never_negative = np.repeat([values.min() >= 0 for values in observed], lengths)
         self.perfect_cost = float(costs(perfect)[0, 0])
-        self._requirements = excesses(perfect).shape[1]
 
     def evaluate(self, search: Search, population: Array) -> tuple[Array, Array]:
         """Give the costs as `search.evaluate` does, and each series. A failed run's is NaN."""
         costs = search.evaluate(population)
-        rows = {}
+        series = np.full((len(population), len(self.observed)), np.nan)
         for member, values in enumerate(search.outputs(population, SERIES)):
             if values is not None:
-                (limits,) = search.problem.constrained(population[[member]], costs[[member]])[1]
-                on_parameters = limits[: len(limits) - self._requirements]
-                rows[member] = np.append(values * self._scales, on_parameters)
-                # Only a run shows how many values the constraints have.
-                added = len(rows[member]) - len(self.never_negative)
-                self.never_negative = np.pad(self.never_negative, (0, added))
-        series = np.full((len(population), len(self.never_negative)), np.nan)
-        for member, row in rows.items():
-            series[member] = row
+                series[member] = values * self._scales
         return costs, series
 
-    def outcomes(self, series: Array) -> Array:
-        """Give each row's cost for each goal, and then its constraints, met at or below zero."""
-        scaled, on_parameters = np.hsplit(series, [len(self.observed)])
-        values = scaled / self._scales
-        return np.hstack([self._costs(values), on_parameters, self._excesses(values)])
+    def costs(self, series: Array) -> Array:
+        """Give each series a row with its cost for each goal."""
+        return self._costs(series / self._scales)
+
+    def outcomes(self, series: Array, population: Array) -> Array:
+        """Give each series' costs, and then its and its genes' constraints, met at or below 0."""
+        values = series / self._scales
+        return np.hstack(
+            [self._costs(values), self._excesses(values), self._constraints(population)]
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

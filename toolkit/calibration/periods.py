@@ -24,13 +24,16 @@ class Timeline:
     """Each row's time: a date by the table's own clock, a number, or else its place from 1."""
 
     times: pd.Index
+    moments: pd.DatetimeIndex | None = None
+    """The same in UTC, if the table states a zone."""
 
     @classmethod
     def read(cls, table: Table, name: str | None) -> Self:
         """Read the time, and refuse rows that are out of order or leave a gap."""
         if column := find_time(table, name):
-            timeline = cls(pd.DatetimeIndex(clock_times(table, column), name=column.name))
             moments = read_times(table, column)
+            times = pd.DatetimeIndex(clock_times(table, column), name=column.name)
+            timeline = cls(times, moments if column.zone else None)
             elapsed = (moments - moments.min()).total_seconds().to_numpy()
         else:
             elapsed = table.hours(name) if name else np.arange(1, len(table) + 1)
@@ -122,6 +125,7 @@ class Periods(NamedTuple):
 
     warm_up: int
     """How many rows it has."""
+    test_start: int
     earlier: Array
     later: Array
 
@@ -150,4 +154,4 @@ def divide(timeline: Timeline, observed: Array, warm_up: object, test_from: obje
             f"The calibration period, before {test_from}, has no observations: the first after "
             f"the warm-up is at {timeline.text(scored[0])}. Give a later test_from."
         )
-    return Periods(skipped, scored[scored < split], scored[scored >= split])
+    return Periods(skipped, int(split), scored[scored < split], scored[scored >= split])

@@ -1,178 +1,93 @@
-"""The runs of one calibration: the start, the searches, and what the data cannot tell."""
+"""The runs of one calibration: the start, the searches and the diagnostics."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from functools import partial
-from numbers import Integral
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
-from toolkit.calibration.simulation import (
-    Criteria,
-    NoValueError,
-    Scorer,
-    Simulation,
-    as_forecast,
-    scoreboard,
-)
+from toolkit.calibration.criteria import UNDEFINED_EXCESS, Criteria, Scorer, as_forecast, scoreboard
+from toolkit.calibration.diagnosis import Diagnosis, Survey, Surveyor
+from toolkit.calibration.linearisation import SERIES, SeriesOptimizer, SimulatedSeries
+from toolkit.calibration.simulation import NoValueError, Simulation
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ResourceError, ToolkitError, UnmetError
 from toolkit.core.registry.plugin import describe
 from toolkit.core.runs.executor import Executor
 from toolkit.core.search.optimizer import Optimizer
-from toolkit.core.search.problem import Plan
-from toolkit.core.threads import using_threads
-from toolkit.optimization.optimize import QUIET_SECONDS, optimize
+from toolkit.optimization.optimize import optimize
 from toolkit.optimization.result import OptimizeResult, raise_if_interrupted
-from toolkit.optimization.space import Bounds, Choice, Parameter, Params, Real, Space
-from toolkit.optimization.trial_log import Header, TrialLog, point_keys
-from toolkit.optimization.trials import Evaluator, Function, Trial
-from toolkit.optimization.workers import start_workers
-from toolkit.reports.progress import progress
+from toolkit.optimization.space import Bounds, Params, Space
+from toolkit.optimization.trials import Evaluator, Function
 
-_FEWEST_POINTS = 8  # in Sobol's sample, each of which costs a run for each parameter, and two more
-_SHARE_FOR_SOBOL = 2 / 3
-_MOST_RUNS_BY_DEFAULT = 2_000
-_RESAMPLES = 200
-_NEAR_A_BOUND = 1e-3  # of the range
 _LEAST_TOLERANCE = 0.01  # of the lead over climatology
 
 
-def diagnostic_budget(given: int | None, space: Space, searched: int) -> int:
-    """Count the runs to spend: by default, as many as the search made."""
-    fewest = round(_FEWEST_POINTS * (len(space.parameters) + 2) / _SHARE_FOR_SOBOL)
-    if given is None:
-        return max(min(searched, _MOST_RUNS_BY_DEFAULT), fewest)
-    if not isinstance(given, Integral) or (given and given < fewest):
-        raise ToolkitError(f"diagnostic_runs must be 0, or at least {fewest}, and not {given!r}.")
-    return given
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """The rows that one search fits and is tested on, and the simulation that cannot see those."""
 
-
-def _outcome(scorer: Scorer, params: Params) -> dict[str, object]:
-    excesses = [excess for limits in scorer.constraints for excess in np.ravel(limits(params))]
-    return {"value": scorer(params), "constraints": excesses}
-
-
-class Explorer:
-    """Makes trials around a finished search. Those in the log are not run again."""
-
-    def __init__(self, space: Space, trials_at: Callable[[Array], list[Trial]]) -> None:
-        self.trials: list[Trial] = []
-        """Those asked for, in order."""
-        self._space, self._trials_at = space, trials_at
-
-    def _try(self, population: Array) -> list[Trial]:
-        points = self._space.snap(population.clip(self._space.lower, self._space.upper))
-        trials = self._trials_at(points)
-        self.trials += trials
-        return trials
-
-    def sensitivity(self, runs: int, sign: float, rng: np.random.Generator) -> pd.DataFrame:
-        """Estimate Sobol's indices for the rank of the first score, with a share of the runs.
-
-        Ranks, because a few absurd runs would otherwise hold all the variance.
-        """
-        space, size = self._space, len(self._space.parameters)
-        points = 2 ** int(np.log2(_SHARE_FOR_SOBOL * runs / (size + 2) + 1e-9))
-        a, b = np.hsplit(stats.qmc.Sobol(2 * size, rng=rng).random(points), 2)
-        mixed = [np.where(np.arange(size) == place, b, a) for place in range(size)]
-        trials = self._try(space.lower + np.vstack([a, b, *mixed]) * (space.upper - space.lower))
-        costs = [np.inf if trial.error else sign * trial.values[0] for trial in trials]
-        ranks = stats.rankdata(costs).reshape(size + 2, 1, points)
-
-        def indices(columns: Array) -> Array:
-            f = ranks[..., columns].repeat(2, axis=1)  # SciPy fails on one output of one parameter
-            sobol = stats.sobol_indices(func={"f_A": f[0], "f_B": f[1], "f_AB": f[2:]}, n=points)
-            return np.reshape([sobol.total_order[0], sobol.first_order[0]], (2, size)).clip(0, 1)
-
-        total, first_order = indices(np.arange(points))
-        drawn = [
-            indices(resample)[0] for resample in rng.integers(points, size=(_RESAMPLES, points))
-        ]
-        low, high = np.quantile(drawn, [0.025, 0.975], axis=0)
-        columns = {"total": total, "low": low, "high": high, "first_order": first_order}
-        return pd.DataFrame(columns, pd.Index(list(space.parameters), name="parameter"))
-
-    def widen(
-        self, good: Array, is_good: Callable[[Trial], bool], runs: int, rng: np.random.Generator
-    ) -> Array:
-        """Add to the `good` points, by pushing each parameter beyond its least and greatest.
-
-        A search crowds around its best point, so its own trials would understate the spread.
-        """
-        width = self._space.upper - self._space.lower
-        directions = np.vstack([np.eye(len(width)), -np.eye(len(width))])
-        reach = np.full(len(directions), 0.1)
-        for turn, done in enumerate(range(0, runs, len(directions))):
-            edges = good[(good @ directions.T).argmax(axis=0)]
-            if turn % 2:  # onwards from the opposite edge, where parameters make up for each other
-                across = edges - np.roll(edges, len(width), axis=0)
-                steps = across * rng.uniform(0, 0.7, (len(edges), 1))
-            else:
-                steps = directions * width * reach[:, np.newaxis]
-            trials = self._try((edges + steps)[: runs - done])
-            passed = np.array(list(map(is_good, trials)))
-            if not turn % 2:
-                reach[: len(passed)] *= np.where(passed, 3, 1 / 3)
-            good = np.vstack([good, np.array([trial.genes for trial in trials])[passed]])
-        return good
-
-
-def parameter_frame(space: Space, best: Array, good: Array | None) -> pd.DataFrame:
-    """Tabulate each parameter's value, any bound that it is on, and its range in `good` points."""
-    rows = []
-    for place, parameter in enumerate(space.parameters.values()):
-        (value,) = parameter.decode(best[[place]]).tolist()
-        rows.append({"value": value, "bound": _bound(parameter, best[place])})
-        if good is not None:
-            others = parameter.decode(np.unique(good[:, place])).tolist()
-            ends = {"least": others[0], "most": others[-1]}
-            rows[-1] |= {"options": others} if isinstance(parameter, Choice) else ends
-    return pd.DataFrame(rows, pd.Index(list(space.parameters), name="parameter"))
-
-
-def _bound(parameter: Parameter, gene: float) -> str:
-    if not isinstance(parameter, Real):
-        return ""
-    near = _NEAR_A_BOUND * np.ptp(parameter.gene_bounds)
-    ends = {"lower": parameter.low, "upper": parameter.high}
-    return next((side for side, end in ends.items() if abs(parameter.gene(end) - gene) < near), "")
+    name: str
+    fitted: Array
+    held_out: Array
+    simulation: Simulation
 
 
 @dataclass(frozen=True, eq=False)
 class Optimum:
     """One search, and the series of its best point."""
 
-    rows: Array
+    stage: Stage
     result: OptimizeResult
     values: Array
+    """A row for each observed series."""
     scores: dict[str, float]
     """In-sample."""
 
 
 @dataclass(frozen=True, eq=False)
-class Diagnosis:
-    sensitivity: pd.DataFrame
-    good: Array
-    """The genes of the points that fit about as well as the best."""
-    tolerances: list[float]
-    """How much worse than the best those may be, on each score."""
-    trials: list[Trial]
-    found_better: bool
-    """Whether one of them beats the search's best by more than the tolerance."""
+class _ScoredRun:
+    """The function that a search gets."""
+
+    simulation: Simulation
+    scorer: Scorer
+    keeps_series: bool
+
+    def __call__(self, params: Params) -> dict[str, object]:
+        candidates = self.scorer.flatten(self.simulation(params))[np.newaxis]
+        outputs: dict[str, object] = {"value": self.scorer.goals(candidates)[0].tolist()}
+        if excesses := self.scorer.excesses(candidates)[0].tolist():
+            outputs["constraints"] = excesses
+        if self.keeps_series:
+            outputs[SERIES] = candidates[0]
+        return outputs
+
+
+class _ParameterConstraints:
+    """Works out the user's constraints for rows of genes. One that fails is far from met."""
+
+    def __init__(self, space: Space, constraints: Sequence[Function]) -> None:
+        self._space, self._evaluator = space, Evaluator(lambda params: 0.0, space, constraints)
+        self._count = 0
+        """Of their values, which only a call can show."""
+
+    def __call__(self, population: Array) -> Array:
+        if not self._evaluator.constraints:
+            return np.empty((len(population), 0))
+        trials = list(self._evaluator(range(len(population)), population))
+        self._count = max(self._count, *(len(trial.constraints) for trial in trials))
+        failed = (UNDEFINED_EXCESS,) * self._count
+        return np.array([failed if trial.error else trial.constraints for trial in trials])
 
 
 @dataclass(eq=False)
 class Calibrator:
     """What every stage shares. `calibrate` describes the settings."""
 
-    simulation: Simulation
-    criteria: Criteria
+    observed: Sequence[Criteria]
     bounds: Bounds
     optimizer: Optimizer
     start: Params | None
@@ -181,6 +96,8 @@ class Calibrator:
     checkpoint: Path | None
     seed: int
     progress: bool
+    asynchronous: bool
+    recheck: bool
 
     def __post_init__(self) -> None:
         self.space = Space(self.bounds)
@@ -189,109 +106,134 @@ class Calibrator:
         self.other_runs = 0
         """Those that are no trials, and are made for their series."""
 
-    def simulate(self, params: Params, stage: str) -> Array:
+    def simulate(self, simulation: Simulation, params: Params, purpose: str) -> Array:
         self.other_runs += 1
-        return self.simulation.for_stage(stage).run_once(params, self.executor)
+        return simulation.for_stage(purpose).run_once(params, self.executor)
 
-    def try_start(self) -> tuple[Array | None, list[str]]:
-        """Run the start, or else mid-range, so that a mistake shows before the search does."""
+    def try_start(self, stage: Stage, seeing_all: Simulation) -> tuple[Array | None, str]:
+        """Run the start, or else mid-range, so that a mistake shows before the search does.
+
+        Give its values, or None and why it has none.
+        """
         space = self.space
         middle = space.snap((space.lower + space.upper)[np.newaxis] / 2)
         (params,) = space.params(middle if self.start is None else space.genes(self.start)[None])
-        notes = []
-        if self.start is None:
-            notes.append("No start was given, so the baseline 'start' is the middle of each range.")
+        values = self._values_or_error(stage.simulation, params)
+        if not isinstance(values, Exception):
+            return values, ""
+        error = values
+        reason = str(error) if isinstance(error, ToolkitError) else describe(error)
+        is_mistake = isinstance(error, ToolkitError) and not isinstance(error, NoValueError)
+        may_need_test = stage.simulation is not seeing_all and not is_mistake
+        if may_need_test and not isinstance(self._values_or_error(seeing_all, params), Exception):
+            raise ToolkitError(
+                "The simulation fails without the test period's observations, which are hidden "
+                "from it. If it assimilates earlier observations, give assimilates=True, or "
+                f"`assimilates = true` in a problem file. {reason}"
+            ) from error
+        if is_mistake or self.start is not None:
+            raise ToolkitError(f"At the start parameters, {params}: {reason}") from error
+        return None, reason
+
+    def _values_or_error(self, simulation: Simulation, params: Params) -> Array | Exception:
         try:
-            return self.simulate(params, "start"), notes
+            return self.simulate(simulation, params, "start")
         except (ResourceError, MemoryError):
             raise
         except Exception as error:
-            reason = str(error) if isinstance(error, ToolkitError) else describe(error)
-            is_mistake = isinstance(error, ToolkitError) and not isinstance(error, NoValueError)
-            if is_mistake or self.start is not None:
-                raise ToolkitError(f"At the start parameters, {params}: {reason}") from error
-            return None, [f"The simulation fails in mid-range, so give a start to beat. {reason}"]
+            return error
 
-    def search(self, rows: Array, stage: str) -> Optimum:
-        scorer = Scorer(self.simulation.for_stage(stage), self.criteria, rows)
-        maximize = list(self.criteria.goals.values())
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module=__name__)  # both are raised below
-            result = optimize(
-                partial(_outcome, scorer),
-                self.bounds,
-                self.optimizer,
-                self.seed,
-                start=self.start,
-                maximize=maximize if len(maximize) > 1 else maximize[0],
-                constraints=self.constraints,
-                checkpoint=self.checkpoint and self.checkpoint / stage,
-                progress=self.progress,
-                **vars(self.executor),
-            )
-        raise_if_interrupted(result)
+    def search(self, stage: Stage) -> Optimum:
+        scorer, optimizer, criteria = (
+            Scorer(self.observed, stage.fitted),
+            self.optimizer,
+            self.observed[0],
+        )
+        has_slopes = len(criteria.scores) == 1 and not criteria.has_cuts
+        keeps_series = False
+        if isinstance(optimizer, SeriesOptimizer) and has_slopes and not self.space.levels.any():
+            optimizer, keeps_series = replace(optimizer, series=self._series(scorer)), True
+        function = _ScoredRun(stage.simulation.for_stage(stage.name), scorer, keeps_series)
+        result = self._optimize(function, optimizer, self.start, stage.name)
         if not result.feasible:
-            demands = [rule.text for _, rule in self.criteria.requirements]
-            demands += ["the constraints"] if self.constraints else []
+            demands = [rule.text for _, rule in criteria.requirements]
+            if self.constraints:
+                demands.append("the constraints")
             raise UnmetError(
                 f"None of {result.evaluations:,} runs met {' and '.join(demands)} in the "
                 f"calibration period. The closest is at {result.best}."
             )
-        values = self.simulate(result.params, "best")
-        return Optimum(rows, result, values, scorer.scores(values))
+        values = self.simulate(stage.simulation, result.params, "best")
+        return Optimum(stage, result, values, scorer.scores(values))
 
-    def diagnose(self, optimum: Optimum, runs: int) -> Diagnosis:
-        """Spend `runs` on the sensitivity, and on finding other points that fit about as well."""
-        result, rng = optimum.result, np.random.default_rng([self.seed, 1])
-        signs = np.where(list(self.criteria.goals.values()), -1, 1)
-        best_costs, tolerances = signs * np.ravel(result.value), self._tolerances(optimum)
+    def _series(self, scorer: Scorer) -> SimulatedSeries:
+        weights = [criteria.weight for criteria in self.observed]
+        constraints = _ParameterConstraints(self.space, self.constraints)
+        return SimulatedSeries(scorer.observed, weights, scorer.costs, scorer.excesses, constraints)
 
-        def is_good(trial: Trial) -> bool:
-            is_valid = not (trial.error or trial.violation)
-            return is_valid and all(signs * trial.values <= best_costs + tolerances)
+    def _optimize(
+        self, function: _ScoredRun, optimizer: Optimizer, start: Params | None, folder: str
+    ) -> OptimizeResult:
+        maximize = list(self.observed[0].goals.values())
+        is_search = not isinstance(optimizer, Surveyor)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=__name__)  # each is raised or reported
+            result = optimize(
+                function,
+                self.bounds,
+                optimizer,
+                self.seed,
+                start=start,
+                maximize=maximize if len(maximize) > 1 else maximize[0],
+                constraints=self.constraints,
+                checkpoint=self.checkpoint and self.checkpoint / folder,
+                progress=self.progress,
+                recheck=self.recheck and is_search,  # the diagnostics follow a search
+                asynchronous=self.asynchronous and is_search,
+                **vars(self.executor),
+            )
+        raise_if_interrupted(result)
+        return result
 
-        scorer = Scorer(self.simulation.for_stage("diagnostics"), self.criteria, optimum.rows)
-        evaluator = Evaluator(partial(_outcome, scorer), self.space, self.constraints)
-        with self._diagnostic_trials(evaluator, runs) as trials_at, using_threads(None):
-            explorer = Explorer(self.space, trials_at)
-            sensitivity = explorer.sensitivity(runs, signs[0], rng)
-            genes = [trial.genes for trial in (*result.log, *explorer.trials) if is_good(trial)]
-            good = np.array([self.space.genes(result.params), *genes])
-            good = explorer.widen(good, is_good, runs - len(explorer.trials), rng)
-        good_costs = [signs * trial.values for trial in explorer.trials if is_good(trial)]
-        found_better = any(all(costs < best_costs - tolerances) for costs in good_costs)
-        return Diagnosis(sensitivity, good, tolerances, explorer.trials, found_better)
+    def diagnose(self, optimum: Optimum, sobol_points: int) -> Diagnosis:
+        """Take the Jacobian at the best point, and find the points that fit about as well."""
+        stage, result = optimum.stage, optimum.result
+        scorer, best = Scorer(self.observed, stage.fitted), self.space.genes(result.params)
+        survey = Survey(self.space, best, self._series(scorer), sobol_points)
+        function = _ScoredRun(stage.simulation.for_stage("diagnostics"), scorer, True)
+        folder = f"diagnostics-{zlib.crc32(best.tobytes()):08x}"  # a longer search ends elsewhere
+        trials = self._optimize(function, Surveyor(survey=survey.run), result.params, folder).log
 
-    @contextmanager
-    def _diagnostic_trials(
-        self, evaluator: Evaluator, runs: int
-    ) -> Iterator[Callable[[Array], list[Trial]]]:
-        delay = QUIET_SECONDS if self.progress else np.inf
+        best_costs, tolerances = (
+            scorer.signs * np.ravel(result.value),
+            self._tolerances(optimum, scorer),
+        )
+        most_costs = best_costs + tolerances
+        valid = [trial for trial in (*result.log, *trials) if trial.values and not trial.violation]
+        costs = scorer.signs * np.array([trial.values for trial in valid])
+        tried = np.array([trial.genes for trial in valid])[(costs <= most_costs).all(axis=1)]
+        is_noisy = result.standard_error is not None
+        return Diagnosis(
+            sensitivity=survey.sensitivity(),
+            is_global=survey.sobol is not None,
+            correlations=survey.correlations(),
+            good=np.vstack([best, tried, *survey.reach(most_costs)]),
+            tolerances=tolerances,
+            trials=trials,
+            found_better=not is_noisy and bool((costs < best_costs - tolerances).all(axis=1).any()),
+        )
 
-        def trials_at(points: Array) -> list[Trial]:
-            keys = point_keys(points)
-            workers.queue.extend(log.begin(key, False) for key in keys if key not in log.number_at)
-            while log.open:
-                for outcome in workers.wait():
-                    log.finish(outcome)
-                    advance()
-            return [log.finished[log.number_at[key]] for key in keys]
-
-        with start_workers(evaluator, self.executor) as workers, closing(TrialLog()) as log:
-            if self.checkpoint:  # the search has already refused the folder of another problem
-                log.resume_from(self.checkpoint / "diagnostics", Header({}, {}, Plan()))
-            with progress("diagnostics", runs, min(len(log), runs), delay) as advance:
-                yield trials_at
-
-    def _tolerances(self, optimum: Optimum) -> list[float]:
+    def _tolerances(self, optimum: Optimum, scorer: Scorer) -> Array:
         """Take each score's standard error, or a hundredth of its lead on climatology if more."""
-        tolerances = []
-        for kind, score in self.criteria.scores:
-            cases = self.criteria.cases[kind]
-            board = scoreboard(cases, optimum.rows, self.simulation.timeline, self.seed)
-            forecast = as_forecast(cases.target, "simulated", optimum.values[optimum.rows])
-            estimate = board.resampled(forecast)[score.spec]
-            lead = abs(estimate.value - board.without_skill(forecast)[0].scores[score.spec])
-            error = pd.Series(estimate.draws).std()
-            tolerances.append(float(np.nanmax([error, _LEAST_TOLERANCE * lead, 0])))
-        return tolerances
+        tolerances = np.empty_like(scorer.shares)
+        for series, criteria in enumerate(self.observed):
+            rows = criteria.among(optimum.stage.fitted)
+            for place, (kind, score) in enumerate(criteria.scores):
+                cases = criteria.cases[kind]
+                board = scoreboard(cases, rows, optimum.stage.simulation.timeline, self.seed)
+                forecast = as_forecast(cases.target, "simulated", optimum.values[series, rows])
+                estimate = board.resampled(forecast)[score.spec]
+                lead = abs(estimate.value - board.without_skill(forecast)[0].scores[score.spec])
+                error = pd.Series(estimate.draws).std()
+                tolerances[series, place] = np.nanmax([error, _LEAST_TOLERANCE * lead, 0])
+        return np.asarray((tolerances * scorer.shares).sum(axis=0))

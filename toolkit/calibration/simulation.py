@@ -1,122 +1,264 @@
-"""The user's simulation, and the scores that its series is judged by."""
+"""The user's simulation: what it is given, what it may not see, and how its output is read."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import ArrayLike
 
+from toolkit.calibration.criteria import Criteria
 from toolkit.calibration.periods import Timeline
 from toolkit.core.arrays import Array, unmasked
 from toolkit.core.errors import ToolkitError
-from toolkit.core.fitness.objective import (
-    Constraint,
-    Requirements,
-    Scores,
-    listed_scores,
-    parse_constraints,
-)
-from toolkit.core.fitness.scores import Fitness, FitnessSpec, Summary, as_fitness
-from toolkit.core.fitness.thresholds import best_rule
-from toolkit.core.registry.catalogue import catalogue, configure
 from toolkit.core.runs.executor import Aborted, Executor
 from toolkit.core.text import listed
-from toolkit.data.cases import Cases, read_observations
 from toolkit.data.columns import describe, read_column
 from toolkit.data.files.contents import Piece
 from toolkit.data.files.sources import ArrowFrame, Source, read_table
 from toolkit.data.files.table import Table
-from toolkit.data.forecasts import Forecast
-from toolkit.data.outcomes import Outcomes
-from toolkit.data.schema import Column, note_codes
-from toolkit.data.selection import Selection
+from toolkit.data.schema import note_codes
+from toolkit.data.times import find_time, read_times
 from toolkit.optimization.programs import Program
 from toolkit.optimization.space import Params
-from toolkit.optimization.trials import Function, trial_number
-from toolkit.targets.event import Event
-from toolkit.targets.target import Number, Target
-from toolkit.verification.scoreboard import Scoreboard
+from toolkit.optimization.trials import trial_number
 
-Simulate = Callable[[Params, pd.DataFrame], ArrayLike] | Program[Array]
-DEFAULT_FITNESS = "kge"
-_DISCRETE = "discrete"
-_UNDEFINED = 1e6  # the violation of a requirement whose score is undefined
+Output: TypeAlias = ArrayLike | pd.DataFrame | Mapping[str, ArrayLike]
+Simulate = Callable[[Params, pd.DataFrame], Output] | Program[pd.DataFrame]
+Frame: TypeAlias = pd.DataFrame | ArrowFrame
+
+# Fortran writes 1.5D-03, and drops the letter from an exponent of three digits: 1.5-103.
+_FORTRAN_NUMBER = re.compile(rb"(?<![\w.])(\d*\.\d*)(?:[dD]|(?=[-+]\d{3}\b))([-+]?\d+)(?![\w.])")
 
 
 class NoValueError(ToolkitError):
     """The simulation has no value for a row that is scored."""
 
 
-def as_frame(source: Source, table: Table, observed: Outcomes) -> tuple[pd.DataFrame, list[str]]:
-    """Give the user's own data frame, or a file's columns in their types. Also give notes."""
-    if isinstance(source, pd.DataFrame | ArrowFrame):
-        return source, []
-    columns: dict[str, object] = {}
+def read_inputs(
+    source: Source, table: Table, observed: Sequence[Criteria]
+) -> tuple[Frame, list[str]]:
+    """Give a file's columns in their types, or the user's own data frame. Also give notes.
+
+    Either way, a code for a missing value becomes NaN.
+    """
+    outcomes = {criteria.name: criteria.leading.column for criteria in observed}
+    columns: dict[str, ArrayLike] = {}
     codes, notes = {}, []
+    is_frame = isinstance(source, pd.DataFrame | ArrowFrame)
     for name in table.distinct_columns:
         try:
-            if name == observed.name:
-                columns[name] = observed.values
+            if name in outcomes:
+                columns[name], codes[name] = outcomes[name].values, outcomes[name].codes
             else:
                 columns[name], codes[name] = read_column(table, describe(table, name))
         except ToolkitError as error:  # the simulation may not need this column
-            columns[name] = table.labels(name)
-            notes.append(f"The simulation gets {name!r} as text. {error}")
-    return pd.DataFrame(columns), notes + note_codes(codes)
+            if not is_frame:
+                columns[name] = table.labels(name)
+                notes.append(f"The simulation gets {name!r} as text. {error}")
+    notes += note_codes(codes)
+    if not is_frame:
+        return pd.DataFrame(columns), notes
+    is_declared = table.options.missing or table.options.read_as
+    changed = {
+        name: np.asarray(column)
+        for name, column in columns.items()
+        if codes[name] or (is_declared and table.kind(name) == "number")
+    }
+    return _with_columns(source, changed), notes
 
 
-def read_series(column: str | None, path: Path) -> Array:
-    """Read a column of the table that a program wrote. Its only column needs no name."""
-    table = read_table(Piece(path.name, path.read_bytes()))
-    if column is None and len(table.columns) > 1:
-        raise ToolkitError(f"{path.name} has {listed(table.columns)}. Name one with `simulated`.")
-    return table.numbers(column or table.columns[0])
+def _with_columns(frame: Frame, columns: Mapping[str, Array]) -> Frame:
+    """Copy a data frame of any make, with other values in some columns."""
+    if not columns:
+        return frame
+    if isinstance(frame, pd.DataFrame):
+        copy = frame.copy(deep=False)
+        for place, name in enumerate(frame.columns):
+            if str(name).strip() in columns:
+                copy.isetitem(place, columns[str(name).strip()])
+        return copy
+    table = pa.table(frame)
+    for place, name in enumerate(table.column_names):
+        if name.strip() in columns:
+            table = table.set_column(place, name, pa.array(columns[name.strip()], from_pandas=True))
+    if isinstance(frame, pa.Table | pa.RecordBatch):
+        return table
+    return cast(Callable[[pa.Table], Frame], type(frame))(table)
+
+
+def read_series(names: Sequence[str], observed: Sequence[str], path: Path) -> pd.DataFrame:
+    """Read the table that a program wrote: a column for each observed series, by any dates.
+
+    Without `names`, the columns are called as the `observed` ones, or there is only one.
+    """
+    content = path.read_bytes()
+    if b"\0" not in content:  # which is in every binary format
+        content = _FORTRAN_NUMBER.sub(rb"\1e\2", content)
+    table = read_table(Piece(path.name, content))
+    time = find_time(table)
+    if not names:
+        of_time = [time.name, *time.parts.values()] if time else []
+        others = [name for name in table.columns if name not in of_time]
+        names = others if len(others) == 1 and len(observed) <= 1 else observed
+        if not (names and all(map(table.has, names))):
+            wanted = "one" if len(observed) <= 1 else "one for each observed series"
+            raise ToolkitError(
+                f"{path.name} has {listed(table.columns)}. Name {wanted} with `simulated`."
+            )
+    columns = [read_column(table, describe(table, table.find(name), "number"))[0] for name in names]
+    return pd.DataFrame(np.transpose(columns), read_times(table, time) if time else None)
+
+
+def _hidden_in_text(
+    path: Path, table: Table, observed: Sequence[Criteria], rows: Array
+) -> str | None:
+    """Give a file's text with one typical cell in the place of each observation in `rows`.
+
+    A program may be unable to read a blank. Give None for a file that is not such text.
+    """
+    content = path.read_bytes()
+    if b"\0" in content:
+        return None
+    lines = [line.decode(errors="surrogateescape") for line in content.splitlines(keepends=True)]
+    sep = re.escape(table.sep)
+    is_spaced = table.sep not in ",;|\t"
+    cell = re.compile(
+        r'"[^"]*"|\S+' if is_spaced else rf'(?:^|(?<={sep}))(?:"[^"]*"|[^{sep}\r\n]*)'
+    )
+    for criteria in observed:
+        place = table.columns.index(criteria.name)
+        shown = np.setdiff1d(criteria.leading.rows, rows)
+        typical = shown[criteria.observed[shown].argsort()[len(shown) // 2]]
+        stand_in = ""
+        for row in [typical, *rows]:
+            number = table.row_number(row) - 1
+            cells = list(cell.finditer(lines[number]))
+            if place < len(cells):
+                stand_in = stand_in or cells[place][0].strip()
+                start, end = cells[place].span()
+                line = lines[number]
+                lines[number] = line[:start] + stand_in.rjust(end - start) + line[end:]
+    return "".join(lines)
 
 
 @dataclass(frozen=True, eq=False)
 class Simulation:
-    """From parameters to one number for each row of the whole record."""
+    """From parameters to a row of values for each observed series, over the whole record."""
 
     simulate: Simulate
-    frame: pd.DataFrame
+    frame: Frame
     timeline: Timeline
-    scored: Array
-    """The rows that must have a value."""
+    scored: Mapping[str, Array]
+    """For each series, the rows that must have a value."""
 
     def __call__(self, params: Params) -> Array:
-        returned: ArrayLike
+        returned: Output
         if isinstance(self.simulate, Program):
             returned = self.simulate(params)
         else:  # a shallow copy, so that one run's edits do not reach the next
             frame = self.frame.copy(deep=False) if hasattr(self.frame, "copy") else self.frame
             returned = self.simulate(params, frame)
-        values = self._one_for_each_row(returned)
-        is_finite = np.isfinite(values[self.scored])
-        if not is_finite.all():
-            row = self.scored[is_finite.argmin()]
-            raise NoValueError(
-                f"The simulation gave {values[row]} at {self.timeline.text(row)}. Look for a "
-                "missing input, or for parameters that make it unstable."
-            )
+        values = self._one_for_each_row(self._matched_by_date(self._observed_columns(returned)))
+        for series, (name, rows) in zip(values, self.scored.items(), strict=True):
+            is_finite = np.isfinite(series[rows])
+            if not is_finite.all():
+                row = rows[is_finite.argmin()]
+                which = f" for {name!r}" if len(values) > 1 else ""
+                raise NoValueError(
+                    f"The simulation gave {series[row]}{which} at {self.timeline.text(row)}. Look "
+                    "for a missing input, or for parameters that make it unstable."
+                )
         return values
 
-    def _one_for_each_row(self, returned: ArrayLike) -> Array:
-        rows = len(self.timeline.times)
+    def _observed_columns(self, returned: object) -> object:
+        """Pick the observed series, in their order, from columns that have names."""
+        if not isinstance(returned, Mapping | pd.DataFrame | pd.Series) and hasattr(
+            returned, "columns"
+        ):
+            returned = pa.table(returned).to_pandas()
+        if not isinstance(returned, Mapping | pd.DataFrame):
+            return returned
+        frame = pd.DataFrame(returned)
+        given = {str(name).strip().casefold(): name for name in frame}
+        names = [name if name in frame else given.get(name.casefold()) for name in self.scored]
+        if None not in names:
+            return frame[names]
+        if isinstance(frame.columns, pd.RangeIndex) or frame.shape[1] == len(names) == 1:
+            return frame
+        raise ToolkitError(
+            f"The simulation must return a column for each observed series, "
+            f"{listed(list(self.scored))}, and gave {listed(list(map(str, frame)))}."
+        )
+
+    def _matched_by_date(self, returned: object) -> object:
+        dates, timeline = getattr(returned, "index", None), self.timeline
+        is_dated = isinstance(returned, pd.Series | pd.DataFrame) and timeline.has_dates
+        if not (is_dated and isinstance(dates, pd.DatetimeIndex)):
+            return returned
+        if dates.tz and timeline.moments is not None:
+            wanted = timeline.moments
+        else:
+            dates, wanted = dates.tz_localize(None), timeline.times
+        if len(dates) == len(wanted) and (dates == wanted).all():
+            return returned
+        if dates.has_duplicates:
+            repeated = dates[dates.duplicated()][0]
+            raise ToolkitError(f"The simulation's output has {repeated} more than once.")
+        places = dates.get_indexer(wanted)
+        scored = np.concatenate(list(self.scored.values()))
+        if len(lacking := scored[places[scored] < 0]):
+            raise ToolkitError(
+                f"The simulation's output is matched by its dates, which run from {dates.min()} to "
+                f"{dates.max()}. It lacks {timeline.text(lacking.min())}, which is to be scored."
+            )
+        values = np.array(returned, np.float64)[places]
+        values[places < 0] = np.nan
+        return values
+
+    def _one_for_each_row(self, returned: object) -> Array:
+        count, rows = len(self.scored), len(self.timeline.times)
         try:
-            values = np.array(unmasked(returned), np.float64)
-            if values.shape in ((rows,), (rows, 1)):
-                return values.ravel()
+            values = np.array(unmasked(cast(ArrayLike, returned)), np.float64)
+            if values.shape == (rows, count):
+                return values.T
+            if values.shape == (count, rows) or (values.shape, count) == ((rows,), 1):
+                return values.reshape(count, rows)
             given = f"{len(values):,} values" if values.ndim == 1 else f"the shape {values.shape}"
         except (TypeError, ValueError):
             given = f"a {type(returned).__name__} that is not all numbers"
+        wanted = "one value" if count == 1 else f"values of {listed(list(self.scored))}"
         raise ToolkitError(
-            f"The simulation must return one value for each of the table's {rows:,} rows, the "
+            f"The simulation must return {wanted} for each of the table's {rows:,} rows, the "
             f"warm-up included, and gave {'None' if returned is None else given}."
         )
+
+    def hiding(
+        self, rows: Array, observed: Sequence[Criteria], table: Table, source: Source
+    ) -> Self:
+        """Keep the observations in `rows` from it. It is returned as it is if that cannot be."""
+        if not isinstance(self.simulate, Program):
+            is_hidden = np.isin(np.arange(len(table)), rows)
+            blanked = {
+                criteria.name: np.where(is_hidden, np.nan, criteria.observed)
+                for criteria in observed
+            }
+            return replace(self, frame=_with_columns(self.frame, blanked))
+        path = Path(str(source)).resolve()
+        copies = [
+            str(name / path.relative_to(original.resolve()))
+            for name, original in self.simulate.files
+            if path.is_relative_to(original.resolve())
+        ]
+        if not copies or (text := _hidden_in_text(path, table, observed, rows)) is None:
+            return self
+        templates = (*self.simulate.templates, *((name, text) for name in copies))
+        return replace(self, simulate=replace(self.simulate, templates=templates))
 
     def for_stage(self, stage: str) -> Self:
         """Give an outside program's trials their own folder, as each stage counts them from 0."""
@@ -137,171 +279,3 @@ class Simulation:
     def _as_only_trial(self, params: Params) -> Array:
         trial_number.set(0)
         return self(params)
-
-
-@dataclass(frozen=True, eq=False)
-class Criteria:
-    """The scores and requirements, each with the kind of target whose `cases` it reads."""
-
-    cases: Mapping[str, Cases]
-    """The observations, read once for each kind. The first score's kind is first."""
-    scores: Sequence[tuple[str, Fitness]]
-    requirements: Sequence[tuple[str, Constraint]]
-
-    @classmethod
-    def read(
-        cls, table: Table, selection: Selection, fitness: Scores, require: Requirements
-    ) -> Self:
-        is_cut = selection.event is not None or selection.classes is not None
-        specs = [(_kind(spec, is_cut), spec) for spec in listed_scores(fitness)]
-        rules = [
-            (_kind(rule.score, is_cut), rule) for rule in parse_constraints(require, as_fitness)
-        ]
-        asked = dict.fromkeys(kind for kind, _ in [*specs, *rules])
-        as_numbers = replace(selection, event=None, classes=None)
-        cases, scores = {}, {}
-        for kind in asked | dict.fromkeys([_DISCRETE, Number.name] if is_cut else []):
-            kind_specs = [spec for spec_kind, spec in specs if spec_kind == kind]
-            kind_rules = [rule for rule_kind, rule in rules if rule_kind == kind]
-            texts = [rule.text for rule in kind_rules]
-            spare = None if kind == _DISCRETE else DEFAULT_FITNESS
-            leading = [*kind_specs, *(rule.score for rule in kind_rules), spare][0]
-            chosen = selection if kind == _DISCRETE else as_numbers
-            observations = read_observations(table, chosen, leading, texts)
-            if kind_specs and len(asked) == 1:  # this refuses a score that needs no skill to win
-                observations.target.objective(kind_specs, texts)
-            scores[kind] = [observations.target.score(spec) for spec in kind_specs]
-            cases[kind] = replace(observations, traded=tuple(scores[kind][1:]))
-        in_order = [(kind, scores[kind].pop(0)) for kind, _ in specs]
-        required = [(kind, rule) for kind in cases for rule in cases[kind].objective.constraints]
-        return cls(cases, in_order, required)
-
-    @property
-    def leading(self) -> Cases:
-        return self.cases[self.scores[0][0]]
-
-    @property
-    def asked(self) -> set[str]:
-        """The kinds that a score or a requirement names."""
-        return {kind for kind, _ in [*self.scores, *self.requirements]}
-
-    @property
-    def goals(self) -> dict[str, bool]:
-        """Name each value that the search gets, and tell whether it is maximised."""
-        goals = {}
-        for _, score in self.scores:
-            if score.ideal is None:
-                goals[score.spec] = score.greater_is_better
-            else:
-                goals[f"|{score.spec} − {score.ideal:g}|"] = False
-        return goals
-
-    def refuse_unscorable(self, rows: Array, period: str) -> None:
-        for kind in self.asked:
-            cases = on_rows(self.cases[kind], rows)
-            try:
-                cases.target.refuse_too_few(cases.data.y, 2)
-            except ToolkitError as error:
-                raise ToolkitError(f"In {period}: {error}") from None
-        for kind, score in self.scores:
-            cases = on_rows(self.cases[kind], rows)
-            seen = cases.column.values[rows]
-            perfect = _summary(cases.target, cases.data.y, cases.data.weights, seen)
-            if np.isnan(score(perfect)):
-                raise ToolkitError(
-                    f"In {period}, {score.spec} is undefined even for a perfect simulation. The "
-                    "observations may be constant, or below zero under a transform."
-                )
-
-
-def _kind(spec: FitnessSpec, is_cut: bool) -> str:
-    if not isinstance(spec, str | Fitness):
-        return _DISCRETE if is_cut else Number.name
-    score = as_fitness(spec)
-    if score.target not in catalogue.entries("target"):
-        raise ToolkitError(f"{score.name} scores {score.subject}, and not a series in time.")
-    if not configure("target", score.target).class_labels:
-        return score.target
-    if not is_cut:
-        raise ToolkitError(
-            f"{score.name} scores {score.subject}. Say where the series is cut, as in "
-            "event='>=10' or classes='2,10'."
-        )
-    return _DISCRETE
-
-
-def on_rows(cases: Cases, rows: Array) -> Cases:
-    """Keep the cases at some of the table's rows."""
-    return replace(cases, rows=rows, data=cases.data.take(cases.rows.searchsorted(rows)))
-
-
-def scoreboard(
-    cases: Cases, rows: Array, timeline: Timeline, seed: int, by: str | None = None
-) -> Scoreboard:
-    """Prepare to score some of the table's rows, with intervals from blocks of time."""
-    part = on_rows(cases, rows)
-    return Scoreboard.of(part, replace(part.data, groups=timeline.blocks(rows)), seed, by)
-
-
-def as_forecast(target: Target, name: str, values: Array) -> Forecast:
-    """Read simulated values as the observations were read: an event is cut at the same level."""
-    return target.certain(name, target.encode(Outcomes(Column(name), values)))
-
-
-def _summary(target: Target, y: Array, weights: Array | None, values: Array) -> Summary:
-    forecast = as_forecast(target, "simulated", values)
-    summarise = forecast.layout.summary if forecast.layout else target.summarise
-    return summarise(y, forecast.scored, weights)
-
-
-def seasonal_climatology(cases: Cases, fitted: Array, timeline: Timeline) -> Array:
-    """Forecast every row from the `fitted` rows at its time of year, encoded as the target's."""
-    known = on_rows(cases, fitted).data
-    if isinstance(cases.target, Event):  # a mean would never reach a flood
-        rates = timeline.seasonal_mean(fitted, known.y)
-        objective = replace(cases.objective, constraints=())
-        return 1.0 * (
-            rates >= best_rule(objective, known.y, rates[fitted], known.weights).threshold
-        )
-    means = timeline.seasonal_mean(fitted, cases.column.values[fitted])
-    return cases.target.encode(Outcomes(cases.column.column, means))
-
-
-class Scorer:
-    """The function and the constraints that the search gets. They share one run of a point."""
-
-    def __init__(self, simulation: Simulation, criteria: Criteria, rows: Array) -> None:
-        self._simulation, self._rows = simulation, rows
-        self._scores, self._requirements = criteria.scores, criteria.requirements
-        # Not the cases themselves, whose table would travel to every worker.
-        data = {kind: on_rows(criteria.cases[kind], rows) for kind in sorted(criteria.asked)}
-        self._observed = tuple((k, c.target, c.data.y, c.data.weights) for k, c in data.items())
-        self._waiting: dict[int, dict[str, Summary]] = {}
-        self._wording = (*criteria.goals, *(rule.text for _, rule in criteria.requirements))
-        """For a trial log's fingerprint, by which a resumed search notices a change."""
-
-    @property
-    def constraints(self) -> list[Function]:
-        return [self._violations] if self._requirements else []
-
-    def __call__(self, params: Params) -> list[float]:
-        summaries = self._waiting.pop(id(params), None) or self._summaries(self._simulation(params))
-        values = [(score, float(score(summaries[kind]))) for kind, score in self._scores]
-        return [
-            value if score.ideal is None else abs(value - score.ideal) for score, value in values
-        ]
-
-    def scores(self, series: Array) -> dict[str, float]:
-        """Score a series that has already been simulated."""
-        summaries = self._summaries(series)
-        return {score.spec: float(score(summaries[kind])) for kind, score in self._scores}
-
-    def _violations(self, params: Params) -> list[float]:
-        summaries = self._waiting[id(params)] = self._summaries(self._simulation(params))
-        values = [(rule, rule.score(summaries[kind])) for kind, rule in self._requirements]
-        outside = [np.maximum(rule.low - value, value - rule.high) for rule, value in values]
-        return list(np.nan_to_num(outside, nan=_UNDEFINED))
-
-    def _summaries(self, series: Array) -> dict[str, Summary]:
-        values = series[self._rows]
-        return {k: _summary(target, y, weights, values) for k, target, y, weights in self._observed}

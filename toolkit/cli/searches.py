@@ -16,9 +16,11 @@ from click.core import ParameterSource
 from toolkit.cli.options import reading_options, run_options
 from toolkit.cli.run import Run
 from toolkit.core.errors import ToolkitError
+from toolkit.core.search.driver import Progress
 from toolkit.core.search.optimizer import Optimizer
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import names_dataset
+from toolkit.data.options import several
 from toolkit.optimization.problem_file import FLAG, TEXT, Key, ProblemFile
 from toolkit.optimization.programs import read_values
 from toolkit.optimization.result import raise_if_interrupted
@@ -162,7 +164,9 @@ def optimize(run: Run, file: Path) -> None:
 
 _ONE_OR_MORE = Key(str | list[str], "text in quotes, or a list of texts")
 _CALIBRATE_KEYS = {
-    "observed": TEXT,
+    "observed": Key(
+        str | list[str] | dict[str, int | float], "a name, a list of names, or a table of weights"
+    ),
     "fitness": _ONE_OR_MORE,
     "require": _ONE_OR_MORE,
     "event": _ONE_OR_MORE,
@@ -171,9 +175,13 @@ _CALIBRATE_KEYS = {
     "warm_up": Key(str | int, 'a span such as "1y", or a count of rows'),
     "test_from": Key(str | datetime.date | datetime.datetime | int | float, "a date or a number"),
     "both_ways": FLAG,
+    "assimilates": FLAG,
+    "quantiles": Key(list[float], "a list such as [0.05, 0.95]"),
     "weights": TEXT,
     "by": TEXT,
     "diagnostic_runs": Key(int, "a whole number"),
+    "asynchronous": FLAG,
+    "recheck": FLAG,
 }
 """The keys that `calibrate` takes as they are."""
 
@@ -202,7 +210,8 @@ def calibrate(run: Run, file: Path, reading: ReadOptions) -> None:
     from toolkit.calibration.calibrate import DEFAULT_OPTIMIZER, calibrate
     from toolkit.calibration.simulation import Simulate, read_series
 
-    problem = ProblemFile(file, _CALIBRATE_KEYS | {"table": TEXT, "simulated": TEXT})
+    other_keys = {"table": TEXT, "simulated": _ONE_OR_MORE, "callback": TEXT}
+    problem = ProblemFile(file, _CALIBRATE_KEYS | other_keys)
     entries = problem.entries
     is_registered = names_dataset(entries.get("table"), file.parent)
     for key in ["table"] if is_registered else ["table", "observed"]:
@@ -210,13 +219,17 @@ def calibrate(run: Run, file: Path, reading: ReadOptions) -> None:
             if key not in entries:
                 raise ToolkitError("It is needed, to find the observations.")
     table = entries["table"]
-    read = partial(read_series, entries.get("simulated"))
+    read = partial(read_series, several(entries.get("simulated")), several(entries.get("observed")))
     with _searching(problem, run, read, DEFAULT_OPTIMIZER) as (simulate, options):
+        callback = (
+            problem.function("callback", entries["callback"]) if "callback" in entries else None
+        )
         calibration = calibrate(
             cast(Simulate, simulate),
             problem.bounds,
             table if is_registered else file.parent / table,
             **options,
+            callback=cast(Callable[[Progress], object] | None, callback),
             **{key: entries[key] for key in _CALIBRATE_KEYS if key in entries},
             **vars(reading),
         )

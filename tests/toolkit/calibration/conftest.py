@@ -3,6 +3,11 @@ import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
+import toolkit
+
+SPACE = {"k": (0.01, 1), "share": (0.1, 2)}
+QUICK = {"observed": "flow", "test_from": "2004-01-01", "evaluations": 60, "diagnostic_runs": 0}
+
 
 def _reservoir(params, table):
     return params["share"] * lfilter([params["k"]], [1, params["k"] - 1], table["rain"])
@@ -24,3 +29,11 @@ def days():
     table.loc[[500, 501, 1900], "flow"] = np.nan
     table.to_csv("days.csv", index=False)
     return table
+
+
+@pytest.fixture
+def calibrate(reservoir, days):
+    def call(simulate=reservoir, space=SPACE, table=days, **options):
+        return toolkit.calibrate(simulate, space, table, **QUICK | options)
+
+    return call

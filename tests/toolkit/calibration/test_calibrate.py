@@ -6,17 +6,6 @@ from sklearn.metrics import jaccard_score, r2_score
 import toolkit
 from toolkit import Choice, Integer, ToolkitError
 
-SPACE = {"k": (0.01, 1), "share": (0.1, 2)}
-QUICK = {"observed": "flow", "test_from": "2004-01-01", "evaluations": 60, "diagnostic_runs": 0}
-
-
-@pytest.fixture
-def calibrate(reservoir, days):
-    def call(simulate=reservoir, space=SPACE, table=days, **options):
-        return toolkit.calibrate(simulate, space, table, **QUICK | options)
-
-    return call
-
 
 def years(days, first, last):
     return (days["date"].dt.year.between(first, last) & days["flow"].notna()).to_numpy()
@@ -133,7 +122,8 @@ def test_it_says_what_the_data_cannot_tell(calibrate):
     assert total["idle"] == total["form"] == 0 < 0.1 < min(total["k"], total["share"])
     said = " ".join(found.conclusions)
     assert "does not fix 'idle'" in said
-    assert "300 for the diagnostics" in said
+    assert 150 < found.runs["diagnostics"] <= 300
+    assert f"{found.runs['diagnostics']} for the diagnostics" in said
 
 
 def test_a_lone_parameter_has_all_the_sensitivity(calibrate):
@@ -169,7 +159,7 @@ def test_a_checkpoint_repeats_no_trial(calibrate, reservoir):
     with pytest.raises(KeyboardInterrupt):
         calibrate(simulate, **options)
     resumed, unbroken = calibrate(simulate, **options), calibrate(diagnostic_runs=60)
-    assert len(calls) <= sum(unbroken.runs.values()) + 3
+    assert len(calls) <= sum(unbroken.runs.values()) + 4  # start, best, broken and recheck
     pd.testing.assert_frame_equal(resumed.parameters, unbroken.parameters)
     with pytest.raises(ToolkitError, match="Cannot resume"):
         calibrate(simulate, **options, test_from="2003-01-01")

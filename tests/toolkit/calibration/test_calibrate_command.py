@@ -72,3 +72,29 @@ def test_a_mistake_in_the_problem_is_named(problem, cli, old, new, message):
     result = cli.run("calibrate problem.toml")
     assert result.exit_code
     assert message in result.stderr
+
+
+PEEKING = """
+import csv, sys
+print("date,flow,rain")
+for row in csv.DictReader(open(sys.argv[1])):
+    print(row["date"], row["flow"] or 0, float(sys.argv[2]) * float(row["rain"]), sep=",")
+"""
+
+
+@pytest.mark.parametrize("assimilates", [False, True])
+def test_a_program_sees_the_test_period_only_if_it_assimilates(problem, cli, assimilates):
+    Path("model.py").write_text(PEEKING)
+    Path("watch.py").write_text("def stop(progress):\n    raise StopIteration\n")
+    keys = f"""observed = {{ flow = 2, rain = 1 }}
+assimilates = {str(assimilates).lower()}
+quantiles = [0.1, 0.9]
+callback = "watch.py:stop"
+"""
+    old_keys = 'output = "out.csv"\nsimulated = "q"\n'
+    problem.write_text(PROBLEM.replace(old_keys, "").replace('observed = "flow"\n', keys))
+    found = cli.json("calibrate problem.toml")
+    assert found["runs"]["search"] < 5
+    assert found["in_sample"]["nse of flow"] == 1
+    held_out = found["series"]["flow"]["scores"]["nse"]["value"]
+    assert held_out == 1 if assimilates else held_out <= 0

@@ -1,0 +1,176 @@
+"""Several series, the band, what the simulation may see, and how its output is read."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from scipy import stats
+from sklearn.metrics import r2_score
+
+from toolkit import ToolkitError
+from toolkit.calibration.band import predict_quantiles
+from toolkit.calibration.simulation import read_series
+
+
+@pytest.fixture
+def gauges(reservoir, days):
+    """Two gauges that disagree on the share. The lower has a gap, and its own units."""
+    flow = reservoir({"k": 0.2, "share": 1}, days)
+    lower = pd.Series(1000 * flow).mask(days["date"].dt.year == 2002)
+    return days.assign(upper=0.5 * flow, lower=lower)
+
+
+@pytest.fixture
+def two_reservoirs(reservoir):
+    def simulate(params, table):
+        flow = reservoir(params, table)
+        return {"lower": 1000 * flow, "unused": 0, "upper": flow}
+
+    return simulate
+
+
+@pytest.mark.parametrize("fitness", ["rmse", "mae", "nse"])
+def test_a_gauges_units_make_no_difference(calibrate, reservoir, gauges, fitness):
+    def params(unit):
+        def simulate(params, table):
+            return np.outer(reservoir(params, table), [1, unit])
+
+        table = gauges.assign(lower=gauges["flow"] * unit)
+        return calibrate(simulate, table=table, observed=["upper", "lower"], fitness=fitness).params
+
+    assert params(1) == pytest.approx(params(1e4), abs=2e-3)
+
+
+@pytest.mark.parametrize("weight", [1, 12])
+def test_gauges_count_as_weighted_and_are_tested_apart(calibrate, two_reservoirs, gauges, weight):
+    result = calibrate(
+        two_reservoirs,
+        {"k": 0.2, "share": (0.1, 2)},
+        gauges,
+        observed={"upper": 1, "lower": weight},
+        fitness="nse",
+        quantiles=[0.1, 0.9],
+    )
+    # The least of (share - 0.5)² / 0.5² + weight (share - 1)²
+    assert result.params["share"] == pytest.approx((2 + weight) / (4 + weight), abs=0.01)
+    simulated, is_test = two_reservoirs(result.params, gauges), gauges["date"] >= "2004"
+    for name in ("upper", "lower"):
+        expected = r2_score(gauges[name][is_test], simulated[name][is_test])
+        assert result.scores.loc[(name, "nse"), "value"] == pytest.approx(expected)
+        assert result.results["series"][name]["scores"]["nse"].value == pytest.approx(expected)
+        own_rows = result.series[result.series["series"] == name]
+        np.testing.assert_allclose(own_rows["simulated"], simulated[name])
+        assert f"series_{name}" in [part.name for part in result.report.parts]
+
+
+@pytest.mark.parametrize(
+    ("observed", "message"),
+    [
+        (["upper", "UPPER"], "each column to match once"),
+        ([], "each column to match once"),
+        ({"upper": 1, "lower": 0}, "weight of 'lower'"),
+        (["upper", "flow"], "a column for each observed series"),
+        (["upper", "closed"], "for 'closed', there are no observations"),
+    ],
+)
+def test_a_mistake_in_the_gauges_is_named(calibrate, two_reservoirs, gauges, observed, message):
+    with pytest.raises(ToolkitError, match=message):
+        calibrate(
+            two_reservoirs, table=gauges.assign(closed=gauges["flow"][:900]), observed=observed
+        )
+
+
+def test_quantiles_follow_errors_that_grow_with_the_value():
+    rng, levels = np.random.default_rng(0), [0.05, 0.5, 0.95]
+    simulated = rng.lognormal(0, 0.8, 20_000)
+    observed = simulated * rng.lognormal(0, 0.3, len(simulated))
+    quantiles = predict_quantiles(observed, simulated, np.arange(10_000), levels)
+    exact = np.outer(simulated, stats.lognorm.ppf(levels, 0.3))
+    assert np.quantile(np.abs(quantiles / exact - 1), 0.9) < 0.1
+
+
+def test_quantiles_of_a_river_that_runs_dry_are_ordered_and_never_negative():
+    rng = np.random.default_rng(0)
+    simulated = rng.normal(-1, 1, 3000).clip(0)
+    observed = (simulated + rng.normal(-0.2, 0.3, 3000)).clip(0)
+    quantiles = predict_quantiles(observed, simulated, np.arange(1500), [0.05, 0.5, 0.95])
+    assert (np.diff(quantiles, prepend=0) >= 0).all()
+    assert (observed <= quantiles[:, 2])[1500:].mean() == pytest.approx(0.95, abs=0.02)
+
+
+@pytest.mark.parametrize("both_ways", [False, True])
+def test_the_test_period_checks_the_band_and_does_not_shape_it(calibrate, days, both_ways):
+    options = {"quantiles": [0.95, 0.05], "both_ways": both_ways, "evaluations": 30}
+    result = calibrate(**options)
+    tested = result.series.dropna(subset="block")
+    is_held = tested["observed"].between(tested["quantile_0.05"], tested["quantile_0.95"])
+    assert result.coverage.loc["band", "value"] == pytest.approx(is_held.mean())
+    assert is_held.mean() == pytest.approx(0.9, abs=0.03)
+
+    tripled = days.assign(flow=days["flow"].where(days["date"] < "2004", 3 * days["flow"]))
+    spoiled = calibrate(table=tripled, **options)
+    assert spoiled.series["quantile_0.95"]["2004":].equals(result.series["quantile_0.95"]["2004":])
+    assert "too narrow" in " ".join(spoiled.conclusions)
+
+
+@pytest.mark.parametrize("source", [lambda days: days, pa.table, lambda days: "days.csv"])
+def test_the_simulation_never_sees_the_rows_that_test_it(calibrate, reservoir, days, source):
+    years_seen = set()
+
+    def simulate(params, table):
+        is_shown = ~np.isnan(np.asarray(table["flow"]))
+        years_seen.add(tuple(days["date"].dt.year[is_shown].unique() - 2000))
+        return reservoir(params, table)
+
+    calibrate(simulate, table=source(days), both_ways=True, evaluations=5)
+    assert years_seen == {(0, 1, 2, 3), (0, 4, 5), (0, 1, 2, 3, 4, 5)}
+    assert days["flow"].count() == len(days) - 3
+
+
+def test_a_simulation_that_reads_yesterdays_flow_must_say_so(calibrate, days):
+    def simulate(params, table):
+        yesterday = table["flow"].ffill(limit=3).shift()
+        return (1 - params["k"]) * yesterday + params["k"] * params["share"] * table["rain"]
+
+    with pytest.raises(ToolkitError, match="assimilates=True"):
+        calibrate(simulate)
+    assert calibrate(simulate, assimilates=True).scores.loc["kge", "value"] > 0.9
+
+
+@pytest.mark.parametrize(("code", "options"), [(-9999, {}), (-1, {"missing": "-1"})])
+def test_a_data_frames_missing_code_is_blanked(calibrate, reservoir, days, code, options):
+    def simulate(params, table):
+        assert table["rain"].isna().sum() == 4
+        return reservoir(params, table.fillna({"rain": 0}))
+
+    days.loc[700:703, "rain"] = code
+    assert calibrate(simulate, **options).params["k"] == pytest.approx(0.2, abs=0.02)
+    assert days["rain"].min() == code
+
+
+def test_a_dated_output_is_matched_by_its_dates(calibrate, reservoir, days):
+    def whole_record(params, table):
+        return pd.Series(reservoir(params, days), days["date"])
+
+    result = calibrate(lambda params, table: whole_record(params, table)[::-1], table=days[5:])
+    np.testing.assert_allclose(result.series["simulated"], reservoir(result.params, days)[5:])
+    with pytest.raises(ToolkitError, match="lacks 2005-12-31"):
+        calibrate(lambda params, table: whole_record(params, table)[:-1], table=days[1:])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "date,q\n2001-01-01,1.5D+00\n2001-01-02,-.25d-1\n2001-01-03,1.0-100\n",
+        "MODEL RUN 7\nversion 2.1\n\ndate,q\n-,m3/s\n2001-01-01,1.5\n2001-01-02,-0.025\n"
+        "2001-01-03,0\n",
+        "# banner\n year month day    q\n 2001  1  1  0.15D+01\n 2001  1  2 -0.25D-01\n"
+        " 2001  1  3  0.00D+00\n",
+        "date;q\n01.01.2001;1,5\n02.01.2001;-0,025\n03.01.2001;0\n13.01.2001;0\n",
+    ],
+)
+def test_a_programs_output_is_read_as_any_table(tmp_path, text):
+    (tmp_path / "out.txt").write_text(text)
+    output = read_series([], ["flow"], tmp_path / "out.txt")[:3]
+    assert list(output.index) == list(pd.date_range("2001-01-01", periods=3))
+    assert output[0].tolist() == pytest.approx([1.5, -0.025, 0])
