@@ -28,9 +28,13 @@ _DOUBT = 2  # a model that was tuned to the trials that it chose is too sure of 
 
 _UNIFORM_SPREAD = 0.3
 _TRIALS_FOR_A_FRONT = 100
+_DISPARITY = 2.0  # high, as these axes are not scaled to the trials
 _DIRECTIONS = 64
-_OPTIMISM = 0.5  # in standard deviations
-_MARGIN = 0.2  # from the front's worst values to the hypervolume's corner, as a share of its range
+_OPTIMISM = 0.3  # in standard deviations
+# From the front's worst values to the hypervolume's corner, as shares of its range. A near corner
+# fills the front in, and a far one extends it.
+_MARGINS = 0.05, 1
+_LEAST_TRADE = 0.03
 
 
 class Observations(NamedTuple):
@@ -220,7 +224,9 @@ class MinimumGuide(Guide):
 
         should_tune = self._start_tuning(len(seen.points), size)
         if should_tune or model is None:
-            rivals = [CostModel(ranked[0], axes, model) for axes in self._axes(ranked - ranked[0])]
+            rivals = [
+                CostModel(ranked[0], axes, earlier=model) for axes in self._axes(ranked - ranked[0])
+            ]
             model = self._model = min(rivals, key=lambda rival: rival.learn(features, costs))
         model.centre = ranked[0]
         model.fit(features, costs)
@@ -298,7 +304,8 @@ class FrontGuide(Guide):
             model.believe(pending)
         front = seen.take(seen.violations == seen.violations.min()).with_costs()
         front = front.take(moocore.is_nondominated(front.costs))
-        ideal, nadir = front.costs.min(axis=0), front.costs.max(axis=0)
+        ideal, nadir = front.costs.min(axis=0), _nadir(front.costs)
+        margin = np.exp(self._rng.uniform(*np.log(_MARGINS)))
         goals = len(ideal)
         if len(front.costs) <= goals:  # too few to show the front's extent
             nadir = np.maximum(nadir, np.median(seen.with_costs().costs, axis=0))
@@ -307,7 +314,7 @@ class FrontGuide(Guide):
         directions /= np.linalg.norm(directions, axis=0)
 
         def lengths(costs: Array) -> Array:
-            gaps = (nadir - costs) / ranges + _MARGIN
+            gaps = (nadir - costs) / ranges + margin
             return np.asarray((gaps.T[:, :, np.newaxis] / directions).min(axis=0))
 
         reached = lengths(np.vstack([front.costs, self._hopes(pending)])).max(axis=0)
@@ -359,13 +366,21 @@ class FrontGuide(Guide):
         if not self._models:
             centre = np.full(features.shape[1], 0.5)
             axes = np.eye(len(centre)) / _UNIFORM_SPREAD
-            self._models = [CostModel(centre, axes) for _ in seen.costs.T]
+            self._models = [CostModel(centre, axes, _DISPARITY) for _ in seen.costs.T]
         for model, costs in zip(self._models, valued.costs.T, strict=True):
             model.centre = features.mean(axis=0)
             if should_tune:
                 model.learn(features, costs)
             model.fit(features, costs)
         self._fit_constraints(seen, self._models[0], should_tune)
+
+
+def _nadir(front: Array) -> Array:
+    """Give the front's worst values, without the points that pay much to gain next to nothing."""
+    ranges = np.ptp(front, axis=0)
+    shares = (front - front.min(axis=0)) / np.where(ranges, ranges, 1)
+    is_fair = moocore.is_nondominated(shares + _LEAST_TRADE * shares.sum(axis=1, keepdims=True))
+    return np.asarray(front[is_fair].max(axis=0))
 
 
 def _weighted_by_rank(offsets: Array) -> Array:

@@ -32,7 +32,7 @@ _BLEND_POPULATION = 16
 _FRONT_GENERATIONS = 25  # at least, if a smaller population allows it
 
 # What a Gaussian process is used for.
-_MOST_GENES, _MOST_GENES_FOR_A_FRONT = 20, 40
+_MOST_GENES, _MOST_GENES_FOR_A_FRONT, _MOST_OPTIONS = 20, 40, 100
 _FEW_ROUNDS, _FEW_BATCHES = 100, 8
 _FEW_TRIALS, _SHORT_FRONT, _MOST_GUIDED = 300, 1000, 2000
 
@@ -138,24 +138,23 @@ def _is_short(search: Search) -> bool:
     """Tell whether trials are so few that each is worth the milliseconds of a Gaussian process."""
     problem = search.problem
     n = int((problem.lower < problem.upper).sum())
+    if not n or problem.permutations or problem.levels[problem.unordered].sum() > _MOST_OPTIONS:
+        return False
     if problem.goals > 1:
-        return 0 < n <= _MOST_GENES_FOR_A_FRONT and search.budget <= _SHORT_FRONT
-    rounds = max(_SHORT_ROUNDS * n, _FEW_ROUNDS)
-    return 0 < n <= _MOST_GENES and search.budget <= min(
-        rounds * problem.plan.workers, _MOST_GUIDED
-    )
+        return n <= _MOST_GENES_FOR_A_FRONT and search.budget <= _SHORT_FRONT
+    trials = max(_SHORT_ROUNDS * n, _FEW_ROUNDS) * problem.plan.workers
+    return n <= _MOST_GENES and search.budget <= min(trials, _MOST_GUIDED)
 
 
 def _find_front(search: Search) -> None:
+    problem = search.problem
     population = int(np.clip(search.budget / _FRONT_GENERATIONS, 12, Nsga2.population))
     nsga2 = Nsga2(population=population, generations=None)
-    problem = search.problem
-    if isinstance(problem, ModelProblem) or problem.permutations or not _is_short(search):
+    if isinstance(problem, ModelProblem) or not _is_short(search):
         nsga2.search(search)
         return
-    GuidedSearch(UnitCube(search)).extend(
-        max(_FEW_TRIALS, search.problem.plan.workers * _FEW_BATCHES)
-    )
+    guided = max(_FEW_TRIALS, _FEW_BATCHES * problem.plan.workers)
+    GuidedSearch(UnitCube(search)).extend(guided)
     search.wait()
     search.spare, trials = None, search.trials()
     nsga2.evolve(search, nsga2.tell({}, trials.genes, trials.costs))

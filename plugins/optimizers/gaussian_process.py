@@ -23,7 +23,7 @@ class _Prior(NamedTuple):
     high: float
 
 
-_RELEVANCE = _Prior(0, 0.7, -4, 3)
+_DISPARITY = 0.7
 _FREQUENCY = _Prior(0, 1, -3, 3)
 _AMPLITUDE = _Prior(0, 4, -18, 8)
 _NOISE = _Prior(-8, 6, -24, 6)
@@ -41,9 +41,14 @@ class GaussianProcess:
     hyperparameters : array
         The logarithms of each input's relevance (one over its length), and then of the Matérn
         kernel's frequency, its variance and that of the noise.
+    disparity : float
+        How much the inputs' relevances are expected to differ: the deviation of their logarithms.
     """
 
-    def __init__(self, inputs: Array, outputs: Array, hyperparameters: Array) -> None:
+    def __init__(
+        self, inputs: Array, outputs: Array, hyperparameters: Array, disparity: float = _DISPARITY
+    ) -> None:
+        self._disparity = disparity
         size, dimensions = inputs.shape
         self.inputs, self.outputs, self.hyperparameters = inputs, outputs, hyperparameters
         self.relevance = np.exp(hyperparameters[:-3]) / np.sqrt(dimensions)
@@ -75,7 +80,9 @@ class GaussianProcess:
     def believing(self, inputs: Array) -> Self:
         """Take the predictions at some points as observed, so that they are no longer in doubt."""
         outputs = np.vstack([self.outputs, self.predict(inputs)[0]])
-        believer = type(self)(np.vstack([self.inputs, inputs]), outputs, self.hyperparameters)
+        believer = type(self)(
+            np.vstack([self.inputs, inputs]), outputs, self.hyperparameters, self._disparity
+        )
         believer._variances = self._variances
         return believer
 
@@ -86,16 +93,16 @@ class GaussianProcess:
 
     def tuned(self) -> Self:
         """Climb from these hyperparameters towards the most probable."""
-        _, _, low, high = _priors(self.inputs.shape[1])
+        _, _, low, high = _priors(self.inputs.shape[1], self._disparity)
         best = minimize(
-            lambda logs: type(self)(self.inputs, self.outputs, logs).loss_and_gradient(),
+            lambda logs: self._with(logs).loss_and_gradient(),
             self.hyperparameters,
             jac=True,
             method="L-BFGS-B",
             bounds=np.column_stack([low, high]),
             options={"maxfun": _ITERATIONS, "ftol": 1e-3},
         )
-        return type(self)(self.inputs, self.outputs, best.x)
+        return self._with(best.x)
 
     def loss_and_gradient(self) -> tuple[float, Array]:
         """Give the negative log-posterior of the hyperparameters, by the columns' mean misfit."""
@@ -110,10 +117,13 @@ class GaussianProcess:
         by_noise = slopes.trace() * self._noise / 2
         gradient = np.append(by_distance + by_trend, [by_distance.sum(), by_amplitude, by_noise])
 
-        means, deviations, _, _ = _priors(scaled.shape[1])
+        means, deviations, _, _ = _priors(scaled.shape[1], self._disparity)
         scores = (self.hyperparameters - means) / deviations
         loss = self.misfits(self.outputs).mean() + scores @ scores / 2
         return float(loss), gradient + scores / deviations
+
+    def _with(self, hyperparameters: Array) -> Self:
+        return type(self)(self.inputs, self.outputs, hyperparameters, self._disparity)
 
     def _kernel_parts(self, scaled: Array) -> tuple[Array, Array, Array]:
         distances = cdist(scaled, self._scaled) * (np.sqrt(5) * self._frequency)
@@ -129,12 +139,13 @@ class Model:
 
     process: GaussianProcess
 
-    def __init__(self, centre: Array, axes: Array) -> None:
-        self.centre, self.axes = centre, axes
-        self._hyperparameters = _priors(len(centre))[0]
+    def __init__(self, centre: Array, axes: Array, disparity: float = _DISPARITY) -> None:
+        self.centre, self.axes, self._disparity = centre, axes, disparity
+        self._hyperparameters = _priors(len(centre), disparity)[0]
 
     def fit(self, features: Array, outputs: Array) -> None:
-        self.process = GaussianProcess(self._inputs(features), outputs, self._hyperparameters)
+        inputs = self._inputs(features)
+        self.process = GaussianProcess(inputs, outputs, self._hyperparameters, self._disparity)
 
     def tune(self) -> None:
         self.process = self.process.tuned()
@@ -157,8 +168,10 @@ class CostModel(Model):
     It starts from what an `earlier` model learned, as far as that holds in other axes.
     """
 
-    def __init__(self, centre: Array, axes: Array, earlier: Self | None = None) -> None:
-        super().__init__(centre, axes)
+    def __init__(
+        self, centre: Array, axes: Array, disparity: float = _DISPARITY, earlier: Self | None = None
+    ) -> None:
+        super().__init__(centre, axes, disparity)
         self._shift: float = earlier._shift if earlier else _SHIFTS[1]
         if earlier:  # but not from an extreme, where the likelihood is flat
             self._hyperparameters[-3:] = earlier._hyperparameters[-3:].clip([-1, -10, -16], 2)
@@ -194,6 +207,7 @@ def _variances(whitened: Array) -> Array:
     return np.asarray(np.maximum(np.square(whitened).mean(axis=0), 1e-100))
 
 
-def _priors(dimensions: int) -> Array:
+def _priors(dimensions: int, disparity: float) -> Array:
     """Give a row for each field of `_Prior`, with a column for each hyperparameter."""
-    return np.array([_RELEVANCE] * dimensions + [_FREQUENCY, _AMPLITUDE, _NOISE], float).T
+    relevances = [_Prior(0, disparity, -4, 3)] * dimensions
+    return np.array([*relevances, _FREQUENCY, _AMPLITUDE, _NOISE], float).T

@@ -128,8 +128,11 @@ class GuidedSearch:
                     return np.asarray(cube.genes(point)[0])
             if len(run.points) >= _FEWEST_TO_LEARN_FROM or not len(trials.open):
                 centre, width = np.full(cube.dimensions, 0.5), 1.0  # all near is known, or failed
+            if 0 < len(run.points) < _FEWEST_TO_LEARN_FROM and not len(trials.open):
+                centre, width = run.points[0], rng.random() ** 2  # keep near a rare success
         draws = rng.random((_DESIGN_CANDIDATES, cube.dimensions))
-        candidates = cube.snap(np.where(cube.unordered, draws, centre + width * (draws - 0.5)))
+        near = (centre + width * (draws - 0.5)).clip(0, 1)
+        candidates = cube.snap(np.where(cube.unordered, draws, near))
         return np.asarray(cube.genes(candidates[cdist(candidates, known).min(axis=1).argmax()])[0])
 
     def _this_run(self, trials: Trials) -> Observations:
@@ -139,6 +142,8 @@ class GuidedSearch:
         return seen.take(_is_informative(trials) & self._is_remembered(trials.genes))
 
     def _is_remembered(self, population: Array) -> Array:
+        if not self._forgotten:
+            return np.ones(len(population), bool)
         return np.array([genes.tobytes() not in self._forgotten for genes in population], bool)
 
 
