@@ -146,7 +146,8 @@ def decode(file: File, units: Mapping[str, str]) -> File:
         raise ToolkitError(f"{file.name}: {cause}. --units NAME=UNIT sets other units.") from error
     for name, variable in dict(dataset.variables).items():
         role = PLACE if "cf_role" in variable.attrs else _role_by_name(name, variable)
-        is_label = role == PLACE or (role in identity.TIMES and variable.ndim < 3)
+        is_short = variable.ndim < 2 or variable.dtype.kind in "mM"  # unlike a measurement of lead
+        is_label = role in (PLACE, VALID) or (role in (START, LEAD) and is_short)
         if is_label and variable.dtype.kind in "SO" and not holds_dates(variable):
             texts = np.strings.strip(
                 np.frompyfunc(_as_text, 1, 1)(variable.values[None]).astype(str)

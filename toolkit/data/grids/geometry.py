@@ -280,7 +280,11 @@ def shared_space(
                 "(cdo remapcon) or xESMF."
             )
         stated = [space.stated_areas for space in spaces if space.stated_areas is not None]
-        return replace(first, stated_areas=stated[0]) if stated else first, {}
+        # Cells without coordinates are taken to run as those of a file that has them.
+        first = next((space for space in spaces if space.coordinates), first)
+        bare = [space for space in spaces if first.coordinates and not space.coordinates]
+        cells = {s: first.arranged(np.arange(s.size).reshape(1, *s.shape))[0] for s in bare}
+        return replace(first, stated_areas=stated[0]) if stated else first, cells
     if not unlike and len(lists) == len(spaces) and len({frozenset(s.names) for s in spaces}) == 1:
         return first, {}
     labels = dict(zip(lists, _station_labels(lists), strict=True))

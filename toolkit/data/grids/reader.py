@@ -81,6 +81,7 @@ def _join(files: list[File], units: Mapping[str, str], in_use: InUse) -> Grid:
     notes: list[str] = []
     sources = _sources_in_use(name, files, in_use, notes)
     _refuse_unclear_time(sources)
+    _refuse_unequal_counts(sources)
     terms = terms_of([in_use.observed or "", *in_use.forecasts, *in_use.others])
     layers = [_layers(source, sources, terms) for source in sources]
     joined = join([identity for identity, _ in layers], "field")
@@ -285,6 +286,18 @@ def _conversions(
             notes.append(f"Converted {source.name!r} from {stated!r} to {unit!r}.")
         conversions.append((scale[0], 0 if is_change else scale[1]))
     return unit, conversions
+
+
+def _refuse_unequal_counts(sources: list[_Source]) -> None:
+    """Records without times are paired by position, which needs as many on each side."""
+    counts = {}
+    for piece in (source.pieces[0] for source in sources):
+        time = piece.coordinates.get(VALID)
+        if time is not None and time.name not in piece.array.coords:
+            counts[time.size] = piece.file.name
+    if len(counts) > 1:
+        sizes = " and ".join(f"{file} has {count}" for count, file in counts.items())
+        raise ToolkitError(f"The fields have no times by which to match them, and {sizes}.")
 
 
 def _refuse_unclear_time(sources: list[_Source]) -> None:

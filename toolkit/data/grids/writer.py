@@ -43,7 +43,7 @@ class DatasetWriter:
         self._sizes = {
             dim: self.dataset.sizes.get(dim) or first.sizes[dim] for dim in self._places
         } | cells
-        if first.space in grid.leader.cells:  # the places are stations, which CF puts first
+        if first.space in grid.leader.cells and len(cells) == 1:  # stations, which CF puts first
             self.dataset = self.dataset.drop_dims(first.space.dims, errors="ignore")
             self.dataset, self._mapping = self.dataset.drop_vars(self._mapping.values()), {}
             self._dims = [*cells, *self._places]

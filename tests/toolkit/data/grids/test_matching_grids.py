@@ -96,6 +96,15 @@ def test_an_ensemble_is_not_the_observation_in_other_letters(runs):
     assert toolkit.verify(sources, observed="t2m", forecast="T2M").scores.loc["crps", "value"] > 1
 
 
+def test_without_coordinates_position_counts_as_stored(rain):
+    turned = rain.isel(lat=slice(None, None, -1)).drop_vars("time")
+    bare = turned[["wrf"]].rename(wrf="observed").drop_vars(["lat", "lon"])
+    grid = joined([turned[["wrf"]], bare])
+    assert grid.column("observed").tolist() == grid.column("wrf").tolist()
+    with pytest.raises(ToolkitError, match="no times by which to match"):
+        joined([turned[["wrf"]], bare.isel(time=slice(2, None))])
+
+
 def test_periods_of_other_lengths_and_unclear_times_are_refused(rain, runs):
     days = rain.indexes["time"]
     daily = with_periods(rain[["observed"]], days - DAY, DAY, days)
