@@ -258,7 +258,7 @@ def test_bad_files_get_one_line(rain, storms, cli):
     assert "storms.csv needs columns of latitude" in cli.error(
         f"verify rain.nc storms.csv {columns}"
     )
-    assert "Only NetCDF" in cli.error(f"verify storms.csv storms.csv {columns}")
+    assert "given twice" in cli.error(f"verify storms.csv storms.csv {columns}")
     assert "'rain'" in cli.error(f"verify rain.nc {columns} --units rain=mm")
     assert "needs a grid" in cli.error(
         "verify storms.csv --observed hail --forecast cape --window 3"
