@@ -2,8 +2,8 @@
 
 python benchmarks/search.py [SUITE ...] [--solvers auto,pycma] [--instance 1] [--every 1]
 
-It needs the `benchmarks` extra, and PyTorch for Optuna's GPSampler. A score runs from 0 to 1. With
-one goal it is the share of targets reached, which are five to a factor of ten above the minimum.
+It needs the `benchmarks` extra. A score runs from 0 to 1, and higher is better. With one
+goal it is the share of targets reached, which are five to a factor of ten above the minimum.
 With several it is the hypervolume of all trials, over the most that is possible. `--every 4` takes
 every fourth problem of each suite. A solver is left out of a suite that it is not made for.
 """
