@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from toolkit.core.fitness.contingency import Contingency, TableScore
     from toolkit.core.fitness.labels import place_of
     from toolkit.core.fitness.objective import Objective
-    from toolkit.core.fitness.quantiles import LEVELS, Quantiles, QuantileScore, level_widths
     from toolkit.core.fitness.residuals import Errors, ErrorScore, ProbabilityScore
     from toolkit.core.fitness.scores import Fitness, Loss, Pinball, unlinked
     from toolkit.core.fitness.thresholds import Rule, best_rule, best_threshold, sweep
@@ -35,6 +34,7 @@ if TYPE_CHECKING:
     from toolkit.core.search.problem import Problem
     from toolkit.core.threads import SeededGlobals, spans, thread_count, thread_map
     from toolkit.data.datasets import Dataset, DataSource, load_dataset
+    from toolkit.data.distributions import LEVELS, Quantiles, QuantileScore, level_widths
     from toolkit.data.forecasts import Forecast
     from toolkit.data.grids.windows import Fractions, NeighbourhoodScore
     from toolkit.data.outcomes import Outcomes
@@ -70,7 +70,7 @@ _EXPORTS = {
     "core.fitness.contingency": ["Contingency", "TableScore"],
     "core.fitness.labels": ["place_of"],
     "core.fitness.objective": ["Objective"],
-    "core.fitness.quantiles": ["LEVELS", "QuantileScore", "Quantiles", "level_widths"],
+    "data.distributions": ["LEVELS", "QuantileScore", "Quantiles", "level_widths"],
     "core.fitness.residuals": ["ErrorScore", "Errors", "ProbabilityScore"],
     "core.fitness.scores": ["Loss", "Pinball", "unlinked", "Fitness"],
     "core.fitness.thresholds": ["Rule", "best_rule", "best_threshold", "sweep"],

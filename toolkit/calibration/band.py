@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from toolkit.core.arrays import Array
-from toolkit.core.fitness.quantiles import quantile_name
 from toolkit.core.fitness.resampling import Estimate
+from toolkit.data.distributions import quantile_name
 
 _MOST_BINS = 10
 _ERRORS_IN_A_TAIL = 5  # of each bin, at least

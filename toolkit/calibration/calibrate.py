@@ -28,7 +28,6 @@ from toolkit.calibration.simulation import Simulate, Simulation, read_inputs
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.objective import Scores
-from toolkit.core.fitness.quantiles import checked_levels, quantile_name
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.scores import Fitness
 from toolkit.core.runs.executor import Executor
@@ -37,6 +36,7 @@ from toolkit.core.search.optimizer import Optimizer
 from toolkit.core.text import counted
 from toolkit.data.cases import read_strata
 from toolkit.data.columns import with_dataset_roles
+from toolkit.data.distributions import checked_levels, quantile_name
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, is_dataset, read_table
 from toolkit.data.files.table import Table

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from toolkit.calibration.diagnosis import Diagnosis
-from toolkit.core.fitness.quantiles import quantile_name
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.text import listed
+from toolkit.data.distributions import quantile_name
 from toolkit.optimization.report import (
     about_failures,
     convergence_chart,

@@ -11,16 +11,15 @@ import pandas as pd
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.objective import Objective
-from toolkit.core.fitness.quantiles import checked_levels, quantile_name
 from toolkit.core.models.model import Decision
 from toolkit.core.models.target import EventTraining
 from toolkit.core.registry.catalogue import configure
 from toolkit.core.text import Comparison, split_rule
 from toolkit.data.columns import category_codes
+from toolkit.data.distributions import Layout, checked_levels, quantile_name
 from toolkit.data.files.table import Table
 from toolkit.data.forecast_column import ForecastColumn, Form, level_in, levels_of
 from toolkit.data.identity import InUse
-from toolkit.data.layouts import Layout
 from toolkit.data.options import Options, Texts, option, several
 from toolkit.data.outcomes import Outcomes
 from toolkit.data.schema import Column

@@ -18,7 +18,6 @@ from toolkit.core.errors import PluginError, ToolkitError, UnmetError
 from toolkit.core.fitness.contingency import as_table_score
 from toolkit.core.fitness.labels import class_numbers
 from toolkit.core.fitness.objective import Objective, Requirements, Scores, listed_scores
-from toolkit.core.fitness.quantiles import LEVELS, checked_levels, exceedance, quantiles_at
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.scores import Fitness, FitnessSpec
 from toolkit.core.fitness.thresholds import DEFAULT_CONFIDENCE, Curve, evenly_spread
@@ -32,6 +31,7 @@ from toolkit.core.search.driver import Result
 from toolkit.core.text import listed
 from toolkit.core.threads import spans, using_threads
 from toolkit.data.datasets import Dataset
+from toolkit.data.distributions import LEVELS, checked_levels, exceedance, quantiles_at
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source
 from toolkit.data.forecasts import Outputs

@@ -20,9 +20,9 @@ import pyarrow.parquet as pq
 
 from toolkit.core.arrays import Array, finite_column
 from toolkit.core.errors import ResourceError, ToolkitError, for_caller
-from toolkit.core.fitness.quantiles import checked_levels, quantile_name
 from toolkit.core.runs.archive import atomic_write, is_stream
 from toolkit.core.text import counted
+from toolkit.data.distributions import checked_levels, quantile_name
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, in_pieces
 from toolkit.data.forecasts import PREDICTION

@@ -9,18 +9,21 @@ import numpy as np
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
-from toolkit.core.fitness.quantiles import (
-    LEVELS,
-    Quantiles,
-    QuantileScore,
-    quantile_name,
-    quantiles_at,
-)
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.scores import Pinball
 from toolkit.core.models.folds import Fold
 from toolkit.core.models.model import Decision
 from toolkit.core.text import counted, listed
+from toolkit.data.distributions import (
+    LEVELS,
+    AtLevels,
+    Layout,
+    Members,
+    Quantiles,
+    QuantileScore,
+    quantile_name,
+    quantiles_at,
+)
 from toolkit.data.forecast_column import HOW_TO_GIVE_LEVELS, ForecastColumn, levels_of
 from toolkit.data.forecasts import (
     Forecast,
@@ -31,7 +34,6 @@ from toolkit.data.forecasts import (
     ensemble_mean,
     stacked,
 )
-from toolkit.data.layouts import AtLevels, Layout, Members
 from toolkit.data.outcomes import Outcomes
 from toolkit.data.schema import Column, note_codes
 from toolkit.data.selection import in_brief

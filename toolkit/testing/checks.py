@@ -16,7 +16,6 @@ from scipy.optimize import approx_fprime
 
 from toolkit.core.arrays import Array
 from toolkit.core.fitness.contingency import Contingency, TableScore
-from toolkit.core.fitness.quantiles import LEVELS, Quantiles
 from toolkit.core.fitness.residuals import Errors, ErrorScore, ProbabilityScore
 from toolkit.core.fitness.scores import Fitness
 from toolkit.core.models.model import Model
@@ -28,6 +27,7 @@ from toolkit.core.search.driver import Result
 from toolkit.core.search.optimizer import Optimizer
 from toolkit.core.search.problem import Problem
 from toolkit.data.datasets import DataSource, load_dataset
+from toolkit.data.distributions import LEVELS, Quantiles
 from toolkit.data.grids.windows import Fractions
 from toolkit.forecasting.estimators import EnsembleRegressor, SkillClassifier
 from toolkit.forecasting.fit import fit

@@ -19,8 +19,8 @@ from toolkit.core.registry.catalogue import catalogue
 from toolkit.core.text import counted, listed
 from toolkit.data.cases import Batch, Cases, Strata, read_batches, read_strata
 from toolkit.data.datasets import Dataset
+from toolkit.data.distributions import Layout
 from toolkit.data.forecasts import Forecast
-from toolkit.data.layouts import Layout
 from toolkit.data.options import Texts
 from toolkit.data.outcomes import Label
 from toolkit.verification.bootstrap import Bootstrap, Resampled

@@ -15,11 +15,11 @@ from toolkit.core.fitness.scores import Fitness, Pinball, Squared
 from toolkit.core.models.folds import time_blocks
 from toolkit.core.models.model import Decision
 from toolkit.data.cases import Cases, Strata
+from toolkit.data.distributions import Layout
 from toolkit.data.forecasts import (
     Forecast,
     Outputs,
 )
-from toolkit.data.layouts import Layout
 from toolkit.data.target import TargetReading
 from toolkit.reports.estimate_charts import scatter_diagram
 from toolkit.reports.maps import Panel

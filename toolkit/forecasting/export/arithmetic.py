@@ -8,7 +8,6 @@ from functools import cached_property, singledispatch
 
 from toolkit.core.arrays import State
 from toolkit.core.errors import ToolkitError
-from toolkit.core.fitness.quantiles import LEVELS
 from toolkit.core.models.model import (
     Chance,
     Clip,
@@ -24,6 +23,7 @@ from toolkit.core.models.model import (
 from toolkit.core.models.parametric import ParametricModel
 from toolkit.core.registry.catalogue import catalogue
 from toolkit.core.text import as_code, as_number, caseless
+from toolkit.data.distributions import LEVELS
 from toolkit.data.files.cells import MISSING_WORDS
 from toolkit.data.schema import Column, Schema, possible_limits
 from toolkit.data.times import DAY, MONTHS, SECONDS_IN

@@ -11,13 +11,13 @@ import pandas as pd
 
 from toolkit.core.arrays import Array
 from toolkit.core.fitness.objective import Objective
-from toolkit.core.fitness.quantiles import LEVELS
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.scores import Fitness
 from toolkit.core.models.model import Inputs
 from toolkit.core.models.task import Task
 from toolkit.core.threads import spans
 from toolkit.data.datasets import Dataset
+from toolkit.data.distributions import LEVELS
 from toolkit.data.frames import Rows
 from toolkit.data.times import days_since_1970
 from toolkit.forecasting.encoders import (
