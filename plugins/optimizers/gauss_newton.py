@@ -10,7 +10,7 @@ from scipy.optimize import Bounds, minimize
 from toolkit import Array, Linearisation, Search, SeriesOptimizer, SimulatedSeries, Within
 
 from .auto import Auto
-from .restarts import UnitCube
+from .restarts import INFEASIBLE, UnitCube
 
 # Lengths are shares of each gene's range.
 _FIRST_RADIUS, _MOST_RADIUS, _LEAST_RADIUS = 0.2, 0.5, 1e-7
@@ -84,6 +84,8 @@ class _Simulator:
         return Linearisation.measure(lambda at: self.run(at)[1], point, steps, never_negative)
 
     def is_gain(self, before: float, after: float) -> bool:
+        if after >= INFEASIBLE:  # such costs only rank violations
+            return after < before
         misfit = after - self.source.perfect_cost
         return after < before - _TOLERANCE * (1 if math.isnan(misfit) else abs(misfit))
 
@@ -126,7 +128,7 @@ class _Descent:
             steps = difference * rng.choice([-1, 1], len(self._point))
             self._step_on(self._simulator.linearise(self._point, steps))
             is_hopeless = before - self._cost < _HOPELESS * (self._cost - self._to_beat)
-            if is_hopeless and self._cost < before:
+            if is_hopeless and self._cost < min(before, INFEASIBLE):
                 return
             stalls = 0 if self._simulator.is_gain(before, self._cost) else stalls + 1
 
