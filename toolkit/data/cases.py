@@ -369,10 +369,8 @@ def _read_numbers(table: Table, column: Column) -> Outcomes:
 
 
 MISSING = "(missing)"
-FEWEST_FOR_A_CLIMATOLOGY = 10
 _MOST_STRATA = 1_000
 _FEWEST_BLOCKS = 10
-_FEWEST_FIELDS = 5  # for a cell's climatology, which leaves out the field that it forecasts
 _SEASONS = ["DJF", "MAM", "JJA", "SON"]
 _PARTS_OF_TIME: dict[str, tuple[Callable[[pd.DatetimeIndex], Array], Callable[[int], Label]]] = {
     "month": (lambda times: times.month, int),
@@ -481,21 +479,6 @@ def _division(cases: Cases, by: str) -> tuple[str, list[Label], Array]:
         name = table.find(by)
         labels, codes = _of_column(table, name, cases.rows)
     return name, [*labels, MISSING], np.where(codes < 0, len(labels), codes)
-
-
-def climates(cases: Cases, strata: Strata | None) -> Array:
-    """Number the cases by station and stratum, as each of those has a climatology of its own.
-
-    Where rows are too few for one, they share that of a coarser division.
-    """
-    numbers = cases.data.places.cells if cases.data.places else np.zeros(len(cases.rows), int)
-    fewest = _FEWEST_FIELDS if cases.data.places else FEWEST_FOR_A_CLIMATOLOGY
-    for codes in (cases.stations, strata and strata.codes):
-        if codes is not None:
-            finer = pd.MultiIndex.from_arrays([numbers, codes]).factorize()[0]
-            is_enough = np.bincount(finer)[finer] >= fewest
-            numbers = np.where(is_enough, numbers.max() + 1 + finer, numbers)
-    return numbers
 
 
 def _of_column(table: Table, name: str, rows: Array) -> tuple[list[Label], Array]:
