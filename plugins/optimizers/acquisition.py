@@ -52,7 +52,7 @@ class Observations(NamedTuple):
 
     def with_costs(self) -> "Observations":
         """Keep those that have costs. If none has, all count as equal."""
-        has_costs = np.isfinite(self.costs).all(axis=1)
+        has_costs = np.asarray(np.isfinite(self.costs).all(axis=1))
         if has_costs.any():
             return self.take(has_costs)
         return self._replace(costs=np.zeros_like(self.costs))

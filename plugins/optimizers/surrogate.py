@@ -156,6 +156,6 @@ def _is_informative(trials: Trials) -> Array:
     """Tell which trials have their costs, or else say by how much they broke a constraint."""
     has_costs = np.abs(trials.objectives) < INFEASIBLE
     if has_costs.ndim > 1:
-        has_costs = has_costs.all(axis=1)
+        has_costs = np.asarray(has_costs.all(axis=1))
     has_constraints = np.isfinite(trials.constraints).all(axis=1)
     return np.asarray(has_constraints & (has_costs | (trials.constraints > 0).any(axis=1)))
