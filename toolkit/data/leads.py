@@ -26,6 +26,7 @@ from toolkit.data.times import (
     lead_column,
     lead_unit,
     naive_times,
+    read_leads,
     with_time_of_day,
 )
 
@@ -33,7 +34,9 @@ _START_WORDS = {"issue", "issued", "issuance", "init", "initial", "initializatio
 _START_WORDS |= {"initialisation", "basetime", "run", "cycle", "made", "reference"}
 _VALID_WORDS = {"valid", "validity", "verifying", "verification", "target"}
 _USUAL_UNITS = ("hours", "days", "minutes")
+_HOURS_OF_RUNS = range(0, 24, 3)
 _MOST_DATES = 6
+_MOST_STARTS = 0.55  # for each valid time, where a run gives two forecasts or more
 _FEWEST_SHARING = 0.1  # of the rows
 _MOST_DIFFERING = 0.01  # of those, as an observation may have been corrected between two runs
 
@@ -73,6 +76,29 @@ def names_valid(column: Column) -> bool:
     return bool(_VALID_WORDS & set(words(column.made_from[0])))
 
 
+def declared_time(table: Table, time: str | None) -> tuple[Column | None, bool]:
+    """Read `--time`, and tell whether it is the start. It is if its list ends with the lead."""
+    names = find_all(table, [time] if time else [])
+    if len(names) > 1 and names[-1] == lead_column(table):
+        start = find_time(table, ",".join(names[:-1]))
+        return start and _with_hour_of_run(table, start), bool(start)
+    return find_time(table, time) if time else None, False
+
+
+def _with_hour_of_run(table: Table, start: Column) -> Column:
+    """Leads in hours count from the hour that a column such as `cycle` gives the start's day."""
+    lead = lead_column(table)
+    if start.parts or not lead or lead_unit(table, lead) != "hours":
+        return start
+    times = pd.DatetimeIndex(naive_times(table, start)).dropna()
+    for name in table.distinct_columns:
+        is_named = caseless(name) in ("run", "cycle") and (times == times.normalize()).all()
+        if is_named and np.isin(pd.to_numeric(table.labels(name), "coerce"), _HOURS_OF_RUNS).all():
+            parts = {"date": start.name, "hour": name}
+            return replace(start, name=f"{start.name}-{name}", parts=parts)
+    return start
+
+
 def dated_columns(table: Table, declared: Column | None = None) -> list[Column]:
     """List the times in a table that can be read, with any that was `declared` first."""
     dates = [declared] if declared else []
@@ -81,7 +107,7 @@ def dated_columns(table: Table, declared: Column | None = None) -> list[Column]:
             with suppress(ToolkitError):  # whatever needs the column reports it
                 column = with_time_of_day(table, date_column(table, name))
                 naive_times(table, column)
-                dates.append(column)
+                dates.append(_with_hour_of_run(table, column) if names_start(column) else column)
     if not dates and (spelled := from_parts(table)):
         dates.append(spelled)
     return dates
@@ -104,10 +130,14 @@ def ask_for_unit(table: Table, lead: str) -> ToolkitError:
 def find_forecast_times(table: Table, selection: Selection, station: str | None) -> list[Column]:
     """Describe the valid time, the start and the lead, as far as the rows have them."""
     follows_rows = selection.delay is not None or bool(selection.lags)
-    declared = find_time(table, selection.time) if selection.time else None
+    declared, is_start = declared_time(table, selection.time)
     dates = dated_columns(table, declared)[:_MOST_DATES]
     lead = lead_column(table)
-    if lead and not _holds_leads(table, selection, lead, dates):
+    if declared and is_start and lead:
+        if not (unit := lead_unit(table, lead)):
+            raise ask_for_unit(table, lead)
+        return ForecastTimes(moved_by_lead(declared, lead, unit, LEAD), declared, lead).columns()
+    if lead and not _holds_leads(table, selection, lead, dates, station):
         lead = None
     if selection.time and not declared:  # which only orders the rows
         dates = []
@@ -127,7 +157,9 @@ def find_forecast_times(table: Table, selection: Selection, station: str | None)
     return [_lead_category({LEAD: lead})] if lead else []
 
 
-def _holds_leads(table: Table, selection: Selection, lead: str, dates: list[Column]) -> bool:
+def _holds_leads(
+    table: Table, selection: Selection, lead: str, dates: list[Column], station: str | None
+) -> bool:
     """A column of that name may also count the rows' times, or measure a metal."""
     if selection.target and lead == table.find(selection.target):
         return False
@@ -135,7 +167,21 @@ def _holds_leads(table: Table, selection: Selection, lead: str, dates: list[Colu
         return True
     leads = pd.Series(table.labels(lead))
     times = max((len(np.unique(naive_times(table, date))) for date in dates), default=len(table))
-    return lead not in find_all(table, selection.drop) and 2 * leads.nunique() <= times
+    if lead in find_all(table, selection.drop) or 2 * leads.nunique() > times:
+        return False
+    if len(dates) != 1 or leads.nunique() == 1 or names_start(dates[0]) or names_valid(dates[0]):
+        return True
+    # Several leads share a date, or else follow each other from one start.
+    valid = pd.Series(naive_times(table, dates[0]))
+    if (
+        pd.DataFrame({"at": valid, "of": table.labels(station) if station else ""})
+        .duplicated()
+        .any()
+    ):
+        return True
+    lengths = read_leads(table, lead)[0]
+    starts = (valid - pd.to_timedelta(lengths, unit) for unit in _USUAL_UNITS)
+    return any(start.nunique() <= _MOST_STARTS * times for start in starts)
 
 
 def _pairs_of_dates(

@@ -16,7 +16,7 @@ from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, read_new_rows
 from toolkit.data.files.table import Table
 from toolkit.data.grids.grid import CELL
-from toolkit.data.identity import LEAD, InUse
+from toolkit.data.identity import InUse
 from toolkit.data.lags import History
 from toolkit.data.schema import Column, Schema, note_codes
 from toolkit.data.times import lead_labels
@@ -131,7 +131,7 @@ def _in_use(schema: Schema, needed: Collection[str]) -> InUse:
         forecasts=schema.baseline.columns if schema.baseline else (),
         others=[source for name in needed for source in schema[name].made_from],
         optional=[target.name] if target else [],
-        time=",".join(time.made_from) if time and LEAD not in time.parts else None,
+        time=",".join(time.made_from) if time else None,
         station=station.name if station else None,
     )
 

@@ -135,8 +135,73 @@ def test_a_long_ensemble_is_fitted_and_forecast_as_a_wide_one(whole):
 def test_members_that_are_no_ensemble_stay_rows(whole):
     rows = long_form(whole).assign(obs=lambda rows: rows["obs"] + rows["member"])
     plain = (rows["fc"] - rows["obs"]).abs().mean()
+    assert mae(rows) == pytest.approx(plain)
+    slip = long_form(whole).reset_index(drop=True)
+    slip.loc[0, "obs"] += 1
     with pytest.raises(ToolkitError, match="categorical='member'"):
-        mae(rows)
+        mae(slip)
     assert mae(rows, categorical="member") == pytest.approx(plain)
     assert mae(rows, by="member") == pytest.approx(plain)
     assert mae(rows.rename(columns={"member": "number"})) == pytest.approx(plain)
+
+
+@pytest.mark.parametrize("leads", [[24], [24, 48]])
+def test_a_plain_date_beside_a_lead_is_asked_about_and_both_answers_work(whole, leads):
+    forecasts, observed = parts(whole)
+    valid = pd.concat([forecasts.assign(lead_hours=lead) for lead in leads], ignore_index=True)
+    issued = valid.assign(date=valid["date"] - pd.to_timedelta(valid["lead_hours"], "h"))
+    expected = pytest.approx((whole["fc"] - whole["obs"]).abs().mean())
+    with pytest.raises(ToolkitError, match=r"time='date' if.*time='date,lead_hours' if"):
+        mae([issued, observed])
+    assert mae([valid, observed], time="date") == expected
+    assert mae([issued, observed], time="date,lead_hours") == expected
+    options = FITTED | {"baseline": "fc", "delay": "1d"}
+    predictions = []
+    for table, time in [(valid, "date"), (issued, "date,lead_hours")]:
+        fitted = toolkit.fit([table, observed], **options, time=time, predictors="fc")
+        predictions.append(toolkit.predict(fitted.model, [table, observed])["prediction"])
+    np.testing.assert_allclose(*predictions, atol=1e-3)
+
+
+def test_times_meet_only_on_one_clock():
+    times = pd.date_range("2024-03-30", periods=240, freq="h", tz="Europe/Berlin")
+    observed = pd.DataFrame({"time": times, "obs": np.random.default_rng(0).normal(size=240)})
+    forecasts = observed.assign(fc=observed["obs"] + 1).drop(columns="obs")
+    utc, local = times.tz_convert(None), times.tz_localize(None)
+    in_utc = forecasts.assign(time=utc).rename(columns={"time": "time_utc"})
+    assert mae([in_utc, observed]) == pytest.approx(1)
+    in_local = observed.assign(time=local).rename(columns={"time": "local_time"})
+    for tables in ([forecasts, observed.assign(time=local)], [in_utc, in_local]):
+        with pytest.raises(ToolkitError, match="does not state its zone"):
+            mae(tables)
+    observed, days = observed.assign(time=utc), forecasts.assign(time=utc)[utc.hour == 0]
+    days.to_csv("days.csv", index=False)
+    with pytest.raises(ToolkitError, match="several times a day"):
+        mae(["days.csv", observed])
+    days.to_csv("midnights.csv", index=False, date_format="%Y-%m-%d %H:%M")
+    assert mae(["midnights.csv", observed]) == pytest.approx(1)
+    assert mae([days.assign(hour=0), observed]) == pytest.approx(1)
+    runs = days.assign(init=days["time"] - pd.Timedelta("1D"), cycle=18, fhr=6)
+    assert mae([runs.drop(columns="time"), observed]) == pytest.approx(1)
+
+
+def test_no_member_and_no_observation_is_dropped_in_silence(whole):
+    long = long_form(whole)
+    with pytest.raises(ToolkitError, match="names no member"):
+        mae(long.assign(member=long["member"].replace(0, np.nan)))
+    model = toolkit.fit(long, **FITTED).model
+    today = long[long["date"] == "2024-02-09"].drop(columns="obs")
+    past = parts(whole)[1].query("date < '2024-02-09'")
+    notes = toolkit.predict(model, [today.assign(member=today["member"] + 1), past]).attrs["notes"]
+    assert any("no 'member' '3'" in note for note in notes)
+    assert any("only beside its forecast" in note for note in notes)
+
+
+def test_a_metal_called_lead_is_an_ordinary_predictor(whole):
+    rows = whole.query("station == 'A'").drop(columns="station")
+    amounts = np.random.default_rng(0).integers(0, 9, len(rows))
+    options = {"target": "obs", "model": "ridge", "folds": 2, "lags": "1d"}
+    lead, zinc = (toolkit.fit(rows.assign(**{n: amounts}), **options) for n in ("lead", "zinc"))
+    pd.testing.assert_frame_equal(lead.scores, zinc.scores)
+    with pytest.raises(ToolkitError, match="what unit"):
+        toolkit.fit(rows.assign(lead=np.arange(len(rows)) % 4 + 1), **options)

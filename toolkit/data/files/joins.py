@@ -20,7 +20,7 @@ import scipy
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
-from toolkit.core.text import caseless, counted, listed, matching, split_rule
+from toolkit.core.text import caseless, counted, listed, matching, split_rule, words
 from toolkit.data.columns import describe, read_column, suggests_station
 from toolkit.data.files.cells import as_text, names_member, names_rows
 from toolkit.data.files.contents import Contents
@@ -40,10 +40,10 @@ from toolkit.data.identity import (
     place_labels,
     spread,
 )
-from toolkit.data.leads import ask_for_unit, dated_columns, names_start, names_valid
+from toolkit.data.leads import ask_for_unit, dated_columns, declared_time, names_start, names_valid
 from toolkit.data.schema import Column
 from toolkit.data.times import (
-    find_time,
+    clock_times,
     lead_column,
     lead_unit,
     naive_times,
@@ -52,9 +52,13 @@ from toolkit.data.times import (
 )
 
 _COORDINATES = {*NAMES["latitude"], *NAMES["longitude"]}
+_UTC_WORDS = {"utc", "gmt", "z"}
+_CLOCK_PARTS = {"hour", "hhmm", "clock"}
+_MOST_SHARING_A_DAY = 0.25  # of a station's times, if it has one a day
 _DECIMALS = 4  # of a degree, to which float32 and text agree
 _MOST_NOTES, _MOST_TRACED = 10, 10_000
 _FEWEST_MEMBERS = 1.5  # in the average case
+_MOST_CLASHING = 0.5  # of the cases: where more hold several observations, the rows are no members
 _MOST_REPEATED = 0.1  # of the rows: more are no slip, and some column must tell them apart
 
 
@@ -278,9 +282,16 @@ def _is_discrete(table: Table, name: str) -> bool:
     return caseless(name) in _COORDINATES or values.dtype == object or not (values % 1).any()
 
 
+def _declares_time(table: Table, in_use: InUse) -> bool:
+    return bool(in_use.time and all(map(table.has, in_use.time.split(","))))
+
+
 def _valid_and_start(table: Table, in_use: InUse) -> dict[str, Column]:
-    is_declared = in_use.time and all(map(table.has, in_use.time.split(",")))
-    declared = find_time(table, in_use.time) if is_declared else None
+    declared, is_start = declared_time(
+        table, in_use.time if _declares_time(table, in_use) else None
+    )
+    if declared and is_start:
+        return {START: declared}
     dates = dated_columns(table, declared)
     if not dates:
         for name in filter(table.is_date, table.distinct_columns):
@@ -312,6 +323,8 @@ class _Source:
     keys: pd.DataFrame
     spelled_by: Mapping[str, list[str]] = field(default_factory=dict)
     """The columns that give each key."""
+    times: Mapping[str, Column] = field(default_factory=dict)
+    """The start and the valid time, as far as the table has dates for them."""
 
     @classmethod
     def read(cls, table: Table, in_use: InUse) -> Self:
@@ -333,7 +346,7 @@ class _Source:
             if name:
                 keys[role], spelled_by[role] = place_labels(table.labels(name)), [name]
         frame = pd.DataFrame(keys, index=range(len(table)))
-        return cls(table, in_use, complete(frame, unit), spelled_by)
+        return cls(table, in_use, complete(frame, unit), spelled_by, times)
 
     @cached_property
     def observed(self) -> str | None:
@@ -354,6 +367,17 @@ class _Source:
         if self.keys.columns.empty:
             return np.zeros(len(self.table), bool)
         return np.asarray(self.keys.duplicated() & self.keys.notna().all(axis=1))
+
+    @cached_property
+    def has_open_date(self) -> bool:
+        """Whether its one date stands beside leads, and may as well be their start."""
+        if set(self.times) != {VALID} or LEAD not in self.keys:
+            return False
+        is_stated = _declares_time(self.table, self.in_use) or names_valid(self.times[VALID])
+        is_analysis = (self.observed and not self.forecasts) or not self.keys[LEAD].astype(
+            bool
+        ).any()
+        return not (is_stated or is_analysis)
 
     def repeats_within_a_file(self) -> bool:
         """Tell whether the keys are too few to tell even one file's rows apart."""
@@ -401,7 +425,11 @@ class _Source:
         table, cases = self.table, spread(self.keys, [])[1]
         for name in self._columns_in_use():
             if pair := _first_clash(_comparable(table, name), cases, self.keys):
-                raise self._clash_error(name, pair, "Keep one of them.")
+                advice = (
+                    "Keep one of them, or if they are of two cases, tell them apart in a column "
+                    "such as 'valid_time', 'lead_hours', 'station' or 'member'."
+                )
+                raise self._clash_error(name, pair, advice)
         firsts = np.unique(cases, return_index=True)[1]
         columns = {name: _filled(table, name, cases) for name in table.distinct_columns}
         note = f"Left out {counted(len(table) - len(firsts), 'row')} as a repeat of another."
@@ -445,6 +473,9 @@ class _Source:
         (member,), observed = self.spelled_by[MEMBER], self.observed
         if not (observed and (pair := _first_clash(_comparable(self.table, observed), cases))):
             return True
+        counts = _comparable(self.table, observed).groupby(cases).agg(["nunique", "count"])
+        if (counts["nunique"] > 1)[counts["count"] > 1].mean() > _MOST_CLASHING:
+            return False
         advice = (
             "The members of one forecast share its observation. If these are no ensemble, give "
             f"--categorical {member!r}."
@@ -484,16 +515,26 @@ class _Source:
         (member,) = self.spelled_by[MEMBER]
         if not families:
             raise ToolkitError(f"{table.name}: no column of numbers varies with {member!r}.")
-        note = (
+        for name in families:
+            if (is_unnamed := members.isna() & _comparable(table, name).notna()).any():
+                problem = f"names no member, though the row has {name!r}. Give it a label"
+                raise table.cell_error(member, is_unnamed.to_numpy(), problem)
+        notes = [
             f"The rows of each {member!r} are one ensemble of {len(labels)} in {listed(families)}."
-        )
+        ]
+        asked = {*self.in_use.others, *self.in_use.forecasts}
+        unknown = [k for k in labels if not any(f"{name}_{k}" in asked for name in learned)]
+        if learned and unknown and self.in_use.optional:
+            notes.append(
+                f"The model has no {member!r} {listed(unknown)}, so it reads only the rest."
+            )
         ordered = sorted(families, key=lambda name: name not in self.forecasts)
         wide = _assemble(
             table,
             np.unique(cases, return_index=True)[1],
             columns,
             table.name,
-            notes=[*table.notes, note],
+            notes=[*table.notes, *notes],
             families={name: families[name] for name in ordered},
         )
         return replace(self, table=wide, keys=keys, spelled_by=spelled_by)
@@ -562,6 +603,9 @@ def _with_other_keys(sources: Sequence[_Source]) -> Iterator[_Source]:
 
 def _join(sources: Sequence[_Source], in_use: InUse) -> Table:
     _refuse_ambiguous(sources)
+    for source, other in permutations([source for source in sources if source.times], 2):
+        _refuse_open_date(source, other)
+        _refuse_unlike_clocks(source, other)
     identities = [_identity(source, sources) for source in sources]
     joined = join(identities)
     leader, leading_rows = sources[joined.leader], joined.positions[joined.leader]
@@ -598,6 +642,9 @@ def _join(sources: Sequence[_Source], in_use: InUse) -> Table:
     tables = " with ".join(source.table.name for source in sources)
     notes = [note for source in sources for note in source.table.notes]
     notes += [f"Joined {tables} by {_in_words(sources)}.", *joined.notes]
+    for source, identity, rows in zip(sources, identities, joined.positions, strict=True):
+        if identity.is_observed and identity.is_optional:
+            notes += _note_unused_observations(source, rows)
     by_use = sorted(sources, key=lambda source: not source.forecasts)
     return _assemble(
         leader.table,
@@ -609,6 +656,21 @@ def _join(sources: Sequence[_Source], in_use: InUse) -> Table:
         families={name: family for s in by_use for name, family in s.table.families.items()},
         observed_too=tuple(observed_too),
     )
+
+
+def _note_unused_observations(source: _Source, rows: Array) -> list[str]:
+    """Without their forecasts, the newest observations would pass for a feed that has stopped."""
+    if VALID not in source.keys:
+        return []
+    times = source.keys[VALID]
+    is_newer = ~(times <= times.iloc[rows[rows != ABSENT]].max())
+    if not is_newer.any():
+        return []
+    return [
+        f"Left out the newest {counted(int(is_newer.sum()), 'row')} of {source.table.name}, as an "
+        "observation counts only beside its forecast. For recent errors or lags, give the "
+        "forecasts of those times too."
+    ]
 
 
 def _identity(source: _Source, sources: Sequence[_Source]) -> Identity:
@@ -656,6 +718,59 @@ def _refuse_ambiguous(sources: Sequence[_Source]) -> None:
                     f"{listed(other.spelled_by[key])}, which {source.table.name} lacks, so it is "
                     "ambiguous which of them were observed. Add that column."
                 )
+
+
+def _refuse_open_date(source: _Source, other: _Source) -> None:
+    """Two tables that both have such a date, and the same leads, meet alike in either reading."""
+    if not source.has_open_date:
+        return
+    is_alike = LEAD in other.keys and source.spelled_by[VALID] == other.spelled_by.get(VALID)
+    if is_alike and START not in other.times and {*source.keys[LEAD]} == {*other.keys[LEAD]}:
+        return
+    table, (lead,) = source.table, source.spelled_by[LEAD]
+    date = ",".join(source.spelled_by[VALID])
+    raise ToolkitError(
+        f"{table.name} has {date!r} beside {lead!r}, so it may be when each forecast is valid or "
+        f"when it was issued. Give --time {date!r} if it is valid then, or --time '{date},{lead}' "
+        "if it is valid that much later."
+    )
+
+
+def _refuse_unlike_clocks(source: _Source, other: _Source) -> None:
+    """Refuse times that would meet only because they are written alike."""
+    ours, theirs = (side.times.get(VALID) or side.times[START] for side in (source, other))
+    names = f"{ours.name!r} in {source.table.name}", f"{theirs.name!r} in {other.table.name}"
+    our_words, their_words = (set(words(column.name)) for column in (ours, theirs))
+    is_local = "local" in our_words and (theirs.zone or their_words & _UTC_WORDS)
+    is_open = theirs.zone not in (None, "UTC") and not our_words & _UTC_WORDS
+    if not ours.zone and (is_local or is_open):
+        raise ToolkitError(
+            f"{names[0]} does not state its zone, which may not be that of {names[1]}. Write its "
+            "offset, as in 06:00+01:00 for local time or 06:00Z for UTC."
+        )
+    if _has_only_days(source) and _has_several_times_a_day(other):
+        raise ToolkitError(
+            f"{names[0]} has days, and {names[1]} has several times a day. If the days' values are "
+            "for the whole day, sum or average the others by day first. If they are for midnight, "
+            "write 00:00 after each date, or add a column 'hour'."
+        )
+
+
+def _has_only_days(source: _Source) -> bool:
+    if set(source.times) != {VALID} or source.times[VALID].parts.keys() & _CLOCK_PARTS:
+        return False
+    table, time = source.table, source.times[VALID]
+    days = pd.DatetimeIndex(clock_times(table, time)).dropna()
+    cells = pd.Series(table.labels(time.made_from[0]), dtype="str")
+    return bool((days == days.normalize()).all() and not cells.str.contains(":").any())
+
+
+def _has_several_times_a_day(source: _Source) -> bool:
+    if VALID not in source.keys:
+        return False
+    times = source.keys.drop(columns=[START, LEAD], errors="ignore").drop_duplicates()
+    days = times.assign(**{VALID: times[VALID].dt.normalize()})
+    return bool(days.duplicated().mean() > _MOST_SHARING_A_DAY)
 
 
 def _in_words(sources: Sequence[_Source]) -> str:
