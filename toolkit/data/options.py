@@ -8,9 +8,10 @@ import inspect
 import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import Field, dataclass, field, fields
+from numbers import Real
 from typing import Any, TypeVar
 
-from toolkit.core.errors import with_keywords
+from toolkit.core.errors import ToolkitError, with_keywords
 
 Texts = str | Sequence[str] | None
 """An option that may be repeated."""
@@ -69,6 +70,14 @@ class Options:
                 object.__setattr__(self, declared.name, several(value))
             elif value is None and (declared.default is False or declared.default == ()):
                 object.__setattr__(self, declared.name, declared.default)
+            elif declared.default is False and isinstance(value, str):
+                raise ToolkitError(f"{declared.name}= is True or False, not {value!r}.")
+            elif declared.metadata["metavar"] == "SEED" and value is None:
+                raise ToolkitError(f"{declared.name}= is a whole number, not None.")
+            elif declared.metadata["metavar"] == "NUMBERS" and isinstance(value, Real):
+                object.__setattr__(self, declared.name, (value,))
+            elif declared.metadata["metavar"] == "COLUMN" and isinstance(value, Real):
+                object.__setattr__(self, declared.name, str(value))  # as a frame's names are read
 
     def part(self, group: type[Part]) -> Part:
         """Give the options of one group alone. Any that this set lacks keep their defaults."""

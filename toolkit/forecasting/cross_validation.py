@@ -20,7 +20,7 @@ from toolkit.core.errors import PluginError, ResourceError, ToolkitError
 from toolkit.core.fitness.objective import Scores, listed_scores
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.scores import Fitness, PlainTotals
-from toolkit.core.models.folds import DEFAULT_FOLDS, Fold
+from toolkit.core.models.folds import DEFAULT_FOLDS, Fold, TimeBlocks
 from toolkit.core.models.model import Decision
 from toolkit.core.runs.archive import Checkpoint
 from toolkit.core.runs.run import PlainRun, ResumableRun
@@ -383,6 +383,12 @@ class CrossValidator:
         self.cases, self._requested = _read_cases(table, options)
         data, count = self.cases.data, options.folds or _usual_folds(self.cases)
         self.folds = held_out_folds(data, self.cases.target, count, options.seed)
+        has_own_folds = data.cv is not None and not isinstance(data.cv, TimeBlocks)
+        if has_own_folds and options.folds and options.folds != len(self.folds):
+            raise ToolkitError(
+                f"The data set has its own {len(self.folds)} folds, not {options.folds}. Leave "
+                "out --folds, or replace its folds with --groups, --time or --shuffle."
+            )
         self._other_reading, self._other_folds = data, []
         if doubt := data.doubt:
             other = replace(data, groups=doubt.groups if doubt.known_leads else None)

@@ -17,6 +17,7 @@ import toolkit
 from toolkit import ToolkitError
 from toolkit.cli.main import main
 from toolkit.core.errors import with_keywords
+from toolkit.forecasting.options import PredictOptions
 
 FUNCTIONS = ["fit", "compare", "verify", "predict", "explain", "calibrate"]
 INPUTS = {"table", "model", "X", "y", "simulate", "space"}
@@ -182,3 +183,23 @@ def test_conclusions_name_keywords(storms):
     fitted = toolkit.fit(storms, target="cape", bounds="-9,9", model="ridge", folds=2)
     assert "bounds= sets other limits" in " ".join(fitted.conclusions)
     assert "--bounds" not in repr(fitted)
+
+
+def test_a_column_may_be_named_by_a_number(numbers):
+    frame = pd.DataFrame(numbers[0])
+    scores = toolkit.verify(frame, observed=0, forecast=2).scores
+    assert scores.loc["mae", "value"] == pytest.approx((frame[0] - frame[2]).abs().mean())
+
+
+def test_one_number_serves_as_a_list():
+    assert PredictOptions(exceeds=0, quantiles=0.9) == PredictOptions(
+        exceeds=(0,), quantiles=(0.9,)
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("shuffle", "no"), ("seed", None), ("weights", [1, 2])]
+)
+def test_a_value_of_the_wrong_kind_is_refused_by_its_keyword(storms, name, value):
+    with pytest.raises(ToolkitError, match=f"^{name}= "):
+        toolkit.verify(storms, observed="cape", forecast="shear", **{name: value})

@@ -95,3 +95,9 @@ def test_a_simulation_is_calibrated_to_its_target(storms):
     exact = replace(storms, y=2 * storms.X[:, 0])
     result = toolkit.calibrate(simulate, {"slope": (0, 5)}, exact, fitness="mae", evaluations=60)
     assert result.params["slope"] == pytest.approx(2, abs=0.05)
+
+
+def test_a_number_of_folds_is_never_ignored(storms):
+    with pytest.raises(ToolkitError, match=r"its own 3 folds, not 2\. Leave out folds="):
+        toolkit.fit(storms, folds=2, **QUICK)
+    assert toolkit.fit(storms, folds=2, shuffle=True, **QUICK).held_out["fold"].nunique() == 2

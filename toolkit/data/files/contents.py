@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, Protocol, runtime_checkable
 
 import numpy as np
 import pyarrow as pa
@@ -107,12 +107,19 @@ PIECE_BYTES = 2**24
 _LINES_TRIED = 1_000
 
 
+@runtime_checkable
+class ArrowFrame(Protocol):
+    """A data frame of any make that can hand its columns to Arrow."""
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
+
+
 @dataclass(frozen=True)
 class Piece:
     """Some of a file's rows. Text has the file's own header above them."""
 
     name: str
-    data: bytes | Contents
+    data: bytes | Contents | ArrowFrame
     header_lines: int = 0
     lines_left_out: int = 0
 

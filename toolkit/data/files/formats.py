@@ -7,8 +7,9 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
 import numpy as np
@@ -20,7 +21,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import caseless
 from toolkit.data.files.cells import decimal_marks
-from toolkit.data.files.contents import Contents, ReadOptions, quote
+from toolkit.data.files.contents import ArrowFrame, Contents, ReadOptions, quote
 from toolkit.data.files.layout import arrange, check_bytes, check_size
 
 if TYPE_CHECKING:
@@ -29,15 +30,11 @@ if TYPE_CHECKING:
 _SOME_ROWS = 2_000
 
 
-@runtime_checkable
-class ArrowFrame(Protocol):
-    """A data frame of any make that can hand its columns to Arrow."""
+def read_frame(frame: pd.DataFrame, decimal: str = ".") -> Contents:
+    """A data frame's columns, after those levels of its index that have a name or hold times.
 
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
-
-
-def read_frame(frame: pd.DataFrame) -> Contents:
-    """A data frame's columns, after those levels of its index that have a name or hold times."""
+    Numbers that lie among text become text with the mark `decimal`, by which they will be read.
+    """
     names = [_column_name(name, i) for i, name in enumerate(frame.columns)]
     levels = {}
     for number, name in enumerate(frame.index.names):
@@ -49,21 +46,23 @@ def read_frame(frame: pd.DataFrame) -> Contents:
 
     def load_column(position: int) -> pa.Array | np.ndarray:
         if position < len(levels):
-            return _from_pandas(pd.Series([*levels.values()][position]))
+            return _from_pandas(pd.Series([*levels.values()][position]), decimal)
         column = frame.iloc[:, position - len(levels)]
         is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf"
-        return column.to_numpy() if is_plain else _from_pandas(column)
+        return column.to_numpy() if is_plain else _from_pandas(column, decimal)
 
     return _typed_contents([*levels, *names], load_column, len(frame), tuple(levels))
 
 
-def read_arrow(frame: ArrowFrame) -> Contents:
+def read_arrow(frame: ArrowFrame, decimal: str) -> Contents:
     """A data frame of another make, such as Polars."""
     if hasattr(frame, "get_columns"):  # Polars, which has some types that Arrow lacks
         series = frame.get_columns()
         names = [_column_name(column.name, i) for i, column in enumerate(series)]
         rows = len(series[0]) if series else 0
-        return _typed_contents(names, lambda position: _from_polars(series[position]), rows)
+        return _typed_contents(
+            names, lambda position: _from_polars(series[position], decimal), rows
+        )
     table = pa.table(frame)
     names = [_column_name(name, i) for i, name in enumerate(table.column_names)]
     return _typed_contents(names, lambda position: _one_array(table.column(position)), len(table))
@@ -139,10 +138,10 @@ def _column_name(stored: object, position: int) -> str:
     return str(stored).strip() or f"column_{position + 1}"
 
 
-def _from_pandas(column: pd.Series) -> pa.Array:
+def _from_pandas(column: pd.Series, decimal: str = ".") -> pa.Array:
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes = pa.array(column.cat.codes.to_numpy(), mask=column.isna().to_numpy())
-        labels = _from_pandas(pd.Series(column.cat.categories))
+        labels = _from_pandas(pd.Series(column.cat.categories), decimal)
         return pa.DictionaryArray.from_arrays(codes, labels, ordered=column.cat.ordered)
     if isinstance(column.dtype, pd.SparseDtype):
         column = pd.Series(np.asarray(column))
@@ -155,14 +154,19 @@ def _from_pandas(column: pd.Series) -> pa.Array:
             return _one_array(pa.array(column, from_pandas=True))
     except (pa.ArrowException, OverflowError, TypeError):
         pass  # Numbers mixed with words are read as a file's cells are.
-    return pa.array(column.astype(object).map(str, na_action="ignore"), pa.large_string())
+
+    def as_text(cell: object) -> str:
+        is_fraction = isinstance(cell, float | np.floating | Decimal)
+        return str(cell).replace(".", decimal) if is_fraction else str(cell)
+
+    return pa.array(column.astype(object).map(as_text, na_action="ignore"), pa.large_string())
 
 
-def _from_polars(column: "polars.Series") -> pa.Array:
+def _from_polars(column: "polars.Series", decimal: str) -> pa.Array:
     if not column.dtype.is_object():  # of which Arrow would get the addresses
         with suppress(pa.ArrowException):
             return _one_array(pa.chunked_array(column))
-    return _from_pandas(pd.Series(column.to_list(), dtype=object))
+    return _from_pandas(pd.Series(column.to_list(), dtype=object), decimal)
 
 
 def _one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:

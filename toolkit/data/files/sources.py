@@ -27,10 +27,16 @@ from toolkit.core.registry.catalogue import catalogue
 from toolkit.core.text import listed
 from toolkit.data.datasets import Dataset, load_dataset
 from toolkit.data.files.cells import names_member
-from toolkit.data.files.contents import PIECE_BYTES, Contents, Piece, ReadOptions, text_pieces
+from toolkit.data.files.contents import (
+    PIECE_BYTES,
+    ArrowFrame,
+    Contents,
+    Piece,
+    ReadOptions,
+    text_pieces,
+)
 from toolkit.data.files.delimited import is_unicode, read_delimited
 from toolkit.data.files.formats import (
-    ArrowFrame,
     parquet_pieces,
     read_arrow,
     read_frame,
@@ -158,8 +164,10 @@ def _later_table(piece: Piece, options: ReadOptions, earlier: ReadOptions) -> Ta
     ):
         options = replace(options, encoding=earlier.encoding)
     contents = _parse(piece, options, every_row=True)
-    if not options.decimal and contents.sep == earlier.sep:
+    if earlier.decimal and not options.decimal and contents.sep == earlier.sep:
         options = replace(options, decimal=earlier.decimal)
+        if contents.sep is None:  # Its stored numbers were written out with another mark.
+            contents = _parse(piece, options, every_row=True)
     return Table(piece.name, contents, options, infers=False)
 
 
@@ -305,15 +313,13 @@ def _is_table(source: object) -> bool:
 
 
 def _fetch(source: Source) -> Piece:
-    """The source's bytes or, where no option bears on them, its columns."""
+    """The source's bytes, its frame or, where no option bears on them, its columns."""
     if isinstance(source, Piece):
         return source
     if isinstance(source, Grid):
         return Piece(source.name, grid_contents(source))
-    if isinstance(source, pd.DataFrame):
-        return Piece("the data frame", read_frame(source))
-    if isinstance(source, ArrowFrame):
-        return Piece("the data frame", read_arrow(source))
+    if isinstance(source, pd.DataFrame | ArrowFrame):
+        return Piece("the data frame", source)
     if isinstance(source, Dataset):
         return _dataset_piece(source)
     if isinstance(source, str) and names_dataset(source):
@@ -401,6 +407,10 @@ def _only_table(name: str, members: list[str]) -> str:
 def _parse(piece: Piece, options: ReadOptions, every_row: bool) -> Contents:
     if isinstance(piece.data, Contents):
         return piece.data
+    if isinstance(piece.data, pd.DataFrame):
+        return read_frame(piece.data, options.decimal or ".")
+    if isinstance(piece.data, ArrowFrame):
+        return read_arrow(piece.data, options.decimal or ".")
     if piece.data.startswith((_ZIP, _OLD_EXCEL)):
         return read_workbook(piece.name, piece.data, options, every_row)
     return read_delimited(piece.name, piece.data, options, every_row, piece.line_number)

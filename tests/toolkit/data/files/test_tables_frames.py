@@ -5,7 +5,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from toolkit.data.files.sources import read_table
+from toolkit.data.files.contents import ReadOptions
+from toolkit.data.files.sources import read_new_rows, read_table
 
 
 @pytest.fixture(params=["data frame", "Parquet"])
@@ -57,3 +58,19 @@ def test_an_index_is_an_identifier_or_a_time(read):
     index = pd.MultiIndex.from_arrays([days, [0.5, 7.5, 2.0]], names=[None, "case"])
     table = read(pd.DataFrame({"x": [1.5, 2, 3]}, index=index))
     assert sorted(map(table.kind, table.columns)) == ["date", "identifier", "number"]
+
+
+@pytest.mark.parametrize("form", ["frame", "workbook"])
+def test_a_decimal_comma_never_changes_a_stored_number(form, tmp_path):
+    def saved(frame):
+        if form == "frame":
+            return frame
+        frame.to_excel(tmp_path / "cases.xlsx", index=False)
+        return tmp_path / "cases.xlsx"
+
+    source = saved(pd.DataFrame({"x": [1.234, "2,5", 10.5, "1,234", 7], "y": range(5)}))
+    comma = ReadOptions(decimal=",")
+    declared = read_table(source, comma)
+    inherited = read_new_rows(source, ReadOptions(), comma, check=len)
+    for table in (declared, inherited):
+        assert table.numbers("x").tolist() == [1.234, 2.5, 10.5, 1.234, 7]
