@@ -369,18 +369,16 @@ class Search:
         """Make a DEAP toolbox like the problem's, within this search's limits, seed and record.
 
         It seeds `random` and `numpy.random` until the search ends. An individual is clipped to the
-        bounds when it is evaluated, and gets values in the direction of its own fitness.
+        bounds when it is evaluated. Its values are costs, or minus them if its fitness maximises.
         """
         from toolkit.core.search.toolbox import DeapLoop
 
         if self.outside is operator.call:
             self.outside = self.at_exit.enter_context(SeededGlobals(self.rng)).outside
             self.at_exit.callback(delattr, self, "outside")
-        loop, toolbox = DeapLoop(self), self.problem.toolbox()
+        loop = DeapLoop(self)
         self.at_exit.push(lambda error, *_: None if error else loop.end_generation())
-        toolbox.register("evaluate", loop.evaluate)
-        toolbox.register("map", loop.map)
-        return toolbox
+        return loop.toolbox()
 
     def _evaluate(self, population: Array) -> Array:
         self.report()

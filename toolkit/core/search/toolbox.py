@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NoReturn
 
 import numpy as np
+from deap import base
 
 from toolkit.core.errors import ToolkitError
 from toolkit.core.search.driver import Population, Search
-from toolkit.core.search.problem import Genes, as_genes
+from toolkit.core.search.problem import Genes, as_genes, make_toolbox
 
 _NO_POOL = "A search's toolbox works in no pool. Keep its map, and give the search --jobs."
 
@@ -24,6 +25,15 @@ class DeapLoop:
         self._search, self._thread = search, threading.get_ident()
         self._unrecorded: list[Population] = []
         self._draws: object = None
+
+    def toolbox(self) -> base.Toolbox:
+        """Minimise on every problem, so that a loop that is right on one is right on all."""
+        problem = self._search.problem
+        weights, lower, upper = (-1.0,) * problem.goals, problem.lower, problem.upper
+        toolbox = make_toolbox(self._search.evaluate, lower, upper, weights, problem.permutations)
+        toolbox.register("evaluate", self.evaluate)
+        toolbox.register("map", self.map)
+        return toolbox
 
     def evaluate(self, member: Genes) -> tuple[float, ...]:
         if self._draws != self._state_of_generators():
@@ -62,7 +72,7 @@ class DeapLoop:
         costs = self._search.evaluate(genes)
         self._unrecorded.append(Population(genes, costs))
         # A class from `creator` has one direction for all problems, so the values follow it.
-        weights = getattr(getattr(members[0], "fitness", problem), "weights", problem.weights)
+        weights = members[0].fitness.weights if hasattr(members[0], "fitness") else -1.0
         return list(map(tuple, (-costs.reshape(len(genes), -1) * np.sign(weights)).tolist()))
 
     def _state_of_generators(self) -> object:

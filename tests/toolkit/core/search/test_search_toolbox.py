@@ -89,6 +89,26 @@ def test_a_fitness_class_of_either_direction_pursues_the_problems(weight, sign):
     assert abs(result.logbook[-1]["avg"]) < abs(result.logbook[0]["avg"]) / 10
 
 
+def with_a_penalty(toolbox):
+    toolbox.decorate("evaluate", tools.DeltaPenalty(lambda genes: max(map(abs, genes)) < 2, 1e9))
+    unbounded_operators(toolbox)
+
+
+def on_plain_lists(toolbox):
+    genes = [0.0] * 3
+    for _ in range(100):
+        neighbour = [random.gauss(gene, 0.2) for gene in genes]
+        genes = min(genes, neighbour, key=toolbox.evaluate)
+
+
+@pytest.mark.parametrize("loop", [with_a_penalty, on_plain_lists])
+def test_a_loop_that_takes_lower_for_better_makes_the_same_search_of_a_maximum(loop):
+    least = toolkit.optimize(bowl, BOUNDS, plugin(loop))
+    most = toolkit.optimize(lambda x: -bowl(x), BOUNDS, plugin(loop), maximize=True)
+    assert list(most.x) == list(least.x)
+    assert -most.value == least.value < 0.05
+
+
 @pytest.mark.parametrize(("keeps_bounds", "expected"), [(True, [2, 0, -2]), (False, [9, 0, -9])])
 def test_an_individual_holds_the_genes_that_were_evaluated(keeps_bounds, expected):
     member = individual_class(-1.0, array.array)("d", [9, 0, -9])
