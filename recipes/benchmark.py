@@ -112,7 +112,7 @@ def _problem(name: str, dimensions: int, evaluations: int | None) -> BenchmarkPr
         evaluations or arguments["evaluations"] or EVALUATIONS_PER_PARAMETER * size,
         path.absolute(),
         bool(np.all(arguments["maximize"])),
-        hashlib.sha256(b"".join([path.read_bytes(), *code])).hexdigest(),
+        hashlib.sha256(b"".join([path.read_bytes(), *code, *_modules_beside(path)])).hexdigest(),
     )
 
 
@@ -121,6 +121,14 @@ def _source(function: Callable[..., object]) -> bytes:
     if inspect.isfunction(function) and Path(inspect.getfile(function)).is_file():
         return Path(inspect.getfile(function)).read_bytes()
     return str(getattr(function, "digest", "")).encode()
+
+
+def _modules_beside(path: Path) -> list[bytes]:
+    """The imported code in a problem's folder, which has any callable object and its helpers."""
+    names = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
+    files = {Path(name) for name in names if isinstance(name, str)}
+    folders = {path.absolute().parent, path.resolve().parent}
+    return [file.read_bytes() for file in sorted(files) if file.absolute().parent in folders]
 
 
 def _several_goals(name: str) -> ToolkitError:
@@ -135,16 +143,19 @@ class Attempt:
     optimizer: str
     seed: int
     folder: Path
-    """For the trials of a problem file, which may be slow, so that a search resumes midway."""
+    """For the trials of a problem file's program."""
+    log: Path
+    """Those may be slow, so a search resumes midway. In `units`, where a run keeps its work."""
 
 
 def _run_attempt(problems: Sequence[BenchmarkProblem], attempt: Attempt) -> State:
     problem = problems[attempt.problem]
     with redirect_stdout(sys.stderr), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "No trial met the constraints")  # it ranks last
+        warnings.filterwarnings("ignore", "The search stopped")  # it is raised below
         if problem.file:
             arguments = experiment.read_problem(problem.file, attempt.folder)
-            arguments["checkpoint"] = attempt.folder / "log"
+            arguments["checkpoint"] = attempt.log
         else:
             instance = Instance(problem.name, problem.dimensions, attempt.seed)
             arguments = {"function": instance, "bounds": instance.bounds}
@@ -154,6 +165,11 @@ def _run_attempt(problems: Sequence[BenchmarkProblem], attempt: Attempt) -> Stat
         )
     if result.stop_reason == "interrupted":
         raise KeyboardInterrupt
+    if result.stop_reason == "failures":  # not the optimizer's fault, so it must not be ranked
+        raise ToolkitError(
+            f"{problem.name} has stopped working, even at its best point. Resuming tries the "
+            f"failed trials again. The last: {result.trials['reason'].iloc[-1]}"
+        )
     if isinstance(result.value, tuple):
         raise _several_goals(problem.name)
     return {
@@ -187,6 +203,12 @@ class BenchmarkResults:
     @cached_property
     def mean_ranks(self) -> Array:
         return np.asarray(stats.rankdata(self.costs, axis=1).mean(axis=(0, 2)))
+
+    @cached_property
+    def shares_spent(self) -> Array:
+        """Each search's share of its budget, by problem, optimizer and seed."""
+        budgets = [problem.evaluations for problem in self.problems]
+        return np.asarray(self.table("evaluations") / np.reshape(budgets, (-1, 1, 1)))
 
     @property
     def ranking(self) -> list[int]:
@@ -231,11 +253,9 @@ def comparisons(results: BenchmarkResults) -> list[dict[str, Any]]:
 
 
 def _report(results: BenchmarkResults) -> Report:
-    budgets = np.array([[problem.evaluations] for problem in results.problems])
-    shares_spent = (results.table("evaluations").mean(axis=2) / budgets).mean(axis=0)
     ranks: list[dict[str, Any]] = [
         {"optimizer": results.optimizers[place], "mean_rank": float(results.mean_ranks[place])}
-        | {"budget_used": float(shares_spent[place])}
+        | {"budget_used": float(results.shares_spent[:, place].mean())}
         for place in results.ranking
     ]
     tests = comparisons(results)
@@ -256,15 +276,25 @@ def _report(results: BenchmarkResults) -> Report:
         _convergence_chart(results),
         Sheet("runs", "Each search", runs, shown=False),
     ]
-    conclusions = list(map(_verdict, tests))
-    conclusions += [
-        f"{row['optimizer']} stopped by itself after {row['budget_used']:.0%} of the budget, on "
-        "average. For an equal comparison, let it run longer or lower --evaluations."
-        for row in ranks
-        if row["budget_used"] < _SPENT_ITS_BUDGET
-    ]
+    conclusions = [*map(_verdict, tests), *_early_stops(results)]
     document = {"ranks": ranks, "tests": tests, "runs": runs}
     return Report("Optimizers at an equal budget", parts, conclusions, document)
+
+
+def _early_stops(results: BenchmarkResults) -> list[str]:
+    """Name each optimizer that left budget unspent on any problem, with points still to try."""
+    is_early = results.shares_spent < _SPENT_ITS_BUDGET
+    is_early &= results.table("stop_reason") != "exhausted"
+    sentences = []
+    for place in results.ranking:
+        shares, early = results.shares_spent[:, place], is_early[:, place]
+        if early.any():
+            sentences.append(
+                f"{results.optimizers[place]} stopped by itself after {shares[early].mean():.0%} "
+                f"of the budget, on average, in {early.sum()} of {early.size} searches. For an "
+                "equal comparison, let it run longer or lower --evaluations."
+            )
+    return sentences
 
 
 def _spaced(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -386,10 +416,10 @@ def benchmark(
         problems = [_problem(name, dimensions, evaluations) for name in dict.fromkeys(problem)]
     drawn = np.random.default_rng(run.seed).integers(2**32, size=seeds).tolist()
     run.say(f"Optimizers: {len(optimizer)}. Problems: {len(problems)}. Seeds: {seeds}.")
-    trials = run.open(problems).path.absolute() / "trials"
+    folder = run.open(problems).path.absolute()
     plan = product(range(len(problems)), optimizer, drawn)
     attempts = [
-        Attempt(place, spec, seed, trials / str(number))
+        Attempt(place, spec, seed, folder / f"trials/{number}", folder / f"units/search-{number}")
         for number, (place, spec, seed) in enumerate(plan)
     ]
     searches = run.map(_run_attempt, problems, attempts)

@@ -85,6 +85,43 @@ def test_a_users_problem_keeps_its_direction_budget_and_constraints(cli):
     assert "other data" in cli.error("recipe benchmark --resume run")
 
 
+def test_an_early_stop_on_one_problem_of_many_is_told(cli):
+    write_problem()
+    Path("long.toml").write_text(Path("hill.toml").read_text().replace("= 40", "= 900"))
+    problems = "--problem sphere,cigar,ackley,griewank,long.toml --dimensions 2"
+    line = f"recipe benchmark {problems} --optimizer eaSimple:generations=20,population=50"
+    result = cli.json(f"{line} --seeds 1 --jobs 1")
+    assert result["ranks"][0]["budget_used"] > 0.9
+    assert "in 1 of 5 searches" in result["conclusions"][-1]
+
+
+def test_an_outage_is_not_ranked_and_resuming_makes_up_for_it(cli):
+    write_problem()
+    Path("hill.py").write_text(
+        "import os\n"
+        "calls = []\n"
+        "def height(p):\n"
+        "    calls.append(p)\n"
+        "    assert len(calls) < 4 or not os.path.exists('outage'), 'no licence'\n"
+        "    return -abs(p['x'] - 1)\n"
+        "def wall(p):\n    return -1\n"
+    )
+    line = "recipe benchmark --problem hill.toml --optimizer ga --seeds 1 --jobs 1"
+    Path("outage").touch()
+    assert "no licence" in cli.error(f"{line} --out run")
+    Path("outage").unlink()
+    assert cli.json("recipe benchmark --resume run --jobs 1")["runs"] == cli.json(line)["runs"]
+
+
+def test_a_run_is_not_resumed_after_an_edit_to_a_callable_object(cli):
+    code = "from functools import partial\nheight = wall = partial(lambda top, p: top, {})\n"
+    write_problem()
+    Path("hill.py").write_text(code.format(-1))
+    cli.json("recipe benchmark --problem hill.toml --optimizer ga --seeds 1 --jobs 1 --out run")
+    Path("hill.py").write_text(code.format(-20))
+    assert "other data" in cli.error("recipe benchmark --resume run")
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
