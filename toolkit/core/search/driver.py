@@ -378,7 +378,7 @@ class Search:
             self.at_exit.callback(delattr, self, "outside")
         loop = DeapLoop(self)
         self.at_exit.push(lambda error, *_: None if error else loop.end_generation())
-        return loop.toolbox()
+        return loop.toolbox
 
     def _evaluate(self, population: Array) -> Array:
         self.report()

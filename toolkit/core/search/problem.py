@@ -61,14 +61,10 @@ def as_genes(members: ArrayLike, length: int) -> Array:
 
 
 def make_toolbox(
-    costs_of: Callable[[Array], Array],
-    lower: Array,
-    upper: Array,
-    weights: Weights,
-    permutations: Sequence[slice] = (),
+    problem: "Problem", costs_of: Callable[[Array], Array], weights: Weights
 ) -> base.Toolbox:
     """Fill every slot that DEAP's algorithms call. Any of them may be registered anew."""
-    low, up = lower.tolist(), upper.tolist()
+    low, up, permutations = problem.lower.tolist(), problem.upper.tolist(), problem.permutations
     toolbox = base.Toolbox()
     toolbox.register("individual", _random_individual, low, up, weights, permutations)
     toolbox.register("population", tools.initRepeat, list, toolbox.individual)
@@ -270,8 +266,7 @@ class Problem:
 
         An optimizer passes `search.evaluate`, so that the limits are kept.
         """
-        costs_of = costs_of or self._in_batches
-        return make_toolbox(costs_of, self.lower, self.upper, self.weights, self.permutations)
+        return make_toolbox(self, costs_of or self._in_batches, self.weights)
 
     def individuals(self, population: Array, costs: Array) -> list[Individual]:
         """Put the rows of `population` in the toolbox's form, with their fitnesses set."""

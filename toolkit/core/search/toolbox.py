@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NoReturn
 
 import numpy as np
-from deap import base
 
 from toolkit.core.errors import ToolkitError
 from toolkit.core.search.driver import Population, Search
@@ -25,15 +24,10 @@ class DeapLoop:
         self._search, self._thread = search, threading.get_ident()
         self._unrecorded: list[Population] = []
         self._draws: object = None
-
-    def toolbox(self) -> base.Toolbox:
-        """Minimise on every problem, so that a loop that is right on one is right on all."""
-        problem = self._search.problem
-        weights, lower, upper = (-1.0,) * problem.goals, problem.lower, problem.upper
-        toolbox = make_toolbox(self._search.evaluate, lower, upper, weights, problem.permutations)
-        toolbox.register("evaluate", self.evaluate)
-        toolbox.register("map", self.map)
-        return toolbox
+        # It minimises on every problem, so that a loop that is right on one is right on all.
+        self.toolbox = make_toolbox(search.problem, search.evaluate, (-1.0,) * search.problem.goals)
+        self.toolbox.register("evaluate", self.evaluate)
+        self.toolbox.register("map", self.map)
 
     def evaluate(self, member: Genes) -> tuple[float, ...]:
         if self._draws != self._state_of_generators():
