@@ -43,7 +43,7 @@ def test_one_value_in_a_tuple_is_a_plain_fitness(wrap):
 
 @pytest.mark.parametrize("optimizer", ["ga", "cma", "slsqp", "eaSimple"])
 def test_a_scalar_optimizer_names_those_that_take_a_tuple(optimizer):
-    with pytest.raises(ToolkitError, match=r"one goal.*nsga2, eaMuPlusLambda"):
+    with pytest.raises(ToolkitError, match=r"one goal.*nsga2, surrogate, eaMuPlusLambda"):
         toolkit.optimize(two_bowls, BOUNDS, optimizer)
 
 
