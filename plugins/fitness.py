@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
 from os import PathLike
-from typing import Self
+from typing import TYPE_CHECKING, Self
 from urllib.parse import quote, unquote
 
 import numpy as np
-import pandas as pd
 
 from toolkit import (
     Array,
@@ -30,6 +29,9 @@ from toolkit import (
     hookimpl,
     place_of,
 )
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _TITLES = {
     "frc": "proportion correct",
@@ -280,6 +282,8 @@ class CostScore(CategoryScore):
 
     def configured(self, **options: object) -> Self:
         """`matrix` is a file, an array, a data frame, or text such as 0/1/4|1/0/1|2/1/0."""
+        import pandas as pd  # slow, and this module is loaded with any plugin
+
         self.check_keys(options)
         given = options.get("matrix")
         if isinstance(given, str | PathLike) and "|" not in str(given):
@@ -297,7 +301,9 @@ class CostScore(CategoryScore):
         return replace(changed, ordered=is_by_position)
 
 
-def _read_matrix(path: str | PathLike[str]) -> pd.DataFrame:
+def _read_matrix(path: str | PathLike[str]) -> "DataFrame":
+    import pandas as pd
+
     from toolkit.experiment import ReadOptions, read_table  # slow, and seldom needed
 
     cells = read_table(path, ReadOptions(header=0)).cells()

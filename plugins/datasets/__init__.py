@@ -2,13 +2,19 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
-from toolkit import DataSource, hookimpl
+from toolkit import hookimpl
+
+if TYPE_CHECKING:
+    from toolkit import DataSource
 
 
 @hookimpl
-def toolkit_datasets() -> Iterator[DataSource]:
+def toolkit_datasets() -> Iterator["DataSource"]:
     # Imported here, so that a command that needs none of them does not wait for them.
+    from toolkit import DataSource
+
     from . import tables
 
     yield DataSource("hail", tables.hail)

@@ -9,8 +9,9 @@ import math
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import product
+from types import ModuleType
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -29,7 +30,6 @@ from toolkit import (
     Within,
 )
 
-from ..kernels import genetics
 from .slots import (
     SLOTS,
     ArraySlotted,
@@ -52,6 +52,13 @@ Member = list[float]
 """A DEAP individual, which also has a `fitness`."""
 # These take the first goal's value as a chance, whatever its sign and direction.
 _PROPORTIONAL = ("selRoulette", "selStochasticUniversalSampling")
+
+
+@cache
+def _kernels() -> ModuleType:
+    from ..kernels import genetics  # Numba is slow to import, and most searches have no use for it
+
+    return genetics
 
 
 def select_by_rank(costs: Array, count: int, *, rng: Generator) -> Array:
@@ -77,7 +84,7 @@ def blend_at_one_gene(
 ) -> Array:
     """Haupt and Haupt's crossover: mix the parents at one gene, and swap all later genes."""
     children = np.empty((2 * len(fathers), fathers.shape[1]))
-    genetics.blend(mothers, fathers, rng.random(len(fathers)), children)
+    _kernels().blend(mothers, fathers, rng.random(len(fathers)), children)
     return children
 
 
@@ -86,7 +93,7 @@ def redraw_genes(
 ) -> Array:
     """Haupt and Haupt's mutation: draw a share of all genes afresh within their bounds."""
     places = _some_genes(population, rate, rng)
-    genetics.redraw(population, places, rng.random(len(places)), lower, upper)
+    _kernels().redraw(population, places, rng.random(len(places)), lower, upper)
     return population
 
 
@@ -184,7 +191,7 @@ class _Genetic(ArraySlotted, PopulationOptimizer):
         costs[:kept] = state["costs"][:kept]
         genomes = self._breed(survivors, costs[:kept], problem, rng)
         new = np.empty_like(genomes)
-        count = genetics.list_new(genomes, survivors, costs, new)
+        count = _kernels().list_new(genomes, survivors, costs, new)
         state["genomes"], state["costs"] = genomes, costs
         return self.decode(new[:count], problem)
 
@@ -250,7 +257,7 @@ class BinaryGa(_Genetic):
 
     def decode(self, genomes: Array, problem: Problem) -> Array:
         genes = np.empty((len(genomes), len(problem.lower)))
-        genetics.decode_bits(
+        _kernels().decode_bits(
             genomes.reshape(*genes.shape, self.bits), *self.gene_bounds(problem), genes
         )
         return genes

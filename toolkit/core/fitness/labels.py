@@ -5,18 +5,13 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
+from toolkit.core import lazy_pandas as pd
 from toolkit.core.arrays import Array, unmasked
 from toolkit.core.errors import ToolkitError
 
-_PLAIN_PAIRS = [
-    ("0", "1"),
-    ("-1", "1"),
-    ("false", "true"),
-    ("no", "yes"),
-]
+_PLAIN_PAIRS = [("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes")]
 
 
 def plain_text(label: object) -> str:
@@ -97,8 +92,8 @@ def ranked(y: Any, present: list[Any], order: Any) -> list[Any] | None:
         if unlisted := [label for label in present if label not in listed]:
             raise ToolkitError(f"The label {unlisted[0]!r} is not in order={listed}.")
         return [label.item() if isinstance(label, np.generic) else label for label in listed]
-    if isinstance(dtype := getattr(y, "dtype", None), pd.CategoricalDtype) and dtype.ordered:
-        return [label for label in dtype.categories.tolist() if label in present]
+    if getattr(getattr(y, "dtype", None), "ordered", False):  # pandas' ordered categories
+        return [label for label in y.dtype.categories.tolist() if label in present]
     return present if all(isinstance(label, Real) for label in present) else None
 
 

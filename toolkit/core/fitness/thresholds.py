@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from toolkit.core import lazy_pandas as pd
 from toolkit.core.arrays import Array, case_weights, finite_column
 from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.contingency import Contingency, as_table_score, cell_index
