@@ -1,10 +1,13 @@
 """`optimize` on the pressure vessel, its own cost beside pycma's, and its gain from workers.
 
-python benchmarks/optimize.py [vessel] [overhead] [workers]        (needs the `benchmarks` extra)
+python benchmarks/optimize.py [vessel] [overhead] [workers] [asynchronous]
+
+It needs the `benchmarks` extra.
 """
 
 import sys
 import time
+import zlib
 from functools import partial
 
 import cma
@@ -99,7 +102,23 @@ def workers(evaluations=120):
         report(f"four workers over one, in {n} dimensions", seconds[0] / seconds[1], 2.5)
 
 
+def uneven(x):
+    started = time.time()
+    time.sleep(np.random.default_rng(zlib.crc32(x.tobytes())).lognormal() / 2)
+    value = np.square(x[1:] - x[:-1] ** 2).sum() * 100 + np.square(x[:-1] - 1).sum()
+    return {"value": value, "started": started, "ended": time.time()}
+
+
+def asynchronous(evaluations=400, n_jobs=8):
+    space = [(-5, 5)] * 4
+    trials = optimize(
+        uneven, space, evaluations=evaluations, n_jobs=n_jobs, asynchronous=True
+    ).trials
+    available = n_jobs * (trials["ended"].max() - trials["started"].min())
+    report("eight workers busy", (trials["ended"] - trials["started"]).sum() / available, 0.75)
+
+
 if __name__ == "__main__":
     optimize(sphere, [(0, 1)], evaluations=1)  # loads the plugins
-    for name in sys.argv[1:] or ["vessel", "overhead", "workers"]:
+    for name in sys.argv[1:] or ["vessel", "overhead", "workers", "asynchronous"]:
         globals()[name]()
