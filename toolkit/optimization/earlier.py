@@ -121,6 +121,8 @@ def _genes(cells: dict[str, Any], space: Space) -> Array | None:
 
 def _is_written_as(option: Any, cell: Any) -> bool:
     """Tell whether a cell holds an option, or its text in a file."""
+    if option is None or (isinstance(option, float) and math.isnan(option)):
+        return cell is None or (isinstance(cell, str) and cell in ("", str(option)))
     if isinstance(option, int | float) and isinstance(cell, str):
         try:
             return option == float(cell)

@@ -153,7 +153,7 @@ class TrialProblem(Problem):
         sign = float(self.signs.flat[0])
 
         def rank(trial: Trial) -> tuple[float, float, int]:
-            violation = trial.violation
+            violation = trial.violation if trial.constraints else 0
             if margins is not None:
                 violation = np.maximum(trial.constraints + margins, 0).sum()
             return violation, sign * trial.values[0], trial.number

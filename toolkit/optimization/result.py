@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -74,9 +75,11 @@ class OptimizeResult(Findings, Result):
             column = [output.get(name) for output in outputs]
             outcomes[f"output_{name}" if is_taken else name] = column
         columns = self.space.columns(np.array([trial.genes for trial in self.log]))
+        # A later search must know at which fixed values these trials were made.
+        fixed = {k: v for k, v in self.space.declared.items() if isinstance(v, Real | str)}
         params = {
             f"param_{name}" if name in outcomes else name: column
-            for name, column in columns.items()
+            for name, column in (columns | fixed).items()
         }
         index = pd.Index([trial.number for trial in self.log], name="trial")
         return pd.DataFrame(params | outcomes, index)

@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import warnings
 import weakref
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -161,7 +162,14 @@ class Study:
         trial = finished_trial(0, genes, value, relay.evaluator.excesses(self._params(genes)))
         self._settings.check_goals(trial)
         if not meant:
+            similar = self._similar_trial(genes)
             self._add_own(trial)
+            if similar:
+                warnings.warn(
+                    f"Recorded as a trial of your own. To correct trial {similar.number} instead, "
+                    f"tell its exact settings: {self._params(similar.genes)}.",
+                    stacklevel=2,
+                )
         elif meant.number in log.finished:
             self._correct(
                 trial._replace(number=meant.number, is_repeat=meant.is_repeat, asked=meant.asked)
@@ -206,13 +214,25 @@ class Study:
             return nearest
         made = [trial for trial in reversed(self._log.finished.values()) if trial.number >= 0]
         previous = min(made, key=distance, default=None)
+        moves = [_distance(space, t.genes, t.asked) for t in made if t.asked is not None]
+        rounding = max(_USUAL_DIAL, 2 * max(moves, default=0))
         if previous and distance(previous) <= _SAME:
             # Two suggestions may be rounded to the same settings.
-            moves = [_distance(space, t.genes, t.asked) for t in made if t.asked is not None]
             is_round = previous.asked is not None or previous.seen is None
-            rounding = max(_USUAL_DIAL, 2 * max(moves, default=0))
             return nearest if is_round and offset <= rounding else previous
+        if offset > rounding and self._similar_trial(genes, min(_USUAL_DIAL, offset / 10)):
+            return None
         return nearest if len(running) == 1 or offset <= _FARTHEST_ALTERED else None
+
+    def _similar_trial(self, genes: Array, within: float = _USUAL_DIAL) -> Trial | None:
+        """Find the finished trial that was made or asked for nearest these settings, if close."""
+
+        def distance(trial: Trial) -> float:
+            points = [trial.genes] if trial.asked is None else [trial.genes, trial.asked]
+            return min(_distance(self._space, point, genes) for point in points)
+
+        made = (trial for trial in self._log.finished.values() if trial.number >= 0)
+        return min((t for t in made if distance(t) <= within), key=distance, default=None)
 
     def _has_waited_too_long(self) -> bool:
         """Tell whether the optimizer is held up by a trial that many later ones have overtaken."""

@@ -129,7 +129,11 @@ class TrialLog:
         trial = Trial(
             self.new_number(), np.frombuffer(key), (), (), "", "", None, is_repeat, asked, seen
         )
-        self._keep(trial, key)
+        if is_repeat or asked is not None or seen is not None:
+            self._keep(trial, key)
+        else:  # the usual case, which matters to a cheap function
+            self.number_at.setdefault(key, trial.number)
+            self.open[trial.number] = trial
         return trial
 
     def write(self, trial: Trial) -> None:
@@ -139,11 +143,8 @@ class TrialLog:
     def finish(self, outcome: Trial) -> Trial:
         """Close the open trial that has this outcome."""
         opened = self.open[outcome.number]
-        number, _, values, constraints, error, traceback, outputs = outcome[:7]
-        origin = opened.is_repeat, opened.asked, opened.seen
-        return self.add(
-            Trial(number, opened.genes, values, constraints, error, traceback, outputs, *origin)
-        )
+        # The point and its origin are the open trial's. `_replace` takes three times as long.
+        return self.add(Trial._make(opened[:2] + outcome[2:7] + opened[7:]))
 
     def add(self, trial: Trial) -> Trial:
         """Keep a finished trial in place of any of its number, or refuse it and change nothing."""

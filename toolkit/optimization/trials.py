@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from toolkit.core.arrays import Array
+from toolkit.core.arrays import Array, unmasked
 from toolkit.core.errors import RelayedError, ResourceError, ToolkitError
 from toolkit.core.registry.plugin import describe
 from toolkit.optimization.space import Choice, Params, Space
@@ -72,9 +72,10 @@ class Evaluator:
         trial_number.set(number)
         constraints: tuple[float, ...] = ()
         try:
-            constraints = self.excesses(params)
-            if any(map(math.isnan, constraints)):
-                return Trial(number, genes, error="A constraint is NaN.")
+            if self.constraints:
+                constraints = self.excesses(params)
+                if any(map(math.isnan, constraints)):
+                    return Trial(number, genes, error="A constraint is NaN.")
             returned = function(_fresh(params) if self._holds_containers else params)
             return finished_trial(number, genes, returned, constraints)
         except (ResourceError, MistakeError):
@@ -124,13 +125,16 @@ def _fresh(value: Any) -> Any:
 def _split(returned: Returned, size: int) -> list[Any]:
     """Give each of a vectorized function's points its share of what it returned."""
     if not isinstance(returned, Mapping):
-        return list(_rows(np.asarray(returned, dtype=float), size).tolist())
+        values = np.asarray(unmasked(returned), complex if np.iscomplexobj(returned) else float)
+        return list(_rows(values, size).tolist())
     outputs: Mapping[str, Any] = returned
     columns = {}
     for name, output in outputs.items():
         if name == "constraints" and isinstance(output, list | tuple):  # an array for each
-            output = np.transpose(output) if output else np.empty((size, 0))
-        columns[name] = _rows(np.asarray(output), size) if np.ndim(output) else [output] * size
+            output = np.transpose(list(map(unmasked, output))) if output else np.empty((size, 0))
+        columns[name] = (
+            _rows(np.asarray(unmasked(output)), size) if np.ndim(output) else [output] * size
+        )
     return [{name: column[row] for name, column in columns.items()} for row in range(size)]
 
 
@@ -176,9 +180,16 @@ def finished_trial(
 def _as_output(output: Any) -> Any:
     """Copy an array or a list, which the function may fill again, and unwrap NumPy's scalars."""
     if hasattr(output, "__array__"):
-        array = np.array(output)
+        array = np.array(unmasked(output))
         return array if array.ndim else array.item()
     return _fresh(output) if type(output) in (dict, list) else output
+
+
+def _as_float(number: Any) -> float:
+    """Give NaN for a number that is masked or not real."""
+    if isinstance(number, complex | np.complexfloating):
+        return math.nan if number.imag else float(number.real)
+    return math.nan if number is np.ma.masked else float(number)
 
 
 def as_values(returned: Any, source: str = "The function") -> tuple[float, ...]:
@@ -187,7 +198,7 @@ def as_values(returned: Any, source: str = "The function") -> tuple[float, ...]:
         return (float(returned),)
     try:
         is_many = isinstance(returned, tuple | list) or np.ndim(returned) > 0
-        values = tuple(map(float, returned if is_many else [returned]))
+        values = tuple(map(_as_float, returned if is_many else [returned]))
     except (TypeError, ValueError):
         values = ()
     if not values:

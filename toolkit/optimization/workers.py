@@ -9,6 +9,7 @@ import numpy as np
 
 from toolkit.core.arrays import Array
 from toolkit.core.runs.executor import Aborted, Executor, Pool
+from toolkit.optimization.processes import end_abandoned_processes, ending_children_if_killed
 from toolkit.optimization.trials import Evaluator, Trial
 
 _Share = tuple[Sequence[int], Array]
@@ -90,11 +91,19 @@ def _make_share(evaluator: Evaluator, share: _Share) -> list[Trial]:
     return list(evaluator(*share))
 
 
+def _make_share_and_clean_up(evaluator: Evaluator, share: _Share) -> list[Trial]:
+    trials = _make_share(evaluator, share)
+    end_abandoned_processes()
+    return trials
+
+
 @contextmanager
 def start_workers(evaluator: Evaluator, executor: Executor) -> Iterator[Workers]:
     """Give the workers that an executor describes, and stop them afterwards."""
     if executor.in_this_process:  # where a whole population is decoded at once
-        yield Workers(evaluator)
+        with ending_children_if_killed():
+            yield Workers(evaluator)
         return
-    with closing(executor.start(partial(_make_share, evaluator))) as pool:
+    make_share = _make_share if executor.cluster else _make_share_and_clean_up
+    with closing(executor.start(partial(make_share, evaluator))) as pool:
         yield _PoolWorkers(evaluator, pool)

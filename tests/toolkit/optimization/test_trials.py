@@ -252,7 +252,7 @@ def search_in_parallel(optimizer, asynchronous, evaluations=400, **options):
     return search.result(), pool.busy / (pool.workers * pool.now)
 
 
-@pytest.mark.parametrize("optimizer", ["slsqp", "cma", Greedy()])
+@pytest.mark.parametrize("optimizer", ["auto", "slsqp", "cma", Greedy()])
 def test_asynchronous_workers_are_kept_busy(optimizer):
     result, busy = search_in_parallel(optimizer, asynchronous=True)
     assert busy > 0.75 > search_in_parallel(optimizer, asynchronous=False)[1]
@@ -330,3 +330,48 @@ def test_a_study_suggests_only_what_meets_its_constraints():
             study.tell(p, {"value": p["c"] - p["a"], "constraints": [p["b"] - 0.9]})
     assert study.result.evaluations == 24
     assert study.result.value < -0.2
+
+
+@pytest.mark.parametrize("root", [np.ma.sqrt, np.emath.sqrt])
+@pytest.mark.parametrize("vectorized", [False, True])
+@pytest.mark.parametrize(
+    "returned",
+    [
+        lambda root: root,
+        lambda root: {"value": root},
+        lambda root: {"value": 1.0, "constraints": [root - 9]},
+    ],
+)
+def test_a_masked_or_complex_number_is_a_failure(root, vectorized, returned):
+    def function(p):
+        return returned(root(np.asarray(p["x"])))
+
+    options = {"evaluations": 9, "vectorized": vectorized, "start": {"x": -1}}
+    trials = optimize(function, {"x": (-5, 5)}, "ipop-cma", **options).trials
+    assert (trials["status"] == "failed").equals(trials["x"] < 0)
+
+
+@pytest.mark.parametrize("is_file", [False, True])
+def test_earlier_trials_count_only_at_their_own_fixed_values(is_file):
+    def function(p):
+        return p["x"] ** 2 + p["depth"]
+
+    space = {"x": (-1, 1), "cap": Choice([None, 3]), "depth": 0.1, "is_wet": True, "gap": np.nan}
+    trials = optimize(function, space, evaluations=6).trials
+    trials.to_csv("trials.csv")
+    search = partial(optimize, function, evaluations=2, trials="trials.csv" if is_file else trials)
+    assert len(search(space).trials) == 8
+    assert len(search(space | {"depth": (0, 9)}).trials) == 8
+    with pytest.warns(UserWarning, match="6 earlier trials of 6"):
+        assert search(space | {"depth": 100}).value >= 100
+
+
+@pytest.mark.parametrize("digits", [(20, 2), (2, 20)])
+def test_a_near_miss_of_a_correction_is_pointed_out_and_closes_no_other_trial(digits):
+    study = Study(BOX, evaluations=8)
+    first = study.ask()
+    study.tell(first.round(digits[0]), -50.0)
+    second = study.ask()
+    with pytest.warns(UserWarning, match="To correct trial 0"):
+        study.tell(first.round(digits[1]), 50.0)
+    np.testing.assert_array_equal(study.open, [second])
