@@ -12,8 +12,20 @@ from toolkit.core.errors import ToolkitError
 from toolkit.core.text import words
 from toolkit.data.files.table import Table
 from toolkit.data.grids.grid import MAX_VALUES_AT_ONCE, refuse_beyond
-from toolkit.data.identity import ABSENT, NAMES, PLACE, VALID, Identity, InUse, refuse_repeats
-from toolkit.data.times import find_time, read_times
+from toolkit.data.identity import (
+    ABSENT,
+    LEAD,
+    NAMES,
+    PLACE,
+    START,
+    VALID,
+    Identity,
+    InUse,
+    refuse_repeats,
+)
+from toolkit.data.leads import find_forecast_times, names_start
+from toolkit.data.selection import Selection
+from toolkit.data.times import find_time, lead_column, lead_unit, naive_times, read_leads
 
 if TYPE_CHECKING:
     import xarray
@@ -23,7 +35,7 @@ _SAME_KM = 0.06  # more than single precision moves a longitude
 
 
 def table_as_dataset(table: Table, in_use: InUse) -> "xarray.Dataset":
-    """Lay a table's numbers out by time and station. With no times, it only lists stations."""
+    """Lay a table's numbers out by time, lead and station. With no times, it lists stations."""
     import xarray as xr
 
     axes = {role: _column_named(table, NAMES[role]) for role in ("latitude", "longitude")}
@@ -38,19 +50,17 @@ def table_as_dataset(table: Table, in_use: InUse) -> "xarray.Dataset":
         )
     places = pd.DataFrame({name: table.numbers(name) for name in located}, range(len(table)))
     labels = table.labels(station) if station else places.astype(str).dropna().agg(" ".join, axis=1)
-    keys = pd.DataFrame({PLACE: labels}, places.index)
-    time = find_time(table, in_use.time if table.has(in_use.time or "") else None)
-    time = time or find_time(table, next(filter(table.is_date, table.distinct_columns), None))
-    if time:
-        keys.insert(0, VALID, read_times(table, time).tz_localize(None))
-    spent = [station, *located, *(time.made_from if time else ())]
+    times, spelled_by = _times(table, in_use, station)
+    keys = pd.DataFrame({role: time.to_numpy() for role, time in times.items()}, places.index)
+    keys[PLACE] = labels
+    spent = [station, *located, *spelled_by]
     columns = [name for name in table.distinct_columns if name not in spent]
     numbers = [name for name in columns if table.kind(name) == "number"]
     refuse_repeats(Identity([*numbers, PLACE][0], table.name, keys))
     refuse_beyond(table.name, keys.nunique().prod(), MAX_VALUES_AT_ONCE, "times by stations")
 
     dim = station or "station"
-    index = keys.rename(columns={VALID: time.name if time else VALID, PLACE: dim}).dropna()
+    index = keys.set_axis([*(time.name for time in times.values()), dim], axis=1).dropna()
     values = pd.DataFrame({name: table.numbers(name) for name in numbers}, keys.index)
     dataset = xr.Dataset.from_dataframe(index.join(values).set_index(list(index)))
     texts = {name: table.labels(name) for name in columns if table.kind(name) == "category"}
@@ -66,9 +76,39 @@ def table_as_dataset(table: Table, in_use: InUse) -> "xarray.Dataset":
         attrs = {"standard_name": located[name]} if name in located else {}
         dataset.coords[name] = (dim, facts.to_numpy(), attrs)
     dataset[dim].attrs["cf_role"] = "timeseries_id"
-    if time:
-        dataset[time.name].attrs["standard_name"] = "time"
+    for role, time in times.items():
+        dataset[time.name].attrs["standard_name"] = NAMES[role][0]
+        if role == LEAD and time.dtype.kind != "m" and (unit := lead_unit(table, str(time.name))):
+            dataset[time.name].attrs["units"] = unit
     return dataset if station else dataset.drop_vars(dim)
+
+
+def _times(
+    table: Table, in_use: InUse, station: str | None
+) -> tuple[dict[str, pd.Series], list[str]]:
+    """Give the rows' time and any lead, by role, and the columns that spell them."""
+    declared = in_use.time if table.has(in_use.time or "") else None
+    target = in_use.observed
+    if not table.has(target or ""):  # forecasts differ from run to run, and so settle nothing
+        target = max(table.distinct_columns, key=lambda name: len(set(table.labels(name))))
+    described = find_forecast_times(table, Selection(target=target, time=declared), station)
+    columns = {column.roles[0]: column for column in described}
+    time = columns.get("time") or find_time(table, declared)
+    time = time or find_time(table, next(filter(table.is_date, table.distinct_columns), None))
+    if not time:
+        return {}, []
+    dates = pd.Series(naive_times(table, time), name=time.name)
+    lead = lead_column(table) if "lead" in columns else None
+    spelled_by = [*time.made_from, *([lead] if lead else [])]
+    if start := columns.get("start"):
+        name = "init" if lead in start.made_from else start.name
+        starts = pd.Series(naive_times(table, start), name=name)
+        leads = (dates - starts).rename(lead or LEAD)
+        return {START: starts, LEAD: leads}, [*spelled_by, *start.made_from]
+    if lead:
+        leads = pd.Series(read_leads(table, lead)[0], name=lead)
+        return {START if names_start(time) else VALID: dates, LEAD: leads}, spelled_by
+    return {VALID: dates}, spelled_by
 
 
 def _column_named(table: Table, spellings: Sequence[str]) -> str | None:

@@ -105,7 +105,7 @@ class Table:
             return alike[0]
         near = difflib.get_close_matches(caseless(name), self._spellings)
         near = near or [column for column in self._spellings if caseless(name) in column]
-        similar = [column for key in near for column in self._spellings[key]]
+        similar = list(dict.fromkeys(column for key in near for column in self._spellings[key]))
         offered = alike or similar or self.columns
         listed = ", ".join(map(quote, offered[:12])) + (", ..." if len(offered) > 12 else "")
         advice = f"Did you mean {listed}?" if near else f"Its columns are {listed}."

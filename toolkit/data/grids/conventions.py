@@ -28,6 +28,8 @@ NAMES = identity.NAMES | {
     "x": ["projection_x_coordinate", "x", "rlon", "west_east"],
     QUANTILE: ["quantile", "percentile", "quantiles", "percentiles"],
 }
+FORECAST_MONTH = "forecastMonth"
+"""The lead of ECMWF's and C3S's seasonal forecasts, in which the month of the start is 1."""
 LIMITS = ("valid_range", "valid_min", "valid_max")
 _ROLES = {name: role for role, names in NAMES.items() for name in names}
 _DATES_AS_NUMBERS = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H"}
@@ -127,6 +129,8 @@ def decode(file: File, units: Mapping[str, str]) -> File:
     for dim, size in dataset.sizes.items():  # as decoding loads each dimension's coordinate
         refuse_beyond(file.name, size, MAX_CELLS, f"values of {dim!r}")
     for name, variable in dataset.variables.items():
+        if name == FORECAST_MONTH:
+            variable.attrs["units"] = "months"
         if name in units:
             variable.attrs["units"] = units[str(name)]
         stated, unit = _stated_limits(variable).dtype, units_of(variable) or ""
@@ -146,6 +150,9 @@ def decode(file: File, units: Mapping[str, str]) -> File:
         raise ToolkitError(f"{file.name}: {cause}. --units NAME=UNIT sets other units.") from error
     for name, variable in dict(dataset.variables).items():
         role = PLACE if "cf_role" in variable.attrs else _role_by_name(name, variable)
+        is_coarse = variable.encoding.get("dtype") == np.float32 and variable.dtype.kind == "M"
+        if is_coarse and variable.encoding["units"].startswith("days"):  # 07:00 reads as 06:59:59
+            dataset[name] = variable.copy(data=xr.DataArray(variable).dt.round("min").values)
         is_short = variable.ndim < 2 or variable.dtype.kind in "mM"  # unlike a measurement of lead
         is_label = role in (PLACE, VALID) or (role in (START, LEAD) and is_short)
         if is_label and variable.dtype.kind in "SO" and not holds_dates(variable):
@@ -174,6 +181,13 @@ def hours_in(lead: xr.DataArray | xr.Variable) -> float | None:
     """Give the hours in a variable's unit, if that is a length of time."""
     unit = units_of(lead)
     scale = conversion(unit.lower(), "hours") if unit else None
+    return scale[0] if scale else None
+
+
+def hectopascals_in(level: xr.DataArray) -> float | None:
+    """Give the hectopascals in a coordinate's unit, if that is a pressure."""
+    unit = units_of(level)
+    scale = conversion(unit, "hPa") if unit else None
     return scale[0] if scale else None
 
 

@@ -16,7 +16,14 @@ from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import listed
 from toolkit.data.files.table import Table
-from toolkit.data.grids.conventions import QUANTILE, File, decode, open_file, units_of
+from toolkit.data.grids.conventions import (
+    QUANTILE,
+    File,
+    decode,
+    hectopascals_in,
+    open_file,
+    units_of,
+)
 from toolkit.data.grids.geometry import Geometry, shared_space, space_dims
 from toolkit.data.grids.grid import MAX_CELLS, MAX_FIELDS, MAX_VALUES, Grid, refuse_beyond
 from toolkit.data.grids.series import Series, references, split_sources, terms_of
@@ -51,6 +58,11 @@ class _Source:
     part: str
     """The part that it plays: "observed", "forecast", "optional" or "other"."""
 
+    @property
+    def units(self) -> str | None:
+        """The first that its files state, which holds too for those that state none."""
+        return next(filter(None, (units_of(piece.array) for piece in self.pieces)), None)
+
 
 def read_grid(sources: Sequence[object], units: Mapping[str, str], in_use: InUse) -> Grid:
     """Join the variables that are in use, of files, data sets and tables of stations."""
@@ -82,6 +94,7 @@ def _join(files: list[File], units: Mapping[str, str], in_use: InUse) -> Grid:
     sources = _sources_in_use(name, files, in_use, notes)
     _refuse_unclear_time(sources)
     _refuse_unequal_counts(sources)
+    _check_pressures(sources, notes)
     terms = terms_of([in_use.observed or "", *in_use.forecasts, *in_use.others])
     layers = [_layers(source, sources, terms) for source in sources]
     joined = join([identity for identity, _ in layers], "field")
@@ -239,6 +252,12 @@ def _layers(
             spent.append(dim)
             if is_asked or is_quantile or len(starts) > 1:
                 labels[dim] = _labels(values)
+            is_level = first.file.roles[dim] == "z" or hectopascals_in(first.coordinates[dim])
+            if is_level and len(starts) > 1 and source.part == "forecast" and source.name in terms:
+                raise ToolkitError(
+                    f"{source.name!r} in {first.file.name} has several levels, which are no "
+                    f"ensemble. Name one, as in '{source.name}_{labels[dim][0]}'."
+                )
     if has_members:
         labels[MEMBER] = _labels(keys[MEMBER].to_numpy())
     cases, held["case"] = spread(keys, [*spent, *keys.columns.intersection([MEMBER])])
@@ -263,12 +282,11 @@ def _conversions(
     notes: list[str],
 ) -> tuple[str | None, list[tuple[float, float]]]:
     """Bring all files to one unit: that of the model, of the observations, or of the first."""
-    first = source.pieces[0]
-    unit = next(filter(None, (units_of(piece.array) for piece in source.pieces)), None)
+    first, unit = source.pieces[0], source.units
     wanted = [in_use.units.get(name) for name in (*columns, f"mean_{source.name}")]
     if source.part == "forecast" and unit not in _SHARES:
         observed = [other for other in sources if other.part == "observed"]
-        wanted += [in_use.units.get(s.name) or units_of(s.pieces[0].array) for s in observed]
+        wanted += [in_use.units.get(s.name) or s.units for s in observed]
     unit = next((new for new in wanted if unit and new and conversion(unit, new)), unit)
     attrs = first.array.attrs
     is_change = "difference" in attrs.get("units_metadata", "") or "anomaly" in attrs.get(
@@ -276,7 +294,7 @@ def _conversions(
     )
     conversions = []
     for piece in source.pieces:
-        stated = units_of(piece.array)
+        stated = units_of(piece.array) or source.units
         if not (scale := conversion(stated, unit) if stated and unit else (1, 0)):
             raise ToolkitError(
                 f"{source.name!r} is in {unit!r} in {first.file.name}, and in {stated!r} in "
@@ -286,6 +304,21 @@ def _conversions(
             notes.append(f"Converted {source.name!r} from {stated!r} to {unit!r}.")
         conversions.append((scale[0], 0 if is_change else scale[1]))
     return unit, conversions
+
+
+def _check_pressures(sources: list[_Source], notes: list[str]) -> None:
+    """A level that is no dimension is no key, so the join cannot see that two differ."""
+    scored: dict[str, str] = {}
+    for source in sources:
+        files = {piece.pressure: piece.file.name for piece in source.pieces if piece.pressure}
+        if len(files) > 1:
+            levels = " and ".join(f"at {level} in {file}" for level, file in files.items())
+            raise ToolkitError(f"{source.name!r} is {levels}. Give the files of one level.")
+        if source.part in ("observed", "forecast"):
+            scored |= dict.fromkeys(files, source.name)
+    if len(scored) > 1:
+        levels = " and ".join(f"{name!r} is at {level}" for level, name in scored.items())
+        notes.append(f"The levels differ: {levels}.")
 
 
 def _refuse_unequal_counts(sources: list[_Source]) -> None:

@@ -10,7 +10,15 @@ import pandas as pd
 import xarray as xr
 
 from toolkit.core.arrays import Array
-from toolkit.data.grids.conventions import File, as_times, holds_dates, hours_in, units_of
+from toolkit.data.grids.conventions import (
+    FORECAST_MONTH,
+    File,
+    as_times,
+    hectopascals_in,
+    holds_dates,
+    hours_in,
+    units_of,
+)
 from toolkit.data.grids.geometry import Geometry
 from toolkit.data.identity import (
     ABSENT,
@@ -110,7 +118,18 @@ class FileArray:
         frame = pd.DataFrame(keys, index=range(math.prod(self.sizes.values())))
         if BEGIN in frame:  # some files end a day at 23:59:59
             frame[END] = frame[END].mask(frame[END].dt.second == 59, frame[END].dt.ceil("min"))
+        if lead.name == FORECAST_MONTH:
+            elapsed = frame.assign(**{LEAD: frame[LEAD] - 1})
+            return complete(elapsed, unit).assign(**{LEAD: frame[LEAD]})
         return complete(frame, unit, width)
+
+    @cached_property
+    def pressure(self) -> str | None:
+        """The one pressure level of all its fields, if it states one."""
+        for level in self.array.coords.values():
+            if not level.ndim and level.dtype.kind in "iuf" and (scale := hectopascals_in(level)):
+                return f"{level.item() * scale:g} hPa"
+        return None
 
     def _bounds(self, role: str) -> list[Array]:
         """Give where each field's period begins and ends, unless the values are of instants."""

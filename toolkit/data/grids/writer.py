@@ -205,6 +205,8 @@ def _describe(dataset: xr.Dataset, roles: Mapping[str, str]) -> None:
         role, is_dated = roles.get(str(name)), "units" in encoding or "units" in variable.attrs
         if role in _DEGREE_UNITS:
             variable.attrs |= {"standard_name": role, "units": _DEGREE_UNITS[role]}
+        elif role in ("y", "x") and variable.dims == (name,) and "standard_name" in variable.attrs:
+            variable.attrs["axis"] = str(role).upper()
         elif role == PLACE and variable.dtype.kind in "OU":
             variable.attrs["cf_role"] = "timeseries_id"
         elif role in TIMES and is_dated:

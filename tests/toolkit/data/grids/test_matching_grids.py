@@ -207,6 +207,79 @@ def test_delay_on_stations_uses_nothing_from_after_the_start():
     assert not before.equals(after)
 
 
+@pytest.mark.parametrize("leads", [[48], [24, 48]])
+@pytest.mark.parametrize(
+    "columns",
+    [["init", "lead_hours"], ["init", "valid_time"], ["date", "lead_hours"], ["init", "lead"]],
+)
+def test_a_table_of_stations_with_leads_meets_a_grid_at_its_valid_times(runs, columns, leads):
+    forecast, observed = runs[0].isel(member=0, drop=True), runs[1]
+    table = observed.isel(lat=[1], lon=[1, 3]).to_dataframe().reset_index()
+    table = table.merge(pd.DataFrame({"lead": leads}), how="cross")
+    table = table.assign(
+        init=table["time"] - pd.to_timedelta(table["lead"], "h"),
+        valid_time=table["time"],
+        date=table["time"],
+        lead_hours=table["lead"],
+        station=table["lon"].map({1: "a", 3: "b"}),
+        mos=table["observed"] + table["lead"] + np.arange(len(table)) / 1e6,
+    )
+    table[[*columns, "station", "lat", "lon", "observed", "mos"]].to_csv("mos.csv", index=False)
+    options = ReadOptions(units=("lead=hours",))
+    analysis = observed.rename(observed="analysis")
+    for grid, in_use in [
+        (forecast, InUse("observed", ["mos", "t2m"])),
+        (analysis, InUse("analysis", ["mos"])),
+    ]:
+        given = options if "lead" in columns else ReadOptions()
+        both = open_grid([grid, "mos.csv"], given, in_use)
+        valid, lead = (both.fields[key].repeat(2).to_numpy() for key in ("valid", "lead"))
+        cells = {"time": valid, "lat": both.column("lat"), "lon": both.column("lon")}
+        truth = observed["observed"].sel({k: xr.DataArray(at) for k, at in cells.items()}).values
+        errors = both.column("mos") - truth - lead / np.timedelta64(1, "h")
+        assert np.isfinite(errors).sum() >= 28 * len(leads)
+        assert np.nanmax(np.abs(errors)) < 1e-3
+
+
+def test_a_file_without_units_has_those_of_its_variable(runs):
+    observed = runs[1]
+    celsius = (observed - 273.15).rename(observed="wrf")
+    early, late = celsius.isel(time=slice(5)).copy(), celsius.isel(time=slice(5, None)).copy()
+    early["wrf"].attrs, late["wrf"].attrs = {}, {"units": "degC"}
+    grid = joined([early, late, observed])
+    assert grid.column("wrf") == pytest.approx(grid.column("observed"))
+
+
+def test_forecast_month_one_is_the_month_of_the_start(rain):
+    rain["time"] = pd.date_range("2020-01-01", periods=12, freq="MS")
+    months = [rain["observed"].shift(time=-k).rename("wrf") for k in range(3)]
+    seasonal = xr.concat(months, pd.Index([1, 2, 3], name="forecastMonth")).isel(time=slice(9))
+    grid = joined([seasonal, rain[["observed"]]])
+    assert len(grid.fields) == 27
+    assert grid.column("wrf").tolist() == grid.column("observed").tolist()
+
+
+def test_pressure_levels_are_neither_mixed_nor_members(rain):
+    def at(name, level, unit="hPa"):
+        return rain[[name]].assign_coords(level=((), level, {"units": unit}))
+
+    with pytest.raises(ToolkitError, match=r"at 850 hPa in data set 1 and at 500 hPa"):
+        joined([at("wrf", 850).head(time=6), at("wrf", 500).tail(time=6), rain[["observed"]]])
+    assert "levels differ" in joined([at("wrf", 850), at("observed", 500)]).notes[0]
+    assert not joined([at("wrf", 850), at("observed", 85_000, "Pa")]).notes
+    levels = xr.concat([at("wrf", 850), at("wrf", 500)], "level")
+    with pytest.raises(ToolkitError, match="as in 'wrf_850'"):
+        joined([levels, rain[["observed"]]])
+    assert len(joined([levels, rain[["observed"]]], "observed", "wrf_850").fields) == 12
+
+
+def test_days_in_single_precision_meet_their_hours(rain):
+    rain["time"] = rain.indexes["time"] + pd.Timedelta("7h")
+    coarse = {"time": {"units": "days since 2023-01-01", "dtype": "f4"}}
+    rain[["wrf"]].to_netcdf("wrf.nc", encoding=coarse)
+    assert len(joined(["wrf.nc", rain[["observed"]]]).fields) == 12
+
+
 def cf_errors(path):
     suite = CheckSuite()
     suite.load_all_available_checkers()
