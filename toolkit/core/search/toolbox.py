@@ -11,7 +11,7 @@ from toolkit.core.errors import ToolkitError
 from toolkit.core.search.driver import Population, Search
 from toolkit.core.search.problem import Genes, as_genes, make_toolbox
 
-_NO_POOL = "A search's toolbox works in no pool. Keep its map, and give the search --jobs."
+_NO_POOL = "A search's toolbox works in no pool. Keep its map, which uses the search's own cores."
 
 
 class DeapLoop:
