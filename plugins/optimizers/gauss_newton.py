@@ -108,6 +108,21 @@ class _Simulator:
         return bool(abs(tiny - long) < abs(long) / 2)
 
 
+class _Unconstrained(_Simulator):
+    """The same runs, judged by their score alone."""
+
+    def run(self, points: Array) -> tuple[Array, Array]:
+        _, series = super().run(points)
+        costs = np.full(len(points), math.inf)
+        has_run = ~np.isnan(series).any(axis=1)
+        if has_run.any():
+            costs[has_run] = np.fmin(self.source.costs(series[has_run])[:, 0], math.inf)
+        return costs, series
+
+    def outcomes(self, series: Array, points: Array) -> Array:
+        return self.source.costs(series)
+
+
 class _Descent:
     """A trust-region descent. It gives up once it is unlikely to reach the cost `to_beat`."""
 
@@ -120,20 +135,35 @@ class _Descent:
 
     def run(self) -> None:
         rng, stalls = self._simulator.cube.rng, 0
-        for _ in range(_MOST_JACOBIANS):
+        for jacobians in range(_MOST_JACOBIANS):
             if self._cost == math.inf or self._radius < _LEAST_RADIUS or stalls == 2:
                 return
             before = self._cost
             difference = np.clip(self._radius / 4, _LEAST_DIFFERENCE, _MOST_DIFFERENCE)
             steps = difference * rng.choice([-1, 1], len(self._point))
-            self._step_on(self._simulator.linearise(self._point, steps))
+            model = self._simulator.linearise(self._point, steps)
+            if not jacobians and self._cost >= INFEASIBLE:
+                model = self._follow_score(model)
+            self._step_on(model)
             is_hopeless = before - self._cost < _HOPELESS * (self._cost - self._to_beat)
             if is_hopeless and self._cost < min(before, INFEASIBLE):
                 return
             stalls = 0 if self._simulator.is_gain(before, self._cost) else stalls + 1
 
-    def _step_on(self, model: Linearisation) -> None:
-        """Take a few steps on one Jacobian, which each run corrects."""
+    def _follow_score(self, model: Linearisation) -> Linearisation:
+        """Step without the constraints, to meet them on the side where the score is good.
+
+        The nearest point that meets them may be in another valley, if they are not convex.
+        """
+        simulator = self._simulator
+        free = _Descent(_Unconstrained(simulator.cube, simulator.source), self._point, math.inf)
+        model = free._step_on(model)
+        self._point = model.point
+        (self._cost,), _ = simulator.run(model.point[np.newaxis])
+        return model
+
+    def _step_on(self, model: Linearisation) -> Linearisation:
+        """Take a few steps on one Jacobian, which each run corrects, and give it as it ends."""
         simulator, workers = self._simulator, self._simulator.cube.workers
         first_radius = self._radius
         for _ in range(_STEPS_ON_A_JACOBIAN):
@@ -157,6 +187,7 @@ class _Descent:
                 self._radius = length / 2
         # A stale Jacobian is as likely as a long step to have been at fault.
         self._radius = max(self._radius, first_radius / 4)
+        return model
 
     def _adjust_margins(self, model: Linearisation, point: Array, series: Array) -> None:
         expected = self._simulator.outcomes(model.predict(point), point)[0, 1:]

@@ -73,6 +73,15 @@ def test_it_ends_on_a_limit_that_binds(calibrate, river, options, excess):
     assert result.search.value == pytest.approx(best_nse(river, excess), abs=1e-3)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_it_finds_the_better_side_of_a_constraint_that_is_not_convex(calibrate, river, seed):
+    def excess(params, *_):
+        return params["a"] * params["b"] - 0.1
+
+    result = calibrate(stores, SPACE, river, fitness="nse", constraints=excess, seed=seed)
+    assert result.search.value == pytest.approx(best_nse(river, excess), abs=1e-3)
+
+
 def test_it_survives_runs_that_fail_anywhere(calibrate, river):
     def fragile(params, table):
         if hash(tuple(params.values())) % 5 == 0:
