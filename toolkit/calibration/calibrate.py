@@ -21,10 +21,10 @@ from toolkit.calibration.criteria import (
     seasonal_climatology,
 )
 from toolkit.calibration.diagnosis import Diagnosis, parameter_frame, sobol_points
-from toolkit.calibration.periods import Periods, Timeline, divide
+from toolkit.calibration.periods import Periods, divide
 from toolkit.calibration.report import render
-from toolkit.calibration.search import Calibrator, Optimum, Stage
-from toolkit.calibration.simulation import Simulate, Simulation, read_inputs
+from toolkit.calibration.search import Calibrator, Optimum, Stage, also_in
+from toolkit.calibration.simulation import Simulate, Simulation
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.objective import Scores
@@ -35,13 +35,13 @@ from toolkit.core.search.driver import Progress
 from toolkit.core.search.optimizer import Optimizer
 from toolkit.core.text import counted
 from toolkit.data.cases import read_strata
-from toolkit.data.columns import with_dataset_roles
 from toolkit.data.distributions import checked_levels, quantile_name
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, is_dataset, read_table
-from toolkit.data.files.table import Table
 from toolkit.data.options import Texts, option, several
+from toolkit.data.record import Record
 from toolkit.data.selection import OutcomeOptions, Selection
+from toolkit.data.timeline import Timeline
 from toolkit.forecasting.options import SeedOption, takes
 from toolkit.optimization.result import OptimizeResult
 from toolkit.optimization.search import with_budget
@@ -395,9 +395,9 @@ def calibrate(
         raise ToolkitError(f"The simulation must be a function, and not {simulate!r}.")
     if options.observed is None and not is_dataset(table):
         raise ToolkitError("Name the column to match, with --observed.")
-    cells = read_table(table, options.part(ReadOptions))
-    timeline = Timeline.read(cells, options.time)
-    observed = _read_observed(cells, options)
+    record = Record(table, read_table(table, options.part(ReadOptions)))
+    timeline = Timeline.read(record.table, options.time)
+    observed = _read_observed(record, options)
     periods = _divide(timeline, observed, options)
     levels = (
         np.unique(checked_levels(options.quantiles)).tolist() if np.size(options.quantiles) else []
@@ -418,7 +418,8 @@ def calibrate(
     )
     points = sobol_points(options.diagnostic_runs, calibrator.space)
 
-    frame, about_inputs = read_inputs(table, cells, observed)
+    frame, copies, about_inputs = record.inputs([criteria.leading.column for criteria in observed])
+    repeating = [copy.name for copy in copies[len(observed) :]]
     scored = {criteria.name: criteria.among(periods.both) for criteria in observed}
     simulation = Simulation(simulate, frame, timeline, scored)
     stages = [Stage("search", periods.earlier, periods.later, simulation)]
@@ -426,10 +427,10 @@ def calibrate(
         stages.insert(0, Stage("reverse", periods.later, periods.earlier, simulation))
     if not options.assimilates:
         stages = [
-            replace(stage, simulation=simulation.hiding(stage.held_out, observed, cells, table))
+            replace(stage, simulation=simulation.hiding(stage.held_out, record, copies))
             for stage in stages
         ]
-    starts = [calibrator.try_start(stage, simulation) for stage in stages]
+    starts = [calibrator.try_start(stage, simulation, repeating) for stage in stages]
     optima = [calibrator.search(stage) for stage in stages]
     searches = list(optima)
     if options.both_ways:
@@ -447,14 +448,15 @@ def calibrate(
         by_series[criteria.name] = test.findings(periods, levels, options.seed, options.by)
     leading = observed[0]
     front = _front(calibrator, optima[-1]) if len(leading.scores) > 1 else pd.DataFrame()
+    is_hidden = stages[0].simulation is not simulation
     best = calibrator.space.genes(final.result.params)
     return Calibration(
         notes=[
-            *cells.notes,
+            *record.table.notes,
             *about_inputs,
             *_about_start(options.start, [failure for _, failure in starts if failure]),
-            *_about_hiding(options.assimilates, stages[0].simulation is not simulation, cells),
-            *_about_rows(cells, timeline, periods, scored, options.time),
+            *_about_hiding(options.assimilates, is_hidden, record.table.name, repeating),
+            *_about_rows(record.table.name, timeline, periods, scored, options.time),
         ],
         by_series=by_series,
         parameters=parameter_frame(calibrator.space, best, diagnosis.good if diagnosis else None),
@@ -474,11 +476,11 @@ def calibrate(
     )
 
 
-def _read_observed(table: Table, options: CalibrationOptions) -> list[Criteria]:
+def _read_observed(record: Record, options: CalibrationOptions) -> list[Criteria]:
     given, selection = options.observed, options.part(Selection)
     if given is None:
-        given = with_dataset_roles(table, selection).target
-    names = [table.find(name) for name in several(given)]
+        given = record.with_roles(selection).target
+    names = [record.table.find(name) for name in several(given)]
     if not names or len(set(names)) < len(names):
         raise ToolkitError(f"--observed must name each column to match once, unlike {given!r}.")
     weights = list(given.values()) if isinstance(given, Mapping) else [1.0] * len(names)
@@ -486,8 +488,8 @@ def _read_observed(table: Table, options: CalibrationOptions) -> list[Criteria]:
     for name, weight in zip(names, weights, strict=True):
         if not (isinstance(weight, Real) and 0 < weight < math.inf):
             raise ToolkitError(f"The weight of {name!r} must be above 0, and not {weight!r}.")
-        chosen = with_dataset_roles(table, replace(selection, target=name))
-        observed.append(Criteria.read(table, chosen, options.fitness, options.require, weight))
+        chosen = record.with_roles(replace(selection, target=name))
+        observed.append(Criteria.read(record, chosen, options.fitness, options.require, weight))
         read_strata(observed[-1].leading, options.by)  # a mistake must not wait for the search
     return observed
 
@@ -519,19 +521,23 @@ def _about_start(start: Params | None, failures: Sequence[str]) -> list[str]:
     return []
 
 
-def _about_hiding(assimilates: bool, is_hidden: bool, table: Table) -> list[str]:
+def _about_hiding(
+    assimilates: bool, is_hidden: bool, table: str, repeating: Sequence[str]
+) -> list[str]:
     if assimilates:
         return ["The simulation was given the test period's observations, to assimilate."]
     if is_hidden:
-        return ["The test period's observations were hidden from the simulation."]
+        return [
+            f"The test period's observations were hidden from the simulation{also_in(repeating)}."
+        ]
     return [
-        f"The program gets no copy of {table.name} as text, so the test period's observations "
+        f"The program gets no copy of {table} as text, so the test period's observations "
         "could not be hidden. The held-out scores are honest only if it does not read them."
     ]
 
 
 def _about_rows(
-    table: Table,
+    table: str,
     timeline: Timeline,
     periods: Periods,
     scored: Mapping[str, Array],
@@ -539,11 +545,11 @@ def _about_rows(
 ) -> list[str]:
     notes = []
     if not timeline.has_dates and time is None:
-        notes.append(f"{table.name} has no dates, so its rows are taken as equal steps in order.")
+        notes.append(f"{table} has no dates, so its rows are taken as equal steps in order.")
     if periods.warm_up:
         notes.append(f"The warm-up, {timeline.stretch(np.arange(periods.warm_up))}, is not scored.")
     for name, rows in scored.items():
-        if blank := len(table) - periods.warm_up - len(rows):
+        if blank := len(timeline.times) - periods.warm_up - len(rows):
             which = f" of {name!r}" if len(scored) > 1 else ""
             notes.append(
                 f"Simulated and not scored: {counted(blank, 'row')} with no observation{which}."

@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from toolkit.calibration.periods import Timeline
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.objective import (
@@ -20,12 +19,13 @@ from toolkit.core.fitness.residuals import Errors
 from toolkit.core.fitness.scores import Fitness, FitnessSpec, Summary, as_fitness
 from toolkit.core.fitness.thresholds import best_rule
 from toolkit.core.registry.catalogue import catalogue, configure
-from toolkit.data.cases import Cases, read_observations
-from toolkit.data.files.table import Table
+from toolkit.data.cases import Cases
 from toolkit.data.forecasts import Forecast
 from toolkit.data.outcomes import Outcomes
+from toolkit.data.record import Record
 from toolkit.data.schema import Column
 from toolkit.data.selection import Selection
+from toolkit.data.timeline import Timeline
 from toolkit.targets.event import Event
 from toolkit.targets.target import Number, Target
 from toolkit.verification.scoreboard import Scoreboard
@@ -49,7 +49,7 @@ class Criteria:
     @classmethod
     def read(
         cls,
-        table: Table,
+        record: Record,
         selection: Selection,
         fitness: Scores,
         require: Requirements,
@@ -70,7 +70,7 @@ class Criteria:
             spare = None if kind == _DISCRETE else DEFAULT_FITNESS
             leading = [*kind_specs, *(rule.score for rule in kind_rules), spare][0]
             chosen = selection if kind == _DISCRETE else as_numbers
-            observations = read_observations(table, chosen, leading, texts)
+            observations = record.observations(chosen, leading, texts)
             if kind_specs and len(asked) == 1:  # this refuses a score that needs no skill to win
                 observations.target.objective(kind_specs, texts)
             scores[kind] = [observations.target.score(spec) for spec in kind_specs]

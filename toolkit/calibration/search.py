@@ -18,12 +18,18 @@ from toolkit.core.errors import ResourceError, ToolkitError, UnmetError
 from toolkit.core.registry.plugin import describe
 from toolkit.core.runs.executor import Executor
 from toolkit.core.search.optimizer import Optimizer
+from toolkit.core.text import listed
 from toolkit.optimization.optimize import optimize
 from toolkit.optimization.result import OptimizeResult, raise_if_interrupted
 from toolkit.optimization.space import Bounds, Params, Space
 from toolkit.optimization.trials import Evaluator, Function
 
 _LEAST_TOLERANCE = 0.01  # of the lead over climatology
+
+
+def also_in(repeating: Sequence[str]) -> str:
+    """Name the other columns in which observations are hidden, to end a sentence."""
+    return f", with their copies in {listed(list(repeating))}" if repeating else ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +116,9 @@ class Calibrator:
         self.other_runs += 1
         return simulation.for_stage(purpose).run_once(params, self.executor)
 
-    def try_start(self, stage: Stage, seeing_all: Simulation) -> tuple[Array | None, str]:
+    def try_start(
+        self, stage: Stage, seeing_all: Simulation, repeating: Sequence[str]
+    ) -> tuple[Array | None, str]:
         """Run the start, or else mid-range, so that a mistake shows before the search does.
 
         Give its values, or None and why it has none.
@@ -128,8 +136,8 @@ class Calibrator:
         if may_need_test and not isinstance(self._values_or_error(seeing_all, params), Exception):
             raise ToolkitError(
                 "The simulation fails without the test period's observations, which are hidden "
-                "from it. If it assimilates earlier observations, give assimilates=True, or "
-                f"`assimilates = true` in a problem file. {reason}"
+                f"from it{also_in(repeating)}. If it assimilates earlier observations, give "
+                f"assimilates=True, or `assimilates = true` in a problem file. {reason}"
             ) from error
         if is_mistake or self.start is not None:
             raise ToolkitError(f"At the start parameters, {params}: {reason}") from error

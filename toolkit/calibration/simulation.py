@@ -1,6 +1,5 @@
 """The user's simulation: what it is given, what it may not see, and how its output is read."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -12,139 +11,22 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from toolkit.calibration.criteria import Criteria
-from toolkit.calibration.periods import Timeline
 from toolkit.core.arrays import Array, unmasked
 from toolkit.core.errors import ToolkitError
 from toolkit.core.runs.executor import Aborted, Executor
 from toolkit.core.text import listed
-from toolkit.data.columns import describe, read_column
-from toolkit.data.files.contents import Piece
-from toolkit.data.files.sources import ArrowFrame, Source, read_table
-from toolkit.data.files.table import Table
-from toolkit.data.schema import note_codes
-from toolkit.data.times import find_time, read_times
+from toolkit.data.record import Copy, Frame, Record, with_columns
+from toolkit.data.timeline import Timeline
 from toolkit.optimization.programs import Program
 from toolkit.optimization.space import Params
 from toolkit.optimization.trials import trial_number
 
 Output: TypeAlias = ArrayLike | pd.DataFrame | Mapping[str, ArrayLike]
 Simulate = Callable[[Params, pd.DataFrame], Output] | Program[pd.DataFrame]
-Frame: TypeAlias = pd.DataFrame | ArrowFrame
-
-# Fortran writes 1.5D-03, and drops the letter from an exponent of three digits: 1.5-103.
-_FORTRAN_NUMBER = re.compile(rb"(?<![\w.])(\d*\.\d*)(?:[dD]|(?=[-+]\d{3}\b))([-+]?\d+)(?![\w.])")
 
 
 class NoValueError(ToolkitError):
     """The simulation has no value for a row that is scored."""
-
-
-def read_inputs(
-    source: Source, table: Table, observed: Sequence[Criteria]
-) -> tuple[Frame, list[str]]:
-    """Give a file's columns in their types, or the user's own data frame. Also give notes.
-
-    Either way, a code for a missing value becomes NaN.
-    """
-    outcomes = {criteria.name: criteria.leading.column for criteria in observed}
-    columns: dict[str, ArrayLike] = {}
-    codes, notes = {}, []
-    is_frame = isinstance(source, pd.DataFrame | ArrowFrame)
-    for name in table.distinct_columns:
-        try:
-            if name in outcomes:
-                columns[name], codes[name] = outcomes[name].values, outcomes[name].codes
-            else:
-                columns[name], codes[name] = read_column(table, describe(table, name))
-        except ToolkitError as error:  # the simulation may not need this column
-            if not is_frame:
-                columns[name] = table.labels(name)
-                notes.append(f"The simulation gets {name!r} as text. {error}")
-    notes += note_codes(codes)
-    if not is_frame:
-        return pd.DataFrame(columns), notes
-    is_declared = table.options.missing or table.options.read_as
-    changed = {
-        name: np.asarray(column)
-        for name, column in columns.items()
-        if codes[name] or (is_declared and table.kind(name) == "number")
-    }
-    return _with_columns(source, changed), notes
-
-
-def _with_columns(frame: Frame, columns: Mapping[str, Array]) -> Frame:
-    """Copy a data frame of any make, with other values in some columns."""
-    if not columns:
-        return frame
-    if isinstance(frame, pd.DataFrame):
-        copy = frame.copy(deep=False)
-        for place, name in enumerate(frame.columns):
-            if str(name).strip() in columns:
-                copy.isetitem(place, columns[str(name).strip()])
-        return copy
-    table = pa.table(frame)
-    for place, name in enumerate(table.column_names):
-        if name.strip() in columns:
-            table = table.set_column(place, name, pa.array(columns[name.strip()], from_pandas=True))
-    if isinstance(frame, pa.Table | pa.RecordBatch):
-        return table
-    return cast(Callable[[pa.Table], Frame], type(frame))(table)
-
-
-def read_series(names: Sequence[str], observed: Sequence[str], path: Path) -> pd.DataFrame:
-    """Read the table that a program wrote: a column for each observed series, by any dates.
-
-    Without `names`, the columns are called as the `observed` ones, or there is only one.
-    """
-    content = path.read_bytes()
-    if b"\0" not in content:  # which is in every binary format
-        content = _FORTRAN_NUMBER.sub(rb"\1e\2", content)
-    table = read_table(Piece(path.name, content))
-    time = find_time(table)
-    if not names:
-        of_time = [time.name, *time.parts.values()] if time else []
-        others = [name for name in table.columns if name not in of_time]
-        names = others if len(others) == 1 and len(observed) <= 1 else observed
-        if not (names and all(map(table.has, names))):
-            wanted = "one" if len(observed) <= 1 else "one for each observed series"
-            raise ToolkitError(
-                f"{path.name} has {listed(table.columns)}. Name {wanted} with `simulated`."
-            )
-    columns = [read_column(table, describe(table, table.find(name), "number"))[0] for name in names]
-    return pd.DataFrame(np.transpose(columns), read_times(table, time) if time else None)
-
-
-def _hidden_in_text(
-    path: Path, table: Table, observed: Sequence[Criteria], rows: Array
-) -> str | None:
-    """Give a file's text with one typical cell in the place of each observation in `rows`.
-
-    A program may be unable to read a blank. Give None for a file that is not such text.
-    """
-    content = path.read_bytes()
-    if b"\0" in content:
-        return None
-    lines = [line.decode(errors="surrogateescape") for line in content.splitlines(keepends=True)]
-    sep = re.escape(table.sep)
-    is_spaced = table.sep not in ",;|\t"
-    cell = re.compile(
-        r'"[^"]*"|\S+' if is_spaced else rf'(?:^|(?<={sep}))(?:"[^"]*"|[^{sep}\r\n]*)'
-    )
-    for criteria in observed:
-        place = table.columns.index(criteria.name)
-        shown = np.setdiff1d(criteria.leading.rows, rows)
-        typical = shown[criteria.observed[shown].argsort()[len(shown) // 2]]
-        stand_in = ""
-        for row in [typical, *rows]:
-            number = table.row_number(row) - 1
-            cells = list(cell.finditer(lines[number]))
-            if place < len(cells):
-                stand_in = stand_in or cells[place][0].strip()
-                start, end = cells[place].span()
-                line = lines[number]
-                lines[number] = line[:start] + stand_in.rjust(end - start) + line[end:]
-    return "".join(lines)
 
 
 @dataclass(frozen=True, eq=False)
@@ -238,26 +120,20 @@ class Simulation:
             f"warm-up included, and gave {'None' if returned is None else given}."
         )
 
-    def hiding(
-        self, rows: Array, observed: Sequence[Criteria], table: Table, source: Source
-    ) -> Self:
+    def hiding(self, rows: Array, record: Record, copies: Sequence[Copy]) -> Self:
         """Keep the observations in `rows` from it. It is returned as it is if that cannot be."""
         if not isinstance(self.simulate, Program):
-            is_hidden = np.isin(np.arange(len(table)), rows)
-            blanked = {
-                criteria.name: np.where(is_hidden, np.nan, criteria.observed)
-                for criteria in observed
-            }
-            return replace(self, frame=_with_columns(self.frame, blanked))
-        path = Path(str(source)).resolve()
-        copies = [
+            blanked = {copy.name: copy.without(rows) for copy in copies}
+            return replace(self, frame=with_columns(self.frame, blanked))
+        path = Path(str(record.source)).resolve()
+        files = [
             str(name / path.relative_to(original.resolve()))
             for name, original in self.simulate.files
             if path.is_relative_to(original.resolve())
         ]
-        if not copies or (text := _hidden_in_text(path, table, observed, rows)) is None:
+        if not files or (text := record.text_without(rows, copies)) is None:
             return self
-        templates = (*self.simulate.templates, *((name, text) for name in copies))
+        templates = (*self.simulate.templates, *((name, text) for name in files))
         return replace(self, simulate=replace(self.simulate, templates=templates))
 
     def for_stage(self, stage: str) -> Self:

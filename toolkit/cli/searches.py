@@ -208,7 +208,8 @@ def calibrate(run: Run, file: Path, reading: ReadOptions) -> None:
     The options for reading a file apply to the table.
     """
     from toolkit.calibration.calibrate import DEFAULT_OPTIMIZER, calibrate
-    from toolkit.calibration.simulation import Simulate, read_series
+    from toolkit.calibration.simulation import Simulate
+    from toolkit.data.record import read_series
 
     other_keys = {"table": TEXT, "simulated": _ONE_OR_MORE, "callback": TEXT}
     problem = ProblemFile(file, _CALIBRATE_KEYS | other_keys)

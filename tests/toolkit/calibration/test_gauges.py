@@ -9,7 +9,7 @@ from sklearn.metrics import r2_score
 
 from toolkit import ToolkitError
 from toolkit.calibration.band import predict_quantiles
-from toolkit.calibration.simulation import read_series
+from toolkit.data.record import read_series
 
 
 @pytest.fixture
@@ -135,6 +135,21 @@ def test_a_simulation_that_reads_yesterdays_flow_must_say_so(calibrate, days):
     with pytest.raises(ToolkitError, match="assimilates=True"):
         calibrate(simulate)
     assert calibrate(simulate, assimilates=True).scores.loc["kge", "value"] > 0.9
+
+
+@pytest.mark.parametrize(("factor", "lag"), [(1, 0), (2592.6, 0), (1, 1), (35.3, 3), (1, -1)])
+def test_a_copy_of_the_observations_is_hidden_too(calibrate, reservoir, days, factor, lag):
+    days["gauge"] = (factor * days["flow"]).round(2).shift(lag)
+    days["upstream"] = days["flow"] * np.random.default_rng(2).lognormal(0, 0.02, len(days))
+    is_test = days["date"].dt.year >= 2004
+
+    def simulate(params, table):
+        expected = days["gauge"].mask(is_test.shift(lag, fill_value=False))
+        np.testing.assert_array_equal(table["gauge"], expected)
+        np.testing.assert_array_equal(table["upstream"], days["upstream"])
+        return reservoir(params, table)
+
+    assert "copies in 'gauge'." in " ".join(calibrate(simulate, evaluations=3).notes)
 
 
 @pytest.mark.parametrize(("code", "options"), [(-9999, {}), (-1, {"missing": "-1"})])
