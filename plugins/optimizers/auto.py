@@ -38,6 +38,7 @@ _FEW_TRIALS, _SHORT_FRONT, _MOST_GUIDED = 300, 1000, 2000
 
 # Counts of evaluations, for each gene.
 _SHORT_ROUNDS, _GUIDED_FIRST = 60, 10
+_DEFAULT_BUDGET = 1000
 _FIRST_DESCENT = 80, 500  # at least and at most
 _SHORT_DESCENT, _SHORT_DESCENTS = 30, 60
 _ROUGH_TOLERANCE = 1e-4
@@ -139,6 +140,8 @@ def _is_short(search: Search) -> bool:
     problem = search.problem
     n = int((problem.lower < problem.upper).sum())
     if not n or problem.permutations or problem.levels[problem.unordered].sum() > _MOST_OPTIONS:
+        return False
+    if search.budget >= _DEFAULT_BUDGET * n:  # nothing then says that the function is costly
         return False
     if problem.goals > 1:
         return n <= _MOST_GENES_FOR_A_FRONT and search.budget <= _SHORT_FRONT

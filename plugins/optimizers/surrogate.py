@@ -20,6 +20,9 @@ _DESIGN_CANDIDATES = 5
 _BASIN = 0.2  # of a range: a restart is at least this far from each minimum
 _FEWEST_ROUNDS = 10  # of the workers: fewer are not worth a restart, or a wait for a repeat
 _PATIENCE = 10  # trials for each gene without a gain, beyond those of a few rounds
+_CLIFF = 1e4  # times the range of the costs below it
+_LARGE = 1e50
+_MOST_REPEATS = 100  # suggestions in a row that were all known already
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,9 +61,12 @@ class GuidedSearch:
         self._search.spare = self._choose_spare
 
     def extend(self, count: float) -> None:
-        """Submit this many more points."""
-        while count > 0:
+        """Submit this many more points, unless no new one can be found."""
+        started = repeats = 0
+        while count > 0 and repeats < _MOST_REPEATS:
             trials = self._search.trials()
+            before, started = started, len(trials.genes) + len(trials.open)
+            repeats = repeats + 1 if started == before else 0
             run = self._this_run(trials)
             genes = self._choose(self._guide, trials, run, self._cube.rng)
             self._search.submit(genes)
@@ -120,11 +126,11 @@ class GuidedSearch:
         centre, width = self._design_centre, self._design_width
         if self._is_remembered(started).sum() >= cube.dimensions + 2:
             if len(run.points) >= _FEWEST_TO_LEARN_FROM:
-                failures = cube.points(trials.genes[~_is_informative(trials)])
+                failures = cube.points(trials.genes[~_is_informative(self._observe(trials))])
                 guide.is_noisy = trials.is_noisy
                 with _blas().limit(limits=1):  # or the sums would vary with the cores
                     point = guide.suggest(run, cube.points(trials.open), failures)
-                if cdist([point], known).min() > 0:
+                if cdist(cube.snap(point), known).min() > 0:
                     return np.asarray(cube.genes(point)[0])
             if len(run.points) >= _FEWEST_TO_LEARN_FROM or not len(trials.open):
                 centre, width = np.full(cube.dimensions, 0.5), 1.0  # all near is known, or failed
@@ -135,11 +141,16 @@ class GuidedSearch:
         candidates = cube.snap(np.where(cube.unordered, draws, near))
         return np.asarray(cube.genes(candidates[cdist(candidates, known).min(axis=1).argmax()])[0])
 
+    def _observe(self, trials: Trials) -> Observations:
+        goals = trials.objectives.reshape(len(trials.genes), self._search.problem.goals).T
+        costs = np.column_stack([_costs_to_model(goal) for goal in goals])
+        excesses = trials.constraints  # one of minus infinity is met, and is no failure
+        safest = excesses.min(axis=0, where=np.isfinite(excesses), initial=-1)
+        return Observations(self._cube.points(trials.genes), costs, np.maximum(excesses, safest))
+
     def _this_run(self, trials: Trials) -> Observations:
-        costs = trials.objectives.reshape(len(trials.genes), self._search.problem.goals)
-        costs = np.where(np.abs(costs) < INFEASIBLE, costs, np.inf)
-        seen = Observations(self._cube.points(trials.genes), costs, trials.constraints)
-        return seen.take(_is_informative(trials) & self._is_remembered(trials.genes))
+        seen = self._observe(trials)
+        return seen.take(_is_informative(seen) & self._is_remembered(trials.genes))
 
     def _is_remembered(self, population: Array) -> Array:
         if not self._forgotten:
@@ -152,10 +163,23 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def _is_informative(trials: Trials) -> Array:
+def _costs_to_model(costs: Array) -> Array:
+    """Scale huge costs down, and make a penalty infinite, as no smooth model fits its cliff."""
+    is_valid = np.isfinite(costs)
+    if not is_valid.any():
+        return costs
+    costs = costs / max(1, abs(costs[is_valid].min()) / _LARGE)
+    is_valid &= costs < INFEASIBLE
+    valid = costs[is_valid]
+    is_low = valid <= (valid.min() + valid.max()) / 2
+    low, high = valid[is_low], valid[~is_low]
+    if len(high) and 0 < _CLIFF * np.ptp(low) < high.min() - low.max():
+        is_valid &= costs <= low.max()
+    return np.where(is_valid, costs, np.inf)
+
+
+def _is_informative(seen: Observations) -> Array:
     """Tell which trials have their costs, or else say by how much they broke a constraint."""
-    has_costs = np.abs(trials.objectives) < INFEASIBLE
-    if has_costs.ndim > 1:
-        has_costs = np.asarray(has_costs.all(axis=1))
-    has_constraints = np.isfinite(trials.constraints).all(axis=1)
-    return np.asarray(has_constraints & (has_costs | (trials.constraints > 0).any(axis=1)))
+    has_costs = np.isfinite(seen.costs).all(axis=1)
+    has_constraints = np.isfinite(seen.constraints).all(axis=1)
+    return np.asarray(has_constraints & (has_costs | (seen.constraints > 0).any(axis=1)))

@@ -56,7 +56,7 @@ def test_expected_improvement_is_its_integral(gain):
     assert logarithm == pytest.approx(np.log(integral) + peak, abs=1e-6)
 
 
-@pytest.mark.parametrize("unit", [1e-30, 1, 1e30])
+@pytest.mark.parametrize("unit", [1e-30, 1, 1e30, 1e200])
 def test_a_narrow_turned_valley_takes_few_trials_in_any_units(unit):
     turn = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3)))[0] * [1, 10, 100]
     result = optimize(
@@ -103,10 +103,16 @@ def test_it_follows_a_constraint(fails_outside):
     assert result.value == pytest.approx(-np.sqrt(2), abs=0.01)
 
 
-def test_it_keeps_away_from_failures():
-    result = optimize(lambda x: np.nan if x[0] > 0.35 else bowl(x), [(0, 1)] * 2, evaluations=50)
-    assert result.value < 1e-4
-    assert (result.trials["status"] == "failed").mean() < 0.4
+@pytest.mark.parametrize("penalty", [np.nan, 1e10, 1e308])
+def test_it_keeps_away_from_failures_and_penalties(penalty):
+    result = optimize(lambda x: penalty if x[0] > 0.35 else bowl(x), [(0, 1)] * 2, evaluations=50)
+    assert result.value < 1e-6
+    assert (result.trials["x0"] > 0.35).mean() < 0.4
+
+
+def test_a_constraint_of_minus_infinity_is_met():
+    result = optimize(bowl, [(0, 1)] * 2, evaluations=30, constraints=lambda x: -np.inf)
+    assert result.value < 1e-6
 
 
 @pytest.mark.parametrize(
@@ -115,6 +121,13 @@ def test_it_keeps_away_from_failures():
 )
 def test_flat_or_wild_values_do_not_stop_it(function):
     assert optimize(function, [(0, 1), (2, 2), (0, 1)], evaluations=40).evaluations == 40
+
+
+def test_it_stops_once_it_has_tried_every_float_of_a_range():
+    space = [(1e9, 1e9 + 4 * np.spacing(1e9))]
+    result = optimize(lambda x: x[0] - 1e9, space, "surrogate", evaluations=30)
+    assert result.trials["x0"].nunique() == 5
+    assert result.stop_reason == "finished"
 
 
 def test_several_goals_reach_their_front_in_few_trials():
@@ -143,6 +156,11 @@ def test_under_noise_it_recommends_better_than_the_luckiest_trial(evaluations, s
 def test_a_long_search_fits_no_model(function, monkeypatch):
     monkeypatch.delattr(GaussianProcess, "__init__")
     assert optimize(function, [(-2, 2)] * 3).evaluations == 3000
+
+
+def test_nor_does_the_default_budget_for_a_single_parameter(monkeypatch):
+    monkeypatch.delattr(GaussianProcess, "__init__")
+    assert optimize(lambda x: (x[0], bowl(x)), [(0, 1)]).evaluations == 1000
 
 
 def test_a_long_search_ends_on_its_constraints_to_the_last_digits():
