@@ -236,9 +236,10 @@ class Walk:
 
 def _temperature(rises: Array, acceptance: float) -> float:
     """Find that at which this share of the uphill moves would be taken."""
-    candidates = np.geomspace(rises.min() / 10, rises.max(), 60)
-    shares = np.exp(-rises / candidates[:, np.newaxis]).mean(axis=1)
-    return float(np.interp(acceptance, shares, candidates))
+    logs = np.log(rises)  # as those of a probability may span every scale of a float
+    candidates = np.linspace(logs.min() - math.log(10), logs.max(), 60)
+    ratios = np.exp((logs - candidates[:, np.newaxis]).clip(max=10))
+    return float(np.interp(acceptance, np.exp(-ratios).mean(axis=1), np.exp(candidates)))
 
 
 # Beside real parameters.

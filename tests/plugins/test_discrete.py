@@ -104,6 +104,14 @@ def test_the_operators_for_permutations_are_the_default_and_others_change_the_se
             run(",mate=cxTwoPoint")
 
 
+def test_it_anneals_a_likelihood_that_underflows():
+    def likelihood(p):
+        return 5e-324 * 2 ** (24 - misplaced(p))
+
+    result = toolkit.optimize(likelihood, ORDER, evaluations=800, maximize=True)
+    assert result.params["order"] == WANTED.tolist()
+
+
 def test_two_goals_over_orders_reach_both_ends_of_the_front():
     def distances(p):
         return misplaced(p), misplaced({"order": p["order"][::-1]})
