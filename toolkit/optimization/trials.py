@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from toolkit.core.arrays import Array, unmasked
 from toolkit.core.errors import RelayedError, ResourceError, ToolkitError
 from toolkit.core.registry.plugin import describe
-from toolkit.optimization.space import Choice, Params, Space
+from toolkit.optimization.space import Choice, Params, Permutation, Space
 
 Returned = ArrayLike | Mapping[str, object]
 """A value for each goal, or a dict of the "value", any "constraints", and other outputs."""
@@ -96,9 +96,11 @@ class Evaluator:
     def _holds_containers(self) -> bool:
         """Whether all trials share a dict or a list, through which one could change the next."""
         values = list(self.space.declared.values())
-        values += [
-            option for value in values if isinstance(value, Choice) for option in value.options
-        ]
+        for parameter in self.space.parameters.values():
+            if isinstance(parameter, Choice):
+                values += parameter.options
+            elif isinstance(parameter, Permutation):
+                values += parameter.items
         return any(type(value) in (dict, list) for value in values)
 
     def _at_once(self, population: Array) -> list[Function]:

@@ -105,3 +105,12 @@ def test_a_toolbox_holds_the_indices_that_the_operators_of_deap_take():
         best = tools.selBest(members, 1)[0]
         assert best.fitness.values == (misplaced({"order": ["abcdef"[i] for i in best]}),)
         toolbox.register("mate", tools.cxPartialyMatched)
+
+
+def test_a_function_that_edits_an_item_does_not_change_later_trials():
+    def finish(p):
+        p["jobs"][0]["hours"] -= 1
+        return sum(job["hours"] for job in p["jobs"])
+
+    jobs = Permutation([{"hours": 2}, {"hours": 3}, {"hours": 4}])
+    assert set(toolkit.optimize(finish, {"jobs": jobs}).trials["value"]) == {8}
