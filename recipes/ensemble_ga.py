@@ -169,9 +169,13 @@ class SplitResults:
         reference = self.values("mae", (cell[0], OLS) if other == OLS else cell, other)
         return self.interval(cell, self.values("mae", cell, weighting) - reference, tests)
 
+    def held_out_shares(self, cell: Cell) -> Array:
+        """For each split, its validation rows over its training rows."""
+        return np.array([split["held_out_share"] for split in self._splits[cell]])
+
     def interval(self, cell: Cell, differences: Array, tests: int = 1) -> Estimate:
         """The mean over the splits, with a 95% interval that holds for so many `tests` at once."""
-        share = float(np.mean([split["held_out_share"] for split in self._splits[cell]]))
+        share = float(self.held_out_shares(cell).mean())
         return over_repeated_splits(differences, share, 1 - _SIGNIFICANCE / tests)
 
 
@@ -192,6 +196,7 @@ def _report(study: SplitResults) -> Report:
         *_ols_charts(study),
         _weight_chart(study),
         Sheet("results", "Every mean", results, shown=False),
+        Sheet("splits", "Each split's validation MAE", _split_rows(study), shown=False),
     ]
     document = {"results": results, "findings": tested, "repeats": study.repeats}
     conclusions = [_HOW_JUDGED, *map(str, tested)]
@@ -207,6 +212,21 @@ def _result(study: SplitResults, cell: Cell, weighting: str) -> dict[str, Any]:
         "mae": study.mean("mae", cell, weighting),
         "mae_minus_w1": study.mae_difference(cell, weighting, "w1"),
     }
+
+
+def _split_rows(study: SplitResults) -> list[dict[str, Any]]:
+    """What every interval and verdict is worked out from."""
+    rows = []
+    for cell in study.cells:
+        columns = {
+            "held_out_share": study.held_out_shares(cell),
+            OLS: study.values("mae", (cell[0], OLS), ""),
+            **{weighting: study.values("mae", cell, weighting) for weighting in study.weightings},
+        }
+        for split in range(study.repeats):
+            names = {"dataset": cell[0], "model": cell[1], "split": split}
+            rows.append(names | {name: float(values[split]) for name, values in columns.items()})
+    return rows
 
 
 def _table_4(study: SplitResults) -> list[Sheet]:

@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from toolkit import Dataset
 from toolkit_recipes import ensemble_ga
@@ -41,6 +42,18 @@ def test_added_weightings_are_judged_and_lists_take_commas(cli):
     verdicts = {finding["claim"]: finding["verdict"] for finding in result["findings"]}
     assert verdicts["greedy mostly beats W1"] == "Cannot tell"
     assert verdicts["ga:generations=2 mostly beats GA1"] == "Cannot tell"
+
+
+def test_intervals_follow_from_the_file_of_splits(cli):
+    line = "--data iris-setosa --model bagged-ols --repeats 3 --jobs 1 --out run"
+    cli.json(f"recipe ensemble-ga {line}")
+    splits, means = pd.read_csv("run/splits.csv"), pd.read_csv("run/results.csv")
+    assert splits["ols"].mean() == pytest.approx(means["mae"][0])
+    assert list(splits["held_out_share"]) == [10 / 40] * 3
+    gaps = splits["ga1"] - splits["w1"]
+    margin = stats.t.ppf(0.975, 2) * np.sqrt((1 / 3 + 10 / 40) * gaps.var())
+    reported = means.set_index("weighting").loc["ga1", "mae_minus_w1 high"]
+    assert reported == pytest.approx(gaps.mean() + margin)
 
 
 YES, NO, OPEN = "Held", "Did not hold", "Cannot tell"
