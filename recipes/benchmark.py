@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import combinations, product
+from itertools import combinations, compress, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -177,6 +177,7 @@ def _run_attempt(problems: Sequence[BenchmarkProblem], attempt: Attempt) -> Stat
         "evaluations": result.evaluations,
         "stop_reason": result.stop_reason,
         "history": result.history,
+        "noisy": result.standard_error is not None,
     }
 
 
@@ -339,6 +340,12 @@ def _convergence_chart(results: BenchmarkResults) -> Chart:
         figure.legend(axes.lines, results.optimizers, loc="outside upper center", ncols=columns + 1)
 
     note = "Lines are medians over the seeds, and bands hold the middle half of them."
+    is_noisy = results.table("noisy").any(axis=(1, 2))
+    if noisy := [problem.name for problem in compress(results.problems, is_noisy)]:
+        note += (
+            f" On {', '.join(noisy)}, noise makes the best value so far too good to be true. The "
+            "tables use fresh evaluations of each search's final point."
+        )
     size = (max(3.1 * columns, 5.5), 0.7 + 2.3 * rows)
     return Chart("convergence", "Convergence", draw, note, size)
 
@@ -372,7 +379,9 @@ def _check_optimizers(specs: Sequence[str]) -> None:
 
 
 @click.command("benchmark")
-@experiment.specs_option("--optimizer", default=["ga", "cma", "auto"], help="Those to compare.")
+@experiment.specs_option(
+    "--optimizer", default=["ga", "ipop-cma", "auto"], help="Those to compare."
+)
 @click.option(
     "--problem",
     multiple=True,

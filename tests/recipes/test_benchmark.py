@@ -85,6 +85,17 @@ def test_a_users_problem_keeps_its_direction_budget_and_constraints(cli):
     assert "other data" in cli.error("recipe benchmark --resume run")
 
 
+def test_a_noisy_problems_curves_are_called_lucky(cli):
+    write_problem()
+    Path("hill.py").write_text(
+        "import random\nrng = random.Random(0)\n"
+        "def height(p):\n    return rng.gauss(-abs(p['x']), 1)\n"
+        "def wall(p):\n    return -1\n"
+    )
+    cli.json(f"{SHORT} --problem sphere,hill.toml --optimizer ga --seeds 1 --out run")
+    assert "On hill.toml, noise makes" in Path("run/report.html").read_text()
+
+
 def test_an_early_stop_on_one_problem_of_many_is_told(cli):
     write_problem()
     Path("long.toml").write_text(Path("hill.toml").read_text().replace("= 40", "= 900"))
