@@ -6,7 +6,7 @@ fields. `forecasting/options.py` makes the first two, and `cli/options.py` the t
 
 import inspect
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields
 from numbers import Real
 from typing import Any, TypeVar
@@ -67,6 +67,8 @@ class Options:
         for declared in fields(self):
             value = getattr(self, declared.name)
             if declared.default == () and declared.metadata["repeats"]:
+                if isinstance(value, Mapping):
+                    value = _as_pairs(declared, value)
                 object.__setattr__(self, declared.name, several(value))
             elif value is None and (declared.default is False or declared.default == ()):
                 object.__setattr__(self, declared.name, declared.default)
@@ -83,6 +85,13 @@ class Options:
         """Give the options of one group alone. Any that this set lacks keep their defaults."""
         names = [declared.name for declared in fields(group) if hasattr(self, declared.name)]
         return group(**{name: getattr(self, name) for name in names})
+
+
+def _as_pairs(declared: Field[Any], given: Mapping[object, object]) -> tuple[str, ...]:
+    """Turn a dict into texts such as 'T=0'. Any other option would silently read only its keys."""
+    if "=" not in (declared.metadata["metavar"] or ""):
+        raise ToolkitError(f"{declared.name}= takes no dict. Give the values themselves.")
+    return tuple(f"{key}={value}" for key, value in given.items())
 
 
 def parameter_entries(declarations: Iterable[Field[Any]]) -> str:

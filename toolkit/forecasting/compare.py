@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import pandas as pd
 
@@ -90,16 +91,25 @@ def compare(table: Source, options: CompareOptions) -> CompareResult:
     cases = validator.cases
     specs = split_specs(several(options.method)) or cases.target.default_methods
     names = list(dict.fromkeys(specs))
-    fits = len(names) * validator.fits_a_method
-    methods = []
+    # As in `fit`, only the model of all the rows shows whether a method keeps the baseline.
+    fits = len(names) * (validator.fits_a_method + bool(cases.schema.baseline))
+    methods = {}
     for name in names:
         model, _, optimizer = name.partition("/")
-        methods.append(validator.method(model, optimizer or "auto", fits))
+        methods[name] = validator.method(model, optimizer or "auto", fits)
     notes = validator.announce(f"Every method gets the same {validator.description}.")
 
     is_large = len(cases.rows) > LARGE_TABLE_ROWS
-    outcomes = validator.perform(validator.fold_jobs(methods), one_at_a_time=is_large)
-    held_out = validator.assess(names, outcomes)
+    jobs = validator.fold_jobs(list(methods.values()))
+    outcomes = validator.perform(jobs, one_at_a_time=is_large)
+    may_repeat = [name for name in names if validator.may_repeat_baseline(methods[name])]
+    finals = validator.predict_as_baseline([methods[name] for name in may_repeat], is_large)
+    repeating = {name: by_fold for name, by_fold in zip(may_repeat, finals, strict=True) if by_fold}
+    for name, by_fold in repeating.items():
+        for place, job in enumerate(jobs):
+            if job.method is methods[name] and outcomes[place]:
+                outcomes[place] |= by_fold[cast(int, job.fold)]
+    held_out = validator.assess(names, outcomes, repeating)
     return CompareResult(
         notes=notes,
         assessments=[held_out.assessment],

@@ -5,7 +5,7 @@ predictions. Jobs may run in other processes.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -37,8 +37,9 @@ from toolkit.data.recent_errors import starting_from
 from toolkit.data.schema import Schema, written
 from toolkit.data.selection import Selection, in_brief
 from toolkit.data.training_data import read_training_data
-from toolkit.forecasting.baseline_model import repeats_baseline
+from toolkit.forecasting.baseline_model import FromBaseline, repeats_baseline
 from toolkit.forecasting.encoders import Calendar
+from toolkit.forecasting.features import as_trained
 from toolkit.forecasting.folds import (
     closest_fit,
     describe_folds,
@@ -228,6 +229,15 @@ def predict_held_out(
     return outcome
 
 
+def _predict_as_baseline(
+    shared: tuple[Dataset, Sequence[Fold]], job: FitJob, checkpoint: Checkpoint | None = None
+) -> list[Outcome]:
+    """Fit the final model. If it only repeats the baseline, give its outcome for each fold."""
+    final = restore(perform(shared, replace(job, is_stored=False), checkpoint)["model"])
+    numbers = range(len(shared[1])) if repeats_baseline(final.state) else ()
+    return [predict_held_out(final, replace(job, fold=number), *shared) for number in numbers]
+
+
 def _keep(fitted: Forecaster, job: FitJob) -> KeptModel:
     return to_document(fitted) if job.is_stored else fitted
 
@@ -346,8 +356,6 @@ class HeldOut:
 
     everything: OutOfFold
     forward: OutOfFold | None
-    leading: OutOfFold
-    """Whichever of those two is scored."""
     board: Scoreboard
     """For its rows."""
     assessment: Assessment
@@ -483,6 +491,20 @@ class CrossValidator:
     def perform(self, jobs: Sequence[FitJob], one_at_a_time: bool) -> list[Outcome]:
         return self._run.map(perform, self.shared, jobs, one_at_a_time=one_at_a_time)
 
+    def may_repeat_baseline(self, method: Method) -> bool:
+        """Tell whether a method keeps the baseline as it is, unless it clearly beats it."""
+        objective, model, _ = method.resolve(self.cases.target)
+        with method.using_plugins():
+            model = as_trained(model, self.cases.target, self.cases.schema)
+        return isinstance(model, FromBaseline) and not objective.constraints
+
+    def predict_as_baseline(
+        self, methods: Sequence[Method], one_at_a_time: bool
+    ) -> list[list[Outcome]]:
+        """Give each method's outcomes by fold if its final model is the baseline, or else none."""
+        jobs = [self.final_job(method) for method in methods]
+        return self._run.map(_predict_as_baseline, self.shared, jobs, one_at_a_time=one_at_a_time)
+
     def pool(self, outcomes: Sequence[Outcome]) -> tuple[OutOfFold, OutOfFold | None]:
         """Pool the outcomes of `fold_jobs` over all folds, and over the forward ones."""
         method_count, remaining = len(outcomes) // self.fits_a_method, iter(outcomes)
@@ -513,20 +535,27 @@ class CrossValidator:
         return OutOfFold(folds, outputs, unmet)
 
     def assess(
-        self, names: Sequence[str], outcomes: Sequence[Outcome], final: Forecaster | None = None
+        self,
+        names: Sequence[str],
+        outcomes: Sequence[Outcome],
+        repeating: Collection[str],
+        decision: Decision | None = None,
     ) -> HeldOut:
-        """Rank and score the named methods. `final` is the only one's model of all the rows."""
-        decision = final.decision if final else None
+        """Rank and score the named methods.
+
+        Those whose final model is `repeating` the baseline get its score. `decision` is that of the
+        only one's final model.
+        """
         everything, forward = self.pool(outcomes)
         leading, baselines, forward_score = everything, self._baselines, None
-        board, ranked = self._rank(names, everything, decision)
+        board, ranked = self._rank(names, everything, decision, repeating, baselines)
         if forward:
             forward_score = self._forward_score(everything, forward, names.index(ranked[0].name))
         if forward and forward_score and forward_score.leads:
             leading = forward
             baselines = self._read_baselines(forward.folds)[0]
             best_before = ranked[0].name
-            board, ranked = self._rank(names, forward, decision)
+            board, ranked = self._rank(names, forward, decision, repeating, baselines)
             if ranked[0].name != best_before:
                 best = names.index(ranked[0].name)
                 forward_score = replace(self._forward_score(everything, forward, best), leads=True)
@@ -542,10 +571,8 @@ class CrossValidator:
             returning=self._returning_score(names, outcomes, ranked[0]),
         )
         baselines = [baseline.take(leading.rows) for baseline in baselines]
-        if final and repeats_baseline(final.state):  # whose own threshold, too, is out of fold
-            ranked = [replace(ranked[0], scored=baselines[0].scored, layout=baselines[0].layout)]
         assessment = assess(board, ranked, baselines)
-        return HeldOut(everything, forward, leading, board, assessment, checks)
+        return HeldOut(everything, forward, board, assessment, checks)
 
     def _returning_score(
         self, names: Sequence[str], outcomes: Sequence[Outcome], best: Forecast
@@ -563,7 +590,12 @@ class CrossValidator:
         return ReturningScore(doubt.column, known, new, doubt.known_leads)
 
     def _rank(
-        self, names: Sequence[str], predicted: OutOfFold, decision: Decision | None
+        self,
+        names: Sequence[str],
+        predicted: OutOfFold,
+        decision: Decision | None,
+        repeating: Collection[str],
+        baselines: Sequence[Forecast],
     ) -> tuple[Scoreboard, list[Forecast]]:
         """Methods whose requirements held come first."""
         rows = predicted.rows
@@ -572,6 +604,9 @@ class CrossValidator:
             self.cases.target.as_forecast(name, outputs, decision).take(rows)
             for name, outputs in zip(names, predicted.outputs, strict=True)
         ]
+        for place in map(names.index, repeating):
+            kept = baselines[0].take(rows)  # whose own threshold, too, is out of fold
+            forecasts[place] = replace(forecasts[place], scored=kept.scored, layout=kept.layout)
 
         def cost(forecast: Forecast) -> tuple[bool, float]:
             merit = float(board.fitness.merit(board.resampled(forecast)[board.fitness.spec].value))

@@ -10,6 +10,7 @@ from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.thresholds import Curve
 from toolkit.core.models.folds import independent_units
 from toolkit.data.cases import Cases
+from toolkit.data.datasets import Dataset
 from toolkit.data.files.sources import Source
 from toolkit.data.forecasts import VALID_TIME
 from toolkit.forecasting.baseline_model import repeats_baseline
@@ -18,6 +19,7 @@ from toolkit.forecasting.cross_validation import (
     FoldChecks,
     HeldOut,
     Outcome,
+    OutOfFold,
     predict_held_out,
     restore,
 )
@@ -117,20 +119,23 @@ def fit(table: Source, options: FitOptions) -> FitResult:
     fronts = FoldFronts(validator, final, fold_jobs, outcomes) if final.points else None
     if fronts:
         outcomes = fronts.outcomes(options.point)
-    if repeats_baseline(final.state):  # what the folds' models gained is not in the saved one
+    names = ["held out"]
+    repeating = names if repeats_baseline(final.state) else []
+    if repeating:  # what the folds' models gained is not in the saved one
         outcomes = [
             outcome and outcome | predict_held_out(final, job, *validator.shared)
             for job, outcome in zip(fold_jobs, outcomes, strict=True)
         ]
-    outcomes = [_on_final_scale(outcome, final) for outcome in outcomes]
-    held_out = validator.assess(["held out"], outcomes, final)
+    held_out = validator.assess(names, outcomes, repeating, final.decision)
     permuted = [outcome["permuted"] for outcome in outcomes[:fold_count]]
     fitness = cases.objective.fitness
     losses = permutation.importance(permuted, validator.board.data, fitness, options.seed)
 
     scores = held_out.assessment.first.scores
     final = final.with_provenance(_measurements(final, cases, scores, losses))
-    final = _with_held_out_curve(final, held_out)
+    everything, forward = validator.pool([_on_final_scale(outcome, final) for outcome in outcomes])
+    leading = forward if forward and held_out.checks.is_forward else everything
+    final = _with_held_out_curve(final, leading, held_out.board.data)
     return FitResult(
         notes=notes,
         assessments=[held_out.assessment],
@@ -172,8 +177,8 @@ def _list_predictions(cases: Cases, held_out: HeldOut) -> pd.DataFrame:
     return pd.DataFrame(columns).iloc[everything.rows].reset_index(drop=True)
 
 
-def _with_held_out_curve(final: Forecaster, held_out: HeldOut) -> Forecaster:
-    leading, data, threshold = held_out.leading, held_out.board.data, final.threshold
+def _with_held_out_curve(final: Forecaster, leading: OutOfFold, data: Dataset) -> Forecaster:
+    threshold = final.threshold
     if not final.curve or threshold is None or "margin" not in leading.outputs[0]:
         return final
     values = leading.outputs[0]["margin"][leading.rows] + threshold
@@ -185,7 +190,8 @@ def _on_final_scale(outcome: Outcome, final: Forecaster) -> Outcome:
     """Make a fold's margins those of the saved model, which need not share its scale.
 
     A row takes the value of its rank. It stays on its side of the threshold, so that the point in
-    use has the very scores that the report gives.
+    use has the very scores that the report gives. Only the saved curve gets these: scores are of
+    the folds' own margins, as in `compare`.
     """
     if "ranks" not in outcome or not final.curve or final.threshold is None:
         return outcome

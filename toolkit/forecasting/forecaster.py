@@ -336,7 +336,12 @@ class Forecaster:
         if are_plain_numbers(X) and X.shape[1] == len(names) and takes_plain_numbers(self.schema):
             rows = Predictors(type_numbers(self.schema, X))
         else:
-            rows = self.read(self._with_names(X, names), unused_too=unused_too).predictors
+            try:
+                rows = self.read(self._with_names(X, names), unused_too=unused_too).predictors
+            except ToolkitError as error:
+                if " --" in error.args[0]:  # advice that a model's own methods cannot take
+                    error.args = (f"{error.args[0]} toolkit.predict takes such options.",)
+                raise
         if problem := in_other_units(self.schema, rows, self.columns_read):
             warnings.warn(f"The {problem}. Check its units.", stacklevel=4)
         return rows

@@ -53,6 +53,42 @@ def test_fit_and_compare_give_one_held_out_score(kind, has_baseline, in_time):
     pd.testing.assert_frame_equal(compared.baselines, fitted.baselines, check_exact=True)
 
 
+@pytest.mark.parametrize(("event", "effects"), [(None, (0.51, 0.8)), (">=18", (1.8, 2.4))])
+def test_they_agree_where_only_some_fits_keep_the_baseline(event, effects):
+    """The wind's effect is near the least that beats the baseline, so folds decide differently."""
+    options = {"target": "obs", "event": event, "baseline": f"gfs{event or ''}"}
+    kept = []
+    for effect in effects:
+        table = weather(150).drop(columns="date")
+        table["obs"] += effect * table["wind"]
+        fitted = toolkit.fit(table, model="ridge", shuffle=True, **options)
+        compared = toolkit.compare(table, method=["linear/cg", "ridge"], shuffle=True, **options)
+        pd.testing.assert_frame_equal(compared.scores.loc["ridge"], fitted.scores)
+        kept.append("as the baseline does" in fitted.model.result_.chosen)
+    assert set(kept) == {True, False}
+
+
+def test_a_dict_is_pairs_or_is_refused():
+    table = weather(60).astype({"wind": str})
+    table.loc[:5, "wind"] = "T"
+    options = {"target": "obs", "model": "ridge", "folds": 2}
+    by_dict = toolkit.fit(table, read_as={"T": 0.5}, **options)
+    assert by_dict.scores.equals(toolkit.fit(table, read_as="T=0.5", **options).scores)
+    with pytest.raises(toolkit.ToolkitError, match="missing= takes no dict"):
+        toolkit.fit(weather(60), missing={"wind": 99}, **options)
+
+
+@pytest.mark.parametrize("others", ["", "1500,5\n", "1500\n"])
+def test_a_single_column_keeps_the_decimal_mark_of_training(tmp_path, others):
+    past, today = tmp_path / "past.csv", tmp_path / "today.csv"
+    (weather(60)[["gfs", "obs"]] * 100).round(1).to_csv(past, sep=";", decimal=",", index=False)
+    model = toolkit.fit(past, target="obs", model="ridge", folds=2).model
+    today.write_text(f"gfs\n1.234\n{others}")
+    assert model.predict(today)[0] == pytest.approx(model.predict([[1234.0]])[0])
+    with pytest.raises(toolkit.ToolkitError, match=r"toolkit\.predict takes such options"):
+        model.predict(pd.DataFrame({"gfs": ["1500", "1600", "1x"]}))
+
+
 def fit_event():
     return toolkit.fit(weather(), target="obs", event=">=18", model="linear", folds=2, by="season")
 

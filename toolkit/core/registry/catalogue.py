@@ -272,7 +272,7 @@ def configure(kind: str, spec: object, /, **options: object) -> Any:
     else:
         plugin = spec() if _is_plugin_class(spec) else spec
         if not isinstance(plugin, Plugin) or plugin.kind != kind:
-            raise ToolkitError(f"The {kind} must be a name or a {kind} plugin, not {spec!r}.")
+            raise ToolkitError(f"The {kind} must be a name or a plugin of that kind, not {spec!r}.")
     if not options:
         return plugin
     with blame(kind, plugin.name):

@@ -164,7 +164,9 @@ def _later_table(piece: Piece, options: ReadOptions, earlier: ReadOptions) -> Ta
     ):
         options = replace(options, encoding=earlier.encoding)
     contents = _parse(piece, options, every_row=True)
-    if earlier.decimal and not options.decimal and contents.sep == earlier.sep:
+    # The separator of a single column is only a guess from its cells.
+    is_alike = contents.sep == earlier.sep or (contents.sep and len(contents.columns) == 1)
+    if earlier.decimal and not options.decimal and is_alike:
         options = replace(options, decimal=earlier.decimal)
         if contents.sep is None:  # Its stored numbers were written out with another mark.
             contents = _parse(piece, options, every_row=True)
