@@ -80,11 +80,22 @@ class Options:
                 object.__setattr__(self, declared.name, (value,))
             elif declared.metadata["metavar"] == "COLUMN" and isinstance(value, Real):
                 object.__setattr__(self, declared.name, str(value))  # as a frame's names are read
+            elif declared.metadata["metavar"] == "COLUMN" and not declared.metadata["repeats"]:
+                object.__setattr__(self, declared.name, _as_names(declared.name, value))
 
     def part(self, group: type[Part]) -> Part:
         """Give the options of one group alone. Any that this set lacks keep their defaults."""
         names = [declared.name for declared in fields(group) if hasattr(self, declared.name)]
         return group(**{name: getattr(self, name) for name in names})
+
+
+def _as_names(keyword: str, given: object) -> str | None:
+    """Write a list of columns as the command line would. A column's own values are refused."""
+    if isinstance(given, str | None):
+        return given
+    if isinstance(given, list | tuple) and all(isinstance(name, str) for name in given):
+        return ",".join(given) or None
+    raise ToolkitError(f"{keyword}= names a column. Put its values in the table.")
 
 
 def _as_pairs(declared: Field[Any], given: Mapping[object, object]) -> tuple[str, ...]:

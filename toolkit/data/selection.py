@@ -30,8 +30,6 @@ class OutcomeOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.weights, str | None):
-            raise ToolkitError("--weights names a column. Put the weights in the table.")
         if not isinstance(self.event, str | None):
             object.__setattr__(self, "event", several(self.event) or None)
         if not isinstance(self.classes, str | None):

@@ -54,6 +54,7 @@ FORMAT_SUFFIXES = frozenset(
         *(".grb2", ".geojson", ".shp", ".tif", ".tiff", ".png", ".jpg", ".svg", ".pdf"),
         *(".html", ".htm", ".md", ".docx", ".py", ".c", ".pkl", ".pickle", ".joblib", ".onnx"),
         *(".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip", ".7z", ".tar", ".tgz"),
+        *(".tab", ".psv", ".model"),
     }
 )
 """The endings that promise a format. A name with any other promises nothing."""
@@ -127,7 +128,7 @@ def as_forecaster(model: ModelSource) -> Forecaster:
 
 def check_model_name(path: Path) -> None:
     """Refuse to give a model a name that promises another format. Its file is a zip archive."""
-    if path.suffix.lower() in FORMAT_SUFFIXES - {".zip"}:
+    if path.suffix.lower() in FORMAT_SUFFIXES - {".model", ".zip"}:
         raise ToolkitError(
             f"Cannot write {path}: a saved model is no {path.suffix} file. End its name in .model."
         )

@@ -12,6 +12,7 @@ import toolkit
 from toolkit.core.fitness.resampling import Draws
 from toolkit.data.cases import Cases
 from toolkit.data.files.table import Table
+from toolkit.forecasting.predict import check_forecast_name
 
 TARGETS = {
     "number": {"fitness": "mae", "baseline": "gfs", "model": "ridge"},
@@ -87,6 +88,25 @@ def test_a_single_column_keeps_the_decimal_mark_of_training(tmp_path, others):
     assert model.predict(today)[0] == pytest.approx(model.predict([[1234.0]])[0])
     with pytest.raises(toolkit.ToolkitError, match=r"toolkit\.predict takes such options"):
         model.predict(pd.DataFrame({"gfs": ["1500", "1600", "1x"]}))
+
+
+@pytest.mark.parametrize("keyword", ["target", "groups", "time", "station", "weights"])
+def test_a_column_is_given_by_its_name(keyword):
+    table = weather(60)
+    with pytest.raises(toolkit.ToolkitError, match=f"{keyword}= names a column"):
+        toolkit.fit(table, **{"target": "obs", keyword: table["gfs"]})
+
+
+def test_a_list_of_columns_is_read_as_the_command_reads_it():
+    table = weather(60).assign(icon=lambda days: days["gfs"] + days["wind"])
+    as_list = toolkit.verify(table, observed=["obs"], forecast=["gfs", "icon"])
+    assert as_list.scores.equals(toolkit.verify(table, observed="obs", forecast="gfs,icon").scores)
+
+
+@pytest.mark.parametrize("name", ["other.model", "rows.tab", "rows.psv"])
+def test_forecasts_take_no_name_that_promises_another_format(tmp_path, name):
+    with pytest.raises(toolkit.ToolkitError, match="Cannot write"):
+        check_forecast_name(tmp_path / name)
 
 
 def fit_event():
