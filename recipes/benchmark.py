@@ -340,7 +340,7 @@ def _convergence_chart(results: BenchmarkResults) -> Chart:
         figure.legend(axes.lines, results.optimizers, loc="outside upper center", ncols=columns + 1)
 
     note = "Lines are medians over the seeds, and bands hold the middle half of them."
-    is_noisy = results.table("noisy").any(axis=(1, 2))
+    is_noisy = [searches.any() for searches in results.table("noisy")]
     if noisy := [problem.name for problem in compress(results.problems, is_noisy)]:
         note += (
             f" On {', '.join(noisy)}, noise makes the best value so far too good to be true. The "
