@@ -36,6 +36,8 @@ _VALID_WORDS = {"valid", "validity", "verifying", "verification", "target"}
 _USUAL_UNITS = ("hours", "days", "minutes")
 _HOURS_OF_RUNS = range(0, 24, 3)
 _MOST_DATES = 6
+_LONGEST_USUAL_LEAD = pd.Timedelta(days=366)
+_MOST_BEFORE_START = 0.25  # of the rows, as a day's date comes before a run of that morning
 _MOST_STARTS = 0.55  # for each valid time, where a run gives two forecasts or more
 _FEWEST_SHARING = 0.1  # of the rows
 _MOST_DIFFERING = 0.01  # of those, as an observation may have been corrected between two runs
@@ -193,6 +195,8 @@ def _pairs_of_dates(
         if (declared and declared not in (valid, start)) or names_start(valid):
             continue
         leads = pd.Series(naive_times(table, valid) - naive_times(table, start)).dropna()
+        if not (names_start(start) or _could_be_leads(leads)):
+            continue
         # Alone, "start" may as well be that of a storm.
         is_plain = bool(_START_WORDS & set(words(start.name))) or follows_rows or bool(lead)
         is_named = names_valid(valid) or (names_start(start) and is_plain)
@@ -200,6 +204,12 @@ def _pairs_of_dates(
         if are_few and leads.median() > pd.Timedelta(0):
             readings.append(ForecastTimes(valid, start, lead, is_named))
     yield from sorted(readings, key=lambda pair: (not pair.is_named, not names_valid(pair.valid)))
+
+
+def _could_be_leads(spans: pd.Series) -> bool:
+    """Unrelated dates come in either order, and the day that a station opened is long past."""
+    are_ahead = (spans < pd.Timedelta(0)).mean() <= _MOST_BEFORE_START
+    return bool(are_ahead and spans.median() <= _LONGEST_USUAL_LEAD)
 
 
 def _dates_with_lead(

@@ -65,6 +65,7 @@ def test_groups_of_stations_do_not_share_their_days(noise, options):
 def test_two_columns_of_dates_are_told_apart_or_asked_about(noise):
     opened = pd.Timestamp("1990-01-01") + pd.to_timedelta(np.resize(range(6), len(noise)), "W")
     assert skill(noise.assign(opened=opened, date=DAYS)) < 0.25
+    assert skill(noise.assign(opened=opened, valid_time=DAYS)) < 0.25
     other = DAYS[np.random.default_rng(0).permutation(len(DAYS))]
     with pytest.raises(ToolkitError, match="time='ordered' or time='date'"):
         skill(noise.assign(ordered=other, date=DAYS))
