@@ -200,6 +200,8 @@ class _SeriesScorer:
         self._kinds = {
             kind: (cases.target, cases.data.y, cases.data.weights) for kind, cases in kinds.items()
         }
+        weights = on_rows(criteria.leading, self.rows).data.weights
+        self.case_weights = np.ones(len(self.rows)) if weights is None else weights / weights.mean()
 
     def scores(self, candidates: Array) -> Array:
         """Give a row for each candidate's values, with a column for each score."""
@@ -261,6 +263,11 @@ class Scorer:
     @property
     def observed(self) -> list[Array]:
         return [part.observed for part in self._parts]
+
+    @property
+    def case_weights(self) -> Array:
+        """For each place of a candidate. Their mean is 1 in each series."""
+        return np.concatenate([part.case_weights for part in self._parts])
 
     def flatten(self, values: Array) -> Array:
         """Make a candidate of a simulation's values, which have a row for each series."""

@@ -48,6 +48,7 @@ class Survey:
     space: Space
     best: Array
     source: SimulatedSeries
+    case_weights: Array
     sobol_points: int
     model: Linearisation | None = None
     """It stays None if the series is too rough or noisy to have a Jacobian."""
@@ -125,7 +126,7 @@ class Survey:
             return self.sobol
         shares = np.full(len(self.best), np.nan)
         if self.model:
-            squares = np.square(self.model.jacobian).sum(axis=1)
+            squares = np.square(self.model.jacobian) @ self.case_weights
             shares = np.where(self.space.unordered, np.nan, squares / (squares.sum() or 1))
         columns = {"total": shares, "low": np.nan, "high": np.nan, "first_order": shares}
         return pd.DataFrame(columns, _names(self.space))
@@ -141,8 +142,8 @@ class Survey:
 
     def _precision(self, model: Linearisation) -> Array:
         """Add to least squares' matrix that a parameter stays within its range."""
-        products = model.jacobian @ model.jacobian.T
-        squared_error = np.square(model.series - self.source.observed).sum()
+        products = (model.jacobian * self.case_weights) @ model.jacobian.T
+        squared_error = np.square(model.series - self.source.observed) @ self.case_weights
         ridge = max(_NEGLIGIBLE * squared_error, 1e-6 * products.trace()) or 1
         return np.asarray(products + ridge * np.eye(len(products)))
 

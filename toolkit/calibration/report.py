@@ -180,6 +180,11 @@ def _parameters_section(result: "Calibration") -> Section:
             row["sensitivity"] = Estimate(total, low, high) if diagnosis.is_global else total
         note = _explain_diagnosis(diagnosis, [score.spec for _, score in result.goals])
         conclusions += _about_diagnosis(diagnosis, result.search.space)
+    if result.search.standard_error is not None:
+        conclusions.append(
+            "The simulation is noisy. The series and its scores are of one run, and the intervals "
+            "leave out how runs differ. For steadier ones, make it return the mean of several."
+        )
     conclusions += about_failures(result.search)
     conclusions.append(
         f"The simulation ran {sum(runs.values()):,} times: {runs['search']:,} to search, "

@@ -207,7 +207,7 @@ class Calibrator:
         """Take the Jacobian at the best point, and find the points that fit about as well."""
         stage, result = optimum.stage, optimum.result
         scorer, best = Scorer(self.observed, stage.fitted), self.space.genes(result.params)
-        survey = Survey(self.space, best, self._series(scorer), sobol_points)
+        survey = Survey(self.space, best, self._series(scorer), scorer.case_weights, sobol_points)
         function = _ScoredRun(stage.simulation.for_stage("diagnostics"), scorer, True)
         folder = f"diagnostics-{zlib.crc32(best.tobytes()):08x}"  # a longer search ends elsewhere
         trials = self._optimize(function, Surveyor(survey=survey.run), result.params, folder).log

@@ -83,12 +83,20 @@ class Simulation:
         is_dated = isinstance(returned, pd.Series | pd.DataFrame) and timeline.has_dates
         if not (is_dated and isinstance(dates, pd.DatetimeIndex)):
             return returned
+        has_zones = {dates.tz is not None, timeline.moments is not None}
+        is_days = dates.tz is None and dates.is_normalized
         if dates.tz and timeline.moments is not None:
             wanted = timeline.moments
         else:
             dates, wanted = dates.tz_localize(None), timeline.times
         if len(dates) == len(wanted) and (dates == wanted).all():
             return returned
+        if len(has_zones) > 1 and not is_days:
+            raise ToolkitError(
+                "Of the simulation's output and the table, only one states its zone, so their "
+                "times cannot be matched. Write the offset in both, as in 06:00+01:00 for local "
+                "time or 06:00Z for UTC, or in neither."
+            )
         if dates.has_duplicates:
             repeated = dates[dates.duplicated()][0]
             raise ToolkitError(f"The simulation's output has {repeated} more than once.")
@@ -98,6 +106,13 @@ class Simulation:
             raise ToolkitError(
                 f"The simulation's output is matched by its dates, which run from {dates.min()} to "
                 f"{dates.max()}. It lacks {timeline.text(lacking.min())}, which is to be scored."
+            )
+        between = dates[(dates > wanted[0]) & (dates < wanted[-1])].difference(wanted)
+        if len(between):
+            raise ToolkitError(
+                f"The simulation's output has shorter steps than the table, which lacks "
+                f"{between[0]}. An observation may be a step's mean, its total or its value at an "
+                "instant, so make the simulation give that, once for each row."
             )
         values = np.array(returned, np.float64)[places]
         values[places < 0] = np.nan

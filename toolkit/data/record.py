@@ -18,7 +18,7 @@ from toolkit.core.fitness.scores import FitnessSpec
 from toolkit.core.text import listed
 from toolkit.data.cases import Cases, read_observations
 from toolkit.data.columns import describe, read_column, with_dataset_roles
-from toolkit.data.files.contents import Piece
+from toolkit.data.files.contents import Piece, ReadOptions
 from toolkit.data.files.sources import ArrowFrame, Source, read_table
 from toolkit.data.files.table import Table
 from toolkit.data.outcomes import Outcomes
@@ -183,7 +183,9 @@ def with_columns(frame: Frame, columns: Mapping[str, Array]) -> Frame:
     return cast(Callable[[pa.Table], Frame], type(frame))(table)
 
 
-def read_series(names: Sequence[str], observed: Sequence[str], path: Path) -> pd.DataFrame:
+def read_series(
+    names: Sequence[str], observed: Sequence[str], path: Path, date_order: str | None = None
+) -> pd.DataFrame:
     """Read the table that a program wrote: a column for each observed series, by any dates.
 
     Without `names`, the columns are called as the `observed` ones, or there is only one.
@@ -191,7 +193,7 @@ def read_series(names: Sequence[str], observed: Sequence[str], path: Path) -> pd
     content = path.read_bytes()
     if b"\0" not in content:  # which is in every binary format
         content = _FORTRAN_NUMBER.sub(rb"\1e\2", content)
-    table = read_table(Piece(path.name, content))
+    table = read_table(Piece(path.name, content), ReadOptions(date_order=date_order))
     time = find_time(table)
     if not names:
         of_time = [time.name, *time.parts.values()] if time else []

@@ -173,6 +173,52 @@ def test_a_dated_output_is_matched_by_its_dates(calibrate, reservoir, days):
         calibrate(lambda params, table: whole_record(params, table)[:-1], table=days[1:])
 
 
+def test_an_output_in_shorter_steps_is_not_sampled(calibrate, reservoir, days):
+    def twice_a_day(params, table):
+        times = pd.date_range("2000-01-01", periods=2 * len(days), freq="12h")
+        return pd.Series(reservoir(params, days).repeat(2), times)
+
+    with pytest.raises(ToolkitError, match=r"shorter steps.*2000-01-01 12:00"):
+        calibrate(twice_a_day)
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [(None, "UTC"), ("Etc/GMT-2", None)])
+def test_hours_are_not_matched_across_an_unknown_zone(calibrate, reservoir, days, ours, theirs):
+    hours = pd.date_range("2003-12-01", periods=len(days), freq="h")
+    table = days.assign(date=hours.tz_localize(ours))
+
+    def simulate(params, table):
+        return pd.Series(reservoir(params, days), hours.tz_localize(theirs))
+
+    with pytest.raises(ToolkitError, match="only one states its zone"):
+        calibrate(simulate, table=table[5:-5])
+    row_for_row = calibrate(simulate, table=table, evaluations=3)
+    np.testing.assert_allclose(row_for_row.series["simulated"], reservoir(row_for_row.params, days))
+
+
+def test_the_diagnostics_follow_the_case_weights(calibrate, days):
+    rng = np.random.default_rng(0)
+    slopes, weights = rng.uniform(size=(2, len(days))), 1.0 * (days["date"].dt.month > 6)
+    slopes[1] = np.where(weights, slopes[0] / 2, 5 * slopes[1])  # twins in the rows that count
+    table = days.assign(flow=slopes.sum(axis=0) + rng.normal(0, 0.01, len(days)), w=weights)
+    result = calibrate(
+        lambda params, table: params @ slopes,
+        [(0, 2), (0, 2)],
+        table,
+        weights="w",
+        evaluations=15,
+        diagnostic_runs=None,
+    )
+    assert result.sensitivity["total"].tolist() == pytest.approx([0.8, 0.2])
+    assert result.correlations.iloc[0, 1] < -0.99
+
+
+def test_a_noisy_simulations_scores_are_said_to_be_of_one_run(calibrate, reservoir):
+    rng = np.random.default_rng(0)
+    result = calibrate(lambda *given: reservoir(*given) * rng.lognormal(0, 0.2), evaluations=20)
+    assert "are of one run" in " ".join(result.conclusions)
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -189,3 +235,9 @@ def test_a_programs_output_is_read_as_any_table(tmp_path, text):
     output = read_series([], ["flow"], tmp_path / "out.txt")[:3]
     assert list(output.index) == list(pd.date_range("2001-01-01", periods=3))
     assert output[0].tolist() == pytest.approx([1.5, -0.025, 0])
+
+
+@pytest.mark.parametrize(("order", "second"), [("dmy", "2001-02-01"), ("mdy", "2001-01-02")])
+def test_the_date_order_settles_an_outputs_dates(tmp_path, order, second):
+    (tmp_path / "out.txt").write_text("date,q\n01/01/2001,1\n01/02/2001,2\n01/03/2001,3\n")
+    assert read_series([], ["flow"], tmp_path / "out.txt", order).index[1] == pd.Timestamp(second)
