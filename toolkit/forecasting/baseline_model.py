@@ -73,7 +73,8 @@ class FromBaseline(Wrapper):
             is_kept = not _is_clearly_better(scored, _blend(unseen[0], unseen[1], share), rival)
             if is_kept:
                 values, decision = issued.values, rival_decision
-        state = fit.state | {_KEY: fit.state[_KEY] | {"share": share, "is_kept": is_kept}}
+        choice = {"share": share, "is_kept": is_kept, "is_probability": issued.is_probability}
+        state = fit.state | {_KEY: fit.state[_KEY] | choice}
         chosen = _describe(share, is_kept, is_in_time)
         if not is_kept:
             chosen += f" {fit.result.chosen}"
@@ -161,6 +162,11 @@ def repeats_baseline(state: State) -> bool:
     """Tell whether a fitted model forecasts just as its baseline does."""
     learned = state.get(_KEY)
     return isinstance(learned, dict) and bool(learned.get("is_kept"))
+
+
+def repeats_probabilities(state: State) -> bool:
+    """Tell whether a fitted model's probabilities, too, are its baseline's."""
+    return repeats_baseline(state) and bool(state[_KEY].get("is_probability"))
 
 
 def _is_related(task: Task, features: Array) -> bool:

@@ -89,3 +89,15 @@ def test_an_ensemble_forecasts_an_event_by_its_share_of_members(network):
     assert found.scores.loc["brier", "value"] == pytest.approx(expected)
     found = toolkit.verify(rows, forecast="rate", baseline="m*", fitness="brier", **common)
     assert found.baselines.xs("brier", level=1)["value"].item() == pytest.approx(expected)
+
+
+def test_held_out_probabilities_beside_a_kept_rule_have_not_seen_their_outcomes():
+    options = QUICK | KINDS["event"] | {"model": "forest:count=20", "predictors": "a,b"}
+    table = simulated(is_best=True)
+    table["mean"] = table["mean"].round()
+    fitted = toolkit.fit(table, **options | {"baseline": "mean>=1"})
+    assert fitted.held_out["prediction"].tolist() == (table["mean"] >= 1).tolist()
+    seen = table["y"] >= 1
+    in_sample = fitted.model.predict_proba(table)[:, 1]
+    assert not np.allclose(fitted.held_out["probability"], in_sample)
+    assert fitted.scores.loc["brier", "value"] > 0.95 * brier_score_loss(seen, table["p2"])
