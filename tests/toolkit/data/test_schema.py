@@ -52,7 +52,8 @@ def test_the_schema_is_printed_and_saved(rng):
     assert shown.loc["sky", "values"] == "many < few"
     assert shown.loc["co", "missing codes"] == "-200"
     assert shown.loc["y", ["role", "bounds"]].tolist() == ["target", "at least 0"]
-    assert len(str(schema).splitlines()) == 2 + len(table.columns)
+    assert sorted(shown.index) == sorted([*table.columns, "forecast lead"])
+    assert len(str(schema).splitlines()) == 2 + len(shown)
 
 
 @pytest.mark.parametrize(("value", "others"), [(999, [950, 980]), (-9, [-8, -10]), (-9999, [5])])
