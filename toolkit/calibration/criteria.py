@@ -31,7 +31,7 @@ from toolkit.targets.target import Number, Target
 from toolkit.verification.scoreboard import Scoreboard
 
 DEFAULT_FITNESS = "kge"
-_DISCRETE = "discrete"
+_CATEGORICAL = "categorical"
 UNDEFINED_EXCESS = 1e6  # of a requirement or a constraint that cannot be worked out
 
 
@@ -63,13 +63,13 @@ class Criteria:
         asked = dict.fromkeys(kind for kind, _ in [*specs, *rules])
         as_numbers = replace(selection, event=None, classes=None)
         cases, scores = {}, {}
-        for kind in asked | dict.fromkeys([_DISCRETE, Number.name] if is_cut else []):
+        for kind in asked | dict.fromkeys([_CATEGORICAL, Number.name] if is_cut else []):
             kind_specs = [spec for spec_kind, spec in specs if spec_kind == kind]
             kind_rules = [rule for rule_kind, rule in rules if rule_kind == kind]
             texts = [rule.text for rule in kind_rules]
-            spare = None if kind == _DISCRETE else DEFAULT_FITNESS
+            spare = None if kind == _CATEGORICAL else DEFAULT_FITNESS
             leading = [*kind_specs, *(rule.score for rule in kind_rules), spare][0]
-            chosen = selection if kind == _DISCRETE else as_numbers
+            chosen = selection if kind == _CATEGORICAL else as_numbers
             observations = record.observations(chosen, leading, texts)
             if kind_specs and len(asked) == 1:  # this refuses a score that needs no skill to win
                 observations.target.objective(kind_specs, texts)
@@ -99,7 +99,7 @@ class Criteria:
     @property
     def has_cuts(self) -> bool:
         """Whether an event or classes are scored, which a small change leaves as they are."""
-        return _DISCRETE in self.asked
+        return _CATEGORICAL in self.asked
 
     @property
     def asked(self) -> set[str]:
@@ -138,7 +138,7 @@ class Criteria:
 
 def _kind(spec: FitnessSpec, is_cut: bool) -> str:
     if not isinstance(spec, str | Fitness):
-        return _DISCRETE if is_cut else Number.name
+        return _CATEGORICAL if is_cut else Number.name
     score = as_fitness(spec)
     if score.target not in catalogue.entries("target"):
         raise ToolkitError(f"{score.name} scores {score.subject}, and not a series in time.")
@@ -149,7 +149,7 @@ def _kind(spec: FitnessSpec, is_cut: bool) -> str:
             f"{score.name} scores {score.subject}. Say where the series is cut, as in "
             "event='>=10' or classes='2,10'."
         )
-    return _DISCRETE
+    return _CATEGORICAL
 
 
 def on_rows(cases: Cases, rows: Array) -> Cases:
@@ -233,7 +233,7 @@ class _SeriesScorer:
         imperfect = (self.observed + np.roll(self.observed, 1)) / 2 + spread / 2
         units = np.ones(len(self._scores))
         for place, (kind, score) in enumerate(self._scores):
-            if kind != _DISCRETE:
+            if kind != _CATEGORICAL:
                 target, y, weights = self._kinds[kind]
                 as_given = score(_summary(target, y, weights, imperfect))
                 standardised = score(_summary(target, y / spread, weights, imperfect / spread))
