@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 EarlierTrials: TypeAlias = "DataFrame | str | Path | Sequence[Mapping[str, object]] | None"
 _NUMBERED = re.compile(r"(value|constraint)_\d+")
 _NOT_OUTPUTS = {"trial", "value", "violation", "front", "status", "reason"}
+_SUCCESSES = {"", "ok", "repeat", "infeasible", "done", "complete", "completed", "success"}
 
 
 def read_earlier(source: EarlierTrials, evaluator: Evaluator) -> list[Trial]:
@@ -44,6 +45,12 @@ def read_earlier(source: EarlierTrials, evaluator: Evaluator) -> list[Trial]:
             f"each parameter, and value. They have: {', '.join(map(str, names))}."
         )
     limits = _numbered("constraint", others)
+    if unread := [k for k in others if _NUMBERED.fullmatch(str(k)) and k not in goals + limits]:
+        raise ToolkitError(
+            f"The earlier trials' column {unread[0]!r} would not be read. Number goals and "
+            "constraints from 0, with no gap."
+        )
+    statuses = [k for k in others if str(k).lower() == "status"]
     outputs = [k for k in others if k not in _NOT_OUTPUTS and not _NUMBERED.fullmatch(str(k))]
     trials = []
     for place, row in enumerate(rows, 1):
@@ -57,13 +64,26 @@ def read_earlier(source: EarlierTrials, evaluator: Evaluator) -> list[Trial]:
                 "constraints", [_blank_as_nan(row[k]) for k in limits]
             )
             excesses = evaluator.excesses(*space.params(genes[np.newaxis]))
-            trials.append(finished_trial(0, genes, returned, excesses))
+            trial = finished_trial(0, genes, returned, excesses)
+            trials.append(_with_status(trial, row[statuses[0]]) if statuses else trial)
         except ToolkitError as error:
             raise ToolkitError(f"In row {place} of the earlier trials: {error}") from None
     if outside := len(rows) - len(trials):
         left_out = counted(outside, "earlier trial")
         warnings.warn(f"Left out, as outside the space: {left_out} of {len(rows)}.", stacklevel=4)
     return [trial._replace(number=number) for number, trial in enumerate(trials, -len(trials))]
+
+
+def _with_status(trial: Trial, cell: object) -> Trial:
+    """Mark a repeat or a failure, whose value may be a stand-in such as -999."""
+    status = "" if cell is None else str(cell).strip().lower()
+    if trial.error or status in _SUCCESSES:
+        return trial._replace(is_repeat=status == "repeat")
+    if status == "failed":
+        return trial._replace(values=(), error="Its status is failed.")
+    raise ToolkitError(
+        f"It has a value, and the status {cell!r}. Write ok if the value counts, or failed if not."
+    )
 
 
 def _read_rows(source: EarlierTrials, space: Space) -> list[dict[str, Any]]:

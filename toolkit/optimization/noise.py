@@ -14,9 +14,9 @@ _TRIALS_TO_JUDGE, _COARSE_DIGITS = 50, 4
 _MOST_RECHECKS, _MOST_FAILED_RECHECKS = 8, 3
 
 
-def repeats_to_afford(trials: float) -> int:
+def repeats_to_afford(trials: float, earlier: int) -> int:
     """Count the trials of a budget that are kept back to measure the best point."""
-    return 0 if trials < 10 else max(2, int(min(trials / 10, _MOST_REPEATS)))
+    return 0 if trials + earlier < 10 else max(2, int(min(trials / 10, _MOST_REPEATS)))
 
 
 def repeats_to_notice(trials: Iterable[Trial]) -> int:

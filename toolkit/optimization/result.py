@@ -143,8 +143,11 @@ def summarise(
     value = best.values if len(signs) > 1 else best.values[0]
     standard_error, feasible = None, not best.violation
     if len(signs) == 1 and log.is_noisy:
-        if trials[-1].is_repeat and log.fresh_at(trials[-1].genes):  # the point that was chosen
-            best = log.fresh_at(trials[-1].genes)[0]
+        # The last repeat is at the point that was chosen, here or by the earlier search.
+        latest = trials if best.number < 0 else trials[-1:]
+        chosen = [trial for trial in latest if trial.is_repeat and log.fresh_at(trial.genes)]
+        if chosen:
+            best = log.fresh_at(chosen[-1].genes)[0]
         value, standard_error, feasible = _fresh_mean(log.fresh_at(best.genes) or [best])
         front = [best] if feasible else []
 

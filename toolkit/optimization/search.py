@@ -149,7 +149,8 @@ class FunctionSearch(Search):
         seed = [settings.seed, log.inherited] if log.inherited else settings.seed
         rng = np.random.default_rng(seed)
         super().__init__(problem, optimizer.limits(problem), rng, None, optimizer.check_goals)
-        self._reserve = noise.repeats_to_afford(self.limits.evaluations)
+        budget = self.limits.evaluations
+        self._reserve = int(min(noise.repeats_to_afford(budget, log.earlier), budget / 2))
 
     @property
     def trials_left(self) -> float:
@@ -532,7 +533,7 @@ class FunctionSearch(Search):
         log, problem = self.log, self.problem
         if problem.goals > 1 or not log.first_success:
             return
-        wanted = noise.repeats_to_afford(len(log) + len(log.open))
+        wanted = noise.repeats_to_afford(len(log) + len(log.open), log.earlier)
         if not self._is_checked:
             self._check_noise(wanted)
         if not log.is_noisy:

@@ -1,13 +1,14 @@
 """`Study`: the search of `optimize`, for trials that the user makes."""
 
+import math
 import sys
 import threading
-import warnings
 import weakref
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
+from typing import Literal
 
 import numpy as np
 
@@ -28,7 +29,7 @@ _PLANNED = 100  # experiments by hand are few
 _BATCHES_TO_WAIT = 3  # for an open trial, before the search goes on without it
 # Distances between points, as shares of a parameter's range.
 _SAME = 1e-6  # what a trip through a text file may cost
-_FINEST_DIAL, _USUAL_DIAL, _FARTHEST_ALTERED = 1e-3, 1e-2, 0.25
+_FINEST_DIAL, _USUAL_DIAL, _COARSEST_DIAL, _FARTHEST_ALTERED = 1e-3, 1e-2, 0.05, 0.25
 
 
 class Study:
@@ -138,7 +139,9 @@ class Study:
         advice = "Tell the values of those in `open`, or raise" if log.open else "Raise"
         raise ToolkitError(f"The study has no more trials to suggest. {advice} `evaluations`.")
 
-    def tell(self, params: Params, value: Returned) -> None:
+    def tell(
+        self, params: Params, value: Returned, *, trial: int | Literal["new"] | None = None
+    ) -> None:
         """Record the outcome of a trial. If it is refused, nothing is recorded.
 
         Parameters
@@ -148,6 +151,9 @@ class Study:
             trial, those of a finished trial correct it, and others are a trial of your own.
         value : float, tuple of float, or dict
             As the function of `optimize` returns it. NaN if the trial failed.
+        trial : int or "new", optional
+            The number of the trial to correct or close, or "new" for a trial of your own. It is
+            needed only where the settings could mean either, and the error then gives the numbers.
         """
         relay, log, space = self._relay, self._log, self._space
         relay.refuse_if_closed()
@@ -156,30 +162,24 @@ class Study:
             lacking := [name for name in space.parameters if name not in params]
         ):
             raise ToolkitError(f"These parameters lack {lacking[0]!r}.")
-        meant = self._trial_meant(genes)
-        if meant and _distance(space, meant.genes, genes) <= _SAME:
+        meant = self._trial_meant(genes) if trial is None else self._trial_named(trial, genes)
+        is_correction = meant is not None and meant.number in log.finished
+        if meant and (is_correction or _distance(space, meant.genes, genes) <= _SAME):
             genes = meant.genes
-        trial = finished_trial(0, genes, value, relay.evaluator.excesses(self._params(genes)))
-        self._settings.check_goals(trial)
+        told = finished_trial(0, genes, value, relay.evaluator.excesses(self._params(genes)))
+        self._settings.check_goals(told)
         if not meant:
-            similar = self._similar_trial(genes)
-            self._add_own(trial)
-            if similar:
-                warnings.warn(
-                    f"Recorded as a trial of your own. To correct trial {similar.number} instead, "
-                    f"tell its exact settings: {self._params(similar.genes)}.",
-                    stacklevel=2,
-                )
-        elif meant.number in log.finished:
+            self._add_own(told)
+        elif is_correction:
             self._correct(
-                trial._replace(number=meant.number, is_repeat=meant.is_repeat, asked=meant.asked)
+                told._replace(number=meant.number, is_repeat=meant.is_repeat, asked=meant.asked)
             )
         else:
             is_altered = genes is not meant.genes
             asked = meant.genes if is_altered and meant.asked is None else meant.asked
             is_repeat = meant.is_repeat and not is_altered
             log.add(
-                trial._replace(
+                told._replace(
                     number=meant.number, is_repeat=is_repeat, asked=asked, seen=meant.seen
                 )
             )
@@ -219,20 +219,57 @@ class Study:
         if previous and distance(previous) <= _SAME:
             # Two suggestions may be rounded to the same settings.
             is_round = previous.asked is not None or previous.seen is None
-            return nearest if is_round and offset <= rounding else previous
-        if offset > rounding and self._similar_trial(genes, min(_USUAL_DIAL, offset / 10)):
-            return None
+            if is_round and offset <= rounding:
+                return nearest
+            is_within_reach = previous.asked is not None and offset <= _COARSEST_DIAL
+            if nearest and is_within_reach and _differ_by_rounding(space, nearest.genes, genes):
+                raise self._ambiguity(previous, nearest)
+            return previous
+        if offset > rounding and (similar := self._similar_trial(genes, offset / 2)):
+            raise self._ambiguity(similar, nearest)
         return nearest if len(running) == 1 or offset <= _FARTHEST_ALTERED else None
 
-    def _similar_trial(self, genes: Array, within: float = _USUAL_DIAL) -> Trial | None:
-        """Find the finished trial that was made or asked for nearest these settings, if close."""
+    def _trial_named(self, name: int | str, genes: Array) -> Trial | None:
+        """Find the trial that the user means, or None for a new one."""
+        if name == "new":
+            return None
+        trials = {trial.number: trial for trial in [*self._log.in_order(), *self._open_trials()]}
+        if isinstance(name, bool | str) or name not in trials or name < 0:
+            raise ToolkitError(f'trial is "new" or the number of one of this study, not {name!r}.')
+        trial = trials[name]
+        if name in self._log.finished and self._gap(trial, genes) > _COARSEST_DIAL:
+            raise ToolkitError(f"Trial {name} had other settings: {self._params(trial.genes)}.")
+        return trial
 
-        def distance(trial: Trial) -> float:
-            points = [trial.genes] if trial.asked is None else [trial.genes, trial.asked]
-            return min(_distance(self._space, point, genes) for point in points)
+    def _gap(self, trial: Trial, genes: Array) -> float:
+        """Give the distance from where a trial was made or asked for, whichever is nearer."""
+        return min(_distance(self._space, point, genes) for point in _points(trial))
 
-        made = (trial for trial in self._log.finished.values() if trial.number >= 0)
-        return min((t for t in made if distance(t) <= within), key=distance, default=None)
+    def _similar_trial(self, genes: Array, within: float) -> Trial | None:
+        """Find the nearest finished trial for which these settings could stand."""
+        for trial in sorted(self._log.finished.values(), key=lambda t: self._gap(t, genes)):
+            gap = self._gap(trial, genes)
+            if gap > min(within, _COARSEST_DIAL):
+                break
+            if gap < _USUAL_DIAL or any(
+                _differ_by_rounding(self._space, point, genes) for point in _points(trial)
+            ):
+                return trial
+        return None
+
+    def _ambiguity(self, finished: Trial, running: Trial | None) -> ToolkitError:
+        remedy = "edit it in `trials`" if finished.number < 0 else f"give trial={finished.number}"
+        message = (
+            f"These settings may be those of trial {finished.number}, which has finished: "
+            f"{self._params(finished.genes)}. To correct its value, {remedy}. "
+            'For another experiment of your own, give trial="new".'
+        )
+        if running:
+            message += (
+                f" To close the open trial at {self._params(running.genes)}, "
+                f"give trial={running.number}."
+            )
+        return ToolkitError(message)
 
     def _has_waited_too_long(self) -> bool:
         """Tell whether the optimizer is held up by a trial that many later ones have overtaken."""
@@ -255,6 +292,24 @@ def _distance(space: Space, first: Array, second: Array) -> float:
     """Give the largest difference in a gene, as a share of its range. Another option is 1."""
     offsets = np.abs(first - second) / np.maximum(space.upper - space.lower, 1e-300)
     return float(np.where(space.unordered, offsets > 0, offsets).max())
+
+
+def _points(trial: Trial) -> list[Array]:
+    return [trial.genes] if trial.asked is None else [trial.genes, trial.asked]
+
+
+def _differ_by_rounding(space: Space, first: Array, second: Array) -> bool:
+    """Tell whether each number of one is the other's, to more or fewer decimal places."""
+    pair = space.params(np.array([first, second]))
+    values = [params.values() if isinstance(params, dict) else params for params in pair]
+    return all(
+        any(
+            math.isclose(round(one, places), other) or math.isclose(round(other, places), one)
+            for places in range(-15, 16)
+        )
+        for one, other in zip(*values, strict=True)
+        if isinstance(one, float) and one != other and not math.isnan(one)
+    )
 
 
 class _Abandoned(BaseException):

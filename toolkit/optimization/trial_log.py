@@ -71,12 +71,12 @@ class TrialLog:
         for trial in earlier:
             self.check(trial)
             self._keep(trial)
-        self._earlier = self.inherited = len(earlier)
+        self.earlier = self.inherited = len(earlier)
         """`inherited` counts the trials that had finished before the search last started."""
 
     def __len__(self) -> int:
         """Count the finished trials that used the budget."""
-        return len(self.finished) - self._earlier
+        return len(self.finished) - self.earlier
 
     def resume_from(self, folder: Path, header: Header) -> Plan:
         """Take in a folder's trials, and write new ones to it. Give the plan to go on with."""

@@ -1,6 +1,7 @@
 """Trials: calling a user's function and constraints, and what one call gave."""
 
 import math
+import re
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
@@ -21,6 +22,7 @@ Returned = ArrayLike | Mapping[str, object]
 Function = Callable[[Params], Returned]
 NOT_FINITE = "The value is NaN or infinite."
 EQUALITY_TOLERANCE = 1e-4
+_CONSTRAINT_KEY = re.compile(r"constraints?_?\d*", re.IGNORECASE)
 trial_number: ContextVar[int] = ContextVar("trial_number")
 """That of the trial in progress, for a function that keeps files."""
 
@@ -165,8 +167,9 @@ def finished_trial(
         outputs = {str(name): _as_output(output) for name, output in returned.items()}
         if "value" not in outputs:
             raise ToolkitError(f'A dict of outputs needs a "value", and this has {list(outputs)}.')
-        if "constraint" in outputs:
-            raise MistakeError('Write "constraints", and not "constraint", even for one.')
+        for name in outputs:
+            if name != "constraints" and _CONSTRAINT_KEY.fullmatch(name):
+                raise MistakeError(f'Write "constraints", and not "{name}", even for one.')
         value = outputs.pop("value")
         excesses = _as_excesses(outputs.pop("constraints", ()))
         outputs |= {f"constraint_{place}": excess for place, excess in enumerate(excesses)}

@@ -67,7 +67,7 @@ class StudyMachine(WithFolder):
     @rule(value=VALUES)
     def tell_own(self, value):
         self.told.append(({"x": len(self.told) / 7, "y": 3.25, "n": 2}, value))
-        self.study.tell(*self.told[-1])
+        self.study.tell(*self.told[-1], trial="new")
 
     @precondition(lambda self: self.told and not self.open)
     @rule(place=PLACES, value=VALUES)

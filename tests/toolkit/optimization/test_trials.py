@@ -366,12 +366,70 @@ def test_earlier_trials_count_only_at_their_own_fixed_values(is_file):
         assert search(space | {"depth": 100}).value >= 100
 
 
-@pytest.mark.parametrize("digits", [(20, 2), (2, 20)])
-def test_a_near_miss_of_a_correction_is_pointed_out_and_closes_no_other_trial(digits):
+@pytest.mark.parametrize("digits", [(20, 2), (2, 20), (20, 0)])
+def test_a_near_miss_of_a_correction_is_refused_until_its_meaning_is_given(digits):
     study = Study(BOX, evaluations=8)
     first = study.ask()
     study.tell(first.round(digits[0]), -50.0)
     second = study.ask()
-    with pytest.warns(UserWarning, match="To correct trial 0"):
-        study.tell(first.round(digits[1]), 50.0)
+    close = first.round(digits[1])
+    with pytest.raises(ToolkitError, match=r'trial=0.*trial="new".*trial=1'):
+        study.tell(close, 50.0)
+    for number in (-1, 7, "old"):
+        with pytest.raises(ToolkitError, match="the number of"):
+            study.tell(close, 50.0, trial=number)
+    with pytest.raises(ToolkitError, match="other settings"):
+        study.tell(second, 50.0, trial=0)
+    study.tell(close, 50.0, trial=0)
+    study.tell(close, 60.0, trial="new")
     np.testing.assert_array_equal(study.open, [second])
+    study.tell(close, 70.0, trial=1)
+    assert study.result.trials["value"].tolist() == [50, 70, 60]
+
+
+def test_a_suggestion_that_is_rounded_onto_a_finished_trial_does_not_overwrite_it():
+    study = Study({"x": (0, 10)}, "cma", evaluations=99, start={"x": 5.01})
+    study.tell({"x": round(study.ask()["x"])}, 1.0)
+    while not 0.1 < abs((x := study.ask()["x"]) - 5) < 0.5:
+        study.tell({"x": x}, 2.0)
+    with pytest.raises(ToolkitError, match="To close the open trial"):
+        study.tell({"x": 5}, 3.0)
+
+
+def test_a_tell_at_an_earlier_trial_is_not_taken_for_a_new_one():
+    study = Study({"x": (0, 10)}, trials=[{"x": 2, "value": -40}])
+    with pytest.raises(ToolkitError, match="edit it in `trials`"):
+        study.tell({"x": 2}, 4)
+
+
+@pytest.mark.parametrize("options", [{"evaluations": 2}, {"evaluations": 9}, {"stop_at": 9}])
+def test_the_luckiest_earlier_value_is_measured_again_on_a_small_budget(options):
+    rng = np.random.default_rng(0)
+    earlier = pd.DataFrame({"x": rng.random(60), "value": rng.normal(size=60)})
+    result = optimize(lambda p: rng.normal(), {"x": (0, 1)}, trials=earlier, **options)
+    repeats = result.trials.query("status == 'repeat' and x == @result.params['x']")
+    assert result.value == pytest.approx(repeats["value"].mean())
+    assert result.evaluations == options.get("evaluations", 2)
+
+
+def test_earlier_repeats_keep_their_measurement():
+    rng = np.random.default_rng(0)
+    first = optimize(lambda x: bowl(x) + rng.normal(), BOX, "cma", evaluations=60)
+    again = Study(BOX, trials=first.trials).result
+    assert (again.value, again.standard_error) == (first.value, first.standard_error)
+    assert optimize(bowl, BOX, evaluations=1, trials=first.trials).value == first.value
+
+
+def test_an_earlier_failure_does_not_count_whatever_its_value():
+    rows = [{"x": 1, "value": 5, "Status": "done"}, {"x": 2, "value": -999, "Status": "FAILED"}]
+    assert Study({"x": (0, 9)}, trials=rows).result.value == 5
+    with pytest.raises(ToolkitError, match=r"row 3.*'crashed'"):
+        Study({"x": (0, 9)}, trials=[*rows, {"x": 3, "value": 0, "Status": "crashed"}])
+
+
+@pytest.mark.parametrize("key", ["constraint_1", "Constraints", "constraint2"])
+def test_a_constraint_under_another_name_is_not_ignored(key):
+    with pytest.raises(ToolkitError, match=key):
+        optimize(lambda x: {"value": 1, key: 1}, BOX, evaluations=2)
+    with pytest.raises(ToolkitError, match=key):
+        Study({"x": (0, 9)}, trials=[{"x": 1, "value": 5, key: 1}])
