@@ -119,6 +119,8 @@ class Calibration(Findings):
     front: pd.DataFrame
     trials: pd.DataFrame
     runs: dict[str, int]
+    repeats: int
+    """How many runs each series is the mean of: 1, unless the simulation is noisy."""
     search: OptimizeResult
     """The one that gave `params`."""
     periods: list[Period]
@@ -278,6 +280,7 @@ def _front(calibrator: Calibrator, optimum: Optimum) -> pd.DataFrame:
         row = dict(zip(space.parameters, point, strict=True))
         (params,) = space.params(space.genes(row)[np.newaxis])
         values = calibrator.simulate(stage.simulation, params, "front")
+        values = calibrator.mean_series(stage.simulation, params, values, optimum.repeats)
         for period, scorer in scorers.items():
             row |= {f"{spec} {period}": score for spec, score in scorer.scores(values).items()}
         rows.append(row)
@@ -438,11 +441,19 @@ def calibrate(
     final = searches[0]
     diagnosis = None if options.diagnostic_runs == 0 else calibrator.diagnose(final, points)
 
+    at_start = [
+        None
+        if first is None
+        else calibrator.mean_series(
+            optimum.stage.simulation, calibrator.baseline, first, optimum.repeats
+        )
+        for optimum, (first, _) in zip(optima, starts, strict=True)
+    ]
     by_series = {}
     for place, criteria in enumerate(observed):
         splits = [
             _Split(optimum.stage, optimum.values[place], None if start is None else start[place])
-            for optimum, (start, _) in zip(optima, starts, strict=True)
+            for optimum, start in zip(optima, at_start, strict=True)
         ]
         test = _Test(criteria, splits, timeline)
         by_series[criteria.name] = test.findings(periods, levels, options.seed, options.by)
@@ -467,6 +478,7 @@ def calibrate(
             "diagnostics": len(diagnosis.trials) if diagnosis else 0,
             "series": calibrator.other_runs,
         },
+        repeats=max(optimum.repeats for optimum in optima),
         search=final.result,
         periods=[_period(optimum, timeline) for optimum in searches],
         diagnosis=diagnosis,

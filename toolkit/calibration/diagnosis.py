@@ -22,6 +22,7 @@ _DISTANCES = np.geomspace(1e-3, 1, 28)
 _NEAR_A_BOUND = 1e-3
 
 _NEGLIGIBLE = 0.1  # of the sum of squared errors: a change of the series that the data cannot see
+_ROUNDING = 1e-10  # lets a matrix be inverted though parameters are exact twins, or do nothing
 _FEWEST_POINTS = 8  # in Sobol's sample, each of which costs a run for each parameter, and two more
 _RESAMPLES = 200
 
@@ -49,6 +50,8 @@ class Survey:
     best: Array
     source: SimulatedSeries
     case_weights: Array
+    transform: str | None
+    """That of the first score."""
     sobol_points: int
     model: Linearisation | None = None
     """It stays None if the series is too rough or noisy to have a Jacobian."""
@@ -126,7 +129,7 @@ class Survey:
             return self.sobol
         shares = np.full(len(self.best), np.nan)
         if self.model:
-            squares = np.square(self.model.jacobian) @ self.case_weights
+            squares = np.square(self._scored_jacobian(self.model)) @ self.case_weights
             shares = np.where(self.space.unordered, np.nan, squares / (squares.sum() or 1))
         columns = {"total": shares, "low": np.nan, "high": np.nan, "first_order": shares}
         return pd.DataFrame(columns, _names(self.space))
@@ -135,10 +138,21 @@ class Survey:
         """Tell how far each two parameters make up for each other in the linearised series."""
         if not self.model:
             return pd.DataFrame()
-        covariance = np.linalg.inv(self._precision(self.model))
+        jacobian = self._scored_jacobian(self.model) * np.sqrt(self.case_weights)
+        lengths = np.linalg.norm(jacobian, axis=1, keepdims=True)
+        directions = jacobian / np.where(lengths > 0, lengths, 1)
+        covariance = np.linalg.inv(directions @ directions.T + _ROUNDING * np.eye(len(jacobian)))
         deviations = np.sqrt(covariance.diagonal())
         names = _names(self.space)
         return pd.DataFrame(covariance / np.outer(deviations, deviations), names, list(names))
+
+    def _scored_jacobian(self, model: Linearisation) -> Array:
+        """Give the slopes of the series under the score's transform."""
+        if self.transform is None:
+            return model.jacobian
+        stepped = model.predict(model.point + _DIFFERENCE * np.eye(len(model.point)))
+        series = self.source.transformed(np.vstack([model.series, stepped]), self.transform)
+        return np.asarray(np.nan_to_num(series[1:] - series[0], neginf=0) / _DIFFERENCE)
 
     def _precision(self, model: Linearisation) -> Array:
         """Add to least squares' matrix that a parameter stays within its range."""

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from toolkit.core.arrays import Array
+from toolkit.core.fitness.residuals import TRANSFORMS
 from toolkit.core.search.driver import Search
 from toolkit.core.search.optimizer import Optimizer
 
@@ -42,6 +43,7 @@ class SimulatedSeries:
         constraints: Callable[[Array], Array],
     ) -> None:
         self._costs, self._excesses, self._constraints = costs, excesses, constraints
+        self._by_gauge, self._weights = observed, weights
         lengths = np.array(list(map(len, observed)))
         spreads = [values.std() or 1 for values in observed]
         self._scales = (np.sqrt(np.divide(weights, lengths)) / spreads).repeat(lengths)
@@ -58,6 +60,17 @@ class SimulatedSeries:
             if values is not None:
                 series[member] = values * self._scales
         return costs, series
+
+    def transformed(self, series: Array, transform: str) -> Array:
+        """Give rows of series under a score's transform, with each gauge scaled anew."""
+        apply, ends = TRANSFORMS[transform], np.cumsum(list(map(len, self._by_gauge)))
+        gauges, parts = np.hsplit(series / self._scales, ends[:-1]), []
+        for values, observed, weight in zip(gauges, self._by_gauge, self._weights, strict=True):
+            mean = observed.mean()
+            scale = np.sqrt(weight / len(observed)) / (apply(observed, mean).std() or 1)
+            with np.errstate(all="ignore"):
+                parts.append(scale * apply(values, mean))
+        return np.hstack(parts)
 
     def costs(self, series: Array) -> Array:
         """Give each series a row with its cost for each goal."""

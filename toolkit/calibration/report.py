@@ -180,10 +180,10 @@ def _parameters_section(result: "Calibration") -> Section:
             row["sensitivity"] = Estimate(total, low, high) if diagnosis.is_global else total
         note = _explain_diagnosis(diagnosis, [score.spec for _, score in result.goals])
         conclusions += _about_diagnosis(diagnosis, result.search.space)
-    if result.search.standard_error is not None:
+    if result.repeats > 1:
         conclusions.append(
-            "The simulation is noisy. The series and its scores are of one run, and the intervals "
-            "leave out how runs differ. For steadier ones, make it return the mean of several."
+            f"The simulation is noisy, so it was run {result.repeats} times at the best parameters "
+            "and at the start. The series and the held-out scores are those of the mean series."
         )
     conclusions += about_failures(result.search)
     conclusions.append(

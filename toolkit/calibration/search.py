@@ -25,6 +25,7 @@ from toolkit.optimization.space import Bounds, Params, Space
 from toolkit.optimization.trials import Evaluator, Function
 
 _LEAST_TOLERANCE = 0.01  # of the lead over climatology
+_FEWEST_REPEATS, _MOST_REPEATS = 10, 30  # of a noisy simulation, for its mean series
 
 
 def also_in(repeating: Sequence[str]) -> str:
@@ -52,6 +53,8 @@ class Optimum:
     """A row for each observed series."""
     scores: dict[str, float]
     """In-sample."""
+    repeats: int
+    """How many runs are made for a series: 1, unless the simulation is noisy."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +119,22 @@ class Calibrator:
         self.other_runs += 1
         return simulation.for_stage(purpose).run_once(params, self.executor)
 
+    def mean_series(
+        self, simulation: Simulation, params: Params, first: Array, repeats: int
+    ) -> Array:
+        """Average a run with more of the same point, up to `repeats`. A failed one is left out."""
+        runs = [self._values_or_error(simulation, params, "repeat") for _ in range(repeats - 1)]
+        successes = [values for values in runs if not isinstance(values, Exception)]
+        return np.asarray(np.mean([first, *successes], axis=0))
+
+    @property
+    def baseline(self) -> Params:
+        """The start, or else mid-range."""
+        space = self.space
+        middle = space.snap((space.lower + space.upper)[np.newaxis] / 2)
+        (params,) = space.params(middle if self.start is None else space.genes(self.start)[None])
+        return params
+
     def try_start(
         self, stage: Stage, seeing_all: Simulation, repeating: Sequence[str]
     ) -> tuple[Array | None, str]:
@@ -123,9 +142,7 @@ class Calibrator:
 
         Give its values, or None and why it has none.
         """
-        space = self.space
-        middle = space.snap((space.lower + space.upper)[np.newaxis] / 2)
-        (params,) = space.params(middle if self.start is None else space.genes(self.start)[None])
+        params = self.baseline
         values = self._values_or_error(stage.simulation, params)
         if not isinstance(values, Exception):
             return values, ""
@@ -143,9 +160,11 @@ class Calibrator:
             raise ToolkitError(f"At the start parameters, {params}: {reason}") from error
         return None, reason
 
-    def _values_or_error(self, simulation: Simulation, params: Params) -> Array | Exception:
+    def _values_or_error(
+        self, simulation: Simulation, params: Params, purpose: str = "start"
+    ) -> Array | Exception:
         try:
-            return self.simulate(simulation, params, "start")
+            return self.simulate(simulation, params, purpose)
         except (ResourceError, MemoryError):
             raise
         except Exception as error:
@@ -172,7 +191,12 @@ class Calibrator:
                 f"calibration period. The closest is at {result.best}."
             )
         values = self.simulate(stage.simulation, result.params, "best")
-        return Optimum(stage, result, values, scorer.scores(values))
+        goals, repeats = scorer.goals(scorer.flatten(values)[np.newaxis])[0], 1
+        # A search for a front, or a very short one, does not look for noise itself.
+        if result.standard_error is not None or not np.allclose(goals, result.value):
+            repeats = int(np.clip(result.evaluations // 3, _FEWEST_REPEATS, _MOST_REPEATS))
+        values = self.mean_series(stage.simulation, result.params, values, repeats)
+        return Optimum(stage, result, values, scorer.scores(values), repeats)
 
     def _series(self, scorer: Scorer) -> SimulatedSeries:
         weights = [criteria.weight for criteria in self.observed]
@@ -207,7 +231,11 @@ class Calibrator:
         """Take the Jacobian at the best point, and find the points that fit about as well."""
         stage, result = optimum.stage, optimum.result
         scorer, best = Scorer(self.observed, stage.fitted), self.space.genes(result.params)
-        survey = Survey(self.space, best, self._series(scorer), scorer.case_weights, sobol_points)
+        _, leading_score = self.observed[0].scores[0]
+        transform = getattr(leading_score, "transform", None)
+        survey = Survey(
+            self.space, best, self._series(scorer), scorer.case_weights, transform, sobol_points
+        )
         function = _ScoredRun(stage.simulation.for_stage("diagnostics"), scorer, True)
         folder = f"diagnostics-{zlib.crc32(best.tobytes()):08x}"  # a longer search ends elsewhere
         trials = self._optimize(function, Surveyor(survey=survey.run), result.params, folder).log
@@ -220,7 +248,7 @@ class Calibrator:
         valid = [trial for trial in (*result.log, *trials) if trial.values and not trial.violation]
         costs = scorer.signs * np.array([trial.values for trial in valid])
         tried = np.array([trial.genes for trial in valid])[(costs <= most_costs).all(axis=1)]
-        is_noisy = result.standard_error is not None
+        is_noisy = optimum.repeats > 1
         return Diagnosis(
             sensitivity=survey.sensitivity(),
             is_global=survey.sobol is not None,

@@ -205,7 +205,8 @@ def calibrate(run: Run, file: Path, reading: ReadOptions) -> None:
     [parameters]
     k = { low = 1, high = 100 }
 
-    The options for reading a file apply to the table, and --date-order to the output too.
+    The options for reading a file apply to the table, and --date-order to the output too. So do
+    --missing, --read-as and --decimal, where the output cannot be read without them.
     """
     from toolkit.calibration.calibrate import DEFAULT_OPTIMIZER, calibrate
     from toolkit.calibration.simulation import Simulate
@@ -221,7 +222,7 @@ def calibrate(run: Run, file: Path, reading: ReadOptions) -> None:
                 raise ToolkitError("It is needed, to find the observations.")
     table = entries["table"]
     simulated, observed = several(entries.get("simulated")), several(entries.get("observed"))
-    read = partial(read_series, simulated, observed, date_order=reading.date_order)
+    read = partial(read_series, simulated, observed, reading=reading)
     with _searching(problem, run, read, DEFAULT_OPTIMIZER) as (simulate, options):
         callback = (
             problem.function("callback", entries["callback"]) if "callback" in entries else None

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, TypeAlias, cast
 
@@ -16,6 +17,7 @@ from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.objective import Requirements
 from toolkit.core.fitness.scores import FitnessSpec
 from toolkit.core.text import listed
+from toolkit.data.bare_dates import find_bare_dates
 from toolkit.data.cases import Cases, read_observations
 from toolkit.data.columns import describe, read_column, with_dataset_roles
 from toolkit.data.files.contents import Piece, ReadOptions
@@ -184,25 +186,46 @@ def with_columns(frame: Frame, columns: Mapping[str, Array]) -> Frame:
 
 
 def read_series(
-    names: Sequence[str], observed: Sequence[str], path: Path, date_order: str | None = None
+    names: Sequence[str], observed: Sequence[str], path: Path, reading: ReadOptions | None = None
 ) -> pd.DataFrame:
     """Read the table that a program wrote: a column for each observed series, by any dates.
 
     Without `names`, the columns are called as the `observed` ones, or there is only one.
+    `reading` describes another file, in which a code or a comma may mean something else. So what
+    it says of cells applies only to an output that cannot be read without it.
     """
     content = path.read_bytes()
     if b"\0" not in content:  # which is in every binary format
         content = _FORTRAN_NUMBER.sub(rb"\1e\2", content)
-    table = read_table(Piece(path.name, content), ReadOptions(date_order=date_order))
-    time = find_time(table)
+    piece, reading = Piece(path.name, content), reading or ReadOptions()
+    plain = ReadOptions(date_order=reading.date_order)
+    declared = replace(
+        plain,
+        missing=reading.missing,
+        not_missing=reading.not_missing,
+        read_as=reading.read_as,
+        decimal=reading.decimal,
+    )
+    if declared != plain:
+        with suppress(ToolkitError):
+            return _series_in(read_table(piece, plain), names, observed)
+    return _series_in(read_table(piece, declared), names, observed)
+
+
+def _series_in(table: Table, names: Sequence[str], observed: Sequence[str]) -> pd.DataFrame:
+    of_time: list[str] = []
+    times: pd.DatetimeIndex | None = None
+    if time := find_time(table):
+        of_time, times = [time.name, *time.parts.values()], read_times(table, time)
+    elif len(table.columns) > 1 and (dates := find_bare_dates(table)):
+        of_time, times = dates
     if not names:
-        of_time = [time.name, *time.parts.values()] if time else []
         others = [name for name in table.columns if name not in of_time]
         names = others if len(others) == 1 and len(observed) <= 1 else observed
         if not (names and all(map(table.has, names))):
             wanted = "one" if len(observed) <= 1 else "one for each observed series"
             raise ToolkitError(
-                f"{path.name} has {listed(table.columns)}. Name {wanted} with `simulated`."
+                f"{table.name} has {listed(table.columns)}. Name {wanted} with `simulated`."
             )
     columns = [read_column(table, describe(table, table.find(name), "number"))[0] for name in names]
-    return pd.DataFrame(np.transpose(columns), read_times(table, time) if time else None)
+    return pd.DataFrame(np.transpose(columns), times)

@@ -9,6 +9,7 @@ from sklearn.metrics import r2_score
 
 from toolkit import ToolkitError
 from toolkit.calibration.band import predict_quantiles
+from toolkit.data.files.contents import ReadOptions
 from toolkit.data.record import read_series
 
 
@@ -213,10 +214,79 @@ def test_the_diagnostics_follow_the_case_weights(calibrate, days):
     assert result.correlations.iloc[0, 1] < -0.99
 
 
-def test_a_noisy_simulations_scores_are_said_to_be_of_one_run(calibrate, reservoir):
+@pytest.mark.parametrize("fitness", ["nse", ["nse", "mae"]])
+def test_a_noisy_simulation_is_scored_on_its_mean_series(calibrate, reservoir, days, fitness):
+    rng, calls, start = np.random.default_rng(0), [], {"k": 0.2, "share": 0.6}
+
+    def simulate(params, table):
+        calls.append(params)
+        return reservoir(params, table) + rng.normal(0, 1, len(table))
+
+    result = calibrate(simulate, fitness=fitness, start=start, evaluations=30)
+    noise = result.series["simulated"] - reservoir(result.params, days)
+    assert noise.std() == pytest.approx(10**-0.5, rel=0.1)
+    assert calls.count(start) >= 10
+    assert len(calls) == sum(result.runs.values())
+    assert "run 10 times" in " ".join(result.conclusions)
+
+
+@pytest.mark.parametrize("fitness", ["nse", "nse:transform=log"])
+def test_the_diagnostics_are_the_jacobians_under_the_transform(calibrate, days, fitness):
     rng = np.random.default_rng(0)
-    result = calibrate(lambda *given: reservoir(*given) * rng.lognormal(0, 0.2), evaluations=20)
-    assert "are of one run" in " ".join(result.conclusions)
+    slopes = rng.lognormal(size=(2, len(days))) * [[1], [0.01]]  # the second is weak
+    table = days.assign(flow=slopes.sum(axis=0) * rng.lognormal(0, 0.3, len(days)))
+    options = {"fitness": fitness, "evaluations": 15, "diagnostic_runs": None}
+    result = calibrate(lambda params, table: params @ slopes, [(0.5, 1.5)] * 2, table, **options)
+    is_fitted = (result.series["period"] == "calibration").to_numpy()
+    fitted, jacobian = result.series[is_fitted], slopes[:, is_fitted]
+    if "log" in fitness:
+        jacobian = jacobian / (fitted["simulated"] + fitted["observed"].mean() / 100).to_numpy()
+    products = jacobian @ jacobian.T
+    squares = products.diagonal()
+    expected = -products[0, 1] / np.sqrt(squares.prod())
+    assert result.correlations.iloc[0, 1] == pytest.approx(expected, abs=0.02)
+    assert result.sensitivity["total"].tolist() == pytest.approx(squares / squares.sum(), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("layout", "step"),
+    [
+        *[(layout, "D") for layout in ("%Y %m %d", "%Y%j", "%Y %j", "%Y%m%d", "%d %m %Y")],
+        ("7 %Y %m %d %H", "h"),
+        ("%Y %j %H %M", "30min"),
+        ("%Y %m", "MS"),
+    ],
+)
+def test_bare_numbers_are_read_as_dates(tmp_path, layout, step):
+    times = pd.date_range("2000-12-01", periods=70, freq=step)
+    header = " ".join("abcef"[: len(layout.split())]) + " flow\n" if layout[0] == "7" else ""
+    (tmp_path / "out.txt").write_text(header + "".join(times.strftime(f"{layout} 1.5\n")))
+    output = read_series([], ["flow"], tmp_path / "out.txt")
+    assert list(output.index) == list(times)
+    assert (output[0] == 1.5).all()
+
+
+def test_a_step_counter_is_no_date(tmp_path):
+    (tmp_path / "out.txt").write_text("n,flow\n" + "".join(f"{n},3\n" for n in range(2500)))
+    assert isinstance(read_series([], ["flow"], tmp_path / "out.txt").index, pd.RangeIndex)
+
+
+@pytest.mark.parametrize(
+    ("options", "value"), [({"missing": ("dry",)}, np.nan), ({"read_as": ("dry=0",)}, 0)]
+)
+def test_the_advice_on_an_outputs_bad_cell_works(tmp_path, options, value):
+    path = tmp_path / "out.txt"
+    path.write_text("flow\n1.5\ndry\n2.5\n")
+    with pytest.raises(ToolkitError, match="missing= or read_as="):
+        read_series([], ["flow"], path)
+    output = read_series([], ["flow"], path, ReadOptions(**options))
+    np.testing.assert_equal(output[0].to_numpy(), [1.5, value, 2.5])
+
+
+def test_the_tables_options_do_not_spoil_a_sound_output(tmp_path):
+    (tmp_path / "out.txt").write_text("flow\n1.5\n0\n")
+    reading = ReadOptions(decimal=",", missing=("0",))
+    assert read_series([], ["flow"], tmp_path / "out.txt", reading)[0].tolist() == [1.5, 0]
 
 
 @pytest.mark.parametrize(
@@ -240,4 +310,6 @@ def test_a_programs_output_is_read_as_any_table(tmp_path, text):
 @pytest.mark.parametrize(("order", "second"), [("dmy", "2001-02-01"), ("mdy", "2001-01-02")])
 def test_the_date_order_settles_an_outputs_dates(tmp_path, order, second):
     (tmp_path / "out.txt").write_text("date,q\n01/01/2001,1\n01/02/2001,2\n01/03/2001,3\n")
-    assert read_series([], ["flow"], tmp_path / "out.txt", order).index[1] == pd.Timestamp(second)
+    assert read_series([], ["flow"], tmp_path / "out.txt", ReadOptions(date_order=order)).index[
+        1
+    ] == pd.Timestamp(second)

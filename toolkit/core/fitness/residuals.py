@@ -14,7 +14,7 @@ from toolkit.core.fitness.scores import Fitness, Loss, Pinball, Squared, Totals
 from toolkit.core.registry.plugin import format_options
 
 _LOSSES = {"squared": Squared(), "absolute": Pinball(), "relative": Pinball(relative=True)}
-_TRANSFORMS: dict[str, Callable[[Array, float], Array]] = {
+TRANSFORMS: dict[str, Callable[[Array, float], Array]] = {
     "sqrt": lambda values, mean: np.sqrt(values),
     "log": lambda values, mean: np.log(values + mean / 100),  # a river may run dry
 }
@@ -144,13 +144,13 @@ class ErrorScore(Fitness):
             raise PluginError(f"The loss of {self.name} must be one of: {', '.join(names)}.")
         if self.loss == "quantile" and not 0 < (level := self.options().get("q", 0)) < 1:
             raise ToolkitError(f"{self.name}: q must be above 0 and below 1, not {level}.")
-        if self.transform not in (None, *_TRANSFORMS):
+        if self.transform not in (None, *TRANSFORMS):
             raise ToolkitError(f"{self.name}: transform is sqrt or log, not {self.transform!r}.")
 
     def __call__(self, summary: object) -> Value:
         errors, score = cast(Errors, summary), super().__call__
         if self.transform:
-            apply, seen = _TRANSFORMS[self.transform], errors.observed
+            apply, seen = TRANSFORMS[self.transform], errors.observed
             mean = seen.mean() if self.observed_mean is None else self.observed_mean
             with np.errstate(all="ignore"):
                 errors = errors.with_values(apply(seen, mean), apply(errors.predicted, mean))
