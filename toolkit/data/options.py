@@ -8,7 +8,7 @@ import inspect
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, TypeVar
 
 from toolkit.core.errors import ToolkitError, with_keywords
@@ -16,6 +16,8 @@ from toolkit.core.errors import ToolkitError, with_keywords
 Texts = str | Sequence[str] | None
 """An option that may be repeated."""
 Part = TypeVar("Part", bound="Options")
+_LEAST_WHOLE_NUMBER = {"COUNT": 0, "FOLDS": 2, "LINE": 0, "NUMBER": 0, "SEED": 0}
+"""By an option's metavar."""
 
 
 def option(
@@ -66,6 +68,7 @@ class Options:
     def __post_init__(self) -> None:
         for declared in fields(self):
             value = getattr(self, declared.name)
+            _check_number(declared, value)
             if declared.default == () and declared.metadata["repeats"]:
                 if isinstance(value, Mapping):
                     value = _as_pairs(declared, value)
@@ -87,6 +90,21 @@ class Options:
         """Give the options of one group alone. Any that this set lacks keep their defaults."""
         names = [declared.name for declared in fields(group) if hasattr(self, declared.name)]
         return group(**{name: getattr(self, name) for name in names})
+
+
+def _check_number(declared: Field[Any], value: object) -> None:
+    """Refuse a text or a number from Python that the command's flag would not give."""
+    if not isinstance(value, str | Real):
+        return
+    name, metavar = declared.name, declared.metadata["metavar"]
+    whole = int(value) if isinstance(value, Integral) else None
+    least = _LEAST_WHOLE_NUMBER.get(metavar)
+    if least is not None and (whole is None or whole < least):
+        raise ToolkitError(f"{name}= is a whole number of at least {least}, not {value!r}.")
+    if metavar == "CORES" and not whole:
+        raise ToolkitError(f"{name}= is a number of cores, or -1 for all, not {value!r}.")
+    if metavar in ("LEVEL", "SECONDS") and isinstance(value, str):
+        raise ToolkitError(f"{name}= is a number or None, not {value!r}.")
 
 
 def _as_names(keyword: str, given: object) -> str | None:

@@ -8,6 +8,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import MISSING, Field, dataclass, fields, replace
 from difflib import get_close_matches
+from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from numpy.typing import ArrayLike
@@ -83,6 +84,11 @@ class TrainingOptions(ComputingOptions, ScoringOptions, Selection, ReadOptions):
     run: "PlainRun | None" = option(
         None, "A command passes its own `Run`, to store the work.", in_command=False
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.run, str | PathLike):
+            raise ToolkitError("run= takes no path. Only the command writes a run folder.")
 
 
 @dataclass(frozen=True, kw_only=True)

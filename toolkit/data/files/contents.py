@@ -43,13 +43,13 @@ class ReadOptions(Options):
     )
 
     def __post_init__(self) -> None:
+        if isinstance(self.header, int) and self.header < 0:
+            raise ToolkitError("--header is the line of the column names, or 0 if there are none.")
         super().__post_init__()
         if self.decimal not in (None, ".", ","):
             raise ToolkitError(f"--decimal is '.' or ',', not {self.decimal!r}.")
         if self.date_order not in (None, "dmy", "mdy"):
             raise ToolkitError(f"--date-order is dmy or mdy, not {self.date_order!r}.")
-        if self.header is not None and self.header < 0:
-            raise ToolkitError("--header is the line of the column names, or 0 if there are none.")
         self.replacements()
         if wrong := [text for text in self.units if "=" not in text]:
             raise ToolkitError(f"--units takes NAME=UNIT, such as rain=mm, not {wrong[0]!r}.")

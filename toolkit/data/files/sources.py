@@ -9,7 +9,7 @@ import sys
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache, partial
@@ -24,7 +24,7 @@ import pyarrow as pa
 
 from toolkit.core.errors import ToolkitError
 from toolkit.core.registry.catalogue import catalogue
-from toolkit.core.text import listed
+from toolkit.core.text import as_number, listed
 from toolkit.data.datasets import Dataset, load_dataset
 from toolkit.data.files.cells import names_member
 from toolkit.data.files.contents import (
@@ -110,16 +110,58 @@ def read_table(
     Table
     """
     options = options or ReadOptions()
-    pieces = _fetch_all(open_grid(source, options, in_use) or source)
+    return _read_pieces(_open_pieces(source, options, in_use), options, in_use)
+
+
+def _read_pieces(pieces: Sequence[Piece], options: ReadOptions, in_use: InUse) -> Table:
     tables = [Table(p.name, _parse(p, options, every_row=False), options) for p in pieces]
+    _settle_codes(tables)
     table = _as_one(tables, in_use)
-    if not table.grid and any(
-        table.find(name) != lead_column(table) for name in options.stated_units()
-    ):
-        raise ToolkitError("--units is for a grid's variables, and for a table's column of leads.")
     if not len(table):
         raise ToolkitError(f"{table.name} has column names but no rows of data.")
     return table
+
+
+def _open_pieces(source: Source, options: ReadOptions, in_use: InUse = EVERYTHING) -> list[Piece]:
+    if grid := open_grid(source, options, in_use):
+        return [_fetch(grid)]
+    pieces = _fetch_all(source)
+    _refuse_unused_options(pieces, options)
+    return pieces
+
+
+def _refuse_unused_options(pieces: Collection[Piece], options: ReadOptions) -> None:
+    """Refuse an option for a file's layout that bears on none of the tables."""
+    files = [piece.data for piece in pieces if isinstance(piece.data, bytes)]
+    are_workbooks = [data.startswith((_ZIP, _OLD_EXCEL)) for data in files]
+    for name, formats, is_used in [
+        ("sep", "delimited text", not all(are_workbooks)),
+        ("encoding", "delimited text", not all(are_workbooks)),
+        ("sheet", "an Excel file", any(are_workbooks)),
+        ("header", "delimited text or an Excel file", bool(files)),
+    ]:
+        if getattr(options, name) is not None and not is_used:
+            raise ToolkitError(f"--{name} is only for {formats}, and none was given. Leave it out.")
+
+
+def _settle_codes(tables: Sequence[Table], settled: Collection[str] = ()) -> None:
+    """Read a missing code with a comma as a number, or as a cell's text. It is never a list."""
+    for code in tables[0].options.missing:
+        parts = [part.strip() for part in code.split(",")]
+        if len(parts) == 1 or code in settled or np.isnan(list(map(as_number, parts))).all():
+            continue
+        with_point = code.replace(",", ".")
+        is_number = np.isfinite(as_number(with_point))
+        if is_number and any(table.decimal == "," for table in tables):
+            for table in tables:
+                table.options = replace(table.options, missing=(*table.options.missing, with_point))
+        elif not any(table.has_cell(code) for table in tables):
+            advice = f"For several, repeat the option, or in Python give the list {parts}"
+            if is_number:
+                advice += f". For one number, write {with_point} or {''.join(parts)}"
+            raise ToolkitError(
+                f"No cell is {code!r}, and --missing takes one code at a time. {advice}."
+            )
 
 
 def read_new_rows(
@@ -134,7 +176,7 @@ def read_new_rows(
     `earlier` says how a like file was saved, which counts where this one leaves a doubt. With the
     same separator it has the same decimal mark, and no cell's value depends on another's.
     """
-    pieces = _fetch_all(open_grid(source, options) or source)
+    pieces = _open_pieces(source, options)
     sep = options.sep or earlier.sep
     header = earlier.header if options.header is None else options.header
     attempts = [
@@ -146,7 +188,9 @@ def read_new_rows(
     errors = {}
     for attempt in dict.fromkeys(attempts):
         try:
-            table = _as_one([_later_table(piece, attempt, earlier) for piece in pieces], in_use)
+            tables = [_later_table(piece, attempt, earlier) for piece in pieces]
+            _settle_codes(tables, settled=earlier.missing)
+            table = _as_one(tables, in_use)
             check(table)
         except ToolkitError as error:
             errors[attempt] = error
@@ -179,6 +223,10 @@ def _as_one(tables: Sequence[Table], in_use: InUse) -> Table:
         table = as_one(tables, in_use)
     for name in table.options.categorical:
         table.find(name)
+    if not table.grid and any(
+        table.find(name) != lead_column(table) for name in table.options.stated_units()
+    ):
+        raise ToolkitError("--units is for a grid's variables, and for a table's column of leads.")
     return table
 
 
@@ -247,7 +295,12 @@ def open_grid(source: object, options: ReadOptions, in_use: InUse = EVERYTHING) 
     if not any(map(is_gridded, sources)):
         return None
     of_tables = replace(options, units=(), categorical=())
-    parts = [part if is_gridded(part) else read_table(part, of_tables) for part in sources]
+    pieces = {place: _fetch(part) for place, part in enumerate(sources) if not is_gridded(part)}
+    _refuse_unused_options(pieces.values(), options)
+    parts = [
+        _read_pieces([pieces[place]], of_tables, EVERYTHING) if place in pieces else part
+        for place, part in enumerate(sources)
+    ]
     try:
         import cf_units  # noqa: F401
 

@@ -89,6 +89,18 @@ class Table:
         contents = replace(contents, is_typed=self._contents.is_typed)
         return Table(name, contents, replace(self.options, decimal=None), self._infers)
 
+    def has_cell(self, text: str) -> bool:
+        """Whether any column of text has a cell that is written so, in any letter case."""
+        for position in range(len(self.columns)):
+            raw = self._contents.load_column(position)
+            if isinstance(raw, pa.DictionaryArray):
+                raw = raw.dictionary
+            if isinstance(raw, pa.Array) and raw.type in (pa.string(), pa.large_string()):
+                written = pc.utf8_lower(cells.as_text(raw))
+                if pc.any(pc.equal(written, text.strip().lower())).as_py():
+                    return True
+        return False
+
     def stored(self, name: str) -> pa.Array:
         """The column's cells as its source holds them."""
         raw = self._raw(name)
