@@ -1,5 +1,6 @@
 """Earlier trials: a table of points and values, made before the search that it is to steer."""
 
+import json
 import math
 import re
 import warnings
@@ -17,6 +18,8 @@ from toolkit.optimization.trials import Evaluator, Trial, finished_trial
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+    from toolkit.data.files.table import Table
 
 EarlierTrials: TypeAlias = "DataFrame | str | Path | Sequence[Mapping[str, object]] | None"
 _NUMBERED = re.compile(r"(value|constraint)_\d+")
@@ -97,13 +100,36 @@ def _read_rows(source: EarlierTrials, space: Space) -> list[dict[str, Any]]:
         for name in cells.columns:
             parameter = space.declared.get(name.removeprefix("param_"))
             if isinstance(parameter, Real) or name == "value" or _NUMBERED.fullmatch(name):
-                cells[name] = table.numbers(name)
+                cells[name] = _read_numbers(table, name)
+            elif name.removeprefix("param_") not in space.declared:
+                cells[name] = _read_outputs(cells[name].to_numpy(object))
         source = cells
     try:
         frame = pd.DataFrame(source).astype(object)
     except (TypeError, ValueError) as error:
         raise ToolkitError(f"trials must be a data frame or a file, not {source!r}.") from error
     return list(frame.where(frame.notna(), None).to_dict("records"))
+
+
+def _read_numbers(table: "Table", name: str) -> Array:
+    try:
+        return table.numbers(name)
+    except ToolkitError as error:
+        cause = str(error).rsplit(". ", 1)[0]  # the remedy names options that trials do not take
+        raise ToolkitError(
+            f"{cause}. Correct the file: write numbers as in 1234.5, and leave a failed trial's "
+            "value and constraints empty."
+        ) from None
+
+
+def _read_outputs(cells: Array) -> Array:
+    """Read a column that has only numbers, or true and false. A code such as 007 stays text."""
+    try:
+        outputs = [json.loads(c.lower() or "null") if isinstance(c, str) else c for c in cells]
+    except ValueError:
+        return cells
+    are_numbers = all(isinstance(output, int | float | None) for output in outputs)
+    return np.array(outputs, object) if are_numbers else cells
 
 
 def _numbered(stem: str, names: Sequence[str]) -> list[str]:

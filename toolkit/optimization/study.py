@@ -4,7 +4,7 @@ import math
 import sys
 import threading
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
@@ -166,6 +166,8 @@ class Study:
         is_correction = meant is not None and meant.number in log.finished
         if meant and (is_correction or _distance(space, meant.genes, genes) <= _SAME):
             genes = meant.genes
+        if meant and is_correction and meant.values and not isinstance(value, Mapping):
+            value = _with_value(meant, value)
         told = finished_trial(0, genes, value, relay.evaluator.excesses(self._params(genes)))
         self._settings.check_goals(told)
         if not meant:
@@ -292,6 +294,15 @@ def _distance(space: Space, first: Array, second: Array) -> float:
     """Give the largest difference in a gene, as a share of its range. Another option is 1."""
     offsets = np.abs(first - second) / np.maximum(space.upper - space.lower, 1e-300)
     return float(np.where(space.unordered, offsets > 0, offsets).max())
+
+
+def _with_value(trial: Trial, value: Returned) -> Returned:
+    """Put a new value beside the constraints and other outputs that were told with the old one."""
+    outputs = dict(trial.outputs or {})
+    excesses: list[float] = []
+    while (name := f"constraint_{len(excesses)}") in outputs:
+        excesses.append(outputs.pop(name))
+    return outputs | {"value": value, "constraints": excesses} if outputs or excesses else value
 
 
 def _points(trial: Trial) -> list[Array]:

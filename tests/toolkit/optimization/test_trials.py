@@ -433,3 +433,30 @@ def test_a_constraint_under_another_name_is_not_ignored(key):
         optimize(lambda x: {"value": 1, key: 1}, BOX, evaluations=2)
     with pytest.raises(ToolkitError, match=key):
         Study({"x": (0, 9)}, trials=[{"x": 1, "value": 5, key: 1}])
+
+
+def test_correcting_a_value_keeps_what_was_measured_with_it():
+    study = Study({"x": (0, 1)})
+    params = study.ask()
+    study.tell(params, {"value": 5, "constraints": [2, -1], "note": "cracked"})
+    study.tell(params, 4)
+    row = study.result.trials.iloc[0]
+    assert list(row[["value", "status", "violation", "note"]]) == [4, "infeasible", 2, "cracked"]
+    study.tell(params, {"value": 3})
+    assert study.result.feasible
+
+
+def test_outputs_in_a_file_of_trials_keep_their_types():
+    Path("trials.csv").write_text("x,value,stress,held,code\n0,1,9.5,True,007\n1,2,,False,12\n")
+    trials = Study({"x": (0, 1)}, trials="trials.csv").result.trials
+    assert trials["stress"].sum() == 9.5
+    assert list(trials["held"]) == [True, False]
+    assert list(trials["code"]) == ["007", "12"]
+
+
+@pytest.mark.parametrize("cell", ["failed", "inf", "T", '"1,234"'])
+def test_a_bad_number_in_a_file_of_trials_gets_advice_that_applies(cell):
+    Path("trials.csv").write_text(f"x,value\n0,1\n1,{cell}\n")
+    with pytest.raises(ToolkitError, match=r"row 3, column 'value'.*Correct the file") as refusal:
+        Study({"x": (0, 1)}, trials="trials.csv")
+    assert "=" not in str(refusal.value)
