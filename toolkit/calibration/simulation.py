@@ -1,5 +1,6 @@
 """The user's simulation: what it is given, what it may not see, and how its output is read."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -29,6 +30,30 @@ class NoValueError(ToolkitError):
     """The simulation has no value for a row that is scored."""
 
 
+def _in_pandas(returned: object) -> object:
+    """Convert an output that has labels, and keep them."""
+    if isinstance(returned, pd.DataFrame | pd.Series):
+        return returned
+    if isinstance(returned, Mapping):
+        return pd.DataFrame(returned)
+    if hasattr(returned, "columns"):
+        return pa.table(returned).to_pandas()
+    if hasattr(returned, "to_pandas") and len(getattr(returned, "dims", ())) == 1:  # xarray
+        return returned.to_pandas()
+    return returned
+
+
+def _distinct_dates(column: pd.Series) -> pd.DatetimeIndex | None:
+    """Read a column that has another date in each row. Text must be as in 2001-01-31."""
+    if column.empty or not re.match(r"\d{4}-\d\d-\d\d", str(column.iloc[0])):
+        return None
+    try:
+        dates = pd.DatetimeIndex(pd.to_datetime(column, format="ISO8601"))
+    except (TypeError, ValueError):
+        return None
+    return dates if dates.is_unique else None
+
+
 @dataclass(frozen=True, eq=False)
 class Simulation:
     """From parameters to a row of values for each observed series, over the whole record."""
@@ -46,7 +71,8 @@ class Simulation:
         else:  # a shallow copy, so that one run's edits do not reach the next
             frame = self.frame.copy(deep=False) if hasattr(self.frame, "copy") else self.frame
             returned = self.simulate(params, frame)
-        values = self._one_for_each_row(self._matched_by_date(self._observed_columns(returned)))
+        columns = self._observed_columns(self._indexed_by_date(_in_pandas(returned)))
+        values = self._one_for_each_row(self._matched_by_date(columns))
         for series, (name, rows) in zip(values, self.scored.items(), strict=True):
             is_finite = np.isfinite(series[rows])
             if not is_finite.all():
@@ -58,15 +84,29 @@ class Simulation:
                 )
         return values
 
-    def _observed_columns(self, returned: object) -> object:
-        """Pick the observed series, in their order, from columns that have names."""
-        if not isinstance(returned, Mapping | pd.DataFrame | pd.Series) and hasattr(
-            returned, "columns"
-        ):
-            returned = pa.table(returned).to_pandas()
-        if not isinstance(returned, Mapping | pd.DataFrame):
+    def _indexed_by_date(self, returned: object) -> object:
+        """Make the output's column of dates its index, unless it only repeats the table's."""
+        if not isinstance(returned, pd.DataFrame) or isinstance(returned.index, pd.DatetimeIndex):
             return returned
-        frame = pd.DataFrame(returned)
+        dated = {
+            name: dates
+            for name, column in returned.items()
+            if (dates := _distinct_dates(column)) is not None
+        }
+        name = next(iter(dated)) if len(dated) == 1 else self.timeline.times.name
+        if name not in dated:
+            return returned
+        inputs = self.frame
+        if not isinstance(inputs, pd.DataFrame):
+            inputs = pa.table(inputs).to_pandas()
+        if name in inputs and np.array_equal(inputs[name], returned[name]):
+            return returned
+        return returned.drop(columns=name).set_axis(dated[name])
+
+    def _observed_columns(self, frame: object) -> object:
+        """Pick the observed series, in their order, from columns that have names."""
+        if not isinstance(frame, pd.DataFrame):
+            return frame
         given = {str(name).strip().casefold(): name for name in frame}
         names = [name if name in frame else given.get(name.casefold()) for name in self.scored]
         if None not in names:

@@ -174,6 +174,24 @@ def test_a_dated_output_is_matched_by_its_dates(calibrate, reservoir, days):
         calibrate(lambda params, table: whole_record(params, table)[:-1], table=days[1:])
 
 
+@pytest.mark.parametrize("layout", ["frame", "text", "dict", "arrow", "xarray", "echo"])
+def test_dates_are_matched_outside_an_index_too(calibrate, reservoir, days, layout):
+    def backwards(params, table):
+        flow = reservoir(params, table)
+        frame = pd.DataFrame({"day": days["date"], "flow": flow})[::-1]
+        return {
+            "frame": lambda: frame,
+            "text": lambda: frame.astype({"day": str}),
+            "dict": lambda: {name: column.to_numpy() for name, column in frame.items()},
+            "arrow": lambda: pa.table(frame),
+            "xarray": lambda: frame.set_index("day")["flow"].to_xarray(),
+            "echo": lambda: table.assign(flow=flow),
+        }[layout]()
+
+    result = calibrate(backwards, evaluations=5)
+    np.testing.assert_allclose(result.series["simulated"], reservoir(result.params, days))
+
+
 def test_an_output_in_shorter_steps_is_not_sampled(calibrate, reservoir, days):
     def twice_a_day(params, table):
         times = pd.date_range("2000-01-01", periods=2 * len(days), freq="12h")
