@@ -153,6 +153,14 @@ def has_year_last(text: pa.Array) -> bool:
     return bool(matches(text.unique(), _YEAR_LAST + _CLOCK).any())
 
 
+def parse_year_first(text: pa.Array) -> np.ndarray | None:
+    """Each cell's time if 24-01-31 is in 2024. None if no cell is written like that."""
+    pairs = r"^(\d\d)([-/.]\d\d[-/.])(\d\d)($|\D)"
+    if not matches(text.unique(), f"{pairs}.*").any():
+        return None
+    return parse_dates(pc.replace_substring_regex(text, pairs, r"\3\2\1\4"), "dmy")
+
+
 def _standardise(text: pa.Array, order: str) -> pa.Array:
     """With four-digit years, and in ISO 8601 unless the month is a word."""
     day_and_month = r"^(\d{1,2})[-/.](\d{1,2})[-/.]"

@@ -258,6 +258,7 @@ class Table:
         if _is_time(stored) or not cells.has_year_last(self._text(name, stored)):
             return None
         day_first, month_first = self._dates(name, "dmy"), self._dates(name, "mdy")
+        self._refuse_year_first(name, day_first)
         lead = np.isnat(day_first).sum() - np.isnat(month_first).sum()
         if lead and self._infers:
             return "mdy" if lead > 0 else "dmy"
@@ -320,6 +321,25 @@ class Table:
         if replaced is not None:
             numbers = np.where(np.isnan(replaced), numbers, replaced)
         return numbers, is_unreadable
+
+    def _refuse_year_first(self, name: str, day_first: np.ndarray) -> None:
+        """Stop where 24-01-31 may be in 2024, since it would be read as a day of 2031."""
+        text = self._text(name, self._load(name))
+        year_first = cells.parse_year_first(text)
+        if year_first is None:
+            return
+        is_read = ~np.isnat(year_first)
+        if self._infers:
+            # Taking the days for years scatters a record over three decades.
+            is_closer = 2 * _span(year_first) < _span(day_first)
+            if not is_closer or is_read.sum() < (~np.isnat(day_first)).sum():
+                return
+        if (differ := is_read & (year_first != day_first)).any():
+            advice = (
+                "may have the year first. If so, write it with four digits. "
+                "If it is last, give --date-order dmy or mdy"
+            )
+            raise self.cell_error(name, differ, advice)
 
     def _dates(self, name: str, order: str) -> np.ndarray:
         key = self.find(name), order
@@ -464,6 +484,11 @@ def _advice_on(cell: str) -> str:
         "is not a finite number. Correct it, name it with --missing or --read-as, set the decimal "
         "mark with --decimal, or give the column to --categorical"
     )
+
+
+def _span(times: np.ndarray) -> pd.Timedelta:
+    index = pd.DatetimeIndex(times)
+    return index.max() - index.min()
 
 
 def _is_numeric(stored: pa.Array) -> bool:
