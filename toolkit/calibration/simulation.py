@@ -17,6 +17,7 @@ from toolkit.core.errors import ToolkitError
 from toolkit.core.runs.executor import Aborted, Executor
 from toolkit.core.text import listed
 from toolkit.data.record import Copy, Frame, Record, with_columns
+from toolkit.data.schema import is_customary
 from toolkit.data.timeline import Timeline
 from toolkit.optimization.programs import Program
 from toolkit.optimization.space import Params
@@ -24,6 +25,7 @@ from toolkit.optimization.trials import trial_number
 
 Output: TypeAlias = ArrayLike | pd.DataFrame | Mapping[str, ArrayLike]
 Simulate = Callable[[Params, pd.DataFrame], Output] | Program[pd.DataFrame]
+_HIGHEST_CODE = -999  # a simulation may well give -9 or 99
 
 
 class NoValueError(ToolkitError):
@@ -33,7 +35,7 @@ class NoValueError(ToolkitError):
 def _in_pandas(returned: object) -> object:
     """Convert an output that has labels, and keep them."""
     if isinstance(returned, pd.DataFrame | pd.Series):
-        return returned
+        return returned.to_timestamp() if isinstance(returned.index, pd.PeriodIndex) else returned
     if isinstance(returned, Mapping):
         return pd.DataFrame(returned)
     if hasattr(returned, "columns"):
@@ -54,6 +56,15 @@ def _distinct_dates(column: pd.Series) -> pd.DatetimeIndex | None:
     return dates if dates.is_unique else None
 
 
+def _has_value(series: Array) -> Array:
+    """Mark the numbers that are finite, and are no code for missing such as -9999."""
+    has_value = np.isfinite(series)
+    is_low = series <= _HIGHEST_CODE
+    if is_low.any():
+        has_value &= ~(is_low & is_customary(series))
+    return np.asarray(has_value)
+
+
 @dataclass(frozen=True, eq=False)
 class Simulation:
     """From parameters to a row of values for each observed series, over the whole record."""
@@ -72,11 +83,13 @@ class Simulation:
             frame = self.frame.copy(deep=False) if hasattr(self.frame, "copy") else self.frame
             returned = self.simulate(params, frame)
         columns = self._observed_columns(self._indexed_by_date(_in_pandas(returned)))
-        values = self._one_for_each_row(self._matched_by_date(columns))
+        matched = self._matched_by_date(columns)
+        self._refuse_reordered(matched)
+        values = self._one_for_each_row(matched)
         for series, (name, rows) in zip(values, self.scored.items(), strict=True):
-            is_finite = np.isfinite(series[rows])
-            if not is_finite.all():
-                row = rows[is_finite.argmin()]
+            has_value = _has_value(series[rows])
+            if not has_value.all():
+                row = rows[has_value.argmin()]
                 which = f" for {name!r}" if len(values) > 1 else ""
                 raise NoValueError(
                     f"The simulation gave {series[row]}{which} at {self.timeline.text(row)}. Look "
@@ -157,6 +170,20 @@ class Simulation:
         values = np.array(returned, np.float64)[places]
         values[places < 0] = np.nan
         return values
+
+    def _refuse_reordered(self, returned: object) -> None:
+        """The table's own row labels in another order could be matched by label or by position."""
+        is_labelled = isinstance(returned, pd.Series | pd.DataFrame)
+        if not (is_labelled and isinstance(self.frame, pd.DataFrame)):
+            return
+        labels, inputs = cast(pd.Series, returned).index, self.frame.index
+        if labels.equals(inputs) or labels.equals(pd.RangeIndex(len(labels))):
+            return
+        if len(labels) == len(inputs) and labels.isin(inputs).all() and inputs.isin(labels).all():
+            raise ToolkitError(
+                "The simulation's output has the table's row labels in another order. Return "
+                "output.loc[table.index] to match it by label, or output.to_numpy() by position."
+            )
 
     def _one_for_each_row(self, returned: object) -> Array:
         count, rows = len(self.scored), len(self.timeline.times)

@@ -192,6 +192,30 @@ def test_dates_are_matched_outside_an_index_too(calibrate, reservoir, days, layo
     np.testing.assert_allclose(result.series["simulated"], reservoir(result.params, days))
 
 
+def test_periods_are_matched_by_date(calibrate, reservoir, days):
+    def backwards(params, table):
+        return pd.Series(reservoir(params, table), pd.PeriodIndex(days["date"], freq="D"))[::-1]
+
+    result = calibrate(backwards, evaluations=5)
+    np.testing.assert_allclose(result.series["simulated"], reservoir(result.params, days))
+
+
+def test_row_labels_in_another_order_are_refused(calibrate, reservoir):
+    def backwards(params, table):
+        return pd.Series(reservoir(params, table), table.index)[::-1]
+
+    with pytest.raises(ToolkitError, match="row labels in another order"):
+        calibrate(backwards, evaluations=5)
+
+
+def test_a_returned_code_is_not_scored(calibrate, reservoir):
+    def with_a_gap(params, table):
+        return np.where(np.arange(len(table)) > len(table) - 20, -9999, reservoir(params, table))
+
+    with pytest.raises(ToolkitError, match="gave -9999"):
+        calibrate(with_a_gap, evaluations=5)
+
+
 def test_an_output_in_shorter_steps_is_not_sampled(calibrate, reservoir, days):
     def twice_a_day(params, table):
         times = pd.date_range("2000-01-01", periods=2 * len(days), freq="12h")
