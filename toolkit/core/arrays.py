@@ -1,6 +1,7 @@
 """Array types, and the checks on arrays that users pass."""
 
 import math
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
@@ -21,6 +22,16 @@ State = dict[str, Any]
 """Arrays, numbers, text, and lists and dicts of these: what can be stored without pickle."""
 Bounds = tuple[float, float]
 UNBOUNDED = (-math.inf, math.inf)
+
+
+class _LazyPandas:
+    """Stands for pandas, which is slow to import, until one of its names is used."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(import_module("pandas"), name)
+
+
+pd = _LazyPandas()
 
 
 def unmasked(values: Any) -> Any:

@@ -121,7 +121,7 @@ def fit(table: Source, options: FitOptions) -> FitResult:
     if fronts:
         outcomes = fronts.outcomes(options.point)
     names = ["held out"]
-    repeating = names if repeats_baseline(final.state) else []
+    repeating = names if cases.schema.baseline and repeats_baseline(final.state) else []
     if repeating:  # what the folds' models gained is not in the saved one
         outcomes = [
             outcome and _as_baseline(outcome, final, job, validator)

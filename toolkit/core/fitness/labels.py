@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from toolkit.core import lazy_pandas as pd
-from toolkit.core.arrays import Array, unmasked
+from toolkit.core.arrays import Array, pd, unmasked
 from toolkit.core.errors import ToolkitError
 
 _PLAIN_PAIRS = [("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes")]

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from toolkit.core import lazy_pandas as pd
-from toolkit.core.arrays import Array, case_weights, finite_column
+from toolkit.core.arrays import Array, case_weights, finite_column, pd
 from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.contingency import Contingency, as_table_score, cell_index
 from toolkit.core.fitness.labels import event_mask

@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from toolkit.core import lazy_pandas as pd
-from toolkit.core.arrays import Array, Matrix, unmasked
+from toolkit.core.arrays import Array, Matrix, pd, unmasked
 from toolkit.core.errors import ToolkitError
 
 Fold = tuple[Array, Array]
@@ -80,7 +79,7 @@ class TimeBlocks:
         folds = [(np.flatnonzero(times < times[test].min() - gap), test) for test in tests]
         return [(train, test) for train, test in folds if len(train)]
 
-    def gap_among(self, times: Array) -> "float | pd.Timedelta":
+    def gap_among(self, times: Array) -> Gap:
         """The gap, in a form that can be added to these times."""
         are_dates = pd.api.types.infer_dtype(times[:1]) in ("datetime64", "datetime", "date")
         if are_dates == (isinstance(self.gap, Real) and not isinstance(self.gap, np.timedelta64)):
@@ -260,7 +259,7 @@ def _copies(X: Matrix, y: Array) -> Array | None:
     return originals if are_copies.any() and is_foldable else None
 
 
-def _alike(columns: "list[pd.Series]") -> Array | None:
+def _alike(columns: list[Matrix]) -> Array | None:
     """A number for each distinct row. Measurements soon tell all rows apart, and that ends it."""
     hashes = np.zeros(len(columns[0]), np.uint64)
     for count, column in enumerate(columns, 1):
