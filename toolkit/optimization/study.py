@@ -1,6 +1,7 @@
 """`Study`: the search of `optimize`, for trials that the user makes."""
 
 import math
+import numbers
 import sys
 import threading
 import weakref
@@ -27,6 +28,7 @@ from toolkit.optimization.workers import Workers
 
 _PLANNED = 100  # experiments by hand are few
 _BATCHES_TO_WAIT = 3  # for an open trial, before the search goes on without it
+_ROUNDING = 1e-9  # by which a point on a constraint's edge may cross it on another computer
 # Distances between points, as shares of a parameter's range.
 _SAME = 1e-6  # what a trip through a text file may cost
 _FINEST_DIAL, _USUAL_DIAL, _COARSEST_DIAL, _FARTHEST_ALTERED = 1e-3, 1e-2, 0.05, 0.25
@@ -84,6 +86,11 @@ class Study:
         if folder and (earlier := _OPEN.get(folder)):  # a notebook's cell may be run again
             earlier.close()
         self._log, plan = open_log(evaluator, self._settings, plan)
+        try:
+            _refuse_other_constraints(evaluator, self._log, folder)
+        except BaseException:
+            self._log.close()
+            raise
         self._relay = _Relay(evaluator, self._log, self._settings, plan)
         self._unclaimed = list(self._log.open)
         """The trials that were open before this object was made."""
@@ -162,6 +169,8 @@ class Study:
             lacking := [name for name in space.parameters if name not in params]
         ):
             raise ToolkitError(f"These parameters lack {lacking[0]!r}.")
+        if isinstance(params, Mapping):
+            _refuse_other_fixed_values(space, params)
         meant = self._trial_meant(genes) if trial is None else self._trial_named(trial, genes)
         is_correction = meant is not None and meant.number in log.finished
         if meant and (is_correction or _distance(space, meant.genes, genes) <= _SAME):
@@ -288,6 +297,40 @@ class Study:
 
     def _params(self, genes: Array) -> Params:
         return self._space.params(genes[np.newaxis])[0]
+
+
+def _refuse_other_constraints(evaluator: Evaluator, log: TrialLog, folder: Path | None) -> None:
+    """Refuse constraints by which a kept trial would be feasible and was not, or the reverse."""
+    if not evaluator.constraints:
+        return
+    for trial in log.successes():
+        if trial.number < 0:
+            continue
+        (params,) = evaluator.space.params(trial.genes[np.newaxis])
+        now = np.array(evaluator.excesses(params))
+        before = np.array(trial.constraints[: len(now)])
+        if np.all(before <= _ROUNDING) != np.all(now <= _ROUNDING):
+            raise ToolkitError(
+                f"Cannot resume {folder} with another problem: a constraint has changed. At trial "
+                f"{trial.number} they gave {before.tolist()}, and now give {now.tolist()}. Open it "
+                "with the old ones, and give its `result.trials` as `trials` in a new folder."
+            )
+
+
+def _refuse_other_fixed_values(space: Space, params: Mapping[str, object]) -> None:
+    """A trial has no room for another fixed number or text, so it would be misreported."""
+    for name, told in params.items():
+        fixed = space.declared[name]
+        if not isinstance(fixed, str | numbers.Real) or str(told) == str(fixed):
+            continue
+        if isinstance(fixed, numbers.Real) and isinstance(told, numbers.Real):
+            roundings = (round(float(fixed), places) for places in range(16))
+            if any(math.isclose(told, near, rel_tol=_SAME) for near in (fixed, *roundings)):
+                continue
+        raise ToolkitError(
+            f"{name} is fixed at {fixed!r} in this study, and these settings have {told!r}. "
+            "To vary it, give it a range in a new study, with the results so far as `trials`."
+        )
 
 
 def _distance(space: Space, first: Array, second: Array) -> float:

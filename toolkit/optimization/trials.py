@@ -176,6 +176,8 @@ def finished_trial(
         if any(map(math.isnan, excesses)):
             return Trial(number, genes, (), constraints, "A constraint is NaN.", "", outputs)
         constraints += excesses
+    if constraints and any(map(math.isnan, constraints)):
+        return Trial(number, genes, (), (), "A constraint is NaN.", "", outputs)
     values = as_values(value)
     if not all(map(math.isfinite, values)):
         return Trial(number, genes, (), constraints, NOT_FINITE, "", outputs)

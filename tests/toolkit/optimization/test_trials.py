@@ -460,3 +460,34 @@ def test_a_bad_number_in_a_file_of_trials_gets_advice_that_applies(cell):
     with pytest.raises(ToolkitError, match=r"row 3, column 'value'.*Correct the file") as refusal:
         Study({"x": (0, 1)}, trials="trials.csv")
     assert "=" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(("old", "new"), [(4, 0), (0, 4)])
+def test_a_study_is_not_reopened_on_stale_constraints(old, new, tmp_path):
+    def reopen(limit):
+        return Study({"x": (-5, 5)}, constraints=lambda p: p["x"] - limit, checkpoint=tmp_path)
+
+    reopen(old).tell({"x": 2}, 7)
+    with pytest.raises(ToolkitError, match="a constraint has changed"):
+        reopen(new)
+    assert reopen(old).result.value == 7
+
+
+@pytest.mark.parametrize("change", [{"depth": 4}, {"clay": "blue"}])
+def test_a_tell_at_another_fixed_value_is_refused(change):
+    study = Study({"x": (-5, 5), "depth": np.pi, "clay": "red"})
+    params = study.ask()
+    with pytest.raises(ToolkitError, match="is fixed at"):
+        study.tell(params | change, 1)
+    study.tell(params | {"depth": 3.14}, 2)
+    assert study.result.trials["value"].tolist() == [2]
+
+
+def test_a_constraint_that_is_nan_is_not_met_by_a_told_or_earlier_trial():
+    study = Study(
+        {"x": (-5, 5)},
+        constraints=lambda p: np.nan if p["x"] < 0 else -1.0,
+        trials=[{"x": -1, "value": 0}, {"x": 3, "value": 5}],
+    )
+    study.tell({"x": -4}, 1)
+    assert study.result.params == {"x": 3}
