@@ -10,7 +10,7 @@ from toolkit.core.registry.plugin import split_specs
 from toolkit.data.datasets import LARGE_TABLE_ROWS
 from toolkit.data.files.sources import Source
 from toolkit.data.options import several
-from toolkit.forecasting.cross_validation import CrossValidator, FoldChecks
+from toolkit.forecasting.cross_validation import CrossValidator, FoldChecks, overlay
 from toolkit.forecasting.options import CompareOptions, takes
 from toolkit.forecasting.report import render_comparison
 from toolkit.reports.report import Report
@@ -107,8 +107,8 @@ def compare(table: Source, options: CompareOptions) -> CompareResult:
     repeating = {name: by_fold for name, by_fold in zip(may_repeat, finals, strict=True) if by_fold}
     for name, by_fold in repeating.items():
         for place, job in enumerate(jobs):
-            if job.method is methods[name] and outcomes[place]:
-                outcomes[place] |= by_fold[cast(int, job.fold)]
+            if job.method is methods[name]:
+                outcomes[place] = overlay(outcomes[place], by_fold[cast(int, job.fold)])
     held_out = validator.assess(names, outcomes, repeating)
     return CompareResult(
         notes=notes,

@@ -37,7 +37,7 @@ from toolkit.data.recent_errors import starting_from
 from toolkit.data.schema import Schema, written
 from toolkit.data.selection import Selection, in_brief
 from toolkit.data.training_data import read_training_data
-from toolkit.forecasting.baseline_model import FromBaseline, repeats_baseline
+from toolkit.forecasting.baseline_model import FromBaseline, repeats_baseline, repeats_probabilities
 from toolkit.forecasting.encoders import Calendar
 from toolkit.forecasting.features import as_trained
 from toolkit.forecasting.folds import (
@@ -229,13 +229,35 @@ def predict_held_out(
     return outcome
 
 
+def repeat_baseline(
+    final: Forecaster, job: FitJob, data: Dataset, folds: Sequence[Fold]
+) -> Outcome:
+    """Give a fold the forecasts of a final model that only repeats its baseline.
+
+    Unless the baseline is a probability, that model learned its probabilities from the held-out
+    rows too. They are left out, so that the fold keeps its own.
+    """
+    outcome = predict_held_out(final, job, data, folds)
+    if not repeats_probabilities(final.state):
+        outputs = outcome["outputs"]
+        outcome["outputs"] = {key: outputs[key] for key in outputs if key != "probability"}
+    return outcome
+
+
+def overlay(outcome: Outcome, repeated: Outcome) -> Outcome:
+    """Put what `repeat_baseline` gave in the place of a fold's own, if that was fitted."""
+    if not outcome:
+        return outcome
+    return outcome | repeated | Outcome(outputs={**outcome["outputs"], **repeated["outputs"]})
+
+
 def _predict_as_baseline(
     shared: tuple[Dataset, Sequence[Fold]], job: FitJob, checkpoint: Checkpoint | None = None
 ) -> list[Outcome]:
     """Fit the final model. If it only repeats the baseline, give its outcome for each fold."""
     final = restore(perform(shared, replace(job, is_stored=False), checkpoint)["model"])
     numbers = range(len(shared[1])) if repeats_baseline(final.state) else ()
-    return [predict_held_out(final, replace(job, fold=number), *shared) for number in numbers]
+    return [repeat_baseline(final, replace(job, fold=number), *shared) for number in numbers]
 
 
 def _keep(fitted: Forecaster, job: FitJob) -> KeptModel:

@@ -13,15 +13,15 @@ from toolkit.data.cases import Cases
 from toolkit.data.datasets import Dataset
 from toolkit.data.files.sources import Source
 from toolkit.data.forecasts import VALID_TIME
-from toolkit.forecasting.baseline_model import repeats_baseline, repeats_probabilities
+from toolkit.forecasting.baseline_model import repeats_baseline
 from toolkit.forecasting.cross_validation import (
     CrossValidator,
-    FitJob,
     FoldChecks,
     HeldOut,
     Outcome,
     OutOfFold,
-    predict_held_out,
+    overlay,
+    repeat_baseline,
     restore,
 )
 from toolkit.forecasting.estimators import Estimator, as_estimator
@@ -124,7 +124,7 @@ def fit(table: Source, options: FitOptions) -> FitResult:
     repeating = names if cases.schema.baseline and repeats_baseline(final.state) else []
     if repeating:  # what the folds' models gained is not in the saved one
         outcomes = [
-            outcome and _as_baseline(outcome, final, job, validator)
+            overlay(outcome, repeat_baseline(final, job, *validator.shared))
             for job, outcome in zip(fold_jobs, outcomes, strict=True)
         ]
     held_out = validator.assess(names, outcomes, repeating, final.decision)
@@ -148,21 +148,6 @@ def fit(table: Source, options: FitOptions) -> FitResult:
         losses=losses,
         front=fronts.score(held_out, options.point) if fronts else None,
     )
-
-
-def _as_baseline(
-    outcome: Outcome, final: Forecaster, job: FitJob, validator: CrossValidator
-) -> Outcome:
-    """Give a fold the forecasts of a final model that repeats its baseline.
-
-    Unless the baseline is a probability, that model learned its probabilities from the held-out
-    rows too, and so the fold keeps its own.
-    """
-    repeated = predict_held_out(final, job, *validator.shared)
-    if "probability" in outcome["outputs"] and not repeats_probabilities(final.state):
-        chances = outcome["outputs"]["probability"]
-        repeated["outputs"] = {**repeated["outputs"], "probability": chances}
-    return outcome | repeated
 
 
 def _measurements(final: Forecaster, cases: Cases, scores: Scores, losses: Scores) -> Provenance:
