@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -121,6 +121,19 @@ class Dataset:
         for role, name in self.roles.items():
             frame[name] = pd.Series(values[role]).reset_index(drop=True)
         return frame
+
+    @property
+    def has_listed_folds(self) -> bool:
+        """Whether `cv` lists each row's fold, as `PredefinedSplit` does, and so suits no others."""
+        return hasattr(self.cv, "test_fold")
+
+    def splitter_for(self, rows: Array) -> Splitter | None:
+        """Give the splitter for some of the rows, each of which keeps any listed fold."""
+        if not self.has_listed_folds:
+            return self.cv
+        from sklearn.model_selection import PredefinedSplit  # slow to import
+
+        return cast(Splitter, PredefinedSplit(cast(PredefinedSplit, self.cv).test_fold[rows]))
 
     def take(self, rows: Array) -> "Dataset":
         by_row = ("X", "y", "groups", "weights", "truth", "crossed")

@@ -286,7 +286,7 @@ def declared_groups(
     if dataset and has_splitter and selection.groups == dataset.roles.get("groups"):
         # Its splitter needs the groups' own values, which may be times.
         groups = None if dataset.groups is None else np.asarray(dataset.groups)[rows]
-        return groups, dataset.cv, notes
+        return groups, dataset.splitter_for(rows), notes
     if not time or selection.shuffle or (history and selection.groups):
         return groups, None, notes
     if schema.delay:

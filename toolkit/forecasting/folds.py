@@ -181,6 +181,8 @@ def pooled(data: Dataset, folds: Sequence[Fold], predictions: Iterable[Array]) -
 
 def inner_cv(data: Dataset) -> CrossValidation:
     """Give a fit its own folds. Told nothing, it would seek dependence in rows that have none."""
+    if data.has_listed_folds:  # they cannot split a fold's training rows
+        return DEFAULT_FOLDS
     return DEFAULT_FOLDS if data.groups is None and data.cv is None else data.cv
 
 

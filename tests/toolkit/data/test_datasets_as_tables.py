@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from sklearn.model_selection import LeaveOneGroupOut
+from sklearn.model_selection import LeaveOneGroupOut, PredefinedSplit
 
 import toolkit
 from toolkit import Dataset, ToolkitError
@@ -101,3 +101,16 @@ def test_a_number_of_folds_is_never_ignored(storms):
     with pytest.raises(ToolkitError, match=r"its own 3 folds, not 2\. Leave out folds="):
         toolkit.fit(storms, folds=2, **QUICK)
     assert toolkit.fit(storms, folds=2, shuffle=True, **QUICK).held_out["fold"].nunique() == 2
+
+
+@pytest.mark.parametrize("unobserved", [0, 15])
+def test_rows_keep_their_listed_folds_under_a_model_with_inner_folds(unobserved):
+    generator = np.random.default_rng(0)
+    X, listed = generator.normal(size=(90, 2)), generator.integers(2, size=90)
+    y = X[:, 0] + generator.normal(size=90)
+    y[:unobserved] = np.nan
+
+    held_out = toolkit.fit(toolkit.Dataset(X, y, cv=PredefinedSplit(listed)), time_limit=1).held_out
+
+    np.testing.assert_allclose(held_out["observed"], y[unobserved:])
+    np.testing.assert_array_equal(held_out["fold"] - 1, listed[unobserved:])
