@@ -467,7 +467,7 @@ def calibrate(
             *about_inputs,
             *_about_start(options.start, [failure for _, failure in starts if failure]),
             *_about_hiding(options.assimilates, is_hidden, record.table.name, repeating),
-            *_about_rows(record.table.name, timeline, periods, scored, options.time),
+            *_about_rows(record.table.name, timeline, periods, scored, options),
         ],
         by_series=by_series,
         parameters=parameter_frame(calibrator.space, best, diagnosis.good if diagnosis else None),
@@ -553,17 +553,18 @@ def _about_rows(
     timeline: Timeline,
     periods: Periods,
     scored: Mapping[str, Array],
-    time: str | None,
+    options: CalibrationOptions,
 ) -> list[str]:
     notes = []
-    if not timeline.has_dates and time is None:
+    if not timeline.has_dates and options.time is None:
         notes.append(f"{table} has no dates, so its rows are taken as equal steps in order.")
     if periods.warm_up:
         notes.append(f"The warm-up, {timeline.stretch(np.arange(periods.warm_up))}, is not scored.")
     for name, rows in scored.items():
         if blank := len(timeline.times) - periods.warm_up - len(rows):
             which = f" of {name!r}" if len(scored) > 1 else ""
+            lacking = "observation" if options.weights is None else "weight or no observation"
             notes.append(
-                f"Simulated and not scored: {counted(blank, 'row')} with no observation{which}."
+                f"Simulated and not scored: {counted(blank, 'row')} with no {lacking}{which}."
             )
     return notes

@@ -93,8 +93,9 @@ class Criteria:
         return self.leading.column.values
 
     def among(self, rows: Array) -> Array:
-        """Keep the rows in which this series was observed."""
-        return np.intersect1d(rows, self.leading.rows)
+        """Keep the rows in which this series was observed, but for those of weight 0."""
+        observed, weights = self.leading.rows, self.leading.data.weights
+        return np.intersect1d(rows, observed if weights is None else observed[weights > 0])
 
     @property
     def has_cuts(self) -> bool:

@@ -101,6 +101,20 @@ def test_any_score_finds_the_truth(calibrate, options):
     assert calibrate(**options).params == pytest.approx({"k": 0.2, "share": 0.6}, abs=0.04)
 
 
+def test_a_row_of_weight_zero_counts_as_a_blank(calibrate, days):
+    is_iced = days["date"].dt.month == 2
+    iced = days.assign(flow=days["flow"].mask(is_iced, 20 * days["flow"]), trust=1.0 - is_iced)
+    blank = days.assign(flow=days["flow"].mask(is_iced))
+    options = {"fitness": "nse:transform=log", "quantiles": [0.05, 0.95], "evaluations": 15}
+    weighted = calibrate(table=iced, weights="trust", **options)
+    expected = calibrate(table=blank, **options)
+    assert weighted.params == pytest.approx(expected.params, rel=1e-4)
+    for name in ("scores", "baselines", "coverage"):
+        values = getattr(weighted, name)["value"].tolist()
+        assert values == pytest.approx(getattr(expected, name)["value"].tolist(), abs=1e-3)
+    assert np.allclose(weighted.series["quantile_0.95"], expected.series["quantile_0.95"], 1e-3)
+
+
 def test_several_scores_give_a_front(calibrate, days):
     found = calibrate(
         table=days.assign(flow=days["flow"] + 1), fitness=["nse", "pbias"], evaluations=200
