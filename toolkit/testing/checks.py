@@ -444,7 +444,9 @@ def minimises(optimizer: Optimizer) -> None:
     fifth = len(costs) // 5
     if fifth >= 20:
         early, late = np.nanmedian(costs[:fifth]), np.nanmedian(costs[-fifth:])
-        expect(late <= 1.25 * early, "its candidates get worse: lower costs are better")
+        # One that converges early and then restarts gets worse too, but no worse than guessing.
+        allowed = max(1.25 * early, np.median(problem.evaluate(guesses)))
+        expect(late <= allowed, "its candidates get worse: lower costs are better")
 
 
 def resumes_exactly(optimizer: Optimizer) -> None:

@@ -90,9 +90,9 @@ def test_a_name_serves_in_the_commands(cli):
 
 def test_a_simulation_is_calibrated_to_its_target(storms):
     def simulate(params, table):
-        return params["slope"] * table["a"].to_numpy()
+        return (params["slope"] * table["a"] + table["b"]).to_numpy()
 
-    exact = replace(storms, y=2 * storms.X[:, 0])
+    exact = replace(storms, y=storms.X @ [2, 1])  # or `a` would be hidden, as a copy of it
     result = toolkit.calibrate(simulate, {"slope": (0, 5)}, exact, fitness="mae", evaluations=60)
     assert result.params["slope"] == pytest.approx(2, abs=0.05)
 
