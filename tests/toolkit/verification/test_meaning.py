@@ -64,7 +64,8 @@ def test_knowing_each_stations_normal_is_no_skill(rng, options):
         ((p - table.wet) ** 2).mean()
         for p in (table.rate, table.groupby("place").wet.transform("mean"))
     )
-    assert found.scores.loc["brier_skill", "value"] == pytest.approx(1 - brier / own)
+    unbiased = own * 150 / 149  # as each rate was estimated from the 150 cases that score it
+    assert found.scores.loc["brier_skill", "value"] == pytest.approx(1 - brier / unbiased)
 
 
 def test_forecasts_for_a_later_time_meet_its_observation_once(rng):
