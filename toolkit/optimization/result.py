@@ -137,7 +137,11 @@ def summarise(
     front = [] if best.violation else [best]
     if front and len(signs) > 1:
         rivals = [trial for trial in trials if _status(trial) == "ok"]
-        front = [rivals[row] for row in undominated(problem.costs_of(rivals))]
+        ties = {rivals[row].values: list[Trial]() for row in undominated(problem.costs_of(rivals))}
+        for trial in rivals:  # a trial that only equals another is not beaten by it
+            if trial.values in ties:
+                ties[trial.values].append(trial)
+        front = [trial for equals in ties.values() for trial in equals]
         best = front[compromise(signs * [trial.values for trial in front])]
 
     value = best.values if len(signs) > 1 else best.values[0]

@@ -175,7 +175,7 @@ class Study:
         is_correction = meant is not None and meant.number in log.finished
         if meant and (is_correction or _distance(space, meant.genes, genes) <= _SAME):
             genes = meant.genes
-        if meant and is_correction and meant.values and not isinstance(value, Mapping):
+        if meant and is_correction and not isinstance(value, Mapping):
             value = _with_value(meant, value)
         told = finished_trial(0, genes, value, relay.evaluator.excesses(self._params(genes)))
         self._settings.check_goals(told)

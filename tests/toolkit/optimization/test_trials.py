@@ -491,3 +491,20 @@ def test_a_constraint_that_is_nan_is_not_met_by_a_told_or_earlier_trial():
     )
     study.tell({"x": -4}, 1)
     assert study.result.params == {"x": 3}
+
+
+def test_correcting_a_failure_keeps_what_was_measured_with_it():
+    study = Study({"x": (0, 1)})
+    params = study.ask()
+    study.tell(params, {"value": np.nan, "constraints": [2], "note": "cracked"})
+    study.tell(params, 4)
+    row = study.result.trials.iloc[0]
+    assert list(row[["value", "status", "violation", "note"]]) == [4, "infeasible", 2, "cracked"]
+
+
+def test_trials_with_equal_values_are_all_on_the_front():
+    rows = [(0, 2, 1), (1, 1, 2), (2, 2, 2), (3, 2, 1), (4, 1, 2)]
+    earlier = pd.DataFrame(rows, columns=["x", "value_0", "value_1"])
+    result = optimize(lambda p: (9, 9), {"x": (0, 5)}, evaluations=1, trials=earlier)
+    assert result.trials.query("front")["x"].tolist() == [0, 1, 3, 4]
+    assert result.front.x.ravel().tolist() == [1, 4, 0, 3]
