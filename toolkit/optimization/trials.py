@@ -128,6 +128,12 @@ def _fresh(value: Any) -> Any:
 
 def _split(returned: Returned, size: int) -> list[Any]:
     """Give each of a vectorized function's points its share of what it returned."""
+    goals = returned.get("value") if isinstance(returned, Mapping) else returned
+    if isinstance(goals, tuple) and any(hasattr(g, "__array__") and np.ndim(g) for g in goals):
+        raise MistakeError(
+            "A vectorized function must return a value or a row for each point, and gave a tuple "
+            "of arrays. If each is a goal, return np.column_stack of them, and if a point, a list."
+        )
     if not isinstance(returned, Mapping):
         values = np.asarray(unmasked(returned), complex if np.iscomplexobj(returned) else float)
         return list(_rows(values, size).tolist())
@@ -144,7 +150,9 @@ def _split(returned: Returned, size: int) -> list[Any]:
 
 def _rows(output: Array, size: int) -> Array:
     if output.shape[:1] != (size,):
-        raise ToolkitError(
+        # A function that gives a column for each point would be misread on a square batch.
+        error = MistakeError if output.shape[1:] == (size,) else ToolkitError
+        raise error(
             f"A vectorized function must return a value or a row for each of its {size} points, "
             f"and gave the shape {output.shape}."
         )

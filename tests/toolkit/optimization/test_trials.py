@@ -508,3 +508,25 @@ def test_trials_with_equal_values_are_all_on_the_front():
     result = optimize(lambda p: (9, 9), {"x": (0, 5)}, evaluations=1, trials=earlier)
     assert result.trials.query("front")["x"].tolist() == [0, 1, 3, 4]
     assert result.front.x.ravel().tolist() == [1, 4, 0, 3]
+
+
+@pytest.mark.parametrize("in_dict", [False, True])
+@pytest.mark.parametrize("pack", [tuple, list, np.array])
+def test_vectorized_goals_are_never_read_transposed(pack, in_dict):
+    sizes = []
+
+    def goals(x, pack=pack):
+        sizes.append(len(x))
+        value = pack([x[:, 0], 10 - x[:, 1]])
+        return {"value": value} if in_dict else value
+
+    with pytest.raises(ToolkitError, match="a row for each"):
+        optimize(goals, BOX, evaluations=40, vectorized=True, optimizer="nsga2")
+    assert sizes == [1]
+
+    square = np.array([[1.0, 2.0], [3.0, 4.0]])
+    by_rows = Evaluator(partial(goals, pack=np.column_stack), Space(BOX), vectorized=True)
+    assert [trial.values for trial in by_rows([0, 1], square)] == [(1, 8), (3, 6)]
+    if pack is tuple:
+        with pytest.raises(ToolkitError, match="column_stack"):
+            list(Evaluator(goals, Space(BOX), vectorized=True)([0, 1], square))
