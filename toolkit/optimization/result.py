@@ -147,8 +147,8 @@ def summarise(
     value = best.values if len(signs) > 1 else best.values[0]
     standard_error, feasible = None, not best.violation
     if len(signs) == 1 and log.is_noisy:
-        # The last repeat is at the point that was chosen, here or by the earlier search.
-        latest = trials if best.number < 0 else trials[-1:]
+        # The last repeat is at the point that was chosen, which stands until a better trial comes.
+        latest = [trial for trial in trials if best.number < 0 or trial.number >= best.number]
         chosen = [trial for trial in latest if trial.is_repeat and log.fresh_at(trial.genes)]
         if chosen:
             best = log.fresh_at(chosen[-1].genes)[0]

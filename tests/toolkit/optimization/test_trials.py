@@ -530,3 +530,17 @@ def test_vectorized_goals_are_never_read_transposed(pack, in_dict):
     if pack is tuple:
         with pytest.raises(ToolkitError, match="column_stack"):
             list(Evaluator(goals, Space(BOX), vectorized=True)([0, 1], square))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_late_poor_trial_leaves_a_noisy_study_its_measured_result(seed):
+    rng, study = np.random.default_rng(seed), Study(BOX, evaluations=60, seed=seed)
+    while not study.finished:
+        x = study.ask()
+        limit = x[0] + rng.normal(0, 0.3)
+        study.tell(x, {"value": bowl(x) + rng.normal(), "constraints": [limit]})
+    before = study.result
+    study.tell(np.array([-5.0, -5.0]), {"value": 72, "constraints": [-5]}, trial="new")
+    after = study.result
+    assert np.array_equal(after.x, before.x)
+    assert (after.value, after.standard_error) == (before.value, before.standard_error)
