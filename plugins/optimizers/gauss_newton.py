@@ -72,8 +72,10 @@ class _Simulator:
     source: SimulatedSeries
 
     def run(self, points: Array) -> tuple[Array, Array]:
-        """Give each point's cost and its series."""
-        return self.source.evaluate(self.cube.search, self.cube.genes(points))
+        """Give each point's cost and its series. A failed run's cost is infinite."""
+        costs, series = self.source.evaluate(self.cube.search, self.cube.genes(points))
+        # A failed run that also breaks a constraint is ranked by that, but has no series.
+        return np.where(np.isnan(series).any(axis=1), math.inf, costs), series
 
     def outcomes(self, series: Array, points: Array) -> Array:
         """Give the cost and the constraints that some points would have with these series."""

@@ -93,6 +93,23 @@ def test_it_survives_runs_that_fail_anywhere(calibrate, river):
     assert result.search.value == pytest.approx(best_nse(river), abs=1e-3)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_it_survives_failed_runs_that_also_break_a_constraint(calibrate, river, seed):
+    def excess(params, *_):
+        return params["a"] + params["b"] - 0.8
+
+    def fragile(params, table):
+        if params["a"] + params["b"] > 0.85:
+            raise ArithmeticError("The solver diverged.")
+        return stores(params, table)
+
+    start = TRUTH | {"b": 0.3}
+    options = {"fitness": "nse", "constraints": excess, "start": start, "evaluations": 150}
+    result = calibrate(fragile, SPACE, river, seed=seed, **options)
+    assert (result.trials["status"] == "failed").any()
+    assert result.search.value == pytest.approx(best_nse(river, excess), abs=1e-3)
+
+
 @pytest.mark.parametrize("roughness", ["noise", "steps", "score"])
 def test_what_is_rough_gets_the_general_search_after_three_runs(calibrate, river, roughness):
     def simulate(params, table):
