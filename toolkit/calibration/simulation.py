@@ -82,6 +82,7 @@ class Simulation:
         else:  # a shallow copy, so that one run's edits do not reach the next
             frame = self.frame.copy(deep=False) if hasattr(self.frame, "copy") else self.frame
             returned = self.simulate(params, frame)
+            self._refuse_echo(returned)
         columns = self._observed_columns(self._indexed_by_date(_in_pandas(returned)))
         matched = self._matched_by_date(columns)
         self._refuse_reordered(matched)
@@ -96,6 +97,21 @@ class Simulation:
                     "for a missing input, or for parameters that make it unstable."
                 )
         return values
+
+    def _refuse_echo(self, returned: object) -> None:
+        """The table with a column added would have its observations scored against themselves."""
+        inputs = self.frame
+        if not (isinstance(returned, pd.DataFrame) and isinstance(inputs, pd.DataFrame)):
+            return
+        if not set(inputs) < set(returned):
+            return
+        for name in self.scored:
+            if name in inputs and returned[name].equals(inputs[name]):
+                added = [str(column) for column in returned if column not in inputs]
+                raise ToolkitError(
+                    f"The simulation returned the table with {listed(added)} added, so its "
+                    f"{name!r} is still the observations. Return only what it simulated."
+                )
 
     def _indexed_by_date(self, returned: object) -> object:
         """Make the output's column of dates its index, unless it only repeats the table's."""

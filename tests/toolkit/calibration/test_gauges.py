@@ -128,6 +128,17 @@ def test_the_simulation_never_sees_the_rows_that_test_it(calibrate, reservoir, d
     assert days["flow"].count() == len(days) - 3
 
 
+@pytest.mark.parametrize("assimilates", [False, True])
+def test_the_table_with_a_column_added_is_not_scored(calibrate, reservoir, assimilates):
+    def adding(name):
+        return lambda params, table: table.assign(**{name: reservoir(params, table)}, store=0)
+
+    with pytest.raises(ToolkitError, match="'flow' is still the observations"):
+        calibrate(adding("simulated"), assimilates=assimilates)
+    result = calibrate(adding("flow"), assimilates=assimilates, evaluations=20)
+    assert result.params == pytest.approx({"k": 0.2, "share": 0.6}, rel=0.1)
+
+
 def test_a_simulation_that_reads_yesterdays_flow_must_say_so(calibrate, days):
     def simulate(params, table):
         yesterday = table["flow"].ffill(limit=3).shift()
