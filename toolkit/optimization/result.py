@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from toolkit.core.arrays import Array
 from toolkit.core.errors import ResourceError
 from toolkit.core.search.driver import Front, Population, Result, Trace, compromise, undominated
 from toolkit.optimization.noise import constraint_spread
 from toolkit.optimization.problems import TrialProblem
 from toolkit.optimization.space import Params, Space
+from toolkit.optimization.trial_log import agree
 from toolkit.optimization.trials import Trial
 from toolkit.reports.report import Report
 from toolkit.reports.results import Findings
@@ -134,6 +136,9 @@ def summarise(
     log, best = problem.log, problem.best_in_log()
     trials = log.in_order()
     signs = np.broadcast_to(problem.signs, len(best.values))
+    replicates = _replicates(trials) if len(signs) == 1 else {}
+    if replicates:
+        best = problem.best(_averaged(trial, replicates) for trial in trials) or best
     front = [] if best.violation else [best]
     if front and len(signs) > 1:
         rivals = [trial for trial in trials if _status(trial) == "ok"]
@@ -146,13 +151,15 @@ def summarise(
 
     value = best.values if len(signs) > 1 else best.values[0]
     standard_error, feasible = None, not best.violation
-    if len(signs) == 1 and log.is_noisy:
+    if len(signs) == 1 and (log.is_noisy or best.genes.tobytes() in replicates):
         # The last repeat is at the point that was chosen, which stands until a better trial comes.
         latest = [trial for trial in trials if best.number < 0 or trial.number >= best.number]
         chosen = [trial for trial in latest if trial.is_repeat and log.fresh_at(trial.genes)]
-        if chosen:
+        if chosen and log.is_noisy:
             best = log.fresh_at(chosen[-1].genes)[0]
-        value, standard_error, feasible = _fresh_mean(log.fresh_at(best.genes) or [best])
+        fresh = log.fresh_at(best.genes) if log.is_noisy else []
+        measured = fresh or replicates.get(best.genes.tobytes(), [best])
+        value, standard_error, feasible = _fresh_mean(measured)
         front = [best] if feasible else []
 
     counted = [trial.values[0] if _status(trial) == "ok" else math.nan for trial in trials]
@@ -182,11 +189,38 @@ def summarise(
     )
 
 
+def _replicates(trials: list[Trial]) -> dict[bytes, list[Trial]]:
+    """Group the successes at each point that the user tried again, with another outcome."""
+    by_point: dict[bytes, list[Trial]] = {}
+    for trial in trials:
+        if trial.values and not trial.is_repeat:
+            by_point.setdefault(trial.genes.tobytes(), []).append(trial)
+    return {
+        point: group
+        for point, group in by_point.items()
+        if not all(agree(group[0], trial) for trial in group[1:])
+    }
+
+
+def _averaged(trial: Trial, replicates: dict[bytes, list[Trial]]) -> Trial:
+    """Give a trial its replicates' mean, with two standard errors added to each constraint."""
+    group = replicates.get(trial.genes.tobytes())
+    if not (group and trial.values):
+        return trial
+    value = float(np.mean([replicate.values[0] for replicate in group]))
+    return trial._replace(values=(value,), constraints=tuple(_cautious_constraints(group).tolist()))
+
+
+def _cautious_constraints(repeats: list[Trial]) -> Array:
+    """Give each constraint's mean plus two of its standard errors."""
+    means = np.mean([trial.constraints for trial in repeats], axis=0)
+    return np.asarray(means + 2 * constraint_spread(repeats) / math.sqrt(len(repeats)))
+
+
 def _fresh_mean(repeats: list[Trial]) -> tuple[float, float, bool]:
     """Give the mean value, its standard error, and whether each constraint is met by two of its."""
     values = [trial.values[0] for trial in repeats]
     root = math.sqrt(len(repeats))
     standard_error = float(np.std(values, ddof=1)) / root if len(values) > 1 else math.nan
-    means = np.mean([trial.constraints for trial in repeats], axis=0)
-    feasible = bool((means + 2 * constraint_spread(repeats) / root <= 0).all())
+    feasible = bool((_cautious_constraints(repeats) <= 0).all())
     return float(np.mean(values)), standard_error, feasible
