@@ -143,7 +143,11 @@ class Calibrator:
         Give its values, or None and why it has none.
         """
         params = self.baseline
-        values = self._values_or_error(stage.simulation, params)
+        shown = []
+        for criteria in self.observed:
+            rows = criteria.among(stage.fitted)
+            shown.append((rows, criteria.leading.column.values[rows]))
+        values = self._values_or_error(replace(stage.simulation, shown=shown), params)
         if not isinstance(values, Exception):
             return values, ""
         error = values

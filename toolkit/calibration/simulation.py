@@ -16,7 +16,7 @@ from toolkit.core.arrays import Array, unmasked
 from toolkit.core.errors import ToolkitError
 from toolkit.core.runs.executor import Aborted, Executor
 from toolkit.core.text import listed
-from toolkit.data.record import Copy, Frame, Record, with_columns
+from toolkit.data.record import PASSED_OVER, Copy, Frame, Record, with_columns
 from toolkit.data.schema import is_customary
 from toolkit.data.timeline import Timeline
 from toolkit.optimization.programs import Program
@@ -26,6 +26,7 @@ from toolkit.optimization.trials import trial_number
 Output: TypeAlias = ArrayLike | pd.DataFrame | Mapping[str, ArrayLike]
 Simulate = Callable[[Params, pd.DataFrame], Output] | Program[pd.DataFrame]
 _HIGHEST_CODE = -999  # a simulation may well give -9 or 99
+_ECHO_CORRELATION = 0.9999  # which allows for rounding, and for another unit
 
 
 class NoValueError(ToolkitError):
@@ -74,6 +75,8 @@ class Simulation:
     timeline: Timeline
     scored: Mapping[str, Array]
     """For each series, the rows that must have a value."""
+    shown: Sequence[tuple[Array, Array]] = ()
+    """To check a program's output for an echo: each series' rows and their observations."""
 
     def __call__(self, params: Params) -> Array:
         returned: Output
@@ -87,6 +90,8 @@ class Simulation:
         matched = self._matched_by_date(columns)
         self._refuse_reordered(matched)
         values = self._one_for_each_row(matched)
+        if self.shown and isinstance(self.simulate, Program):
+            self._refuse_program_echo(values, getattr(returned, "attrs", {}).get(PASSED_OVER))
         for series, (name, rows) in zip(values, self.scored.items(), strict=True):
             has_value = _has_value(series[rows])
             if not has_value.all():
@@ -111,6 +116,21 @@ class Simulation:
                 raise ToolkitError(
                     f"The simulation returned the table with {listed(added)} added, so its "
                     f"{name!r} is still the observations. Return only what it simulated."
+                )
+
+    def _refuse_program_echo(self, values: Array, passed_over: list[str] | None) -> None:
+        """A column that was taken for its name may repeat the observations beside the result."""
+        if not passed_over:
+            return
+        for name, series, (rows, observations) in zip(self.scored, values, self.shown, strict=True):
+            if len(rows) < 3:
+                continue
+            with np.errstate(all="ignore"):  # a constant has no correlation
+                correlation = np.corrcoef(series[rows], observations)[0, 1]
+            if correlation >= _ECHO_CORRELATION:
+                raise ToolkitError(
+                    f"The output's {name!r} repeats the observations, and it also has "
+                    f"{listed(passed_over)}. Name what the program simulated with `simulated`."
                 )
 
     def _indexed_by_date(self, returned: object) -> object:

@@ -33,6 +33,9 @@ Frame: TypeAlias = pd.DataFrame | ArrowFrame
 # Fortran writes 1.5D-03, and drops the letter from an exponent of three digits: 1.5-103.
 _FORTRAN_NUMBER = re.compile(rb"(?<![\w.])(\d*\.\d*)(?:[dD]|(?=[-+]\d{3}\b))([-+]?\d+)(?![\w.])")
 
+PASSED_OVER = "passed_over"
+"""In the `attrs` of an output whose columns were not named by the user: its other columns."""
+
 _LAGS = sorted(range(-7, 8), key=abs)
 _LEAST_CORRELATION = 0.999  # of the changes from row to row, which allows for rounding
 _FEWEST_CHANGES, _MOST_CHANGES = 30, 5000
@@ -219,6 +222,7 @@ def _series_in(table: Table, names: Sequence[str], observed: Sequence[str]) -> p
         of_time, times = [time.name, *time.parts.values()], read_times(table, time)
     elif len(table.columns) > 1 and (dates := find_bare_dates(table)):
         of_time, times = dates
+    passed_over = []
     if not names:
         others = [name for name in table.columns if name not in of_time]
         names = others if len(others) == 1 and len(observed) <= 1 else observed
@@ -227,5 +231,9 @@ def _series_in(table: Table, names: Sequence[str], observed: Sequence[str]) -> p
             raise ToolkitError(
                 f"{table.name} has {listed(table.columns)}. Name {wanted} with `simulated`."
             )
+        chosen = [table.find(name) for name in names]
+        passed_over = [name for name in others if name not in chosen]
     columns = [read_column(table, describe(table, table.find(name), "number"))[0] for name in names]
-    return pd.DataFrame(np.transpose(columns), times)
+    output = pd.DataFrame(np.transpose(columns), times)
+    output.attrs[PASSED_OVER] = passed_over
+    return output

@@ -98,3 +98,29 @@ callback = "watch.py:stop"
     assert found["in_sample"]["nse of flow"] == 1
     held_out = found["series"]["flow"]["scores"]["nse"]["value"]
     assert held_out == 1 if assimilates else held_out <= 0
+
+
+ECHOING = """
+import csv, sys
+print("date,flow,q")
+for row in csv.DictReader(open(sys.argv[1])):
+    simulated = float(sys.argv[2]) * float(row["rain"])
+    print(row["date"], {flow}, simulated, sep=",")
+"""
+
+
+@pytest.mark.parametrize(
+    ("flow", "is_echo"),
+    [
+        ('row["flow"]', True),
+        ('round(35.3 * float(row["flow"] or 0), 1)', True),
+        ("simulated", False),
+    ],
+)
+def test_an_echo_of_the_observations_is_not_scored(problem, cli, flow, is_echo):
+    Path("model.py").write_text(ECHOING.format(flow=flow))
+    text = PROBLEM.replace('output = "out.csv"\nsimulated = "q"\n', "")
+    problem.write_text(text.replace("evaluations = 20", "evaluations = 4"))
+    result = cli.run("calibrate problem.toml --json")
+    assert bool(result.exit_code) == is_echo
+    assert ("'flow' repeats the observations" in result.stderr) == is_echo
