@@ -85,8 +85,9 @@ class Simulation:
         else:  # a shallow copy, so that one run's edits do not reach the next
             frame = self.frame.copy(deep=False) if hasattr(self.frame, "copy") else self.frame
             returned = self.simulate(params, frame)
-            self._refuse_echo(returned)
-        columns = self._observed_columns(self._indexed_by_date(_in_pandas(returned)))
+        output = _in_pandas(returned)
+        self._refuse_echo(output)
+        columns = self._observed_columns(self._indexed_by_date(output))
         matched = self._matched_by_date(columns)
         self._refuse_reordered(matched)
         values = self._one_for_each_row(matched)
@@ -104,15 +105,15 @@ class Simulation:
         return values
 
     def _refuse_echo(self, returned: object) -> None:
-        """The table with a column added would have its observations scored against themselves."""
+        """The table, or a part, with a column added would have its observations scored."""
         inputs = self.frame
         if not (isinstance(returned, pd.DataFrame) and isinstance(inputs, pd.DataFrame)):
             return
-        if not set(inputs) < set(returned):
-            return
+        added = [str(column) for column in returned if column not in inputs]
         for name in self.scored:
-            if name in inputs and returned[name].equals(inputs[name]):
-                added = [str(column) for column in returned if column not in inputs]
+            if not (added and name in inputs and name in returned):
+                continue
+            if returned[name].reset_index(drop=True).equals(inputs[name].reset_index(drop=True)):
                 raise ToolkitError(
                     f"The simulation returned the table with {listed(added)} added, so its "
                     f"{name!r} is still the observations. Return only what it simulated."

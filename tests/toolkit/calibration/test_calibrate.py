@@ -228,3 +228,19 @@ def test_fit_refuses_a_model_with_memory(reservoir, days):
 
     with pytest.raises(ToolkitError, match=r"toolkit\.calibrate"):
         toolkit.fit(days[["rain", "flow"]], target="flow", model=Store(), fitness="kge")
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        lambda table: table[["date", "flow", "q"]],
+        lambda table: table.set_index("date"),
+        lambda table: {"flow": table["flow"], "q": table["q"]},
+    ],
+)
+def test_a_part_of_the_table_beside_the_result_is_refused(calibrate, reservoir, part):
+    def simulate(params, table):
+        return part(table.assign(q=reservoir(params, table)))
+
+    with pytest.raises(toolkit.ToolkitError, match="'flow' is still the observations"):
+        calibrate(simulate, assimilates=True)
