@@ -16,13 +16,13 @@ def bowl(x):
     [
         ("evaluations=137", "evaluations", 137),
         ("seconds=0", "time", 1),
-        ("stall=50", "stall", 51 + 1),
-        ("generations=1", "generations", 100 + 1),
+        ("stall=50", "stall", 51 + 5),
+        ("generations=1", "generations", 100 + 10),
     ],
 )
 def test_each_limit_states_its_reason(options, reason, evaluations):
     result = optimize(lambda x: 1.0, BOUNDS, f"ga:{options}")
-    # Given ten trials or more, one of them checks for noise.
+    # Whole numbers repeat by chance, so up to a tenth more trials check for noise.
     assert (result.stop_reason, result.evaluations) == (reason, evaluations)
 
 
