@@ -83,7 +83,7 @@ class Options:
                 object.__setattr__(self, declared.name, (value,))
             elif declared.metadata["metavar"] == "COLUMN" and isinstance(value, Real):
                 object.__setattr__(self, declared.name, str(value))  # as a frame's names are read
-            elif declared.metadata["metavar"] == "COLUMN" and not declared.metadata["repeats"]:
+            elif declared.metadata["metavar"] == "COLUMN" and declared.type == str | None:
                 object.__setattr__(self, declared.name, _as_names(declared.name, value))
 
     def part(self, group: type[Part]) -> Part:

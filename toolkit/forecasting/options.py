@@ -162,6 +162,9 @@ class VerifyOptions(SeedOption, ScoringOptions, ObservationOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class ExplainOptions(SeedOption, ObservationOptions):
+    groups: str | ArrayLike | None = option(  # type: ignore[assignment]
+        None, "Rows with one value in this column are kept together.", "COLUMN"
+    )
     sample_weight: ArrayLike | None = option(None, "With `y`, the weights.", in_command=False)
 
 
