@@ -77,6 +77,8 @@ def _about_stop(result: OptimizeResult) -> str:
     if result.stop_reason == "failures":
         return about_outage(result)
     reason = _STOPS.get(result.stop_reason, "the optimizer had finished")
+    if result.stop_reason == "stop_at" and result.standard_error is not None:
+        reason = "one noisy value reached stop_at, which the mean may not"
     name = result.optimizer.partition(":")[0]
     return f"The search, by {name}, stopped after {result.evaluations:,} trials: {reason}."
 
