@@ -38,6 +38,7 @@ PASSED_OVER = "passed_over"
 
 _LAGS = sorted(range(-7, 8), key=abs)
 _LEAST_CORRELATION = 0.999  # of the changes from row to row, which allows for rounding
+_LEAST_SHARE_ALIKE = 0.8
 _FEWEST_CHANGES, _MOST_CHANGES = 30, 5000
 
 
@@ -164,9 +165,18 @@ def _as_copies(name: str, values: Array, observed: Sequence[Outcomes]) -> list[C
                 continue
             with np.errstate(all="ignore"):  # steady changes have no correlation
                 correlation = np.corrcoef(shifted[rows], observed_changes[rows])[0, 1]
-            if abs(correlation) >= _LEAST_CORRELATION:
+            is_mostly_exact = _are_mostly_in_proportion(shifted[rows], observed_changes[rows])
+            if abs(correlation) >= _LEAST_CORRELATION or is_mostly_exact:
                 return [Copy(name, values, lag)]
     return []
+
+
+def _are_mostly_in_proportion(changes: Array, observed_changes: Array) -> bool:
+    """A few corrected cells spoil a correlation, and leave the other rows exactly alike."""
+    has_changed = observed_changes != 0
+    ratios = changes[has_changed] / observed_changes[has_changed]
+    usual = np.median(ratios)
+    return bool(usual and np.isclose(ratios, usual, rtol=1e-3, atol=0).mean() >= _LEAST_SHARE_ALIKE)
 
 
 def with_columns(frame: Frame, columns: Mapping[str, Array]) -> Frame:

@@ -164,6 +164,17 @@ def test_a_copy_of_the_observations_is_hidden_too(calibrate, reservoir, days, fa
     assert "copies in 'gauge'." in " ".join(calibrate(simulate, evaluations=3).notes)
 
 
+@pytest.mark.parametrize("step", [30, 900])
+def test_a_copy_with_some_other_cells_is_hidden(calibrate, reservoir, days, step):
+    days["raw"] = (3 * days["flow"]).where(days.index % step != 5, 0).shift()
+
+    def simulate(params, table):
+        assert table["raw"][-100:].isna().all()
+        return reservoir(params, table)
+
+    assert "copies in 'raw'." in " ".join(calibrate(simulate, evaluations=3).notes)
+
+
 @pytest.mark.parametrize(("code", "options"), [(-9999, {}), (-1, {"missing": "-1"})])
 def test_a_data_frames_missing_code_is_blanked(calibrate, reservoir, days, code, options):
     def simulate(params, table):
