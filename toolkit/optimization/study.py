@@ -325,7 +325,8 @@ def _refuse_other_fixed_values(space: Space, params: Mapping[str, object]) -> No
             continue
         if isinstance(fixed, numbers.Real) and isinstance(told, numbers.Real):
             roundings = (round(float(fixed), places) for places in range(16))
-            if any(math.isclose(told, near, rel_tol=_SAME) for near in (fixed, *roundings)):
+            nearby = [float(fixed), *roundings]
+            if any(math.isclose(told, near, rel_tol=_SAME) for near in nearby):
                 continue
         raise ToolkitError(
             f"{name} is fixed at {fixed!r} in this study, and these settings have {told!r}. "
