@@ -329,4 +329,5 @@ class Issued(NamedTuple):
     """What a decision reads. None if it is no such forecast, as one number is no distribution."""
     decision: Decision | None = None
     """Its own, if it came with one."""
-    is_probability: bool = False
+    probabilities: Array | None = None
+    """Of the event or of each class, if it gives them."""

@@ -66,14 +66,15 @@ class FromBaseline(Wrapper):
             decision = task.target.expected_decision(*task.where_known(values))
         issued, is_kept = self.issue(task.X[:, -self.width :]), False
         if issued.values is not None and not task.objective.constraints:
-            rival_decision = issued.decision or _decision(
-                task, issued.values, issued.is_probability
-            )
+            # As in `verify`, one column gets its best cut, and several their best expected score.
+            is_expected = issued.values.ndim > 1
+            rival_decision = issued.decision or _decision(task, issued.values, is_expected)
             rival = rival_decision.forecast(issued.values[rows])
             is_kept = not _is_clearly_better(scored, _blend(unseen[0], unseen[1], share), rival)
             if is_kept:
                 values, decision = issued.values, rival_decision
-        choice = {"share": share, "is_kept": is_kept, "is_probability": issued.is_probability}
+        is_probability = issued.probabilities is not None
+        choice = {"share": share, "is_kept": is_kept, "is_probability": is_probability}
         state = fit.state | {_KEY: fit.state[_KEY] | choice}
         chosen = _describe(share, is_kept, is_in_time)
         if not is_kept:
@@ -132,9 +133,9 @@ class FromBaseline(Wrapper):
         return np.array([simple, _add_offset(self.model.values(state, X), offset)])
 
     def probabilities(self, state: State, X: Array) -> Array:
-        """A baseline that is kept gives its own, if its values are probabilities."""
-        if state[_KEY]["is_kept"] and self.issue(X[:, -self.width :]).is_probability:
-            return self.values(state, X)
+        """A baseline that is kept gives its own, if it has any."""
+        if repeats_probabilities(state):
+            return cast(Array, self.issue(X[:, -self.width :]).probabilities)
         simple, values = self._both(state, X)
         return _blend(simple, values, state[_KEY]["share"])
 
@@ -201,13 +202,13 @@ def _blend(simple: Array, values: Array, share: float) -> Array:
     return values if share == 1 else np.asarray(simple + share * (values - simple))
 
 
-def _decision(task: Task, values: Array, is_probability: bool) -> Decision:
-    expected = task.target.expected_decision(task, values) if is_probability else None
+def _decision(task: Task, values: Array, is_expected: bool) -> Decision:
+    expected = task.target.expected_decision(task, values) if is_expected else None
     return expected or task.target.decide(task, values, None)
 
 
 def _forecast(task: Task, values: Array) -> Array:
-    return _decision(task, values, is_probability=True).forecast(values)
+    return _decision(task, values, is_expected=True).forecast(values)
 
 
 def _best_share(target: Target, task: Task, simple: Array, values: Array) -> float:

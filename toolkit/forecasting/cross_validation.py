@@ -183,6 +183,8 @@ class Outcome(TypedDict, total=False):
     """Where the held-out rows stand on the fold's own curve, if its model has one."""
     met: bool
     """Whether a rule met the requirements."""
+    repeats: bool
+    """Whether the outputs are those of a final model that only repeats its baseline."""
     permuted: Permuted | None
     model: KeptModel
     """The final model, or a fold's if it has a front."""
@@ -237,7 +239,7 @@ def repeat_baseline(
     Unless the baseline is a probability, that model learned its probabilities from the held-out
     rows too. They are left out, so that the fold keeps its own.
     """
-    outcome = predict_held_out(final, job, data, folds)
+    outcome = predict_held_out(final, job, data, folds) | Outcome(repeats=True)
     if not repeats_probabilities(final.state):
         outputs = outcome["outputs"]
         outcome["outputs"] = {key: outputs[key] for key in outputs if key != "probability"}
@@ -545,16 +547,21 @@ class CrossValidator:
     def _out_of_fold(
         self, folds: Sequence[Fold], by_method: Sequence[Sequence[Outcome]]
     ) -> OutOfFold:
-        outputs: list[Outputs] = [
-            {
-                key: pooled(self.cases.data, folds, (fit["outputs"][key] for fit in fits))
-                for key in fits[0]["outputs"]
-                if all(key in fit["outputs"] for fit in fits)
-            }
-            for fits in by_method
-        ]
         unmet = [sum(not fit["met"] for fit in fits) for fits in by_method]
-        return OutOfFold(folds, outputs, unmet)
+        return OutOfFold(folds, [self._pooled(folds, fits) for fits in by_method], unmet)
+
+    def _pooled(self, folds: Sequence[Fold], fits: Sequence[Outcome]) -> Outputs:
+        outputs = {
+            key: pooled(self.cases.data, folds, (fit["outputs"][key] for fit in fits))
+            for key in fits[0]["outputs"]
+            if all(key in fit["outputs"] for fit in fits)
+        }
+        if fits[0].get("repeats") and "margin" in outputs:
+            # The final model's threshold has seen these rows, and the baseline's own has not.
+            warns = self._read_baselines(folds)[0][0].scored
+            outputs["prediction"] = np.where(np.isnan(outputs["margin"]), np.nan, warns)
+            outputs["margin"] = np.copysign(outputs["margin"], warns - 0.5)
+        return outputs
 
     def assess(
         self,
@@ -627,7 +634,7 @@ class CrossValidator:
             for name, outputs in zip(names, predicted.outputs, strict=True)
         ]
         for place in map(names.index, repeating):
-            kept = baselines[0].take(rows)  # whose own threshold, too, is out of fold
+            kept = baselines[0].take(rows)  # as written, and not as a model's quantiles
             forecasts[place] = replace(forecasts[place], scored=kept.scored, layout=kept.layout)
 
         def cost(forecast: Forecast) -> tuple[bool, float]:

@@ -167,7 +167,7 @@ def issued_classes(classes: Labels, baseline: ForecastColumn, numbers: Array) ->
         chances = numbers.clip(1e-12) / numbers.clip(1e-12).sum(axis=1, keepdims=True)
         logs = np.log(np.maximum(chances, _LEAST_PROBABILITY)).T
         features = {f"log probability {place}": column for place, column in enumerate(logs)}
-        return Issued(features, chances, is_probability=True)
+        return Issued(features, chances, probabilities=chances)
     certain, values = np.eye(len(classes.labels)), numbers[:, 0]
     chances = certain[(values if baseline.form == "classes" else classes.cut(values)).astype(int)]
     features = {"baseline": values} | {

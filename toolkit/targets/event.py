@@ -143,23 +143,24 @@ class Event(EventTraining, Target):
     def issued(self, baseline: ForecastColumn, numbers: Array) -> Issued:
         """Its values are on the baseline's own scale, turned so that they rise toward the event."""
         values = self._one_value(baseline, numbers)
-        features = {"baseline": values}
+        features, chances = {"baseline": values}, None
         if baseline.is_ensemble:
             features["ensemble mean"] = ensemble_mean(numbers)
         if baseline.is_ensemble or baseline.form == "probability":
             features["log-odds"] = logit(np.clip(values, _SUREST, 1 - _SUREST))
+            chances = values if baseline.direction > 0 else 1 - values
         if baseline.form == "classes":
             return Issued(features, values, Threshold(0.5))
         if baseline.rule is None:
-            return Issued(features, baseline.direction * values)
+            return Issued(features, baseline.direction * values, None, chances)
         cut = baseline.cut
         features["warns"] = cut(values) if cut else self.definition.marks(values)
         if not cut or cut.sign == "==":
-            return Issued(features, features["warns"], Threshold(0.5))
+            return Issued(features, features["warns"], Threshold(0.5), chances)
         limit = cut.direction * cut.limit
         if cut.sign in ("<", ">"):
             limit = float(np.nextafter(limit, np.inf))
-        return Issued(features, cut.direction * values, Threshold(limit))
+        return Issued(features, cut.direction * values, Threshold(limit), chances)
 
     def _one_value(self, column: ForecastColumn, numbers: Array) -> Array:
         """An ensemble's is the share of its members that forecast the event."""

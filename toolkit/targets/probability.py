@@ -79,12 +79,10 @@ class Probability(Event):
         return Chance()
 
     def issued(self, baseline: ForecastColumn, numbers: Array) -> Issued:
-        features, values, decision, _ = super().issued(baseline, numbers)
-        if baseline.is_ensemble or baseline.form == "probability":
-            values = features["baseline"] if baseline.direction > 0 else 1 - features["baseline"]
-        elif decision and values is not None:
-            values = 1.0 * decision.forecast(values)
-        return Issued(features, values, is_probability=True)
+        features, values, decision, chances = super().issued(baseline, numbers)
+        if chances is None:
+            chances = 1.0 * decision.forecast(values) if decision and values is not None else values
+        return Issued(features, chances, probabilities=chances)
 
     def point(self, forecast: Array) -> Array:
         return forecast >= 0.5

@@ -101,3 +101,18 @@ def test_held_out_probabilities_beside_a_kept_rule_have_not_seen_their_outcomes(
     in_sample = fitted.model.predict_proba(table)[:, 1]
     assert not np.allclose(fitted.held_out["probability"], in_sample)
     assert fitted.scores.loc["brier", "value"] > 0.95 * brier_score_loss(seen, table["p2"])
+
+
+@pytest.mark.parametrize("baseline", ["mean", "p2"])
+def test_the_rows_of_a_kept_baseline_give_the_scores_that_are_reported(baseline):
+    table = simulated(is_best=True)
+    fitted = toolkit.fit(table, **QUICK, event=">=1", baseline=baseline)
+    held, own = fitted.held_out, fitted.baselines["value"][baseline]
+    warned, seen = held["prediction"] == 1, held["observed"] == 1
+    assert (warned != (fitted.model.predict(table) == 1)).any()  # whose cut has seen these rows
+    assert (warned & seen).sum() / (warned | seen).sum() == pytest.approx(own["csi"])
+    assert fitted.scores.loc["csi", "value"] == pytest.approx(own["csi"])
+    assert warned.equals(held["margin"] >= 0)
+    if baseline == "p2":
+        assert fitted.scores.loc["brier", "value"] == pytest.approx(own["brier"])
+        np.testing.assert_allclose(fitted.model.predict_proba(table)[:, 1], table["p2"])
