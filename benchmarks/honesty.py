@@ -1,7 +1,7 @@
 """On simulated data whose truth is known: are scores, verdicts and intervals honest?
 
-    python benchmarks/honesty.py verify --runs 20
-    python benchmarks/honesty.py fit --runs 5 --model ridge --layouts storms,grid --by layout,option
+    python benchmarks/honesty.py verify --runs 560
+    python benchmarks/honesty.py fit --runs 100 --model ridge --layout storms,grid --by target,size
 
 A cell is a layout, a kind of target, a size and an option that changes the folds. Each run of a
 cell draws new data and calls the public functions, so this also runs on an earlier release. The
@@ -16,6 +16,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+import joblib
 import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter
@@ -33,6 +34,7 @@ SCORES = {
     "classes": "hss",
     "range": "crps",
 }
+PROPER = ("number", "probability", "range")  # the true distribution has their best score
 CUTS = (-0.5, 0.7)  # the second is the event's
 MEMBERS = norm.ppf((np.arange(40) + 0.5) / 40)
 PLACES = 6
@@ -143,6 +145,7 @@ LAYOUTS = {
     "undated-grid": Layout(undated_grid, ("y", "x"), {"groups": "day"}, is_grid=True),
 }
 OPTIONS = ("none", "groups", "drop", "baseline", "delay")
+AXES = {"layout": LAYOUTS, "target": SCORES, "size": SIZES, "option": OPTIONS}
 
 
 @dataclass(frozen=True)
@@ -225,13 +228,13 @@ def covers(estimate, truth):
 def true_score(cell):
     """Of the forecasts in `verify_once`. Dependence between the rows does not change it."""
     rng = np.random.default_rng(0)
-    climate = np.resize(cell.draw(rng, FRESH_SIZE)[1], 200_000)
+    climate = np.resize(cell.draw(rng, FRESH_SIZE)[1], 100_000)
     signal, noise, error = rng.normal(size=(3, len(climate)))
     forecast = cell.forecast(climate + signal + 0.5 * error, 1.0)
     return cell.score(cell.observed(climate + signal + noise), forecast)
 
 
-def verify_once(cell, rng, truth):
+def verify_once(cell, rng):
     """Verify one of two equally good forecasts against the other, and then the true climate."""
     keys, climate, anomalies = cell.draw(rng, SIZES[cell.size])
     signal, score = climate + anomalies(), SCORES[cell.target]
@@ -251,10 +254,10 @@ def verify_once(cell, rng, truth):
     estimate = result.scores.loc[score]
     outcome = {
         "cannot tell": np.isnan(estimate.low),
-        "covers": covers(estimate, truth),
+        "covers": covers(estimate, true_score(cell)),
         "false vs baseline": cell.advantage(result.differences.xs(score, level=1).iloc[0]) != 0,
     }
-    if cell.target in ("number", "probability", "range"):
+    if cell.target in PROPER:
         result = verify(forecast=("usual", climate, np.sqrt(2)))
         verdict = cell.against_no_skill(result)
         outcome["false vs climate"] = verdict != 0
@@ -277,7 +280,7 @@ def fit_once(cell, rng, model):
             if cell.target != "range":
                 columns["old"] = cell.forecast(columns["old"], 1.0)
         observed = cell.observed(signal + anomalies())
-        return cell.source(keys, obs=observed, **columns), observed
+        return cell.source(keys, obs=observed, **columns), observed, climate, signal
 
     def fit(strength):
         keywords = cell.keywords() | ({"baseline": "old"} if cell.option == "baseline" else {})
@@ -289,8 +292,8 @@ def fit_once(cell, rng, model):
     if cell.option != "delay":  # under which persistent noise can truly be forecast
         outcome["noise has skill"] = cell.against_no_skill(fit(0)) > 0
     result = fit(1)
-    outcome["skill is kept"] = cell.against_no_skill(result) > 0
-    fresh, observed = draw(FRESH_SIZE, 1, "2003-01-01")
+    outcome["skill is clear"] = cell.against_no_skill(result) > 0
+    fresh, observed, climate, signal = draw(FRESH_SIZE, 1, "2003-01-01")
     if cell.target == "range":
         levels = [*norm.cdf(MEMBERS).round(4), 0.1, 0.9]
         predicted = toolkit.predict(result.model, fresh, quantiles=levels)
@@ -306,7 +309,12 @@ def fit_once(cell, rng, model):
         forecast = np.ravel(toolkit.predict(result.model, fresh)["prediction"])
         if cell.target == "classes" and forecast.dtype.kind not in "iuf":
             forecast = pd.Index(result.model.order_).get_indexer(forecast)
-    outcome["agrees with fresh"] = covers(result.scores.loc[score], cell.score(observed, forecast))
+    achieved = cell.score(observed, forecast)
+    outcome["agrees with fresh"] = covers(result.scores.loc[score], achieved)
+    if cell.target in PROPER:
+        best = cell.score(observed, cell.forecast(signal, 1.0))
+        usual = cell.score(observed, cell.forecast(climate, np.sqrt(2)))
+        outcome["skill kept"] = (usual - achieved) / (usual - best)
     if cell.target == "event":
         with suppress(toolkit.ToolkitError):  # no threshold meets it
             moved = result.model.at(require="pod>=0.7", fitness="csi")
@@ -323,40 +331,48 @@ def cells(function, layouts=LAYOUTS, targets=SCORES, sizes=SIZES, options=OPTION
             yield Cell(layout, target, size, option)
 
 
-def simulate(function, chosen, runs, model="ridge", seed=0):
-    """Give a row for each run of each cell. A cell's data does not depend on the other cells."""
-    rows = []
-    for cell in chosen:
-        truth = true_score(cell) if function == "verify" else None
-        for run in range(runs):
-            rng = np.random.default_rng([seed, run, zlib.crc32(repr(cell).encode())])
-            try:
-                if function == "verify":
-                    outcome = verify_once(cell, rng, truth)
-                else:
-                    outcome = fit_once(cell, rng, model)
-            except toolkit.ToolkitError as error:
-                print(f"{cell} was refused: {error}")
-                outcome = {"refused": True}
-            rows.append(vars(cell) | {"refused": False} | outcome)
-    outcomes = pd.DataFrame(rows).set_index(["layout", "target", "size", "option"])
-    return outcomes.astype(float)
+def run_once(function, cell, run, model, seed):
+    """A run's data depends on nothing but its cell, its number and the seed."""
+    rng = np.random.default_rng([seed, run, zlib.crc32(repr(cell).encode())])
+    try:
+        outcome = verify_once(cell, rng) if function == "verify" else fit_once(cell, rng, model)
+    except toolkit.ToolkitError as error:
+        print(f"{cell} was refused: {error}")
+        return vars(cell) | {"refused": True}
+    return vars(cell) | {"refused": False} | outcome
 
 
-def summarise(outcomes, by):
+def simulate(function, chosen, runs, model="ridge", seed=0, jobs=1):
+    """Give a row for each run. The cells take turns, in a random order."""
+    chosen = list(chosen)
+    order = np.random.default_rng(seed).permutation(len(chosen))
+    turns = [(chosen[order[run % len(order)]], run // len(order)) for run in range(runs)]
+    with joblib.parallel_config("loky", inner_max_num_threads=1):
+        call = joblib.delayed(run_once)
+        rows = joblib.Parallel(jobs)(call(function, *turn, model, seed) for turn in turns)
+    return pd.DataFrame(rows).set_index(list(AXES)).astype(float)
+
+
+def summarise(outcomes, axes):
     """Mark with ! each share that is over two standard errors beyond its limit."""
 
     def share(column):
         values = column.dropna()
         if values.empty:
             return ""
-        low, high = LIMITS.get(column.name, (0, 1))
+        low, high = LIMITS.get(column.name, (-np.inf, np.inf))
         mean, error = values.mean(), values.std(ddof=0) / np.sqrt(len(values))
         is_kept = low - 2 * error <= mean <= high + 2 * error
         return f"{mean:.0%} ±{100 * error:.0f}{'' if is_kept else ' !'}"
 
-    parts = [*outcomes.groupby(by[0] if len(by) == 1 else by, sort=False), ("all", outcomes)]
-    rows = {str(name): {"runs": len(part), **part.apply(share)} for name, part in parts}
+    parts = {
+        f"{axis} {value}": outcomes.xs(value, level=axis)
+        for axis in axes
+        for value in AXES[axis]
+        if value in outcomes.index.get_level_values(axis)
+    }
+    parts["all"] = outcomes
+    rows = {name: {"runs": len(part), **part.apply(share)} for name, part in parts.items()}
     return pd.DataFrame(rows).T
 
 
@@ -366,21 +382,21 @@ def main():
 
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("function", choices=["verify", "fit"])
-    parser.add_argument("--runs", type=int, default=20, help="of each cell")
+    parser.add_argument("--runs", type=int, default=250, help="in all, shared among the cells")
     parser.add_argument("--model", default="auto", help="ridge means emos for a distribution")
     parser.add_argument("--seed", type=int, default=0)
-    axes = {"layouts": LAYOUTS, "targets": SCORES, "sizes": SIZES, "options": OPTIONS}
-    for name, values in axes.items():
-        parser.add_argument(f"--{name}", type=several, default=values, help=",".join(values))
-    parser.add_argument("--by", type=several, default=["layout"], help="layout,target,size,option")
+    parser.add_argument("--jobs", type=int, default=-1, help="processes; by default one a core")
+    for axis, values in AXES.items():
+        parser.add_argument(f"--{axis}", type=several, default=values, help=",".join(values))
+    parser.add_argument("--by", type=several, default=["layout", "option"], help=",".join(AXES))
     parser.add_argument("--output", help="a CSV file for every run's outcome")
-    given = parser.parse_args()
-    chosen = list(cells(given.function, *(getattr(given, name) for name in axes)))
-    outcomes = simulate(given.function, chosen, given.runs, given.model, given.seed)
+    given, start = parser.parse_args(), time.perf_counter()
+    chosen = list(cells(given.function, *(getattr(given, axis) for axis in AXES)))
+    outcomes = simulate(given.function, chosen, given.runs, given.model, given.seed, given.jobs)
     if given.output:
         outcomes.to_csv(given.output)
     print(summarise(outcomes, given.by).to_string())
-    print(f"{len(chosen)} cells took {time.process_time():.0f} s of CPU.")
+    print(f"{given.runs} runs of {len(chosen)} cells took {time.perf_counter() - start:.0f} s.")
 
 
 if __name__ == "__main__":
