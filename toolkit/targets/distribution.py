@@ -261,7 +261,7 @@ class Distribution(Number):
         return "excess_below", "excess_above"
 
     def references(self, sample: Sample, forecast: Forecast) -> list[ReferenceForecast]:
-        levels = _shown_levels(forecast)
+        levels = _shown_levels(forecast) if sample.is_ample else ()  # only the CRPS has a fair form
         means = row_scores(sample.y, sample.quantiles(levels), levels)
         more = {name: float(np.average(rows, weights=sample.weights)) for name, rows, _ in means}
         pooled = "always forecasting the observations' own distribution"

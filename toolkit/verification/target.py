@@ -32,6 +32,7 @@ _LEAST_DAYS_FOR_SEASONS = 700  # each time of year must come twice
 _LEAST_GAIN, _STANDARD_ERRORS = 0.01, 3.0
 _NOTICEABLE, _STRETCHES = 0.2, 4
 _FOLDS = 20
+_NEGLIGIBLE = 0.03
 _MOST_SEARCHED = 100
 
 
@@ -219,7 +220,7 @@ class Sample:
         """
         if self.is_pooled:
             return usual
-        seen, unseen = self._variances
+        seen, unseen = self._variances if power == 2 else self._mean_differences
         stretch = np.divide(unseen, seen, out=np.ones(len(seen)), where=seen > 0) ** (1 / power)
         return np.asarray(observed + ((usual - observed).T * stretch).T)
 
@@ -227,6 +228,12 @@ class Sample:
     def variance(self) -> float:
         """An unbiased estimate of the observations' mean variance about their true climates."""
         return float(np.average(self._variances[1], weights=self.weights))
+
+    @property
+    def is_ample(self) -> bool:
+        """Whether a climatology gains next to nothing by having seen the cases that score it."""
+        seen = np.average(self._variances[0], weights=self.weights)
+        return self.is_pooled or bool(self.variance <= seen * (1 + _NEGLIGIBLE))
 
     @cached_property
     def _variances(self) -> tuple[Array, Array]:
@@ -236,6 +243,23 @@ class Sample:
         unseen = self.means(anomalies * (self.y - self.means_elsewhere(self.y)))
         is_constant = seen <= (_ROUNDING * self.means(np.abs(self.y))) ** 2
         return np.where(is_constant, 0, seen), np.maximum(unseen, seen)
+
+    @cached_property
+    def _mean_differences(self) -> tuple[Array, Array]:
+        """Within each row's climate: of all pairs of cases, and of pairs of different occasions."""
+
+        def within(groups: Array) -> Array:
+            order = self._order[np.argsort(groups[self._order], kind="stable")]
+            shares, masses = self._shares[order], np.bincount(groups, self._shares)
+            beyond_middle = np.cumsum(shares) - (np.cumsum(masses) - masses / 2)[groups[order]]
+            terms = 4 * shares * anomalies[order] * (beyond_middle - shares / 2)
+            return np.asarray(np.bincount(self.climates[order], terms)[self.climates])
+
+        anomalies, occasions = self.y - self.means(self.y), self._occasions
+        seen = np.where(self._variances[0] > 0, within(self.climates), 0)
+        apart = 1 - self.means(np.bincount(occasions, self._shares)[occasions])
+        unseen = np.where(apart > _ROUNDING, (seen - within(occasions)) / apart.clip(_ROUNDING), 0)
+        return seen, np.maximum(unseen, seen)
 
     @cached_property
     def _shares(self) -> Array:

@@ -1,5 +1,7 @@
 """The reference without skill scores as the true climate does, on simulated data."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -87,3 +89,21 @@ def test_a_user_s_probabilities_are_the_reference_of_the_brier_skill():
     options = {"forecast": "chance", "climatology": "normal", "fitness": "brier"}
     scores = toolkit.verify(table, observed="y", **options).scores
     assert scores.loc["brier_skill", "value"] == pytest.approx(1 - 0.8**2)
+
+
+def test_the_crps_of_climatology_is_fair_where_cases_repeat_each_other():
+    """Each station has three years of one winter month, whose days are much alike."""
+    rng = np.random.default_rng(0)
+    days = [day for year in "012" for day in pd.date_range(f"202{year}-01-01", periods=12)]
+    table = pd.DataFrame({"date": np.repeat(days, 60), "station": np.tile(np.arange(60), 36)})
+    winters = np.repeat(rng.normal(0, 0.8, (3, 60)), 12, axis=0)
+    table["y"] = np.ravel(winters + rng.normal(0, 0.6, (36, 60))) + table["station"]
+    table = table.assign(**{f"m{n}": table["station"] + norm.ppf(n / 20) for n in range(1, 20)})
+    (found,) = toolkit.verify(table, observed="y", forecast="m*", station="station").assessments
+    by_year = replace(found.sample, occasions=table["date"].dt.year.to_numpy())
+    y = table["y"].to_numpy().reshape(36, 60)
+    gaps, years = np.abs(y[:, np.newaxis] - y), np.arange(36) // 12
+    ratios = gaps[years[:, np.newaxis] != years].mean(axis=0) / gaps.mean(axis=(0, 1))
+    stretched = by_year.fair(np.ones(y.size), np.zeros(y.size), power=1)
+    np.testing.assert_allclose(stretched[:60], np.maximum(ratios, 1))
+    assert "pinball:q=0.9" not in found.references[0].scores
