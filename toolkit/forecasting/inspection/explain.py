@@ -12,10 +12,11 @@ from numpy.typing import ArrayLike
 from toolkit.core.arrays import Array, case_weights
 from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.resampling import Estimate
-from toolkit.core.models.folds import TimeBlocks
+from toolkit.core.models.folds import TimeBlocks, blocks_of_time
 from toolkit.core.models.model import Clip, Node, Scale
 from toolkit.data.datasets import Dataset
 from toolkit.data.files.contents import ReadOptions
+from toolkit.data.files.sources import read_table
 from toolkit.data.frames import Rows, as_column, group_codes
 from toolkit.data.schema import Schema, in_words
 from toolkit.data.selection import Selection
@@ -275,14 +276,30 @@ def explain(
     Returns
     -------
     Explanation
+
+    Examples
+    --------
+    >>> import toolkit
+    >>> cases = toolkit.load_dataset("soundings").to_frame()
+    >>> fitted = toolkit.fit(
+    ...     cases[::2], target="REPORT", predictors=["MUCAPE", "SRH3"], model="ridge"
+    ... )
+    >>> toolkit.explain(fitted.model, cases[1::2]).importance.index[0]
+    'MUCAPE'
     """
     forecaster, data, notes = as_forecaster(model), None, []
     if X is not None and y is not None:
         _refuse_options(options, "With y", but=("seed", "sample_weight", "groups"))
+        if isinstance(options.groups, str):
+            raise ToolkitError("With y, groups= is an array with a value for each row, not a name.")
         data = _as_dataset(forecaster, X, y, options.sample_weight, options.groups)
     elif X is not None:
-        if isinstance(X, np.ndarray) or options.sample_weight is not None:
+        if isinstance(X, np.ndarray):
             raise ToolkitError("Importance needs the observations too: give y.")
+        if options.sample_weight is not None:
+            raise ToolkitError(
+                "sample_weight= goes with y. For a table, name a column in weights=."
+            )
         selection, reading = options.part(Selection), options.part(ReadOptions)
         cases = LaterTable.read(forecaster, X, selection, reading).cases()
         data, notes = cases.data, cases.notes
@@ -324,13 +341,26 @@ def _as_dataset(
     observed = forecaster.encode_observed(as_column(y, len(frame)))
     codes = group_codes(groups, len(frame))
     data = Dataset(frame, observed, groups=codes, weights=case_weights(weights, len(frame)))
+    if groups is not None and isinstance(cv, TimeBlocks):
+        return replace(data, cv=cv)
+    times = _times(forecaster, frame, groups)
+    if times is None:
+        return data
+    # As in a table, a date keeps neighbours together.
+    return replace(data, groups=blocks_of_time(times), cv=TimeBlocks())
+
+
+def _times(forecaster: Forecaster, frame: pd.DataFrame, groups: ArrayLike | None) -> Array | None:
+    """Rank the rows by their groups, if those are dates, or without groups by a predictor's."""
     if groups is not None:
-        return replace(data, cv=cv) if isinstance(cv, TimeBlocks) else data
-    for encoder in forecaster.encoding:  # as in a fit, a date keeps neighbours together
+        table = read_table(pd.DataFrame({"groups": pd.Series(groups).to_numpy()}))
+        is_dated = table.kind("groups") == "date"
+        return np.unique(table.times("groups"), return_inverse=True)[1] if is_dated else None
+    for encoder in forecaster.encoding:
         if isinstance(encoder, Calendar) and encoder.parts:
             days = np.floor(days_since_1970(frame[encoder.name]))
-            return replace(data, groups=np.unique(days, return_inverse=True)[1], cv=TimeBlocks())
-    return data
+            return np.unique(days, return_inverse=True)[1]
+    return None
 
 
 def _measure_importance(

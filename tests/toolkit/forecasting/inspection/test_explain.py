@@ -157,3 +157,18 @@ def test_a_released_model_is_explained_from_what_it_holds(path):
     assert set(found.importance.index) == set(found.predictors.index) == set(X)
     assert np.isfinite(toolkit.drivers(model, X)).all(axis=None)
     assert not hasattr(model, "operating_points_")
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_dates_as_groups_give_one_interval_from_a_column_or_an_array(as_text):
+    rng = np.random.default_rng(4)
+    drifting = pd.DataFrame(rng.normal(size=(1200, 2))).ewm(span=40).mean().to_numpy()
+    X, y = pd.DataFrame({"x": drifting[:, 0]}), drifting.sum(axis=1)
+    model = toolkit.fit(X.assign(y=y)[:400], target="y", model="ridge").model
+    X, y, days = X[400:], y[400:], pd.date_range("2020-01-01", periods=800)
+    days = days.strftime("%Y-%m-%d") if as_text else days
+    from_column = toolkit.explain(model, X.assign(y=y, day=days), groups="day").importance
+    from_array = toolkit.explain(model, X, y, groups=days).importance
+    pd.testing.assert_frame_equal(from_array, from_column)
+    with pytest.raises(toolkit.ToolkitError, match="is an array"):
+        toolkit.explain(model, X, y, groups="day")
