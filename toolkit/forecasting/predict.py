@@ -63,6 +63,17 @@ def predict(model: ModelSource, table: Source, options: PredictOptions) -> "pd.D
     DataFrame or xarray Dataset
         With the command's notes in its `attrs["notes"]`. A grid gives a Dataset of the forecasts
         alone, on its own coordinates.
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd, toolkit
+    >>> wind = np.random.default_rng(0).uniform(0, 30, 100)
+    >>> past = pd.DataFrame({"wind": wind, "gust": 2 * wind})
+    >>> model = toolkit.fit(past, target="gust", model="linear", optimizer="cg").model
+    >>> toolkit.predict(model, pd.DataFrame({"wind": [5, 20]})).round(1)
+       wind  prediction
+    0     5        10.0
+    1    20        40.0
     """
     forecaster = as_forecaster(model)
     if grid := grid_for(forecaster, table, options.part(ReadOptions)):

@@ -125,6 +125,14 @@ class ErrorScore(Fitness):
         Score square roots or logarithms, which gives low values more weight.
     observed_mean : float, optional
         Of all the rows, if it gets them in batches. A logarithm adds a hundredth of it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from toolkit import Errors, ErrorScore
+    >>> cubed = ErrorScore("cubed", lambda errors: errors.mean(abs(errors.residuals) ** 3))
+    >>> float(cubed(Errors(observed=np.array([1.0, 2.0]), predicted=np.array([1.0, 4.0]))))
+    4.0
     """
 
     reads = Errors

@@ -267,6 +267,18 @@ def export(model: ModelSource, path: str | PathLike[str]) -> None:
     model : fitted model or path
     path : str or path
         It ends in .py for Python, or in .c for C99.
+
+    Examples
+    --------
+    >>> import runpy, tempfile, numpy as np, pandas as pd, toolkit
+    >>> wind = np.random.default_rng(0).uniform(0, 30, 100)
+    >>> past = pd.DataFrame({"wind": wind, "gust": 2 * wind})
+    >>> model = toolkit.fit(past, target="gust", model="linear", optimizer="cg").model
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     toolkit.export(model, f"{folder}/gust.py")
+    ...     exported = runpy.run_path(f"{folder}/gust.py")
+    >>> round(exported["predict"]({"wind": 5}), 1)
+    10.0
     """
     path, forecaster = Path(path), as_forecaster(model)
     if path.suffix.lower() not in _WRITERS:
