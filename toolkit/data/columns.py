@@ -131,7 +131,7 @@ def describe(table: Table, name: str, type: ColumnType | None = None) -> Column:
         labels = sorted(pd.Series(table.labels(name)).dropna().unique())
         categories = tuple(table.declared_categories(name) or labels)
         return Column(name, type, categories=categories, ordered=table.is_ordered(name))
-    column = Column(name, type)
+    column = Column(name, type, stated_unit=table.units.get(name))
     return with_codes(table, column, read_numbers(table, column))
 
 

@@ -53,7 +53,7 @@ class ForecastTimes:
     lead: str | None = None
     """The column of leads, if there is one."""
     is_named: bool = True
-    """Whether the columns' names say so."""
+    """Whether the columns' names say so, or their spans leave no doubt."""
 
     def columns(self) -> list[Column]:
         """Describe them for a schema."""
@@ -133,7 +133,12 @@ def find_forecast_times(table: Table, selection: Selection, station: str | None)
     """Describe the valid time, the start and the lead, as far as the rows have them."""
     follows_rows = selection.delay is not None or bool(selection.lags)
     declared, is_start = declared_time(table, selection.time)
-    dates = dated_columns(table, declared)[:_MOST_DATES]
+    dropped = find_all(table, selection.drop)
+    dates = [
+        date
+        for date in dated_columns(table, declared)
+        if date == declared or date.name not in dropped or names_start(date) or names_valid(date)
+    ][:_MOST_DATES]
     lead = lead_column(table)
     if declared and is_start and lead:
         if not (unit := lead_unit(table, lead)):
@@ -156,6 +161,16 @@ def find_forecast_times(table: Table, selection: Selection, station: str | None)
         raise ask_for_unit(table, lead)
     if chosen:
         return chosen.columns()
+    if (
+        follows_rows
+        and readings
+        and (start := readings[0].start)
+        and names_valid(readings[0].valid)
+    ):
+        raise ToolkitError(
+            f"In {table.name}, {start.name!r} may be when each forecast was issued, after which no "
+            f"observation counts. If so, rename it to 'issued'. If not, give --drop {start.name!r}."
+        )
     return [_lead_category({LEAD: lead})] if lead else []
 
 
@@ -199,7 +214,13 @@ def _pairs_of_dates(
             continue
         # Alone, "start" may as well be that of a storm.
         is_plain = bool(_START_WORDS & set(words(start.name))) or follows_rows or bool(lead)
-        is_named = names_valid(valid) or (names_start(start) and is_plain)
+        # Any other date must lie one span before the valid time, for each lead.
+        stated = table.labels(lead)[leads.index] if lead else np.zeros(len(leads))
+        is_regular = leads.groupby(stated).nunique().max() == 1
+        is_likely = names_start(start) or is_regular or caseless(start.name) in NAMES[VALID]
+        if lead and not is_likely:
+            continue
+        is_named = (names_valid(valid) and is_likely) or (names_start(start) and is_plain)
         are_few = 2 * leads.nunique() <= len(leads) or (names_valid(valid) and names_start(start))
         if are_few and leads.median() > pd.Timedelta(0):
             readings.append(ForecastTimes(valid, start, lead, is_named))

@@ -131,6 +131,7 @@ def _in_use(schema: Schema, needed: Collection[str]) -> InUse:
         forecasts=schema.baseline.columns if schema.baseline else (),
         others=[source for name in needed for source in schema[name].made_from],
         optional=[target.name] if target else [],
+        units={column.name: column.stated_unit for column in schema if column.stated_unit},
         time=",".join(time.made_from) if time else None,
         station=station.name if station else None,
     )
@@ -178,10 +179,37 @@ def read_predictors(
     }
     frame = pd.DataFrame(columns, index=table.row_numbers, copy=False)
     members = [name for name in schema.members if needed is None or name in needed]
+    notes = []
+    if members == schema.members and (others := _other_members(table, members)):
+        values = np.column_stack([in_table(replace(schema[members[0]], name=n)) for n in others])
+        frame[members] = _with_other_members(frame[members].to_numpy(float), values)
+        notes.append(
+            f"The model learned {counted(len(members), 'member')}, and not {listed(others)}. "
+            "All count: a larger ensemble enters as that many of its quantiles."
+        )
     given = [name for name in frame if name in codes or name in members]
-    return Predictors(
-        frame, note_codes(codes) + _note_missing(frame, given, schema.members), history
+    notes += note_codes(codes) + _note_missing(frame, given, schema.members)
+    return Predictors(frame, notes, history)
+
+
+def _other_members(table: Table, members: list[str]) -> list[str]:
+    """List the members that a model's ensemble has here, and lacked in training."""
+    for name, family in (table.grid.families if table.grid else table.families).items():
+        if members and all(member.rpartition("_")[0] == name for member in members):
+            return [member for member in family if member not in members]
+    return []
+
+
+def _with_other_members(learned: Array, others: Array) -> Array:
+    """Members are exchangeable, so evenly spaced quantiles of all can stand for the learned."""
+    size, ranked = learned.shape[1], np.sort(np.hstack([learned, others]))
+    present = np.maximum((~np.isnan(ranked)).sum(axis=1, keepdims=True), size)
+    places = (np.arange(size) + 0.5) * present / size - 0.5
+    low, high = (
+        np.take_along_axis(ranked, to(places).astype(int), 1) for to in (np.floor, np.ceil)
     )
+    has_others = ~np.isnan(others).all(axis=1, keepdims=True)
+    return np.where(has_others, low + places % 1 * (high - low), learned)
 
 
 def _note_missing(frame: pd.DataFrame, names: list[str], members: Collection[str]) -> list[str]:

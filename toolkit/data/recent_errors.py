@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
@@ -185,15 +186,22 @@ def _note_feeds(schema: Schema, past: PastErrors, rows: pd.DataFrame) -> Iterato
     rows = rows.dropna(subset="known_until")
     places = _newest_known(past, rows)
     is_known = places >= np.searchsorted(past.stations, rows["stations"].to_numpy(str))
-    rows = rows.assign(observed=np.where(is_known, past.seconds[places], np.nan))
-    newest = rows.groupby("name")[["known_until", "observed"]].max()
-    is_stopped = newest["known_until"] - newest["observed"] >= _MISSED_STEPS * schema.step
-    for since, stations in newest[is_stopped].groupby("observed"):
+    rows = rows.assign(since=np.where(is_known, past.seconds[places], -np.inf))
+    newest = rows.groupby("name")[["known_until", "since"]].max()
+    stopped = newest[newest["known_until"] - newest["since"] >= _MISSED_STEPS * schema.step]
+    # An error may also be unknown because its forecast is, or because the table lacks the row.
+    later = rows[["name", "seconds", "observed"]].join(stopped, on="name", how="inner")
+    later = later.query("since < seconds <= known_until").groupby("name")
+    is_blank = (later["observed"].count() == 0) & (later["seconds"].nunique() >= _MISSED_STEPS)
+    stopped = stopped.assign(is_blank=is_blank.reindex(stopped.index, fill_value=False))
+    for (since, is_feed), stations in stopped.groupby(["since", "is_blank"]):
         subject, its = _subject(stations.index)
-        day = _in_words(since)
-        yield f"{subject} had no observation since {day}, so {its} long-run bias is used."
-    if len(new := newest.index[newest["observed"].isna()]):
-        yield f"{_subject(new)[0]} had no observation yet, so no recent errors are used."
+        lacking = "observation" if is_feed else "row with both a forecast and an observation"
+        if np.isfinite(since):
+            day = _in_words(since)
+            yield f"{subject} had no {lacking} since {day}, so {its} long-run bias is used."
+        else:
+            yield f"{subject} had no {lacking} yet, so no recent errors are used."
 
 
 def _subject(stations: Sequence[str]) -> tuple[str, str]:
@@ -214,6 +222,7 @@ def _in_words(seconds: float) -> str:
 _ALONE, _AT_ONE_STATION, _ACROSS_STATIONS = 3.0, 2.0, 1.0
 _SEVERAL = 3
 _LASTING_TIMES, _LASTING_SPREADS = 7, 3.0
+_LEAST_FACTOR, _CHANCE_OF_FACTOR = 5.0, 1e-6
 
 
 def find_stray_observations(
@@ -237,13 +246,20 @@ def find_stray_observations(
     # In widths of the training range, or against a baseline in its largest errors of training.
     excess = np.maximum(low - observed, observed - high) / (high - low or np.inf)
     lasting_limit, standard = np.inf, f"outside the training range of {low:g} to {high:g}"
+    rows = pd.DataFrame({"name": _station_names(schema, table), "time": naive_times(table, time)})
+    rows, rescaled = rows.assign(observed=observed), None
     if past and past.largest and schema.baseline and schema.baseline.form == "quantity":
-        excess = np.abs(_errors(schema, target, table, frame, past)["errors"]) / past.largest
+        errors = _errors(schema, target, table, frame, past)
+        excess = np.abs(errors["errors"]) / past.largest
         lasting_limit = _LASTING_SPREADS * np.sqrt(np.mean(past.errors**2)) / past.largest
         standard = f"from the baseline, whose largest error in training was {past.largest:.3g},"
-    rows = pd.DataFrame({"name": _station_names(schema, table), "time": naive_times(table, time)})
-    rows = rows.assign(excess=excess, observed=observed).dropna()
+        if low == 0:  # an amount, such as rain
+            rescaled = _rescaled_rows(rows.assign(forecast=errors["forecasts"]), past)
+    rows = rows.assign(excess=excess).dropna()
     stray = _stray_rows(rows.groupby(["time", "name"], as_index=False).min(), lasting_limit)
+    if stray.empty and rescaled is not None:
+        factor = np.exp(rescaled["ratio"].median())
+        stray, standard = rescaled, f"from the baseline, at {factor:.2g} times its amounts,"
     if stray.empty:
         return None
     where = f" at {listed(stray['name'].unique(), _MOST_NAMED)}" if stray["name"].any() else ""
@@ -266,6 +282,35 @@ def _stray_rows(rows: pd.DataFrame, lasting_limit: float) -> pd.DataFrame:
     if (medians.tail(_LASTING_TIMES) > lasting_limit).sum() == _LASTING_TIMES:
         newest = newest.union(medians.index[-_LASTING_TIMES:])
     return rows[is_stray | rows["time"].isin(newest)]
+
+
+def _rescaled_rows(rows: pd.DataFrame, past: PastErrors) -> pd.DataFrame | None:
+    """Pick the newest amounts, of all stations or of one, if they are off by a large factor.
+
+    Rain in inches makes ordinary errors, but its ratios to the forecast rank at one end of those
+    of training. Fisher's method adds up the evidence, with each time counted once.
+    """
+
+    def log_ratios(observed: Array, forecasts: Array) -> Array:
+        is_wet = np.minimum(observed, forecasts) > 1e-9 * past.largest
+        return np.asarray(
+            np.log(np.where(is_wet, observed, np.nan) / np.where(is_wet, forecasts, 1))
+        )
+
+    usual = np.sort(log_ratios(past.forecasts + past.errors, past.forecasts))
+    usual = usual[np.isfinite(usual)]
+    rows = rows.assign(ratio=log_ratios(rows["observed"], rows["forecast"])).dropna()
+    ranks = (np.searchsorted(usual, rows["ratio"]) + 1) / (len(usual) + 2)
+    rows = rows.assign(small=-np.log(ranks), large=-np.log1p(-ranks))
+    for part in [rows, *(station for _, station in rows.groupby("name"))] if len(usual) else []:
+        by_time = part.groupby("time")[["small", "large"]].mean()[::-1].head(_WINDOW)
+        evidence = by_time.cumsum().max(axis=1)
+        chances = scipy.special.gammaincc(np.arange(len(by_time)) + 1, evidence)
+        if chances.min() < _CHANCE_OF_FACTOR:
+            newest = part[part["time"] >= chances.idxmin()]
+            if abs(newest["ratio"].median() - np.median(usual)) > np.log(_LEAST_FACTOR):
+                return newest
+    return None
 
 
 def _fill_in(
@@ -295,10 +340,11 @@ def _errors(
     forecasts = np.full(len(table), past.constant)
     if schema.baseline and _is_comparable(schema):
         forecasts = pd.DataFrame(forecast_numbers(schema.baseline, frame)).mean(axis=1).to_numpy()
-    errors = target.difference(_observed(schema, target, table), forecasts)
+    observed = _observed(schema, target, table)
+    errors = np.where(is_unplaced, np.nan, target.difference(observed, forecasts))
     columns = {"seconds": _seconds(times), "known_until": _seconds(until), "forecasts": forecasts}
-    errors = np.where(is_unplaced, np.nan, errors)
-    return pd.DataFrame({"stations": stations, "name": names, "errors": errors, **columns})
+    columns |= {"observed": observed, "errors": errors}
+    return pd.DataFrame({"stations": stations, "name": names, **columns})
 
 
 def _station_names(schema: Schema, table: Table) -> Array:

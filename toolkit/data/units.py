@@ -1,4 +1,4 @@
-"""Comparing and converting stated units, by UDUNITS. Only grids state any, and so need it."""
+"""Comparing and converting units, by UDUNITS. Units that are written alike need no library."""
 
 import re
 from contextlib import suppress
@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from toolkit.core.arrays import Array
+from toolkit.core.errors import ToolkitError
 from toolkit.data.files.cells import as_floats
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ _CUSTOMARY = {
     "gpm": "m",
     "m of water equivalent": "m",
 }
+SHARES = {"1", "%", "percent", "fraction"}
+"""A forecast in one of these may be a probability, and so is never converted."""
 _WATER = "1000 kg m-3"  # so a kilogram on a square metre is a millimetre
 _DIGITS = 12
 
@@ -67,7 +70,12 @@ def convert(values: Array, factor: float, offset: float) -> Array:
 
 
 def _parse(text: str) -> "Unit | None":
-    import cf_units
+    try:
+        import cf_units
+    except ImportError as error:
+        raise ToolkitError(
+            f"Comparing {text!r} with another unit needs cf-units. Run: pip install cf-units"
+        ) from error
 
     text = _CUSTOMARY.get(text.lower(), re.sub(r"(?i)\b(deg(?:rees?)?) ", r"\1_", text))
     for spelling in (text, text.lower()):

@@ -193,7 +193,6 @@ def test_no_member_and_no_observation_is_dropped_in_silence(whole):
     today = long[long["date"] == "2024-02-09"].drop(columns="obs")
     past = parts(whole)[1].query("date < '2024-02-09'")
     notes = toolkit.predict(model, [today.assign(member=today["member"] + 1), past]).attrs["notes"]
-    assert any("no 'member' '3'" in note for note in notes)
     assert any("only beside its forecast" in note for note in notes)
 
 
@@ -205,3 +204,38 @@ def test_a_metal_called_lead_is_an_ordinary_predictor(whole):
     pd.testing.assert_frame_equal(lead.scores, zinc.scores)
     with pytest.raises(ToolkitError, match="what unit"):
         toolkit.fit(rows.assign(lead=np.arange(len(rows)) % 4 + 1), **options)
+
+
+def test_members_that_a_model_did_not_learn_count(whole):
+    long = long_form(whole)
+    model = toolkit.fit(long, **FITTED).model
+
+    def forecasts(rows):
+        return toolkit.predict(model, rows, quantiles=[0.9])["quantile_0.9"].to_numpy(float)
+
+    usual = forecasts(long)
+    assert forecasts(long.assign(member=long["member"] + 1)) == pytest.approx(usual)
+    twice = pd.concat([long, long.assign(member=long["member"] + 3)])
+    assert forecasts(twice) == pytest.approx(usual)
+    warmer = twice.assign(fc=twice["fc"] + 5 * (twice["member"] > 2))
+    assert (forecasts(warmer) > usual).all()
+
+
+def with_units(name, table, **units):
+    header, *rows = table.to_csv(index=False).splitlines()
+    Path(name).write_text("\n".join([header, ",".join(units.get(c, "") for c in table), *rows]))
+    return name
+
+
+def test_rows_of_units_are_compared_and_converted(whole):
+    forecasts, observations = parts(whole)
+    kelvin = forecasts.assign(fc=forecasts["fc"] + 273.15)
+    observed = with_units("obs.csv", observations, obs="(degC)")
+    early = with_units("early.csv", kelvin[:60], fc="K")
+    late = with_units("late.csv", forecasts[60:], fc="°C")
+    assert mae([early, late, observed]) == pytest.approx(mae(whole))
+    model = toolkit.fit([late, observed], target="obs", model="ridge", folds=2).model
+    expected = toolkit.predict(model, forecasts[:60])["prediction"].to_numpy()
+    assert toolkit.predict(model, early)["prediction"].to_numpy() == pytest.approx(expected)
+    with pytest.raises(ToolkitError, match=r"'fc' is in 'mm' in late\.csv"):
+        mae([early, with_units("late.csv", forecasts[60:], fc="mm"), observed])

@@ -101,6 +101,8 @@ class Contents:
     """The members of each ensemble that came in long form, with any that is scored first."""
     observed_too: tuple[str, ...] = ()
     """The columns that came with the observations, and may be unknown when a forecast is made."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """Of the columns for which a row of units states one."""
 
 
 PIECE_BYTES = 2**24

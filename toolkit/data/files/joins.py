@@ -50,6 +50,7 @@ from toolkit.data.times import (
     names_lead,
     read_leads,
 )
+from toolkit.data.units import SHARES, are_same, conversion, convert
 
 _COORDINATES = {*NAMES["latitude"], *NAMES["longitude"]}
 _UTC_WORDS = {"utc", "gmt", "z"}
@@ -63,10 +64,12 @@ _MOST_REPEATED = 0.1  # of the rows: more are no slip, and some column must tell
 
 
 def as_one(tables: Sequence[Table], in_use: InUse) -> Table:
-    """Stack and join tables. If there is one, only an ensemble in long form changes."""
+    """Stack and join tables. If there is one, only its units and an ensemble's form change."""
     if len(tables) == 1:
-        return _alone(tables[0], in_use)
-    groups = _continuations([_with_source_names(table, in_use) for table in tables], in_use)
+        return _alone(_in_units(tables[0], in_use.units, in_use), in_use)
+    tables = [_with_source_names(table, in_use) for table in tables]
+    units = _common_units(tables, in_use)
+    groups = _continuations([_in_units(table, units, in_use) for table in tables], in_use)
     stacks = [_stack(group) for group in groups]
     for table in stacks:
         if not (len(table) or _named(table, in_use.optional)):
@@ -140,7 +143,13 @@ def _assemble(
             return part.table.origin(part.name, int(part.rows[row]))
         return name, like.row_number(int(rows[row]))
 
-    contents = Contents(list(columns), load_column, like.row_numbers[rows], [], origin=origin)
+    units = {
+        column: part.table.units[part.name]
+        for column, part in columns.items()
+        if isinstance(part, _Cells) and part.name in part.table.units
+    }
+    lines = like.row_numbers[rows]
+    contents = Contents(list(columns), load_column, lines, [], origin=origin, units=units)
     return like.derived(name, replace(contents, **facts))  # type: ignore[arg-type]
 
 
@@ -161,6 +170,52 @@ def _with_source_names(table: Table, in_use: InUse) -> Table:
     rows = np.arange(len(table))
     columns = {renamed.get(n, n): _Cells(table, n, rows) for n in table.distinct_columns}
     return _assemble(table, rows, columns, table.name, notes=table.notes)
+
+
+def _common_units(tables: Sequence[Table], in_use: InUse) -> dict[str, str]:
+    """Give each column the unit of the model, of the observations, or of its first table."""
+    units = {caseless(n): unit for table in reversed(tables) for n, unit in table.units.items()}
+    learned = {caseless(name): unit for name, unit in in_use.units.items()}
+    observed = (units | learned).get(caseless(in_use.observed or ""))
+    for name in (caseless(n) for table in tables for n in _named(table, in_use.forecasts)):
+        if observed and name in units.keys() - learned.keys() and units[name] not in SHARES:
+            units[name] = observed if conversion(units[name], observed) else units[name]
+    return units | learned
+
+
+def _in_units(table: Table, units: Mapping[str, str], in_use: InUse) -> Table:
+    """Convert the columns in use for which the table's row of units states another."""
+    units = {caseless(name): unit for name, unit in units.items()}
+    converted, stated, notes = {}, dict(table.units), list(table.notes)
+    for name in _columns_in_use(table, in_use) if stated else ():
+        old, new = stated.get(name), units.get(caseless(name))
+        if not (old and new) or are_same(old, new):
+            continue
+        if not (scale := conversion(old, new)):
+            raise ToolkitError(
+                f"{name!r} is in {old!r} in {table.name}, and elsewhere in {new!r}. Convert it or, "
+                "if they are one unit, write them alike."
+            )
+        converted[name], stated[name] = convert(_measurements(table, name), *scale), new
+        notes.append(f"Converted {name!r} from {old!r} to {new!r}.")
+    if not converted:
+        return table
+    rows = np.arange(len(table))
+    columns = {name: _Cells(table, name, rows) for name in table.distinct_columns}
+    return _assemble(table, rows, columns | converted, table.name, notes=notes, units=stated)
+
+
+def _measurements(table: Table, name: str) -> Array:
+    return np.asarray(read_column(table, describe(table, name, "number"))[0])
+
+
+def _columns_in_use(table: Table, in_use: InUse) -> list[str]:
+    names = _named(table, [in_use.observed, *in_use.forecasts, *in_use.others])
+    if in_use.takes_rest:
+        dropped = _named(table, in_use.dropped)
+        rest = (name for name in table.distinct_columns if name not in dropped)
+        names += [name for name in rest if table.kind(name) == "number"]
+    return names
 
 
 def _continuations(tables: Sequence[Table], in_use: InUse) -> list[list[Table]]:
@@ -220,7 +275,8 @@ def _stack(tables: Sequence[Table]) -> Table:
 
     notes = list(dict.fromkeys(note for table in tables for note in table.notes))[:_MOST_NOTES]
     rows = range(1, firsts[-1] + 1)
-    contents = Contents(list(names.values()), load_column, rows, notes, origin=origin)
+    units = {names[caseless(name)]: unit for table in tables for name, unit in table.units.items()}
+    contents = Contents(list(names.values()), load_column, rows, notes, origin=origin, units=units)
     return tables[0].derived(f"{tables[0].name} (and {len(tables) - 1:,} more)", contents)
 
 
@@ -423,8 +479,9 @@ class _Source:
         if not self.is_repeat.any():
             return self
         table, cases = self.table, spread(self.keys, [])[1]
-        for name in self._columns_in_use():
-            if pair := _first_clash(_comparable(table, name), cases, self.keys):
+        for name in _columns_in_use(table, self.in_use):
+            pair = _first_clash(_comparable(table, name), cases, self.keys)
+            if pair and name in self.value_columns:
                 advice = (
                     "Keep one of them, or if they are of two cases, tell them apart in a column "
                     "such as 'valid_time', 'lead_hours', 'station' or 'member'."
@@ -435,14 +492,6 @@ class _Source:
         note = f"Left out {counted(len(table) - len(firsts), 'row')} as a repeat of another."
         merged = _assemble(table, firsts, columns, table.name, notes=[*table.notes, note])
         return replace(self, table=merged, keys=self.keys.iloc[firsts].reset_index(drop=True))
-
-    def _columns_in_use(self) -> list[str]:
-        table, in_use = self.table, self.in_use
-        names = _named(table, [in_use.observed, *in_use.forecasts, *in_use.others])
-        if in_use.takes_rest:
-            rest = set(self.value_columns) - set(_named(table, in_use.dropped))
-            names += [n for n in self.value_columns if n in rest and table.kind(n) == "number"]
-        return names
 
     def _clash_error(self, name: str, rows: Sequence[int], advice: str) -> ToolkitError:
         (file, line), (other_file, other_line) = (self.table.origin(name, row) for row in rows)
@@ -511,7 +560,8 @@ class _Source:
             elif table.kind(name) == "number":
                 families[name] = family
                 columns |= {member: _Cells(table, name, rows[k]) for k, member in enumerate(family)}
-                columns[f"mean_{name}"] = _means(table, name, cases)
+                means = pd.Series(_measurements(table, name)).groupby(cases).mean()
+                columns[f"mean_{name}"] = means.to_numpy()
         (member,) = self.spelled_by[MEMBER]
         if not families:
             raise ToolkitError(f"{table.name}: no column of numbers varies with {member!r}.")
@@ -522,12 +572,6 @@ class _Source:
         notes = [
             f"The rows of each {member!r} are one ensemble of {len(labels)} in {listed(families)}."
         ]
-        asked = {*self.in_use.others, *self.in_use.forecasts}
-        unknown = [k for k in labels if not any(f"{name}_{k}" in asked for name in learned)]
-        if learned and unknown and self.in_use.optional:
-            notes.append(
-                f"The model has no {member!r} {listed(unknown)}, so it reads only the rest."
-            )
         ordered = sorted(families, key=lambda name: name not in self.forecasts)
         wide = _assemble(
             table,
@@ -561,11 +605,6 @@ def _filled(table: Table, name: str, cases: Array) -> _Cells:
     is_blank = np.zeros(len(table)) if table.kind(name) == "other" else pd.isna(table.labels(name))
     order = np.lexsort((is_blank, cases))
     return _Cells(table, name, order[np.unique(cases[order], return_index=True)[1]])
-
-
-def _means(table: Table, name: str, cases: Array) -> Array:
-    values = read_column(table, describe(table, name, "number"))[0]
-    return np.asarray(pd.Series(values).groupby(cases).mean())
 
 
 # Joining sources

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice, pairwise, takewhile
 from statistics import median_low
 
@@ -85,8 +85,10 @@ def arrange(
         lines, columns = _with_empty_rows(lines, columns, below, notes)
     names = [re.sub(QUOTED, r"\1", cell) for cell in unescaped(pa.array(header.names)).to_pylist()]
     kept = [i for i, column in enumerate(columns) if names[i] or not _is_blank(column)]
+    units = {names[i]: header.units[i] for i in kept if i in header.units}
     names = [names[i] or f"column_{i + 1}" for i in kept]
-    return Contents(names, [columns[i] for i in kept].__getitem__, lines, notes, sep, header.index)
+    load_column = [columns[i] for i in kept].__getitem__
+    return Contents(names, load_column, lines, notes, sep, header.index, units=units)
 
 
 def is_value(cell: str) -> bool:
@@ -104,6 +106,7 @@ class ColumnHeader:
     index: tuple[str, ...] = ()
     value_columns: frozenset[int] = frozenset()
     """The columns that hold numbers or dates."""
+    units: dict[int, str] = field(default_factory=dict)
 
 
 def _read_header(name: str, head: list[Row], options: ReadOptions, sep: str | None) -> ColumnHeader:
@@ -114,8 +117,12 @@ def _read_header(name: str, head: list[Row], options: ReadOptions, sep: str | No
     if top is None or options.header == 0:
         return _without_names(name, head, sample, options)
     names, start, notes = sample.rows[top], top + 1, _note_title(head, top)
+    units = {}
     if start < len(head) and sample.is_units(start, set(options.replacements())):
         notes.append(f"Row {head[start][0]} looks like units and was skipped.")
+        for i in sample.words[start] & sample.value_columns:
+            if not _DASHES.fullmatch(cell := sample.rows[start][i]):
+                units[i] = re.sub(r"^[(\[](.*)[)\]]$", r"\1", cell)
         start += 1
     body = [row for row in sample.rows[start:] if row != names]
     first_file = list(takewhile(lambda row: row != names, sample.rows[start:]))
@@ -125,7 +132,8 @@ def _read_header(name: str, head: list[Row], options: ReadOptions, sep: str | No
     # Columns named "hail" and "wind" may well hold the labels "hail" and "wind".
     are_labels = all(any(row[i : i + 1] == [cell] for row in body) for i, cell in enumerate(names))
     is_unmistakable = bool(sample.value_columns) or (len(names) > 1 and not are_labels)
-    return ColumnHeader(names, start, notes, is_unmistakable, (), frozenset(sample.value_columns))
+    value_columns = frozenset(sample.value_columns)
+    return ColumnHeader(names, start, notes, is_unmistakable, (), value_columns, units)
 
 
 def _without_names(

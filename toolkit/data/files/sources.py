@@ -219,7 +219,7 @@ def _later_table(piece: Piece, options: ReadOptions, earlier: ReadOptions) -> Ta
 
 def _as_one(tables: Sequence[Table], in_use: InUse) -> Table:
     table = tables[0]
-    if len(tables) > 1 or (not table.grid and any(map(names_member, table.columns))):
+    if len(tables) > 1 or table.units or (not table.grid and any(map(names_member, table.columns))):
         table = as_one(tables, in_use)
     for name in table.options.categorical:
         table.find(name)

@@ -43,6 +43,7 @@ class Table:
         self.dataset = contents.dataset
         self.families = contents.families
         self.observed_too = contents.observed_too
+        self.units = contents.units
         self._contents = contents
         self._infers = infers
         self.options = options

@@ -1,6 +1,7 @@
 """One file or data set, read by the CF conventions: its coordinates' roles, dates and values."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ from toolkit.core.errors import ToolkitError
 from toolkit.data import identity
 from toolkit.data.grids.grid import MAX_CELLS, OTHER_FORMATS, refuse_beyond
 from toolkit.data.identity import LEAD, PLACE, START, VALID
-from toolkit.data.units import conversion
+from toolkit.data.units import conversion, convert
 
 QUANTILE = "quantile"
 NAMES = identity.NAMES | {
@@ -30,6 +31,8 @@ NAMES = identity.NAMES | {
 }
 FORECAST_MONTH = "forecastMonth"
 """The lead of ECMWF's and C3S's seasonal forecasts, in which the month of the start is 1."""
+ACCUMULATED = "accumulated_hours"
+"""The attribute in which a GRIB variable lists the lengths of its sums."""
 LIMITS = ("valid_range", "valid_min", "valid_max")
 _ROLES = {name: role for role, names in NAMES.items() for name in names}
 _DATES_AS_NUMBERS = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H"}
@@ -105,12 +108,7 @@ def open_file(name: str, path: Path, stores: list[NetCDF4DataStore]) -> list[Fil
         raise ToolkitError(f"Reading {name} needs {reader}. Run: pip install {reader}")
     try:
         if reader == "cfgrib":
-            import cfgrib
-
-            options = {"errors": "raise", "indexpath": ""}  # by default it skips what is cut off
-            with warnings.catch_warnings(action="ignore"):
-                parts = cfgrib.open_datasets(path, options, decode_timedelta=True)
-            return [File(name, part) for part in parts]
+            return [File(name, part) for part in _open_grib(path)]
         if reader:
             return [File(name, lazily(path, engine=reader))]
         stores.append(NetCDF4DataStore.open(path))
@@ -123,12 +121,36 @@ def open_file(name: str, path: Path, stores: list[NetCDF4DataStore]) -> list[Fil
     return [File(name, dataset, stores[-1])]
 
 
+def _open_grib(path: Path) -> list[xr.Dataset]:
+    import cfgrib
+    from cfgrib.cfmessage import GRIB_STEP_UNITS_TO_SECONDS
+
+    options = {"errors": "raise", "indexpath": ""}  # by default it skips what is cut off
+    with warnings.catch_warnings(action="ignore"):
+        parts: list[xr.Dataset] = cfgrib.open_datasets(path, options, decode_timedelta=True)
+    hours = defaultdict(set)  # cfgrib keeps only the step at which a sum ends
+    for _, message in cfgrib.FileStream(str(path)).items():
+        if message["stepType"] == "accum":
+            steps = message["endStep:int"] - message["startStep:int"]
+            seconds = GRIB_STEP_UNITS_TO_SECONDS[message["stepUnits:int"]]
+            hours[message["paramId"]].add(steps * seconds / 3600)
+    for array in (array for part in parts for array in part.values()):
+        if array.attrs.get("GRIB_stepType") == "accum":
+            array.attrs[ACCUMULATED] = sorted(hours[array.attrs["GRIB_paramId"]])
+    return parts
+
+
 def decode(file: File, units: Mapping[str, str]) -> File:
     """Decode a file's coordinates. `units` replaces those that its variables state."""
     dataset = file.dataset.copy()
     for dim, size in dataset.sizes.items():  # as decoding loads each dimension's coordinate
         refuse_beyond(file.name, size, MAX_CELLS, f"values of {dim!r}")
     for name, variable in dataset.variables.items():
+        if variable.attrs.keys() & {"sample_dimension", "instance_dimension"}:
+            raise ToolkitError(
+                f"{file.name} holds its stations as a ragged array, which is not read. Give a "
+                "table with a row for each station and time, or a dimension for each."
+            )
         if name == FORECAST_MONTH:
             variable.attrs["units"] = "months"
         if name in units:
@@ -163,6 +185,30 @@ def decode(file: File, units: Mapping[str, str]) -> File:
         elif is_label or role in ("latitude", "longitude"):
             dataset = dataset.set_coords(name)
     return File(file.name, dataset, file.store)
+
+
+def with_like_levels(files: list[File], notes: list[str]) -> list[File]:
+    """Where files count their pressure levels in different units, give them one axis in hPa."""
+    levels = {
+        (file, dim): scale
+        for file in files
+        for dim in file.dataset.dims
+        if (scale := hectopascals_in(file.dataset[dim]))
+    }
+    if len(set(levels.values())) < 2:
+        return files
+    datasets, (_, name) = (
+        {file: file.dataset for file in files},
+        min(levels, key=lambda k: levels[k] != 1),
+    )
+    for (file, dim), scale in levels.items():
+        values = convert(file.dataset[dim].values, scale, 0).astype(float)
+        dataset = datasets[file].assign_coords(
+            {dim: (dim, values, {"units": "hPa", "positive": "down"})}
+        )
+        datasets[file] = dataset if name in dataset.variables else dataset.rename({dim: name})
+    notes.append("Converted the pressure levels to hPa.")
+    return [File(file.name, dataset, file.store) for file, dataset in datasets.items()]
 
 
 def _as_text(label: object) -> str:

@@ -17,12 +17,14 @@ from toolkit.core.errors import ToolkitError
 from toolkit.core.text import listed
 from toolkit.data.files.table import Table
 from toolkit.data.grids.conventions import (
+    ACCUMULATED,
     QUANTILE,
     File,
     decode,
     hectopascals_in,
     open_file,
     units_of,
+    with_like_levels,
 )
 from toolkit.data.grids.geometry import Geometry, shared_space, space_dims
 from toolkit.data.grids.grid import MAX_CELLS, MAX_FIELDS, MAX_VALUES, Grid, refuse_beyond
@@ -44,9 +46,7 @@ from toolkit.data.identity import (
     spread,
 )
 from toolkit.data.stations import table_as_dataset
-from toolkit.data.units import conversion
-
-_SHARES = {"1", "%", "percent", "fraction"}  # which may be probabilities, and so stay as they are
+from toolkit.data.units import SHARES, conversion
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +91,9 @@ def _join(files: list[File], units: Mapping[str, str], in_use: InUse) -> Grid:
     if stray := set(units).difference(*(file.dataset.variables for file in files)):
         raise ToolkitError(f"--units names {min(stray)!r}, which is not in {name}.")
     notes: list[str] = []
+    files = with_like_levels(files, notes)
     sources = _sources_in_use(name, files, in_use, notes)
+    _refuse_unequal_sums(sources)
     _refuse_unclear_time(sources)
     _refuse_unequal_counts(sources)
     _check_pressures(sources, notes)
@@ -284,7 +286,7 @@ def _conversions(
     """Bring all files to one unit: that of the model, of the observations, or of the first."""
     first, unit = source.pieces[0], source.units
     wanted = [in_use.units.get(name) for name in (*columns, f"mean_{source.name}")]
-    if source.part == "forecast" and unit not in _SHARES:
+    if source.part == "forecast" and unit not in SHARES:
         observed = [other for other in sources if other.part == "observed"]
         wanted += [in_use.units.get(s.name) or s.units for s in observed]
     unit = next((new for new in wanted if unit and new and conversion(unit, new)), unit)
@@ -319,6 +321,17 @@ def _check_pressures(sources: list[_Source], notes: list[str]) -> None:
     if len(scored) > 1:
         levels = " and ".join(f"{name!r} is at {level}" for level, name in scored.items())
         notes.append(f"The levels differ: {levels}.")
+
+
+def _refuse_unequal_sums(sources: list[_Source]) -> None:
+    for source in sources:
+        hours = {n for piece in source.pieces for n in piece.array.attrs.get(ACCUMULATED, ())}
+        if len(hours) > 1:
+            raise ToolkitError(
+                f"{source.name!r} in {source.pieces[0].file.name} is summed over periods of "
+                f"{min(hours):g} to {max(hours):g} h, as when sums run from each forecast's start. "
+                "Take their differences first (cdo deltat), or leave it out."
+            )
 
 
 def _refuse_unequal_counts(sources: list[_Source]) -> None:

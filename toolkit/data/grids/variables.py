@@ -11,6 +11,7 @@ import xarray as xr
 
 from toolkit.core.arrays import Array
 from toolkit.data.grids.conventions import (
+    ACCUMULATED,
     FORECAST_MONTH,
     File,
     as_times,
@@ -115,6 +116,8 @@ class FileArray:
                 )
         if (ends := self._bounds(VALID)) and ends[0].dtype.kind in "MO":
             keys[BEGIN], keys[END] = map(as_times, ends)
+        if VALID in keys and (lengths := self.array.attrs.get(ACCUMULATED)):
+            keys[BEGIN], keys[END] = keys[VALID] - _as_spans(np.array(lengths[:1]), 1), keys[VALID]
         frame = pd.DataFrame(keys, index=range(math.prod(self.sizes.values())))
         if BEGIN in frame:  # some files end a day at 23:59:59
             frame[END] = frame[END].mask(frame[END].dt.second == 59, frame[END].dt.ceil("min"))

@@ -1,5 +1,6 @@
 """Fields written one at a time on a grid's own coordinates: to a data set, or to CF NetCDF."""
 
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -83,10 +84,16 @@ class DatasetWriter:
 
 
 class NetcdfWriter(DatasetWriter):
-    """xarray writes the coordinates, and each field then goes straight to the file."""
+    """xarray writes the coordinates. Each field goes straight to the file, in CF's order."""
 
     def __init__(self, grid: Grid, title: str, path: Path) -> None:
         super().__init__(grid, title)
+        roles = grid.leader.pieces[0].file.roles
+        in_cf_order = [grid.names.get(START), grid.names.get(VALID)]
+        in_cf_order += [dim for dim in self._dims if roles.get(dim) == "z"]
+        in_cf_order += grid.space.dims if len(grid.space.dims) == 2 else []
+        last = [dim for dim in in_cf_order if dim in self._dims]
+        self._dims = [*(dim for dim in self._dims if dim not in last), *last]
         for dim in [dim for dim in self.dataset.indexes if self.dataset[dim].dtype.kind in "OU"]:
             if not holds_dates(labels := self.dataset[dim].variable):  # CF keeps text apart
                 self.dataset = self.dataset.drop_vars(dim)
@@ -112,6 +119,7 @@ class NetcdfWriter(DatasetWriter):
             if dim not in self.file.dimensions:
                 self.file.createDimension(str(dim), self._sizes[dim])
         chunks = [self._sizes[dim] if dim in self._space.dims else 1 for dim in dims]
+        name = re.sub(r"\W", "_", name.replace(".", "p").replace("_-", "_minus_"))  # for CF
         variable = self.file.createVariable(
             name, "f4", [*map(str, dims)], "zlib", complevel=1, chunksizes=chunks, fill_value=np.nan
         )
@@ -161,7 +169,7 @@ def _joined_times(grid: Grid) -> tuple[xr.Dataset, pd.DataFrame]:
     for axis in first.coordinates.values():
         spent = [axis.name, *(bounds.name for bounds in first.file.linked(axis.name, "bounds"))]
         dataset = dataset.drop_vars(spent, errors="ignore").drop_dims(axis.dims, errors="ignore")
-    for key in sorted(dims, key=lambda key: key in (START, VALID)):  # CF puts dates last
+    for key in dims:
         places[names[key]], values = pd.factorize(fields[key], sort=True)
         stored = first.coordinates.get(key, xr.DataArray())
         if stored.dtype == object and key in TIMES:  # dates, which keep their calendar

@@ -312,9 +312,60 @@ def test_what_is_written_follows_cf_and_keeps_bounds_and_leads(rain, gauges, cli
     assert written["step_bounds"].shape == (2, 2)
 
 
+def test_quantiles_and_probabilities_by_start_and_lead_follow_cf(runs, cli):
+    options = {"fitness": "crps", "model": "emos", "folds": 2, "drop": "cell"}
+    model = toolkit.fit(list(runs), target="observed", **options).model
+    toolkit.save(model, "m.model")
+    runs[0].transpose(..., "lon", "lat").to_netcdf("runs.nc")
+    cli.ok("predict m.model runs.nc --quantiles 0.1,0.9 --exceeds 280.5 -o out.nc")
+    assert cf_errors("out.nc") == []
+    written = xr.load_dataset("out.nc")["probability_above_280p5"]
+    expected = toolkit.predict(model, runs[0], exceeds=280.5)["probability_above_280.5"]
+    assert written.transpose(*expected.dims).values == pytest.approx(expected.values)
+
+
 def test_a_cut_grib_file_is_an_error(tmp_path):
     eccodes = pytest.importorskip("eccodes")
     message = eccodes.codes_get_message(eccodes.codes_grib_new_from_samples("regular_ll_sfc_grib2"))
     (tmp_path / "cut.grib2").write_bytes(message + message[:-20])
     with pytest.raises(ToolkitError, match=r"cut\.grib2 cannot be read"):
         open_grid("cut.grib2", ReadOptions())
+
+
+def test_a_grib_sum_has_its_period_and_sums_from_the_start_are_refused(tmp_path):
+    eccodes = pytest.importorskip("eccodes")
+
+    def write(*steps):
+        with (tmp_path / "tp.grib2").open("wb") as file:
+            for step in steps:
+                message = eccodes.codes_grib_new_from_samples("regular_ll_sfc_grib2")
+                for key, value in {
+                    "stepType": "accum",
+                    "shortName": "tp",
+                    "stepRange": step,
+                }.items():
+                    eccodes.codes_set(message, key, value)
+                eccodes.codes_write(message, file)
+        return open_grid("tp.grib2", ReadOptions())
+
+    keys = write("0-6", "6-12").leader.pieces[0].keys
+    assert (keys["valid"] - keys["period start"]).tolist() == [DAY / 4] * 2
+    with pytest.raises(ToolkitError, match="summed over periods of 6 to 12 h"):
+        write("0-6", "0-12")
+
+
+def test_ragged_stations_are_refused_by_name():
+    counts = ("station", [2, 1], {"sample_dimension": "obs"})
+    ragged = xr.Dataset({"row_size": counts, "observed": ("obs", [1.0, 2, 3])})
+    with pytest.raises(ToolkitError, match="ragged array"):
+        open_grid(ragged, ReadOptions())
+
+
+def test_levels_in_pascals_meet_those_in_hectopascals(rain):
+    levels = xr.concat([rain["wrf"], rain["wrf"] + 1], "level").to_dataset()
+    forecast = levels.assign_coords(level=("level", [850, 500], {"units": "hPa"}))
+    observed = levels.rename(wrf="observed", level="plev").isel(plev=[1, 0])
+    observed.assign_coords(plev=("plev", [5e4, 8.5e4], {"units": "Pa"})).to_netcdf("obs.nc")
+    grid = joined(["obs.nc", forecast])
+    assert set(grid.column("level")) == {850, 500}
+    assert grid.column("wrf").tolist() == grid.column("observed").tolist()

@@ -107,3 +107,12 @@ def test_a_delay_follows_the_issue_time_in_station_netcdf_too():
     everything = forecasts("2100")
     np.testing.assert_array_equal(forecasts(issued), everything)
     assert (forecasts(issued - DAY) != everything).all()
+
+
+def test_an_unrelated_earlier_date_is_no_start():
+    rows = runs(90).query("lead == 1").drop(columns=["issued", "lead"])
+    rows["serviced"] = rows["valid"].dt.to_period("M").dt.start_time
+    with pytest.raises(ToolkitError, match="rename it to 'issued'"):
+        toolkit.fit(rows, **EMOS)
+    assert not toolkit.fit(rows, **EMOS, drop="serviced").model.schema_.with_role("start")
+    assert not toolkit.fit(rows, **EMOS | {"delay": None}).model.schema_.with_role("start")

@@ -171,3 +171,31 @@ def test_a_station_whose_feed_has_stopped_is_named(network, fitted):
     stopped = rows.assign(obs=rows["obs"].mask(rows.eval("site == 'S04' and date > '2024-04-03'")))
     note = "Station S04 has had no observation since 3 April 2024, so its long-run bias is used."
     assert note in toolkit.predict(fitted.model, stopped).attrs["notes"]
+
+
+@pytest.mark.parametrize("lacks_rows", [True, False])
+def test_a_feed_is_not_blamed_for_absent_forecasts(network, fitted, lacks_rows):
+    rows = network[network["date"] >= START]
+    is_gap = (rows["date"] > "2024-04-03") & (rows["date"] < rows["date"].max())
+    is_gap &= rows["site"] == "S04"
+    blank = rows.assign(
+        **{name: rows[name].mask(is_gap) for name in fitted.model.schema_.baseline.columns}
+    )
+    notes = toolkit.predict(fitted.model, rows[~is_gap] if lacks_rows else blank).attrs["notes"]
+    assert any("S04 has had no row with both a forecast and an observation" in n for n in notes)
+
+
+def test_rain_that_turns_to_inches_is_refused():
+    rng = np.random.default_rng(0)
+    days = pd.MultiIndex.from_product([pd.date_range("2024-01-01", periods=260), list("ABC")])
+    rows = days.to_frame(index=False, name=["date", "site"])
+    rows["raw"] = np.maximum(rng.gamma(0.8, 6, len(rows)) - 1, 0).round(1)
+    rows["obs"] = (rows["raw"] * rng.lognormal(0, 0.8, len(rows))).round(1)
+    options = {"target": "obs", "station": "site", "baseline": "raw", "delay": "1d", "folds": 2}
+    model = toolkit.fit(rows[:600], **options, model="ridge").model
+    later = rows[600:]
+    assert len(toolkit.predict(model, later)) == len(later)
+    for which in ("date > '2024-09-06'", "date > '2024-08-25' and site == 'B'"):
+        inches = later.assign(obs=later["obs"].mask(later.eval(which), later["obs"] / 25.4))
+        with pytest.raises(ToolkitError, match=r"at 0\.0\d+ times its amounts"):
+            toolkit.predict(model, inches)
