@@ -59,8 +59,7 @@ class Geometry:
         order = tuple(_order(dim, array.sizes.get(dim, 1), stored, axes, dims) for dim in dims)
         mappings = file.linked(array.name, "grid_mapping")
         space = cls(file.name, dims, order, stored, names, mappings[0].attrs if mappings else {})
-        areas = _stated_areas(file, array, space)
-        return space if areas is None else replace(space, stated_areas=space.in_order(areas))
+        return replace(space, stated_areas=_stated_areas(file, array, space))
 
     def in_order(self, variable: xr.Variable) -> Array:
         """Give a coordinate's values in the cells' order, with an axis for each of `dims`."""
@@ -123,12 +122,17 @@ class Geometry:
         """Give each cell's area, with a mean of one, where it is stated or follows from degrees."""
         areas = self.stated_areas
         if areas is None and self.is_latitude_longitude:
-            lat, lon = self.degrees[0][:, 0].astype(float), self.degrees[1][0].astype(float)
-            areas = np.outer(np.cos(np.radians(lat)) * _widths(lat), _widths(lon))
+            areas = np.outer(*self.sides)
         if areas is None:
             return None
         areas = np.broadcast_to(np.nan_to_num(areas.astype(float)), self.shape).ravel()
         return np.asarray(areas / areas.mean())
+
+    @property
+    def sides(self) -> list[Array]:
+        """The relative areas of the rows and of the columns, by their spacing in degrees."""
+        lat, lon = self.degrees[0][:, 0].astype(float), self.degrees[1][0].astype(float)
+        return [np.cos(np.radians(lat)) * _widths(lat), _widths(lon)]
 
     def arranged(self, fields: Array) -> Array:
         """Turn fields whose last axes are the file's `dims` into fields by cells."""
@@ -241,25 +245,19 @@ def _order(
     return order
 
 
-def _stated_areas(file: File, array: xr.DataArray, space: Geometry) -> xr.Variable | None:
+def _stated_areas(file: File, array: xr.DataArray, space: Geometry) -> Array | None:
     for measure in file.linked(array.name, "cell_measures"):
         if set(measure.dims) == set(space.dims):
-            return measure.variable
+            return space.in_order(measure.variable)
     bounds = [file.linked(space.names.get(role), "bounds") for role in DEGREES]
-    if not (any(bounds) and space.is_latitude_longitude):
+    if {axis[0].ndim for axis in bounds if axis} != {2} or not space.is_latitude_longitude:
         return None
-    lat, lon = (space.stored[space.names[role]].variable.to_base_variable() for role in DEGREES)
-    if lat.ndim > 1:
-        return None
-    sides = [np.cos(np.radians(lat.values, dtype=float)), np.ones(lon.size)]
-    for k, order in enumerate(space.order):
-        if not bounds[k]:
-            sides[k][order] *= _widths(space.degrees[k].ravel().astype(float))
-            continue
-        ends = bounds[k][0].transpose(space.dims[k], ...).values.astype(float)
+    sides = space.sides
+    for k in (k for k in (0, 1) if bounds[k]):
+        ends = bounds[k][0].transpose(space.dims[k], ...).values.astype(float)[space.order[k]]
         ends = np.unwrap(ends, period=360) if k else np.sin(np.radians(ends.clip(-90, 90)))
         sides[k] = np.ptp(ends, axis=1)
-    return xr.Variable(space.dims, np.outer(*sides))
+    return np.outer(*sides)
 
 
 def shared_space(

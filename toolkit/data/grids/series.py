@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -105,39 +105,20 @@ def _overlap(pieces: Series) -> bool:
     return bool(pd.concat(keys).duplicated().any())
 
 
-def _groupings(pieces: Series) -> Iterator[Callable[[FileArray], Hashable]]:
-    """Yield ever finer ways to tell sources apart: by folder, by words, and by a number."""
-
-    def numbers(piece: FileArray) -> list[str]:
-        return re.findall(r"\d+", piece.file.name)
-
-    yield lambda piece: None
-    yield lambda piece: _folder(piece) if len({*map(_folder, pieces)}) == 2 else _family(piece)
-    yield _family
-    yield _folder
-    places = range(min(len(numbers(piece)) for piece in pieces))
-    for place in sorted(places, key=lambda k: len({numbers(piece)[k] for piece in pieces})):
-        yield lambda piece, k=place: (_family(piece), numbers(piece)[k])  # type: ignore[misc]
-    yield id
-
-
 def _without_overlap(pieces: Series) -> Sequence[Series]:
-    for grouping in _groupings(pieces):
+    """Files of the same times are of several sources, which their words or folders tell apart."""
+    groupings: list[Callable[[FileArray], Hashable]] = [lambda piece: None, _family, _folder]
+    if len({*map(_folder, pieces)}) == 2:
+        groupings.insert(1, _folder)
+    if len(pieces) == 2 or all(piece.keys.equals(pieces[0].keys) for piece in pieces):
+        groupings.append(id)
+    for grouping in groupings:
         groups = defaultdict(list)
         for piece in pieces:
             groups[grouping(piece)].append(piece)
         if not any(map(_overlap, groups.values())):
-            break
-    first, *others = sources = list(groups.values())
-    if len(others) > 1 and not all(_are_rivals(first, files) for files in others):
-        raise ToolkitError(
-            f"Several files have {first[0].array.name!r} at the same times. Leave out those that "
-            "overlap or, if they hold different things, put each set in a folder of its own."
-        )
-    return sources
-
-
-def _are_rivals(first: Series, second: Series) -> bool:
-    """Tell two sources, which cover mostly the same cases, from files whose ends overlap."""
-    keys = pd.concat([piece.keys for piece in (*first, *second)])
-    return keys.empty or keys.duplicated(keep=False).mean() > 0.5
+            return list(groups.values())
+    raise ToolkitError(
+        f"Several files have {pieces[0].array.name!r} at the same times. Leave out those that "
+        "overlap or, if they hold different things, put each set in a folder of its own."
+    )

@@ -204,7 +204,7 @@ def test_an_ensemble_from_fit_to_verify_in_fresh_processes(runs):
     command("fit fc.nc obs.nc --target observed --fitness crps --model auto:members=ridge -o m")
     command("predict m fc.nc --quantiles 0.9,0.1,0.5 --exceeds 280 -o out.nc")
     found = xr.load_dataset("out.nc")
-    assert found["quantiles"].dims == ("quantile", "init", "lead", "lat", "lon")
+    assert found["quantiles"].dims == ("quantile", "lead", "init", "lat", "lon")
     assert found["quantile"].values.tolist() == [0.1, 0.5, 0.9]
     assert (found["quantiles"].diff("quantile") > 0).all()
     assert found.attrs["Conventions"].startswith("CF")

@@ -42,7 +42,11 @@ def test_two_models_in_two_sets_of_files(rain, tmp_path, pattern, first, second)
         grid = joined([*files, rain[["observed"]]], "observed", name, f"{second}.wrf")
         assert grid.column(name) == pytest.approx(rain["wrf"][[0, 1, 3]].values.ravel())
         assert grid.column(f"{second}.wrf") == pytest.approx(grid.column(name) + 1)
-    assert f"{second}.wrf" in open_grid(files, ReadOptions()).columns
+    if first == "run1":  # a number may as well be a day's, so these sources must be named
+        with pytest.raises(ToolkitError, match="folder of its own"):
+            open_grid(files, ReadOptions())
+    else:
+        assert f"{second}.wrf" in open_grid(files, ReadOptions()).columns
 
 
 def test_a_rival_with_one_lead_meets_only_that_lead(runs):
