@@ -1,15 +1,20 @@
 """The score that `calibrate` reaches in so many runs, beside spotpy's DDS and SCE-UA, and SciPy.
 
-    python benchmarks/calibration.py [FILES...] [--seeds 1] [--runs 50 --runs 100 --runs 300]
+    python benchmarks/calibration.py [FILES...] [--reference FILE] [--seeds 5] [--runs 100]
 
 Each file is a catchment as in airGRdatasets, from 1999 to 2018, with the columns Date, Ptot, Temp,
 Evap and Qmmd. Without any, the bundled rivers are used, which have no temperature and so no HBV.
 1999 is the warm-up, 2000 to 2008 is fitted, and the rest is held out. GR4J is calibrated for NSE,
-and HBV for KGE. No method is given a start. It needs the `benchmarks` extra.
+and HBV for KGE. No method is given a start. GR4J has `--seeds` seeds, and HBV has one.
+
+The reference has each file's stem as `code`, and GR4J's best known NSE as `nse_2000_2008`. A
+shortfall is from that, or from the best that any method found. It needs the `benchmarks` extra.
 """
 
 import contextlib
 import io
+import math
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -27,12 +32,12 @@ from toolkit_recipes.runoff import RIVERS, gr4j, river
 
 COLUMNS = {"Date": "date", "Ptot": "rain", "Temp": "heat", "Evap": "evaporation", "Qmmd": "flow"}
 HBV_SPACE = {
-    "threshold": Real(-2.5, 2.5),
+    "threshold": Real(-3, 3),
     "degree_day": Real(0.5, 10),
-    "snow_factor": Real(0.5, 1.5),
+    "snow_factor": Real(0.5, 1.6),
     "refreezing": Real(0, 0.1),
     "holding": Real(0, 0.2),
-    "capacity": Real(50, 700),
+    "capacity": Real(30, 700),
     "wilting": Real(0.3, 1),
     "shape": Real(1, 6),
     "percolation": Real(0, 6),
@@ -72,7 +77,7 @@ def soil_routine(inflow, evaporation, capacity, wilting, shape):
 
 @numba.njit
 def response_routine(recharge, percolation, spill_level, spill_rate, upper_rate, lower_rate):
-    runoff, upper, lower = np.empty(len(recharge)), 0.0, 0.0
+    runoff, upper, lower = np.empty(len(recharge)), 0.0, 20.0
     for day in range(len(recharge)):
         upper += recharge[day]
         sinking = min(upper, percolation)
@@ -120,7 +125,7 @@ class Task:
     """Keeps the scores of every run, by one formula for all the methods."""
 
     def __init__(self, days, model, runs):
-        self.days, self.runs, self.history = days, runs, []
+        self.days, self.runs, self.history, self.band = days, runs, [], math.nan
         self.model, self.space, self.score = MODELS[model]
         self.flow, years = days["flow"].to_numpy(), days["date"].dt.year
         self.fitted = np.flatnonzero(years.between(2000, 2008) & days["flow"].notna())
@@ -166,10 +171,13 @@ class SpotpySetup:
         return self.sign * simulation[0]
 
 
-def ours(task, seed, **options):
-    options |= {"observed": "flow", "warm_up": "1y", "test_from": "2009-01-01", "progress": False}
+def ours(task, seed):
+    options = {"observed": "flow", "warm_up": "1y", "test_from": "2009-01-01", "progress": False}
     options |= {"fitness": task.score.__name__, "evaluations": task.runs, "seed": seed}
-    toolkit.calibrate(task.simulate, task.space, task.days, **options)
+    options |= {"quantiles": [0.05, 0.95], "diagnostic_runs": 0}
+    task.runs = math.inf  # it ends by itself, and its runs beyond the budget are not counted
+    found = toolkit.calibrate(task.simulate, task.space, task.days, **options)
+    task.band = found.coverage.loc["band", "value"]
 
 
 def dds(task, seed):
@@ -193,50 +201,61 @@ def scipy_least_squares(task, seed, errors):
 
 METHODS = {
     "calibrate": ours,
-    "calibrate, by auto": partial(ours, optimizer="auto:starts=5"),
     "DDS": dds,
     "SCE-UA, 2 complexes": partial(sce_ua, complexes=2),
     "SCE-UA, 4 complexes": partial(sce_ua, complexes=4),
     "least_squares": partial(scipy_least_squares, errors=np.subtract),
     "least_squares, on KGE's parts": partial(scipy_least_squares, errors=kge_errors),
 }
-PLANNED = ("calibrate, by auto", "DDS")
-"""Their path depends on the budget, so they run once for each."""
 
 
-def measure(days, model, method, seed, budgets):
-    """Yield each budget, with the best in-sample score and the held-out score of that run."""
-    task = None
+def measure(days, budgets, model, method, seed):
+    """Give each budget a row, with the best in-sample score and the held-out score of that run."""
+    task, rows = None, []
     for runs in sorted(budgets, reverse=True):
-        if task is None or method in PLANNED:
+        if task is None or method == "DDS":  # whose path depends on the budget
             task = Task(days, model, runs)
             with contextlib.redirect_stdout(io.StringIO()), contextlib.suppress(Finished):
                 METHODS[method](task, seed)
-        yield runs, *task.best_after(runs)
+        rows.append((model, method, runs, *task.best_after(runs), task.band))
+    columns = ["model", "method", "runs", "in-sample", "held out", "band"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def show(model, scores, known):
+    table = scores.pivot_table(["in-sample", "held out"], "method", "runs", sort=False)
+    table = table.sort_index(axis=1, ascending=[False, True])
+    last = scores[scores["runs"] == scores["runs"].max()]
+    best = np.fmax(last.groupby("river")["in-sample"].transform("max"), last["river"].map(known))
+    shortfalls = (best - last["in-sample"]).groupby(last["method"])
+    table["worst shortfall", last["runs"].max()] = shortfalls.max()
+    print(f"{model}: mean {MODELS[model][2].__name__.upper()}\n{table.round(4).to_string()}")
+    mean, least, most = last.groupby("river")["band"].mean().agg(["mean", "min", "max"])
+    print(f"The 90% band holds {mean:.3f} of held-out days, {least:.2f} to {most:.2f} by river.\n")
 
 
 @click.command(help=__doc__)
 @click.argument("files", nargs=-1, type=click.Path(exists=True, path_type=Path))
-@click.option("--seeds", default=1, show_default=True)
+@click.option("--reference", type=click.Path(exists=True))
+@click.option("--seeds", default=5, show_default=True)
 @click.option("--runs", "budgets", multiple=True, default=[50, 100, 300], show_default=True)
-@click.option(
-    "--method", "methods", multiple=True, type=click.Choice([*METHODS]), default=[*METHODS]
-)
-def main(files, seeds, budgets, methods):
-    tables = [pd.read_csv(path, parse_dates=["Date"]).rename(columns=COLUMNS) for path in files]
-    for model in MODELS if files else ["GR4J"]:
-        rows = [
-            (method, *outcome)
-            for method in methods
-            if model == "HBV" or "KGE" not in method
-            for days in tables or map(river, RIVERS)
-            for seed in range(seeds)
-            for outcome in measure(days, model, method, seed, budgets)
+@click.option("--jobs", default=2, show_default=True)
+def main(files, reference, seeds, budgets, jobs):
+    tables = {p.stem: pd.read_csv(p, parse_dates=["Date"]).rename(columns=COLUMNS) for p in files}
+    trials = [("GR4J", m, seed) for m in METHODS if "KGE" not in m for seed in range(seeds)]
+    trials += [("HBV", method, 0) for method in METHODS if files]
+    with ProcessPoolExecutor(jobs) as pool:
+        futures = [
+            (name, pool.submit(measure, days, budgets, *trial))
+            for name, days in (tables or {name: river(name) for name in RIVERS}).items()
+            for trial in trials
         ]
-        scores = pd.DataFrame(rows, columns=["method", "runs", "in-sample", "held out"])
-        means = scores.pivot_table(["in-sample", "held out"], "method", "runs", sort=False)
-        print(f"{model}: mean {MODELS[model][2].__name__.upper()}")
-        print(means.sort_index(axis=1, ascending=[False, True]).round(4).to_string())
+        scores = pd.concat(
+            [f.result().assign(river=name) for name, f in futures], ignore_index=True
+        )
+    known = pd.read_csv(reference, index_col="code")["nse_2000_2008"] if reference else {}
+    for model, part in scores.groupby("model"):
+        show(model, part, known if model == "GR4J" else {})
 
 
 if __name__ == "__main__":

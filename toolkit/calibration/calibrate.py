@@ -1,7 +1,7 @@
 """`calibrate`: a simulation's best parameters, and their score on a period held out."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -23,36 +23,36 @@ from toolkit.calibration.criteria import (
 from toolkit.calibration.diagnosis import Diagnosis, parameter_frame, sobol_points
 from toolkit.calibration.periods import Periods, divide
 from toolkit.calibration.report import render
-from toolkit.calibration.search import Calibrator, Optimum, Stage, also_in
+from toolkit.calibration.search import Calibrator, Optimum, Stage
 from toolkit.calibration.simulation import Simulate, Simulation
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.objective import Scores
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.scores import Fitness
-from toolkit.core.runs.executor import Executor
 from toolkit.core.search.driver import Progress
 from toolkit.core.search.optimizer import Optimizer
-from toolkit.core.text import counted
+from toolkit.core.text import counted, listed
 from toolkit.data.cases import read_strata
+from toolkit.data.derived import derived_columns
 from toolkit.data.distributions import checked_levels, quantile_name
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, is_dataset, read_table
+from toolkit.data.forecasts import Forecast
 from toolkit.data.options import Texts, option, several
 from toolkit.data.record import Record
 from toolkit.data.selection import OutcomeOptions, Selection
 from toolkit.data.timeline import Timeline
 from toolkit.forecasting.options import SeedOption, takes
 from toolkit.optimization.result import OptimizeResult
-from toolkit.optimization.search import with_budget
 from toolkit.optimization.space import Bounds, Params
-from toolkit.optimization.trials import as_constraints
 from toolkit.reports.report import Report
 from toolkit.reports.results import Findings, estimates_frame
 from toolkit.verification.assessment import Assessment, ScoredFindings, assess
 
 DEFAULT_OPTIMIZER = "gauss-newton"
 _MOST_FRONT_POINTS = 12  # each takes a run to score
+_JACKKNIFE_PARTS = 10
 
 
 class Period(NamedTuple):
@@ -77,6 +77,15 @@ class SeriesFindings(ScoredFindings):
     @property
     def coverage(self) -> pd.DataFrame:
         return estimates_frame(self.shares, "quantile") if self.shares else pd.DataFrame()
+
+
+def _stack(by_series: Mapping[str, SeriesFindings], attribute: str) -> pd.DataFrame:
+    frames = {name: getattr(findings, attribute) for name, findings in by_series.items()}
+    return pd.concat(frames, names=["series"]) if len(frames) > 1 else frames.popitem()[1]
+
+
+def _stacked(attribute: str) -> cached_property[pd.DataFrame]:
+    return cached_property(lambda result: _stack(result.by_series, attribute))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -131,37 +140,20 @@ class Calibration(Findings):
     required_kinds: set[str]
     levels: list[float]
 
+    scores = _stacked("scores")
+    by = _stacked("by")
+    baselines = _stacked("baselines")
+    differences = _stacked("differences")
+    no_skill = _stacked("no_skill")
+    coverage = _stacked("coverage")
+
     @property
     def params(self) -> Params:
         return self.search.params
 
-    @property
-    def scores(self) -> pd.DataFrame:
-        return self._stacked("scores")
-
-    @property
-    def by(self) -> pd.DataFrame:
-        return self._stacked("by")
-
-    @property
-    def baselines(self) -> pd.DataFrame:
-        return self._stacked("baselines")
-
-    @property
-    def differences(self) -> pd.DataFrame:
-        return self._stacked("differences")
-
-    @property
-    def no_skill(self) -> pd.DataFrame:
-        return self._stacked("no_skill")
-
-    @property
-    def coverage(self) -> pd.DataFrame:
-        return self._stacked("coverage")
-
     @cached_property
     def series(self) -> pd.DataFrame:
-        series = self._stacked("series")
+        series = _stack(self.by_series, "series")
         return series if len(self.by_series) == 1 else series.reset_index(0)
 
     @property
@@ -172,22 +164,8 @@ class Calibration(Findings):
     def correlations(self) -> pd.DataFrame:
         return self.diagnosis.correlations if self.diagnosis else pd.DataFrame()
 
-    def _stacked(self, attribute: str) -> pd.DataFrame:
-        frames = {name: getattr(findings, attribute) for name, findings in self.by_series.items()}
-        if len(frames) == 1:
-            return next(iter(frames.values()))
-        return pd.concat(frames, names=["series"])
-
     def _render(self) -> Report:
         return render(self)
-
-
-class _Split(NamedTuple):
-    """A search that held rows out, and one series as it and as the start simulated it."""
-
-    stage: Stage
-    simulated: Array
-    at_start: Array | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,7 +173,9 @@ class _Test:
     """One observed series, against the searches that did not see it. Their rows are pooled."""
 
     criteria: Criteria
-    splits: Sequence[_Split]
+    place: int
+    """Among the observed series."""
+    optima: Sequence[Optimum]
     timeline: Timeline
 
     def findings(
@@ -210,60 +190,62 @@ class _Test:
         )
 
     def _pool(self, whole_series: Sequence[Array]) -> Array:
-        """Join each split's values in the rows that it held out."""
-        pairs = zip(whole_series, self.splits, strict=True)
-        return np.concatenate(
-            [values[self.criteria.among(split.stage.held_out)] for values, split in pairs]
-        )
+        """Join each search's values in the rows that it held out."""
+        pairs = zip(whole_series, self._held_out, strict=True)
+        return np.concatenate([values[rows] for values, rows in pairs])
 
-    @property
-    def _held_out(self) -> Array:
-        return np.concatenate([self.criteria.among(split.stage.held_out) for split in self.splits])
+    @cached_property
+    def _held_out(self) -> list[Array]:
+        return [self.criteria.among(optimum.stage.held_out) for optimum in self.optima]
+
+    def _mean(self, runs: Array, left_out: int | None = None) -> Array:
+        is_kept = (np.arange(len(runs)) % _JACKKNIFE_PARTS != left_out) | (len(runs) == 1)
+        return np.asarray(runs[is_kept, self.place].mean(axis=0))
 
     def _assess(self, kind: str, seed: int, by: str | None) -> Assessment:
         cases, timeline = self.criteria.cases[kind], self.timeline
-        target, baselines = cases.target, []
-        starts = [split.at_start for split in self.splits if split.at_start is not None]
-        if len(starts) == len(self.splits):
-            baselines.append(as_forecast(target, "start", self._pool(starts)))
+        runs = {"simulated": [optimum.runs for optimum in self.optima]}
+        starts = [optimum.at_start for optimum in self.optima if optimum.at_start is not None]
+        if len(starts) == len(self.optima):
+            runs["start"] = starts
+
+        def forecast(name: str, left_out: int | None = None) -> Forecast:
+            means = [self._mean(of_search, left_out) for of_search in runs[name]]
+            return as_forecast(cases.target, name, self._pool(means))
+
+        simulated, *baselines = map(forecast, runs)
         if timeline.has_dates:
             seasonal = [
-                seasonal_climatology(cases, self.criteria.among(split.stage.fitted), timeline)
-                for split in self.splits
+                seasonal_climatology(cases, self.criteria.among(optimum.stage.fitted), timeline)
+                for optimum in self.optima
             ]
-            baselines.append(target.certain("seasonal climatology", self._pool(seasonal)))
-        simulated = self._pool([split.simulated for split in self.splits])
-        board = scoreboard(cases, self._held_out, timeline, seed, by)
-        return assess(board, [as_forecast(target, "simulated", simulated)], baselines)
+            baselines.append(cases.target.certain("seasonal climatology", self._pool(seasonal)))
+        parts = range(_JACKKNIFE_PARTS if max(map(len, runs["simulated"])) > 1 else 0)
+        jackknives = {name: [forecast(name, part) for part in parts] for name in runs}
+        board = scoreboard(cases, np.concatenate(self._held_out), timeline, seed, by)
+        return assess(replace(board, jackknives=jackknives), [simulated], baselines)
 
     def _series(self, periods: Periods, levels: list[float]) -> pd.DataFrame:
         """Tabulate the whole record. A test row is from the search that did not see it."""
-        observed, timeline, held_out = self.criteria.observed, self.timeline, self._held_out
-        places = np.arange(len(observed))
+        observed, timeline = self.criteria.observed, self.timeline
+        places, held_out = np.arange(len(observed)), np.concatenate(self._held_out)
         is_earlier = places < periods.test_start
-        names = ["warm-up", "test" if len(self.splits) > 1 else "calibration"]
+        names = ["warm-up", "test" if len(self.optima) > 1 else "calibration"]
+        means = [self._mean(optimum.runs) for optimum in self.optima]
         columns = {
             "observed": observed,
-            "simulated": np.where(is_earlier, self.splits[0].simulated, self.splits[-1].simulated),
+            "simulated": np.where(is_earlier, means[0], means[-1]),
             "period": np.select([places < periods.warm_up, is_earlier], names, "test"),
             "block": pd.Series(timeline.blocks(held_out), held_out, "Int64").reindex(places).array,
         }
         if levels:
             bands = [
-                predict_quantiles(observed, simulated, self.criteria.among(stage.fitted), levels)
-                for stage, simulated, _ in self.splits
+                predict_quantiles(observed, mean, self.criteria.among(optimum.stage.fitted), levels)
+                for mean, optimum in zip(means, self.optima, strict=True)
             ]
             quantiles = np.where(is_earlier, bands[0].T, bands[-1].T)
             columns |= zip(map(quantile_name, levels), quantiles, strict=True)
         return pd.DataFrame(columns, timeline.times)
-
-
-def _name_goals(result: OptimizeResult, goals: Mapping[str, bool]) -> pd.DataFrame:
-    """Give a search's trials, with each value under the name of its score."""
-    names = zip(result.goals, goals, strict=True)
-    return result.trials.rename(
-        columns={old: new for old, new in names if new not in result.trials}
-    )
 
 
 def _front(calibrator: Calibrator, optimum: Optimum) -> pd.DataFrame:
@@ -279,8 +261,7 @@ def _front(calibrator: Calibrator, optimum: Optimum) -> pd.DataFrame:
     for point in points[picked].tolist():
         row = dict(zip(space.parameters, point, strict=True))
         (params,) = space.params(space.genes(row)[np.newaxis])
-        values = calibrator.simulate(stage.simulation, params, "front")
-        values = calibrator.mean_series(stage.simulation, params, values, optimum.repeats)
+        values = calibrator.repeat(stage, params, len(optimum.runs)).mean(axis=0)
         for period, scorer in scorers.items():
             row |= {f"{spec} {period}": score for spec, score in scorer.scores(values).items()}
         rows.append(row)
@@ -317,6 +298,10 @@ class CalibrationOptions(SeedOption, OutcomeOptions, ReadOptions):
     )
     assimilates: bool = option(
         False, "The simulation reads earlier observations, so those of the test are not hidden."
+    )
+    inputs: Texts = option(
+        None,
+        "Columns that follow the observations closely and owe them nothing, so are not hidden.",
     )
     quantiles: Sequence[float] = option(
         (), "Add these quantiles of the observation to `series`, from the calibration's errors."
@@ -405,80 +390,64 @@ def calibrate(
     levels = (
         np.unique(checked_levels(options.quantiles)).tolist() if np.size(options.quantiles) else []
     )
-    limits = ("evaluations", "seconds", "stop_at", "callback")
-    calibrator = Calibrator(
-        observed,
-        space,
-        with_budget(options.optimizer, **{name: getattr(options, name) for name in limits}),
-        options.start,
-        as_constraints(options.constraints),
-        Executor(options.n_jobs, options.cluster, options.timeout),
-        None if options.checkpoint is None else Path(options.checkpoint),
-        options.seed,
-        options.progress,
-        options.asynchronous,
-        options.recheck,
-    )
+    calibrator = Calibrator(observed, space, options)
     points = sobol_points(options.diagnostic_runs, calibrator.space)
 
-    frame, copies, about_inputs = record.inputs([criteria.leading.column for criteria in observed])
-    repeating = [copy.name for copy in copies[len(observed) :]]
+    frame, numbers, about_inputs = record.inputs([criteria.leading.column for criteria in observed])
     scored = {criteria.name: criteria.among(periods.both) for criteria in observed}
     simulation = Simulation(simulate, frame, timeline, scored)
-    stages = [Stage("search", periods.earlier, periods.later, simulation)]
+    honest = {record.table.find(name) for name in several(options.inputs)}
+    if both := sorted(honest & scored.keys()):
+        raise ToolkitError(f"inputs= has the observed {listed(both)}. Give assimilates=True.")
+    others = {name: values for name, values in numbers.items() if name not in {*honest, *scored}}
+    derived = {} if options.assimilates else derived_columns(others, [numbers[n] for n in scored])
+
+    def hiding(rows: Array, copies: Iterable[str]) -> Simulation:
+        columns = {name: numbers[name] for name in (*scored, *copies)}
+        return simulation if options.assimilates else simulation.hiding(rows, record, columns)
+
+    earlier, later = periods.earlier, periods.later
+    stages, starts = [Stage("search", earlier, later, hiding(later, derived))], []
     if options.both_ways:
-        stages.insert(0, Stage("reverse", periods.later, periods.earlier, simulation))
-    if not options.assimilates:
-        stages = [
-            replace(stage, simulation=simulation.hiding(stage.held_out, record, copies))
-            for stage in stages
-        ]
-    starts = [calibrator.try_start(stage, simulation, repeating) for stage in stages]
-    optima = [calibrator.search(stage) for stage in stages]
+        stages.insert(0, Stage("reverse", later, earlier, hiding(earlier, derived)))
+    certain = [name for name, is_same in derived.items() if is_same]
+    for stage in stages:
+        seeing = hiding(stage.held_out, certain) if len(certain) < len(derived) else None
+        starts.append(calibrator.try_start(stage, simulation, list(derived), seeing))
+    optima = list(map(calibrator.search, stages, starts))
     searches = list(optima)
     if options.both_ways:
         searches.insert(0, calibrator.search(Stage("whole", periods.both, np.empty(0), simulation)))
     final = searches[0]
     diagnosis = None if options.diagnostic_runs == 0 else calibrator.diagnose(final, points)
 
-    at_start = [
-        None
-        if first is None
-        else calibrator.mean_series(
-            optimum.stage.simulation, calibrator.baseline, first, optimum.repeats
-        )
-        for optimum, (first, _) in zip(optima, starts, strict=True)
-    ]
     by_series = {}
     for place, criteria in enumerate(observed):
-        splits = [
-            _Split(optimum.stage, optimum.values[place], None if start is None else start[place])
-            for optimum, start in zip(optima, at_start, strict=True)
-        ]
-        test = _Test(criteria, splits, timeline)
+        test = _Test(criteria, place, optima, timeline)
         by_series[criteria.name] = test.findings(periods, levels, options.seed, options.by)
     leading = observed[0]
     front = _front(calibrator, optima[-1]) if len(leading.scores) > 1 else pd.DataFrame()
     is_hidden = stages[0].simulation is not simulation
     best = calibrator.space.genes(final.result.params)
+    trials, goals = final.result.trials, zip(final.result.goals, leading.goals, strict=True)
     return Calibration(
         notes=[
             *record.table.notes,
             *about_inputs,
-            *_about_start(options.start, [failure for _, failure in starts if failure]),
-            *_about_hiding(options.assimilates, is_hidden, record.table.name, repeating),
+            *_about_start(options.start, [start for start in starts if isinstance(start, str)]),
+            *_about_hiding(options.assimilates, is_hidden, record.table.name, list(derived)),
             *_about_rows(record.table.name, timeline, periods, scored, options),
         ],
         by_series=by_series,
         parameters=parameter_frame(calibrator.space, best, diagnosis.good if diagnosis else None),
         front=front,
-        trials=_name_goals(final.result, leading.goals),
+        trials=trials.rename(columns={old: new for old, new in goals if new not in trials}),
         runs={
             "search": sum(optimum.result.evaluations for optimum in searches),
             "diagnostics": len(diagnosis.trials) if diagnosis else 0,
             "series": calibrator.other_runs,
         },
-        repeats=max(optimum.repeats for optimum in optima),
+        repeats=max(len(optimum.runs) for optimum in optima),
         search=final.result,
         periods=[_period(optimum, timeline) for optimum in searches],
         diagnosis=diagnosis,
@@ -533,15 +502,13 @@ def _about_start(start: Params | None, failures: Sequence[str]) -> list[str]:
     return []
 
 
-def _about_hiding(
-    assimilates: bool, is_hidden: bool, table: str, repeating: Sequence[str]
-) -> list[str]:
+def _about_hiding(assimilates: bool, is_hidden: bool, table: str, derived: list[str]) -> list[str]:
     if assimilates:
         return ["The simulation was given the test period's observations, to assimilate."]
     if is_hidden:
-        return [
-            f"The test period's observations were hidden from the simulation{also_in(repeating)}."
-        ]
+        also = f", with their copies in {listed(derived)}" if derived else ""
+        remedy = " Name any that is an honest input in inputs=." if derived else ""
+        return [f"The test period's observations were hidden from the simulation{also}.{remedy}"]
     return [
         f"The program gets no copy of {table} as text, so the test period's observations "
         "could not be hidden. The held-out scores are honest only if it does not read them."

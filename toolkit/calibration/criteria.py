@@ -1,7 +1,8 @@
 """The observed series, and the scores by which simulated ones are judged against them."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -28,6 +29,7 @@ from toolkit.data.selection import Selection
 from toolkit.data.timeline import Timeline
 from toolkit.targets.event import Event
 from toolkit.targets.target import Number, Target
+from toolkit.verification.bootstrap import Resampled
 from toolkit.verification.scoreboard import Scoreboard
 
 DEFAULT_FITNESS = "kge"
@@ -158,12 +160,44 @@ def on_rows(cases: Cases, rows: Array) -> Cases:
     return replace(cases, rows=rows, data=cases.data.take(cases.rows.searchsorted(rows)))
 
 
+@dataclass(frozen=True, eq=False)
+class SeriesBoard(Scoreboard):
+    """Its intervals include a simulation's noise, and it calls RMSE by that name."""
+
+    jackknives: Mapping[str, Sequence[Forecast]] = field(default_factory=dict)
+    """For a mean of runs, by its name: the means that each leave a part of the runs out."""
+
+    def take(self, rows: Array) -> Self:
+        parts = {name: [f.take(rows) for f in means] for name, means in self.jackknives.items()}
+        return replace(super().take(rows), jackknives=parts)
+
+    @cached_property
+    def registered(self) -> dict[str, Fitness]:
+        scores = super().registered
+        return {**scores, "rmse": as_fitness("rmse")} if "se" in scores else scores
+
+    def headline(self, among: Collection[str]) -> list[str]:
+        names = super().headline(among)
+        renamed = {} if self.fitness.spec == "se" else {"se": "rmse"}
+        return list(dict.fromkeys(renamed.get(name, name) for name in names))
+
+    def resampled(self, forecast: Forecast) -> dict[str, Resampled]:
+        scores = dict(super().resampled(forecast))
+        if others := list(map(super().resampled, self.jackknives.get(forecast.name, ()))):
+            for name, score in scores.items():
+                rng = np.random.default_rng([self.seed, *forecast.name.encode()])
+                error = np.std([other[name].value for other in others]) * (len(others) - 1) ** 0.5
+                noise = error * rng.standard_t(len(others) - 1, len(score.draws))
+                scores[name] = replace(score, draws=score.draws + noise)
+        return scores
+
+
 def scoreboard(
     cases: Cases, rows: Array, timeline: Timeline, seed: int, by: str | None = None
-) -> Scoreboard:
+) -> SeriesBoard:
     """Prepare to score some of the table's rows, with intervals from blocks of time."""
     part = on_rows(cases, rows)
-    return Scoreboard.of(part, replace(part.data, groups=timeline.blocks(rows)), seed, by)
+    return SeriesBoard.of(part, replace(part.data, groups=timeline.blocks(rows)), seed, by)
 
 
 def as_forecast(target: Target, name: str, values: Array) -> Forecast:

@@ -101,6 +101,8 @@ def _band_section(shares: Mapping[str, Estimate], levels: Sequence[float]) -> Se
         sentence = f"The {100 * expected:g}% band holds {cell_text(share)} of the held-out rows."
         if share.high < expected:
             sentence += " It is too narrow: the test period has larger errors than the calibration."
+        elif share.low > expected:
+            sentence += " It is too wide for the test period."
     else:
         share = shares[quantile_name(levels[0])]
         sentence = f"The {levels[0]:g} quantile is at or above {cell_text(share)} of held-out rows."

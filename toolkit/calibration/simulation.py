@@ -1,7 +1,7 @@
 """The user's simulation: what it is given, what it may not see, and how its output is read."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from toolkit.core.arrays import Array, unmasked
 from toolkit.core.errors import ToolkitError
 from toolkit.core.runs.executor import Aborted, Executor
 from toolkit.core.text import listed
-from toolkit.data.record import PASSED_OVER, Copy, Frame, Record, with_columns
+from toolkit.data.record import Frame, Record, with_columns
 from toolkit.data.schema import is_customary
 from toolkit.data.timeline import Timeline
 from toolkit.optimization.programs import Program
@@ -26,7 +26,6 @@ from toolkit.optimization.trials import trial_number
 Output: TypeAlias = ArrayLike | pd.DataFrame | Mapping[str, ArrayLike]
 Simulate = Callable[[Params, pd.DataFrame], Output] | Program[pd.DataFrame]
 _HIGHEST_CODE = -999  # a simulation may well give -9 or 99
-_ECHO_CORRELATION = 0.9999  # which allows for rounding, and for another unit
 
 
 class NoValueError(ToolkitError):
@@ -75,8 +74,6 @@ class Simulation:
     timeline: Timeline
     scored: Mapping[str, Array]
     """For each series, the rows that must have a value."""
-    shown: Sequence[tuple[Array, Array]] = ()
-    """To check a program's output for an echo: each series' rows and their observations."""
 
     def __call__(self, params: Params) -> Array:
         returned: Output
@@ -85,14 +82,10 @@ class Simulation:
         else:  # a shallow copy, so that one run's edits do not reach the next
             frame = self.frame.copy(deep=False) if hasattr(self.frame, "copy") else self.frame
             returned = self.simulate(params, frame)
-        output = _in_pandas(returned)
-        self._refuse_echo(output)
-        columns = self._observed_columns(self._indexed_by_date(output))
+        columns = self._observed_columns(self._indexed_by_date(_in_pandas(returned)))
         matched = self._matched_by_date(columns)
         self._refuse_reordered(matched)
         values = self._one_for_each_row(matched)
-        if self.shown and isinstance(self.simulate, Program):
-            self._refuse_program_echo(values, getattr(returned, "attrs", {}).get(PASSED_OVER))
         for series, (name, rows) in zip(values, self.scored.items(), strict=True):
             has_value = _has_value(series[rows])
             if not has_value.all():
@@ -103,36 +96,6 @@ class Simulation:
                     "for a missing input, or for parameters that make it unstable."
                 )
         return values
-
-    def _refuse_echo(self, returned: object) -> None:
-        """The table, or a part, with a column added would have its observations scored."""
-        inputs = self.frame
-        if not (isinstance(returned, pd.DataFrame) and isinstance(inputs, pd.DataFrame)):
-            return
-        added = [str(column) for column in returned if column not in inputs]
-        for name in self.scored:
-            if not (added and name in inputs and name in returned):
-                continue
-            if returned[name].reset_index(drop=True).equals(inputs[name].reset_index(drop=True)):
-                raise ToolkitError(
-                    f"The simulation returned the table with {listed(added)} added, so its "
-                    f"{name!r} is still the observations. Return only what it simulated."
-                )
-
-    def _refuse_program_echo(self, values: Array, passed_over: list[str] | None) -> None:
-        """A column that was taken for its name may repeat the observations beside the result."""
-        if not passed_over:
-            return
-        for name, series, (rows, observations) in zip(self.scored, values, self.shown, strict=True):
-            if len(rows) < 3:
-                continue
-            with np.errstate(all="ignore"):  # a constant has no correlation
-                correlation = np.corrcoef(series[rows], observations)[0, 1]
-            if correlation >= _ECHO_CORRELATION:
-                raise ToolkitError(
-                    f"The output's {name!r} repeats the observations, and it also has "
-                    f"{listed(passed_over)}. Name what the program simulated with `simulated`."
-                )
 
     def _indexed_by_date(self, returned: object) -> object:
         """Make the output's column of dates its index, unless it only repeats the table's."""
@@ -239,18 +202,20 @@ class Simulation:
             f"warm-up included, and gave {'None' if returned is None else given}."
         )
 
-    def hiding(self, rows: Array, record: Record, copies: Sequence[Copy]) -> Self:
-        """Keep the observations in `rows` from it. It is returned as it is if that cannot be."""
+    def hiding(self, rows: Array, record: Record, columns: Mapping[str, Array]) -> Self:
+        """Keep the `columns` from it, for the span of `rows`. It is unchanged if that cannot be."""
+        span = np.arange(rows[0], rows[-1] + 1)
         if not isinstance(self.simulate, Program):
-            blanked = {copy.name: copy.without(rows) for copy in copies}
-            return replace(self, frame=with_columns(self.frame, blanked))
+            is_hidden = np.isin(np.arange(len(self.timeline.times)), span)
+            blank = {name: np.where(is_hidden, np.nan, values) for name, values in columns.items()}
+            return replace(self, frame=with_columns(self.frame, blank))
         path = Path(str(record.source)).resolve()
         files = [
             str(name / path.relative_to(original.resolve()))
             for name, original in self.simulate.files
             if path.is_relative_to(original.resolve())
         ]
-        if not files or (text := record.text_without(rows, copies)) is None:
+        if not files or (text := record.text_without(span, columns)) is None:
             return self
         templates = (*self.simulate.templates, *((name, text) for name in files))
         return replace(self, simulate=replace(self.simulate, templates=templates))

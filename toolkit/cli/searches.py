@@ -176,6 +176,7 @@ _CALIBRATE_KEYS = {
     "test_from": Key(str | datetime.date | datetime.datetime | int | float, "a date or a number"),
     "both_ways": FLAG,
     "assimilates": FLAG,
+    "inputs": _ONE_OR_MORE,
     "quantiles": Key(list[float], "a list such as [0.05, 0.95]"),
     "weights": TEXT,
     "by": TEXT,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple, TypeAlias, cast
+from typing import TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -33,40 +33,6 @@ Frame: TypeAlias = pd.DataFrame | ArrowFrame
 # Fortran writes 1.5D-03, and drops the letter from an exponent of three digits: 1.5-103.
 _FORTRAN_NUMBER = re.compile(rb"(?<![\w.])(\d*\.\d*)(?:[dD]|(?=[-+]\d{3}\b))([-+]?\d+)(?![\w.])")
 
-PASSED_OVER = "passed_over"
-"""In the `attrs` of an output whose columns were not named by the user: its other columns."""
-
-_LAGS = sorted(range(-7, 8), key=abs)
-_LEAST_CORRELATION = 0.999  # of the changes from row to row, which allows for rounding
-_LEAST_SHARE_ALIKE = 0.8
-_FEWEST_CHANGES, _MOST_CHANGES = 30, 5000
-
-
-class Copy(NamedTuple):
-    """A column that holds an observed series, in any unit, `lag` rows late."""
-
-    name: str
-    values: Array
-    lag: int = 0
-
-    def places(self, rows: Array) -> Array:
-        """Find where it has the observations of `rows`."""
-        return np.intersect1d(rows + self.lag, np.arange(len(self.values)))
-
-    def without(self, rows: Array) -> Array:
-        values = self.values.astype(np.float64)
-        values[self.places(rows)] = np.nan
-        return values
-
-
-class Inputs(NamedTuple):
-    """What a simulation is given."""
-
-    frame: Frame
-    copies: list[Copy]
-    """The observed columns, and then any others that repeat them."""
-    notes: list[str]
-
 
 @dataclass(frozen=True, eq=False)
 class Record:
@@ -83,14 +49,13 @@ class Record:
     def with_roles(self, selection: Selection) -> Selection:
         return with_dataset_roles(self.table, selection)
 
-    def inputs(self, observed: Sequence[Outcomes]) -> Inputs:
+    def inputs(self, observed: Sequence[Outcomes]) -> tuple[Frame, dict[str, Array], list[str]]:
         """Give a file's columns in their types, or the user's own data frame.
 
-        Either way, a code for a missing value becomes NaN.
+        Either way, a code for a missing value becomes NaN. Also give its numbers, and notes.
         """
         table, source = self.table, self.source
         outcomes = {column.name: column for column in observed}
-        copies = [Copy(column.name, column.values) for column in observed]
         columns: dict[str, ArrayLike] = {}
         codes, notes = {}, []
         is_frame = isinstance(source, pd.DataFrame | ArrowFrame)
@@ -100,24 +65,29 @@ class Record:
                     columns[name], codes[name] = outcomes[name].values, outcomes[name].codes
                 else:
                     columns[name], codes[name] = read_column(table, describe(table, name))
-                    copies += _as_copies(name, np.asarray(columns[name]), observed)
             except ToolkitError as error:  # the simulation may not need this column
                 if not is_frame:
                     columns[name] = table.labels(name)
                     notes.append(f"The simulation gets {name!r} as text. {error}")
         notes += note_codes(codes)
+        arrays = {name: np.asarray(column) for name, column in columns.items()}
+        numbers = {
+            name: values.astype(np.float64)
+            for name, values in arrays.items()
+            if values.dtype.kind in "fiu"
+        }
         if not is_frame:
-            return Inputs(pd.DataFrame(columns), copies, notes)
+            return pd.DataFrame(columns), numbers, notes
         is_declared = table.options.missing or table.options.read_as
         changed = {
-            name: np.asarray(column)
-            for name, column in columns.items()
+            name: values
+            for name, values in arrays.items()
             if codes[name] or (is_declared and table.kind(name) == "number")
         }
-        return Inputs(with_columns(source, changed), copies, notes)
+        return with_columns(source, changed), numbers, notes
 
-    def text_without(self, rows: Array, copies: Sequence[Copy]) -> str | None:
-        """Give the file's text with one typical cell in the place of each observation in `rows`.
+    def text_without(self, rows: Array, columns: Mapping[str, Array]) -> str | None:
+        """Give the file's text with one typical cell in `rows` of each of the `columns`.
 
         A program may be unable to read a blank. Give None for a file that is not such text.
         """
@@ -130,14 +100,14 @@ class Record:
         cell = re.compile(
             r'"[^"]*"|\S+' if is_spaced else rf'(?:^|(?<={sep}))(?:"[^"]*"|[^{sep}\r\n]*)'
         )
-        for copy in copies:
-            place = table.columns.index(copy.name)
-            shown = np.flatnonzero(np.isfinite(copy.without(rows)))
+        for name, values in columns.items():
+            place, known = table.columns.index(name), np.flatnonzero(np.isfinite(values))
+            shown = np.setdiff1d(known, rows)
             if not len(shown):  # it has values only in these rows
-                shown = np.flatnonzero(np.isfinite(copy.values))
-            typical = shown[copy.values[shown].argsort()[len(shown) // 2]]
+                shown = known
+            typical = shown[values[shown].argsort()[len(shown) // 2]]
             stand_in = ""
-            for row in [typical, *copy.places(rows)]:
+            for row in [typical, *rows]:
                 number = table.row_number(row) - 1
                 cells = list(cell.finditer(lines[number]))
                 if place < len(cells):
@@ -146,37 +116,6 @@ class Record:
                     line = lines[number]
                     lines[number] = line[:start] + stand_in.rjust(end - start) + line[end:]
         return "".join(lines)
-
-
-def _as_copies(name: str, values: Array, observed: Sequence[Outcomes]) -> list[Copy]:
-    """Give a column as a copy, if it changes from row to row just as an observed one does."""
-    if values.dtype.kind not in "fiu":
-        return []
-    changes = np.pad(np.diff(values.astype(np.float64)), max(_LAGS), constant_values=np.nan)
-    for column in observed:
-        observed_changes = np.diff(column.values)
-        for lag in _LAGS:
-            shifted = changes[max(_LAGS) + lag :][: len(observed_changes)]
-            rows = np.flatnonzero(np.isfinite(shifted + observed_changes))[-_MOST_CHANGES:]
-            if (
-                min(map(np.count_nonzero, (shifted[rows], observed_changes[rows])))
-                < _FEWEST_CHANGES
-            ):
-                continue
-            with np.errstate(all="ignore"):  # steady changes have no correlation
-                correlation = np.corrcoef(shifted[rows], observed_changes[rows])[0, 1]
-            is_mostly_exact = _are_mostly_in_proportion(shifted[rows], observed_changes[rows])
-            if abs(correlation) >= _LEAST_CORRELATION or is_mostly_exact:
-                return [Copy(name, values, lag)]
-    return []
-
-
-def _are_mostly_in_proportion(changes: Array, observed_changes: Array) -> bool:
-    """A few corrected cells spoil a correlation, and leave the other rows exactly alike."""
-    has_changed = observed_changes != 0
-    ratios = changes[has_changed] / observed_changes[has_changed]
-    usual = np.median(ratios)
-    return bool(usual and np.isclose(ratios, usual, rtol=1e-3, atol=0).mean() >= _LEAST_SHARE_ALIKE)
 
 
 def with_columns(frame: Frame, columns: Mapping[str, Array]) -> Frame:
@@ -232,7 +171,6 @@ def _series_in(table: Table, names: Sequence[str], observed: Sequence[str]) -> p
         of_time, times = [time.name, *time.parts.values()], read_times(table, time)
     elif len(table.columns) > 1 and (dates := find_bare_dates(table)):
         of_time, times = dates
-    passed_over = []
     if not names:
         others = [name for name in table.columns if name not in of_time]
         names = others if len(others) == 1 and len(observed) <= 1 else observed
@@ -241,9 +179,5 @@ def _series_in(table: Table, names: Sequence[str], observed: Sequence[str]) -> p
             raise ToolkitError(
                 f"{table.name} has {listed(table.columns)}. Name {wanted} with `simulated`."
             )
-        chosen = [table.find(name) for name in names]
-        passed_over = [name for name in others if name not in chosen]
     columns = [read_column(table, describe(table, table.find(name), "number"))[0] for name in names]
-    output = pd.DataFrame(np.transpose(columns), times)
-    output.attrs[PASSED_OVER] = passed_over
-    return output
+    return pd.DataFrame(np.transpose(columns), times)

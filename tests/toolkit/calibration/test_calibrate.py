@@ -242,5 +242,5 @@ def test_a_part_of_the_table_beside_the_result_is_refused(calibrate, reservoir, 
     def simulate(params, table):
         return part(table.assign(q=reservoir(params, table)))
 
-    with pytest.raises(toolkit.ToolkitError, match="'flow' is still the observations"):
+    with pytest.raises(toolkit.ToolkitError, match="'flow' repeats the observations"):
         calibrate(simulate, assimilates=True)

@@ -77,8 +77,9 @@ def test_a_mistake_in_the_problem_is_named(problem, cli, old, new, message):
 PEEKING = """
 import csv, sys
 print("date,flow,rain")
+k = float(sys.argv[2])
 for row in csv.DictReader(open(sys.argv[1])):
-    print(row["date"], row["flow"] or 0, float(sys.argv[2]) * float(row["rain"]), sep=",")
+    print(row["date"], float(row["flow"] or 0) + k / 1e12, k * float(row["rain"]), sep=",")
 """
 
 
@@ -98,6 +99,16 @@ callback = "watch.py:stop"
     assert found["in_sample"]["nse of flow"] == 1
     held_out = found["series"]["flow"]["scores"]["nse"]["value"]
     assert held_out == 1 if assimilates else held_out <= 0
+
+
+def test_a_program_that_reads_a_close_column_must_say_what_it_is(problem, days, cli):
+    days["upstream"] = days["flow"].rolling(3, min_periods=1).mean().round(1)
+    days.to_csv("days.csv", index=False)
+    Path("model.py").write_text(PROGRAM.replace('row["rain"]', 'row["upstream"]'))
+    problem.write_text(PROBLEM.replace("evaluations = 20", "evaluations = 4"))
+    assert "'upstream'. If it owes nothing" in cli.run("calibrate problem.toml").stderr
+    problem.write_text('inputs = "upstream"' + problem.read_text())
+    assert cli.json("calibrate problem.toml")["scores"]["correlation"]["value"] > 0.7
 
 
 ECHOING = """

@@ -9,6 +9,7 @@ from sklearn.metrics import r2_score
 
 from toolkit import ToolkitError
 from toolkit.calibration.band import predict_quantiles
+from toolkit.data.derived import derived_columns
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.record import read_series
 
@@ -113,6 +114,13 @@ def test_the_test_period_checks_the_band_and_does_not_shape_it(calibrate, days, 
     assert spoiled.series["quantile_0.95"]["2004":].equals(result.series["quantile_0.95"]["2004":])
     assert "too narrow" in " ".join(spoiled.conclusions)
 
+    calm = days["flow"].where(days["date"] < "2004", result.series["simulated"].to_numpy())
+    assert "too wide" not in " ".join(result.conclusions)
+    if not both_ways:
+        assert "too wide" in " ".join(
+            calibrate(table=days.assign(flow=calm), **options).conclusions
+        )
+
 
 @pytest.mark.parametrize("source", [lambda days: days, pa.table, lambda days: "days.csv"])
 def test_the_simulation_never_sees_the_rows_that_test_it(calibrate, reservoir, days, source):
@@ -133,7 +141,7 @@ def test_the_table_with_a_column_added_is_not_scored(calibrate, reservoir, assim
     def adding(name):
         return lambda params, table: table.assign(**{name: reservoir(params, table)}, store=0)
 
-    with pytest.raises(ToolkitError, match="'flow' is still the observations"):
+    with pytest.raises(ToolkitError, match="'flow' repeats the observations"):
         calibrate(adding("simulated"), assimilates=assimilates)
     result = calibrate(adding("flow"), assimilates=assimilates, evaluations=20)
     assert result.params == pytest.approx({"k": 0.2, "share": 0.6}, rel=0.1)
@@ -149,30 +157,86 @@ def test_a_simulation_that_reads_yesterdays_flow_must_say_so(calibrate, days):
     assert calibrate(simulate, assimilates=True).scores.loc["kge", "value"] > 0.9
 
 
-@pytest.mark.parametrize(("factor", "lag"), [(1, 0), (2592.6, 0), (1, 1), (35.3, 3), (1, -1)])
-def test_a_copy_of_the_observations_is_hidden_too(calibrate, reservoir, days, factor, lag):
-    days["gauge"] = (factor * days["flow"]).round(2).shift(lag)
-    days["upstream"] = days["flow"] * np.random.default_rng(2).lognormal(0, 0.02, len(days))
-    is_test = days["date"].dt.year >= 2004
+DERIVED = {
+    "another unit": lambda flow: (2592.6 * flow).round(2),
+    "early": lambda flow: flow.shift(-1),
+    "late and coarse": lambda flow: flow.round().shift(20),
+    "corrected": lambda flow: (3 * flow).where(flow.index % 30 != 5, 0).shift(),
+    "running mean": lambda flow: flow.rolling(30, center=True, min_periods=1).mean().round(2),
+    "smoothed": lambda flow: flow.ewm(alpha=0.1).mean(),
+    "depth": lambda flow: 5 - np.log(flow),
+    "flood": lambda flow: 1 * (flow > 4),
+}
+
+
+@pytest.mark.parametrize("derive", DERIVED.values(), ids=DERIVED)
+def test_a_derived_column_is_hidden_too(calibrate, reservoir, days, derive):
+    rng, seen = np.random.default_rng(2), []
+    days["gauge"] = derive(days["flow"])
+    days["tributary"] = days["flow"] * rng.lognormal(0, 0.2, len(days))
+    days["step"], days["season"] = days.index, np.cos(2 * np.pi * days.index / 365)
 
     def simulate(params, table):
-        expected = days["gauge"].mask(is_test.shift(lag, fill_value=False))
-        np.testing.assert_array_equal(table["gauge"], expected)
-        np.testing.assert_array_equal(table["upstream"], days["upstream"])
-        return reservoir(params, table)
+        seen.append(table)
+        return reservoir(params, table) + rng.normal(0, 0.1, len(table))
 
     assert "copies in 'gauge'." in " ".join(calibrate(simulate, evaluations=3).notes)
+    expected = days.copy()
+    expected[["flow", "gauge"]] = days[["flow", "gauge"]].where(days["date"] < "2004")
+    pd.testing.assert_frame_equal(seen[-1], expected)
 
 
-@pytest.mark.parametrize("step", [30, 900])
-def test_a_copy_with_some_other_cells_is_hidden(calibrate, reservoir, days, step):
-    days["raw"] = (3 * days["flow"]).where(days.index % step != 5, 0).shift()
+@pytest.mark.parametrize("blank", [0, np.nan])
+def test_a_close_column_that_is_read_must_be_declared(calibrate, days, blank):
+    days["upstream"] = days["flow"].interpolate().shift(-1).ffill()
 
     def simulate(params, table):
-        assert table["raw"][-100:].isna().all()
+        return params["share"] * table["upstream"].shift().fillna(blank)
+
+    with pytest.raises(ToolkitError, match=r"'upstream'.*inputs=.*assimilates=True"):
+        calibrate(simulate)
+    assert calibrate(simulate, inputs="upstream").scores.loc["nse", "value"] > 0.99
+    with pytest.raises(ToolkitError, match="has the observed 'flow'"):
+        calibrate(simulate, inputs="flow")
+
+
+def test_a_running_total_is_derived_only_if_its_steps_are():
+    rng = np.random.default_rng(0)
+    total, other = rng.exponential(size=(2, 500)).cumsum(axis=1)
+    columns = {"time": np.arange(500.0), "other": other, "late": 3 * np.append(0, total[:-1])}
+    assert list(derived_columns(columns, [total])) == ["late"]
+
+
+def test_a_chance_failure_does_not_lose_the_search(calibrate, reservoir):
+    calls = []
+
+    def simulate(params, table):
+        calls.append(params)
+        assert len(calls) != 22, "the first run after the search"
         return reservoir(params, table)
 
-    assert "copies in 'raw'." in " ".join(calibrate(simulate, evaluations=3).notes)
+    assert calibrate(simulate, evaluations=20).runs == {"search": 20, "diagnostics": 0, "series": 3}
+
+
+def test_the_intervals_include_noise_that_lasts_a_whole_run(calibrate, reservoir):
+    rng, offsets = np.random.default_rng(0), []
+
+    def simulate(params, table):
+        offsets.append(rng.normal())
+        return reservoir(params, table) + offsets[-1]
+
+    result = calibrate(simulate, evaluations=30, by="season")
+    error = np.std(offsets[-19:-9], ddof=1) / np.sqrt(10)  # the start's nine runs come last
+    for bias in (result.scores.loc["mean_error"], result.by.xs("mean_error", level=1).iloc[0]):
+        width = bias["high"] - bias["low"]
+        assert width == pytest.approx(2 * stats.t.ppf(0.975, 9) * error, rel=0.15)
+
+
+def test_rmse_is_shown_by_that_name(calibrate):
+    result = calibrate(evaluations=5)
+    assert result.scores.loc["rmse"].equals(result.scores.loc["se"])
+    assert "rmse" in str(result).split()
+    assert "se" not in str(result).split()
 
 
 @pytest.mark.parametrize(("code", "options"), [(-9999, {}), (-1, {"missing": "-1"})])
