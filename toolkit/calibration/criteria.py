@@ -1,6 +1,6 @@
 """The observed series, and the scores by which simulated ones are judged against them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -174,12 +174,10 @@ class SeriesBoard(Scoreboard):
     @cached_property
     def registered(self) -> dict[str, Fitness]:
         scores = super().registered
-        return {**scores, "rmse": as_fitness("rmse")} if "se" in scores else scores
-
-    def headline(self, among: Collection[str]) -> list[str]:
-        names = super().headline(among)
-        renamed = {} if self.fitness.spec == "se" else {"se": "rmse"}
-        return list(dict.fromkeys(renamed.get(name, name) for name in names))
+        if "se" not in scores or self.fitness.spec == "se":
+            return scores
+        unlisted = replace(scores["se"], headline=False, needs_input=True)
+        return {**scores, "se": unlisted, "rmse": replace(as_fitness("rmse"), headline=True)}
 
     def resampled(self, forecast: Forecast) -> dict[str, Resampled]:
         scores = dict(super().resampled(forecast))
