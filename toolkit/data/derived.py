@@ -10,7 +10,8 @@ from scipy.stats import rankdata
 from toolkit.core.arrays import Array
 
 _REACH = 60  # rows, to each side
-_FEWEST_ROWS, _MOST_ROWS = 30, 2000
+_MOST_ROWS = 2000
+_FEWEST_CHANGES = 30  # a few doses, or one step, stand at the peaks that they caused
 _LEAST_EXPLAINED = 0.995  # of a column's variance
 _EXCEPTIONS = 0.05  # of the rows in which it changes: corrected cells, and the edges of gaps
 _SAME_CORRELATION = 0.9999  # which allows for rounding
@@ -43,7 +44,8 @@ def _is_derived(values: Array, observed: Array) -> bool:
         values, observed = np.diff(values), np.diff(observed)
     rows = np.flatnonzero(np.isfinite(values + observed))[-_MOST_ROWS:]
     column = values[rows]
-    if len(rows) < _FEWEST_ROWS or not _turns(column):
+    changes = np.count_nonzero(np.diff(column))
+    if changes < _FEWEST_CHANGES or not _turns(column):
         return False
     reach, known = min(_REACH, len(rows) // 10), np.flatnonzero(np.isfinite(observed))
     filled = np.interp(np.arange(-reach, len(observed) + reach), known, observed[known])
@@ -53,10 +55,9 @@ def _is_derived(values: Array, observed: Array) -> bool:
     closest = np.abs(agreements).argmax()
     column = np.sign(agreements[closest]) * (column - column.mean())
     weights, _ = nnls(nearby, column, maxiter=_MOST_ROWS * reach)
-    exceptions = int(_EXCEPTIONS * np.count_nonzero(np.diff(column)))
     # Least squares blurs a single lag if the function is far from straight.
     means = (nearby[:, closest], nearby @ weights)
-    return any(_rises_with(column[mean.argsort()], exceptions) for mean in means)
+    return any(_rises_with(column[mean.argsort()], int(_EXCEPTIONS * changes)) for mean in means)
 
 
 def _turns(values: Array) -> bool:

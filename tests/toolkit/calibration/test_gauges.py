@@ -207,6 +207,12 @@ def test_a_running_total_is_derived_only_if_its_steps_are():
     assert list(derived_columns(columns, [total])) == ["late"]
 
 
+@pytest.mark.parametrize("rain", [np.arange(500) == 99, np.arange(500) > 99])
+def test_an_impulse_or_a_step_is_not_derived_from_its_response(reservoir, rain):
+    inputs = {"rain": 1.0 * rain}
+    assert not derived_columns(inputs, [reservoir({"k": 0.2, "share": 1}, inputs)])
+
+
 def test_a_chance_failure_does_not_lose_the_search(calibrate, reservoir):
     calls = []
 
