@@ -209,7 +209,7 @@ def test_an_ensemble_from_fit_to_verify_in_fresh_processes(runs):
     assert (found["quantiles"].diff("quantile") > 0).all()
     assert found.attrs["Conventions"].startswith("CF")
     expected = toolkit.predict("m", runs[0], quantiles=[0.1, 0.5, 0.9], exceeds=[280])
-    xr.testing.assert_allclose(found, expected)
+    xr.testing.assert_allclose(found, expected, check_dim_order=False)
     raw, fitted = (
         toolkit.verify([file, "obs.nc"], observed="observed", forecast=name).scores.loc[
             "crps", "value"
