@@ -130,7 +130,8 @@ class Calibrator:
 
     def repeat(self, stage: Stage, params: Params, count: int, made: Sequence[Array] = ()) -> Array:
         """Run one point until there are `count` runs, with those `made`, or too many fail."""
-        runs, errors = list(made), []
+        runs = list(made)
+        errors: list[Exception] = []
         while len(runs) < count and len(errors) < count + _SPARE_RUNS:
             values = self._run(stage.simulation, params, "series")
             if isinstance(values, Exception):
