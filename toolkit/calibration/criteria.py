@@ -33,6 +33,7 @@ from toolkit.verification.bootstrap import Resampled
 from toolkit.verification.scoreboard import Scoreboard
 
 DEFAULT_FITNESS = "kge"
+_DEFAULT_ERROR = "rmse"  # it is listed by this name, and by another only if that is asked for
 _CATEGORICAL = "categorical"
 UNDEFINED_EXCESS = 1e6  # of a requirement or a constraint that cannot be worked out
 
@@ -173,11 +174,12 @@ class SeriesBoard(Scoreboard):
 
     @cached_property
     def registered(self) -> dict[str, Fitness]:
-        scores = super().registered
-        if "se" not in scores or self.fitness.spec == "se":
-            return scores
-        unlisted = replace(scores["se"], headline=False, needs_input=True)
-        return {**scores, "se": unlisted, "rmse": replace(as_fitness("rmse"), headline=True)}
+        scores, error = super().registered, as_fitness(_DEFAULT_ERROR)
+        for name, score in list(scores.items()):
+            if score.formula is error.formula and score not in self._asked_for:
+                scores[name] = replace(score, headline=False, needs_input=True)
+                scores[error.spec] = replace(error, headline=True)
+        return scores
 
     def resampled(self, forecast: Forecast) -> dict[str, Resampled]:
         scores = dict(super().resampled(forecast))
