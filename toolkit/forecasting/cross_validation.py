@@ -433,7 +433,7 @@ class CrossValidator:
         scored = replace(data, X=np.empty((len(data.y), 0)), groups=units_of(data))
         board = Scoreboard.of(self.cases, scored, options.seed, options.by, by_season=True)
         self._baselines, usual = self._read_baselines(self.folds)
-        self.board = replace(board, usual=usual)
+        self.board = replace(board, usual=usual, is_cross_validated=True)
 
     def _read_baselines(self, folds: Sequence[Fold]) -> tuple[list[Forecast], Forecast | None]:
         """Give them, and any climatology of the user's."""
@@ -612,7 +612,7 @@ class CrossValidator:
         first = len(names) * len(self.folds) + names.index(best.name) * len(folds)
         (outputs,) = self._out_of_fold(folds, [outcomes[first : first + len(folds)]]).outputs
         forecast = self.cases.target.as_forecast("", outputs)
-        bootstrap = Bootstrap(self._other_reading, self._options.seed)
+        bootstrap = Bootstrap(self._other_reading, self._options.seed, is_cross_validated=True)
         other = bootstrap.score(fitness, forecast.scored, forecast.layout).estimate()
         leading = self.board.bootstrap.score(fitness, best.scored, best.layout).estimate()
         known, new = (leading, other) if doubt.known_leads else (other, leading)

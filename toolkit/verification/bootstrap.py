@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +21,7 @@ from toolkit.data.grids.windows import summariser
 LEVEL = 0.95
 FEWEST_UNITS = 5
 _LEAST_DEFINED = 0.9  # of the draws; with fewer, the rest would give too narrow an interval
+_SPENT_ON_FITTING = 5  # units, set by simulation: it widens an interval of ten by up to 30%
 _SUMMARIES_KEPT = 2
 _SLOW_DRAWS, _SLOW_UNITS = 1_000, 200
 
@@ -32,6 +34,7 @@ def mean_of(values: Array, range: tuple[float, float] = UNBOUNDED) -> Statistic:
     return lambda total: total(values) / total(np.ones(len(values))), range
 
 
+@dataclass(frozen=True, eq=False)
 class Resampled(Spread):
     """A score, with its value in each bootstrap draw. Those of one `Bootstrap` subtract in pairs.
 
@@ -41,6 +44,9 @@ class Resampled(Spread):
     draws : array
     """
 
+    crossed: "Resampled | None" = None
+    """The same score in draws of groups that cross these units, as stations cross days."""
+
     def __sub__(self, other: "Resampled") -> "Resampled":
         return Resampled(
             self.value - other.value,
@@ -48,6 +54,7 @@ class Resampled(Spread):
             self.left_out - other.left_out,
             self.effective_units,
             (self.range[0] - other.range[1], self.range[1] - other.range[0]),
+            self.crossed - other.crossed if self.crossed and other.crossed else None,
         )
 
     def estimate(self) -> Estimate:
@@ -61,6 +68,9 @@ class Resampled(Spread):
         stuck = any(np.allclose([low, high], end, rtol=0, atol=1e-12) for end in self.range)
         if stuck and np.isfinite(self.range).all():
             return Estimate(self.value)
+        if self.crossed:
+            other = self.crossed.estimate()
+            low, high = float(np.fmin(low, other.low)), float(np.fmax(high, other.high))
         return Estimate(self.value, low, high)
 
 
@@ -71,6 +81,9 @@ class Bootstrap:
     ----------
     data : Dataset
     seed : int
+    is_cross_validated : bool
+        Whether the forecasts were fitted to other folds of these rows. A model's own luck is in no
+        draw, so its intervals get fewer degrees of freedom.
 
     Attributes
     ----------
@@ -78,12 +91,17 @@ class Bootstrap:
         Why there are no intervals. It is empty if there are.
     """
 
-    def __init__(self, data: Dataset, seed: int = 0) -> None:
+    def __init__(self, data: Dataset, seed: int = 0, is_cross_validated: bool = False) -> None:
         self._y, self._weights, self._seed = np.asarray(data.y), data.weights, seed
         self.units = independent_units(self._y, data.groups, data.cv, data.X)
         self._places = data.places
         self._summaries: dict[object, list[object]] = {}
         self.caution = _caution(self._draws.unit_count, data)
+        self._spent = _SPENT_ON_FITTING if is_cross_validated else 0
+        self._crossed = None
+        if data.crossed is not None:
+            by_group = replace(data, groups=data.crossed, cv=None, crossed=None)
+            self._crossed = Bootstrap(by_group, seed, is_cross_validated)
 
     @cached_property
     def _draws(self) -> Draws:
@@ -94,6 +112,7 @@ class Bootstrap:
         bootstrap = copy(self)
         vars(bootstrap).pop("_draws", None)
         bootstrap._summaries = {}
+        bootstrap._crossed = self._crossed and self._crossed.undrawn()
         return bootstrap
 
     def draws_of(self, units: Array, weights: Array | None) -> Draws:
@@ -120,8 +139,10 @@ class Bootstrap:
         except PluginError:  # a formula that is itself at fault fails again below
             values = None
         if values is None or np.shape(values) != (len(self._draws),):
-            return self._draw_by_draw(fitness, reads, starts)
-        return self.resampled(self._draws, values, fitness.range)
+            score = self._draw_by_draw(fitness, reads, starts)
+        else:
+            score = self.resampled(self._draws, values, fitness.range)
+        return replace(score, crossed=self._crossed and self._crossed.score(fitness, starts, reads))
 
     def statistic(
         self, formula: Callable[[Total], Array], range: tuple[float, float] = UNBOUNDED
@@ -149,7 +170,11 @@ class Bootstrap:
         with np.errstate(all="ignore"):
             values = np.asarray(formula(self._draws.total), dtype=np.float64)
         columns = np.where(np.isfinite(values), values, np.nan).reshape(len(values), -1).T
-        return [self.resampled(self._draws, column, range) for column in columns]
+        scores = [self.resampled(self._draws, column, range) for column in columns]
+        if not self._crossed:
+            return scores
+        pairs = zip(scores, self._crossed.statistics(formula, range), strict=True)
+        return [replace(score, crossed=other) for score, other in pairs]
 
     def table(self, forecast: Array) -> Contingency:
         known = ~np.isnan(forecast)
@@ -190,7 +215,8 @@ class Bootstrap:
     def resampled(self, draws: Draws, values: Array, range: tuple[float, float]) -> Resampled:
         spread = draws.split(values)
         drawn = np.full_like(spread.draws, np.nan) if self.caution else spread.draws
-        return Resampled(float(spread.value), drawn, spread.left_out, spread.effective_units, range)
+        units = max(spread.effective_units - self._spent, spread.effective_units / 2)
+        return Resampled(float(spread.value), drawn, spread.left_out, units, range)
 
 
 def _leading(forecast: Array) -> Array:

@@ -121,6 +121,7 @@ class Scoreboard:
     whereabouts: Whereabouts
     usual: Forecast | None = None
     """The user's own climatology."""
+    is_cross_validated: bool = False
     batches: Batches | None = None
     """What has been added up, if `data` is only a sample."""
     _scored: dict[Forecast, dict[str, Resampled]] = field(default_factory=dict, init=False)
@@ -212,7 +213,7 @@ class Scoreboard:
 
     @cached_property
     def bootstrap(self) -> Bootstrap:
-        return Bootstrap(self.data, self.seed)
+        return Bootstrap(self.data, self.seed, self.is_cross_validated)
 
     @cached_property
     def sample(self) -> Sample:

@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import t
 
 import toolkit
 from toolkit import ToolkitError
+from toolkit.experiment import Bootstrap
 
 MEMORISER = {"target": "y", "model": "forest:count=20", "fitness": "hss", "folds": 3}
 UNIT = np.repeat(np.arange(140), 6)
@@ -140,3 +142,27 @@ def test_a_requirements_refits_learn_target_encodings_afresh():
     model = toolkit.SkillClassifier("csi", "linear", "cg", "pod>=0.5", cv=3, random_state=0)
     points = model.fit(X, y).operating_points_.query("pod >= 0.5")
     assert points["far"].min() > 0.63  # chance gives 0.7
+
+
+def test_groups_that_cross_the_days_are_resampled_too():
+    """Simulated: each station has a bias of its own, and the true mean error is zero."""
+    rng, held = np.random.default_rng(0), 0
+    table = pd.DataFrame({"date": DAYS, "site": np.tile(list("ABCDEFGHIJKL"), 70)})
+    for _ in range(10):
+        table["y"] = rng.normal(size=140)[UNIT]
+        table["nwp"] = table["y"] + np.tile(rng.normal(size=12), 70) + rng.normal(0, 0.1, len(UNIT))
+        found = toolkit.verify(table, observed="y", forecast="nwp", time="date", groups="site")
+        assert "overlap in time" in " ".join(found.notes)
+        held += found.scores.loc["mean_error", "low"] < 0 < found.scores.loc["mean_error", "high"]
+    assert held >= 9
+
+
+def test_a_held_out_score_of_few_groups_allows_for_the_model_s_luck():
+    y = np.random.default_rng(0).normal(size=120)
+    data = toolkit.Dataset(None, y, groups=np.arange(120) // 12)
+    plain, fitted = (
+        Bootstrap(data, 0, is_fitted).mean(y).estimate() for is_fitted in (False, True)
+    )
+    error = y.reshape(10, 12).mean(axis=1).std(ddof=1) / np.sqrt(10)
+    assert fitted.high - fitted.low == pytest.approx(2 * t.ppf(0.975, 3) * error, rel=0.1)
+    assert plain.high - plain.low < fitted.high - fitted.low
