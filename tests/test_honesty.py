@@ -25,7 +25,7 @@ def assert_rare(failures):
 
 def test_intervals_and_verdicts_hold_where_rows_depend_on_each_other():
     layouts = ["storms", "stations", "grid", "undated-grid"]
-    outcomes = simulate("verify", 3, layouts=layouts, targets=["number"], options=["none"])
+    outcomes = simulate("verify", 12, layouts=layouts, targets=["number"], options=["none"])
     assert_rare(1 - outcomes["covers"])
     assert_rare(outcomes["false vs baseline"])
     assert_rare(outcomes["false vs climate"])
@@ -33,10 +33,10 @@ def test_intervals_and_verdicts_hold_where_rows_depend_on_each_other():
 
 def test_noise_earns_no_skill_and_a_signal_keeps_its_own():
     axes = {"layouts": ["storms", "series"], "targets": ["number"], "options": ["groups", "drop"]}
-    outcomes = simulate("fit", 1, **axes)
+    outcomes = simulate("fit", 3, **axes)
     assert_rare(outcomes["noise has skill"])
     assert_rare(1 - outcomes["agrees with fresh"])
-    assert outcomes["skill is kept"].any()
+    assert outcomes["skill kept"].mean() > 0.5
 
 
 def test_a_prediction_interval_holds_its_share_of_fresh_cases():
