@@ -429,12 +429,15 @@ def calibrate(
     front = _front(calibrator, optima[-1]) if len(leading.scores) > 1 else pd.DataFrame()
     is_hidden = stages[0].simulation is not simulation
     best = calibrator.space.genes(final.result.params)
+    about_start = [start for start in starts if isinstance(start, str)]
+    if options.start is None:
+        about_start += ["No start was given, so the baseline 'start' is the middle of each range."]
     trials, goals = final.result.trials, zip(final.result.goals, leading.goals, strict=True)
     return Calibration(
         notes=[
             *record.table.notes,
             *about_inputs,
-            *_about_start(options.start, [start for start in starts if isinstance(start, str)]),
+            *about_start[:1],
             *_about_hiding(options.assimilates, is_hidden, record.table.name, list(derived)),
             *_about_rows(record.table.name, timeline, periods, scored, options),
         ],
@@ -492,14 +495,6 @@ def _period(optimum: Optimum, timeline: Timeline) -> Period:
     fitted, held_out = optimum.stage.fitted, optimum.stage.held_out
     tested_on = timeline.stretch(held_out) if len(held_out) else ""
     return Period(timeline.stretch(fitted), tested_on, optimum.scores, optimum.result.best)
-
-
-def _about_start(start: Params | None, failures: Sequence[str]) -> list[str]:
-    if failures:
-        return [f"The simulation fails in mid-range, so give a start to beat. {failures[0]}"]
-    if start is None:
-        return ["No start was given, so the baseline 'start' is the middle of each range."]
-    return []
 
 
 def _about_hiding(assimilates: bool, is_hidden: bool, table: str, derived: list[str]) -> list[str]:

@@ -181,7 +181,7 @@ class Calibrator:
                 ) from values
         if is_mistake or self.options.start is not None:
             raise ToolkitError(f"At the start parameters, {self.baseline}: {reason}") from values
-        return reason
+        return f"The simulation fails in mid-range, so give a start to beat. {reason}"
 
     def _differs(self, stage: Stage, values: Array, others: Array | Exception) -> bool:
         """Tell whether two runs differ on the held-out rows by more than noise."""
