@@ -19,12 +19,11 @@ from toolkit.optimization.trials import Evaluator, Trial, finished_trial
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from toolkit.data.files.table import Table
-
 EarlierTrials: TypeAlias = "DataFrame | str | Path | Sequence[Mapping[str, object]] | None"
 _NUMBERED = re.compile(r"(value|constraint)_\d+")
 _NOT_OUTPUTS = {"trial", "value", "violation", "front", "status", "reason"}
 _SUCCESSES = {"", "ok", "repeat", "infeasible", "done", "complete", "completed", "success"}
+_HOW_TO_WRITE = "write numbers as in 1234.5, and leave a failed trial's value and constraints empty"
 
 
 def read_earlier(source: EarlierTrials, evaluator: Evaluator) -> list[Trial]:
@@ -66,7 +65,7 @@ def read_earlier(source: EarlierTrials, evaluator: Evaluator) -> list[Trial]:
             returned["constraints"] = row.get(
                 "constraints", [_blank_as_nan(row[k]) for k in limits]
             )
-            excesses = evaluator.excesses(*space.params(genes[np.newaxis]))
+            excesses = evaluator.excesses(space.point(genes))
             trial = finished_trial(0, genes, returned, excesses)
             trials.append(_with_status(trial, row[statuses[0]]) if statuses else trial)
         except ToolkitError as error:
@@ -93,15 +92,15 @@ def _read_rows(source: EarlierTrials, space: Space) -> list[dict[str, Any]]:
     import pandas as pd  # slow to import, and most searches have no use for it
 
     if isinstance(source, str | Path):
-        from toolkit.data.files.sources import read_table
+        from toolkit.data.files.sources import read_cells
 
-        table = read_table(source)
-        cells = table.cells()
+        def is_numeric(name: str) -> bool:
+            is_real = isinstance(space.declared.get(name.removeprefix("param_")), Real)
+            return is_real or name == "value" or bool(_NUMBERED.fullmatch(name))
+
+        cells = read_cells(source, is_numeric, _HOW_TO_WRITE)
         for name in cells.columns:
-            parameter = space.declared.get(name.removeprefix("param_"))
-            if isinstance(parameter, Real) or name == "value" or _NUMBERED.fullmatch(name):
-                cells[name] = _read_numbers(table, name)
-            elif name.removeprefix("param_") not in space.declared:
+            if name.removeprefix("param_") not in space.declared:
                 cells[name] = _read_outputs(cells[name].to_numpy(object))
         source = cells
     try:
@@ -109,17 +108,6 @@ def _read_rows(source: EarlierTrials, space: Space) -> list[dict[str, Any]]:
     except (TypeError, ValueError) as error:
         raise ToolkitError(f"trials must be a data frame or a file, not {source!r}.") from error
     return list(frame.where(frame.notna(), None).to_dict("records"))
-
-
-def _read_numbers(table: "Table", name: str) -> Array:
-    try:
-        return table.numbers(name)
-    except ToolkitError as error:
-        cause = str(error).rsplit(". ", 1)[0]  # the remedy names options that trials do not take
-        raise ToolkitError(
-            f"{cause}. Correct the file: write numbers as in 1234.5, and leave a failed trial's "
-            "value and constraints empty."
-        ) from None
 
 
 def _read_outputs(cells: Array) -> Array:

@@ -34,7 +34,7 @@ def nearest_feasible(evaluator: Evaluator, genes: Array) -> Array:
 
 
 def _excesses(evaluator: Evaluator, genes: Array) -> Array:
-    return np.array(evaluator.excesses(*evaluator.space.params(genes[np.newaxis])))
+    return np.array(evaluator.excesses(evaluator.space.point(genes)))
 
 
 def _is_feasible(evaluator: Evaluator, genes: Array) -> bool:

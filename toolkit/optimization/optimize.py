@@ -1,9 +1,11 @@
 """`optimize`: the best parameters of any function, from its settings to its result."""
 
 import math
+import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from toolkit.core.errors import ToolkitError
@@ -73,9 +75,10 @@ def optimize(
     seconds : float, optional
         Start no step of the search after this long.
     stop_at : float, optional
-        Stop once the best value is at least as good as this.
+        Stop once a value is at least as good as this, and repeats confirm it.
     callback : callable, optional
-        Given the `Progress` after each generation or batch. `StopIteration` ends the search.
+        Given the `Progress` after each generation or batch. `StopIteration` ends the search, and
+        so does any other exception, with a warning.
     start : dict or list, optional
         The first point to try.
     trials : data frame or path, optional
@@ -125,6 +128,8 @@ def optimize(
     if not callable(function):
         raise ToolkitError(f"The function to optimize must be callable, not {function!r}.")
     evaluator = Evaluator(function, Space(bounds), as_constraints(constraints), vectorized)
+    if callable(callback):
+        callback = partial(_watch, callback)
     chosen = with_budget(
         optimizer, callback, evaluations=evaluations, seconds=seconds, stop_at=stop_at
     )
@@ -140,8 +145,22 @@ def optimize(
     if result.stop_reason == "failures":
         warnings.warn(about_outage(result), stacklevel=2)
     if not result.feasible:
-        warnings.warn("No trial met the constraints: the result is the closest.", stacklevel=2)
+        clearly = "" if result.standard_error is None else " by more than their noise"
+        warnings.warn(f"No trial met the constraints{clearly}: this is the closest.", stacklevel=2)
     return result
+
+
+def _watch(callback: Callable[[Progress], object], progress: Progress) -> None:
+    """End the search if the callback fails, but keep its trials."""
+    try:
+        callback(progress)
+    except StopIteration:
+        raise
+    except Exception:
+        warnings.warn(
+            f"The callback failed. The search ends.\n{traceback.format_exc()}", stacklevel=1
+        )
+        raise StopIteration from None
 
 
 def _run(search: FunctionSearch, recheck: bool, delay: float) -> None:

@@ -74,7 +74,7 @@ class ProblemFile:
         self.start = {name: entry["start"] for name, entry in tables.items() if "start" in entry}
         with self.blaming("parameters"):
             space = Space(self.bounds)
-            (self._example,) = space.params(space.genes(self.start)[None])
+            self._example = space.point(space.genes(self.start))
         self._searched = list(space.parameters)
 
     def _mistake(self, key: str, message: str) -> ToolkitError:

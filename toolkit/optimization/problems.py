@@ -9,6 +9,7 @@ import numpy as np
 from toolkit.core.arrays import Array
 from toolkit.core.search.driver import Trials
 from toolkit.core.search.problem import Problem
+from toolkit.optimization.noise import averaged
 from toolkit.optimization.space import Bounds, Params, Space
 from toolkit.optimization.trial_log import TrialLog, point_keys
 from toolkit.optimization.trials import Function, Trial, as_values, check_count_of_values
@@ -160,9 +161,11 @@ class TrialProblem(Problem):
 
         return min((t for t in trials if t.values and not t.is_repeat), key=rank, default=None)
 
-    def best_in_log(self) -> Trial:
-        """Find the best of a log that has a success."""
-        return self.best(self.log.successes()) or next(self.log.successes())
+    def best_in_log(self, margins: Array | None = None) -> Trial:
+        """Find the best point of a log that has a success."""
+        successes = self.log.successes()
+        rivals = averaged(successes) if self.log.is_noisy else successes
+        return self.best(rivals, margins) or next(self.log.successes())
 
 
 def _ranking(costs: Array) -> Array:

@@ -58,17 +58,17 @@ def render(result: OptimizeResult) -> Report:
 def _about_value(result: OptimizeResult) -> str:
     values = ", ".join(f"{value:.8g}" for value in np.ravel(result.value))
     if not result.feasible and result.standard_error is not None:
-        return f"Fresh evaluations do not show that the best point is feasible. It has {values}."
+        return f"The noisy trials do not show that the best point is feasible. It has {values}."
     if not result.feasible:
         return f"No trial met the constraints. The closest has the value {values}."
     if len(result.goals) > 1:
         return f"The front has {len(result.front)} points. The most balanced has {values}."
     if result.standard_error is None:
         return f"The {'highest' if result.goals['value'] else 'lowest'} value found is {values}."
-    return (
-        f"The function is noisy. Fresh evaluations of the best point average "
-        f"{result.value:.5g}, with a standard error of {result.standard_error:.2g}."
-    )
+    estimate = f"{result.value:.5g}, with a standard error of {result.standard_error:.2g}"
+    if not result.is_measured:
+        return f"The function is noisy. The best of the trials, and so likely lucky, is {estimate}."
+    return f"The function is noisy. Fresh evaluations of the best point average {estimate}."
 
 
 def _about_stop(result: OptimizeResult) -> str:
@@ -77,8 +77,6 @@ def _about_stop(result: OptimizeResult) -> str:
     if result.stop_reason == "failures":
         return about_outage(result)
     reason = _STOPS.get(result.stop_reason, "the optimizer had finished")
-    if result.stop_reason == "stop_at" and result.standard_error is not None:
-        reason = "one noisy value reached stop_at, which the mean may not"
     name = result.optimizer.partition(":")[0]
     return f"The search, by {name}, stopped after {result.evaluations:,} trials: {reason}."
 

@@ -8,13 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from toolkit.core.arrays import Array
 from toolkit.core.errors import ResourceError
 from toolkit.core.search.driver import Front, Population, Result, Trace, compromise, undominated
-from toolkit.optimization.noise import constraint_spread
+from toolkit.optimization.noise import Noise, by_point
 from toolkit.optimization.problems import TrialProblem
 from toolkit.optimization.space import Params, Space
-from toolkit.optimization.trial_log import agree
 from toolkit.optimization.trials import Trial
 from toolkit.reports.report import Report
 from toolkit.reports.results import Findings
@@ -33,8 +31,8 @@ class OptimizeResult(Findings, Result):
         The best parameters, as the function takes them. `x` has those that are not fixed.
     value : float or tuple of float
         The function's value there. For a noisy function, the mean of fresh evaluations.
-    standard_error : float or None
-        That of the mean, if the function is noisy.
+    standard_error : float, tuple of float, or None
+        That of the mean, if the function is noisy. It is widened where the trials are few.
     feasible : bool
         False if no trial met the constraints. `params` is then the closest.
     trials : pandas.DataFrame
@@ -47,7 +45,7 @@ class OptimizeResult(Findings, Result):
     """
 
     params: Params
-    standard_error: float | None
+    standard_error: float | tuple[float, ...] | None
     feasible: bool
     optimizer: str
     goals: dict[str, bool]
@@ -57,6 +55,8 @@ class OptimizeResult(Findings, Result):
     """Every trial, in order."""
     front_numbers: list[int]
     """Those of the trials on the front."""
+    is_measured: bool = False
+    """Whether `value` is from fresh evaluations, which had no say in choosing `params`."""
 
     @cached_property
     def trials(self) -> "DataFrame":
@@ -133,34 +133,31 @@ def summarise(
     problem: TrialProblem, trace: Trace, stop_reason: str, optimizer: str
 ) -> OptimizeResult:
     """Make the result of a problem's trials, of which at least one succeeded."""
-    log, best = problem.log, problem.best_in_log()
-    trials = log.in_order()
-    signs = np.broadcast_to(problem.signs, len(best.values))
-    replicates = _replicates(trials) if len(signs) == 1 else {}
-    if replicates:
-        best = problem.best(_averaged(trial, replicates) for trial in trials) or best
+    log, trials = problem.log, problem.log.in_order()
+    signs = np.broadcast_to(problem.signs, problem.goals)
+    noise = Noise(trials) if log.is_noisy else None
+    rivals = [trial for trial in trials if trial.values and not trial.is_repeat]
+    rivals = rivals or list(log.successes())
+    if noise:
+        groups = by_point(rivals)
+        rivals = list(map(noise.cautious_mean, groups.values()))
+    best = problem.best(rivals) or rivals[0]
     front = [] if best.violation else [best]
     if front and len(signs) > 1:
-        rivals = [trial for trial in trials if _status(trial) == "ok"]
-        ties = {rivals[row].values: list[Trial]() for row in undominated(problem.costs_of(rivals))}
-        for trial in rivals:  # a trial that only equals another is not beaten by it
-            if trial.values in ties:
-                ties[trial.values].append(trial)
-        front = [trial for equals in ties.values() for trial in equals]
+        front = _front([trial for trial in rivals if not trial.violation], problem)
         best = front[compromise(signs * [trial.values for trial in front])]
 
-    value = best.values if len(signs) > 1 else best.values[0]
-    standard_error, feasible = None, not best.violation
-    if len(signs) == 1 and (log.is_noisy or best.genes.tobytes() in replicates):
-        # The last repeat is at the point that was chosen, which stands until a better trial comes.
-        latest = [trial for trial in trials if best.number < 0 or trial.number >= best.number]
-        chosen = [trial for trial in latest if trial.is_repeat and log.fresh_at(trial.genes)]
-        if chosen and log.is_noisy:
-            best = log.fresh_at(chosen[-1].genes)[0]
-        fresh = log.fresh_at(best.genes) if log.is_noisy else []
-        measured = fresh or replicates.get(best.genes.tobytes(), [best])
-        value, standard_error, feasible = _fresh_mean(measured)
-        front = [best] if feasible else []
+    errors = None
+    if noise:
+        measured = groups[best.genes.tobytes()]
+        if len(signs) == 1:
+            # The point that was last measured is the search's choice, until a better trial comes.
+            since = [t for t in trials if best.number < 0 or t.number >= best.number]
+            if repeats := [trial for trial in since if trial.is_repeat and trial.values]:
+                measured = log.fresh_at(repeats[-1].genes)
+            best = noise.cautious_mean(measured)
+            front = [] if best.violation else [best]
+        errors = tuple(noise.errors(measured)[: len(signs)].tolist())
 
     counted = [trial.values[0] if _status(trial) == "ok" else math.nan for trial in trials]
     lowest = np.minimum.accumulate(np.fmin(signs[0] * np.array(counted), np.inf))
@@ -173,54 +170,27 @@ def summarise(
     names = ["value"] if len(signs) == 1 else [f"value_{goal}" for goal in range(len(signs))]
     return OptimizeResult(
         x=problem.space.decode(best.genes[np.newaxis])[0],
-        value=value,
+        value=best.values if len(signs) > 1 else best.values[0],
         evaluations=len(log),
         stop_reason=stop_reason,
         history=np.column_stack([spent, signs[0] * lowest[gains]]),
         trace=replace(trace, front=Front(problem.space.decode(genes), values)),
-        params=problem.space.params(best.genes[np.newaxis])[0],
-        standard_error=standard_error,
-        feasible=feasible,
+        params=problem.space.point(best.genes),
+        standard_error=errors[0] if errors and len(signs) == 1 else errors,
+        feasible=not best.violation,
         optimizer=optimizer,
         goals=dict(zip(names, (signs < 0).tolist(), strict=True)),
         space=problem.space,
         log=trials,
         front_numbers=[trial.number for trial in front],
+        is_measured=best.is_repeat,
     )
 
 
-def _replicates(trials: list[Trial]) -> dict[bytes, list[Trial]]:
-    """Group the successes at each point that the user tried again, with another outcome."""
-    by_point: dict[bytes, list[Trial]] = {}
-    for trial in trials:
-        if trial.values and not trial.is_repeat:
-            by_point.setdefault(trial.genes.tobytes(), []).append(trial)
-    return {
-        point: group
-        for point, group in by_point.items()
-        if not all(agree(group[0], trial) for trial in group[1:])
-    }
-
-
-def _averaged(trial: Trial, replicates: dict[bytes, list[Trial]]) -> Trial:
-    """Give a trial its replicates' mean, with two standard errors added to each constraint."""
-    group = replicates.get(trial.genes.tobytes())
-    if not (group and trial.values):
-        return trial
-    value = float(np.mean([replicate.values[0] for replicate in group]))
-    return trial._replace(values=(value,), constraints=tuple(_cautious_constraints(group).tolist()))
-
-
-def _cautious_constraints(repeats: list[Trial]) -> Array:
-    """Give each constraint's mean plus two of its standard errors."""
-    means = np.mean([trial.constraints for trial in repeats], axis=0)
-    return np.asarray(means + 2 * constraint_spread(repeats) / math.sqrt(len(repeats)))
-
-
-def _fresh_mean(repeats: list[Trial]) -> tuple[float, float, bool]:
-    """Give the mean value, its standard error, and whether each constraint is met by two of its."""
-    values = [trial.values[0] for trial in repeats]
-    root = math.sqrt(len(repeats))
-    standard_error = float(np.std(values, ddof=1)) / root if len(values) > 1 else math.nan
-    feasible = bool((_cautious_constraints(repeats) <= 0).all())
-    return float(np.mean(values)), standard_error, feasible
+def _front(rivals: list[Trial], problem: TrialProblem) -> list[Trial]:
+    """List those that no other beats. One that only equals another is not beaten by it."""
+    ties = {rivals[row].values: list[Trial]() for row in undominated(problem.costs_of(rivals))}
+    for trial in rivals:
+        if trial.values in ties:
+            ties[trial.values].append(trial)
+    return [trial for equals in ties.values() for trial in equals]

@@ -135,6 +135,10 @@ class FunctionSearch(Search):
         self._to_replay = deque(log.proposals)
         self._knows_noise = self._is_checked = self._is_finished = False
         self._failures, self._patience = 0, 1
+        self._means: dict[int, Trial] = {}
+        """What stands for the replicates at a point, if the search began with some."""
+        self._promising: Trial | None = None
+        """The best of the latest trials, if it reached `stop_at` and is still to be confirmed."""
 
         optimizer, space = settings.optimizer, workers.evaluator.space
         problem = TrialProblem(space, settings.maximize, log, self._answer)
@@ -185,7 +189,11 @@ class FunctionSearch(Search):
         """Try the start, and points until one shows the goals. Then go on from the best known."""
         problem, rng = self.problem, np.random.default_rng(self._settings.seed).spawn(1)[0]
         self._await([trial.number for trial in self._workers.queue])  # those that were cut short
-        self._take_in(self._learn(self.log.finish_order[: self.log.inherited]))
+        inherited = self._learn(self.log.finish_order[: self.log.inherited])
+        if self._knows_noise:
+            means = {mean.genes.tobytes(): mean for mean in noise.averaged(inherited)}
+            self._means = {t.number: means.get(t.genes.tobytes(), t) for t in inherited}
+        self._take_in([self._means.get(trial.number, trial) for trial in inherited])
         if self._settings.asynchronous:
             self._take_in(self._learn())
         if problem.initial is not None:
@@ -197,9 +205,9 @@ class FunctionSearch(Search):
                     break
                 self._try(problem.lower + shares * (problem.upper - problem.lower))
                 shares = rng.random(len(problem.lower))
-        if best := problem.best(self._known.values()):
-            problem.initial = np.array(best.genes)
-            problem.earlier = [trial for trial in self._known.values() if trial.values]
+        known = noise.averaged(self._known.values())
+        if best := problem.best(known):
+            problem.initial, problem.earlier = np.array(best.genes), known
 
     def _try(self, genes: Array) -> None:
         self._answer(self.problem.snap(genes[np.newaxis]))
@@ -211,7 +219,8 @@ class FunctionSearch(Search):
             self._workers.queue.clear()
         if not self._workers.fills_itself:  # a user who asks now is given the repeats
             self._await(list(self.log.open))
-        if self.stop_reason != "callback" or self.log.is_noisy:  # the user wants no more trials
+        wants_no_more = self.stop_reason == "callback" and not self.log.is_noisy
+        if not (wants_no_more or self.stop_reason == "stop_at"):  # which has been confirmed
             self._measure_noise()
         self._await(list(self.log.open))
 
@@ -255,7 +264,7 @@ class FunctionSearch(Search):
             if self._knows_noise or not best:
                 break
             seen = len(self._known) if self._settings.asynchronous else None
-            self._requested |= dict.fromkeys(self._repeat(best.genes, times, seen))
+            self._requested |= {t.number: None for t in self._repeat(best.genes, times, seen)}
             self.wait()
         return self._knows_noise
 
@@ -266,21 +275,19 @@ class FunctionSearch(Search):
     def _output(self, trial: Trial, name: str) -> Array | None:
         if trial.error:
             return None
-        array = self.log.array(trial.number, name)
-        if array is None:
-            repeats = self.log.repeats_at(trial.genes)
-            held = (self.log.array(number, name) for number in repeats)
-            array = next((array for array in held if array is not None), None)
-            if array is None:
-                if self._room() <= 0:
-                    raise SearchOver("evaluations")
-                array = self.log.array(self._repeat(trial.genes, len(repeats) + 1)[-1], name)
-        return array
+        repeats = self.log.repeats_at(trial.genes)
+        for holder in (trial, *repeats):
+            if (array := self.log.array(holder.number, name)) is not None:
+                return array
+        if self._room() <= 0:
+            raise SearchOver("evaluations")
+        return self.log.array(self._repeat(trial.genes, len(repeats) + 1)[-1].number, name)
 
     def _progress(self) -> Progress:
-        progress = super()._progress()
+        progress, latest = super()._progress(), next(reversed(self._known))
         (params,) = self.problem.space.params(self.problem.snap(progress.params[np.newaxis]))
-        return replace(progress, params=params)
+        repeats = sum(0 <= number <= latest for number in self.log.repeats)
+        return replace(progress, params=params, evaluations=self.evaluations + repeats)
 
     def _batch_size(self) -> int:
         return int(max(1, min(super()._batch_size(), self._room())))
@@ -291,6 +298,7 @@ class FunctionSearch(Search):
         learned = self._learn()
         if was_waiting or self._settings.asynchronous:  # not all of them are of this batch
             self._consider_trials(learned)
+        self._note_promising(learned)
         return costs, _count(learned)
 
     # From points to trials.
@@ -304,7 +312,7 @@ class FunctionSearch(Search):
         self._await(
             numbers if self._settings.asynchronous else list(self._requested), may_fill=True
         )
-        return [self.log.finished[number] for number in numbers]
+        return [self._means.get(number) or self.log.finished[number] for number in numbers]
 
     def _request(self, points: Array) -> list[int]:
         """Find the trial at each point, and start one where there is none."""
@@ -412,13 +420,13 @@ class FunctionSearch(Search):
         for trial in learned:
             self._known[trial.number] = trial
             self._requested.pop(trial.number, None)
-            if trial.is_repeat and log.shows_noise(trial):
-                self._knows_noise = True
+            self._knows_noise = self._knows_noise or log.shows_noise(trial)
         return learned
 
     def _take_in(self, learned: list[Trial]) -> None:
         self.evaluations += _count(learned)
         self._consider_trials(learned)
+        self._note_promising(learned)
 
     def _consider_trials(self, learned: list[Trial]) -> None:
         # Until one succeeds, it is not known how many costs a trial has.
@@ -468,10 +476,8 @@ class FunctionSearch(Search):
         if not trials:
             raise ToolkitError("There is no result until a trial has finished.")
         first = next((trial for trial in trials if trial.number >= 0), trials[0])
-        (params,) = self.problem.space.params(first.genes[np.newaxis])
-        error = NoSuccessError(
-            f"All {len(trials)} trials failed. The first, at {params}: {first.error}"
-        )
+        params, count = self.problem.space.point(first.genes), len(trials)
+        error = NoSuccessError(f"All {count} trials failed. The first, at {params}: {first.error}")
         for line in first.traceback.splitlines():
             error.add_note(line)
         raise error
@@ -485,7 +491,7 @@ class FunctionSearch(Search):
         now = noise.contradiction(known, lambda: self._call_again(best), is_coarse)
         if not now:
             return
-        (params,) = self.problem.space.params(best.genes[np.newaxis])
+        params = self.problem.space.point(best.genes)
         gave = f"Trial {best.number} gave {list(best.values + best.constraints)}"
         if now.error:
             raise RelayedError(f"Cannot resume {folder} yet. {gave}, and now fails: {now.error}")
@@ -517,11 +523,11 @@ class FunctionSearch(Search):
 
     def _check_noise(self, most: int) -> None:
         log = self.log
-        if not self._settings.asynchronous:
-            self._await(list(log.open))
-        self._await(list(log.repeats))
-        needed = min(most, noise.repeats_to_notice(log.in_order()))
-        while len(log.repeats) < needed and self.trials_left > 0 and not log.is_noisy:
+        self._await(list(log.repeats if self._settings.asynchronous else log.open))
+        needed = noise.repeats_to_notice(log.in_order())
+        while len(log.repeats) < most and self.trials_left > 0 and not log.is_noisy:
+            if sum(not log.finished[number].error for number in log.repeats) >= needed:
+                break
             genes = self.problem.best_in_log().genes
             self._repeat(genes, len(log.repeats_at(genes)) + 1)
         self._is_checked = True
@@ -530,43 +536,78 @@ class FunctionSearch(Search):
 
     def _measure_noise(self) -> None:
         """After the search, evaluate the chosen point afresh if the function is noisy."""
-        log, problem = self.log, self.problem
-        if problem.goals > 1 or not log.first_success:
+        log = self.log
+        if self.problem.goals > 1 or not log.first_success:
             return
-        wanted = noise.repeats_to_afford(len(log) + len(log.open), log.earlier)
+        steps = _count([*log.finished.values(), *log.open.values()])
+        wanted = self._reserve if self._room() <= 0 else noise.repeats_to_afford(steps, log.earlier)
         if not self._is_checked:
             self._check_noise(wanted)
-        if not log.is_noisy:
+        if not (wanted and log.is_noisy):
             return
         genes = self._choose_under_noise(wanted)
-        if self.trials_left <= self._reserve:
-            wanted = len(log.repeats_at(genes)) + int(self.trials_left)
+        made = [repeat.number for repeat in log.repeats_at(genes)]
+        if self._room() <= 0:
+            wanted = len(made) + int(self.trials_left)
+        elif max(log.repeats, default=None) not in made:  # the last repeat marks the choice
+            wanted = max(wanted, len(made) + 1)
         self._repeat(genes, wanted)
 
     def _choose_under_noise(self, repeats: int) -> Array:
         """Take the best that is safely within a noisy constraint, or the optimizer's choice."""
-        log, problem = self.log, self.problem
-        best = problem.best_in_log()
+        problem, best = self.problem, self.problem.best_in_log()
         if best.constraints:
-            self._repeat(best.genes, max(1, repeats // 3))
-            spread = noise.constraint_spread([best, *log.fresh_at(best.genes)])
+            fresh = [t for t in self._repeat(best.genes, max(1, repeats // 3)) if t.values]
+            spread = noise.deviation([best, *fresh])[1:]
             if spread.any():
-                return (problem.best(log.successes(), _MARGIN * spread) or best).genes
+                return problem.best_in_log(_MARGIN * spread).genes
         if self.recommended is not None:
             point = np.clip(np.atleast_2d(self.recommended), problem.lower, problem.upper)
             (genes,) = self._workers.adjusted(problem.snap(point))
-            self._repeat(genes, 1)
-            if any(not trial.violation for trial in log.fresh_at(genes)):
+            if any(trial.values and not trial.violation for trial in self._repeat(genes, 1)):
                 return np.asarray(genes)
         return best.genes
 
-    def _repeat(self, genes: Array, times: int, seen: int | None = None) -> list[int]:
+    def _note_promising(self, learned: list[Trial]) -> None:
+        if self.limits.stop_at is not None:
+            trials = [*learned, self._promising] if self._promising else learned
+            best = self.problem.best(trials)
+            self._promising = best if best and self._reaches_stop_at(best) else None
+
+    def _reaches_stop_at(self, trial: Trial, margin: float = 0) -> bool:
+        shortfall = self.problem.signs.flat[0] * (trial.values[0] - self.limits.stop_at)
+        return bool(not trial.violation and shortfall + margin <= 0)
+
+    def _has_reached_stop_at(self) -> bool:
+        """Repeat a trial that reached it, until the repeats agree, fall short, or confirm it."""
+        log, trial, self._promising = self.log, self._promising, None
+        if not trial:
+            return False
+        most = max(2, noise.repeats_to_afford(self.limits.evaluations, log.earlier))
+        needed = min(most, noise.repeats_to_notice(self._known.values()))
+        for times in sorted({needed, most, *(2**k for k in range(most.bit_length()))}):
+            if log.is_noisy and times - len(log.repeats_at(trial.genes)) > max(0, self._room()):
+                return False
+            fresh = [repeat for repeat in self._repeat(trial.genes, times) if repeat.values]
+            if not log.is_noisy and (len(fresh) >= needed or self.trials_left <= 0):
+                return True
+            if fresh and not self._reaches_stop_at(noise.mean_of(fresh)):
+                return False
+        if not (fresh and log.is_noisy):
+            return bool(fresh)
+        scatter = noise.Noise(log.successes())
+        margin = noise.REACH * scatter.errors(fresh)[0]
+        return self._reaches_stop_at(scatter.cautious_mean(fresh), margin)
+
+    def _repeat(self, genes: Array, times: int, seen: int | None = None) -> list[Trial]:
         """Give a point's first repeats. Those that are lacking are made, while the budget lasts."""
-        for _ in range(int(min(times - len(self.log.repeats_at(genes)), self.trials_left))):
+        lacking = int(max(0, min(times - len(self.log.repeats_at(genes)), self.trials_left)))
+        for _ in range(lacking):
             self._queue(self.log.begin(genes.tobytes(), True, seen=seen))
-        numbers = self.log.repeats_at(genes)[:times]
+        self._workers.queue.rotate(lacking)  # ahead of trials that they may make needless
+        numbers = [repeat.number for repeat in self.log.repeats_at(genes)[:times]]
         self._await(numbers)
-        return numbers
+        return [self.log.finished[number] for number in numbers]
 
 
 def _count(learned: Iterable[Trial]) -> int:

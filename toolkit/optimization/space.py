@@ -347,6 +347,9 @@ class Space:
         rows = self._values(population, object).tolist()
         return [self.declared | dict(zip(self.parameters, row, strict=True)) for row in rows]
 
+    def point(self, genes: Array) -> Params:
+        return self.params(genes[np.newaxis])[0]
+
     def vectorized_params(self, population: Array) -> Params:
         """Give a vectorized function's argument, in which each array has a row for each member."""
         if not self.is_named:

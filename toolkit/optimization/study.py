@@ -88,10 +88,10 @@ class Study:
         self._log, plan = open_log(evaluator, self._settings, plan)
         try:
             _refuse_other_constraints(evaluator, self._log, folder)
+            self._relay = _Relay(evaluator, self._log, self._settings, plan)
         except BaseException:
             self._log.close()
             raise
-        self._relay = _Relay(evaluator, self._log, self._settings, plan)
         self._unclaimed = list(self._log.open)
         """The trials that were open before this object was made."""
         if folder:
@@ -110,7 +110,7 @@ class Study:
     @property
     def open(self) -> list[Params]:
         """The parameters that were asked for and have no value yet, even by an earlier process."""
-        return [self._params(trial.genes) for trial in self._open_trials()]
+        return [self._space.point(trial.genes) for trial in self._open_trials()]
 
     @property
     def result(self) -> OptimizeResult:
@@ -139,10 +139,10 @@ class Study:
                 relay.advance()
             if relay.queue or (not relay.is_over and relay.search.start_spare()):
                 log.write(relay.queue[0])
-                return self._params(relay.queue.popleft().genes)
+                return self._space.point(relay.queue.popleft().genes)
         while self._unclaimed:
             if trial := log.open.get(self._unclaimed.pop(0)):
-                return self._params(trial.genes)
+                return self._space.point(trial.genes)
         advice = "Tell the values of those in `open`, or raise" if log.open else "Raise"
         raise ToolkitError(f"The study has no more trials to suggest. {advice} `evaluations`.")
 
@@ -177,31 +177,30 @@ class Study:
             genes = meant.genes
         if meant and is_correction and not isinstance(value, Mapping):
             value = _with_value(meant, value)
-        told = finished_trial(0, genes, value, relay.evaluator.excesses(self._params(genes)))
+        told = finished_trial(0, genes, value, relay.evaluator.excesses(space.point(genes)))
+        goals = value["value"] if isinstance(value, Mapping) else value
+        if any(isinstance(goal, bool | np.bool_) for goal in np.asarray(goals, object).flat):
+            raise ToolkitError(f"Tell the number that was measured, or NaN, and not {goals!r}.")
         self._settings.check_goals(told)
         if not meant:
             self._add_own(told)
-        elif is_correction:
-            self._correct(
-                told._replace(number=meant.number, is_repeat=meant.is_repeat, asked=meant.asked)
-            )
+            return
+        told = told._replace(number=meant.number, is_repeat=meant.is_repeat, asked=meant.asked)
+        if genes is not meant.genes:
+            told = told._replace(is_repeat=False, asked=_points(meant)[-1])
+        if is_correction:
+            self._correct(told)
         else:
-            is_altered = genes is not meant.genes
-            asked = meant.genes if is_altered and meant.asked is None else meant.asked
-            is_repeat = meant.is_repeat and not is_altered
-            log.add(
-                told._replace(
-                    number=meant.number, is_repeat=is_repeat, asked=asked, seen=meant.seen
-                )
-            )
+            log.add(told._replace(seen=meant.seen))
 
     def _add_own(self, trial: Trial) -> None:
-        """Keep it, and if it is the best so far, go on from there."""
+        """Keep it, and if that makes another point the best, go on from there."""
         log, relay = self._log, self._relay
         log.check(trial._replace(number=sys.maxsize))
-        trial = log.add(trial._replace(number=log.new_number()))
-        is_best = relay.search.problem.best(log.successes()) is trial
-        if is_best or log.proposals.keys() <= {queued.number for queued in relay.queue}:
+        best = log.first_success and relay.search.problem.best_in_log().number
+        log.add(trial._replace(number=log.new_number()))
+        moves_best = log.first_success and relay.search.problem.best_in_log().number != best
+        if moves_best or log.proposals.keys() <= {queued.number for queued in relay.queue}:
             relay.reset(is_restart=True)
 
     def _correct(self, trial: Trial) -> None:
@@ -249,7 +248,9 @@ class Study:
             raise ToolkitError(f'trial is "new" or the number of one of this study, not {name!r}.')
         trial = trials[name]
         if name in self._log.finished and self._gap(trial, genes) > _COARSEST_DIAL:
-            raise ToolkitError(f"Trial {name} had other settings: {self._params(trial.genes)}.")
+            raise ToolkitError(
+                f"Trial {name} had other settings: {self._space.point(trial.genes)}."
+            )
         return trial
 
     def _gap(self, trial: Trial, genes: Array) -> float:
@@ -272,12 +273,12 @@ class Study:
         remedy = "edit it in `trials`" if finished.number < 0 else f"give trial={finished.number}"
         message = (
             f"These settings may be those of trial {finished.number}, which has finished: "
-            f"{self._params(finished.genes)}. To correct its value, {remedy}. "
+            f"{self._space.point(finished.genes)}. To correct its value, {remedy}. "
             'For another experiment of your own, give trial="new".'
         )
         if running:
             message += (
-                f" To close the open trial at {self._params(running.genes)}, "
+                f" To close the open trial at {self._space.point(running.genes)}, "
                 f"give trial={running.number}."
             )
         return ToolkitError(message)
@@ -295,9 +296,6 @@ class Study:
         unasked = {trial.number for trial in self._relay.queue}
         return [trial for number, trial in self._log.open.items() if number not in unasked]
 
-    def _params(self, genes: Array) -> Params:
-        return self._space.params(genes[np.newaxis])[0]
-
 
 def _refuse_other_constraints(evaluator: Evaluator, log: TrialLog, folder: Path | None) -> None:
     """Refuse constraints by which a kept trial would be feasible and was not, or the reverse."""
@@ -306,8 +304,7 @@ def _refuse_other_constraints(evaluator: Evaluator, log: TrialLog, folder: Path 
     for trial in log.successes():
         if trial.number < 0:
             continue
-        (params,) = evaluator.space.params(trial.genes[np.newaxis])
-        now = np.array(evaluator.excesses(params))
+        now = np.array(evaluator.excesses(evaluator.space.point(trial.genes)))
         before = np.array(trial.constraints[: len(now)])
         if np.all(before <= _ROUNDING) != np.all(now <= _ROUNDING):
             raise ToolkitError(
@@ -388,11 +385,7 @@ class _Relay(Workers):
         self._resumed: SimpleQueue[bool] = SimpleQueue()
         self._paused: SimpleQueue[BaseException | None] = SimpleQueue()
         self.is_closed = False
-        try:
-            self.reset()
-        except BaseException:
-            log.close()
-            raise
+        self.reset()
 
     def adjusted(self, points: Array) -> Array:
         return np.reshape([self._adjusted(genes) for genes in points], points.shape)

@@ -24,7 +24,7 @@ from toolkit.optimization.trials import MistakeError, Trial, check_count_of_valu
 
 # Version 1 had finished trials alone, and a fingerprint of the function in place of conditions.
 _FORMAT = Format("toolkit-trials", [lambda header: header | {"conditions": {}}])
-_ROUNDING = 1e-9  # sums over several threads may differ by this share, which is not noise
+ROUNDING = 1e-9  # sums over several threads may differ by this share, which is not noise
 _MOST_GENES_AS_TEXT = 50  # more are written as bytes, which takes a fiftieth of the time
 _MOST_BYTES_HELD = 2**27
 _OF_ONE_RELEASE = ("the optimizer", "the number of constraints")
@@ -38,7 +38,7 @@ def point_keys(points: Array) -> list[bytes]:
 def agree(first: Trial, second: Trial) -> bool:
     """Tell whether two successes gave the same values and constraints, but for rounding."""
     before, after = first.values + first.constraints, second.values + second.constraints
-    return len(before) == len(after) and np.allclose(after, before, _ROUNDING, 0)
+    return len(before) == len(after) and np.allclose(after, before, ROUNDING, 0)
 
 
 class Header(NamedTuple):
@@ -60,8 +60,10 @@ class TrialLog:
         self.finish_order: list[int] = []
         self.number_at: dict[bytes, int] = {}
         """The first trial that was made at each point, or asked for there."""
-        self.repeats: dict[int, bytes] = {}
-        """The point of each repeat, open or finished."""
+        self.repeats: dict[int, None] = {}
+        """Open or finished."""
+        self._revisits: dict[bytes, set[int]] = {}
+        """The trials at each point that has a repeat or several. Some may have moved, or gone."""
         self.proposals: dict[int, int] = {}
         """Since the last restart, each trial's `seen` where it has one."""
         self.first_success: Trial | None = None
@@ -129,11 +131,7 @@ class TrialLog:
         trial = Trial(
             self.new_number(), np.frombuffer(key), (), (), "", "", None, is_repeat, asked, seen
         )
-        if is_repeat or asked is not None or seen is not None:
-            self._keep(trial, key)
-        else:  # the usual case, which matters to a cheap function
-            self.number_at.setdefault(key, trial.number)
-            self.open[trial.number] = trial
+        self._keep(trial, key)
         return trial
 
     def write(self, trial: Trial) -> None:
@@ -176,14 +174,13 @@ class TrialLog:
             )
 
     def _keep(self, trial: Trial, key: bytes | None = None) -> None:
-        number = trial.number
-        if key is None:
-            key = trial.genes.base if isinstance(trial.genes.base, bytes) else trial.genes.tobytes()
-        self.number_at.setdefault(key, number)
+        number, key = trial.number, key or trial.genes.tobytes()
+        if self.number_at.setdefault(key, number) != number or trial.is_repeat:
+            self._revisits.setdefault(key, {self.number_at[key]}).add(number)
         if trial.asked is not None:
             self.number_at.setdefault(trial.asked.tobytes(), number)
         if trial.is_repeat:
-            self.repeats[number] = key
+            self.repeats[number] = None
         elif self.repeats:
             self.repeats.pop(number, None)
         if trial.seen is not None and number not in self.finished:
@@ -237,25 +234,27 @@ class TrialLog:
             failures.append(self.finished[number])
         return failures
 
-    def repeats_at(self, genes: Array) -> list[int]:
-        key = genes.tobytes()
-        return sorted(number for number, point in self.repeats.items() if point == key)
+    def _trials_at(self, key: bytes) -> list[Trial]:
+        numbers = sorted(self._revisits.get(key, ()))
+        trials = (self.finished.get(number) or self.open.get(number) for number in numbers)
+        return [trial for trial in trials if trial and trial.genes.tobytes() == key]
+
+    def repeats_at(self, genes: Array) -> list[Trial]:
+        return [trial for trial in self._trials_at(genes.tobytes()) if trial.is_repeat]
 
     def fresh_at(self, genes: Array) -> list[Trial]:
         """List the repeats at a point that have succeeded."""
-        repeats = (self.finished.get(number) for number in self.repeats_at(genes))
-        return [repeat for repeat in repeats if repeat and repeat.values]
+        return [repeat for repeat in self.repeats_at(genes) if repeat.values]
 
     def shows_noise(self, trial: Trial) -> bool:
-        """Tell whether it is a repeat that differs from the first trial at its point."""
-        if not (trial.is_repeat and trial.values):
+        """Tell whether it is a success that differs from the first at its point."""
+        if not trial.values or (key := trial.genes.tobytes()) not in self._revisits:
             return False
-        first = self.finished.get(self.number_at[trial.genes.tobytes()])
-        return bool(first and first.values and not agree(first, trial))
+        return not agree(next(other for other in self._trials_at(key) if other.values), trial)
 
     @property
     def is_noisy(self) -> bool:
-        return any(self.shows_noise(self.finished[n]) for n in self.repeats if n in self.finished)
+        return any(self.shows_noise(t) for key in self._revisits for t in self._trials_at(key))
 
     # Arrays among a trial's outputs are no part of the log. The latest are held in memory, and
     # with a file all are kept beside it.

@@ -2,11 +2,13 @@
 
 import math
 import re
+import signal
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property, partial
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +17,13 @@ from numpy.typing import ArrayLike
 from toolkit.core.arrays import Array, unmasked
 from toolkit.core.errors import RelayedError, ResourceError, ToolkitError
 from toolkit.core.registry.plugin import describe
-from toolkit.optimization.space import Choice, Params, Permutation, Space
+from toolkit.optimization.space import Choice, Parameter, Params, Permutation, Space
 
 Returned = ArrayLike | Mapping[str, object]
 """A value for each goal, or a dict of the "value", any "constraints", and other outputs."""
 Function = Callable[[Params], Returned]
+Constraint = Any
+"""A function that is met at or below zero, or one of SciPy's constraints."""
 NOT_FINITE = "The value is NaN or infinite."
 EQUALITY_TOLERANCE = 1e-4
 _CONSTRAINT_KEY = re.compile(r"constraints?_?\d*", re.IGNORECASE)
@@ -62,14 +66,18 @@ class Evaluator:
 
     function: Function
     space: Space
-    constraints: Sequence[Function] = ()
+    constraints: Sequence[Constraint] = ()
     vectorized: bool = False
+
+    def __post_init__(self) -> None:
+        functions = [c if callable(c) else _from_scipy(c, self.space) for c in self.constraints]
+        object.__setattr__(self, "constraints", functions)
 
     def __call__(self, numbers: Sequence[int], population: Array) -> Iterator[Trial]:
         functions = self._at_once(population) if self.vectorized else [self.function] * len(numbers)
-        yield from map(self.trial, numbers, population, self.space.params(population), functions)
+        yield from map(self._trial, numbers, population, self.space.params(population), functions)
 
-    def trial(self, number: int, genes: Array, params: Params, function: Function) -> Trial:
+    def _trial(self, number: int, genes: Array, params: Params, function: Function) -> Trial:
         """Call the constraints and then `function`, and keep any exception as a failure."""
         trial_number.set(number)
         constraints: tuple[float, ...] = ()
@@ -84,7 +92,9 @@ class Evaluator:
             raise
         except ToolkitError as error:
             return Trial(number, genes, (), constraints, str(error))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
+            if _is_from_a_signal(error):
+                raise
             return Trial(number, genes, (), constraints, describe(error), traceback.format_exc())
 
     def excesses(self, params: Params) -> tuple[float, ...]:
@@ -110,9 +120,17 @@ class Evaluator:
         try:
             returned = self.function(_fresh(self.space.vectorized_params(population)))
             shares = _split(returned, len(population))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             return [partial(answer, error)] * len(population)
         return [partial(answer, share) for share in shares]
+
+
+def _is_from_a_signal(error: BaseException) -> bool:
+    """A handler that exits, as on a scheduler's SIGTERM, means the program and not the trial."""
+    if not isinstance(error, SystemExit):
+        return False
+    handlers = [getattr(signal.getsignal(s), "__code__", None) for s in signal.valid_signals()]
+    return any(frame.f_code in handlers for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
 def _fresh(value: Any) -> Any:
@@ -159,9 +177,9 @@ def _rows(output: Array, size: int) -> Array:
     return output
 
 
-def answer(outcome: Returned | Exception, params: Params) -> Returned:
+def answer(outcome: Returned | BaseException, params: Params) -> Returned:
     """Stand in for a function whose outcome is already known."""
-    if isinstance(outcome, Exception):
+    if isinstance(outcome, BaseException):
         raise outcome
     return outcome
 
@@ -245,18 +263,14 @@ def _as_excesses(returned: Any) -> tuple[float, ...]:
     return as_values(parts, "A constraint") if len(parts) else ()
 
 
-def as_constraints(given: object) -> list[Function]:
-    """Turn one constraint or a list, as functions or SciPy's, into functions met at or below 0."""
+def as_constraints(given: object) -> list[Constraint]:
+    """List one constraint, several or none."""
     if given is None:
         return []
-    constraints = given if isinstance(given, list | tuple) else [given]
-    return [
-        constraint if callable(constraint) else _from_scipy(constraint)
-        for constraint in constraints
-    ]
+    return list(given) if isinstance(given, list | tuple) else [given]
 
 
-def _from_scipy(constraint: object) -> Function:
+def _from_scipy(constraint: object, space: Space) -> Function:
     from scipy.optimize import LinearConstraint, NonlinearConstraint  # too slow for each worker
 
     match constraint:
@@ -265,7 +279,8 @@ def _from_scipy(constraint: object) -> Function:
             measure = lambda params: function(params, *arguments)  # noqa: E731
             low, high = 0, math.inf if kind == "ineq" else 0
         case LinearConstraint(A=matrix, lb=low, ub=high):
-            measure = lambda p: matrix @ (list(p.values()) if isinstance(p, dict) else p)  # noqa: E731
+            names = _columns(matrix.shape[1], space)
+            measure = lambda p: matrix @ ([p[k] for k in names] if space.is_named else p)  # noqa: E731
         case NonlinearConstraint(fun=measure, lb=low, ub=high):
             pass
         case _:
@@ -273,6 +288,18 @@ def _from_scipy(constraint: object) -> Function:
     size = np.where(np.equal(low, 0), 1, np.minimum(np.abs(low), 1))
     slack = np.where(np.equal(low, high), EQUALITY_TOLERANCE * size, 0)
     return partial(_excess, measure, low - slack, high + slack)
+
+
+def _columns(count: int, space: Space) -> list[str]:
+    """Name the columns of a `LinearConstraint`: the searched parameters, or the fixed ones too."""
+    numeric = [k for k, v in space.declared.items() if isinstance(v, Parameter | Real)]
+    for names in (list(space.parameters), numeric):
+        if len(names) == count:
+            return names
+    raise ToolkitError(
+        f"A LinearConstraint has {count} columns. It needs one for each of {list(space.parameters)}"
+        ", in that order, with or without all the fixed numbers in their places."
+    )
 
 
 def _excess(measure: Function, low: ArrayLike, high: ArrayLike, params: Params) -> Array:

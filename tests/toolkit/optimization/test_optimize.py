@@ -1,5 +1,7 @@
 import os
 import pickle
+import signal
+import sys
 import time
 from itertools import count
 
@@ -270,3 +272,50 @@ def test_a_result_shows_itself_and_pickles():
     assert "&lt;b&gt;" in page
     assert page.count("<img") == 2
     assert repr(pickle.loads(pickle.dumps(result))) == repr(result)
+
+
+@pytest.mark.parametrize("options", [{}, {"vectorized": True}, {"n_jobs": 2}])
+def test_an_exit_in_the_function_fails_its_trial(options):
+    def exits(x):
+        return sys.exit("diverged") if np.max(x) > 4.9 else np.sum(x, axis=-1)
+
+    trials = optimize(exits, [(-5, 5)], "slsqp", evaluations=6, start=[5], **options).trials
+    assert trials["reason"][0] == "SystemExit: diverged"
+    assert "ok" in set(trials["status"])
+
+
+def test_an_exit_in_a_signal_handler_ends_the_program():
+    before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(3))
+    try:
+        with pytest.raises(SystemExit):
+            optimize(lambda x: signal.raise_signal(signal.SIGTERM), BOX)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+@pytest.mark.parametrize("optimizer", ["auto", "slsqp", "ga"])
+def test_a_callback_is_told_of_every_call(optimizer):
+    calls, counts = [], []
+    options = {"callback": lambda p: counts.append((p.evaluations, len(calls))), "evaluations": 150}
+    optimize(lambda x: calls.append(x) or rosen(x), BOX, optimizer, **options)
+    assert all(told == made for told, made in counts)
+    assert counts[-1] == (150, 150)
+
+
+def test_a_callback_that_fails_keeps_the_trials():
+    with pytest.warns(UserWarning, match="(?s)callback failed.*KeyError"):
+        result = optimize(bowl, BOX, "cma", callback=lambda p: p.evaluations < 20 or {}["typo"])
+    assert (result.stop_reason, result.evaluations >= 20) == ("callback", True)
+
+
+@pytest.mark.parametrize(("row", "most"), [([1, 1], 1), ([1, 2, 1], 7)])
+def test_a_linear_constraint_has_columns_with_or_without_the_fixed_numbers(row, most):
+    space = {"a": (-5, 5), "depth": 3, "clay": "red", "b": (-5, 5)}
+
+    def run(constraint):
+        function = lambda p: bowl(np.array([p["a"], p["b"]]))  # noqa: E731
+        return optimize(function, space, "slsqp", evaluations=60, constraints=constraint)
+
+    assert run(LinearConstraint(row, ub=most)).x == pytest.approx([0.5, 0.5], abs=1e-4)
+    with pytest.raises(ToolkitError, match="4 columns"):
+        run(LinearConstraint([1, 1, 1, 1], ub=most))

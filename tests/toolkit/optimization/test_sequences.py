@@ -18,6 +18,10 @@ PLACES = st.integers(0, 99)
 QUICK = settings(max_examples=15, stateful_step_count=25, deadline=None, derandomize=True)
 
 
+class Killed(BaseException):
+    pass
+
+
 def rows(trials):
     return sorted(map(str, trials[[*SPACE, "value"]].itertuples(index=False, name=None)))
 
@@ -77,7 +81,9 @@ class StudyMachine(WithFolder):
         self.study.tell(*self.told[place])
 
     @precondition(lambda self: self.open)
-    @rule(value=st.sampled_from([(8, 5), "high", None, {}, {"value": 1, "constraints": [True]}]))
+    @rule(
+        value=st.sampled_from([(8, 5), "high", None, True, {}, {"value": 1, "constraints": [True]}])
+    )
     def tell_a_bad_value(self, value):
         with pytest.raises(ToolkitError):
             self.study.tell(self.open[0], value)
@@ -117,7 +123,7 @@ class OptimizeMachine(WithFolder):
 
         def function(p):
             if is_cut_short and len(self.made) == before + 1:
-                raise SystemExit
+                raise Killed
             fails = before and len(self.made) % 3 == 2
             self.made.append((p, math.nan if fails else (p["x"] - 3) ** 2 + p["y"] + p["n"]))
             return self.made[-1][1]
@@ -125,7 +131,7 @@ class OptimizeMachine(WithFolder):
         options = {"evaluations": self.budget, "checkpoint": self.folder, "recheck": False}
         try:
             result = optimize(function, SPACE, self.optimizer, **options)
-        except SystemExit:
+        except Killed:
             return
         assert len(self.made) == self.budget
         assert rows(result.trials) == as_rows(self.made)

@@ -147,7 +147,7 @@ def test_stop_at_and_a_callback_end_any_search(optimizer):
 
     result = run(callback=watch)
     assert (result.stop_reason, len(seen)) == ("callback", 3)
-    assert seen[-1] == ((result.trials["status"] == "ok").sum(), len(result.logbook))
+    assert seen[-1] == (result.evaluations, len(result.logbook))
 
 
 def test_an_estimator_is_watched_and_stopped():
@@ -409,7 +409,8 @@ def test_the_luckiest_earlier_value_is_measured_again_on_a_small_budget(options)
     result = optimize(lambda p: rng.normal(), {"x": (0, 1)}, trials=earlier, **options)
     repeats = result.trials.query("status == 'repeat' and x == @result.params['x']")
     assert result.value == pytest.approx(repeats["value"].mean())
-    assert result.evaluations == options.get("evaluations", 2)
+    assert result.evaluations == options.get("evaluations", 30)
+    assert 0 < result.standard_error < np.inf
 
 
 def test_earlier_repeats_keep_their_measurement():

@@ -113,6 +113,17 @@ def read_table(
     return _read_pieces(_open_pieces(source, options, in_use), options, in_use)
 
 
+def read_cells(source: Source, is_numeric: Callable[[str], bool], advice: str) -> pd.DataFrame:
+    """Read some columns as numbers and the rest as written, for a caller with no `ReadOptions`."""
+    table = read_table(source)
+    try:
+        numbers = {name: table.numbers(name) for name in table.columns if is_numeric(name)}
+    except ToolkitError as error:
+        cause = str(error).rsplit(". ", 1)[0]  # the remedy names those options
+        raise ToolkitError(f"{cause}. Correct the file: {advice}.") from None
+    return table.cells().assign(**numbers)
+
+
 def _read_pieces(pieces: Sequence[Piece], options: ReadOptions, in_use: InUse) -> Table:
     tables = [Table(p.name, _parse(p, options, every_row=False), options) for p in pieces]
     _settle_codes(tables)
