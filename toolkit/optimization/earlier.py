@@ -4,7 +4,8 @@ import json
 import math
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
+from itertools import count, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -39,14 +40,14 @@ def read_earlier(source: EarlierTrials, evaluator: Evaluator) -> list[Trial]:
         name: f"param_{name}" if f"param_{name}" in names else name for name in space.declared
     }
     others = [name for name in names if name not in columns.values()]
-    goals = ["value"] if "value" in others else _numbered("value", others)
+    goals = ["value"] if "value" in others else numbered("value", others)
     lacking = [name for name in space.parameters if columns[name] not in names]
     if lacking or not goals:
         raise ToolkitError(
             f"The earlier trials have no column {(lacking or ['value'])[0]!r}. They need one for "
             f"each parameter, and value. They have: {', '.join(map(str, names))}."
         )
-    limits = _numbered("constraint", others)
+    limits = numbered("constraint", others)
     if unread := [k for k in others if _NUMBERED.fullmatch(str(k)) and k not in goals + limits]:
         raise ToolkitError(
             f"The earlier trials' column {unread[0]!r} would not be read. Number goals and "
@@ -60,13 +61,11 @@ def read_earlier(source: EarlierTrials, evaluator: Evaluator) -> list[Trial]:
             genes = _genes({name: row[k] for name, k in columns.items() if k in row}, space)
             if genes is None:
                 continue
+            numbers = {k: math.nan if row[k] is None else row[k] for k in goals + limits}
             returned = {name: row[name] for name in outputs}
-            returned["value"] = [_blank_as_nan(row[goal]) for goal in goals]
-            returned["constraints"] = row.get(
-                "constraints", [_blank_as_nan(row[k]) for k in limits]
-            )
-            excesses = evaluator.excesses(space.point(genes))
-            trial = finished_trial(0, genes, returned, excesses)
+            returned["value"] = [numbers[goal] for goal in goals]
+            returned["constraints"] = row.get("constraints", [numbers[k] for k in limits])
+            trial = finished_trial(0, genes, returned, evaluator.excesses_at(genes))
             trials.append(_with_status(trial, row[statuses[0]]) if statuses else trial)
         except ToolkitError as error:
             raise ToolkitError(f"In row {place} of the earlier trials: {error}") from None
@@ -120,15 +119,9 @@ def _read_outputs(cells: Array) -> Array:
     return np.array(outputs, object) if are_numbers else cells
 
 
-def _numbered(stem: str, names: Sequence[str]) -> list[str]:
-    numbered: list[str] = []
-    while (name := f"{stem}_{len(numbered)}") in names:
-        numbered.append(name)
-    return numbered
-
-
-def _blank_as_nan(cell: object) -> object:
-    return math.nan if cell is None else cell
+def numbered(stem: str, names: Container[str]) -> list[str]:
+    """List stem_0, stem_1 and so on, for as long as they are among the names."""
+    return list(takewhile(names.__contains__, (f"{stem}_{place}" for place in count())))
 
 
 def _genes(cells: dict[str, Any], space: Space) -> Array | None:

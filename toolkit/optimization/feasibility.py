@@ -33,12 +33,8 @@ def nearest_feasible(evaluator: Evaluator, genes: Array) -> Array:
     raise ToolkitError("Found no point that meets the constraints. Check them and the bounds.")
 
 
-def _excesses(evaluator: Evaluator, genes: Array) -> Array:
-    return np.array(evaluator.excesses(evaluator.space.point(genes)))
-
-
 def _is_feasible(evaluator: Evaluator, genes: Array) -> bool:
-    return bool((_excesses(evaluator, genes) <= 0).all())
+    return all(excess <= 0 for excess in evaluator.excesses_at(genes))
 
 
 def _project(evaluator: Evaluator, genes: Array) -> Array:
@@ -56,7 +52,7 @@ def _project(evaluator: Evaluator, genes: Array) -> Array:
         return point
 
     start = (genes[free] - low) / (high - low)
-    scale = np.fmax(np.abs(_excesses(evaluator, genes)), 1e-12)
+    scale = np.fmax(np.abs(evaluator.excesses_at(genes)), 1e-12)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)
         solution = minimize(
@@ -67,7 +63,7 @@ def _project(evaluator: Evaluator, genes: Array) -> Array:
             bounds=Bounds(0, 1),
             constraints={
                 "type": "ineq",
-                "fun": lambda shares: -_excesses(evaluator, moved(shares)) / scale - _MARGIN,
+                "fun": lambda shares: evaluator.excesses_at(moved(shares)) / -scale - _MARGIN,
             },
             tol=1e-10,
         )

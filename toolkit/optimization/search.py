@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -216,7 +217,6 @@ class FunctionSearch(Search):
     def _conclude(self) -> None:
         if self.stop_reason in ("time", "stop_at", "callback"):
             self.log.cancel(self._workers.queue)
-            self._workers.queue.clear()
         if not self._workers.fills_itself:  # a user who asks now is given the repeats
             self._await(list(self.log.open))
         wants_no_more = self.stop_reason == "callback" and not self.log.is_noisy
@@ -298,7 +298,6 @@ class FunctionSearch(Search):
         learned = self._learn()
         if was_waiting or self._settings.asynchronous:  # not all of them are of this batch
             self._consider_trials(learned)
-        self._note_promising(learned)
         return costs, _count(learned)
 
     # From points to trials.
@@ -421,12 +420,14 @@ class FunctionSearch(Search):
             self._known[trial.number] = trial
             self._requested.pop(trial.number, None)
             self._knows_noise = self._knows_noise or log.shows_noise(trial)
+        if self.limits.stop_at is not None:
+            best = self.problem.best(filter(None, [*learned, self._promising]))
+            self._promising = best if best and self._reaches_stop_at(best) else None
         return learned
 
     def _take_in(self, learned: list[Trial]) -> None:
         self.evaluations += _count(learned)
         self._consider_trials(learned)
-        self._note_promising(learned)
 
     def _consider_trials(self, learned: list[Trial]) -> None:
         # Until one succeeds, it is not known how many costs a trial has.
@@ -448,7 +449,9 @@ class FunctionSearch(Search):
         log = self.log
         if recheck and log.file:
             self._refuse_another_function(log.file.folder)
-        failures = [trial.number for trial in log.last_failures() if not trial.violation]
+        latest_first = (log.finished[number] for number in reversed(log.finish_order))
+        closing = takewhile(lambda trial: trial.number >= 0 and trial.error, latest_first)
+        failures = [trial.number for trial in closing if not trial.violation]
         if len(failures) >= _FEWEST_TO_RETRY or (failures and not log.first_success):
             log.withdraw(failures)
             self._to_replay = deque(log.proposals)
@@ -461,13 +464,9 @@ class FunctionSearch(Search):
         if self._failures < allowed * self._patience:
             return
         self.refuse_unless_one_succeeded()
-        if self._call_again(self.problem.best_in_log()).error:
+        if self._workers.call(self.problem.best_in_log().genes).error:
             raise SearchOver("failures")
         self._failures, self._patience = 0, 2 * self._patience
-
-    def _call_again(self, trial: Trial) -> Trial:
-        """Call the function outside the log and the budget, under a number that no trial has."""
-        return self._workers.call(-1, trial.genes)
 
     def refuse_unless_one_succeeded(self) -> None:
         if self.log.first_success:
@@ -488,7 +487,7 @@ class FunctionSearch(Search):
         if not best:
             return
         known, is_coarse = [best, *self.log.fresh_at(best.genes)], noise.repeats_to_notice(made) > 1
-        now = noise.contradiction(known, lambda: self._call_again(best), is_coarse)
+        now = noise.contradiction(known, lambda: self._workers.call(best.genes), is_coarse)
         if not now:
             return
         params = self.problem.space.point(best.genes)
@@ -540,7 +539,8 @@ class FunctionSearch(Search):
         if self.problem.goals > 1 or not log.first_success:
             return
         steps = _count([*log.finished.values(), *log.open.values()])
-        wanted = self._reserve if self._room() <= 0 else noise.repeats_to_afford(steps, log.earlier)
+        is_done = self._room() <= 0 or self.stop_reason == "exhausted"
+        wanted = self._reserve if is_done else noise.repeats_to_afford(steps, log.earlier)
         if not self._is_checked:
             self._check_noise(wanted)
         if not (wanted and log.is_noisy):
@@ -567,12 +567,6 @@ class FunctionSearch(Search):
             if any(trial.values and not trial.violation for trial in self._repeat(genes, 1)):
                 return np.asarray(genes)
         return best.genes
-
-    def _note_promising(self, learned: list[Trial]) -> None:
-        if self.limits.stop_at is not None:
-            trials = [*learned, self._promising] if self._promising else learned
-            best = self.problem.best(trials)
-            self._promising = best if best and self._reaches_stop_at(best) else None
 
     def _reaches_stop_at(self, trial: Trial, margin: float = 0) -> bool:
         shortfall = self.problem.signs.flat[0] * (trial.values[0] - self.limits.stop_at)

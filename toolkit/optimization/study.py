@@ -17,7 +17,7 @@ from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.search.optimizer import Optimizer
 from toolkit.core.search.problem import Plan
-from toolkit.optimization.earlier import EarlierTrials
+from toolkit.optimization.earlier import EarlierTrials, numbered
 from toolkit.optimization.feasibility import nearest_feasible
 from toolkit.optimization.result import OptimizeResult
 from toolkit.optimization.search import FunctionSearch, Settings, open_log, with_budget
@@ -177,7 +177,7 @@ class Study:
             genes = meant.genes
         if meant and is_correction and not isinstance(value, Mapping):
             value = _with_value(meant, value)
-        told = finished_trial(0, genes, value, relay.evaluator.excesses(space.point(genes)))
+        told = finished_trial(0, genes, value, relay.evaluator.excesses_at(genes))
         goals = value["value"] if isinstance(value, Mapping) else value
         if any(isinstance(goal, bool | np.bool_) for goal in np.asarray(goals, object).flat):
             raise ToolkitError(f"Tell the number that was measured, or NaN, and not {goals!r}.")
@@ -304,7 +304,7 @@ def _refuse_other_constraints(evaluator: Evaluator, log: TrialLog, folder: Path 
     for trial in log.successes():
         if trial.number < 0:
             continue
-        now = np.array(evaluator.excesses(evaluator.space.point(trial.genes)))
+        now = np.array(evaluator.excesses_at(trial.genes))
         before = np.array(trial.constraints[: len(now)])
         if np.all(before <= _ROUNDING) != np.all(now <= _ROUNDING):
             raise ToolkitError(
@@ -321,9 +321,8 @@ def _refuse_other_fixed_values(space: Space, params: Mapping[str, object]) -> No
         if not isinstance(fixed, str | numbers.Real) or str(told) == str(fixed):
             continue
         if isinstance(fixed, numbers.Real) and isinstance(told, numbers.Real):
-            roundings = (round(float(fixed), places) for places in range(16))
-            nearby = [float(fixed), *roundings]
-            if any(math.isclose(told, near, rel_tol=_SAME) for near in nearby):
+            roundings = [float(fixed), *(round(float(fixed), places) for places in range(16))]
+            if any(math.isclose(told, rounded, rel_tol=_SAME) for rounded in roundings):
                 continue
         raise ToolkitError(
             f"{name} is fixed at {fixed!r} in this study, and these settings have {told!r}. "
@@ -340,9 +339,7 @@ def _distance(space: Space, first: Array, second: Array) -> float:
 def _with_value(trial: Trial, value: Returned) -> Returned:
     """Put a new value beside the constraints and other outputs that were told with the old one."""
     outputs = dict(trial.outputs or {})
-    excesses: list[float] = []
-    while (name := f"constraint_{len(excesses)}") in outputs:
-        excesses.append(outputs.pop(name))
+    excesses = [outputs.pop(name) for name in numbered("constraint", outputs)]
     return outputs | {"value": value, "constraints": excesses} if outputs or excesses else value
 
 
@@ -441,7 +438,6 @@ class _Relay(Workers):
             self._paused.get()
         self._thread, self.is_over = None, False
         self._log.cancel(self.queue)
-        self.queue.clear()
         if is_restart:
             self._log.restart()
         self.search = FunctionSearch(self._log, self, self._settings, self._plan)

@@ -7,8 +7,9 @@ upgrade or a corrected value, the log marks a restart: a new search that knows a
 
 import base64
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import count
+from collections import deque
+from collections.abc import Collection, Iterator, Sequence
+from itertools import count, dropwhile
 from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import BadZipFile
@@ -131,7 +132,10 @@ class TrialLog:
         trial = Trial(
             self.new_number(), np.frombuffer(key), (), (), "", "", None, is_repeat, asked, seen
         )
-        self._keep(trial, key)
+        if is_repeat or asked is not None or seen is not None:
+            self._keep(trial)
+        else:  # the usual case, which matters to a cheap function
+            self.number_at[key], self.open[trial.number] = trial.number, trial
         return trial
 
     def write(self, trial: Trial) -> None:
@@ -173,8 +177,8 @@ class TrialLog:
                 f"and then {len(trial.constraints)}. {advice}"
             )
 
-    def _keep(self, trial: Trial, key: bytes | None = None) -> None:
-        number, key = trial.number, key or trial.genes.tobytes()
+    def _keep(self, trial: Trial) -> None:
+        number, key = trial.number, trial.genes.tobytes()
         if self.number_at.setdefault(key, number) != number or trial.is_repeat:
             self._revisits.setdefault(key, {self.number_at[key]}).add(number)
         if trial.asked is not None:
@@ -204,9 +208,9 @@ class TrialLog:
             self.file.write({"withdrawn": list(numbers)})
         self._forget(numbers)
 
-    def cancel(self, trials: Iterable[Trial]) -> None:
-        """Forget open trials that were never started."""
-        self._forget([trial.number for trial in trials])
+    def cancel(self, queue: deque[Trial]) -> None:
+        """Take out and forget the open trials that were never started."""
+        self._forget([queue.pop().number for _ in range(len(queue))])
 
     def _forget(self, numbers: Collection[int]) -> None:
         if not (gone := set(numbers)):
@@ -225,15 +229,6 @@ class TrialLog:
     def successes(self) -> Iterator[Trial]:
         return (trial for trial in self.finished.values() if trial.values)
 
-    def last_failures(self) -> list[Trial]:
-        """List the trials that have failed since the last success, latest first."""
-        failures = []
-        for number in reversed(self.finish_order):
-            if number < 0 or self.finished[number].values:
-                break
-            failures.append(self.finished[number])
-        return failures
-
     def _trials_at(self, key: bytes) -> list[Trial]:
         numbers = sorted(self._revisits.get(key, ()))
         trials = (self.finished.get(number) or self.open.get(number) for number in numbers)
@@ -243,8 +238,9 @@ class TrialLog:
         return [trial for trial in self._trials_at(genes.tobytes()) if trial.is_repeat]
 
     def fresh_at(self, genes: Array) -> list[Trial]:
-        """List the repeats at a point that have succeeded."""
-        return [repeat for repeat in self.repeats_at(genes) if repeat.values]
+        """List the successes at a point from its first repeat on, so those that chose nothing."""
+        trials = dropwhile(lambda trial: not trial.is_repeat, self._trials_at(genes.tobytes()))
+        return [trial for trial in trials if trial.values]
 
     def shows_noise(self, trial: Trial) -> bool:
         """Tell whether it is a success that differs from the first at its point."""
@@ -323,9 +319,10 @@ class TrialFile:
                 return Header(fields["problem"], fields["conditions"], Plan(*fields["plan"]))
             if "withdrawn" in fields:
                 return list(fields["withdrawn"])
-            for name, read in _READERS.items():
-                if name in fields:
-                    fields[name] = read(fields[name])
+            for name in fields.keys() & {"genes", "asked"}:
+                fields[name] = _read_genes(fields[name])
+            for name in fields.keys() & {"values", "constraints"}:
+                fields[name] = tuple(fields[name])
             return Trial(**fields)
         except ToolkitError:
             raise
@@ -398,12 +395,6 @@ def _as_json(output: Any) -> object:
 
 
 _ENCODER = json.JSONEncoder(skipkeys=True, default=_as_json)
-_READERS: dict[str, Any] = {
-    "genes": _read_genes,
-    "asked": _read_genes,
-    "values": tuple,
-    "constraints": tuple,
-}
 
 
 def _refuse_changes(earlier: Header, now: Header, folder: Path) -> None:

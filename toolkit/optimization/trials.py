@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from toolkit.core.arrays import Array, unmasked
 from toolkit.core.errors import RelayedError, ResourceError, ToolkitError
 from toolkit.core.registry.plugin import describe
-from toolkit.optimization.space import Choice, Parameter, Params, Permutation, Space
+from toolkit.optimization.space import Parameter, Params, Space
 
 Returned = ArrayLike | Mapping[str, object]
 """A value for each goal, or a dict of the "value", any "constraints", and other outputs."""
@@ -83,10 +83,10 @@ class Evaluator:
         constraints: tuple[float, ...] = ()
         try:
             if self.constraints:
-                constraints = self.excesses(params)
+                constraints = self._excesses(params)
                 if any(map(math.isnan, constraints)):
                     return Trial(number, genes, error="A constraint is NaN.")
-            returned = function(_fresh(params) if self._holds_containers else params)
+            returned = function(_fresh(params) if self.space.is_named else params)
             return finished_trial(number, genes, returned, constraints)
         except (ResourceError, MistakeError):
             raise
@@ -97,23 +97,15 @@ class Evaluator:
                 raise
             return Trial(number, genes, (), constraints, describe(error), traceback.format_exc())
 
-    def excesses(self, params: Params) -> tuple[float, ...]:
+    def excesses_at(self, genes: Array) -> tuple[float, ...]:
+        return self._excesses(self.space.point(genes))
+
+    def _excesses(self, params: Params) -> tuple[float, ...]:
         """Call the constraints. Each gets its own copy of the parameters, which it may edit."""
         excesses: tuple[float, ...] = ()
         for constraint in self.constraints:
             excesses += _as_excesses(constraint(_fresh(params)))
         return excesses
-
-    @cached_property
-    def _holds_containers(self) -> bool:
-        """Whether all trials share a dict or a list, through which one could change the next."""
-        values = list(self.space.declared.values())
-        for parameter in self.space.parameters.values():
-            if isinstance(parameter, Choice):
-                values += parameter.options
-            elif isinstance(parameter, Permutation):
-                values += parameter.items
-        return any(type(value) in (dict, list) for value in values)
 
     def _at_once(self, population: Array) -> list[Function]:
         """Call a vectorized function, and give each member a function that returns its share."""
@@ -134,7 +126,7 @@ def _is_from_a_signal(error: BaseException) -> bool:
 
 
 def _fresh(value: Any) -> Any:
-    """Copy the parameters, and the dicts and lists within them."""
+    """Copy the parameters and the dicts and lists within them, which all trials would share."""
     if isinstance(value, np.ndarray):
         return value.copy()
     if type(value) is dict:
@@ -188,8 +180,10 @@ def finished_trial(
     number: int, genes: Array, returned: Returned, constraints: tuple[float, ...] = ()
 ) -> Trial:
     """Read what a function returned. Any constraints in it follow those that are given."""
+    if isinstance(returned, float) and not constraints and math.isfinite(returned):
+        return Trial(number, genes, (float(returned),))  # which matters to a cheap function
     outputs, value = None, returned
-    if not isinstance(returned, float) and isinstance(returned, Mapping):
+    if isinstance(returned, Mapping):
         outputs = {str(name): _as_output(output) for name, output in returned.items()}
         if "value" not in outputs:
             raise ToolkitError(f'A dict of outputs needs a "value", and this has {list(outputs)}.')
@@ -227,8 +221,6 @@ def _as_float(number: Any) -> float:
 
 def as_values(returned: Any, source: str = "The function") -> tuple[float, ...]:
     """Read a number, or a sequence of them, as a tuple of floats."""
-    if isinstance(returned, float):
-        return (float(returned),)
     try:
         is_many = isinstance(returned, tuple | list) or np.ndim(returned) > 0
         values = tuple(map(_as_float, returned if is_many else [returned]))

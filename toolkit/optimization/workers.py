@@ -40,10 +40,9 @@ class Workers:
         """Work until some trials have finished, and give them."""
         return self.evaluator(*self._take(len(self.queue)))
 
-    def call(self, number: int, genes: Array) -> Trial:
-        """Make one trial, ahead of the queue."""
-        (trial,) = self.evaluator([number], genes[np.newaxis])
-        return trial
+    def call(self, genes: Array) -> Trial:
+        """Call the function outside the queue and the budget, under the number -1."""
+        return next(self.evaluator([-1], genes[np.newaxis]))
 
     def _take(self, size: int) -> _Share:
         trials = [self.queue.popleft() for _ in range(size)]
@@ -69,9 +68,9 @@ class _PoolWorkers(Workers):
         finished, self._finished = self._finished, []
         return finished or self._next_finished()
 
-    def call(self, number: int, genes: Array) -> Trial:
-        self._submit(([number], genes[np.newaxis]))
-        while (finished := self._next_finished())[0].number != number:
+    def call(self, genes: Array) -> Trial:
+        self._submit(([-1], genes[np.newaxis]))
+        while (finished := self._next_finished())[0].number != -1:
             self._finished += finished
         return finished[0]
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from toolkit import Study, optimize
+from toolkit import Integer, Study, optimize
 
 BOX, LINE = [(-5, 5)] * 2, {"x": (0, 9)}
 
@@ -108,3 +108,22 @@ def test_a_best_trial_that_was_never_measured_says_so():
     study = Study(LINE, trials=[{"x": x, "value": v} for x, v in [(1, 5), (1, 6), (8, 2)]])
     assert study.result.standard_error > 0
     assert "likely lucky" in repr(study.result)
+
+
+def test_a_grid_that_is_tried_whole_is_still_checked_for_noise():
+    result = optimize(noisy_bowl(0), [Integer(-1, 1)] * 2, evaluations=100)
+    assert (result.stop_reason, result.evaluations) == ("exhausted", 19)
+    assert result.standard_error > 0
+
+
+@pytest.mark.parametrize("batch", [1, 4])
+def test_a_study_measures_its_choice_and_a_later_replicate_joins_the_mean(batch):
+    study, function = Study(BOX, "cma", evaluations=48, batch=batch), noisy_bowl(0)
+    while not study.finished:
+        for x in [study.ask() for _ in range(batch)]:
+            study.tell(x, function(x))
+    best = study.result.x
+    fresh = study.result.trials.query("status == 'repeat' and x0 == @best[0]")["value"]
+    assert len(fresh) >= 3
+    study.tell(best, 2.0, trial="new")
+    assert study.result.value == pytest.approx(np.mean([*fresh, 2.0]))
