@@ -517,8 +517,10 @@ class FunctionSearch(Search):
         elif self._settings.asynchronous and self.problem.plan.workers > 1:
             # Early, so that no worker waits for the answer.
             is_due = self._reserve and self.trials_left <= self.limits.evaluations / 2
-            if is_due and not self.log.repeats and self._room() > wanted:
+            if is_due and not self.log.repeats:
                 self._queue(self.log.begin(self.problem.best_in_log().genes.tobytes(), True))
+                if self._room() < wanted:  # the batch needs all the rest
+                    self._reserve -= 1
 
     def _check_noise(self, most: int) -> None:
         log = self.log

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from toolkit import Study
 
@@ -19,6 +20,7 @@ def test_the_result_is_the_best_mean(seed, maximize):
     for x, value in table.to_numpy():
         told.tell({"x": x}, value, trial="new")
     groups = table.groupby("x")["value"].agg(["mean", "sem"])
+    groups["sem"] *= stats.t.ppf(0.975, 2) / 1.96
     best = groups["mean"].idxmax() if maximize else groups["mean"].idxmin()
     results = [
         told.result,
@@ -33,8 +35,8 @@ def test_the_result_is_the_best_mean(seed, maximize):
 
 def test_a_point_that_is_feasible_only_by_luck_is_not_the_best():
     study = Study(SPACE, evaluations=9)
-    for x, value, excess in [(1, 1, -1), (1, 1, 3), (5, 2, -1), (5, 2, -1)]:
+    for x, value, excess in [(1, 1, -1), (1, 1, 3), (5, 2, -9), (5, 2, -9)]:
         study.tell({"x": x}, {"value": value, "constraints": [excess]}, trial="new")
     result = study.result
     assert (result.params, result.value, result.feasible) == ({"x": 5}, 2, True)
-    assert result.standard_error is None
+    assert result.standard_error == 0
