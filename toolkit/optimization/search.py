@@ -381,6 +381,9 @@ class FunctionSearch(Search):
     def start_spare(self) -> bool:
         """Queue a trial that the optimizer has not asked for, if a new point can be found."""
         log, problem = self.log, self.problem
+        if self._room() <= 0 < self.trials_left and log.is_noisy:  # the rest is for measuring
+            self._queue(log.begin(problem.best_in_log().genes.tobytes(), True))
+            return True
         rng = np.random.default_rng([self._settings.seed, len(log), len(log.open)])
         numbers = log.finish_order[-_TRIALS_FOR_A_SPARE:]
         view = self._view([log.finished[n] for n in numbers], log.open.values(), log.is_noisy)
@@ -571,8 +574,10 @@ class FunctionSearch(Search):
         return best.genes
 
     def _reaches_stop_at(self, trial: Trial, margin: float = 0) -> bool:
-        shortfall = self.problem.signs.flat[0] * (trial.values[0] - self.limits.stop_at)
-        return bool(not trial.violation and shortfall + margin <= 0)
+        sign, stop_at = float(self.problem.signs.flat[0]), self.limits.stop_at
+        if stop_at is None or trial.violation:
+            return False
+        return sign * (trial.values[0] - stop_at) + margin <= 0
 
     def _has_reached_stop_at(self) -> bool:
         """Repeat a trial that reached it, until the repeats agree, fall short, or confirm it."""
