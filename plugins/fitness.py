@@ -50,7 +50,7 @@ _TITLES = {
     "gerrity": "Gerrity skill score",
     "kappa": "weighted kappa",
     "cost": "mean cost",
-    "se": "root mean square error, RMSE",
+    "se": "root mean square error",
     "mae": "mean absolute error",
     "mape": "mean absolute relative error",
     "pinball": "quantile loss",
@@ -70,6 +70,14 @@ _TITLES = {
 }
 
 _POWERS = {"linear": 1, "quadratic": 2}
+
+
+class _ShownAsRmse(ErrorScore):
+    """`se` is the paper's name, which specs, saved models and JSON keep."""
+
+    @property
+    def label(self) -> str:
+        return "rmse"
 
 
 @hookimpl
@@ -98,7 +106,7 @@ def _scores() -> Iterator[Fitness]:
     yield CategoryScore("gerrity", gerrity, range=(-1, 1), ordered=True, headline=True)
     yield CategoryScore("kappa", kappa, range=(-1, 1), ordered=True)
     yield CostScore("cost", cost, greater_is_better=False, needs_input=True)
-    yield ErrorScore("se", se, range=(0, inf), squared=True, headline=True)
+    yield _ShownAsRmse("se", se, range=(0, inf), squared=True, headline=True)
     yield ErrorScore("mae", mae, range=(0, inf), loss="absolute", headline=True)
     yield ErrorScore("mape", mape, range=(0, inf), loss="relative")
     yield ErrorScore("pinball", pinball, range=(0, inf), loss="quantile", needs_input=True)

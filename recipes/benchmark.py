@@ -271,9 +271,9 @@ def _report(results: BenchmarkResults) -> Report:
         "sign test, and p holm has Holm's correction for the number of pairs."
     )
     parts: list[Sheet | Chart] = [
-        _medians(results),
         Sheet("ranks", "Ranks on each problem and seed, from 1", _spaced(ranks), digits=2),
-        Sheet("tests", "Each pair", _spaced(tests), about_tests, digits=4, shown=bool(tests)),
+        _medians(results),
+        Sheet("tests", "Each pair", _spaced(tests), about_tests, digits=4, leading=0),
         _convergence_chart(results),
         Sheet("runs", "Each search", runs, shown=False),
     ]

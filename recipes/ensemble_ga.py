@@ -200,7 +200,9 @@ def _report(study: SplitResults) -> Report:
     ]
     document = {"results": results, "findings": tested, "repeats": study.repeats}
     conclusions = [_HOW_JUDGED, *map(str, tested)]
-    return Report("Weighting bagged regression models", parts, conclusions, document)
+    summary = [str(finding) for finding in tested if finding.verdict != "Not tested"]
+    title = "Weighting bagged regression models"
+    return Report(title, parts, conclusions, document, summary=summary)
 
 
 def _result(study: SplitResults, cell: Cell, weighting: str) -> dict[str, Any]:
@@ -289,7 +291,9 @@ def _distance_from_exact(study: SplitResults) -> list[Sheet]:
         for model in study.models
     ]
     title = "Training RSE above that of the exact weights, in percent"
-    return [Sheet("against_exact", title, rows, "The mean over the data sets.", digits=2)]
+    return [
+        Sheet("against_exact", title, rows, "The mean over the data sets.", digits=2, leading=0)
+    ]
 
 
 # Each of the paper's conclusions, tested on the validation MAE by a rule fixed in advance.
@@ -508,7 +512,7 @@ def _sources(texts: Sequence[str]) -> list[str]:
 )
 @click.option("--repeats", type=click.IntRange(1), help="Random splits.  [default: 100]")
 @click.option("--quick", is_flag=True, help=f"A first look, with {_QUICK_REPEATS} splits.")
-@click.option("--fitness", default="se", show_default=True, help="What searches minimise.")
+@click.option("--fitness", default="rmse", show_default=True, help="What searches minimise.")
 @experiment.specs_option("--optimizer", help="A weighting to try beside the paper's.")
 @experiment.table_options
 @experiment.run_options

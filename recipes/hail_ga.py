@@ -663,7 +663,13 @@ def _networks(specs: Sequence[str], sizes: Sequence[int], direct: Sequence[str])
 @click.option(
     "--hidden", type=int, multiple=True, default=[2, 4], show_default=True, help="Hidden units."
 )
-@click.option("--starts", type=click.IntRange(1), default=5, show_default=True)
+@click.option(
+    "--starts",
+    type=click.IntRange(1),
+    default=5,
+    show_default=True,
+    help="Of each method, at random.",
+)
 @experiment.folds_option(default=3)
 @experiment.table_options
 @experiment.run_options

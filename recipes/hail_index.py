@@ -105,14 +105,16 @@ def _report(
     parts: list[experiment.Sheet | experiment.Chart] = [
         experiment.Sheet("held_out", f"{name} on held-out days", skills, note),
         experiment.Sheet(
-            "sizes", f"{name} against size", sizes, "Each fold evolved its own formulas."
+            "sizes", f"{name} against size", sizes, "Each fold evolved its own formulas.", leading=0
         ),
         _front_chart(
             name,
             sizes,
             {method: score.value for method, score in scores.items() if method in drawn},
         ),
-        experiment.Sheet("formulas", "The formulas, evolved on all rows", index["front"]),
+        experiment.Sheet(
+            "formulas", "The formulas, evolved on all rows", index["front"], leading=0
+        ),
     ]
     conclusions = [f"Forecast large hail where {index['formula']} ≥ {index['threshold']}."]
     for rival, called in (
@@ -120,10 +122,7 @@ def _report(
         ("The default model", "the default"),
     ):
         verdict = _VERDICTS[experiment.advantage(fitness, leads[rival])]
-        conclusions.append(
-            f"On held-out days the evolved index {verdict} {called}: the difference in {name} is "
-            f"{experiment.cell_text(leads[rival])}."
-        )
+        conclusions.append(f"On held-out days the evolved index {verdict} {called}.")
     results = {"index": index, "held_out": skills, "sizes": sizes}
     return experiment.Report("An evolved index of large hail", parts, conclusions, results)
 

@@ -164,11 +164,11 @@ def _report(rivers: Mapping[str, State]) -> experiment.Report:
     note = "Intervals are 95%, from paired resampling of blocks of time: years, if there are ten."
     title = "The held-out gain in a score from calibrating for it, against for another"
     parts: list[experiment.Sheet | experiment.Chart] = [
-        experiment.Sheet("rivers", "Rivers", protocol),
+        experiment.Sheet("rivers", "Rivers", protocol, leading=0),
         experiment.Sheet("held_out", "Scores on held-out years", list(scores.values()), note),
         experiment.Sheet("gains", title, gains, shown=False),
         experiment.interval_chart(title, "Gain in the score", every_lead),
-        experiment.Sheet("parameters", "Parameters", parameters),
+        experiment.Sheet("parameters", "Parameters", parameters, leading=0),
     ]
     conclusions = [_verdict(judge, list(by_name.values())) for judge, by_name in leads.items()]
     results = {"rivers": protocol, "held_out": list(scores.values()), "gains": gains}
@@ -199,7 +199,11 @@ def _verdict(judge: str, leads: list[experiment.Estimate]) -> str:
 @click.option("--flow", default="flow", show_default=True, help="In mm a day, or see --area.")
 @click.option("--area", type=click.FloatRange(0, min_open=True), help="In km², for flow in m³/s.")
 @click.option("--time", metavar="COLUMN", help="The dates.  [default: found]")
-@click.option("--test-from", metavar="DATE", help="[default: 2009, or your file's later half]")
+@click.option(
+    "--test-from",
+    metavar="DATE",
+    help="The first day to test on.  [default: 2009, or your file's later half]",
+)
 @click.option(
     "--flood",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
@@ -207,7 +211,13 @@ def _verdict(judge: str, leads: list[experiment.Estimate]) -> str:
     show_default=True,
     help="The quantile of the calibration period's flow at which a flood begins.",
 )
-@click.option("--evaluations", type=click.IntRange(1), default=1000, show_default=True)
+@click.option(
+    "--evaluations",
+    type=click.IntRange(1),
+    default=1000,
+    show_default=True,
+    help="For each calibration.",
+)
 @experiment.reading_options
 @experiment.run_options
 def runoff(
@@ -242,5 +252,7 @@ def runoff(
     protocol = RunoffProtocol(catchments, flood, evaluations, run.seed)
     outcomes = run.map(_calibrate_river, (protocol, columns), list(catchments))
     rivers = dict(zip(catchments, outcomes, strict=True))
-    run.say(*(f"{name}: {note}" for name, outcome in rivers.items() for note in outcome["notes"]))
+    for note in dict.fromkeys(note for outcome in outcomes for note in outcome["notes"]):
+        about = [name for name, outcome in rivers.items() if note in outcome["notes"]]
+        run.say(f"{', '.join(about)}: {note}")
     run.publish(_report(rivers))

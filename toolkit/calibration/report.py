@@ -21,7 +21,7 @@ from toolkit.optimization.report import (
 )
 from toolkit.optimization.space import Space
 from toolkit.reports.estimate_charts import wrapped
-from toolkit.reports.report import Chart, Report, Section, Sheet, cell_text
+from toolkit.reports.report import Chart, Report, Section, Sheet, cell_text, in_detail
 from toolkit.verification import report as verification
 
 if TYPE_CHECKING:
@@ -49,12 +49,9 @@ def render(result: "Calibration") -> Report:
         for stem, (name, part) in zip(_file_stems(list(by_series)), by_series.items(), strict=True):
             section += _under_name(part, name, stem)
         section += Section(results={"series": {n: part.results for n, part in by_series.items()}})
-    section += (
-        _periods_section(result.periods)
-        + _parameters_section(result)
-        + _front_section(result.front)
-        + _search_section(result)
-    )
+    parameters = _parameters_section(result) + _front_section(result.front)
+    section = Section(parameters.parts) + section + replace(parameters, parts=())
+    section += _periods_section(result.periods) + _search_section(result)
     return section.titled(f"Calibration against {' and '.join(by_series)}")
 
 
@@ -63,7 +60,7 @@ def _series_section(result: "Calibration", name: str) -> Section:
     leading = findings.assessments[findings.kinds.index(result.goals[0][0])]
     charts = [_series_chart(findings.series, name, levels), _duration_chart(findings.series, name)]
     return (
-        verification.summary(leading, "The simulation", "that it was not calibrated on")
+        verification.about_cases(leading, "The simulation", "that it was not calibrated on")
         + _scores_section(result, findings)
         + _band_section(findings.shares, levels)
         + Section(charts)
@@ -85,7 +82,8 @@ def _under_name(section: Section, name: str, stem: str) -> Section:
         for part in section.parts
     ]
     conclusions = [f"{name}: {sentence}" for sentence in section.conclusions]
-    return Section(parts, conclusions, summary=section.summary)
+    remarks = [f"{name}: {sentence}" for sentence in section.remarks]
+    return Section(parts, conclusions, remarks=remarks)
 
 
 def _band_section(shares: Mapping[str, Estimate], levels: Sequence[float]) -> Section:
@@ -106,7 +104,8 @@ def _band_section(shares: Mapping[str, Estimate], levels: Sequence[float]) -> Se
     else:
         share = shares[quantile_name(levels[0])]
         sentence = f"The {levels[0]:g} quantile is at or above {cell_text(share)} of held-out rows."
-    return Section([Sheet("coverage", "Quantiles", rows)], [sentence], {"coverage": dict(shares)})
+    sheet = Sheet("coverage", "Quantiles", rows, leading=0, stated=[len(rows) - 1])
+    return Section([sheet], [sentence], {"coverage": dict(shares)})
 
 
 def _scores_section(result: "Calibration", findings: "SeriesFindings") -> Section:
@@ -116,24 +115,26 @@ def _scores_section(result: "Calibration", findings: "SeriesFindings") -> Sectio
         target, is_goal = assessment.target, kind in dict(result.goals)
         results = verification.results(assessment) | verification.baseline_results(assessment)
         subject = "" if kind == leading_kind else f" of the {target.name}"
-        parts = verification.parts(assessment, f"Scores{subject} on held-out rows", "held out")
+        title = f"{'Other scores' if is_goal else 'Scores'}{subject} on held-out rows"
+        parts = verification.parts(assessment, title, "held out")
         if kind != leading_kind:
             results = {target.name: results}
             kept = ["scores", "table"] if is_goal or kind in result.required_kinds else ["scores"]
             parts = [
-                replace(part, name=f"{target.name}_{part.name}")
+                replace(
+                    part, name=f"{target.name}_{part.name}", stated=part.stated if is_goal else ()
+                )
                 for part in parts
-                if part.name in kept
+                if isinstance(part, Sheet) and part.name in kept
             ]
-        conclusions = []
-        if target.class_labels:
-            conclusions += target.describe(assessment.observed_name, assessment.sample.y)
+        section += Section(parts if is_goal else in_detail(parts), results=results)
         if is_goal:
-            conclusions.append(verification.about_held_out_scores(assessment))
-            conclusions += verification.conclusions(assessment)
+            section += verification.about_held_out_scores(assessment)
+            section += verification.verdicts(assessment)
         else:
-            conclusions += verification.about_requirements(assessment)
-        section += Section(parts, conclusions, results)
+            section += verification.about_requirements(assessment)
+        if target.class_labels:
+            section += Section([], target.describe(assessment.observed_name, assessment.sample.y))
     return section
 
 
@@ -180,7 +181,7 @@ def _parameters_section(result: "Calibration") -> Section:
             total, low, high, _ = indices[name].values()
             row["fits about as well"] = _spread(parameter)
             row["sensitivity"] = Estimate(total, low, high) if diagnosis.is_global else total
-        note = _explain_diagnosis(diagnosis, [score.spec for _, score in result.goals])
+        note = _explain_diagnosis(diagnosis, [score.label for _, score in result.goals])
         conclusions += _about_diagnosis(diagnosis, result.search.space)
     if result.repeats > 1:
         conclusions.append(
@@ -188,11 +189,12 @@ def _parameters_section(result: "Calibration") -> Section:
             "and at the start. The series and the held-out scores are those of the mean series."
         )
     conclusions += about_failures(result.search)
-    conclusions.append(
+    remark = (
         f"The simulation ran {sum(runs.values()):,} times: {runs['search']:,} to search, "
         f"{runs['diagnostics']:,} for the diagnostics and {runs['series']:,} for the series."
     )
-    return Section([Sheet("parameters", "Parameters", rows, note)], conclusions, results)
+    sheet = Sheet("parameters", "Parameters", rows, note)
+    return Section([sheet], conclusions, results, remarks=[remark])
 
 
 def _explain_diagnosis(diagnosis: Diagnosis, specs: Sequence[str]) -> str:
@@ -267,7 +269,7 @@ def _search_section(result: "Calibration") -> Section:
         everywhere = pd.concat([feasible, added], ignore_index=True)
     title = "Each parameter against the score"
     charts = [
-        convergence_chart(feasible, goals),
+        convergence_chart(feasible, goals, result.search.optimizer),
         replace(parameters_chart(everywhere, space, goals), title=title),
     ]
     listings = {"series": series.reset_index(allow_duplicates=True), "trials": trials.reset_index()}

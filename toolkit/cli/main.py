@@ -13,12 +13,14 @@ import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, cast
 
 import click
 
+from toolkit.cli.help import write_options
 from toolkit.core.errors import PluginWarning, ResourceError, ToolkitError, naming_flags
 
 
@@ -95,7 +97,7 @@ class _Toolkit(click.Group):
         command: click.Command = getattr(
             import_module(f"toolkit.cli.{_COMMANDS[name].module}"), name
         )
-        return _refusing_repeats(command)
+        return _in_house_style(command)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -132,8 +134,8 @@ class _Toolkit(click.Group):
             _leave("Interrupted.", error, _INTERRUPTED)
 
 
-def _refusing_repeats(command: click.Command) -> click.Command:
-    """Copy a command, or a group and all below it, so that it takes each option once.
+def _in_house_style(command: click.Command) -> click.Command:
+    """Copy a command, or a group and all below it, to group its options and take each once.
 
     click would keep the last value, and say nothing.
     """
@@ -156,11 +158,13 @@ def _refusing_repeats(command: click.Command) -> click.Command:
 
     def get_guarded(context: click.Context, name: str) -> click.Command | None:
         subcommand = get_command(context, name)
-        return subcommand and _refusing_repeats(subcommand)
+        return subcommand and _in_house_style(subcommand)
 
     guarded.parse_args = parse_once
     if isinstance(command, click.Group):
         get_command, guarded.get_command = guarded.get_command, get_guarded
+    else:
+        guarded.format_options = partial(write_options, guarded)
     return cast(click.Command, guarded)
 
 
@@ -196,7 +200,11 @@ def _leave(message: str, error: BaseException, status: int) -> NoReturn:
     sys.exit(status)
 
 
-@click.group("toolkit", cls=_Toolkit, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    "toolkit",
+    cls=_Toolkit,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.option(
     "--plugin",
     "plugin_files",

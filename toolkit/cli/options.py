@@ -14,6 +14,7 @@ from typing import Any
 
 import click
 
+from toolkit.cli.help import FILES, MAIN, PREDICTORS, ROWS, RUNNING, SCORING, GroupedOption
 from toolkit.cli.run import Run
 from toolkit.core.errors import ResourceError, ToolkitError
 from toolkit.core.registry.plugin import split_specs
@@ -22,7 +23,7 @@ from toolkit.core.runs.folder import read_manifest
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.options import Options, several
 from toolkit.data.selection import Selection
-from toolkit.forecasting.options import ComputingOptions, TrainingOptions, declarations
+from toolkit.forecasting.options import ComputingOptions, FitOptions, TrainingOptions
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -85,6 +86,20 @@ _PARSING: dict[str, dict[str, object]] = {
 """How a value is read, by its metavar. Any other stays text."""
 _SETTING_NAMES = {"observed": "target", "method": "names"}
 """The options that `run.json` and `--json` hold under another name."""
+_NAMES_UNDER = {
+    SCORING: "weights baseline_threshold climatology probability quantity confidence point bounds",
+    ROWS: "groups time station lead shuffle",
+    PREDICTORS: "predictors drop ensemble lags delay window increasing decreasing",
+    RUNNING: "time_limit seed jobs",
+}
+_HEADING_OF = dict.fromkeys(fields(ReadOptions), FILES) | {
+    declared: heading
+    for heading, names in _NAMES_UNDER.items()
+    for declared in fields(FitOptions)
+    if declared.name in names.split()
+}
+"""Where help lists an option that is not a main one. Other commands share those of `fit`."""
+_running_option = functools.partial(click.option, cls=GroupedOption, heading=RUNNING)
 
 
 def _click_option(declared: Field[Any], **overrides: object) -> Decorator:
@@ -94,6 +109,7 @@ def _click_option(declared: Field[Any], **overrides: object) -> Decorator:
         settings["is_flag"] = True
     elif declared.default not in (None, ()):
         settings |= {"default": declared.default, "show_default": True}
+    settings |= {"cls": GroupedOption, "heading": _HEADING_OF.get(declared, MAIN)}
     settings |= _PARSING.get(about["metavar"], {}) | overrides
     flag = f"--{declared.name.replace('_', '-')}"
     return click.option(flag, _SETTING_NAMES.get(declared.name, declared.name), **settings)
@@ -117,7 +133,7 @@ def _stacked(*decorators: Decorator) -> Decorator:
 def _flags(group: type[Options], without: Collection[str] = ()) -> Decorator:
     offered = [
         declared
-        for declared in declarations(group)
+        for declared in fields(group)
         if declared.metadata["in_command"] and declared.name not in without
     ]
     return _stacked(*map(_click_option, offered))
@@ -206,11 +222,11 @@ def folds_option(default: int | None = 5) -> Decorator:
 
 # A run's options
 
-_NOT_SETTINGS = ("jobs", "as_json", "out", "resume", "cluster")
+_NOT_SETTINGS = ("jobs", "as_json", "is_verbose", "out", "resume", "cluster")
 
 computing_options = _stacked(
     _flags(ComputingOptions),
-    click.option("--json", "as_json", is_flag=True, help="Print one JSON document."),
+    _running_option("--json", "as_json", is_flag=True, help="Print one JSON document."),
 )
 
 
@@ -225,7 +241,7 @@ def _recall_settings(
 
 
 def report_options(command: Command) -> Command:
-    """Adds --seed, --jobs, --json and --out, and passes the command a `Run` as `run`."""
+    """Adds --seed, --jobs, --json, --verbose and --out, and passes the command a `Run` as `run`."""
 
     @functools.wraps(command)
     def with_run(**given: Any) -> None:
@@ -247,25 +263,27 @@ def report_options(command: Command) -> Command:
             _after_failure(run, error)
             raise
         finally:
-            if run.folder:
-                run.folder.close()
+            run.close()
 
-    out = click.option(
+    verbose = _running_option(
+        "--verbose", "is_verbose", is_flag=True, help="Print every table and remark of the report."
+    )
+    out = _running_option(
         "--out", type=click.Path(path_type=Path), help="The run folder.  [default: new, in runs/]"
     )
-    return _stacked(computing_options, out)(with_run)
+    return _stacked(computing_options, verbose, out)(with_run)
 
 
 run_options = _stacked(
     report_options,
-    click.option(
+    _running_option(
         "--resume",
         type=click.Path(path_type=Path),
         is_eager=True,
         callback=_recall_settings,
         help="Continue the run in this folder.",
     ),
-    click.option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler's workers."),
+    _running_option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler's workers."),
 )
 """`report_options`, with --resume and --cluster for a command that calls `run.map`."""
 

@@ -20,7 +20,6 @@ from toolkit.core.registry.plugin import (
 from toolkit.core.runs.archive import atomic_write
 from toolkit.reports import terminal
 from toolkit.reports.files import strict_json
-from toolkit.reports.report import Sheet
 
 TEMPLATES = {kind: kind for kind in HOOK_OF_KIND} | {"category-score": "fitness"}
 """The kind of plugin that each template makes."""
@@ -53,30 +52,46 @@ def write_package(folder: Path, template: str) -> Path:
     return folder / f"{module}.py"
 
 
+_BUILT_IN = "skill-toolkit"
 _KINDS = click.Choice(list(HOOK_OF_KIND))
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
 
 @click.group(invoke_without_command=True)
-@click.option("--kind", type=_KINDS, help="List only this kind.")
+@click.option("--kind", type=_KINDS, help="Describe the plugins of this kind, with their options.")
+@click.option("--verbose", is_flag=True, help="Describe those of every kind.")
 @_json_option
 @click.pass_context
-def plugins(context: click.Context, kind: str | None, as_json: bool) -> None:
-    """List each plugin with its options, description and origin."""
+def plugins(context: click.Context, kind: str | None, verbose: bool, as_json: bool) -> None:
+    """List the plugins, or describe each with its options and origin."""
     if context.invoked_subcommand:
         return
     listed = [_describe(entry) for entry in _entries(kind)]
     if as_json:
         print(strict_json({"plugins": listed}))
         return
-    for listed_kind in _kinds(kind):
-        rows = [
-            {key: row[key] for key in ("name", "description")}
-            | {"options": format_options(row["options"], " "), "origin": row["origin"]}
-            for row in listed
-            if row["kind"] == listed_kind
-        ]
-        terminal.show_sheet(Sheet(listed_kind, f"Kind: {listed_kind}", rows))
+    page = click.HelpFormatter(width=terminal.WIDTH)
+    by_kind = {name: [row for row in listed if row["kind"] == name] for name in _kinds(kind)}
+    if kind or verbose:
+        for name, rows in by_kind.items():
+            with page.section(name):
+                page.write_dl([(_with_origin(row), _with_options(row)) for row in rows])
+    else:
+        page.write_dl(
+            [(name, ", ".join(map(_with_origin, rows))) for name, rows in by_kind.items()]
+        )
+        page.write("\n--kind KIND describes those of one kind, and --verbose all of them.")
+    terminal.say(*page.getvalue().splitlines())
+
+
+def _with_origin(plugin: dict[str, Any]) -> str:
+    name, origin = plugin["name"], plugin["origin"]
+    return str(name) if origin == _BUILT_IN else f"{name} ({origin})"
+
+
+def _with_options(plugin: dict[str, Any]) -> str:
+    options = format_options(plugin["options"], " ")
+    return f"{plugin['description']}  [{options}]" if options else str(plugin["description"])
 
 
 def _kinds(only: str | None) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from toolkit.core.runs.archive import versions
 from toolkit.core.runs.run import ResumableRun
@@ -25,11 +25,16 @@ class Run(ResumableRun):
 
     seed: int = 0
     as_json: bool = False
+    is_verbose: bool = False
+    _unsaid: list[str] = field(default_factory=list, init=False)
 
     def say(self, *notes: str) -> None:
-        """Tell the user now, and keep it for the top of the report."""
+        """Tell the user, above the progress bar and then after the answer, and in the report."""
         super().say(*notes)
-        terminal.say(*notes, aside=self.as_json)
+        if self.as_json:
+            terminal.say(*notes, aside=True)
+        else:
+            self._unsaid += notes
 
     def publish(self, report: Report) -> None:
         """Write the run folder's files, and print the report or its JSON."""
@@ -46,8 +51,15 @@ class Run(ResumableRun):
         if self.as_json:
             print(files.strict_json(results))
         else:
-            terminal.show(report)
+            terminal.show(report, self._unsaid, self.is_verbose)
+            self._unsaid = []
         terminal.say(f"The report is {folder.path / 'report.html'}", aside=True)
 
+    def close(self) -> None:
+        """Give any notes that no report has, as after an error, and let go of the folder."""
+        terminal.say(*self._unsaid)
+        if self.folder:
+            self.folder.close()
+
     def _progress(self, total: int, done: int) -> AbstractContextManager[Callable[[], None]]:
-        return progress(self.command, total, done)
+        return progress(self.command, total, done, notes=terminal.without_repeats(self._unsaid))

@@ -82,12 +82,8 @@ def _describe(schema: Schema, frame: pd.DataFrame) -> list[str]:
     for column in in_table:
         if column.type == "time":
             cycles = ", ".join(Calendar.learn(column.name, frame[column.name]).cycles)
-            outcome = (
-                f"the model gets {cycles}" if cycles else "no seasonal or daily cycle was found"
-            )
-            notes.append(
-                f"{column.name!r}: {outcome}. A trend is used if it improves later forecasts."
-            )
+            if cycles:
+                notes.append(f"{column.name!r}: the model gets {cycles}.")
         if column.outliers:
             values = ", ".join(map(written, column.outliers))
             notes.append(

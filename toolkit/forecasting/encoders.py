@@ -408,10 +408,8 @@ class Calendar(Encoder):
 def note_trends(encoding: Sequence[Encoder]) -> list[str]:
     return [
         f"The model follows a trend in {encoder.name!r}, as that improved later forecasts."
-        if "trend" in encoder.parts
-        else f"The model follows no trend in {encoder.name!r}."
         for encoder in encoding
-        if isinstance(encoder, Calendar)
+        if isinstance(encoder, Calendar) and "trend" in encoder.parts
     ]
 
 

@@ -46,7 +46,7 @@ class _FitnessOptions(Options):
 
     fitness: FitnessSpec | None = option(
         None,
-        "The score that leads. By default, csi for events, hss for classes and se for numbers.",
+        "The score that leads. By default, csi for events, hss for classes and rmse for numbers.",
         "SPEC",
     )
     require: Texts = option(None, "A demand such as 'far<=0.3' or '0.9<=bias<=1.1'.", repeats=True)
@@ -96,7 +96,7 @@ class FitOptions(TrainingOptions):
     fitness: Scores | None = option(  # type: ignore[assignment]
         None,
         "The score, which selects the kind of target. Several give a Pareto front. By default, "
-        "csi for events, hss for classes and se for numbers.",
+        "csi for events, hss for classes and rmse for numbers.",
         "SPEC",
     )
     model: "ModelSpec" = option(
@@ -181,7 +181,7 @@ class PredictOptions(ReadOptions):
 
 
 def declarations(group: type[Options]) -> list[Field[Any]]:
-    """List a set's options as help shows them, with those for reading a file last."""
+    """List a set's options as `help` shows them, with those for reading a file last."""
     for_files = {declared.name for declared in fields(ReadOptions)}
     return sorted(fields(group), key=lambda declared: declared.name in for_files)
 

@@ -1,6 +1,7 @@
 """The reports of `fit`, `compare` and `verify`."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +15,12 @@ from toolkit.forecasting.inspection.report import importance_parts, menu_parts
 from toolkit.forecasting.monitoring import NOTICEABLE, Health, Shift
 from toolkit.reports.estimate_charts import (
     SIZE_COLUMNS,
+    history_chart,
     interval_chart,
     size_chart,
     trade_off_chart,
 )
-from toolkit.reports.report import Chart, Report, Section, Sheet, cell_text
+from toolkit.reports.report import Chart, Report, Section, Sheet, cell_text, in_detail
 from toolkit.verification import report as verification
 from toolkit.verification.assessment import Assessment, ScoredForecast
 from toolkit.verification.scoreboard import advantage
@@ -33,64 +35,69 @@ if TYPE_CHECKING:
 Row = dict[str, Any]
 _UNSEEN = "that it was not trained on"
 _MOST_COLUMNS_SHOWN, _MOST_INPUTS_SHOWN = 20, 10
+_FEWEST_STEPS = 2  # of a search. A model that is solved for has one.
 
 
 def render_fit(result: "FitResult") -> Report:
     (assessment,), final, checks = result.assessments, result.forecaster, result.checks
-    title = "Scores forward only" if checks.is_forward else "Scores on held-out rows"
-    scores = Section(
-        verification.parts(assessment, title, "held out"),
-        verification.about_skill(assessment),
-        verification.results(assessment) | verification.baseline_results(assessment),
-    )
+    title = "Other scores, forward only" if checks.is_forward else "Other scores on held-out rows"
     section = (
-        _fit_opening(assessment, final)
-        + verification.summary(assessment, "The model", _UNSEEN)
+        verification.about_cases(assessment, "The model", _UNSEEN)
+        + verification.about_held_out_scores(assessment)
         + _forward_section(checks)
         + _returning_section(checks)
-        + scores
+        + verification.verdicts(assessment)
+        + _advice(assessment, final)
         + _cautions(replace(checks, unmet={"the model": checks.unmet[assessment.first.name]}))
     )
     if formula := final.formula:
         section += Section([], [f"The formula is: {formula}"], {"formula": formula})
     if result.front:
-        section += _front_section(final, result.front, assessment.fitness.label)
-    section += _model_section(final, assessment)
+        section += _front_section(final, result.front, assessment)
     section += Section(
-        importance_parts(result.losses, final.objective().fitness.label, "held-out rows"),
+        verification.parts(assessment, title, "held out"),
+        results=verification.results(assessment) | verification.baseline_results(assessment),
+    )
+    section += Section(
+        in_detail(
+            importance_parts(result.losses, final.objective().fitness.label, "held-out rows")
+        ),
         results={"importance": result.losses},
         listings={"held_out": result.held_out},
     )
     if final.curve:
         points = final.operating_points
-        section += Section(menu_parts(points), listings={"operating_points": points})
+        section += Section(in_detail(menu_parts(points)), listings={"operating_points": points})
+    section += _search_section(final) + _model_section(final, assessment)
     return section.titled(f"A model for {result.table_name}")
 
 
-def _fit_opening(assessment: Assessment, final: Forecaster) -> Section:
-    score = verification.about_held_out_scores(assessment)
-    verdicts = verification.about_baselines(assessment)
+def _advice(assessment: Assessment, final: Forecaster) -> Section:
     if not final.schema.baseline:
-        return Section(conclusions=[score, *verdicts])
+        return Section()
     baseline = assessment.baselines[0]
     gain = assessment.first.differences[baseline.name][assessment.spec]
     keep = not baseline.missed and advantage(assessment.fitness, gain) < 1
-    advice = []
-    if keep:
-        name = final.schema.baseline.name
-        advice.append(f"Keep the baseline {name!r}: the model is not clearly better.")
-    sentences = [f"{score} {verdicts[0]}", *advice, *verdicts[1:]]
-    return Section(conclusions=sentences, results={"keep_baseline": keep}, summary=advice)
+    advice = f"Keep the baseline {final.schema.baseline.name!r}: the model is not clearly better."
+    return Section(conclusions=[advice] if keep else [], results={"keep_baseline": keep})
+
+
+def _search_section(final: Forecaster) -> Section:
+    result = final.result
+    if len(result.history) < _FEWEST_STEPS:
+        return Section()
+    optimizer = final.method.resolve(final.target)[2].name
+    remark = f"The search, by {optimizer}, made {counted(result.evaluations, 'evaluation')}."
+    return Section([history_chart(result.history, result.evaluations, optimizer)], remarks=[remark])
 
 
 def _model_section(final: Forecaster, assessment: Assessment) -> Section:
     result = final.result
     used_for = "tuning" if final.adapted_model.cross_fits else "fitting"
-    sentences = [result.chosen] if result.chosen else []
-    sentences.append(
+    remarks = [result.chosen] if result.chosen else []
+    remarks.append(
         f"On the data used for {used_for}, {assessment.fitness.label} is "
-        f"{cell_text(result.value)}. This in-sample score is optimistic; use the held-out score "
-        "above."
+        f"{cell_text(result.value)}. This in-sample score is optimistic."
     )
     results = {
         "fit": result.value,
@@ -103,7 +110,8 @@ def _model_section(final: Forecaster, assessment: Assessment) -> Section:
     columns = final.schema.to_frame().reset_index().to_dict("records")
     is_short = len(columns) <= _MOST_COLUMNS_SHOWN
     sheets.append(Sheet("schema", "How each column is read", columns, shown=is_short))
-    section = Section(sheets, sentences, results) + final.target.about_decision(final.decision)
+    section = Section(in_detail(sheets), results=results, remarks=remarks)
+    section += final.target.about_decision(final.decision)
     if final.chance is not None:
         section += Section(conclusions=[final.describe_chance()], results={"chance": final.chance})
     closing = note_trends(final.encoding)
@@ -115,11 +123,11 @@ def _model_section(final: Forecaster, assessment: Assessment) -> Section:
     return section + Section(conclusions=closing)
 
 
-def _front_section(final: Forecaster, front: "HeldOutFront", score: str) -> Section:
+def _front_section(final: Forecaster, front: "HeldOutFront", assessment: Assessment) -> Section:
     if front.estimates:
-        rows, parts = _trade_offs(final, front)
+        rows, parts = _trade_offs(final, front, assessment)
     else:
-        rows, parts = _self_judged_front(final.front, front.saved, score)
+        rows, parts = _self_judged_front(final.front, front.saved, assessment.fitness.label)
     which = "the trade-off that was asked for" if front.was_asked_for else "the best compromise"
     if size := final.points[front.saved].about.get("size"):
         which = f"the formula of size {size}"
@@ -130,15 +138,22 @@ def _front_section(final: Forecaster, front: "HeldOutFront", score: str) -> Sect
     return Section(parts, [sentence], {"point": front.saved, "front": rows})
 
 
-def _trade_offs(final: Forecaster, front: "HeldOutFront") -> tuple[list[Row], list[Sheet | Chart]]:
+def _trade_offs(
+    final: Forecaster, front: "HeldOutFront", assessment: Assessment
+) -> tuple[list[Row], list[Sheet | Chart]]:
     specs = list(front.scores)
+    labels = {spec: assessment.label(spec) for spec in specs}
 
-    def row(point: int, held_out: list[Any]) -> Row:
-        unseen = {f"held-out {spec}": score for spec, score in zip(specs, held_out, strict=True)}
-        return {"point": point, **final.points[point].about, **unseen}
+    def row(point: int, held_out: list[Any], name: Callable[[str], str] = str) -> Row:
+        fitted = {name(spec): score for spec, score in final.points[point].about.items()}
+        unseen = zip(map(name, specs), held_out, strict=True)
+        return {"point": point, **fitted} | {f"held-out {key}": score for key, score in unseen}
 
     rows = [row(point, scores) for point, scores in enumerate(front.scores.to_numpy().tolist())]
-    brief = [_mark_saved(row(*point), front.saved) for point in front.estimates.items()]
+    brief = [
+        _mark_saved(row(*point, assessment.label), front.saved) for point in front.estimates.items()
+    ]
+    fitted, unseen = (frame[specs].rename(columns=labels) for frame in (final.front, front.scores))
     note = (
         f"{len(brief)} of {len(rows)} points. The first scores are in-sample. Held-out scores "
         "are those of the nearest point on each fold's own front, or of its default point."
@@ -146,7 +161,7 @@ def _trade_offs(final: Forecaster, front: "HeldOutFront") -> tuple[list[Row], li
     return rows, [
         Sheet("front_in_brief", "The front", brief, note),
         Sheet("front", "The whole front", rows, shown=False),
-        trade_off_chart(final.front[specs], front.scores, front.estimates, front.saved),
+        trade_off_chart(fitted, unseen, front.estimates, front.saved),
     ]
 
 
@@ -182,12 +197,12 @@ def _forward_section(checks: "FoldChecks") -> Section:
             "ones. With later rows to learn from too, they give a clearly different "
             f"{cell_text(score.same_rows)}, and all rows give {cell_text(score.all_folds)}."
         )
-    else:
-        sentence = (
-            f"Training only on earlier rows makes no clear difference: the last {score.rows:,} "
-            f"rows then score {cell_text(score.forward)}, against {cell_text(score.same_rows)}."
-        )
-    return Section(conclusions=[sentence], results={"forward": score})
+        return Section(conclusions=[sentence], results={"forward": score})
+    remark = (
+        f"Training only on earlier rows makes no clear difference: the last {score.rows:,} "
+        f"rows then score {cell_text(score.forward)}, against {cell_text(score.same_rows)}."
+    )
+    return Section(results={"forward": score}, remarks=[remark])
 
 
 def _returning_section(checks: "FoldChecks") -> Section:
@@ -195,12 +210,13 @@ def _returning_section(checks: "FoldChecks") -> Section:
     if score is None:
         return Section()
     name = repr(score.column)
+    shown, other = ("known", "New") if score.known_leads else ("new", "Known")
     sentence = (
-        f"That is for {'known' if score.known_leads else 'new'} values of {name}. Values that the "
-        f"model has seen score {cell_text(score.known)}, and new ones {cell_text(score.new)}. Give "
-        f"--station {name} if they return in new rows, or --groups {name} if they do not."
+        f"That is for {shown} values of {name}. {other} ones score "
+        f"{cell_text(score.new if score.known_leads else score.known)}. Give --station {name} if "
+        f"they return in new rows, or --groups {name} if they do not."
     )
-    return Section(conclusions=[sentence], results={"returning": score}, summary=[sentence])
+    return Section(conclusions=[sentence], results={"returning": score})
 
 
 def _cautions(checks: "FoldChecks") -> Section:
@@ -226,14 +242,14 @@ def _cautions(checks: "FoldChecks") -> Section:
 def render_comparison(result: "CompareResult") -> Report:
     (assessment,), checks = result.assessments, result.checks
     best, fitness = assessment.first, assessment.fitness
-    score = f"{fitness.spelled_out} {cell_text(best.scores[fitness.spec])}"
     section = (
-        verification.summary(assessment, f"The best method, {best.name},", _UNSEEN)
-        + Section(conclusions=[f"{best.name} leads, with held-out {score}."])
+        verification.about_cases(assessment, "Each method", _UNSEEN)
+        + Section(conclusions=[f"{best.name} leads on held-out {fitness.spelled_out}."])
+        + _ranking_section(assessment, checks.is_forward)
         + _forward_section(checks)
         + _returning_section(checks)
-        + _ranking_section(assessment, checks.is_forward)
-        + Section(verification.details(assessment), verification.conclusions(assessment))
+        + verification.verdicts(assessment, with_figures=False)
+        + Section(verification.details(assessment))
         + _cautions(checks)
     )
     return section.titled(f"Methods compared on {result.table_name}")
@@ -251,20 +267,17 @@ def _ranking_section(assessment: Assessment, is_forward: bool) -> Section:
     shown = [_shown_method_row(row) for row in rows]
     shown += [{"method": name, "score": score} for name, score in rivals.items()]
     shown += [
-        {"method": reference.forecast.phrase, "score": reference.scores[spec]}
+        {"method": reference.forecast.name, "score": reference.scores[spec]}
         for reference in assessment.references
     ]
-    note = (
-        "Intervals are 95%, and differences are paired. The first method was picked on these "
-        "rows, which flatters its score a little."
-    )
+    note = "Differences are paired. The first was picked on these rows, which flatters it a little."
     if assessment.first.requirements:
         note += " Methods whose requirements held come first."
     title = f"Held-out {assessment.fitness.label}"
     if is_forward:
         title += ", forward only"
     estimates = {method.name: method.scores[spec] for method in methods} | rivals
-    chart = interval_chart("The methods side by side", title, estimates)
+    chart = interval_chart(title, title, estimates)
     tied = [method.name for method in methods[1:] if not method.from_first.sign]
     sentences = [f"The data cannot tell it from {', '.join(tied)}."] if tied else []
     return Section([Sheet("ranking", title, shown, note), chart], sentences, results)
@@ -295,13 +308,14 @@ def render_verification(result: "Verification") -> Report:
         opening += " in-sample: its threshold was fitted to these rows"
     results = verification.results(assessment) | forecast.results
     subject = "The model" if result.column is None else repr(result.column)
-    section = verification.summary(assessment, subject) + Section(
-        verification.parts(assessment, "Scores", "forecast"),
-        [f"{opening}.", *verification.conclusions(assessment)],
-        results | verification.baseline_results(assessment),
-    )
+    section = verification.about_cases(assessment, subject) + Section(conclusions=[f"{opening}."])
     if result.health:
         section += _health_section(result.health, assessment)
+    promised = result.health.promises if result.health else ()
+    section += verification.verdicts(assessment) + Section(
+        verification.parts(assessment, "Other scores", "forecast", promised),
+        results=results | verification.baseline_results(assessment),
+    )
     return section.titled(f"Verification of {forecast.name}")
 
 
@@ -309,9 +323,7 @@ def _health_section(health: Health, assessment: Assessment) -> Section:
     sentences = _about_promises(health, assessment)
     if health.drifted:
         sentences.append(f"Inputs that have drifted: {listed(health.drifted)}.")
-    elif health.inputs:
-        sentences.append("No input has clearly drifted.")
-    else:
+    elif not health.inputs:
         sentences.append("The model holds nothing to check its inputs against.")
     if health.has_only_ceilings:
         sentences.append(
@@ -330,7 +342,7 @@ def _health_section(health: Health, assessment: Assessment) -> Section:
         "drifted": health.drifted,
         "inputs": health.inputs,
     }
-    sheets = [*_promise_sheets(health, assessment), *_drift_sheets(health.inputs)]
+    sheets = [*_promise_sheets(health, assessment), *in_detail(_drift_sheets(health.inputs))]
     return Section(sheets, sentences, {"model": results})
 
 
@@ -363,7 +375,8 @@ def _promise_sheets(health: Health, assessment: Assessment) -> list[Sheet]:
         for name, promise in health.promises.items()
     ]
     title = "Against its held-out scores when it was fitted"
-    return [Sheet("promises", title, rows)] if rows else []
+    stated = [place for place, name in enumerate(health.promises) if name == assessment.spec]
+    return [Sheet("promises", title, rows, stated=stated)] if rows else []
 
 
 def _drift_sheets(inputs: dict[str, Shift]) -> list[Sheet]:

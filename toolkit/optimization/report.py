@@ -40,7 +40,10 @@ def render(result: OptimizeResult) -> Report:
     parts: list[Sheet | Chart] = [Sheet("best", "The best parameters", rows)]
     feasible = trials[trials["status"] == "ok"]
     if len(feasible):
-        parts += [convergence_chart(feasible, goals), parameters_chart(feasible, space, goals)]
+        parts += [
+            convergence_chart(feasible, goals, result.optimizer),
+            parameters_chart(feasible, space, goals),
+        ]
     if len(feasible) and len(goals) > 1:
         parts.append(_front_chart(feasible, list(goals)))
     results = {"params": result.best} | {key: getattr(result, key) for key in _IN_JSON}
@@ -107,7 +110,7 @@ def _label(value: object) -> str:
     return name_of(value) if callable(value) else str(value)
 
 
-def convergence_chart(trials: DataFrame, goals: Mapping[str, bool]) -> Chart:
+def convergence_chart(trials: DataFrame, goals: Mapping[str, bool], optimizer: str) -> Chart:
     """Chart each trial's value, and the best so far."""
 
     def draw(figure: "Figure") -> None:
@@ -120,7 +123,8 @@ def convergence_chart(trials: DataFrame, goals: Mapping[str, bool]) -> Chart:
             _scale_values(axes, values, maximize)
         figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2)
 
-    return Chart("convergence", "Convergence", draw, size=_size(len(goals)))
+    title = f"Convergence of {optimizer.partition(':')[0]}"
+    return Chart("convergence", title, draw, size=_size(len(goals)))
 
 
 def parameters_chart(trials: DataFrame, space: Space, goals: Mapping[str, bool]) -> Chart:

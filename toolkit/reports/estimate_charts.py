@@ -139,6 +139,17 @@ def trade_off_chart(
     return Chart("front", "The front, fitted and held out", draw, note, size)
 
 
+def history_chart(history: Array, evaluations: int, optimizer: str) -> Chart:
+    """Chart a search's best value against the evaluations, from a row for each improvement."""
+
+    def draw(figure: "Figure") -> None:
+        axes, steps = figure.subplots(), np.vstack([history, [evaluations, history[-1, 1]]])
+        axes.step(*steps.T, where="post")
+        axes.set(xlabel="evaluations", ylabel="best so far, in-sample", xlim=(0, None))
+
+    return Chart("convergence", f"Convergence of {optimizer}", draw, size=(7.0, 3.4))
+
+
 def size_chart(front: "DataFrame", chosen: int, score: str) -> Chart:
     """Draw held-out scores against the size of a formula.
 

@@ -171,7 +171,11 @@ def _html(
     )
     encoded = {name: base64.b64encode(png).decode() for name, png in images.items()}
     page = pages.get_template(f"{template}.html.jinja")
-    return page.render(report=report, notes=notes, images=encoded, **more)
+    by_title: dict[str, list[Sheet | Chart]] = {}
+    for part in report.parts:
+        if isinstance(part, Chart) or part.texts():
+            by_title.setdefault(part.title, []).append(part)
+    return page.render(report=report, by_title=by_title, notes=notes, images=encoded, **more)
 
 
 def _setting_text(setting: object) -> str:

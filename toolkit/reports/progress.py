@@ -2,11 +2,13 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from rich.console import Console
+from rich.console import Console, Group
+from rich.live import Live
 from rich.progress import BarColumn, Progress, TextColumn
+from rich.text import Text
 
 from toolkit.core.text import printable
 
@@ -40,21 +42,30 @@ class Pace:
 
 
 @contextmanager
-def progress(label: str, total: float, done: int, delay: float = 0) -> Iterator[Callable[[], None]]:
-    """Yield the function to call as each unit finishes. Nothing shows for `delay` seconds."""
+def progress(
+    label: str, total: float, done: int, delay: float = 0, notes: Sequence[str] = ()
+) -> Iterator[Callable[[], None]]:
+    """Yield the function to call as each unit finishes. Nothing shows for `delay` seconds.
+
+    A terminal has the `notes` above the bar. Both then go, so that the answer comes first.
+    """
     console, pace = Console(stderr=True, markup=False), Pace(total, done)
     label = printable(label)
     before = TextColumn("{task.fields[label]}", markup=False)
     after = TextColumn("{task.description}", markup=False)
-    bar = Progress(before, BarColumn(), after, console=console, redirect_stdout=False)
+    bar = Progress(before, BarColumn(), after, console=console)
+    above = (Text(printable(note)) for note in notes)
+    live = Live(Group(*above, bar), console=console, transient=True, redirect_stdout=False)
     task = bar.add_task("", total=None if total == math.inf else total, label=label)
+    if not console.is_terminal:
+        delay = delay or _SECONDS_BETWEEN_LINES
     due, is_shown = time.monotonic() + delay, False
 
     def show(now: float) -> None:
         nonlocal due, is_shown
         if console.is_terminal:
             bar.update(task, completed=pace.done, description=pace.describe(now))
-            bar.start()
+            live.start(refresh=True)
         else:
             console.print(f"{label}: {pace.describe(now)}")
         wait = _SECONDS_BETWEEN_BARS if console.is_terminal else _SECONDS_BETWEEN_LINES
@@ -66,10 +77,9 @@ def progress(label: str, total: float, done: int, delay: float = 0) -> Iterator[
         if now >= due or (is_shown and pace.done == total):
             show(now)
 
-    if console.is_terminal and not delay:
+    if not delay:
         show(due)
     try:
         yield advance
     finally:
-        if bar.live.is_started:
-            bar.stop()
+        live.stop()

@@ -1,7 +1,7 @@
 """What a command has to show, apart from how it is shown."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -42,8 +42,11 @@ class Sheet:
     digits : int
     shown : bool
         False for detail that belongs only in the CSV file.
-    leading : int
-        How many of the first rows matter most, and are set apart from the rest.
+    leading : int, optional
+        How many of the first rows matter most. The page sets them apart, and the terminal leaves
+        the rest to `--verbose`. By default they all do.
+    stated : collection of int
+        The places of rows whose figures the report gives elsewhere. Only the CSV file has them.
     """
 
     name: str
@@ -52,14 +55,25 @@ class Sheet:
     note: str = ""
     digits: int = 3
     shown: bool = True
-    leading: int = 0
+    leading: int | None = None
+    stated: Collection[int] = ()
 
     @cached_property
     def columns(self) -> list[str]:
-        return list({column: None for row in self.rows for column in row})
+        """Those that have something to show."""
+        filled = {key for row in self._rows() for key, cell in row.items() if cell_text(cell)}
+        return list({column: None for row in self.rows for column in row if column in filled})
 
-    def texts(self) -> list[list[str]]:
-        return [[cell_text(row.get(c), self.digits) for c in self.columns] for row in self.rows]
+    def _rows(self, stop: int | None = None) -> list[Mapping[str, object]]:
+        rows = self.rows[:stop] if self.shown else []
+        return [row for place, row in enumerate(rows) if place not in self.stated]
+
+    def texts(self, stop: int | None = None) -> list[list[str]]:
+        """Write the cells that are shown, of the rows before `stop`."""
+        return [
+            [cell_text(row.get(column), self.digits) for column in self.columns]
+            for row in self._rows(stop)
+        ]
 
     def holds_text(self, column: str) -> bool:
         return column in self._text_columns
@@ -94,13 +108,17 @@ class Chart:
 
 @dataclass(frozen=True)
 class Section:
-    """What one step adds to a report. Sections add up."""
+    """What one step adds to a report. Sections add up.
+
+    `conclusions` are the answer, and what the user must check. `remarks` are the background, which
+    the terminal leaves to `--verbose`.
+    """
 
     parts: Sequence[Sheet | Chart] = ()
     conclusions: Sequence[str] = ()
     results: dict[str, Any] = field(default_factory=dict)
     listings: Mapping[str, "DataFrame"] = field(default_factory=dict)
-    summary: Sequence[str] = ()
+    remarks: Sequence[str] = ()
 
     def __add__(self, other: "Section") -> "Section":
         return Section(
@@ -108,7 +126,7 @@ class Section:
             [*self.conclusions, *other.conclusions],
             self.results | other.results,
             {**self.listings, **other.listings},
-            [*self.summary, *other.summary],
+            [*self.remarks, *other.remarks],
         )
 
     def titled(self, title: str) -> "Report":
@@ -116,10 +134,10 @@ class Section:
         return Report(
             title,
             [replace(part, note=for_caller(part.note)) for part in self.parts],
-            list(map(for_caller, self.conclusions)),
+            list(map(for_caller, [*self.conclusions, *self.remarks])),
             self.results,
             self.listings,
-            list(map(for_caller, self.summary)),
+            list(map(for_caller, self.conclusions)),
         )
 
 
@@ -137,7 +155,7 @@ class Report:
     listings : dict of data frame
         Tables too long to show, each saved as a CSV file under its key.
     summary : sequence of str
-        A few plain sentences, which open the page.
+        The sentences that come first, if not all the conclusions should.
     """
 
     title: str
@@ -146,6 +164,19 @@ class Report:
     results: dict[str, Any] = field(default_factory=dict)
     listings: Mapping[str, "DataFrame"] = field(default_factory=dict)
     summary: Sequence[str] = ()
+
+    @property
+    def opening(self) -> Sequence[str]:
+        return self.summary or self.conclusions
+
+    @property
+    def remarks(self) -> list[str]:
+        return [sentence for sentence in self.conclusions if sentence not in self.opening]
+
+
+def in_detail(parts: Sequence[Sheet | Chart]) -> list[Sheet | Chart]:
+    """Leave these tables to the page and to `--verbose`."""
+    return [replace(part, leading=0) if isinstance(part, Sheet) else part for part in parts]
 
 
 def cell_text(cell: object, digits: int = 3) -> str:

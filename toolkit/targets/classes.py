@@ -324,8 +324,7 @@ class Categories(Target):
         ]
         return Section(
             [Sheet("table", "Forecasts against what was observed", rows)],
-            [] if forecast.probabilities is None else [probabilities.class_remark(scores)],
-            {"table": {"labels": self.class_labels, "counts": counts}},
+            results={"table": {"labels": self.class_labels, "counts": counts}},
         )
 
     def diagrams(self, sample: Sample, forecasts: Sequence[Forecast]) -> list[Sheet | Chart]:
@@ -356,24 +355,13 @@ class Categories(Target):
         if forecasts[1:]:
             note += " Open markers are the other forecasts."
         return [
-            Sheet("classes", f"Each class against the rest: {first.name}", rows, _ON_MEANS),
+            Sheet("classes", "Each class against the rest", rows, _ON_MEANS),
             table_diagram(first.name, table.counts, names),
             performance_diagram(points, note=note, styles=styles, intervals=ratios),
         ]
 
     def subject(self, name: str) -> str:
         return f"which of {len(self.class_labels)} classes {name!r} is in"
-
-    def commonest_error(self, sample: Sample, forecast: Forecast) -> str:
-        table = self.summarise(sample.y, forecast.scored, sample.weights)
-        names = self.definition.names
-        wrong = table.counts * (1 - np.eye(table.size))
-        if not wrong.any():
-            return ""
-        predicted, observed = divmod(int(wrong.argmax()), table.size)
-        share = wrong[predicted, observed] / table.observed[observed]
-        mistake = f"{share:.0%} of class {names[observed]} was forecast as {names[predicted]}"
-        return f"The commonest error: {mistake}."
 
     def facts(self, y: Array) -> dict[str, object]:
         return {
@@ -384,9 +372,7 @@ class Categories(Target):
         }
 
     def about_decision(self, decision: Decision) -> Section:
-        return Section(
-            conclusions=[f"The saved model predicts {', '.join(self.definition.names)}."]
-        )
+        return Section(remarks=[f"The saved model predicts {', '.join(self.definition.names)}."])
 
     def nearly_decides(self, values: Array, y: Array) -> bool:
         """With the classes lined up along the column, it must part every one from the next."""

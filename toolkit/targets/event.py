@@ -208,9 +208,8 @@ class Event(EventTraining, Target):
             {"forecast": "event", "event": table.hits, "no event": table.false_alarms},
             {"forecast": "no event", "event": table.misses, "no event": table.correct_negatives},
         ]
-        remarks = [] if forecast.probabilities is None else [probabilities.remark(scores)]
         sheet = Sheet("table", "Forecasts against what was observed", counts)
-        return Section([sheet], remarks, {"table": table})
+        return Section([sheet], results={"table": table})
 
     def diagrams(self, sample: Sample, forecasts: Sequence[Forecast]) -> list[Sheet | Chart]:
         bootstrap, first = sample.bootstrap, forecasts[0]
@@ -243,15 +242,6 @@ class Event(EventTraining, Target):
 
     def subject(self, name: str) -> str:
         return f"whether {self.definition.description or name}"
-
-    def commonest_error(self, sample: Sample, forecast: Forecast) -> str:
-        table = Contingency.count(sample.y, forecast.scored, sample.weights)
-        warnings = table.hits + table.false_alarms
-        missed = f"{table.misses / (table.events or 1):.0%} of the events were missed"
-        false = f"{table.false_alarms / (warnings or 1):.0%} of its warnings were false alarms"
-        if table.false_alarms > table.misses:
-            return f"{false}, and {missed}."
-        return f"{missed}, and {false}."
 
     def facts(self, y: Array) -> dict[str, object]:
         return {"events": int(y.sum())}

@@ -1,6 +1,6 @@
 """Scores and diagrams of probabilities: Brier's and its parts, ROC area, and economic value."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +15,7 @@ from toolkit.reports.class_charts import (
     roc_diagram,
     value_diagram,
 )
-from toolkit.reports.report import Chart, Sheet, cell_text
+from toolkit.reports.report import Chart, Sheet
 from toolkit.targets.class_columns import Labels
 from toolkit.verification.bootstrap import Bootstrap, Resampled, Total
 from toolkit.verification.target import Sample
@@ -52,11 +52,6 @@ def of_climatology(sample: Sample) -> dict[str, float]:
         both = sample.means(sample.y), sample.means_elsewhere(sample.y)
         area = float(np.mean([_roc_area(sample, rates.round(_DIGITS)).value for rates in both]))
     return {"brier": brier, "brier_skill": 0.0, "roc_area": area}
-
-
-def remark(estimates: Mapping[str, Estimate]) -> str:
-    brier, skill = cell_text(estimates["brier"]), cell_text(estimates["brier_skill"])
-    return f"Its probabilities have a Brier score of {brier}, and a skill of {skill}."
 
 
 def _ranked(forecast: Forecast) -> Array:
@@ -213,12 +208,6 @@ def class_climatology(sample: Sample, classes: Labels) -> dict[str, float]:
     for name, losses in _losses(sample, classes, class_rates(sample, len(classes.labels))):
         by_name |= {name: float(np.average(losses, weights=sample.weights)), f"{name}_skill": 0.0}
     return by_name
-
-
-def class_remark(estimates: Mapping[str, Estimate]) -> str:
-    key, name = ("rps", "ranked probability") if "rps" in estimates else ("brier", "Brier")
-    score, skill = cell_text(estimates[key]), cell_text(estimates[f"{key}_skill"])
-    return f"Its probabilities have a {name} score of {score}, and a skill of {skill}."
 
 
 def _losses(sample: Sample, classes: Labels, chances: Array) -> Iterator[tuple[str, Array]]:

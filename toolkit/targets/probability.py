@@ -148,10 +148,6 @@ class Probability(Event):
     def subject(self, name: str) -> str:
         return f"the probability that {self.definition.description or name}"
 
-    def commonest_error(self, sample: Sample, forecast: Forecast) -> str:
-        mean, rate = np.average([forecast.scored, sample.y], axis=1, weights=sample.weights)
-        return f"Its mean probability is {mean:.1%}, and the event's rate is {rate:.1%}."
-
     def about_decision(self, decision: Decision) -> Section:
         conclusion = (
             "The saved model predicts the likelier outcome. Add --probability for its chance."

@@ -102,9 +102,8 @@ class Assessment:
     breakdown: Breakdown | None
     spatial: SpatialSkill | None
 
-    # A target words these two itself, from rows that are not kept.
     target_section: Section
-    commonest_error: str
+    """What the target words itself, from rows that are not kept."""
 
     @property
     def first(self) -> ScoredForecast:
@@ -153,7 +152,6 @@ def assess(
         )
 
     scored = [score(forecast, baselines) for forecast in contenders]
-    tabulated = board.tabulated(first)
     return Assessment(
         target=cases.target,
         observed_name=cases.column.name,
@@ -170,8 +168,7 @@ def assess(
         references=board.without_skill(first),
         breakdown=_break_down(board, contenders, baselines),
         spatial=_spatial_skill(board, [*contenders, *baselines]),
-        target_section=cases.target.section(*tabulated, scored[0].scores),
-        commonest_error=cases.target.commonest_error(*tabulated),
+        target_section=cases.target.section(*board.tabulated(first), scored[0].scores),
     )
 
 

@@ -13,7 +13,7 @@ from toolkit.core.registry.catalogue import catalogue
 from toolkit.core.text import listed
 from toolkit.forecasting.forecaster import DEFAULT_SCORES, Forecaster, expected_scores
 from toolkit.reports.estimate_charts import grouped_interval_chart, wrapped
-from toolkit.reports.report import Chart, Report, Section, Sheet, cell_text
+from toolkit.reports.report import Chart, Report, Section, Sheet, cell_text, in_detail
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,15 +32,18 @@ _MOST_LISTED = 40
 def render(result: "Explanation") -> Report:
     forecaster, facts = result.forecaster, result.facts
     losses, rows = result.losses, result.losses_measured_on
-    section = _facts_section(result) + _equation_section(result) + _expected_section(forecaster)
-    section += Section(
+    target = facts.get("target", "a target")
+    section = Section(
         importance_parts(losses, forecaster.objective().fitness.label, rows),
-        [_importance_sentence(losses, rows)] if losses else [],
+        [f"The model, {facts['model']}, forecasts {forecaster.target.subject(str(target))}."],
         {"importance": losses},
     )
+    section += _expected_section(forecaster) + _equation_section(result) + _facts_section(result)
+    if losses:
+        section += Section(conclusions=[_importance_sentence(losses, rows)])
     if result.curves is not None:
         section += _responses_section(result.curves)
-    return section.titled(f"A model for {facts.get('target', 'a target')}: {facts['model']}")
+    return section.titled(f"A model for {target}: {facts['model']}")
 
 
 def _facts_section(result: "Explanation") -> Section:
@@ -55,7 +58,7 @@ def _facts_section(result: "Explanation") -> Section:
         Sheet("model", "The model", facts),
         Sheet("predictors", title, rows, shown=len(rows) <= _MOST_LISTED),
     ]
-    return Section(parts, results={"model": result.facts, "predictors": by_name})
+    return Section(in_detail(parts), results={"model": result.facts, "predictors": by_name})
 
 
 def _equation_section(result: "Explanation") -> Section:
@@ -82,9 +85,13 @@ def _expected_section(forecaster: Forecaster) -> Section:
         required = [constraint.score for constraint in objective.constraints]
         known = [entry.plugin for entry in catalogue.entries("fitness").values()]
         headline = [score for score in known if score.headline]
-        leading = dict.fromkeys(score.spec for score in [*objective.scores, *required, *headline])
-        rows = [{"score": spec, "expected": scores[spec]} for spec in leading if spec in scores]
-        parts.append(Sheet("expected", "Scores to expect", rows, basis))
+        specs: dict[str, str] = {}
+        for score in [*objective.scores, *required, *headline]:
+            if score.spec in scores:
+                specs.setdefault(score.label, score.spec)
+        rows = [{"score": label, "expected": scores[spec]} for label, spec in specs.items()]
+        stated = [0] if fitness.spec in scores else []
+        parts.append(Sheet("expected", "Other scores to expect", rows, basis, stated=stated))
     sentence = "It holds no held-out score. `toolkit fit` records one."
     if fitness.spec in scores:
         sentence = (
@@ -113,10 +120,7 @@ def importance_parts(
         return []
     axis, title = f"{score} lost", f"Importance, on {rows}"
     table = [{"predictor": name, axis: loss} for name, loss in importance.items()]
-    note = (
-        f"The {score} that is lost when one predictor is shuffled among the rows, with a 95% "
-        "interval. Predictors that stand in for one another each lose little."
-    )
+    note = "The loss when a predictor is shuffled. Those that stand in for one another lose little."
     leading = dict(list(importance.items())[:_MOST_SHOWN])
     chart = grouped_interval_chart("importance", title, f"{axis} when shuffled", {"": leading})
 
@@ -129,7 +133,7 @@ def importance_parts(
         replace(chart, draw=draw),
     ]
     if len(table) > _MOST_SHOWN:
-        title = f"{title}: the top {_MOST_SHOWN}"
+        note += f" These are the top {_MOST_SHOWN}."
         parts.insert(0, Sheet("most_important", title, table[:_MOST_SHOWN], note))
     return parts
 
@@ -152,7 +156,11 @@ def menu_parts(points: pd.DataFrame) -> list[Sheet | Chart]:
     ]
     basis = "held out" if points["held_out"].all() else "in-sample"
     title = f"Operating points, {basis}"
-    note = "Intervals are 95%. --threshold or --require moves the model to another point."
+    note = "--threshold or --require moves the model to another point."
+    stated = []
+    if basis == "held out":
+        stated = [place for place, row in enumerate(rows) if row["in use"]]
+        note = f"The point in use has the scores above. {note}"
 
     def draw(figure: "Figure") -> None:
         axes, thresholds = figure.subplots(), points["threshold"]
@@ -167,7 +175,7 @@ def menu_parts(points: pd.DataFrame) -> list[Sheet | Chart]:
         figure.legend(loc="outside right center")
 
     chart = Chart("operating_points", title, draw, "Bands are 95% intervals.", (7.0, 3.8))
-    return [Sheet("menu", title, rows, note), chart]
+    return [Sheet("menu", title, rows, note, stated=stated), chart]
 
 
 def _with_interval(points: pd.DataFrame | pd.Series, name: str) -> list[pd.Series | float]:
