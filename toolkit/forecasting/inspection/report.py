@@ -52,7 +52,9 @@ def _facts_section(result: "Explanation") -> Section:
         {"predictor": name} | {key: cell for key, cell in row.items() if pd.notna(cell)}
         for name, row in by_name.items()
     ]
-    facts = [{"fact": fact, "value": value} for fact, value in result.facts.items()]
+    labels = ", ".join(score.label for score in result.forecaster.objective().scores)
+    shown = result.facts | {"score": labels}
+    facts = [{"fact": fact, "value": value} for fact, value in shown.items()]
     title = "Predictors, as they were in training"
     parts = [
         Sheet("model", "The model", facts),
