@@ -9,6 +9,7 @@ import pandas as pd
 
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.text import counted, listed
+from toolkit.forecasting.baseline_model import repeats_baseline
 from toolkit.forecasting.encoders import note_trends
 from toolkit.forecasting.forecaster import Forecaster
 from toolkit.forecasting.inspection.report import importance_parts, menu_parts
@@ -94,7 +95,9 @@ def _search_section(final: Forecaster) -> Section:
 def _model_section(final: Forecaster, assessment: Assessment) -> Section:
     result = final.result
     used_for = "tuning" if final.adapted_model.cross_fits else "fitting"
-    remarks = [result.chosen] if result.chosen else []
+    chosen = [result.chosen] if result.chosen else []
+    is_the_baseline = final.schema.baseline and repeats_baseline(final.state)
+    conclusions, remarks = (chosen, []) if is_the_baseline else ([], chosen)
     remarks.append(
         f"On the data used for {used_for}, {assessment.fitness.label} is "
         f"{cell_text(result.value)}. This in-sample score is optimistic."
@@ -110,7 +113,7 @@ def _model_section(final: Forecaster, assessment: Assessment) -> Section:
     columns = final.schema.to_frame().reset_index().to_dict("records")
     is_short = len(columns) <= _MOST_COLUMNS_SHOWN
     sheets.append(Sheet("schema", "How each column is read", columns, shown=is_short))
-    section = Section(in_detail(sheets), results=results, remarks=remarks)
+    section = Section(in_detail(sheets), conclusions, results, remarks=remarks)
     section += final.target.about_decision(final.decision)
     if final.chance is not None:
         section += Section(conclusions=[final.describe_chance()], results={"chance": final.chance})

@@ -147,14 +147,7 @@ def tail_excesses(
 
 
 def coverage_remarks(scores: Mapping[str, Estimate], layout: Layout, columns: Array) -> list[str]:
-    covered = [name for name in ("coverage_80", *scores) if name in scores and "coverage_" in name]
     remarks = []
-    if covered:
-        name = covered[0].removeprefix("coverage_")
-        remarks.append(
-            f"Its {name.replace('_to_', '% to ')}% interval holds {scores[covered[0]].value:.0%} "
-            f"of the observations, ends included, and is {scores[f'width_{name}'].value:.3g} wide."
-        )
     edges = layout.rank_edges(columns)
     ends = {"below": (edges[1], edges[1]), "above": (edges[-2], 1 - edges[-2])}
     for side, (level, due) in ends.items():
@@ -312,17 +305,6 @@ class Distribution(Number):
 
     def subject(self, name: str) -> str:
         return f"the probability distribution of {name!r}"
-
-    def commonest_error(self, sample: Sample, forecast: Forecast) -> str:
-        if not _has_spread(forecast):
-            return ""
-        levels = _central_levels(forecast)
-        low, high = _layout(forecast).at(forecast.scored, np.array(levels)).T
-        below, above = np.average([sample.y < low, sample.y > high], 1, sample.weights)
-        return (
-            f"{below:.0%} of observations fell below its {levels[0]:.0%} quantile, and "
-            f"{above:.0%} above its {levels[1]:.0%} quantile."
-        )
 
     def about_decision(self, decision: Decision) -> Section:
         conclusion = (

@@ -412,14 +412,3 @@ class TargetVerification(TargetReading):
     def subject(self, name: str) -> str:
         """Say what is forecast of the column `name`."""
         return repr(name)
-
-    def commonest_error(self, sample: Sample, forecast: Forecast) -> str:
-        """Say in one plain sentence how the forecast tends to be wrong."""
-        errors = self.difference(forecast.scored, sample.y)
-        size, high, low = np.average(
-            np.array([abs(errors), errors > 0, errors < 0]), 1, sample.weights
-        )
-        side = "high" if high >= low else "low"
-        return (
-            f"It is off by {size:.3g} on average, and too {side} in {max(high, low):.0%} of cases."
-        )

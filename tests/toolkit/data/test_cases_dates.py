@@ -35,7 +35,7 @@ def test_the_season_and_the_station_are_learned(seasons, form, options):
     fitted = toolkit.fit(form(seasons), **QUICK, **options)
     assert correlation(fitted) > 0.98
     assert "the season, the weekday" in " ".join(fitted.notes)
-    assert "follows no trend" in " ".join(fitted.conclusions)
+    assert "trend" not in " ".join(fitted.conclusions)
     together = toolkit.predict(fitted.model, form(seasons))["prediction"].tolist()
     alone = toolkit.predict(fitted.model, form(seasons).tail(1))["prediction"].tolist()
     assert alone == pytest.approx(together[-1:])

@@ -34,8 +34,8 @@ def simulated(is_best, rows=500):
 def test_the_best_baseline_is_kept(kind):
     table = simulated(is_best=True)
     fitted = toolkit.fit(table, **QUICK | KINDS[kind])
-    assert "paired difference" in fitted.report.conclusions[0]
-    assert fitted.report.conclusions[1].startswith("Keep the baseline")
+    assert "paired difference" in fitted.report.summary[1]
+    assert "Keep the baseline" in " ".join(fitted.report.summary)
     toolkit.save(fitted.model, "m.model")
     found = toolkit.predict("m.model", table, probability=kind == "probability")
     expected = {
