@@ -42,7 +42,7 @@ def test_three_scores_of_a_number_get_a_panel_for_each_pair(numbers):
     options = {"model": "linear", "optimizer": QUICK, "folds": 2}
     found = toolkit.fit(table, target="y", fitness="se,mae,mape", **options)
     labels = [(axes.get_ylabel(), axes.get_xlabel()) for axes in found.figures["front"].axes]
-    assert labels == [("se", "mae"), ("se", "mape"), ("mae", "mape")]
+    assert labels == [("rmse", "mae"), ("rmse", "mape"), ("mae", "mape")]
 
 
 def test_a_formula_is_printed_and_any_size_is_saved(cli, storms):

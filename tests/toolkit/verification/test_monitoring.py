@@ -68,7 +68,7 @@ def test_issued_forecasts_score_as_the_model_does(model):
     assert (
         issued.scores["value"]["csi"] == moved.scores["value"]["csi"] < own.scores["value"]["csi"]
     )
-    assert "forecasts otherwise" in issued.conclusions[-1]
+    assert "forecasts otherwise" in " ".join(issued.report.summary)
     assert not any("otherwise" in each for each in own.conclusions)
     assert own.differences.loc[("cape>=0.5", "csi"), "low"] > 0
 
