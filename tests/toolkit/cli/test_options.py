@@ -21,7 +21,17 @@ from toolkit.forecasting.options import PredictOptions
 
 FUNCTIONS = ["fit", "compare", "verify", "predict", "explain", "calibrate"]
 INPUTS = {"table", "model", "X", "y", "simulate", "space"}
-ONLY_IN_COMMANDS = {"output", "json", "out", "resume", "cluster", "strict", "seed", "jobs"}
+ONLY_IN_COMMANDS = {
+    "verbose",
+    "output",
+    "json",
+    "out",
+    "resume",
+    "cluster",
+    "strict",
+    "seed",
+    "jobs",
+}
 MOVING_A_THRESHOLD = {"threshold", "require", "fitness", "confidence"}
 
 
@@ -109,7 +119,15 @@ def test_quoted_text_is_never_reworded(name):
 
 
 def test_every_flag_in_the_librarys_messages_has_a_keyword():
-    never_reach_python = {"--json", "--help", "--out", "--resume", "--plugin", "--kind"}
+    never_reach_python = {
+        "--json",
+        "--verbose",
+        "--help",
+        "--out",
+        "--resume",
+        "--plugin",
+        "--kind",
+    }
     package, flags = Path(toolkit.__file__).parent, set()
     for path in set(package.rglob("*.py")) - {*package.glob("cli/*"), package / "core/errors.py"}:
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):

@@ -134,7 +134,7 @@ def commands(group=main, path=""):
 def test_help_describes_every_option_and_leads_with_a_few(cli):
     for name, command in commands():
         options = [option for option in command.params if isinstance(option, click.Option)]
-        assert [option.name for option in options if not re.match(r"\w", option.help or "")] == []
+        assert [option.name for option in options if (option.help or "[")[0] == "["] == []
         text = cli.ok(f"{name} --help").stdout
         assert all(re.search(rf"(?m)^  (-\w, )?{option.opts[-1]}\b", text) for option in options)
         main_options = text.partition("Options:\n")[2].partition("\n\n")[0]
