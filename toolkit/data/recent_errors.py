@@ -222,7 +222,7 @@ def _in_words(seconds: float) -> str:
 _ALONE, _AT_ONE_STATION, _ACROSS_STATIONS = 3.0, 2.0, 1.0
 _SEVERAL = 3
 _LASTING_TIMES, _LASTING_SPREADS = 7, 3.0
-_LEAST_FACTOR, _CHANCE_OF_FACTOR = 5.0, 1e-6
+_LEAST_FACTOR, _CHANCE_OF_FACTOR = 10.0, 1e-6
 
 
 def find_stray_observations(
