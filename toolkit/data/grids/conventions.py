@@ -123,7 +123,6 @@ def open_file(name: str, path: Path, stores: list[NetCDF4DataStore]) -> list[Fil
 
 def _open_grib(path: Path) -> list[xr.Dataset]:
     import cfgrib
-    from cfgrib.cfmessage import GRIB_STEP_UNITS_TO_SECONDS
 
     options = {"errors": "raise", "indexpath": ""}  # by default it skips what is cut off
     with warnings.catch_warnings(action="ignore"):
@@ -132,7 +131,7 @@ def _open_grib(path: Path) -> list[xr.Dataset]:
     for _, message in cfgrib.FileStream(str(path)).items():
         if message["stepType"] == "accum":
             steps = message["endStep:int"] - message["startStep:int"]
-            seconds = GRIB_STEP_UNITS_TO_SECONDS[message["stepUnits:int"]]
+            seconds = cfgrib.cfmessage.GRIB_STEP_UNITS_TO_SECONDS[message["stepUnits:int"]]
             hours[message["paramId"]].add(steps * seconds / 3600)
     for array in (array for part in parts for array in part.values()):
         if array.attrs.get("GRIB_stepType") == "accum":

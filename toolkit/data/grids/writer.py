@@ -89,7 +89,7 @@ class NetcdfWriter(DatasetWriter):
     def __init__(self, grid: Grid, title: str, path: Path) -> None:
         super().__init__(grid, title)
         roles = grid.leader.pieces[0].file.roles
-        in_cf_order = [grid.names.get(START), grid.names.get(VALID)]
+        in_cf_order: list[Hashable] = [grid.names.get(START), grid.names.get(VALID)]
         in_cf_order += [dim for dim in self._dims if roles.get(dim) == "z"]
         in_cf_order += grid.space.dims if len(grid.space.dims) == 2 else []
         last = [dim for dim in in_cf_order if dim in self._dims]
