@@ -105,6 +105,8 @@ def _check_number(declared: Field[Any], value: object) -> None:
         raise ToolkitError(f"{name}= is a number of cores, or -1 for all, not {value!r}.")
     if metavar in ("LEVEL", "SECONDS") and isinstance(value, str):
         raise ToolkitError(f"{name}= is a number or None, not {value!r}.")
+    if metavar == "NUMBERS" and isinstance(value, str):
+        raise ToolkitError(f"{name}= is a number or a list of numbers, not {value!r}.")
 
 
 def _as_names(keyword: str, given: object) -> str | None:

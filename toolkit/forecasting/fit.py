@@ -51,7 +51,8 @@ class FitResult(ScoredFindings):
     scores, by, baselines, differences, no_skill : DataFrame
         As for `Verification`, on the held-out rows.
     held_out : DataFrame
-        Each row's prediction by a model that never saw it.
+        Each row's prediction by a model that never saw it. Where the forward score leads,
+        `scores` are those of the columns that begin with `forward_`.
     importance : DataFrame
         The held-out score that is lost without each predictor, greatest first, with value, low
         and high.

@@ -162,3 +162,9 @@ def test_a_result_holds_numbers_and_its_copy_prints_and_draws(name):
     assert copy.notes == result.notes
     assert figures
     assert list(copy.figures) == list(figures)
+
+
+@pytest.mark.parametrize("keyword", ["quantiles", "exceeds", "below"])
+def test_numbers_typed_as_for_the_command_are_refused_by_their_keyword(keyword):
+    with pytest.raises(toolkit.ToolkitError, match=f"{keyword}= is a number or a list of numbers"):
+        toolkit.predict("any.model", "any.csv", **{keyword: "0.1,0.9"})
