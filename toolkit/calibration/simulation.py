@@ -21,7 +21,7 @@ from toolkit.data.schema import is_customary
 from toolkit.data.timeline import Timeline
 from toolkit.optimization.programs import Program
 from toolkit.optimization.space import Params
-from toolkit.optimization.trials import trial_number
+from toolkit.optimization.trials import fresh, trial_number
 
 Output: TypeAlias = ArrayLike | pd.DataFrame | Mapping[str, ArrayLike]
 Simulate = Callable[[Params, pd.DataFrame], Output] | Program[pd.DataFrame]
@@ -33,21 +33,27 @@ class NoValueError(ToolkitError):
 
 
 def _in_pandas(returned: object) -> object:
-    """Convert an output that has labels, and keep them."""
+    """Convert an output that has labels, and keep them, as dates if they are."""
     if isinstance(returned, pd.DataFrame | pd.Series):
-        return returned.to_timestamp() if isinstance(returned.index, pd.PeriodIndex) else returned
+        index = returned.index
+        if isinstance(index, pd.PeriodIndex):
+            return returned.to_timestamp()
+        for level in range(0 if isinstance(index, pd.DatetimeIndex) else index.nlevels):
+            if (dates := _distinct_dates(index.get_level_values(level))) is not None:
+                return returned.set_axis(dates)
+        return returned
     if isinstance(returned, Mapping):
-        return pd.DataFrame(returned)
+        return _in_pandas(pd.DataFrame(returned))
     if hasattr(returned, "columns"):
         return pa.table(returned).to_pandas()
     if hasattr(returned, "to_pandas") and len(getattr(returned, "dims", ())) == 1:  # xarray
-        return returned.to_pandas()
+        return _in_pandas(returned.to_pandas())
     return returned
 
 
-def _distinct_dates(column: pd.Series) -> pd.DatetimeIndex | None:
+def _distinct_dates(column: pd.Series | pd.Index) -> pd.DatetimeIndex | None:
     """Read a column that has another date in each row. Text must be as in 2001-01-31."""
-    if column.empty or not re.match(r"\d{4}-\d\d-\d\d", str(column.iloc[0])):
+    if column.empty or not re.match(r"\d{4}-\d\d-\d\d", str(column.array[0])):
         return None
     try:
         dates = pd.DatetimeIndex(pd.to_datetime(column, format="ISO8601"))
@@ -79,9 +85,9 @@ class Simulation:
         returned: Output
         if isinstance(self.simulate, Program):
             returned = self.simulate(params)
-        else:  # a shallow copy, so that one run's edits do not reach the next
+        else:  # copies, so that a run's edits reach neither the next run nor the result
             frame = self.frame.copy(deep=False) if hasattr(self.frame, "copy") else self.frame
-            returned = self.simulate(params, frame)
+            returned = self.simulate(fresh(params), frame)
         columns = self._observed_columns(self._indexed_by_date(_in_pandas(returned)))
         matched = self._matched_by_date(columns)
         self._refuse_reordered(matched)
@@ -179,7 +185,7 @@ class Simulation:
         labels, inputs = cast(pd.Series, returned).index, self.frame.index
         if labels.equals(inputs) or labels.equals(pd.RangeIndex(len(labels))):
             return
-        if len(labels) == len(inputs) and labels.isin(inputs).all() and inputs.isin(labels).all():
+        if len(labels) == len(inputs) and set(labels) == set(inputs):
             raise ToolkitError(
                 "The simulation's output has the table's row labels in another order. Return "
                 "output.loc[table.index] to match it by label, or output.to_numpy() by position."

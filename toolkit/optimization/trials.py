@@ -86,7 +86,7 @@ class Evaluator:
                 constraints = self._excesses(params)
                 if any(map(math.isnan, constraints)):
                     return Trial(number, genes, error="A constraint is NaN.")
-            returned = function(_fresh(params) if self.space.is_named else params)
+            returned = function(fresh(params) if self.space.is_named else params)
             return finished_trial(number, genes, returned, constraints)
         except (ResourceError, MistakeError):
             raise
@@ -104,13 +104,13 @@ class Evaluator:
         """Call the constraints. Each gets its own copy of the parameters, which it may edit."""
         excesses: tuple[float, ...] = ()
         for constraint in self.constraints:
-            excesses += _as_excesses(constraint(_fresh(params)))
+            excesses += _as_excesses(constraint(fresh(params)))
         return excesses
 
     def _at_once(self, population: Array) -> list[Function]:
         """Call a vectorized function, and give each member a function that returns its share."""
         try:
-            returned = self.function(_fresh(self.space.vectorized_params(population)))
+            returned = self.function(fresh(self.space.vectorized_params(population)))
             shares = _split(returned, len(population))
         except (Exception, SystemExit) as error:
             return [partial(answer, error)] * len(population)
@@ -125,15 +125,13 @@ def _is_from_a_signal(error: BaseException) -> bool:
     return any(frame.f_code in handlers for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
-def _fresh(value: Any) -> Any:
+def fresh(value: Any) -> Any:
     """Copy the parameters and the dicts and lists within them, which all trials would share."""
     if isinstance(value, np.ndarray):
         return value.copy()
     if type(value) is dict:
-        return {
-            k: _fresh(part) if type(part) in (dict, list) else part for k, part in value.items()
-        }
-    return [_fresh(part) if type(part) in (dict, list) else part for part in value]
+        return {k: fresh(part) if type(part) in (dict, list) else part for k, part in value.items()}
+    return [fresh(part) if type(part) in (dict, list) else part for part in value]
 
 
 def _split(returned: Returned, size: int) -> list[Any]:
@@ -209,7 +207,7 @@ def _as_output(output: Any) -> Any:
     if hasattr(output, "__array__"):
         array = np.array(unmasked(output))
         return array if array.ndim else array.item()
-    return _fresh(output) if type(output) in (dict, list) else output
+    return fresh(output) if type(output) in (dict, list) else output
 
 
 def _as_float(number: Any) -> float:

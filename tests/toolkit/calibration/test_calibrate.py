@@ -244,3 +244,32 @@ def test_a_part_of_the_table_beside_the_result_is_refused(calibrate, reservoir, 
 
     with pytest.raises(toolkit.ToolkitError, match="'flow' repeats the observations"):
         calibrate(simulate, assimilates=True)
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_a_simulation_may_edit_its_parameters(calibrate, reservoir, is_named):
+    k, share = ("k", "share") if is_named else (0, 1)
+
+    def converting(params, table):
+        params[k] /= 2
+        return reservoir({"k": params[k], "share": params[share]}, table)
+
+    space = {"k": (0.01, 1), "share": (0.1, 2)}
+    found = calibrate(converting, space if is_named else list(space.values()))
+    assert [found.params[k], found.params[share]] == pytest.approx([0.4, 0.6], abs=0.02)
+
+
+@pytest.mark.parametrize(
+    "spelled",
+    [
+        lambda dates: dates.dt.date,
+        lambda dates: dates.dt.strftime("%Y-%m-%d"),
+        lambda dates: pd.MultiIndex.from_product([["outlet"], dates]),
+    ],
+)
+def test_an_index_of_dates_is_matched_whatever_its_type(calibrate, reservoir, spelled):
+    def a_day_later(params, table):
+        dates = table["date"] + pd.Timedelta(days=1)
+        return pd.Series(np.roll(reservoir(params, table), -1), spelled(dates))
+
+    assert calibrate(a_day_later).params == pytest.approx(calibrate().params)
