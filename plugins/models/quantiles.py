@@ -154,13 +154,13 @@ def _fit_members(
         name = DISTRIBUTIONS[key].name + (" on normal scores" if number else "")
         member: State = {"name": name, "view": number, "spread": key}
         member["fit"] = DISTRIBUTIONS[key].fit(whole, centre)
-        # Only a user's own splitter can leave rows untested, and these keep their fit.
-        held_out = _member_quantiles(member, scale, task.X, centre)
-        if task.out_of_time:
-            return member, held_out
-        for train, test in folds:
+        held_out = np.full((len(centre), len(LEVELS)), np.nan)
+        for train, test in [] if task.out_of_time else folds:
             of_fold = member | {"fit": DISTRIBUTIONS[key].fit(whole.take(train), centre[train])}
             held_out[test] = _member_quantiles(of_fold, scale, task.X[test], centre[test])
+        # A time limit or a user's own splitter can leave rows untested, and these keep their fit.
+        if (rest := np.isnan(held_out[:, 0])).any():
+            held_out[rest] = _member_quantiles(member, scale, task.X[rest], centre[rest])
         return member, held_out
 
     by_scale = (ON_OWN_SCALE, ON_NORMAL_SCORES)[: len(scales)]
@@ -308,11 +308,13 @@ class CensoredLogistic(DistributionFamily):
         def likelihood(coefficients: Array) -> tuple[float, Array]:
             shift, logs = coefficients.reshape(2, -1) @ design.T
             logs = np.clip(logs, -20, 20) + np.log(typical / 2)
-            z = (y - shifted - shift) / np.exp(logs)
-            tail = np.logaddexp(0, -z)
+            widths = np.exp(logs)
+            z = (y - shifted - shift) / widths
+            # NumPy vectorises these, and neither `logaddexp` nor SciPy's `expit`.
+            tail, tilt = np.log1p(np.exp(-np.abs(z))) - np.minimum(z, 0), np.tanh(z / 2)
             losses = np.where(censored, tail, logs + z + 2 * tail)
-            toward_z = np.where(censored, expit(z) - 1, 2 * expit(z) - 1)
-            slopes = weights * [-toward_z / np.exp(logs), ~censored - toward_z * z]
+            toward_z = np.where(censored, (tilt - 1) / 2, tilt)
+            slopes = weights * [-toward_z / widths, ~censored - toward_z * z]
             gradient = (slopes @ design).ravel() + penalties * coefficients
             loss = weights @ losses + penalties @ coefficients**2 / 2
             return loss / len(y), gradient / len(y)

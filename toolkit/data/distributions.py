@@ -231,6 +231,8 @@ class Members(Layout):
     def at(self, columns: Array, levels: Array) -> Array:
         """The i-th of m members is at i/(m+1), where a reliable ensemble has it on average."""
         counts = _counts(columns)[:, np.newaxis]
+        if (counts == counts[:1]).all():  # so all rows share their places
+            counts = counts[:1]
         places = np.clip(levels * (counts + 1) - 1, 0, counts - 1)
         low, high = (
             np.take_along_axis(columns, to(places).astype(int), 1) for to in (np.floor, np.ceil)

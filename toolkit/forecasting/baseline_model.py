@@ -49,12 +49,18 @@ class FromBaseline(Wrapper):
         folds = [] if is_held_out else task.folds()
         if isinstance(task.cv, TimeBlocks):
             folds = TimeBlocks(_FORWARD_FOLDS, task.cv.gap).forward(cast(Array, task.groups))
-        fit, simple = self._fit_both(task.with_share_of_time(1 + len(folds)), optimizer)
+        fits = 1 if is_held_out else 1 + len(folds)
+        learned, simple = self._fit_regression(task)
+        fit = self._fit_model(task.with_share_of_time(fits), optimizer, learned)
 
         unseen = np.full((2, *fit.values.shape), np.nan)
         for number, (train, test) in enumerate(folds):
             part = task.split(train, test).with_share_of_time(len(folds) - number)
-            unseen[:, test] = self._predict_fold(part, optimizer)
+            # On a large table, the model's own folds stop short of the later rows.
+            has_values = is_held_out and not np.isnan(fit.values[test]).all()
+            unseen[:, test] = self._predict_fold(
+                part, optimizer, fit.values[test] if has_values else None
+            )
         if np.isnan(unseen).all():
             unseen, is_in_time = np.array([simple, fit.values]), False
         rows = np.flatnonzero(~np.isnan(unseen.sum(axis=0)).reshape(len(task.y), -1).any(axis=1))
@@ -81,8 +87,8 @@ class FromBaseline(Wrapper):
             chosen += f" {fit.result.chosen}"
         return Fit(state, replace(fit.result, chosen=chosen.strip()), values, decision)
 
-    def _fit_both(self, task: Task, optimizer: Optimizer) -> tuple[Fit, Array]:
-        """Fit the model and the regression. Give the first's fit, and the second's values."""
+    def _fit_regression(self, task: Task) -> tuple[State, Array]:
+        """Learn how the baseline is read, and fit the regression. Give its values too."""
         issued = self.issue(task.X[:, -self.width :])
         features, names = np.column_stack(list(issued.features.values())), tuple(issued.features)
         recent = [k for k, name in enumerate(task.names) if name in self.recent]
@@ -96,22 +102,35 @@ class FromBaseline(Wrapper):
             "hidden": [k for k, name in enumerate(all_names) if name in hidden],
             "slope": _slope(task, features[:, 0]) if is_related else 0.0,
         }
-        simple_X, X, offset = self._inputs(scaling, task.X)
         simple_names = (*names, *(task.names[k] for k in recent))
         plain = replace(task, effects=None, checkpoint=None, directions={})
-        simple_task = replace(plain, X=simple_X, names=simple_names)
+        simple_task = replace(plain, X=self._inputs(scaling, task.X)[0], names=simple_names)
         simple = self.regression.train(simple_task, self.regression.chosen_optimizer("auto"))
-        task = replace(task, X=X, y=task.y - offset, names=all_names)
-        fit = self.model.train(task, optimizer)
-        state = fit.state | {_KEY: scaling | {"regression": simple.state}}
-        return replace(fit, state=state, values=_add_offset(fit.values, offset)), simple.values
+        return scaling | {"regression": simple.state}, simple.values
 
-    def _predict_fold(self, task: Task, optimizer: Optimizer) -> Array | float:
-        """Give both forecasts of the task's validation rows, or NaN if it has too few rows."""
+    def _fit_model(self, task: Task, optimizer: Optimizer, learned: State) -> Fit:
+        """`learned` is the state that `_fit_regression` gave."""
+        _, X, offset = self._inputs(learned, task.X)
+        names = (*task.names[: -self.width], *self.issue(task.X[:1, -self.width :]).features)
+        fit = self.model.train(replace(task, X=X, y=task.y - offset, names=names), optimizer)
+        state = fit.state | {_KEY: learned}
+        return replace(fit, state=state, values=_add_offset(fit.values, offset))
+
+    def _predict_fold(
+        self, task: Task, optimizer: Optimizer, values: Array | None
+    ) -> Array | float:
+        """Give both forecasts of the task's validation rows, or NaN if it has too few rows.
+
+        The model is fitted only if its out-of-fold `values` for them are not given.
+        """
+        X, task = cast(Task, task.validation).X, replace(task, validation=None)
         try:
             if task.target.is_learnable(task.weighted_y):
-                state = self._fit_both(replace(task, validation=None), optimizer)[0].state
-                return self._both(state, cast(Task, task.validation).X)
+                learned, _ = self._fit_regression(task)
+                if values is None:
+                    return self._both(self._fit_model(task, optimizer, learned).state, X)
+                simple = self.regression.values(learned["regression"], self._inputs(learned, X)[0])
+                return np.array([simple, values])
         except ToolkitError as error:
             if isinstance(error, PluginError):
                 raise
