@@ -523,8 +523,17 @@ def _reach_plainly(
     _count_reaching(*rows, _thread_buffer(LINES + 1, BLOCK), plans, layers, outputs, cuts, counts)
 
 
-def _highest_plainly(rows: _BlockedRows, layers: Array, *rest: Array) -> None:
-    _count_highest(*rows, _thread_buffer(3 + layers.shape[1], BLOCK), layers, *rest)
+def _highest_plainly(
+    rows: _BlockedRows, layers: Array, outputs: Array, offsets: Array, counts: Array
+) -> None:
+    """Every unit keeps a line, which the first output fills and the others only read."""
+    (members, width), units = offsets.shape, layers.shape[1]
+    first = plan_lines(layers)
+    first = np.where(first, first, np.arange(LINES, LINES + units, dtype=np.int32))
+    plans = np.stack([first, -np.abs(first)])
+    heads = outputs.reshape(members, width, outputs.shape[1] // width)
+    scratch = _thread_buffer(LINES + units + 3, BLOCK)
+    _count_highest(*rows, scratch, plans, layers, heads, offsets, counts)
 
 
 @fast
@@ -568,43 +577,29 @@ def _count_highest(
     classes: Array,
     weights: Array,
     scratch: Array,
+    plans: Array,
     layers: Array,
-    outputs: Array,
+    heads: Array,
     offsets: Array,
     counts: Array,
 ) -> None:
-    units, width = layers.shape[1], offsets.shape[1]
-    values, highest, winner, activity = scratch[0], scratch[1], scratch[2], scratch[3 : 3 + units]
+    values, highest, winner, width = scratch[-1], scratch[-2], scratch[-3], offsets.shape[1]
     for number in range(len(blocks)):
-        lanes = _in_whole_vectors(sizes[number])
+        block, lanes = blocks[number], _in_whole_vectors(sizes[number])
         for member in range(len(layers)):
-            for unit in range(units):
-                sums = activity[unit]
-                _weigh(blocks[number], layers[member, unit], sums, lanes)
-                if outputs.shape[1]:
-                    for row in range(lanes):
-                        sums[row] = tanh32(sums[row])
-            highest[:] = -3e38
+            for row in range(lanes):
+                highest[row], winner[row] = _SUNK, 0
             for place in range(width):
-                if outputs.shape[1]:
-                    _combine(activity, outputs[member, place * (units + 1) :], values, lanes)
-                unshifted = values if outputs.shape[1] else activity[place]
-                offset = offsets[member, place]
+                # A linear model has a unit for each output.
+                layer = layers[member][0 if heads.shape[2] else place :]
+                plan, offset = plans[min(place, 1), member], offsets[member, place]
+                _evaluate(block, layer, heads[member, place], plan, scratch, values, lanes)
                 for row in range(lanes):
-                    value = unshifted[row] + offset
-                    winner[row] = np.float32(place) if value > highest[row] else winner[row]
-                    highest[row] = max(value, highest[row])
+                    value, best = values[row] + offset, highest[row]
+                    winner[row] = max(winner[row], _F(place) if value > best else _F(0))
+                    highest[row] = max(value, best)
             above = 0.0
             for place in range(width - 1, -1, -1):
                 reached = _reaching(winner, np.float32(place), sizes[number], weights, number)
                 counts[member, place, classes[number]] += reached - above
                 above = reached
-
-
-@fast
-def _combine(activity: Array, output: Array, values: Array, lanes: int) -> None:
-    values[:] = output[0]
-    for unit in range(len(activity)):
-        strength = output[unit + 1]
-        for row in range(lanes):
-            values[row] += strength * activity[unit, row]

@@ -26,6 +26,8 @@ from ..kernels import network
 from ..kernels.counts import PopulationCounter
 from ..kernels.network import warp
 
+_SUM, _ACTIVITY = np.empty(0), np.array([0.0, 1.0])  # as the output layers of one unit
+
 _KNOTS = 33
 _MOST_ROWS = 500_000
 _ROWS_FOR_KNOTS = 50_000
@@ -59,13 +61,6 @@ class _Network(ParametricModel):
         output = parameters[..., layer.shape[-1] :]
         return layer.reshape(*parameters.shape[:-1], units, features + 1), output
 
-    def _places(self, features: int) -> list[Array]:
-        """Each output is a network of its own. These are its parameters' places in the vector."""
-        layer, output = self._split(np.arange(len(self.bounds(features)[0])), features)
-        if not len(output):
-            return list(layer)
-        return [np.append(layer, head) for head in np.split(output, self.width)]
-
     def bounds(self, features: int) -> tuple[Array, Array]:
         units, outputs = self._shape()
         upper = np.full(units * (features + 1) + outputs, float(self.limit))
@@ -75,20 +70,23 @@ class _Network(ParametricModel):
         return rng.normal(0, 1 / np.sqrt(features + 1), len(self.bounds(features)[0]))
 
     def predict(self, parameters: Array, X: Array) -> Array:
+        layer, output = self._split(parameters, X.shape[1])
         if self.width == 1:
-            return network.outputs(*self._split(parameters, X.shape[1]), X)
-        single = self.with_outputs(1)
-        return np.array(
-            [single.predict(parameters[places], X) for places in self._places(X.shape[1])]
-        ).T
+            return network.outputs(layer, output, X)
+        if len(output):
+            X, layer = _each_unit(layer, _ACTIVITY, X), output.reshape(self.width, -1)
+        return _each_unit(layer, _SUM, X)
 
     def pullback(self, parameters: Array, X: Array, slopes: Array) -> Array:
+        layer, output = self._split(parameters, X.shape[1])
         if self.width == 1:
-            return network.pullback(*self._split(parameters, X.shape[1]), X, slopes)
-        single, gradient = self.with_outputs(1), np.zeros(len(parameters))
-        for places, output_slopes in zip(self._places(X.shape[1]), slopes.T, strict=True):
-            gradient[places] += single.pullback(parameters[places], X, output_slopes)
-        return gradient
+            return network.pullback(layer, output, X, slopes)
+        if not len(output):
+            return _toward_layer(slopes.T, X)
+        activities = _each_unit(layer, _ACTIVITY, X)
+        toward_units = output.reshape(self.width, -1)[:, 1:].T @ slopes.T
+        toward_units *= 1 - activities.T**2
+        return np.append(_toward_layer(toward_units, X), _toward_layer(slopes.T, activities))
 
     def expression(self, state: State, features: Sequence[Node]) -> list[Node]:
         layer, output = self._split(state["parameters"], len(features))
@@ -121,6 +119,16 @@ class _Network(ParametricModel):
             return np.maximum(counter.highest(*self._split(population, features), offsets), 0)
 
         return by_cuts if self.width == 1 else by_outputs
+
+
+def _each_unit(layer: Array, output: Array, X: Array) -> Array:
+    """Give a column for each unit, as the network of that unit alone."""
+    return np.array([network.outputs(unit[np.newaxis], output, X) for unit in layer]).T
+
+
+def _toward_layer(slopes: Array, inputs: Array) -> Array:
+    """Give the gradient in each unit's bias and weights, from units by rows of slopes."""
+    return np.column_stack([slopes.sum(axis=1), slopes @ inputs]).ravel()
 
 
 def _weighted_sum(unit: Array, inputs: Sequence[Node]) -> Node:

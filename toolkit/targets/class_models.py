@@ -392,10 +392,18 @@ class _ManyOutputs(_ClassProblem):
         return self._with_cost(parameters, np.log(np.maximum(gains.matrix.diagonal(), 1e-12)))
 
     def loss(self, parameters: Array) -> tuple[float, Array]:
-        logs = log_softmax(self.outputs(parameters), axis=1)
-        outcomes = self._outcomes / self._outcomes.sum()
-        slopes = np.exp(logs) * self._shares[:, np.newaxis] - outcomes
-        return float(-(outcomes * logs).sum()), self.pullback(parameters, slopes)
+        outputs = self.outputs(parameters).T
+        logs = outputs - outputs.max(axis=0)
+        odds = np.exp(logs)
+        totals = odds.sum(axis=0)
+        loss = self._shares @ np.log(totals) - np.vdot(self._observed, logs)
+        odds *= self._shares / totals
+        return float(loss), self.pullback(parameters, (odds - self._observed).T)
+
+    @cached_property
+    def _observed(self) -> Array:
+        """Classes by rows: each row's share of the weight, in its own class."""
+        return np.ascontiguousarray(self._outcomes.T / self._outcomes.sum())
 
     def fitted(self, genes: Array, aim: Aim) -> tuple[State, Decision | None]:
         state = {"parameters": self.parameters(genes), "offsets": genes[self._genes :]}
