@@ -14,6 +14,7 @@ import pandas as pd
 from toolkit.core.arrays import Array
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.scores import Fitness
+from toolkit.core.threads import using_threads
 from toolkit.data.forecasts import Forecast
 from toolkit.data.outcomes import Label
 from toolkit.reports.report import Chart, Section, Sheet
@@ -176,6 +177,7 @@ def _without_draws(sample: Sample) -> Sample:
     return replace(sample, bootstrap=sample.bootstrap.undrawn())
 
 
+@using_threads(None)  # once, and not for every sum of every stratum
 def _break_down(
     board: Scoreboard, contenders: Sequence[Forecast], baselines: Sequence[Forecast]
 ) -> Breakdown | None:

@@ -62,10 +62,12 @@ class Resampled(Spread):
         rests_on_one_unit = not np.isfinite(self.left_out).all()
         if rests_on_one_unit or np.isfinite(self.draws).mean() < _LEAST_DEFINED:
             return Estimate(self.value)
-        ends = np.nanquantile(self.plausible(LEVEL), [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+        draws = self.plausible(LEVEL)
+        draws = np.sort(draws[~np.isnan(draws)])  # `np.quantile` would take several times as long
+        ends = np.interp([(1 - LEVEL) / 2, (1 + LEVEL) / 2], np.linspace(0, 1, len(draws)), draws)
         low, high = min(float(ends[0]), self.value), max(float(ends[1]), self.value)
         # A share that is 0 or 1 in every draw was short of cases, and is not thereby certain.
-        stuck = any(np.allclose([low, high], end, rtol=0, atol=1e-12) for end in self.range)
+        stuck = any(max(abs(low - end), abs(high - end)) <= 1e-12 for end in self.range)
         if stuck and np.isfinite(self.range).all():
             return Estimate(self.value)
         if self.crossed:

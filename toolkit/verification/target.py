@@ -174,13 +174,14 @@ class Sample:
 
     def climatology(self, statistic: Callable[[Array, Array | None], Array | float]) -> Array:
         """Give each row `statistic(y, weights)` of its own station or stratum."""
+        if self.is_pooled:
+            pooled = statistic(self.y, self.weights)
+            return np.broadcast_to(pooled, (len(self.y), *np.shape(pooled)))
         strata = pd.Series(self.climates).groupby(self.climates).indices
         by_stratum = [
             statistic(self.y[rows], None if self.weights is None else self.weights[rows])
             for _, rows in sorted(strata.items())
         ]
-        if self.is_pooled:
-            return np.broadcast_to(by_stratum[0], (len(self.y), *np.shape(by_stratum[0])))
         return np.asarray(np.array(by_stratum)[self.climates])
 
     def means(self, values: Array) -> Array:

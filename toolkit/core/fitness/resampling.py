@@ -84,7 +84,7 @@ class Spread:
         with np.errstate(all="ignore"):
             free = _unbounded(draws, least, most)
             filled = np.where(np.isnan(free), _unbounded(self.value, least, most), free)
-            centre = np.median(filled, axis=0)
+            centre = np.sort(filled, axis=0)[[(len(free) - 1) // 2, len(free) // 2]].mean(axis=0)
             stretched = _bounded(centre + stretch * (free - centre), least, most)
         usable = (stretch > 1) & np.isfinite(stretched)
         return np.where(usable, np.clip(stretched, least, most), draws)
@@ -169,11 +169,13 @@ class Draws:
 
     def total(self, values: Summable) -> Array:
         """Weighted sums of one value a row, or of rows by k values (dense or sparse), by draw."""
-        return self._sums(self._membership.multiply(self.weights).tocsr(), values)
+        return self.unweighted_total((np.transpose(values) * self.weights).T)
 
     def unweighted_total(self, values: Summable) -> Array:
         """As `total`, for values that the caller has weighted."""
-        return self._sums(self._membership, values)
+        if sparse.issparse(values):
+            return self._resample((self._membership @ values).toarray())
+        return self._resample(self._membership @ np.asarray(values, dtype=np.float64))
 
     def counts(self, cells: Array, shape: tuple[int, int], squares: Array | None = None) -> Array:
         """Weighted tables by draw. `cells` numbers each row's place in forecasts by observations.
@@ -240,11 +242,6 @@ class Draws:
             yield np.repeat(rows, repeats[bundles])
         for bundle in range(size):
             yield rows[bundles != bundle]
-
-    def _sums(self, membership: sparse.csr_array, values: Summable) -> Array:
-        if sparse.issparse(values):
-            return self._resample((membership @ values).toarray())
-        return self._resample(membership @ np.asarray(values, dtype=np.float64))
 
     def _by_unit(self, cells: Array, size: int) -> sparse.csr_array:
         shape = (max(self.unit_count, 1), size)
