@@ -222,7 +222,7 @@ def folds_option(default: int | None = 5) -> Decorator:
 
 # A run's options
 
-_NOT_SETTINGS = ("jobs", "as_json", "is_verbose", "out", "resume", "cluster")
+_NOT_SETTINGS = ("jobs", "as_json", "is_verbose", "with_pdf", "out", "resume", "cluster")
 
 computing_options = _stacked(
     _flags(ComputingOptions),
@@ -241,7 +241,7 @@ def _recall_settings(
 
 
 def report_options(command: Command) -> Command:
-    """Adds --seed, --jobs, --json, --verbose and --out, and passes the command a `Run` as `run`."""
+    """Adds --seed, --jobs, --json, --verbose, --pdf and --out, and passes a `Run` as `run`."""
 
     @functools.wraps(command)
     def with_run(**given: Any) -> None:
@@ -256,6 +256,7 @@ def report_options(command: Command) -> Command:
         if run.out and run.resume and run.out.resolve() != run.resume.resolve():
             raise ToolkitError("--resume continues in its own folder: leave out --out.")
         try:
+            run.begin()
             command(run=run, **given)
         except click.exceptions.Exit:  # a status of its own, once the work is done
             raise
@@ -268,10 +269,11 @@ def report_options(command: Command) -> Command:
     verbose = _running_option(
         "--verbose", "is_verbose", is_flag=True, help="Print every table and remark of the report."
     )
+    pdf = _running_option("--pdf", "with_pdf", is_flag=True, help="Save each figure as PDF too.")
     out = _running_option(
         "--out", type=click.Path(path_type=Path), help="The run folder.  [default: new, in runs/]"
     )
-    return _stacked(computing_options, verbose, out)(with_run)
+    return _stacked(computing_options, verbose, pdf, out)(with_run)
 
 
 run_options = _stacked(

@@ -1,13 +1,13 @@
 """One run of a command: the core's resumable run, which also speaks and publishes its report."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 
 from toolkit.core.runs.archive import versions
 from toolkit.core.runs.run import ResumableRun
 from toolkit.reports import files, terminal
-from toolkit.reports.progress import progress
+from toolkit.reports.progress import progress, waiting
 from toolkit.reports.report import Report
 
 
@@ -26,7 +26,13 @@ class Run(ResumableRun):
     seed: int = 0
     as_json: bool = False
     is_verbose: bool = False
+    with_pdf: bool = False
     _unsaid: list[str] = field(default_factory=list, init=False)
+    _waiting: ExitStack = field(default_factory=ExitStack, init=False)
+
+    def begin(self) -> None:
+        """Show that the command is at work, until its report is printed."""
+        self._waiting.enter_context(waiting(self.command))
 
     def say(self, *notes: str) -> None:
         """Tell the user, above the progress bar and then after the answer, and in the report."""
@@ -47,7 +53,8 @@ class Run(ResumableRun):
             "seed": self.seed,
             "versions": versions(),
         }
-        files.write(folder.path, report, results)
+        files.write(folder.path, report, results, self.with_pdf)
+        self._waiting.close()
         if self.as_json:
             print(files.strict_json(results))
         else:
@@ -57,6 +64,7 @@ class Run(ResumableRun):
 
     def close(self) -> None:
         """Give any notes that no report has, as after an error, and let go of the folder."""
+        self._waiting.close()
         terminal.say(*self._unsaid)
         if self.folder:
             self.folder.close()

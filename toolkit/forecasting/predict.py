@@ -41,6 +41,7 @@ from toolkit.forecasting.inspection.effects import leading_drivers
 from toolkit.forecasting.model_file import FORMAT_SUFFIXES, ModelSource, as_forecaster
 from toolkit.forecasting.options import PredictOptions, takes
 from toolkit.reports.files import write_csv
+from toolkit.reports.progress import waiting
 
 if TYPE_CHECKING:
     from xarray import Dataset
@@ -104,17 +105,18 @@ def write_forecasts(
     reading = options.part(ReadOptions)
     if output and output.suffix.lower() in NETCDF_SUFFIXES:
         forecast = partial(forecast_table, forecaster, options=options)
-        notes = write_netcdf(forecaster, source, reading, forecast, output)
+        with waiting("predict"):
+            notes = write_netcdf(forecaster, source, reading, forecast, output)
         say(*notes)
         return {"notes": notes}
-    pieces = [source] if as_json else _pieces_of(forecaster, source, reading, say)
     beside = output.parent if output and not is_stream(output) else None
     with tempfile.TemporaryFile(dir=beside) as spool:
         rows = ForecastRows(spool)
-        for piece in pieces:
-            forecasts = forecast_table(forecaster, piece, options)
-            rows.add(forecasts)
-            options = replace(options, allow_far=True)  # the first shows any change of units
+        with waiting("predict"):
+            for piece in [source] if as_json else _pieces_of(forecaster, source, reading, say):
+                forecasts = forecast_table(forecaster, piece, options)
+                rows.add(forecasts)
+                options = replace(options, allow_far=True)  # the first shows any change of units
         say(*rows.notes)
         if output:
             rows.save(output)

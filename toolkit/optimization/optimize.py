@@ -26,9 +26,8 @@ from toolkit.optimization.search import (
 from toolkit.optimization.space import Bounds, Params, Space
 from toolkit.optimization.trials import Evaluator, Function, as_constraints
 from toolkit.optimization.workers import start_workers
+from toolkit.reports.progress import QUIET_SECONDS
 from toolkit.reports.progress import progress as progress_bar
-
-QUIET_SECONDS = 3
 
 
 def optimize(

@@ -56,10 +56,10 @@ def png(chart: Chart) -> bytes:
     return _render(drawn(chart), "png")
 
 
-def write(folder: Path, chart: Chart) -> None:
-    """Write the chart as a PNG and a PDF file."""
+def write(folder: Path, chart: Chart, with_pdf: bool) -> None:
+    """Write the chart as a PNG file, and perhaps as a PDF file, which takes as long again."""
     figure = drawn(chart)
-    for extension in ("png", "pdf"):
+    for extension in ("png", "pdf") if with_pdf else ("png",):
         with atomic_write(folder / f"{chart.name}.{extension}") as file:
             file.write(_render(figure, extension))
         figure.set_layout_engine("none")  # the next format reuses this one's layout

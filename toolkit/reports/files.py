@@ -127,7 +127,7 @@ def _split_interval(column: str, cell: object) -> list[tuple[str, object]]:
     return [(column if key == "value" else f"{column} {key}", v) for key, v in vars(cell).items()]
 
 
-def write(folder: Path, report: Report, results: dict[str, Any]) -> None:
+def write(folder: Path, report: Report, results: dict[str, Any], with_pdf: bool = False) -> None:
     """Write the report's files. `results` is the document that `--json` prints."""
     from toolkit.reports import figures
 
@@ -137,7 +137,7 @@ def write(folder: Path, report: Report, results: dict[str, Any]) -> None:
         with atomic_write(folder / f"{name}.csv") as file:
             write_csv(without_controls(frame), file)
     for chart in _charts(report):
-        figures.write(folder, chart)
+        figures.write(folder, chart, with_pdf)
     images = {chart.name: (folder / f"{chart.name}.png").read_bytes() for chart in _charts(report)}
     settings = {
         key: text for key, value in results["settings"].items() if (text := _setting_text(value))

@@ -1,19 +1,24 @@
 """Progress on standard error: a bar in a terminal, and a line now and then in a log."""
 
 import math
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 
-from rich.console import Console, Group
+from rich.console import Console, Group, RenderableType
 from rich.live import Live
-from rich.progress import BarColumn, Progress, TextColumn
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from toolkit.core.text import printable
 
-_SECONDS_BETWEEN_LINES, _SECONDS_BETWEEN_BARS = 15, 0.1
+QUIET_SECONDS = 3
+_SECONDS_BETWEEN_LINES = 15
 _SECONDS_TO_ESTIMATE, _UNITS_TO_ESTIMATE = 5, 3
+
+_display: ContextVar[Live | None] = ContextVar("display", default=None)
 
 
 class Pace:
@@ -51,35 +56,58 @@ def progress(
     """
     console, pace = Console(stderr=True, markup=False), Pace(total, done)
     label = printable(label)
-    before = TextColumn("{task.fields[label]}", markup=False)
-    after = TextColumn("{task.description}", markup=False)
-    bar = Progress(before, BarColumn(), after, console=console)
-    above = (Text(printable(note)) for note in notes)
-    live = Live(Group(*above, bar), console=console, transient=True, redirect_stdout=False)
-    task = bar.add_task("", total=None if total == math.inf else total, label=label)
-    if not console.is_terminal:
-        delay = delay or _SECONDS_BETWEEN_LINES
-    due, is_shown = time.monotonic() + delay, False
+    bar = Progress(_label_column(), BarColumn(), TextColumn("{task.fields[pace]}"), console=console)
+    task = bar.add_task(label, total=None if total == math.inf else total, completed=done)
+    bar.update(task, pace=pace.describe(time.monotonic()))
 
-    def show(now: float) -> None:
-        nonlocal due, is_shown
-        if console.is_terminal:
-            bar.update(task, completed=pace.done, description=pace.describe(now))
-            live.start(refresh=True)
-        else:
-            console.print(f"{label}: {pace.describe(now)}")
-        wait = _SECONDS_BETWEEN_BARS if console.is_terminal else _SECONDS_BETWEEN_LINES
-        due, is_shown = now + wait, True
+    due, is_logged = time.monotonic() + (delay or _SECONDS_BETWEEN_LINES), False
 
     def advance() -> None:
+        nonlocal due, is_logged
         now = time.monotonic()
         pace.advance(now)
-        if now >= due or (is_shown and pace.done == total):
-            show(now)
+        if console.is_terminal:
+            bar.update(task, completed=pace.done, pace=pace.describe(now))
+        elif now >= due or (is_logged and pace.done == total):
+            console.print(f"{label}: {pace.describe(now)}")
+            due, is_logged = now + _SECONDS_BETWEEN_LINES, True
 
-    if not delay:
-        show(due)
-    try:
+    with _on_terminal(console, Group(*(Text(printable(note)) for note in notes), bar), delay):
         yield advance
+
+
+def waiting(label: str) -> AbstractContextManager[None]:
+    """Show the time that work has taken, if it lasts, where it has no units to count."""
+    console = Console(stderr=True)
+    bar = Progress(_label_column(), BarColumn(), TimeElapsedColumn(), console=console)
+    bar.add_task(printable(label), total=None)
+    return _on_terminal(console, bar, QUIET_SECONDS)
+
+
+def _label_column() -> TextColumn:
+    return TextColumn("{task.description}", markup=False)
+
+
+@contextmanager
+def _on_terminal(console: Console, bar: RenderableType, delay: float) -> Iterator[None]:
+    """Show a bar after a delay. While it lasts, it takes the place of any that is around it."""
+    if not console.is_terminal or delay == math.inf:
+        yield
+        return
+    outer = _display.get()
+    live = outer or Live(console=console, transient=True, redirect_stdout=False)
+    before, token = live.get_renderable(), _display.set(live)
+    live.update(bar, refresh=live.is_started)
+    timer = threading.Timer(delay, live.start, [True])
+    timer.start()
+    try:
+        if not delay:
+            timer.join()
+        yield
     finally:
-        live.stop()
+        timer.cancel()
+        timer.join()
+        _display.reset(token)
+        live.update(before)
+        if not outer:
+            live.stop()

@@ -90,7 +90,7 @@ class Chart:
     Parameters
     ----------
     name : str
-        It is saved under this name, as PNG and PDF.
+        It is saved under this name, as PNG and, if asked, as PDF.
     title : str
     draw : callable
         It gets an empty Matplotlib figure.

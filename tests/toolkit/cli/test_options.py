@@ -23,6 +23,7 @@ FUNCTIONS = ["fit", "compare", "verify", "predict", "explain", "calibrate"]
 INPUTS = {"table", "model", "X", "y", "simulate", "space"}
 ONLY_IN_COMMANDS = {
     "verbose",
+    "pdf",
     "output",
     "json",
     "out",

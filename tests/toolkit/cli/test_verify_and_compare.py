@@ -40,9 +40,10 @@ def test_probabilities_get_a_threshold_a_brier_score_and_diagrams(cli, storms):
     assert result["scores"]["brier"]["value"] == pytest.approx(brier_score_loss(observed, chance))
     figures = {path.stem for path in Path("run").glob("*.png")}
     assert figures == {"performance", "reliability", "roc", "value"}
-    assert (
-        cli.json(f"{line} --threshold 0.5")["table"]["hits"] == (observed & (chance >= 0.5)).sum()
-    )
+    assert not list(Path("run").glob("*.pdf"))
+    given = cli.json(f"{line} --threshold 0.5 --pdf --out given")
+    assert given["table"]["hits"] == (observed & (chance >= 0.5)).sum()
+    assert {path.stem for path in Path("given").glob("*.pdf")} == figures
 
 
 def test_numbers_get_error_scores(cli, storms):
