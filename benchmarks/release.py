@@ -1,13 +1,13 @@
 """This version against another, side by side: each runs as a subprocess, and they take turns.
 
-python benchmarks/release.py OTHER/bin/python [--only ga hail-ga] [--rounds 3] [--cpu]
+python benchmarks/release.py OTHER/bin/python [--data FOLDER] [--only ga hail-ga] [--cpu]
 
-To add a row, write a function from a `Version` to its cost, and mark it with `@row`.
+FOLDER holds srft.csv and icp_rain.nc at any depth. docs/daily.md and docs/grids.md give their
+sources, and rows that need them are left out otherwise. Targets are ratios to version 0.3.0.
 """
 
 import argparse
 import os
-import resource
 import statistics
 import subprocess
 import sys
@@ -15,249 +15,153 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from unittest import mock
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 import pyarrow.csv
-import pyarrow.parquet
 import scale
-from timing import report
+import xarray as xr
+from timing import processor_seconds, report
 
-ROWS = {}
+BUNDLED = Path(__file__).parents[1] / "plugins" / "datasets" / "data"
+REAL_FILES = ("srft.csv", "icp_rain.nc")
+LEAST_SECONDS = 6  # a short row is repeated for this long
+
+
+class Row(NamedTuple):
+    target: float
+    """The least ratio of the other version's time to this one's."""
+    timed: str
+    """A whole command, with its start-up. After a `setup`, it is one Python statement."""
+    setup: str = ""
+
+
+GA = """
+import toolkit
+data = toolkit.load_dataset("hail-sim")
+def fit(optimizer):
+    toolkit.SkillClassifier("csi", "mlp:hidden=4", optimizer, random_state=0).fit(data.X, data.y)
+fit("ga:generations=50")  # loads the kernels
+"""
+DEFAULT_MODEL = """
+import numpy as np, toolkit
+rng = np.random.default_rng(0)
+X = rng.normal(size=(1_000_000, 20))
+y = X[:, 0] + 0.6 * X[:, 1] * X[:, 2] + np.sin(2 * X[:, 3]) + rng.normal(size=len(X)) > 1.5
+model = toolkit.SkillClassifier(random_state=0).fit(X[:5_000], y[:5_000])
+"""
+DAILY = "--fitness crps --time date --station station -o model"
+MEMBERS = "CMCG,ETA,GASP,GFS,JMA,NGPS,TCWB,UKMO"
+SMALL_FIT = "toolkit fit 300.csv --target REPORT --event >=2 --drop SHIP,MODELb -o model"
+HAIL_GA = "toolkit recipe hail-ga --data hail-plains-size"
+ROWS = {
+    "daily-seoul": Row(
+        4, f"toolkit fit seoul.csv --target obs --baseline LDAPS_Tmax_lapse --delay 1d {DAILY}"
+    ),
+    "daily-srft": Row(
+        4, f"toolkit fit srft.csv --target observation --baseline {MEMBERS} --delay 2d {DAILY}"
+    ),
+    "verify-grid": Row(
+        10,
+        "toolkit verify fields.nc --observed observed --forecast model --fitness nse:transform=log",
+    ),
+    "verify-by": Row(
+        3, "toolkit verify srft.csv --observed observation --forecast GFS --by station"
+    ),
+    "fit-grid": Row(
+        2, "toolkit fit icp_rain.nc --target observed --event >=1 --window 25 --folds 3 -o model"
+    ),
+    "hail-ga": Row(2, f"{HAIL_GA} --starts 2"),
+    "fit-small": Row(1.5, SMALL_FIT),
+    "optimize": Row(1.5, "python sphere.py"),
+    # Nothing else may be more than a tenth slower.
+    "ga": Row(0.9, "fit('ga')", GA),
+    "predict": Row(0.9, "model.predict(X)", DEFAULT_MODEL),
+    "fit-million": Row(0.9, "model.fit(X, y)", DEFAULT_MODEL),
+    "verify": Row(0.9, "toolkit verify 300.csv --observed REPORT --forecast SHIP --event >=2"),
+    "verify-million": Row(0.9, "toolkit verify million.csv --observed event --forecast x0"),
+}
+COMPILING = (
+    SMALL_FIT,
+    f"{HAIL_GA} --starts 1 --folds 2 --model linear --optimizer ga:generations=2",
+)
 
 
 @dataclass(frozen=True)
 class Version:
     python: Path
-    folder: str
-    """Its own working folder, which lasts for all rounds."""
+    folder: Path
     cpu: bool
     """Whether to count processor time on one thread, which a busy machine disturbs less."""
 
-    def run(self, program, *arguments):
-        threads = {"OMP_NUM_THREADS": "1"} if self.cpu else {}
-        environment = os.environ | threads
-        if self.python != Path(sys.executable):
-            environment.pop("PYTHONPATH", None)  # or it might import this version
-        return subprocess.run(
-            [program, *map(str, arguments)],
-            cwd=self.folder,
-            env=environment,
-            stdout=subprocess.PIPE,
-            text=True,
-            check=True,
-        ).stdout
-
-    def command_seconds(self, *arguments):
-        """A whole `toolkit` command, with its start-up."""
-        clock = children_seconds if self.cpu else time.perf_counter
+    def seconds(self, row):
+        if row.setup:
+            clock = "time.process_time()" if self.cpu else "time.perf_counter()"
+            timing = [f"started = {clock}", row.timed, f"print({clock} - started)"]
+            return float(self.run("python", "-c", "\n".join(["import time", row.setup, *timing])))
+        clock = processor_seconds if self.cpu else time.perf_counter
         started = clock()
-        self.run(self.python.with_name("toolkit"), *arguments)
+        self.run(*row.timed.split())
         return clock() - started
 
-    def code_seconds(self, setup, timed):
-        """One statement, after some that are not timed."""
-        clock = "time.process_time()" if self.cpu else "time.perf_counter()"
-        lines = ["import time", setup, f"started = {clock}", timed, f"print({clock} - started)"]
-        return float(self.run(self.python, "-c", "\n".join(lines)).split()[-1])
+    def run(self, program, *arguments):
+        environment = os.environ | ({"OMP_NUM_THREADS": "1"} if self.cpu else {})
+        if self.python != Path(sys.executable):
+            environment.pop("PYTHONPATH", None)  # or it might import this version
+        (self.folder / "model").unlink(missing_ok=True)
+        command = [self.python.with_name(program), *arguments]
+        done = subprocess.run(command, cwd=self.folder, env=environment, capture_output=True)
+        if done.returncode:
+            sys.exit(f"{command} failed: {done.stderr.decode()}")
+        return done.stdout
 
 
-def children_seconds():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
-def row(name, target=0.9):
-    """`target` is the least ratio of the last release's cost to this version's."""
-
-    def register(measure):
-        ROWS[name] = measure, target
-        return measure
-
-    return register
-
-
-GA_SETUP = """
-import numpy as np, toolkit
-data, rng = toolkit.load_dataset("hail-sim"), np.random.default_rng(0)
-X, y = data.X, data.y
-def fit(optimizer):
-    toolkit.SkillClassifier("csi", "mlp:hidden=4", optimizer, random_state=0).fit(X, y)
-fit("ga:generations=50")  # loads the kernels
-"""
-MILLION_ROWS = """
-drawn = rng.integers(len(y), size=1_000_000)
-X, y = X[drawn] + rng.normal(0, 0.1 * X.std(axis=0), (len(drawn), X.shape[1])), y[drawn]
-"""
-
-
-@row("ga")
-def ga(version):
-    """A whole run on simulated data: 21,000 × 3, H = 4."""
-    return version.code_seconds(GA_SETUP, "fit('ga')")
-
-
-@row("ga-million")
-def ga_on_a_million_rows(version):
-    """The same rows, drawn again with noise so that no two are equal."""
-    return version.code_seconds(GA_SETUP + MILLION_ROWS, "fit('ga')")
-
-
-@row("hail-ga")
-def hail_ga(version):
-    if not Path(version.folder, "runs").exists():  # compiles the kernels, if need be
-        brief = ("--starts", 1, "--hidden", 2, "--folds", 2)
-        version.command_seconds("recipe", "hail-ga", "--data", "hail-plains", *brief)
-    return version.command_seconds("recipe", "hail-ga", "--data", "hail-plains")
-
-
-PREDICT_SETUP = """
-import os, numpy as np, toolkit
-rng = np.random.default_rng(0)
-X, new = rng.normal(size=(10_000, 12)), rng.normal(size=(200_000, 12))
-y = X[:, 0] + 0.6 * X[:, 1] * X[:, 2] + np.sin(2 * X[:, 3]) + rng.normal(size=len(X)) > 1.5
-if not os.path.exists("model"):
-    toolkit.save(toolkit.SkillClassifier(random_state=0).fit(X, y), "model")
-model = toolkit.load("model")
-model.predict(new[:9])  # loads the kernels
-"""
-SOUNDINGS = Path(__file__).parents[1] / "plugins" / "datasets" / "data" / "hail.csv"
-EVENT = ("--event", ">=2")
-FIT = ("fit", "cases.csv", "--target", "REPORT", *EVENT, "--drop", "SHIP,MODELb", "-o", "model")
-
-
-@row("predict")
-def predict(version):
-    """The default model, fitted to 10,000 simulated rows of 12 columns, on 200,000."""
-    return version.code_seconds(PREDICT_SETUP, "model.predict(new)")
-
-
-def with_soundings(version):
-    lines = SOUNDINGS.read_text().splitlines(keepends=True)
-    Path(version.folder, "cases.csv").write_text("".join(lines[:1001]))
-    Path(version.folder, "one.csv").write_text("".join(lines[:2]))
-    return version
-
-
-@row("predict-one")
-def predict_one_row(version):
-    if not Path(version.folder, "model").exists():
-        with_soundings(version).command_seconds(*FIT)
-    return version.command_seconds("predict", "model", "one.csv")
-
-
-@row("verify")
-def verify(version):
-    columns = ("--observed", "REPORT", "--forecast", "SHIP")
-    return with_soundings(version).command_seconds("verify", "cases.csv", *columns, *EVENT)
-
-
-@row("first-fit")
-def first_fit(version):
-    """With nothing compiled yet."""
-    with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
-        return with_soundings(version).command_seconds(*FIT)
-
-
-@row("ensemble-ga")
-def ensemble_ga(version):
-    """A fifth of the study."""
-    if not Path(version.folder, "runs").exists():
-        version.command_seconds("recipe", "ensemble-ga", "--repeats", 1, "--data", "sim-1")
-    return version.command_seconds("recipe", "ensemble-ga", "--repeats", 20)
-
-
-def large_table(version, name, rows=10**6, dtype="float64"):
-    """Simulated: 20 columns and an event."""
-    path = Path(version.folder, name)
-    if not path.exists():
-        X, y = scale.table(rows)
-        frame = pd.DataFrame(X.round(4).astype(dtype)).add_prefix("x").assign(event=1 * y)
-        write = pyarrow.parquet.write_table if path.suffix == ".parquet" else pyarrow.csv.write_csv
-        write(pyarrow.table(frame), path)
-    return name
-
-
-def fit_command(table, *options):
-    return ("fit", table, "--target", "event", *options, "-o", "model")
-
-
-def predicting(version, *options):
-    if not Path(version.folder, "model").exists():
-        version.command_seconds(*fit_command(large_table(version, "few.csv", 10_000), *options))
-    table = large_table(version, "large.csv")
-    return version.command_seconds("predict", "model", table, "-o", "out.csv")
-
-
-@row("predict-csv")
-def predict_a_million_rows(version):
-    """With a small network, so that the time is that of reading and writing."""
-    return predicting(version, "--model", "mlp", "--optimizer", "cg")
-
-
-@row("predict-csv-auto")
-def predict_a_million_rows_by_default(version):
-    return predicting(version)
-
-
-@row("fit-csv")
-def fit_a_million_rows(version):
-    return version.command_seconds(*fit_command(large_table(version, "large.csv")))
-
-
-@row("verify-csv")
-def verify_a_million_rows(version):
-    table = large_table(version, "large.csv")
-    return version.command_seconds("verify", table, "--observed", "event", "--forecast", "x0")
-
-
-@row("fit-parquet")
-def fit_ten_million_rows(version):
-    brief = ("--model", "mlp", "--optimizer", "ga:generations=2")
-    return version.command_seconds(*fit_command(large_table(version, "t.parquet", 10**7), *brief))
-
-
-@row("float32")
-def read_float32_predictors(version):
-    few, many = (large_table(version, f"{n}.parquet", n, "float32") for n in (1_000, 10**6))
-    fitted = f"toolkit.fit({few!r}, target='event', model='linear', optimizer='cg').model"
-    return version.code_seconds(f"import toolkit; m = {fitted}", f"toolkit.predict(m, {many!r})")
-
-
-CLASSES_SETUP = """
-import numpy as np, pandas as pd, toolkit
-rng = np.random.default_rng(0)
-table = pd.DataFrame(rng.normal(size=(1500, 3))).add_prefix("x")
-signal = table @ [1, 0.5, 0.2] + rng.normal(0, 0.3, 1500)
-def fit(classes):
-    y = pd.qcut(signal, classes, labels=False).map("c{:02}".format)
-    toolkit.fit(table.assign(y=y), target="y", model="ridge", folds=2)
-fit(3)  # loads the kernels
-"""
-
-
-@row("classes")
-def fifty_classes(version):
-    return version.code_seconds(CLASSES_SETUP, "fit(50)")
+def write_inputs(folder, data):
+    """The fields and the million rows are simulated."""
+    pd.read_csv(BUNDLED / "seoul_tmax.csv.gz").to_csv(folder / "seoul.csv", index=False)
+    lines = (BUNDLED / "hail.csv").read_text().splitlines(keepends=True)
+    (folder / "300.csv").write_text("".join([lines[0], *lines[1::3][:300]]))
+    (folder / "sphere.py").write_text(
+        "import toolkit\ntoolkit.optimize(lambda x: x @ x, [(-5, 5)] * 2)\n"
+    )
+    rng, dimensions = np.random.default_rng(0), ("time", "y", "x")
+    observed = rng.gamma(2, 2, (6, 300, 450))
+    fields = {"observed": observed, "model": observed * rng.lognormal(0, 0.3, observed.shape)}
+    xr.Dataset(
+        {name: (dimensions, values) for name, values in fields.items()},
+        {"time": pd.date_range("2020-01-01", periods=6)},
+    ).to_netcdf(folder / "fields.nc")
+    X, y = scale.table(10**6)
+    frame = pd.DataFrame(X.round(4)).add_prefix("x").assign(event=1 * y)
+    pyarrow.csv.write_csv(pyarrow.table(frame), folder / "million.csv")
+    for name in REAL_FILES if data else ():
+        (folder / name).symlink_to(next(data.absolute().rglob(name)))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("python", type=Path, help="the other environment's Python")
+    parser.add_argument("--data", type=Path, metavar="FOLDER")
     parser.add_argument("--only", nargs="+", choices=ROWS, default=list(ROWS))
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--cpu", action="store_true", help="processor time, on one thread")
     options = parser.parse_args()
-    for name in options.only:
-        measure, target = ROWS[name]
-        with tempfile.TemporaryDirectory() as theirs, tempfile.TemporaryDirectory() as ours:
-            versions = [
-                Version(options.python.absolute(), theirs, options.cpu),
-                Version(Path(sys.executable), ours, options.cpu),
-            ]
-            rounds = [[measure(version) for version in versions] for _ in range(options.rounds)]
-        other, current = map(statistics.median, zip(*rounds, strict=True))
-        report(f"{name}, {other:.3g} against {current:.3g} here", other / current, target)
+    with tempfile.TemporaryDirectory() as folder:
+        write_inputs(Path(folder), options.data)
+        pythons = options.python.absolute(), Path(sys.executable)
+        versions = [Version(python, Path(folder), options.cpu) for python in pythons]
+        for version in versions:
+            for command in COMPILING:
+                version.run(*command.split())
+        for name in options.only:
+            row, rounds, started = ROWS[name], [], time.monotonic()
+            if not options.data and any(file in row.timed for file in REAL_FILES):
+                continue
+            while len(rounds) < options.rounds or time.monotonic() - started < LEAST_SECONDS:
+                rounds.append([version.seconds(row) for version in versions])
+            other, current = map(statistics.median, zip(*rounds, strict=True))
+            report(f"{name}, {other:.3g} s against {current:.3g} here", other / current, row.target)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,14 @@
 """Side-by-side timing."""
 
+import os
 import statistics
 import time
+
+
+def processor_seconds():
+    """Of this process, and of those that it has waited for."""
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
 
 
 def median_seconds(contenders, rounds):
@@ -19,4 +26,5 @@ def median_seconds(contenders, rounds):
 def report(what, ratio, target, at_most=False):
     met = ratio <= target if at_most else ratio >= target
     bound = "at most" if at_most else "at least"
-    print(f"{what}: {ratio:.2f} (target {bound} {target}: {'met' if met else 'MISSED'})")
+    verdict = "met" if met else "MISSED"
+    print(f"{what}: {ratio:.2f} (target {bound} {target}: {verdict})", flush=True)
