@@ -8,9 +8,11 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from toolkit.core.arrays import Array, State
 from toolkit.core.errors import ToolkitError
+from toolkit.core.models.folds import FEWEST_BLOCKS, time_blocks
 from toolkit.core.models.task import Effects
 from toolkit.core.runs.archive import Tagged
 from toolkit.core.text import as_code
@@ -319,7 +321,8 @@ _YEAR = 365.2425
 _LEAST_DAYS_FOR_SEASONS = 270  # over fewer, the season would be a trend under another name
 _LEAST_DAYS_FOR_WEEKDAYS = 28
 _ORIGINS = (0.5, 0.65, 0.8)
-_LEAST_GAIN, _STANDARD_ERRORS = 0.01, 3.0
+_LEAST_GAIN = 0.01
+_SURE = 0.99865  # three standard errors, where cases are many
 _TREND_REACH = 0.5  # of the training period: a line says little about times further from it
 _MOST_ROWS = 50_000
 
@@ -426,22 +429,26 @@ def helps_forward(trend: Array, others: Array, outcomes: Array) -> bool:
     if any(end - start < 10 for start, end in stretches):
         return False
 
-    def errors(fitted: slice, scored: slice) -> list[float]:
+    def errors(fitted: slice, scored: slice) -> Array:
         """Without the trend, and with it."""
-        sums = []
+        both = []
         for columns in (design[:, :-1], design):
             past = columns[fitted]
             penalised = past.T @ past + np.eye(past.shape[1])
             line = np.linalg.solve(penalised, past.T @ outcomes[fitted])
-            sums.append(float(np.sum((columns[scored] @ line - outcomes[scored]) ** 2)))
-        return sums
+            both.append(columns[scored] @ line - outcomes[scored])
+        return np.array(both)
 
-    without, with_trend = errors(slice(None), slice(None))
-    if (without - with_trend) * len(rows) < _STANDARD_ERRORS**2 * with_trend:
-        return False
-    level, sloping = np.transpose(
-        [errors(slice(start), slice(start, end)) for start, end in stretches]
-    )
+    # Where errors persist, the rows overstate the evidence, and the sums of blocks do not.
+    by_row, blocks = errors(slice(None), slice(None)), time_blocks(trend, FEWEST_BLOCKS)
+    by_block = np.add.reduceat(by_row, np.unique(blocks, return_index=True)[1], axis=1)
+    for cases in (by_row, by_block):
+        without, with_trend = np.sum(cases**2, axis=(1, 2))
+        freedom = cases.shape[1] - 2
+        if (without - with_trend) * freedom <= special.stdtrit(freedom, _SURE) ** 2 * with_trend:
+            return False
+    later = [errors(slice(start), slice(start, end)) for start, end in stretches]
+    level, sloping = np.transpose([np.sum(both**2, axis=(1, 2)) for both in later])
     return bool((sloping < level).all() and sloping.sum() < (1 - _LEAST_GAIN) * level.sum())
 
 

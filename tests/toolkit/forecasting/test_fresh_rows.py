@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import toolkit
+from toolkit.forecasting.encoders import helps_forward
 
 
 def test_a_trend_stays_level_far_beyond_training():
@@ -19,6 +21,15 @@ def test_a_trend_stays_level_far_beyond_training():
     forecast = model.predict(table[["date", "x"]])
     assert forecast[130] == pytest.approx(2.6, abs=0.1)
     assert forecast[200:] == pytest.approx(3, abs=0.15)
+
+
+def test_errors_that_persist_are_seldom_taken_for_a_trend():
+    rng, days = np.random.default_rng(0), np.repeat(np.arange(60.0), 6)
+    found = 0
+    for _ in range(300):
+        weather = lfilter([1], [1, -0.7], rng.normal(size=90))[30:].repeat(6)
+        found += helps_forward(days, rng.normal(size=(360, 2)), weather[:, np.newaxis])
+    assert found <= 12
 
 
 def test_emos_learns_every_station_and_allows_for_its_few_days():
