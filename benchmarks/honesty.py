@@ -1,6 +1,6 @@
 """On simulated data whose truth is known: are scores, verdicts and intervals honest?
 
-    python benchmarks/honesty.py verify --runs 560
+    python benchmarks/honesty.py verify --runs 280
     python benchmarks/honesty.py fit --runs 100 --model ridge --layout storms,grid --by target,size
 
 A cell is a layout, a kind of target, a size and an option that changes the folds. Each run of a
@@ -39,6 +39,7 @@ CUTS = (-0.5, 0.7)  # the second is the event's
 MEMBERS = norm.ppf((np.arange(40) + 0.5) / 40)
 PLACES = 6
 LIMITS = {
+    "failed": (0, 0),
     "covers": (0.9, 1),
     "false vs baseline": (0, 0.1),
     "false vs climate": (0, 0.1),
@@ -336,10 +337,10 @@ def run_once(function, cell, run, model, seed):
     rng = np.random.default_rng([seed, run, zlib.crc32(repr(cell).encode())])
     try:
         outcome = verify_once(cell, rng) if function == "verify" else fit_once(cell, rng, model)
-    except toolkit.ToolkitError as error:
-        print(f"{cell} was refused: {error}")
-        return vars(cell) | {"refused": True}
-    return vars(cell) | {"refused": False} | outcome
+    except Exception as error:  # a refusal, or a release's crash, must not end the other runs
+        print(f"{cell} failed: {error!r}")
+        return vars(cell) | {"failed": True}
+    return vars(cell) | {"failed": False} | outcome
 
 
 def simulate(function, chosen, runs, model="ridge", seed=0, jobs=1):

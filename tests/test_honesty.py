@@ -13,7 +13,7 @@ def simulate(function, runs, **axes):
     outcomes = HARNESS["simulate"](
         function, HARNESS["cells"](function, sizes=["small"], **axes), runs
     )
-    assert not outcomes["refused"].any()
+    assert not outcomes["failed"].any()
     return outcomes
 
 
