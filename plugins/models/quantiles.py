@@ -1,7 +1,7 @@
 """The stacked ensemble for quantiles: distributions around a forecast mean, weighted out of fold.
 
 In its state, "views" holds the model of the mean on each scale, "members" the distributions, and
-"masses" the point masses on the lower and the upper bound, or None.
+"masses" the point masses on the lower and the upper bound, or None. "leads" has each lead's width.
 """
 
 from collections.abc import Callable, Iterator
@@ -39,6 +39,7 @@ _MOST_ROWS_TO_WEIGHT = 6_000
 _ROWS_AT_ONCE = 4_096
 _WEIGHTED_LEVELS = slice(5, -5, 10)  # 0.05, 0.15 ... 0.95
 _LEAST_POINT_MASS = 0.02
+_LEAD = "forecast lead"
 
 _BINS = 128
 _TREES = 40
@@ -81,6 +82,8 @@ class QuantileEnsemble(Model):
         if task.objective.fitness.forecast_axes:
             blend = _weight_quantiles(scored, held_out, names, optimizer)
             out_of_fold = _average_quantiles(blend.state, held_out)
+            state["leads"] = None if any(state["masses"]) else _fit_lead_widths(known, out_of_fold)
+            out_of_fold = _with_lead_widths(state, known.X, out_of_fold)
         else:
             state["point"] = _best_point(scored, np.mean(held_out, axis=0))
             state["constant"] = _best_constant(scored)
@@ -108,9 +111,8 @@ class QuantileEnsemble(Model):
     def values(self, state: State, X: Array) -> Array:
         if state["point"]:
             return WeightedMean().values(state["blend"], self.member_values(state, X))
-        return np.concatenate(
-            [_average_quantiles(state["blend"], members) for _, members in self._members(state, X)]
-        )
+        chunks = [_average_quantiles(state["blend"], each) for _, each in self._members(state, X)]
+        return _with_lead_widths(state, X, np.concatenate(chunks))
 
     def member_values(self, state: State, X: Array) -> Array:
         """Give each distribution's point forecast, or for quantiles its median."""
@@ -224,6 +226,30 @@ def _average_quantiles(blend: State, members: list[Array]) -> Array:
     first, pairs = members[0], zip(blend["parameters"], members, strict=True)
     mean = first + sum(weight * (member - first) for weight, member in pairs)
     return np.maximum.accumulate(mean, axis=1)
+
+
+def _fit_lead_widths(task: Task, quantiles: Array) -> State | None:
+    """Scale each lead's 80% interval so that it holds out of fold, as forests pool the leads."""
+    places = [place for place, name in enumerate(task.names) if name.startswith(_LEAD)]
+    if not places:
+        return None
+    low, middle, high = quantiles[:, np.searchsorted(LEVELS, [0.0999, 0.4999, 0.8999])].T
+    reach = np.where(task.y < middle, middle - low, high - middle)
+    ratios = np.divide(np.abs(task.y - middle), reach, out=np.ones(len(reach)), where=reach > 0)
+    leads, numbers, counts = np.unique(
+        task.X[:, places], axis=0, return_inverse=True, return_counts=True
+    )
+    factors = np.array([np.quantile(ratios[numbers == k], 0.8) for k in range(len(leads))])
+    logs = np.log(factors.clip(0.25, 4)) * counts / (counts + _PENALTY)
+    return {"places": places, "line": np.linalg.lstsq(np.c_[np.ones(len(leads)), leads], logs)[0]}
+
+
+def _with_lead_widths(state: State, X: Array, quantiles: Array) -> Array:
+    if not (leads := state.get("leads")):
+        return quantiles
+    factors = np.exp(leads["line"][0] + X[:, leads["places"]] @ leads["line"][1:])
+    middle = quantiles[:, [len(LEVELS) // 2]]
+    return np.asarray(np.clip(middle + factors[:, None] * (quantiles - middle), *state["bounds"]))
 
 
 def _weight_quantiles(

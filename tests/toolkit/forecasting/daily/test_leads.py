@@ -116,3 +116,17 @@ def test_an_unrelated_earlier_date_is_no_start():
         toolkit.fit(rows, **EMOS)
     assert not toolkit.fit(rows, **EMOS, drop="serviced").model.schema_.with_role("start")
     assert not toolkit.fit(rows, **EMOS | {"delay": None}).model.schema_.with_role("start")
+
+
+def test_the_default_model_s_interval_holds_at_each_of_many_leads(monkeypatch):
+    for lead, spread in enumerate([0.6, 1, 1.5, 2.2, 3, 4], 1):
+        monkeypatch.setitem(SPREADS, lead, spread)
+    rows, coverages = runs(600, sites=3), []
+    is_past = rows["valid"] < "2024-06-01"
+    for seed in (1, 2, 3):  # one training sample moves a lead's coverage by several points
+        rows["raw"] = np.random.default_rng(seed).normal(rows["obs"] + 3, rows["lead"].map(SPREADS))
+        model = toolkit.fit(rows[is_past], **DAILY | {"delay": None}, fitness="crps", jobs=1).model
+        later = toolkit.predict(model, rows[~is_past], quantiles=[0.1, 0.9])
+        holds = later["obs"].between(later["quantile_0.1"], later["quantile_0.9"])
+        coverages.append(holds.groupby(later["lead"]).mean())
+    assert np.mean(coverages, axis=0) == pytest.approx(0.8, abs=0.035)
