@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -33,7 +32,6 @@ from toolkit.verification.bootstrap import Resampled
 from toolkit.verification.scoreboard import Scoreboard
 
 DEFAULT_FITNESS = "kge"
-_DEFAULT_ERROR = "rmse"  # it is listed by this name, and by another only if that is asked for
 _CATEGORICAL = "categorical"
 UNDEFINED_EXCESS = 1e6  # of a requirement or a constraint that cannot be worked out
 
@@ -171,15 +169,6 @@ class SeriesBoard(Scoreboard):
     def take(self, rows: Array) -> Self:
         parts = {name: [f.take(rows) for f in means] for name, means in self.jackknives.items()}
         return replace(super().take(rows), jackknives=parts)
-
-    @cached_property
-    def registered(self) -> dict[str, Fitness]:
-        scores, error = super().registered, as_fitness(_DEFAULT_ERROR)
-        for name, score in list(scores.items()):
-            if score.formula is error.formula and score not in self._asked_for:
-                scores[name] = replace(score, headline=False, needs_input=True)
-                scores[error.spec] = replace(error, headline=True)
-        return scores
 
     def resampled(self, forecast: Forecast) -> dict[str, Resampled]:
         scores = dict(super().resampled(forecast))

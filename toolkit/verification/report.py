@@ -26,6 +26,8 @@ _TITLES = {
     "crps_skill": "CRPS skill score",
     "coverage_80": "share within the 80% interval, ends included",
     "width_80": "mean width of the 80% interval",
+    "coverage_90": "share within the 90% interval, ends included",
+    "width_90": "mean width of the 90% interval",
 }
 _MOST_SCORES_BESIDE = 4  # so that a row of strata fits a terminal
 
