@@ -290,7 +290,9 @@ class FunctionSearch(Search):
         return replace(progress, params=params, evaluations=self.evaluations + repeats)
 
     def _batch_size(self) -> int:
-        return int(max(1, min(super()._batch_size(), self._room())))
+        # A first generation must leave the reserve too, though no success has yet called for it.
+        room = self._room() if self.log.first_success else self.trials_left - self._reserve
+        return int(max(1, min(super()._batch_size(), room)))
 
     def _costs_and_count(self, batch: Array) -> tuple[Array, int]:
         was_waiting = bool(self._requested)

@@ -234,6 +234,14 @@ class Study:
             is_within_reach = previous.asked is not None and offset <= _COARSEST_DIAL
             if nearest and is_within_reach and _differ_by_rounding(space, nearest.genes, genes):
                 raise self._ambiguity(previous, nearest)
+            if len(twins := [trial for trial in made if distance(trial) <= _SAME]) > 1:
+                options = " or ".join(
+                    f"trial={t.number} (now {t.values[0] if t.values else 'failed'})" for t in twins
+                )
+                raise ToolkitError(
+                    f"Several trials had these settings. To correct one, give {options}. "
+                    'For another experiment of your own, give trial="new".'
+                )
             return previous
         if offset > rounding and (similar := self._similar_trial(genes, offset / 2)):
             raise self._ambiguity(similar, nearest)

@@ -545,3 +545,22 @@ def test_a_late_poor_trial_leaves_a_noisy_study_its_measured_result(seed):
     after = study.result
     assert np.array_equal(after.x, before.x)
     assert (after.value, after.standard_error) == (before.value, before.standard_error)
+
+
+@pytest.mark.parametrize("optimizer", ["cma", "ga"])
+def test_noise_is_measured_when_one_generation_would_spend_the_budget(optimizer):
+    rng = np.random.default_rng(0)
+    result = optimize(lambda x: x @ x + rng.normal(), [(-1, 1)] * 2, optimizer, evaluations=30)
+    repeats = result.trials.query("status == 'repeat'")
+    assert len(result.trials) == 30
+    assert result.value == pytest.approx(repeats["value"].mean())
+
+
+def test_a_correction_at_repeated_settings_must_say_which_trial():
+    study = Study({"x": (0, 1)})
+    for x, value in [(0.2, 0.1), (0.2, 70), (0.8, 10)]:
+        study.tell({"x": x}, value, trial="new")
+    with pytest.raises(ToolkitError, match=r"trial=1 \(now 70.0\) or trial=0 \(now 0.1\)"):
+        study.tell({"x": 0.2}, 71)
+    study.tell({"x": 0.2}, 71, trial=0)
+    assert study.result.trials["value"].tolist() == [71, 70, 10]
