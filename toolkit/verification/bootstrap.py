@@ -144,7 +144,9 @@ class Bootstrap:
             score = self._draw_by_draw(fitness, reads, starts)
         else:
             score = self.resampled(self._draws, values, fitness.range)
-        return replace(score, crossed=self._crossed and self._crossed.score(fitness, starts, reads))
+        if not self._crossed:
+            return score
+        return replace(score, crossed=self._crossed.score(fitness, starts, reads))
 
     def statistic(
         self, formula: Callable[[Total], Array], range: tuple[float, float] = UNBOUNDED
