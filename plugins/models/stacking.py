@@ -110,6 +110,9 @@ class StackedEnsemble(Model):
     def probabilities(self, state: State, X: Array) -> Array:
         return self._ensemble_of(state).probabilities(state, X)
 
+    def values_are_probabilities(self, state: State) -> bool:
+        return not state.get("direct")
+
     def member_values(self, state: State, X: Array) -> Array:
         return self._ensemble_of(state).member_values(state, X)
 

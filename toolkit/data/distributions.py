@@ -101,6 +101,11 @@ def quantiles_at(quantiles: Array, levels: Array, wanted: Array) -> Array:
     return np.asarray(np.minimum(low + (places - below) * (high - low), high))
 
 
+def chance_below(quantiles: Array, value: float) -> Array:
+    """Give the chance of less than `value`, as `exceedance` gives that of more."""
+    return exceedance(-quantiles[:, ::-1], -value)
+
+
 def exceedance(quantiles: Array, value: float) -> Array:
     """The chance of more than `value`, from quantiles at `LEVELS`."""
     reached, rows = (quantiles <= value).sum(axis=1), np.arange(len(quantiles))

@@ -158,6 +158,9 @@ class FromBaseline(Wrapper):
         simple, values = self._both(state, X)
         return _blend(simple, values, state[_KEY]["share"])
 
+    def values_are_probabilities(self, state: State) -> bool:
+        return not state[_KEY]["is_kept"]
+
     def values(self, state: State, X: Array) -> Array:
         if state[_KEY]["is_kept"]:
             return cast(Array, self.issue(X[:, -self.width :]).values)

@@ -31,7 +31,13 @@ from toolkit.core.search.driver import Result
 from toolkit.core.text import listed
 from toolkit.core.threads import spans, using_threads
 from toolkit.data.datasets import Dataset
-from toolkit.data.distributions import LEVELS, checked_levels, exceedance, quantiles_at
+from toolkit.data.distributions import (
+    LEVELS,
+    chance_below,
+    checked_levels,
+    exceedance,
+    quantiles_at,
+)
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source
 from toolkit.data.forecasts import Outputs
@@ -379,7 +385,11 @@ class Forecaster:
         ndarray
             One of `labels`, or a number. Of a distribution, it is the median.
         """
-        point = self.target.point(self.forecast(X))
+        return self.prediction_of(self.forecast(X))
+
+    def prediction_of(self, forecast: Array) -> Array:
+        """Give what `predict` does, from what `forecast` gave."""
+        point = self.target.point(forecast)
         return point if self.labels is None else self.labels[point.astype(np.intp)]
 
     def values(self, X: Rows) -> Array:
@@ -394,11 +404,13 @@ class Forecaster:
         """Give one column for each of the `result`'s weights."""
         return self._apply(self.adapted_model.member_values, X)
 
-    def probabilities(self, X: Rows) -> Array:
-        """Give the probability of each of `labels`, in their order."""
+    def probabilities(self, X: Rows, values: Array | None = None) -> Array:
+        """Give the probability of each of `labels`. The rows' `values`, if at hand, save work."""
         if not self.has_probabilities:
             raise ToolkitError("The output of this model is not a probability.")
-        chances = np.clip(self._apply(self.adapted_model.probabilities, X), 0, 1)
+        if values is None or not self.adapted_model.values_are_probabilities(self.state):
+            values = self._apply(self.adapted_model.probabilities, X)
+        chances = np.clip(values, 0, 1)
         return chances if chances.ndim == 2 else np.column_stack([1 - chances, chances])
 
     @property
@@ -417,9 +429,8 @@ class Forecaster:
 
     def predict_below(self, X: Rows, values: ArrayLike) -> Array:
         """Give rows by values: the chance of less than each."""
-        mirrored = -self._quantiles(X)[:, ::-1]
-        limits = finite_column(np.ravel(values), "The values")
-        return np.column_stack([exceedance(mirrored, -limit) for limit in limits])
+        quantiles, limits = self._quantiles(X), finite_column(np.ravel(values), "The values")
+        return np.column_stack([chance_below(quantiles, limit) for limit in limits])
 
     def _quantiles(self, X: Rows) -> Array:
         if not self.has_quantiles:
@@ -429,8 +440,9 @@ class Forecaster:
     def outputs(self, X: Rows) -> Outputs:
         """Give what is scored of its forecasts, with any classes by number."""
         rows = self.predictors(X)
-        chances = self.probabilities(rows) if self.has_probabilities else None
-        return self.target.outputs(self.values(rows), self.decision, chances)
+        values = self.values(rows)
+        chances = self.probabilities(rows, values) if self.has_probabilities else None
+        return self.target.outputs(values, self.decision, chances)
 
     def readings(self, values: Array) -> dict[str, Array]:
         """Name `values` as a person would read them."""

@@ -22,7 +22,14 @@ from toolkit.core.arrays import Array, finite_column
 from toolkit.core.errors import ResourceError, ToolkitError, for_caller
 from toolkit.core.runs.archive import atomic_write, is_stream
 from toolkit.core.text import counted
-from toolkit.data.distributions import checked_levels, quantile_name
+from toolkit.data.distributions import (
+    LEVELS,
+    chance_below,
+    checked_levels,
+    exceedance,
+    quantile_name,
+    quantiles_at,
+)
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, in_pieces
 from toolkit.data.forecasts import PREDICTION
@@ -174,18 +181,20 @@ def forecast_table(forecaster: Forecaster, source: Source, options: PredictOptio
 
 
 def _outputs(forecaster: Forecaster, rows: Predictors, options: PredictOptions) -> dict[str, Array]:
-    outputs = {PREDICTION: forecaster.predict(rows)}
+    values = forecaster.values(rows)
+    forecast = forecaster.decision.forecast(values)
+    outputs = {PREDICTION: forecaster.prediction_of(forecast)}
     if options.probability:
-        outputs |= _probabilities(forecaster, rows)
+        outputs |= _probabilities(forecaster, rows, values)
     if len(options.quantiles) or len(options.exceeds) or len(options.below):
-        outputs |= _distribution_columns(forecaster, rows, options)
+        outputs |= _distribution_columns(forecaster, forecast, options)
     if options.drivers and len(rows.frame):
         outputs |= leading_drivers(forecaster, rows, options.drivers)
     return outputs
 
 
-def _probabilities(forecaster: Forecaster, rows: Predictors) -> dict[str, Array]:
-    chances = forecaster.probabilities(rows).T
+def _probabilities(forecaster: Forecaster, rows: Predictors, values: Array) -> dict[str, Array]:
+    chances = forecaster.probabilities(rows, values).T
     if len(chances) == 2:
         return {"probability": chances[-1]}
     names = [f"probability_{label}" for label in np.asarray(forecaster.labels).tolist()]
@@ -193,7 +202,7 @@ def _probabilities(forecaster: Forecaster, rows: Predictors) -> dict[str, Array]
 
 
 def _distribution_columns(
-    forecaster: Forecaster, rows: Predictors, options: PredictOptions
+    forecaster: Forecaster, forecast: Array, options: PredictOptions
 ) -> dict[str, Array]:
     if not forecaster.has_quantiles:
         asked = "--below needs" if len(options.below) else "--quantiles and --exceeds need"
@@ -201,18 +210,15 @@ def _distribution_columns(
     columns: dict[str, Array] = {}
     if len(options.quantiles):
         levels = checked_levels(options.quantiles)
-        quantiles = forecaster.predict_quantiles(rows, levels)
+        quantiles = quantiles_at(forecast, LEVELS, levels)
         columns |= zip(map(quantile_name, levels), quantiles.T, strict=True)
-    for side, option, given, chances in (
-        ("above", "--exceeds", options.exceeds, forecaster.predict_exceedance),
-        ("below", "--below", options.below, forecaster.predict_below),
+    for side, option, given, chance in (
+        ("above", "--exceeds", options.exceeds, exceedance),
+        ("below", "--below", options.below, chance_below),
     ):
-        values = finite_column(given, option)
-        if len(values):
-            names = (
-                f"probability_{side}_{np.format_float_positional(v, trim='-')}" for v in values
-            )
-            columns |= zip(names, chances(rows, values).T, strict=True)
+        for value in finite_column(given, option):
+            name = f"probability_{side}_{np.format_float_positional(value, trim='-')}"
+            columns[name] = chance(forecast, value)
     return columns
 
 

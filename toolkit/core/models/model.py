@@ -240,6 +240,10 @@ class Model(Plugin):
     def probabilities(self, state: State, X: Array) -> Array:
         return self.values(state, X)
 
+    def values_are_probabilities(self, state: State) -> bool:
+        """If so, the model is run once for both."""
+        return type(self).probabilities is Model.probabilities
+
     def member_values(self, state: State, X: Array) -> Array:
         """One column for each weight in the result."""
         return self.values(state, X)[:, np.newaxis]
