@@ -84,7 +84,7 @@ ROWS = {
 }
 COMPILING = (
     SMALL_FIT,
-    f"{HAIL_GA} --starts 1 --folds 2 --model linear --optimizer ga:generations=2",
+    f"{HAIL_GA} --starts 1 --folds 2 --hidden 2 --optimizer ga:generations=2",
 )
 
 
