@@ -136,7 +136,7 @@ def test_help_describes_every_option_and_leads_with_a_few(cli):
         options = [option for option in command.params if isinstance(option, click.Option)]
         assert [option.name for option in options if (option.help or "[")[0] == "["] == []
         text = cli.ok(f"{name} --help").stdout
-        assert all(re.search(rf"(?m)^  (-\w, )?{option.opts[-1]}\b", text) for option in options)
+        assert all(re.search(rf"(?m)^  {option.opts[0]}\b", text) for option in options)
         main_options = text.partition("Options:\n")[2].partition("\n\n")[0]
         assert len(re.findall(r"(?m)^  -", main_options)) <= 13, name
         assert "--units" not in re.findall(r"(?m)^  (\S+)", main_options)
