@@ -1,19 +1,21 @@
 """Tuning a scikit-learn classifier for CSI in 40 trials: `optimize`, Optuna and random search.
 
-python benchmarks/hyperparameters.py TABLE.csv ... [--seeds 5]        (needs the `benchmarks` extra)
+python benchmarks/hyperparameters.py TABLE.csv ... [--seeds 5] [--jobs 2]
 
-Each table has numbers only, and a 0/1 target last. For each seed, at most 3,000 of its rows, and no
-more than half, are for tuning: a trial's value is their CSI over three folds. The best trial's
-classifier is then fitted to them, and scored on all the other rows.
+It needs the `benchmarks` extra. Each table has numbers only, and a 0/1 target last. For each seed,
+at most 3,000 of its rows, and no more than half, are for tuning: a trial's value is their CSI over
+three folds. The best trial's classifier is then fitted to them, and scored on all the other rows.
 """
 
 import argparse
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import optuna
 import pandas as pd
+from joblib import Parallel, delayed
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import StratifiedKFold, cross_val_predict, train_test_split
 from threadpoolctl import threadpool_limits
@@ -61,6 +63,7 @@ def with_optuna(sampler, function, seed):
         method = trial.suggest_int if isinstance(parameter, Integer) else trial.suggest_float
         return method(name, parameter.low, parameter.high, log=parameter.log)
 
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(direction="maximize", sampler=sampler(seed=seed))
     study.optimize(lambda t: function({k: suggest(t, k, p) for k, p in SPACE.items()}), TRIALS)
     return study.best_params, study.best_value
@@ -73,21 +76,15 @@ TUNERS = {
 }
 
 
-def scores(path, seed):
+def scores(path, seed, tuner):
     table = pd.read_csv(path).to_numpy()
     size = min(MOST_ROWS, len(table) // 2)
     parts = train_test_split(table, train_size=size, stratify=table[:, -1], random_state=seed)
     (X, y), (new_X, new_y) = ((part[:, :-1], part[:, -1].astype(int)) for part in parts)
-    for tuner, tune in TUNERS.items():
-        params, tuned = tune(partial(cross_validated, X, y), seed)
+    with threadpool_limits(1):
+        params, tuned = TUNERS[tuner](partial(cross_validated, X, y), seed)
         held_out = csi(new_y, classifier(params).fit(X, y).predict_proba(new_X), params)
-        yield {
-            "table": path.stem,
-            "seed": seed,
-            "tuner": tuner,
-            "tuned": tuned,
-            "held out": held_out,
-        }
+    return {"table": path.stem, "seed": seed, "tuner": tuner, "tuned": tuned, "held out": held_out}
 
 
 def summarise(rows):
@@ -103,7 +100,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("tables", nargs="+", type=Path)
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--jobs", type=int, default=1)
     given = parser.parse_args()
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    with threadpool_limits(1):
-        summarise([r for path in given.tables for s in range(given.seeds) for r in scores(path, s)])
+    runs = product(given.tables, range(given.seeds), TUNERS)
+    summarise(Parallel(given.jobs)(delayed(scores)(*run) for run in runs))

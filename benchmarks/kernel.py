@@ -56,11 +56,20 @@ def kernel_against_jax():
     report("Kernel over the faster JAX", min(seconds.values()) / kernel, 3)
 
 
-def plain_deap():
-    """DEAP's tutorial script. Returns its number of evaluations."""
-    random.seed(0)
+def plain_toolbox():
     toolbox = base.Toolbox()
     toolbox.register("evaluate", lambda genes: (csi(np, np.array(genes), X, EVENTS),))
+    return toolbox
+
+
+def our_toolbox():
+    classifier = toolkit.SkillClassifier("csi", f"mlp:hidden={HIDDEN}")
+    return toolkit.TableProblem(classifier, DATA.X, DATA.y).toolbox()
+
+
+def deap_script(toolbox):
+    """DEAP's tutorial script. Returns its number of evaluations."""
+    random.seed(0)
     toolbox.register("mate", tools.cxBlend, alpha=0.5)
     toolbox.register("mutate", tools.mutGaussian, mu=0, sigma=0.5, indpb=0.1)
     toolbox.register("select", tools.selTournament, tournsize=3)
@@ -82,12 +91,18 @@ def whole_runs():
         classifier = toolkit.SkillClassifier(fitness, f"mlp:hidden={HIDDEN}", "ga", random_state=0)
         return classifier.fit(DATA.X, DATA.y).result_.evaluations
 
-    runs = {"ga": lambda: ga("csi"), "ga, own score": lambda: ga(own_csi), "plain DEAP": plain_deap}
+    runs = {
+        "ga": lambda: ga("csi"),
+        "ga, own score": lambda: ga(own_csi),
+        "plain DEAP": lambda: deap_script(plain_toolbox()),
+        "our toolbox": lambda: deap_script(our_toolbox()),
+    }
     seconds = median_seconds(runs, rounds=7)
     rates = {name: run() / seconds[name] for name, run in runs.items()}
     for name, rate in rates.items():
         print(f"{name}: {rate:,.0f} evaluations a second")
     report("ga over plain DEAP", rates["ga"] / rates["plain DEAP"], 30)
+    report("That script on our toolbox", rates["our toolbox"] / rates["plain DEAP"], 4)
     report("A user's score over the built-in", rates["ga, own score"] / rates["ga"], 0.9)
 
 

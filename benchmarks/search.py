@@ -1,11 +1,12 @@
-"""The default search beside pymoo, pycma, CatCMAwM and Optuna, on each kind of problem.
+"""The default search beside pymoo, pycma, CatCMAwM, COBYQA and Optuna, on each kind of problem.
 
-python benchmarks/search.py [SUITE ...] [--solvers auto,pycma] [--instance 1] [--every 1]
+python benchmarks/search.py [SUITE ...] [--solvers auto,pycma] [--instance 1] [--every N] [--jobs 2]
 
 It needs the `benchmarks` extra. A score runs from 0 to 1, and higher is better. With one
 goal it is the share of targets reached, which are five to a factor of ten above the minimum.
-With several it is the hypervolume of all trials, over the most that is possible. `--every 4` takes
-every fourth problem of each suite. A solver is left out of a suite that it is not made for.
+With several it is the hypervolume of all trials, over the most that is possible. A solver is
+left out of a suite that it is not made for, and the slowest take only the problems that `THINNING`
+says. `--every 4` gives all solvers every fourth problem instead. A margin is two standard errors.
 """
 
 import argparse
@@ -23,6 +24,8 @@ from itertools import count, islice, product
 import cocoex
 import moocore
 import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
 from scipy import optimize
 from scipy.fft import dct
 from scipy.sparse.csgraph import connected_components
@@ -333,6 +336,16 @@ def pycma(task, seed):
         size *= 2
 
 
+def cobyqa(task, seed):
+    """SciPy's, from the centre and then from random points."""
+    rng, ranges = np.random.default_rng(seed), task.upper - task.lower
+    bounds, shares = optimize.Bounds(task.lower, task.upper), 0.5
+    while True:
+        start, options = task.lower + shares * ranges, {"initial_tr_radius": 0.2 * ranges.min()}
+        optimize.minimize(task, start, method="COBYQA", bounds=bounds, options=options)
+        shares = rng.random(len(ranges))
+
+
 def catcmawm(task, seed):
     """Restarted whenever it converges."""
     from cmaes import CatCMAwM
@@ -420,18 +433,24 @@ def optuna(sampler, task, seed):
     return point(study.best_trial) if task.goals == 1 else None
 
 
-SOLVERS = {
+SOLVERS = {  # the slowest first, so that the cores finish together
+    "GPSampler": partial(optuna, "GPSampler"),
+    "TPE": partial(optuna, "TPESampler"),
     "auto": auto,
-    "pycma": pycma,
-    "CatCMAwM": catcmawm,
     "pymoo": pymoo,
     "pymoo-GA": pymoo_ga,
-    "TPE": partial(optuna, "TPESampler"),
-    "GPSampler": partial(optuna, "GPSampler"),
+    "CatCMAwM": catcmawm,
+    "COBYQA": cobyqa,
+    "pycma": pycma,
 }
 COARSE, FINE = decades(3, -2), decades(2, -8)
 SUITES = {
-    "tiny": (partial(bbob, dimensions=[5], trials=15, targets=COARSE), "pycma TPE GPSampler"),
+    "fronts200": (partial(fronts, budget=200), "pymoo TPE GPSampler"),
+    "fronts5000": (partial(fronts, budget=5000), "pymoo"),
+    "tiny": (
+        partial(bbob, dimensions=[5], trials=15, targets=COARSE),
+        "pycma COBYQA TPE GPSampler",
+    ),
     "bbob100": (partial(bbob, dimensions=[5, 10], trials=100, targets=FINE), "pycma"),
     "bbob1000": (partial(bbob, dimensions=[5, 10], trials=1000, targets=FINE), "pycma"),
     "parallel": (partial(bbob, dimensions=[5], trials=100, targets=FINE, workers=16), "pycma TPE"),
@@ -443,22 +462,48 @@ SUITES = {
     "bits": (bits, "pymoo-GA"),
     "permutations": (permutations, "pymoo-GA"),
     "large": (large, "pycma"),
-    "fronts200": (partial(fronts, budget=200), "pymoo TPE GPSampler"),
-    "fronts5000": (partial(fronts, budget=5000), "pymoo"),
 }
 """The tasks of each, and its peers."""
+THINNING = {
+    ("fronts200", "GPSampler"): 4,
+    ("tiny", "GPSampler"): 4,
+    ("noisy25", "GPSampler"): 4,
+    ("parallel", "TPE"): 2,
+}
+"""These slow peers take only every so many problems."""
 
 
-def measure(solver, tasks, every):
-    """Give the mean score, the count of tasks, and the processor's time for each trial."""
-    scores, trials, started = [], 0, time.process_time()
-    for seed, task in islice(enumerate(tasks, 1), 0, None, every):
-        recommended = None
-        with warnings.catch_warnings(action="ignore"), suppress(Spent):
-            recommended = solver(task, seed)
-        scores.append(task.score(recommended))
-        trials += len(task.values)
-    return np.mean(scores), len(scores), (time.process_time() - started) / trials
+def measure(suite, solver, instance, place):
+    """Give one problem's score, its count of trials and the processor's seconds."""
+    task, recommended = next(islice(SUITES[suite][0](instance), place, None)), None
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        started = time.process_time()
+        with suppress(Spent):
+            recommended = SOLVERS[solver](task, place + 1)
+        seconds = time.process_time() - started
+    return task.score(recommended), len(task.values), seconds
+
+
+def list_runs(given):
+    """Yield a suite, a solver and the place of a problem."""
+    sizes = {suite: sum(1 for _ in SUITES[suite][0](given.instance)) for suite in given.suites}
+    for solver, suite in product(given.solvers.split(","), given.suites):
+        if solver == "auto" or solver in SUITES[suite][1].split():
+            step = given.every or THINNING.get((suite, solver), 1)
+            yield from ((suite, solver, place) for place in range(0, sizes[suite], step))
+
+
+def summarise(suite, runs):
+    """Print each solver's mean, and its difference from `auto` on the same problems."""
+    scores = runs.pivot(index="place", columns="solver", values="score")
+    for solver, own in runs.groupby("solver"):
+        cost = 1000 * own["seconds"].sum() / own["trials"].sum()
+        line = f"{suite}, {solver}: {own['score'].mean():.3f} on {len(own)}, {cost:.3g} ms a trial"
+        if solver != "auto" and "auto" in scores:
+            leads = (scores["auto"] - scores[solver]).dropna()
+            line += f"; auto has {scores['auto'][leads.index].mean():.3f} on those"
+            line += f", a lead of {leads.mean():.3f} ± {2 * leads.sem():.3f}"
+        print(line)
 
 
 def main():
@@ -466,15 +511,17 @@ def main():
     parser.add_argument("suites", nargs="*", default=list(SUITES), help=", ".join(SUITES))
     parser.add_argument("--solvers", default=",".join(SOLVERS))
     parser.add_argument("--instance", type=int, default=1)
-    parser.add_argument("--every", type=int, default=1)
+    parser.add_argument("--every", type=int)
+    parser.add_argument("--jobs", type=int, default=1)
     given = parser.parse_args()
-    for suite, solver in product(given.suites, given.solvers.split(",")):
-        tasks, peers = SUITES[suite]
-        if solver == "auto" or solver in peers.split():
-            with threadpool_limits(1):
-                score, size, seconds = measure(SOLVERS[solver], tasks(given.instance), given.every)
-            cost = f"{seconds * 1000:.2g} ms a trial"
-            print(f"{suite}, {solver}: {score:.3f} on {size} problems, at {cost}", flush=True)
+    runs = list(list_runs(given))
+    outcomes = Parallel(given.jobs, batch_size=1, verbose=2)(
+        delayed(measure)(suite, solver, given.instance, place) for suite, solver, place in runs
+    )
+    table = pd.DataFrame(runs, columns=["suite", "solver", "place"])
+    table[["score", "trials", "seconds"]] = outcomes
+    for suite in given.suites:
+        summarise(suite, table[table["suite"] == suite])
 
 
 if __name__ == "__main__":
