@@ -16,7 +16,7 @@ from .restarts import UnitCube
 # The time to fit grows with the cube of the trials, so a model takes only some.
 _FEWEST_TRIALS, _FEWEST_IN_NOISE, _MOST_TRIALS = 25, 60, 120
 _TRIALS_FOR_A_TERM = 2.6  # of the quadratic trend
-_TUNINGS = 8  # while a model's trials are replaced once
+_TUNINGS = 4  # while a model's trials are replaced once
 _CANDIDATES, _ROUNDS, _PARENTS = 100, 3, 5
 _SAME = 1e-14
 _SMALLEST_SPREAD = 1e-12
@@ -30,11 +30,9 @@ _UNIFORM_SPREAD = 0.3
 _TRIALS_FOR_A_FRONT = 100
 _DISPARITY = 2.0  # high, as these axes are not scaled to the trials
 _DIRECTIONS = 64
-_OPTIMISM = 0.3  # in standard deviations
 # From the front's worst values to the hypervolume's corner, as shares of its range. A near corner
 # fills the front in, and a far one extends it.
-_MARGINS = 0.05, 1
-_LEAST_TRADE = 0.03
+_MARGINS = 0.05, 5
 
 
 class Observations(NamedTuple):
@@ -124,7 +122,7 @@ class Guide:
             candidates = candidates.clip(0, 1)
             if self._cube.levels.any():
                 candidates = self._cube.snap(candidates)
-            is_new = cdist(candidates, known, "chebyshev").min(axis=1) > _SAME
+            is_new = cdist(candidates, known, "sqeuclidean").min(axis=1) > _SAME**2
             pool = np.vstack([pool, candidates])
             scores = np.append(scores, np.where(is_new, score(candidates), -np.inf))
             best = np.argsort(-scores)[:_PARENTS]
@@ -159,10 +157,6 @@ class MinimumGuide(Guide):
         self._model: CostModel | None = None
 
     @property
-    def has_model(self) -> bool:
-        return self._model is not None
-
-    @property
     def suspects_noise(self) -> bool:
         return self._model is not None and self._model.process.noise_share > 1e-4
 
@@ -179,7 +173,7 @@ class MinimumGuide(Guide):
         incumbents = np.vstack([self._features(self.best[np.newaxis]), pending])
         is_feasible = self._log_feasibility(incumbents) > np.log(0.5)
         is_feasible[0] = not near.violations.min()
-        to_beat = model.predict(incumbents)[0][is_feasible].min(initial=np.inf)
+        to_beat = model.means(incumbents)[is_feasible].min(initial=np.inf)
         model.believe(pending)
         if self._constraints:
             self._constraints.believe(pending)
@@ -217,7 +211,7 @@ class MinimumGuide(Guide):
 
         if model and self.is_noisy:
             model.fit(features, costs)
-            near = near._replace(costs=model.predict(self._features(near.points))[0])
+            near = near._replace(costs=model.means(self._features(near.points)))
         near = near.take(near.ranking)
         self.best = near.points[0]
         ranked = self._features(near.points)
@@ -232,7 +226,7 @@ class MinimumGuide(Guide):
         model.fit(features, costs)
         self.likeliest_best = self.best
         if self.suspects_noise:
-            predicted = near._replace(costs=model.predict(ranked)[0])
+            predicted = near._replace(costs=model.means(ranked))
             self.likeliest_best = near.points[predicted.ranking[0]]
         self._fit_constraints(near, model, should_tune)
         return model, near, _REACH * self._steps(near)
@@ -275,7 +269,7 @@ class MinimumGuide(Guide):
             return axes[:0]
         unit, (rows, columns) = np.eye(n), np.triu_indices(n)
         stencil = np.vstack([np.zeros(n), unit, -unit, unit[rows] + unit[columns]])
-        heights = model.predict(self._features(self.best + step * stencil @ axes))[0][:, 0]
+        heights = model.means(self._features(self.best + step * stencil @ axes))[:, 0]
         ahead, behind, corners = np.split(heights[1:] - heights[0], [n, 2 * n])
         hessian = np.zeros((n, n))
         hessian[columns, rows] = (corners - ahead[rows] - ahead[columns]) / step**2
@@ -299,12 +293,9 @@ class FrontGuide(Guide):
 
     def suggest(self, seen: Observations, open_points: Array, failures: Array) -> Array:
         self._fit(seen)
-        pending = self._features(open_points)
-        for model in self._models:
-            model.believe(pending)
         front = seen.take(seen.violations == seen.violations.min()).with_costs()
         front = front.take(moocore.is_nondominated(front.costs))
-        ideal, nadir = front.costs.min(axis=0), _nadir(front.costs)
+        ideal, nadir = front.costs.min(axis=0), front.costs.max(axis=0)
         margin = np.exp(self._rng.uniform(*np.log(_MARGINS)))
         goals = len(ideal)
         if len(front.costs) <= goals:  # too few to show the front's extent
@@ -317,13 +308,15 @@ class FrontGuide(Guide):
             gaps = (nadir - costs) / ranges + margin
             return np.asarray((gaps.T[:, :, np.newaxis] / directions).min(axis=0))
 
-        reached = lengths(np.vstack([front.costs, self._hopes(pending)])).max(axis=0)
+        reached = lengths(np.vstack([front.costs, self._predict(self._features(open_points))])).max(
+            axis=0
+        )
 
         def score(points: Array) -> Array:
             features = self._features(points)
             scores = self._log_feasibility(features)
             if not front.violations.any():
-                hoped = lengths(self._hopes(features))
+                hoped = lengths(self._predict(features))
                 gains = (np.maximum(hoped, reached) ** goals - reached**goals).mean(axis=1)
                 # Any gain beats none, and those without rank by how near they come.
                 shortfalls = (reached - hoped).min(axis=1)
@@ -345,13 +338,9 @@ class FrontGuide(Guide):
         redrawn = np.where(is_redrawn, rng.uniform(-0.1, 1.1, mates.shape), mates)
         return np.vstack([self._vary(parents, steps), blends[::2], redrawn[::2]])
 
-    def _hopes(self, features: Array) -> Array:
-        """Give each goal's cost, if it turns out somewhat better than predicted."""
-        columns = []
-        for model in self._models:
-            means, deviations = model.predict(features)
-            columns.append(model.costs(means - _OPTIMISM * deviations))
-        return np.hstack(columns)
+    def _predict(self, features: Array) -> Array:
+        """Give no credit for doubt, which would lure the search to the corners of the space."""
+        return np.hstack([model.costs(features) for model in self._models])
 
     def _fit(self, seen: Observations) -> None:
         """Fit the latest trials, which correct the last mistakes, and those of the first fronts."""
@@ -373,14 +362,6 @@ class FrontGuide(Guide):
                 model.learn(features, costs)
             model.fit(features, costs)
         self._fit_constraints(seen, self._models[0], should_tune)
-
-
-def _nadir(front: Array) -> Array:
-    """Give the front's worst values, without the points that pay much to gain next to nothing."""
-    ranges = np.ptp(front, axis=0)
-    shares = (front - front.min(axis=0)) / np.where(ranges, ranges, 1)
-    is_fair = moocore.is_nondominated(shares + _LEAST_TRADE * shares.sum(axis=1, keepdims=True))
-    return np.asarray(front[is_fair].max(axis=0))
 
 
 def _weighted_by_rank(offsets: Array) -> Array:

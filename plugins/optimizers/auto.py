@@ -40,7 +40,7 @@ _FEW_TRIALS, _SHORT_FRONT, _MOST_GUIDED = 300, 1000, 2000
 _SHORT_ROUNDS, _GUIDED_FIRST = 60, 10
 _DEFAULT_BUDGET = 1000
 _FIRST_DESCENT = 80, 500  # at least and at most
-_SHORT_DESCENT, _SHORT_DESCENTS = 30, 60
+_SHORT_DESCENT = 30
 _ROUGH_TOLERANCE = 1e-4
 
 
@@ -165,15 +165,12 @@ def _find_front(search: Search) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Portfolio(Restarting):
-    """A model or a descent first, and then ever larger populations in turn with short descents."""
+    """A model or a descent first, and then ever larger populations, each polished by a descent."""
 
     starts: int = 1
 
     def run(self, cube: UnitCube, start: Array, restart: int) -> None:
-        if restart:
-            end = cube.search.evaluations + _SHORT_DESCENTS * cube.dimensions
-            self._descend_from_random_points(cube, end)
-        else:
+        if not restart:
             if _is_short(cube.search):
                 self._begin_with_a_model(cube)
             else:

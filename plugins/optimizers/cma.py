@@ -10,12 +10,11 @@ from deap.cma import Strategy
 
 from toolkit import Array, PopulationOptimizer, Problem, State, Within
 
-from .restarts import INFEASIBLE, Restarting, UnitCube
+from .restarts import INFEASIBLE, MOST_DOUBLINGS, Restarting, UnitCube
 
 _SMALLEST_STEP = 1e-12
 _WORST_CONDITION = 1e7
 _LONGEST_STEP = 1e3
-_MOST_DOUBLINGS = 8
 _FIRST_NOISY_FACTOR = 1.5
 _NOISY_GROWTH = 20  # evaluations for each gene: the population grows with the root of their count
 
@@ -132,7 +131,7 @@ class IpopCma(Restarting):
 
     def run(self, cube: UnitCube, start: Array, restart: int) -> None:
         n = cube.dimensions
-        size = cube.whole_batches(self._first_population(cube) * 2 ** min(restart, _MOST_DOUBLINGS))
+        size = cube.whole_batches(self._first_population(cube) * 2 ** min(restart, MOST_DOUBLINGS))
         strategy = _Strategy(start, self.sigma, lambda_=size)
         recent: deque[float] = deque(maxlen=10 + 30 * n // size)
         while strategy.is_moving and strategy.longest_step < _LONGEST_STEP:

@@ -15,14 +15,13 @@ from toolkit import Array
 
 from .cma import IpopCma
 from .large_scale import MANY_GENES, LargeRun
-from .restarts import INFEASIBLE, Restarting, Slsqp, UnitCube
+from .restarts import INFEASIBLE, MOST_DOUBLINGS, Restarting, Slsqp, UnitCube
 
 Move = Callable[[Array], None]
 """Changes a point's genes in place."""
 
 _PATIENCE, _COOLING = 2, 30  # moves, for each neighbour of a point
 _ROUNDS = 60  # more moves for each gene before annealing, as on a plateau few of them gain
-_MOST_DOUBLINGS = 8
 _FIRST_ACCEPTANCE, _LAST_ACCEPTANCE = 0.2, 0.02  # the share of uphill moves that are taken
 _STEPS_AT_A_TEMPERATURE = 50
 _REPEATS_TO_WIDEN, _MOST_WIDENINGS = 8, 3
@@ -45,14 +44,11 @@ class Discrete(Restarting):
 
     def run(self, cube: UnitCube, start: Array, restart: int) -> None:
         (genes,) = cube.search.problem.snap(cube.genes(start))
-        effort = 2 ** min(restart, _MOST_DOUBLINGS)
+        effort = 2 ** min(restart, MOST_DOUBLINGS)
         if cube.levels.all() or not cube.levels.any():
             Walk(Moves(cube, with_reals=True), genes).search(effort, _evaluations_left(cube))
             return
         best = _search_in_turn(Moves(cube, with_reals=False), genes, effort)
-        if not best.is_smooth:
-            walk = Walk(Moves(cube, with_reals=True), best.genes)
-            walk.search(effort, _evaluations_left(cube) / 2)
         if restart % 2 or not best.is_smooth:  # the reals may have a better basin
             reals = UnitCube(cube.search, held=cube.genes(cube.best)[0])
             if reals.dimensions > MANY_GENES:

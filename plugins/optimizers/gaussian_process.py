@@ -1,5 +1,6 @@
 """Gaussian process regression, with a kernel that suits the neighbourhood of a minimum."""
 
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -41,14 +42,9 @@ class GaussianProcess:
     hyperparameters : array
         The logarithms of each input's relevance (one over its length), and then of the Matérn
         kernel's frequency, its variance and that of the noise.
-    disparity : float
-        How much the inputs' relevances are expected to differ: the deviation of their logarithms.
     """
 
-    def __init__(
-        self, inputs: Array, outputs: Array, hyperparameters: Array, disparity: float = _DISPARITY
-    ) -> None:
-        self._disparity = disparity
+    def __init__(self, inputs: Array, outputs: Array, hyperparameters: Array) -> None:
         size, dimensions = inputs.shape
         self.inputs, self.outputs, self.hyperparameters = inputs, outputs, hyperparameters
         self.relevance = np.exp(hyperparameters[:-3]) / np.sqrt(dimensions)
@@ -61,28 +57,31 @@ class GaussianProcess:
         self._half_log_determinant = np.log(factor.diagonal()).sum()
         self._whitener, _ = lapack.dtrtri(factor, lower=True)
         self._means = outputs.mean(axis=0)
-        self._whitened = self._whitener @ (outputs - self._means)
-        self._variances = _variances(self._whitened)
+        whitened = self._whitener @ (outputs - self._means)
+        self._variances, self._weights = _variances(whitened), self._whitener.T @ whitened
 
     @property
     def noise_share(self) -> float:
         """The variance of the noise, over that of the first output."""
         return float(self._noise * self._variances[0] / (self.outputs[:, 0].var() or np.inf))
 
+    def means(self, inputs: Array) -> Array:
+        covariances = self._covariance(*self._kernel_parts(inputs * self.relevance))
+        return np.asarray(self._means + covariances @ self._weights)
+
     def predict(self, inputs: Array) -> tuple[Array, Array]:
         """Give the means and standard deviations of the outputs, without their noise."""
         scaled = inputs * self.relevance
-        whitened = self._covariance(*self._kernel_parts(scaled)) @ self._whitener.T
-        prior = np.square(1 + np.square(scaled).sum(axis=1)) + self._amplitude
-        shares = np.maximum(prior - np.square(whitened).sum(axis=1), _JITTER)
-        return self._means + whitened @ self._whitened, np.sqrt(np.outer(shares, self._variances))
+        covariances = self._covariance(*self._kernel_parts(scaled))
+        whitened = covariances @ self._whitener.T
+        prior = np.square(1 + np.vecdot(scaled, scaled)) + self._amplitude
+        shares = np.maximum(prior - np.vecdot(whitened, whitened), _JITTER)
+        return self._means + covariances @ self._weights, np.sqrt(np.outer(shares, self._variances))
 
     def believing(self, inputs: Array) -> Self:
         """Take the predictions at some points as observed, so that they are no longer in doubt."""
-        outputs = np.vstack([self.outputs, self.predict(inputs)[0]])
-        believer = type(self)(
-            np.vstack([self.inputs, inputs]), outputs, self.hyperparameters, self._disparity
-        )
+        outputs = np.vstack([self.outputs, self.means(inputs)])
+        believer = type(self)(np.vstack([self.inputs, inputs]), outputs, self.hyperparameters)
         believer._variances = self._variances
         return believer
 
@@ -91,39 +90,19 @@ class GaussianProcess:
         variances = _variances(self._whitener @ (outputs - outputs.mean(axis=0)))
         return np.asarray(len(outputs) / 2 * np.log(variances) + self._half_log_determinant)
 
-    def tuned(self) -> Self:
-        """Climb from these hyperparameters towards the most probable."""
-        _, _, low, high = _priors(self.inputs.shape[1], self._disparity)
-        best = minimize(
-            lambda logs: self._with(logs).loss_and_gradient(),
-            self.hyperparameters,
-            jac=True,
-            method="L-BFGS-B",
-            bounds=np.column_stack([low, high]),
-            options={"maxfun": _ITERATIONS, "ftol": 1e-3},
-        )
-        return self._with(best.x)
-
     def loss_and_gradient(self) -> tuple[float, Array]:
-        """Give the negative log-posterior of the hyperparameters, by the columns' mean misfit."""
+        """Give the columns' mean misfit, and its slope by each hyperparameter."""
         scaled, (linear, distances, decay) = self._scaled, self._parts
-        weights = self._whitener.T @ (self._whitened / np.sqrt(self._variances))
+        weights = self._weights / np.sqrt(self._variances)
         # Twice the loss's derivative by each covariance.
         slopes = self._whitener.T @ self._whitener - weights @ weights.T / weights.shape[1]
         pulls = slopes * (1 + distances) * decay * (5 / 3 * self._frequency**2)
         by_distance = (scaled * (pulls @ scaled - pulls.sum(axis=1)[:, np.newaxis] * scaled)).sum(0)
         by_trend = 2 * (scaled * ((slopes * linear) @ scaled)).sum(axis=0)
-        by_amplitude = (slopes * _matern(distances, decay)).sum() / 2
+        by_amplitude = np.vdot(slopes, _matern(distances, decay)) / 2
         by_noise = slopes.trace() * self._noise / 2
         gradient = np.append(by_distance + by_trend, [by_distance.sum(), by_amplitude, by_noise])
-
-        means, deviations, _, _ = _priors(scaled.shape[1], self._disparity)
-        scores = (self.hyperparameters - means) / deviations
-        loss = self.misfits(self.outputs).mean() + scores @ scores / 2
-        return float(loss), gradient + scores / deviations
-
-    def _with(self, hyperparameters: Array) -> Self:
-        return type(self)(self.inputs, self.outputs, hyperparameters, self._disparity)
+        return float(self.misfits(self.outputs).mean()), gradient
 
     def _kernel_parts(self, scaled: Array) -> tuple[Array, Array, Array]:
         distances = cdist(scaled, self._scaled) * (np.sqrt(5) * self._frequency)
@@ -135,21 +114,38 @@ class GaussianProcess:
 
 
 class Model:
-    """A Gaussian process in axes of its own, which keeps its hyperparameters from fit to fit."""
+    """A Gaussian process in axes of its own, which keeps its hyperparameters from fit to fit.
+
+    `disparity` is the expected deviation of the logarithms of the inputs' relevances.
+    """
 
     process: GaussianProcess
 
     def __init__(self, centre: Array, axes: Array, disparity: float = _DISPARITY) -> None:
-        self.centre, self.axes, self._disparity = centre, axes, disparity
-        self._hyperparameters = _priors(len(centre), disparity)[0]
+        self.centre, self.axes = centre, axes
+        relevances = [_Prior(0, disparity, -4, 3)] * len(centre)
+        self._priors = np.array([*relevances, _FREQUENCY, _AMPLITUDE, _NOISE], float)
+        self._hyperparameters = self._priors[:, 0].copy()
 
     def fit(self, features: Array, outputs: Array) -> None:
-        inputs = self._inputs(features)
-        self.process = GaussianProcess(inputs, outputs, self._hyperparameters, self._disparity)
+        self.process = GaussianProcess(self._inputs(features), outputs, self._hyperparameters)
 
     def tune(self) -> None:
-        self.process = self.process.tuned()
-        self._hyperparameters = self.process.hyperparameters
+        """Climb from the present hyperparameters towards the most probable."""
+        process_with = partial(GaussianProcess, self.process.inputs, self.process.outputs)
+        (means, deviations), bounds = self._priors[:, :2].T, self._priors[:, 2:]
+
+        def posterior(logs: Array) -> tuple[float, Array]:
+            loss, gradient = process_with(logs).loss_and_gradient()
+            scores = (logs - means) / deviations
+            return loss + scores @ scores / 2, gradient + scores / deviations
+
+        start, options = self._hyperparameters, {"maxfun": _ITERATIONS, "ftol": 1e-3}
+        best = minimize(posterior, start, jac=True, bounds=bounds, options=options)  # by L-BFGS-B
+        self._hyperparameters, self.process = best.x, process_with(best.x)
+
+    def means(self, features: Array) -> Array:
+        return self.process.means(self._inputs(features))
 
     def predict(self, features: Array) -> tuple[Array, Array]:
         return self.process.predict(self._inputs(features))
@@ -192,9 +188,9 @@ class CostModel(Model):
         self._shift = _SHIFTS[misfits.argmin()]
         return float(misfits.min())
 
-    def costs(self, predictions: Array) -> Array:
-        """Undo the logarithm."""
-        heights = np.expm1(predictions.clip(None, 100)) * self._shift * self._usual
+    def costs(self, features: Array) -> Array:
+        """Give the predicted medians, with the logarithm undone."""
+        heights = np.expm1(np.minimum(self.means(features), 100)) * self._shift * self._usual
         return np.asarray(self._least + heights)
 
 
@@ -205,9 +201,3 @@ def _matern(distances: Array, decay: Array) -> Array:
 def _variances(whitened: Array) -> Array:
     """Give the likeliest scale of each column. That of a constant one is next to nothing."""
     return np.asarray(np.maximum(np.square(whitened).mean(axis=0), 1e-100))
-
-
-def _priors(dimensions: int, disparity: float) -> Array:
-    """Give a row for each field of `_Prior`, with a column for each hyperparameter."""
-    relevances = [_Prior(0, disparity, -4, 3)] * dimensions
-    return np.array([*relevances, _FREQUENCY, _AMPLITUDE, _NOISE], float).T

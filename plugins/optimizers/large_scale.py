@@ -9,7 +9,7 @@ from scipy.optimize import Bounds, minimize
 
 from toolkit import Array
 
-from .restarts import INFEASIBLE, Restarting, Slsqp, UnitCube
+from .restarts import INFEASIBLE, MOST_DOUBLINGS, DescentOver, Restarting, Slsqp, UnitCube
 
 MANY_GENES = 200
 """Beyond this, the matrices of SLSQP and CMA-ES take longer than most functions do."""
@@ -20,7 +20,6 @@ _POINTS_AT_ONCE = 64  # which bounds the memory
 _DIFFERENCE_STEP = 1e-8
 _GRADIENTS = 100  # in one descent, unless half the budget allows more
 _SMALLEST_STEP = 1e-12
-_MOST_DOUBLINGS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,11 +36,7 @@ class LargeScale(Restarting):
             run.sweep_axes(_FIRST_REACH)
             run.sweep_axes(_FIRST_REACH / 2)
             run.follow_gradients()
-        run.evolve(2 ** min(restart, _MOST_DOUBLINGS))
-
-
-class _DescentOver(Exception):
-    pass
+        run.evolve(2 ** min(restart, MOST_DOUBLINGS))
 
 
 class LargeRun:
@@ -100,7 +95,7 @@ class LargeRun:
         budget = cube.search.budget
         gradients = max(_GRADIENTS, budget / n / 2) if budget < math.inf else _GRADIENTS
         options = {"maxfun": int(gradients), "ftol": 0, "gtol": 0, "maxls": 5}
-        with suppress(_DescentOver):
+        with suppress(DescentOver):
             minimize(
                 self._cost_and_slopes,
                 self.point,
@@ -117,7 +112,7 @@ class LargeRun:
         blocks = np.split(np.arange(n), range(size, n, size))
         costs = np.concatenate([self._costs_along(point, axes, steps[axes]) for axes in blocks])
         if not max(cost, costs.max()) < INFEASIBLE:
-            raise _DescentOver
+            raise DescentOver
         return cost, (costs - cost) / steps
 
     def evolve(self, enlargement: int) -> None:

@@ -20,12 +20,9 @@ INFEASIBLE = 1e99
 
 _WORST = 1e140  # SciPy squares the costs to find their spread
 _FEWEST_GENERATIONS = 40
+MOST_DOUBLINGS = 8  # of the effort, from restart to restart
 
-_DIFFERENCE_STEPS = (
-    1e-10,
-    1e-7,
-    1e-4,
-)  # the larger are for values that are rounded, as printed ones are
+_DIFFERENCE_STEPS = 1e-10, 1e-7, 1e-4  # the larger are for rounded values, such as printed ones
 _STEPS_TO_STALL = 5
 # SLSQP ends a little to either side of a constraint, so it aims inside: safely, and then closely.
 _MARGINS = 1e-9, 1e-13
@@ -180,7 +177,7 @@ class Slsqp(Restarting):
     ) -> "SlsqpDescent":
         """Search the real genes alone, with the first of `steps` that gives a slope."""
         descent = SlsqpDescent(cube, start, self.iterations, self.tolerance)
-        with suppress(_DescentOver), warnings.catch_warnings():
+        with suppress(DescentOver), warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="scipy")  # on steps that leave the bounds
             descent.minimise(steps)
         return descent
@@ -199,7 +196,7 @@ def _neighbours(cube: UnitCube, point: Array) -> Iterator[Array]:
                 yield moved
 
 
-class _DescentOver(Exception):
+class DescentOver(Exception):
     pass
 
 
@@ -277,7 +274,7 @@ class SlsqpDescent:
         new = {key: row for row, key in enumerate(keys) if key not in self._known}
         if new:
             if cube.search.evaluations > self._end or self._has_stalled():
-                raise _DescentOver
+                raise DescentOver
             points = np.tile(self.point, (len(new), 1))
             points[:, self._real] = xs[list(new.values())]
             genes = cube.genes(points)
@@ -288,7 +285,7 @@ class SlsqpDescent:
             values = np.column_stack(cube.search.problem.constrained(genes, costs))
             self.is_constrained |= values.shape[1] > 1
             if not (np.abs(values) < INFEASIBLE).all():
-                raise _DescentOver
+                raise DescentOver
             self._known.update(zip(new, values, strict=True))
         return np.array([self._known[key] for key in keys])
 

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Annotated
 
 import numpy as np
+from numpy.random import Generator
 from scipy.spatial.distance import cdist
 from threadpoolctl import ThreadpoolController
 
@@ -67,14 +68,13 @@ class GuidedSearch:
             trials = self._search.trials()
             before, started = started, len(trials.genes) + len(trials.open)
             repeats = repeats + 1 if started == before else 0
-            run = self._this_run(trials)
-            genes = self._choose(self._guide, trials, run, self._cube.rng)
-            self._search.submit(genes)
-            if isinstance(self._guide, MinimumGuide) and self._guide.has_model:
+            run, failures = self._observe(trials)
+            self._search.submit(self._choose(self._guide, trials, run, failures, self._cube.rng))
+            if isinstance(self._guide, MinimumGuide) and self._guide.suggestions:
                 self._review(self._guide, run, trials.is_noisy)
             count -= 1
 
-    def restart(self, minimum: Array) -> None:
+    def _restart(self, minimum: Array) -> None:
         """Go on around the best trial that is far from this minimum, and from earlier runs."""
         cube, trials = self._cube, self._search.trials()
         points = cube.points(trials.genes)
@@ -88,7 +88,7 @@ class GuidedSearch:
         self._guide = self._new_guide(cube.rng)
         self._search.recommended = None
 
-    def _new_guide(self, rng: np.random.Generator) -> Guide:
+    def _new_guide(self, rng: Generator) -> Guide:
         if self._search.problem.goals > 1:
             return FrontGuide(self._cube, rng)
         return MinimumGuide(self._cube, rng)
@@ -110,13 +110,13 @@ class GuidedSearch:
         patience = _PATIENCE * (cube.dimensions + 2) + 3 * cube.workers
         has_stalled = min(size - run.ranking[0], guide.suggestions) > patience
         if guide.has_converged or has_stalled or guide.suggestions >= self._longest_run:
-            self.restart(guide.best)
+            self._restart(guide.best)
 
-    def _choose_spare(self, trials: Trials, rng: np.random.Generator) -> Array:
-        return self._choose(self._new_guide(rng), trials, self._this_run(trials), rng)
+    def _choose_spare(self, trials: Trials, rng: Generator) -> Array:
+        return self._choose(self._new_guide(rng), trials, *self._observe(trials), rng)
 
     def _choose(
-        self, guide: Guide, trials: Trials, run: Observations, rng: np.random.Generator
+        self, guide: Guide, trials: Trials, run: Observations, failures: Array, rng: Generator
     ) -> Array:
         """Give the genes of the next trial: from a small design at first, and then the model's."""
         cube, started = self._cube, np.vstack([trials.genes, trials.open])
@@ -126,7 +126,6 @@ class GuidedSearch:
         centre, width = self._design_centre, self._design_width
         if self._is_remembered(started).sum() >= cube.dimensions + 2:
             if len(run.points) >= _FEWEST_TO_LEARN_FROM:
-                failures = cube.points(trials.genes[~_is_informative(self._observe(trials))])
                 guide.is_noisy = trials.is_noisy
                 with _blas().limit(limits=1):  # or the sums would vary with the cores
                     point = guide.suggest(run, cube.points(trials.open), failures)
@@ -141,16 +140,16 @@ class GuidedSearch:
         candidates = cube.snap(np.where(cube.unordered, draws, near))
         return np.asarray(cube.genes(candidates[cdist(candidates, known).min(axis=1).argmax()])[0])
 
-    def _observe(self, trials: Trials) -> Observations:
+    def _observe(self, trials: Trials) -> tuple[Observations, Array]:
+        """Give this run's trials to learn from, and the points of all those that failed."""
         goals = trials.objectives.reshape(len(trials.genes), self._search.problem.goals).T
         costs = np.column_stack([_costs_to_model(goal) for goal in goals])
         excesses = trials.constraints  # one of minus infinity is met, and is no failure
         safest = excesses.min(axis=0, where=np.isfinite(excesses), initial=-1)
-        return Observations(self._cube.points(trials.genes), costs, np.maximum(excesses, safest))
-
-    def _this_run(self, trials: Trials) -> Observations:
-        seen = self._observe(trials)
-        return seen.take(_is_informative(seen) & self._is_remembered(trials.genes))
+        seen = Observations(self._cube.points(trials.genes), costs, np.maximum(excesses, safest))
+        is_known = np.isfinite(costs).all(axis=1) | (excesses > 0).any(axis=1)
+        is_known &= np.isfinite(seen.constraints).all(axis=1)
+        return seen.take(is_known & self._is_remembered(trials.genes)), seen.points[~is_known]
 
     def _is_remembered(self, population: Array) -> Array:
         if not self._forgotten:
@@ -176,10 +175,3 @@ def _costs_to_model(costs: Array) -> Array:
     if len(high) and 0 < _CLIFF * np.ptp(low) < high.min() - low.max():
         is_valid &= costs <= low.max()
     return np.where(is_valid, costs, np.inf)
-
-
-def _is_informative(seen: Observations) -> Array:
-    """Tell which trials have their costs, or else say by how much they broke a constraint."""
-    has_costs = np.isfinite(seen.costs).all(axis=1)
-    has_constraints = np.isfinite(seen.constraints).all(axis=1)
-    return np.asarray(has_constraints & (has_costs | (seen.constraints > 0).any(axis=1)))
