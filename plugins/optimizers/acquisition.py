@@ -30,9 +30,10 @@ _UNIFORM_SPREAD = 0.3
 _TRIALS_FOR_A_FRONT = 100
 _DISPARITY = 2.0  # high, as these axes are not scaled to the trials
 _DIRECTIONS = 64
-# From the front's worst values to the hypervolume's corner, as shares of its range. A near corner
-# fills the front in, and a far one extends it.
-_MARGINS = 0.05, 5
+# A margin leads from the front's worst values to the hypervolume's corner, in units of its range.
+# Most trials fill the front in. The others look for more of it, beyond gaps and in doubtful places.
+_MARGINS, _FAR_MARGIN = (0.05, 1), 5
+_EXPLORING_SHARE, _OPTIMISM = 0.2, 2  # the latter in standard deviations
 
 
 class Observations(NamedTuple):
@@ -296,7 +297,9 @@ class FrontGuide(Guide):
         front = seen.take(seen.violations == seen.violations.min()).with_costs()
         front = front.take(moocore.is_nondominated(front.costs))
         ideal, nadir = front.costs.min(axis=0), front.costs.max(axis=0)
-        margin = np.exp(self._rng.uniform(*np.log(_MARGINS)))
+        margin, optimism = _FAR_MARGIN, _OPTIMISM
+        if self._rng.random() >= _EXPLORING_SHARE:
+            margin, optimism = np.exp(self._rng.uniform(*np.log(_MARGINS))), 0
         goals = len(ideal)
         if len(front.costs) <= goals:  # too few to show the front's extent
             nadir = np.maximum(nadir, np.median(seen.with_costs().costs, axis=0))
@@ -304,19 +307,20 @@ class FrontGuide(Guide):
         directions = np.abs(self._rng.standard_normal((goals, 1, _DIRECTIONS)))
         directions /= np.linalg.norm(directions, axis=0)
 
+        def hopes(features: Array) -> Array:
+            return np.hstack([model.costs(features, optimism) for model in self._models])
+
         def lengths(costs: Array) -> Array:
             gaps = (nadir - costs) / ranges + margin
             return np.asarray((gaps.T[:, :, np.newaxis] / directions).min(axis=0))
 
-        reached = lengths(np.vstack([front.costs, self._predict(self._features(open_points))])).max(
-            axis=0
-        )
+        reached = lengths(np.vstack([front.costs, hopes(self._features(open_points))])).max(axis=0)
 
         def score(points: Array) -> Array:
             features = self._features(points)
             scores = self._log_feasibility(features)
             if not front.violations.any():
-                hoped = lengths(self._predict(features))
+                hoped = lengths(hopes(features))
                 gains = (np.maximum(hoped, reached) ** goals - reached**goals).mean(axis=1)
                 # Any gain beats none, and those without rank by how near they come.
                 shortfalls = (reached - hoped).min(axis=1)
@@ -337,10 +341,6 @@ class FrontGuide(Guide):
         is_redrawn = rng.random(mates.shape) < 1 / cube.dimensions
         redrawn = np.where(is_redrawn, rng.uniform(-0.1, 1.1, mates.shape), mates)
         return np.vstack([self._vary(parents, steps), blends[::2], redrawn[::2]])
-
-    def _predict(self, features: Array) -> Array:
-        """Give no credit for doubt, which would lure the search to the corners of the space."""
-        return np.hstack([model.costs(features) for model in self._models])
 
     def _fit(self, seen: Observations) -> None:
         """Fit the latest trials, which correct the last mistakes, and those of the first fronts."""

@@ -188,9 +188,12 @@ class CostModel(Model):
         self._shift = _SHIFTS[misfits.argmin()]
         return float(misfits.min())
 
-    def costs(self, features: Array) -> Array:
-        """Give the predicted medians, with the logarithm undone."""
-        heights = np.expm1(np.minimum(self.means(features), 100)) * self._shift * self._usual
+    def costs(self, features: Array, optimism: float) -> Array:
+        """Predict, less so many standard deviations, and undo the logarithm."""
+        means, deviations = self.predict(features) if optimism else (self.means(features), 0)
+        heights = (
+            np.expm1(np.minimum(means - optimism * deviations, 100)) * self._shift * self._usual
+        )
         return np.asarray(self._least + heights)
 
 

@@ -35,6 +35,7 @@ def test_the_process_predicts_as_scikit_learns_does(seed):
     scale = np.sqrt(reference.alpha_ @ reference.y_train_ / len(process.inputs))
     expected = [mean + means, scale * deviations]
     np.testing.assert_allclose(np.squeeze(process.predict(new)), expected, rtol=1e-5)
+    np.testing.assert_allclose(process.means(new)[:, 0], expected[0], rtol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -137,6 +138,16 @@ def test_several_goals_reach_their_front_in_few_trials():
 
     front = optimize(zdt1, [(0, 1)] * 5, evaluations=60).front
     assert moocore.hypervolume(front.values, ref=[1, 1]) > 0.9 * 2 / 3
+
+
+def test_a_front_in_pieces_is_found_beyond_its_first():
+    def zdt3(x):
+        distance = 1 + 9 * x[1:].mean()
+        return x[0], distance - np.sqrt(x[0] * distance) - x[0] * np.sin(10 * np.pi * x[0])
+
+    fronts = [optimize(zdt3, [(0, 1)] * 5, seed=seed, evaluations=100).front for seed in range(3)]
+    # The five pieces end at 0.67, 0.24, -0.12, -0.46 and -0.77.
+    assert np.median([np.min(front.values, axis=0)[1] for front in fronts]) < 0
 
 
 @pytest.mark.parametrize(("evaluations", "seeds"), [(70, 5), (800, 5)])
