@@ -468,7 +468,6 @@ THINNING = {
     ("fronts200", "GPSampler"): 4,
     ("tiny", "GPSampler"): 4,
     ("noisy25", "GPSampler"): 4,
-    ("parallel", "TPE"): 2,
 }
 """These slow peers take only every so many problems."""
 
