@@ -16,7 +16,7 @@ from toolkit.core.arrays import Array, unmasked
 from toolkit.core.errors import ToolkitError
 from toolkit.core.runs.executor import Aborted, Executor
 from toolkit.core.text import listed
-from toolkit.data.record import Frame, Record, with_columns
+from toolkit.data.record import ENDS_DAYS, Frame, Record, with_columns
 from toolkit.data.schema import is_customary
 from toolkit.data.timeline import Timeline
 from toolkit.optimization.programs import Program
@@ -26,6 +26,7 @@ from toolkit.optimization.trials import fresh, trial_number
 Output: TypeAlias = ArrayLike | pd.DataFrame | Mapping[str, ArrayLike]
 Simulate = Callable[[Params, pd.DataFrame], Output] | Program[pd.DataFrame]
 _HIGHEST_CODE = -999  # a simulation may well give -9 or 99
+_ROUNDING = 0.05  # of a step, as a program prints a time such as 1/24 with few digits
 
 
 class NoValueError(ToolkitError):
@@ -62,6 +63,15 @@ def _distinct_dates(column: pd.Series | pd.Index) -> pd.DatetimeIndex | None:
     return dates if dates.is_unique else None
 
 
+def _real(returned: ArrayLike) -> Array:
+    """Give NaN for a complex number, as NumPy does for the power of a negative one."""
+    values = np.asarray(returned)
+    if np.iscomplexobj(values):
+        # A Fourier transform leaves an imaginary part that is only rounding.
+        returned = np.where(np.isclose(values, values.real), values.real, np.nan)
+    return np.array(unmasked(returned), np.float64)
+
+
 def _has_value(series: Array) -> Array:
     """Mark the numbers that are finite, and are no code for missing such as -9999."""
     has_value = np.isfinite(series)
@@ -88,8 +98,8 @@ class Simulation:
         else:  # copies, so that a run's edits reach neither the next run nor the result
             frame = self.frame.copy(deep=False) if hasattr(self.frame, "copy") else self.frame
             returned = self.simulate(fresh(params), frame)
-        columns = self._observed_columns(self._indexed_by_date(_in_pandas(returned)))
-        matched = self._matched_by_date(columns)
+        index_by_time = self._indexed_by_date if self.timeline.has_dates else self._indexed_by_step
+        matched = self._matched_by_time(self._observed_columns(index_by_time(_in_pandas(returned))))
         self._refuse_reordered(matched)
         values = self._one_for_each_row(matched)
         for series, (name, rows) in zip(values, self.scored.items(), strict=True):
@@ -122,6 +132,13 @@ class Simulation:
             return returned
         return returned.drop(columns=name).set_axis(dated[name])
 
+    def _indexed_by_step(self, returned: object) -> object:
+        """Make a column that is named as the table's step numbers the output's index."""
+        name = self.timeline.times.name
+        if isinstance(returned, pd.DataFrame) and name in returned:
+            return returned.set_index(name)
+        return self._indexed_by_date(returned)
+
     def _observed_columns(self, frame: object) -> object:
         """Pick the observed series, in their order, from columns that have names."""
         if not isinstance(frame, pd.DataFrame):
@@ -137,11 +154,22 @@ class Simulation:
             f"{listed(list(self.scored))}, and gave {listed(list(map(str, frame)))}."
         )
 
-    def _matched_by_date(self, returned: object) -> object:
-        dates, timeline = getattr(returned, "index", None), self.timeline
-        is_dated = isinstance(returned, pd.Series | pd.DataFrame) and timeline.has_dates
-        if not (is_dated and isinstance(dates, pd.DatetimeIndex)):
+    def _matched_by_time(self, returned: object) -> object:
+        if not isinstance(returned, pd.Series | pd.DataFrame):
             return returned
+        given, wanted = returned.index, self.timeline.times
+        if self.timeline.has_dates:
+            is_dated = isinstance(given, pd.DatetimeIndex)
+            return self._matched_by_date(returned) if is_dated else returned
+        is_named = str(given.name).casefold() == str(wanted.name).casefold()
+        if isinstance(wanted, pd.RangeIndex) or not is_named or given.dtype.kind not in "fiu":
+            return returned
+        tolerance = _ROUNDING * (wanted[1] - wanted[0])
+        nearest = wanted.get_indexer(given, "nearest", tolerance=tolerance)
+        return self._rows_at(returned, given.where(nearest < 0, wanted[nearest]), wanted, "steps")
+
+    def _matched_by_date(self, returned: pd.Series | pd.DataFrame) -> object:
+        dates, timeline = returned.index, self.timeline
         has_zones = {dates.tz is not None, timeline.moments is not None}
         is_days = dates.tz is None and dates.is_normalized
         if dates.tz and timeline.moments is not None:
@@ -156,24 +184,35 @@ class Simulation:
                 "times cannot be matched. Write the offset in both, as in 06:00+01:00 for local "
                 "time or 06:00Z for UTC, or in neither."
             )
-        if dates.has_duplicates:
-            repeated = dates[dates.duplicated()][0]
+        if returned.attrs.get(ENDS_DAYS):
+            raise ToolkitError(
+                "Each time in the simulation's output is 24:00, which may stand for that day or "
+                "for the start of the next. Write the dates as the table does, or leave them out "
+                "and give a row for each of the table's."
+            )
+        return self._rows_at(returned, dates, wanted, "dates")
+
+    def _rows_at(self, returned: ArrayLike, times: pd.Index, wanted: pd.Index, kind: str) -> Array:
+        """Pick the rows that are `wanted`, from an output whose own are at `times`."""
+        if times.has_duplicates:
+            repeated = times[times.duplicated()][0]
             raise ToolkitError(f"The simulation's output has {repeated} more than once.")
-        places = dates.get_indexer(wanted)
+        places = times.get_indexer(wanted)
         scored = np.concatenate(list(self.scored.values()))
         if len(lacking := scored[places[scored] < 0]):
             raise ToolkitError(
-                f"The simulation's output is matched by its dates, which run from {dates.min()} to "
-                f"{dates.max()}. It lacks {timeline.text(lacking.min())}, which is to be scored."
+                f"The simulation's output is matched by its {kind}, which run from {times.min()} "
+                f"to {times.max()}. It lacks {self.timeline.text(lacking.min())}, which is to be "
+                "scored."
             )
-        between = dates[(dates > wanted[0]) & (dates < wanted[-1])].difference(wanted)
+        between = times[(times > wanted[0]) & (times < wanted[-1])].difference(wanted)
         if len(between):
             raise ToolkitError(
                 f"The simulation's output has shorter steps than the table, which lacks "
                 f"{between[0]}. An observation may be a step's mean, its total or its value at an "
                 "instant, so make the simulation give that, once for each row."
             )
-        values = np.array(returned, np.float64)[places]
+        values = _real(returned)[places]
         values[places < 0] = np.nan
         return values
 
@@ -194,7 +233,7 @@ class Simulation:
     def _one_for_each_row(self, returned: object) -> Array:
         count, rows = len(self.scored), len(self.timeline.times)
         try:
-            values = np.array(unmasked(cast(ArrayLike, returned)), np.float64)
+            values = _real(cast(ArrayLike, returned))
             if values.shape == (rows, count):
                 return values.T
             if values.shape == (count, rows) or (values.shape, count) == ((rows,), 1):

@@ -223,7 +223,7 @@ def calibrate(run: Run, file: Path, reading: ReadOptions) -> None:
                 raise ToolkitError("It is needed, to find the observations.")
     table = entries["table"]
     simulated, observed = several(entries.get("simulated")), several(entries.get("observed"))
-    read = partial(read_series, simulated, observed, reading=reading)
+    read = partial(read_series, simulated, observed, reading=reading, step=entries.get("time"))
     with _searching(problem, run, read, DEFAULT_OPTIMIZER) as (simulate, options):
         callback = (
             problem.function("callback", entries["callback"]) if "callback" in entries else None

@@ -29,6 +29,8 @@ from toolkit.data.selection import Selection
 from toolkit.data.times import find_time, read_times
 
 Frame: TypeAlias = pd.DataFrame | ArrowFrame
+ENDS_DAYS = "ends_days"
+"""The key in an output's `attrs` that is true if each of its times was written as 24:00."""
 
 # Fortran writes 1.5D-03, and drops the letter from an exponent of three digits: 1.5-103.
 _FORTRAN_NUMBER = re.compile(rb"(?<![\w.])(\d*\.\d*)(?:[dD]|(?=[-+]\d{3}\b))([-+]?\d+)(?![\w.])")
@@ -138,10 +140,15 @@ def with_columns(frame: Frame, columns: Mapping[str, Array]) -> Frame:
 
 
 def read_series(
-    names: Sequence[str], observed: Sequence[str], path: Path, reading: ReadOptions | None = None
+    names: Sequence[str],
+    observed: Sequence[str],
+    path: Path,
+    reading: ReadOptions | None = None,
+    step: str | None = None,
 ) -> pd.DataFrame:
     """Read the table that a program wrote: a column for each observed series, by any dates.
 
+    Without dates, its index is any column of numbers that is called `step`.
     Without `names`, the columns are called as the `observed` ones, or there is only one.
     `reading` describes another file, in which a code or a comma may mean something else. So what
     it says of cells applies only to an output that cannot be read without it.
@@ -160,17 +167,21 @@ def read_series(
     )
     if declared != plain:
         with suppress(ToolkitError):
-            return _series_in(read_table(piece, plain), names, observed)
-    return _series_in(read_table(piece, declared), names, observed)
+            return _series_in(read_table(piece, plain), names, observed, step)
+    return _series_in(read_table(piece, declared), names, observed, step)
 
 
-def _series_in(table: Table, names: Sequence[str], observed: Sequence[str]) -> pd.DataFrame:
+def _series_in(
+    table: Table, names: Sequence[str], observed: Sequence[str], step: str | None
+) -> pd.DataFrame:
     of_time: list[str] = []
-    times: pd.DatetimeIndex | None = None
+    times: pd.Index | None = None
     if time := find_time(table):
         of_time, times = [time.name, *time.parts.values()], read_times(table, time)
     elif len(table.columns) > 1 and (dates := find_bare_dates(table)):
         of_time, times = dates
+    elif step and table.has(step) and table.kind(table.find(step)) in ("number", "identifier"):
+        of_time, times = [table.find(step)], pd.Index(table.hours(table.find(step)), name=step)
     if not names:
         others = [name for name in table.columns if name not in of_time]
         names = others if len(others) == 1 and len(observed) <= 1 else observed
@@ -180,4 +191,15 @@ def _series_in(table: Table, names: Sequence[str], observed: Sequence[str]) -> p
                 f"{table.name} has {listed(table.columns)}. Name {wanted} with `simulated`."
             )
     columns = [read_column(table, describe(table, table.find(name), "number"))[0] for name in names]
-    return pd.DataFrame(np.transpose(columns), times)
+    series = pd.DataFrame(np.transpose(columns), times)
+    series.attrs[ENDS_DAYS] = _ends_days(table, of_time)
+    return series
+
+
+def _ends_days(table: Table, of_time: Sequence[str]) -> bool:
+    """Tell whether each row's time of day is 24:00, as 2400 or as the hour after a date's parts."""
+    names = list(filter(table.has, of_time))
+    clock = r"24" if len(names) == len(["year", "month", "day", "hour"]) else r"24:?00(:00)?"
+    return bool(names) and all(
+        re.fullmatch(rf"(.*[ T])?{clock}", str(label)) for label in table.labels(names[-1])
+    )

@@ -37,7 +37,8 @@ class Timeline:
             elapsed = (moments - moments.min()).total_seconds().to_numpy()
         else:
             elapsed = table.hours(name) if name else np.arange(1, len(table) + 1)
-            timeline = cls(pd.Index(elapsed, name=table.find(name) if name else "row"))
+            rows = pd.RangeIndex(1, len(table) + 1, name="row")
+            timeline = cls(pd.Index(elapsed, name=table.find(name)) if name else rows)
         timeline._refuse_breaks(table, elapsed)
         return timeline
 

@@ -97,7 +97,7 @@ def parse_lags(lists: Iterable[str]) -> list[str]:
 _NAMES = {
     "day of year": r"doy|yday|jday|day ?of ?year|julian ?day",
     "year": r"year|yr|yy|yyyy|jahr|ann[ée]e|a[ñn]o|jaar",
-    "month": r"month|mon|mo|mth|mm|monat|mois|mes|maand",
+    "month": r"month|mon|mo|mth|mnth|mm|monat|mois|mes|maand",
     "day": r"day|dy|dd|da|tag|jour|d[ií]a|dag",
     "hour": r"hour|hr|hh|stunde|heure|hora|uur",
 }

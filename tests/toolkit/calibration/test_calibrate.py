@@ -273,3 +273,36 @@ def test_an_index_of_dates_is_matched_whatever_its_type(calibrate, reservoir, sp
         return pd.Series(np.roll(reservoir(params, table), -1), spelled(dates))
 
     assert calibrate(a_day_later).params == pytest.approx(calibrate().params)
+
+
+@pytest.mark.parametrize("length", [1, 1 / 24])
+def test_an_output_is_matched_by_its_step_numbers(calibrate, reservoir, days, length):
+    def from_step_zero(params, table):
+        steps = np.round(length * np.arange(len(table) + 1), 3)
+        return {"t": steps, "flow": np.append(0, reservoir(params, table))}
+
+    steps = days.drop(columns="date").assign(t=length * (days.index + 1))
+    options = {"table": steps, "time": "t", "test_from": None}
+    assert calibrate(from_step_zero, **options).params == calibrate(**options).params
+    with pytest.raises(ToolkitError, match="matched by its steps"):
+        calibrate(lambda *given: pd.DataFrame(from_step_zero(*given))[:-1], **options)
+
+
+def test_a_complex_value_fails_the_run(calibrate, reservoir):
+    def complex_above_half(params, table):
+        return np.fft.ifft(np.fft.fft(reservoir(params, table))) + 1j * (params["k"] > 0.5)
+
+    assert calibrate(complex_above_half).params["k"] == pytest.approx(0.2, abs=0.01)
+    with pytest.raises(ToolkitError, match="gave nan"):
+        calibrate(complex_above_half, start={"k": 0.9, "share": 1})
+
+
+def test_a_score_of_two_series_is_shown_the_form_to_take(calibrate):
+    with pytest.raises(ToolkitError, match="gets one summary"):
+        calibrate(fitness=lambda observed, simulated: np.mean(abs(observed - simulated)))
+
+
+def test_the_dates_of_a_camels_us_file_are_read(calibrate, days):
+    dates = days["date"].dt
+    spelled = days.drop(columns="date").assign(YR=dates.year, MNTH=dates.month, DY=dates.day)
+    assert calibrate(table=spelled).params == calibrate().params

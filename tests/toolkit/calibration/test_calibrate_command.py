@@ -135,3 +135,29 @@ def test_an_echo_of_the_observations_is_not_scored(problem, cli, flow, is_echo):
     result = cli.run("calibrate problem.toml --json")
     assert bool(result.exit_code) == is_echo
     assert ("'flow' repeats the observations" in result.stderr) == is_echo
+
+
+def _print_with_times(header, cells):
+    program = PROGRAM.replace('"store,q"', repr(header)).replace("(store, 0.6", f"({cells}, 0.6")
+    Path("model.py").write_text(program)
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("date,q", 'row["date"] + " 24:00"'),
+        ("date,time,q", 'row["date"], "24:00"'),
+        ("date,time,q", 'row["date"], 2400'),
+        ("yr,mo,da,hr,q", '*row["date"].split("-"), 24'),
+    ],
+)
+def test_days_that_end_at_midnight_are_not_taken_for_the_next(problem, cli, header, cells):
+    _print_with_times(header, cells)
+    assert "output is 24:00" in cli.run("calibrate problem.toml").stderr
+
+
+def test_a_programs_step_numbers_are_matched(problem, days, cli):
+    days.drop(columns="date").assign(step=days.index + 1).to_csv("days.csv", index=False)
+    _print_with_times("step,q", 'int(row["step"]) - 1')
+    problem.write_text(PROBLEM.replace("test_from = 2004-01-01", 'time = "step"'))
+    assert "matched by its steps" in cli.run("calibrate problem.toml").stderr

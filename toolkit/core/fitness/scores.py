@@ -246,8 +246,9 @@ class Fitness(Plugin):
         try:
             shape = np.shape(self(self.trial_batch()))
         except PluginError as error:
-            hint = "A score gets arrays: use np.where and np.log rather than if and math.log."
-            if isinstance(error.__cause__, TypeError | ValueError) and "array" in str(error):
+            hint = "A score gets one summary of arrays, as in lambda e: e.mean(abs(e.residuals)). "
+            hint += "For those, use np.where and np.log rather than if and math.log."
+            if "array" in str(error) or "required positional" in str(error):
                 raise PluginError(f"{error} ({hint})") from error.__cause__
             raise
         if shape != (3,):
