@@ -6,7 +6,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Literal
@@ -83,15 +83,18 @@ class Study:
         evaluator = Evaluator(float, self._space, as_constraints(constraints))
         self._settings = Settings(chosen, seed, start, maximize, checkpoint, trials, True)
         folder = None if checkpoint is None else Path(checkpoint).resolve()
-        if folder and (earlier := _OPEN.get(folder)):  # a notebook's cell may be run again
-            earlier.close()
-        self._log, plan = open_log(evaluator, self._settings, plan)
-        try:
+        earlier = _OPEN.get(folder) if folder else None  # a notebook's cell may be run again
+        with ExitStack() as if_refused:
+            if earlier and not earlier.is_closed and (file := earlier.search.log.file):
+                file.lock.release()
+                if_refused.callback(file.lock.acquire)
+            self._log, plan = open_log(evaluator, self._settings, plan)
+            if_refused.callback(self._log.close)
             _refuse_other_constraints(evaluator, self._log, folder)
             self._relay = _Relay(evaluator, self._log, self._settings, plan)
-        except BaseException:
-            self._log.close()
-            raise
+            if_refused.pop_all()
+        if earlier:
+            earlier.close()
         self._unclaimed = list(self._log.open)
         """The trials that were open before this object was made."""
         if folder:

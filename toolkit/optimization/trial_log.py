@@ -167,15 +167,7 @@ class TrialLog:
             return
         check_count_of_values(len(trial.values), len(other.values))
         if len(trial.constraints) != len(other.constraints):
-            advice = "Give every one each time."
-            if other.number < 0:
-                advice = (
-                    "Earlier trials need a column for each: constraint_0, constraint_1 and so on."
-                )
-            raise MistakeError(
-                f"There must always be as many constraints: there were {len(other.constraints)}, "
-                f"and then {len(trial.constraints)}. {advice}"
-            )
+            raise _other_constraints(other, trial)
 
     def _keep(self, trial: Trial) -> None:
         number, key = trial.number, trial.genes.tobytes()
@@ -291,8 +283,8 @@ class TrialFile:
         self.owes_header = False
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            self._lock = FileLock(folder / ".trials.lock", thread_local=False)
-            self._lock.acquire(timeout=0)
+            self.lock = FileLock(folder / ".trials.lock", timeout=0, thread_local=False)
+            self.lock.acquire()
             self._file = (folder / "trials.jsonl").open("ab", buffering=0)
         except Timeout as error:
             raise ToolkitError(f"Another search is already running in {folder}.") from error
@@ -376,7 +368,7 @@ class TrialFile:
 
     def close(self) -> None:
         self._file.close()
-        self._lock.release()
+        self.lock.release()
 
 
 def _stored_genes(genes: Array) -> object:
@@ -395,6 +387,21 @@ def _as_json(output: Any) -> object:
 
 
 _ENCODER = json.JSONEncoder(skipkeys=True, default=_as_json)
+
+
+def _other_constraints(first: Trial, later: Trial) -> MistakeError:
+    """Say which kind differs in number: those that come with the value, or `constraints=`."""
+    kind, advice = "with the value", "Give every one each time."
+    before, after = first.measured_constraints, later.measured_constraints
+    if before == after:
+        kind = "from `constraints=`"
+        before, after = len(first.constraints) - before, len(later.constraints) - after
+    elif first.number < 0:
+        advice = "Earlier trials need a column for each: constraint_0, constraint_1 and so on."
+    return MistakeError(
+        f"There must always be as many constraints {kind}: there were {before}, "
+        f"and then {after}. {advice}"
+    )
 
 
 def _refuse_changes(earlier: Header, now: Header, folder: Path) -> None:

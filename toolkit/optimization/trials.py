@@ -59,6 +59,11 @@ class Trial(NamedTuple):
     def violation(self) -> float:
         return sum(excess for excess in self.constraints if excess > 0) if self.constraints else 0
 
+    @property
+    def measured_constraints(self) -> int:
+        """How many of the constraints came with the value."""
+        return sum(bool(_CONSTRAINT_KEY.fullmatch(name)) for name in self.outputs or ())
+
 
 @dataclass(frozen=True)
 class Evaluator:
@@ -217,7 +222,7 @@ def _as_float(number: Any) -> float:
     return math.nan if number is np.ma.masked else float(number)
 
 
-def as_values(returned: Any, source: str = "The function") -> tuple[float, ...]:
+def as_values(returned: Any, source: str = "The value") -> tuple[float, ...]:
     """Read a number, or a sequence of them, as a tuple of floats."""
     try:
         is_many = isinstance(returned, tuple | list) or np.ndim(returned) > 0
@@ -226,7 +231,8 @@ def as_values(returned: Any, source: str = "The function") -> tuple[float, ...]:
         values = ()
     if not values:
         raise ToolkitError(
-            f"{source} must return a number or a tuple of numbers, not {returned!r}."
+            f"{source} must be a number or a tuple of numbers, not {returned!r}. "
+            "NaN marks a failed trial."
         )
     return values
 
@@ -234,8 +240,8 @@ def as_values(returned: Any, source: str = "The function") -> tuple[float, ...]:
 def check_count_of_values(count: int, earlier: int) -> None:
     if earlier and count != earlier:
         raise MistakeError(
-            f"The function must always return as many values: it gave {earlier}, and then "
-            f"{count}. Where it is undefined, return NaN for each."
+            f"There must always be as many values: there were {earlier}, and then {count}. "
+            "For a failed trial, give NaN for each."
         )
 
 

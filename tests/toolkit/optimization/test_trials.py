@@ -564,3 +564,36 @@ def test_a_correction_at_repeated_settings_must_say_which_trial():
         study.tell({"x": 0.2}, 71)
     study.tell({"x": 0.2}, 71, trial=0)
     assert study.result.trials["value"].tolist() == [71, 70, 10]
+
+
+@pytest.mark.parametrize(
+    "change", [{"seed": 1}, {"constraints": lambda x: 1}, {"trials": "no.csv"}]
+)
+def test_a_refused_reopening_leaves_the_study_working(change, tmp_path):
+    reopen = partial(Study, BOX, constraints=lambda x: -1, checkpoint=tmp_path)
+    study = reopen()
+    study.tell(study.ask(), 2)
+    waiting = study.ask()
+    with pytest.raises(ToolkitError):
+        reopen(**change)
+    with pytest.raises(ToolkitError, match="already running"):
+        optimize(bowl, BOX, checkpoint=tmp_path)
+    study.tell(waiting, 1)
+    assert reopen().result.trials["value"].tolist() == [2, 1]
+    with pytest.raises(ToolkitError, match="newer Study"):
+        study.ask()
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        (None, "^The value must be a number .* NaN marks a failed trial"),
+        ((1, 2), "^There must always be as many values: there were 1, and then 2"),
+        (1, "constraints with the value: there were 1, and then 0"),
+    ],
+)
+def test_a_refused_tell_speaks_only_of_what_was_told(value, message):
+    study = Study(BOX, constraints=[lambda x: -1])
+    study.tell(study.ask(), {"value": 2, "constraints": [-1]})
+    with pytest.raises(ToolkitError, match=message):
+        study.tell(study.ask(), value)
