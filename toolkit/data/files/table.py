@@ -390,6 +390,9 @@ class Table:
             if _is_numeric(sample):
                 numbers = raw if isinstance(raw, np.ndarray) else cells.as_floats(raw, False)
                 return cells.kind_of_numbers(name, self._as_declared(numbers), is_first)
+            # Plain numbers are spared a search for the words that mean missing.
+            if not self.options.missing and (plain := self._plain_numbers(raw)) is not None:
+                return cells.kind_of_numbers(name, plain, is_first)
             text = self._text(name, self._load(name)).drop_null()
         except CellTypeError:
             return "other"
