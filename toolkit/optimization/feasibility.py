@@ -15,26 +15,29 @@ _MARGIN = 1e-7  # inside each constraint, since SLSQP ends a rounding error to e
 
 
 def nearest_feasible(evaluator: Evaluator, genes: Array) -> Array:
-    """Project the real genes onto the constraints. Failing that, redraw ever more of the genes."""
+    """Project the real genes onto the constraints. Failing that, keep redraws that come nearer."""
     space = evaluator.space
     rng = np.random.default_rng(zlib.crc32(genes.tobytes()))
-    candidate = genes
+    candidate, least = genes, np.inf
     for draw in range(_DRAWS):
-        if _is_feasible(evaluator, candidate):
+        if (violation := _violation(evaluator, candidate)) == 0:
             return candidate
+        if violation < least:
+            genes, least = candidate, violation
         projections, remainder = divmod(draw, _DRAWS_PER_PROJECTION)
         if not remainder and projections < _MOST_PROJECTIONS and not space.levels.all():
             projected = _project(evaluator, candidate)
-            if _is_feasible(evaluator, projected):
+            if _violation(evaluator, projected) == 0:
                 return projected
-        is_redrawn = rng.random(len(genes)) < 1 / len(genes) + draw / 200
+        # Every other draw changes ever more genes, to leave a plateau or a local minimum.
+        is_redrawn = rng.random(len(genes)) < 1 / len(genes) + draw % 2 * draw / 200
         drawn = np.where(is_redrawn, rng.uniform(space.lower, space.upper), genes)
         (candidate,) = space.snap(drawn[np.newaxis])
     raise ToolkitError("Found no point that meets the constraints. Check them and the bounds.")
 
 
-def _is_feasible(evaluator: Evaluator, genes: Array) -> bool:
-    return all(excess <= 0 for excess in evaluator.excesses_at(genes))
+def _violation(evaluator: Evaluator, genes: Array) -> float:
+    return float(np.maximum(evaluator.excesses_at(genes), 0).sum())
 
 
 def _project(evaluator: Evaluator, genes: Array) -> Array:

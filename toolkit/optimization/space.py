@@ -409,7 +409,8 @@ def _read_pairs(bounds: Iterable[Any]) -> list[Real]:
         raise
     except (TypeError, ValueError) as error:
         raise ToolkitError(
-            "bounds must be one (low, high) pair for each variable, or a dict of parameters."
+            "bounds must be one (low, high) pair for each variable, or a dict of parameters. "
+            "A Choice or a Permutation needs a dict."
         ) from error
 
 

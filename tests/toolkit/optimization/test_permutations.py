@@ -114,3 +114,15 @@ def test_a_function_that_edits_an_item_does_not_change_later_trials():
 
     jobs = Permutation([{"hours": 2}, {"hours": 3}, {"hours": 4}])
     assert set(toolkit.optimize(finish, {"jobs": jobs}).trials["value"]) == {8}
+
+
+@pytest.mark.parametrize(
+    ("space", "excess"),
+    [
+        ([Integer(0, 1)] * 40, lambda x: x.sum() - 4),
+        ({"o": Permutation(range(10))}, lambda p: -np.diff([p["o"].index(i) for i in range(9)])),
+    ],
+)
+def test_a_study_meets_discrete_constraints_that_random_points_do_not(space, excess):
+    study = toolkit.Study(space, evaluations=12, batch=4, constraints=[excess])
+    assert all(np.max(excess(study.ask())) <= 0 for _ in range(4))
