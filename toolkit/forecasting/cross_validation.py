@@ -21,7 +21,6 @@ from toolkit.core.fitness.objective import Scores, listed_scores
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.scores import Fitness, PlainTotals
 from toolkit.core.models.folds import DEFAULT_FOLDS, Fold, TimeBlocks
-from toolkit.core.models.model import Decision
 from toolkit.core.runs.archive import Checkpoint
 from toolkit.core.runs.run import PlainRun, ResumableRun
 from toolkit.core.text import listed
@@ -564,23 +563,18 @@ class CrossValidator:
         names: Sequence[str],
         outcomes: Sequence[Outcome],
         repeating: Collection[str],
-        decision: Decision | None = None,
     ) -> HeldOut:
-        """Rank and score the named methods.
-
-        Those whose final model is `repeating` the baseline get its score. `decision` is that of the
-        only one's final model.
-        """
+        """Rank and score the named methods. Those `repeating` the baseline get its score."""
         everything, forward = self.pool(outcomes)
         leading, baselines, forward_score = everything, self._baselines, None
-        board, ranked = self._rank(names, everything, decision, repeating, baselines)
+        board, ranked = self._rank(names, everything, repeating, baselines)
         if forward:
             forward_score = self._forward_score(everything, forward, names.index(ranked[0].name))
         if forward and forward_score and forward_score.leads:
             leading = forward
             baselines = self._read_baselines(forward.folds)[0]
             best_before = ranked[0].name
-            board, ranked = self._rank(names, forward, decision, repeating, baselines)
+            board, ranked = self._rank(names, forward, repeating, baselines)
             if ranked[0].name != best_before:
                 best = names.index(ranked[0].name)
                 forward_score = replace(self._forward_score(everything, forward, best), leads=True)
@@ -618,7 +612,6 @@ class CrossValidator:
         self,
         names: Sequence[str],
         predicted: OutOfFold,
-        decision: Decision | None,
         repeating: Collection[str],
         baselines: Sequence[Forecast],
     ) -> tuple[Scoreboard, list[Forecast]]:
@@ -626,7 +619,7 @@ class CrossValidator:
         rows = predicted.rows
         board = self.board.take(rows)
         forecasts = [
-            self.cases.target.as_forecast(name, outputs, decision).take(rows)
+            self.cases.target.as_forecast(name, outputs).take(rows)
             for name, outputs in zip(names, predicted.outputs, strict=True)
         ]
         for place in map(names.index, repeating):

@@ -128,7 +128,7 @@ def fit(table: Source, options: FitOptions) -> FitResult:
             overlay(outcome, repeat_baseline(final, job, *validator.shared))
             for job, outcome in zip(fold_jobs, outcomes, strict=True)
         ]
-    held_out = validator.assess(names, outcomes, repeating, final.decision)
+    held_out = validator.assess(names, outcomes, repeating)
     permuted = [outcome["permuted"] for outcome in outcomes[:fold_count]]
     fitness = cases.objective.fitness
     losses = permutation.importance(permuted, validator.board.data, fitness, options.seed)

@@ -99,7 +99,7 @@ class Event(EventTraining, Target):
     ) -> Forecast:
         values = chances = outputs.get("probability")
         if "margin" in outputs:
-            # Each fold has its own threshold. Lined up on the saved model's, they make one curve.
+            # Folds' models have their own scales, so only one model's margins become thresholds.
             values = outputs["margin"] + (decision.value if isinstance(decision, Threshold) else 0)
         return Forecast(name, outputs["prediction"], values, chances, decision=decision)
 

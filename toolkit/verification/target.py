@@ -325,7 +325,7 @@ class TargetVerification(TargetReading):
     def as_forecast(
         self, name: str, outputs: Outputs, decision: Decision | None = None
     ) -> Forecast:
-        """Make `outputs` a forecast. `decision` is that of the model fitted on all rows."""
+        """Make `outputs` a forecast. `decision` is given if they are all one model's."""
         return Forecast(name, outputs["prediction"], probabilities=outputs.get("probability"))
 
     # Scores

@@ -105,3 +105,14 @@ def test_the_command_keeps_its_folds_curve_and_predict_moves_along_it(cli, storm
     moved = cli.json("explain m --require 'pod>=0.9' -o eager")
     assert moved["expected"]["pod"]["value"] > 0.9
     assert warnings("eager storms.csv") == warnings("m storms.csv --require 'pod>=0.9'")
+
+
+def test_only_one_models_thresholds_label_a_diagram():
+    X, y = simulated(600, 1)
+    table = pd.DataFrame(X, columns=list("abc")).assign(y=y)
+    fitted = toolkit.fit(table[:300], target="y", model="ridge", folds=2)
+    checked = toolkit.verify(table[300:], model=fitted.model)
+    of_folds, of_model = (
+        len(result.figures["performance"].axes[0].texts) for result in (fitted, checked)
+    )
+    assert of_model > of_folds + 2
