@@ -35,7 +35,7 @@ from toolkit.data.schema import Schema
 from toolkit.data.selection import Selection
 from toolkit.data.times import known_until, naive_times
 
-_FEWEST_ROWS, _MOST_ROWS = 60, 100_000
+_FEWEST_ROWS, ROWS_TESTED = 60, 100_000
 _FAR = 1 / 20  # of the rows
 _NOTICEABLE, _STANDARD_ERRORS = 0.1, 4.5
 _FEWEST_LEVELS = 20
@@ -71,8 +71,8 @@ def find_dependence(
     """
     if len(y) < _FEWEST_ROWS:
         return None
-    head = columns.iloc[:_MOST_ROWS]
-    outcomes = _standardised(y[:_MOST_ROWS], [codes[:_MOST_ROWS] for codes in recurring])
+    head = columns.iloc[:ROWS_TESTED]
+    outcomes = _standardised(y[:ROWS_TESTED], [codes[:ROWS_TESTED] for codes in recurring])
     errors, likenesses = outcomes, {}
     for names in _keys(head):
         codes, is_text = _codes(head, names), _is_text(head[names[0]])
@@ -82,7 +82,7 @@ def find_dependence(
         elif is_text and 2 * codes.max() < len(codes):
             errors = _less_means(errors, codes)
     best = max(likenesses, key=lambda names: likenesses[names].share, default=None)
-    in_order = None if _is_sorted(y[:_MOST_ROWS]) else _in_file_order(head, errors)
+    in_order = None if _is_sorted(y[:ROWS_TESTED]) else _in_file_order(head, errors)
     if best:
         codes = _codes(columns, best)
         size = len(head) / (_codes(head, best).max() + 1)
@@ -161,7 +161,7 @@ def _within(codes: Array, outcomes: Array) -> _Likeness | None:
 
 def _along(codes: Array, outcomes: Array) -> _Likeness | None:
     """Along a number, a rise or a fall is its effect and no dependence."""
-    order = np.lexsort((np.random.default_rng(0).random(len(codes)), codes))
+    order = np.argsort(codes + np.random.default_rng(0).random(len(codes)))  # ties at random
     return _likeness((outcomes - _monotone_fit(codes, outcomes))[order], 1)
 
 

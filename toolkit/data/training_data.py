@@ -5,13 +5,19 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from toolkit.core.arrays import Bounds
+from toolkit.core.arrays import Array, Bounds
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import listed
 from toolkit.data.cases import Cases
 from toolkit.data.columns import choose_predictors, read_column, refuse_doubtful, with_directions
 from toolkit.data.datasets import Dataset
-from toolkit.data.dependence import is_tally, other_columns, with_found_groups, with_shared_times
+from toolkit.data.dependence import (
+    ROWS_TESTED,
+    is_tally,
+    other_columns,
+    with_found_groups,
+    with_shared_times,
+)
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.table import Table
 from toolkit.data.forecasts import Forecast
@@ -140,15 +146,26 @@ def with_groups_to_verify(cases: Cases, forecast: Forecast) -> Cases:
     if is_tally(data.y, issued):
         return cases
     taken = [*(column.name for column in cases.schema), *cases.forecasts, *cases.members]
-    columns = pd.DataFrame({forecast.name: issued, **other_columns(cases.table, taken, cases.rows)})
-    for outcomes in (data.y, issued - data.y):
-        unread = Dataset(np.empty((len(outcomes), 0)), outcomes)
-        grouped, notes = with_found_groups(unread, columns, cases.stations, ())
-        if notes:
-            return replace(
-                cases, data=replace(data, groups=grouped.groups), notes=cases.notes + notes
+
+    def grouped(count: int) -> tuple[Array | None, list[str]]:
+        """Group so many of the first rows."""
+        rows, stations = cases.rows[:count], cases.stations
+        table = cases.table.head(rows.max() + 1) if count < len(issued) else cases.table
+        columns = pd.DataFrame({forecast.name: issued[:count], **other_columns(table, taken, rows)})
+        for outcomes in (data.y[:count], (issued - data.y)[:count]):
+            unread = Dataset(np.empty((count, 0)), outcomes)
+            found, notes = with_found_groups(
+                unread, columns, None if stations is None else stations[:count], ()
             )
-    return cases
+            if notes:
+                return found.groups, notes
+        return None, []
+
+    # Only the first rows are tested, so the rest of each column is read only to group them.
+    if len(issued) > ROWS_TESTED and not grouped(ROWS_TESTED)[1]:
+        return cases
+    groups, notes = grouped(len(issued))
+    return replace(cases, data=replace(data, groups=groups), notes=cases.notes + notes)
 
 
 def _remembered(cases: Cases, frame: pd.DataFrame) -> dict[str, str]:

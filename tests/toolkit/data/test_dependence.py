@@ -166,3 +166,15 @@ def test_a_held_out_score_of_few_groups_allows_for_the_model_s_luck():
     error = y.reshape(10, 12).mean(axis=1).std(ddof=1) / np.sqrt(10)
     assert fitted.high - fitted.low == pytest.approx(2 * t.ppf(0.975, 3) * error, rel=0.1)
     assert plain.high - plain.low < fitted.high - fitted.low
+
+
+@pytest.mark.parametrize("shared", [0, 1])
+def test_verify_groups_all_of_a_table_by_what_its_first_rows_show(shared, monkeypatch):
+    rng, storms = np.random.default_rng(0), np.repeat(np.arange(150), 8)
+    table = pd.DataFrame({"storm": [f"S{storm}" for storm in storms], "f": rng.normal(size=1200)})
+    table["y"] = table["f"] + 3 * shared * rng.normal(size=150)[storms] + rng.normal(size=1200)
+    whole = toolkit.verify(table, observed="y", forecast="f")
+    monkeypatch.setattr("toolkit.data.training_data.ROWS_TESTED", 600)
+    screened = toolkit.verify(table, observed="y", forecast="f")
+    assert any("kept together" in note for note in screened.notes) == bool(shared)
+    pd.testing.assert_frame_equal(screened.scores, whole.scores)

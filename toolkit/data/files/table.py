@@ -90,6 +90,12 @@ class Table:
         contents = replace(contents, is_typed=self._contents.is_typed)
         return Table(name, contents, replace(self.options, decimal=None), self._infers)
 
+    def head(self, count: int) -> "Table":
+        """The table's first rows."""
+        load, lines = self._contents.load_column, self._contents.row_numbers[:count]
+        contents = replace(self._contents, load_column=lambda at: load(at)[:count], load_some=None)
+        return Table(self.name, replace(contents, row_numbers=lines), self.options, self._infers)
+
     def has_cell(self, text: str) -> bool:
         """Whether any column of text has a cell that is written so, in any letter case."""
         for position in range(len(self.columns)):
