@@ -40,6 +40,7 @@ _LONGEST_USUAL_LEAD = pd.Timedelta(days=366)
 _MOST_BEFORE_START = 0.25  # of the rows, as a day's date comes before a run of that morning
 _MOST_STARTS = 0.55  # for each valid time, where a run gives two forecasts or more
 _FEWEST_SHARING = 0.1  # of the rows
+_ENOUGH_SHARING = 50  # rows beside a column of leads, as runs may overlap only at their ends
 _MOST_DIFFERING = 0.01  # of those, as an observation may have been corrected between two runs
 
 
@@ -266,6 +267,7 @@ def _share_differing(
     rows = rows.dropna()
     by_case = rows.groupby(["valid", "station"])
     is_shared = by_case["run"].transform("nunique") > 1
-    if is_shared.sum() <= _FEWEST_SHARING * len(rows):
+    is_enough = reading.lead and is_shared.sum() >= _ENOUGH_SHARING
+    if is_shared.sum() <= _FEWEST_SHARING * len(rows) and not is_enough:
         return 1.0
     return float((by_case["observed"].transform("nunique") > 1)[is_shared].mean())

@@ -10,6 +10,7 @@ import scipy
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import words
+from toolkit.data.files.joins import ask_for_zone, has_only_days
 from toolkit.data.files.table import Table
 from toolkit.data.grids.grid import MAX_VALUES_AT_ONCE, refuse_beyond
 from toolkit.data.identity import (
@@ -30,6 +31,8 @@ from toolkit.data.times import find_time, lead_column, lead_unit, naive_times, r
 if TYPE_CHECKING:
     import xarray
 
+DAYS = "toolkit_days"
+"""The attribute that names a table's column of dates, if they have no time of day."""
 _EARTH_KM = 6_371
 _SAME_KM = 0.06  # more than single precision moves a longitude
 
@@ -75,9 +78,12 @@ def table_as_dataset(table: Table, in_use: InUse) -> "xarray.Dataset":
     for name, facts in by_station[[*located, *constant]].first().loc[dataset[dim].values].items():
         attrs = {"standard_name": located[name]} if name in located else {}
         dataset.coords[name] = (dim, facts.to_numpy(), attrs)
+    for name in table.units.keys() & numbers:
+        dataset[name].attrs["units"] = table.units[name]
     dataset[dim].attrs["cf_role"] = "timeseries_id"
     for role, time in times.items():
         dataset[time.name].attrs["standard_name"] = NAMES[role][0]
+        dataset.attrs |= time.attrs
         if role == LEAD and time.dtype.kind != "m" and (unit := lead_unit(table, str(time.name))):
             dataset[time.name].attrs["units"] = unit
     return dataset if station else dataset.drop_vars(dim)
@@ -97,6 +103,8 @@ def _times(
     time = time or find_time(table, next(filter(table.is_date, table.distinct_columns), None))
     if not time:
         return {}, []
+    if "local" in words(time.name) and not time.zone:
+        raise ask_for_zone(f"{time.name!r} in {table.name}", "the grid")
     dates = pd.Series(naive_times(table, time), name=time.name)
     lead = lead_column(table) if "lead" in columns else None
     spelled_by = [*time.made_from, *([lead] if lead else [])]
@@ -108,6 +116,8 @@ def _times(
     if lead:
         leads = pd.Series(read_leads(table, lead)[0], name=lead)
         return {START if names_start(time) else VALID: dates, LEAD: leads}, spelled_by
+    if has_only_days(table, time):
+        dates.attrs[DAYS] = time.name
     return {VALID: dates}, spelled_by
 
 

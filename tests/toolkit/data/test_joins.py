@@ -239,3 +239,56 @@ def test_rows_of_units_are_compared_and_converted(whole):
     assert toolkit.predict(model, early)["prediction"].to_numpy() == pytest.approx(expected)
     with pytest.raises(ToolkitError, match=r"'fc' is in 'mm' in late\.csv"):
         mae([early, with_units("late.csv", forecasts[60:], fc="mm"), observed])
+
+
+def test_units_are_compared_within_one_table(whole):
+    kelvin = whole.assign(fc=whole["fc"] + 273.15)
+    labelled = with_units("one.csv", kelvin, fc="K", obs="degC")
+    assert mae(labelled) == pytest.approx(mae(whole))
+    assert mae(kelvin, units={"fc": "K", "obs": "degC"}) == pytest.approx(mae(whole))
+    with pytest.raises(ToolkitError, match="'fc' is in 'K', and 'obs' in 'mm'"):
+        mae(with_units("rain.csv", kelvin, fc="K", obs="mm"))
+    assert mae("rain.csv", units={"obs": "degC"}) == pytest.approx(mae(whole))
+
+    options = {"target": "obs", "baseline": "fc", "model": "ridge", "folds": 2}
+    expected = toolkit.predict(toolkit.fit(whole, **options).model, whole)["prediction"].to_numpy()
+    model = toolkit.fit(labelled, **options).model
+    for later in (labelled, kelvin, with_units("celsius.csv", whole, fc="degC")):
+        assert toolkit.predict(model, later)["prediction"].to_numpy() == pytest.approx(expected)
+
+
+def test_a_table_beside_a_grid_keeps_its_units_and_its_clock():
+    xr = pytest.importorskip("xarray")
+    values = np.random.default_rng(0).normal(280, 3, (40, 2, 2))
+    times = pd.date_range("2024-01-01", periods=40, freq="6h")
+    grid = xr.Dataset(
+        {"fc": (("time", "lat", "lon"), values, {"units": "K"})},
+        {"time": times, "lat": [50.0, 51], "lon": [0.0, 1]},
+    )
+    table = pd.DataFrame({"time": times, "lat": 50, "lon": 1, "obs": values[:, 0, 1] - 272.15})
+    assert mae([grid, with_units("obs.csv", table, obs="degC")]) == pytest.approx(1)
+    with pytest.raises(ToolkitError, match="does not state its zone"):
+        mae([grid, table.rename(columns={"time": "local_time"})])
+    days = with_units("days.csv", table[::4], obs="degC")
+    with pytest.raises(ToolkitError, match="several times a day"):
+        mae([grid, days])
+    assert mae([grid.isel(time=slice(0, None, 4)), days]) == pytest.approx(1)
+
+
+def test_runs_that_overlap_only_at_their_ends_show_that_the_date_is_the_start():
+    rng = np.random.default_rng(0)
+    day, lead = np.divmod(np.arange(40 * 25), 25)
+    obs = rng.normal(size=40 * 24 + 1)[24 * day + lead]
+    table = pd.DataFrame(
+        {"date": pd.Timestamp("2024-01-01") + pd.to_timedelta(day, "D"), "lead_hours": lead}
+    ).assign(obs=obs, fc=obs + rng.normal(size=len(obs)))
+    found = toolkit.fit(table, target="obs", baseline="fc", delay="1h", model="ridge", folds=2)
+    assert "issued at 'date'," in str(found)
+
+
+def test_members_in_long_form_are_converted_for_a_model(whole):
+    metres = pd.concat([whole.assign(member=k, fc=whole["fc"] * k) for k in (1, 2, 3)])
+    yards = with_units("yards.csv", metres.assign(fc=metres["fc"] / 0.9144), fc="yd", obs="m")
+    model = toolkit.fit(yards, target="obs", baseline="fc", model="ridge", folds=2).model
+    expected = toolkit.predict(model, with_units("metres.csv", metres, fc="m"))["prediction"]
+    assert toolkit.predict(model, yards)["prediction"].to_numpy() == pytest.approx(expected)

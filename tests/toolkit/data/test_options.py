@@ -35,11 +35,11 @@ def test_a_wrong_number_is_refused_by_its_keyword(name, value):
         toolkit.fit(FRAME, target="y", **{name: value})
 
 
-def test_a_path_as_the_run_and_units_of_a_plain_column_are_refused(model):
+def test_a_path_as_the_run_and_units_of_an_absent_column_are_refused(model):
     with pytest.raises(ToolkitError, match="run= takes no path"):
         toolkit.fit(FRAME, target="y", run="folder")
-    with pytest.raises(ToolkitError, match="units= is for"):
-        toolkit.predict(model, FRAME, units="x=K")
+    with pytest.raises(ToolkitError, match="no column 'absent'"):
+        toolkit.predict(model, FRAME, units={"absent": "m"})
 
 
 def test_a_negative_count_of_drivers_is_refused(model):

@@ -39,7 +39,7 @@ class ReadOptions(Options):
     )
     read_as: tuple[str, ...] = texts_option("A word's number, as in 'T=0'.", "WORD=NUMBER")
     units: tuple[str, ...] = texts_option(
-        "The unit of a grid's variable or of leads, as in 'lead=hours'.", "NAME=UNIT"
+        "The unit of a column or variable, as in 'obs=degC' or 'lead=hours'.", "NAME=UNIT"
     )
 
     def __post_init__(self) -> None:
@@ -55,7 +55,7 @@ class ReadOptions(Options):
             raise ToolkitError(f"--units takes NAME=UNIT, such as rain=mm, not {wrong[0]!r}.")
 
     def stated_units(self) -> dict[str, str]:
-        """The unit that `--units` gives each of a grid's variables."""
+        """The unit that `--units` gives each column or variable."""
         return {name.strip(): unit for name, unit in (text.split("=", 1) for text in self.units)}
 
     def replacements(self) -> dict[str, float]:

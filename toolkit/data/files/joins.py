@@ -66,7 +66,7 @@ _MOST_REPEATED = 0.1  # of the rows: more are no slip, and some column must tell
 def as_one(tables: Sequence[Table], in_use: InUse) -> Table:
     """Stack and join tables. If there is one, only its units and an ensemble's form change."""
     if len(tables) == 1:
-        return _alone(_in_units(tables[0], in_use.units, in_use), in_use)
+        return _alone(_in_units(tables[0], _common_units(tables, in_use), in_use), in_use)
     tables = [_with_source_names(table, in_use) for table in tables]
     units = _common_units(tables, in_use)
     groups = _continuations([_in_units(table, units, in_use) for table in tables], in_use)
@@ -185,6 +185,10 @@ def _common_units(tables: Sequence[Table], in_use: InUse) -> dict[str, str]:
 
 def _in_units(table: Table, units: Mapping[str, str], in_use: InUse) -> Table:
     """Convert the columns in use for which the table's row of units states another."""
+    if any(map(names_member, table.columns)):  # a model learned `fc` as `fc_1` and so on
+        families = {name.rpartition("_")[0]: unit for name, unit in in_use.units.items()}
+        families = {name: unit for name, unit in families.items() if name not in in_use.units}
+        units, in_use = {**units, **families}, replace(in_use, others=[*in_use.others, *families])
     units = {caseless(name): unit for name, unit in units.items()}
     converted, stated, notes = {}, dict(table.units), list(table.notes)
     for name in _columns_in_use(table, in_use) if stated else ():
@@ -783,33 +787,38 @@ def _refuse_unlike_clocks(source: _Source, other: _Source) -> None:
     is_local = "local" in our_words and (theirs.zone or their_words & _UTC_WORDS)
     is_open = theirs.zone not in (None, "UTC") and not our_words & _UTC_WORDS
     if not ours.zone and (is_local or is_open):
-        raise ToolkitError(
-            f"{names[0]} does not state its zone, which may not be that of {names[1]}. Write its "
-            "offset, as in 06:00+01:00 for local time or 06:00Z for UTC."
-        )
-    if _has_only_days(source) and _has_several_times_a_day(other):
-        raise ToolkitError(
-            f"{names[0]} has days, and {names[1]} has several times a day. If the days' values are "
-            "for the whole day, sum or average the others by day first. If they are for midnight, "
-            "write 00:00 after each date, or add a column 'hour'."
-        )
+        raise ask_for_zone(*names)
+    if set(source.times) == {VALID} and has_only_days(source.table, ours):
+        refuse_several_times_a_day(other.keys, *names)
 
 
-def _has_only_days(source: _Source) -> bool:
-    if set(source.times) != {VALID} or source.times[VALID].parts.keys() & _CLOCK_PARTS:
+def ask_for_zone(local: str, other: str) -> ToolkitError:
+    return ToolkitError(
+        f"{local} does not state its zone, which may not be that of {other}. Write its "
+        "offset, as in 06:00+01:00 for local time or 06:00Z for UTC."
+    )
+
+
+def has_only_days(table: Table, time: Column) -> bool:
+    if time.parts.keys() & _CLOCK_PARTS:
         return False
-    table, time = source.table, source.times[VALID]
     days = pd.DatetimeIndex(clock_times(table, time)).dropna()
     cells = pd.Series(table.labels(time.made_from[0]), dtype="str")
     return bool((days == days.normalize()).all() and not cells.str.contains(":").any())
 
 
-def _has_several_times_a_day(source: _Source) -> bool:
-    if VALID not in source.keys:
-        return False
-    times = source.keys.drop(columns=[START, LEAD], errors="ignore").drop_duplicates()
+def refuse_several_times_a_day(keys: pd.DataFrame, daily: str, other: str) -> None:
+    """Days would meet only the midnights of the `other`, whose `keys` these are."""
+    if VALID not in keys or keys[VALID].dtype.kind != "M":
+        return
+    times = keys.drop(columns=[START, LEAD], errors="ignore").drop_duplicates()
     days = times.assign(**{VALID: times[VALID].dt.normalize()})
-    return bool(days.duplicated().mean() > _MOST_SHARING_A_DAY)
+    if days.duplicated().mean() > _MOST_SHARING_A_DAY:
+        raise ToolkitError(
+            f"{daily} has days, and {other} has several times a day. If the days' values are "
+            "for the whole day, sum or average the others by day first. If they are for midnight, "
+            "write 00:00 after each date, or add a column 'hour'."
+        )
 
 
 def _in_words(sources: Sequence[_Source]) -> str:

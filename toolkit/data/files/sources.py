@@ -9,7 +9,8 @@ import sys
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache, partial
@@ -201,7 +202,7 @@ def read_new_rows(
         try:
             tables = [_later_table(piece, attempt, earlier) for piece in pieces]
             _settle_codes(tables, settled=earlier.missing)
-            table = _as_one(tables, in_use)
+            table = _as_one(tables, in_use, earlier)
             check(table)
         except ToolkitError as error:
             errors[attempt] = error
@@ -228,17 +229,40 @@ def _later_table(piece: Piece, options: ReadOptions, earlier: ReadOptions) -> Ta
     return Table(piece.name, contents, options, infers=False)
 
 
-def _as_one(tables: Sequence[Table], in_use: InUse) -> Table:
+def _as_one(tables: Sequence[Table], in_use: InUse, earlier: ReadOptions | None = None) -> Table:
     table = tables[0]
+    if not table.grid:
+        _state_units(tables, earlier.stated_units() if earlier else {})
     if len(tables) > 1 or table.units or (not table.grid and any(map(names_member, table.columns))):
         table = as_one(tables, in_use)
+        _remember_units(table, tables)
     for name in table.options.categorical:
         table.find(name)
-    if not table.grid and any(
-        table.find(name) != lead_column(table) for name in table.options.stated_units()
-    ):
-        raise ToolkitError("--units is for a grid's variables, and for a table's column of leads.")
     return table
+
+
+def _state_units(tables: Sequence[Table], earlier: Mapping[str, str]) -> None:
+    """`--units` outranks a row of units, which outranks those of the training file."""
+    declared = tables[0].options.stated_units()
+    for name in declared:
+        if not any(table.has(name) for table in tables):
+            tables[0].find(name)
+    for table in tables:
+        usual, given = (
+            {table.find(name): unit for name, unit in units.items() if table.has(name)}
+            for units in (earlier, declared)
+        )
+        if usual or given:
+            table.units = {**usual, **table.units, **given}
+            table.units.pop(lead_column(table) or "", None)  # leads are read as spans of time
+
+
+def _remember_units(table: Table, parts: Sequence[Table]) -> None:
+    """Keep the units that were converted from, in which a later file that states none is read."""
+    written = dict.fromkeys(pair for part in parts for pair in part.units.items())
+    counts = Counter(name for name, _ in written)
+    converted = [f"{n}={u}" for n, u in written if counts[n] == 1 and table.units.get(n) != u]
+    table.options = replace(table.options, units=(*table.options.units, *converted))
 
 
 def in_pieces(source: str, open_table: Callable[[Source], Table]) -> Iterator[Source]:

@@ -167,13 +167,14 @@ def with_places(grid: Grid, data: Dataset, rows: Array) -> Dataset:
 def refuse_other_units(
     table: Table, observed: str, forecasts: Sequence[ForecastColumn], target: TargetReading
 ) -> None:
-    if not (grid := table.grid):
+    grid = table.grid
+    if not grid and target.has_decision:  # where a table's forecast is often an index
         return
+    unit_of = grid.units if grid else table.units.get
     for forecast in forecasts:
-        if forecast.first == observed:
+        if grid and forecast.first == observed:
             raise ToolkitError(" ".join([f"{observed!r} cannot forecast itself.", *grid.notes]))
-        unit = grid.units(forecast.first)
-        target.refuse_other_units(forecast, unit, observed, grid.units(observed))
+        target.refuse_other_units(forecast, unit_of(forecast.first), observed, unit_of(observed))
 
 
 def for_predictors(table: Table, selection: Selection) -> Selection:

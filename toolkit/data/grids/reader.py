@@ -15,6 +15,7 @@ from xarray.backends import NetCDF4DataStore
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import listed
+from toolkit.data.files.joins import refuse_several_times_a_day
 from toolkit.data.files.table import Table
 from toolkit.data.grids.conventions import (
     ACCUMULATED,
@@ -45,7 +46,7 @@ from toolkit.data.identity import (
     refuse_repeats,
     spread,
 )
-from toolkit.data.stations import table_as_dataset
+from toolkit.data.stations import DAYS, table_as_dataset
 from toolkit.data.units import SHARES, conversion
 
 
@@ -99,6 +100,7 @@ def _join(files: list[File], units: Mapping[str, str], in_use: InUse) -> Grid:
     _check_pressures(sources, notes)
     terms = terms_of([in_use.observed or "", *in_use.forecasts, *in_use.others])
     layers = [_layers(source, sources, terms) for source in sources]
+    _refuse_days_beside_hours(sources, [identity for identity, _ in layers])
     joined = join([identity for identity, _ in layers], "field")
     leader, keys = sources[joined.leader], joined.keys
     needed = [
@@ -344,6 +346,14 @@ def _refuse_unequal_counts(sources: list[_Source]) -> None:
     if len(counts) > 1:
         sizes = " and ".join(f"{file} has {count}" for count, file in counts.items())
         raise ToolkitError(f"The fields have no times by which to match them, and {sizes}.")
+
+
+def _refuse_days_beside_hours(sources: list[_Source], identities: list[Identity]) -> None:
+    for file in (source.pieces[0].file for source in sources):
+        if days := file.dataset.attrs.get(DAYS):
+            for source, identity in zip(sources, identities, strict=True):
+                daily = f"{days!r} in {file.name}"
+                refuse_several_times_a_day(identity.keys, daily, repr(source.name))
 
 
 def _refuse_unclear_time(sources: list[_Source]) -> None:
