@@ -146,6 +146,8 @@ class Study:
         while self._unclaimed:
             if trial := log.open.get(self._unclaimed.pop(0)):
                 return self._space.point(trial.genes)
+        if len(log.number_at) >= self._space.size:
+            raise ToolkitError("The study has no more trials to suggest: it has covered the space.")
         advice = "Tell the values of those in `open`, or raise" if log.open else "Raise"
         raise ToolkitError(f"The study has no more trials to suggest. {advice} `evaluations`.")
 

@@ -143,3 +143,10 @@ def test_a_study_keeps_a_point_of_the_users_own_and_the_settings_that_were_reall
     assert not study.open
     assert study.result.trials["x"].tolist() == [1, round(params["x"], 1)]
     assert study.result.params == {"x": 1, "n": 4, "kind": "b"}
+
+
+def test_a_study_says_when_no_point_is_left():
+    study = Study({"n": Integer(1, 3)}, evaluations=20, batch=8)
+    assert sorted(study.ask()["n"] for _ in range(3)) == [1, 2, 3]
+    with pytest.raises(ToolkitError, match="covered the space"):
+        study.ask()
