@@ -16,7 +16,7 @@ from toolkit.core.arrays import Array, unmasked
 from toolkit.core.errors import ToolkitError
 from toolkit.core.runs.executor import Aborted, Executor
 from toolkit.core.text import listed
-from toolkit.data.record import ENDS_DAYS, Frame, Record, with_columns
+from toolkit.data.record import ENDS_DAYS, Frame, Record, is_like_time, with_columns
 from toolkit.data.schema import is_customary
 from toolkit.data.timeline import Timeline
 from toolkit.optimization.programs import Program
@@ -25,6 +25,7 @@ from toolkit.optimization.trials import fresh, trial_number
 
 Output: TypeAlias = ArrayLike | pd.DataFrame | Mapping[str, ArrayLike]
 Simulate = Callable[[Params, pd.DataFrame], Output] | Program[pd.DataFrame]
+_DATE_PARTS = ("year", "month", "day")
 _HIGHEST_CODE = -999  # a simulation may well give -9 or 99
 _ROUNDING = 0.05  # of a step, as a program prints a time such as 1/24 with few digits
 
@@ -63,6 +64,22 @@ def _distinct_dates(column: pd.Series | pd.Index) -> pd.DatetimeIndex | None:
     return dates if dates.is_unique else None
 
 
+def _comparable(column: pd.Series | pd.Index) -> Array:
+    """Give times as numbers wherever they are dates or numbers, and otherwise as text."""
+    if (dates := _distinct_dates(column)) is not None:
+        return np.asarray((dates.tz_localize(None) - pd.Timestamp(0)).total_seconds())
+    try:
+        return np.asarray(column, np.float64)
+    except (TypeError, ValueError):
+        return np.asarray(column, str)
+
+
+def _agree(times: Array, others: Array) -> bool:
+    if times.dtype.kind == others.dtype.kind == "f":
+        return np.allclose(times, others, rtol=0, atol=_ROUNDING * np.abs(np.diff(times)).min())
+    return np.array_equal(times, others)
+
+
 def _real(returned: ArrayLike) -> Array:
     """Give NaN for a complex number, as NumPy does for the power of a negative one."""
     values = np.asarray(returned)
@@ -99,8 +116,11 @@ class Simulation:
             frame = self.frame.copy(deep=False) if hasattr(self.frame, "copy") else self.frame
             returned = self.simulate(fresh(params), frame)
         index_by_time = self._indexed_by_date if self.timeline.has_dates else self._indexed_by_step
-        matched = self._matched_by_time(self._observed_columns(index_by_time(_in_pandas(returned))))
-        self._refuse_reordered(matched)
+        output = index_by_time(_in_pandas(returned))
+        matched = self._matched_by_time(self._observed_columns(output))
+        if isinstance(matched, pd.Series | pd.DataFrame):  # so its rows are taken in order
+            self._refuse_other_times(output)
+            self._refuse_reordered(matched)
         values = self._one_for_each_row(matched)
         for series, (name, rows) in zip(values, self.scored.items(), strict=True):
             has_value = _has_value(series[rows])
@@ -113,6 +133,11 @@ class Simulation:
                 )
         return values
 
+    @property
+    def _inputs(self) -> pd.DataFrame:
+        frame = self.frame
+        return frame if isinstance(frame, pd.DataFrame) else pa.table(frame).to_pandas()
+
     def _indexed_by_date(self, returned: object) -> object:
         """Make the output's column of dates its index, unless it only repeats the table's."""
         if not isinstance(returned, pd.DataFrame) or isinstance(returned.index, pd.DatetimeIndex):
@@ -122,12 +147,15 @@ class Simulation:
             for name, column in returned.items()
             if (dates := _distinct_dates(column)) is not None
         }
+        parts = [name for name in returned if str(name).casefold() in _DATE_PARTS]
+        if not dated and len(parts) == len(_DATE_PARTS):
+            days = pd.DatetimeIndex(pd.to_datetime(returned[parts], errors="coerce"))
+            if days.is_unique:
+                return returned.drop(columns=parts).set_axis(days)
         name = next(iter(dated)) if len(dated) == 1 else self.timeline.times.name
         if name not in dated:
             return returned
-        inputs = self.frame
-        if not isinstance(inputs, pd.DataFrame):
-            inputs = pa.table(inputs).to_pandas()
+        inputs = self._inputs
         if name in inputs and np.array_equal(inputs[name], returned[name]):
             return returned
         return returned.drop(columns=name).set_axis(dated[name])
@@ -177,7 +205,7 @@ class Simulation:
         else:
             dates, wanted = dates.tz_localize(None), timeline.times
         if len(dates) == len(wanted) and (dates == wanted).all():
-            return returned
+            return _real(returned)
         if len(has_zones) > 1 and not is_days:
             raise ToolkitError(
                 "Of the simulation's output and the table, only one states its zone, so their "
@@ -216,12 +244,36 @@ class Simulation:
         values[places < 0] = np.nan
         return values
 
-    def _refuse_reordered(self, returned: object) -> None:
-        """The table's own row labels in another order could be matched by label or by position."""
-        is_labelled = isinstance(returned, pd.Series | pd.DataFrame)
-        if not (is_labelled and isinstance(self.frame, pd.DataFrame)):
+    def _refuse_other_times(self, output: pd.Series | pd.DataFrame) -> None:
+        """Times that were not matched must count from the start, or repeat the table's own."""
+        if len(output) != len(self.timeline.times):
             return
-        labels, inputs = cast(pd.Series, returned).index, self.frame.index
+        columns = output.items() if isinstance(output, pd.DataFrame) else ()
+        others = [column for name, column in columns if name not in self.scored]
+        for column in filter(is_like_time, [output.index, *others]):
+            times, inputs = _comparable(column), self._inputs
+            is_rising = times.dtype.kind == "f" and (np.diff(times) > 0).all()
+            if (
+                is_rising
+                and np.isclose(times[0] / (times[1] - times[0]), [0, 1], atol=_ROUNDING).any()
+            ):
+                continue  # a model's own clock, which begins at 0 or after one step
+            ours = [inputs.index, self.timeline.times, *(our for _, our in inputs.items())]
+            if not any(_agree(times, _comparable(our)) for our in ours):
+                kind = "dates" if self.timeline.has_dates else "no dates that are recognised"
+                raise ToolkitError(
+                    f"The simulation's output has times from {column.array[0]} to "
+                    f"{column.array[-1]}, which cannot be matched: the table has {kind}, and no "
+                    "column with those times. To match by date, write the dates in both as in "
+                    "2001-01-31. To match row for row, leave the output's times out, or add them "
+                    "to the table as a column."
+                )
+
+    def _refuse_reordered(self, returned: pd.Series | pd.DataFrame) -> None:
+        """The table's own row labels in another order could be matched by label or by position."""
+        if not isinstance(self.frame, pd.DataFrame):
+            return
+        labels, inputs = returned.index, self.frame.index
         if labels.equals(inputs) or labels.equals(pd.RangeIndex(len(labels))):
             return
         if len(labels) == len(inputs) and set(labels) == set(inputs):

@@ -12,6 +12,7 @@ from toolkit.core.arrays import Array
 _REACH = 60  # rows, to each side
 _MOST_ROWS = 2000
 _FEWEST_CHANGES = 30  # a few doses, or one step, stand at the peaks that they caused
+_NOISE = 1e-8  # of the largest value: the equal steps of a decimal year differ in their last bits
 _LEAST_EXPLAINED = 0.995  # of a column's variance
 _EXCEPTIONS = 0.05  # of the rows in which it changes: corrected cells, and the edges of gaps
 _SAME_CORRELATION = 0.9999  # which allows for rounding
@@ -44,7 +45,7 @@ def _is_derived(values: Array, observed: Array) -> bool:
         values, observed = np.diff(values), np.diff(observed)
     rows = np.flatnonzero(np.isfinite(values + observed))[-_MOST_ROWS:]
     column = values[rows]
-    changes = np.count_nonzero(np.diff(column))
+    changes = np.count_nonzero(np.abs(np.diff(column)) > _NOISE * np.abs(column).max(initial=0))
     if changes < _FEWEST_CHANGES or not _turns(column):
         return False
     reach, known = min(_REACH, len(rows) // 10), np.flatnonzero(np.isfinite(observed))

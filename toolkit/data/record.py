@@ -34,6 +34,8 @@ ENDS_DAYS = "ends_days"
 
 # Fortran writes 1.5D-03, and drops the letter from an exponent of three digits: 1.5-103.
 _FORTRAN_NUMBER = re.compile(rb"(?<![\w.])(\d*\.\d*)(?:[dD]|(?=[-+]\d{3}\b))([-+]?\d+)(?![\w.])")
+_TIME_NAME = re.compile(r"(date_?time|time_?stamp|date|time|(?-i:t)|j?day|year)( ?[(\[].*)?", re.I)
+_DATE_TEXT = re.compile(r"\d+([-/. ])\w+\1\d+|\d{4}-\d\d$|\d+[a-zA-Z]{3}\d+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +141,18 @@ def with_columns(frame: Frame, columns: Mapping[str, Array]) -> Frame:
     return cast(Callable[[pa.Table], Frame], type(frame))(table)
 
 
+def is_like_time(column: pd.Series | pd.Index) -> bool:
+    """Tell whether a column gives each row its own time, as text or as named numbers in order."""
+    if len(column) <= 1:
+        return False
+    if _DATE_TEXT.match(str(column.array[0])):
+        return bool(column.is_unique)
+    if not _TIME_NAME.fullmatch(str(column.name)):
+        return False
+    steps = np.diff(np.asarray(pd.to_numeric(column, errors="coerce"), np.float64))
+    return bool((steps > 0).all() or (steps < 0).all())
+
+
 def read_series(
     names: Sequence[str],
     observed: Sequence[str],
@@ -148,7 +162,7 @@ def read_series(
 ) -> pd.DataFrame:
     """Read the table that a program wrote: a column for each observed series, by any dates.
 
-    Without dates, its index is any column of numbers that is called `step`.
+    Without dates, its index is any column of numbers that is called `step`, or one like a time.
     Without `names`, the columns are called as the `observed` ones, or there is only one.
     `reading` describes another file, in which a code or a comma may mean something else. So what
     it says of cells applies only to an output that cannot be read without it.
@@ -182,6 +196,12 @@ def _series_in(
         of_time, times = dates
     elif step and table.has(step) and table.kind(table.find(step)) in ("number", "identifier"):
         of_time, times = [table.find(step)], pd.Index(table.hours(table.find(step)), name=step)
+    else:
+        for name in table.distinct_columns if len(table.columns) > 1 else ():
+            labels = pd.Index(table.labels(name), name=name)
+            if name not in [*names, *observed] and is_like_time(labels):
+                of_time, times = [name], labels
+                break
     if not names:
         others = [name for name in table.columns if name not in of_time]
         names = others if len(others) == 1 and len(observed) <= 1 else observed

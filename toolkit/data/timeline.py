@@ -11,11 +11,13 @@ from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.models.folds import FEWEST_BLOCKS, time_blocks
 from toolkit.core.text import as_number
+from toolkit.data.bare_dates import find_bare_dates
 from toolkit.data.files.table import Table
 from toolkit.data.times import Span, clock_times, find_time, read_times
 
 _LEEWAY = 0.25  # of the usual step, since months differ in length, and days when clocks change
 _YEAR = pd.Timedelta(days=365.25)
+_MONTH = pd.Timedelta(days=31)
 _HALF_WINDOW = 15  # days
 
 
@@ -35,6 +37,10 @@ class Timeline:
             times = pd.DatetimeIndex(clock_times(table, column), name=column.name)
             timeline = cls(times, moments if column.zone else None)
             elapsed = (moments - moments.min()).total_seconds().to_numpy()
+        # In longer steps, any small count after the year would pass for a month or a day.
+        elif not name and (bare := find_bare_dates(table)) and bare.times.diff().min() <= _MONTH:
+            timeline = cls(bare.times.rename(bare.columns[0]))
+            elapsed = (bare.times - bare.times[0]).total_seconds().to_numpy()
         else:
             elapsed = table.hours(name) if name else np.arange(1, len(table) + 1)
             rows = pd.RangeIndex(1, len(table) + 1, name="row")

@@ -306,3 +306,45 @@ def test_the_dates_of_a_camels_us_file_are_read(calibrate, days):
     dates = days["date"].dt
     spelled = days.drop(columns="date").assign(YR=dates.year, MNTH=dates.month, DY=dates.day)
     assert calibrate(table=spelled).params == calibrate().params
+
+
+SPELLINGS = {
+    "dates": lambda dates: dates,
+    "text": lambda dates: dates.dt.strftime("%d/%m/%Y"),
+    "serial": lambda dates: (dates - pd.Timestamp("1899-12-30")).dt.days,
+    "years": lambda dates: dates.dt.year + dates.dt.day_of_year / 367,
+}
+
+
+@pytest.mark.parametrize("as_index", [False, True])
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_times_that_cannot_be_matched_are_refused(calibrate, reservoir, days, spelling, as_index):
+    times = SPELLINGS[spelling](days["date"] + pd.Timedelta(days=1))
+
+    def a_day_later(params, table):
+        output = pd.DataFrame({"time": times, "flow": reservoir(params, table)})
+        return output.set_index("time")["flow"] if as_index else output
+
+    table = days.assign(date=SPELLINGS["years"](days["date"])) if spelling == "dates" else days
+    with pytest.raises(ToolkitError, match="cannot be matched"):
+        calibrate(a_day_later, table=table, test_from=None)
+    table = days.assign(step=days.index, theirs=times)
+    found = calibrate(a_day_later, table=table, time="step", test_from=None, evaluations=5)
+    assert found.series["simulated"].tolist() == pytest.approx(reservoir(found.params, days))
+
+
+def test_a_models_own_clock_is_taken_in_order(calibrate, reservoir):
+    def with_seconds(params, table):
+        return {"time": 86_400 * np.arange(1, len(table) + 1), "flow": reservoir(params, table)}
+
+    assert calibrate(with_seconds).params == calibrate().params
+
+
+def test_dates_in_numbers_are_matched_on_both_sides(calibrate, reservoir, days):
+    def backwards(params, table):
+        dates = days["date"][::-1].dt
+        parts = {"Year": dates.year, "Month": dates.month, "Day": dates.day}
+        return parts | {"flow": reservoir(params, table)[::-1]}
+
+    table = days.assign(date=days["date"].dt.strftime("%Y%j").astype(int))
+    assert calibrate(backwards, table=table).params == calibrate().params

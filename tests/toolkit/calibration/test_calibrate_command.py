@@ -161,3 +161,12 @@ def test_a_programs_step_numbers_are_matched(problem, days, cli):
     _print_with_times("step,q", 'int(row["step"]) - 1')
     problem.write_text(PROBLEM.replace("test_from = 2004-01-01", 'time = "step"'))
     assert "matched by its steps" in cli.run("calibrate problem.toml").stderr
+
+
+@pytest.mark.parametrize("cells", ['row["day"].replace("x", "-")', 'int(row["step"]) + 36_000'])
+def test_a_programs_times_are_never_ignored(problem, days, cli, cells):
+    spelled = days.assign(step=days.index, day=days["date"].dt.strftime("%Yx%mx%d"))
+    spelled.drop(columns="date" if "day" in cells else "day").to_csv("days.csv", index=False)
+    _print_with_times("time,q", cells)
+    problem.write_text(PROBLEM.replace("test_from = 2004-01-01", ""))
+    assert "cannot be matched" in cli.run("calibrate problem.toml").stderr
