@@ -1,7 +1,7 @@
 """The stacked ensemble for quantiles: distributions around a forecast mean, weighted out of fold.
 
 In its state, "views" holds the model of the mean on each scale, "members" the distributions, and
-"masses" the point masses on the lower and the upper bound, or None. "leads" has each lead's width.
+"masses" the point masses on the lower and the upper bound, or None. "leads" scales the widths.
 """
 
 from collections.abc import Callable, Iterator
@@ -82,8 +82,10 @@ class QuantileEnsemble(Model):
         if task.objective.fitness.forecast_axes:
             blend = _weight_quantiles(scored, held_out, names, optimizer)
             out_of_fold = _average_quantiles(blend.state, held_out)
-            state["leads"] = None if any(state["masses"]) else _fit_lead_widths(known, out_of_fold)
-            out_of_fold = _with_lead_widths(state, known.X, out_of_fold)
+            # Scaling would move a point mass, and on normal scores could turn a quantile back.
+            is_fixed = any(state["masses"]) or (task.directions and len(scales) > 1)
+            state["leads"] = None if is_fixed else _fit_widths(known, out_of_fold)
+            out_of_fold = _with_widths(state, known.X, out_of_fold)
         else:
             state["point"] = _best_point(scored, np.mean(held_out, axis=0))
             state["constant"] = _best_constant(scored)
@@ -112,7 +114,7 @@ class QuantileEnsemble(Model):
         if state["point"]:
             return WeightedMean().values(state["blend"], self.member_values(state, X))
         chunks = [_average_quantiles(state["blend"], each) for _, each in self._members(state, X)]
-        return _with_lead_widths(state, X, np.concatenate(chunks))
+        return _with_widths(state, X, np.concatenate(chunks))
 
     def member_values(self, state: State, X: Array) -> Array:
         """Give each distribution's point forecast, or for quantiles its median."""
@@ -228,11 +230,12 @@ def _average_quantiles(blend: State, members: list[Array]) -> Array:
     return np.maximum.accumulate(mean, axis=1)
 
 
-def _fit_lead_widths(task: Task, quantiles: Array) -> State | None:
-    """Scale each lead's 80% interval so that it holds out of fold, as forests pool the leads."""
+def _fit_widths(task: Task, quantiles: Array) -> State:
+    """Widen the 80% interval until it holds out of fold, and then scale it for each lead.
+
+    A distribution that is fitted to few independent cases is too narrow, and forests pool leads.
+    """
     places = [place for place, name in enumerate(task.names) if name.startswith(_LEAD)]
-    if not places:
-        return None
     low, middle, high = quantiles[:, np.searchsorted(LEVELS, [0.0999, 0.4999, 0.8999])].T
     reach = np.where(task.y < middle, middle - low, high - middle)
     ratios = np.divide(np.abs(task.y - middle), reach, out=np.ones(len(reach)), where=reach > 0)
@@ -240,16 +243,19 @@ def _fit_lead_widths(task: Task, quantiles: Array) -> State | None:
         task.X[:, places], axis=0, return_inverse=True, return_counts=True
     )
     factors = np.array([np.quantile(ratios[numbers == k], 0.8) for k in range(len(leads))])
-    logs = np.log(factors.clip(0.25, 4)) * counts / (counts + _PENALTY)
+    pooled = np.quantile(ratios, 0.8, weights=task.relative_weights, method="inverted_cdf")
+    trust = counts / (counts + _PENALTY) if places else 0
+    logs = trust * np.log(factors.clip(0.25, 4)) + (1 - trust) * np.log(np.clip(pooled, 1, 4))
     return {"places": places, "line": np.linalg.lstsq(np.c_[np.ones(len(leads)), leads], logs)[0]}
 
 
-def _with_lead_widths(state: State, X: Array, quantiles: Array) -> Array:
+def _with_widths(state: State, X: Array, quantiles: Array) -> Array:
     if not (leads := state.get("leads")):
         return quantiles
     factors = np.exp(leads["line"][0] + X[:, leads["places"]] @ leads["line"][1:])
     middle = quantiles[:, [len(LEVELS) // 2]]
-    return np.asarray(np.clip(middle + factors[:, None] * (quantiles - middle), *state["bounds"]))
+    scaled = quantiles + (factors[:, np.newaxis] - 1) * (quantiles - middle)
+    return np.asarray(np.clip(scaled, *state["bounds"]))
 
 
 def _weight_quantiles(

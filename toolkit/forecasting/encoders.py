@@ -185,6 +185,17 @@ class Category(Encoder):
         features[places < 0] = self.shares
 
 
+def note_rare_levels(encoding: Sequence[Encoder]) -> list[str]:
+    """Name each category that has more levels than it has indicators."""
+    return [
+        f"The model learns only the {MOST_LEVELS} commonest levels of {encoder.name!r}, and takes "
+        f"the rest ({rest:.1%} of the rows) for new ones."
+        for encoder in encoding
+        if isinstance(encoder, Category) and len(encoder.shares) == MOST_LEVELS
+        if (rest := 1 - sum(encoder.shares)) > _ROUNDING
+    ]
+
+
 def level_counts(column: pd.Series, weights: Array | None) -> pd.Series:
     """Weigh each level that has any weight, in the order of the levels."""
     codes, labels = category_codes(column)

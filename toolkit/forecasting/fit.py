@@ -24,6 +24,7 @@ from toolkit.forecasting.cross_validation import (
     repeat_baseline,
     restore,
 )
+from toolkit.forecasting.encoders import note_rare_levels
 from toolkit.forecasting.estimators import Estimator, as_estimator
 from toolkit.forecasting.folds import pooled
 from toolkit.forecasting.forecaster import Forecaster
@@ -139,7 +140,7 @@ def fit(table: Source, options: FitOptions) -> FitResult:
     leading = forward if forward and held_out.checks.is_forward else everything
     final = _with_held_out_curve(final, leading, held_out.board.data)
     return FitResult(
-        notes=notes,
+        notes=[*notes, *note_rare_levels(final.encoding)],
         assessments=[held_out.assessment],
         model=as_estimator(final),
         forecaster=final,

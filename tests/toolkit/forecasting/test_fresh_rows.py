@@ -73,3 +73,26 @@ def test_a_scorer_knows_the_event_in_a_fold_of_one_class(label):
     model, rows = LogisticRegression().fit(X, y), y == label
     errors = model.predict_proba(X[rows])[:, 1] - (label == "wet")
     assert toolkit.scorer("brier")(model, X[rows], y[rows]) == pytest.approx(-np.mean(errors**2))
+
+
+def test_an_interval_from_a_dozen_storms_holds_in_new_ones():
+    rng, storm = np.random.default_rng(0), np.repeat(np.arange(112), 15)
+    held = []
+    for _ in range(20):
+        columns = rng.normal(size=(112, 4))[storm] + rng.normal(0, 0.5, (len(storm), 4))
+        X, y = columns[:, :3], columns[:, 0] + columns[:, 3]
+        model = toolkit.EnsembleRegressor("crps", "auto:members=ridge")
+        model.fit(X[:180], y[:180], groups=storm[:180])
+        low, high = model.predict_quantiles(X[180:], [0.1, 0.9]).T
+        held.append(np.mean((low < y[180:]) & (y[180:] < high)))
+    assert 0.76 < np.mean(held) < 0.84
+
+
+@pytest.mark.parametrize("levels", [64, 80])
+def test_a_formula_says_when_it_cannot_learn_every_level(levels):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"kind": [f"k{n}" for n in range(levels)] * 4})
+    table[["x", "y"]] = rng.normal(size=(len(table), 2))
+    result = toolkit.fit(table, target="y", model="formula", folds=2, time_limit=1, jobs=1)
+    said = "64 commonest levels of 'kind', and takes the rest (20.0% of the rows)"
+    assert (said in " ".join(result.notes)) == (levels > 64)
