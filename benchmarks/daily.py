@@ -4,8 +4,8 @@
 
 Each method is fitted once to the earlier rows, and then forecasts every later day from the
 observations that are at least the table's delay older. The Seoul table is bundled. FOLDER may hold
-srft.csv, magdeburg_24h.csv and innsbruck_rain_5to8d.csv, whose sources docs/daily.md gives. The
-peers are written out here, and share no code with the toolkit.
+srft.csv and magdeburg_24h.csv, whose sources docs/benchmarks.md gives. The peers are written out
+here, and share no code with the toolkit.
 """
 
 import argparse
@@ -139,19 +139,6 @@ def compared(table, job):
     }
 
 
-def innsbruck(table):
-    """Follow the published protocol, whose only predictors are the members."""
-    table = np.sqrt(table[table.filter(like="rainfc").std(axis=1) > 0])
-    train, test = table[table.index <= "2004-11-30"], table[table.index >= "2005"]
-    losses, levels = {}, (np.arange(500) + 0.5) / 500
-    for name in ("emos", "auto"):
-        options = {"target": "rain", "fitness": "crps", "baseline": "rainfc*", "folds": 2}
-        model = toolkit.fit(train.reset_index(drop=True), model=name, **options).model
-        errors = test[["rain"]].to_numpy() - model.predict_quantiles(test, levels)
-        losses[name] = f"{2 * np.maximum(levels * errors, (levels - 1) * errors).mean():.4f}"
-    return losses
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, action="append", default=[], metavar="FOLDER")
@@ -165,8 +152,6 @@ def main():
     }
     print("CRPS, and how often the 80% interval held")
     print(pd.DataFrame(rows).T.to_string())
-    if path := paths.get("innsbruck_rain_5to8d"):
-        print("CRPS on Innsbruck's rain:", innsbruck(pd.read_csv(path, index_col="date")))
 
 
 if __name__ == "__main__":

@@ -2,8 +2,8 @@
 
 python benchmarks/release.py OTHER/bin/python [--data FOLDER] [--only ga hail-ga] [--cpu]
 
-FOLDER holds srft.csv and icp_rain.nc at any depth. docs/daily.md and docs/grids.md give their
-sources, and rows that need them are left out otherwise. Targets are ratios to version 0.3.0.
+FOLDER holds srft.csv and icp_rain.nc at any depth. docs/benchmarks.md gives their sources,
+and rows that need them are left out otherwise. Targets are ratios to version 0.3.0.
 """
 
 import argparse

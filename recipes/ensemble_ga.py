@@ -547,7 +547,7 @@ def ensemble_ga(
     if len({dataset.name for dataset in datasets}) < len(datasets):
         raise ToolkitError("Two of the data sets have the same name. Rename one.")
     repeats = repeats or (_QUICK_REPEATS if quick else REPEATS)
-    plan = f"{len(datasets)} data sets × {len(models)} kinds of member × {repeats} random splits."
+    plan = f"Data sets: {len(datasets)}. Kinds of member: {len(models)}. Random splits: {repeats}."
     if any(dataset.name.startswith("sim-") for dataset in datasets):
         plan += " Those named sim- are simulated."
     run.say(plan)
