@@ -8,9 +8,10 @@ from typing import ClassVar, Self, cast
 import numpy as np
 import pandas as pd
 
-from toolkit.core.arrays import Array
+from toolkit.core.arrays import Array, Value
 from toolkit.core.fitness.objective import Objective
 from toolkit.core.fitness.resampling import Estimate
+from toolkit.core.fitness.residuals import TRANSFORMS, ErrorScore
 from toolkit.core.fitness.scores import Fitness, Pinball, Squared
 from toolkit.core.models.folds import time_blocks
 from toolkit.core.models.model import Decision
@@ -34,6 +35,11 @@ _NOTICEABLE, _STRETCHES = 0.2, 4
 _FOLDS = 20
 _NEGLIGIBLE = 0.03
 _MOST_SEARCHED = 100
+_SEARCHED_LEVELS = np.arange(1, 20) / 20
+_INVERSES: dict[str, Callable[[Array, float], Array]] = {
+    "sqrt": lambda roots, mean: roots**2,
+    "log": lambda logarithms, mean: np.exp(logarithms) - mean / 100,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,7 +192,9 @@ class Sample:
 
     def means(self, values: Array) -> Array:
         """Give each row its climatological mean of `values`, quickly even for many cells."""
-        return np.asarray(np.bincount(self.climates, self._shares * values)[self.climates])
+        means = np.bincount(self.climates, self._shares * values)[self.climates]
+        # A constant climate must score exactly 0, or skill would be a ratio to rounding errors.
+        return np.where(np.abs(means - values) <= _ROUNDING * np.abs(means), values, means)
 
     def means_elsewhere(self, values: Array) -> Array:
         """As `means`, without the row's own occasion, if its climate has any other."""
@@ -208,7 +216,7 @@ class Sample:
         folds, quantiles = ranks.to_numpy(int) % _FOLDS, np.array(self.quantiles([level])[:, 0])
         for fold in np.unique(folds):
             shares = self._shares * (folds != fold)
-            rows = (folds == fold) & (np.bincount(self.climates, shares)[self.climates] > 0)
+            rows = (folds == fold) & (np.bincount(self.climates, shares)[self.climates] > _ROUNDING)
             quantiles[rows] = self._quantiles(shares, [level])[self.climates[rows], 0]
         return quantiles
 
@@ -351,30 +359,48 @@ class TargetVerification(TargetReading):
 
     def references(self, sample: Sample, forecast: Forecast) -> list[ReferenceForecast]:
         """Give climatology, which here is the best constant, and any other way without skill."""
+        best, unseen = self._best_constants(sample)
+        phrase = f"always forecasting {best[0]:.4g}" if sample.is_pooled else sample.own_climatology
+        return [ReferenceForecast("climatology", phrase, best, unseen=unseen)]
 
-        def best_constant(y: Array, weights: Array | None) -> float:
-            levels = np.arange(1, 20) / 20
-            quantiles = np.quantile(y, levels, weights=weights, method="inverted_cdf")
+    def _best_constants(self, sample: Sample) -> tuple[Array, Array | None]:
+        """Give each row its climate's best constant, and any `ReferenceForecast.unseen`."""
+        fitness, y, is_local = sample.objective.fitness, sample.y, not sample.is_pooled
+        loss = fitness.implied_loss
+        transform = fitness.transform if isinstance(fitness, ErrorScore) else None
+
+        def cost(forecast: Array, y: Array = y, weights: Array | None = sample.weights) -> Value:
+            return sample.objective.cost(self.summarise(y, forecast, weights))
+
+        def search(y: Array, weights: Array | None) -> float:
+            quantiles = np.quantile(y, _SEARCHED_LEVELS, weights=weights, method="inverted_cdf")
             constants = np.append(np.average(y, weights=weights), quantiles)
-            summaries = (
-                self.summarise(y, np.full(len(y), constant), weights) for constant in constants
-            )
-            return float(constants[np.argmin(list(map(sample.objective.cost, summaries)))])
+            costs = [cost(np.full(len(y), constant), y, weights) for constant in constants]
+            return float(constants[np.argmin(costs)])
 
-        if sample.is_pooled:
-            best = sample.climatology(best_constant)
-            return [ReferenceForecast("climatology", f"always forecasting {best[0]:.4g}", best)]
-        loss, y, unseen = sample.objective.fitness.implied_loss, sample.y, None
+        def average(means: Callable[[Array], Array]) -> Array:
+            if not transform:
+                return means(y)
+            with np.errstate(all="ignore"):
+                return _INVERSES[transform](means(TRANSFORMS[transform](y, y.mean())), y.mean())
+
         if loss == Squared():
-            best = sample.fair(sample.means(y), y, power=2)
-        elif isinstance(loss, Pinball) and not loss.relative:
-            level = float(loss.level)
-            best, unseen = sample.quantiles([level])[:, 0], sample.quantile_elsewhere(level)
-        elif sample.climates.max() < _MOST_SEARCHED:
-            best = sample.climatology(best_constant)
+            return sample.fair(sample.means(y), y, power=2), None
+        if isinstance(loss, Pinball):
+            # A climate whose every case is ignored still needs a quantile.
+            shares, level = np.maximum(loss.shares(y), np.finfo(np.float32).tiny), float(loss.level)
+            weights = shares if sample.weights is None else shares * sample.weights
+            sample = replace(sample, weights=weights)
+        elif sample.climates.max() < _MOST_SEARCHED and not transform:
+            return sample.climatology(search), None
         else:
-            best, unseen = sample.means(y), sample.means_elsewhere(y)
-        return [ReferenceForecast("climatology", sample.own_climatology, best, unseen=unseen)]
+            # One statistic serves every climate, and is chosen by the score of all the rows.
+            costs = [cost(sample.quantiles([level])[:, 0]) for level in _SEARCHED_LEVELS]
+            if cost(best := average(sample.means)) <= np.min(costs):
+                return best, average(sample.means_elsewhere) if is_local else None
+            level = float(_SEARCHED_LEVELS[np.argmin(costs)])
+        unseen = sample.quantile_elsewhere(level) if is_local else None
+        return sample.quantiles([level])[:, 0], unseen
 
     def comparable(self, first: Forecast, second: Forecast) -> tuple[Forecast, Forecast]:
         """Give two forecasts in a form in which neither gains by how it is written down."""

@@ -36,6 +36,42 @@ def test_each_station_s_true_climate_seldom_gets_a_verdict(fitness):
     assert verdicts <= 1
 
 
+@pytest.mark.parametrize("count", [20, 150])
+@pytest.mark.parametrize(
+    ("fitness", "factor"),
+    [
+        ("nse:transform=log", 1),
+        ("rmse:transform=sqrt", np.exp(0.25)),
+        ("mae:transform=sqrt", 1),
+        ("mape", np.exp(-1)),
+    ],
+)
+def test_a_skewed_climate_s_best_constant_has_no_skill(fitness, factor, count):
+    table = network(30, count)
+    table = table.assign(y=np.exp(table["y"]), normal=factor * np.exp(table["normal"]))
+    result = toolkit.verify(
+        table, observed="y", forecast="normal", fitness=fitness, not_missing=["y", "normal"]
+    )
+    assert not difference(result).sign
+    assert abs(difference(result).value) < 0.05 * result.scores["value"].iloc[0]
+
+
+def test_one_climate_s_extreme_quantile_is_its_best_constant():
+    y = np.random.default_rng(0).permutation(np.arange(1.0, 201))
+    table = pd.DataFrame({"y": y, "x": y + 1})
+    result = toolkit.verify(table, observed="y", forecast="x", fitness="pinball:q=0.99")
+    assert result.results["no_skill"]["climatology"]["forecast"] == "always forecasting 198"
+
+
+def test_a_station_of_only_events_has_no_brier_skill():
+    table = network(10, 4)
+    table["y"] = 1 * ((table["y"] > 0) | (table["station"] == "s0"))
+    table["prob"] = norm.cdf(table["normal"])
+    result = toolkit.verify(table, observed="y", forecast="prob", fitness="brier", by="station")
+    strata = {stratum["stratum"]: stratum for stratum in result.results["by"]["strata"]}
+    assert np.isnan(strata["s0"]["scores"]["brier_skill"].value)
+
+
 @pytest.mark.parametrize(("amplitude", "is_parted"), [(5, True), (0, False)])
 def test_a_long_record_is_parted_by_the_time_of_year(amplitude, is_parted):
     table = pd.DataFrame({"date": pd.date_range("2020", periods=1461)})
