@@ -44,12 +44,13 @@ def _in_pandas(returned: object) -> object:
             if (dates := _distinct_dates(index.get_level_values(level))) is not None:
                 return returned.set_axis(dates)
         return returned
+    if hasattr(returned, "to_pandas") and len(getattr(returned, "dims", ())) in (1, 2):  # xarray
+        table = returned.to_pandas()
+        return _in_pandas(table.T if len(table) < table.shape[-1] else table)  # times in rows
     if isinstance(returned, Mapping):
-        return _in_pandas(pd.DataFrame(returned))
+        return _in_pandas(pd.DataFrame({name: _in_pandas(returned[name]) for name in returned}))
     if hasattr(returned, "columns"):
         return pa.table(returned).to_pandas()
-    if hasattr(returned, "to_pandas") and len(getattr(returned, "dims", ())) == 1:  # xarray
-        return _in_pandas(returned.to_pandas())
     return returned
 
 
@@ -115,13 +116,7 @@ class Simulation:
         else:  # copies, so that a run's edits reach neither the next run nor the result
             frame = self.frame.copy(deep=False) if hasattr(self.frame, "copy") else self.frame
             returned = self.simulate(fresh(params), frame)
-        index_by_time = self._indexed_by_date if self.timeline.has_dates else self._indexed_by_step
-        output = index_by_time(_in_pandas(returned))
-        matched = self._matched_by_time(self._observed_columns(output))
-        if isinstance(matched, pd.Series | pd.DataFrame):  # so its rows are taken in order
-            self._refuse_other_times(output)
-            self._refuse_reordered(matched)
-        values = self._one_for_each_row(matched)
+        values = self._one_for_each_row(self._matched(returned))
         for series, (name, rows) in zip(values, self.scored.items(), strict=True):
             has_value = _has_value(series[rows])
             if not has_value.all():
@@ -132,6 +127,21 @@ class Simulation:
                     "for a missing input, or for parameters that make it unstable."
                 )
         return values
+
+    def _matched(self, returned: object) -> object:
+        """Order the output as the observed series and the table's rows, by any labels it has."""
+        if isinstance(returned, list | tuple) and len(returned) == len(self.scored):
+            named = {getattr(series, "name", None): series for series in returned}
+            if named.keys() == self.scored.keys():
+                returned = [named[name] for name in self.scored]
+            return [self._matched(series) for series in returned]
+        index_by_time = self._indexed_by_date if self.timeline.has_dates else self._indexed_by_step
+        output = index_by_time(_in_pandas(returned))
+        matched = self._matched_by_time(self._observed_columns(output))
+        if isinstance(matched, pd.Series | pd.DataFrame):  # so its rows are taken in order
+            self._refuse_other_times(output)
+            self._refuse_reordered(matched)
+        return matched
 
     @property
     def _inputs(self) -> pd.DataFrame:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+import xarray as xr
 from scipy import stats
 from sklearn.metrics import r2_score
 
@@ -282,6 +283,29 @@ def test_dates_are_matched_outside_an_index_too(calibrate, reservoir, days, layo
 
     result = calibrate(backwards, evaluations=5)
     np.testing.assert_allclose(result.series["simulated"], reservoir(result.params, days))
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        xr.DataArray,
+        lambda frame: xr.DataArray(frame).T,
+        lambda frame: xr.DataArray(frame[["upper", "lower"]][::-1].to_numpy().T),
+        lambda frame: frame.to_xarray(),
+        lambda frame: dict(frame.to_xarray()),
+        lambda frame: (frame["lower"], frame["upper"]),
+        lambda frame: [frame["upper"].rename("rain"), frame["lower"][::-1].to_numpy()],
+    ],
+)
+def test_several_series_keep_their_dates_and_names(calibrate, two_reservoirs, gauges, layout):
+    def backwards(params, table):
+        frame = pd.DataFrame(two_reservoirs(params, table), pd.DatetimeIndex(table["date"]))
+        return layout(frame[::-1])
+
+    result = calibrate(backwards, table=gauges, observed=["upper", "lower"], evaluations=5)
+    expected = two_reservoirs(result.params, gauges)
+    for name in ("upper", "lower"):
+        np.testing.assert_allclose(result.by_series[name].series["simulated"], expected[name])
 
 
 def test_periods_are_matched_by_date(calibrate, reservoir, days):
