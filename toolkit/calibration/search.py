@@ -96,6 +96,10 @@ class _ParameterConstraints:
         return np.array([failed if trial.error else trial.constraints for trial in trials])
 
 
+def _reason(error: Exception) -> str:
+    return str(error) if isinstance(error, ToolkitError) else describe(error)
+
+
 class Calibrator:
     """What every stage shares."""
 
@@ -162,6 +166,17 @@ class Calibrator:
                 "out from them, keep it from the simulation, or give assimilates=True."
             )
         values = self._run(stage.simulation, self.baseline, "start")
+        is_mistake = isinstance(values, ToolkitError) and not isinstance(values, NoValueError)
+        if isinstance(values, Exception) and not is_mistake and stage.simulation is not seeing_all:
+            unhidden = self._run(seeing_all, self.baseline, "start")
+            if not isinstance(unhidden, Exception):
+                self._refuse_echo(stage, seeing_all, unhidden)
+                values = self._run(stage.simulation, self.baseline, "start")  # was it chance?
+                if isinstance(values, Exception):
+                    raise ToolkitError(
+                        "The simulation fails without the test period's observations, which are "
+                        f"hidden from it. {remedy} {_reason(values)}"
+                    ) from values
         if not isinstance(values, Exception):
             self._refuse_echo(stage, stage.simulation, values)
             if seeing and self._differs(stage, values, self._run(seeing, self.baseline, "start")):
@@ -169,16 +184,7 @@ class Calibrator:
                     f"The simulation reads what may hold the test period's observations. {remedy}"
                 )
             return values
-        reason = str(values) if isinstance(values, ToolkitError) else describe(values)
-        is_mistake = isinstance(values, ToolkitError) and not isinstance(values, NoValueError)
-        if stage.simulation is not seeing_all and not is_mistake:
-            unhidden = self._run(seeing_all, self.baseline, "start")
-            if not isinstance(unhidden, Exception):
-                self._refuse_echo(stage, seeing_all, unhidden)
-                raise ToolkitError(
-                    "The simulation fails without the test period's observations, which are "
-                    f"hidden from it. {remedy} {reason}"
-                ) from values
+        reason = _reason(values)
         if is_mistake or self.options.start is not None:
             raise ToolkitError(f"At the start parameters, {self.baseline}: {reason}") from values
         return f"The simulation fails in mid-range, so give a start to beat. {reason}"

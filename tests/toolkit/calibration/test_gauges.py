@@ -137,6 +137,17 @@ def test_the_simulation_never_sees_the_rows_that_test_it(calibrate, reservoir, d
     assert days["flow"].count() == len(days) - 3
 
 
+def test_a_chance_failure_at_the_start_is_not_blamed_on_hiding(calibrate, reservoir):
+    failures = [OSError("No licence is free.")]
+
+    def flaky(params, table):
+        if failures:
+            raise failures.pop()
+        return reservoir(params, table)
+
+    assert calibrate(flaky, evaluations=5).params == calibrate(evaluations=5).params
+
+
 @pytest.mark.parametrize("assimilates", [False, True])
 def test_the_table_with_a_column_added_is_not_scored(calibrate, reservoir, assimilates):
     def adding(name):
