@@ -29,7 +29,15 @@ from toolkit.data.schema import (
     written,
 )
 from toolkit.data.selection import Selection, ensemble_members, find_all
-from toolkit.data.times import Span, date_column, find_time, lead_column, read_times
+from toolkit.data.times import (
+    Span,
+    date_column,
+    find_time,
+    lead_column,
+    lead_labels,
+    naive_times,
+    read_times,
+)
 
 Cells: TypeAlias = Array | pd.Categorical | pd.DatetimeIndex
 Codes = dict[float, int]
@@ -137,14 +145,29 @@ def describe(table: Table, name: str, type: ColumnType | None = None) -> Column:
 
 def with_codes(table: Table, column: Column, values: Array) -> Column:
     """Add what a column's numbers show, but take none that the user keeps for a code."""
-    return describe_numbers(column, values, partial(is_kept, table, column.name))
+    is_real = partial(is_kept, table, column.name)
+    return describe_numbers(column, values, is_real, partial(_count_cases, table, column.name))
+
+
+def _count_cases(table: Table, name: str, is_marked: Array) -> int:
+    """Count some rows, but only once those that hold one observation at several leads."""
+    selection = Selection(target=name)
+    schema = Schema((*find_forecast_times(table, selection, suggested_station(table, selection)),))
+    if not (time := schema.with_role("time")):
+        return int(is_marked.sum())
+    rows = pd.DataFrame({"valid": naive_times(table, time), "lead": lead_labels(table, schema)})
+    counts = rows[is_marked].value_counts(dropna=False)
+    return int(counts.groupby(level="valid", dropna=False).max().sum())
 
 
 def describe_numbers(
-    column: Column, values: Array, is_real: Callable[[float], bool] = lambda _: False
+    column: Column,
+    values: Array,
+    is_real: Callable[[float], bool] = lambda _: False,
+    count_cases: Callable[[Array], int] = np.sum,
 ) -> Column:
     """Add what a column's numbers show: its missing codes, its outliers and its range."""
-    isolated = find_isolated(values)
+    isolated = find_isolated(values, count_cases)
     codes, doubtful, outliers = (
         tuple(value for value in group if not is_real(value))
         for group in (isolated.codes, isolated.doubtful, isolated.outliers)

@@ -1,7 +1,7 @@
 """`Schema`: each column's type and role, and the rules that find its bounds and missing codes."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, Self
@@ -340,8 +340,11 @@ class Isolated:
     """Every one that is no code, the doubtful included."""
 
 
-def find_isolated(values: Array) -> Isolated:
-    """Judge the values at each end of a column by the others."""
+def find_isolated(values: Array, count_cases: Callable[[Array], int] = np.sum) -> Isolated:
+    """Judge the values at each end of a column by the others.
+
+    `count_cases` says how many cases the marked rows are, as several may be copies of one.
+    """
     distinct, counts = _ends(values)
     if len(distinct) < 3:  # there is nothing to judge by
         return Isolated(tuple(distinct[is_customary(distinct) & (distinct <= -999)].tolist()))
@@ -354,7 +357,7 @@ def find_isolated(values: Array) -> Isolated:
         beyond = max(low - value, value - high) / (high - low)
         is_usual = is_customary(value) and (value > 0 or value < _SMALLEST_CODE or low == 0)
         repeats = count >= _REPEATED and last - first >= _FEWEST_OTHERS and value != 0
-        looks_chosen = is_usual or repeats
+        looks_chosen = is_usual or (repeats and count_cases(values == value) >= _REPEATED)
         if value < 0:
             is_impossible = is_usual or low >= 0 or beyond > 1
         else:

@@ -118,3 +118,23 @@ def test_an_event_that_was_taken_for_a_code():
     rows = pd.DataFrame({"y": [1, 2, 999] * 4, "warned": [0, 0, 1] * 4})
     advised = toolkit.verify(rows, observed="y", event="999", forecast="warned", not_missing=999)
     assert advised.scores.loc["csi", "value"] == 1
+
+
+def at_three_leads(observed, times):
+    rows = pd.DataFrame({"valid_time": pd.date_range("2023-01-01", periods=len(observed))})
+    rows = rows.assign(obs=observed, fc=10.0).merge(
+        pd.DataFrame({"lead_days": [1, 2, 3]}), how="cross"
+    )
+    rows["issued"] = rows["valid_time"] - pd.to_timedelta(rows["lead_days"], "D")
+    return rows[[*times, "obs", "fc"]]
+
+
+@pytest.mark.parametrize(
+    "times", [("valid_time", "lead_days"), ("issued", "lead_days"), ("issued", "valid_time")]
+)
+@pytest.mark.parametrize(("extremes", "kept"), [([-8.3], 1), ([198.7], 1), ([-8.3] * 3, 0)])
+def test_an_observation_at_several_leads_occurs_once(times, extremes, kept):
+    observed = np.array([*extremes, *np.linspace(0.1, 20, 100)])
+    result = toolkit.verify(at_three_leads(observed, times), observed="obs", forecast="fc")
+    expected = np.abs(observed[len(extremes) - kept :] - 10).mean()
+    assert result.scores.loc["mae", "value"] == pytest.approx(expected)
