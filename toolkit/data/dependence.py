@@ -26,7 +26,7 @@ from toolkit.core.models.folds import (
     independent_units,
     time_blocks,
 )
-from toolkit.core.text import listed
+from toolkit.core.text import counted, listed
 from toolkit.data.columns import describe, orders_rows, read_column
 from toolkit.data.datasets import Dataset, Doubt
 from toolkit.data.files.table import Table
@@ -306,7 +306,7 @@ def declared_groups(
                 return groups, None, notes  # they overlap, which `with_shared_times` deals with
         blocks, cv = blocks_of_time(times), TimeBlocks()
     count = len(np.unique(independent_units(rows, blocks, cv)))
-    note = f"Neighbours in time are kept together, in {count} blocks of time by "
+    note = f"Neighbours in time are kept together, in {counted(count, 'block')} of time by "
     note += f"{listed(time.made_from)}."
     if not (selection.time or history):
         note += f" {_OVERRIDE}"

@@ -1,6 +1,7 @@
 """The one way from a table to a model's predictors, in training and ever after."""
 
 import math
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -10,7 +11,7 @@ import pandas as pd
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
-from toolkit.core.text import Comparison, counted, listed
+from toolkit.core.text import Comparison, caseless, counted, listed
 from toolkit.data.columns import Cells, Codes, read_column, words_in_force
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, read_new_rows
@@ -187,6 +188,11 @@ def read_predictors(
             f"The model learned {counted(len(members), 'member')}, and not {listed(others)}. "
             "All count: a larger ensemble enters as that many of its quantiles."
         )
+    elif unread := _named_like(table, schema):
+        notes.append(
+            f"The model learned {counted(len(schema.members), 'member')}, and does not read "
+            f"{listed(unread)}. If those are members too, fit again with them."
+        )
     given = [name for name in frame if name in codes or name in members]
     notes += note_codes(codes) + _note_missing(frame, given, schema.members)
     return Predictors(frame, notes, history)
@@ -198,6 +204,14 @@ def _other_members(table: Table, members: list[str]) -> list[str]:
         if members and all(member.rpartition("_")[0] == name for member in members):
             return [member for member in family if member not in members]
     return []
+
+
+def _named_like(table: Table, schema: Schema) -> list[str]:
+    """List the unread columns that are numbered like members. Training may have left them out."""
+    forms = {re.sub(r"\d+$", "#", caseless(name)) for name in schema.members}
+    known = {caseless(column.name) for column in schema}
+    unread = [name for name in table.distinct_columns if caseless(name) not in known]
+    return [name for name in unread if re.sub(r"\d+$", "#", caseless(name)) in forms]
 
 
 def _with_other_members(learned: Array, others: Array) -> Array:
