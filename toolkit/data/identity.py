@@ -6,8 +6,10 @@ Work the keys out from the variable's own coordinates, `complete` them, set memb
 with `spread`, and then `join` the variables that are in use.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -152,6 +154,18 @@ def _months_later(times: Array, months: Array) -> Array:
     shifted = firsts + np.floor(months).astype("timedelta64[M]")
     days = np.round(months % 1 * _DAYS_A_MONTH).astype("timedelta64[D]")
     return np.asarray(shifted + (times - firsts) + days)
+
+
+def within(file: str, name: str) -> str:
+    """Give `rain` for `gfs.rain` if the file's name or folder says gfs, and else all the name."""
+    path, (source, _, rest) = Path(file), name.rpartition(".")
+    is_a_word = re.search(rf"(?<![^\W\d_]){re.escape(source)}(?![^\W\d_])", path.stem)
+    return rest if source and (is_a_word or source == path.parent.name) else name
+
+
+def units_within(file: str, units: Mapping[str, str]) -> dict[str, str]:
+    """Add the units that were given for one source, by the names that they have in its file."""
+    return {**units, **{within(file, n): u for n, u in units.items() if within(file, n) != n}}
 
 
 def place_labels(identifiers: Array | pd.Series) -> Array:

@@ -59,15 +59,16 @@ def table_as_dataset(table: Table, in_use: InUse) -> "xarray.Dataset":
     spent = [station, *located, *spelled_by]
     columns = [name for name in table.distinct_columns if name not in spent]
     numbers = [name for name in columns if table.kind(name) == "number"]
+    values = pd.DataFrame({name: table.numbers(name) for name in numbers}, keys.index)
+    keys = keys[~pd.concat([keys, values], axis=1).duplicated()]  # as where two downloads overlap
     refuse_repeats(Identity([*numbers, PLACE][0], table.name, keys))
     refuse_beyond(table.name, keys.nunique().prod(), MAX_VALUES_AT_ONCE, "times by stations")
 
     dim = station or "station"
     index = keys.set_axis([*(time.name for time in times.values()), dim], axis=1).dropna()
-    values = pd.DataFrame({name: table.numbers(name) for name in numbers}, keys.index)
     dataset = xr.Dataset.from_dataframe(index.join(values).set_index(list(index)))
     texts = {name: table.labels(name) for name in columns if table.kind(name) == "category"}
-    by_station = places.assign(**texts).groupby(keys[PLACE])
+    by_station = places.assign(**texts).groupby(pd.Series(labels))
     spans = by_station[list(located)].max() - by_station[list(located)].min()
     if (has_moved := spans.max(axis=1) > 0.1).any():
         raise ToolkitError(

@@ -292,3 +292,39 @@ def test_members_in_long_form_are_converted_for_a_model(whole):
     model = toolkit.fit(yards, target="obs", baseline="fc", model="ridge", folds=2).model
     expected = toolkit.predict(model, with_units("metres.csv", metres, fc="m"))["prediction"]
     assert toolkit.predict(model, yards)["prediction"].to_numpy() == pytest.approx(expected)
+
+
+def test_units_are_given_for_one_of_two_sources(tmp_path):
+    days = pd.date_range("2023-01-01", periods=30)
+    observed = np.random.default_rng(0).normal(10, 3, 30)
+    pd.DataFrame({"date": days, "t2m": observed}).to_csv(tmp_path / "synop.csv", index=False)
+    pd.DataFrame({"date": days, "t2m": observed + 274.15}).to_csv(tmp_path / "gfs.csv", index=False)
+    result = toolkit.verify(
+        [tmp_path / "gfs.csv", tmp_path / "synop.csv"],
+        observed="synop.t2m",
+        forecast="gfs.t2m",
+        units=["synop.t2m=degC", "gfs.t2m=K"],
+    )
+    assert result.scores.loc["rmse", "value"] == pytest.approx(1)
+
+
+def test_columns_that_are_numbered_like_members_are_named(tmp_path):
+    rng = np.random.default_rng(0)
+    observed = rng.normal(size=80)
+    rows = pd.DataFrame({f"P{k}": observed + rng.normal(size=80) for k in range(1, 6)})
+    training = rows[["P1", "P2", "P3"]].assign(obs=observed)
+    model = toolkit.fit(training, target="obs", fitness="crps", ensemble="P*", model="emos", jobs=1)
+    assert not any("does not read" in n for n in toolkit.predict(model, training).attrs["notes"])
+    notes = toolkit.predict(model, rows).attrs["notes"]
+    assert any("does not read 'P4', 'P5'" in note for note in notes)
+
+
+def test_a_model_of_two_sources_predicts_from_the_forecasts_alone(tmp_path):
+    rng, days = np.random.default_rng(0), pd.date_range("2023-01-01", periods=60)
+    observed = rng.normal(10, 3, 60)
+    files = [tmp_path / "gfs.csv", tmp_path / "synop.csv"]
+    for file, values in zip(files, (observed + rng.normal(size=60), observed), strict=True):
+        pd.DataFrame({"date": days, "t2m": values}).to_csv(file, index=False)
+    model = toolkit.fit(files, target="synop.t2m", baseline="gfs.t2m", model="linear", jobs=1)
+    alone, joined = (toolkit.predict(model, given)["prediction"] for given in (files[0], files))
+    assert alone.tolist() == pytest.approx(joined.tolist())

@@ -39,6 +39,7 @@ from toolkit.data.identity import (
     join,
     place_labels,
     spread,
+    within,
 )
 from toolkit.data.leads import ask_for_unit, dated_columns, declared_time, names_start, names_valid
 from toolkit.data.schema import Column
@@ -64,10 +65,10 @@ _MOST_REPEATED = 0.1  # of the rows: more are no slip, and some column must tell
 
 
 def as_one(tables: Sequence[Table], in_use: InUse) -> Table:
-    """Stack and join tables. If there is one, only its units and an ensemble's form change."""
+    """Stack and join tables. If there is one, only its names, units and form may change."""
+    tables = [_with_source_names(table, in_use) for table in tables]
     if len(tables) == 1:
         return _alone(_in_units(tables[0], _common_units(tables, in_use), in_use), in_use)
-    tables = [_with_source_names(table, in_use) for table in tables]
     units = _common_units(tables, in_use)
     groups = _continuations([_in_units(table, units, in_use) for table in tables], in_use)
     stacks = [_stack(group) for group in groups]
@@ -155,13 +156,12 @@ def _assemble(
 
 def _with_source_names(table: Table, in_use: InUse) -> Table:
     """Call `rain` `gfs.rain` where that is asked for, and the file's name or folder says gfs."""
-    path = Path(table.name)
     renamed: dict[str, str] = {}
     for text in filter(None, [in_use.observed, *in_use.forecasts, *in_use.others]):
         for term in split_rule(text)[0].split(","):
-            source, _, name = term.strip().removeprefix("mean_").rpartition(".")
-            is_a_word = re.search(rf"(?<![^\W\d_]){re.escape(source)}(?![^\W\d_])", path.stem)
-            if source and (is_a_word or source == path.parent.name) and not table.has(term):
+            asked = term.strip().removeprefix("mean_")
+            source, name = asked.rpartition(".")[0], within(table.name, asked)
+            if name != asked and not table.has(term):
                 # A model that learned an ensemble asks for each member.
                 meant = _named(table, [name]) or _named(table, [name.rpartition("_")[0]])
                 renamed |= {column: f"{source}.{column}" for column in meant}

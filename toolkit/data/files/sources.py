@@ -48,7 +48,7 @@ from toolkit.data.files.joins import as_one
 from toolkit.data.files.layout import check_bytes
 from toolkit.data.files.table import Table
 from toolkit.data.grids.grid import OTHER_FORMATS, Grid
-from toolkit.data.identity import EVERYTHING, InUse
+from toolkit.data.identity import EVERYTHING, InUse, units_within, within
 from toolkit.data.times import lead_column
 
 if TYPE_CHECKING:
@@ -233,7 +233,9 @@ def _as_one(tables: Sequence[Table], in_use: InUse, earlier: ReadOptions | None 
     table = tables[0]
     if not table.grid:
         _state_units(tables, earlier.stated_units() if earlier else {})
-    if len(tables) > 1 or table.units or (not table.grid and any(map(names_member, table.columns))):
+    is_a_source = any(within(table.name, name) != name for name in in_use.others)
+    may_change = not table.grid and (is_a_source or any(map(names_member, table.columns)))
+    if len(tables) > 1 or table.units or may_change:
         table = as_one(tables, in_use)
         _remember_units(table, tables)
     for name in table.options.categorical:
@@ -245,11 +247,15 @@ def _state_units(tables: Sequence[Table], earlier: Mapping[str, str]) -> None:
     """`--units` outranks a row of units, which outranks those of the training file."""
     declared = tables[0].options.stated_units()
     for name in declared:
-        if not any(table.has(name) for table in tables):
+        if not any(table.has(name) or table.has(within(table.name, name)) for table in tables):
             tables[0].find(name)
     for table in tables:
         usual, given = (
-            {table.find(name): unit for name, unit in units.items() if table.has(name)}
+            {
+                table.find(name): unit
+                for name, unit in units_within(table.name, units).items()
+                if table.has(name)
+            }
             for units in (earlier, declared)
         )
         if usual or given:

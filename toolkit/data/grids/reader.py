@@ -45,6 +45,8 @@ from toolkit.data.identity import (
     join,
     refuse_repeats,
     spread,
+    units_within,
+    within,
 )
 from toolkit.data.stations import DAYS, table_as_dataset
 from toolkit.data.units import SHARES, conversion
@@ -80,7 +82,8 @@ def read_grid(sources: Sequence[object], units: Mapping[str, str], in_use: InUse
                 files.append(File(name, source))
             else:
                 files += open_file(str(source), Path(str(source)).absolute(), stores)
-        return replace(_join([decode(file, units) for file in files], units, in_use), files=stores)
+        decoded = [decode(file, units_within(file.name, units)) for file in files]
+        return replace(_join(decoded, units, in_use), files=stores)
     finally:
         for store in stores:
             store.close()
@@ -89,7 +92,8 @@ def read_grid(sources: Sequence[object], units: Mapping[str, str], in_use: InUse
 def _join(files: list[File], units: Mapping[str, str], in_use: InUse) -> Grid:
     first, *others = names = list(dict.fromkeys(file.name for file in files))
     name = " and ".join(names) if len(others) < 2 else f"{first} and {len(others)} more"
-    if stray := set(units).difference(*(file.dataset.variables for file in files)):
+    found = {n for n in units for f in files if {n, within(f.name, n)} & {*f.dataset.variables}}
+    if stray := set(units) - found:
         raise ToolkitError(f"--units names {min(stray)!r}, which is not in {name}.")
     notes: list[str] = []
     files = with_like_levels(files, notes)

@@ -373,3 +373,22 @@ def test_levels_in_pascals_meet_those_in_hectopascals(rain):
     grid = joined(["obs.nc", forecast])
     assert set(grid.column("level")) == {850, 500}
     assert grid.column("wrf").tolist() == grid.column("observed").tolist()
+
+
+def test_a_table_with_repeated_rows_and_the_name_of_the_grids_variable(tmp_path):
+    times = pd.date_range("2023-01-01", periods=12, freq="6h")
+    values = np.random.default_rng(0).normal(283, 3, (12, 3, 3))
+    coords = {"time": times, "lat": [50.0, 51, 52], "lon": [0.0, 1, 2]}
+    xr.Dataset({"t2m": (list(coords), values, {"units": "K"})}, coords).to_netcdf(
+        tmp_path / "gfs.nc"
+    )
+    rows = pd.DataFrame({"time": times, "station": "A", "lat": 51.1, "lon": 1.9})
+    rows["t2m"] = values[:, 1, 2] - 274.15
+    pd.concat([rows[:8], rows[4:]]).to_csv(tmp_path / "synop.csv", index=False)
+    result = toolkit.verify(
+        [tmp_path / "gfs.nc", tmp_path / "synop.csv"],
+        observed="synop.t2m",
+        forecast="gfs.t2m",
+        units="synop.t2m=degC",
+    )
+    assert result.scores.loc["rmse", "value"] == pytest.approx(1)
