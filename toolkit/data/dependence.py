@@ -98,9 +98,12 @@ def find_dependence(
 def _share_their_times(times: Array, y: Array, groups: Array) -> bool:
     """Tell whether neighbours in time have like outcomes although they are in different groups."""
     order = np.argsort(times, kind="stable")
-    outcomes, is_pair = _standardised(y, [])[order], groups[order][1:] != groups[order][:-1]
-    products = (outcomes[1:] * outcomes[:-1])[is_pair]
-    return is_pair.mean() > _NOTICEABLE and _is_clear(float(products.mean()), len(products))
+    is_pair = groups[order][1:] != groups[order][:-1]
+    # Stations' normals may differ by far more than the weather that they share.
+    readings = (_standardised(values, [])[order] for values in (y, _less_means(1.0 * y, groups)))
+    return is_pair.mean() > _NOTICEABLE and any(
+        _is_clear(float((each[1:] * each[:-1])[is_pair].mean()), is_pair.sum()) for each in readings
+    )
 
 
 def _standardised(y: Array, recurring: Collection[Array]) -> Array:
@@ -314,18 +317,26 @@ def declared_groups(
 
 
 def with_shared_times(
-    data: Dataset, times: Array, history: History | None, rows: Array, is_declared: bool
+    data: Dataset,
+    times: Array,
+    history: History | None,
+    rows: Array,
+    is_declared: bool,
+    is_sparing: bool,
 ) -> tuple[Dataset, list[str]]:
     """Hold times out too, where the declared groups overlap in time.
 
-    Unless the time `is_declared`, that needs the groups to share their outcomes as well.
+    That costs folds some training rows. So if it `is_sparing`, or the times are few, the time must
+    be declared, or the groups must share their outcomes.
     """
     assert data.groups is not None
-    if pd.isna(times).any() or not (is_declared or _share_their_times(times, data.y, data.groups)):
+    if pd.isna(times).any():
         return data, []
-    if times.dtype.kind == "M" and not is_declared:
-        times = times.astype("datetime64[D]")
-    blocks, cv = blocks_of_time(times), TimeBlocks()
+    by_day = times.dtype.kind == "M" and not is_declared
+    blocks, cv = blocks_of_time(times.astype("datetime64[D]") if by_day else times), TimeBlocks()
+    is_free = not is_sparing and blocks.max() + 1 >= FEWEST_BLOCKS
+    if not (is_declared or is_free or _share_their_times(times, data.y, data.groups)):
+        return data, []
     firsts = _firsts(blocks, data.groups)
     if not blocks.any() or (_lies_within(blocks, data.groups) and not history):
         return data, []

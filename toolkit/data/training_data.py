@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from toolkit.core.arrays import Array, Bounds
+from toolkit.core.arrays import Bounds
 from toolkit.core.errors import ToolkitError
+from toolkit.core.models.folds import DEFAULT_FOLDS
 from toolkit.core.text import listed
 from toolkit.data.cases import Cases
 from toolkit.data.columns import choose_predictors, read_column, refuse_doubtful, with_directions
@@ -118,7 +119,7 @@ def _with_lags(cases: Cases, columns: list[Column]) -> dict[str, Column]:
     return by_name | made
 
 
-def with_all_groups(cases: Cases) -> Cases:
+def with_all_groups(cases: Cases, is_sparing: bool = True) -> Cases:
     """Add to the declared groups those that the times or the values show."""
     data, selection, table = cases.data, cases.selection, cases.table
     if data.cv is not None or selection.shuffle:
@@ -128,7 +129,9 @@ def with_all_groups(cases: Cases) -> Cases:
         times = np.asarray(read_column(table, time)[0])[cases.rows]
     if times is not None:
         is_declared = bool(selection.time and not cases.history)
-        data, notes = with_shared_times(data, times, cases.history, cases.rows, is_declared)
+        data, notes = with_shared_times(
+            data, times, cases.history, cases.rows, is_declared, is_sparing
+        )
     else:
         taken = [column.name for column in cases.schema]
         columns = pd.DataFrame(data.X).assign(**other_columns(table, taken, cases.rows))
@@ -140,32 +143,38 @@ def with_all_groups(cases: Cases) -> Cases:
 def with_groups_to_verify(cases: Cases, forecast: Forecast) -> Cases:
     """Find the rows that intervals must keep together, by their outcomes or else their errors."""
     data, selection = cases.data, cases.selection
-    if data.groups is not None or selection.shuffle:
-        return with_all_groups(cases) if cases.schema.with_role("time") else cases
+    # Groups that are too few for a verdict do not get one from the times that they happen to have.
+    are_few = data.groups is not None and len(np.unique(data.groups)) < DEFAULT_FOLDS
+    if cases.schema.with_role("time"):
+        return with_all_groups(cases, is_sparing=are_few)
+    if selection.shuffle or are_few or cases.grid or data.cv is not None:
+        return cases
     issued = np.nanmean(forecast.scored.reshape(len(data.y), -1), axis=1)
     if is_tally(data.y, issued):
         return cases
     taken = [*(column.name for column in cases.schema), *cases.forecasts, *cases.members]
 
-    def grouped(count: int) -> tuple[Array | None, list[str]]:
+    def grouped(count: int) -> tuple[Dataset, list[str]]:
         """Group so many of the first rows."""
         rows, stations = cases.rows[:count], cases.stations
         table = cases.table.head(rows.max() + 1) if count < len(issued) else cases.table
         columns = pd.DataFrame({forecast.name: issued[:count], **other_columns(table, taken, rows)})
+        declared = None if data.groups is None else data.groups[:count]
         for outcomes in (data.y[:count], (issued - data.y)[:count]):
-            unread = Dataset(np.empty((count, 0)), outcomes)
+            unread = Dataset(np.empty((count, 0)), outcomes, groups=declared)
             found, notes = with_found_groups(
                 unread, columns, None if stations is None else stations[:count], ()
             )
             if notes:
-                return found.groups, notes
-        return None, []
+                break
+        return found, notes
 
     # Only the first rows are tested, so the rest of each column is read only to group them.
     if len(issued) > ROWS_TESTED and not grouped(ROWS_TESTED)[1]:
         return cases
-    groups, notes = grouped(len(issued))
-    return replace(cases, data=replace(data, groups=groups), notes=cases.notes + notes)
+    found, notes = grouped(len(issued))
+    data = replace(data, groups=found.groups, crossed=found.crossed)
+    return replace(cases, data=data, notes=cases.notes + notes)
 
 
 def _remembered(cases: Cases, frame: pd.DataFrame) -> dict[str, str]:

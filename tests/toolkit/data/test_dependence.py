@@ -178,3 +178,28 @@ def test_verify_groups_all_of_a_table_by_what_its_first_rows_show(shared, monkey
     screened = toolkit.verify(table, observed="y", forecast="f")
     assert any("kept together" in note for note in screened.notes) == bool(shared)
     pd.testing.assert_frame_equal(screened.scores, whole.scores)
+
+
+def shared_days(rng):
+    """Simulated: stations with unlike normals, whose forecasts err together on each day."""
+    day, site = np.divmod(np.arange(1200), 20)
+    y = rng.normal(0, 10, 20)[site] + rng.normal(size=1200)
+    nwp = y + rng.normal(size=60)[day] + rng.normal(size=1200)
+    dates = pd.Timestamp("2020-01-01") + pd.to_timedelta(day, "D")
+    return pd.DataFrame({"date": dates, "day": day, "site": site, "y": y, "nwp": nwp})
+
+
+@pytest.mark.parametrize("absent", ["day", "date"])
+def test_declared_stations_do_not_hide_errors_that_a_day_shares(absent):
+    rng, held = np.random.default_rng(0), 0
+    for _ in range(20):
+        table = shared_days(rng).drop(columns=absent)
+        found = toolkit.verify(table, observed="y", forecast="nwp", groups="site")
+        held += found.scores.loc["mean_error", "low"] < 0 < found.scores.loc["mean_error", "high"]
+    assert held >= 17
+
+
+def test_unlike_normals_do_not_hide_the_weather_that_stations_share():
+    table = shared_days(np.random.default_rng(0))[["date", "site", "y", "nwp"]]
+    fitted = toolkit.fit(table, target="nwp", groups="site", model="ridge", folds=2)
+    assert "overlap in time" in " ".join(fitted.notes)
