@@ -9,12 +9,12 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from toolkit.core.arrays import UNBOUNDED, Array, unmasked
+from toolkit.core.arrays import UNBOUNDED, Array, Value, unmasked
 from toolkit.core.errors import PluginError
 from toolkit.core.fitness.contingency import Contingency
 from toolkit.core.fitness.resampling import Draws, Estimate, Spread, Summable
 from toolkit.core.fitness.scores import Fitness, PlainTotals, Summariser
-from toolkit.core.models.folds import independent_units
+from toolkit.core.models.folds import TimeBlocks, independent_units
 from toolkit.data.datasets import Dataset
 from toolkit.data.grids.windows import summariser
 
@@ -22,6 +22,7 @@ LEVEL = 0.95
 FEWEST_UNITS = 5
 _LEAST_DEFINED = 0.9  # of the draws; with fewer, the rest would give too narrow an interval
 _SPENT_ON_FITTING = 5  # units, set by simulation: it widens an interval of ten by up to 30%
+_ROUNDING = 1e-12
 _SUMMARIES_KEPT = 2
 _SLOW_DRAWS, _SLOW_UNITS = 1_000, 200
 
@@ -44,6 +45,8 @@ class Resampled(Spread):
     draws : array
     """
 
+    is_in_time: bool = False
+    """Whether the units are successive blocks of time."""
     crossed: "Resampled | None" = None
     """The same score in draws of groups that cross these units, as stations cross days."""
 
@@ -54,8 +57,18 @@ class Resampled(Spread):
             self.left_out - other.left_out,
             self.effective_units,
             (self.range[0] - other.range[1], self.range[1] - other.range[0]),
+            self.is_in_time,
             self.crossed - other.crossed if self.crossed and other.crossed else None,
         )
+
+    def stretch(self, level: float) -> Value:
+        """Errors may outlast a block of time, so count the covariance of neighbouring blocks."""
+        influence, count = self.left_out - self.left_out.mean(), len(self.left_out)
+        if not (self.is_in_time and influence.std() > _ROUNDING * np.abs(self.left_out).max()):
+            return super().stretch(level)
+        correlation = influence[1:] @ influence[:-1] / (influence @ influence) + 1 / count
+        is_clear = correlation > 1 / math.sqrt(count)  # its standard error
+        return super().stretch(level) * math.sqrt(1 + 2 * correlation * is_clear)
 
     def estimate(self) -> Estimate:
         """The value, with no interval where the data cannot support one."""
@@ -67,7 +80,7 @@ class Resampled(Spread):
         ends = np.interp([(1 - LEVEL) / 2, (1 + LEVEL) / 2], np.linspace(0, 1, len(draws)), draws)
         low, high = min(float(ends[0]), self.value), max(float(ends[1]), self.value)
         # A share that is 0 or 1 in every draw was short of cases, and is not thereby certain.
-        stuck = any(max(abs(low - end), abs(high - end)) <= 1e-12 for end in self.range)
+        stuck = any(max(abs(low - end), abs(high - end)) <= _ROUNDING for end in self.range)
         if stuck and np.isfinite(self.range).all():
             return Estimate(self.value)
         if self.crossed:
@@ -96,7 +109,7 @@ class Bootstrap:
     def __init__(self, data: Dataset, seed: int = 0, is_cross_validated: bool = False) -> None:
         self._y, self._weights, self._seed = np.asarray(data.y), data.weights, seed
         self.units = independent_units(self._y, data.groups, data.cv, data.X)
-        self._places = data.places
+        self._places, self._is_in_time = data.places, isinstance(data.cv, TimeBlocks)
         self._summaries: dict[object, list[object]] = {}
         self.caution = _caution(self._draws.unit_count, data)
         self._spent = _SPENT_ON_FITTING if is_cross_validated else 0
@@ -220,7 +233,9 @@ class Bootstrap:
         spread = draws.split(values)
         drawn = np.full_like(spread.draws, np.nan) if self.caution else spread.draws
         units = max(spread.effective_units - self._spent, spread.effective_units / 2)
-        return Resampled(float(spread.value), drawn, spread.left_out, units, range)
+        return Resampled(
+            float(spread.value), drawn, spread.left_out, units, range, self._is_in_time
+        )
 
 
 def _leading(forecast: Array) -> Array:

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy import sparse, stats
+from scipy import signal, sparse, stats
 
 from toolkit import Dataset, Errors, ErrorScore, TimeBlocks, configure
 from toolkit.core.fitness.resampling import Draws
@@ -182,3 +182,11 @@ def test_no_draw_loses_a_rare_class():
     tables = draws.counts(3 * observed + observed, (3, 3))
     assert (tables[0] == np.diag([50, 49, 1])).all()
     assert (tables.sum(axis=1) > 0).all()
+
+
+def test_an_interval_holds_where_errors_outlast_a_block_of_time():
+    """Simulated: two years of daily errors, with a mean of 0 and a memory of 20 days."""
+    shocks = np.random.default_rng(0).normal(size=(400, 1000))
+    errors = signal.lfilter([1], [1, -0.95], shocks)[:, -720:]
+    bootstrap = Bootstrap(Dataset(None, errors[0], groups=np.arange(720), cv=TimeBlocks()))
+    assert np.mean([bootstrap.mean(each).estimate().sign == 0 for each in errors]) > 0.87

@@ -167,7 +167,7 @@ class Shuffle:
 
 def _merit(fitness: Fitness, score: Resampled) -> Resampled:
     value, draws, left_out = map(fitness.merit, (score.value, score.draws, score.left_out))
-    return Resampled(value, draws, left_out, score.effective_units)
+    return Resampled(value, draws, left_out, score.effective_units, is_in_time=score.is_in_time)
 
 
 _RESPONSE_ROWS, _MOST_RESPONSE_ROWS = 200, 5_000
