@@ -277,7 +277,11 @@ class CalibrationOptions(SeedOption, OutcomeOptions, ReadOptions):
         "The column to match, which for a data set is by default its target. A row where it is "
         "blank is simulated, and not scored. Several count alike, or as a dict's weights say.",
     )
-    fitness: Scores = option(DEFAULT_FITNESS, "The score to calibrate for. Several give a front.")
+    fitness: Scores | None = option(
+        None,
+        "The score to calibrate for. Several give a front. By default kge, or nse where the "
+        "observations' zero is arbitrary, as for heads or anomalies.",
+    )
     require: Texts = option(
         None, "Constraints on scores in the calibration period, such as '-5<=pbias<=5'."
     )
@@ -385,8 +389,11 @@ def calibrate(
         raise ToolkitError("Name the column to match, with --observed.")
     record = Record(table, read_table(table, options.part(ReadOptions)))
     timeline = Timeline.read(record.table, options.time)
-    observed = _read_observed(record, options)
+    fitness = DEFAULT_FITNESS if options.fitness is None else options.fitness
+    observed = _read_observed(record, fitness, options)
     periods = _divide(timeline, observed, options)
+    if options.fitness is None and not all(each.suits_kge(periods.earlier) for each in observed):
+        observed = _read_observed(record, "nse", options)
     levels = (
         np.unique(checked_levels(options.quantiles)).tolist() if np.size(options.quantiles) else []
     )
@@ -460,7 +467,7 @@ def calibrate(
     )
 
 
-def _read_observed(record: Record, options: CalibrationOptions) -> list[Criteria]:
+def _read_observed(record: Record, fitness: Scores, options: CalibrationOptions) -> list[Criteria]:
     given, selection = options.observed, options.part(Selection)
     if given is None:
         given = record.with_roles(selection).target
@@ -473,7 +480,7 @@ def _read_observed(record: Record, options: CalibrationOptions) -> list[Criteria
         if not (isinstance(weight, Real) and 0 < weight < math.inf):
             raise ToolkitError(f"The weight of {name!r} must be above 0, and not {weight!r}.")
         chosen = record.with_roles(replace(selection, target=name))
-        observed.append(Criteria.read(record, chosen, options.fitness, options.require, weight))
+        observed.append(Criteria.read(record, chosen, fitness, options.require, weight))
         read_strata(observed[-1].leading, options.by)  # a mistake must not wait for the search
     return observed
 

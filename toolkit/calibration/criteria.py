@@ -32,6 +32,7 @@ from toolkit.verification.bootstrap import Resampled
 from toolkit.verification.scoreboard import Scoreboard
 
 DEFAULT_FITNESS = "kge"
+_LEAST_VARIATION = 0.1  # of the mean. Heads above sea level vary by far less, and rivers by more.
 _CATEGORICAL = "categorical"
 UNDEFINED_EXCESS = 1e6  # of a requirement or a constraint that cannot be worked out
 
@@ -118,6 +119,13 @@ class Criteria:
             else:
                 goals[f"|{score.spec} − {score.ideal:g}|"] = False
         return goals
+
+    def suits_kge(self, rows: Array) -> bool:
+        """KGE divides the bias by the mean, so ignores it if that is large, and all else near 0."""
+        values = self.observed[self.among(rows)]
+        return bool(
+            np.abs(values).mean() / 2 < abs(values.mean()) < values.std() / _LEAST_VARIATION
+        )
 
     def refuse_unscorable(self, rows: Array, period: str) -> None:
         if not len(rows):

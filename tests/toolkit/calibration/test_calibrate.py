@@ -348,3 +348,16 @@ def test_dates_in_numbers_are_matched_on_both_sides(calibrate, reservoir, days):
 
     table = days.assign(date=days["date"].dt.strftime("%Y%j").astype(int))
     assert calibrate(backwards, table=table).params == calibrate().params
+
+
+@pytest.mark.parametrize("datum", [1500, -1500, -1.8])
+def test_the_default_score_does_not_depend_on_a_datum(calibrate, reservoir, days, datum):
+    def head(params, table):
+        return datum + params["level"] + reservoir(params, table)
+
+    space = {"k": (0.01, 1), "share": (0.1, 2), "level": (-20, 30)}
+    setup = head, space, days.assign(flow=days["flow"] + datum)
+    result = calibrate(*setup, diagnostic_runs=None)
+    assert str(result).startswith("Held-out nse")
+    assert result.parameters.loc["level", ["least", "most"]].abs().max() < 0.5
+    assert str(calibrate(*setup, fitness="kge", evaluations=10)).startswith("Held-out kge")
