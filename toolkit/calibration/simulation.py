@@ -34,21 +34,24 @@ class NoValueError(ToolkitError):
     """The simulation has no value for a row that is scored."""
 
 
-def _in_pandas(returned: object) -> object:
-    """Convert an output that has labels, and keep them, as dates if they are."""
+def _in_pandas(returned: object, times: pd.Index) -> object:
+    """Convert an output that has labels, and keep them, as dates like `times` if they are."""
     if isinstance(returned, pd.DataFrame | pd.Series):
         index = returned.index
         if isinstance(index, pd.PeriodIndex):
-            return returned.to_timestamp()
+            starts, last_days = index.to_timestamp(), index.to_timestamp(how="end").normalize()
+            is_ended = last_days.isin(times).any() and not starts.isin(times).any()
+            return returned.set_axis(last_days if is_ended else starts)
         for level in range(0 if isinstance(index, pd.DatetimeIndex) else index.nlevels):
             if (dates := _distinct_dates(index.get_level_values(level))) is not None:
                 return returned.set_axis(dates)
         return returned
     if hasattr(returned, "to_pandas") and len(getattr(returned, "dims", ())) in (1, 2):  # xarray
         table = returned.to_pandas()
-        return _in_pandas(table.T if len(table) < table.shape[-1] else table)  # times in rows
+        return _in_pandas(table.T if len(table) < table.shape[-1] else table, times)  # in rows
     if isinstance(returned, Mapping):
-        return _in_pandas(pd.DataFrame({name: _in_pandas(returned[name]) for name in returned}))
+        columns = {name: _in_pandas(returned[name], times) for name in returned}
+        return _in_pandas(pd.DataFrame(columns), times)
     if hasattr(returned, "columns"):
         return pa.table(returned).to_pandas()
     return returned
@@ -136,7 +139,7 @@ class Simulation:
                 returned = [named[name] for name in self.scored]
             return [self._matched(series) for series in returned]
         index_by_time = self._indexed_by_date if self.timeline.has_dates else self._indexed_by_step
-        output = index_by_time(_in_pandas(returned))
+        output = index_by_time(_in_pandas(returned, self.timeline.times))
         matched = self._matched_by_time(self._observed_columns(output))
         if isinstance(matched, pd.Series | pd.DataFrame):  # so its rows are taken in order
             self._refuse_other_times(output)

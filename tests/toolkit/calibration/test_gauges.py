@@ -482,3 +482,13 @@ def test_the_date_order_settles_an_outputs_dates(tmp_path, order, second):
     assert read_series([], ["flow"], tmp_path / "out.txt", ReadOptions(date_order=order)).index[
         1
     ] == pd.Timestamp(second)
+
+
+@pytest.mark.parametrize("stamp", ["MS", "ME"])
+def test_months_are_matched_by_their_first_or_last_day(calibrate, reservoir, days, stamp):
+    months = days.resample(stamp, on="date").mean()
+
+    def by_period(params, table):
+        return pd.Series(reservoir(params, table), months.index.to_period("M"))[::-1]
+
+    assert calibrate(by_period, table=months).params == calibrate(table=months).params
