@@ -411,5 +411,6 @@ def _refuse_changes(earlier: Header, now: Header, folder: Path) -> None:
         if before != after and not (is_upgrade and key in _OF_ONE_RELEASE):
             raise ToolkitError(
                 f"Cannot resume {folder} with another problem: {key} was {before}, and is now "
-                f"{after}. To build on its trials, give them as `trials` in a new folder."
+                f"{after}. Undo that, or use a new folder, with the best point so far as the "
+                "`start`. `optimize` and `Study` also take the old `trials`."
             )

@@ -177,6 +177,8 @@ def test_a_checkpoint_repeats_no_trial(calibrate, reservoir):
     pd.testing.assert_frame_equal(resumed.parameters, unbroken.parameters)
     with pytest.raises(ToolkitError, match="Cannot resume"):
         calibrate(simulate, **options, test_from="2003-01-01")
+    with pytest.raises(ToolkitError, match="best point so far as the `start`"):
+        calibrate(simulate, **options, seed=1)
 
 
 @pytest.mark.parametrize(
