@@ -1,18 +1,21 @@
 """How a kind of target is verified, and the rows that it is given. Defaults are a number's."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
 
 from toolkit.core.arrays import Array, Value
+from toolkit.core.errors import PluginError
 from toolkit.core.fitness.objective import Objective
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.residuals import TRANSFORMS, ErrorScore
-from toolkit.core.fitness.scores import Fitness, Pinball, Squared
+from toolkit.core.fitness.scores import Fitness, Pinball, PlainTotals, Squared
 from toolkit.core.models.folds import time_blocks
 from toolkit.core.models.model import Decision
 from toolkit.data.cases import Cases, Strata
@@ -167,7 +170,7 @@ class Sample:
 
     @property
     def own_climatology(self) -> str:
-        """What a report calls the forecast that `climatology` makes, where it is not pooled."""
+        """What a report calls climatology, where it is not pooled."""
         unit = "cell" if self.are_cells else "station or group"
         if self.are_seasonal:
             unit = "cell and time of year" if self.are_cells else "place and time of year"
@@ -177,18 +180,6 @@ class Sample:
     def is_pooled(self) -> bool:
         """Whether all rows share one climatology."""
         return not self.climates.any()
-
-    def climatology(self, statistic: Callable[[Array, Array | None], Array | float]) -> Array:
-        """Give each row `statistic(y, weights)` of its own station or stratum."""
-        if self.is_pooled:
-            pooled = statistic(self.y, self.weights)
-            return np.broadcast_to(pooled, (len(self.y), *np.shape(pooled)))
-        strata = pd.Series(self.climates).groupby(self.climates).indices
-        by_stratum = [
-            statistic(self.y[rows], None if self.weights is None else self.weights[rows])
-            for _, rows in sorted(strata.items())
-        ]
-        return np.asarray(np.array(by_stratum)[self.climates])
 
     def means(self, values: Array) -> Array:
         """Give each row its climatological mean of `values`, quickly even for many cells."""
@@ -203,21 +194,21 @@ class Sample:
         rest = 1 - shares[occasions]
         return np.where(rest > _ROUNDING, (means - sums[occasions]) / rest.clip(_ROUNDING), means)
 
-    def quantiles(self, levels: Sequence[float]) -> Array:
-        """Give each row its climatological quantiles of `y`."""
+    def quantiles(self, levels: Sequence[float] | Array) -> Array:
+        """Give each row its climatological quantiles of `y`. Each climate may have its levels."""
         by_climate = self._quantiles(self._shares, levels)
         if self.is_pooled:
             return np.broadcast_to(by_climate[0], (len(self.y), len(levels)))
         return np.asarray(by_climate[self.climates])
 
-    def quantile_elsewhere(self, level: float) -> Array:
+    def quantile_elsewhere(self, level: Array) -> Array:
         """Give each row one quantile, without its own twentieth of its climate's occasions."""
         ranks = pd.Series(self._occasions).groupby(self.climates).rank(method="dense")
-        folds, quantiles = ranks.to_numpy(int) % _FOLDS, np.array(self.quantiles([level])[:, 0])
+        folds, quantiles = ranks.to_numpy(int) % _FOLDS, np.array(self.quantiles(level)[:, 0])
         for fold in np.unique(folds):
             shares = self._shares * (folds != fold)
             rows = (folds == fold) & (np.bincount(self.climates, shares)[self.climates] > _ROUNDING)
-            quantiles[rows] = self._quantiles(shares, [level])[self.climates[rows], 0]
+            quantiles[rows] = self._quantiles(shares, level)[self.climates[rows], 0]
         return quantiles
 
     def fair(self, usual: Array, observed: Array, power: int) -> Array:
@@ -287,13 +278,23 @@ class Sample:
     def _order(self) -> Array:
         return np.lexsort((self.y, self.climates))
 
-    def _quantiles(self, shares: Array, levels: Sequence[float]) -> Array:
+    def _quantiles(self, shares: Array, levels: Sequence[float] | Array) -> Array:
         """Climates by levels."""
         masses = np.bincount(self.climates, shares)[:, np.newaxis]
         starts = np.cumsum(masses, axis=0) - masses
         wanted = starts + (np.asarray(levels) - _ROUNDING) * masses
         places = np.searchsorted(np.cumsum(shares[self._order])[:-1], wanted)
         return np.asarray(self.y[self._order[places]])
+
+
+@dataclass(frozen=True)
+class _ClimateTotals(PlainTotals):
+    """A sum for each climate, so that one call of a formula scores them all."""
+
+    climates: Array
+
+    def unweighted_total(self, values: Array) -> Value:
+        return np.bincount(self.climates, values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -369,38 +370,59 @@ class TargetVerification(TargetReading):
         loss = fitness.implied_loss
         transform = fitness.transform if isinstance(fitness, ErrorScore) else None
 
-        def cost(forecast: Array, y: Array = y, weights: Array | None = sample.weights) -> Value:
-            return sample.objective.cost(self.summarise(y, forecast, weights))
-
-        def search(y: Array, weights: Array | None) -> float:
-            quantiles = np.quantile(y, _SEARCHED_LEVELS, weights=weights, method="inverted_cdf")
-            constants = np.append(np.average(y, weights=weights), quantiles)
-            costs = [cost(np.full(len(y), constant), y, weights) for constant in constants]
-            return float(constants[np.argmin(costs)])
-
-        def average(means: Callable[[Array], Array]) -> Array:
-            if not transform:
-                return means(y)
+        def average(means: Callable[[Array], Array], is_inflated: bool = False) -> Array:
             with np.errstate(all="ignore"):
-                return _INVERSES[transform](means(TRANSFORMS[transform](y, y.mean())), y.mean())
+                values = TRANSFORMS[transform](y, y.mean()) if transform else y
+                usual = means(values)
+                if is_inflated:
+                    variances = np.cov(values, usual, aweights=sample.weights).diagonal()
+                    anomalies = usual - np.average(usual, weights=sample.weights)
+                    usual = usual + anomalies * (np.sqrt(variances[0] / variances[1]) - 1)
+                return _INVERSES[transform](usual, y.mean()) if transform else usual
 
         if loss == Squared():
             return sample.fair(sample.means(y), y, power=2), None
         if isinstance(loss, Pinball):
             # A climate whose every case is ignored still needs a quantile.
-            shares, level = np.maximum(loss.shares(y), np.finfo(np.float32).tiny), float(loss.level)
+            shares, level = np.maximum(loss.shares(y), np.finfo(np.float32).tiny), [loss.level]
             weights = shares if sample.weights is None else shares * sample.weights
             sample = replace(sample, weights=weights)
-        elif sample.climates.max() < _MOST_SEARCHED and not transform:
-            return sample.climatology(search), None
-        else:
-            # One statistic serves every climate, and is chosen by the score of all the rows.
-            costs = [cost(sample.quantiles([level])[:, 0]) for level in _SEARCHED_LEVELS]
-            if cost(best := average(sample.means)) <= np.min(costs):
-                return best, average(sample.means_elsewhere) if is_local else None
-            level = float(_SEARCHED_LEVELS[np.argmin(costs)])
-        unseen = sample.quantile_elsewhere(level) if is_local else None
-        return sample.quantiles([level])[:, 0], unseen
+            unseen = sample.quantile_elsewhere(np.array(level)) if is_local else None
+            return sample.quantiles(np.array(level))[:, 0], unseen
+
+        # Each climate takes its mean or one of its quantiles, whichever scores best there.
+        means = average(sample.means)
+        quantiles = (sample.quantiles([level])[:, 0] for level in _SEARCHED_LEVELS)
+        choices = np.argmin([self._costs(sample, each) for each in chain([means], quantiles)], 0)
+        levels, is_mean = _SEARCHED_LEVELS[choices - 1, np.newaxis], (choices == 0)[sample.climates]
+        best = np.where(is_mean, means, sample.quantiles(levels)[:, 0])
+        if not is_local:
+            return best, None
+        # A score such as KGE also rewards the spread between climates, which none of them shows.
+        inflated = average(sample.means, is_inflated=True)
+        if self._cost(sample, inflated) < self._cost(sample, best) - _ROUNDING:
+            return inflated, average(sample.means_elsewhere, is_inflated=True)
+        unseen = average(sample.means_elsewhere)
+        if not is_mean.all():
+            unseen = np.where(is_mean, unseen, sample.quantile_elsewhere(levels))
+        return best, unseen
+
+    def _cost(self, sample: Sample, forecast: Array, rows: Array | slice = slice(None)) -> Value:
+        weights = None if sample.weights is None else sample.weights[rows]
+        return sample.objective.cost(self.summarise(sample.y[rows], forecast[rows], weights))
+
+    def _costs(self, sample: Sample, forecast: Array) -> Array:
+        """Give a forecast's cost in each climate, or that of all where this would take long."""
+        count, objective = sample.climates.max() + 1, sample.objective
+        weights = np.ones(len(forecast)) if sample.weights is None else sample.weights
+        totals = _ClimateTotals(weights, sample.climates)
+        with suppress(PluginError):  # of a formula that does more with the rows than add them up
+            costs = objective.cost(objective.fitness.reads.resampled(totals, sample.y, forecast))
+            if np.shape(costs) == (count,):
+                return np.asarray(costs)
+        if count > _MOST_SEARCHED:
+            return np.full(count, self._cost(sample, forecast))
+        return np.array([self._cost(sample, forecast, sample.climates == k) for k in range(count)])
 
     def comparable(self, first: Forecast, second: Forecast) -> tuple[Forecast, Forecast]:
         """Give two forecasts in a form in which neither gains by how it is written down."""

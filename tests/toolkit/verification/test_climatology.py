@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import lambertw
 from scipy.stats import norm
 
 import toolkit
@@ -54,6 +55,51 @@ def test_a_skewed_climate_s_best_constant_has_no_skill(fitness, factor, count):
     )
     assert not difference(result).sign
     assert abs(difference(result).value) < 0.05 * result.scores["value"].iloc[0]
+
+
+@pytest.mark.parametrize("count", [5, 150])
+@pytest.mark.parametrize("fitness", ["kge", "kge2012"])
+def test_inflating_the_stations_normals_is_no_skill(fitness, count):
+    table = network(100, count)
+    table["y"] += 10
+    normals = table["normal"]
+    table["x"] = 10 + normals.mean() + (normals - normals.mean()) * np.hypot(1, 1 / normals.std())
+    result = toolkit.verify(table, observed="y", forecast="x", fitness=fitness)
+    assert abs(difference(result).value) < 0.03
+
+
+def _lopsided(errors):
+    return errors.mean(np.maximum(errors.residuals, -4 * errors.residuals))
+
+
+def _lopsided_for_one_series(errors):
+    return float(np.average(np.maximum(errors.residuals, -4 * errors.residuals)))
+
+
+@pytest.mark.parametrize(
+    ("formula", "count"), [(_lopsided, 90), (_lopsided, 150), (_lopsided_for_one_series, 40)]
+)
+def test_a_short_record_does_not_flatter_climatology_under_one_s_own_score(formula, count):
+    table = network(8, count)
+    table["normal"] += norm.ppf(0.8)
+    score = toolkit.ErrorScore("lopsided", formula)
+    result = toolkit.verify(table, observed="y", forecast="normal", fitness=score)
+    assert not difference(result).sign
+    assert abs(difference(result).value) < 0.1
+
+
+def test_each_of_many_unlike_stations_gets_its_own_best_constant():
+    def expectile(errors):
+        return errors.mean(np.where(errors.residuals > 0, 1, 5) * errors.residuals**2)
+
+    rng, table = np.random.default_rng(0), network(200, 120)
+    wet = np.tile(np.linspace(0.05, 0.8, 120), 200)
+    table["y"] = rng.exponential(size=len(wet)) * (rng.random(len(wet)) < wet)
+    # The expectile of such rain solves x = wet * (1 + 4 * exp(-x)).
+    table["best"] = wet + lambertw(4 * wet * np.exp(-wet)).real
+    score = toolkit.ErrorScore("expectile", expectile)
+    result = toolkit.verify(table, observed="y", forecast="best", fitness=score)
+    assert abs(difference(result).value) < 0.03 * result.scores["value"].iloc[0]
 
 
 def test_one_climate_s_extreme_quantile_is_its_best_constant():
