@@ -84,6 +84,8 @@ class Identity:
     """An observation is of its valid time, whatever run it came with."""
     is_optional: bool = False
     """Whether a case stays when this variable lacks it."""
+    has_days: bool = False
+    """Whether its times are written as dates, and not as midnights."""
 
     def __str__(self) -> str:
         return f"{self.variable!r} in {self.source}"
@@ -336,6 +338,10 @@ def _stamps_within(
     periods: pd.DataFrame, times: pd.Series, first: Identity, second: Identity, notes: list[str]
 ) -> pd.Series:
     """Give each period the stamp that a variable without periods has for it."""
+    # A date names the day or month that it begins. An hour may begin a period or end one.
+    is_dated = (periods[[BEGIN, END]].apply(lambda ends: ends == ends.dt.normalize())).all(axis=1)
+    if second.has_days:
+        periods = periods.assign(**{VALID: periods[VALID].mask(is_dated, periods[BEGIN])})
     stamps, stamped = np.unique(times), np.unique(periods[VALID])
     begin, end = (np.searchsorted(stamps, periods[key]) for key in (BEGIN, END))
     overlapping = np.searchsorted(stamped, periods[END]) - np.searchsorted(stamped, periods[BEGIN])
@@ -352,8 +358,6 @@ def _stamps_within(
     within = periods[VALID].mask(
         (end > begin) & ~is_shared, stamps[np.minimum(begin, len(stamps) - 1)]
     )
-    # A date names the day or month that it begins. An hour may begin a period or end one.
-    is_dated = (periods[[BEGIN, END]].apply(lambda ends: ends == ends.dt.normalize())).all(axis=1)
     if ((within == periods[BEGIN]) & (within != periods[VALID]) & ~is_dated).any():
         raise ToolkitError(
             f"{only}, and the times of {second} may be their beginnings or their ends. Give it "

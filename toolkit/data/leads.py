@@ -4,6 +4,7 @@ A name suggests a role. Where names leave it open, the observations settle it: u
 reading, the rows of one station and valid time all hold the same one.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ from toolkit.data.schema import FORECAST_LEAD, Column
 from toolkit.data.selection import Selection, find_all
 from toolkit.data.times import (
     LEAD_BEFORE,
+    clock_form,
     date_column,
     find_time,
     from_parts,
@@ -32,9 +34,10 @@ from toolkit.data.times import (
 
 _START_WORDS = {"issue", "issued", "issuance", "init", "initial", "initialization", "reftime"}
 _START_WORDS |= {"initialisation", "basetime", "run", "cycle", "made", "reference"}
+_RUN = re.compile(r"((model|forecast|fcst) )?(run|cycle|cyc|init|issue)( (hour|hr|utc|z))*")
+_LAST_HOUR = 23
 _VALID_WORDS = {"valid", "validity", "verifying", "verification", "target"}
 _USUAL_UNITS = ("hours", "days", "minutes")
-_HOURS_OF_RUNS = range(0, 24, 3)
 _MOST_DATES = 6
 _LONGEST_USUAL_LEAD = pd.Timedelta(days=366)
 _MOST_BEFORE_START = 0.25  # of the rows, as a day's date comes before a run of that morning
@@ -91,15 +94,27 @@ def declared_time(table: Table, time: str | None) -> tuple[Column | None, bool]:
 def _with_hour_of_run(table: Table, start: Column) -> Column:
     """Leads in hours count from the hour that a column such as `cycle` gives the start's day."""
     lead = lead_column(table)
-    if start.parts or not lead or lead_unit(table, lead) != "hours":
+    if start.parts or not lead or lead_unit(table, lead) not in ("hours", "minutes"):
         return start
     times = pd.DatetimeIndex(naive_times(table, start)).dropna()
-    for name in table.distinct_columns:
-        is_named = caseless(name) in ("run", "cycle") and (times == times.normalize()).all()
-        if is_named and np.isin(pd.to_numeric(table.labels(name), "coerce"), _HOURS_OF_RUNS).all():
-            parts = {"date": start.name, "hour": name}
+    for name in table.distinct_columns if (times == times.normalize()).all() else ():
+        if form := _hour_of_run_form(table, name):
+            parts = {"date": start.name, form: name}
             return replace(start, name=f"{start.name}-{name}", parts=parts)
     return start
+
+
+def _hour_of_run_form(table: Table, name: str) -> str | None:
+    """Runs 1, 2 and 3 are only numbered, and so are runs 101, 102 and 103."""
+    if not _RUN.fullmatch(" ".join(words(name))) or not (form := clock_form(table, name)):
+        return None
+    numbers = set(pd.to_numeric(pd.Series(table.labels(name)), "coerce").dropna()) - {0}
+    is_count = 0 < len(numbers) < _LAST_HOUR and max(numbers) == len(numbers)
+    return None if is_count or (form == "hhmm" and any(n % 100 for n in numbers)) else form
+
+
+def _may_be_day_of_run(table: Table, date: Column) -> bool:
+    return not names_valid(date) and _with_hour_of_run(table, date) != date
 
 
 def dated_columns(table: Table, declared: Column | None = None) -> list[Column]:
@@ -127,6 +142,15 @@ def ask_for_unit(table: Table, lead: str) -> ToolkitError:
     return ToolkitError(
         f"{table.name} does not say in what unit {lead!r} counts. Give it, as in "
         f"--units '{lead}=hours' or --units '{lead}=days'."
+    )
+
+
+def ask_about_date(table: Table, time: Column, lead: str) -> ToolkitError:
+    date = ",".join(time.made_from)
+    return ToolkitError(
+        f"{table.name} has {date!r} beside {lead!r}, so it may be when each forecast is valid or "
+        f"when it was issued. Give --time {date!r} if it is valid then, or --time '{date},{lead}' "
+        "if it is valid that much later. A name such as 'valid_time' or 'issued' says so too."
     )
 
 
@@ -158,6 +182,8 @@ def find_forecast_times(table: Table, selection: Selection, station: str | None)
     chosen = next((reading for reading in readings if reading.is_named), None)
     if readings and min(differing) <= _MOST_DIFFERING:
         chosen = readings[int(np.argmin(differing))]
+    elif lead and chosen and not declared and _may_be_day_of_run(table, chosen.valid):
+        raise ask_about_date(table, chosen.valid, lead)
     if follows_rows and readings and lead and not (chosen and chosen.start):
         raise ask_for_unit(table, lead)
     if chosen:
@@ -244,9 +270,10 @@ def _dates_with_lead(
             start = moved_by_lead(date, lead, unit, LEAD_BEFORE) if unit else None
             yield ForecastTimes(date, start, lead, is_named=bool(unit) and follows_rows)
         if not names_valid(date):
+            run = _with_hour_of_run(table, date)
             for tried in [unit] if unit else _USUAL_UNITS:
-                valid = moved_by_lead(date, lead, tried, LEAD)
-                yield ForecastTimes(valid, date, lead, is_named=bool(unit) and names_start(date))
+                valid = moved_by_lead(run, lead, tried, LEAD)
+                yield ForecastTimes(valid, run, lead, is_named=bool(unit) and names_start(date))
 
 
 def _share_differing(

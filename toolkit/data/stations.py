@@ -10,7 +10,7 @@ import scipy
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import words
-from toolkit.data.files.joins import ask_for_zone, has_only_days
+from toolkit.data.files.joins import ask_for_zone, declares_time, has_only_days
 from toolkit.data.files.table import Table
 from toolkit.data.grids.grid import MAX_VALUES_AT_ONCE, refuse_beyond
 from toolkit.data.identity import (
@@ -24,7 +24,7 @@ from toolkit.data.identity import (
     InUse,
     refuse_repeats,
 )
-from toolkit.data.leads import find_forecast_times, names_start
+from toolkit.data.leads import ask_about_date, find_forecast_times, names_start, names_valid
 from toolkit.data.selection import Selection
 from toolkit.data.times import find_time, lead_column, lead_unit, naive_times, read_leads
 
@@ -94,7 +94,9 @@ def _times(
     table: Table, in_use: InUse, station: str | None
 ) -> tuple[dict[str, pd.Series], list[str]]:
     """Give the rows' time and any lead, by role, and the columns that spell them."""
-    declared = in_use.time if table.has(in_use.time or "") else None
+    declared = in_use.time if declares_time(table, in_use) else None
+    if declared and not ("," in declared or table.is_date(declared)):  # it names the grid's time
+        declared = None
     target = in_use.observed
     if not table.has(target or ""):  # forecasts differ from run to run, and so settle nothing
         target = max(table.distinct_columns, key=lambda name: len(set(table.labels(name))))
@@ -116,6 +118,10 @@ def _times(
         return {START: starts, LEAD: leads}, [*spelled_by, *start.made_from]
     if lead:
         leads = pd.Series(read_leads(table, lead)[0], name=lead)
+        # Observations alone are of their own date, whatever lead they came with.
+        is_analysis = table.has(in_use.observed or "") and not any(map(table.has, in_use.forecasts))
+        if leads.any() and not (declared or is_analysis or names_start(time) or names_valid(time)):
+            raise ask_about_date(table, time, lead)
         return {START if names_start(time) else VALID: dates, LEAD: leads}, spelled_by
     if has_only_days(table, time):
         dates.attrs[DAYS] = time.name

@@ -347,7 +347,7 @@ def _from_listed(table: Table, names: list[str]) -> Column:
         larger = ["year", "day of year"]
     parts = dict(zip(larger, names, strict=False))
     for name, smaller in zip(names[len(larger) :], [None, *_SMALLER], strict=False):
-        parts[smaller or _clock_form(table, name) or "hour"] = name
+        parts[smaller or clock_form(table, name) or "hour"] = name
     if len(parts) < len(names) or not all(_holds(table, n, p) for p, n in parts.items()):
         raise ToolkitError(
             f"{listed(names)} do not spell a time. List a date and then a time of day, or the "
@@ -368,7 +368,7 @@ def with_time_of_day(table: Table, day: Column) -> Column:
         is_named = bool(set(words(name)) & _CLOCK_NAMES) and (
             place == after or set(words(name)) <= _CLOCK_NAMES | date_words
         )
-        form = _clock_form(table, name) if is_named or place == after else None
+        form = clock_form(table, name) if is_named or place == after else None
         if name not in (*parts.values(), lead) and form and (is_named or form == "clock"):
             parts = parts | {form: name}
             for part, later in zip(_SMALLER, names[place + 1 :], strict=False):
@@ -384,7 +384,7 @@ def _with_parts(column: Column, parts: dict[str, str]) -> Column:
     return replace(column, name="-".join(parts.values()), parts=parts)
 
 
-def _clock_form(table: Table, name: str) -> str | None:
+def clock_form(table: Table, name: str) -> str | None:
     return next((form for form in ("hour", "hhmm", "clock") if _holds(table, name, form)), None)
 
 
@@ -409,6 +409,8 @@ def _numbers(table: Table, name: str, part: str) -> tuple[Array, Array]:
     """Each cell's number, or its seconds for a clock, or NaN; and whether it has any text."""
     places, labels = pd.factorize(table.labels(name))
     text = pd.Series(labels, dtype="str").str.lower().str.removeprefix("0 days ")
+    if part in ("hour", "hhmm", "clock"):
+        text = text.str.replace(r" ?(?:z|utc)$", "", regex=True)
     if part == "clock":
         fields = text.where(text.str.fullmatch(TIME_OF_DAY)).str.extract(r"(\d+).(\d+)\D?(\d*)")
         hours, minutes, seconds = fields.apply(pd.to_numeric).to_numpy(float).T

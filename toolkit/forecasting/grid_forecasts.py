@@ -52,9 +52,10 @@ def with_model(named: InUse, forecaster: Forecaster) -> InUse:
     schema = forecaster.schema
     columns = [schema[name] for name in forecaster.columns_read]
     columns += [column for column in schema if {"weights", "groups"} & {*column.roles}]
-    station = schema.with_role("station")
+    time, station = schema.with_role("time"), schema.with_role("station")
     return replace(
         named,
+        time=named.time or (time.name if time else None),
         observed=named.observed or forecaster.provenance.get("target"),
         others=[*named.others, *(name for column in columns for name in column.made_from)],
         takes_rest=False,

@@ -185,6 +185,44 @@ def test_times_meet_only_on_one_clock():
     assert mae([runs.drop(columns="time"), observed]) == pytest.approx(1)
 
 
+def two_runs_a_day(leads):
+    rng, times = np.random.default_rng(0), pd.date_range("2024-01-01 01:00", periods=90, freq="12h")
+    observed = pd.DataFrame({"time": times, "obs": rng.normal(10, 4, 90)})
+    runs = pd.MultiIndex.from_product([times[:-4], leads], names=["start", "fhr"]).to_frame(False)
+    runs = runs.assign(time=runs["start"] + pd.to_timedelta(runs["fhr"], "h")).merge(observed)
+    start = runs.pop("start").dt
+    runs = runs.assign(fc=runs["obs"] + 1, date=start.normalize(), cycle=start.hour)
+    return runs.drop(columns="time"), observed
+
+
+@pytest.mark.parametrize(
+    ("name", "form"), [("cycle", "{:02}Z"), ("model_run", "{} UTC"), ("cyc", "{}"), ("run", "{}00")]
+)
+def test_the_hour_of_a_run_counts_however_it_is_written(name, form):
+    runs, observed = two_runs_a_day([24])
+    runs[name] = runs.pop("cycle").map(form.format)
+    runs = runs.drop(columns="obs")
+    assert mae([runs.rename(columns={"date": "init_date"}), observed]) == pytest.approx(1)
+    with pytest.raises(ToolkitError, match="valid or when it was issued"):
+        mae([runs, observed])
+    assert mae([runs, observed], time="date,fhr") == pytest.approx(1)
+
+
+@pytest.mark.parametrize("number", [1, 101])
+def test_the_number_of_a_run_is_not_its_hour(whole, number):
+    forecasts, observed = parts(whole)
+    runs = forecasts.assign(init=whole["date"] - pd.Timedelta("1D"), fhr=24, run=number)
+    assert mae([runs.drop(columns="date"), observed]) == pytest.approx(mae(whole))
+
+
+def test_a_date_beside_a_cycle_is_settled_or_asked_about_before_a_delay():
+    options = {"target": "obs", "baseline": "fc", "delay": "1d", "model": "ridge", "folds": 2}
+    model = toolkit.fit(two_runs_a_day([24, 48])[0], **options).model
+    assert model.schema_.with_role("start").made_from == ["date", "cycle"]
+    with pytest.raises(ToolkitError, match="valid or when it was issued"):
+        toolkit.fit(two_runs_a_day([24])[0], **options)
+
+
 def test_no_member_and_no_observation_is_dropped_in_silence(whole):
     long = long_form(whole)
     with pytest.raises(ToolkitError, match="names no member"):

@@ -41,7 +41,14 @@ from toolkit.data.identity import (
     spread,
     within,
 )
-from toolkit.data.leads import ask_for_unit, dated_columns, declared_time, names_start, names_valid
+from toolkit.data.leads import (
+    ask_about_date,
+    ask_for_unit,
+    dated_columns,
+    declared_time,
+    names_start,
+    names_valid,
+)
 from toolkit.data.schema import Column
 from toolkit.data.times import (
     clock_times,
@@ -81,6 +88,9 @@ def as_one(tables: Sequence[Table], in_use: InUse) -> Table:
             in_use = replace(in_use, station=name)
     sources = list(_with_other_keys([_Source.read(table, in_use) for table in filled]))
     if len(sources) > 1:
+        # Before repeats are sought, which depend on how that date is read.
+        for source, other in permutations([source for source in sources if source.times], 2):
+            _refuse_open_date(source, other)
         return _join([source.without_repeats().with_members_beside() for source in sources], in_use)
     if sources[0].repeats_within_a_file():  # such as each day's storms
         return _alone(sources[0].table, in_use)
@@ -342,14 +352,12 @@ def _is_discrete(table: Table, name: str) -> bool:
     return caseless(name) in _COORDINATES or values.dtype == object or not (values % 1).any()
 
 
-def _declares_time(table: Table, in_use: InUse) -> bool:
+def declares_time(table: Table, in_use: InUse) -> bool:
     return bool(in_use.time and all(map(table.has, in_use.time.split(","))))
 
 
 def _valid_and_start(table: Table, in_use: InUse) -> dict[str, Column]:
-    declared, is_start = declared_time(
-        table, in_use.time if _declares_time(table, in_use) else None
-    )
+    declared, is_start = declared_time(table, in_use.time if declares_time(table, in_use) else None)
     if declared and is_start:
         return {START: declared}
     dates = dated_columns(table, declared)
@@ -433,7 +441,7 @@ class _Source:
         """Whether its one date stands beside leads, and may as well be their start."""
         if set(self.times) != {VALID} or LEAD not in self.keys:
             return False
-        is_stated = _declares_time(self.table, self.in_use) or names_valid(self.times[VALID])
+        is_stated = declares_time(self.table, self.in_use) or names_valid(self.times[VALID])
         is_analysis = (self.observed and not self.forecasts) or not self.keys[LEAD].astype(
             bool
         ).any()
@@ -647,7 +655,6 @@ def _with_other_keys(sources: Sequence[_Source]) -> Iterator[_Source]:
 def _join(sources: Sequence[_Source], in_use: InUse) -> Table:
     _refuse_ambiguous(sources)
     for source, other in permutations([source for source in sources if source.times], 2):
-        _refuse_open_date(source, other)
         _refuse_unlike_clocks(source, other)
     identities = [_identity(source, sources) for source in sources]
     joined = join(identities)
@@ -770,13 +777,7 @@ def _refuse_open_date(source: _Source, other: _Source) -> None:
     is_alike = LEAD in other.keys and source.spelled_by[VALID] == other.spelled_by.get(VALID)
     if is_alike and START not in other.times and {*source.keys[LEAD]} == {*other.keys[LEAD]}:
         return
-    table, (lead,) = source.table, source.spelled_by[LEAD]
-    date = ",".join(source.spelled_by[VALID])
-    raise ToolkitError(
-        f"{table.name} has {date!r} beside {lead!r}, so it may be when each forecast is valid or "
-        f"when it was issued. Give --time {date!r} if it is valid then, or --time '{date},{lead}' "
-        "if it is valid that much later."
-    )
+    raise ask_about_date(source.table, source.times[VALID], source.spelled_by[LEAD][0])
 
 
 def _refuse_unlike_clocks(source: _Source, other: _Source) -> None:

@@ -97,6 +97,8 @@ def split_windowed(
     selection = replace(selection, drop=tuple(n for n in dropped if n.strip() not in grid.unused))
     if selection.lead or selection.lags:
         raise ToolkitError("--lead and --lags are for tables. On a grid, leads are a dimension.")
+    if "," in (selection.time or "") and VALID in grid.names:  # a table's columns have spelled it
+        selection = replace(selection, time=grid.names[VALID])
     if selection.delay:
         if len(grid.space.dims) == 2:
             raise ToolkitError("--delay is for stations, and not for a grid.")

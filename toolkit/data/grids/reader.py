@@ -275,7 +275,8 @@ def _layers(
         family = "_".join([source.name, *words[:-1]]) if has_members else source.name
         columns["_".join([source.name, *words])] = family, has_members, rows
     is_observed, is_optional = source.part == "observed", source.part == "optional"
-    return Identity(next(iter(columns)), first.file.name, cases, is_observed, is_optional), columns
+    name, has_days = next(iter(columns)), DAYS in first.file.dataset.attrs
+    return Identity(name, first.file.name, cases, is_observed, is_optional, has_days), columns
 
 
 def _labels(values: Array) -> Array:

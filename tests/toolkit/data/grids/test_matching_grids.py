@@ -191,6 +191,31 @@ def test_a_grid_meets_a_table_of_stations_at_the_nearest_cell(rain, gauges):
     assert forecasts.notnull().sum("time").to_series().to_dict() == dict.fromkeys("abcde", 12)
 
 
+@pytest.mark.parametrize(("time", "early"), [("date", 0), ("date,lead_days", 1)])
+def test_a_plain_date_with_a_lead_is_asked_about_beside_a_grid(rain, gauges, time, early):
+    table = gauges.drop(columns="observed").rename(columns={"time": "date"}).query("station != 'f'")
+    sources = [rain[["observed"]], table.assign(date=table["date"] - early * DAY, lead_days=1)]
+    with pytest.raises(ToolkitError, match="valid or when it was issued"):
+        toolkit.verify(sources, observed="observed", forecast="wrf")
+    scores = toolkit.verify(sources, observed="observed", forecast="wrf", time=time).scores
+    errors = (gauges["wrf"] - gauges["observed"])[table.index].abs()
+    assert scores.loc["mae", "value"] == pytest.approx(errors.mean())
+    model = toolkit.fit(sources, target="observed", time=time, model="ridge", folds=2).model
+    if early:
+        sources[1] = sources[1].rename(columns={"date": "issued"})
+    assert toolkit.predict(model, sources)["prediction"].count() == len(table)
+
+
+@pytest.mark.parametrize("stamp", [0, 0.5, 1])
+def test_a_gauges_date_is_that_day_wherever_the_sum_is_stamped(rain, gauges, stamp):
+    days = rain.indexes["time"]
+    gauges[1:].drop(columns="wrf").to_csv("gauges.csv", index=False)
+    sources = [with_periods(rain[["wrf"]], days, DAY, days + stamp * DAY), "gauges.csv"]
+    scores = toolkit.verify(sources, observed="observed", forecast="wrf").scores
+    errors = gauges[1:].query("station != 'f'").eval("wrf - observed").abs()
+    assert scores.loc["mae", "value"] == pytest.approx(errors.mean())
+
+
 def test_delay_on_stations_uses_nothing_from_after_the_start():
     rng, days = np.random.default_rng(0), pd.date_range("2024-01-01", periods=153)
     ids = {"station": ("station", list("abc"), {"cf_role": "timeseries_id"})}
@@ -231,9 +256,10 @@ def test_a_table_of_stations_with_leads_meets_a_grid_at_its_valid_times(runs, co
     table[[*columns, "station", "lat", "lon", "observed", "mos"]].to_csv("mos.csv", index=False)
     options = ReadOptions(units=("lead=hours",))
     analysis = observed.rename(observed="analysis")
+    time = "date" if "date" in columns else None
     for grid, in_use in [
-        (forecast, InUse("observed", ["mos", "t2m"])),
-        (analysis, InUse("analysis", ["mos"])),
+        (forecast, InUse("observed", ["mos", "t2m"], time=time)),
+        (analysis, InUse("analysis", ["mos"], time=time)),
     ]:
         given = options if "lead" in columns else ReadOptions()
         both = open_grid([grid, "mos.csv"], given, in_use)
