@@ -24,7 +24,6 @@ from toolkit.reports.estimate_charts import (
 from toolkit.reports.report import Chart, Report, Section, Sheet, cell_text, in_detail
 from toolkit.verification import report as verification
 from toolkit.verification.assessment import Assessment, ScoredForecast
-from toolkit.verification.scoreboard import advantage
 
 if TYPE_CHECKING:
     from toolkit.forecasting.compare import CompareResult
@@ -48,7 +47,7 @@ def render_fit(result: "FitResult") -> Report:
         + _forward_section(checks)
         + _returning_section(checks)
         + verification.verdicts(assessment)
-        + _advice(assessment, final)
+        + _advice(final)
         + _cautions(replace(checks, unmet={"the model": checks.unmet[assessment.first.name]}))
     )
     if formula := final.formula:
@@ -73,12 +72,10 @@ def render_fit(result: "FitResult") -> Report:
     return section.titled(f"A model for {result.table_name}")
 
 
-def _advice(assessment: Assessment, final: Forecaster) -> Section:
+def _advice(final: Forecaster) -> Section:
     if not final.schema.baseline:
         return Section()
-    baseline = assessment.baselines[0]
-    gain = assessment.first.differences[baseline.name][assessment.spec]
-    keep = not baseline.missed and advantage(assessment.fitness, gain) < 1
+    keep = repeats_baseline(final.state)  # a second test could contradict the saved model
     advice = f"Keep the baseline {final.schema.baseline.name!r}: the model is not clearly better."
     return Section(conclusions=[advice] if keep else [], results={"keep_baseline": keep})
 

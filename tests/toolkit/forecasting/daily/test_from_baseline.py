@@ -58,6 +58,19 @@ def test_a_useless_baseline_is_left(kind):
     )
 
 
+def test_the_advice_to_keep_the_baseline_agrees_with_the_saved_model():
+    kept = set()
+    for seed in range(8):
+        a, b, noise = np.random.default_rng(seed).normal(size=(3, 400))
+        table = pd.DataFrame({"a": a, "b": 3 * b, "y": 3 * b + a / 4 + noise})
+        table["date"] = pd.date_range("2020", periods=400)
+        fitted = toolkit.fit(table, target="y", baseline="b", model="ridge", folds=2)
+        is_kept = np.allclose(fitted.model.predict(table), table["b"])
+        assert ("Keep the baseline" in str(fitted)) == fitted.results["keep_baseline"] == is_kept
+        kept.add(is_kept)
+    assert kept == {True, False}
+
+
 def test_a_row_without_its_baseline_is_marked_and_a_model_is_explained():
     table = simulated(is_best=True).assign(y=lambda t: t["y"] + 3)
     model = toolkit.fit(table, **QUICK, baseline="mean").model
