@@ -22,6 +22,7 @@ LEVEL = 0.95
 FEWEST_UNITS = 5
 _LEAST_DEFINED = 0.9  # of the draws; with fewer, the rest would give too narrow an interval
 _SPENT_ON_FITTING = 5  # units, set by simulation: it widens an interval of ten by up to 30%
+_USUAL_SKEW, _ERRORS_PER_SKEW = 0.1, 10  # set by simulation, on the squared errors of rain
 _ROUNDING = 1e-12
 _SUMMARIES_KEPT = 2
 _SLOW_DRAWS, _SLOW_UNITS = 1_000, 200
@@ -70,6 +71,16 @@ class Resampled(Spread):
         is_clear = correlation > 1 / math.sqrt(count)  # its standard error
         return super().stretch(level) * math.sqrt(1 + 2 * correlation * is_clear)
 
+    def _with_unseen_errors(self, high: float) -> float:
+        """A loss that rests on a few large errors has seldom met the largest: no draw holds it."""
+        influence = self.left_out.mean() - self.left_out
+        error = math.sqrt(influence @ influence)
+        if self.range != (0, math.inf) or error <= _ROUNDING * abs(self.value):
+            return high
+        skew = float(((influence / error) ** 3).sum()) - _USUAL_SKEW
+        margin = error * (float(special.ndtri((1 + LEVEL) / 2)) + _ERRORS_PER_SKEW * skew)
+        return max(high, self.value + margin) if skew > 0 else high
+
     def estimate(self) -> Estimate:
         """The value, with no interval where the data cannot support one."""
         rests_on_one_unit = not np.isfinite(self.left_out).all()
@@ -83,6 +94,7 @@ class Resampled(Spread):
         stuck = any(max(abs(low - end), abs(high - end)) <= _ROUNDING for end in self.range)
         if stuck and np.isfinite(self.range).all():
             return Estimate(self.value)
+        high = self._with_unseen_errors(high)
         if self.crossed:
             other = self.crossed.estimate()
             low, high = float(np.fmin(low, other.low)), float(np.fmax(high, other.high))

@@ -74,6 +74,13 @@ def test_few_unlike_groups_are_covered_and_give_few_false_verdicts(count, scatte
     assert np.mean(verdicts) <= 0.07
 
 
+def test_a_loss_that_rests_on_a_few_large_errors_is_covered():
+    rng, bootstrap = np.random.default_rng(0), bootstrap_of(np.zeros(200))
+    rmse, truth = configure("fitness", "rmse"), np.e
+    found = [bootstrap.score(rmse, errors).estimate() for errors in rng.lognormal(size=(400, 200))]
+    assert np.mean([each.low <= truth <= each.high for each in found]) >= 0.9
+
+
 @pytest.mark.parametrize("rows", [50, 5_000])
 def test_five_events_are_covered_whatever_the_true_pod(rows):
     cases = np.arange(rows)
