@@ -13,11 +13,13 @@ from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.search.driver import Search
 from toolkit.core.search.optimizer import Optimizer
+from toolkit.core.search.problem import SearchOver
 from toolkit.optimization.space import Choice, Integer, Parameter, Real, Space
 from toolkit.optimization.trials import Trial
 
 # Lengths are shares of each parameter's range.
 _DIFFERENCE = 0.02
+_LONGER_DIFFERENCES = (0.04, 0.08, 0.16, 0.32, 0.5)
 _DISTANCES = np.geomspace(1e-3, 1, 28)
 _NEAR_A_BOUND = 1e-3
 
@@ -63,15 +65,32 @@ class Survey:
 
         line = simulate(Linearisation.line_from(self._point, self.space.levels == 0))
         if Linearisation.is_smooth(line):
-            steps = np.array(list(self._steps()))
-            never_negative = self.source.never_negative
-            self.model = Linearisation.measure(simulate, self._point, steps, never_negative)
+            self.model = self._linearise(simulate)
         for gene in np.flatnonzero(self.space.unordered):
             options = np.tile(self.best, (self.space.levels[gene], 1))
             options[:, gene] = np.arange(len(options))
             search.evaluate(options)
         if self.sobol_points:
             self.sobol = self._sobol_indices(search)
+
+    def _linearise(self, simulate: Callable[[Array], Array]) -> Linearisation:
+        """Lengthen a step that changes nothing, as of a lag that is rounded to whole days.
+
+        The longest is tried first, so an idle parameter costs one run. No run is made twice.
+        """
+        steps, inwards = np.array(list(self._steps())), np.where(self._point < 0.5, 1, -1)
+
+        def measure(steps: Array) -> Linearisation:
+            return Linearisation.measure(simulate, self._point, steps, self.source.never_negative)
+
+        model = measure(steps)
+        is_flat = ~model.jacobian.any(axis=1) & ~self.space.unordered
+        farthest = measure(np.where(is_flat, _LONGER_DIFFERENCES[-1] * inwards, steps))
+        for length in _LONGER_DIFFERENCES:
+            if (is_short := ~model.jacobian.any(axis=1) & farthest.jacobian.any(axis=1)).any():
+                steps = np.where(is_short, length * inwards, steps)
+                model = measure(steps)
+        return model
 
     @property
     def _widths(self) -> Array:
@@ -194,6 +213,7 @@ class Surveyor(Optimizer):
 
     def search(self, search: Search) -> None:
         self.survey(search)
+        raise SearchOver("callback")  # spares a repeat for noise, which the survey tests itself
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,6 +27,7 @@ Output: TypeAlias = ArrayLike | pd.DataFrame | Mapping[str, ArrayLike]
 Simulate = Callable[[Params, pd.DataFrame], Output] | Program[pd.DataFrame]
 _DATE_PARTS = ("year", "month", "day")
 _HIGHEST_CODE = -999  # a simulation may well give -9 or 99
+_FILLS = np.array([1e20, 1e30, 9.96921e36])  # of either sign: CMIP's, MODFLOW's and NetCDF's
 _ROUNDING = 0.05  # of a step, as a program prints a time such as 1/24 with few digits
 
 
@@ -96,6 +97,8 @@ def _real(returned: ArrayLike) -> Array:
 def _has_value(series: Array) -> Array:
     """Mark the numbers that are finite, and are no code for missing such as -9999."""
     has_value = np.isfinite(series)
+    if (np.abs(series) > _FILLS[0] / 2).any():
+        has_value &= ~np.isclose(np.abs(series)[:, np.newaxis], _FILLS).any(axis=1)
     is_low = series <= _HIGHEST_CODE
     if is_low.any():
         has_value &= ~(is_low & is_customary(series))
@@ -121,14 +124,15 @@ class Simulation:
             returned = self.simulate(fresh(params), frame)
         values = self._one_for_each_row(self._matched(returned))
         for series, (name, rows) in zip(values, self.scored.items(), strict=True):
-            has_value = _has_value(series[rows])
-            if not has_value.all():
-                row = rows[has_value.argmin()]
+            has_value = _has_value(series)
+            if not has_value[rows].all():
+                row = rows[has_value[rows].argmin()]
                 which = f" for {name!r}" if len(values) > 1 else ""
                 raise NoValueError(
                     f"The simulation gave {series[row]}{which} at {self.timeline.text(row)}. Look "
                     "for a missing input, or for parameters that make it unstable."
                 )
+            series[~has_value] = np.nan
         return values
 
     def _matched(self, returned: object) -> object:

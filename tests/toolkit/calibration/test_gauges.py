@@ -343,6 +343,34 @@ def test_a_returned_code_is_not_scored(calibrate, reservoir):
         calibrate(with_a_gap, evaluations=5)
 
 
+@pytest.mark.parametrize("fill", [1e30, -1e30, float(np.float32(1e30)), 9.969209968386869e36])
+def test_a_dry_cell_is_no_number(calibrate, reservoir, fill):
+    def dry_at(row):
+        return lambda p, table: np.where(table.index == row, fill, reservoir(p, table))
+
+    with pytest.raises(ToolkitError, match=r"gave \S+e\+3\d at 2005-06-23"):
+        calibrate(dry_at(2000), evaluations=5)
+    unscored = calibrate(dry_at(500), evaluations=5, quantiles=[0.1, 0.9]).series["simulated"]
+    assert np.flatnonzero(unscored.isna()).tolist() == [500]
+
+
+def test_a_parameter_that_acts_in_steps_is_not_called_idle(calibrate, reservoir, days):
+    def lagged(params, table):
+        return np.roll(reservoir(params | {"share": 0.6}, table), round(params["lag"]))
+
+    result = calibrate(
+        lagged,
+        {"k": (0.1, 0.3), "lag": (0, 12)},
+        days.assign(flow=days["flow"].shift(4)),
+        start={"k": 0.2, "lag": 4},
+        evaluations=12,
+        diagnostic_runs=None,
+    )
+    assert result.sensitivity.loc["lag", "total"] > 0.5
+    least, most = result.parameters.loc["lag", ["least", "most"]]
+    assert 3 < least < most < 5
+
+
 def test_an_output_in_shorter_steps_is_not_sampled(calibrate, reservoir, days):
     def twice_a_day(params, table):
         times = pd.date_range("2000-01-01", periods=2 * len(days), freq="12h")
