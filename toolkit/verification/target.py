@@ -367,24 +367,30 @@ class TargetVerification(TargetReading):
     def _best_constants(self, sample: Sample) -> tuple[Array, Array | None]:
         """Give each row its climate's best constant, and any `ReferenceForecast.unseen`."""
         fitness, y, is_local = sample.objective.fitness, sample.y, not sample.is_pooled
-        loss = fitness.implied_loss
-        transform = fitness.transform if isinstance(fitness, ErrorScore) else None
+        loss, transform = fitness.implied_loss, None
+        if isinstance(fitness, ErrorScore):
+            loss, transform = replace(fitness, transform=None).implied_loss, fitness.transform
+        with np.errstate(all="ignore"):
+            values = TRANSFORMS[transform](y, y.mean()) if transform else y
+
+        def restored(usual: Array) -> Array:
+            return _INVERSES[transform](usual, y.mean()) if transform else usual
 
         def average(means: Callable[[Array], Array], is_inflated: bool = False) -> Array:
             with np.errstate(all="ignore"):
-                values = TRANSFORMS[transform](y, y.mean()) if transform else y
                 usual = means(values)
                 if is_inflated:
                     variances = np.cov(values, usual, aweights=sample.weights).diagonal()
                     anomalies = usual - np.average(usual, weights=sample.weights)
                     usual = usual + anomalies * (np.sqrt(variances[0] / variances[1]) - 1)
-                return _INVERSES[transform](usual, y.mean()) if transform else usual
+                return restored(usual)
 
         if loss == Squared():
-            return sample.fair(sample.means(y), y, power=2), None
+            sample = replace(sample, y=values) if transform else sample
+            return restored(sample.fair(sample.means(values), values, power=2)), None
         if isinstance(loss, Pinball):
             # A climate whose every case is ignored still needs a quantile.
-            shares, level = np.maximum(loss.shares(y), np.finfo(np.float32).tiny), [loss.level]
+            shares, level = np.maximum(loss.shares(values), np.finfo(np.float32).tiny), [loss.level]
             weights = shares if sample.weights is None else shares * sample.weights
             sample = replace(sample, weights=weights)
             unseen = sample.quantile_elsewhere(np.array(level)) if is_local else None

@@ -57,6 +57,21 @@ def test_a_skewed_climate_s_best_constant_has_no_skill(fitness, factor, count):
     assert abs(difference(result).value) < 0.05 * result.scores["value"].iloc[0]
 
 
+@pytest.mark.parametrize("name", ["nse", "rmse", "mae", "mape"])
+@pytest.mark.parametrize("transform", ["log", "sqrt"])
+def test_a_transformed_score_has_the_verdict_of_transformed_columns(name, transform):
+    table = network(6)
+    table = table.assign(y=np.expm1(table["y"].clip(0)), normal=np.exp(table["normal"]))
+    columns = table[["y", "normal"]]
+    columns = np.sqrt(columns) if transform == "sqrt" else np.log(columns + table["y"].mean() / 100)
+    roles = {"observed": "y", "forecast": "normal", "not_missing": ["y", "normal"]}
+    asked = difference(toolkit.verify(table, fitness=f"{name}:transform={transform}", **roles))
+    plain = difference(toolkit.verify(table.assign(**columns), fitness=name, **roles))
+    assert (asked.value, asked.low, asked.high) == pytest.approx(
+        (plain.value, plain.low, plain.high)
+    )
+
+
 @pytest.mark.parametrize("count", [5, 150])
 @pytest.mark.parametrize("fitness", ["kge", "kge2012"])
 def test_inflating_the_stations_normals_is_no_skill(fitness, count):

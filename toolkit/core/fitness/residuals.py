@@ -119,7 +119,7 @@ class ErrorScore(Fitness):
     squared : bool
         Whether the formula reads only `mean_square`, which a blend gives without reading rows.
     loss : str or Loss, optional
-        The loss whose mean ranks forecasts as this score does: "squared", "absolute", "relative",
+        The loss whose mean ranks forecasts as the formula does: "squared", "absolute", "relative",
         or "quantile" at the level of the formula's option `q`.
     transform : {"sqrt", "log"}, optional
         Score square roots or logarithms, which gives low values more weight.
@@ -182,10 +182,10 @@ class ErrorScore(Fitness):
     def configured(self, **options: Any) -> Self:
         if "transform" not in options or "transform" in self.options():
             return super().configured(**options)
-        transform = options.pop("transform")
-        score = super().configured(**options)
+        transform, score = options.pop("transform"), super().configured(**options)
         parts = tuple(part.configured(transform=transform) for part in self.parts)
-        return replace(score, transform=transform, squared=False, loss=None, parts=parts)
+        loss = "squared" if score.squared else score.loss
+        return replace(score, transform=transform, squared=False, loss=loss, parts=parts)
 
     @property
     def spec(self) -> str:
@@ -195,8 +195,8 @@ class ErrorScore(Fitness):
 
     @property
     def implied_loss(self) -> Loss | None:
-        if self.squared:
-            return Squared()
+        if self.transform or self.squared:  # a transformed error is no loss of the values as given
+            return None if self.transform else Squared()
         if self.loss == "quantile":
             return Pinball(self.options()["q"])
         return _LOSSES[self.loss] if isinstance(self.loss, str) else self.loss
