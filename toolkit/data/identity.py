@@ -41,6 +41,8 @@ NAMES = {
     "longitude": ["longitude", "lon", "xlong", "nav_lon"],
 }
 """Each role's CF standard name, and then the names that are customary for it."""
+FORECAST_MONTH = "forecastMonth"
+"""The lead of ECMWF's and C3S's seasonal forecasts, in which the month of the start is 1."""
 MAX_MEMBERS = 1_000
 ABSENT = -1
 """The position of a value that a variable lacks."""
@@ -103,7 +105,9 @@ class Joined:
     notes: list[str]
 
 
-def complete(keys: pd.DataFrame, unit: str | None = None, width: float = 0) -> pd.DataFrame:
+def complete(
+    keys: pd.DataFrame, unit: str | None = None, width: float = 0, first: int = 0
+) -> pd.DataFrame:
     """Add the third of start, lead and valid time, where two are given.
 
     Parameters
@@ -114,6 +118,8 @@ def complete(keys: pd.DataFrame, unit: str | None = None, width: float = 0) -> p
         a number, and covers that part of the calendar.
     width : float
         The length of the period around each lead, in `unit`.
+    first : int
+        The lead that the start's own month has.
     """
     keys, unit, months = keys.copy(), (unit or "").lower(), months_in(unit)
     if unit and not months and LEAD in keys and keys[LEAD].dtype.kind in "iuf":
@@ -122,7 +128,7 @@ def complete(keys: pd.DataFrame, unit: str | None = None, width: float = 0) -> p
         keys[LEAD] = keys[LEAD].dt.round("s").dt.as_unit("us")
     given = {role for role in TIMES if role in keys and keys[role].dtype.kind in "mM"}
     if months and LEAD in keys and given == {START}:
-        return keys.assign(**_in_months(keys[START], keys[LEAD], months, width))
+        return keys.assign(**_in_months(keys[START], keys[LEAD] - first, months, width))
     if given == {START, LEAD}:
         keys[VALID] = keys[START] + keys[LEAD]
     elif given == {LEAD, VALID} and START not in keys:
@@ -133,6 +139,10 @@ def complete(keys: pd.DataFrame, unit: str | None = None, width: float = 0) -> p
         half = width / 2 * pd.Timedelta(f"1{unit}").as_unit("us")
         keys[BEGIN], keys[END] = keys[VALID] - half, keys[VALID] + half
     return keys
+
+
+def first_lead(name: object) -> int:
+    return int(str(name).lower() == FORECAST_MONTH.lower())
 
 
 def months_in(unit: str | None) -> int | None:

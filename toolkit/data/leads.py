@@ -13,6 +13,7 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 
+from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import caseless, words
 from toolkit.data.files.table import Table
@@ -37,6 +38,7 @@ _START_WORDS |= {"initialisation", "basetime", "run", "cycle", "made", "referenc
 _RUN = re.compile(r"((model|forecast|fcst) )?(run|cycle|cyc|init|issue)( (hour|hr|utc|z))*")
 _LAST_HOUR = 23
 _VALID_WORDS = {"valid", "validity", "verifying", "verification", "target"}
+_PERIOD_WORDS = {"start": "end", "begin": "end", "from": "to"}
 _USUAL_UNITS = ("hours", "days", "minutes")
 _MOST_DATES = 6
 _LONGEST_USUAL_LEAD = pd.Timedelta(days=366)
@@ -129,6 +131,20 @@ def dated_columns(table: Table, declared: Column | None = None) -> list[Column]:
     if not dates and (spelled := from_parts(table)):
         dates.append(spelled)
     return dates
+
+
+def period_of(table: Table, time: str) -> tuple[Array, Array] | None:
+    """Read the period that a time begins or ends, in columns such as `start_time`, `end_time`."""
+    if not {*words(time)} & {*_PERIOD_WORDS, *_PERIOD_WORDS.values()}:
+        return None
+    for first, last in permutations(dated_columns(table), 2):
+        closing = [_PERIOD_WORDS.get(word, word) for word in words(first.name)]
+        if time in (first.name, last.name) and closing == words(last.name):
+            begin, end = naive_times(table, first), naive_times(table, last)
+            # Several starts for one end are those of runs.
+            if not (begin >= end).any() and pd.Series(begin).groupby(end).nunique().max() == 1:
+                return begin, end
+    return None
 
 
 def moved_by_lead(date: Column, lead: str, unit: str, part: str) -> Column:

@@ -10,7 +10,7 @@ import scipy
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import words
-from toolkit.data.files.joins import ask_for_zone, declares_time, has_only_days
+from toolkit.data.files.joins import ask_for_zone, calendar_unit, declares_time
 from toolkit.data.files.table import Table
 from toolkit.data.grids.grid import MAX_VALUES_AT_ONCE, refuse_beyond
 from toolkit.data.identity import (
@@ -24,15 +24,27 @@ from toolkit.data.identity import (
     InUse,
     refuse_repeats,
 )
-from toolkit.data.leads import ask_about_date, find_forecast_times, names_start, names_valid
+from toolkit.data.leads import (
+    ask_about_date,
+    find_forecast_times,
+    names_start,
+    names_valid,
+    period_of,
+)
 from toolkit.data.selection import Selection
-from toolkit.data.times import find_time, lead_column, lead_unit, naive_times, read_leads
+from toolkit.data.times import (
+    find_time,
+    lead_column,
+    lead_unit,
+    naive_times,
+    read_leads,
+)
 
 if TYPE_CHECKING:
     import xarray
 
 DAYS = "toolkit_days"
-"""The attribute that names a table's column of dates, if they have no time of day."""
+"""The attribute that names a table's column of whole days or months, and says which."""
 _EARTH_KM = 6_371
 _SAME_KM = 0.06  # more than single precision moves a longitude
 
@@ -87,6 +99,10 @@ def table_as_dataset(table: Table, in_use: InUse) -> "xarray.Dataset":
         dataset.attrs |= time.attrs
         if role == LEAD and time.dtype.kind != "m" and (unit := lead_unit(table, str(time.name))):
             dataset[time.name].attrs["units"] = unit
+    if list(times) == [VALID] and (period := period_of(table, stamp := str(times[VALID].name))):
+        ends = pd.DataFrame(np.column_stack(period)).groupby(times[VALID]).first()
+        dataset.coords["time_bounds"] = (stamp, "bounds"), ends.loc[dataset[stamp].values]
+        dataset[stamp].attrs["bounds"] = "time_bounds"
     return dataset if station else dataset.drop_vars(dim)
 
 
@@ -123,8 +139,8 @@ def _times(
         if leads.any() and not (declared or is_analysis or names_start(time) or names_valid(time)):
             raise ask_about_date(table, time, lead)
         return {START if names_start(time) else VALID: dates, LEAD: leads}, spelled_by
-    if has_only_days(table, time):
-        dates.attrs[DAYS] = time.name
+    if unit := calendar_unit(table, time):
+        dates.attrs[DAYS] = time.name, unit
     return {VALID: dates}, spelled_by
 
 

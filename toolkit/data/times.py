@@ -15,7 +15,7 @@ from toolkit.core.errors import ToolkitError
 from toolkit.core.text import caseless, listed, words
 from toolkit.data.files.cells import FIRST_TWO_DIGIT_YEAR, TIME_OF_DAY
 from toolkit.data.files.table import Table
-from toolkit.data.identity import LEAD, NAMES, START, VALID, complete
+from toolkit.data.identity import LEAD, NAMES, START, VALID, complete, first_lead
 from toolkit.data.schema import OWN_OFFSETS, Column, Schema
 from toolkit.data.selection import find_all
 
@@ -186,12 +186,14 @@ def read_times(table: Table, column: Column) -> pd.DatetimeIndex:
     if not parts or "date" in parts:
         times = _in_zone(table, parts.get("date", column.name), column)
     else:
-        times = pd.DatetimeIndex(_dates({p: _part(table, n, p) for p, n in parts.items()}))
+        numbers = {part: _part(table, name, part) for part, name in parts.items() if part in LIMITS}
+        times = pd.DatetimeIndex(_dates(numbers))
     for part, name in parts.items():
         if part in ("clock", "hhmm", *SECONDS_IN):
             times += pd.to_timedelta(_seconds(_part(table, name, part), part), "s").as_unit("us")
         elif part in (LEAD, LEAD_BEFORE):
             leads, unit = read_leads(table, name, column.stated_unit)
+            leads = leads - first_lead(name)
             keys = {START: times.tz_localize(None), LEAD: leads if part == LEAD else -leads}
             moved = complete(pd.DataFrame(keys), unit)[VALID]
             times = pd.DatetimeIndex(moved).as_unit("us").tz_localize(times.tz)
@@ -206,6 +208,8 @@ def naive_times(table: Table, column: Column) -> Array:
 LEAD_BEFORE = "lead before"
 """The part of a time that is a lead to count back. `LEAD` is one to count on."""
 _LEAD_WORDS = {"lead", "leadtime", "horizon", "step", "fhr", "fhour", "fxx", "tau"}
+_VAGUE_LEADS = {"ftime", "fh"}  # FH is also KNMI's hourly wind speed
+_MOST_CROSSINGS = 0.6
 _FORECAST_WORDS = {"forecast", "fcst", "fc", "f", "ahead"}
 _UNIT_NAMES = {"s": "seconds", "min": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _UNIT_NAMES |= {"mo": "months", "y": "years"}
@@ -215,16 +219,22 @@ _LENGTH = r"(?i)^(?:t?\+|pt?)?(\d*\.?\d+) ?([a-z]+)$"
 def lead_column(table: Table) -> str | None:
     """Find a column that is named as one of leads, such as `lead`, `step` or `forecast_hour`."""
     for name in table.distinct_columns:
-        if names_lead(name) and table.kind(name) in (
-            "number",
-            "duration",
-            "identifier",
-            "category",
-        ):
+        is_named = names_lead(name) or (caseless(name) in _VAGUE_LEADS and _crosses(table, name))
+        if is_named and table.kind(name) in ("number", "duration", "identifier", "category"):
             with suppress(ToolkitError):
                 if not (read_leads(table, name)[0] < 0).any():
                     return name
     return None
+
+
+def _crosses(table: Table, name: str) -> bool:
+    """Tell whether each date comes about as often with every value of a column."""
+    for date in filter(table.is_date, table.distinct_columns):
+        counts = pd.DataFrame({0: table.labels(date), 1: table.labels(name)}).value_counts()
+        dates, values = (counts.index.get_level_values(k).nunique() for k in (0, 1))
+        if values > 1 and (2 * counts > counts.max()).sum() > _MOST_CROSSINGS * dates * values:
+            return True
+    return False
 
 
 def names_lead(name: str) -> bool:
@@ -240,7 +250,7 @@ def _unit_named(word: str) -> str | None:
     for unit, (spellings, _) in _UNITS.items():
         if re.fullmatch(spellings, word.strip().lower()):
             return _UNIT_NAMES[unit]
-    return "hours" if word in ("fhr", "fhour", "fxx") else None
+    return "hours" if word in ("fh", "fhr", "fhour", "fxx") else None
 
 
 def lead_unit(table: Table, name: str) -> str | None:

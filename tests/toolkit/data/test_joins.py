@@ -366,3 +366,81 @@ def test_a_model_of_two_sources_predicts_from_the_forecasts_alone(tmp_path):
     model = toolkit.fit(files, target="synop.t2m", baseline="gfs.t2m", model="linear", jobs=1)
     alone, joined = (toolkit.predict(model, given)["prediction"] for given in (files[0], files))
     assert alone.tolist() == pytest.approx(joined.tolist())
+
+
+@pytest.fixture
+def months(whole):
+    return whole[["obs", "fc"]].assign(date=pd.date_range("2000-01-01", periods=120, freq="MS"))
+
+
+@pytest.mark.parametrize("is_grid", [False, True])
+def test_forecast_month_one_is_the_month_of_the_start(months, is_grid):
+    months = months.assign(station="A")
+    runs = pd.concat(
+        months.assign(init=months["date"] - pd.DateOffset(months=k), forecastMonth=k + 1)
+        for k in range(3)
+    )
+    observed = months[[*KEYS, "obs"]]
+    if is_grid:
+        observed = observed.set_index(KEYS).to_xarray()
+    found = mae([runs[["init", "forecastMonth", "station", "fc"]], observed])
+    assert found == pytest.approx((months["fc"] - months["obs"]).abs().mean())
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [lambda at: {"date": at.strftime("%Y-%m")}, lambda at: {"year": at.year, "month": at.month}],
+)
+def test_months_do_not_meet_their_first_days(months, spell):
+    monthly = months[["fc"]].assign(**spell(months["date"].dt))
+    observed = months[["date", "obs"]]
+    assert mae([monthly, observed]) == pytest.approx(mae(months))
+    with pytest.raises(ToolkitError, match="several times a month"):
+        mae([monthly, observed.set_index("date").resample("D").ffill().reset_index()])
+
+
+@pytest.mark.parametrize("is_grid", [False, True])
+def test_the_periods_of_tables_must_be_equal(whole, is_grid):
+    def over(table, hours):
+        end = table["date"] + pd.Timedelta("6h")
+        begin = end - pd.Timedelta(hours=hours)
+        return table.drop(columns="date").assign(start_time=begin, end_time=end)
+
+    fc, obs = parts(whole)
+    fc = over(fc, 24)
+    if is_grid:
+        ends = fc[["start_time", "end_time"]].drop_duplicates().to_numpy()
+        fc = fc.set_index(["end_time", "station"])[["fc"]].to_xarray().rename(end_time="time")
+        fc.coords["ends"], fc["time"].attrs["bounds"] = (("time", "two"), ends), "ends"
+    assert mae([fc, over(obs, 24)]) == pytest.approx(mae(whole))
+    with pytest.raises(ToolkitError, match="cover periods of"):
+        mae([fc, over(obs, 6)])
+
+
+@pytest.mark.parametrize("name", ["ftime", "FH"])
+def test_a_vague_name_is_a_lead_if_each_time_has_each_value(whole, name):
+    fc, obs = parts(whole)
+    runs = pd.concat(
+        fc.assign(date=fc["date"] - pd.Timedelta(hours=k), **{name: k}) for k in (24, 48)
+    )
+    with pytest.raises(ToolkitError, match="or when it was issued"):
+        mae([runs, obs])
+    found = mae([runs, obs], time=f"date,{name}", units={name: "hours"})
+    assert found == pytest.approx(mae(whole))
+    wind = np.random.default_rng(0).integers(0, 12, len(fc)) * 10
+    assert mae([fc.assign(**{name: wind}), obs]) == pytest.approx(mae(whole))
+
+
+@pytest.mark.parametrize("by", [None, "model"])
+def test_pooled_models_are_noted(whole, by):
+    table = pd.concat([whole.assign(model="gfs"), whole.assign(model="icon", fc=whole["rival"])])
+    for sources in (table, [table.drop(columns="obs"), parts(whole)[1]]):
+        notes = toolkit.verify(sources, **SCORED, by=by).notes
+        assert any("are pooled" in note for note in notes) == (by is None)
+
+
+def test_a_start_may_be_spelled_by_its_year_and_month(months):
+    starts = (months["date"] - pd.DateOffset(months=2)).dt
+    runs = months[["fc"]].assign(init_year=starts.year, init_month=starts.month, lead_months=2)
+    observed = months[["obs"]].assign(year=months["date"].dt.year, month=months["date"].dt.month)
+    assert mae([runs, observed]) == pytest.approx(mae(months))

@@ -27,6 +27,8 @@ from toolkit.data.files.contents import Contents
 from toolkit.data.files.table import Table
 from toolkit.data.identity import (
     ABSENT,
+    BEGIN,
+    END,
     LEAD,
     MEMBER,
     NAMES,
@@ -36,6 +38,7 @@ from toolkit.data.identity import (
     Identity,
     InUse,
     complete,
+    first_lead,
     join,
     place_labels,
     spread,
@@ -48,6 +51,7 @@ from toolkit.data.leads import (
     declared_time,
     names_start,
     names_valid,
+    period_of,
 )
 from toolkit.data.schema import Column
 from toolkit.data.times import (
@@ -63,6 +67,15 @@ from toolkit.data.units import SHARES, are_same, conversion, convert
 _COORDINATES = {*NAMES["latitude"], *NAMES["longitude"]}
 _UTC_WORDS = {"utc", "gmt", "z"}
 _CLOCK_PARTS = {"hour", "hhmm", "clock"}
+_MONTH = r"\d{4}\D?\w{1,3}|\w+\W\d{4}"
+_CALENDAR_UNITS = {
+    "day": (
+        "D",
+        "23h",
+        "If they are for midnight, write 00:00 after each date, or add a column 'hour'.",
+    ),
+    "month": ("M", "28D", "If they are for its first day, write that date."),
+}
 _MOST_SHARING_A_DAY = 0.25  # of a station's times, if it has one a day
 _DECIMALS = 4  # of a degree, to which float32 and text agree
 _MOST_NOTES, _MOST_TRACED = 10, 10_000
@@ -95,6 +108,20 @@ def as_one(tables: Sequence[Table], in_use: InUse) -> Table:
     if sources[0].repeats_within_a_file():  # such as each day's storms
         return _alone(sources[0].table, in_use)
     return _alone(sources[0].without_repeats().table, in_use)
+
+
+def note_pooled_models(table: Table, in_use: InUse) -> list[str]:
+    """The scores of several models' rows together are those of none."""
+    if table.grid or in_use.takes_rest or not (in_use.forecasts and table.has("model")):
+        return []
+    name, asked = (
+        table.find("model"),
+        _named(table, [in_use.station, *in_use.forecasts, *in_use.others]),
+    )
+    is_label = name not in asked and table.kind(name) == "category"
+    count = pd.Series(table.labels(name)).nunique() if is_label else 0
+    note = f"The {count} values of {name!r} are pooled. --by {name!r} scores each."
+    return [note] if count > 1 else []
 
 
 def _alone(table: Table, in_use: InUse) -> Table:
@@ -399,6 +426,8 @@ class _Source:
         times = _valid_and_start(table, in_use)
         keys = {role: naive_times(table, column) for role, column in times.items()}
         spelled_by = {role: column.made_from for role, column in times.items()}
+        if VALID in times and (period := period_of(table, times[VALID].name)):
+            keys[BEGIN], keys[END] = period
         unit, lead = None, lead_column(table)
         if lead and lead not in _named(table, [in_use.observed, *in_use.forecasts]):
             spelled_by[LEAD] = [lead]
@@ -414,7 +443,7 @@ class _Source:
             if name:
                 keys[role], spelled_by[role] = place_labels(table.labels(name)), [name]
         frame = pd.DataFrame(keys, index=range(len(table)))
-        return cls(table, in_use, complete(frame, unit), spelled_by, times)
+        return cls(table, in_use, complete(frame, unit, first=first_lead(lead)), spelled_by, times)
 
     @cached_property
     def observed(self) -> str | None:
@@ -789,8 +818,8 @@ def _refuse_unlike_clocks(source: _Source, other: _Source) -> None:
     is_open = theirs.zone not in (None, "UTC") and not our_words & _UTC_WORDS
     if not ours.zone and (is_local or is_open):
         raise ask_for_zone(*names)
-    if set(source.times) == {VALID} and has_only_days(source.table, ours):
-        refuse_several_times_a_day(other.keys, *names)
+    if set(source.times) == {VALID} and (unit := calendar_unit(source.table, ours)):
+        refuse_finer_times(other.keys, unit, *names)
 
 
 def ask_for_zone(local: str, other: str) -> ToolkitError:
@@ -800,25 +829,30 @@ def ask_for_zone(local: str, other: str) -> ToolkitError:
     )
 
 
-def has_only_days(table: Table, time: Column) -> bool:
-    if time.parts.keys() & _CLOCK_PARTS:
-        return False
+def calendar_unit(table: Table, time: Column) -> str | None:
+    """Give "day" or "month" for times that are written no more finely than that."""
     days = pd.DatetimeIndex(clock_times(table, time)).dropna()
-    cells = pd.Series(table.labels(time.made_from[0]), dtype="str")
-    return bool((days == days.normalize()).all() and not cells.str.contains(":").any())
+    cells = pd.Series(table.labels(time.made_from[0]), dtype="str").dropna()
+    has_clock = time.parts.keys() & _CLOCK_PARTS or cells.str.contains(":").any()
+    if has_clock or (days != days.normalize()).any():
+        return None
+    has_no_day = time.parts.keys() == {"year", "month"} or cells.str.fullmatch(_MONTH).all()
+    return "month" if has_no_day and (days.day == 1).all() else "day"
 
 
-def refuse_several_times_a_day(keys: pd.DataFrame, daily: str, other: str) -> None:
-    """Days would meet only the midnights of the `other`, whose `keys` these are."""
+def refuse_finer_times(keys: pd.DataFrame, unit: str, coarse: str, other: str) -> None:
+    """Days or months would meet only the first moments of the `other`, whose `keys` these are."""
     if VALID not in keys or keys[VALID].dtype.kind != "M":
         return
-    times = keys.drop(columns=[START, LEAD], errors="ignore").drop_duplicates()
-    days = times.assign(**{VALID: times[VALID].dt.normalize()})
-    if days.duplicated().mean() > _MOST_SHARING_A_DAY:
+    code, shortest, advice = _CALENDAR_UNITS[unit]
+    if BEGIN in keys and (keys[END] - keys[BEGIN]).max() >= pd.Timedelta(shortest):
+        return
+    times = keys.drop(columns=[START, LEAD, BEGIN, END], errors="ignore").drop_duplicates()
+    whole = times.assign(**{VALID: times[VALID].to_numpy().astype(f"datetime64[{code}]")})
+    if whole.duplicated().mean() > _MOST_SHARING_A_DAY:
         raise ToolkitError(
-            f"{daily} has days, and {other} has several times a day. If the days' values are "
-            "for the whole day, sum or average the others by day first. If they are for midnight, "
-            "write 00:00 after each date, or add a column 'hour'."
+            f"{coarse} has {unit}s, and {other} has several times a {unit}. If the {unit}s' values "
+            f"are for the whole {unit}, sum or average the others by {unit} first. {advice}"
         )
 
 

@@ -29,8 +29,6 @@ NAMES = identity.NAMES | {
     "x": ["projection_x_coordinate", "x", "rlon", "west_east"],
     QUANTILE: ["quantile", "percentile", "quantiles", "percentiles"],
 }
-FORECAST_MONTH = "forecastMonth"
-"""The lead of ECMWF's and C3S's seasonal forecasts, in which the month of the start is 1."""
 ACCUMULATED = "accumulated_hours"
 """The attribute in which a GRIB variable lists the lengths of its sums."""
 LIMITS = ("valid_range", "valid_min", "valid_max")
@@ -150,7 +148,7 @@ def decode(file: File, units: Mapping[str, str]) -> File:
                 f"{file.name} holds its stations as a ragged array, which is not read. Give a "
                 "table with a row for each station and time, or a dimension for each."
             )
-        if name == FORECAST_MONTH:
+        if identity.first_lead(name) and variable.dtype.kind != "m":
             variable.attrs["units"] = "months"
         if name in units:
             variable.attrs["units"] = units[str(name)]
@@ -227,6 +225,10 @@ def hours_in(lead: xr.DataArray | xr.Variable) -> float | None:
     unit = units_of(lead)
     scale = conversion(unit.lower(), "hours") if unit else None
     return scale[0] if scale else None
+
+
+def is_depth(level: xr.DataArray) -> bool:
+    return "depth" in (level.name, level.attrs.get("standard_name"))
 
 
 def hectopascals_in(level: xr.DataArray) -> float | None:

@@ -13,7 +13,7 @@ import xarray as xr
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import counted, listed
-from toolkit.data.grids.conventions import NAMES, File
+from toolkit.data.grids.conventions import NAMES, File, units_of
 from toolkit.data.identity import ABSENT, PLACE, TIMES, place_labels
 from toolkit.data.stations import nearest_cells
 
@@ -51,6 +51,8 @@ class Geometry:
         for name in sorted(stored.coords, key=lambda name: _rank(name, stored[name])):
             if (role := file.roles[name]) and role in (*_AXES, PLACE):
                 names.setdefault(role, str(name))
+        if len(dims) == 1 and not names and (ids := _identifiers(file, array, dims)) is not None:
+            stored.coords[ids.name], names[PLACE] = ids.variable, str(ids.name)
         if len(dims) == 1 and dims[0] in stored.coords and not file.roles[dims[0]]:
             names.setdefault(PLACE, str(dims[0]))
         axes = {role: _comparable(stored[name].variable, role) for role, name in names.items()}
@@ -202,6 +204,23 @@ def space_dims(file: File, array: xr.DataArray) -> tuple[Hashable, ...]:
     return tuple(dim for dim in free if roles[dim] is None)[-2:]
 
 
+def _identifiers(
+    file: File, array: xr.DataArray, dims: tuple[Hashable, ...]
+) -> xr.DataArray | None:
+    """Find the distinct words or whole numbers that name some stations, and do not count them."""
+    for name in [*dims, *file.dataset.variables] if array.ndim > 1 else ():
+        ids = file.dataset[name]
+        if ids.dims == dims and ids.dtype.kind in "iuSUO" and units_of(ids) in (None, "1"):
+            labels = pd.Index(place_labels(ids.values))
+            if labels.is_unique and not _are_counts(labels):
+                return ids.compute()
+    return None
+
+
+def _are_counts(labels: pd.Index) -> bool:
+    return {*labels} <= {*map(str, range(len(labels) + 1))}
+
+
 def _rank(name: Hashable, coordinate: xr.DataArray) -> tuple[bool, int]:
     """A declared identifier comes first, and a station's number before its name."""
     return "cf_role" not in coordinate.attrs, [*NAMES[PLACE], name].index(name)
@@ -284,6 +303,8 @@ def shared_space(
         cells = {s: first.arranged(np.arange(s.size).reshape(1, *s.shape))[0] for s in bare}
         return replace(first, stated_areas=stated[0]) if stated else first, cells
     if not unlike and len(lists) == len(spaces) and len({frozenset(s.names) for s in spaces}) == 1:
+        if not first.names and len({space.source for space in spaces}) > 1:
+            notes.append("The files name no stations, so their values meet by position.")
         return first, {}
     labels = dict(zip(lists, _station_labels(lists), strict=True))
     table = pd.concat([_station_table(space, labels[space]) for space in lists])
@@ -310,7 +331,7 @@ def _station_labels(lists: Sequence[Geometry]) -> list[pd.Index]:
     """Name stations by their identifiers or, if those only count them, by where they are."""
     given = [space.axis(PLACE) for space in lists]
     labels = [pd.Index(place_labels(ids)) for ids in given if ids is not None]
-    are_counts = all({*ids} <= {*map(str, range(len(ids) + 1))} for ids in labels)
+    are_counts = all(map(_are_counts, labels))
     are_located = all(space.degrees for space in lists)
     if are_located and (
         len(labels) < len(lists) or (are_counts and not any(map(_is_declared, lists)))

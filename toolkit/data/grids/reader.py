@@ -15,7 +15,7 @@ from xarray.backends import NetCDF4DataStore
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import listed
-from toolkit.data.files.joins import refuse_several_times_a_day
+from toolkit.data.files.joins import refuse_finer_times
 from toolkit.data.files.table import Table
 from toolkit.data.grids.conventions import (
     ACCUMULATED,
@@ -23,6 +23,7 @@ from toolkit.data.grids.conventions import (
     File,
     decode,
     hectopascals_in,
+    is_depth,
     open_file,
     units_of,
     with_like_levels,
@@ -101,7 +102,7 @@ def _join(files: list[File], units: Mapping[str, str], in_use: InUse) -> Grid:
     _refuse_unequal_sums(sources)
     _refuse_unclear_time(sources)
     _refuse_unequal_counts(sources)
-    _check_pressures(sources, notes)
+    _check_levels(sources, notes)
     terms = terms_of([in_use.observed or "", *in_use.forecasts, *in_use.others])
     layers = [_layers(source, sources, terms) for source in sources]
     _refuse_days_beside_hours(sources, [identity for identity, _ in layers])
@@ -216,6 +217,8 @@ def _pieces(
         cells = math.prod(arrays[host].sizes.get(dim, 1) for dim in own[host])
         refuse_beyond(file.name, cells, MAX_CELLS, "cells in a field")
         spaces[host] = Geometry.of(file, arrays[host], own[host])
+    # The stations' identifier is no predictor.
+    strays += {space.names.get(PLACE, "") for space in spaces.values()} - {*named}
     pieces = [FileArray(file, arrays[key], spaces[hosts[key]]) for key in own if key not in strays]
     for piece in pieces:
         refuse_beyond(file.name, math.prod(piece.sizes.values()), MAX_FIELDS, "fields")
@@ -260,7 +263,8 @@ def _layers(
             spent.append(dim)
             if is_asked or is_quantile or len(starts) > 1:
                 labels[dim] = _labels(values)
-            is_level = first.file.roles[dim] == "z" or hectopascals_in(first.coordinates[dim])
+            level = first.coordinates[dim]
+            is_level = first.file.roles[dim] == "z" or hectopascals_in(level) or is_depth(level)
             if is_level and len(starts) > 1 and source.part == "forecast" and source.name in terms:
                 raise ToolkitError(
                     f"{source.name!r} in {first.file.name} has several levels, which are no "
@@ -315,11 +319,11 @@ def _conversions(
     return unit, conversions
 
 
-def _check_pressures(sources: list[_Source], notes: list[str]) -> None:
+def _check_levels(sources: list[_Source], notes: list[str]) -> None:
     """A level that is no dimension is no key, so the join cannot see that two differ."""
     scored: dict[str, str] = {}
     for source in sources:
-        files = {piece.pressure: piece.file.name for piece in source.pieces if piece.pressure}
+        files = {piece.level: piece.file.name for piece in source.pieces if piece.level}
         if len(files) > 1:
             levels = " and ".join(f"at {level} in {file}" for level, file in files.items())
             raise ToolkitError(f"{source.name!r} is {levels}. Give the files of one level.")
@@ -357,8 +361,8 @@ def _refuse_days_beside_hours(sources: list[_Source], identities: list[Identity]
     for file in (source.pieces[0].file for source in sources):
         if days := file.dataset.attrs.get(DAYS):
             for source, identity in zip(sources, identities, strict=True):
-                daily = f"{days!r} in {file.name}"
-                refuse_several_times_a_day(identity.keys, daily, repr(source.name))
+                daily = f"{days[0]!r} in {file.name}"
+                refuse_finer_times(identity.keys, days[1], daily, repr(source.name))
 
 
 def _refuse_unclear_time(sources: list[_Source]) -> None:

@@ -12,12 +12,12 @@ import xarray as xr
 from toolkit.core.arrays import Array
 from toolkit.data.grids.conventions import (
     ACCUMULATED,
-    FORECAST_MONTH,
     File,
     as_times,
     hectopascals_in,
     holds_dates,
     hours_in,
+    is_depth,
     units_of,
 )
 from toolkit.data.grids.geometry import Geometry
@@ -32,6 +32,7 @@ from toolkit.data.identity import (
     TIMES,
     VALID,
     complete,
+    first_lead,
     months_in,
     place_labels,
 )
@@ -121,17 +122,16 @@ class FileArray:
         frame = pd.DataFrame(keys, index=range(math.prod(self.sizes.values())))
         if BEGIN in frame:  # some files end a day at 23:59:59
             frame[END] = frame[END].mask(frame[END].dt.second == 59, frame[END].dt.ceil("min"))
-        if lead.name == FORECAST_MONTH:
-            elapsed = frame.assign(**{LEAD: frame[LEAD] - 1})
-            return complete(elapsed, unit).assign(**{LEAD: frame[LEAD]})
-        return complete(frame, unit, width)
+        return complete(frame, unit, width, first_lead(lead.name))
 
     @cached_property
-    def pressure(self) -> str | None:
-        """The one pressure level of all its fields, if it states one."""
+    def level(self) -> str | None:
+        """The one pressure level or depth of all its fields, if it states one."""
         for level in self.array.coords.values():
             if not level.ndim and level.dtype.kind in "iuf" and (scale := hectopascals_in(level)):
                 return f"{level.item() * scale:g} hPa"
+            if not level.ndim and level.dtype.kind in "iuf" and is_depth(level):
+                return f"{level.item():g} {units_of(level) or ''}".strip()
         return None
 
     def _bounds(self, role: str) -> list[Array]:

@@ -418,3 +418,24 @@ def test_a_table_with_repeated_rows_and_the_name_of_the_grids_variable(tmp_path)
         units="synop.t2m=degC",
     )
     assert result.scores.loc["rmse", "value"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("ids", [[101, 205, 33], [b"Aa", b"Ill", b"Ain"]])
+@pytest.mark.parametrize("is_numbered", [False, True])
+def test_stations_are_matched_by_an_identifier_of_any_name(ids, is_numbered):
+    flows = np.random.default_rng(0).gamma(2, 50, (20, 3))
+    observed = xr.Dataset(
+        {"observed": (("time", "n"), flows), "rivid": ("n", ids)},
+        {"time": pd.date_range("2024-01-01", periods=20)},
+    )
+    sources = [observed.rename(observed="wrf").isel(n=[2, 0, 1]), observed]
+    grid = joined([side.assign_coords(n=range(3)) if is_numbered else side for side in sources])
+    assert grid.column("wrf").tolist() == grid.column("observed").tolist()
+    assert "by position" in " ".join(joined([side.drop_vars("rivid") for side in sources]).notes)
+
+
+def test_depths_are_levels(rain):
+    forecast, observed = rain[["wrf"]], rain[["observed"]].assign_coords(depth=50)
+    assert "levels differ" in " ".join(joined([forecast.assign_coords(depth=0.5), observed]).notes)
+    with pytest.raises(ToolkitError, match="several levels"):
+        joined([forecast.expand_dims(depth=[0.5, 50]), observed])
