@@ -128,7 +128,7 @@ class Scoreboard:
 
     @classmethod
     def of(cls, cases: Cases, data: Dataset, seed: int, by: Texts, by_season: bool = False) -> Self:
-        """Make a board. With `by_season`, a long record's climatology follows the time of year."""
+        """Make a board. With `by_season`, climatology follows the time of year and of day."""
         return cls(cases, data, seed, read_strata(cases, by), Whereabouts.of(cases, by_season))
 
     def take(self, rows: Array) -> Self:

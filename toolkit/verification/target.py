@@ -35,6 +35,7 @@ _FEWEST_IN_A_STRATUM = 5
 _LEAST_DAYS_FOR_SEASONS = 700  # each time of year must come twice
 _LEAST_GAIN, _STANDARD_ERRORS = 0.01, 3.0
 _NOTICEABLE, _STRETCHES = 0.2, 4
+_ROUND = 2 * _STRETCHES * 14  # days in which each stretch gets two spells of up to a fortnight
 _FOLDS = 20
 _NEGLIGIBLE = 0.03
 _MOST_SEARCHED = 100
@@ -70,7 +71,7 @@ class Whereabouts:
         return replace(self, places=self.places[rows], times=times)
 
     def divide(self, sample: "Sample", strata: Strata | None) -> "Sample":
-        """Give each place a climatology, and part it by stratum and by the time of year."""
+        """Give each place a climatology, and part it by stratum and the time of year and day."""
         rows = np.arange(len(sample.y))
         moments = rows if self.times is None else pd.factorize(self.times)[0]
         # A yes or a no has no unbiased score, so a station needs more cases for one of its own.
@@ -84,8 +85,23 @@ class Whereabouts:
         are_cells = sample.are_cells and bool(climates.any())
         sample = replace(sample, climates=climates, occasions=repeats, are_cells=are_cells)
         if not sample.is_pooled and self._persistence(sample) > _NOTICEABLE:
-            sample = replace(sample, occasions=time_blocks(sample.bootstrap.units, _STRETCHES))
-        return self._part_seasons(sample) if self.by_season else sample
+            sample = self._in_stretches(sample)
+        if self.times is None or not self.by_season:
+            return sample
+        dates = pd.DatetimeIndex(self.times)
+        return _part_hours(_part_seasons(sample, dates), dates)
+
+    def _in_stretches(self, sample: "Sample") -> "Sample":
+        """Make the occasions a few stretches, whose weather is all but independent."""
+        unbroken = replace(sample, occasions=time_blocks(sample.bootstrap.units, _STRETCHES))
+        days = 0 if self.times is None else np.ptp(self.times) / np.timedelta64(1, "D")
+        if self.times is None or not _ROUND <= days < _LEAST_DAYS_FOR_SEASONS:
+            return unbroken
+        # Seasons would pass for the luck of the record, unless each stretch has a spell of each.
+        turns = np.r_[:_STRETCHES, _STRETCHES - 1 : -1 : -1]  # there and back cancels a slope
+        spells = time_blocks(self.times, int(days // _ROUND + 1) * len(turns))
+        mixed = replace(sample, occasions=turns[spells % len(turns)])
+        return mixed if unbroken.flattery > 2 * mixed.flattery else unbroken
 
     def _persistence(self, sample: "Sample") -> float:
         """Correlate each climate's successive anomalies. Where they persist, it has few cases."""
@@ -100,26 +116,35 @@ class Whereabouts:
         )
         return float((anomalies[1:] * anomalies[:-1]) @ is_pair / (anomalies @ anomalies or 1))
 
-    def _part_seasons(self, sample: "Sample") -> "Sample":
-        """Take seasons, months, half months or pentads, as far as they clearly differ."""
-        if self.times is None or np.ptp(self.times) < np.timedelta64(_LEAST_DAYS_FOR_SEASONS, "D"):
-            return sample
-        dates = pd.DatetimeIndex(self.times)
-        years, months = np.asarray(dates.year - dates.year.min()), np.asarray(dates.month)
-        halves, pentads = (
-            2 * months + (dates.day > 15),
-            np.minimum((dates.day_of_year - 1) // 5, 72),
-        )
-        best = replace(sample, occasions=years)
-        for parts in (months % 12 // 3, months, halves, np.asarray(pentads)):
-            climates = _refined(sample.climates, parts, years, 2)
-            finer = replace(best, climates=climates, are_seasonal=True)
-            by_chance = np.sqrt(2 * max(climates.max() - best.climates.max(), 0)) / len(years)
-            if finer.variance < best.variance * (
-                1 - max(_STANDARD_ERRORS * by_chance, _LEAST_GAIN)
-            ):
-                best = finer
-        return best if best.are_seasonal else sample
+
+def _part_seasons(sample: "Sample", dates: pd.DatetimeIndex) -> "Sample":
+    """Take seasons, months, half months or pentads, as far as they clearly differ."""
+    if (dates.max() - dates.min()).days < _LEAST_DAYS_FOR_SEASONS:
+        return sample
+    years, months = np.asarray(dates.year - dates.year.min()), np.asarray(dates.month)
+    halves, pentads = 2 * months + (dates.day > 15), np.minimum((dates.day_of_year - 1) // 5, 72)
+    best = replace(sample, occasions=years)
+    for parts in (months % 12 // 3, months, halves, np.asarray(pentads)):
+        climates = _refined(sample.climates, parts, years, 2)
+        best = _clearer(best, replace(best, climates=climates, cycles=("year",)))
+    return best if best.cycles else sample
+
+
+def _part_hours(sample: "Sample", dates: pd.DatetimeIndex) -> "Sample":
+    """Take quarters of the day, eighths or hours, as far as they clearly differ."""
+    hours, days = np.asarray(dates.hour), pd.factorize(dates.normalize())[0]
+    best = sample
+    for width in (6, 3, 1) if np.ptp(hours) > 1 else ():  # summer time alone moves an hour
+        climates = _refined(sample.climates, hours // width, days, _FEWEST_IN_A_STRATUM)
+        best = _clearer(best, replace(sample, climates=climates, cycles=(*sample.cycles, "day")))
+    return best
+
+
+def _clearer(coarser: "Sample", finer: "Sample") -> "Sample":
+    """Take the finer climates only if they explain more than chance would."""
+    by_chance = np.sqrt(2 * max(finer.climates.max() - coarser.climates.max(), 0)) / len(finer.y)
+    least = max(_STANDARD_ERRORS * by_chance, _LEAST_GAIN)
+    return finer if finer.variance < coarser.variance * (1 - least) else coarser
 
 
 def _pairs(first: Array, second: Array) -> Array:
@@ -150,8 +175,10 @@ class Sample:
         The draws behind every interval.
     climates : ndarray
         A number for each row's station or stratum, which has a climatology of its own.
-    are_cells, are_seasonal : bool
-        Whether those are the cells of a grid, and whether they are parted by the time of year.
+    are_cells : bool
+        Whether those are the cells of a grid.
+    cycles : tuple of str
+        Those of "year" and "day" by whose time they are parted.
     occasions : ndarray, optional
         Rows of one climate that share a number here are not independent of each other.
     usual : Forecast, optional
@@ -164,7 +191,7 @@ class Sample:
     bootstrap: Bootstrap
     climates: Array
     are_cells: bool = False
-    are_seasonal: bool = False
+    cycles: tuple[str, ...] = ()
     occasions: Array | None = None
     usual: Forecast | None = None
 
@@ -172,8 +199,10 @@ class Sample:
     def own_climatology(self) -> str:
         """What a report calls climatology, where it is not pooled."""
         unit = "cell" if self.are_cells else "station or group"
-        if self.are_seasonal:
-            unit = "cell and time of year" if self.are_cells else "place and time of year"
+        if self.cycles:
+            unit = (
+                f"{'cell' if self.are_cells else 'place'} and time of {' and '.join(self.cycles)}"
+            )
         return f"the best constant forecast for each {unit}"
 
     @property
@@ -230,10 +259,14 @@ class Sample:
         return float(np.average(self._variances[1], weights=self.weights))
 
     @property
+    def flattery(self) -> float:
+        """How much of that variance a climatology hides by having seen the cases."""
+        return self.variance - float(np.average(self._variances[0], weights=self.weights))
+
+    @property
     def is_ample(self) -> bool:
         """Whether a climatology gains next to nothing by having seen the cases that score it."""
-        seen = np.average(self._variances[0], weights=self.weights)
-        return self.is_pooled or bool(self.variance <= seen * (1 + _NEGLIGIBLE))
+        return self.is_pooled or self.flattery <= _NEGLIGIBLE * (self.variance - self.flattery)
 
     @cached_property
     def _variances(self) -> tuple[Array, Array]:

@@ -204,3 +204,21 @@ def test_the_crps_of_climatology_is_fair_where_cases_repeat_each_other():
     stretched = by_year.fair(np.ones(y.size), np.zeros(y.size), power=1)
     np.testing.assert_allclose(stretched[:60], np.maximum(ratios, 1))
     assert "pinball:q=0.9" not in found.references[0].scores
+
+
+@pytest.mark.parametrize(("amplitude", "is_parted"), [(5, True), (0, False)])
+def test_an_hourly_record_is_parted_by_the_time_of_day(amplitude, is_parted):
+    table = pd.DataFrame({"time": pd.date_range("2020", periods=960, freq="h")})
+    table["normal"] = amplitude * np.cos(2 * np.pi * np.arange(960) / 24)
+    table["y"] = table["normal"] + np.random.default_rng(0).normal(size=960)
+    result = toolkit.verify(table, observed="y", forecast="normal", fitness="se")
+    assert difference(result).value == pytest.approx(0, abs=0.04)
+    assert ("time of day" in result.results["no_skill"]["climatology"]["forecast"]) == is_parted
+
+
+def test_a_station_s_annual_mean_gains_nothing_from_the_seasons_of_one_year():
+    table = network(365, 5)
+    table["y"] += 8 * np.sin(2 * np.pi * table["date"].dt.day_of_year / 365)
+    result = toolkit.verify(table, observed="y", forecast="normal", fitness="se")
+    assert difference(result).value == pytest.approx(0, abs=0.04)
+    assert not difference(result).sign
