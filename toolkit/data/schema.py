@@ -76,6 +76,8 @@ class Column:
     """As a grid's attributes give it. For a time that a lead spells, that of the lead."""
     direction: int = 0
     """1 if a forecast may only rise with it, and -1 if it may only fall."""
+    period: Bounds = (0.0, 0.0)
+    """Of a time: the first and last of all the training rows, in days since 1970."""
 
     @property
     def unit(self) -> str | None:

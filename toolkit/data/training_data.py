@@ -28,7 +28,7 @@ from toolkit.data.predictors import read_predictors
 from toolkit.data.recent_errors import learn_recent_errors, with_forecast_columns
 from toolkit.data.schema import Column
 from toolkit.data.selection import Selection, find_all
-from toolkit.data.times import LIMITS, Span, date_part, from_parts, parse_lags
+from toolkit.data.times import LIMITS, Span, date_part, days_since_1970, from_parts, parse_lags
 
 FEWEST_TO_FIT = 5
 _MOST_DAYS_SPLIT = 0.25  # weeks or storms as groups split only the few days on their edges
@@ -55,6 +55,11 @@ def read_training_data(cases: Cases) -> tuple[Cases, list[str]]:
     read = read_predictors(schema, table, history=cases.history)
     schema, read = learn_recent_errors(schema, cases.target, table, read)
     frame = read.frame if len(cases.rows) == len(table) else read.frame.iloc[cases.rows]
+    for column in schema.predictors:
+        if column.type == "time" and len(days := days_since_1970(frame[column.name].dropna())):
+            schema = schema.including(
+                replace(column, period=(float(days.min()), float(days.max())))
+            )
     cases = replace(cases, schema=schema, data=replace(cases.data, X=frame))
     cases = with_all_groups(cases)
     if left_out := _remembered(cases, frame):

@@ -80,7 +80,7 @@ def _describe(schema: Schema, frame: pd.DataFrame) -> list[str]:
         notes.append(f"Read as categories: {listed(categories, 20)}.")
     for column in in_table:
         if column.type == "time":
-            cycles = ", ".join(Calendar.learn(column.name, frame[column.name]).cycles)
+            cycles = ", ".join(Calendar.learn(column, frame[column.name]).cycles)
             if cycles:
                 notes.append(f"{column.name!r}: the model gets {cycles}.")
         if column.outliers:

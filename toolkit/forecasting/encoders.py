@@ -15,7 +15,7 @@ from toolkit.core.errors import ToolkitError
 from toolkit.core.models.folds import FEWEST_BLOCKS, time_blocks
 from toolkit.core.models.task import Effects
 from toolkit.core.runs.archive import Tagged
-from toolkit.core.text import as_code
+from toolkit.core.text import as_code, counted
 from toolkit.data.columns import category_codes
 from toolkit.data.forecast_column import ForecastColumn
 from toolkit.data.forecasts import forecast_numbers
@@ -331,6 +331,7 @@ def _standardise(columns: Array) -> Array:
 _YEAR = 365.2425
 _LEAST_DAYS_FOR_SEASONS = 270  # over fewer, the season would be a trend under another name
 _LEAST_DAYS_FOR_WEEKDAYS = 28
+_DAYS_ALIKE = 45  # half a season
 _ORIGINS = (0.5, 0.65, 0.8)
 _LEAST_GAIN = 0.01
 _SURE = 0.99865  # three standard errors, where cases are many
@@ -368,12 +369,14 @@ class Calendar(Encoder):
             raise TypeError("its parts are unknown")
 
     @classmethod
-    def learn(cls, name: str, column: pd.Series) -> Self:
-        days = days_since_1970(column)
+    def learn(cls, column: Column, cells: pd.Series) -> Self:
+        name, days = column.name, days_since_1970(cells)
         days = days[~np.isnan(days)]
         span = np.ptp(days) if len(days) else 0
         least = {"season": _LEAST_DAYS_FOR_SEASONS, "weekday": _LEAST_DAYS_FOR_WEEKDAYS, "hour": 2}
-        wanted = [part for part in PARTS if span > least.get(part.split()[0], 0)]
+        # A fold's model takes the cycles that the final one does, or it would test another method.
+        whole = max(span, np.ptp(column.period))
+        wanted = [part for part in PARTS if whole > least.get(part.split()[0], 0)]
         values = {part: PARTS[part](days) for part in wanted}
         # One time of day varies only by rounding, or by an hour of summer time.
         hours = np.unique(np.round(24 * (days % 1), 2))
@@ -417,6 +420,21 @@ class Calendar(Encoder):
 
     def in_own_units(self) -> Self:
         return replace(self, centres=[0.0] * len(self.parts), scales=[1.0] * len(self.parts))
+
+
+def note_other_seasons(column: Column, cells: pd.Series) -> list[str]:
+    """A short record cannot tell the season from a trend, and says little about later months."""
+    first, last = column.period
+    if not 0 < last - first <= _LEAST_DAYS_FOR_SEASONS:
+        return []
+    days = days_since_1970(cells)
+    if not (np.maximum(first - days, days - last) > _DAYS_ALIKE).any():
+        return []
+    return [
+        f"Training spanned {counted(math.ceil(last - first), 'day')}, too few to learn the season, "
+        f"and {column.name!r} goes over {_DAYS_ALIKE} days beyond them. Errors there may be far "
+        "larger than the held-out ones."
+    ]
 
 
 def note_trends(encoding: Sequence[Encoder]) -> list[str]:

@@ -178,7 +178,7 @@ def _learn_encoder(
     if inputs is Inputs.PREDICTIONS:  # a date or a station is no member of a blend
         return Calendar(name, [], [], []) if column.type == "time" else Category(name, [], [])
     if column.type == "time":
-        calendar = Calendar.learn(name, cells)
+        calendar = Calendar.learn(column, cells)
         return calendar if is_standardised else calendar.in_own_units()
     few = Category.learn(name, cells, weights)
     if "lead" in column.roles:  # which tells the spread, where an effect would tell only the mean

@@ -36,6 +36,7 @@ from toolkit.data.forecasts import PREDICTION
 from toolkit.data.new_rows import Forecasts, spread_over
 from toolkit.data.predictors import Predictors, open_table
 from toolkit.forecasting.cautions import empty_rows, find_cautions, in_other_units
+from toolkit.forecasting.encoders import note_other_seasons
 from toolkit.forecasting.forecaster import Forecaster
 from toolkit.forecasting.grid_forecasts import (
     NETCDF_SUFFIXES,
@@ -160,6 +161,8 @@ def forecast_table(forecaster: Forecaster, source: Source, options: PredictOptio
     outputs = _outputs(forecaster, rows, options)
     columns = {name: spread_over(values, answered) for name, values in outputs.items()}
     notes = list(predictors.notes)
+    for name in needed:
+        notes += note_other_seasons(schema[name], predictors.frame[name])
     if schema.lead:
         columns |= new_rows.valid_time_columns(schema)
         notes.append(

@@ -96,3 +96,24 @@ def test_a_formula_says_when_it_cannot_learn_every_level(levels):
     result = toolkit.fit(table, target="y", model="formula", folds=2, time_limit=1, jobs=1)
     said = "64 commonest levels of 'kind', and takes the rest (20.0% of the rows)"
     assert (said in " ".join(result.notes)) == (levels > 64)
+
+
+def seasonal(days):
+    table = pd.DataFrame({"date": pd.date_range("2020", periods=days)})
+    table["x"], noise = np.random.default_rng(0).normal(size=(2, days))
+    return table.assign(y=8 * np.sin(2 * np.pi * np.arange(days) / 365) + table["x"] + noise)
+
+
+@pytest.mark.parametrize("days", [300, 400])
+def test_folds_of_about_a_year_get_the_season_as_the_saved_model_does(days):
+    fitted = toolkit.fit(seasonal(days), target="y", model="ridge")
+    assert fitted.scores.loc["rmse", "value"] == pytest.approx(1, abs=0.2)
+
+
+def test_dates_far_beyond_a_record_without_seasons_get_a_note(tmp_path):
+    table = seasonal(400)
+    toolkit.save(toolkit.fit(table[:200], target="y", model="ridge"), tmp_path / "short.model")
+    model = toolkit.load(tmp_path / "short.model")
+    for rows, is_noted in [(table[200:230], False), (table[200:], True)]:
+        notes = toolkit.predict(model, rows).attrs["notes"]
+        assert ("too few to learn the season" in " ".join(notes)) == is_noted
