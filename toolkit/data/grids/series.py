@@ -27,7 +27,8 @@ def references(terms: Iterable[str], variables: Collection[str]) -> list[tuple[s
     pairs = []
     for term in terms:
         named = [("", name) for name in matching(term, list(variables))]
-        for name in sorted(variables, key=len, reverse=True):
+        # Of two names that differ only in case, the one that is spelled as asked comes first.
+        for name in sorted(variables, key=lambda name: (-len(name), name not in term)):
             form = rf"(?:mean_)?(?:(.+)\.)?{re.escape(name)}(_.+|\*)?"
             if not named and (match := re.fullmatch(form, term, re.IGNORECASE)):
                 named = [(match[1] or "", name)]

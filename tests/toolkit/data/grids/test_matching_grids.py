@@ -439,3 +439,12 @@ def test_depths_are_levels(rain):
     assert "levels differ" in " ".join(joined([forecast.assign_coords(depth=0.5), observed]).notes)
     with pytest.raises(ToolkitError, match="several levels"):
         joined([forecast.expand_dims(depth=[0.5, 50]), observed])
+
+
+def test_names_that_differ_only_in_case_are_told_apart(rain):
+    rain[["wrf"]].rename(wrf="RAIN").to_netcdf("model.nc")
+    rain[["observed"]].rename(observed="rain").to_netcdf("RAIN.observed.1974-06.nc")
+    files = ["model.nc", "RAIN.observed.1974-06.nc"]
+    named = toolkit.verify(files, observed="observed.rain", forecast="model.RAIN")
+    plain = toolkit.verify(rain, observed="observed", forecast="wrf")
+    assert named.scores.loc["rmse", "value"] == pytest.approx(plain.scores.loc["rmse", "value"])
