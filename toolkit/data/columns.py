@@ -45,7 +45,7 @@ Codes = dict[float, int]
 
 
 _UNUSABLE = {"identifier": "identifiers", "empty": "empty", "other": "neither numbers nor text"}
-_STATION_WORDS = {"station", "stn", "site", "airport", "icao", "wmo", "wban"}
+_STATION_WORDS = {"station", "stn", "stid", "site", "airport", "icao", "wmo", "wban"}
 _NAMING_WORDS = {"id", "code", "name", "no", "number"}
 
 

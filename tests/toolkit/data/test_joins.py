@@ -42,6 +42,7 @@ def long_form(whole):
         lambda fc, obs: [t.rename(columns={"station": "town"}) for t in (fc, obs)],
         lambda fc, obs: [fc, obs.rename(columns={"station": "site_id", "date": "observed_on"})],
         lambda fc, obs: [fc.assign(source="model"), obs.assign(source="gauge")],
+        lambda fc, obs: [fc, obs.rename(columns={"station": "stid"})],
         lambda fc, obs: [fc, obs[:80], obs[60:]],
         lambda fc, obs: [fc[:50].assign(wind=1.5), fc[50:].assign(gust=2.5), obs],
         lambda fc, obs: [
@@ -444,3 +445,33 @@ def test_a_start_may_be_spelled_by_its_year_and_month(months):
     runs = months[["fc"]].assign(init_year=starts.year, init_month=starts.month, lead_months=2)
     observed = months[["obs"]].assign(year=months["date"].dt.year, month=months["date"].dt.month)
     assert mae([runs, observed]) == pytest.approx(mae(months))
+
+
+def test_a_level_is_a_key_though_no_row_repeats(whole):
+    fc, obs = parts(whole)
+    obs = obs.assign(level=np.where(obs.index < 60, 850, 500))
+    assert mae([fc.assign(level=850), obs]) == pytest.approx(mae(whole[:60]))
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "is_noted"), [("CFS", "CMS", True), (0.05, 0.1, True), (5, 5.0, False)]
+)
+def test_constant_columns_that_differ_are_noted(whole, ours, theirs, is_noted):
+    fc, obs = parts(whole)
+    notes = toolkit.verify([fc.assign(kind=ours), obs.assign(Kind=theirs)], **SCORED).notes
+    assert any(f"'{ours}' in" in note and f"'{theirs}' in" in note for note in notes) == is_noted
+
+
+def test_members_are_one_ensemble_or_their_pooling_is_noted(whole):
+    long, obs = long_form(whole).drop(columns="obs"), parts(whole)[1]
+    assert mae([long.rename(columns={"member": "mbr"}), obs]) == mae([long, obs])
+    traces = long.assign(trace=long["member"].map(dict(enumerate("xyz")))).drop(columns="member")
+    assert any("'trace' are pooled" in n for n in toolkit.verify([traces, obs], **SCORED).notes)
+
+
+def test_a_control_run_does_not_hide_its_ensemble(whole):
+    long, obs = long_form(whole).drop(columns="obs"), parts(whole)[1]
+    control, perturbed = long.query("member == 0"), long.query("member > 0")
+    with pytest.raises(ToolkitError, match="the column of members"):
+        mae([control.drop(columns="member"), perturbed, obs])
+    assert mae([control, perturbed, obs]) == pytest.approx(mae([long, obs]))

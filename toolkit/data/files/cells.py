@@ -204,7 +204,7 @@ Kind = Literal["number", "category", "date", "duration", "identifier", "empty", 
 MIN_ROWS_TO_INFER_IDENTIFIER = 30
 _ROW_NAME = re.compile(r"index|row[ _]?(names?|number)?|no\.?|#|unnamed: 0|__index_level_\d+__")
 _MEMBER_NAME = re.compile(
-    r"(ens(emble)?[ _.]?)?(mem(ber)?|reali[sz]ation|perturbation|ens(emble)?)"
+    r"(ens(emble)?[ _.]?)?(mem(ber)?|mbr|reali[sz]ation|perturbation|ens(emble)?)"
     r"[ _.]?(id|no|num(ber)?)?"
 )
 _DATE_NAME = re.compile(r"(^|[\W_])date(time)?([\W_]|$)")

@@ -65,6 +65,7 @@ from toolkit.data.times import (
 from toolkit.data.units import SHARES, are_same, conversion, convert
 
 _COORDINATES = {*NAMES["latitude"], *NAMES["longitude"]}
+_LEVELS = {"level", "lev", "plev", "pressure_level", "isobaricinhpa"}
 _UTC_WORDS = {"utc", "gmt", "z"}
 _CLOCK_PARTS = {"hour", "hhmm", "clock"}
 _MONTH = r"\d{4}\D?\w{1,3}|\w+\W\d{4}"
@@ -120,6 +121,10 @@ def note_pooled_models(table: Table, in_use: InUse) -> list[str]:
     )
     is_label = name not in asked and table.kind(name) == "category"
     count = pd.Series(table.labels(name)).nunique() if is_label else 0
+    return [note for note in _note_pooled(name, count) if note not in table.notes]
+
+
+def _note_pooled(name: str, count: int) -> list[str]:
     note = f"The {count} values of {name!r} are pooled. --by {name!r} scores each."
     return [note] if count > 1 else []
 
@@ -664,7 +669,8 @@ def _with_other_keys(sources: Sequence[_Source]) -> Iterator[_Source]:
             is_label = table.kind(name) in ("category", "identifier")
             is_label &= bool(_comparable(table, name).duplicated().any())
             may_be_place = is_label or caseless(name) in _COORDINATES
-            if caseless(name) in unplaced and (may_be_place or not is_dated):
+            is_level = caseless(name) in _LEVELS and _comparable(table, name).nunique() > 1
+            if is_level or (caseless(name) in unplaced and (may_be_place or not is_dated)):
                 wanted.add(caseless(name))
                 source = source.with_key(name)
         # Two observations of one case are never two cases, whatever else they differ in.
@@ -693,6 +699,9 @@ def _join(sources: Sequence[_Source], in_use: InUse) -> Table:
     }
     holders = dict.fromkeys(map(caseless, columns), leader)
     aliases, observed_too = {}, []
+    notes = [note for source in sources for note in source.table.notes]
+    tables = " with ".join(source.table.name for source in sources)
+    notes += [f"Joined {tables} by {_in_words(sources)}.", *joined.notes]
     for source, rows in zip(sources, joined.positions, strict=True):
         if source is leader:
             continue
@@ -718,9 +727,12 @@ def _join(sources: Sequence[_Source], in_use: InUse) -> Table:
                     f"{holders[caseless(name)].table.name} and {source.table.name} both have "
                     f"{name!r}, so it is ambiguous which is meant. Rename one."
                 )
-    tables = " with ".join(source.table.name for source in sources)
-    notes = [note for source in sources for note in source.table.notes]
-    notes += [f"Joined {tables} by {_in_words(sources)}.", *joined.notes]
+            else:
+                notes += _note_unlike(name, holders[caseless(name)].table, source.table)
+    for key, names in leader.spelled_by.items() if leader.forecasts else ():
+        is_own = key.endswith(" value") and sum(key in source.keys for source in sources) == 1
+        if is_own and not (in_use.takes_rest or names[0] in _named(leader.table, in_use.others)):
+            notes += _note_pooled(names[0], joined.keys[key].nunique())
     for source, identity, rows in zip(sources, identities, joined.positions, strict=True):
         if identity.is_observed and identity.is_optional:
             notes += _note_unused_observations(source, rows)
@@ -735,6 +747,21 @@ def _join(sources: Sequence[_Source], in_use: InUse) -> Table:
         families={name: family for s in by_use for name, family in s.table.families.items()},
         observed_too=tuple(observed_too),
     )
+
+
+def _note_unlike(name: str, first: Table, second: Table) -> list[str]:
+    """A constant column describes its table, as a depth or a unit does."""
+    sides = [(table, table.find(name)) for table in (first, second)]
+    if any(table.kind(column) in ("empty", "other") for table, column in sides):
+        return []
+    ours, theirs = ({*_comparable(*side).dropna()} for side in sides)
+    if min(len(ours), len(theirs)) != 1 or ours == theirs:
+        return []
+    values = (
+        f"{listed(map(str, pd.Series(table.labels(column)).dropna().unique()))} in {table.name}"
+        for table, column in sides
+    )
+    return [f"{name!r} is {', and '.join(values)}. The rows are paired whatever it says."]
 
 
 def _note_unused_observations(source: _Source, rows: Array) -> list[str]:
@@ -781,6 +808,12 @@ def _refuse_ambiguous(sources: Sequence[_Source]) -> None:
         if is_timed_elsewhere and {START, LEAD} <= {*source.keys} and VALID not in source.keys:
             raise ask_for_unit(source.table, source.spelled_by[LEAD][0])
     for source, other in permutations(sources, 2):
+        if both := [name for name in source.forecasts if name in other.table.families]:
+            raise ToolkitError(
+                f"{both[0]!r} is an ensemble in {other.table.name}, and one forecast in "
+                f"{source.table.name}. If that is a member, give its table the column of members. "
+                "If not, rename it."
+            )
         if not (source.observed and other.forecasts) or source.forecasts:
             continue
         for key in source.spelled_by.keys() - {START, LEAD, *other.keys}:
