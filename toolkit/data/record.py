@@ -32,6 +32,7 @@ Frame: TypeAlias = pd.DataFrame | ArrowFrame
 ENDS_DAYS = "ends_days"
 """The key in an output's `attrs` that is true if each of its times was written as 24:00."""
 
+_END_OF_DAY = re.compile(r"(.*[ t_]|\d{8})24((:?00){1,2}| 0+)?\D*", re.IGNORECASE)
 # Fortran writes 1.5D-03, and drops the letter from an exponent of three digits: 1.5-103.
 _FORTRAN_NUMBER = re.compile(rb"(?<![\w.])(\d*\.\d*)(?:[dD]|(?=[-+]\d{3}\b))([-+]?\d+)(?![\w.])")
 _TIME_NAME = re.compile(r"(date_?time|time_?stamp|date|time|(?-i:t)|j?day|year)( ?[(\[].*)?", re.I)
@@ -217,9 +218,7 @@ def _series_in(
 
 
 def _ends_days(table: Table, of_time: Sequence[str]) -> bool:
-    """Tell whether each row's time of day is 24:00, as 2400 or as the hour after a date's parts."""
-    names = list(filter(table.has, of_time))
-    clock = r"24" if len(names) == len(["year", "month", "day", "hour"]) else r"24:?00(:00)?"
-    return bool(names) and all(
-        re.fullmatch(rf"(.*[ T])?{clock}", str(label)) for label in table.labels(names[-1])
-    )
+    """Tell whether each row's time of day is 24:00, in however many columns it is written."""
+    rows = zip(*map(table.labels, filter(table.has, of_time)), strict=True)
+    stamps = [" ".join(map(str, cells)) for cells in rows]
+    return bool(stamps) and all(map(_END_OF_DAY.fullmatch, stamps))

@@ -149,6 +149,10 @@ def _print_with_times(header, cells):
         ("date,time,q", 'row["date"], "24:00"'),
         ("date,time,q", 'row["date"], 2400'),
         ("yr,mo,da,hr,q", '*row["date"].split("-"), 24'),
+        ("date,q", 'row["date"] + "_24:00"'),
+        ("date,q", 'row["date"].replace("-", "") + "24"'),
+        ("date,hour,q", 'row["date"], 24'),
+        ("year,month,day,hour,minute,q", '*row["date"].split("-"), 24, 0'),
     ],
 )
 def test_days_that_end_at_midnight_are_not_taken_for_the_next(problem, cli, header, cells):
