@@ -234,7 +234,7 @@ def with_neighbourhoods(
     measured = [
         column
         for column in schema.predictors
-        if column.is_numeric and column.roles == ("predictor",)
+        if column.is_numeric and {*column.roles} - {"baseline"} == {"predictor"}
     ]
     means = [
         name

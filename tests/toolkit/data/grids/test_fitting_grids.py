@@ -43,6 +43,13 @@ def test_windows_help_with_displaced_showers_and_folds_keep_fields_whole(rain):
         assert (each.held_out.groupby("time")["fold"].nunique() == 1).all()
 
 
+@pytest.mark.parametrize("baseline", ["wrf", "wrf>=1"])
+def test_a_baseline_has_its_window_statistics_too(rain, model, baseline):
+    started = toolkit.fit(rain, **QUICK, event=">=1", window=5, baseline=baseline).model
+    ours, theirs = (each.forecaster_.read(rain).predictors.frame for each in (started, model))
+    pd.testing.assert_frame_equal(ours.filter(like=" in 5"), theirs.filter(like=" in 5"))
+
+
 def test_the_threshold_is_chosen_for_fss(rain):
     options = QUICK | {"event": ">=2", "window": 9}
     usual, chosen = (toolkit.fit(rain, **options, fitness=f) for f in ("csi", "fss:window=9"))
