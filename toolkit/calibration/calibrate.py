@@ -14,6 +14,7 @@ import pandas as pd
 from toolkit.calibration.band import check_quantiles, predict_quantiles
 from toolkit.calibration.criteria import (
     DEFAULT_FITNESS,
+    DEFAULT_FOR_LEVELS,
     Criteria,
     Scorer,
     as_forecast,
@@ -393,7 +394,7 @@ def calibrate(
     observed = _read_observed(record, fitness, options)
     periods = _divide(timeline, observed, options)
     if options.fitness is None and not all(each.suits_kge(periods.earlier) for each in observed):
-        observed = _read_observed(record, "nse", options)
+        observed = _read_observed(record, DEFAULT_FOR_LEVELS, options)
     levels = (
         np.unique(checked_levels(options.quantiles)).tolist() if np.size(options.quantiles) else []
     )

@@ -32,6 +32,7 @@ from toolkit.verification.bootstrap import Resampled
 from toolkit.verification.scoreboard import Scoreboard
 
 DEFAULT_FITNESS = "kge"
+DEFAULT_FOR_LEVELS = "nse"  # KGE divides by the mean, so it needs a true zero
 _LEAST_VARIATION = 0.1  # of the mean. Heads above sea level vary by far less, and rivers by more.
 _CATEGORICAL = "categorical"
 UNDEFINED_EXCESS = 1e6  # of a requirement or a constraint that cannot be worked out
