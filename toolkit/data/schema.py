@@ -353,12 +353,14 @@ def find_isolated(values: Array, count_cases: Callable[[Array], int] = np.sum) -
     first = _count_apart(distinct)
     last = len(distinct) - _count_apart(-distinct[first:][::-1])
     low, high = distinct[first], distinct[last - 1]
+    copies = np.gcd.reduce(counts)  # a fixed field, such as a climatology, recurs at every time
     codes, doubtful, outliers = [], [], []
     for place in [*range(first), *range(last, len(distinct))]:
         value, count = float(distinct[place]), counts[place]
         beyond = max(low - value, value - high) / (high - low)
         is_usual = is_customary(value) and (value > 0 or value < _SMALLEST_CODE or low == 0)
-        repeats = count >= _REPEATED and last - first >= _FEWEST_OTHERS and value != 0
+        often = _REPEATED * (copies if value > 0 else 1)
+        repeats = count >= often and last - first >= _FEWEST_OTHERS and value != 0
         looks_chosen = is_usual or (repeats and count_cases(values == value) >= _REPEATED)
         if value < 0:
             is_impossible = is_usual or low >= 0 or beyond > 1

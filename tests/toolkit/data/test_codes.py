@@ -67,6 +67,15 @@ def test_a_value_that_could_be_measured_is_in_doubt(column, value, count):
     assert (found.codes, found.doubtful) == ((), (value,))
 
 
+@pytest.mark.parametrize(
+    ("cells", "codes", "doubtful"),
+    [([150], (), ()), ([900], (), ()), ([150] * 3, (), (150,)), ([-200], (-200,), ())],
+)
+def test_a_fixed_field_does_not_repeat_its_largest_value(cells, codes, doubtful):
+    found = find_isolated(np.tile(np.append(RAIN, cells), 6))
+    assert (found.codes, found.doubtful) == (codes, doubtful)
+
+
 def observations(**options):
     frame = pd.DataFrame({"obs": CELSIUS, "fc": CELSIUS})
     frame.loc[:4, "obs"] = 9999.9
