@@ -74,6 +74,8 @@ class FileArray:
                 known.setdefault(role, coordinate)
         if self._may_be_start(known) and (known[LEAD].ndim or known[LEAD].name in _LEADS_FROM_TIME):
             known[START] = known.pop(VALID)
+        if self._is_period_of_analyses(known):
+            known[VALID] = known.pop(START)
         covered = {dim for coordinate in known.values() for dim in coordinate.dims}
         return {str(dim): self.array[dim] for dim in self.sizes if dim not in covered} | known
 
@@ -90,6 +92,15 @@ class FileArray:
         is_declared = time.attrs.get("standard_name") == "time" or time.name == "valid_time"
         is_apart = set(lead.dims).isdisjoint(time.dims)
         return is_apart and not is_declared and bool(lead.ndim or lead.values.astype(bool))
+
+    def _is_period_of_analyses(self, known: dict[str, xr.DataArray]) -> bool:
+        """cfgrib calls an analysis's time a start, and a mean over time keeps that label."""
+        if not self._bounds(known.get(START)) or self._bounds(known.get(VALID)):
+            return False
+        has_lead = LEAD in known and (known[LEAD].ndim or known[LEAD].values.astype(bool))
+        return not has_lead and known.get(VALID, known[START]).variable.equals(
+            known[START].variable
+        )
 
     @property
     def is_time_unclear(self) -> bool:
@@ -111,11 +122,11 @@ class FileArray:
         is_dated = START in stored and holds_dates(self.coordinates[START])
         if unit == "hours" and is_dated:
             keys.setdefault(VALID, _later(stored[START], keys[LEAD]))
-            if ends := self._bounds(LEAD):
+            if ends := self._bounds(self.coordinates.get(LEAD)):
                 keys[BEGIN], keys[END] = (
                     _later(stored[START], _as_spans(end, hours)) for end in ends
                 )
-        if (ends := self._bounds(VALID)) and ends[0].dtype.kind in "MO":
+        if (ends := self._bounds(self.coordinates.get(VALID))) and ends[0].dtype.kind in "MO":
             keys[BEGIN], keys[END] = map(as_times, ends)
         if VALID in keys and (lengths := self.array.attrs.get(ACCUMULATED)):
             keys[BEGIN], keys[END] = keys[VALID] - _as_spans(np.array(lengths[:1]), 1), keys[VALID]
@@ -134,9 +145,9 @@ class FileArray:
                 return f"{level.item():g} {units_of(level) or ''}".strip()
         return None
 
-    def _bounds(self, role: str) -> list[Array]:
+    def _bounds(self, time: xr.DataArray | None) -> list[Array]:
         """Give where each field's period begins and ends, unless the values are of instants."""
-        time, methods = self.coordinates.get(role), self.array.attrs.get("cell_methods", "")
+        methods = self.array.attrs.get("cell_methods", "")
         bounds = [] if time is None else self.file.linked(time.name, "bounds")
         if (
             time is None

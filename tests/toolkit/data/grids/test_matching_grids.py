@@ -120,6 +120,25 @@ def test_periods_of_other_lengths_and_unclear_times_are_refused(rain, runs):
         joined([runs[0].rename(init="time").sel(lead=48), runs[1]], "observed", "t2m")
 
 
+@pytest.mark.parametrize("dropped", [[], ["valid_time"], ["valid_time", "step"]])
+def test_bounds_count_on_analyses_whose_time_is_labelled_a_start(rain, dropped):
+    def as_from_cfgrib(data):
+        data = data.assign_coords(step=np.timedelta64(0, "h"), valid_time=data["time"].variable)
+        data["time"].attrs["standard_name"] = "forecast_reference_time"
+        data["valid_time"].attrs = {"standard_name": "time"}
+        return data.drop_vars(dropped)
+
+    days = rain.indexes["time"]
+    means = as_from_cfgrib(with_periods(rain[["wrf"]], days, DAY, days))
+    observed = with_periods(rain[["observed"]], days, DAY, days + DAY)
+    grid = joined([means, as_from_cfgrib(observed)])
+    assert grid.column("observed") == pytest.approx(rain["observed"].values.ravel())
+    hourly = rain[["observed"]].assign_coords(time=pd.date_range(days[0], periods=12, freq="6h"))
+    for other in (hourly, with_periods(rain[["observed"]], days, DAY / 2, days)):
+        with pytest.raises(ToolkitError, match=r"Sum or average|share no time"):
+            joined([means, as_from_cfgrib(other)])
+
+
 def test_projections_are_compared_and_the_refusal_names_tools(rain):
     def rotated(name, pole):
         data = rain[[name]].rename(lat="rlat", lon="rlon")
