@@ -39,6 +39,7 @@ _FEWEST_ROWS, ROWS_TESTED = 60, 100_000
 _FAR = 1 / 20  # of the rows
 _NOTICEABLE, _STANDARD_ERRORS = 0.1, 4.5
 _FEWEST_LEVELS = 20
+_YEARS = 1800, 2200
 _BLOCK_LENGTH = 5  # times the distance over which outcomes go together
 _NEARLY_ALL = 0.9
 _ROUNDING, _CONSTANT, _ALIKE = 1e-12, 0.01, 0.5  # shares of a variance that lie within groups
@@ -62,15 +63,25 @@ class _Likeness:
 
 
 def find_dependence(
-    columns: pd.DataFrame, y: Array, recurring: Collection[Array] = ()
+    columns: pd.DataFrame, y: Array, stations: Array | None = None, groups: Array | None = None
 ) -> Dependence | None:
     """Find groups among rows that have no known time, or None if they are independent.
 
-    `columns` should include identifiers. `recurring` numbers each row's station, or whatever else
-    is known to return in new data, so that what its rows share is skill.
+    `columns` should include identifiers. What the rows of one of the `stations` share is skill,
+    and what those of one of the declared `groups` share is accounted for.
     """
     if len(y) < _FEWEST_ROWS:
         return None
+    recurring = [codes for codes in (stations, groups) if codes is not None]
+    if (order := _in_time(columns, stations)) is None:
+        return _as_lined_up(columns, y, recurring)
+    found = _as_lined_up(columns.iloc[order], y[order], [codes[order] for codes in recurring])
+    return found and replace(found, groups=found.groups[np.argsort(order)])
+
+
+def _as_lined_up(
+    columns: pd.DataFrame, y: Array, recurring: Collection[Array]
+) -> Dependence | None:
     head = columns.iloc[:ROWS_TESTED]
     outcomes = _standardised(y[:ROWS_TESTED], [codes[:ROWS_TESTED] for codes in recurring])
     errors, likenesses = outcomes, {}
@@ -86,12 +97,25 @@ def find_dependence(
     if best:
         codes = _codes(columns, best)
         size = len(head) / (_codes(head, best).max() + 1)
+        if in_order and _take_turns(codes):  # which alone makes rows alike at every turn
+            in_order = _in_file_order(head, _less_means(errors, codes[:ROWS_TESTED]))
         if not in_order or in_order.reach <= 2 * max(size, likenesses[best].reach):
             count = _block_count(len(head), likenesses[best].reach)
             is_whole = likenesses[best].reach <= 2 * size
             return Dependence(codes if is_whole else time_blocks(codes, count), best)
     if in_order:
         return Dependence(_blocks_of_neighbours(columns, _block_count(len(y), in_order.reach)))
+    return None
+
+
+def _in_time(columns: pd.DataFrame, stations: Array | None) -> Array | None:
+    """Reorder a file that runs through the years, or any count, for one station after another."""
+    for _, column in columns.select_dtypes("number").items():
+        steps = np.diff(column)
+        if (abs(steps) == 1).mean() > 0.75 and (steps < 0).any() and not column.is_unique:
+            are_years = _YEARS[0] <= column.min() and column.max() <= _YEARS[1]
+            if are_years or (stations is not None and np.diff(stations)[steps < 0].all()):
+                return np.argsort(column.to_numpy(), kind="stable")
     return None
 
 
@@ -128,7 +152,7 @@ def _keys(columns: pd.DataFrame) -> Iterator[tuple[str, ...]]:
             yield (name,)
         if column.dtype.kind == "f" and len(distinct) and not (distinct % 1).any():
             low, high = distinct[0], distinct[-1]
-            if low >= 1800 and high <= 2200:
+            if low >= _YEARS[0] and high <= _YEARS[1]:
                 parts.setdefault("year", name)
             elif low >= 1 and (high <= 12 or 28 <= high <= 366):
                 parts.setdefault("month" if high <= 12 else "day", name)
@@ -211,9 +235,8 @@ def _may_pass(codes: Array, outcomes: Array, is_text: bool, others: pd.DataFrame
     levels, rows, unexplained = codes.max() + 1, len(codes), _unexplained(outcomes, codes)
     if levels >= FEWEST_BLOCKS and (unexplained < _CONSTANT or _come_in_runs(codes)):
         return True
-    waits = _waits(codes)
-    if is_text and waits.std() < waits.mean() / 2 and waits.mean() > levels / 2:
-        return False  # they take turns from the top of the file to its end
+    if is_text and _take_turns(codes):
+        return False
     if is_text and levels >= DEFAULT_FOLDS and _are_near_copies(others, codes):
         return True
     return bool(levels >= _FEWEST_LEVELS and (levels**2 > rows or (is_text and unexplained < 0.5)))
@@ -227,6 +250,12 @@ def _unexplained(values: Array, codes: Array) -> float:
 def _waits(codes: Array) -> pd.Series:
     """How many rows pass until each value comes again."""
     return pd.Series(np.arange(len(codes))).groupby(codes).diff().dropna()
+
+
+def _take_turns(codes: Array) -> bool:
+    """Whether the values come round again and again, from the top of the file to its end."""
+    waits = _waits(codes)
+    return bool(waits.std() < waits.mean() / 2 and waits.mean() > (codes.max() + 1) / 2)
 
 
 def _come_in_runs(codes: Array) -> bool:
@@ -354,8 +383,7 @@ def with_found_groups(
     data: Dataset, columns: pd.DataFrame, stations: Array | None, listed_predictors: Collection[str]
 ) -> tuple[Dataset, list[str]]:
     """Group rows that have no time as the data shows. Also give notes."""
-    recurring = [codes for codes in (stations, data.groups) if codes is not None]
-    dependence = find_dependence(columns, data.y, recurring)
+    dependence = find_dependence(columns, data.y, stations, data.groups)
     if not dependence:
         return data, []
     if doubt := _doubt(data, dependence, listed_predictors):

@@ -202,7 +202,7 @@ def _infer_groups(schema: Schema, frame: pd.DataFrame, task: Task) -> Array | No
     if not task.objective.constraints:
         return None
     station = schema.with_role("station")
-    stations = [category_codes(frame[station.name])[0]] if station and station.name in frame else []
+    stations = category_codes(frame[station.name])[0] if station and station.name in frame else None
     dependence = find_dependence(frame.drop(columns=dates), task.y, stations)
     return dependence.groups if dependence else None
 

@@ -7,6 +7,7 @@ from scipy.stats import t
 
 import toolkit
 from toolkit import ToolkitError
+from toolkit.data.dependence import find_dependence
 from toolkit.experiment import Bootstrap
 
 MEMORISER = {"target": "y", "model": "forest:count=20", "fitness": "hss", "folds": 3}
@@ -203,3 +204,35 @@ def test_unlike_normals_do_not_hide_the_weather_that_stations_share():
     table = shared_days(np.random.default_rng(0))[["date", "site", "y", "nwp"]]
     fitted = toolkit.fit(table, target="nwp", groups="site", model="ridge", folds=2)
     assert "overlap in time" in " ".join(fitted.notes)
+
+
+@pytest.mark.parametrize(
+    ("place", "step", "count", "spread"),
+    [
+        ("county", "year", 30, 0),
+        ("county", "year", 30, 2),
+        ("station", "trial", 30, 2),
+        ("plot", "trial", 20, 0),
+    ],
+)
+def test_a_year_s_shared_errors_are_found_in_a_file_sorted_by_place(place, step, count, spread):
+    rng = np.random.default_rng(0)
+    steps, places = np.tile(np.arange(25), count), np.repeat(np.arange(count), 25)
+    y = spread * rng.normal(size=count)[places] + rng.normal(size=25)[steps]
+    y += rng.normal(size=len(y))
+    forecast = y + rng.normal(size=25)[steps] + rng.normal(0, 0.7, len(y))
+    first = 1990 if step == "year" else 0
+    table = pd.DataFrame({place: [f"p{each}" for each in places], step: first + steps})
+    table = table.assign(y=y, forecast=forecast)
+    found, declared = (
+        toolkit.verify(table, observed="y", forecast="forecast", groups=groups).scores.loc["rmse"]
+        for groups in (None, step)
+    )
+    assert found.tolist() == pytest.approx(declared.tolist(), rel=0.02)  # the draws may differ
+
+
+def test_two_columns_of_years_may_each_run_through_the_other():
+    starts, leads = np.repeat(np.arange(1980, 2010), 10), np.tile(np.arange(10), 30)
+    y = np.random.default_rng(0).normal(size=40)[starts + leads - 1980]
+    found = find_dependence(pd.DataFrame({"a": starts, "b": starts + leads}, dtype=float), y)
+    assert found.columns == ("b",)
