@@ -379,6 +379,7 @@ _PARTS_OF_TIME: dict[str, tuple[Callable[[pd.DatetimeIndex], Array], Callable[[i
 }
 
 _COORDINATES = ({"lon", "long", "lng", "longitude"}, {"lat", "latitude"})
+_MOST_REPEATS = 0.01  # of the rows, at one place and time
 _MOST_DRIFT = 0.1  # of the network's extent: a ship may move, and a month has no one place
 
 
@@ -440,8 +441,33 @@ def read_strata(cases: Cases, by: Texts) -> Strata | None:
     return Strata(" and ".join(names), labels, codes, times, are_stations, places)
 
 
-def station_places(cases: Cases, labels: Sequence[Label], codes: Array) -> dict[Label, Array]:
-    """Give each stratum's longitude and latitude, if the table has them and strata are places."""
+def find_places(cases: Cases) -> Array | None:
+    """Number each case's station, or else whatever tells one time's rows apart and returns."""
+    table, times = cases.table, cases.times
+    if cases.schema.with_role("station") or times is None:
+        return cases.stations
+    rows = pd.DataFrame({"time": times, "lead": lead_labels(table, cases.schema)[cases.rows]})
+    if rows.duplicated().mean() < 1 / 3:
+        return None
+    keys = [
+        pd.DataFrame(table.labels(name)[cases.rows])
+        for name in table.distinct_columns
+        if table.kind(name) in ("category", "identifier")
+        and name not in (cases.column.name, *cases.forecasts)
+    ]
+    for key in (*keys, _coordinates(cases)):
+        if key is not None:
+            codes = np.asarray(key.groupby(list(key), dropna=False).ngroup())
+            visits = rows["time"].groupby(codes)
+            stays = visits.transform("max") - visits.transform("min")
+            # A storm also has one row at a time, but it passes.
+            returns = stays.median() > (rows["time"].max() - rows["time"].min()) / 2
+            if returns and rows.assign(place=codes).duplicated().mean() < _MOST_REPEATS:
+                return codes
+    return None
+
+
+def _coordinates(cases: Cases) -> pd.DataFrame | None:
     table, columns = cases.table, []
     for spellings in _COORDINATES:
         names = [
@@ -450,9 +476,15 @@ def station_places(cases: Cases, labels: Sequence[Label], codes: Array) -> dict[
             if spellings & set(words(name)) and table.kind(name) == "number"
         ]
         if not names:
-            return {}
+            return None
         columns.append(read_column(table, describe(table, names[0]))[0][cases.rows])
-    coordinates = pd.DataFrame(np.column_stack(columns))
+    return pd.DataFrame(np.column_stack(columns))
+
+
+def station_places(cases: Cases, labels: Sequence[Label], codes: Array) -> dict[Label, Array]:
+    """Give each stratum's longitude and latitude, if the table has them and strata are places."""
+    if (coordinates := _coordinates(cases)) is None:
+        return {}
     by_stratum = coordinates.groupby(codes)
     if not by_stratum.std(ddof=0).median().sum() < _MOST_DRIFT * coordinates.std().sum():
         return {}

@@ -18,7 +18,7 @@ from toolkit.core.fitness.residuals import TRANSFORMS, ErrorScore
 from toolkit.core.fitness.scores import Fitness, Pinball, PlainTotals, Squared
 from toolkit.core.models.folds import time_blocks
 from toolkit.core.models.model import Decision
-from toolkit.data.cases import Cases, Strata
+from toolkit.data.cases import Cases, Strata, find_places
 from toolkit.data.distributions import Layout
 from toolkit.data.forecasts import (
     Forecast,
@@ -57,11 +57,11 @@ class Whereabouts:
 
     @classmethod
     def of(cls, cases: Cases, by_season: bool) -> Self:
-        places, times, grid = cases.stations, cases.times, cases.grid
-        if cases.data.places:
-            places = cases.data.places.cells
-            if grid and "valid" in grid.fields and grid.fields["valid"].dtype.kind == "M":
-                times = grid.fields["valid"].loc[cases.data.places.fields].to_numpy()
+        times, grid = cases.times, cases.grid
+        places = cases.data.places.cells if cases.data.places else find_places(cases)
+        valid = grid.fields.get("valid") if grid else None
+        if cases.data.places and valid is not None and valid.dtype.kind == "M":
+            times = valid.loc[cases.data.places.fields].to_numpy()
         if times is not None and pd.isna(times).any():
             times = None
         return cls(np.zeros(len(cases.rows), int) if places is None else places, times, by_season)

@@ -222,3 +222,24 @@ def test_a_station_s_annual_mean_gains_nothing_from_the_seasons_of_one_year():
     result = toolkit.verify(table, observed="y", forecast="normal", fitness="se")
     assert difference(result).value == pytest.approx(0, abs=0.04)
     assert not difference(result).sign
+
+
+@pytest.mark.parametrize("layout", ["city", "coordinates"])
+def test_a_place_s_normal_has_no_skill_whatever_tells_the_places_apart(layout):
+    table = network(200, 12)
+    codes = pd.factorize(table["station"])[0]
+    places = {"city": table["station"]}
+    if layout == "coordinates":
+        places = {"lat": 40.5 + codes // 4, "lon": 3.5 + codes % 4}
+    named, unnamed = (
+        toolkit.verify(each, observed="y", forecast="normal")
+        for each in (table, table.drop(columns="station").assign(**places))
+    )
+    assert difference(unnamed).value == pytest.approx(difference(named).value)
+    assert not difference(unnamed).sign
+
+
+def test_storms_that_overlap_in_time_have_no_climate_of_their_own():
+    table = network(200, 4).rename(columns={"station": "storm"})
+    table["storm"] += "-" + (table["date"].dt.day_of_year // 10).astype(str)
+    assert "always forecasting" in str(toolkit.verify(table, observed="y", forecast="normal"))
