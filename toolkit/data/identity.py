@@ -361,7 +361,15 @@ def _stamps_within(
             "those over the same periods first."
         )
     is_shared = periods[VALID].isin(stamps)
-    only = f"Only {first} states its periods, of {_in_words((periods[END] - periods[BEGIN]).max())}"
+    lengths = periods[END] - periods[BEGIN]
+    met = lengths[is_shared | (end > begin)]
+    if met.max() > 1.5 * met.min():  # months and dekads vary by less
+        raise ToolkitError(
+            f"{first} covers periods of {_in_words(met.min())} to {_in_words(met.max())}, and "
+            f"{second} states none. Give it time bounds or, if the sums run from each forecast's "
+            "start, take their differences first (cdo deltat)."
+        )
+    only = f"Only {first} states its periods, of {_in_words(lengths.max())}"
     if is_shared.any() and (periods[VALID] == periods[END]).all():
         notes.append(f"{only}. The times of {second} are taken as their ends, like its own.")
         return periods[VALID]

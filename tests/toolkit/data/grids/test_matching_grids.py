@@ -114,6 +114,9 @@ def test_periods_of_other_lengths_and_unclear_times_are_refused(rain, runs):
     daily = with_periods(rain[["observed"]], days - DAY, DAY, days)
     with pytest.raises(ToolkitError, match="periods of 6 h and of 24 h"):
         joined([with_periods(rain[["wrf"]], days - DAY / 4, DAY / 4, days), daily])
+    since = days[:1].repeat(len(days)) - DAY
+    with pytest.raises(ToolkitError, match=r"periods of 24 h to .* states none"):
+        joined([with_periods(rain[["wrf"]], since, days - since, days), rain[["observed"]]])
     with pytest.raises(ToolkitError, match="their beginnings or their ends"):
         joined([with_periods(rain[["wrf"]], days, DAY / 4, days + DAY / 8), rain[["observed"]]])
     with pytest.raises(ToolkitError, match="may be when each forecast starts"):
