@@ -232,7 +232,8 @@ def _crosses(table: Table, name: str) -> bool:
     for date in filter(table.is_date, table.distinct_columns):
         counts = pd.DataFrame({0: table.labels(date), 1: table.labels(name)}).value_counts()
         dates, values = (counts.index.get_level_values(k).nunique() for k in (0, 1))
-        if values > 1 and (2 * counts > counts.max()).sum() > _MOST_CROSSINGS * dates * values:
+        is_telling = values > 1 or dates > 24  # a measurement may hold still, but not for long
+        if is_telling and (2 * counts > counts.max()).sum() > _MOST_CROSSINGS * dates * values:
             return True
     return False
 

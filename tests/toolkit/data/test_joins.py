@@ -426,6 +426,8 @@ def test_a_vague_name_is_a_lead_if_each_time_has_each_value(whole, name):
     )
     with pytest.raises(ToolkitError, match="or when it was issued"):
         mae([runs, obs])
+    with pytest.raises(ToolkitError, match="or when it was issued"):
+        mae([runs[runs[name] == 24], obs])
     found = mae([runs, obs], time=f"date,{name}", units={name: "hours"})
     assert found == pytest.approx(mae(whole))
     wind = np.random.default_rng(0).integers(0, 12, len(fc)) * 10
