@@ -380,12 +380,28 @@ def with_shared_times(
 
 
 def with_found_groups(
-    data: Dataset, columns: pd.DataFrame, stations: Array | None, listed_predictors: Collection[str]
+    data: Dataset,
+    columns: pd.DataFrame,
+    stations: Array | None,
+    listed_predictors: Collection[str],
+    errors: Collection[Array] = (),
 ) -> tuple[Dataset, list[str]]:
-    """Group rows that have no time as the data shows. Also give notes."""
-    dependence = find_dependence(columns, data.y, stations, data.groups)
-    if not dependence:
-        return data, []
+    """Group rows that have no time as the outcomes and any `errors` show. Also give notes."""
+    declared, seen, notes = data.groups, set(), []
+    for values in (data.y, *errors):
+        dependence = find_dependence(columns, values, stations, declared)
+        if dependence and dependence.columns not in seen:
+            seen.add(dependence.columns)
+            data, added = _with_dependence(data, dependence, listed_predictors)
+            notes += added
+            if data.crossed is not None:  # intervals span two groupings at most
+                break
+    return data, notes
+
+
+def _with_dependence(
+    data: Dataset, dependence: Dependence, listed_predictors: Collection[str]
+) -> tuple[Dataset, list[str]]:
     if doubt := _doubt(data, dependence, listed_predictors):
         return replace(data, groups=None if doubt.known_leads else doubt.groups, doubt=doubt), []
     count, names = dependence.groups.max() + 1, listed(dependence.columns)

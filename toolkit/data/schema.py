@@ -353,7 +353,8 @@ def find_isolated(values: Array, count_cases: Callable[[Array], int] = np.sum) -
     first = _count_apart(distinct)
     last = len(distinct) - _count_apart(-distinct[first:][::-1])
     low, high = distinct[first], distinct[last - 1]
-    copies = np.gcd.reduce(counts)  # a fixed field, such as a climatology, recurs at every time
+    # A fixed field, such as a climatology, recurs at every time, or nearly every one.
+    copies = counts.min() if counts.max() < 2 * counts.min() else np.gcd.reduce(counts)
     codes, doubtful, outliers = [], [], []
     for place in [*range(first), *range(last, len(distinct))]:
         value, count = float(distinct[place]), counts[place]

@@ -1,5 +1,6 @@
 """Choosing and reading the predictors of some cases, and the groups that those show."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -145,8 +146,8 @@ def with_all_groups(cases: Cases, is_sparing: bool = True) -> Cases:
     return replace(cases, data=data, notes=cases.notes + notes)
 
 
-def with_groups_to_verify(cases: Cases, forecast: Forecast) -> Cases:
-    """Find the rows that intervals must keep together, by their outcomes or else their errors."""
+def with_groups_to_verify(cases: Cases, forecasts: Sequence[Forecast]) -> Cases:
+    """Find the rows that intervals must keep together, by outcomes and each forecast's errors."""
     data, selection = cases.data, cases.selection
     # Groups that are too few for a verdict do not get one from the times that they happen to have.
     are_few = data.groups is not None and len(np.unique(data.groups)) < DEFAULT_FOLDS
@@ -154,7 +155,8 @@ def with_groups_to_verify(cases: Cases, forecast: Forecast) -> Cases:
         return with_all_groups(cases, is_sparing=are_few)
     if selection.shuffle or are_few or cases.grid or data.cv is not None:
         return cases
-    issued = np.nanmean(forecast.scored.reshape(len(data.y), -1), axis=1)
+    means = [np.nanmean(each.scored.reshape(len(data.y), -1), axis=1) for each in forecasts]
+    forecast, issued = forecasts[0], means[0]
     if is_tally(data.y, issued):
         return cases
     taken = [*(column.name for column in cases.schema), *cases.forecasts, *cases.members]
@@ -165,14 +167,11 @@ def with_groups_to_verify(cases: Cases, forecast: Forecast) -> Cases:
         table = cases.table.head(rows.max() + 1) if count < len(issued) else cases.table
         columns = pd.DataFrame({forecast.name: issued[:count], **other_columns(table, taken, rows)})
         declared = None if data.groups is None else data.groups[:count]
-        for outcomes in (data.y[:count], (issued - data.y)[:count]):
-            unread = Dataset(np.empty((count, 0)), outcomes, groups=declared)
-            found, notes = with_found_groups(
-                unread, columns, None if stations is None else stations[:count], ()
-            )
-            if notes:
-                break
-        return found, notes
+        unread = Dataset(np.empty((count, 0)), data.y[:count], groups=declared)
+        errors = [(mean - data.y)[:count] for mean in means]
+        return with_found_groups(
+            unread, columns, None if stations is None else stations[:count], (), errors
+        )
 
     # Only the first rows are tested, so the rest of each column is read only to group them.
     if len(issued) > ROWS_TESTED and not grouped(ROWS_TESTED)[1]:

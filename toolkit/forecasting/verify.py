@@ -98,7 +98,7 @@ def verify(table: Source, options: VerifyOptions) -> Verification:
     forecasts, usual = requested.set_apart(cases.read_forecasts(requested))
     if later and model_forecasts:
         forecasts.insert(0, monitoring.model_forecast(later.model, cases))
-    cases = with_groups_to_verify(cases, forecasts[0])
+    cases = with_groups_to_verify(cases, forecasts)
     board = Scoreboard.of(cases, cases.data, options.seed, options.by, by_season=True)
     board = replace(board, usual=usual)
     predict = partial(_forecast_batch, later) if later and model_forecasts else None

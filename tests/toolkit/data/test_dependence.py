@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 from scipy.stats import t
 
 import toolkit
@@ -236,3 +237,39 @@ def test_two_columns_of_years_may_each_run_through_the_other():
     y = np.random.default_rng(0).normal(size=40)[starts + leads - 1980]
     found = find_dependence(pd.DataFrame({"a": starts, "b": starts + leads}, dtype=float), y)
     assert found.columns == ("b",)
+
+
+def persistent(rng, shape, memory):
+    return lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=shape))
+
+
+def margin(table, **options):
+    verified = toolkit.verify(table, observed="y", forecast="f", baseline="b", **options)
+    difference = verified.differences.loc[("b", "rmse")]
+    return difference["high"] - difference["low"]
+
+
+def test_a_baseline_s_lasting_errors_widen_the_difference():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=600)
+    table = pd.DataFrame({"y": y, "f": y + rng.normal(size=600)})
+    table["b"] = y + persistent(rng, 600, 0.95)
+    assert margin(table) > 1.5 * margin(table, shuffle=True)
+
+
+def test_persistent_outcomes_do_not_hide_the_errors_that_stations_share():
+    rng = np.random.default_rng(0)
+    y = persistent(rng, (15, 60), 0.7)
+    f, b = (y + persistent(rng, 60, 0.6) + rng.normal(0, 0.5, y.shape) for _ in range(2))
+    table = pd.DataFrame({"y": y.ravel(), "f": f.ravel(), "b": b.ravel()})
+    table = table.assign(st=np.repeat(list("ABCDEFGHIJKLMNO"), 60), day=np.tile(np.arange(60), 15))
+    assert margin(table) > 0.9 * margin(table, groups="day")
+
+
+def test_a_cool_station_s_normal_is_no_missing_code_where_records_have_gaps():
+    normals = np.repeat([27.483063, *np.linspace(30, 31, 24)], 300 + np.arange(25))
+    y = normals + np.random.default_rng(0).normal(size=len(normals))
+    verified = toolkit.verify(pd.DataFrame({"y": y, "f": normals}), observed="y", forecast="f")
+    assert verified.scores.loc["rmse", "value"] == pytest.approx(
+        np.sqrt(np.mean((y - normals) ** 2))
+    )
