@@ -38,6 +38,8 @@ class Geometry:
     mapping: dict[Hashable, object]
     """The attributes of the projection."""
     stated_areas: Array | None = None
+    aliases: Array | None = None
+    """The stations' other identifiers, where their coordinate only counts them."""
 
     @classmethod
     def of(cls, file: File, array: xr.DataArray, dims: tuple[Hashable, ...]) -> Self:
@@ -61,6 +63,10 @@ class Geometry:
         order = tuple(_order(dim, array.sizes.get(dim, 1), stored, axes, dims) for dim in dims)
         mappings = file.linked(array.name, "grid_mapping")
         space = cls(file.name, dims, order, stored, names, mappings[0].attrs if mappings else {})
+        if len(dims) == 1 and _is_counted(space):
+            ids = _identifiers(file, array, dims)
+            if ids is not None and (file.roles.get(ids.name) or ids.dtype.kind in "SUO"):
+                space = replace(space, aliases=space.in_order(ids.variable))
         return replace(space, stated_areas=_stated_areas(file, array, space))
 
     def in_order(self, variable: xr.Variable) -> Array:
@@ -150,6 +156,9 @@ class Geometry:
         """Say how another variable's cells differ from these, if they do."""
         if self.shape != other.shape:
             return "they have {} by {} and {} by {} cells".format(*self.shape, *other.shape)
+        aliases = [space.aliases for space in (self, other) if space.aliases is not None]
+        if aliases and _differ(aliases[0], aliases[-1], False).any():
+            return "their stations have other names"
         pairs = {name: other.names.get(role) for role, name in self.names.items()}
         pairs |= {str(dim): str(dim) for dim in self.dims if dim not in pairs}
         if self.degrees and other.degrees and len(self.dims) == 2:  # which outrank any projection
@@ -208,7 +217,8 @@ def _identifiers(
     file: File, array: xr.DataArray, dims: tuple[Hashable, ...]
 ) -> xr.DataArray | None:
     """Find the distinct words or whole numbers that name some stations, and do not count them."""
-    for name in [*dims, *file.dataset.variables] if array.ndim > 1 else ():
+    names = sorted(file.dataset.variables, key=lambda name: file.roles.get(name) != PLACE)
+    for name in [*dims, *names] if array.ndim > 1 else ():
         ids = file.dataset[name]
         if ids.dims == dims and ids.dtype.kind in "iuSUO" and units_of(ids) in (None, "1"):
             labels = pd.Index(place_labels(ids.values))
@@ -328,16 +338,17 @@ def shared_space(
 
 
 def _station_labels(lists: Sequence[Geometry]) -> list[pd.Index]:
-    """Name stations by their identifiers or, if those only count them, by where they are."""
+    """Name stations by their identifiers or, if those only count them, by place or alias."""
     given = [space.axis(PLACE) for space in lists]
     labels = [pd.Index(place_labels(ids)) for ids in given if ids is not None]
-    are_counts = all(map(_are_counts, labels))
     are_located = all(space.degrees for space in lists)
-    if are_located and (
-        len(labels) < len(lists) or (are_counts and not any(map(_is_declared, lists)))
-    ):
+    others = [ids if s.aliases is None else s.aliases for s, ids in zip(lists, given, strict=True)]
+    named = [pd.Index(place_labels(ids)) for ids in others if ids is not None]
+    if are_located and (len(labels) < len(lists) or all(map(_is_counted, lists))):
         places = (np.column_stack(space.degrees).astype(float) for space in lists)
         labels = [pd.Index([f"{lat:z.3f} {lon:z.3f}" for lat, lon in rows]) for rows in places]
+    elif not any(map(_are_counts, named)) and all(ids.isin(named[0]).any() for ids in named):
+        labels = named
     if len(labels) < len(lists):
         nameless = next(space for space in lists if PLACE not in space.names)
         raise ToolkitError(
@@ -350,8 +361,11 @@ def _station_labels(lists: Sequence[Geometry]) -> list[pd.Index]:
     return labels
 
 
-def _is_declared(space: Geometry) -> bool:
-    return PLACE in space.names and "cf_role" in space.stored[space.names[PLACE]].attrs
+def _is_counted(space: Geometry) -> bool:
+    ids = space.axis(PLACE)
+    if ids is None or "cf_role" in space.stored[space.names[PLACE]].attrs:
+        return False
+    return _are_counts(pd.Index(place_labels(ids)))
 
 
 def _station_table(space: Geometry, labels: pd.Index) -> pd.DataFrame:

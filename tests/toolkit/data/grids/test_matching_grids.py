@@ -470,3 +470,21 @@ def test_names_that_differ_only_in_case_are_told_apart(rain):
     named = toolkit.verify(files, observed="observed.rain", forecast="model.RAIN")
     plain = toolkit.verify(rain, observed="observed", forecast="wrf")
     assert named.scores.loc["rmse", "value"] == pytest.approx(plain.scores.loc["rmse", "value"])
+
+
+@pytest.mark.parametrize("name", ["station_name", "name"])
+@pytest.mark.parametrize("order", [[2, 0, 3, 1], [3, 1, 0]])
+@pytest.mark.parametrize("first", [0, 1, None])
+def test_stations_that_are_only_counted_meet_by_their_names(name, order, first):
+    values = np.random.default_rng(0).normal(size=(20, 4))
+    forecast = xr.Dataset(
+        {"wrf": (("time", "station"), values), name: ("station", list("abcd"))},
+        {"time": pd.date_range("2024-01-01", periods=20)},
+    )
+    observed = forecast.rename(wrf="observed").isel(station=order)
+    observed["station"] = np.arange(len(order)) + (first or 0)
+    if first is not None:
+        forecast["station"] = np.arange(4) + first
+    grid = joined([forecast, observed])
+    assert grid.column("wrf") == pytest.approx(grid.column("observed"))
+    assert len(grid.column("wrf")) == 20 * len(order)
