@@ -465,7 +465,7 @@ SUITES = {
 }
 """The tasks of each, and its peers."""
 THINNING = {
-    ("fronts200", "GPSampler"): 4,
+    ("fronts200", "GPSampler"): 6,  # two problems of two goals, as each takes minutes
     ("tiny", "GPSampler"): 4,
     ("noisy25", "GPSampler"): 4,
 }
