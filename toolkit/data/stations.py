@@ -31,8 +31,10 @@ from toolkit.data.leads import (
     names_valid,
     period_of,
 )
+from toolkit.data.schema import Column
 from toolkit.data.selection import Selection
 from toolkit.data.times import (
+    date_column,
     find_time,
     lead_column,
     lead_unit,
@@ -139,9 +141,23 @@ def _times(
         if leads.any() and not (declared or is_analysis or names_start(time) or names_valid(time)):
             raise ask_about_date(table, time, lead)
         return {START if names_start(time) else VALID: dates, LEAD: leads}, spelled_by
+    if not (declared or period_of(table, time.name)):
+        _refuse_second_clock(table, time, dates)
     if unit := calendar_unit(table, time):
         dates.attrs[DAYS] = time.name, unit
     return {VALID: dates}, spelled_by
+
+
+def _refuse_second_clock(table: Table, time: Column, dates: pd.Series) -> None:
+    """Another time for each of these, such as UTC beside local time, would meet other fields."""
+    for name in filter(table.is_date, table.distinct_columns):
+        others = pd.Series(naive_times(table, date_column(table, name)))
+        is_rival = name not in time.made_from and others.nunique() >= dates.nunique() > 1
+        if is_rival and (others - dates).abs().max() > pd.Timedelta(0):
+            raise ToolkitError(
+                f"{table.name} has two times for each row. Say which meets the grid, with "
+                f"--time {time.name!r} or --time {name!r}."
+            )
 
 
 def _column_named(table: Table, spellings: Sequence[str]) -> str | None:

@@ -102,7 +102,8 @@ def split_windowed(
     if selection.delay:
         if len(grid.space.dims) == 2:
             raise ToolkitError("--delay is for stations, and not for a grid.")
-        station = selection.station or grid.space.names.get(PLACE)
+        known_by = CELL if grid.space.is_known_by_place else grid.space.names.get(PLACE)
+        station = selection.station or known_by
         selection = replace(
             selection, station=station, time=selection.time or grid.names.get(VALID)
         )
@@ -200,20 +201,25 @@ def for_predictors(table: Table, selection: Selection) -> Selection:
     members = find_matching(table, ensemble)
     unused = [name for family in grid.means.values() for name in family if name not in members]
     unused += [name for name, family in grid.means.items() if {*family} & {*members, *dropped}]
-    unused += [name for name in grid.coordinates if name not in _telling_coordinates(grid)]
+    telling = _telling_coordinates(grid, selection.station)
+    unused += [name for name in grid.coordinates if name not in telling]
     return replace(selection, ensemble=ensemble, drop=(*selection.drop, *unused))
 
 
-def _telling_coordinates(grid: Grid) -> list[str]:
+def _telling_coordinates(grid: Grid, station: str | None) -> list[str]:
     """Those that say something of a new field: its place and lead, and perhaps its date."""
     axes = grid.space.names
     placed = [name for role, name in axes.items() if role != PLACE]
     across = [axes[role] for role in ("latitude", "longitude") if role in axes] or placed
     others = [name for name in grid.space.coordinates if name not in placed]
+    if station == CELL:  # so the stations' numbers only count them
+        others = [name for name in others if name != axes.get(PLACE)]
+    if station == CELL or len(grid.space.dims) == 2:
+        others.append(CELL)
     keys = ["lead"] if "lead" in grid.fields and grid.fields["lead"].nunique() > 1 else []
     dates = grid.fields.filter(["valid", "start"]).select_dtypes("datetime")
     keys += [key for key in dates.columns[:1] if dates[key].nunique() >= _FEWEST_TIMES_TO_PREDICT]
-    return [*across, *others, CELL, *(grid.names[key] for key in keys)]
+    return [*across, *others, *(grid.names[key] for key in keys)]
 
 
 def with_neighbourhoods(

@@ -69,6 +69,12 @@ class Geometry:
                 space = replace(space, aliases=space.in_order(ids.variable))
         return replace(space, stated_areas=_stated_areas(file, array, space))
 
+    @property
+    def is_known_by_place(self) -> bool:
+        """Whether these are stations that only their latitudes and longitudes identify."""
+        is_nameless = PLACE not in self.names or _is_counted(self)
+        return len(self.dims) == 1 and bool(self.degrees) and is_nameless
+
     def in_order(self, variable: xr.Variable) -> Array:
         """Give a coordinate's values in the cells' order, with an axis for each of `dims`."""
         ordered = variable.isel(

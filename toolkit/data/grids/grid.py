@@ -119,6 +119,9 @@ class Grid:
             pair = [space.names.get(role) for role in ("latitude", "longitude")]
             named = [axes[name or str(dim)] for name, dim in zip(pair, space.dims, strict=True)]
             makers[CELL] = partial(self._cell_names, *named)
+        elif len(space.dims) == 1 and space.degrees:
+            named = [axes[space.names[role]] for role in ("latitude", "longitude")]
+            makers[CELL] = partial(self._cell_names, *named)
         return {name: make for name, make in makers.items() if name not in self.variables}
 
     @cached_property

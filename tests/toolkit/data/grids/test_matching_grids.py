@@ -488,3 +488,38 @@ def test_stations_that_are_only_counted_meet_by_their_names(name, order, first):
     grid = joined([forecast, observed])
     assert grid.column("wrf") == pytest.approx(grid.column("observed"))
     assert len(grid.column("wrf")) == 20 * len(order)
+
+
+@pytest.mark.parametrize("is_counted", [False, True])
+def test_delay_follows_nameless_stations_by_where_they_are(is_counted):
+    rng, days = np.random.default_rng(0), pd.date_range("2024-01-01", periods=60)
+    observed = rng.normal(15, 3, (60, 4))
+    raw = observed + np.array([3, -3, 0, 6]) + rng.normal(0, 0.1, observed.shape)
+    network = xr.Dataset(
+        {"observed": (("time", "station"), observed), "raw": (("time", "station"), raw)},
+        {"time": days, "lat": ("station", [50.0, 53, 51, 52]), "lon": ("station", [7.0, 8, 10, 9])},
+    )
+
+    def part(times, stations):
+        chosen = network.isel(time=times, station=stations)
+        return chosen.assign_coords(station=range(len(stations))) if is_counted else chosen
+
+    options = {"target": "observed", "baseline": "raw", "delay": "1d", "model": "ridge", "folds": 2}
+    model = toolkit.fit(part(slice(50), [0, 1, 2, 3]), **options).model
+    usual = toolkit.predict(model, part(slice(50, None), [0, 1, 2, 3]))["prediction"]
+    for order in [2, 0, 3, 1], [3, 1]:
+        moved = toolkit.predict(model, part(slice(50, None), order))["prediction"]
+        np.testing.assert_allclose(moved, usual.isel(station=order), atol=0.2)
+
+
+def test_a_table_with_two_clocks_is_asked_which_meets_the_grid():
+    hours = pd.date_range("2024-01-01", periods=48, freq="h")
+    values = np.random.default_rng(0).normal(15, 3, (48, 3, 3))
+    axes = {"time": hours, "lat": [50.0, 51, 52], "lon": [7.0, 8, 9]}
+    grid = xr.Dataset({"raw": (tuple(axes), values)}, axes)
+    table = pd.DataFrame({"LST": hours - pd.Timedelta("5h"), "UTC": hours, "station": "a"})
+    table = table.assign(lat=51.0, lon=8.0, observed=values[:, 1, 1])
+    options = {"observed": "observed", "forecast": "raw"}
+    with pytest.raises(toolkit.ToolkitError, match="two times for each row"):
+        toolkit.verify([grid, table], **options)
+    assert toolkit.verify([grid, table], time="UTC", **options).scores.value["rmse"] == 0
