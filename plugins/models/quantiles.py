@@ -242,7 +242,7 @@ def _fit_widths(task: Task, quantiles: Array) -> State:
     leads, numbers, counts = np.unique(
         task.X[:, places], axis=0, return_inverse=True, return_counts=True
     )
-    factors = np.array([np.quantile(ratios[numbers == k], 0.8) for k in range(len(leads))])
+    factors = np.array([np.quantile(ratios[numbers.ravel() == k], 0.8) for k in range(len(leads))])
     pooled = np.quantile(ratios, 0.8, weights=task.relative_weights, method="inverted_cdf")
     trust = counts / (counts + _PENALTY) if places else 0
     logs = trust * np.log(factors.clip(0.25, 4)) + (1 - trust) * np.log(np.clip(pooled, 1, 4))
