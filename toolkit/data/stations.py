@@ -10,7 +10,8 @@ import scipy
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import words
-from toolkit.data.files.joins import ask_for_zone, calendar_unit, declares_time
+from toolkit.data.clocks import ask_for_zone, calendar_unit
+from toolkit.data.files.keyed import declares_time
 from toolkit.data.files.table import Table
 from toolkit.data.grids.grid import MAX_VALUES_AT_ONCE, refuse_beyond
 from toolkit.data.identity import (

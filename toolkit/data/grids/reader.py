@@ -15,7 +15,7 @@ from xarray.backends import NetCDF4DataStore
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import listed
-from toolkit.data.files.joins import refuse_finer_times
+from toolkit.data.clocks import refuse_finer_times
 from toolkit.data.files.table import Table
 from toolkit.data.grids.conventions import (
     ACCUMULATED,

@@ -1,0 +1,63 @@
+"""Times that are written alike but mean different things: other zones, or days beside hours."""
+
+import pandas as pd
+
+from toolkit.core.errors import ToolkitError
+from toolkit.data.files.table import Table
+from toolkit.data.identity import (
+    BEGIN,
+    END,
+    LEAD,
+    START,
+    VALID,
+)
+from toolkit.data.schema import Column
+from toolkit.data.times import (
+    clock_times,
+)
+
+_CLOCK_PARTS = {"hour", "hhmm", "clock"}
+_MONTH = r"\d{4}\D?\w{1,3}|\w+\W\d{4}"
+_CALENDAR_UNITS = {
+    "day": (
+        "D",
+        "23h",
+        "If they are for midnight, write 00:00 after each date, or add a column 'hour'.",
+    ),
+    "month": ("M", "28D", "If they are for its first day, write that date."),
+}
+_MOST_SHARING_A_DAY = 0.25  # of a station's times, if it has one a day
+
+
+def ask_for_zone(local: str, other: str) -> ToolkitError:
+    return ToolkitError(
+        f"{local} does not state its zone, which may not be that of {other}. Write its "
+        "offset, as in 06:00+01:00 for local time or 06:00Z for UTC."
+    )
+
+
+def calendar_unit(table: Table, time: Column) -> str | None:
+    """Give "day" or "month" for times that are written no more finely than that."""
+    days = pd.DatetimeIndex(clock_times(table, time)).dropna()
+    cells = pd.Series(table.labels(time.made_from[0]), dtype="str").dropna()
+    has_clock = time.parts.keys() & _CLOCK_PARTS or cells.str.contains(":").any()
+    if has_clock or (days != days.normalize()).any():
+        return None
+    has_no_day = time.parts.keys() == {"year", "month"} or cells.str.fullmatch(_MONTH).all()
+    return "month" if has_no_day and (days.day == 1).all() else "day"
+
+
+def refuse_finer_times(keys: pd.DataFrame, unit: str, coarse: str, other: str) -> None:
+    """Days or months would meet only the first moments of the `other`, whose `keys` these are."""
+    if VALID not in keys or keys[VALID].dtype.kind != "M":
+        return
+    code, shortest, advice = _CALENDAR_UNITS[unit]
+    if BEGIN in keys and (keys[END] - keys[BEGIN]).max() >= pd.Timedelta(shortest):
+        return
+    times = keys.drop(columns=[START, LEAD, BEGIN, END], errors="ignore").drop_duplicates()
+    whole = times.assign(**{VALID: times[VALID].to_numpy().astype(f"datetime64[{code}]")})
+    if whole.duplicated().mean() > _MOST_SHARING_A_DAY:
+        raise ToolkitError(
+            f"{coarse} has {unit}s, and {other} has several times a {unit}. If the {unit}s' values "
+            f"are for the whole {unit}, sum or average the others by {unit} first. {advice}"
+        )
