@@ -29,6 +29,7 @@ from toolkit.data.datasets import Dataset
 from toolkit.data.dependence import declared_groups
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, read_table, sampled
+from toolkit.data.files.stacks import columns_in_use
 from toolkit.data.files.table import Table
 from toolkit.data.forecast_column import ForecastColumn
 from toolkit.data.forecasts import (
@@ -48,6 +49,7 @@ from toolkit.data.identity import LEAD
 from toolkit.data.lags import History, at_rows, station_codes
 from toolkit.data.options import Texts, several
 from toolkit.data.outcomes import Label, Outcomes, split_labels
+from toolkit.data.repeats import note_pooled, refuse_unknown_leads
 from toolkit.data.schema import Column, Schema, note_codes
 from toolkit.data.selection import Selection
 from toolkit.data.target import TargetReading
@@ -177,6 +179,7 @@ def read_observations(
     score = target.score(fitness or target.default_fitness)
     objective = Objective(score, parse_constraints(require, target.score))
     schema = find_roles(table, selection, replace(column.column, bounds=target.bounds))
+    refuse_unknown_leads(table, schema, selection)
     history = History.read(table, schema) if schema.lead or selection.lags else None
     outcomes = target.encode(column)
     rows, left_out = _usable_rows(table, [column, *forecasts], history)
@@ -245,6 +248,7 @@ def read_verified(
             f"{verified.name!r} is yes or no, and {cases.column.name!r} is not. Name the event, "
             "as in --event '>=2'."
         )
+    notes += note_pooled(table, cases.schema, columns_in_use(table, in_use))
     return replace(cases, notes=cases.notes + notes), requested
 
 

@@ -1,5 +1,7 @@
 """Times that are written alike but mean different things: other zones, or days beside hours."""
 
+from collections.abc import Iterable
+
 import pandas as pd
 
 from toolkit.core.errors import ToolkitError
@@ -11,9 +13,11 @@ from toolkit.data.identity import (
     START,
     VALID,
 )
+from toolkit.data.leads import period_of
 from toolkit.data.schema import Column
 from toolkit.data.times import (
     clock_times,
+    naive_times,
 )
 
 _CLOCK_PARTS = {"hour", "hhmm", "clock"}
@@ -26,6 +30,7 @@ _CALENDAR_UNITS = {
     ),
     "month": ("M", "28D", "If they are for its first day, write that date."),
 }
+_AS_MANY = 0.9  # of the times, as one hour comes twice when the clocks go back
 _MOST_SHARING_A_DAY = 0.25  # of a station's times, if it has one a day
 
 
@@ -34,6 +39,20 @@ def ask_for_zone(local: str, other: str) -> ToolkitError:
         f"{local} does not state its zone, which may not be that of {other}. Write its "
         "offset, as in 06:00+01:00 for local time or 06:00Z for UTC."
     )
+
+
+def refuse_second_clock(table: Table, time: Column, others: Iterable[Column]) -> None:
+    """Another time for each of these, such as UTC beside local time, would meet other rows."""
+    ours = pd.Series(naive_times(table, time))
+    for other in () if period_of(table, time.name) else others:
+        theirs = pd.Series(naive_times(table, other))
+        is_rival = theirs.nunique() >= _AS_MANY * ours.nunique() > 1
+        if is_rival and (theirs - ours).abs().max() > pd.Timedelta(0):
+            first, second = (",".join(column.made_from) for column in (time, other))
+            raise ToolkitError(
+                f"{table.name} has two times for each row. Say by which to match it, with "
+                f"--time {first!r} or --time {second!r}."
+            )
 
 
 def calendar_unit(table: Table, time: Column) -> str | None:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
@@ -46,7 +47,9 @@ FORECAST_MONTH = "forecastMonth"
 MAX_MEMBERS = 1_000
 ABSENT = -1
 """The position of a value that a variable lacks."""
+EARTH_KM = 6_371
 
+_MUCH_NEARER = 3
 _MONTHS_IN = {"month": 1, "season": 3, "year": 12}
 _DAYS_A_MONTH = 30
 _DAY = pd.Timedelta(days=1)
@@ -189,6 +192,37 @@ def place_labels(identifiers: Array | pd.Series) -> Array:
     labels = pd.Series(texts, dtype="str").str.strip().str.casefold()
     labels = labels.str.replace(r"^0*(\d+?)(\.0)?$", r"\1", regex=True)
     return np.array([*labels, None], object)[codes]
+
+
+def refuse_misplaced(first: pd.DataFrame, second: pd.DataFrame, sources: str) -> None:
+    """Refuse identifiers that the coordinates contradict, as when each file numbers its own rows.
+
+    Each frame has a latitude and a longitude for each identifier. A forecast may state those of a
+    station's cell, so a station is misplaced only if each side has a much nearer one in the other.
+    """
+    sides = [side.astype(float).dropna() for side in (first, second)]
+    shared = sides[0].index.intersection(sides[1].index)
+    if len(shared) < 2:
+        return
+    ours, theirs = (on_sphere(side.loc[shared].to_numpy().T) for side in sides)
+    apart = np.linalg.norm(ours - theirs, axis=1)
+    nearest = [
+        scipy.spatial.KDTree(on_sphere(side.to_numpy().T)).query(points)[0]
+        for side, points in zip(sides, (theirs, ours), strict=True)
+    ]
+    misplaced = shared[apart > _MUCH_NEARER * np.maximum(*nearest) + 1 / EARTH_KM]
+    if len(misplaced) > 1:  # one alone is a slip, or has moved
+        raise ToolkitError(
+            f"In {sources}, the stations {listed(misplaced)} lie where others do in the other "
+            "file. If the identifiers are wrong, remove them, and stations meet by latitude and "
+            "longitude. If they are right, remove the coordinates from one file."
+        )
+
+
+def on_sphere(degrees: Array) -> Array:
+    """Turn a row of latitudes and one of longitudes into points on the unit sphere."""
+    lat, lon = np.radians(degrees)
+    return np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
 
 
 def spread(keys: pd.DataFrame, by: Sequence[str]) -> tuple[pd.DataFrame, Array]:

@@ -10,32 +10,36 @@ import scipy
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import words
-from toolkit.data.clocks import ask_for_zone, calendar_unit
-from toolkit.data.files.keyed import declares_time
+from toolkit.data.clocks import ask_for_zone, calendar_unit, refuse_second_clock
+from toolkit.data.columns import suggests_station
+from toolkit.data.files.keyed import declares_time, degree_columns, member_column
 from toolkit.data.files.table import Table
 from toolkit.data.grids.grid import MAX_VALUES_AT_ONCE, refuse_beyond
 from toolkit.data.identity import (
     ABSENT,
+    EARTH_KM,
     LEAD,
+    MEMBER,
     NAMES,
     PLACE,
     START,
     VALID,
     Identity,
     InUse,
+    on_sphere,
+    place_labels,
     refuse_repeats,
 )
 from toolkit.data.leads import (
     ask_about_date,
+    dated_columns,
     find_forecast_times,
     names_start,
     names_valid,
     period_of,
 )
-from toolkit.data.schema import Column
 from toolkit.data.selection import Selection
 from toolkit.data.times import (
-    date_column,
     find_time,
     lead_column,
     lead_unit,
@@ -48,7 +52,6 @@ if TYPE_CHECKING:
 
 DAYS = "toolkit_days"
 """The attribute that names a table's column of whole days or months, and says which."""
-_EARTH_KM = 6_371
 _SAME_KM = 0.06  # more than single precision moves a longitude
 
 
@@ -56,9 +59,9 @@ def table_as_dataset(table: Table, in_use: InUse) -> "xarray.Dataset":
     """Lay a table's numbers out by time, lead and station. With no times, it lists stations."""
     import xarray as xr
 
-    axes = {role: _column_named(table, NAMES[role]) for role in ("latitude", "longitude")}
-    located = {name: role for role, name in axes.items() if name}
-    station = _column_named(table, [*NAMES[PLACE], "stid", "id"])
+    located = degree_columns(table)
+    station = next(map(table.find, filter(table.has, [*NAMES[PLACE], "stid", "id"])), None)
+    station = station or next(filter(suggests_station, table.distinct_columns), None)
     if in_use.station and table.has(in_use.station):
         station = table.find(in_use.station)
     if not station and len(located) < 2:
@@ -70,8 +73,11 @@ def table_as_dataset(table: Table, in_use: InUse) -> "xarray.Dataset":
     labels = table.labels(station) if station else places.astype(str).dropna().agg(" ".join, axis=1)
     times, spelled_by = _times(table, in_use, station)
     keys = pd.DataFrame({role: time.to_numpy() for role, time in times.items()}, places.index)
+    dims = [*(str(time.name) for time in times.values()), station or "station"]
     keys[PLACE] = labels
-    spent = [station, *located, *spelled_by]
+    if member := member_column(table, in_use):
+        keys[MEMBER], dims = place_labels(table.labels(member)), [*dims, MEMBER]
+    spent = [station, member, *located, *spelled_by]
     columns = [name for name in table.distinct_columns if name not in spent]
     numbers = [name for name in columns if table.kind(name) == "number"]
     values = pd.DataFrame({name: table.numbers(name) for name in numbers}, keys.index)
@@ -80,8 +86,11 @@ def table_as_dataset(table: Table, in_use: InUse) -> "xarray.Dataset":
     refuse_beyond(table.name, keys.nunique().prod(), MAX_VALUES_AT_ONCE, "times by stations")
 
     dim = station or "station"
-    index = keys.set_axis([*(time.name for time in times.values()), dim], axis=1).dropna()
-    dataset = xr.Dataset.from_dataframe(index.join(values).set_index(list(index)))
+    index = keys.set_axis(dims, axis=1).dropna()
+    dataset = xr.Dataset.from_dataframe(index.join(values).set_index(dims))
+    for name in numbers if member else ():
+        if (shared := dataset[name].max(MEMBER)).equals(dataset[name].min(MEMBER)):
+            dataset[name] = shared  # as the observation is
     texts = {name: table.labels(name) for name in columns if table.kind(name) == "category"}
     by_station = places.assign(**texts).groupby(pd.Series(labels))
     spans = by_station[list(located)].max() - by_station[list(located)].min()
@@ -142,31 +151,11 @@ def _times(
         if leads.any() and not (declared or is_analysis or names_start(time) or names_valid(time)):
             raise ask_about_date(table, time, lead)
         return {START if names_start(time) else VALID: dates, LEAD: leads}, spelled_by
-    if not (declared or period_of(table, time.name)):
-        _refuse_second_clock(table, time, dates)
+    if not declared:
+        refuse_second_clock(table, time, dated_columns(table))
     if unit := calendar_unit(table, time):
         dates.attrs[DAYS] = time.name, unit
     return {VALID: dates}, spelled_by
-
-
-def _refuse_second_clock(table: Table, time: Column, dates: pd.Series) -> None:
-    """Another time for each of these, such as UTC beside local time, would meet other fields."""
-    for name in filter(table.is_date, table.distinct_columns):
-        others = pd.Series(naive_times(table, date_column(table, name)))
-        is_rival = name not in time.made_from and others.nunique() >= dates.nunique() > 1
-        if is_rival and (others - dates).abs().max() > pd.Timedelta(0):
-            raise ToolkitError(
-                f"{table.name} has two times for each row. Say which meets the grid, with "
-                f"--time {time.name!r} or --time {name!r}."
-            )
-
-
-def _column_named(table: Table, spellings: Sequence[str]) -> str | None:
-    """Find a column by its whole name, or else by a word of it, as in `station_lat`."""
-    whole = [table.find(spelling) for spelling in spellings if table.has(spelling)]
-    is_axis = "station" not in spellings
-    in_part = [name for name in table.columns if is_axis and set(words(name)) & set(spellings)]
-    return next(iter(whole + in_part), None)
 
 
 def nearest_cells(grid: Sequence[Array], stations: Sequence[Array]) -> tuple[Array, Array]:
@@ -186,15 +175,14 @@ def nearest_cells(grid: Sequence[Array], stations: Sequence[Array]) -> tuple[Arr
 
 
 def _nearest(cells: Array, places: Array) -> tuple[Array, Array]:
-    def on_sphere(degrees: Array) -> tuple[Array, Array]:
+    def valid(degrees: Array) -> tuple[Array, Array]:
         known = np.flatnonzero((np.abs(degrees[0]) <= 90) & (np.abs(degrees[1]) <= 720))
-        lat, lon = np.radians(degrees[:, known])
-        return np.c_[np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], known
+        return on_sphere(degrees[:, known]), known
 
-    (points, numbers), (wanted, known) = on_sphere(cells), on_sphere(places)
+    (points, numbers), (wanted, known) = valid(cells), valid(places)
     distances, nearest = np.full(places.shape[1], np.inf), np.full(places.shape[1], ABSENT)
     if len(points):
         chords, closest = scipy.spatial.KDTree(points, balanced_tree=False).query(wanted)
-        distances[known] = 2 * _EARTH_KM * np.arcsin(np.minimum(chords / 2, 1))
+        distances[known] = 2 * EARTH_KM * np.arcsin(np.minimum(chords / 2, 1))
         nearest[known] = numbers[closest]
     return distances, nearest

@@ -208,7 +208,7 @@ def naive_times(table: Table, column: Column) -> Array:
 LEAD_BEFORE = "lead before"
 """The part of a time that is a lead to count back. `LEAD` is one to count on."""
 _LEAD_WORDS = {"lead", "leadtime", "horizon", "step", "fhr", "fhour", "fxx", "tau"}
-_VAGUE_LEADS = {"ftime", "fh"}  # FH is also KNMI's hourly wind speed
+_VAGUE_LEADS = {"ftime", "fh", "projection"}  # FH is also KNMI's hourly wind speed
 _MOST_CROSSINGS = 0.6
 _FORECAST_WORDS = {"forecast", "fcst", "fc", "f", "ahead"}
 _UNIT_NAMES = {"s": "seconds", "min": "minutes", "h": "hours", "d": "days", "w": "weeks"}

@@ -477,3 +477,94 @@ def test_a_control_run_does_not_hide_its_ensemble(whole):
     with pytest.raises(ToolkitError, match="the column of members"):
         mae([control.drop(columns="member"), perturbed, obs])
     assert mae([control, perturbed, obs]) == pytest.approx(mae([long, obs]))
+
+
+def with_degrees(table):
+    place = table["station"].map("ABC".index)
+    return table.assign(lat=50.0 + place, lon=7.0 + 2 * place)
+
+
+def as_series(table, name):
+    series = table.set_index(KEYS)[[name]].to_xarray()
+    places = table.groupby("station")[["lat", "lon"]].first()
+    return series.assign_coords({axis: ("station", places[axis]) for axis in places})
+
+
+@pytest.mark.parametrize("name", ["range", "trace", "k"])
+def test_a_column_that_repeats_each_case_is_known_by_its_pattern(whole, name):
+    rows = pd.concat(whole.assign(**{name: k}, fc=whole["fc"] + k) for k in (1, 3, 5))
+    rows = rows.sample(frac=0.95, random_state=0)
+    assert any(f"{name!r} are pooled" in note for note in toolkit.verify(rows, **SCORED).notes)
+    options = {"target": "obs", "baseline": "fc", "delay": "1d", "model": "ridge", "folds": 2}
+    with pytest.raises(ToolkitError, match=f"differ in {name!r}"):
+        toolkit.fit(rows, **options)
+    assert toolkit.fit(rows, **options, categorical=name).model.schema_.delay
+    leads = toolkit.fit(rows.rename(columns={name: "lead_days"}), **options)
+    assert leads.model.schema_.with_role("start")
+
+
+def test_a_measurement_is_not_taken_for_a_column_that_repeats_each_case(whole):
+    storms = whole.drop(columns="station").assign(kind=np.random.default_rng(0).integers(0, 3, 120))
+    assert not any("are pooled" in note for note in toolkit.verify(storms, **SCORED).notes)
+
+
+def test_a_start_without_a_lead_is_asked_about_before_a_delay(whole):
+    runs = whole.rename(columns={"date": "issued"})
+    options = {"target": "obs", "baseline": "fc", "delay": "1d", "model": "ridge", "folds": 2}
+    with pytest.raises(ToolkitError, match="no lead"):
+        toolkit.fit(runs, **options)
+    assert toolkit.fit(runs, **options, time="issued").model.schema_.delay
+
+
+@pytest.mark.parametrize("other", ["date_utc", "received", "valid_utc"])
+def test_a_second_clock_is_asked_about_and_the_answer_is_kept(whole, other):
+    fc, obs = parts(whole)
+    obs = obs.assign(**{other: obs["date"]}, date=obs["date"] - pd.Timedelta("1D"))
+    with pytest.raises(ToolkitError, match="two times for each row"):
+        mae([fc, obs])
+    assert mae([fc, obs], time=other) == pytest.approx(mae(whole))
+    options = {"target": "obs", "baseline": "fc", "delay": "1d", "model": "ridge", "folds": 2}
+    model = toolkit.fit([fc, obs], **options, time=other, predictors="fc").model
+    expected = toolkit.predict(toolkit.fit(whole, **options, predictors="fc").model, whole)
+    found = toolkit.predict(model, [fc, obs])
+    np.testing.assert_allclose(found["prediction"], expected["prediction"])
+
+
+def test_two_clocks_that_cannot_disagree_need_no_question(whole):
+    stamped = whole.assign(stamp=whole["date"] + pd.Timedelta("6h"))
+    assert mae([parts(whole)[0], stamped[[*KEYS, "stamp", "obs"]]]) == pytest.approx(mae(whole))
+    both = whole.assign(local=whole["date"] - pd.Timedelta("5h"))
+    tables = [both[[*KEYS, "local", name]] for name in ("fc", "obs")]
+    assert mae(tables) == pytest.approx(mae(whole))
+
+
+@pytest.mark.parametrize("is_grid", [False, True])
+def test_identifiers_that_the_coordinates_contradict_are_refused(whole, is_grid):
+    fc, obs = map(with_degrees, parts(whole))
+    at_cells = fc.assign(lat=51.2, lon=np.where(fc["lon"] < 10, 8, 12))
+    assert mae([as_series(at_cells, "fc") if is_grid else at_cells, obs]) == pytest.approx(
+        mae(whole)
+    )
+    renumbered = obs.assign(station=obs["station"].map(dict(zip("ABC", "BCA", strict=True))))
+    fc = as_series(fc, "fc") if is_grid else fc
+    with pytest.raises(ToolkitError, match="lie where others do"):
+        mae([fc, renumbered])
+    fc = fc.drop_vars("station") if is_grid else fc.drop(columns="station")
+    assert mae([fc, renumbered.drop(columns="station")]) == pytest.approx(mae(whole))
+
+
+def test_a_list_of_stations_places_a_table_on_a_grid(whole):
+    fc, obs = parts(whole)
+    grid = with_degrees(fc).set_index(["date", "lat", "lon"])[["fc"]].to_xarray()
+    places = with_degrees(pd.DataFrame({"station": list("CAB")}))
+    assert mae([grid, obs, places]) == pytest.approx(mae(whole))
+    options = {"target": "obs", "model": "ridge", "folds": 2, "predictors": "fc"}
+    listed, placed = (
+        toolkit.fit([grid, *t], **options) for t in ([obs, places], [with_degrees(obs)])
+    )
+    pd.testing.assert_frame_equal(listed.scores, placed.scores)
+
+
+def test_a_long_ensemble_meets_stations_in_netcdf(whole):
+    long, obs = long_form(whole).drop(columns="obs"), parts(whole)[1]
+    assert mae([long, obs.set_index(KEYS).to_xarray()]) == pytest.approx(mae([long, obs]))

@@ -7,16 +7,22 @@ then joined by the identity of their rows.
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import permutations
+from itertools import combinations, permutations
 
 import pandas as pd
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import caseless, counted, listed, words
-from toolkit.data.clocks import ask_for_zone, calendar_unit, refuse_finer_times
+from toolkit.data.clocks import ask_for_zone, calendar_unit, refuse_finer_times, refuse_second_clock
 from toolkit.data.columns import suggests_station
-from toolkit.data.files.keyed import COORDINATES, KeyedTable, comparable, member_column
+from toolkit.data.files.keyed import (
+    COORDINATES,
+    KeyedTable,
+    comparable,
+    declares_time,
+    member_column,
+)
 from toolkit.data.files.stacks import (
     ColumnRows,
     assemble,
@@ -37,11 +43,17 @@ from toolkit.data.identity import (
     Identity,
     InUse,
     join,
+    refuse_misplaced,
 )
 from toolkit.data.leads import (
     ask_about_date,
     ask_for_unit,
+    dated_columns,
+    names_start,
+    names_valid,
 )
+from toolkit.data.schema import Column
+from toolkit.data.times import naive_times
 
 _LEVELS = {"level", "lev", "plev", "pressure_level", "isobaricinhpa"}
 _UTC_WORDS = {"utc", "gmt", "z"}
@@ -65,31 +77,14 @@ def as_one(tables: Sequence[Table], in_use: InUse) -> Table:
             in_use = replace(in_use, station=name)
     sources = list(_with_other_keys([KeyedTable.read(table, in_use) for table in filled]))
     if len(sources) > 1:
-        # Before repeats are sought, which depend on how that date is read.
+        # Before repeats are sought, which depend on how the dates are read.
         for source, other in permutations([source for source in sources if source.times], 2):
             _refuse_open_date(source, other)
+            _refuse_second_clock(source, other)
         return _join([source.without_repeats().with_members_beside() for source in sources], in_use)
     if sources[0].repeats_within_a_file():  # such as each day's storms
         return _alone(sources[0].table, in_use)
     return _alone(sources[0].without_repeats().table, in_use)
-
-
-def note_pooled_models(table: Table, in_use: InUse) -> list[str]:
-    """The scores of several models' rows together are those of none."""
-    if table.grid or in_use.takes_rest or not (in_use.forecasts and table.has("model")):
-        return []
-    name, asked = (
-        table.find("model"),
-        columns_named(table, [in_use.station, *in_use.forecasts, *in_use.others]),
-    )
-    is_label = name not in asked and table.kind(name) == "category"
-    count = pd.Series(table.labels(name)).nunique() if is_label else 0
-    return [note for note in _note_pooled(name, count) if note not in table.notes]
-
-
-def _note_pooled(name: str, count: int) -> list[str]:
-    note = f"The {count} values of {name!r} are pooled. --by {name!r} scores each."
-    return [note] if count > 1 else []
 
 
 def _alone(table: Table, in_use: InUse) -> Table:
@@ -143,6 +138,10 @@ def _join(sources: Sequence[KeyedTable], in_use: InUse) -> Table:
     _refuse_ambiguous(sources)
     for source, other in permutations([source for source in sources if source.times], 2):
         _refuse_unlike_clocks(source, other)
+    for source, other in combinations(sources, 2):
+        if (ours := source.station_degrees) is not None and other.station_degrees is not None:
+            both = f"{source.table.name} and {other.table.name}"
+            refuse_misplaced(ours, other.station_degrees, both)
     identities = [_identity(source, sources) for source in sources]
     joined = join(identities)
     leader, leading_rows = sources[joined.leader], joined.positions[joined.leader]
@@ -158,8 +157,10 @@ def _join(sources: Sequence[KeyedTable], in_use: InUse) -> Table:
         if source is leader:
             continue
         for key, names in source.spelled_by.items():
-            if len(names) == len(leader.spelled_by.get(key, ())) == 1:
-                aliases[caseless(names[0])] = leader.spelled_by[key][0]
+            theirs = leader.spelled_by.get(key, [])
+            # A model keeps the leader's name, which must not mean another column here.
+            if len(names) == len(theirs) == 1 and theirs[0] not in source.value_columns:
+                aliases[caseless(names[0])] = theirs[0]
             elif key == VALID and columns_named(source.table, [in_use.time]) == names[:1] == names:
                 columns.setdefault(names[0], joined.keys[VALID].to_numpy())
         gained = [
@@ -181,12 +182,6 @@ def _join(sources: Sequence[KeyedTable], in_use: InUse) -> Table:
                 )
             else:
                 notes += _note_unlike(name, holders[caseless(name)].table, source.table)
-    for key, names in leader.spelled_by.items() if leader.forecasts else ():
-        is_own = key.endswith(" value") and sum(key in source.keys for source in sources) == 1
-        if is_own and not (
-            in_use.takes_rest or names[0] in columns_named(leader.table, in_use.others)
-        ):
-            notes += _note_pooled(names[0], joined.keys[key].nunique())
     for source, identity, rows in zip(sources, identities, joined.positions, strict=True):
         if identity.is_observed and identity.is_optional:
             notes += _note_unused_observations(source, rows)
@@ -294,6 +289,24 @@ def _refuse_open_date(source: KeyedTable, other: KeyedTable) -> None:
     if is_alike and START not in other.times and {*source.keys[LEAD]} == {*other.keys[LEAD]}:
         return
     raise ask_about_date(source.table, source.times[VALID], source.spelled_by[LEAD][0])
+
+
+def _refuse_second_clock(source: KeyedTable, other: KeyedTable) -> None:
+    """Ask about another of a table's times that would meet the other table's as well."""
+    table, time = source.table, source.times.get(VALID)
+    if not time or VALID not in other.keys or declares_time(table, source.in_use):
+        return
+
+    def is_rival(date: Column) -> bool:
+        is_start = names_start(date) or (
+            source.forecasts and names_valid(time) and not names_valid(date)
+        )
+        is_in_both = other.times.get(VALID) == time and all(map(other.table.has, date.made_from))
+        if date == time or is_in_both or is_start:
+            return False
+        return bool(other.keys[VALID].isin(naive_times(table, date)).any())
+
+    refuse_second_clock(table, time, filter(is_rival, dated_columns(table)))
 
 
 def _refuse_unlike_clocks(source: KeyedTable, other: KeyedTable) -> None:

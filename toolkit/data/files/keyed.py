@@ -12,7 +12,7 @@ import pandas as pd
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
-from toolkit.core.text import caseless, counted, listed
+from toolkit.core.text import caseless, counted, listed, words
 from toolkit.data.columns import suggests_station
 from toolkit.data.files.cells import names_member, names_rows
 from toolkit.data.files.stacks import (
@@ -90,6 +90,16 @@ def _is_discrete(table: Table, name: str) -> bool:
         return table.kind(name) not in ("empty", "other")
     values = comparable(table, name).dropna()
     return caseless(name) in COORDINATES or values.dtype == object or not (values % 1).any()
+
+
+def degree_columns(table: Table) -> dict[str, str]:
+    """Give the columns of latitude and longitude their roles, also as in `station_lat`."""
+    roles: dict[str, str] = {}
+    for role in ("latitude", "longitude"):
+        whole = [table.find(name) for name in NAMES[role] if table.has(name)]
+        in_part = [name for name in table.columns if set(words(name)) & set(NAMES[role])]
+        roles |= dict.fromkeys([*whole, *in_part][:1], role)
+    return roles
 
 
 def declares_time(table: Table, in_use: InUse) -> bool:
@@ -171,6 +181,15 @@ class KeyedTable:
     def value_columns(self) -> list[str]:
         spelling = {name for names in self.spelled_by.values() for name in names}
         return [name for name in self.table.distinct_columns if name not in spelling]
+
+    @cached_property
+    def station_degrees(self) -> pd.DataFrame | None:
+        """Each station's latitude and longitude, if the table has them."""
+        names = [name for name in degree_columns(self.table) if self.table.kind(name) == "number"]
+        if PLACE not in self.keys or len(names) < 2:
+            return None
+        degrees = pd.DataFrame({name: self.table.numbers(name) for name in names})
+        return degrees.groupby(self.keys[PLACE]).first()
 
     @cached_property
     def is_repeat(self) -> Array:

@@ -44,7 +44,7 @@ from toolkit.data.files.formats import (
     read_parquet,
     read_workbook,
 )
-from toolkit.data.files.joins import as_one, note_pooled_models
+from toolkit.data.files.joins import as_one
 from toolkit.data.files.layout import check_bytes
 from toolkit.data.files.table import Table
 from toolkit.data.grids.grid import OTHER_FORMATS, Grid
@@ -129,7 +129,6 @@ def _read_pieces(pieces: Sequence[Piece], options: ReadOptions, in_use: InUse) -
     tables = [Table(p.name, _parse(p, options, every_row=False), options) for p in pieces]
     _settle_codes(tables)
     table = _as_one(tables, in_use)
-    table.notes = [*table.notes, *note_pooled_models(table, in_use)]
     if not len(table):
         raise ToolkitError(f"{table.name} has column names but no rows of data.")
     return table

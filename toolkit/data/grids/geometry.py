@@ -4,6 +4,7 @@ import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import counted, listed
 from toolkit.data.grids.conventions import NAMES, File, units_of
-from toolkit.data.identity import ABSENT, PLACE, TIMES, place_labels
+from toolkit.data.identity import ABSENT, PLACE, TIMES, place_labels, refuse_misplaced
 from toolkit.data.stations import nearest_cells
 
 DEGREES = ("latitude", "longitude")
@@ -323,8 +324,11 @@ def shared_space(
             notes.append("The files name no stations, so their values meet by position.")
         return first, {}
     labels = dict(zip(lists, _station_labels(lists), strict=True))
-    table = pd.concat([_station_table(space, labels[space]) for space in lists])
-    table = table.groupby(level=0, sort=False).first()
+    tables = {space: _station_table(space, labels[space]) for space in lists}
+    located = {space.source: tables[space][list(DEGREES)] for space in lists if space.degrees}
+    for ours, theirs in pairwise(located):
+        refuse_misplaced(located[ours], located[theirs], f"{ours} and {theirs}")
+    table = pd.concat(tables.values()).groupby(level=0, sort=False).first()
     is_shared = np.ones(len(table), bool)
     for files in (files for files in needed if files[0] in labels):
         is_shared &= table.index.isin(np.concatenate([labels[space] for space in files]))

@@ -112,8 +112,11 @@ def _join(files: list[File], units: Mapping[str, str], in_use: InUse) -> Grid:
         [piece.space for piece in s.pieces] for s in (leader, *sources) if s.part != "optional"
     ]
     optional = [piece.space for s in sources if s.part == "optional" for piece in s.pieces]
+    spaces = [space for files in needed for space in files]
     if in_use.observed is None and len(leader.pieces[0].space.dims) == 2:
-        needed += _stations_to_forecast(files)
+        needed += [lists] if (lists := _station_lists(files)) else []
+    elif any(len(space.dims) == 1 and not space.degrees for space in spaces):
+        optional += _station_lists(files) if any(len(s.dims) == 2 for s in spaces) else []
     space, cells = shared_space(needed, optional, notes)
     count = sum(len(columns) for _, columns in layers)
     refuse_beyond(name, len(keys) * space.size * count, MAX_VALUES, "values")
@@ -225,16 +228,15 @@ def _pieces(
     return pieces
 
 
-def _stations_to_forecast(files: list[File]) -> list[list[Geometry]]:
-    """A list of stations beside a grid says where to forecast, even if it has no predictor."""
+def _station_lists(files: list[File]) -> list[Geometry]:
+    """A list of stations beside a grid says where they are, even if it has no variable in use."""
     spaces = []
     for file in files:
         for name in [name for name in file.dataset.coords if file.roles[name] == "latitude"][:1]:
             dims = space_dims(file, file.dataset[name])
             if len(dims) == 1:
                 spaces.append(Geometry.of(file, file.dataset[name], dims))
-    located = [space for space in spaces if space.degrees]
-    return [located] if located else []
+    return [space for space in spaces if space.degrees]
 
 
 def _layers(
