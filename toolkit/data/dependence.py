@@ -27,6 +27,7 @@ from toolkit.core.models.folds import (
     time_blocks,
 )
 from toolkit.core.text import counted, listed
+from toolkit.core.threads import using_threads
 from toolkit.data.columns import describe, orders_rows, read_column
 from toolkit.data.datasets import Dataset, Doubt
 from toolkit.data.files.table import Table
@@ -62,6 +63,7 @@ class _Likeness:
     """In rows."""
 
 
+@using_threads(None)  # BLAS's threads cost more than they save on these sums
 def find_dependence(
     columns: pd.DataFrame, y: Array, stations: Array | None = None, groups: Array | None = None
 ) -> Dependence | None:
@@ -172,6 +174,8 @@ def _is_even(distinct: Array) -> bool:
 
 def _codes(columns: pd.DataFrame, names: tuple[str, ...]) -> Array:
     """Each row's rank among the distinct values. A missing value is one more."""
+    if len(names) == 1 and columns[names[0]].dtype.kind == "f":  # sorting is quicker than hashing
+        return np.unique(columns[names[0]].to_numpy(float), return_inverse=True)[1]
     grouped = columns.groupby(list(names), dropna=False, observed=True)
     return np.asarray(grouped.ngroup())
 
@@ -213,8 +217,10 @@ def _monotone_fit(codes: Array, values: Array) -> Array:
 
 def _likeness(values: Array, longest_lag: int) -> _Likeness | None:
     """From the autocovariance at each lag, less that at a multiple of it which lies far off."""
-    rows = len(values)
-    spectrum = np.abs(np.fft.rfft(values - values.mean(), 2 * rows)) ** 2
+    rows, values = len(values), values - values.mean()
+    if longest_lag == 1 and not _is_clear((values[1:] * values[:-1]).mean(), rows):
+        return None  # as for most columns, which are spared the transforms
+    spectrum = np.abs(np.fft.rfft(values, 2 * rows)) ** 2
     covariances = np.fft.irfft(spectrum)[:rows] / np.arange(rows, 0, -1)
     lags = np.arange(1, longest_lag + 1)
     far = np.maximum(int(_FAR * rows) // lags, 3) * lags

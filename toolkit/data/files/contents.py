@@ -93,6 +93,8 @@ class Contents:
     """The code page that text was read in, where it is not Unicode and the user named none."""
     load_some: Callable[[int], pa.Array] | None = None
     """Some of a column's cells, from a source in which that is much quicker than loading all."""
+    shortened: Callable[[int], "Contents | None"] | None = None
+    """Gives contents that begin with so many of these rows, and are quicker to load."""
     dataset: "Dataset | None" = None
     """The data set that the rows are of, which gives some columns a role."""
     origin: Callable[[int, int], tuple[str, int]] | None = None

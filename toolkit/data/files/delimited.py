@@ -294,6 +294,11 @@ def _agreement(rows: list[list[str]]) -> float:
     return max(widths.values()) / len(rows)
 
 
+def _end_of_line(data: bytes, number: int) -> int:
+    line_end = next(islice(re.finditer(b"\n", data), number - 1, None), None)
+    return line_end.end() if line_end else len(data)
+
+
 @dataclass(frozen=True)
 class Bulk:
     """The middle of a large text file, which Arrow splits far faster than row by row.
@@ -314,18 +319,18 @@ class Bulk:
         if len(data) < _FEWEST_BYTES or dialect.sep == " " or not dialect.sep.isascii():
             return None
         before, end = dialect.first_line + _LINES_AT_AN_END, len(data) - 1
-        last = next(islice(re.finditer(b"\n", data), before - 1, None), None)
+        start = _end_of_line(data, before)
         for _ in range(SAMPLE_ROWS):
             end = data.rfind(b"\n", 0, max(end, 0))
-        if not last or end <= last.end():
+        if end <= start:
             return None
-        start, end, quote = last.end(), end + 1, dialect.quote.encode()
+        end, quote = end + 1, dialect.quote.encode()
         is_plain = (
             len(data[:start].splitlines()) == before
             and data.count(quote, 0, start) % 2 == data.count(quote, end) % 2 == 0
-            and f"{dialect.sep} ".encode() + quote not in data
+            and (b" " not in data or f"{dialect.sep} ".encode() + quote not in data)
             # Whether a last row holds totals depends on all the others.
-            and not re.search("|".join(TOTAL_LABELS).encode(), data.rstrip()[-200:].lower())
+            and not re.search("|".join(TOTAL_LABELS).encode(), data[end:].rstrip()[-200:].lower())
         )
         if not is_plain:
             return None
@@ -367,9 +372,17 @@ class Bulk:
                 parsed[position] = pa.concat_arrays([outer[:place], middle, outer[place:]])
             return parsed[position]
 
-        numbers = np.insert(numbers, place, last_line_before + 1 + np.arange(self.lines))
+        def shortened(lines: int) -> Contents | None:
+            end = _end_of_line(self.data, self.lines_before + min(lines, self.lines))
+            shorter = replace(self, end=end, lines=min(lines, self.lines))
+            return shorter.join_to_ends(name, ends, last_line_before)
+
         return replace(
-            ends, load_column=load_column, row_numbers=numbers, load_some=ends.load_column
+            ends,
+            load_column=load_column,
+            row_numbers=np.insert(numbers, place, last_line_before + 1 + np.arange(self.lines)),
+            load_some=ends.load_column,
+            shortened=shortened,
         )
 
     def _parse(self, positions: list[int], width: int) -> dict[int, pa.ChunkedArray]:

@@ -92,7 +92,8 @@ class Table:
 
     def head(self, count: int) -> "Table":
         """The table's first rows."""
-        load, lines = self._contents.load_column, self._contents.row_numbers[:count]
+        shorter = self._contents.shortened and self._contents.shortened(count)
+        load, lines = (shorter or self._contents).load_column, self._contents.row_numbers[:count]
         contents = replace(self._contents, load_column=lambda at: load(at)[:count], load_some=None)
         return Table(self.name, replace(contents, row_numbers=lines), self.options, self._infers)
 

@@ -65,6 +65,17 @@ def test_the_middle_of_a_file_is_read_as_its_ends_are(monkeypatch, lines, is_qui
     assert any(outcomes) == is_quick
 
 
+@pytest.mark.parametrize("count", [5, 2_500, len(ROWS) - 5])
+def test_the_head_of_a_large_file_is_read_without_the_rest(monkeypatch, count):
+    Path("t.csv").write_text("\n".join([HEADER, *ROWS]) + "\n")
+    monkeypatch.setattr(bulk, "_FEWEST_BYTES", 0)
+    table, parse, parsed = sources.read_table("t.csv"), bulk.Bulk._parse, []
+    monkeypatch.setattr(bulk.Bulk, "_parse", lambda *a: parsed.append(a[0].lines) or parse(*a))
+    head = table.head(count).cells()
+    assert 0 < max(parsed) <= count
+    pd.testing.assert_frame_equal(head, table.cells()[:count])
+
+
 @pytest.fixture
 def long_table(storms):
     fitted = toolkit.fit(storms, target="hail", model="ridge", folds=2)
