@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from toolkit.core.fitness.resampling import Estimate
+from toolkit.core.models.model import Threshold
 from toolkit.core.text import counted, listed
 from toolkit.forecasting.baseline_model import repeats_baseline
 from toolkit.forecasting.encoders import note_trends
@@ -111,7 +112,7 @@ def _model_section(final: Forecaster, assessment: Assessment) -> Section:
     is_short = len(columns) <= _MOST_COLUMNS_SHOWN
     sheets.append(Sheet("schema", "How each column is read", columns, shown=is_short))
     section = Section(in_detail(sheets), conclusions, results, remarks=remarks)
-    section += final.target.about_decision(final.decision)
+    section += _decision_section(final)
     if final.chance is not None:
         section += Section(conclusions=[final.describe_chance()], results={"chance": final.chance})
     closing = note_trends(final.encoding)
@@ -121,6 +122,21 @@ def _model_section(final: Forecaster, assessment: Assessment) -> Section:
             "models had the same time, so their scores only approximate this one's."
         )
     return section + Section(conclusions=closing)
+
+
+def _decision_section(final: Forecaster) -> Section:
+    """The threshold of a baseline that is kept is a value of its column."""
+    section, baseline = final.target.about_decision(final.decision), final.schema.baseline
+    is_kept = baseline and not baseline.is_list and repeats_baseline(final.state)
+    if not (baseline and is_kept and isinstance(final.decision, Threshold)):
+        return section
+    if baseline.rule or baseline.form == "classes":  # which say themselves where they warn
+        return replace(section, conclusions=[])
+    side = "above" if baseline.direction > 0 else "below"
+    cut = baseline.direction * baseline.whole * final.decision.value
+    return replace(
+        section, conclusions=[f"It warns where {baseline.name!r} is {cut:.4g} or {side}."]
+    )
 
 
 def _front_section(final: Forecaster, front: "HeldOutFront", assessment: Assessment) -> Section:

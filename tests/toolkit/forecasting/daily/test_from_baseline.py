@@ -129,3 +129,14 @@ def test_the_rows_of_a_kept_baseline_give_the_scores_that_are_reported(baseline)
     if baseline == "p2":
         assert fitted.scores.loc["brier", "value"] == pytest.approx(own["brier"])
         np.testing.assert_allclose(fitted.model.predict_proba(table)[:, 1], table["p2"])
+
+
+@pytest.mark.parametrize(("sign", "side"), [(1, "above"), (-1, "below")])
+def test_a_kept_baseline_states_its_cut_in_its_own_units(sign, side):
+    table = simulated(is_best=True).assign(k=lambda rows: 40 + sign * 10 * rows["mean"])
+    fitted = toolkit.fit(table, **QUICK, event=">=1", baseline="k")
+    (sentence,) = (text for text in fitted.conclusions if text.startswith("It warns where 'k'"))
+    assert sentence.endswith(f"or {side}.")
+    warns = toolkit.predict(fitted.model, table)["prediction"]
+    expected = sign * table["k"] >= sign * float(sentence.split()[5])
+    assert (warns != expected).sum() <= 1  # the sentence rounds
