@@ -1,10 +1,12 @@
 """Times that are written alike but mean different things: other zones, or days beside hours."""
 
+import re
 from collections.abc import Iterable
 
 import pandas as pd
 
 from toolkit.core.errors import ToolkitError
+from toolkit.core.text import words
 from toolkit.data.files.table import Table
 from toolkit.data.identity import (
     BEGIN,
@@ -20,6 +22,13 @@ from toolkit.data.times import (
     naive_times,
 )
 
+UTC = "utc"
+_UTC = re.compile(r"(etc/)?(utc|gmt|z)? ?[-+]?[0:.]*")
+_ZONE = re.compile(
+    r"utc|gmt|z|local|l[sd]t|[ecmp][sdp]t|(ak|a[ecw]|nz)[sd]t|[ce]es?t|mes?z|([bhijk]|sa)st"
+)
+_OFFSET = re.compile(r"(?i)(?:utc|gmt) ?[-+]\d[\d:]*")
+_COLUMN_OF_ZONES = re.compile(r"(tz|time ?zone)( (cd|code|name|id))?|(utc|gmt|tz) offset( \w+)?")
 _CLOCK_PARTS = {"hour", "hhmm", "clock"}
 _MONTH = r"\d{4}\D?\w{1,3}|\w+\W\d{4}"
 _CALENDAR_UNITS = {
@@ -34,10 +43,32 @@ _AS_MANY = 0.9  # of the times, as one hour comes twice when the clocks go back
 _MOST_SHARING_A_DAY = 0.25  # of a station's times, if it has one a day
 
 
+def zones_in(text: str) -> set[str]:
+    """Give the zones that a header such as `time (CST)` or `Date, GMT-05:00` names."""
+    return _spelled_alike(_OFFSET.findall(text) or filter(_ZONE.fullmatch, words(text)))
+
+
+def stated_zones(table: Table, time: Column) -> set[str]:
+    """Give the zones of times without offsets, by their header or else by a column of zones.
+
+    These only tell clocks apart. They move no time, as CST is in Chicago and in China.
+    """
+    zones = zones_in(" ".join(time.made_from))
+    for name in () if zones else table.distinct_columns:
+        is_named = _COLUMN_OF_ZONES.fullmatch(" ".join(words(name)))
+        if is_named and not (words(name) == ["tz"] and table.kind(name) == "number"):  # of waves
+            zones |= _spelled_alike(pd.Series(table.labels(name)).dropna().unique())
+    return set() if time.zone or (zones - {UTC} and calendar_unit(table, time)) else zones
+
+
+def _spelled_alike(zones: Iterable[str]) -> set[str]:
+    return {UTC if _UTC.fullmatch(zone) else zone for zone in map(str.lower, zones)}
+
+
 def ask_for_zone(local: str, other: str) -> ToolkitError:
     return ToolkitError(
-        f"{local} does not state its zone, which may not be that of {other}. Write its "
-        "offset, as in 06:00+01:00 for local time or 06:00Z for UTC."
+        f"{local} does not state its zone as an offset, and may not be on the clock of {other}. "
+        "Write the offsets, as in 06:00+01:00 for local time or 06:00Z for UTC."
     )
 
 

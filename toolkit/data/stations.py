@@ -9,10 +9,9 @@ import scipy
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
-from toolkit.core.text import words
-from toolkit.data.clocks import ask_for_zone, calendar_unit, refuse_second_clock
+from toolkit.data.clocks import UTC, ask_for_zone, calendar_unit, refuse_second_clock, stated_zones
 from toolkit.data.columns import suggests_station
-from toolkit.data.files.keyed import declares_time, degree_columns, member_column
+from toolkit.data.files.keyed import declares_time, degree_columns, member_column, units_in_cells
 from toolkit.data.files.table import Table
 from toolkit.data.grids.grid import MAX_VALUES_AT_ONCE, refuse_beyond
 from toolkit.data.identity import (
@@ -103,8 +102,10 @@ def table_as_dataset(table: Table, in_use: InUse) -> "xarray.Dataset":
     for name, facts in by_station[[*located, *constant]].first().loc[dataset[dim].values].items():
         attrs = {"standard_name": located[name]} if name in located else {}
         dataset.coords[name] = (dim, facts.to_numpy(), attrs)
-    for name in table.units.keys() & numbers:
-        dataset[name].attrs["units"] = table.units[name]
+    units = {name: " and ".join(found) for name, found in units_in_cells(table).items()}
+    units.update(table.units)
+    for name in units.keys() & numbers:
+        dataset[name].attrs["units"] = units[name]
     dataset[dim].attrs["cf_role"] = "timeseries_id"
     for role, time in times.items():
         dataset[time.name].attrs["standard_name"] = NAMES[role][0]
@@ -134,7 +135,9 @@ def _times(
     time = time or find_time(table, next(filter(table.is_date, table.distinct_columns), None))
     if not time:
         return {}, []
-    if "local" in words(time.name) and not time.zone:
+    if not (declared or columns.keys() & {"start", "lead"}):
+        refuse_second_clock(table, time, dated_columns(table))
+    if stated_zones(table, time) - {UTC}:
         raise ask_for_zone(f"{time.name!r} in {table.name}", "the grid")
     dates = pd.Series(naive_times(table, time), name=time.name)
     lead = lead_column(table) if "lead" in columns else None
@@ -151,8 +154,6 @@ def _times(
         if leads.any() and not (declared or is_analysis or names_start(time) or names_valid(time)):
             raise ask_about_date(table, time, lead)
         return {START if names_start(time) else VALID: dates, LEAD: leads}, spelled_by
-    if not declared:
-        refuse_second_clock(table, time, dated_columns(table))
     if unit := calendar_unit(table, time):
         dates.attrs[DAYS] = time.name, unit
     return {VALID: dates}, spelled_by

@@ -42,6 +42,10 @@ def long_form(whole):
         lambda fc, obs: [t.rename(columns={"station": "town"}) for t in (fc, obs)],
         lambda fc, obs: [fc, obs.rename(columns={"station": "site_id", "date": "observed_on"})],
         lambda fc, obs: [fc.assign(source="model"), obs.assign(source="gauge")],
+        lambda fc, obs: [
+            table.rename(columns={"station": "town"}).assign(configuration=name)
+            for table, name in [(fc, "model"), (obs, "gauge")]
+        ],
         lambda fc, obs: [fc, obs.rename(columns={"station": "stid"})],
         lambda fc, obs: [fc, obs[:80], obs[60:]],
         lambda fc, obs: [fc[:50].assign(wind=1.5), fc[50:].assign(gust=2.5), obs],
@@ -568,3 +572,86 @@ def test_a_list_of_stations_places_a_table_on_a_grid(whole):
 def test_a_long_ensemble_meets_stations_in_netcdf(whole):
     long, obs = long_form(whole).drop(columns="obs"), parts(whole)[1]
     assert mae([long, obs.set_index(KEYS).to_xarray()]) == pytest.approx(mae([long, obs]))
+
+
+def as_stations(table, name, **attrs):
+    pytest.importorskip("xarray")
+    dataset = table.set_index(KEYS)[[name]].to_xarray()
+    dataset[name].attrs = attrs
+    return dataset
+
+
+@pytest.mark.parametrize(
+    "to_local",
+    [
+        lambda table: table.assign(tz_cd="CST"),
+        lambda table: table.assign(utc_offset=-6),
+        lambda table: table.rename(columns={"date": "Date/Time (LST)"}),
+        lambda table: table.rename(columns={"date": "Date Time, GMT-05:00"}),
+    ],
+)
+def test_a_zone_in_a_header_or_a_column_meets_only_its_like(whole, to_local):
+    whole = whole.assign(date=whole["date"] + pd.Timedelta("6h"))
+    forecasts, observed = parts(whole)
+    assert mae([to_local(forecasts), to_local(observed)]) == pytest.approx(mae(whole))
+    for other in (forecasts, forecasts.assign(timezone="UTC"), as_stations(forecasts, "fc")):
+        with pytest.raises(ToolkitError, match="does not state its zone"):
+            mae([other, to_local(observed)])
+
+
+def test_a_column_of_zones_yields_to_the_times_themselves(whole):
+    forecasts, observed = parts(whole.assign(date=whole["date"] + pd.Timedelta("6h")))
+    named = observed.rename(columns={"date": "time_utc"}).assign(timezone="America/Denver")
+    for table in (named, observed.assign(tz_cd="UTC"), observed.assign(Tz=6.5)):
+        assert mae([forecasts, table]) == pytest.approx(mae(whole))
+    forecasts, days = parts(whole.assign(date=whole["date"].dt.strftime("%Y-%m-%d")))
+    assert mae([forecasts, days.assign(tz_cd="CST")]) == pytest.approx(mae(whole))
+
+
+def test_letters_after_a_reference_time_are_not_taken_for_utc(whole):
+    forecasts, observed = as_stations(whole, "fc"), as_stations(whole, "obs")
+    since = "days since 2023-12-31 18:00:00"
+    observed = observed.assign_coords(date=("date", range(40), {"units": f"{since} CST"}))
+    observed.to_netcdf("gauges.nc")
+    with pytest.raises(ToolkitError, match="Give its offset"):
+        mae([forecasts, "gauges.nc"])
+    offset = {"gauges.date": f"{since} -06:00"}
+    assert mae([forecasts, "gauges.nc"], units=offset) == pytest.approx(mae(whole))
+
+
+def test_the_start_of_a_period_does_not_meet_the_end_of_another(whole):
+    forecasts, observed = parts(whole)
+    observed = observed.rename(columns={"date": "period_start"})
+    with pytest.raises(ToolkitError, match="begins its periods"):
+        mae([forecasts.rename(columns={"date": "PeriodEnd"}), observed])
+
+
+def test_a_column_of_units_is_that_of_the_only_measurement(whole):
+    pytest.importorskip("cf_units")
+    forecasts, observed = parts(whole)
+    kelvin = forecasts.assign(fc=forecasts["fc"] + 273.15, unit="K")
+    observed, expected = observed.assign(measurement_unit="degC"), pytest.approx(mae(whole))
+    assert mae([kelvin, observed]) == expected
+    assert mae([forecasts.assign(unit="K"), observed], units="fc=degC") == expected
+    model = toolkit.fit([kelvin, observed], **FITTED, baseline="fc").model
+    later = [toolkit.predict(model, t)["prediction"] for t in (kelvin, forecasts.assign(unit="C"))]
+    np.testing.assert_allclose(*later, atol=1e-6)
+    stations = as_stations(kelvin, "fc", units="K")
+    assert mae([stations, observed]) == expected
+    observed.loc[observed["station"] == "A", "measurement_unit"] = "degF"
+    with pytest.raises(ToolkitError, match="degC and degF"):
+        mae([stations, observed])
+
+
+def test_runs_are_told_apart_by_a_start_on_a_dimension_of_its_own(whole):
+    forecasts, attrs = as_stations(whole, "fc"), {"standard_name": "forecast_reference_time"}
+    starts = forecasts["date"].values
+    runs = [
+        forecasts.isel(date=[k + 1, k + 2]).assign(
+            analysis_time=("analysis_time", starts[[k]], attrs)
+        )
+        for k in range(10)
+    ]
+    errors = abs(forecasts["fc"] - as_stations(whole, "obs")["obs"]).values
+    expected = np.mean([errors[1:11], errors[2:12]])
+    assert mae([*runs, parts(whole)[1]], by="lead") == pytest.approx(expected)

@@ -14,7 +14,14 @@ import pandas as pd
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import caseless, counted, listed, words
-from toolkit.data.clocks import ask_for_zone, calendar_unit, refuse_finer_times, refuse_second_clock
+from toolkit.data.clocks import (
+    UTC,
+    ask_for_zone,
+    calendar_unit,
+    refuse_finer_times,
+    refuse_second_clock,
+    stated_zones,
+)
 from toolkit.data.columns import suggests_station
 from toolkit.data.files.keyed import (
     COORDINATES,
@@ -36,6 +43,7 @@ from toolkit.data.files.stacks import (
 from toolkit.data.files.table import Table
 from toolkit.data.identity import (
     ABSENT,
+    BEGIN,
     LEAD,
     PLACE,
     START,
@@ -56,7 +64,7 @@ from toolkit.data.schema import Column
 from toolkit.data.times import naive_times
 
 _LEVELS = {"level", "lev", "plev", "pressure_level", "isobaricinhpa"}
-_UTC_WORDS = {"utc", "gmt", "z"}
+_BEGINS, _ENDS = {"start", "starting", "begin", "beginning"}, {"end", "ending"}
 _MOST_REPEATED = 0.1  # of the rows: more are no slip, and some column must tell them apart
 
 
@@ -112,10 +120,16 @@ def _with_other_keys(sources: Sequence[KeyedTable]) -> Iterator[KeyedTable]:
     for source in sources:
         table = source.table
         shared = [name for name in source.value_columns if counts[caseless(name)] > 1]
+        sizes = {
+            name: comparable(table, name).nunique()
+            for name in filter(source.can_be_key, shared)
+            if table.kind(name) in ("category", "identifier")
+            and comparable(table, name).duplicated().any()
+        }
+        # Beside a label that varies, a constant one describes its table.
+        places = [name for name, size in sizes.items() if size > 1] or [*sizes]
         for name in filter(source.can_be_key, shared):
-            is_label = table.kind(name) in ("category", "identifier")
-            is_label &= bool(comparable(table, name).duplicated().any())
-            may_be_place = is_label or caseless(name) in COORDINATES
+            may_be_place = name in places or caseless(name) in COORDINATES
             is_level = caseless(name) in _LEVELS and comparable(table, name).nunique() > 1
             if is_level or (caseless(name) in unplaced and (may_be_place or not is_dated)):
                 wanted.add(caseless(name))
@@ -313,11 +327,16 @@ def _refuse_unlike_clocks(source: KeyedTable, other: KeyedTable) -> None:
     """Refuse times that would meet only because they are written alike."""
     ours, theirs = (side.times.get(VALID) or side.times[START] for side in (source, other))
     names = f"{ours.name!r} in {source.table.name}", f"{theirs.name!r} in {other.table.name}"
-    our_words, their_words = (set(words(column.name)) for column in (ours, theirs))
-    is_local = "local" in our_words and (theirs.zone or their_words & _UTC_WORDS)
-    is_open = theirs.zone not in (None, "UTC") and not our_words & _UTC_WORDS
-    if not ours.zone and (is_local or is_open):
+    zones = stated_zones(source.table, ours)
+    is_local = zones - {UTC} and zones.isdisjoint(stated_zones(other.table, theirs) - {UTC})
+    if is_local or not (ours.zone or zones or theirs.zone in (None, "UTC")):
         raise ask_for_zone(*names)
+    are_opposite = _BEGINS & {*words(ours.name)} and _ENDS & {*words(theirs.name)}
+    if are_opposite and VALID in source.times and BEGIN not in {*source.keys, *other.keys}:
+        raise ToolkitError(
+            f"{names[0]} begins its periods, and {names[1]} ends them. Stamp both at one end, or "
+            "give each table both, as in 'period_start' and 'period_end'."
+        )
     if set(source.times) == {VALID} and (unit := calendar_unit(source.table, ours)):
         refuse_finer_times(other.keys, unit, *names)
 

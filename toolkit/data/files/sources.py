@@ -45,6 +45,7 @@ from toolkit.data.files.formats import (
     read_workbook,
 )
 from toolkit.data.files.joins import as_one
+from toolkit.data.files.keyed import units_in_cells
 from toolkit.data.files.layout import check_bytes
 from toolkit.data.files.table import Table
 from toolkit.data.grids.grid import OTHER_FORMATS, Grid
@@ -244,7 +245,7 @@ def _as_one(tables: Sequence[Table], in_use: InUse, earlier: ReadOptions | None 
 
 
 def _state_units(tables: Sequence[Table], earlier: Mapping[str, str]) -> None:
-    """`--units` outranks a row of units, which outranks those of the training file."""
+    """`--units` outranks a row or a column of units, which outranks those of the training file."""
     declared = tables[0].options.stated_units()
     for name in declared:
         if not any(table.has(name) or table.has(within(table.name, name)) for table in tables):
@@ -258,6 +259,8 @@ def _state_units(tables: Sequence[Table], earlier: Mapping[str, str]) -> None:
             }
             for units in (earlier, declared)
         )
+        if len(tables) > 1 or usual:
+            usual |= {n: found[0] for n, found in units_in_cells(table).items() if len(found) == 1}
         if usual or given:
             table.units = {**usual, **table.units, **given}
             table.units.pop(lead_column(table) or "", None)  # leads are read as spans of time

@@ -181,6 +181,9 @@ def decode(file: File, units: Mapping[str, str]) -> File:
             dataset.coords[name] = (variable.dims, texts[0], variable.attrs)
         elif is_label or role in ("latitude", "longitude"):
             dataset = dataset.set_coords(name)
+        is_start = role == START and variable.dims == (name,) and variable.size == 1
+        if is_start and not any(name in array.dims for array in dataset.values()):
+            dataset = dataset.squeeze([name])  # Delft-FEWS gives a run's start an unused dimension
     return File(file.name, dataset, file.store)
 
 

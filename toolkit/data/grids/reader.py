@@ -14,8 +14,8 @@ from xarray.backends import NetCDF4DataStore
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
-from toolkit.core.text import listed
-from toolkit.data.clocks import refuse_finer_times
+from toolkit.core.text import listed, words
+from toolkit.data.clocks import UTC, refuse_finer_times, zones_in
 from toolkit.data.files.table import Table
 from toolkit.data.grids.conventions import (
     ACCUMULATED,
@@ -101,6 +101,7 @@ def _join(files: list[File], units: Mapping[str, str], in_use: InUse) -> Grid:
     sources = _sources_in_use(name, files, in_use, notes)
     _refuse_unequal_sums(sources)
     _refuse_unclear_time(sources)
+    _refuse_unlike_clocks(sources)
     _refuse_unequal_counts(sources)
     _check_levels(sources, notes)
     terms = terms_of([in_use.observed or "", *in_use.forecasts, *in_use.others])
@@ -277,9 +278,9 @@ def _layers(
     cases, held["case"] = spread(keys, [*spent, *keys.columns.intersection([MEMBER])])
     columns = {}
     groups = held.groupby(list(labels.values()), sort=False) if labels else [((), held)]
-    for words, rows in groups:
-        family = "_".join([source.name, *words[:-1]]) if has_members else source.name
-        columns["_".join([source.name, *words])] = family, has_members, rows
+    for parts, rows in groups:
+        family = "_".join([source.name, *parts[:-1]]) if has_members else source.name
+        columns["_".join([source.name, *parts])] = family, has_members, rows
     is_observed, is_optional = source.part == "observed", source.part == "optional"
     name, has_days = next(iter(columns)), DAYS in first.file.dataset.attrs
     return Identity(name, first.file.name, cases, is_observed, is_optional, has_days), columns
@@ -365,6 +366,26 @@ def _refuse_days_beside_hours(sources: list[_Source], identities: list[Identity]
             for source, identity in zip(sources, identities, strict=True):
                 daily = f"{days[0]!r} in {file.name}"
                 refuse_finer_times(identity.keys, days[1], daily, repr(source.name))
+
+
+def _refuse_unlike_clocks(sources: Sequence[_Source]) -> None:
+    """A zone's letters after the reference time are ignored in decoding, unlike an offset."""
+    clocks = {
+        frozenset(zones_in(" ".join(words(time.encoding.get("units", "")))) - {UTC}): (
+            piece.file.name,
+            time,
+        )
+        for source in sources
+        for piece in source.pieces
+        if (time := piece.coordinates.get(START, piece.coordinates.get(VALID))) is not None
+    }
+    if len(clocks) > 1:
+        file, time = clocks[max(clocks, key=len)]
+        raise ToolkitError(
+            f"{file} counts {time.encoding['units']!r}, which may not be the other files' clock. "
+            f"Give its offset, as in --units '{Path(file).stem}.{time.name}=hours since "
+            "2024-01-01 00:00 -06:00'."
+        )
 
 
 def _refuse_unclear_time(sources: list[_Source]) -> None:
