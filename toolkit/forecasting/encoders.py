@@ -329,8 +329,8 @@ def _standardise(columns: Array) -> Array:
 
 
 _YEAR = 365.2425
-_LEAST_DAYS_FOR_SEASONS = 270  # over fewer, the season would be a trend under another name
-_LEAST_DAYS_FOR_WEEKDAYS = 28
+# Over fewer days, part of a season and a trend cannot be told apart.
+_LEAST_DAYS = {"season": 270, "trend": 270, "weekday": 28, "hour": 2}
 _DAYS_ALIKE = 45  # half a season
 _ORIGINS = (0.5, 0.65, 0.8)
 _LEAST_GAIN = 0.01
@@ -373,10 +373,9 @@ class Calendar(Encoder):
         name, days = column.name, days_since_1970(cells)
         days = days[~np.isnan(days)]
         span = np.ptp(days) if len(days) else 0
-        least = {"season": _LEAST_DAYS_FOR_SEASONS, "weekday": _LEAST_DAYS_FOR_WEEKDAYS, "hour": 2}
         # A fold's model takes the cycles that the final one does, or it would test another method.
         whole = max(span, np.ptp(column.period))
-        wanted = [part for part in PARTS if whole > least.get(part.split()[0], 0)]
+        wanted = [part for part in PARTS if whole > _LEAST_DAYS[part.split()[0]]]
         values = {part: PARTS[part](days) for part in wanted}
         # One time of day varies only by rounding, or by an hour of summer time.
         hours = np.unique(np.round(24 * (days % 1), 2))
@@ -425,7 +424,7 @@ class Calendar(Encoder):
 def note_other_seasons(column: Column, cells: pd.Series) -> list[str]:
     """A short record cannot tell the season from a trend, and says little about later months."""
     first, last = column.period
-    if not 0 < last - first <= _LEAST_DAYS_FOR_SEASONS:
+    if not 0 < last - first <= _LEAST_DAYS["season"]:
         return []
     days = days_since_1970(cells)
     if not (np.maximum(first - days, days - last) > _DAYS_ALIKE).any():

@@ -13,7 +13,8 @@ from toolkit.forecasting.encoders import helps_forward
 
 def test_a_trend_stays_level_far_beyond_training():
     rng = np.random.default_rng(0)
-    table = pd.DataFrame({"date": pd.date_range("2020", periods=1000), "x": rng.normal(size=1000)})
+    dates = pd.date_range("2020", periods=1000, freq="10D")
+    table = pd.DataFrame({"date": dates, "x": rng.normal(size=1000)})
     table["y"] = np.arange(1000) / 50 + rng.normal(0, 0.1, 1000)
     model = toolkit.EnsembleRegressor("rmse", "ridge").fit(
         table[:100][["date", "x"]], table[:100]["y"]
@@ -108,6 +109,13 @@ def seasonal(days):
 def test_folds_of_about_a_year_get_the_season_as_the_saved_model_does(days):
     fitted = toolkit.fit(seasonal(days), target="y", model="ridge")
     assert fitted.scores.loc["rmse", "value"] == pytest.approx(1, abs=0.2)
+
+
+def test_part_of_a_season_is_not_followed_as_a_trend():
+    table = seasonal(700)[80:]  # the first 200 days fall steadily
+    X, y = table[["date", "x"]], table["y"]
+    model = toolkit.EnsembleRegressor("rmse", "ridge").fit(X[:200], y[:200])
+    assert abs((model.predict(X) - y)[365:565].mean()) < 1
 
 
 def test_dates_far_beyond_a_record_without_seasons_get_a_note(tmp_path):
