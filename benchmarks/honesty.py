@@ -99,6 +99,12 @@ def stations(rng, size, start):
     return keys, lambda: np.ravel(persistent(rng, days, 1) + persistent(rng, days, PLACES)) / 2**0.5
 
 
+def spells(rng, size, start):
+    """A small sample has under three independent stretches. Its stations are only numbered."""
+    keys = crossed(date=pd.date_range(start, periods=30 * size), nr=range(PLACES))
+    return keys, lambda: persistent(rng, 30 * size, PLACES, memory=0.85).ravel()
+
+
 def leads(rng, size, start):
     """Three runs forecast each day, and so share its observation."""
     days = 60 * size
@@ -141,6 +147,7 @@ LAYOUTS = {
     "storms": Layout(storms, (), {"groups": "storm", "drop": "storm"}),
     "series": Layout(series, (), {"groups": "date", "delay": "1d"}),
     "stations": Layout(stations, ("station",), {"groups": "date", "delay": "1d"}),
+    "spells": Layout(spells, ("nr",)),
     "leads": Layout(leads, (), {"groups": "run"}),
     "grid": Layout(grid, ("y", "x"), {"groups": "time"}, is_grid=True),
     "undated-grid": Layout(undated_grid, ("y", "x"), {"groups": "day"}, is_grid=True),

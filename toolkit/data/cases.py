@@ -1,6 +1,7 @@
 """A table's usable rows with their observations, and the strata into which those split."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -453,13 +454,17 @@ def find_places(cases: Cases) -> Array | None:
     rows = pd.DataFrame({"time": times, "lead": lead_labels(table, cases.schema)[cases.rows]})
     if rows.duplicated().mean() < 1 / 3:
         return None
-    keys = [
-        pd.DataFrame(table.labels(name)[cases.rows])
-        for name in table.distinct_columns
-        if table.kind(name) in ("category", "identifier")
-        and name not in (cases.column.name, *cases.forecasts)
-    ]
-    for key in (*keys, _coordinates(cases)):
+    taken = (cases.column.name, *cases.forecasts, *cases.members)
+    kinds = {name: table.kind(name) for name in table.distinct_columns if name not in taken}
+    named = (name for name, kind in kinds.items() if kind in ("category", "identifier"))
+    keys = [pd.DataFrame(table.labels(name)[cases.rows]) for name in named]
+    # A measurement's values also return, but are many more than the rows of one time.
+    most, numbered = 2 * rows.value_counts(dropna=False).max(), []
+    for name in (name for name, kind in kinds.items() if kind == "number"):
+        with suppress(ToolkitError):
+            if len(pd.unique(numbers := table.numbers(name)[cases.rows])) <= most:
+                numbered.append(pd.DataFrame(numbers))
+    for key in (*keys, _coordinates(cases), *numbered):
         if key is not None:
             codes = np.asarray(key.groupby(list(key), dropna=False).ngroup())
             visits = rows["time"].groupby(codes)

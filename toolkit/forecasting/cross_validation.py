@@ -645,7 +645,8 @@ class CrossValidator:
         later = late.score(fitness, ahead.scored[rows], ahead.layout)
         is_bounded = all(map(math.isfinite, fitness.range))
         noticeable = _NOTICEABLE if is_bounded else _NOTICEABLE_SHARE * abs(same_rows.value)
-        gap = (later - same_rows).estimate()
+        # Drift itself makes neighbouring blocks alike, and must not widen the test for it.
+        gap = replace(later - same_rows, is_in_time=False).estimate()
         estimates = all_folds.estimate(), same_rows.estimate(), later.estimate()
         leads = bool(gap.sign and abs(gap.value) > noticeable)
         return ForwardScore(fitness.label, *estimates, len(rows), leads)

@@ -240,7 +240,7 @@ class Distribution(Number):
         bootstrap, y, layout = sample.bootstrap, sample.y, _layout(forecast)
         pair = self.comparable(forecast, sample.usual or _climatology(sample, forecast))
         losses = [_half_crps(_layout(side).summary(y, side.scored)) for side in pair]
-        scores = {"crps_skill": bootstrap.skill(*losses)}
+        scores = {"crps_skill": bootstrap.skill(losses[0], losses[1], sample.doubt)}
         if _has_spread(forecast):
             scores |= tail_excesses(bootstrap, layout, forecast.scored, y)
         return scores | super().more_scores(sample, forecast)

@@ -80,9 +80,10 @@ def _brier_scores(sample: Sample, chances: Array) -> dict[str, Resampled]:
         excess = total(_scaled(members, chances - events))
         return np.nan_to_num(excess**2 / total(members), posinf=0).sum(axis=1) / total(ones)
 
+    usual = (base_rates(sample) - events) ** 2
     return {
         "brier": bootstrap.statistic(brier, (0, 1)),
-        "brier_skill": bootstrap.skill((chances - events) ** 2, (base_rates(sample) - events) ** 2),
+        "brier_skill": bootstrap.skill((chances - events) ** 2, usual, sample.doubt),
         "reliability": bootstrap.statistic(reliability, (0, 1)),
         "resolution": bootstrap.statistic(lambda t: reliability(t) + uncertainty(t) - brier(t)),
         "uncertainty": bootstrap.statistic(uncertainty, (0, 0.25)),
@@ -198,7 +199,7 @@ def class_scores(sample: Sample, classes: Labels, chances: Array) -> dict[str, R
     by_name: dict[str, Resampled] = {}
     for name, losses in _losses(sample, classes, chances):
         by_name[name] = sample.bootstrap.mean(losses, (0, 1 if name == "rps" else 2))
-        by_name[f"{name}_skill"] = sample.bootstrap.skill(losses, usual[name])
+        by_name[f"{name}_skill"] = sample.bootstrap.skill(losses, usual[name], sample.doubt)
     return by_name
 
 

@@ -100,6 +100,7 @@ class Assessment:
     """The first is the one that is reported on."""
     baselines: list[ScoredForecast]
     references: list[Reference]
+    pooled_over: Mapping[str, str]
     breakdown: Breakdown | None
     spatial: SpatialSkill | None
 
@@ -167,6 +168,7 @@ def assess(
         contenders=scored,
         baselines=[score(baseline, ()) for baseline in baselines],
         references=board.without_skill(first),
+        pooled_over=board.whereabouts.pooled_over(board.sample),
         breakdown=_break_down(board, contenders, baselines),
         spatial=_spatial_skill(board, [*contenders, *baselines]),
         target_section=cases.target.section(*board.tabulated(first), scored[0].scores),

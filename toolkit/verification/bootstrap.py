@@ -9,12 +9,12 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from toolkit.core.arrays import UNBOUNDED, Array, Value, unmasked
+from toolkit.core.arrays import UNBOUNDED, Array, Bounds, Value, unmasked
 from toolkit.core.errors import PluginError
 from toolkit.core.fitness.contingency import Contingency
 from toolkit.core.fitness.resampling import Draws, Estimate, Spread, Summable
 from toolkit.core.fitness.scores import Fitness, PlainTotals, Summariser
-from toolkit.core.models.folds import TimeBlocks, independent_units
+from toolkit.core.models.folds import FEWEST_BLOCKS, TimeBlocks, independent_units
 from toolkit.data.datasets import Dataset
 from toolkit.data.grids.windows import summariser
 
@@ -23,6 +23,7 @@ FEWEST_UNITS = 5
 _LEAST_DEFINED = 0.9  # of the draws; with fewer, the rest would give too narrow an interval
 _SPENT_ON_FITTING = 5  # units, set by simulation: it widens an interval of ten by up to 30%
 _USUAL_SKEW, _ERRORS_PER_SKEW = 0.1, 10  # set by simulation, on the squared errors of rain
+_HIDDEN_CORRELATION = 6  # n blocks show too little, by about 6/n of it: set by simulation
 _ROUNDING = 1e-12
 _SUMMARIES_KEPT = 2
 _SLOW_DRAWS, _SLOW_UNITS = 1_000, 200
@@ -50,6 +51,8 @@ class Resampled(Spread):
     """Whether the units are successive blocks of time."""
     crossed: "Resampled | None" = None
     """The same score in draws of groups that cross these units, as stations cross days."""
+    slack: Bounds = (0.0, 0.0)
+    """What is added to the interval's ends, for a doubt that no draw holds."""
 
     def __sub__(self, other: "Resampled") -> "Resampled":
         return Resampled(
@@ -63,13 +66,14 @@ class Resampled(Spread):
         )
 
     def stretch(self, level: float) -> Value:
-        """Errors may outlast a block of time, so count the covariance of neighbouring blocks."""
+        """Errors may outlast a block of time, so take the blocks for an AR(1) process."""
         influence, count = self.left_out - self.left_out.mean(), len(self.left_out)
         if not (self.is_in_time and influence.std() > _ROUNDING * np.abs(self.left_out).max()):
             return super().stretch(level)
-        correlation = influence[1:] @ influence[:-1] / (influence @ influence) + 1 / count
-        is_clear = correlation > 1 / math.sqrt(count)  # its standard error
-        return super().stretch(level) * math.sqrt(1 + 2 * correlation * is_clear)
+        seen = 1 - (np.diff(influence) ** 2).sum() / (2 * influence @ influence)  # von Neumann's
+        most = 1 - 2 / (max(self.effective_units, 1) + 1)  # at which all count as one block
+        correlation = np.clip(seen * (1 + _HIDDEN_CORRELATION / max(count, FEWEST_BLOCKS)), 0, most)
+        return super().stretch(level) * math.sqrt((1 + correlation) / (1 - correlation))
 
     def _with_unseen_errors(self, high: float) -> float:
         """A loss that rests on a few large errors has seldom met the largest: no draw holds it."""
@@ -98,7 +102,8 @@ class Resampled(Spread):
         if self.crossed:
             other = self.crossed.estimate()
             low, high = float(np.fmin(low, other.low)), float(np.fmax(high, other.high))
-        return Estimate(self.value, low, high)
+        ends = np.clip([low + min(self.slack), high + max(self.slack)], *self.range)
+        return Estimate(self.value, min(low, float(ends[0])), max(high, float(ends[1])))
 
 
 class Bootstrap:
@@ -188,9 +193,10 @@ class Bootstrap:
         """The weighted mean of one value a row."""
         return self.statistic(*mean_of(values, range))
 
-    def skill(self, losses: Array, reference: Array) -> Resampled:
-        """1 less the ratio of two losses, each with one value a row."""
-        return self.statistic(lambda total: 1 - total(losses) / total(reference), (-np.inf, 1))
+    def skill(self, losses: Array, reference: Array, doubt: Bounds = (0.0, 0.0)) -> Resampled:
+        """1 less the ratio of two losses with one value a row. `doubt` is as in `Sample`."""
+        skill = self.statistic(lambda total: 1 - total(losses) / total(reference), (-np.inf, 1))
+        return replace(skill, slack=doubt)
 
     def statistics(
         self, formula: Callable[[Total], Array], range: tuple[float, float] = UNBOUNDED

@@ -86,7 +86,13 @@ def _about_no_skill(assessment: Assessment, with_figures: bool) -> Section:
     score = f"scores {cell_text(hardest.scores[assessment.spec])} with" if with_figures else "has"
     rival = f"{hardest.forecast.phrase}, which {score} no skill"
     sentence = _verdict(assessment, rival, hardest.difference, with_figures)
-    if assessment.baselines and advantage(assessment.fitness, hardest.difference) > 0:
+    is_better = advantage(assessment.fitness, hardest.difference) > 0
+    if is_better and (pooled := assessment.pooled_over):
+        sentence += (
+            f" Climatology pools any {' and '.join(pooled)}, so knowing them counts as skill: "
+            f"give {', '.join(pooled.values())} or --climatology."
+        )
+    if assessment.baselines and is_better:
         return Section(remarks=[sentence])  # the baselines are the test that matters
     return Section(conclusions=[sentence])
 

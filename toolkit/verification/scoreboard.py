@@ -220,7 +220,8 @@ class Scoreboard:
         data, objective = self.data, self.cases.objective
         pooled = Sample(data.y, data.weights, objective, self.bootstrap, np.zeros(len(data.y), int))
         pooled = replace(pooled, are_cells=bool(data.places), usual=self.usual)
-        return self.whereabouts.divide(pooled, self.strata)
+        divided = self.whereabouts.divide(pooled, self.strata)
+        return replace(divided, doubt=pooled.doubt) if self.usual else divided
 
     def facts(self) -> dict[str, object]:
         return self.batches.facts if self.batches else self.cases.facts()
@@ -350,7 +351,11 @@ class Scoreboard:
                 scores.setdefault(name, value)
         fitness = reference.adapt(self.fitness)
         unskilled = [self.bootstrap.score(fitness, form, reference.layout) for form in forms]
-        gaps = [(resampled[self.fitness.spec] - score).estimate() for score in unskilled]
+        room = fitness.range[fitness.greater_is_better] - float(unskilled[0].value)
+        room = room if reference.name == "climatology" and np.isfinite(room) else 0.0
+        least, most = self.sample.doubt
+        own, slack = resampled[self.fitness.spec], (least * room, most * room)
+        gaps = [replace(own - score, slack=slack).estimate() for score in unskilled]
         values, lows, highs = np.transpose([astuple(gap) for gap in gaps])
         difference = Estimate(float(values.mean()), float(lows.min()), float(highs.max()))
         constraints = self.cases.objective.constraints

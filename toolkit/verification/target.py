@@ -10,7 +10,7 @@ from typing import ClassVar, Self, cast
 import numpy as np
 import pandas as pd
 
-from toolkit.core.arrays import Array, Value
+from toolkit.core.arrays import Array, Bounds, Value
 from toolkit.core.errors import PluginError
 from toolkit.core.fitness.objective import Objective
 from toolkit.core.fitness.resampling import Estimate
@@ -33,9 +33,11 @@ from toolkit.verification.bootstrap import Bootstrap, Resampled, Statistic
 _ROUNDING = 1e-9
 _FEWEST_IN_A_STRATUM = 5
 _LEAST_DAYS_FOR_SEASONS = 700  # each time of year must come twice
+_DAYS_ALIKE = 45  # half a season
 _LEAST_GAIN, _STANDARD_ERRORS = 0.01, 3.0
 _NOTICEABLE, _STRETCHES = 0.2, 4
 _ROUND = 2 * _STRETCHES * 14  # days in which each stretch gets two spells of up to a fortnight
+_HIDDEN_FLATTERY = 2.5  # at most, times what is seen and the persistence: set by simulation
 _FOLDS = 20
 _NEGLIGIBLE = 0.03
 _MOST_SEARCHED = 100
@@ -84,12 +86,28 @@ class Whereabouts:
         repeats = moments if self.times is None else _pairs(moments, pd.factorize(sample.y)[0])
         are_cells = sample.are_cells and bool(climates.any())
         sample = replace(sample, climates=climates, occasions=repeats, are_cells=are_cells)
-        if not sample.is_pooled and self._persistence(sample) > _NOTICEABLE:
+        persistence = 0.0 if sample.is_pooled else self._persistence(sample)
+        if persistence > _NOTICEABLE:
             sample = self._in_stretches(sample)
+        if persistence > 0:  # weather that outlasts an occasion hides some of the flattery
+            hidden = _HIDDEN_FLATTERY * persistence * sample.flattery / sample.variance
+            sample = replace(sample, doubt=(0.0, hidden))
         if self.times is None or not self.by_season:
             return sample
         dates = pd.DatetimeIndex(self.times)
         return _part_hours(_part_seasons(sample, dates), dates)
+
+    def pooled_over(self, sample: "Sample") -> dict[str, str]:
+        """Name what may differ within one climate, each with the option that would part it."""
+        times, pooled = pd.Series(self.times), {}
+        if sample.is_pooled and (times.empty or not times.is_unique):
+            pooled["places"] = "--station"
+        if times.empty:
+            pooled["seasons"] = "--time"
+        elif (times.max() - times.min()).days < _LEAST_DAYS_FOR_SEASONS:
+            since = times - times.groupby(sample.climates).transform("min")
+            pooled |= {"seasons": "--by month"} if since.max().days > _DAYS_ALIKE else {}
+        return pooled if self.by_season and not sample.usual else {}
 
     def _in_stretches(self, sample: "Sample") -> "Sample":
         """Make the occasions a few stretches, whose weather is all but independent."""
@@ -124,10 +142,27 @@ def _part_seasons(sample: "Sample", dates: pd.DatetimeIndex) -> "Sample":
     years, months = np.asarray(dates.year - dates.year.min()), np.asarray(dates.month)
     halves, pentads = 2 * months + (dates.day > 15), np.minimum((dates.day_of_year - 1) // 5, 72)
     best = replace(sample, occasions=years)
+    whole = least = best.variance
     for parts in (months % 12 // 3, months, halves, np.asarray(pentads)):
         climates = _refined(sample.climates, parts, years, 2)
-        best = _clearer(best, replace(best, climates=climates, cycles=("year",)))
-    return best if best.cycles else sample
+        finer = replace(best, climates=climates, cycles=("year",))
+        best, least = _clearer(best, finer), min(least, finer.variance)
+    if best.cycles:
+        return replace(best, doubt=(-_coarseness(best, sample, dates), 0.0))
+    faint = min(1 - least / whole, _LEAST_GAIN) if whole else 0.0  # a season too weak to part by
+    return replace(sample, doubt=(-faint, sample.doubt[1]))
+
+
+def _coarseness(steps: "Sample", whole: "Sample", dates: pd.DatetimeIndex) -> float:
+    """The share of the variance that a smooth cycle would explain within its steps."""
+    rows = np.lexsort((dates, whole.climates))
+    is_next = (np.diff(whole.climates[rows]) == 0) & (np.diff(dates.values[rows]).astype(int) > 0)
+    rises = np.diff(steps.means(steps.y)[rows])[is_next & (np.diff(steps.climates[rows]) != 0)]
+    if not (len(rises) and steps.variance):
+        return 0.0
+    # A line that rises by 1 over a step of n times has this variance.
+    within = (1 - (len(rises) / is_next.sum()) ** 2) / 12
+    return float(within * np.mean(rises**2) / steps.variance)
 
 
 def _part_hours(sample: "Sample", dates: pd.DatetimeIndex) -> "Sample":
@@ -183,6 +218,8 @@ class Sample:
         Rows of one climate that share a number here are not independent of each other.
     usual : Forecast, optional
         The user's own climatology.
+    doubt : pair of float
+        The least and the most by which the true climate's loss exceeds ours, as shares of ours.
     """
 
     y: Array
@@ -194,6 +231,7 @@ class Sample:
     cycles: tuple[str, ...] = ()
     occasions: Array | None = None
     usual: Forecast | None = None
+    doubt: Bounds = (0.0, 0.0)
 
     @property
     def own_climatology(self) -> str:

@@ -24,7 +24,7 @@ def test_under_drift_the_forward_score_leads():
     found = toolkit.fit(series(drift=2.5), **QUICK)
     forward, rows = found.results["forward"], found.held_out.dropna()
     assert forward.leads
-    assert found.scores.loc["csi", "value"] < forward.same_rows.low
+    assert found.scores.loc["csi", "value"] < forward.same_rows.value - 0.1
     expected = jaccard_score(rows["observed"], rows["forward_prediction"])
     assert found.scores.loc["csi", "value"] == pytest.approx(expected)
     assert f"{expected:.3f}" in found.conclusions[0]

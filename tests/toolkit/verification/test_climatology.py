@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 from scipy.special import lambertw
 from scipy.stats import norm
 
@@ -224,11 +225,13 @@ def test_a_station_s_annual_mean_gains_nothing_from_the_seasons_of_one_year():
     assert not difference(result).sign
 
 
-@pytest.mark.parametrize("layout", ["city", "coordinates"])
+@pytest.mark.parametrize("layout", ["city", "coordinates", "numbers"])
 def test_a_place_s_normal_has_no_skill_whatever_tells_the_places_apart(layout):
     table = network(200, 12)
     codes = pd.factorize(table["station"])[0]
     places = {"city": table["station"]}
+    if layout == "numbers":
+        places = {"cloud": np.random.default_rng(0).integers(9, size=len(codes)), "nr": 7 * codes}
     if layout == "coordinates":
         places = {"lat": 40.5 + codes // 4, "lon": 3.5 + codes % 4}
     named, unnamed = (
@@ -243,3 +246,35 @@ def test_storms_that_overlap_in_time_have_no_climate_of_their_own():
     table = network(200, 4).rename(columns={"station": "storm"})
     table["storm"] += "-" + (table["date"].dt.day_of_year // 10).astype(str)
     assert "always forecasting" in str(toolkit.verify(table, observed="y", forecast="normal"))
+
+
+@pytest.mark.parametrize(("days", "memory"), [(30, 0.8), (120, 0.9)])
+def test_the_true_normals_seldom_get_a_verdict_on_a_few_persistent_spells(days, memory):
+    rng, table, verdicts = np.random.default_rng(0), network(days, 30), 0
+    for _ in range(10):
+        weather = lfilter([1], [1, -memory], rng.normal(size=(days + 50, 30)), axis=0)[50:]
+        table["y"] = table["normal"] + weather.ravel()
+        verdicts += abs(difference(toolkit.verify(table, observed="y", forecast="normal")).sign)
+    assert verdicts <= 1
+    table["good"], table["bad"] = table["y"] + rng.normal(0, 0.3, len(table)), table["y"] + 9
+    for forecast, sign in [("good", -1), ("bad", 1)]:
+        assert difference(toolkit.verify(table, observed="y", forecast=forecast)).sign == sign
+
+
+def test_a_smooth_seasonal_normal_gains_nothing_from_climatology_s_steps():
+    table = network(1461, 8)
+    season = 9 * np.cos(2 * np.pi * (np.arange(len(table)) // 8) / 365.25)
+    table = table.assign(y=table["y"] + season, normal=table["normal"] + season)
+    assert not difference(toolkit.verify(table, observed="y", forecast="normal")).sign
+
+
+def test_skill_that_may_be_only_the_season_or_the_place_names_the_options():
+    table = network(200, 3)
+    table["x"] = table["y"] + np.random.default_rng(1).normal(0, 0.3, len(table))
+
+    def said(rows, **options):
+        return " ".join(toolkit.verify(rows, observed="y", forecast="x", **options).conclusions)
+
+    assert "pools any places and seasons" in said(table[["y", "x"]])
+    assert "pools any seasons" in said(table)
+    assert "pools" not in said(table, by="month") + said(table, climatology="normal")

@@ -197,3 +197,11 @@ def test_an_interval_holds_where_errors_outlast_a_block_of_time():
     errors = signal.lfilter([1], [1, -0.95], shocks)[:, -720:]
     bootstrap = Bootstrap(Dataset(None, errors[0], groups=np.arange(720), cv=TimeBlocks()))
     assert np.mean([bootstrap.mean(each).estimate().sign == 0 for each in errors]) > 0.87
+
+
+@pytest.mark.parametrize("memory", [0.7, 0.8])
+def test_an_interval_holds_on_a_month_of_under_five_independent_stretches(memory):
+    shocks = np.random.default_rng(0).normal(size=(1000, 80))
+    errors = signal.lfilter([1], [1, -memory], shocks)[:, -30:]
+    bootstrap = Bootstrap(Dataset(None, errors[0], groups=np.arange(30), cv=TimeBlocks()))
+    assert np.mean([bootstrap.mean(each).estimate().sign == 0 for each in errors]) >= 0.9
