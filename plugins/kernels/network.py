@@ -54,42 +54,44 @@ def tanh32(x: np.float32) -> np.float32:
 
 # One network in float64: its outputs, and the pullback of per-row slopes.
 #
-# `layer` is units × (bias, weights) and `output` is (bias, weights). An empty `output` means that
-# the one unit is the whole, linear, model.
+# `layer` is units × (bias, weights). `output` is (bias, weights), or such a row for each of several
+# outputs. With no weights at all the model is linear, and each unit is an output.
 
 
 def outputs(layer: Array, output: Array, X: Array) -> Array:
-    """Give the output for each row of `X`."""
-    layer, output, columns = _checked_arrays(layer, output, X)
-    values = np.empty(len(X))
+    """Give the output, or the row of outputs, for each row of `X`."""
+    layer, heads, columns = _checked_arrays(layer, output, X)
+    values = np.empty((len(heads), len(X)))
 
     def fill(span: slice) -> None:
-        _outputs(layer, output, columns, span.start, values[span], np.empty(BLOCK))
+        _outputs(layer, heads, columns, span.start, span.stop, values, np.empty(BLOCK))
 
     thread_map(fill, spans(len(X)))
-    return values
+    return values[0] if output.ndim == 1 else values.T
 
 
 def pullback(layer: Array, output: Array, X: Array, slopes: Array) -> Array:
-    """Give the gradient in the parameters, from the slope in each row's output."""
-    layer, output, columns = _checked_arrays(layer, output, X)
-    slopes = np.ascontiguousarray(slopes, dtype=np.float64).reshape(len(X))
+    """Give the gradient in the parameters, from the slope in each row's outputs."""
+    layer, heads, columns = _checked_arrays(layer, output, X)
+    slopes = np.ascontiguousarray(np.transpose(slopes), np.float64).reshape(len(heads), len(X))
 
     def of_span(span: slice) -> Array:
-        if not len(output):
-            return np.append(slopes[span].sum(), columns[:, span] @ slopes[span])
-        gradient = np.zeros(layer.size + len(output))
-        _pullback(layer, output, columns, span.start, slopes[span], gradient, np.empty(BLOCK))
+        if not heads.size:
+            return np.vstack([slopes[:, span].sum(axis=1), columns[:, span] @ slopes.T[span]]).T
+        gradient, scratch = np.zeros(layer.size + heads.size), np.empty((2, BLOCK))
+        _pullback(layer, heads, columns, span.start, span.stop, slopes, gradient, scratch)
         return gradient
 
-    return np.asarray(sum(thread_map(of_span, spans(len(X)))))
+    return np.ravel(sum(thread_map(of_span, spans(len(X)))))
 
 
 def _checked_arrays(layer: Array, output: Array, X: Array) -> list[Array]:
     """Compiled code checks no index, and these shapes may come from a file."""
-    if layer.shape != (max(len(output) - 1, 1), X.shape[1] + 1) or output.ndim != 1:
+    heads = np.atleast_2d(output)
+    units = heads.shape[1] - 1 if heads.size else len(heads)
+    if layer.shape != (units, X.shape[1] + 1) or output.ndim not in (1, 2):
         raise ValueError(f"a layer of shape {layer.shape} does not fit {X.shape[1]} features")
-    return [np.ascontiguousarray(array, dtype=np.float64) for array in (layer, output, X.T)]
+    return [np.ascontiguousarray(array, dtype=np.float64) for array in (layer, heads, X.T)]
 
 
 @inlined
@@ -104,44 +106,51 @@ def _weigh(unit: Array, columns: Array, start: int, sums: Array) -> None:
 
 @exact
 def _outputs(
-    layer: Array, output: Array, columns: Array, start: int, values: Array, scratch: Array
+    layer: Array, heads: Array, columns: Array, start: int, stop: int, values: Array, scratch: Array
 ) -> None:
-    for offset in range(0, len(values), BLOCK):
-        block = values[offset : offset + BLOCK]
-        sums = scratch[: len(block)] if len(output) else block
-        for row in range(len(block)):
-            block[row] = output[0] if len(output) else 0.0
+    hidden_heads = len(heads) if heads.size else 0
+    for first in range(start, stop, BLOCK):
+        size = min(BLOCK, stop - first)
+        for head in range(hidden_heads):
+            block, bias = values[head, first:], heads[head, 0]
+            for row in range(size):
+                block[row] = bias
         for unit in range(len(layer)):
-            _weigh(layer[unit], columns, start + offset, sums)
-            if len(output):
-                strength = output[unit + 1]
-                for row in range(len(block)):
-                    block[row] += strength * tanh64(sums[row])
+            sums = scratch[:size] if hidden_heads else values[unit, first : first + size]
+            _weigh(layer[unit], columns, first, sums)
+            for row in range(size if hidden_heads else 0):
+                sums[row] = tanh64(sums[row])
+            for head in range(hidden_heads):
+                _add(values[head, first : first + size], heads[head, unit + 1], sums)
 
 
 @fast
 def _pullback(
     layer: Array,
-    output: Array,
+    heads: Array,
     columns: Array,
     start: int,
+    stop: int,
     slopes: Array,
     gradient: Array,
     scratch: Array,
 ) -> None:
-    for offset in range(0, len(slopes), BLOCK):
-        block = slopes[offset : offset + BLOCK]
-        sums = scratch[: len(block)]
-        gradient[layer.size] += _sum(block)
+    for first in range(start, stop, BLOCK):
+        size = min(BLOCK, stop - first)
+        activity, toward_unit = scratch[0, :size], scratch[1, :size]
+        for head in range(len(heads)):
+            gradient[layer.size + head * heads.shape[1]] += _sum(slopes[head, first : first + size])
         for unit in range(len(layer)):
-            _weigh(layer[unit], columns, start + offset, sums)
-            strength, toward_strength = output[unit + 1], 0.0
-            for row in range(len(block)):
-                activity = tanh64(sums[row])
-                toward_strength += block[row] * activity
-                sums[row] = block[row] * strength * (1.0 - activity * activity)
-            gradient[layer.size + unit + 1] += toward_strength
-            _add_unit_gradient(sums, columns, start + offset, gradient[unit * layer.shape[1] :])
+            _weigh(layer[unit], columns, first, activity)
+            for row in range(size):
+                activity[row], toward_unit[row] = tanh64(activity[row]), 0.0
+            for head in range(len(heads)):
+                block, strength, toward_strength = slopes[head, first:], heads[head, unit + 1], 0.0
+                for row in range(size):
+                    toward_strength += block[row] * activity[row]
+                    toward_unit[row] += block[row] * strength * (1.0 - activity[row] ** 2)
+                gradient[layer.size + head * heads.shape[1] + unit + 1] += toward_strength
+            _add_unit_gradient(toward_unit, columns, first, gradient[unit * layer.shape[1] :])
 
 
 @inlined

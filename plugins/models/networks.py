@@ -26,8 +26,6 @@ from ..kernels import network
 from ..kernels.counts import PopulationCounter
 from ..kernels.network import warp
 
-_SUM, _ACTIVITY = np.empty(0), np.array([0.0, 1.0])  # as the output layers of one unit
-
 _KNOTS = 33
 _MOST_ROWS = 500_000
 _ROWS_FOR_KNOTS = 50_000
@@ -69,24 +67,15 @@ class _Network(ParametricModel):
     def start(self, features: int, rng: np.random.Generator) -> Array:
         return rng.normal(0, 1 / np.sqrt(features + 1), len(self.bounds(features)[0]))
 
-    def predict(self, parameters: Array, X: Array) -> Array:
+    def _layers(self, parameters: Array, X: Array) -> tuple[Array, Array]:
         layer, output = self._split(parameters, X.shape[1])
-        if self.width == 1:
-            return network.outputs(layer, output, X)
-        if len(output):
-            X, layer = _each_unit(layer, _ACTIVITY, X), output.reshape(self.width, -1)
-        return _each_unit(layer, _SUM, X)
+        return layer, output if self.width == 1 else output.reshape(self.width, -1)
+
+    def predict(self, parameters: Array, X: Array) -> Array:
+        return network.outputs(*self._layers(parameters, X), X)
 
     def pullback(self, parameters: Array, X: Array, slopes: Array) -> Array:
-        layer, output = self._split(parameters, X.shape[1])
-        if self.width == 1:
-            return network.pullback(layer, output, X, slopes)
-        if not len(output):
-            return _toward_layer(slopes.T, X)
-        activities = _each_unit(layer, _ACTIVITY, X)
-        toward_units = output.reshape(self.width, -1)[:, 1:].T @ slopes.T
-        toward_units *= 1 - activities.T**2
-        return np.append(_toward_layer(toward_units, X), _toward_layer(slopes.T, activities))
+        return network.pullback(*self._layers(parameters, X), X, slopes)
 
     def expression(self, state: State, features: Sequence[Node]) -> list[Node]:
         layer, output = self._split(state["parameters"], len(features))
@@ -119,16 +108,6 @@ class _Network(ParametricModel):
             return np.maximum(counter.highest(*self._split(population, features), offsets), 0)
 
         return by_cuts if self.width == 1 else by_outputs
-
-
-def _each_unit(layer: Array, output: Array, X: Array) -> Array:
-    """Give a column for each unit, as the network of that unit alone."""
-    return np.array([network.outputs(unit[np.newaxis], output, X) for unit in layer]).T
-
-
-def _toward_layer(slopes: Array, inputs: Array) -> Array:
-    """Give the gradient in each unit's bias and weights, from units by rows of slopes."""
-    return np.column_stack([slopes.sum(axis=1), slopes @ inputs]).ravel()
 
 
 def _weighted_sum(unit: Array, inputs: Sequence[Node]) -> Node:

@@ -23,6 +23,9 @@ State = dict[str, Any]
 Bounds = tuple[float, float]
 UNBOUNDED = (-math.inf, math.inf)
 
+# Until it has freed a block this large, glibc returns temporaries' pages to the system at once.
+np.empty(31 * 2**20, np.uint8)
+
 
 class _LazyPandas:
     """Stands for pandas, which is slow to import, until one of its names is used."""
@@ -69,8 +72,3 @@ def case_weights(sample_weight: ArrayLike | None, rows: int) -> Array | None:
     if not weights.any():
         raise ToolkitError("Every sample weight is zero.")
     return weights
-
-
-def take_rows(table: Matrix, rows: Array) -> Matrix:
-    """Take rows by position, from an array or a data frame."""
-    return table.iloc[rows] if hasattr(table, "iloc") else np.asanyarray(table)[rows]

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from toolkit.core.arrays import Array, Matrix, take_rows
+from toolkit.core.arrays import Array, Matrix
 from toolkit.core.models.folds import Splitter
 from toolkit.core.registry.catalogue import configure
 from toolkit.core.registry.plugin import Plugin, blame, first_line
@@ -189,3 +189,8 @@ def load_dataset(name: str | DataSource, seed: int = 0) -> Dataset:
             y=np.asarray(dataset.y),
             description=dataset.description or source.description or source.summary,
         )
+
+
+def take_rows(table: Matrix, rows: Array) -> Matrix:
+    """Take rows by position, from an array or a data frame."""
+    return table.iloc[rows] if hasattr(table, "iloc") else np.asanyarray(table)[rows]

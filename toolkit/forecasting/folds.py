@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from toolkit.core.arrays import Array, Matrix, take_rows
+from toolkit.core.arrays import Array, Matrix
 from toolkit.core.errors import ToolkitError, UnmetError
 from toolkit.core.models.folds import (
     DEFAULT_FOLDS,
@@ -16,7 +16,7 @@ from toolkit.core.models.folds import (
     whole_units,
 )
 from toolkit.core.runs.archive import Checkpoint
-from toolkit.data.datasets import Dataset
+from toolkit.data.datasets import Dataset, take_rows
 from toolkit.data.predictors import Predictors
 from toolkit.forecasting.estimators import Estimator
 from toolkit.targets.class_columns import Labels

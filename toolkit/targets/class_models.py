@@ -298,6 +298,11 @@ class _ClassProblem(ModelProblem):
         return outcomes_of(self.task)
 
     @cached_property
+    def _observed(self) -> Array:
+        """Classes by rows: each row's share of the weight, in its own class."""
+        return np.ascontiguousarray(self._outcomes.T / self._outcomes.sum())
+
+    @cached_property
     def _count(self) -> Callable[[Array, Array], Array]:
         return (
             self.model.class_counter(self.task) if self.model.class_counter else self._count_plainly
@@ -353,14 +358,14 @@ class _OrderedCuts(_ClassProblem):
     def _likelihood(self, outputs: Array, steps: Array) -> tuple[float, Array, Array]:
         """Of proportional odds, with its slopes. Steps keep the cuts rising."""
         edges = np.concatenate([[-np.inf], _rising(steps), [np.inf]])
-        below, up_to = expit(edges[self._y] - outputs), expit(edges[self._y + 1] - outputs)
+        with np.errstate(over="ignore"):  # NumPy's exp is vectorised, and `expit` is not
+            below = 1 / (1 + np.exp(outputs - edges.take(self._y)))
+            up_to = 1 / (1 + np.exp(outputs - edges[1:].take(self._y)))
         chances = np.maximum(up_to - below, _TINY)
-        lower = self._shares * below * (1 - below) / chances
-        upper = self._shares * up_to * (1 - up_to) / chances
-        toward_cuts = np.bincount(self._y, lower, self._size)[1:]
-        toward_cuts -= np.bincount(self._y, upper, self._size)[:-1]
+        lower, upper = below * (1 - below) / chances, up_to * (1 - up_to) / chances
+        toward_cuts = self._observed[1:] @ lower - self._observed[:-1] @ upper
         toward_steps = toward_cuts[::-1].cumsum()[::-1] * np.append(1, np.exp(steps[1:]))
-        return float(-self._shares @ np.log(chances)), upper - lower, toward_steps
+        return float(-self._shares @ np.log(chances)), self._shares * (upper - lower), toward_steps
 
     def fitted(self, genes: Array, aim: Aim) -> tuple[State, Decision | None]:
         state: State = {"parameters": self.parameters(genes), "cuts": None}
@@ -399,11 +404,6 @@ class _ManyOutputs(_ClassProblem):
         loss = self._shares @ np.log(totals) - np.vdot(self._observed, logs)
         odds *= self._shares / totals
         return float(loss), self.pullback(parameters, (odds - self._observed).T)
-
-    @cached_property
-    def _observed(self) -> Array:
-        """Classes by rows: each row's share of the weight, in its own class."""
-        return np.ascontiguousarray(self._outcomes.T / self._outcomes.sum())
 
     def fitted(self, genes: Array, aim: Aim) -> tuple[State, Decision | None]:
         state = {"parameters": self.parameters(genes), "offsets": genes[self._genes :]}
