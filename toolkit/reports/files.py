@@ -63,6 +63,9 @@ def _join(*parts: pa.Array | str, between: str = "") -> pa.Array:
 
 
 def _cells(column: pd.Series, sep: str, decimal: str) -> pa.Array:
+    if column.dtype.kind == "M" and not column.is_unique:  # times are slow to write, and repeat
+        codes, times = pd.factorize(column, use_na_sentinel=False)
+        return _cells(pd.Series(times), sep, decimal).take(codes)
     if column.dtype.kind not in "iuf":
         text = pa.array(column.astype("str"), _TEXT)
         return _escape_formulas(

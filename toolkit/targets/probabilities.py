@@ -168,9 +168,8 @@ def _reliability(sample: Sample, chances: Array) -> list[Sheet | Chart]:
 def _bins(chances: Array) -> Array:
     """A bin for each value, if they are as few as forecasters issue, and otherwise tenths."""
     rounded = chances.round(_DIGITS)
-    issued, bins = np.unique(rounded, return_inverse=True)
-    if len(issued) <= _MOST_ISSUED_VALUES:
-        return bins
+    if len(issued := np.unique(rounded)) <= _MOST_ISSUED_VALUES:
+        return np.searchsorted(issued, rounded)
     return np.searchsorted(np.arange(1, _BINS) / _BINS, rounded, side="right")
 
 

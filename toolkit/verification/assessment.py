@@ -193,7 +193,7 @@ def _break_down(
             part.rows(),
             {forecast.name: part.scores(forecast) for forecast in forecasts},
             {rival.name: part.differences(first, rival) for rival in rivals},
-            part.without_skill(first)[0].scores[board.fitness.spec],
+            part.climatology(first),
         )
     ranking = None
     if board.strata.are_stations and len(strata) > MANY:

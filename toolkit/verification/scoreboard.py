@@ -330,6 +330,21 @@ class Scoreboard:
         scored = [self._score_reference(reference, forecast) for reference in references]
         return [self._score_usual(self.usual, forecast), *scored[1:]] if self.usual else scored
 
+    def climatology(self, forecast: Forecast) -> float:
+        """Give the fitness of the first forecast without skill, and spare its other scores."""
+        if self.cases.windowed.leading or self.usual:
+            return self.without_skill(forecast)[0].scores[self.fitness.spec]
+        reference = self.cases.target.references(self.sample, forecast)[0]
+        return self._values(reference, [self.fitness.spec])[self.fitness.spec]
+
+    def _values(self, reference: ReferenceForecast, names: Collection[str]) -> dict[str, float]:
+        summaries = [self.summary(form, reference.layout) for form in reference.forms]
+        return {
+            name: float(np.mean(list(map(reference.adapt(self.registered[name]), summaries))))
+            for name in names
+            if self.registered[name] not in self.cases.windowed.scores
+        }
+
     def _score_usual(self, usual: Forecast, forecast: Forecast) -> Reference:
         held = replace(self, batches=None)
         scores = {name: score.value for name, score in held.resampled(usual).items()}
@@ -339,17 +354,11 @@ class Scoreboard:
 
     def _score_reference(self, reference: ReferenceForecast, forecast: Forecast) -> Reference:
         resampled = self.resampled(forecast)
-        forms = [form for form in (reference.scored, reference.unseen) if form is not None]
-        summaries = [self.summary(form, reference.layout) for form in forms]
-        scores = {
-            name: float(np.mean(list(map(reference.adapt(score), summaries))))
-            for name, score in self.registered.items()
-            if score not in self.cases.windowed.scores
-        }
+        scores = self._values(reference, self.registered)
         for name, value in reference.more_scores.items():
             if name in resampled:
                 scores.setdefault(name, value)
-        fitness = reference.adapt(self.fitness)
+        fitness, forms = reference.adapt(self.fitness), reference.forms
         unskilled = [self.bootstrap.score(fitness, form, reference.layout) for form in forms]
         room = fitness.range[fitness.greater_is_better] - float(unskilled[0].value)
         room = room if reference.name == "climatology" and np.isfinite(room) else 0.0

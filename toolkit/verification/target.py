@@ -167,9 +167,11 @@ def _coarseness(steps: "Sample", whole: "Sample", dates: pd.DatetimeIndex) -> fl
 
 def _part_hours(sample: "Sample", dates: pd.DatetimeIndex) -> "Sample":
     """Take quarters of the day, eighths or hours, as far as they clearly differ."""
-    hours, days = np.asarray(dates.hour), pd.factorize(dates.normalize())[0]
-    best = sample
-    for width in (6, 3, 1) if np.ptp(hours) > 1 else ():  # summer time alone moves an hour
+    best, hours = sample, np.asarray(dates.hour)
+    if np.ptp(hours) <= 1:  # summer time alone moves an hour
+        return sample
+    days = pd.factorize(dates.normalize())[0]
+    for width in (6, 3, 1):
         climates = _refined(sample.climates, hours // width, days, _FEWEST_IN_A_STRATUM)
         best = _clearer(best, replace(sample, climates=climates, cycles=(*sample.cycles, "day")))
     return best
@@ -185,15 +187,22 @@ def _clearer(coarser: "Sample", finer: "Sample") -> "Sample":
 def _pairs(first: Array, second: Array) -> Array:
     """Number the distinct pairs, from 0."""
     second = second.astype(np.int64) - second.min()
-    return np.asarray(pd.factorize(first.astype(np.int64) * (second.max() + 1) + second)[0])
+    keys = first.astype(np.int64) * (second.max() + 1) + second
+    if keys.max() < 4 * len(keys):  # as on a grid, where hashing would take several times as long
+        return np.asarray((np.cumsum(np.bincount(keys) > 0) - 1)[keys])
+    return np.asarray(pd.factorize(keys)[0])
 
 
 def _refined(climates: Array, codes: Array, occasions: Array, fewest: int) -> Array:
     """Part each climate by `codes`. A part of too few occasions stays in what is left of it."""
+    if not np.ptp(codes):
+        return climates
     finer = _pairs(climates, codes)
-    firsts = np.unique(_pairs(finer, occasions), return_index=True)[1]
-    is_enough = np.bincount(finer[firsts])[finer] >= fewest
-    return _pairs(climates, np.where(is_enough, finer, -1))
+    pairs = _pairs(finer, occasions)
+    parts = np.empty(pairs.max() + 1, int)
+    parts[pairs] = finer
+    is_enough = np.bincount(parts)[finer] >= fewest
+    return _pairs(is_enough, np.where(is_enough, finer, climates))
 
 
 @dataclass(frozen=True, eq=False)
@@ -393,6 +402,11 @@ class ReferenceForecast:
     `scored` then flatters the true climate and this is too hard on it, so a verdict must hold
     against both.
     """
+
+    @property
+    def forms(self) -> list[Array]:
+        """`scored`, and any `unseen`."""
+        return [form for form in (self.scored, self.unseen) if form is not None]
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from toolkit.core.arrays import State
 from toolkit.core.errors import ResourceError, ToolkitError
 
 PARTIAL_SUFFIX = ".partial"
+_MOST_DEFLATED = 2**22  # bytes
 MOST_BYTES = 8 * 2**30
 _DOCUMENT = "document.json"
 _ARRAY = "$array"
@@ -150,14 +151,14 @@ def _write(path: Path, document: dict[str, Any]) -> None:
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_undated(_DOCUMENT), text)
         for name, array in arrays.items():
-            with archive.open(_undated(name), "w", force_zip64=True) as member:
+            with archive.open(_undated(name, array.nbytes), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def _undated(name: str) -> zipfile.ZipInfo:
-    """Without a date, equal content gives equal bytes."""
+def _undated(name: str, size: int = 0) -> zipfile.ZipInfo:
+    """Without a date, equal content gives equal bytes. Rows of forecasts are slow to deflate."""
     info = zipfile.ZipInfo(name)
-    info.compress_type = zipfile.ZIP_DEFLATED
+    info.compress_type = zipfile.ZIP_DEFLATED if size < _MOST_DEFLATED else zipfile.ZIP_STORED
     return info
 
 

@@ -117,6 +117,12 @@ def test_a_late_error_names_its_row_and_nothing_is_written(cli, monkeypatch, lon
     assert not cli.run("predict model in.csv").stdout
 
 
+def test_times_that_repeat_are_written_as_each_would_be():
+    file, days = io.BytesIO(), pd.to_datetime(["2024-01-02", None, "2024-01-01", "2024-01-02"])
+    write_csv(pd.DataFrame({"day": days, "n": range(4)}), file)
+    assert file.getvalue() == b"day,n\n2024-01-02,0\n,1\n2024-01-01,2\n2024-01-02,3\n"
+
+
 @given(
     st.lists(st.tuples(st.text('ab1-=+@,;"\r\n .'), st.floats()), min_size=1), st.sampled_from(",;")
 )
