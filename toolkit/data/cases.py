@@ -16,7 +16,7 @@ from toolkit.core.fitness.objective import Objective, Requirements, parse_constr
 from toolkit.core.fitness.scores import Fitness, FitnessSpec, as_fitness
 from toolkit.core.models.folds import Fold, TimeBlocks
 from toolkit.core.registry.catalogue import configure
-from toolkit.core.text import caseless, counted, listed, words
+from toolkit.core.text import caseless, counted, listed
 from toolkit.data.columns import (
     describe,
     find_roles,
@@ -29,6 +29,7 @@ from toolkit.data.columns import (
 from toolkit.data.datasets import Dataset
 from toolkit.data.dependence import declared_groups
 from toolkit.data.files.contents import ReadOptions
+from toolkit.data.files.keyed import degree_columns
 from toolkit.data.files.sources import Source, read_table, sampled
 from toolkit.data.files.stacks import columns_in_use
 from toolkit.data.files.table import Table
@@ -383,7 +384,6 @@ _PARTS_OF_TIME: dict[str, tuple[Callable[[pd.DatetimeIndex], Array], Callable[[i
     "year": (lambda times: times.year, int),
 }
 
-_COORDINATES = ({"lon", "long", "lng", "longitude"}, {"lat", "latitude"})
 _MOST_REPEATS = 0.01  # of the rows, at one place and time
 _MOST_DRIFT = 0.1  # of the network's extent: a ship may move, and a month has no one place
 
@@ -477,16 +477,11 @@ def find_places(cases: Cases) -> Array | None:
 
 
 def _coordinates(cases: Cases) -> pd.DataFrame | None:
-    table, columns = cases.table, []
-    for spellings in _COORDINATES:
-        names = [
-            name
-            for name in table.distinct_columns
-            if spellings & set(words(name)) and table.kind(name) == "number"
-        ]
-        if not names:
-            return None
-        columns.append(read_column(table, describe(table, names[0]))[0][cases.rows])
+    table = cases.table
+    names = [name for name in reversed(degree_columns(table)) if table.kind(name) == "number"]
+    if len(names) < 2:
+        return None
+    columns = [read_column(table, describe(table, name))[0][cases.rows] for name in names]
     return pd.DataFrame(np.column_stack(columns))
 
 

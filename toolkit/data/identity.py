@@ -39,7 +39,7 @@ NAMES = {
     VALID: ["time", "valid_time", "date", "times", "xtime"],
     PLACE: ["platform_id", "station_id", "wmo_id", "station", "stations", "site", "station_name"],
     "latitude": ["latitude", "lat", "xlat", "nav_lat"],
-    "longitude": ["longitude", "lon", "xlong", "nav_lon"],
+    "longitude": ["longitude", "lon", "long", "lng", "xlong", "nav_lon"],
 }
 """Each role's CF standard name, and then the names that are customary for it."""
 FORECAST_MONTH = "forecastMonth"

@@ -11,7 +11,8 @@ from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.data.clocks import UTC, ask_for_zone, calendar_unit, refuse_second_clock, stated_zones
 from toolkit.data.columns import suggests_station
-from toolkit.data.files.keyed import declares_time, degree_columns, member_column, units_in_cells
+from toolkit.data.files.descriptions import units_in_cells
+from toolkit.data.files.keyed import declares_time, degree_columns, member_column
 from toolkit.data.files.table import Table
 from toolkit.data.grids.grid import MAX_VALUES_AT_ONCE, refuse_beyond
 from toolkit.data.identity import (

@@ -655,3 +655,34 @@ def test_runs_are_told_apart_by_a_start_on_a_dimension_of_its_own(whole):
     errors = abs(forecasts["fc"] - as_stations(whole, "obs")["obs"]).values
     expected = np.mean([errors[1:11], errors[2:12]])
     assert mae([*runs, parts(whole)[1]], by="lead") == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("is_grid", [False, True])
+def test_what_a_table_says_of_its_values_is_shown(whole, is_grid):
+    fc, obs = parts(whole)
+    fc = fc.set_index(KEYS).to_xarray() if is_grid else fc
+    notes = toolkit.verify(
+        [fc, obs.assign(statistic="max", hours=6, gust=obs["obs"])], **SCORED
+    ).notes
+    (note,) = (note for note in notes if "paired whatever" in note)
+    assert "'statistic' is 'max'" in note
+    assert "'hours' is '6'" in note
+    assert "gust" not in note
+
+
+def test_units_that_change_from_row_to_row_must_agree_in_each_pair(whole):
+    def labelled(table, first):
+        return table.assign(unit=np.where(table["station"] == "A", first, "m s-1"))
+
+    fc, obs = parts(whole)
+    assert mae([labelled(fc, "degC"), labelled(obs, "degC")]) == pytest.approx(mae(whole))
+    for other in (labelled(fc, "K"), fc.assign(unit="degC"), fc):
+        with pytest.raises(ToolkitError, match="to one unit"):
+            mae([other, labelled(obs, "degC")])
+
+
+def test_a_survey_s_names_for_degrees_are_read(whole):
+    fc, obs = map(with_degrees, parts(whole))
+    grid = fc.set_index(["date", "lat", "lon"])[["fc"]].to_xarray()
+    gauges = obs.rename(columns={"lat": "dec_lat_va", "lon": "dec_long_va"})
+    assert mae([grid, gauges]) == pytest.approx(mae(whole))

@@ -23,6 +23,7 @@ from toolkit.data.clocks import (
     stated_zones,
 )
 from toolkit.data.columns import suggests_station
+from toolkit.data.files.descriptions import note_descriptions, refuse_mixed_units
 from toolkit.data.files.keyed import (
     COORDINATES,
     KeyedTable,
@@ -194,8 +195,17 @@ def _join(sources: Sequence[KeyedTable], in_use: InUse) -> Table:
                     f"{holders[caseless(name)].table.name} and {source.table.name} both have "
                     f"{name!r}, so it is ambiguous which is meant. Rename one."
                 )
-            else:
-                notes += _note_unlike(name, holders[caseless(name)].table, source.table)
+    paired = list(zip(sources, joined.positions, strict=True))
+    for (source, rows), (other, other_rows) in permutations(paired, 2):
+        if source.observed and other.forecasts:
+            both = (rows != ABSENT) & (other_rows != ABSENT)
+            refuse_mixed_units(
+                ColumnRows(source.table, source.observed, rows[both]),
+                ColumnRows(other.table, other.forecasts[0], other_rows[both]),
+            )
+    keys = [name for source in sources for names in source.spelled_by.values() for name in names]
+    timed = [source.table for source in sources if source.times or not leader.times]
+    notes += note_descriptions(timed, in_use, keys)
     for source, identity, rows in zip(sources, identities, joined.positions, strict=True):
         if identity.is_observed and identity.is_optional:
             notes += _note_unused_observations(source, rows)
@@ -210,21 +220,6 @@ def _join(sources: Sequence[KeyedTable], in_use: InUse) -> Table:
         families={name: family for s in by_use for name, family in s.table.families.items()},
         observed_too=tuple(observed_too),
     )
-
-
-def _note_unlike(name: str, first: Table, second: Table) -> list[str]:
-    """A constant column describes its table, as a depth or a unit does."""
-    sides = [(table, table.find(name)) for table in (first, second)]
-    if any(table.kind(column) in ("empty", "other") for table, column in sides):
-        return []
-    ours, theirs = ({*comparable(*side).dropna()} for side in sides)
-    if min(len(ours), len(theirs)) != 1 or ours == theirs:
-        return []
-    values = (
-        f"{listed(map(str, pd.Series(table.labels(column)).dropna().unique()))} in {table.name}"
-        for table, column in sides
-    )
-    return [f"{name!r} is {', and '.join(values)}. The rows are paired whatever it says."]
 
 
 def _note_unused_observations(source: KeyedTable, rows: Array) -> list[str]:

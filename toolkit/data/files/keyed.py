@@ -55,7 +55,6 @@ from toolkit.data.times import (
 )
 
 COORDINATES = {*NAMES["latitude"], *NAMES["longitude"]}
-_COLUMN_OF_UNITS = re.compile(r"(measurement )?units?( (name|code|of measure))?|uom")
 _DECIMALS = 4  # of a degree, to which float32 and text agree
 _MOST_TRACED = 10_000
 _FEWEST_MEMBERS = 1.5  # in the average case
@@ -98,22 +97,10 @@ def degree_columns(table: Table) -> dict[str, str]:
     roles: dict[str, str] = {}
     for role in ("latitude", "longitude"):
         whole = [table.find(name) for name in NAMES[role] if table.has(name)]
-        in_part = [name for name in table.columns if set(words(name)) & set(NAMES[role])]
-        roles |= dict.fromkeys([*whole, *in_part][:1], role)
-    return roles
-
-
-def units_in_cells(table: Table) -> dict[str, list[str]]:
-    """Give what a column such as `unit` says of `value`, or of the table's only measurement."""
-    for unit in table.distinct_columns:
-        if _COLUMN_OF_UNITS.fullmatch(" ".join(words(unit))) and table.kind(unit) == "category":
-            times = [name for date in dated_columns(table) for name in date.made_from]
-            keys = {*times, lead_column(table), *degree_columns(table)}
-            names = [table.find("value")] if table.has("value") else table.distinct_columns
-            names = [n for n in names if not (n in keys or suggests_station(n) or names_member(n))]
-            if len(measured := [name for name in names if table.kind(name) == "number"]) == 1:
-                return {measured[0]: sorted(pd.Series(table.labels(unit)).dropna().unique())}
-    return {}
+        in_part = [name for name in table.distinct_columns if set(words(name)) & set(NAMES[role])]
+        numbers = [name for name in in_part if table.kind(name) == "number"]
+        roles |= dict.fromkeys([*whole, *numbers][:1], role)
+    return roles if len(roles) == 2 else {}
 
 
 def declares_time(table: Table, in_use: InUse) -> bool:

@@ -37,6 +37,7 @@ from toolkit.data.files.contents import (
     text_pieces,
 )
 from toolkit.data.files.delimited import is_unicode, read_delimited
+from toolkit.data.files.descriptions import units_in_cells
 from toolkit.data.files.formats import (
     parquet_pieces,
     read_arrow,
@@ -45,7 +46,6 @@ from toolkit.data.files.formats import (
     read_workbook,
 )
 from toolkit.data.files.joins import as_one
-from toolkit.data.files.keyed import units_in_cells
 from toolkit.data.files.layout import check_bytes
 from toolkit.data.files.table import Table
 from toolkit.data.grids.grid import OTHER_FORMATS, Grid

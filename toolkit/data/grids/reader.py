@@ -16,6 +16,7 @@ from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import listed, words
 from toolkit.data.clocks import UTC, refuse_finer_times, zones_in
+from toolkit.data.files.descriptions import note_descriptions
 from toolkit.data.files.table import Table
 from toolkit.data.grids.conventions import (
     ACCUMULATED,
@@ -84,7 +85,10 @@ def read_grid(sources: Sequence[object], units: Mapping[str, str], in_use: InUse
             else:
                 files += open_file(str(source), Path(str(source)).absolute(), stores)
         decoded = [decode(file, units_within(file.name, units)) for file in files]
-        return replace(_join(decoded, units, in_use), files=stores)
+        grid = _join(decoded, units, in_use)
+        tables = [source for source in sources if isinstance(source, Table)]
+        notes = [*grid.notes, *note_descriptions(tables, in_use)]
+        return replace(grid, files=stores, notes=notes)
     finally:
         for store in stores:
             store.close()

@@ -1,0 +1,107 @@
+"""Columns that describe a table's values, as a unit, a depth or a statistic does."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+import pandas as pd
+
+from toolkit.core.errors import ToolkitError
+from toolkit.core.text import caseless, listed, words
+from toolkit.data.columns import suggests_station
+from toolkit.data.files.cells import names_member
+from toolkit.data.files.keyed import comparable, degree_columns
+from toolkit.data.files.stacks import ColumnRows, columns_named
+from toolkit.data.files.table import Table
+from toolkit.data.identity import InUse
+from toolkit.data.leads import dated_columns
+from toolkit.data.times import lead_column
+from toolkit.data.units import are_same
+
+_COLUMN_OF_UNITS = re.compile(r"(measurement )?units?( (name|code|of measure))?|uom")
+_MOST_LABELS = 3
+_MOST_NAMED = 8
+
+
+def unit_column(table: Table) -> str | None:
+    names = (
+        name for name in table.distinct_columns if _COLUMN_OF_UNITS.fullmatch(" ".join(words(name)))
+    )
+    return next((name for name in names if table.kind(name) == "category"), None)
+
+
+def units_in_cells(table: Table) -> dict[str, list[str]]:
+    """Give what a column such as `unit` says of `value`, or of the table's only measurement."""
+    if not (unit := unit_column(table)):
+        return {}
+    names = [table.find("value")] if table.has("value") else _other_columns(table)
+    measured = [name for name in names if table.kind(name) == "number"]
+    return {measured[0]: sorted(_labels(table, unit))} if len(measured) == 1 else {}
+
+
+def refuse_mixed_units(observed: ColumnRows, forecast: ColumnRows) -> None:
+    """Where the unit changes from row to row, each pair of values must have one."""
+    sides, units = (observed, forecast), []
+    mixed = [side for side in sides if _has_mixed_units(side)]
+    if not mixed:
+        return
+    for table, name, rows in sides:
+        column = None if name in table.units else unit_column(table)
+        units.append(table.labels(column)[rows] if column else [table.units.get(name)] * len(rows))
+    pairs = set(zip(*units, strict=True))
+    if not all(first and second and are_same(first, second) for first, second in pairs):
+        table, name, _ = mixed[0]
+        raise ToolkitError(
+            f"{table.name} has {name!r} in {listed(units_in_cells(table)[name])}, and not every "
+            "forecast states the unit of its observation. Convert each table to one unit."
+        )
+
+
+def _has_mixed_units(values: ColumnRows) -> bool:
+    found = units_in_cells(values.table).get(values.name, [])
+    return values.name not in values.table.units and not all(are_same(found[0], u) for u in found)
+
+
+def note_descriptions(
+    tables: Sequence[Table], in_use: InUse, keys: Collection[str] = ()
+) -> list[str]:
+    """Show what joined tables say of their values in columns that nothing reads.
+
+    No list of names could hold them all, so they are known by being constant, or nearly so.
+    """
+    found = defaultdict[str, list[tuple[Table, str, frozenset[object]]]](list)
+    for table in tables:
+        taken = columns_named(table, [in_use.observed, *in_use.forecasts, *in_use.others])
+        taken += [unit for unit in [unit_column(table)] if unit and table.units]
+        for name in _other_columns(table):
+            most = {"category": _MOST_LABELS, "number": 1, "duration": 1}.get(table.kind(name), 0)
+            is_free = most and name not in taken and name not in keys
+            if is_free and _may_be_few(table, name, most):
+                values = frozenset(comparable(table, name).dropna())
+                found[caseless(name)] += [(table, name, values)] if 0 < len(values) <= most else []
+    said = [
+        f"{name!r} is {listed(_labels(table, name))} in {table.name}"
+        for alike in found.values()
+        if len(alike) == 1 or len({values for _, _, values in alike}) > 1
+        for table, name, _ in alike
+    ]
+    return (
+        [f"Values are paired whatever these say: {'; '.join(said[:_MOST_NAMED])}."] if said else []
+    )
+
+
+def _may_be_few(table: Table, name: str, most: int) -> bool:
+    """Spare a long column of measurements from being read as labels."""
+    return len(table.stored(name)[:100].drop_null().unique()) <= 2 * most < len(table)
+
+
+def _other_columns(table: Table) -> list[str]:
+    """List those that say neither when nor where."""
+    times = [name for date in dated_columns(table) for name in date.made_from]
+    keys = {*times, lead_column(table), *degree_columns(table)}
+    names = (name for name in table.distinct_columns if name not in keys)
+    return [name for name in names if not (suggests_station(name) or names_member(name))]
+
+
+def _labels(table: Table, name: str) -> list[str]:
+    return list(pd.Series(table.labels(name)).dropna().unique())
