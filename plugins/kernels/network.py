@@ -1,6 +1,6 @@
 """One network at a time: its outputs, gradients and training, and the warping of its inputs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -271,9 +271,12 @@ def train(
     hidden: int,
     logistic: bool,
     penalty: float,
-    iterations: int,
-) -> Array:
-    """Minimise Σ weights·loss + penalty·‖parameters‖²/2, with the biases left free."""
+    pauses: Iterable[int],
+) -> Iterator[Array]:
+    """Minimise Σ weights·loss + penalty·‖parameters‖²/2, with the biases left free.
+
+    It yields the parameters after each count of iterations in `pauses`, until they converge.
+    """
     count = -(-len(y) // _TRAINING_BLOCK)
     size = -(-len(y) // (count * 8)) * 8
     table = np.zeros((X.shape[1] + 3, count * size), _F)  # padding rows have no weight
@@ -287,8 +290,12 @@ def train(
     point, inputs = start.copy(), len(unit)
     single = np.empty((2, hidden + 1, inputs), _F), np.empty((hidden + 1, size), _F)
     double = np.zeros((4, len(point))), np.empty((2, _MEMORY, len(point))), np.empty((2, _MEMORY))
-    _minimise(blocks, point, decay, logistic, iterations, *single, *double)
-    return point
+    progress = np.zeros(5)
+    for iterations in pauses:
+        done = _minimise(blocks, point, decay, logistic, iterations, progress, *single, *double)
+        yield point.copy()
+        if done:
+            return
 
 
 @inlined
@@ -392,23 +399,28 @@ def _minimise(
     decay: Array,
     logistic: bool,
     iterations: int,
+    progress: Array,
     layers: Array,
     sums: Array,
     vectors: Array,
     memory: Array,
     figures: Array,
-) -> None:
-    """`memory` has the last few moves, and the changes that they made to the gradient."""
+) -> bool:
+    """Go on from the `progress` of the last call, and tell whether the search has converged.
+
+    `memory` has the last few moves, and the changes that they made to the gradient.
+    """
     trial, trial_gradient, gradient, direction = vectors[0], vectors[1], vectors[2], vectors[3]
-    taken, remembered, loss, slope, step = 0, 0, 0.0, 0.0, 0.0
-    while True:
+    taken, remembered = int(progress[0]), int(progress[1])
+    loss, slope, step = progress[2], progress[3], progress[4]
+    while taken <= iterations:
         for i in range(len(point)):
             trial[i] = point[i] + step * direction[i]
         trial_loss = _training_loss(blocks, trial, decay, logistic, trial_gradient, layers, sums)
         if taken and not trial_loss <= loss + 1e-4 * step * slope:
             step *= 0.3
             if step < 1e-5:
-                return
+                return True
             continue
         is_convex = _dot(trial_gradient, direction) > slope  # nothing else is remembered
         slot = remembered % _MEMORY
@@ -424,8 +436,11 @@ def _minimise(
             gradient, memory[0], memory[1], figures[0], figures[1], remembered, direction
         )
         taken, loss, slope, step = taken + 1, trial_loss, _dot(gradient, direction), 1.0
-        if taken > iterations or slope > -1e-7 * loss:  # the gain is below float32's resolution
-            return
+        if slope > -1e-7 * loss:  # the gain is below float32's resolution
+            return True
+    progress[0], progress[1], progress[2], progress[3] = taken, remembered, loss, slope
+    progress[4] = step
+    return False
 
 
 @inlined

@@ -41,6 +41,13 @@ def pack(trees: Sequence[Tree]) -> State:
     return {"roots": roots, **dict(zip(_PARTS, parts, strict=True))}
 
 
+def join(forests: Sequence[State]) -> State:
+    """Make one forest of several."""
+    joined = pack([tuple(forest[part] for part in _PARTS) for forest in forests])
+    starts = zip(joined["roots"], forests, strict=True)
+    return joined | {"roots": np.concatenate([start + forest["roots"] for start, forest in starts])}
+
+
 def export(fitted: "DecisionTreeRegressor") -> Tree:
     """Convert a fitted scikit-learn tree."""
     tree = fitted.tree_
@@ -180,6 +187,44 @@ def _divide(
             low, high = low + one - goes_right, high - goes_right
         extents[left, 0], extents[left, 1], extents[left, 2] = start, start + low, 1 - side
         extents[right, 0], extents[right, 1], extents[right, 2] = start + low, end, 1 - side
+
+
+def quantile_bins(leaves: Array, shares: Array, bins: Array, starts: Array, levels: Array) -> Array:
+    """For each row and level, the bin in which the sum of its leaves' histograms reaches the level.
+
+    A leaf's histogram is the `shares` and `bins` from its place in `starts` to the next leaf's.
+    """
+    if bins.dtype != np.uint8 or not 0 <= starts.min() <= starts.max() <= len(bins) == len(shares):
+        raise ValueError("its trees are damaged")  # compiled code checks no index
+    places, starts = np.empty((len(leaves), len(levels)), np.uint8), starts.astype(np.uint32)
+    firsts, lasts = (np.ascontiguousarray(ends[leaves]) for ends in (starts[:-1], starts[1:]))
+    _quantile_bins(firsts, lasts, shares, bins, levels, np.empty(256), places)
+    return places
+
+
+@exact
+def _quantile_bins(
+    firsts: Array,
+    lasts: Array,
+    shares: Array,
+    bins: Array,
+    levels: Array,
+    totals: Array,
+    places: Array,
+) -> None:
+    for row in range(len(places)):
+        for place in range(len(totals)):
+            totals[place] = 0.0
+        for tree in range(firsts.shape[1]):
+            for entry in range(firsts[row, tree], lasts[row, tree]):
+                totals[bins[entry]] += shares[entry]
+        for place in range(1, len(totals)):
+            totals[place] += totals[place - 1]
+        place = 0
+        for level in range(len(levels)):
+            while place < len(totals) - 1 and totals[place] < levels[level] * totals[-1]:
+                place += 1
+            places[row, level] = place
 
 
 # The growing of a tree on binned features, for forests and for boosting alike.

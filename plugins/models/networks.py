@@ -1,6 +1,6 @@
 """Linear models and networks: those that an optimizer trains, and penalised ones that fit alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Annotated, Self
@@ -32,6 +32,10 @@ _ROWS_FOR_KNOTS = 50_000
 
 _MOST_WORK = 1e10  # rows × parameters × iterations: a couple of seconds, so Ctrl-C is prompt
 _LEAST_ROWS = 2_000
+
+_PAUSES = [round(2 ** (step / 2)) for step in range(2, 30)]  # 2, 3, 4, 6, 8, 11 ... iterations
+_PATIENCE = 6  # pauses without a gain, which is eight times the iterations
+_MOST_VALIDATION_ROWS = 20_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,6 +161,8 @@ class Networks(Learner):
     iterations: Annotated[int, Within(1)] = 100
     ranks: Annotated[float, Within(0, 1)] = 1.0
     """How far each input is moved toward its normal score, from 0 to 1."""
+    stops_early: bool = False
+    """In a fold, keep the step that does best on the held-out rows, as boosting does."""
 
     @property
     def is_monotone(self) -> bool:
@@ -167,7 +173,12 @@ class Networks(Learner):
         sample = task.X[:: -(-len(task.y) // _ROWS_FOR_KNOTS)]
         knots = [_knots(column, self.ranks) for column in sample.T] if self.ranks else []
         warped = replace(task, X=_warp(knots, task.X))
-        fit = partial(fit_small_network, warped, self.hidden, self.penalty, self.iterations)
+        unseen = task.validation if self.stops_early else None
+        if unseen:
+            unseen = unseen.sample(_MOST_VALIDATION_ROWS, task.rng())
+            unseen = replace(unseen, X=_warp(knots, unseen.X))
+        settings = self.hidden, self.penalty, self.iterations
+        fit = partial(fit_small_network, warped, *settings, unseen=unseen)
         return {"knots": knots, "networks": task.repeat(fit, self.count)}
 
     def predict(self, state: State, X: Array) -> Array:
@@ -216,9 +227,17 @@ def _warp(knots: list[Array], X: Array) -> Array:
 
 
 def fit_small_network(
-    task: Task, hidden: int, penalty: float, iterations: int, rng: Generator
+    task: Task,
+    hidden: int,
+    penalty: float,
+    iterations: int,
+    rng: Generator,
+    unseen: Task | None = None,
 ) -> State:
-    """Fit tanh units beside a direct linear path, with a penalty on the weights."""
+    """Fit tanh units beside a direct linear path, with a penalty on the weights.
+
+    It stops early if it is given `unseen` rows.
+    """
     inputs = task.X.shape[1] + 1
     centre, spread = task.target_scale()
     work_per_row = (hidden + 1) * (inputs + 8) * iterations
@@ -232,21 +251,36 @@ def fit_small_network(
     if loss.logistic:  # a standardised number starts at its mean already
         direct[0] = loss.link((weights @ y + 0.5) / (len(y) + 1))
     start = np.concatenate([layer, strengths, direct])
+
+    def state_of(parameters: Array) -> State:
+        units, strengths, direct = np.split(parameters, [len(layer), len(layer) + hidden])
+        direct = spread * direct
+        direct[0] += centre
+        return {
+            "layer": units.reshape(hidden, inputs),
+            "output": np.append(0.0, spread * strengths),
+            "direct": direct[np.newaxis],
+            "logistic": loss.logistic,
+        }
+
     if task.directions:
-        parameters = _train_monotone_network(task, y, start, hidden, penalty, iterations)
-    else:
-        parameters = network.train(
-            task.X, y, weights, start, hidden, loss.logistic, penalty, iterations
-        )
-    layer, strengths, direct = np.split(parameters, [len(layer), len(layer) + hidden])
-    direct = spread * direct
-    direct[0] += centre
-    return {
-        "layer": layer.reshape(hidden, inputs),
-        "output": np.append(0.0, spread * strengths),
-        "direct": direct[np.newaxis],
-        "logistic": loss.logistic,
-    }
+        return state_of(_train_monotone_network(task, y, start, hidden, penalty, iterations))
+    pauses = [*(count for count in _PAUSES if unseen and count < iterations), iterations]
+    path = network.train(task.X, y, weights, start, hidden, loss.logistic, penalty, pauses)
+    states = map(state_of, path)
+    return _best_on(unseen, states) if unseen else next(states)
+
+
+def _best_on(unseen: Task, states: Iterator[State]) -> State:
+    """Keep the network with the least error, and ask for no more once they have stopped gaining."""
+    tried, errors = [], []
+    for state in states:
+        tried.append(state)
+        misses = predict_small_network(state, unseen.X) - unseen.y
+        errors.append(unseen.relative_weights @ misses**2)
+        if len(errors) - np.argmin(errors) > _PATIENCE:
+            break
+    return tried[np.argmin(errors)]
 
 
 def predict_small_network(state: State, X: Array) -> Array:

@@ -4,6 +4,7 @@ In its state, "views" holds the model of the mean on each scale, "members" the d
 "masses" the point masses on the lower and the upper bound, or None. "leads" scales the widths.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -42,9 +43,9 @@ _LEAST_POINT_MASS = 0.02
 _LEAD = "forecast lead"
 
 _BINS = 128
-_TREES = 40
-_PENALTY = 50.0  # on the weights of standardised features, in rows' worth of evidence
-ON_OWN_SCALE = ("logistic", "analogues", "analogue errors")
+_TREES, _FEWEST_TREES_A_FOLD = 40, 8
+_PENALTY = 50.0  # on the weights of standardised features, in independent cases' worth of evidence
+ON_OWN_SCALE = ("logistic", "analogues", "analogue errors", "widening errors")
 ON_NORMAL_SCORES = ("widening errors",)
 
 _WIDTHS = level_widths(LEVELS)
@@ -156,11 +157,14 @@ def _fit_members(
         if task.directions:  # a width that followed them could turn a quantile back
             whole.X[:, np.append(task.signs != 0, True)] = 0
         name = DISTRIBUTIONS[key].name + (" on normal scores" if number else "")
-        member: State = {"name": name, "view": number, "spread": key}
-        member["fit"] = DISTRIBUTIONS[key].fit(whole, centre)
+        tested = [] if task.out_of_time else folds
+        *of_folds, of_all = DISTRIBUTIONS[key].cross_fit(
+            whole, centre, [rows for rows, _ in tested]
+        )
+        member: State = {"name": name, "view": number, "spread": key, "fit": of_all}
         held_out = np.full((len(centre), len(LEVELS)), np.nan)
-        for train, test in [] if task.out_of_time else folds:
-            of_fold = member | {"fit": DISTRIBUTIONS[key].fit(whole.take(train), centre[train])}
+        for (_, test), state in zip(tested, of_folds, strict=True):
+            of_fold = member | {"fit": state}
             held_out[test] = _member_quantiles(of_fold, scale, task.X[test], centre[test])
         # A time limit or a user's own splitter can leave rows untested, and these keep their fit.
         if (rest := np.isnan(held_out[:, 0])).any():
@@ -283,12 +287,20 @@ def _weight_quantiles(
 
 
 class DistributionFamily:
-    """A family of distributions. `predict` gives a quantile for each row and each of `LEVELS`."""
+    """A family of distributions. `predict` gives a quantile for each row and each of `LEVELS`.
+
+    A subclass defines `fit`, or `cross_fit` if its fits can share work.
+    """
 
     name: str
 
     def fit(self, task: Task, centre: Array) -> State:
         raise NotImplementedError
+
+    def cross_fit(self, task: Task, centre: Array, folds: list[Array]) -> list[State]:
+        """Fit to each fold's training rows, and last to all the rows."""
+        of_folds = [self.fit(task.take(rows), centre[rows]) for rows in folds]
+        return [*of_folds, self.fit(task, centre)]
 
     def predict(self, state: State, X: Array, centre: Array) -> Array:
         raise NotImplementedError
@@ -302,7 +314,8 @@ class ScaledErrors(DistributionFamily):
     def fit(self, task: Task, centre: Array) -> State:
         errors, weights, design = task.y - centre, task.relative_weights, _with_constant(task.X)
         unit = float(np.average(np.abs(errors), weights=weights)) or 1.0
-        sizes, penalties = np.abs(errors) / unit + 1e-3, _penalties(design)
+        sizes = np.abs(errors) / unit + 1e-3
+        penalties = _penalties(task, sizes)
 
         def laplace(coefficients: Array) -> tuple[float, Array]:
             logs = design @ coefficients
@@ -333,8 +346,9 @@ class CensoredLogistic(DistributionFamily):
         (middle, unit), floor = task.target_scale(), task.y.min()
         censored = (task.y == floor) & (np.mean(task.y == floor) > 0.01)
         y, weights, design = (task.y - middle) / unit, task.relative_weights, _with_constant(task.X)
-        typical = np.std(task.y - centre) / unit or 1.0
-        penalties = np.concatenate([_penalties(design) / typical**2, _penalties(design)])
+        errors = task.y - centre
+        typical = np.std(errors) / unit or 1.0
+        penalties = np.append(_penalties(task, errors) / typical**2, _penalties(task, abs(errors)))
         shifted = (centre - middle) / unit
 
         def likelihood(coefficients: Array) -> tuple[float, Array]:
@@ -370,10 +384,8 @@ class QuantileForest(DistributionFamily):
 
     name = "quantile forest"
 
-    def fit(self, task: Task, centre: Array) -> State:
-        return _grow_quantile_forest(
-            task, task.y, task.y, leaf=len(task.y) ** 0.5 / 3, features=0.7
-        )
+    def cross_fit(self, task: Task, centre: Array, folds: list[Array]) -> list[State]:
+        return _quantile_forests(task, task.y, folds, leaf=len(task.y) ** 0.5 / 3, features=0.7)
 
     def predict(self, state: State, X: Array, centre: Array) -> Array:
         return _leaf_quantiles(state, X)
@@ -384,11 +396,10 @@ class ErrorForest(DistributionFamily):
 
     name = "error forest"
 
-    def fit(self, task: Task, centre: Array) -> State:
+    def cross_fit(self, task: Task, centre: Array, folds: list[Array]) -> list[State]:
         errors = task.y - centre
-        return _grow_quantile_forest(
-            task, np.abs(errors) ** 0.5, errors, leaf=len(errors) ** 0.5 / 2, features=0.4
-        )
+        sizes = replace(task, y=np.abs(errors) ** 0.5)
+        return _quantile_forests(sizes, errors, folds, leaf=len(errors) ** 0.5 / 2, features=0.4)
 
     def predict(self, state: State, X: Array, centre: Array) -> Array:
         return np.asarray(centre[:, np.newaxis] + _leaf_quantiles(state, X))
@@ -403,22 +414,40 @@ DISTRIBUTIONS = {
 """By the keys under which saved models store them."""
 
 
-def _grow_quantile_forest(
-    task: Task, split_on: Array, kept: Array, leaf: float, features: float
-) -> State:
-    """Grow a forest whose leaves each hold a histogram of `kept`."""
-    forest = Forest(count=_TREES, features=features, rows=0.5, leaf=max(leaf, 2.0), bins=64)
-    grown = forest.fit(replace(task, y=split_on, deadline=np.inf))
-    nodes, weights = len(grown["value"]), task.relative_weights
-    grown["value"] = np.arange(nodes, dtype=np.float64)
-    points = np.unique(np.quantile(kept, expit(np.linspace(-7, 7, _BINS)), method="nearest"))
-    points = np.union1d(points, np.quantile(kept, np.linspace(0, 1, _BINS), method="nearest"))
-    bins = np.searchsorted((points[1:] + points[:-1]) / 2, kept)
-    cells = (_leaves(grown, task.X).ravel(), np.repeat(bins, _TREES))
-    counts = sparse.csr_array((np.repeat(weights, _TREES), cells), shape=(nodes, len(points)))
-    shares = sparse.csr_array(counts / np.maximum(counts.sum(axis=1), 1e-300)[:, np.newaxis])
+def _quantile_forests(
+    task: Task, kept: Array, folds: list[Array], leaf: float, features: float
+) -> list[State]:
+    """Give each fold a forest of its own, and then join their trees as the forest of all the rows.
+
+    The trees split on the task's target, and each leaf holds a histogram of `kept`.
+    """
+    parts = [task.take(rows) for rows in folds]
+    sources = parts or [task]
+    count = max(math.ceil(_TREES / len(sources)), _FEWEST_TREES_A_FOLD)
+    forest = Forest(count=count, features=features, leaf=max(leaf, 2.0), bins=64)
+
+    def grow(number: int, part: Task) -> State:
+        on_half = replace(forest, rows=min(len(task.y) / 2 / len(part.y), 1))
+        return on_half.fit(replace(part, seed=task.seed + number, deadline=np.inf))
+
+    grown = [grow(number, part) for number, part in enumerate(sources)]
+    of_folds = map(_with_histograms, grown, parts, (kept[rows] for rows in folds))
+    joined = trees.join(grown[-math.ceil(_TREES / count) :])
+    return [*of_folds, _with_histograms(joined, task, kept)]
+
+
+def _with_histograms(forest: State, task: Task, kept: Array) -> State:
+    nodes, order = len(forest["value"]), np.argsort(kept)  # which saves SciPy a sort in each leaf
+    forest = forest | {"value": np.arange(nodes, dtype=np.float64)}
+    levels = np.append(expit(np.linspace(-7, 7, _BINS)), np.linspace(0, 1, _BINS))
+    points = np.unique(kept[order[np.around(levels * (len(kept) - 1)).astype(int)]])
+    bins = np.searchsorted((points[1:] + points[:-1]) / 2, kept[order])
+    leaves, count = _leaves(forest, task.X)[order].ravel(), len(forest["roots"])
+    weights = np.repeat(task.relative_weights[order], count)
+    weights /= np.maximum(np.bincount(leaves, weights), 1e-300)[leaves]
+    shares = sparse.csr_array((weights, (leaves, np.repeat(bins, count))), (nodes, len(points)))
     histograms = [shares.data.astype(np.float32), shares.indices.astype(np.uint8), shares.indptr]
-    return {"forest": grown, "points": points, "histograms": histograms}
+    return {"forest": forest, "points": points, "histograms": histograms}
 
 
 def _leaves(forest: State, X: Array) -> Array:
@@ -426,18 +455,9 @@ def _leaves(forest: State, X: Array) -> Array:
 
 
 def _leaf_quantiles(state: State, X: Array) -> Array:
-    leaves, points = _leaves(state["forest"], X), state["points"]
-    shape = len(state["forest"]["value"]), len(points)
-    histograms = sparse.csr_array(tuple(state["histograms"]), shape=shape)
-    histograms.check_format()  # compiled code checks no index, and these may come from a file
-    starts = np.arange(len(X) + 1) * leaves.shape[1]
-    visits = sparse.csr_array((np.ones(leaves.size), leaves.ravel(), starts), (len(X), shape[0]))
-    at_most = (visits @ histograms).toarray().cumsum(axis=1)
-    # Each point counts toward the first level that it falls short of, and all later ones.
-    first = np.searchsorted(LEVELS, at_most / at_most[:, -1:], side="right")
-    cells = np.arange(len(X))[:, np.newaxis] * (len(LEVELS) + 1) + first
-    short = np.bincount(cells.ravel(), minlength=len(X) * (len(LEVELS) + 1)).reshape(len(X), -1)
-    return np.asarray(points[short.cumsum(axis=1)[:, :-1]])
+    shares, bins, starts = state["histograms"]
+    places = trees.quantile_bins(_leaves(state["forest"], X), shares, bins, starts, LEVELS)
+    return np.asarray(state["points"][places])
 
 
 def _weighted_quantiles(values: Array, weights: Array) -> Array:
@@ -448,9 +468,19 @@ def _with_constant(X: Array) -> Array:
     return np.column_stack([np.ones(len(X)), np.clip(X, -4, 4)])
 
 
-def _penalties(design: Array) -> Array:
+def _penalties(task: Task, errors: Array) -> Array:
     """Put no penalty on the constant, and little on the last feature, which is the centre."""
-    return np.concatenate([[0], np.full(design.shape[1] - 2, _PENALTY), [_PENALTY / 20]])
+    shares = np.concatenate([[0], np.ones(task.X.shape[1] - 1), [0.05]])
+    return _PENALTY * design_effect(task, errors) * shares
+
+
+def design_effect(task: Task, values: Array) -> float:
+    """Count the rows that are worth one independent case: the stations of one day err together."""
+    if task.groups is None:
+        return 1.0
+    terms = task.relative_weights * (values - np.average(values, weights=task.weights))
+    totals = np.bincount(np.unique(task.groups, return_inverse=True)[1], terms)
+    return max(float(totals @ totals / (terms @ terms or 1.0)), 1.0)
 
 
 def _minimum(loss: Callable[[Array], tuple[float, Array]], start: Array) -> Array:

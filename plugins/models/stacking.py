@@ -26,12 +26,13 @@ from toolkit import (
     thread_map,
 )
 
-from .quantiles import QuantileEnsemble
+from .quantiles import QuantileEnsemble, design_effect
 from .thresholds import DirectRule, logistic_fit, with_better_rule, with_threshold
 
 _ROWS_AT_ONCE = 32_768
 
 _SMALL_TABLE_ROWS, _LARGE_TABLE_ROWS = 3_000, 50_000
+_CLUSTERED = 5.0  # a design effect
 
 
 def _name_the_target(state: State) -> State:
@@ -255,6 +256,10 @@ def _default_specs(task: Task) -> dict[str, str]:
         }
     # One network a fold is enough here: the folds' fits are averaged, and they differ little.
     network = "networks:count=1,hidden=16"
+    # Where rows move together, a network soon learns each day by heart. Elsewhere a pause in its
+    # gains may be only a plateau.
+    if design_effect(task, task.y) > _CLUSTERED:
+        network += ",stops_early=true"
     size = "depth=8,rounds=800" if is_large else "depth=6,rounds=600,bins=128"
     return {
         "linear": "ridge",

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from scipy.optimize import approx_fprime
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import DecisionTreeRegressor
@@ -100,11 +101,31 @@ def test_equal_rows_get_equal_outputs():
 def test_the_compiled_trainer_finds_scikit_learns_optimum(events, numbers):
     for (X, y), reference in ((events, LogisticRegression(C=0.5, tol=1e-9)), (numbers, Ridge(2))):
         logistic = isinstance(reference, LogisticRegression)
-        found = network.train(X, y, np.ones(len(y)), np.zeros(4), 0, logistic, 2.0, 200)
+        (found,) = network.train(X, y, np.ones(len(y)), np.zeros(4), 0, logistic, 2.0, [200])
         reference.fit(X, y)
         np.testing.assert_allclose(
             found, np.append(reference.intercept_, reference.coef_), atol=5e-3
         )
+
+
+def test_pauses_do_not_change_the_trainers_path(numbers):
+    (X, y), start = numbers, np.random.default_rng(0).normal(size=14)
+    settings = X, y, np.ones(len(y)), start, 2, False, 0.1
+    *_, paused = network.train(*settings, [2, 3, 11, 30])
+    np.testing.assert_array_equal(paused, next(network.train(*settings, [30])))
+
+
+def test_the_quantiles_of_leaves_are_those_of_their_summed_histograms():
+    rng, levels = np.random.default_rng(0), np.array([0.01, 0.3, 0.5, 0.99])
+    dense = rng.random((20, 256), np.float32) * (rng.random((20, 256)) < 0.2)
+    leaves, stored = rng.integers(20, size=(50, 6)), sparse.csr_array(dense)
+    histograms = stored.data, stored.indices.astype(np.uint8)
+    reached = dense[leaves].sum(axis=1, dtype=float).cumsum(axis=1)
+    expected = [row.searchsorted(levels * row[-1]) for row in reached]
+    found = trees.quantile_bins(leaves, *histograms, stored.indptr, levels)
+    np.testing.assert_array_equal(found, expected)
+    with pytest.raises(ValueError, match="damaged"):
+        trees.quantile_bins(leaves, *histograms, stored.indptr + 1, levels)
 
 
 @given(seeds)

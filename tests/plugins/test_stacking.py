@@ -100,3 +100,26 @@ def test_out_of_time_it_keeps_what_it_has(events):
     fitted = SkillClassifier(time_limit=1e-6, random_state=0).fit(*events)
     assert (fitted.result_.stop_reason, list(fitted.result_.weights)) == ("time", ["linear"])
     assert fitted.score(*events) > 0.4
+
+
+def stations(days, seed):
+    """Simulated: 40 stations share each day's error, and twelve columns that say nothing of it."""
+    rng, day = np.random.default_rng(seed), np.arange(40 * days) // 40
+    X = np.column_stack([rng.normal(size=len(day)), rng.normal(size=(days, 12))[day]])
+    return X, X[:, 0] + rng.normal(size=days)[day] + rng.normal(0, 0.3, len(day)), day
+
+
+def test_networks_do_not_learn_each_day_by_heart():
+    (X, y, day), (new, seen, _) = stations(80, 0), stations(200, 1)
+    members = EnsembleRegressor(random_state=0).fit(X, y, groups=day).member_predictions(new)
+    linear, _, *networks = np.mean((members.T - seen) ** 2, axis=1)
+    assert max(networks) < 1.05 * linear
+
+
+def test_a_width_is_not_learned_from_the_luck_of_a_few_days():
+    model, variations = EnsembleRegressor("crps", "auto:members=ridge", random_state=0), []
+    for seed in range(4):
+        (X, y, day), (new, *_) = stations(60, seed), stations(100, seed + 4)
+        low, high = model.fit(X, y, groups=day).predict_quantiles(new, [0.1, 0.9]).T
+        variations.append(np.log(high - low).std())
+    assert np.mean(variations) < 0.17  # the true width is constant
