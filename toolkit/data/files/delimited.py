@@ -66,7 +66,8 @@ def read_delimited(
     if sep and (len(sep) != 1 or sep in '"\r\n'):
         raise ToolkitError(f"--sep is one character, 'tab' or 'space', not {sep!r}.")
     dialect = find_dialect(text, sep, options.header)
-    data = text.encode()
+    if encoding != "utf_8" or len(text) != len(data):  # or else it is ASCII, and unchanged
+        data = text.encode()
     del text
 
     def read(part: bytes, number: Numbering) -> Contents:

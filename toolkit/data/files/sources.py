@@ -442,12 +442,10 @@ def _dataset_piece(dataset: Dataset) -> Piece:
 
 
 def _read_all(name: str, file: IO[bytes]) -> bytes:
-    parts, size = [], 0
-    while part := file.read(PIECE_BYTES):
-        parts.append(part)
-        size += len(part)
-        check_bytes(name, size)
-    return b"".join(parts)
+    whole = io.BytesIO()
+    while whole.write(file.read(PIECE_BYTES)):
+        check_bytes(name, whole.tell())
+    return whole.getvalue()
 
 
 @contextmanager
