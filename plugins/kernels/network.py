@@ -118,9 +118,12 @@ def _outputs(
         for unit in range(len(layer)):
             sums = scratch[:size] if hidden_heads else values[unit, first : first + size]
             _weigh(layer[unit], columns, first, sums)
-            for row in range(size if hidden_heads else 0):
-                sums[row] = tanh64(sums[row])
-            for head in range(hidden_heads):
+            if hidden_heads:  # the first output costs nothing while tanh divides
+                block, strength = values[0, first:], heads[0, unit + 1]
+                for row in range(size):
+                    sums[row] = tanh64(sums[row])
+                    block[row] += strength * sums[row]
+            for head in range(1, hidden_heads):
                 _add(values[head, first : first + size], heads[head, unit + 1], sums)
 
 
