@@ -48,6 +48,10 @@ def zones_in(text: str) -> set[str]:
     return _spelled_alike(_OFFSET.findall(text) or filter(_ZONE.fullmatch, words(text)))
 
 
+def names_zones(name: str) -> bool:
+    return bool(_COLUMN_OF_ZONES.fullmatch(" ".join(words(name))))
+
+
 def stated_zones(table: Table, time: Column) -> set[str]:
     """Give the zones of times without offsets, by their header or else by a column of zones.
 
@@ -55,8 +59,8 @@ def stated_zones(table: Table, time: Column) -> set[str]:
     """
     zones = zones_in(" ".join(time.made_from))
     for name in () if zones else table.distinct_columns:
-        is_named = _COLUMN_OF_ZONES.fullmatch(" ".join(words(name)))
-        if is_named and not (words(name) == ["tz"] and table.kind(name) == "number"):  # of waves
+        is_of_waves = words(name) == ["tz"] and table.kind(name) == "number"
+        if names_zones(name) and not is_of_waves:
             zones |= _spelled_alike(pd.Series(table.labels(name)).dropna().unique())
     return set() if time.zone or (zones - {UTC} and calendar_unit(table, time)) else zones
 

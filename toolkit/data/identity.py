@@ -53,6 +53,9 @@ _MUCH_NEARER = 3
 _MONTHS_IN = {"month": 1, "season": 3, "year": 12}
 _DAYS_A_MONTH = 30
 _DAY = pd.Timedelta(days=1)
+_SUMMARY = re.compile(
+    r"(?i)(ens(emble)?|ge)?[\W_]*(mean|avg|average|median|spr(ead)?|sd|std(dev)?|m(in|ax)(imum)?)"
+)
 _WORDS = {START: "start times", LEAD: "leads", VALID: "valid times", BEGIN: "periods"}
 
 
@@ -240,6 +243,12 @@ def spread(keys: pd.DataFrame, by: Sequence[str]) -> tuple[pd.DataFrame, Array]:
             f"The ensemble has {count:,} members, and the limit is {MAX_MEMBERS:,}. Use some of "
             "them, or their quantiles."
         )
+    members = map(str, keys[MEMBER].unique()) if MEMBER in by else ()
+    if summaries := list(filter(_SUMMARY.fullmatch, members)):
+        raise ToolkitError(
+            f"The members include {listed(summaries)}. A summary of an ensemble is no member: "
+            "leave it out, or give it a column of its own."
+        )
     shared = keys.drop(columns=list(by))
     if not len(shared.columns):
         return pd.DataFrame(index=range(1)), np.zeros(len(keys), int)
@@ -330,6 +339,8 @@ def _pair(
     elif VALID in shared and BEGIN in theirs:
         stamps = _stamps_within(theirs, ours[VALID], second, first, notes)
         theirs = theirs.assign(**{VALID: stamps})
+    elif VALID in shared and (first.is_observed or second.is_observed):
+        notes += _note_finer_times({first: ours[VALID], second: theirs[VALID]})
     left, right = ours[shared].assign(ours=ours.index), theirs[shared].assign(theirs=theirs.index)
     if not shared:
         return left.merge(right, how="cross")
@@ -342,6 +353,21 @@ def _pair(
             f"run {', and '.join(spans)}."
         )
     return pairs
+
+
+def _note_finer_times(times: Mapping[Identity, pd.Series]) -> list[str]:
+    """Without bounds, a day's or a month's mean looks like the value at its first moment."""
+    steps = {side: t.drop_duplicates().sort_values().diff().min() for side, t in times.items()}
+    if not all(isinstance(step, pd.Timedelta) for step in steps.values()):
+        return []
+    fine, coarse = sorted(steps, key=steps.__getitem__)
+    if steps[coarse] < max(_DAY, 2 * steps[fine]):
+        return []
+    return [
+        f"{coarse} has a value every {_in_words(steps[coarse])}, and {fine} every "
+        f"{_in_words(steps[fine])}. Only equal times meet, so if the first is a mean or a sum, "
+        "average or sum the second likewise."
+    ]
 
 
 def _refuse_unmatchable(

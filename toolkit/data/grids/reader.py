@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,8 +15,8 @@ from xarray.backends import NetCDF4DataStore
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
-from toolkit.core.text import listed, words
-from toolkit.data.clocks import UTC, refuse_finer_times, zones_in
+from toolkit.core.text import listed
+from toolkit.data.clocks import UTC, names_zones, refuse_finer_times, zones_in
 from toolkit.data.files.descriptions import note_descriptions
 from toolkit.data.files.table import Table
 from toolkit.data.grids.conventions import (
@@ -35,6 +36,7 @@ from toolkit.data.grids.series import Series, references, split_sources, terms_o
 from toolkit.data.grids.variables import FileArray, Variable
 from toolkit.data.identity import (
     BEGIN,
+    EARTH_KM,
     END,
     LEAD,
     MEMBER,
@@ -45,6 +47,7 @@ from toolkit.data.identity import (
     Identity,
     InUse,
     join,
+    on_sphere,
     refuse_repeats,
     spread,
     units_within,
@@ -107,7 +110,8 @@ def _join(files: list[File], units: Mapping[str, str], in_use: InUse) -> Grid:
     _refuse_unclear_time(sources)
     _refuse_unlike_clocks(sources)
     _refuse_unequal_counts(sources)
-    _check_levels(sources, notes)
+    _check_levels(sources)
+    notes += _note_unlike_values(sources)
     terms = terms_of([in_use.observed or "", *in_use.forecasts, *in_use.others])
     layers = [_layers(source, sources, terms) for source in sources]
     _refuse_days_beside_hours(sources, [identity for identity, _ in layers])
@@ -326,19 +330,32 @@ def _conversions(
     return unit, conversions
 
 
-def _check_levels(sources: list[_Source], notes: list[str]) -> None:
+def _check_levels(sources: list[_Source]) -> None:
     """A level that is no dimension is no key, so the join cannot see that two differ."""
-    scored: dict[str, str] = {}
     for source in sources:
         files = {piece.level: piece.file.name for piece in source.pieces if piece.level}
         if len(files) > 1:
             levels = " and ".join(f"at {level} in {file}" for level, file in files.items())
             raise ToolkitError(f"{source.name!r} is {levels}. Give the files of one level.")
-        if source.part in ("observed", "forecast"):
-            scored |= dict.fromkeys(files, source.name)
-    if len(scored) > 1:
-        levels = " and ".join(f"{name!r} is at {level}" for level, name in scored.items())
-        notes.append(f"The levels differ: {levels}.")
+
+
+def _note_unlike_values(sources: list[_Source]) -> list[str]:
+    """Say where the scored variables differ in what is no key: a level, a statistic or a point."""
+    scored = [(s.name, p) for s in sources if s.part in ("observed", "forecast") for p in s.pieces]
+    stated = {
+        "levels": {f"at {p.level}": name for name, p in scored if p.level},
+        "cell methods": {f"a {p.statistic}": name for name, p in scored if p.statistic},
+    }
+    notes = [
+        f"The {what} differ: {' and '.join(f'{name!r} is {said}' for said, name in found.items())}."
+        for what, found in stated.items()
+        if len(found) > 1
+    ]
+    if not all(p.space.dims for _, p in scored) and (at := [p.point for _, p in scored if p.point]):
+        points = on_sphere(np.array(at, float).T)
+        if (apart := EARTH_KM * np.arccos((points @ points[0]).clip(-1, 1).min())) > 1:
+            notes.append(f"The forecasts and observations are of places {apart:,.0f} km apart.")
+    return notes
 
 
 def _refuse_unequal_sums(sources: list[_Source]) -> None:
@@ -372,13 +389,17 @@ def _refuse_days_beside_hours(sources: list[_Source], identities: list[Identity]
                 refuse_finer_times(identity.keys, days[1], daily, repr(source.name))
 
 
+def _clock(time: xr.DataArray) -> str:
+    """Give a time's units and any attribute such as `time_zone`, unless an offset settles it."""
+    units = time.encoding.get("units", "")
+    zones = [str(zone) for key, zone in time.attrs.items() if names_zones(str(key))]
+    return "" if re.search(r":.*[-+]\d", units) else " ".join([units, *zones])
+
+
 def _refuse_unlike_clocks(sources: Sequence[_Source]) -> None:
     """A zone's letters after the reference time are ignored in decoding, unlike an offset."""
     clocks = {
-        frozenset(zones_in(" ".join(words(time.encoding.get("units", "")))) - {UTC}): (
-            piece.file.name,
-            time,
-        )
+        frozenset(zones_in(_clock(time)) - {UTC}): (piece.file.name, time)
         for source in sources
         for piece in source.pieces
         if (time := piece.coordinates.get(START, piece.coordinates.get(VALID))) is not None
@@ -386,7 +407,7 @@ def _refuse_unlike_clocks(sources: Sequence[_Source]) -> None:
     if len(clocks) > 1:
         file, time = clocks[max(clocks, key=len)]
         raise ToolkitError(
-            f"{file} counts {time.encoding['units']!r}, which may not be the other files' clock. "
+            f"{file} counts {_clock(time)!r}, which may not be the other files' clock. "
             f"Give its offset, as in --units '{Path(file).stem}.{time.name}=hours since "
             "2024-01-01 00:00 -06:00'."
         )

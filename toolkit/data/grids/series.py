@@ -10,7 +10,7 @@ import pandas as pd
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import matching, split_rule
 from toolkit.data.grids.variables import FileArray
-from toolkit.data.identity import LEAD, PLACE, place_labels
+from toolkit.data.identity import LEAD, PLACE, VALID, place_labels
 
 Series = list[FileArray]
 """The files of one variable of one source."""
@@ -42,6 +42,9 @@ def split_sources(pieces: Series, named: Collection[str]) -> dict[str, Series]:
     The sources that are `named` take their files. Of the others the first has no name.
     """
     sources = {name: files for name in named if (files := _files_of(name, pieces))}
+    for files in sources.values():
+        if files[0].coordinates and _overlap(files):
+            raise _overlap_error(files)
     forecasts = {_family(piece) for piece in pieces if _has_leads(piece)}
     kinds = defaultdict(list)
     for piece in pieces:
@@ -111,15 +114,28 @@ def _without_overlap(pieces: Series) -> Sequence[Series]:
     groupings: list[Callable[[FileArray], Hashable]] = [lambda piece: None, _family, _folder]
     if len({*map(_folder, pieces)}) == 2:
         groupings.insert(1, _folder)
-    if len(pieces) == 2 or all(piece.keys.equals(pieces[0].keys) for piece in pieces):
+    if all(piece.keys.equals(pieces[0].keys) for piece in pieces):
         groupings.append(id)
     for grouping in groupings:
         groups = defaultdict(list)
         for piece in pieces:
             groups[grouping(piece)].append(piece)
-        if not any(map(_overlap, groups.values())):
-            return list(groups.values())
-    raise ToolkitError(
-        f"Several files have {pieces[0].array.name!r} at the same times. Leave out those that "
-        "overlap or, if they hold different things, put each set in a folder of its own."
+        first, *others = groups.values()
+        if not any(map(_overlap, groups.values())) and all(_are_rivals(first, o) for o in others):
+            return [first, *others]
+    raise _overlap_error(pieces)
+
+
+def _are_rivals(*sources: Series) -> bool:
+    """Two sources cover much the same times, unlike two parts of a record that meet at an end."""
+    ours, theirs = ({t for piece in s for t in piece.keys.get(VALID, ())} for s in sources)
+    return 2 * len(ours & theirs) >= min(len(ours), len(theirs))
+
+
+def _overlap_error(pieces: Series) -> ToolkitError:
+    name = pieces[0].array.name
+    return ToolkitError(
+        f"Several files have {name!r} at the same times. Give each time once, or each run its "
+        "start. If they hold different things, name each set by a word of its files' names or by "
+        f"a folder of its own, as in 'gfs.{name}'."
     )

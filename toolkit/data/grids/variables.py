@@ -1,6 +1,7 @@
 """Variables that are still in their files: the identity of each field, and its values."""
 
 import math
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,7 +21,7 @@ from toolkit.data.grids.conventions import (
     is_depth,
     units_of,
 )
-from toolkit.data.grids.geometry import Geometry
+from toolkit.data.grids.geometry import DEGREES, Geometry
 from toolkit.data.identity import (
     ABSENT,
     BEGIN,
@@ -144,6 +145,21 @@ class FileArray:
             if not level.ndim and level.dtype.kind in "iuf" and is_depth(level):
                 return f"{level.item():g} {units_of(level) or ''}".strip()
         return None
+
+    @property
+    def statistic(self) -> str | None:
+        """What its values are of their periods, such as the mean, if it states that."""
+        methods = str(self.array.attrs.get("cell_methods", ""))
+        found = re.search(r"time: (?:\w+: )*(\w+)", methods)
+        return found[1] if found else None
+
+    @property
+    def point(self) -> list[float]:
+        """Its latitude and longitude, if it has one of each."""
+        coordinates = self.array.coords.items()
+        single = {self.file.roles[name]: c for name, c in coordinates if c.size == 1}
+        has_both = single.keys() >= {*DEGREES}
+        return [single[role].values.item() for role in DEGREES] if has_both else []
 
     def _bounds(self, time: xr.DataArray | None) -> list[Array]:
         """Give where each field's period begins and ends, unless the values are of instants."""

@@ -523,3 +523,48 @@ def test_a_table_with_two_clocks_is_asked_which_meets_the_grid():
     with pytest.raises(toolkit.ToolkitError, match="two times for each row"):
         toolkit.verify([grid, table], **options)
     assert toolkit.verify([grid, table], time="UTC", **options).scores.value["rmse"] == 0
+
+
+@pytest.mark.parametrize(
+    ("parts", "name"), [("12", "wrf"), (("may", "june"), "wrf"), ("12", "run.wrf")]
+)
+def test_parts_of_one_record_that_overlap_are_not_two_sources(rain, parts, name):
+    files = [f"run_{part}.nc" for part in parts]
+    for file, times in zip(files, (slice(7), slice(6, None)), strict=True):
+        rain[["wrf"]].isel(time=times).to_netcdf(file)
+    with pytest.raises(ToolkitError, match="at the same times"):
+        joined([*files, rain[["observed"]]], "observed", name)
+    named = [f"run_{part}.wrf" for part in parts]
+    assert len(joined([*files, rain[["observed"]]], "observed", *named).fields) == 1
+
+
+def test_series_of_two_points_say_how_far_apart_they_are(rain):
+    forecast, observed = rain[["wrf"]].isel(lat=0, lon=0), rain[["observed"]].isel(lon=0)
+    assert "222 km apart" in " ".join(joined([forecast, observed.isel(lat=1)]).notes)
+    assert not joined([forecast, observed.isel(lat=0)]).notes
+
+
+def test_means_without_bounds_are_not_paired_in_silence(rain):
+    means, observed = rain[["wrf"]].resample(time="3D").mean(), rain[["observed"]]
+    assert "every 3 days" in " ".join(joined([means, observed]).notes)
+    rain["wrf"].attrs["cell_methods"] = "area: mean time: maximum"
+    rain["observed"].attrs["cell_methods"] = "time: minimum"
+    assert "'wrf' is a maximum" in " ".join(joined([rain]).notes)
+
+
+def test_a_zone_in_an_attribute_is_another_clock(rain):
+    attrs = {"units": "days since 2024-05-24 19:00", "time_zone": "EST"}
+    sources = [rain[["wrf"]], rain[["observed"]].assign_coords(time=("time", range(12), attrs))]
+    with pytest.raises(ToolkitError, match="EST"):
+        joined(sources)
+    sources[1]["time"].attrs["units"] += " -05:00"
+    assert len(joined(sources).fields) == 12
+
+
+def test_an_ensembles_summaries_are_no_members(runs):
+    forecast, observed = runs
+    forecast["member"] = ["control", "p1", "p2", "mean", "spread"]
+    table = xr.merge([forecast, observed.isel(time=0, drop=True)]).isel(lat=0, lon=0)
+    for source in ([forecast, observed], table.to_dataframe().reset_index()):
+        with pytest.raises(ToolkitError, match="'mean', 'spread'"):
+            toolkit.verify(source, observed="observed", forecast="t2m", units="lead=hours")
