@@ -686,3 +686,19 @@ def test_a_survey_s_names_for_degrees_are_read(whole):
     grid = fc.set_index(["date", "lat", "lon"])[["fc"]].to_xarray()
     gauges = obs.rename(columns={"lat": "dec_lat_va", "lon": "dec_long_va"})
     assert mae([grid, gauges]) == pytest.approx(mae(whole))
+
+
+def test_a_column_of_units_is_no_key(whole):
+    pytest.importorskip("cf_units")
+
+    def score(added, units):
+        for name, values, unit in (("fc", whole["fc"] + added, "K"), ("obs", whole["obs"], units)):
+            table = whole[["date"]].assign(reach=whole["station"].map(ord), value=values, unit=unit)
+            table.to_csv(f"{name}.csv", index=False)
+        found = toolkit.verify(["fc.csv", "obs.csv"], observed="obs.value", forecast="fc.value")
+        return found.scores.loc["mae", "value"]
+
+    assert score(273.15, "degC") == pytest.approx(mae(whole))
+    for is_other in (whole["station"] == "A", whole.index > 100):
+        with pytest.raises(ToolkitError, match="to one unit"):
+            score(0, np.where(is_other, "degC", "K"))

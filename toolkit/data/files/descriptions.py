@@ -34,8 +34,8 @@ def units_in_cells(table: Table) -> dict[str, list[str]]:
     """Give what a column such as `unit` says of `value`, or of the table's only measurement."""
     if not (unit := unit_column(table)):
         return {}
-    names = [table.find("value")] if table.has("value") else _other_columns(table)
-    measured = [name for name in names if table.kind(name) == "number"]
+    names = [name for name in table.distinct_columns if caseless(name).split(".")[-1] == "value"]
+    measured = [name for name in names or _other_columns(table) if table.kind(name) == "number"]
     return {measured[0]: sorted(_labels(table, unit))} if len(measured) == 1 else {}
 
 

@@ -23,7 +23,7 @@ from toolkit.data.clocks import (
     stated_zones,
 )
 from toolkit.data.columns import suggests_station
-from toolkit.data.files.descriptions import note_descriptions, refuse_mixed_units
+from toolkit.data.files.descriptions import note_descriptions, refuse_mixed_units, unit_column
 from toolkit.data.files.keyed import (
     COORDINATES,
     KeyedTable,
@@ -125,6 +125,7 @@ def _with_other_keys(sources: Sequence[KeyedTable]) -> Iterator[KeyedTable]:
             name: comparable(table, name).nunique()
             for name in filter(source.can_be_key, shared)
             if table.kind(name) in ("category", "identifier")
+            and name != unit_column(table)
             and comparable(table, name).duplicated().any()
         }
         # Beside a label that varies, a constant one describes its table.

@@ -242,11 +242,18 @@ class KeyedTable:
         source = self
         for name in names:
             finer = (self if by_one else source).with_key(name)
-            if not finer.is_repeat.any():
-                return finer
             if finer.is_repeat.sum() < source.is_repeat.sum():
                 source = finer
-        return self if by_one else source
+            if not source.is_repeat.any():
+                break
+        else:
+            source = self if by_one else source
+        # What a later key implies, as a gauge does its unit, would only keep rows from meeting.
+        for key in [key for key in source.keys if key not in self.keys][:-1]:
+            spelled_by = {k: columns for k, columns in source.spelled_by.items() if k != key}
+            fewer = replace(source, keys=source.keys.drop(columns=key), spelled_by=spelled_by)
+            source = fewer if fewer.is_repeat.sum() <= source.is_repeat.sum() else source
+        return source
 
     def without_repeats(self) -> Self:
         """Make one row of those with one identity. They must agree wherever both have a value."""
