@@ -287,7 +287,8 @@ def _usable_rows(
 ) -> tuple[Array, list[str]]:
     for column in columns:
         if np.isnan(column.values).all():
-            raise ToolkitError(f"{table.name}: column {column.name!r} is empty.")
+            hint = ", or wholly beyond its valid_range" if table.grid else ""
+            raise ToolkitError(f"{table.name}: column {column.name!r} is empty{hint}.")
     needs = {repr(column.name): ~np.isnan(column.values) for column in columns}
     usable, notes = np.ones(len(columns[0].values), bool), []
     if history:

@@ -702,3 +702,28 @@ def test_a_column_of_units_is_no_key(whole):
     for is_other in (whole["station"] == "A", whole.index > 100):
         with pytest.raises(ToolkitError, match="to one unit"):
             score(0, np.where(is_other, "degC", "K"))
+
+
+def test_units_in_headers_count_where_they_convert(whole):
+    pytest.importorskip("cf_units")
+    named = {"observed": "obs (°C)", "forecast": "fc [K]"}
+    table = whole[KEYS].assign(**{"obs (°C)": whole["obs"], "fc [K]": whole["fc"] + 273.15})
+    for sources in (table, [table.drop(columns=name) for name in named.values()]):
+        assert mae(sources, **named) == pytest.approx(mae(whole))
+    options = {"model": "ridge", "folds": 2, "predictors": "station"}
+    model = toolkit.fit(table, target="obs (°C)", baseline="fc [K]", **options).model
+    expected = toolkit.fit(whole, target="obs", baseline="fc", **options).model
+    np.testing.assert_allclose(
+        toolkit.predict(model, table.drop(columns="obs (°C)"))["prediction"],
+        toolkit.predict(expected, whole)["prediction"],
+    )
+    for observed, forecast in [("rain (mm)", "fc (24h)"), ("rain (gauge)", "rain (GFS)")]:
+        renamed = whole.rename(columns={"obs": observed, "fc": forecast})
+        assert mae(renamed, observed=observed, forecast=forecast) == pytest.approx(mae(whole))
+
+
+@pytest.mark.parametrize("option", ["by", "categorical"])
+def test_members_are_kept_apart_beside_separate_observations(whole, option):
+    long, apart = long_form(whole), {option: "member"}
+    joined = mae([long.drop(columns="obs"), parts(whole)[1]], **apart)
+    assert joined == pytest.approx((long["fc"] - long["obs"]).abs().mean())

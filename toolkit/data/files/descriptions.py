@@ -3,6 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from importlib.util import find_spec
+from itertools import permutations
 
 import pandas as pd
 
@@ -16,9 +18,10 @@ from toolkit.data.files.table import Table
 from toolkit.data.identity import InUse
 from toolkit.data.leads import dated_columns
 from toolkit.data.times import lead_column
-from toolkit.data.units import are_same
+from toolkit.data.units import are_same, conversion
 
 _COLUMN_OF_UNITS = re.compile(r"(measurement )?units?( (name|code|of measure))?|uom")
+_IN_BRACKETS = re.compile(r"[(\[]([^\d()[\]][^()[\]]*)[)\]]$")
 _MOST_LABELS = 3
 _MOST_NAMED = 8
 
@@ -37,6 +40,21 @@ def units_in_cells(table: Table) -> dict[str, list[str]]:
     names = [name for name in table.distinct_columns if caseless(name).split(".")[-1] == "value"]
     measured = [name for name in names or _other_columns(table) if table.kind(name) == "number"]
     return {measured[0]: sorted(_labels(table, unit))} if len(measured) == 1 else {}
+
+
+def units_in_headers(tables: Sequence[Table], in_use: InUse) -> dict[str, str]:
+    """Read headers such as `obs (degC)`, where they put the scored columns in different units.
+
+    Brackets hold other things too, so only units that convert into each other count.
+    """
+    scored = [in_use.observed, *in_use.forecasts]
+    names = [name for table in tables for name in columns_named(table, scored)]
+    found = {name: match[1].strip() for name in names if (match := _IN_BRACKETS.search(name))}
+    stated = [table.units[name] for table in tables for name in names if name in table.units]
+    if not (found and find_spec("cf_units")):
+        return {}
+    scales = {conversion(*pair) for pair in permutations({*found.values(), *stated}, 2)}
+    return found if None not in scales and scales - {(1, 0)} else {}
 
 
 def refuse_mixed_units(observed: ColumnRows, forecast: ColumnRows) -> None:

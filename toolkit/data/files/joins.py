@@ -138,6 +138,7 @@ def _with_other_keys(sources: Sequence[KeyedTable]) -> Iterator[KeyedTable]:
                 source = source.with_key(name)
         # Two observations of one case are never two cases, whatever else they differ in.
         labels = [n for n in source.value_columns if table.kind(n) in ("category", "date")]
+        labels += columns_named(table, [*source.in_use.others, *table.options.categorical])
         is_joined = source.observed and not source.forecasts and len(sources) > 1
         told_apart = source.told_apart(shared)
         if not is_joined and told_apart.is_repeat.mean() > _MOST_REPEATED:

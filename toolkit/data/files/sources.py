@@ -37,7 +37,7 @@ from toolkit.data.files.contents import (
     text_pieces,
 )
 from toolkit.data.files.delimited import is_unicode, read_delimited
-from toolkit.data.files.descriptions import units_in_cells
+from toolkit.data.files.descriptions import units_in_cells, units_in_headers
 from toolkit.data.files.formats import (
     parquet_pieces,
     read_arrow,
@@ -234,6 +234,9 @@ def _as_one(tables: Sequence[Table], in_use: InUse, earlier: ReadOptions | None 
     table = tables[0]
     if not table.grid:
         _state_units(tables, earlier.stated_units() if earlier else {})
+        for name, unit in units_in_headers(tables, in_use).items():
+            for part in (part for part in tables if name in part.columns):
+                part.units = {name: unit, **part.units}
     is_a_source = any(within(table.name, name) != name for name in in_use.others)
     may_change = not table.grid and (is_a_source or any(map(names_member, table.columns)))
     if len(tables) > 1 or table.units or may_change:
