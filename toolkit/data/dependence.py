@@ -42,6 +42,7 @@ _NOTICEABLE, _STANDARD_ERRORS = 0.1, 4.5
 _FEWEST_LEVELS = 20
 _YEARS = 1800, 2200
 _BLOCK_LENGTH = 5  # times the distance over which outcomes go together
+_REGIONS = 3, 4  # bands of latitude, and parts of each
 _NEARLY_ALL = 0.9
 _ROUNDING, _CONSTANT, _ALIKE = 1e-12, 0.01, 0.5  # shares of a variance that lie within groups
 
@@ -403,6 +404,23 @@ def with_found_groups(
             if data.crossed is not None:  # intervals span two groupings at most
                 break
     return data, notes
+
+
+def with_regions(
+    data: Dataset, places: pd.DataFrame, errors: Collection[Array]
+) -> tuple[Dataset, list[str]]:
+    """Group the points of one map into regions, if the errors of nearby points are alike."""
+    if len(places) < _FEWEST_ROWS or places.duplicated().mean() > 0.5:  # then places return
+        return data, []
+    regions = pd.Series(0, places.index)
+    for name, parts in zip(places, _REGIONS, strict=True):
+        shares = places[name].groupby(regions).rank(pct=True, na_option="bottom")
+        regions = regions * parts + np.ceil(shares * parts).astype(int)
+    codes = pd.factorize(regions)[0]
+    if not any(_within(codes, _standardised(values, [])) for values in errors):
+        return data, []
+    note = f"Errors are alike at nearby {listed(list(places))}, so rows are kept together in "
+    return replace(data, groups=codes), [f"{note}{codes.max() + 1} regions. {_OVERRIDE}"]
 
 
 def _with_dependence(

@@ -18,9 +18,11 @@ from toolkit.data.dependence import (
     is_tally,
     other_columns,
     with_found_groups,
+    with_regions,
     with_shared_times,
 )
 from toolkit.data.files.contents import ReadOptions
+from toolkit.data.files.keyed import degree_columns
 from toolkit.data.files.table import Table
 from toolkit.data.forecasts import Forecast
 from toolkit.data.grids import cases as grids
@@ -169,9 +171,14 @@ def with_groups_to_verify(cases: Cases, forecasts: Sequence[Forecast]) -> Cases:
         declared = None if data.groups is None else data.groups[:count]
         unread = Dataset(np.empty((count, 0)), data.y[:count], groups=declared)
         errors = [(mean - data.y)[:count] for mean in means]
-        return with_found_groups(
+        found, notes = with_found_groups(
             unread, columns, None if stations is None else stations[:count], (), errors
         )
+        if found.groups is None and (degrees := degree_columns(table)):
+            places = columns.filter(list(degrees)).select_dtypes("number")
+            if places.shape[1] == len(degrees):
+                return with_regions(found, places, errors)
+        return found, notes
 
     # Only the first rows are tested, so the rest of each column is read only to group them.
     if len(issued) > ROWS_TESTED and not grouped(ROWS_TESTED)[1]:

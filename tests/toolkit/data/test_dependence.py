@@ -273,3 +273,15 @@ def test_a_cool_station_s_normal_is_no_missing_code_where_records_have_gaps():
     assert verified.scores.loc["rmse", "value"] == pytest.approx(
         np.sqrt(np.mean((y - normals) ** 2))
     )
+
+
+@pytest.mark.parametrize("is_smooth", [True, False])
+def test_scattered_points_whose_errors_are_smooth_are_resampled_by_region(is_smooth):
+    rng = np.random.default_rng(0)
+    lat, lon, observed = rng.uniform(0, 10, (3, 400))
+    errors = rng.normal(0, 0.5, 400) + is_smooth * np.sin(lat) * np.cos(lon / 2)
+    points = pd.DataFrame({"lat": lat, "lon": lon, "y": observed, "f": observed + errors})
+    result = toolkit.verify(points, observed="y", forecast="f")
+    assert any("12 regions" in note for note in result.notes) == is_smooth
+    low, high = result.scores.loc["mean_error", ["low", "high"]]
+    assert (high - low > 6 * errors.std() / np.sqrt(400)) == is_smooth
