@@ -26,7 +26,8 @@ class Doubt:
     Models learn its values, and are scored both for those that they know and for new ones.
     """
 
-    column: str
+    column: str | None
+    """None for the regions of a map."""
     groups: Array
     known_leads: bool
     """Whether the report is of known values."""

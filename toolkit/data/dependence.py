@@ -31,6 +31,7 @@ from toolkit.core.threads import using_threads
 from toolkit.data.columns import describe, orders_rows, read_column
 from toolkit.data.datasets import Dataset, Doubt
 from toolkit.data.files.table import Table
+from toolkit.data.identity import on_sphere
 from toolkit.data.lags import History
 from toolkit.data.schema import Schema
 from toolkit.data.selection import Selection
@@ -42,7 +43,8 @@ _NOTICEABLE, _STANDARD_ERRORS = 0.1, 4.5
 _FEWEST_LEVELS = 20
 _YEARS = 1800, 2200
 _BLOCK_LENGTH = 5  # times the distance over which outcomes go together
-_REGIONS = 3, 4  # bands of latitude, and parts of each
+_REGIONS = 2, 3  # bands of latitude, and parts of each
+_ONE_PATTERN = 0.25  # of the variance: with more between regions, patterns span several
 _NEARLY_ALL = 0.9
 _ROUNDING, _CONSTANT, _ALIKE = 1e-12, 0.01, 0.5  # shares of a variance that lie within groups
 
@@ -406,21 +408,47 @@ def with_found_groups(
     return data, notes
 
 
-def with_regions(
-    data: Dataset, places: pd.DataFrame, errors: Collection[Array]
-) -> tuple[Dataset, list[str]]:
-    """Group the points of one map into regions, if the errors of nearby points are alike."""
-    if len(places) < _FEWEST_ROWS or places.duplicated().mean() > 0.5:  # then places return
-        return data, []
+def _regions(places: pd.DataFrame, series: Collection[Array]) -> tuple[Array, float] | None:
+    """Part one map's points, if nearest neighbours are alike in any of the series.
+
+    Also give the greatest share of a variance that lies between the regions.
+    """
+    head = places[:ROWS_TESTED].dropna()
+    if len(head) < _FEWEST_ROWS or head.duplicated().mean() > 0.5:
+        return None  # where places return, they are stations
+    head = head.drop_duplicates()
+    points, rows = on_sphere(head.to_numpy().T), head.index.to_numpy()
+    nearest = scipy.spatial.KDTree(points).query(points, [2])[1][:, 0]
+    ranks = [_standardised(values[rows], []) for values in series]
+    if not any(_is_clear((each * each[nearest]).mean(), len(rows)) for each in ranks):
+        return None
     regions = pd.Series(0, places.index)
     for name, parts in zip(places, _REGIONS, strict=True):
         shares = places[name].groupby(regions).rank(pct=True, na_option="bottom")
         regions = regions * parts + np.ceil(shares * parts).astype(int)
     codes = pd.factorize(regions)[0]
-    if not any(_within(codes, _standardised(values, [])) for values in errors):
+    return codes, max(1 - _unexplained(each, codes[rows]) for each in ranks if each.any())
+
+
+def with_regions(
+    data: Dataset, places: pd.DataFrame, errors: Collection[Array]
+) -> tuple[Dataset, list[str]]:
+    """Resample the points of one map by region, if the errors of nearby points are alike."""
+    if data.crossed is not None or not (found := _regions(places, errors)):
         return data, []
-    note = f"Errors are alike at nearby {listed(list(places))}, so rows are kept together in "
-    return replace(data, groups=codes), [f"{note}{codes.max() + 1} regions. {_OVERRIDE}"]
+    (regions, share), note = found, f"Errors are alike at nearby {listed(list(places))}"
+    if share > _ONE_PATTERN:
+        note += f" over much of the map, which is therefore one case. {_OVERRIDE}"
+        return replace(data, groups=np.zeros_like(regions)), [note]
+    note += f", so rows are kept together in {regions.max() + 1} regions. {_OVERRIDE}"
+    return replace(data, groups=regions, crossed=data.groups), [note]
+
+
+def with_new_regions(data: Dataset, places: pd.DataFrame) -> Dataset:
+    """A model may fill the gaps of one map and know nothing of another, so score it for both."""
+    if data.groups is not None or data.doubt or not (found := _regions(places, [data.y])):
+        return data
+    return replace(data, groups=found[0], doubt=Doubt(None, found[0], known_leads=False))
 
 
 def _with_dependence(

@@ -18,6 +18,7 @@ from toolkit.data.dependence import (
     is_tally,
     other_columns,
     with_found_groups,
+    with_new_regions,
     with_regions,
     with_shared_times,
 )
@@ -145,7 +146,13 @@ def with_all_groups(cases: Cases, is_sparing: bool = True) -> Cases:
         columns = pd.DataFrame(data.X).assign(**other_columns(table, taken, cases.rows))
         asked = find_all(table, selection.predictors)
         data, notes = with_found_groups(data, columns, cases.stations, asked)
+        data = with_new_regions(data, _degrees(table, columns))
     return replace(cases, data=data, notes=cases.notes + notes)
+
+
+def _degrees(table: Table, columns: pd.DataFrame) -> pd.DataFrame:
+    places = columns.filter(list(degree_columns(table))).select_dtypes("number")
+    return places.reset_index(drop=True) if places.shape[1] == 2 else pd.DataFrame()
 
 
 def with_groups_to_verify(cases: Cases, forecasts: Sequence[Forecast]) -> Cases:
@@ -174,11 +181,10 @@ def with_groups_to_verify(cases: Cases, forecasts: Sequence[Forecast]) -> Cases:
         found, notes = with_found_groups(
             unread, columns, None if stations is None else stations[:count], (), errors
         )
-        if found.groups is None and (degrees := degree_columns(table)):
-            places = columns.filter(list(degrees)).select_dtypes("number")
-            if places.shape[1] == len(degrees):
-                return with_regions(found, places, errors)
-        return found, notes
+        if data.groups is not None:
+            return found, notes
+        found, of_regions = with_regions(found, _degrees(table, columns), errors)
+        return found, notes + of_regions
 
     # Only the first rows are tested, so the rest of each column is read only to group them.
     if len(issued) > ROWS_TESTED and not grouped(ROWS_TESTED)[1]:

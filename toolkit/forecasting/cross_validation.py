@@ -342,7 +342,7 @@ class ForwardScore:
 class ReturningScore:
     """One method's fitness where a predictor's values return in new rows, and where they do not."""
 
-    column: str
+    column: str | None
     known: Estimate
     new: Estimate
     known_leads: bool

@@ -232,6 +232,11 @@ def _returning_section(checks: "FoldChecks") -> Section:
         f"{cell_text(score.new if score.known_leads else score.known)}. Give --station {name} if "
         f"they return in new rows, or --groups {name} if they do not."
     )
+    if score.column is None:
+        sentence = (
+            f"That is for new regions of the map. Points among known ones score "
+            f"{cell_text(score.known)}. Give --shuffle if new rows will be such points."
+        )
     return Section(conclusions=[sentence], results={"returning": score})
 
 

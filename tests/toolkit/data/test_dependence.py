@@ -275,13 +275,30 @@ def test_a_cool_station_s_normal_is_no_missing_code_where_records_have_gaps():
     )
 
 
-@pytest.mark.parametrize("is_smooth", [True, False])
-def test_scattered_points_whose_errors_are_smooth_are_resampled_by_region(is_smooth):
+def scattered(smooth, noise):
     rng = np.random.default_rng(0)
     lat, lon, observed = rng.uniform(0, 10, (3, 400))
-    errors = rng.normal(0, 0.5, 400) + is_smooth * np.sin(lat) * np.cos(lon / 2)
-    points = pd.DataFrame({"lat": lat, "lon": lon, "y": observed, "f": observed + errors})
+    pattern = smooth * np.sin(lat / 2) * np.cos(lon / 2) + rng.normal(0, noise, 400)
+    return pd.DataFrame({"lat": lat, "lon": lon, "y": observed, "f": observed + pattern}), pattern
+
+
+@pytest.mark.parametrize(("smooth", "said"), [(0, None), (0.7, "6 regions"), (5, "one case")])
+def test_scattered_points_whose_errors_are_smooth_are_resampled_by_region(smooth, said):
+    points, errors = scattered(smooth, 0.5)
     result = toolkit.verify(points, observed="y", forecast="f")
-    assert any("12 regions" in note for note in result.notes) == is_smooth
+    found = [note for note in result.notes if "alike at nearby" in note]
+    assert said in found[0] if said else not found
     low, high = result.scores.loc["mean_error", ["low", "high"]]
-    assert (high - low > 6 * errors.std() / np.sqrt(400)) == is_smooth
+    assert (high - low < 6 * errors.std() / np.sqrt(400)) == (not said)
+    assert np.isnan(low) == (said == "one case")
+
+
+def test_a_fit_to_one_map_is_scored_for_new_regions_and_for_its_gaps():
+    points, pattern = scattered(1, 0.1)
+    points = points[["lat", "lon"]].assign(y=pattern)
+    options = {"target": "y", "model": "forest", "folds": 3, "jobs": 1}
+    fitted, shuffled = (toolkit.fit(points, **options, shuffle=is_on) for is_on in (False, True))
+    both = fitted.results["returning"]
+    assert both.new.value == fitted.scores["value"].iloc[0] > 2 * both.known.value
+    assert both.known.value == pytest.approx(shuffled.scores["value"].iloc[0])
+    assert any("new regions" in sentence for sentence in fitted.conclusions)
