@@ -8,6 +8,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 import pandas as pd
 
@@ -19,11 +20,13 @@ from toolkit.data.forecasts import Forecast
 from toolkit.data.outcomes import Label
 from toolkit.reports.report import Chart, Section, Sheet
 from toolkit.reports.results import Findings, estimates_frame
+from toolkit.verification.bootstrap import Resampled, estimates
 from toolkit.verification.ranking import MANY, Ranking, skill
 from toolkit.verification.scoreboard import CheckedRequirement, Reference, Scoreboard, Scores
 from toolkit.verification.target import Sample, TargetVerification
 
 _WINDOW_SCORE = "fss"  # the one whose level of useful skill is known
+_STRATA_AT_ONCE = 64  # each holds its draws until its intervals are known
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,22 +188,44 @@ def _break_down(
 ) -> Breakdown | None:
     if not board.strata:
         return None
-    strata = {}
-    for name, (rows, part) in board.by_stratum().items():
-        forecasts = [forecast.take(rows) for forecast in (*contenders, *baselines)]
-        first, rivals = forecasts[0], forecasts[len(contenders) :]
-        strata[name] = Stratum(
-            part.rows(),
-            {forecast.name: part.scores(forecast) for forecast in forecasts},
-            {rival.name: part.differences(first, rival) for rival in rivals},
-            part.climatology(first),
-        )
+    strata: dict[Label, Stratum] = {}
+    parts = board.by_stratum()
+    while some := list(islice(parts, _STRATA_AT_ONCE)):
+        strata |= _score_strata(some, contenders, baselines)
     ranking = None
     if board.strata.are_stations and len(strata) > MANY:
         rival_name = baselines[0].name if baselines else None
         ranking = _rank_stations(board.fitness, strata, contenders[0].name, rival_name)
         strata = {name: strata[name] for name in ranking.skills}
     return Breakdown(board.strata.name, strata, ranking, board.strata.places)
+
+
+def _score_strata(
+    parts: Sequence[tuple[Label, Array, Scoreboard]],
+    contenders: Sequence[Forecast],
+    baselines: Sequence[Forecast],
+) -> dict[Label, Stratum]:
+    """Work out the intervals of all these strata together."""
+    strata: dict[Label, Stratum] = {}
+    waiting: list[tuple[Scores, dict[str, Resampled]]] = []
+
+    def to_fill(resampled: dict[str, Resampled]) -> Scores:
+        waiting.append(({}, resampled))
+        return waiting[-1][0]
+
+    for name, rows, part in parts:
+        forecasts = [forecast.take(rows) for forecast in (*contenders, *baselines)]
+        first, rivals = forecasts[0], forecasts[len(contenders) :]
+        strata[name] = Stratum(
+            part.rows(),
+            {forecast.name: to_fill(part.resampled(forecast)) for forecast in forecasts},
+            {rival.name: to_fill(part.gaps(first, rival)) for rival in rivals},
+            part.climatology(first),
+        )
+    estimated = estimates(score for _, resampled in waiting for score in resampled.values())
+    for scores, resampled in waiting:
+        scores.update({name: estimated[score] for name, score in resampled.items()})
+    return strata
 
 
 def _rank_stations(

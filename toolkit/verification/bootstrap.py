@@ -1,10 +1,11 @@
 """Scores with 95% intervals and paired differences."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from scipy import special
@@ -15,6 +16,7 @@ from toolkit.core.fitness.contingency import Contingency
 from toolkit.core.fitness.resampling import Draws, Estimate, Spread, Summable
 from toolkit.core.fitness.scores import Fitness, PlainTotals, Summariser
 from toolkit.core.models.folds import FEWEST_BLOCKS, TimeBlocks, independent_units
+from toolkit.core.threads import spans, thread_map
 from toolkit.data.datasets import Dataset
 from toolkit.data.grids.windows import summariser
 
@@ -26,6 +28,7 @@ _USUAL_SKEW, _ERRORS_PER_SKEW = 0.1, 10  # set by simulation, on the squared err
 _HIDDEN_CORRELATION = 6  # n blocks show too little, by about 6/n of it: set by simulation
 _ROUNDING = 1e-12
 _SUMMARIES_KEPT = 2
+_SCORES_AT_ONCE = 64
 _SLOW_DRAWS, _SLOW_UNITS = 1_000, 200
 
 Total = Callable[[Summable], Array]
@@ -67,43 +70,81 @@ class Resampled(Spread):
 
     def stretch(self, level: float) -> Value:
         """Errors may outlast a block of time, so take the blocks for an AR(1) process."""
-        influence, count = self.left_out - self.left_out.mean(), len(self.left_out)
-        if not (self.is_in_time and influence.std() > _ROUNDING * np.abs(self.left_out).max()):
+        if not self.is_in_time:
             return super().stretch(level)
-        seen = 1 - (np.diff(influence) ** 2).sum() / (2 * influence @ influence)  # von Neumann's
-        most = 1 - 2 / (max(self.effective_units, 1) + 1)  # at which all count as one block
+        influence, count = self.left_out - self.left_out.mean(axis=0), len(self.left_out)
+        varies = influence.std(axis=0) > _ROUNDING * np.abs(self.left_out).max(axis=0)
+        steps, squares = (np.diff(influence, axis=0) ** 2).sum(axis=0), (influence**2).sum(axis=0)
+        seen = np.where(varies, 1 - steps / (2 * squares), 0)  # von Neumann's
+        most = 1 - 2 / (np.maximum(self.effective_units, 1) + 1)  # at which all count as one block
         correlation = np.clip(seen * (1 + _HIDDEN_CORRELATION / max(count, FEWEST_BLOCKS)), 0, most)
-        return super().stretch(level) * math.sqrt((1 + correlation) / (1 - correlation))
+        return super().stretch(level) * np.sqrt((1 + correlation) / (1 - correlation))
 
-    def _with_unseen_errors(self, high: float) -> float:
+    def _with_unseen_errors(self, high: Array) -> Array:
         """A loss that rests on a few large errors has seldom met the largest: no draw holds it."""
-        influence = self.left_out.mean() - self.left_out
-        error = math.sqrt(influence @ influence)
-        if self.range != (0, math.inf) or error <= _ROUNDING * abs(self.value):
+        if self.range != (0, math.inf):
             return high
-        skew = float(((influence / error) ** 3).sum()) - _USUAL_SKEW
-        margin = error * (float(special.ndtri((1 + LEVEL) / 2)) + _ERRORS_PER_SKEW * skew)
-        return max(high, self.value + margin) if skew > 0 else high
+        influence = self.left_out.mean(axis=0) - self.left_out
+        error = np.sqrt((influence**2).sum(axis=0))
+        skew = ((influence / error) ** 3).sum(axis=0) - _USUAL_SKEW
+        margin = error * (special.ndtri((1 + LEVEL) / 2) + _ERRORS_PER_SKEW * skew)
+        is_skewed = (error > _ROUNDING * np.abs(self.value)) & (skew > 0)
+        return np.where(is_skewed, np.maximum(high, self.value + margin), high)
 
-    def estimate(self) -> Estimate:
-        """The value, with no interval where the data cannot support one."""
-        rests_on_one_unit = not np.isfinite(self.left_out).all()
-        if rests_on_one_unit or np.isfinite(self.draws).mean() < _LEAST_DEFINED:
+    def _ends(self) -> Array:
+        """The low and high ends for a row of scores. NaN where the data cannot support them."""
+        draws = np.sort(self.plausible(LEVEL), axis=0)  # `np.nanquantile` is many times as slow
+        last = (~np.isnan(draws)).sum(axis=0) - 1
+        places = np.outer([(1 - LEVEL) / 2, (1 + LEVEL) / 2], last)
+        below, above = (
+            np.take_along_axis(draws, side(places).astype(int), 0) for side in (np.floor, np.ceil)
+        )
+        low, high = below + (above - below) * (places % 1)
+        low, high = np.fmin(low, self.value), np.fmax(high, self.value)
+        is_supported = np.isfinite(self.left_out).all(axis=0)  # or it rests on one unit
+        is_supported &= np.isfinite(self.draws).mean(axis=0) >= _LEAST_DEFINED
+        if np.isfinite(self.range).all():
+            # A share that is 0 or 1 in every draw was short of cases, and is not thereby certain.
+            for end in self.range:
+                is_supported &= np.maximum(abs(low - end), abs(high - end)) > _ROUNDING
+        return np.where(is_supported, [low, self._with_unseen_errors(high)], np.nan)
+
+    def _widened(self, low: float, high: float) -> Estimate:
+        if math.isnan(low):
             return Estimate(self.value)
-        draws = self.plausible(LEVEL)
-        draws = np.sort(draws[~np.isnan(draws)])  # `np.quantile` would take several times as long
-        ends = np.interp([(1 - LEVEL) / 2, (1 + LEVEL) / 2], np.linspace(0, 1, len(draws)), draws)
-        low, high = min(float(ends[0]), self.value), max(float(ends[1]), self.value)
-        # A share that is 0 or 1 in every draw was short of cases, and is not thereby certain.
-        stuck = any(max(abs(low - end), abs(high - end)) <= _ROUNDING for end in self.range)
-        if stuck and np.isfinite(self.range).all():
-            return Estimate(self.value)
-        high = self._with_unseen_errors(high)
         if self.crossed:
             other = self.crossed.estimate()
             low, high = float(np.fmin(low, other.low)), float(np.fmax(high, other.high))
-        ends = np.clip([low + min(self.slack), high + max(self.slack)], *self.range)
-        return Estimate(self.value, min(low, float(ends[0])), max(high, float(ends[1])))
+        least, most = self.range
+        ends = low + min(self.slack), high + max(self.slack)
+        lower, higher = (float(min(max(end, least), most)) for end in ends)
+        return Estimate(self.value, min(low, lower), max(high, higher))
+
+    def estimate(self) -> Estimate:
+        """The value, with no interval where the data cannot support one."""
+        return estimates([self])[self]
+
+
+def estimates(scores: Iterable[Resampled]) -> dict[Resampled, Estimate]:
+    """Estimate like scores side by side, which is several times as fast as one by one."""
+    alike: dict[object, list[Resampled]] = {}
+    for score in scores:
+        least, most = score.range
+        is_outside = score.value < least or score.value > most  # which may void its batch's range
+        kind = (least, most, score.is_in_time, len(score.draws), len(score.left_out))
+        alike.setdefault(score if is_outside else kind, []).append(score)
+
+    def ends(batch: list[Resampled]) -> Array:
+        stacked: dict[str, Value] = {
+            key: np.array([getattr(score, key) for score in batch]).T
+            for key in ("value", "draws", "left_out", "effective_units")
+        }
+        with np.errstate(all="ignore"):
+            return replace(batch[0], **stacked)._ends().T
+
+    batches = [like[span] for like in alike.values() for span in spans(len(like), _SCORES_AT_ONCE)]
+    pairs = zip(chain(*batches), chain(*thread_map(ends, batches)), strict=True)
+    return {score: score._widened(*interval.tolist()) for score, interval in pairs}
 
 
 class Bootstrap:

@@ -140,18 +140,16 @@ class Scoreboard:
             usual=self.usual and self.usual.take(rows),
         )
 
-    def by_stratum(self) -> dict[Label, tuple[Array, Self]]:
-        """Give each stratum's rows, and a scoreboard for them."""
+    def by_stratum(self) -> Iterator[tuple[Label, Array, Self]]:
+        """Give each stratum's rows and scoreboard in turn, since a board holds on to its draws."""
         if self.strata is None:
-            return {}
-        boards = {}
+            return
         for name, (rows, data) in self.strata.split(self.data).items():
             board = replace(self.take(rows), data=data, strata=None)
             if self.batches:
                 sums = self.batches.strata[name]
                 board = replace(board, batches=replace(self.batches, sums=sums))
-            boards[name] = rows, board
-        return boards
+            yield name, rows, board
 
     def with_all_batches(
         self,
@@ -176,7 +174,7 @@ class Scoreboard:
         first = forecasts[0]
         batches = Batches(
             self._empty_sums(first),
-            {name: board._empty_sums(first) for name, (_, board) in self.by_stratum().items()},
+            {name: board._empty_sums(first) for name, _, board in self.by_stratum()},
             Maps(grid, cases.target),
             {key: 0 if key in _COUNTS else value for key, value in cases.facts().items()},
         )
@@ -303,9 +301,12 @@ class Scoreboard:
         board = self if pair == (forecast, other) else replace(self, batches=None)
         return list(map(board.resampled, pair))
 
-    def differences(self, forecast: Forecast, other: Forecast) -> Scores:
+    def gaps(self, forecast: Forecast, other: Forecast) -> dict[str, Resampled]:
         first, second = self._paired(forecast, other)
-        return {name: (first[name] - second[name]).estimate() for name in first if name in second}
+        return {name: first[name] - second[name] for name in first if name in second}
+
+    def differences(self, forecast: Forecast, other: Forecast) -> Scores:
+        return {name: gap.estimate() for name, gap in self.gaps(forecast, other).items()}
 
     def requirements(self, forecast: Forecast) -> list[CheckedRequirement]:
         checked = []

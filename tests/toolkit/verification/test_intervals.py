@@ -5,6 +5,7 @@ from scipy import signal, sparse, stats
 from toolkit import Dataset, Errors, ErrorScore, TimeBlocks, configure
 from toolkit.core.fitness.resampling import Draws
 from toolkit.experiment import Bootstrap, Estimate, held_out_folds, over_repeated_splits
+from toolkit.verification.bootstrap import estimates
 
 FRC, POD, MAE = (configure("fitness", name) for name in ("frc", "pod", "mae"))
 
@@ -32,6 +33,19 @@ def test_differences_are_paired():
     bootstrap = Bootstrap(Dataset(None, np.zeros(300)))
     gap = (bootstrap.score(MAE, errors + 0.01) - bootstrap.score(MAE, errors)).estimate()
     assert (gap.low, gap.high, gap.sign) == pytest.approx((0.01, 0.01, 1))
+
+
+def test_a_score_has_the_same_interval_alone_and_among_others():
+    rng, scores = np.random.default_rng(0), []
+    for rows in [3, *rng.integers(20, 60, 80)]:
+        y = rng.gamma(1, size=rows)
+        bootstrap = Bootstrap(Dataset(None, y, groups=np.arange(rows) % 8, cv=TimeBlocks(3)))
+        error = bootstrap.score(MAE, y * rng.lognormal(size=rows))
+        scores += [error, error - bootstrap.score(MAE, y), bootstrap.mean(1.0 * (y > 3), (0, 1))]
+        scores.append(bootstrap.mean(y, (0, 1)))  # whose declared range is often wrong
+    together = estimates(scores)
+    for score in scores:
+        assert vars(together[score]) == pytest.approx(vars(score.estimate()), nan_ok=True)
 
 
 def test_nadeau_and_bengios_correction():

@@ -61,12 +61,12 @@ class Spread:
         degrees of freedom that the units' uneven influence leaves (Satterthwaite's).
         """
         count = len(self.left_out)
-        withheld = min(_SHARE_WITHHELD * self.effective_units, _MOST_WITHHELD)
+        withheld = np.minimum(_SHARE_WITHHELD * self.effective_units, _MOST_WITHHELD)
         with np.errstate(all="ignore"):
             squares = (self.left_out - self.value) ** 2
             shares = squares / squares.sum(axis=0)
             freedom = 2 / np.abs((shares**2).sum(axis=0) - 1 / count)
-            freedom = np.minimum(freedom, max(self.effective_units - withheld, 2))
+            freedom = np.minimum(freedom, np.maximum(self.effective_units - withheld, 2))
             influential = (shares > _ROUNDING).sum(axis=0)  # events may lie in a few of many units
             freedom = np.minimum(freedom, np.maximum(influential - 1, 1))
             tail = (1 + level) / 2
