@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable
 
+import numpy as np
 import pandas as pd
 
+from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import words
 from toolkit.data.files.table import Table
@@ -14,10 +16,13 @@ from toolkit.data.identity import (
     LEAD,
     START,
     VALID,
+    months_in,
 )
 from toolkit.data.leads import period_of
-from toolkit.data.schema import Column
+from toolkit.data.schema import Column, Schema
 from toolkit.data.times import (
+    DAY,
+    Span,
     clock_times,
     naive_times,
 )
@@ -99,6 +104,34 @@ def calendar_unit(table: Table, time: Column) -> str | None:
         return None
     has_no_day = time.parts.keys() == {"year", "month"} or cells.str.fullmatch(_MONTH).all()
     return "month" if has_no_day and (days.day == 1).all() else "day"
+
+
+def known_until(table: Table, schema: Schema) -> Array:
+    """Give the time of the newest observation that each row may use.
+
+    That is when its forecast was issued, or the delay before its own time if that is earlier.
+    """
+    time, start = schema.with_role("time"), schema.with_role("start")
+    assert time
+    until = naive_times(table, time)
+    if schema.delay:
+        delay = Span.parse(schema.delay, "--delay")
+        until = delay.added_to(until, -1, is_monthly=schema.step >= 28 * DAY)
+    return np.minimum(until, _newest_complete(table, time, start)) if start else until
+
+
+def _newest_complete(table: Table, time: Column, start: Column) -> Array:
+    """An observation of a period is known once that has ended, wherever its stamp lies."""
+    starts = naive_times(table, start)
+    if table.grid:
+        return starts - table.grid.time_to_end.to_timedelta64()
+    months = months_in(time.unit or start.unit)
+    unit = "month" if months else calendar_unit(table, time)
+    # A start that is written no more finely may be at its day's end, so there the delay decides.
+    if not unit or (not months and unit == calendar_unit(table, start)):
+        return starts
+    whole = starts.astype(f"datetime64[{_CALENDAR_UNITS[unit][0]}]")
+    return np.asarray(whole - (months or 1) + 1, starts.dtype) - np.timedelta64(1, "s")
 
 
 def refuse_finer_times(keys: pd.DataFrame, unit: str, coarse: str, other: str) -> None:

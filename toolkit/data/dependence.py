@@ -28,6 +28,7 @@ from toolkit.core.models.folds import (
 )
 from toolkit.core.text import counted, listed
 from toolkit.core.threads import using_threads
+from toolkit.data.clocks import known_until
 from toolkit.data.columns import describe, orders_rows, read_column
 from toolkit.data.datasets import Dataset, Doubt
 from toolkit.data.files.table import Table
@@ -35,7 +36,7 @@ from toolkit.data.identity import on_sphere
 from toolkit.data.lags import History
 from toolkit.data.schema import Schema
 from toolkit.data.selection import Selection
-from toolkit.data.times import known_until, naive_times
+from toolkit.data.times import naive_times
 
 _FEWEST_ROWS, ROWS_TESTED = 60, 100_000
 _FAR = 1 / 20  # of the rows

@@ -11,10 +11,11 @@ import pandas as pd
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import as_code, counted, listed
+from toolkit.data.clocks import known_until
 from toolkit.data.columns import Cells, category_codes, read_column
 from toolkit.data.files.table import Table
 from toolkit.data.schema import Column, Schema
-from toolkit.data.times import DAY, Span, known_until, lead_labels, naive_times
+from toolkit.data.times import DAY, Span, lead_labels, naive_times
 
 _LEEWAY = 0.25  # of the step between rows, or of the span if that is shorter
 _NEARLY_ALL = 0.9

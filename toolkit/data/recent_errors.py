@@ -11,6 +11,7 @@ from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import as_code, caseless, counted, listed
 from toolkit.data.cases import Cases
+from toolkit.data.clocks import known_until
 from toolkit.data.columns import category_codes, describe, read_column
 from toolkit.data.files.table import Table
 from toolkit.data.forecasts import Requested, forecast_numbers
@@ -19,7 +20,7 @@ from toolkit.data.outcomes import Outcomes
 from toolkit.data.predictors import Predictors
 from toolkit.data.schema import Column, PastErrors, Role, Schema
 from toolkit.data.target import TargetReading
-from toolkit.data.times import DAY, days_since_1970, known_until, lead_labels, naive_times
+from toolkit.data.times import DAY, days_since_1970, lead_labels, naive_times
 
 _WINDOW = 100  # errors, beyond which none counts
 # The weight of the newest error, and how many errors the average's prior is worth.

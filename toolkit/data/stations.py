@@ -9,9 +9,10 @@ import scipy
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
+from toolkit.core.text import words
 from toolkit.data.clocks import UTC, ask_for_zone, calendar_unit, refuse_second_clock, stated_zones
 from toolkit.data.columns import suggests_station
-from toolkit.data.files.descriptions import units_in_cells
+from toolkit.data.files.descriptions import unit_column, unit_in_header, units_in_cells
 from toolkit.data.files.keyed import declares_time, degree_columns, member_column
 from toolkit.data.files.table import Table
 from toolkit.data.grids.grid import MAX_VALUES_AT_ONCE, refuse_beyond
@@ -52,6 +53,7 @@ if TYPE_CHECKING:
 
 DAYS = "toolkit_days"
 """The attribute that names a table's column of whole days or months, and says which."""
+_DIRECTIONS = {"latitude": ("north", "south"), "longitude": ("east", "west")}
 _SAME_KM = 0.06  # more than single precision moves a longitude
 
 
@@ -69,7 +71,8 @@ def table_as_dataset(table: Table, in_use: InUse) -> "xarray.Dataset":
             f"To be read with a grid, {table.name} needs columns of latitude and longitude, or "
             "one of stations, which --station names."
         )
-    places = pd.DataFrame({name: table.numbers(name) for name in located}, range(len(table)))
+    degrees = {name: _degrees(table, name, role) for name, role in located.items()}
+    places = pd.DataFrame(degrees, range(len(table)))
     labels = table.labels(station) if station else places.astype(str).dropna().agg(" ".join, axis=1)
     times, spelled_by = _times(table, in_use, station)
     keys = pd.DataFrame({role: time.to_numpy() for role, time in times.items()}, places.index)
@@ -77,7 +80,8 @@ def table_as_dataset(table: Table, in_use: InUse) -> "xarray.Dataset":
     keys[PLACE] = labels
     if member := member_column(table, in_use):
         keys[MEMBER], dims = place_labels(table.labels(member)), [*dims, MEMBER]
-    spent = [station, member, *located, *spelled_by]
+    in_cells = {name: " and ".join(found) for name, found in units_in_cells(table).items()}
+    spent = [station, member, *located, *spelled_by, unit_column(table) if in_cells else None]
     columns = [name for name in table.distinct_columns if name not in spent]
     numbers = [name for name in columns if table.kind(name) == "number"]
     values = pd.DataFrame({name: table.numbers(name) for name in numbers}, keys.index)
@@ -103,8 +107,8 @@ def table_as_dataset(table: Table, in_use: InUse) -> "xarray.Dataset":
     for name, facts in by_station[[*located, *constant]].first().loc[dataset[dim].values].items():
         attrs = {"standard_name": located[name]} if name in located else {}
         dataset.coords[name] = (dim, facts.to_numpy(), attrs)
-    units = {name: " and ".join(found) for name, found in units_in_cells(table).items()}
-    units.update(table.units)
+    units = {name: unit for name in numbers if (unit := unit_in_header(name))}
+    units |= {**in_cells, **table.units}
     for name in units.keys() & numbers:
         dataset[name].attrs["units"] = units[name]
     dataset[dim].attrs["cf_role"] = "timeseries_id"
@@ -118,6 +122,20 @@ def table_as_dataset(table: Table, in_use: InUse) -> "xarray.Dataset":
         dataset.coords["time_bounds"] = (stamp, "bounds"), ends.loc[dataset[stamp].values]
         dataset[stamp].attrs["bounds"] = "time_bounds"
     return dataset if station else dataset.drop_vars(dim)
+
+
+def _degrees(table: Table, name: str, role: str) -> Array:
+    """Count north and east, also where the header or the unit says south or west."""
+    degrees, said = table.numbers(name), set(words(f"{name} {table.units.get(name, '')}"))
+    usual, opposite = ({side, side[0]} & said for side in _DIRECTIONS[role])
+    if usual or not opposite:
+        return degrees
+    if (degrees < 0).any() and (degrees > 0).any():
+        raise ToolkitError(
+            f"{table.name}: {name!r} counts {_DIRECTIONS[role][1]} and has both signs, which may "
+            f"be meant either way. Give it in degrees {_DIRECTIONS[role][0]}, as {role!r}."
+        )
+    return -np.abs(degrees)
 
 
 def _times(

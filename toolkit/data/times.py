@@ -292,20 +292,6 @@ def lead_labels(table: Table, schema: Schema) -> Array:
     return np.array([*(f"{length:g}" for length in distinct), None], object)[places]
 
 
-def known_until(table: Table, schema: Schema) -> Array:
-    """Give the time of the newest observation that each row may use.
-
-    That is when its forecast was issued, or the delay before its own time if that is earlier.
-    """
-    time, start = schema.with_role("time"), schema.with_role("start")
-    assert time
-    until = naive_times(table, time)
-    if schema.delay:
-        delay = Span.parse(schema.delay, "--delay")
-        until = delay.added_to(until, -1, is_monthly=schema.step >= 28 * DAY)
-    return np.minimum(until, naive_times(table, start)) if start else until
-
-
 def clock_times(table: Table, column: Column) -> Array:
     """Read a time as the table's own clocks show it, which is what makes a month or a day."""
     times = read_times(table, column).tz_localize(None)

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,12 +24,17 @@ _CUSTOMARY = {
     "(0 - 1)": "1",
     "fraction": "1",
     "gpm": "m",
+    "cfs": "ft3/s",
     "m of water equivalent": "m",
 }
 SHARES = {"1", "%", "percent", "fraction"}
 """A forecast in one of these may be a probability, and so is never converted."""
 _WATER = "1000 kg m-3"  # so a kilogram on a square metre is a millimetre
 _DIGITS = 12
+
+
+def is_unit(text: str) -> bool:
+    return bool(find_spec("cf_units")) and _parse(text) is not None
 
 
 def are_same(first: str | None, second: str | None) -> bool:

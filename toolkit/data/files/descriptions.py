@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from importlib.util import find_spec
 from itertools import permutations
 
 import pandas as pd
@@ -18,7 +17,7 @@ from toolkit.data.files.table import Table
 from toolkit.data.identity import InUse
 from toolkit.data.leads import dated_columns
 from toolkit.data.times import lead_column
-from toolkit.data.units import are_same, conversion
+from toolkit.data.units import are_same, conversion, is_unit
 
 _COLUMN_OF_UNITS = re.compile(r"(measurement )?units?( (name|code|of measure))?|uom")
 _IN_BRACKETS = re.compile(r"[(\[]([^\d()[\]][^()[\]]*)[)\]]$")
@@ -42,19 +41,25 @@ def units_in_cells(table: Table) -> dict[str, list[str]]:
     return {measured[0]: sorted(_labels(table, unit))} if len(measured) == 1 else {}
 
 
+def unit_in_header(name: str) -> str | None:
+    match = _IN_BRACKETS.search(name)
+    return match[1].strip() if match and is_unit(match[1].strip()) else None
+
+
 def units_in_headers(tables: Sequence[Table], in_use: InUse) -> dict[str, str]:
     """Read headers such as `obs (degC)`, where they put the scored columns in different units.
 
-    Brackets hold other things too, so only units that convert into each other count.
+    Brackets hold other things too, so only units that convert into each other count, and those
+    of columns that a model learned in some unit.
     """
     scored = [in_use.observed, *in_use.forecasts]
     names = [name for table in tables for name in columns_named(table, scored)]
-    found = {name: match[1].strip() for name in names if (match := _IN_BRACKETS.search(name))}
+    found = {name: unit for name in names if (unit := unit_in_header(name))}
     stated = [table.units[name] for table in tables for name in names if name in table.units]
-    if not (found and find_spec("cf_units")):
-        return {}
-    scales = {conversion(*pair) for pair in permutations({*found.values(), *stated}, 2)}
-    return found if None not in scales and scales - {(1, 0)} else {}
+    units = {*found.values(), *stated} if found else ()
+    scales = {conversion(*pair) for pair in permutations(units, 2)}
+    learned = {name: unit for name in in_use.units if (unit := unit_in_header(name))}
+    return learned | (found if None not in scales and scales - {(1, 0)} else {})
 
 
 def refuse_mixed_units(observed: ColumnRows, forecast: ColumnRows) -> None:
@@ -90,7 +95,8 @@ def note_descriptions(
     found = defaultdict[str, list[tuple[Table, str, frozenset[object]]]](list)
     for table in tables:
         taken = columns_named(table, [in_use.observed, *in_use.forecasts, *in_use.others])
-        taken += [unit for unit in [unit_column(table)] if unit and table.units]
+        if (unit := unit_column(table)) and (table.units or units_in_cells(table)):
+            taken.append(unit)
         for name in _other_columns(table):
             most = {"category": _MOST_LABELS, "number": 1, "duration": 1}.get(table.kind(name), 0)
             is_free = most and name not in taken and name not in keys

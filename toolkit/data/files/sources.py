@@ -233,7 +233,7 @@ def _later_table(piece: Piece, options: ReadOptions, earlier: ReadOptions) -> Ta
 def _as_one(tables: Sequence[Table], in_use: InUse, earlier: ReadOptions | None = None) -> Table:
     table = tables[0]
     if not table.grid:
-        _state_units(tables, earlier.stated_units() if earlier else {})
+        _state_units(tables, earlier.stated_units() if earlier else {}, in_use)
         for name, unit in units_in_headers(tables, in_use).items():
             for part in (part for part in tables if name in part.columns):
                 part.units = {name: unit, **part.units}
@@ -247,7 +247,7 @@ def _as_one(tables: Sequence[Table], in_use: InUse, earlier: ReadOptions | None 
     return table
 
 
-def _state_units(tables: Sequence[Table], earlier: Mapping[str, str]) -> None:
+def _state_units(tables: Sequence[Table], earlier: Mapping[str, str], in_use: InUse) -> None:
     """`--units` outranks a row or a column of units, which outranks those of the training file."""
     declared = tables[0].options.stated_units()
     for name in declared:
@@ -262,7 +262,7 @@ def _state_units(tables: Sequence[Table], earlier: Mapping[str, str]) -> None:
             }
             for units in (earlier, declared)
         )
-        if len(tables) > 1 or usual:
+        if len(tables) > 1 or usual or in_use.units:
             usual |= {n: found[0] for n, found in units_in_cells(table).items() if len(found) == 1}
         if usual or given:
             table.units = {**usual, **table.units, **given}

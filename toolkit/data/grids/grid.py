@@ -32,6 +32,7 @@ OTHER_FORMATS = dict.fromkeys([".grib", ".grib2", ".grb", ".grb2"], "cfgrib") | 
 CELL, FIELD = "cell", "field"
 _ROWS_A_PART, _ROWS_A_SAMPLE = 250_000, 500_000
 _MOST_CODES = 5
+_NO_TIME = pd.Timedelta(0)
 _MEMBERS_A_ROW = 10  # a row of a larger ensemble counts as several
 
 
@@ -57,6 +58,8 @@ class Grid:
     """To close after each pass. xarray opens them again when it must."""
     sampled: Array | None = None
     """The cells that have rows, if not all do."""
+    time_to_end: pd.Timedelta = _NO_TIME
+    """From a field's valid time to the end of its period."""
 
     @cached_property
     def cells(self) -> Array:

@@ -35,6 +35,7 @@ from toolkit.data.grids.grid import MAX_CELLS, MAX_FIELDS, MAX_VALUES, Grid, ref
 from toolkit.data.grids.series import Series, references, split_sources, terms_of
 from toolkit.data.grids.variables import FileArray, Variable
 from toolkit.data.identity import (
+    ABSENT,
     BEGIN,
     EARTH_KM,
     END,
@@ -46,6 +47,7 @@ from toolkit.data.identity import (
     VALID,
     Identity,
     InUse,
+    Joined,
     join,
     on_sphere,
     refuse_repeats,
@@ -55,6 +57,8 @@ from toolkit.data.identity import (
 )
 from toolkit.data.stations import DAYS, table_as_dataset
 from toolkit.data.units import SHARES, conversion
+
+_DAY = pd.Timedelta(days=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +161,23 @@ def _join(files: list[File], units: Mapping[str, str], in_use: InUse) -> Grid:
         ensembles=ensembles,
         unused={str(key) for file in files for key in file.dataset} - {s.name for s in sources},
         notes=list(dict.fromkeys([*notes, *joined.notes])),
+        time_to_end=_time_to_end(sources, [identity for identity, _ in layers], joined),
     )
+
+
+def _time_to_end(
+    sources: list[_Source], identities: Sequence[Identity], joined: Joined
+) -> pd.Timedelta:
+    """Measure it by the periods of any variable, as all that meet have the same."""
+    for identity, positions in zip(identities, joined.positions, strict=True):
+        if END in identity.keys and VALID in joined.keys and (met := positions != ABSENT).any():
+            periods = identity.keys.iloc[positions[met]]
+            longest = (periods[END] - periods[BEGIN]).max()
+            rest = (periods[END] - joined.keys[VALID].to_numpy()[met]).max()
+            # February has ended three days sooner.
+            return rest * (1 - 3 * _DAY / longest) if longest > 28 * _DAY else rest
+    written = (source.pieces[0].file.dataset.attrs.get(DAYS) for source in sources)
+    return _DAY * max((28 if days[1] == "month" else 1 for days in written if days), default=0)
 
 
 def _sources_in_use(name: str, files: list[File], in_use: InUse, notes: list[str]) -> list[_Source]:

@@ -1,0 +1,114 @@
+"""What joined files say of their periods, units and places decides how their values meet."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import toolkit
+
+xr = pytest.importorskip("xarray")
+pytest.importorskip("cf_units")
+
+DAY = pd.Timedelta(days=1)
+QUICK = {"target": "obs", "baseline": "fc", "model": "linear", "folds": 2, "jobs": 1}
+
+
+def record(frequency):
+    """Give the edges of 90 periods, a persistent series, and one that departs from the 80th on."""
+    observed = 20 + np.random.default_rng(0).normal(size=(90, 2)).cumsum(axis=0)
+    changed = observed + (np.arange(90) >= 80)[:, None]
+    return pd.date_range("2010-01-01", periods=91, freq=frequency), observed, changed
+
+
+@pytest.mark.parametrize("frequency", ["D", "MS"])
+@pytest.mark.parametrize("stamp", [0, 0.5, 1])
+def test_a_period_counts_once_it_has_ended_wherever_its_stamp_lies(frequency, stamp):
+    edges, observed, changed = record(frequency)
+    stamps = edges[:-1] + stamp * (edges[1:] - edges[:-1])
+    stations = {"station": ["a", "b"]}
+    runs = xr.Dataset(
+        {"fc": (("time", "station"), np.random.default_rng(1).normal(20, size=(88, 2)))},
+        {"time": stamps[2:], "init": ("time", edges[:-3]), **stations},
+    )
+
+    def gauges(values):
+        bounds = ("time", "ends"), np.column_stack([edges[:-1], edges[1:]])
+        times = "time", stamps, {"bounds": "bounds"}
+        return xr.Dataset(
+            {"obs": (("time", "station"), values), "bounds": bounds}, {"time": times, **stations}
+        )
+
+    model = toolkit.fit([runs.isel(time=slice(70)), gauges(observed)], delay="1d", **QUICK)
+    first, second = (toolkit.predict(model, [runs, gauges(v)]) for v in (observed, changed))
+    differs = (abs(first.prediction - second.prediction) > 1e-6).any("station").values
+    # Months differ in length, so the next run with the same lead may come a month later.
+    assert edges[81] <= edges[:-3][differs.ravel()][0] <= edges[81 if frequency == "D" else 82]
+
+
+def test_a_morning_run_does_not_know_the_value_of_its_own_day():
+    edges, observed, changed = record("D")
+    runs = pd.DataFrame(
+        {
+            "issued": (edges[:-1] - DAY).strftime("%Y-%m-%d 06:00"),
+            "valid_date": edges[:-1].strftime("%Y-%m-%d"),
+            "fc": np.random.default_rng(1).normal(20, size=90),
+        }
+    )
+    model = toolkit.fit(runs.assign(obs=observed[:, 0])[:70], delay="1d", **QUICK)
+    first, second = (toolkit.predict(model, runs.assign(obs=v[:, 0])) for v in (observed, changed))
+    assert runs["issued"][first.prediction != second.prediction].min() == f"{edges[81]:%F} 06:00"
+
+
+@pytest.fixture
+def grid_and_gauges():
+    """A global grid in kelvins, and two stations in the west that match it."""
+    times, values = pd.date_range("2020-01-01", periods=30), np.random.default_rng(0).normal
+    grid = xr.Dataset(
+        {"fc": (("time", "lat", "lon"), values(280, 5, (30, 2, 12)), {"units": "K"})},
+        {"time": times, "lat": [30.0, 40.0], "lon": np.arange(-180.0, 180, 30)},
+    )
+    gauges = grid.sel(lat=[40], lon=[-120, -90]).to_dataframe().reset_index()
+    return grid, gauges.rename(columns={"fc": "obs"}).assign(station=["a", "b"] * 30)
+
+
+def rmse(sources, observed="obs"):
+    return toolkit.verify(sources, observed=observed, forecast="fc").scores.loc["rmse", "value"]
+
+
+def test_a_header_states_its_unit_beside_a_grid(grid_and_gauges):
+    grid, gauges = grid_and_gauges
+    gauges["Temp (°C)"] = gauges.pop("obs") - 273.15
+    assert rmse([grid, gauges], "Temp (°C)") < 1e-4
+
+
+@pytest.mark.parametrize(("name", "sign"), [("Lon (W)", -1), ("lon_west", 1), ("lon (E/W)", 1)])
+def test_degrees_west_are_in_the_west(grid_and_gauges, name, sign):
+    grid, gauges = grid_and_gauges
+    gauges[name] = sign * gauges.pop("lon")
+    assert rmse([grid, gauges]) < 1e-4
+
+
+def test_degrees_west_of_both_signs_are_refused(grid_and_gauges):
+    grid, gauges = grid_and_gauges
+    gauges["lon_west"] = gauges.pop("lon") + 100
+    with pytest.raises(toolkit.ToolkitError, match="both signs"):
+        rmse([grid, gauges])
+
+
+def test_a_list_of_stations_needs_no_column_of_units(grid_and_gauges):
+    grid, gauges = grid_and_gauges
+    model = toolkit.fit([grid, gauges.assign(obs=gauges["obs"] - 273.15, unit="degC")], **QUICK)
+    forecast = toolkit.predict(model, [grid, gauges[["station", "lat", "lon"]][:2]])
+    assert abs(forecast.prediction.mean() - gauges["obs"].mean() + 273.15) < 0.1
+
+
+@pytest.mark.parametrize(("name", "others"), [("fc (m3/s)", {}), ("fc", {"unit": "m3/s"})])
+def test_a_table_alone_is_converted_as_it_was_beside_netcdf(name, others):
+    edges, flow, _ = record("D")
+    gauges = xr.Dataset(
+        {"obs": (("time", "station"), 1000 * flow, {"units": "l/s"})},
+        {"time": edges[:-1], "station": ["a", "b"]},
+    )
+    runs = (gauges.obs / 1000 + 1).rename(name).to_dataframe().reset_index().assign(**others)
+    model = toolkit.fit([runs, gauges], **QUICK | {"baseline": name})
+    assert toolkit.predict(model, runs).prediction.mean() == pytest.approx(1000 * flow.mean(), 0.01)
