@@ -365,8 +365,10 @@ def with_time_of_day(table: Table, day: Column) -> Column:
         is_named = bool(set(words(name)) & _CLOCK_NAMES) and (
             place == after or set(words(name)) <= _CLOCK_NAMES | date_words
         )
-        form = clock_form(table, name) if is_named or place == after else None
-        if name not in (*parts.values(), lead) and form and (is_named or form == "clock"):
+        form = clock_form(table, name) if is_named else None
+        if not is_named and place == after and _holds(table, name, "clock"):
+            form = "clock"
+        if name not in (*parts.values(), lead) and form:
             parts = parts | {form: name}
             for part, later in zip(_SMALLER, names[place + 1 :], strict=False):
                 if form != "hour" or not set(words(later)) & _SMALLER[part]:
@@ -389,6 +391,8 @@ def _holds(table: Table, name: str, part: str) -> bool:
     """Whether nearly every cell is what that part of a time can be."""
     if part == "date" or table.kind(name) in ("other", "empty", "date"):
         return part == "date"
+    if part == "clock" and table.kind(name) == "number":  # which is slow to spell out
+        return False
     numbers, is_filled = _numbers(table, name, part)
     return bool((~np.isnan(numbers[is_filled])).mean() >= _NEARLY_ALL)
 

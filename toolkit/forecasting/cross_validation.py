@@ -617,7 +617,8 @@ class CrossValidator:
     ) -> tuple[Scoreboard, list[Forecast]]:
         """Methods whose requirements held come first."""
         rows = predicted.rows
-        board = self.board.take(rows)
+        is_all = np.array_equal(rows, np.arange(len(self.board.data.y)))
+        board = self.board if is_all else self.board.take(rows)  # or all is resampled twice
         forecasts = [
             self.cases.target.as_forecast(name, outputs).take(rows)
             for name, outputs in zip(names, predicted.outputs, strict=True)
