@@ -125,13 +125,21 @@ def _newest_complete(table: Table, time: Column, start: Column) -> Array:
     starts = naive_times(table, start)
     if table.grid:
         return starts - table.grid.time_to_end.to_timedelta64()
+    if period := period_of(table, time.name):
+        return starts - np.nanmax(period[1] - naive_times(table, time))
     months = months_in(time.unit or start.unit)
-    unit = "month" if months else calendar_unit(table, time)
+    unit = "month" if months else _finest_unit(table, time)
     # A start that is written no more finely may be at its day's end, so there the delay decides.
-    if not unit or (not months and unit == calendar_unit(table, start)):
+    if not unit or (not months and unit == _finest_unit(table, start)):
         return starts
     whole = starts.astype(f"datetime64[{_CALENDAR_UNITS[unit][0]}]")
     return np.asarray(whole - (months or 1) + 1, starts.dtype) - np.timedelta64(1, "s")
+
+
+def _finest_unit(table: Table, time: Column) -> str | None:
+    """Midnights may be days, as in a data frame. Taking them so can only hold a value back."""
+    times = pd.DatetimeIndex(clock_times(table, time)).dropna()
+    return calendar_unit(table, time) or ("day" if times.is_normalized else None)
 
 
 def refuse_finer_times(keys: pd.DataFrame, unit: str, coarse: str, other: str) -> None:

@@ -267,6 +267,11 @@ def refuse_repeats(identity: Identity, noun: str = "row") -> None:
         )
 
 
+def note_idle(files: Sequence[str]) -> list[str]:
+    """A part of a record whose column is spelled another way would be lost in silence."""
+    return [f"None of the columns in use comes from {listed(files)}."] if files else []
+
+
 def join(identities: Sequence[Identity], noun: str = "row") -> Joined:
     """Pair variables by the keys that they share. A `noun` is what messages call a case."""
     order = sorted(range(len(identities)), key=lambda k: _richness(identities[k]), reverse=True)

@@ -45,7 +45,8 @@ def test_a_period_counts_once_it_has_ended_wherever_its_stamp_lies(frequency, st
     assert edges[81] <= edges[:-3][differs.ravel()][0] <= edges[81 if frequency == "D" else 82]
 
 
-def test_a_morning_run_does_not_know_the_value_of_its_own_day():
+@pytest.mark.parametrize("form", ["dates", "midnights", "periods"])
+def test_a_morning_run_does_not_know_the_value_of_its_own_day(form):
     edges, observed, changed = record("D")
     runs = pd.DataFrame(
         {
@@ -54,6 +55,11 @@ def test_a_morning_run_does_not_know_the_value_of_its_own_day():
             "fc": np.random.default_rng(1).normal(20, size=90),
         }
     )
+    if form == "midnights":
+        runs["valid_date"] = edges[:-1]
+    elif form == "periods":
+        begin = pd.to_datetime(runs.pop("valid_date")) + DAY / 24
+        runs = runs.assign(valid_start=begin, valid_end=begin + DAY)
     model = toolkit.fit(runs.assign(obs=observed[:, 0])[:70], delay="1d", **QUICK)
     first, second = (toolkit.predict(model, runs.assign(obs=v[:, 0])) for v in (observed, changed))
     assert runs["issued"][first.prediction != second.prediction].min() == f"{edges[81]:%F} 06:00"
@@ -112,3 +118,15 @@ def test_a_table_alone_is_converted_as_it_was_beside_netcdf(name, others):
     runs = (gauges.obs / 1000 + 1).rename(name).to_dataframe().reset_index().assign(**others)
     model = toolkit.fit([runs, gauges], **QUICK | {"baseline": name})
     assert toolkit.predict(model, runs).prediction.mean() == pytest.approx(1000 * flow.mean(), 0.01)
+
+
+@pytest.mark.parametrize("is_grid", [False, True])
+def test_a_file_from_which_nothing_is_used_is_named(grid_and_gauges, is_grid):
+    grid, gauges = grid_and_gauges
+    forecasts = grid if is_grid else gauges.rename(columns={"obs": "fc"})
+    gauges[:30].to_csv("early.csv", index=False)
+    gauges[30:].rename(columns={"obs": "observed"}).to_csv("late.csv", index=False)
+    notes = toolkit.verify(
+        [forecasts, "early.csv", "late.csv"], observed="obs", forecast="fc"
+    ).notes
+    assert "None of the columns in use comes from 'late.csv'." in notes

@@ -34,6 +34,7 @@ from toolkit.data.files.keyed import (
 from toolkit.data.files.stacks import (
     ColumnRows,
     assemble,
+    columns_in_use,
     columns_named,
     common_units,
     continuations,
@@ -52,6 +53,7 @@ from toolkit.data.identity import (
     Identity,
     InUse,
     join,
+    note_idle,
     refuse_misplaced,
 )
 from toolkit.data.leads import (
@@ -208,6 +210,7 @@ def _join(sources: Sequence[KeyedTable], in_use: InUse) -> Table:
     keys = [name for source in sources for names in source.spelled_by.values() for name in names]
     timed = [source.table for source in sources if source.times or not leader.times]
     notes += note_descriptions(timed, in_use, keys)
+    notes += note_idle([t.name for t in timed if not {*columns_in_use(t, in_use)} - {*keys}])
     for source, identity, rows in zip(sources, identities, joined.positions, strict=True):
         if identity.is_observed and identity.is_optional:
             notes += _note_unused_observations(source, rows)

@@ -49,6 +49,7 @@ from toolkit.data.identity import (
     InUse,
     Joined,
     join,
+    note_idle,
     on_sphere,
     refuse_repeats,
     spread,
@@ -110,6 +111,9 @@ def _join(files: list[File], units: Mapping[str, str], in_use: InUse) -> Grid:
     notes: list[str] = []
     files = with_like_levels(files, notes)
     sources = _sources_in_use(name, files, in_use, notes)
+    used = {piece.file.name for source in sources for piece in source.pieces}
+    dated = (file.name for file in files if {START, VALID} & {*file.roles.values()})
+    notes += note_idle([file for file in dict.fromkeys(dated) if file not in used])
     _refuse_unequal_sums(sources)
     _refuse_unclear_time(sources)
     _refuse_unlike_clocks(sources)
