@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, wraps
 from itertools import chain
 from typing import ClassVar, Self, cast
 
@@ -14,7 +14,7 @@ from toolkit.core.arrays import Array, Bounds, Value
 from toolkit.core.errors import PluginError
 from toolkit.core.fitness.objective import Objective
 from toolkit.core.fitness.resampling import Estimate
-from toolkit.core.fitness.residuals import TRANSFORMS, ErrorScore
+from toolkit.core.fitness.residuals import TRANSFORMS, Errors, ErrorScore
 from toolkit.core.fitness.scores import Fitness, Pinball, PlainTotals, Squared
 from toolkit.core.models.folds import time_blocks
 from toolkit.core.models.model import Decision
@@ -409,6 +409,18 @@ class ReferenceForecast:
         return [form for form in (self.scored, self.unseen) if form is not None]
 
 
+def _by_chance(fitness: Fitness) -> Fitness:
+    """Score a shuffle of the observations with no covariance, whatever its luck."""
+
+    @wraps(fitness.formula)  # whose signature holds the options
+    def formula(errors: Errors, **arguments: object) -> Value:
+        exact = errors.with_values(errors.observed, errors.predicted)
+        exact.covariance = np.zeros_like(errors.covariance)
+        return fitness.formula(exact, **arguments)
+
+    return replace(fitness, formula=formula) if isinstance(fitness, ErrorScore) else fitness
+
+
 @dataclass(frozen=True)
 class TargetVerification(TargetReading):
     """The part of `toolkit.Target` that gives references, further scores, tables and diagrams."""
@@ -447,7 +459,16 @@ class TargetVerification(TargetReading):
         """Give climatology, which here is the best constant, and any other way without skill."""
         best, unseen = self._best_constants(sample)
         phrase = f"always forecasting {best[0]:.4g}" if sample.is_pooled else sample.own_climatology
-        return [ReferenceForecast("climatology", phrase, best, unseen=unseen)]
+        references = [ReferenceForecast("climatology", phrase, best, unseen=unseen)]
+        if sample.is_pooled and sample.objective.fitness.implied_loss is None:
+            # A score such as KGE rewards the observed spread, which noise has and a constant lacks.
+            shuffled = np.random.default_rng(0).permutation(sample.y)
+            summary = self.summarise(sample.y, shuffled, sample.weights)
+            by_chance = replace(sample.objective, fitness=_by_chance(sample.objective.fitness))
+            if by_chance.cost(summary) < self._cost(sample, best) - _ROUNDING:
+                phrase = "the observations in random order"
+                references.append(ReferenceForecast("chance", phrase, shuffled, adapt=_by_chance))
+        return references
 
     def _best_constants(self, sample: Sample) -> tuple[Array, Array | None]:
         """Give each row its climate's best constant, and any `ReferenceForecast.unseen`."""

@@ -84,6 +84,19 @@ def test_inflating_the_stations_normals_is_no_skill(fitness, count):
     assert abs(difference(result).value) < 0.03
 
 
+@pytest.mark.parametrize("fitness", ["kge", "kge2012", "kge:transform=sqrt"])
+def test_noise_with_the_observed_spread_is_no_skill(fitness):
+    y, noise = np.random.default_rng(0).gamma(4, size=(2, 500))
+    table = pd.DataFrame({"y": y, "noise": noise, "real": (y + noise) / 2})
+    results = [
+        toolkit.verify(table, observed="y", forecast=name, fitness=fitness)
+        for name in ("noise", "real")
+    ]
+    assert results[0].no_skill.loc[fitness].tolist() == pytest.approx([1 - 2**0.5, 0])
+    assert "not clearly different from the observations in random" in results[0].conclusions[1]
+    assert "better than the observations in random" in results[1].conclusions[1]
+
+
 def _lopsided(errors):
     return errors.mean(np.maximum(errors.residuals, -4 * errors.residuals))
 
