@@ -8,7 +8,7 @@ import math
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import pandas as pd
@@ -398,8 +398,8 @@ def with_found_groups(
 ) -> tuple[Dataset, list[str]]:
     """Group rows that have no time as the outcomes and any `errors` show. Also give notes."""
     declared, seen, notes = data.groups, set(), []
-    for values in (data.y, *errors):
-        dependence = find_dependence(columns, values, stations, declared)
+    found = (find_dependence(columns, values, stations, declared) for values in (data.y, *errors))
+    for dependence in chain(found, _sharing_errors(columns, errors, stations)):
         if dependence and dependence.columns not in seen:
             seen.add(dependence.columns)
             data, added = _with_dependence(data, dependence, listed_predictors)
@@ -407,6 +407,21 @@ def with_found_groups(
             if data.crossed is not None:  # intervals span two groupings at most
                 break
     return data, notes
+
+
+def _sharing_errors(
+    columns: pd.DataFrame, errors: Collection[Array], stations: Array | None
+) -> Iterator[Dependence]:
+    """Names that take turns need not be stations: storms do so in a file sorted by gauge."""
+    if len(columns) < _FEWEST_ROWS:
+        return
+    ranks = [_standardised(each, [] if stations is None else [stations]) for each in errors]
+    for name in columns:
+        if ranks and _is_text(columns[name]):
+            codes = _codes(columns, (name,))
+            may_pass = codes.max() + 1 >= FEWEST_BLOCKS and _take_turns(codes)
+            if may_pass and any(_within(codes, each) for each in ranks):
+                yield Dependence(codes, (name,))
 
 
 def _regions(places: pd.DataFrame, series: Collection[Array]) -> tuple[Array, float] | None:

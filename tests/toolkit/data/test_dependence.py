@@ -302,3 +302,15 @@ def test_a_fit_to_one_map_is_scored_for_new_regions_and_for_its_gaps():
     assert both.new.value == fitted.scores["value"].iloc[0] > 2 * both.known.value
     assert both.known.value == pytest.approx(shuffled.scores["value"].iloc[0])
     assert any("new regions" in sentence for sentence in fitted.conclusions)
+
+
+@pytest.mark.parametrize("options", [{}, {"station": "gauge"}])
+def test_storms_share_their_errors_however_the_file_is_sorted(options):
+    rng = np.random.default_rng(0)
+    gauges, storms = np.indices((30, 25)).reshape(2, -1)
+    table = pd.DataFrame({"gauge": [f"g{n}" for n in gauges], "storm": [f"s{n}" for n in storms]})
+    table["y"] = rng.normal(size=len(table))
+    table["x"] = table["y"] + rng.normal(size=25)[storms] + rng.normal(size=len(table))
+    for rows in (table, table.sort_values("storm", kind="stable")):
+        result = toolkit.verify(rows, observed="y", forecast="x", **options)
+        assert any("alike in 'storm'" in note and "25 groups" in note for note in result.notes)
