@@ -42,6 +42,7 @@ NAMES = {
     "longitude": ["longitude", "lon", "long", "lng", "xlong", "nav_lon"],
 }
 """Each role's CF standard name, and then the names that are customary for it."""
+LEVELS = {"level", "lev", "plev", "pressure_level", "isobaricinhpa"}
 FORECAST_MONTH = "forecastMonth"
 """The lead of ECMWF's and C3S's seasonal forecasts, in which the month of the start is 1."""
 MAX_MEMBERS = 1_000

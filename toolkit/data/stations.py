@@ -166,13 +166,15 @@ def _times(
         starts = pd.Series(naive_times(table, start), name=name)
         leads = (dates - starts).rename(lead or LEAD)
         return {START: starts, LEAD: leads}, [*spelled_by, *start.made_from]
+    # Observations alone are of their own date, whatever lead they came with.
+    is_analysis = table.has(in_use.observed or "") and not any(map(table.has, in_use.forecasts))
     if lead:
         leads = pd.Series(read_leads(table, lead)[0], name=lead)
-        # Observations alone are of their own date, whatever lead they came with.
-        is_analysis = table.has(in_use.observed or "") and not any(map(table.has, in_use.forecasts))
         if leads.any() and not (declared or is_analysis or names_start(time) or names_valid(time)):
             raise ask_about_date(table, time, lead)
         return {START if names_start(time) else VALID: dates, LEAD: leads}, spelled_by
+    if names_start(time) and not (declared or is_analysis or period_of(table, time.name)):
+        return {START: dates}, spelled_by
     if unit := calendar_unit(table, time):
         dates.attrs[DAYS] = time.name, unit
     return {VALID: dates}, spelled_by

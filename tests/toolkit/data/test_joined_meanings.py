@@ -130,3 +130,47 @@ def test_a_file_from_which_nothing_is_used_is_named(grid_and_gauges, is_grid):
         [forecasts, "early.csv", "late.csv"], observed="obs", forecast="fc"
     ).notes
     assert "None of the columns in use comes from 'late.csv'." in notes
+
+
+def notes(sources):
+    return " ".join(toolkit.verify(sources, observed="obs", forecast="fc").notes)
+
+
+def test_a_start_alone_is_no_valid_time_beside_a_grid(grid_and_gauges):
+    grid, gauges = grid_and_gauges
+    runs = gauges.rename(columns={"obs": "fc", "time": "init_time"})
+    with pytest.raises(toolkit.ToolkitError, match="its start and its lead"):
+        rmse([grid.rename(fc="obs"), runs])
+    assert rmse([grid, gauges.rename(columns={"time": "init_time"})]) < 1e-4
+
+
+def test_a_description_is_shown_also_where_it_varies(grid_and_gauges):
+    grid, gauges = grid_and_gauges
+    runs = gauges.rename(columns={"obs": "fc"}).assign(period_h=12)
+    assert "'period_h' is '12', '6'" in notes([runs, gauges.assign(period_h=[12, 6] * 30)])
+    assert "'depth' is '5', '50'" in notes([grid, gauges.assign(depth=[5, 50] * 30)])
+
+
+def test_a_single_level_counts_in_any_form(grid_and_gauges):
+    grid, _ = grid_and_gauges
+    analysis = grid.rename(fc="obs")
+
+    def at(dataset, name, level):
+        return dataset.expand_dims(name).assign_coords({name: (name, [level], {"units": "hPa"})})
+
+    assert "levels differ" in notes([at(grid, "plev", 850), at(analysis, "level", 500)])
+    assert "levels differ" not in notes([at(grid, "plev", 850), at(analysis, "level", 850)])
+    by_level = [at(side, "level", level) for side in (grid, analysis) for level in (500, 850)]
+    assert "levels differ" not in notes(by_level)
+    unitless = grid.assign_coords(level=850)
+    assert "levels differ" in notes([unitless, analysis.assign_coords(level=500)])
+    assert "levels differ" not in notes([unitless, at(analysis, "plev", 850)])
+    early, late = unitless.isel(time=slice(15)), grid.isel(time=slice(15, None))
+    with pytest.raises(toolkit.ToolkitError, match="files of one level"):
+        rmse([early, late.assign_coords(level=500), analysis])
+
+
+def test_an_anomaly_by_its_long_name_is_converted_without_an_offset(grid_and_gauges):
+    grid, _ = grid_and_gauges
+    forecast = (grid.fc - 280).assign_attrs(units="K", long_name="2 metre temperature anomaly")
+    assert rmse([forecast, forecast.rename("obs").assign_attrs(units="degC")]) < 1e-4

@@ -14,14 +14,14 @@ from toolkit.data.files.cells import names_member
 from toolkit.data.files.keyed import comparable, degree_columns
 from toolkit.data.files.stacks import ColumnRows, columns_named
 from toolkit.data.files.table import Table
-from toolkit.data.identity import InUse
+from toolkit.data.identity import LEVELS, InUse
 from toolkit.data.leads import dated_columns
 from toolkit.data.times import lead_column
 from toolkit.data.units import are_same, conversion, is_unit
 
 _COLUMN_OF_UNITS = re.compile(r"(measurement )?units?( (name|code|of measure))?|uom")
 _IN_BRACKETS = re.compile(r"[(\[]([^\d()[\]][^()[\]]*)[)\]]$")
-_MOST_LABELS = 3
+_MOST_VALUES = {"category": 3, "number": 1, "duration": 1}
 _MOST_NAMED = 8
 
 
@@ -90,33 +90,36 @@ def note_descriptions(
 ) -> list[str]:
     """Show what joined tables say of their values in columns that nothing reads.
 
-    No list of names could hold them all, so they are known by being constant, or nearly so.
+    No list of names could hold them all, so they are known by being constant, or nearly so, in
+    some table. Another table's column of that name is then shown however much it varies.
     """
-    found = defaultdict[str, list[tuple[Table, str, frozenset[object]]]](list)
+    found = defaultdict[str, list[tuple[Table, str]]](list)
     for table in tables:
         taken = columns_named(table, [in_use.observed, *in_use.forecasts, *in_use.others])
         if (unit := unit_column(table)) and (table.units or units_in_cells(table)):
             taken.append(unit)
         for name in _other_columns(table):
-            most = {"category": _MOST_LABELS, "number": 1, "duration": 1}.get(table.kind(name), 0)
-            is_free = most and name not in taken and name not in keys
-            if is_free and _may_be_few(table, name, most):
-                values = frozenset(comparable(table, name).dropna())
-                found[caseless(name)] += [(table, name, values)] if 0 < len(values) <= most else []
+            if table.kind(name) in _MOST_VALUES and name not in taken and name not in keys:
+                found[caseless(name)].append((table, name))
     said = [
         f"{name!r} is {listed(_labels(table, name))} in {table.name}"
         for alike in found.values()
-        if len(alike) == 1 or len({values for _, _, values in alike}) > 1
-        for table, name, _ in alike
+        if any(_describes(*column) for column in alike)
+        if len(alike) == 1 or len({frozenset(comparable(*column).dropna()) for column in alike}) > 1
+        for table, name in alike
     ]
     return (
         [f"Values are paired whatever these say: {'; '.join(said[:_MOST_NAMED])}."] if said else []
     )
 
 
-def _may_be_few(table: Table, name: str, most: int) -> bool:
-    """Spare a long column of measurements from being read as labels."""
-    return len(table.stored(name)[:100].drop_null().unique()) <= 2 * most < len(table)
+def _describes(table: Table, name: str) -> bool:
+    if caseless(name) in {*LEVELS, "depth"}:
+        return True
+    most = _MOST_VALUES[table.kind(name)]
+    # The first rows spare a long column of measurements from being read as labels.
+    may_be_few = len(table.stored(name)[:100].drop_null().unique()) <= 2 * most < len(table)
+    return may_be_few and 0 < comparable(table, name).nunique() <= most
 
 
 def _other_columns(table: Table) -> list[str]:

@@ -47,6 +47,7 @@ from toolkit.data.identity import (
     ABSENT,
     BEGIN,
     LEAD,
+    LEVELS,
     PLACE,
     START,
     VALID,
@@ -66,7 +67,6 @@ from toolkit.data.leads import (
 from toolkit.data.schema import Column
 from toolkit.data.times import naive_times
 
-_LEVELS = {"level", "lev", "plev", "pressure_level", "isobaricinhpa"}
 _BEGINS, _ENDS = {"start", "starting", "begin", "beginning"}, {"end", "ending"}
 _MOST_REPEATED = 0.1  # of the rows: more are no slip, and some column must tell them apart
 
@@ -134,7 +134,7 @@ def _with_other_keys(sources: Sequence[KeyedTable]) -> Iterator[KeyedTable]:
         places = [name for name, size in sizes.items() if size > 1] or [*sizes]
         for name in filter(source.can_be_key, shared):
             may_be_place = name in places or caseless(name) in COORDINATES
-            is_level = caseless(name) in _LEVELS and comparable(table, name).nunique() > 1
+            is_level = caseless(name) in LEVELS and comparable(table, name).nunique() > 1
             if is_level or (caseless(name) in unplaced and (may_be_place or not is_dated)):
                 wanted.add(caseless(name))
                 source = source.with_key(name)

@@ -76,6 +76,11 @@ class _Source:
         """The first that its files state, which holds too for those that state none."""
         return next(filter(None, (units_of(piece.array) for piece in self.pieces)), None)
 
+    @property
+    def levels(self) -> dict[str, str]:
+        """Those of its files that have only one, each with such a file's name."""
+        return {piece.level: piece.file.name for piece in self.pieces if piece.level}
+
 
 def read_grid(sources: Sequence[object], units: Mapping[str, str], in_use: InUse) -> Grid:
     """Join the variables that are in use, of files, data sets and tables of stations."""
@@ -336,10 +341,6 @@ def _conversions(
         observed = [other for other in sources if other.part == "observed"]
         wanted += [in_use.units.get(s.name) or s.units for s in observed]
     unit = next((new for new in wanted if unit and new and conversion(unit, new)), unit)
-    attrs = first.array.attrs
-    is_change = "difference" in attrs.get("units_metadata", "") or "anomaly" in attrs.get(
-        "standard_name", ""
-    )
     conversions = []
     for piece in source.pieces:
         stated = units_of(piece.array) or source.units
@@ -350,30 +351,38 @@ def _conversions(
             )
         if scale != (1, 0):
             notes.append(f"Converted {source.name!r} from {stated!r} to {unit!r}.")
-        conversions.append((scale[0], 0 if is_change else scale[1]))
+        conversions.append((scale[0], 0 if first.is_change else scale[1]))
     return unit, conversions
+
+
+def _differ(statements: Collection[str]) -> bool:
+    """A level without its unit agrees with the same number in any."""
+    return len({s for s in statements if not any(o.startswith(f"{s} ") for o in statements)}) > 1
 
 
 def _check_levels(sources: list[_Source]) -> None:
     """A level that is no dimension is no key, so the join cannot see that two differ."""
     for source in sources:
-        files = {piece.level: piece.file.name for piece in source.pieces if piece.level}
-        if len(files) > 1:
+        first = source.pieces[0]
+        dims = first.coordinates.keys() - {*TIMES, MEMBER, PLACE}
+        is_key = any(first.coordinates[dim].size == 1 for dim in dims)
+        if _differ(files := source.levels) and not is_key:
             levels = " and ".join(f"at {level} in {file}" for level, file in files.items())
             raise ToolkitError(f"{source.name!r} is {levels}. Give the files of one level.")
 
 
 def _note_unlike_values(sources: list[_Source]) -> list[str]:
     """Say where the scored variables differ in what is no key: a level, a statistic or a point."""
-    scored = [(s.name, p) for s in sources if s.part in ("observed", "forecast") for p in s.pieces]
+    sources = [source for source in sources if source.part in ("observed", "forecast")]
+    scored = [(s.name, p) for s in sources for p in s.pieces]
     stated = {
-        "levels": {f"at {p.level}": name for name, p in scored if p.level},
+        "levels": {f"at {n}": s.name for s in sources if not _differ(s.levels) for n in s.levels},
         "cell methods": {f"a {p.statistic}": name for name, p in scored if p.statistic},
     }
     notes = [
         f"The {what} differ: {' and '.join(f'{name!r} is {said}' for said, name in found.items())}."
         for what, found in stated.items()
-        if len(found) > 1
+        if _differ(found)
     ]
     if not all(p.space.dims for _, p in scored) and (at := [p.point for _, p in scored if p.point]):
         points = on_sphere(np.array(at, float).T)

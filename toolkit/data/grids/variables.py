@@ -27,6 +27,7 @@ from toolkit.data.identity import (
     BEGIN,
     END,
     LEAD,
+    LEVELS,
     MEMBER,
     PLACE,
     START,
@@ -139,10 +140,12 @@ class FileArray:
     @cached_property
     def level(self) -> str | None:
         """The one pressure level or depth of all its fields, if it states one."""
-        for level in self.array.coords.values():
-            if not level.ndim and level.dtype.kind in "iuf" and (scale := hectopascals_in(level)):
+        for name, level in self.array.coords.items():
+            if level.size != 1 or level.dtype.kind not in "iuf":
+                continue
+            if scale := hectopascals_in(level):
                 return f"{level.item() * scale:g} hPa"
-            if not level.ndim and level.dtype.kind in "iuf" and is_depth(level):
+            if is_depth(level) or str(name).lower() in LEVELS:
                 return f"{level.item():g} {units_of(level) or ''}".strip()
         return None
 
@@ -152,6 +155,13 @@ class FileArray:
         methods = str(self.array.attrs.get("cell_methods", ""))
         found = re.search(r"time: (?:\w+: )*(\w+)", methods)
         return found[1] if found else None
+
+    @property
+    def is_change(self) -> bool:
+        """Whether it says that it is a difference, which is as large in K as in degC."""
+        attrs = self.array.attrs
+        names = f"{self.array.name} {attrs.get('standard_name')} {attrs.get('long_name')}"
+        return "difference" in attrs.get("units_metadata", "") or "anom" in names.lower()
 
     @property
     def point(self) -> list[float]:
