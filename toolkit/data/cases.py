@@ -58,6 +58,7 @@ from toolkit.data.target import TargetReading
 from toolkit.data.times import clock_times, lead_labels, parse_lags
 
 Kind = TypeVar("Kind", bound=TargetReading, covariant=True)
+_FEWEST_TO_COMPARE = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,6 +197,7 @@ def read_observations(
     if not len(rows):
         raise ToolkitError(f"{table.name} has no row with both an observation and a forecast.")
     notes += left_out + target.describe(column.name, y)
+    notes += [] if target.has_decision else _note_apart(column, forecasts, rows)
     weights = None
     if selection.weights:
         weights = read_weights(table, selection.weights, rows)
@@ -301,6 +303,19 @@ def _usable_rows(
             notes.append(f"Left out {counted(lacking, 'row')} with no {wanted}.")
             usable &= is_known
     return np.flatnonzero(usable), notes
+
+
+def _note_apart(observed: Outcomes, forecasts: Sequence[Outcomes], rows: Array) -> list[str]:
+    """Units that no file states still show where two columns have no value in common."""
+    least, most = observed.values[rows].min(), observed.values[rows].max()
+    for forecast in forecasts if len(rows) >= _FEWEST_TO_COMPARE else ():
+        low, high = forecast.values[rows].min(), forecast.values[rows].max()
+        if low > most or high < least:
+            return [
+                f"{forecast.name!r} runs from {low:.4g} to {high:.4g}, and {observed.name!r} from "
+                f"{least:.4g} to {most:.4g}. If their units differ, state them with --units."
+            ]
+    return []
 
 
 def _note_lead(schema: Schema) -> list[str]:

@@ -174,3 +174,11 @@ def test_an_anomaly_by_its_long_name_is_converted_without_an_offset(grid_and_gau
     grid, _ = grid_and_gauges
     forecast = (grid.fc - 280).assign_attrs(units="K", long_name="2 metre temperature anomaly")
     assert rmse([forecast, forecast.rename("obs").assign_attrs(units="degC")]) < 1e-4
+
+
+@pytest.mark.parametrize("offset", [0, 273.15])
+def test_units_that_nothing_states_show_in_the_values(grid_and_gauges, offset):
+    grid, gauges = grid_and_gauges
+    gauges["obs"] -= offset
+    notes = toolkit.verify([grid, gauges], observed="obs", forecast="fc").notes
+    assert any("If their units differ" in note for note in notes) == bool(offset)
