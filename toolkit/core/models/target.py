@@ -167,7 +167,7 @@ class NumberTraining(TargetTraining):
     default_fitness = "se"
 
 
-_THRESHOLD_GENE_LIMIT = 4.0  # in log-odds: outputs from 0.018 to 0.982
+_THRESHOLD_GENE_LIMIT, _FAR = 4.0, 20.0  # in log-odds; far from 0 the logistic ties rows at 0 or 1
 _KERNEL_CELLS_PER_BATCH = 10_000_000_000  # under a second of work, so that limits stay sharp
 
 
@@ -301,8 +301,9 @@ class _CountedProblem(_SweptProblem):
 
     def fitted(self, genes: Array, aim: Aim) -> tuple[State, Decision | None]:
         state, cut = super().fitted(genes, aim)[0] | {"logistic": True}, float(genes[-1])
-        if abs(cut) > _THRESHOLD_GENE_LIMIT and aim is not Aim.LOSS:
-            state["centre"] = -cut  # far from 0 the logistic saturates, and ties rows at the cut
+        scale = _FAR / max(_FAR, float(np.quantile(abs(self.outputs(genes[:-1]) - cut), 0.99)))
+        if aim is not Aim.LOSS and (scale < 1 or abs(cut) > _THRESHOLD_GENE_LIMIT):
+            state["spread"], state["centre"], cut = scale, -cut * scale, cut * scale
         return state, Threshold(float(expit(state["centre"] + cut))) if aim is Aim.RULE else None
 
 

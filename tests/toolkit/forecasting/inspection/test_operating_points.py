@@ -116,3 +116,13 @@ def test_only_one_models_thresholds_label_a_diagram():
         len(result.figures["performance"].axes[0].texts) for result in (fitted, checked)
     )
     assert of_model > of_folds + 2
+
+
+def test_a_sharpened_linear_model_keeps_its_strict_thresholds():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(6600, 4)), columns=list("abcd"))
+    table["y"] = 1.5 * table["a"] + rng.normal(size=len(table)) > 2
+    past, new = table[:600], table[600:]
+    model = toolkit.fit(past, target="y", model="linear", jobs=1).model
+    warns = toolkit.predict(model.at(require="far<=0.3", fitness="pod"), new)["prediction"]
+    assert new["y"][warns.to_numpy(bool)].mean() > 0.7
