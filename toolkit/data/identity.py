@@ -390,7 +390,9 @@ def _refuse_unmatchable(
             )
     are_timed = all(set(side) & {*TIMES} for side in (ours, theirs))
     is_unmatched = not shared or (are_timed and not set(shared) & {*TIMES})
-    lacks_valid = second.is_observed and VALID in ours and set(theirs) & {*TIMES} == {START}
+    own = set(theirs) & {*TIMES}
+    is_undated = VALID in ours and (own == {START} or (not own and ours[VALID].nunique() > 1))
+    lacks_valid = second.is_observed and is_undated
     if lacks_valid or (is_unmatched and len(theirs) > 1 and (len(ours) > 1 or are_timed)):
         raise ToolkitError(
             f"{first} and {second} share no time by which to match their {noun}s. Each needs its "

@@ -25,6 +25,9 @@ _CUSTOMARY = {
     "fraction": "1",
     "gpm": "m",
     "cfs": "ft3/s",
+    "kcfs": "1000 ft3/s",
+    "cms": "m3/s",
+    "cumecs": "m3/s",
     "m of water equivalent": "m",
 }
 SHARES = {"1", "%", "percent", "fraction"}

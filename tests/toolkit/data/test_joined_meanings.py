@@ -182,3 +182,51 @@ def test_units_that_nothing_states_show_in_the_values(grid_and_gauges, offset):
     gauges["obs"] -= offset
     notes = toolkit.verify([grid, gauges], observed="obs", forecast="fc").notes
     assert any("If their units differ" in note for note in notes) == bool(offset)
+
+
+def test_unlike_heights_are_named(grid_and_gauges):
+    grid, _ = grid_and_gauges
+
+    def at(dataset, height):
+        return dataset.assign_coords(height=((), height, {"units": "m"}))
+
+    analysis = at(grid.rename(fc="obs"), 10)
+    assert "'fc' is at 100 m" in notes([at(grid, 100), analysis])
+    assert "heights differ" not in notes([at(grid, 10.0), analysis])
+
+
+def test_an_observation_without_a_time_meets_only_one(grid_and_gauges):
+    grid, _ = grid_and_gauges
+    radar = grid.rename(fc="obs").isel(time=0, drop=True)
+    with pytest.raises(toolkit.ToolkitError, match="share no time"):
+        rmse([grid, radar])
+    assert rmse([grid.isel(time=[0]), radar]) < 1e-4
+
+
+def test_cells_that_meet_by_position_say_so(grid_and_gauges):
+    grid, _ = grid_and_gauges
+    analysis = grid.rename(fc="obs")
+    assert "by position" in notes([grid, analysis.drop_vars(set(grid.coords) - {"time"})])
+    assert "by position" not in notes([grid, analysis])
+
+
+@pytest.mark.parametrize("loss", [None, "variable", "attribute"])
+def test_lost_time_bounds_are_named(grid_and_gauges, tmp_path, loss):
+    grid, _ = grid_and_gauges
+    ends = grid.time.values[:, None] - np.array([1, 0], "timedelta64[h]")
+    sums = grid.rename(fc="obs").assign(time_bnds=(("time", "ends"), ends)).copy(deep=True)
+    sums.time.encoding["units"] = "hours since 2000-01-01"
+    if loss != "attribute":
+        sums.time.attrs["bounds"] = "time_bnds"
+    (sums[["obs"]] if loss == "variable" else sums).to_netcdf(tmp_path / "sums.nc")
+    assert ("time bounds of" in notes([grid, tmp_path / "sums.nc"])) == bool(loss)
+
+
+@pytest.mark.parametrize("unit", ["CMS", "cumecs", "kcfs"])
+def test_the_customary_units_of_flow_convert(grid_and_gauges, unit):
+    grid, _ = grid_and_gauges
+    flow = grid.fc / (28.316846592 if unit == "kcfs" else 1)
+    assert (
+        rmse([flow.assign_attrs(units=unit), grid.fc.rename("obs").assign_attrs(units="m3/s")])
+        < 1e-3
+    )

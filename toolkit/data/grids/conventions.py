@@ -161,6 +161,8 @@ def decode(file: File, units: Mapping[str, str]) -> File:
             variable.attrs["calendar"] = "360_day"
         elif " since " in unit and not any(map(str.isdigit, unit)):  # as "since simulation start"
             del variable.attrs["units"]
+        if "bounds" in variable.attrs:  # decoding forgets a link to what the file lacks
+            variable.encoding["bounds"] = variable.attrs["bounds"]
     try:
         with warnings.catch_warnings(action="ignore"):  # of two fill values, or of cftime's dates
             dataset = xr.decode_cf(dataset, decode_coords="all", decode_timedelta=False)

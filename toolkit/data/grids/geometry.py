@@ -317,6 +317,11 @@ def shared_space(
         # Cells without coordinates are taken to run as those of a file that has them.
         first = next((space for space in spaces if space.coordinates), first)
         bare = [space for space in spaces if first.coordinates and not space.coordinates]
+        if bare:
+            notes.append(
+                f"The cells of {bare[0].source} have no coordinates, so they meet those of "
+                f"{first.source} by position. Check that the rows of both run the same way."
+            )
         cells = {s: first.arranged(np.arange(s.size).reshape(1, *s.shape))[0] for s in bare}
         return replace(first, stated_areas=stated[0]) if stated else first, cells
     if not unlike and len(lists) == len(spaces) and len({frozenset(s.names) for s in spaces}) == 1:

@@ -375,7 +375,9 @@ def _note_unlike_values(sources: list[_Source]) -> list[str]:
     """Say where the scored variables differ in what is no key: a level, a statistic or a point."""
     sources = [source for source in sources if source.part in ("observed", "forecast")]
     scored = [(s.name, p) for s in sources for p in s.pieces]
+    heights = {s.name: {p.height for p in s.pieces} for s in sources}
     stated = {
+        "heights": {f"at {h}": n for n, hs in heights.items() for h in hs if h and len(hs) == 1},
         "levels": {f"at {n}": s.name for s in sources if not _differ(s.levels) for n in s.levels},
         "cell methods": {f"a {p.statistic}": name for name, p in scored if p.statistic},
     }
@@ -384,6 +386,12 @@ def _note_unlike_values(sources: list[_Source]) -> list[str]:
         for what, found in stated.items()
         if _differ(found)
     ]
+    lost = [p.file.name for _, p in scored if p.has_lost_bounds]
+    if lost and len({s.pieces[0].file for s in sources}) > 1:
+        notes.append(
+            f"The time bounds of {lost[0]} are missing, or no 'bounds' attribute names them. Its "
+            "stamps are taken as they are, so check that they mark the same periods as the others'."
+        )
     if not all(p.space.dims for _, p in scored) and (at := [p.point for _, p in scored if p.point]):
         points = on_sphere(np.array(at, float).T)
         if (apart := EARTH_KM * np.arccos((points @ points[0]).clip(-1, 1).min())) > 1:

@@ -150,6 +150,30 @@ class FileArray:
         return None
 
     @property
+    def height(self) -> str | None:
+        """Its one height. Unlike a level, that may be a station's own, and differ between files."""
+        heights = [
+            f"{c.item():g} {units_of(c) or ''}".strip()
+            for name, c in self.array.coords.items()
+            if c.size == 1 and c.dtype.kind in "iuf"
+            if str(name).startswith("height") or c.attrs.get("standard_name") == "height"
+        ]
+        return heights[0] if len(heights) == 1 else None
+
+    @property
+    def has_lost_bounds(self) -> bool:
+        """Whether it shows signs of periods that cannot be read, as xarray often leaves a file."""
+        return BEGIN not in self.keys and any(
+            not self.file.linked(time.name, "bounds")
+            and (
+                "bounds" in time.encoding
+                or {f"{time.name}_bnds", f"{time.name}_bounds"} & {*self.file.dataset.variables}
+            )
+            for role, time in self.coordinates.items()
+            if role in (VALID, LEAD)
+        )
+
+    @property
     def statistic(self) -> str | None:
         """What its values are of their periods, such as the mean, if it states that."""
         methods = str(self.array.attrs.get("cell_methods", ""))
