@@ -78,7 +78,9 @@ class Resampled(Spread):
         seen = np.where(varies, 1 - steps / (2 * squares), 0)  # von Neumann's
         most = 1 - 2 / (np.maximum(self.effective_units, 1) + 1)  # at which all count as one block
         correlation = np.clip(seen * (1 + _HIDDEN_CORRELATION / max(count, FEWEST_BLOCKS)), 0, most)
-        return super().stretch(level) * np.sqrt((1 + correlation) / (1 - correlation))
+        # The draws may also hold doubt that is not the blocks', such as a simulation's own noise.
+        share = np.fmin(squares * (count - 1) / count / self.draws.var(axis=0), 1)
+        return super().stretch(level) * np.sqrt(1 + share * 2 * correlation / (1 - correlation))
 
     def _with_unseen_errors(self, high: Array) -> Array:
         """A loss that rests on a few large errors has seldom met the largest: no draw holds it."""
