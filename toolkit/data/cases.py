@@ -29,6 +29,7 @@ from toolkit.data.columns import (
 from toolkit.data.datasets import Dataset
 from toolkit.data.dependence import declared_groups
 from toolkit.data.files.contents import ReadOptions
+from toolkit.data.files.joins import JOINED
 from toolkit.data.files.keyed import degree_columns
 from toolkit.data.files.sources import Source, read_table, sampled
 from toolkit.data.files.stacks import columns_in_use
@@ -49,6 +50,7 @@ from toolkit.data.grids import cases as grids
 from toolkit.data.grids.grid import Grid
 from toolkit.data.identity import LEAD
 from toolkit.data.lags import History, at_rows, station_codes
+from toolkit.data.mismatches import note_other_times, note_other_units
 from toolkit.data.options import Texts, several
 from toolkit.data.outcomes import Label, Outcomes, split_labels
 from toolkit.data.repeats import note_pooled, refuse_unknown_leads
@@ -58,7 +60,6 @@ from toolkit.data.target import TargetReading
 from toolkit.data.times import clock_times, lead_labels, parse_lags
 
 Kind = TypeVar("Kind", bound=TargetReading, covariant=True)
-_FEWEST_TO_COMPARE = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,7 +198,6 @@ def read_observations(
     if not len(rows):
         raise ToolkitError(f"{table.name} has no row with both an observation and a forecast.")
     notes += left_out + target.describe(column.name, y)
-    notes += [] if target.has_decision else _note_apart(column, forecasts, rows)
     weights = None
     if selection.weights:
         weights = read_weights(table, selection.weights, rows)
@@ -208,7 +208,7 @@ def read_observations(
     data = Dataset(np.empty((len(y), 0)), y, groups=groups, cv=cv, weights=weights, name=name)
     data, grid_notes = grids.as_cells(table, selection, data, rows)
     grids.refuse_other_units(table, column.name, requested.columns, target)
-    return Cases(
+    cases = Cases(
         table,
         selection,
         schema,
@@ -223,6 +223,7 @@ def read_observations(
         windowed=windowed.for_target(target),
         members={member.name: member for member in members},
     )
+    return replace(cases, notes=cases.notes + _note_mismatches(cases, forecasts))
 
 
 def read_verified(
@@ -305,17 +306,16 @@ def _usable_rows(
     return np.flatnonzero(usable), notes
 
 
-def _note_apart(observed: Outcomes, forecasts: Sequence[Outcomes], rows: Array) -> list[str]:
-    """Units that no file states still show where two columns have no value in common."""
-    least, most = observed.values[rows].min(), observed.values[rows].max()
-    for forecast in forecasts if len(rows) >= _FEWEST_TO_COMPARE else ():
-        low, high = forecast.values[rows].min(), forecast.values[rows].max()
-        if low > most or high < least:
-            return [
-                f"{forecast.name!r} runs from {low:.4g} to {high:.4g}, and {observed.name!r} from "
-                f"{least:.4g} to {most:.4g}. If their units differ, state them with --units."
-            ]
-    return []
+def _note_mismatches(cases: Cases, forecasts: Sequence[Outcomes]) -> list[str]:
+    observed, rows = cases.column, cases.rows
+    notes = [] if cases.target.has_decision else note_other_units(observed, forecasts, rows)
+    # Within one table, the user has paired the values.
+    is_joined = cases.grid or cases.table.name.endswith(JOINED)
+    if not (is_joined and forecasts) or cases.schema.lead or (times := cases.times) is None:
+        return notes
+    places = rows % len(cases.grid.cells) if cases.grid else cases.stations
+    places = np.zeros(len(rows)) if places is None else places
+    return notes + note_other_times(observed, forecasts[0], rows, times, places)
 
 
 def _note_lead(schema: Schema) -> list[str]:

@@ -230,3 +230,15 @@ def test_the_customary_units_of_flow_convert(grid_and_gauges, unit):
         rmse([flow.assign_attrs(units=unit), grid.fc.rename("obs").assign_attrs(units="m3/s")])
         < 1e-3
     )
+
+
+@pytest.mark.parametrize("is_grid", [False, True])
+@pytest.mark.parametrize(("days", "said"), [(0, None), (2, "2d later"), (-1, "1d earlier")])
+def test_a_shift_that_nothing_states_shows_in_the_values(grid_and_gauges, is_grid, days, said):
+    grid, gauges = grid_and_gauges
+    forecasts = grid if is_grid else gauges.rename(columns={"obs": "fc"})
+    noise = np.random.default_rng(1).normal(size=len(gauges))
+    gauges = gauges.assign(time=gauges["time"] + days * DAY, obs=gauges["obs"] + noise)
+    notes = toolkit.verify([forecasts, gauges], observed="obs", forecast="fc").notes
+    found = [note for note in notes if "far better" in note]
+    assert said in found[0] if said else not found

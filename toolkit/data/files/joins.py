@@ -67,6 +67,8 @@ from toolkit.data.leads import (
 from toolkit.data.schema import Column
 from toolkit.data.times import naive_times
 
+JOINED = "(joined)"
+"""Ends the name of a table that was joined from several."""
 _BEGINS, _ENDS = {"start", "starting", "begin", "beginning"}, {"end", "ending"}
 _MOST_REPEATED = 0.1  # of the rows: more are no slip, and some column must tell them apart
 
@@ -219,7 +221,7 @@ def _join(sources: Sequence[KeyedTable], in_use: InUse) -> Table:
         leader.table,
         leading_rows,
         columns,
-        f"{leader.table.name} (joined)",
+        f"{leader.table.name} {JOINED}",
         notes=notes,
         aliases=aliases,
         families={name: family for s in by_use for name, family in s.table.families.items()},
