@@ -33,7 +33,7 @@ def note_other_times(
     """Another zone, an unknown lead and a period's other end all shift one series in time."""
     some = np.random.default_rng(0).choice(places, _MOST_PLACES)
     is_taken = np.isin(places, some) & ~np.isnat(times)
-    seconds = times[is_taken].astype("datetime64[s]").astype(np.int64)
+    seconds: Array = times[is_taken].astype("datetime64[s]").astype(np.int64)
     if not len(gaps := np.diff(np.unique(seconds))):
         return []
     step = float(np.median(gaps))

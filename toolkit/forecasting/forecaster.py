@@ -60,6 +60,7 @@ from toolkit.forecasting.method import Method
 from toolkit.forecasting.provenance import Provenance, categories_of, digest, record
 from toolkit.targets.distribution import Distribution
 from toolkit.targets.target import Target
+from toolkit.verification.bootstrap import Resampled
 
 UNNAMED_TARGET = "(target)"
 DEFAULT_SCORES = ("pod", "far", "csi", "bias")
@@ -189,7 +190,8 @@ class Forecaster:
             raise AttributeError(self._why_no_curve())
         objective = self.objective()
         scores = [*objective.scores, *(constraint.score for constraint in objective.constraints)]
-        return _operating_points(self.curve, self.threshold, scores)
+        has_time = bool(self.schema.with_role("time")) and not self.schema.shuffled
+        return _operating_points(self.curve, self.threshold, scores, has_time)
 
     def _why_no_curve(self) -> str:
         if self.threshold is None:
@@ -545,17 +547,23 @@ def train_forecaster(
     return forecaster
 
 
-def _operating_points(curve: Curve, threshold: float, others: Iterable[Fitness]) -> pd.DataFrame:
+def _operating_points(
+    curve: Curve, threshold: float, others: Iterable[Fitness], has_time: bool
+) -> pd.DataFrame:
     """Give a row for each threshold, rising. `others` are scores beside the usual four."""
     tables, step_in_use = curve.tables, curve.step_of(threshold)
     warns = np.flatnonzero(tables.hits + tables.false_alarms > 0)
     steps = np.union1d(evenly_spread(warns, tables, _MOST_POINTS), step_in_use)
-    rules = curve.resampled(steps)
+    rules, is_in_time = curve.resampled(steps), has_time and bool(curve.units.any())
     columns = {"threshold": np.where(steps == step_in_use, threshold, curve.thresholds[steps])}
     scores = {score.spec: score for score in [*map(as_table_score, DEFAULT_SCORES), *others]}
     for name, score in scores.items():
         value = score(tables.at(steps))
-        low, high = rules.interval(score, _LEVEL)
+        spread = Resampled(**vars(rules.spread(score)), is_in_time=is_in_time)
+        with np.errstate(all="ignore"):
+            low, high = np.quantile(
+                spread.plausible(_LEVEL), [(1 - _LEVEL) / 2, (1 + _LEVEL) / 2], 0
+            )
         if curve.unit_count < _FEWEST_UNITS:
             low = high = np.full(len(steps), np.nan)
         columns[name] = value

@@ -13,7 +13,7 @@ from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.contingency import Contingency, as_table_score, cell_index
 from toolkit.core.fitness.labels import event_mask
 from toolkit.core.fitness.objective import Objective, Requirements
-from toolkit.core.fitness.resampling import Draws
+from toolkit.core.fitness.resampling import Draws, Spread
 from toolkit.core.fitness.scores import Fitness, FitnessSpec
 from toolkit.core.threads import spans
 
@@ -264,11 +264,9 @@ class NestedRules:
         ways = [np.array(way) for way in itertools.product((0, 1), repeat=2)]
         return np.asarray(np.all([self._holds(objective, way) for way in ways], 0).mean(axis=0))
 
-    def interval(self, score: Fitness, level: float) -> Array:
-        """The low and the high end for each rule."""
-        spread = self._draws.split(score(self._tables(self._coin_tosses)), score.range)
-        with np.errstate(invalid="ignore"):
-            return np.quantile(spread.plausible(level), [(1 - level) / 2, (1 + level) / 2], axis=0)
+    def spread(self, score: Fitness) -> Spread:
+        """The score of each rule, in each draw."""
+        return self._draws.split(score(self._tables(self._coin_tosses)), score.range)
 
     def _tables(self, unseen_is_warned: Array) -> Contingency:
         yes = self._warned + self._unseen * unseen_is_warned
@@ -335,9 +333,8 @@ class Curve:
         steps = np.searchsorted(-thresholds, -values)
         # Rows are alike if their weights are within a factor of two.
         sizes = np.frexp(weights)[1]
-        columns = np.array(
-            [pd.factorize(units)[0] % _MOST_CURVE_UNITS, steps, events, sizes - sizes.min()]
-        )
+        units = pd.factorize(units, sort=True)[0]  # blocks of time keep their order
+        columns = np.array([units % _MOST_CURVE_UNITS, steps, events, sizes - sizes.min()])
         shape = tuple(columns.max(axis=1) + 1)
         sets, keys = pd.factorize(np.ravel_multi_index(columns, shape), sort=True)
         (units, steps, events, _), counts = np.unravel_index(keys, shape), np.bincount(sets)

@@ -126,3 +126,14 @@ def test_a_sharpened_linear_model_keeps_its_strict_thresholds():
     model = toolkit.fit(past, target="y", model="linear", jobs=1).model
     warns = toolkit.predict(model.at(require="far<=0.3", fitness="pod"), new)["prediction"]
     assert new["y"][warns.to_numpy(bool)].mean() > 0.7
+
+
+def test_the_points_allow_for_lasting_errors_as_the_scores_do():
+    rng, days = np.random.default_rng(0), np.arange(900)
+    x = rng.normal(size=900)
+    rows = pd.DataFrame({"day": days, "x": x})
+    rows["y"] = 1 * (x + rng.normal(size=900) + 1.5 * np.sin(days / 140) > 0)
+    fitted = toolkit.fit(rows.sample(frac=1, random_state=0), target="y", time="day", model="ridge")
+    points, far = fitted.model.operating_points_, fitted.scores.loc["far"]
+    (width,) = points.query("chosen").eval("far_high - far_low")
+    assert width == pytest.approx(far["high"] - far["low"], rel=0.3)
