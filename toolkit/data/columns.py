@@ -33,9 +33,11 @@ from toolkit.data.times import (
     Span,
     date_column,
     find_time,
+    hours_a_lead,
     lead_column,
     lead_labels,
     naive_times,
+    names_lead,
     read_times,
 )
 
@@ -61,9 +63,12 @@ def read_column(table: Table, column: Column) -> tuple[Cells, Codes]:
 
 def read_numbers(table: Table, column: Column) -> Array:
     """Read a number or a duration, with its codes still in it."""
-    if column.type == "duration":
-        return table.hours(column.name)
-    return table.numbers(column.name, as_written=False)
+    name, is_duration = column.name, column.type == "duration"
+    # Beside a grid a table's leads become durations, so a model may meet them in the other form.
+    is_other_form = names_lead(name) and is_duration != (table.kind(name) == "duration")
+    if is_other_form and (hours := hours_a_lead(table, name)):
+        return table.hours(name) * hours if is_duration else table.hours(name) / hours
+    return table.hours(name) if is_duration else table.numbers(name, as_written=False)
 
 
 def without_codes(table: Table, column: Column, values: Array) -> tuple[Array, Codes]:

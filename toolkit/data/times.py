@@ -259,6 +259,16 @@ def lead_unit(table: Table, name: str) -> str | None:
     return read_leads(table, name)[1] or next(filter(None, map(_unit_named, words(name))), None)
 
 
+def hours_a_lead(table: Table, name: str) -> float | None:
+    """Give the hours in the unit that the user or its name states for a column of leads."""
+    stated = [
+        u for key, u in table.options.stated_units().items() if caseless(key) == caseless(name)
+    ]
+    unit = next(filter(None, map(_unit_named, [*stated, *words(name)])), None)
+    span = Span.parse(f"1{unit}", "A lead") if unit else None
+    return span.seconds / 3_600 if span and not span.months else None
+
+
 def read_leads(table: Table, name: str, unit: str | None = None) -> tuple[Array, str | None]:
     """Read leads as numbers, with their unit: that in the cells, that of `--units`, or `unit`."""
     if table.kind(name) == "duration":

@@ -242,3 +242,76 @@ def test_a_shift_that_nothing_states_shows_in_the_values(grid_and_gauges, is_gri
     notes = toolkit.verify([forecasts, gauges], observed="obs", forecast="fc").notes
     found = [note for note in notes if "far better" in note]
     assert said in found[0] if said else not found
+
+
+def counted_stations(name, order, **marks):
+    values = np.random.default_rng(0).normal(size=(30, 5))[:, order]
+    return xr.Dataset(
+        {name: (("time", "station"), values)}
+        | {key: ("station", np.array(mark)[order]) for key, mark in marks.items()},
+        {"time": pd.date_range("2020-01-01", periods=30), "station": range(len(order))},
+    )
+
+
+@pytest.mark.parametrize("order", [[3, 1, 4, 0, 2], [1, 2, 3, 4]])
+@pytest.mark.parametrize("name", ["wmo", "easting"])
+def test_stations_that_each_file_counts_are_held_to_their_other_numbers(name, order):
+    marks = {name: np.array([101, 205, 307, 409, 511]) * (1 if name == "wmo" else 1e3)}
+    forecasts = counted_stations("fc", range(5), **marks)
+    assert rmse([forecasts, counted_stations("obs", range(4), **marks)]) == 0
+    files = [forecasts, counted_stations("obs", order, **marks)]
+    with pytest.raises(toolkit.ToolkitError, match=f"differently, as '{name}' shows"):
+        rmse(files)
+    for file in files:
+        file[name].attrs["cf_role"] = "timeseries_id"
+    assert rmse(files) == 0
+
+
+def test_heights_that_are_equal_by_chance_do_not_renumber_stations():
+    forecasts = counted_stations("fc", range(5), elevation=[10, 20, 30, 40, 50])
+    assert rmse([forecasts, counted_stations("obs", range(5), elevation=[20, 10, 31, 44, 52])]) == 0
+
+
+@pytest.mark.parametrize("key", ["basin", "standard_name", "positive"])
+def test_series_that_describe_themselves_differently_say_so(key):
+    def series(name, label):
+        array = counted_stations(name, [0])[name].isel(station=0, drop=True)
+        return (
+            array.assign_coords(basin=label) if key == "basin" else array.assign_attrs({key: label})
+        )
+
+    assert f"{key!r} is 'up' for 'fc'" in notes([series("fc", "up"), series("obs", "down")])
+    assert "whatever" not in notes([series("fc", "up"), series("obs", "up")])
+
+
+@pytest.mark.parametrize("key", ["Units", "unit"])
+def test_a_unit_counts_under_a_customary_attribute(grid_and_gauges, key):
+    grid, _ = grid_and_gauges
+    observed = (3.6 * grid.fc).rename("obs").drop_attrs(deep=False).assign_attrs({key: "km/h"})
+    assert rmse([grid.fc.assign_attrs(units="m/s"), observed]) < 1e-3
+
+
+def test_forecasts_of_several_rivers_beside_one_gauge_say_so():
+    table = counted_stations("fc", range(5)).to_dataframe().reset_index()
+    table["river"] = table.pop("station").map(dict(enumerate("abcde")))
+    gauge = table[table["river"] == "a"].rename(columns={"fc": "obs"})
+    assert "Every 'river'" in notes([table, gauge.drop(columns="river")])
+    assert "Every 'river'" not in notes([table, gauge])
+
+
+@pytest.mark.parametrize(("lead", "units"), [("lead_days", None), ("lead", "lead=days")])
+@pytest.mark.parametrize("is_netcdf", [False, True])
+def test_a_lead_keeps_its_unit_whatever_form_the_observations_have(lead, units, is_netcdf):
+    gauges = counted_stations("obs", range(5)).assign_coords(station=list("abcde"))
+    table = gauges.to_dataframe().reset_index()
+    runs = pd.concat(
+        table.assign(issued=table["time"] - days * DAY, fc=table["obs"] + 2 * days, **{lead: days})
+        for days in (1, 2, 3)
+    ).rename(columns={"time": "valid_time"})
+    observed, runs = runs["obs"].to_numpy(), runs.drop(columns="obs").reset_index(drop=True)
+    options = {"target": "obs", "model": "linear", "folds": 2, "jobs": 1, "units": units}
+    model = toolkit.fit([runs, gauges if is_netcdf else table], **options)
+    assert np.allclose(toolkit.predict(model, runs)["prediction"], observed, atol=0.2)
+    beside = toolkit.predict(model, [runs, gauges], units=units).prediction
+    first_run = beside.sel(issued="2019-12-31").transpose(..., "station")
+    assert np.allclose(first_run, gauges.obs[:3], atol=0.2)

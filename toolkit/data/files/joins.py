@@ -50,6 +50,7 @@ from toolkit.data.identity import (
     LEVELS,
     PLACE,
     START,
+    TIMES,
     VALID,
     Identity,
     InUse,
@@ -204,6 +205,7 @@ def _join(sources: Sequence[KeyedTable], in_use: InUse) -> Table:
     paired = list(zip(sources, joined.positions, strict=True))
     for (source, rows), (other, other_rows) in permutations(paired, 2):
         if source.observed and other.forecasts:
+            notes += _note_shared_observations(source, other)
             both = (rows != ABSENT) & (other_rows != ABSENT)
             refuse_mixed_units(
                 ColumnRows(source.table, source.observed, rows[both]),
@@ -227,6 +229,17 @@ def _join(sources: Sequence[KeyedTable], in_use: InUse) -> Table:
         families={name: family for s in by_use for name, family in s.table.families.items()},
         observed_too=tuple(observed_too),
     )
+
+
+def _note_shared_observations(source: KeyedTable, other: KeyedTable) -> list[str]:
+    """A label that only the forecasts have may name models, but as well rivers or levels."""
+    own = [key for key in other.spelled_by if key not in (*TIMES, *source.keys)]
+    return [
+        f"Every {listed(other.spelled_by[key])} in {other.table.name} meets the same observations. "
+        f"If those are of only one, add that column to {source.table.name}."
+        for key in own
+        if other.keys[key].nunique() > 1
+    ]
 
 
 def _note_unused_observations(source: KeyedTable, rows: Array) -> list[str]:

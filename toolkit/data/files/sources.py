@@ -266,7 +266,11 @@ def _state_units(tables: Sequence[Table], earlier: Mapping[str, str], in_use: In
             usual |= {n: found[0] for n, found in units_in_cells(table).items() if len(found) == 1}
         if usual or given:
             table.units = {**usual, **table.units, **given}
-            table.units.pop(lead_column(table) or "", None)  # leads are read as spans of time
+            lead = lead_column(table) or ""  # which is read as spans of time, by the options
+            if (unit := table.units.pop(lead, None)) and lead in usual.keys() - given.keys():
+                table.options = replace(
+                    table.options, units=(f"{lead}={unit}", *table.options.units)
+                )
 
 
 def _remember_units(table: Table, parts: Sequence[Table]) -> None:

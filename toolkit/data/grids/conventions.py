@@ -160,7 +160,7 @@ def decode(file: File, units: Mapping[str, str]) -> File:
         if unit.startswith("months since") or str(variable.attrs.get("calendar")) == "360":
             variable.attrs["calendar"] = "360_day"
         elif " since " in unit and not any(map(str.isdigit, unit)):  # as "since simulation start"
-            del variable.attrs["units"]
+            variable.attrs["units"] = ""
         if "bounds" in variable.attrs:  # decoding forgets a link to what the file lacks
             variable.encoding["bounds"] = variable.attrs["bounds"]
     try:
@@ -222,7 +222,8 @@ def _role_by_name(name: Hashable, variable: xr.Variable) -> str | None:
 
 
 def units_of(variable: xr.DataArray | xr.Variable) -> str | None:
-    return str(variable.attrs.get("units", "")).strip() or None
+    stated = (variable.attrs.get(key) for key in ("units", "Units", "UNITS", "unit", "Unit"))
+    return str(next((unit for unit in stated if unit is not None), "")).strip() or None
 
 
 def hours_in(lead: xr.DataArray | xr.Variable) -> float | None:

@@ -41,6 +41,8 @@ class Geometry:
     stated_areas: Array | None = None
     aliases: Array | None = None
     """The stations' other identifiers, where their coordinate only counts them."""
+    marks: pd.DataFrame | None = None
+    """Their other numbers in that case, such as a code or an easting, by that count."""
 
     @classmethod
     def of(cls, file: File, array: xr.DataArray, dims: tuple[Hashable, ...]) -> Self:
@@ -68,6 +70,10 @@ class Geometry:
             ids = _identifiers(file, array, dims)
             if ids is not None and (file.roles.get(ids.name) or ids.dtype.kind in "SUO"):
                 space = replace(space, aliases=space.in_order(ids.variable))
+            along = {n: v for n, v in file.dataset.variables.items() if v.dims == dims}
+            marks = {n: v.values for n, v in along.items() if n != array.name}
+            counts = place_labels(stored[names[PLACE]].values)
+            space = replace(space, marks=pd.DataFrame(marks, counts).select_dtypes("number"))
         return replace(space, stated_areas=_stated_areas(file, array, space))
 
     @property
@@ -327,8 +333,10 @@ def shared_space(
     if not unlike and len(lists) == len(spaces) and len({frozenset(s.names) for s in spaces}) == 1:
         if not first.names and len({space.source for space in spaces}) > 1:
             notes.append("The files name no stations, so their values meet by position.")
+        _refuse_misnumbered(lists)
         return first, {}
     labels = dict(zip(lists, _station_labels(lists), strict=True))
+    _refuse_misnumbered([space for space in lists if _are_counts(labels[space])])
     tables = {space: _station_table(space, labels[space]) for space in lists}
     located = {space.source: tables[space][list(DEGREES)] for space in lists if space.degrees}
     for ours, theirs in pairwise(located):
@@ -374,6 +382,22 @@ def _station_labels(lists: Sequence[Geometry]) -> list[pd.Index]:
         if ids.has_duplicates:
             raise ToolkitError(f"{space.source} has station {ids[ids.duplicated()][0]!r} twice.")
     return labels
+
+
+def _refuse_misnumbered(lists: Sequence[Geometry]) -> None:
+    """Where each file counts its own stations, their other numbers may show another order."""
+    marked = [(space.source, space.marks) for space in lists if space.marks is not None]
+    for (first, ours), (second, theirs) in pairwise(marked):
+        for name in ours.columns.intersection(theirs.columns) if first != second else ():
+            sides = [side[name].dropna().drop_duplicates(keep=False) for side in (ours, theirs)]
+            met = pd.merge(*(side.rename("mark").reset_index() for side in sides), on="mark")
+            # A few may be equal by chance, as one station's height is to another's cell's.
+            are_shared = len(met) > min(len(ours), len(theirs)) / 2
+            if are_shared and (met["index_x"] != met["index_y"]).sum() > 1:
+                raise ToolkitError(
+                    f"{first} and {second} number their stations differently, as {name!r} shows. "
+                    "Give the variable that identifies them cf_role='timeseries_id'."
+                )
 
 
 def _is_counted(space: Geometry) -> bool:

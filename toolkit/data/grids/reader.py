@@ -386,6 +386,12 @@ def _note_unlike_values(sources: list[_Source]) -> list[str]:
         for what, found in stated.items()
         if _differ(found)
     ]
+    labels = defaultdict[str, dict[str, str]](dict)
+    for source in sources:
+        for key, label in source.pieces[0].descriptions.items():
+            labels[key][label] = f"{key!r} is {label!r} for {source.name!r}"
+    if unlike := [said for found in labels.values() if len(found) > 1 for said in found.values()]:
+        notes.append(f"Values are paired whatever these say: {'; '.join(unlike)}.")
     lost = [p.file.name for _, p in scored if p.has_lost_bounds]
     if lost and len({s.pieces[0].file for s in sources}) > 1:
         notes.append(

@@ -161,6 +161,17 @@ class FileArray:
         return heights[0] if len(heights) == 1 else None
 
     @property
+    def descriptions(self) -> dict[str, str]:
+        """What else it says of all its values: their quantity, their sign, a basin or a region."""
+        said = {key: self.array.attrs.get(key, "unknown") for key in ("standard_name", "positive")}
+        for name, label in self.array.coords.items():
+            is_read = self.file.roles[name] or "grid_mapping_name" in label.attrs
+            is_level = units_of(label) or str(name).lower() in (*LEVELS, "depth", "height")
+            if not (label.ndim or is_read or is_level):
+                said[str(name)] = place_labels(label.values[None])[0]
+        return {key: str(value) for key, value in said.items() if value != "unknown"}
+
+    @property
     def has_lost_bounds(self) -> bool:
         """Whether it shows signs of periods that cannot be read, as xarray often leaves a file."""
         return BEGIN not in self.keys and any(
