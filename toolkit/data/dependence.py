@@ -90,11 +90,15 @@ def _as_lined_up(
 ) -> Dependence | None:
     head = columns.iloc[:ROWS_TESTED]
     outcomes = _standardised(y[:ROWS_TESTED], [codes[:ROWS_TESTED] for codes in recurring])
-    errors, likenesses = outcomes, {}
+    errors = outcomes
+    likenesses: dict[tuple[str, ...], _Likeness] = {}
     for names in _keys(head):
         codes, is_text = _codes(head, names), _is_text(head[names[0]])
         likeness = _within(codes, outcomes) if is_text else _along(codes, outcomes)
-        if likeness and _may_pass(codes, outcomes, is_text, head.drop(columns=list(names))):
+        if len(names) == 1 and _are_years(head[names[0]]):  # which never return, however they lie
+            if likeness := likeness or _within(codes, _less_trend(codes, outcomes)):
+                likenesses[names] = likeness
+        elif likeness and _may_pass(codes, outcomes, is_text, head.drop(columns=list(names))):
             likenesses[names] = likeness
         elif is_text and 2 * codes.max() < len(codes):
             errors = _less_means(errors, codes)
@@ -107,7 +111,8 @@ def _as_lined_up(
             in_order = _in_file_order(head, _less_means(errors, codes[:ROWS_TESTED]))
         if not in_order or in_order.reach <= 2 * max(size, likenesses[best].reach):
             count = _block_count(len(head), likenesses[best].reach)
-            is_whole = likenesses[best].reach <= 2 * size
+            lasts = not _is_text(head[best[0]]) and _persists(codes[:ROWS_TESTED], outcomes)
+            is_whole = likenesses[best].reach <= 2 * size and not lasts
             return Dependence(codes if is_whole else time_blocks(codes, count), best)
     if in_order:
         return Dependence(_blocks_of_neighbours(columns, _block_count(len(y), in_order.reach)))
@@ -170,6 +175,16 @@ def _is_text(column: pd.Series) -> bool:
     return column.dtype.kind not in "fiuM"
 
 
+def _are_years(column: pd.Series) -> bool:
+    """Whether there are enough to hold out, as numbers or as winters such as 2019/20."""
+    distinct = pd.Series(column.dropna().unique())
+    if len(distinct) < DEFAULT_FOLDS or column.dtype.kind == "M":
+        return False
+    if _is_text(column):
+        return bool(distinct.astype(str).str.fullmatch(r"(18|19|20)\d\d[-/](\d\d){1,2}").all())
+    return bool(distinct.between(*_YEARS).all() and not (distinct % 1).any())
+
+
 def _is_even(distinct: Array) -> bool:
     """Whether the values are mostly one step apart, as times are."""
     steps = np.diff(distinct).astype(float)
@@ -197,7 +212,14 @@ def _within(codes: Array, outcomes: Array) -> _Likeness | None:
 def _along(codes: Array, outcomes: Array) -> _Likeness | None:
     """Along a number, a rise or a fall is its effect and no dependence."""
     order = np.argsort(codes + np.random.default_rng(0).random(len(codes)))  # ties at random
-    return _likeness((outcomes - _monotone_fit(codes, outcomes))[order], 1)
+    return _likeness(_less_trend(codes, outcomes)[order], 1)
+
+
+def _persists(codes: Array, outcomes: Array) -> bool:
+    """Whether each value is like the next, as days are, by a one-sided test at 5%."""
+    means = pd.Series(outcomes).groupby(codes).mean().to_numpy()
+    least = max(_NOTICEABLE, 1.645 / math.sqrt(len(means)))
+    return bool(means[1:] @ means[:-1] > least * (means @ means))
 
 
 def _in_file_order(columns: pd.DataFrame, errors: Array) -> _Likeness | None:
@@ -205,18 +227,18 @@ def _in_file_order(columns: pd.DataFrame, errors: Array) -> _Likeness | None:
     for _, column in columns.select_dtypes("number").items():
         steps = np.sign(np.diff(column.dropna()))
         if np.count_nonzero(steps) and abs(steps.sum()) >= 0.8 * np.count_nonzero(steps):
-            errors = errors - _monotone_fit(pd.factorize(column.fillna(0), sort=True)[0], errors)
+            errors = _less_trend(pd.factorize(column.fillna(0), sort=True)[0], errors)
     return _likeness(errors, max(int(_FAR * len(errors) / 3), 1))
 
 
-def _monotone_fit(codes: Array, values: Array) -> Array:
+def _less_trend(codes: Array, values: Array) -> Array:
     counts = np.bincount(codes)
     means = np.bincount(codes, values) / counts
     fits = [
         scipy.optimize.isotonic_regression(means, weights=counts, increasing=rises).x
         for rises in (True, False)
     ]
-    return np.asarray(min(fits, key=lambda fit: counts @ (fit - means) ** 2)[codes])
+    return np.asarray(values - min(fits, key=lambda fit: counts @ (fit - means) ** 2)[codes])
 
 
 def _likeness(values: Array, longest_lag: int) -> _Likeness | None:
@@ -412,14 +434,15 @@ def with_found_groups(
 def _sharing_errors(
     columns: pd.DataFrame, errors: Collection[Array], stations: Array | None
 ) -> Iterator[Dependence]:
-    """Names that take turns need not be stations: storms do so in a file sorted by gauge."""
+    """Storms take turns in a file sorted by gauge, and a run of rows may span declared groups."""
     if len(columns) < _FEWEST_ROWS:
         return
     ranks = [_standardised(each, [] if stations is None else [stations]) for each in errors]
     for name in columns:
         if ranks and _is_text(columns[name]):
             codes = _codes(columns, (name,))
-            may_pass = codes.max() + 1 >= FEWEST_BLOCKS and _take_turns(codes)
+            is_many = codes.max() + 1 >= FEWEST_BLOCKS
+            may_pass = is_many and (_take_turns(codes) or _come_in_runs(codes))
             if may_pass and any(_within(codes, each) for each in ranks):
                 yield Dependence(codes, (name,))
 
@@ -507,6 +530,8 @@ def _doubt(
     codes = _codes(predictors, dependence.columns)
     if name in listed_predictors:
         return Doubt(name, codes, known_leads=True)
+    if _are_years(predictors[name]):
+        return None
     if _unexplained(1.0 * data.y, codes) < _CONSTANT or _are_near_copies(predictors, codes):
         return None
     return Doubt(name, codes, known_leads=not _come_in_runs(codes))

@@ -314,3 +314,47 @@ def test_storms_share_their_errors_however_the_file_is_sorted(options):
     for rows in (table, table.sort_values("storm", kind="stable")):
         result = toolkit.verify(rows, observed="y", forecast="x", **options)
         assert any("alike in 'storm'" in note and "25 groups" in note for note in result.notes)
+
+
+def harvests(years, counties, persistence=0.0):
+    """Simulated and shuffled: each column is noise, most of which the counties share in a year."""
+    rng = np.random.default_rng(0)
+    year, county = np.indices((years, counties)).reshape(2, -1)
+    shared = lfilter([1], [1, -persistence], rng.normal(size=(years, 7)), axis=0)[year]
+    table = pd.DataFrame(shared + rng.normal(0, 0.7, shared.shape), columns=[*"abcdef", "y"])
+    table = table.assign(county=[f"c{each}" for each in county], year=2000 + year)
+    return table.sample(frac=1, random_state=0)
+
+
+@pytest.mark.parametrize("years", [8, 20])
+@pytest.mark.parametrize("are_winters", [False, True])
+def test_years_are_held_out_however_they_lie(years, are_winters):
+    table = harvests(years, 40)
+    if are_winters:
+        table = table.sort_values(["county", "year"])
+        table["year"] = [f"{year}/{year % 100 + 1:02}" for year in table["year"]]
+    result = toolkit.fit(table, target="y", model="ridge", jobs=1)
+    assert any("alike in 'year'" in note for note in result.notes)
+    assert (result.held_out.groupby(table["year"].to_numpy())["fold"].nunique() == 1).all()
+
+
+def test_a_steady_effect_of_a_year_is_no_dependence():
+    rng = np.random.default_rng(0)
+    built = rng.integers(1950, 2020, 1000).astype(float)
+    assert not find_dependence(pd.DataFrame({"built": built}), built + rng.normal(0, 10, 1000))
+
+
+def test_numbered_days_whose_weather_lasts_form_blocks():
+    table = harvests(100, 15, persistence=0.5)
+    found = find_dependence(table[["year"]] + 0.5, table["y"].to_numpy())
+    assert found.groups.max() < 25
+
+
+def test_errors_that_declared_groups_share_widen_the_interval():
+    rng = np.random.default_rng(0)
+    rows = np.arange(600)
+    table = pd.DataFrame({"basin": [f"b{n}" for n in rows // 50], "plot": rows // 5})
+    table["y"] = rng.normal(size=600)
+    table["x"] = table["y"] + rng.normal(size=12)[rows // 50] + rng.normal(size=600)
+    result = toolkit.verify(table, observed="y", forecast="x", groups="plot")
+    assert any("alike in 'basin'" in note and "12 groups" in note for note in result.notes)
