@@ -363,6 +363,8 @@ def _pair(
 
 def _note_finer_times(times: Mapping[Identity, pd.Series]) -> list[str]:
     """Without bounds, a day's or a month's mean looks like the value at its first moment."""
+    # A day that only a model's calendar has is kept a microsecond from a real one.
+    times = {side: t.dt.round("s") if t.dtype.kind == "M" else t for side, t in times.items()}
     steps = {side: t.drop_duplicates().sort_values().diff().min() for side, t in times.items()}
     if not all(isinstance(step, pd.Timedelta) for step in steps.values()):
         return []

@@ -161,6 +161,7 @@ def _join(sources: Sequence[KeyedTable], in_use: InUse) -> Table:
     for source, other in permutations([source for source in sources if source.times], 2):
         _refuse_unlike_clocks(source, other)
     for source, other in combinations(sources, 2):
+        _refuse_misnamed(source, other)
         if (ours := source.station_degrees) is not None and other.station_degrees is not None:
             both = f"{source.table.name} and {other.table.name}"
             refuse_misplaced(ours, other.station_degrees, both)
@@ -307,6 +308,29 @@ def _refuse_ambiguous(sources: Sequence[KeyedTable]) -> None:
                     f"The forecasts in {other.table.name} differ by "
                     f"{listed(other.spelled_by[key])}, which {source.table.name} lacks, so it is "
                     "ambiguous which of them were observed. Add that column."
+                )
+
+
+def _refuse_misnamed(source: KeyedTable, other: KeyedTable) -> None:
+    """Refuse identifiers that a second label contradicts, as when each table numbers its own."""
+    sides = source, other
+    for name in filter(source.can_be_key, source.value_columns):
+        if not all(PLACE in side.keys and side.table.has(name) for side in sides):
+            continue
+        if source.table.kind(name) not in ("category", "identifier"):
+            continue
+        ours, theirs = (
+            side.keys[[PLACE]].assign(label=comparable(side.table, name)).dropna().drop_duplicates()
+            for side in sides
+        )
+        if all(pairs[key].is_unique for pairs in (ours, theirs) for key in pairs):
+            met = ours.merge(theirs, on="label", suffixes=("", " there"))
+            moved = met[PLACE][met[PLACE] != met[f"{PLACE} there"]]
+            if moved.isin(theirs[PLACE]).sum() > 1:  # one alone is a slip
+                raise ToolkitError(
+                    f"The stations {listed(moved)} of {source.table.name} have the {name!r} of "
+                    f"others in {other.table.name}. If the identifiers are wrong, remove them, and "
+                    f"stations meet by {name!r}. If they are right, remove {name!r} from one table."
                 )
 
 

@@ -60,6 +60,7 @@ from toolkit.data.stations import DAYS, table_as_dataset
 from toolkit.data.units import SHARES, conversion
 
 _DAY = pd.Timedelta(days=1)
+_PARTS_OF_DATES = {"year", "season", "month", "week", "dayofyear", "doy", "day", "hour"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -305,7 +306,14 @@ def _layers(
                 labels[dim] = _labels(values)
             level = first.coordinates[dim]
             is_level = first.file.roles[dim] == "z" or hectopascals_in(level) or is_depth(level)
-            if is_level and len(starts) > 1 and source.part == "forecast" and source.name in terms:
+            is_ensemble = len(starts) > 1 and source.part == "forecast" and source.name in terms
+            if is_ensemble and dim.lower() in _PARTS_OF_DATES and not {START, VALID} & {*keys}:
+                raise ToolkitError(
+                    f"{source.name!r} in {first.file.name} has a field for each {dim!r}, but no "
+                    "dates by which to match them. Give it the valid times or, if the fields are "
+                    "an ensemble, call that dimension 'member'."
+                )
+            if is_ensemble and is_level:
                 raise ToolkitError(
                     f"{source.name!r} in {first.file.name} has several levels, which are no "
                     f"ensemble. Name one, as in '{source.name}_{labels[dim][0]}'."
@@ -341,6 +349,11 @@ def _conversions(
         observed = [other for other in sources if other.part == "observed"]
         wanted += [in_use.units.get(s.name) or s.units for s in observed]
     unit = next((new for new in wanted if unit and new and conversion(unit, new)), unit)
+    if source.units and (bare := [p.file.name for p in source.pieces if not units_of(p.array)]):
+        notes.append(
+            f"{source.name!r} has no unit in {listed(bare)}, and is taken to be in "
+            f"{source.units!r}, as in its other files."
+        )
     conversions = []
     for piece in source.pieces:
         stated = units_of(piece.array) or source.units

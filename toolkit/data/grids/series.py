@@ -101,7 +101,8 @@ def _overlap(pieces: Series) -> bool:
         return False
     ids = (piece.space.axis(PLACE) for piece in pieces)
     places = [frozenset([] if names is None else place_labels(names.ravel())) for names in ids]
-    are_apart = sum(map(len, set(places))) == len(frozenset().union(*places))
+    # A file that names no stations, such as a grid, may cover any of them.
+    are_apart = all(places) and sum(map(len, set(places))) == len(frozenset().union(*places))
     keys = [
         piece.keys.dropna().assign(_stations=hash(stations) if are_apart else 0).drop_duplicates()
         for piece, stations in zip(pieces, places, strict=True)
