@@ -13,6 +13,7 @@ from typing import Self, TypedDict, cast
 import numpy as np
 
 from toolkit.core.arrays import Array, Value
+from toolkit.core.fitness.contingency import TableScore
 from toolkit.core.fitness.resampling import Estimate
 from toolkit.core.fitness.scores import Fitness, Summary
 from toolkit.core.registry.catalogue import catalogue
@@ -30,6 +31,9 @@ from toolkit.verification.target import ReferenceForecast, Sample, TargetVerific
 
 Scores = dict[str, Estimate]
 _COUNTS = {"rows", "events", "counts"}  # the facts that add up over batches
+
+# At its best threshold, noise passes 3.1 standard errors about as rarely as it passes 1.96 at one.
+_SEARCH_STRETCH = 1.6
 
 
 def advantage(fitness: Fitness, difference: Estimate) -> int:
@@ -329,7 +333,17 @@ class Scoreboard:
             return [self._always_warning(forecast)]
         references = self.cases.target.references(self.sample, forecast)
         scored = [self._score_reference(reference, forecast) for reference in references]
-        return [self._score_usual(self.usual, forecast), *scored[1:]] if self.usual else scored
+        if self.usual:
+            scored[0] = self._score_usual(self.usual, forecast)
+        if forecast.is_fitted and isinstance(self.fitness, TableScore):
+            return [replace(one, difference=self._searched(one.difference)) for one in scored]
+        return scored
+
+    def _searched(self, gain: Estimate) -> Estimate:
+        """Move the worse end of a gain's interval, as the best of all thresholds flatters noise."""
+        if self.fitness.greater_is_better:
+            return replace(gain, low=gain.value + _SEARCH_STRETCH * (gain.low - gain.value))
+        return replace(gain, high=gain.value + _SEARCH_STRETCH * (gain.high - gain.value))
 
     def climatology(self, forecast: Forecast) -> float:
         """Give the fitness of the first forecast without skill, and spare its other scores."""

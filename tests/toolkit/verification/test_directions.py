@@ -193,3 +193,14 @@ def test_what_cannot_be_told_is_refused_until_it_is_named():
 def test_mistakes_are_named(frost, options, message):
     with pytest.raises(ToolkitError, match=message):
         verify(frost, **{"event": "<0"} | options)
+
+
+def test_the_best_threshold_of_noise_earns_no_verdict():
+    def is_better(seed, signal):
+        rng = np.random.default_rng(seed)
+        observed = rng.random(500) < 0.3
+        table = pd.DataFrame({"obs": observed, "fc": rng.normal(signal * observed, 7)})
+        return "it is better" in verify(table, fitness="hss").conclusions[1]
+
+    assert sum(is_better(seed, 0) for seed in range(40)) <= 4
+    assert all(is_better(seed, 7) for seed in range(5))
