@@ -56,6 +56,8 @@ class Resampled(Spread):
     """The same score in draws of groups that cross these units, as stations cross days."""
     slack: Bounds = (0.0, 0.0)
     """What is added to the interval's ends, for a doubt that no draw holds."""
+    luck: float = 1.0
+    """How many times as wide the interval is, for a rule that varies from fit to fit."""
 
     def __sub__(self, other: "Resampled") -> "Resampled":
         return Resampled(
@@ -66,12 +68,14 @@ class Resampled(Spread):
             (self.range[0] - other.range[1], self.range[1] - other.range[0]),
             self.is_in_time,
             self.crossed - other.crossed if self.crossed and other.crossed else None,
+            luck=max(self.luck, other.luck),
         )
 
     def stretch(self, level: float) -> Value:
         """Errors may outlast a block of time, so take the blocks for an AR(1) process."""
+        stretch = self.luck * super().stretch(level)
         if not self.is_in_time:
-            return super().stretch(level)
+            return stretch
         influence, count = self.left_out - self.left_out.mean(axis=0), len(self.left_out)
         varies = influence.std(axis=0) > _ROUNDING * np.abs(self.left_out).max(axis=0)
         steps, squares = (np.diff(influence, axis=0) ** 2).sum(axis=0), (influence**2).sum(axis=0)
@@ -80,7 +84,7 @@ class Resampled(Spread):
         correlation = np.clip(seen * (1 + _HIDDEN_CORRELATION / max(count, FEWEST_BLOCKS)), 0, most)
         # The draws may also hold doubt that is not the blocks', such as a simulation's own noise.
         share = np.fmin(squares * (count - 1) / count / self.draws.var(axis=0), 1)
-        return super().stretch(level) * np.sqrt(1 + share * 2 * correlation / (1 - correlation))
+        return stretch * np.sqrt(1 + share * 2 * correlation / (1 - correlation))
 
     def _with_unseen_errors(self, high: Array) -> Array:
         """A loss that rests on a few large errors has seldom met the largest: no draw holds it."""
@@ -133,7 +137,7 @@ def estimates(scores: Iterable[Resampled]) -> dict[Resampled, Estimate]:
     for score in scores:
         least, most = score.range
         is_outside = score.value < least or score.value > most  # which may void its batch's range
-        kind = (least, most, score.is_in_time, len(score.draws), len(score.left_out))
+        kind = (least, most, score.luck, score.is_in_time, len(score.draws), len(score.left_out))
         alike.setdefault(score if is_outside else kind, []).append(score)
 
     def ends(batch: list[Resampled]) -> Array:

@@ -288,6 +288,9 @@ class Scoreboard:
                 or self.bootstrap.score(score, forecast.scored, forecast.layout)
                 for name, score in self.registered.items()
             }
+            if self.is_cross_validated and self.cases.objective.constraints:
+                # A requirement's threshold rests on as many rows as its score, and varies as much.
+                scores = {name: replace(score, luck=2**0.5) for name, score in scores.items()}
             for name, score in self.cases.target.more_scores(self.sample, forecast).items():
                 scores.setdefault(name, score)
             self._scored[forecast] = scores | summed

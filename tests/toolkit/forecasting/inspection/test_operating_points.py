@@ -137,3 +137,16 @@ def test_the_points_allow_for_lasting_errors_as_the_scores_do():
     points, far = fitted.model.operating_points_, fitted.scores.loc["far"]
     (width,) = points.query("chosen").eval("far_high - far_low")
     assert width == pytest.approx(far["high"] - far["low"], rel=0.3)
+
+
+def test_the_intervals_under_a_requirement_allow_for_its_threshold():
+    X, y = simulated(600, 0)
+    rows = pd.DataFrame(X, columns=list("abc")).assign(y=1 * y)
+    fitted = toolkit.fit(rows, target="y", model="ridge", require="far<=0.3", jobs=1)
+    given = toolkit.verify(
+        rows.assign(f=fitted.held_out["prediction"].to_numpy()), observed="y", forecast="f"
+    )
+    wide, plain = (
+        r.scores.loc["pod", "high"] - r.scores.loc["pod", "low"] for r in (fitted, given)
+    )
+    assert wide / plain == pytest.approx(2**0.5, rel=0.1)
