@@ -48,16 +48,21 @@ from toolkit.data.forecasts import (
 )
 from toolkit.data.grids import cases as grids
 from toolkit.data.grids.grid import Grid
-from toolkit.data.identity import LEAD
+from toolkit.data.identity import LEAD, START, VALID
 from toolkit.data.lags import History, at_rows, station_codes
-from toolkit.data.mismatches import note_other_times, note_other_units
+from toolkit.data.mismatches import (
+    note_other_times,
+    note_other_units,
+    refuse_running_totals,
+    some_series,
+)
 from toolkit.data.options import Texts, several
 from toolkit.data.outcomes import Label, Outcomes, split_labels
 from toolkit.data.repeats import note_pooled, refuse_unknown_leads
 from toolkit.data.schema import Column, Schema, note_codes
 from toolkit.data.selection import Selection
 from toolkit.data.target import TargetReading
-from toolkit.data.times import clock_times, lead_labels, parse_lags
+from toolkit.data.times import clock_times, lead_labels, naive_times, parse_lags
 
 Kind = TypeVar("Kind", bound=TargetReading, covariant=True)
 
@@ -313,9 +318,18 @@ def _note_mismatches(cases: Cases, forecasts: Sequence[Outcomes]) -> list[str]:
     is_joined = cases.grid or cases.table.name.endswith(JOINED)
     if not (is_joined and forecasts) or cases.schema.lead or (times := cases.times) is None:
         return notes
-    places = rows % len(cases.grid.cells) if cases.grid else cases.stations
-    places = np.zeros(len(rows)) if places is None else places
-    return notes + note_other_times(observed, forecasts[0], rows, times, places)
+    places, starts = cases.stations, np.zeros(len(rows))
+    if start := cases.schema.with_role("start"):
+        starts = naive_times(cases.table, start)[rows]
+    if grid := cases.grid:
+        fields, places = np.divmod(rows, len(grid.cells))
+        dates = grid.fields.select_dtypes("datetime")
+        times = dates[VALID].to_numpy()[fields] if VALID in dates else times
+        starts = dates[START].to_numpy()[fields] if START in dates else starts
+    series = some_series(rows, times, np.zeros(len(rows)) if places is None else places, starts)
+    if observed.column.is_numeric:
+        refuse_running_totals(observed, forecasts, series)
+    return notes + note_other_times(observed, forecasts[0], series)
 
 
 def _note_lead(schema: Schema) -> list[str]:

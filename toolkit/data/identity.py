@@ -95,6 +95,8 @@ class Identity:
     """Whether a case stays when this variable lacks it."""
     has_days: bool = False
     """Whether its times are written as dates, and not as midnights."""
+    statistic: str | None = None
+    """What it says that its values are of their periods, such as the mean."""
 
     def __str__(self) -> str:
         return f"{self.variable!r} in {self.source}"
@@ -371,10 +373,15 @@ def _note_finer_times(times: Mapping[Identity, pd.Series]) -> list[str]:
     fine, coarse = sorted(steps, key=steps.__getitem__)
     if steps[coarse] < max(_DAY, 2 * steps[fine]):
         return []
+    often = f"every {_in_words(steps[coarse])}, and {fine} a value every {_in_words(steps[fine])}"
+    if coarse.statistic not in (None, "point"):
+        raise ToolkitError(
+            f"{coarse} has a {coarse.statistic} {often}. Take the second's {coarse.statistic} "
+            "likewise first or, if their periods are equal, give both time bounds."
+        )
     return [
-        f"{coarse} has a value every {_in_words(steps[coarse])}, and {fine} every "
-        f"{_in_words(steps[fine])}. Only equal times meet, so if the first is a mean or a sum, "
-        "average or sum the second likewise."
+        f"{coarse} has a value {often}. Only equal times meet, so if the first is a mean or a "
+        "sum, average or sum the second likewise."
     ]
 
 

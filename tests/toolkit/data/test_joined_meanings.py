@@ -203,11 +203,61 @@ def test_an_observation_without_a_time_meets_only_one(grid_and_gauges):
     assert rmse([grid.isel(time=[0]), radar]) < 1e-4
 
 
-def test_cells_that_meet_by_position_say_so(grid_and_gauges):
+def test_cells_meet_by_position_only_if_neither_side_has_coordinates(grid_and_gauges):
     grid, _ = grid_and_gauges
-    analysis = grid.rename(fc="obs")
-    assert "by position" in notes([grid, analysis.drop_vars(set(grid.coords) - {"time"})])
-    assert "by position" not in notes([grid, analysis])
+    bare = grid.rename(fc="obs").drop_vars(["lat", "lon"])
+    with pytest.raises(toolkit.ToolkitError, match="may run either way"):
+        rmse([grid, bare])
+    assert rmse([grid.drop_vars(["lat", "lon"]), bare]) == 0
+
+
+@pytest.mark.parametrize("names", [("y", "x"), ("row", "column")])
+def test_axes_of_other_names_are_compared(grid_and_gauges, names):
+    grid, _ = grid_and_gauges
+    raster = grid.rename(fc="obs", lat=names[0], lon=names[1]).sortby(names[0], ascending=False)
+    assert rmse([grid, raster]) == 0
+    with pytest.raises(toolkit.ToolkitError, match="different grids"):
+        rmse([grid, raster.assign_coords({names[0]: [0, 1]})])
+
+
+def test_places_that_move_are_refused(grid_and_gauges):
+    grid, gauges = grid_and_gauges
+    buoys = gauges.set_index(["time", "station"]).to_xarray()
+    assert rmse([grid, buoys]) == 0
+    buoys["lon"] += xr.DataArray(np.arange(30.0), dims="time")
+    with pytest.raises(toolkit.ToolkitError, match="'lon' changes with 'time'"):
+        rmse([grid, buoys])
+
+
+@pytest.mark.parametrize("form", ["runs", "one run", "daily", "tables", "gauges"])
+def test_running_totals_do_not_meet_amounts(form):
+    rng = np.random.default_rng(0)
+    rain = rng.gamma(0.5, 4, (64, 6)) * (rng.random((64, 6)) < 0.5)
+    coords = {"time": pd.date_range("2020-01-01", periods=64, freq="3h"), "station": [*"abcdef"]}
+    both = xr.Dataset({"obs": (tuple(coords), rain)}, coords)
+    both["fc"] = both["obs"] * rng.lognormal(0, 0.5, rain.shape)
+    length = {"one run": 64, "daily": 8, "gauges": 64}.get(form, 4)
+    starts = both["time"].values[::length].repeat(length) - DAY / 8
+    summed = "obs" if form == "gauges" else "fc"
+    totals = both[summed].values.reshape(-1, length, 6).cumsum(axis=1).reshape(-1, 6)
+
+    def sources(data):
+        runs = data[["fc"]].assign_coords({"init": ("time", starts)} if length == 4 else {})
+        parts = [runs, data[["obs"]]]
+        return [part.to_dataframe().reset_index() for part in parts] if form == "tables" else parts
+
+    assert rmse(sources(both)) == pytest.approx(np.sqrt(((both.fc - both.obs) ** 2).mean()))
+    with pytest.raises(toolkit.ToolkitError, match=f"'{summed}' is a running total"):
+        rmse(sources(both.assign({summed: (tuple(coords), totals)})))
+
+
+def test_a_trend_or_a_drift_is_no_running_total(grid_and_gauges):
+    grid, _ = grid_and_gauges
+    trend = xr.zeros_like(grid) + xr.DataArray(np.linspace(200, 400, 30), dims="time")
+    assert rmse([trend, grid.rename(fc="obs")]) > 0
+    drift = xr.DataArray(np.arange(30) % 3 * 200, dims="time")
+    runs = (grid + drift).assign_coords(init=("time", grid["time"].values[::3].repeat(3)))
+    assert rmse([runs, grid.rename(fc="obs")]) == pytest.approx(np.sqrt((drift**2).mean()))
 
 
 @pytest.mark.parametrize("loss", [None, "variable", "attribute"])

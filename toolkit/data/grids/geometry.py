@@ -21,6 +21,7 @@ from toolkit.data.stations import nearest_cells
 DEGREES = ("latitude", "longitude")
 _AXES = (*DEGREES, "y", "x")
 _SAME_PLACE = 0.02  # of the step between cells
+_SAME_STATION = 0.01  # degrees
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +53,7 @@ class Geometry:
             if dims and not set(dims) <= set(array.dims) and role in (PLACE, *DEGREES):
                 coordinate = coordinate.set_dims(dims)  # the scalars of a file of one station
             if set(coordinate.dims) & set(dims) and (role in _AXES or not others):
-                stored.coords[name] = coordinate.isel(dict.fromkeys(others, 0)).compute()
+                stored.coords[name] = _fixed(file, name, coordinate, others)
         for name in sorted(stored.coords, key=lambda name: _rank(name, stored[name])):
             if (role := file.roles[name]) and role in (*_AXES, PLACE):
                 names.setdefault(role, str(name))
@@ -109,6 +110,14 @@ class Geometry:
 
     def axis(self, role: str) -> Array | None:
         return self.coordinates[self.names[role]] if role in self.names else None
+
+    @property
+    def axes(self) -> list[str]:
+        """Name what places a grid's rows, and what its columns."""
+        return [
+            self.names.get(degrees) or self.names.get(axis) or str(dim)
+            for degrees, axis, dim in zip(DEGREES, "yx", self.dims, strict=True)
+        ]
 
     @property
     def degrees(self) -> list[Array]:
@@ -185,6 +194,10 @@ class Geometry:
                     and _differ(ours, theirs, "longitude" in key or "meridian" in key).any()
                 ):
                     return f"their projections' {key!r} is {ours} in one, and {theirs} in the other"
+        if len(self.dims) == len(other.dims) == 2 and not any(
+            name in self.coordinates and pairs[name] in other.coordinates for name in pairs
+        ):  # as a raster's y and x may be degrees
+            pairs = dict(zip(self.axes, other.axes, strict=True))
         for name, counterpart in pairs.items():
             if name in self.coordinates and counterpart in other.coordinates:
                 axes = self.coordinates[name], other.coordinates[counterpart]
@@ -200,6 +213,18 @@ class Geometry:
                     first = differs.argmax()
                     return f"{name!r} is {ours[first]!s} in one, and {theirs[first]!s} in the other"
         return None
+
+
+def _fixed(file: File, name: Hashable, axis: xr.Variable, others: set[Hashable]) -> xr.Variable:
+    """WRF repeats its coordinates at each time. Those of a moving nest or a ship change."""
+    ends = {dim: np.unique(np.linspace(0, axis.sizes[dim] - 1, 9).astype(int)) for dim in others}
+    some = axis.isel(ends).compute()
+    if others and ((some.max(others) - some.min(others)) > _SAME_STATION).any():
+        raise ToolkitError(
+            f"{file.name}: {name!r} changes with {listed(others)}, and places that move are not "
+            "read. Take the other file's values along the track first, into one table."
+        )
+    return some.max(others, keep_attrs=True) if others else some
 
 
 def _differ(ours: Array, theirs: Array, is_longitude: bool, step: float = 0) -> Array:
@@ -320,16 +345,13 @@ def shared_space(
                 "(cdo remapcon) or xESMF."
             )
         stated = [space.stated_areas for space in spaces if space.stated_areas is not None]
-        # Cells without coordinates are taken to run as those of a file that has them.
-        first = next((space for space in spaces if space.coordinates), first)
-        bare = [space for space in spaces if first.coordinates and not space.coordinates]
-        if bare:
-            notes.append(
-                f"The cells of {bare[0].source} have no coordinates, so they meet those of "
-                f"{first.source} by position. Check that the rows of both run the same way."
+        located, bare = ([s for s in spaces if bool(s.coordinates) is has] for has in (True, False))
+        if located and bare:
+            raise ToolkitError(
+                f"The cells of {bare[0].source} have no coordinates, so rows may run either way. "
+                f"Give it coordinates or, to pair by position, drop those of {located[0].source}."
             )
-        cells = {s: first.arranged(np.arange(s.size).reshape(1, *s.shape))[0] for s in bare}
-        return replace(first, stated_areas=stated[0]) if stated else first, cells
+        return replace(first, stated_areas=stated[0]) if stated else first, {}
     if not unlike and len(lists) == len(spaces) and len({frozenset(s.names) for s in spaces}) == 1:
         if not first.names and len({space.source for space in spaces}) > 1:
             notes.append("The files name no stations, so their values meet by position.")

@@ -328,7 +328,8 @@ def _layers(
         columns["_".join([source.name, *parts])] = family, has_members, rows
     is_observed, is_optional = source.part == "observed", source.part == "optional"
     name, has_days = next(iter(columns)), DAYS in first.file.dataset.attrs
-    return Identity(name, first.file.name, cases, is_observed, is_optional, has_days), columns
+    about = is_observed, is_optional, has_days, first.statistic
+    return Identity(name, first.file.name, cases, *about), columns
 
 
 def _labels(values: Array) -> Array:

@@ -101,8 +101,8 @@ def test_an_ensemble_is_not_the_observation_in_other_letters(runs):
 
 
 def test_without_coordinates_position_counts_as_stored(rain):
-    turned = rain.isel(lat=slice(None, None, -1)).drop_vars("time")
-    bare = turned[["wrf"]].rename(wrf="observed").drop_vars(["lat", "lon"])
+    turned = rain.isel(lat=slice(None, None, -1)).drop_vars(["time", "lat", "lon"])
+    bare = turned[["wrf"]].rename(wrf="observed")
     grid = joined([turned[["wrf"]], bare])
     assert grid.column("observed").tolist() == grid.column("wrf").tolist()
     with pytest.raises(ToolkitError, match="no times by which to match"):
@@ -547,6 +547,9 @@ def test_series_of_two_points_say_how_far_apart_they_are(rain):
 def test_means_without_bounds_are_not_paired_in_silence(rain):
     means, observed = rain[["wrf"]].resample(time="3D").mean(), rain[["observed"]]
     assert "every 3 days" in " ".join(joined([means, observed]).notes)
+    means["wrf"].attrs["cell_methods"] = "time: mean"
+    with pytest.raises(ToolkitError, match="a mean every 3 days"):
+        joined([means, observed])
     rain["wrf"].attrs["cell_methods"] = "area: mean time: maximum"
     rain["observed"].attrs["cell_methods"] = "time: minimum"
     assert "'wrf' is a maximum" in " ".join(joined([rain]).notes)
