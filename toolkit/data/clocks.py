@@ -18,7 +18,7 @@ from toolkit.data.identity import (
     VALID,
     months_in,
 )
-from toolkit.data.leads import period_of
+from toolkit.data.leads import hour_of_run, period_of
 from toolkit.data.schema import Column, Schema
 from toolkit.data.times import (
     DAY,
@@ -35,6 +35,7 @@ _ZONE = re.compile(
 _OFFSET = re.compile(r"(?i)(?:utc|gmt) ?[-+]\d[\d:]*")
 _COLUMN_OF_ZONES = re.compile(r"(tz|time ?zone)( (cd|code|name|id))?|(utc|gmt|tz) offset( \w+)?")
 _CLOCK_PARTS = {"hour", "hhmm", "clock"}
+_CLOCK = r":|\d{10}|\d[T_]\d|\d ?[Zz]$"
 _MONTH = r"\d{4}\D?\w{1,3}|\w+\W\d{4}"
 _CALENDAR_UNITS = {
     "day": (
@@ -99,7 +100,7 @@ def calendar_unit(table: Table, time: Column) -> str | None:
     """Give "day" or "month" for times that are written no more finely than that."""
     days = pd.DatetimeIndex(clock_times(table, time)).dropna()
     cells = pd.Series(table.labels(time.made_from[0]), dtype="str").dropna()
-    has_clock = time.parts.keys() & _CLOCK_PARTS or cells.str.contains(":").any()
+    has_clock = time.parts.keys() & _CLOCK_PARTS or cells.str.contains(_CLOCK).any()
     if has_clock or (days != days.normalize()).any():
         return None
     has_no_day = time.parts.keys() == {"year", "month"} or cells.str.fullmatch(_MONTH).all()
@@ -128,9 +129,11 @@ def _newest_complete(table: Table, time: Column, start: Column) -> Array:
     if period := period_of(table, time.name):
         return starts - np.nanmax(period[1] - naive_times(table, time))
     months = months_in(time.unit or start.unit)
-    unit = "month" if months else _finest_unit(table, time)
-    # A start that is written no more finely may be at its day's end, so there the delay decides.
-    if not unit or (not months and unit == _finest_unit(table, start)):
+    written = table.observed_by or calendar_unit(table, time)
+    unit = "month" if months else written or _finest_unit(table, time)
+    of_start = calendar_unit(table, start) if written else _finest_unit(table, start)
+    # A start that is written no more finely may be at its day's end.
+    if not unit or (not months and unit == of_start and not hour_of_run(table)):
         return starts
     whole = starts.astype(f"datetime64[{_CALENDAR_UNITS[unit][0]}]")
     return np.asarray(whole - (months or 1) + 1, starts.dtype) - np.timedelta64(1, "s")

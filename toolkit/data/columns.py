@@ -17,7 +17,7 @@ from toolkit.data.files.cells import MISSING_WORDS, equal_to, names_rows
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.table import Table
 from toolkit.data.identity import LEAD
-from toolkit.data.leads import find_forecast_times
+from toolkit.data.leads import find_forecast_times, hours_of_period
 from toolkit.data.schema import (
     Column,
     ColumnType,
@@ -351,6 +351,9 @@ def find_roles(table: Table, selection: Selection, target: Column) -> Schema:
     is_dated = any("time" in column.roles for column in columns)
     if not is_dated and (time := _time(table, selection, is_series or selection.delay is not None)):
         columns.append(replace(time, roles=("time",)))
+    columns = [
+        replace(c, hours=hours_of_period(table, c)) if "time" in c.roles else c for c in columns
+    ]
     if station:
         columns.append(replace(describe(table, station, "category"), roles=("station",)))
     if selection.groups:

@@ -7,7 +7,7 @@ with `spread`, and then `join` the variables that are in use.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,7 +17,7 @@ import scipy
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
-from toolkit.core.text import counted, listed
+from toolkit.core.text import counted, listed, split_rule
 
 START, LEAD, VALID, PLACE, MEMBER = "start", "lead", "valid", "place", "member"
 BEGIN, END = "period start", "period end"
@@ -49,11 +49,13 @@ MAX_MEMBERS = 1_000
 ABSENT = -1
 """The position of a value that a variable lacks."""
 EARTH_KM = 6_371
+LIKE_PERIODS = 1.4
+"""The ratio of the longest to the shortest. Months and dekads vary by less."""
 
 _MUCH_NEARER = 3
 _MONTHS_IN = {"month": 1, "season": 3, "year": 12}
 _DAYS_A_MONTH = 30
-_DAY = pd.Timedelta(days=1)
+_DAY, _MONTH = pd.Timedelta(days=1), pd.Timedelta(days=28)
 _SUMMARY = re.compile(
     r"(?i)(ens(emble)?|ge)?[\W_]*(mean|avg|average|median|spr(ead)?|sd|std(dev)?|m(in|ax)(imum)?)"
 )
@@ -77,6 +79,16 @@ class InUse:
     """Those in which a model learned its columns."""
     time: str | None = None
     station: str | None = None
+
+    @property
+    def terms(self) -> list[str]:
+        return terms_of([self.observed or "", *self.forecasts, *self.others])
+
+
+def terms_of(texts: Iterable[str]) -> list[str]:
+    """Take the names and patterns out of lists, rules and quantiles such as 'low@0.1'."""
+    parts = [part for text in texts for part in text.split(",")]
+    return [split_rule(part)[0].partition("@")[0].strip() for part in parts if part.strip()]
 
 
 EVERYTHING = InUse(takes_rest=True)
@@ -177,16 +189,26 @@ def _months_later(times: Array, months: Array) -> Array:
     return np.asarray(shifted + (times - firsts) + days)
 
 
-def within(file: str, name: str) -> str:
-    """Give `rain` for `gfs.rain` if the file's name or folder says gfs, and else all the name."""
-    path, (source, _, rest) = Path(file), name.rpartition(".")
-    is_a_word = re.search(rf"(?<![^\W\d_]){re.escape(source)}(?![^\W\d_])", path.stem)
-    return rest if source and (is_a_word or source == path.parent.name) else name
+def names_within(file: str, names: Iterable[str]) -> dict[str, str]:
+    """Give `rain` for `gfs.rain` if the file's name or folder says gfs.
+
+    Of several sources that it says, the last counts: `gfs_mos.csv` is of `mos`, and not of `gfs`.
+    """
+    path, claims = Path(file), {}
+    for name in names:
+        source, _, column = name.rpartition(".")
+        word = re.search(rf"(?<![^\W\d_]){re.escape(source)}(?![^\W\d_])", path.stem)
+        if source and (word or source == path.parent.name):
+            claims[name] = word.end() if word else 0, len(source), column
+    last = {claim[-1]: name for name, claim in sorted(claims.items(), key=lambda item: item[1])}
+    return {name: column for column, name in last.items()}
 
 
-def units_within(file: str, units: Mapping[str, str]) -> dict[str, str]:
+def units_within(file: str, units: Mapping[str, str], in_use: InUse) -> dict[str, str]:
     """Add the units that were given for one source, by the names that they have in its file."""
-    return {**units, **{within(file, n): u for n, u in units.items() if within(file, n) != n}}
+    scored = names_within(file, in_use.terms)
+    own = names_within(file, [name for name in units if name in scored or name not in in_use.terms])
+    return {**units, **{column: units[name] for name, column in own.items()}}
 
 
 def place_labels(identifiers: Array | pd.Series) -> Array:
@@ -198,6 +220,11 @@ def place_labels(identifiers: Array | pd.Series) -> Array:
     labels = pd.Series(texts, dtype="str").str.strip().str.casefold()
     labels = labels.str.replace(r"^0*(\d+?)(\.0)?$", r"\1", regex=True)
     return np.array([*labels, None], object)[codes]
+
+
+def levels_differ(levels: Collection[str]) -> bool:
+    """A level without its unit agrees with the same number in any."""
+    return len({s for s in levels if not any(o.startswith(f"{s} ") for o in levels)}) > 1
 
 
 def refuse_misplaced(first: pd.DataFrame, second: pd.DataFrame, sources: str) -> None:
@@ -256,7 +283,21 @@ def spread(keys: pd.DataFrame, by: Sequence[str]) -> tuple[pd.DataFrame, Array]:
     if not len(shared.columns):
         return pd.DataFrame(index=range(1)), np.zeros(len(keys), int)
     numbers = shared.groupby(list(shared), sort=False, dropna=False).ngroup().to_numpy()
+    if MEMBER in by and {START, VALID} <= {*keys} and _is_lagged(keys, numbers):
+        raise ToolkitError(
+            "Each member has a start of its own, so none would be scored with another. For a "
+            "lagged ensemble, give all the newest start and its lead. For single runs, leave out "
+            "the members' labels."
+        )
     return shared.drop_duplicates(ignore_index=True), numbers
+
+
+def _is_lagged(keys: pd.DataFrame, cases: Array) -> bool:
+    """Tell whether each case has one member, though each valid time has several."""
+    if keys[MEMBER].is_unique or keys[MEMBER].groupby(cases).nunique().max() > 1:
+        return False
+    others = keys.columns.difference([START, LEAD, MEMBER])
+    return bool(keys.groupby(list(others))[MEMBER].nunique().mean() > 1)
 
 
 def refuse_repeats(identity: Identity, noun: str = "row") -> None:
@@ -440,23 +481,24 @@ def _stamps_within(
     is_shared = periods[VALID].isin(stamps)
     lengths = periods[END] - periods[BEGIN]
     met = lengths[is_shared | (end > begin)]
-    if met.max() > 1.5 * met.min():  # months and dekads vary by less
+    if met.max() > LIKE_PERIODS * met.min():
         raise ToolkitError(
             f"{first} covers periods of {_in_words(met.min())} to {_in_words(met.max())}, and "
             f"{second} states none. Give it time bounds or, if the sums run from each forecast's "
             "start, take their differences first (cdo deltat)."
         )
     only = f"Only {first} states its periods, of {_in_words(lengths.max())}"
-    if is_shared.any() and (periods[VALID] == periods[END]).all():
+    are_ends = is_shared.any() and (periods[VALID] == periods[END]).all()
+    if are_ends and (lengths.min() < _MONTH or first.source == second.source):
         notes.append(f"{only}. The times of {second} are taken as their ends, like its own.")
         return periods[VALID]
     within = periods[VALID].mask(
         (end > begin) & ~is_shared, stamps[np.minimum(begin, len(stamps) - 1)]
     )
-    if ((within == periods[BEGIN]) & (within != periods[VALID]) & ~is_dated).any():
+    if are_ends or ((within == periods[BEGIN]) & (within != periods[VALID]) & ~is_dated).any():
         raise ToolkitError(
             f"{only}, and the times of {second} may be their beginnings or their ends. Give it "
-            "time bounds, or the same stamps."
+            "time bounds."
         )
     notes.append(f"{only}. Each meets the time of {second} that it begins at or holds.")
     return within

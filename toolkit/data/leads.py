@@ -5,7 +5,7 @@ reading, the rows of one station and valid time all hold the same one.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import permutations
@@ -29,6 +29,7 @@ from toolkit.data.times import (
     lead_column,
     lead_unit,
     naive_times,
+    names_lead,
     read_leads,
     with_time_of_day,
 )
@@ -36,6 +37,10 @@ from toolkit.data.times import (
 _START_WORDS = {"issue", "issued", "issuance", "init", "initial", "initialization", "reftime"}
 _START_WORDS |= {"initialisation", "basetime", "run", "cycle", "made", "reference"}
 _RUN = re.compile(r"((model|forecast|fcst) )?(run|cycle|cyc|init|issue)( (hour|hr|utc|z))*")
+_UNREAD_START = re.compile(
+    r"((model|forecast|fcst) )?((init\w*|issu\w+|run|reference|base) ?(date ?time|time|date)|"
+    r"init|issued( at| on)?|reftime)( (utc|z|epoch|unix))?"
+)
 _LAST_HOUR = 23
 _VALID_WORDS = {"valid", "validity", "verifying", "verification", "target"}
 _PERIOD_WORDS = {"start": "end", "begin": "end", "from": "to"}
@@ -99,11 +104,16 @@ def _with_hour_of_run(table: Table, start: Column) -> Column:
     if start.parts or not lead or lead_unit(table, lead) not in ("hours", "minutes"):
         return start
     times = pd.DatetimeIndex(naive_times(table, start)).dropna()
-    for name in table.distinct_columns if (times == times.normalize()).all() else ():
-        if form := _hour_of_run_form(table, name):
-            parts = {"date": start.name, form: name}
-            return replace(start, name=f"{start.name}-{name}", parts=parts)
-    return start
+    if not (times.is_normalized and (hour := hour_of_run(table))):
+        return start
+    name = f"{start.name}-{next(iter(hour.values()))}"
+    return replace(start, name=name, parts={"date": start.name, **hour})
+
+
+def hour_of_run(table: Table) -> dict[str, str]:
+    """Find a column such as `cycle`, and give it under the part of a time that it holds."""
+    forms = ((_hour_of_run_form(table, name), name) for name in table.distinct_columns)
+    return next(({form: name} for form, name in forms if form), {})
 
 
 def _hour_of_run_form(table: Table, name: str) -> str | None:
@@ -147,6 +157,12 @@ def period_of(table: Table, time: str) -> tuple[Array, Array] | None:
     return None
 
 
+def hours_of_period(table: Table, time: Column) -> float:
+    """Give the usual length of the rows' periods, or 0 if they state none."""
+    period = None if table.grid or not table.has(time.name) else period_of(table, time.name)
+    return pd.Series(period[1] - period[0]).median() / pd.Timedelta(hours=1) if period else 0.0
+
+
 def moved_by_lead(date: Column, lead: str, unit: str, part: str) -> Column:
     """Describe the time that lies a lead after a date or, for the part `LEAD_BEFORE`, before it."""
     parts = (date.parts or {"date": date.name}) | {part: lead}
@@ -159,6 +175,19 @@ def ask_for_unit(table: Table, lead: str) -> ToolkitError:
         f"{table.name} does not say in what unit {lead!r} counts. Give it, as in "
         f"--units '{lead}=hours' or --units '{lead}=days'."
     )
+
+
+def refuse_unread_times(table: Table, declared: Collection[str] = ()) -> None:
+    """Refuse a column that is named as the lead or the start, and cannot be read as one."""
+    is_read = lead_column(table), *declared
+    for name in (name for name in table.distinct_columns if name not in is_read):
+        is_start = bool(_UNREAD_START.fullmatch(" ".join(words(name)))) and not table.is_date(name)
+        if (is_start or names_lead(name)) and table.kind(name) != "empty":
+            role, form = ("start", "2024-01-31 06:00") if is_start else ("lead", "72h or 3d")
+            raise ToolkitError(
+                f"{table.name}: {name!r} cannot be read as each forecast's {role}. Write it as in "
+                f"{form} or, if it is something else, give --categorical {name!r} or rename it."
+            )
 
 
 def ask_about_date(table: Table, time: Column, lead: str) -> ToolkitError:

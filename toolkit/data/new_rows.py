@@ -20,7 +20,7 @@ from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source
 from toolkit.data.files.table import Table
 from toolkit.data.forecasts import OBSERVED, VALID_TIME, BaselineOptions, Requested, at_valid_time
-from toolkit.data.identity import LEAD
+from toolkit.data.identity import LEAD, InUse
 from toolkit.data.lags import History, at_rows
 from toolkit.data.predictors import Predictors, open_table, read_predictors
 from toolkit.data.recent_errors import find_stray_observations, read_recent_errors
@@ -45,9 +45,10 @@ class NewRows(NamedTuple):
         needed: Collection[str],
         *,
         unused_too: bool,
+        named: InUse,
     ) -> Self:
         """Read the `needed` predictors in every row, and with `unused_too` the rest if it can."""
-        table = open_table(schema, source, options, needed)
+        table = open_table(schema, source, options, needed, named)
         predictors = None
         if unused_too:
             with suppress(ToolkitError):  # no forecast depends on those, so they may be faulty

@@ -13,7 +13,7 @@ from toolkit.core.errors import ToolkitError
 from toolkit.core.text import as_number, caseless
 from toolkit.data.columns import is_kept, refuse_doubtful, with_codes, without_codes
 from toolkit.data.files.table import Table
-from toolkit.data.schema import Column, is_customary, written
+from toolkit.data.schema import Column, ColumnType, is_customary, written
 
 Label = str | int | float | bool
 
@@ -69,7 +69,8 @@ class Outcomes:
         """
         name, kind = table.find(name), table.kind(name)
         if kind in ("number", "duration") and not _has_any(table, name, labels):
-            column = Column(name, "duration" if kind == "duration" else "number")
+            type: ColumnType = "duration" if kind == "duration" else "number"
+            column = Column(name, type, stated_unit=table.units.get(name))
             outcomes = cls._of_numbers(table, column, table.hours(name), known)
         else:
             outcomes = cls._of_labels(table, name, labels, known)

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
@@ -17,11 +17,16 @@ from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.sources import Source, read_new_rows
 from toolkit.data.files.table import Table
 from toolkit.data.grids.grid import CELL
-from toolkit.data.identity import InUse
+from toolkit.data.identity import EVERYTHING, LIKE_PERIODS, InUse, levels_differ
 from toolkit.data.lags import History
+from toolkit.data.leads import hours_of_period
+from toolkit.data.options import several
 from toolkit.data.schema import Column, Schema, note_codes
 from toolkit.data.times import lead_labels
 from toolkit.data.units import are_same
+
+if TYPE_CHECKING:
+    from toolkit.data.grids.variables import Variable
 
 _SAME_SPACING = 0.2  # parts of one projected grid differ a little in degrees
 
@@ -66,7 +71,7 @@ def note_windows(schema: Schema) -> list[str]:
 
 
 def refuse_other_grid(table: Table, schema: Schema, needed: Collection[str]) -> None:
-    """Hold a later grid to the cells and units of training."""
+    """Hold a later grid to the cells, units, levels and periods of training."""
     if not table.grid:
         return
     if schema.lead or schema.lags:
@@ -80,13 +85,29 @@ def refuse_other_grid(table: Table, schema: Schema, needed: Collection[str]) -> 
     for column in schema:
         if (column.name in sources or "target" in column.roles) and table.has(column.name):
             name = table.find(column.name)
-            unit = table.grid.units(name)
-            if not are_same(unit, column.stated_unit):
-                raise ToolkitError(
-                    f"{table.name}: {name!r} is in {unit!r}, and in training it was in "
-                    f"{column.stated_unit!r}. Convert it or, if they are one unit, give --units "
-                    f"'{name}={column.stated_unit}'."
-                )
+            if variable := table.grid.variable(name):
+                _refuse_other_values(f"{table.name}: {name!r}", variable, column)
+
+
+def _refuse_other_values(subject: str, variable: "Variable", column: Column) -> None:
+    if not are_same(variable.units, column.stated_unit):
+        raise ToolkitError(
+            f"{subject} is in {variable.units!r}, and in training it was in "
+            f"{column.stated_unit!r}. Convert it or, if they are one unit, give --units "
+            f"'{column.name}={column.stated_unit}'."
+        )
+    if variable.level and column.level and levels_differ([variable.level, column.level]):
+        raise ToolkitError(
+            f"{subject} is at {variable.level}, and in training it was at {column.level}."
+        )
+    _refuse_other_periods(subject, variable.hours, column)
+
+
+def _refuse_other_periods(subject: str, hours: float, column: Column) -> None:
+    if max(hours, column.hours) > LIKE_PERIODS * min(hours, column.hours) > 0:
+        raise ToolkitError(
+            f"{subject} has periods of {hours:g} h, and in training they had {column.hours:g} h."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +127,11 @@ class Predictors:
 
 
 def open_table(
-    schema: Schema, source: Source, options: ReadOptions | None, needed: Collection[str]
+    schema: Schema,
+    source: Source,
+    options: ReadOptions | None,
+    needed: Collection[str],
+    named: InUse = EVERYTHING,
 ) -> Table:
     """Open a later table, empty rows and all, as the training table was opened."""
     options = words_in_force(schema.options, options or ReadOptions())
@@ -114,6 +139,8 @@ def open_table(
 
     def check(table: Table) -> None:
         refuse_other_grid(table, schema, needed)
+        if (time := schema.with_role("time")) and time.hours:
+            _refuse_other_periods(table.name, hours_of_period(table, time), time)
         for name in needed:
             if name not in members and not table.has(name):
                 for source_name in schema[name].made_from:
@@ -121,20 +148,27 @@ def open_table(
         if members and not any(map(table.has, members)):
             table.find(members[0])
 
-    return read_new_rows(source, options, schema.options, check, _in_use(schema, needed))
+    in_use = read_by_model(schema, needed, named)
+    forecasts = [*named.forecasts, *(schema.baseline.columns if schema.baseline else ())]
+    in_use = replace(in_use, forecasts=forecasts, optional=several(in_use.observed))
+    return read_new_rows(source, options, schema.options, check, in_use)
 
 
-def _in_use(schema: Schema, needed: Collection[str]) -> InUse:
-    """Say what a model reads. A row to forecast need have no observation."""
+def read_by_model(schema: Schema, needed: Collection[str], named: InUse) -> InUse:
+    """Add a model's columns to those that options name. A row to forecast needs no observation."""
     target, time, station = (schema.with_role(role) for role in ("target", "time", "station"))
-    return InUse(
-        observed=target.name if target else None,
-        forecasts=schema.baseline.columns if schema.baseline else (),
-        others=[source for name in needed for source in schema[name].made_from],
-        optional=[target.name] if target else [],
-        units={column.name: column.stated_unit for column in schema if column.stated_unit},
-        time=",".join(time.made_from) if time else None,
-        station=station.name if station else None,
+    observed = named.observed or (target.name if target else None)
+    units = {column.name: column.stated_unit for column in schema if column.stated_unit}
+    if target and observed and target.stated_unit:
+        units[observed] = target.stated_unit
+    return replace(
+        named,
+        observed=observed,
+        others=[*named.others, *(source for name in needed for source in schema[name].made_from)],
+        takes_rest=False,
+        units=units,
+        time=named.time or (",".join(time.made_from) if time else None),
+        station=named.station or (station.name if station else None),
     )
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from toolkit.core.errors import ToolkitError
 from toolkit.data.files.cells import names_member
 from toolkit.data.files.table import Table
-from toolkit.data.leads import names_start
+from toolkit.data.leads import names_start, refuse_unread_times
 from toolkit.data.schema import Schema
 from toolkit.data.selection import Selection, find_all
 from toolkit.data.times import lead_labels, naive_times
@@ -26,7 +26,11 @@ def refuse_unknown_leads(table: Table, schema: Schema, selection: Selection) -> 
     if not (schema.delay and time) or schema.with_role("lead"):
         return
     advice = "call it 'lead_hours' or 'lead_days', so that no forecast uses a later observation"
-    if name := _crossing_column(table, schema, find_all(table, table.options.categorical)):
+    declared = find_all(table, table.options.categorical)
+    refuse_unread_times(
+        table, [*declared, *(name for column in schema for name in column.made_from)]
+    )
+    if name := _crossing_column(table, schema, declared):
         station = "" if schema.with_role("station") else f" For stations, give --station {name!r}."
         raise ToolkitError(
             f"{table.name} has several rows for each time, which differ in {name!r}. If that is "

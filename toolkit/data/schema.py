@@ -74,6 +74,10 @@ class Column:
     """Of that window: "mean", "max", or a rule such as ">=1" for the share that passes it."""
     stated_unit: str | None = None
     """As a grid's attributes give it. For a time that a lead spells, that of the lead."""
+    level: str | None = None
+    """Of a grid's variable, such as "850 hPa", if it states only one."""
+    hours: float = 0.0
+    """The length of the periods that its values are of, if they state one."""
     direction: int = 0
     """1 if a forecast may only rise with it, and -1 if it may only fall."""
     period: Bounds = (0.0, 0.0)

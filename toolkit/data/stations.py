@@ -53,6 +53,8 @@ if TYPE_CHECKING:
 
 DAYS = "toolkit_days"
 """The attribute that names a table's column of whole days or months, and says which."""
+MOST_MOVED = 0.1
+"""The degrees by which a station's place may be corrected, and still be the same."""
 _DIRECTIONS = {"latitude": ("north", "south"), "longitude": ("east", "west")}
 _SAME_KM = 0.06  # more than single precision moves a longitude
 
@@ -98,7 +100,7 @@ def table_as_dataset(table: Table, in_use: InUse) -> "xarray.Dataset":
     texts = {name: table.labels(name) for name in columns if table.kind(name) == "category"}
     by_station = places.assign(**texts).groupby(pd.Series(labels))
     spans = by_station[list(located)].max() - by_station[list(located)].min()
-    if (has_moved := spans.max(axis=1) > 0.1).any():
+    if (has_moved := spans.max(axis=1) > MOST_MOVED).any():
         raise ToolkitError(
             f"{table.name}: station {has_moved.idxmax()!r} is at several places. Give each place "
             "a name of its own."

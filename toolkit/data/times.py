@@ -213,6 +213,7 @@ _MOST_CROSSINGS = 0.6
 _FORECAST_WORDS = {"forecast", "fcst", "fc", "f", "ahead"}
 _UNIT_NAMES = {"s": "seconds", "min": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _UNIT_NAMES |= {"mo": "months", "y": "years"}
+_IN_HOURS = r"^(?:[Ff](\d{2,3})|(\d+):00(?::00)?)$"  # as NCEP and spreadsheets write them
 _LENGTH = r"(?i)^(?:t?\+|pt?)?(\d*\.?\d+) ?([a-z]+)$"
 
 
@@ -275,7 +276,8 @@ def read_leads(table: Table, name: str, unit: str | None = None) -> tuple[Array,
         return table.hours(name), "hours"
     if table.kind(name) == "category":
         places, labels = pd.factorize(table.labels(name))
-        counts, units = pd.Series(labels, dtype="str").str.extract(_LENGTH).to_numpy().T
+        texts = pd.Series(labels, dtype="str").str.replace(_IN_HOURS, r"\1\2h", regex=True)
+        counts, units = texts.str.extract(_LENGTH).to_numpy().T
         if pd.notna(counts).all() and all(map(_unit_named, units)):
             spans = [Span.parse(f"1{word}", "A lead") for word in units]
             are_months = all(span.months for span in spans)

@@ -68,13 +68,13 @@ def conversion(old: str, new: str) -> tuple[float, float] | None:
     return float(f"{factor:.{_DIGITS}g}"), round(offset, 9)
 
 
-def convert(values: Array, factor: float, offset: float) -> Array:
+def convert(values: Array, factor: float, offset: float, digits: int = _DIGITS) -> Array:
     """Convert the decimals that were meant, so that 0.0001 m still meets a threshold of 0.1 mm."""
     if (factor, offset) == (1, 0):
         return values
     scaled = factor * as_floats(pa.array(values.ravel()), as_written=True).reshape(values.shape)
     sizes = np.nan_to_num(np.abs(scaled) + abs(offset)).clip(1e-30, 1e30)
-    shifts = 10.0 ** (_DIGITS - np.ceil(np.log10(sizes)))
+    shifts = 10.0 ** (digits - np.ceil(np.log10(sizes)))
     return np.asarray(np.round((scaled + offset) * shifts) / shifts)
 
 

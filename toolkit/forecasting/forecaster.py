@@ -49,6 +49,7 @@ from toolkit.data.frames import (
     takes_plain_numbers,
     type_numbers,
 )
+from toolkit.data.identity import EVERYTHING, InUse
 from toolkit.data.new_rows import NewRows
 from toolkit.data.outcomes import Outcomes
 from toolkit.data.predictors import Predictors
@@ -323,12 +324,17 @@ class Forecaster:
         return list(dict.fromkeys(names))
 
     def read(
-        self, source: Source, options: ReadOptions | None = None, *, unused_too: bool = False
+        self,
+        source: Source,
+        options: ReadOptions | None = None,
+        *,
+        unused_too: bool = False,
+        named: InUse = EVERYTHING,
     ) -> NewRows:
-        """Read every row of a data frame or a file by the schema."""
+        """Read every row of a data frame or a file by the schema, with any columns `named`."""
         needed = self.columns_read
         rows = NewRows.read(
-            self.schema, self.target, source, options, needed, unused_too=unused_too
+            self.schema, self.target, source, options, needed, unused_too=unused_too, named=named
         )
         notes = []
         for name, category in categories_of(self.encoding).items():

@@ -19,6 +19,7 @@ from toolkit.data.forecasts import PREDICTION
 from toolkit.data.grids.grid import Grid
 from toolkit.data.identity import InUse
 from toolkit.data.new_rows import Forecasts
+from toolkit.data.predictors import read_by_model
 from toolkit.forecasting.cautions import NO_PREDICTOR
 from toolkit.forecasting.forecaster import Forecaster
 from toolkit.targets.classes import Categories
@@ -50,18 +51,9 @@ def grid_for(
 def with_model(named: InUse, forecaster: Forecaster) -> InUse:
     """Add a model's columns to those that options name, each in its units of training."""
     schema = forecaster.schema
-    columns = [schema[name] for name in forecaster.columns_read]
-    columns += [column for column in schema if {"weights", "groups"} & {*column.roles}]
-    time, station = schema.with_role("time"), schema.with_role("station")
-    return replace(
-        named,
-        time=named.time or (time.name if time else None),
-        observed=named.observed or forecaster.provenance.get("target"),
-        others=[*named.others, *(name for column in columns for name in column.made_from)],
-        takes_rest=False,
-        units={column.name: column.stated_unit for column in schema if column.stated_unit},
-        station=named.station or (station.name if station else None),
-    )
+    roles = [column.name for column in schema if {"weights", "groups"} & {*column.roles}]
+    named = replace(named, observed=named.observed or forecaster.provenance.get("target"))
+    return read_by_model(schema, [*forecaster.columns_read, *roles], named)
 
 
 def parts_for(forecaster: Forecaster, grid: Grid) -> Iterable[Grid]:

@@ -58,7 +58,7 @@ class LaterTable:
         if sample and sample is not grid:
             rows = _read_sample(forecaster, sample, reading)
         else:
-            rows = forecaster.read(grid or source, reading, unused_too=True)
+            rows = forecaster.read(grid or source, reading, unused_too=True, named=named)
         if not (target := given.target or forecaster.provenance.get("target")):
             raise ToolkitError(
                 "The model does not know its target's name. Give it with --observed."

@@ -161,6 +161,11 @@ def forecast_table(forecaster: Forecaster, source: Source, options: PredictOptio
     outputs = _outputs(forecaster, rows, options)
     columns = {name: spread_over(values, answered) for name, values in outputs.items()}
     notes = list(predictors.notes)
+    target = schema.with_role("target")
+    if target and (unit := new_rows.table.converted_from.get(target.name)):
+        notes.append(
+            f"The forecasts are in {target.unit!r}, and {target.name!r} stays in {unit!r}."
+        )
     for name in needed:
         notes += note_other_seasons(schema[name], predictors.frame[name])
     if schema.lead:

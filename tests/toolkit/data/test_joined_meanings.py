@@ -38,6 +38,12 @@ def test_a_period_counts_once_it_has_ended_wherever_its_stamp_lies(frequency, st
             {"obs": (("time", "station"), values), "bounds": bounds}, {"time": times, **stations}
         )
 
+    if (frequency, stamp) == ("MS", 1):  # the 1st more often names the month that it begins
+        with pytest.raises(toolkit.ToolkitError, match="their beginnings or their ends"):
+            rmse([runs, gauges(observed)])
+        runs = runs.assign_coords(
+            time=gauges(observed).time[2:], bounds=gauges(observed).bounds[2:]
+        )
     model = toolkit.fit([runs.isel(time=slice(70)), gauges(observed)], delay="1d", **QUICK)
     first, second = (toolkit.predict(model, [runs, gauges(v)]) for v in (observed, changed))
     differs = (abs(first.prediction - second.prediction) > 1e-6).any("station").values
@@ -63,6 +69,21 @@ def test_a_morning_run_does_not_know_the_value_of_its_own_day(form):
     model = toolkit.fit(runs.assign(obs=observed[:, 0])[:70], delay="1d", **QUICK)
     first, second = (toolkit.predict(model, runs.assign(obs=v[:, 0])) for v in (observed, changed))
     assert runs["issued"][first.prediction != second.prediction].min() == f"{edges[81]:%F} 06:00"
+
+
+@pytest.mark.parametrize("form", ["%FT00:00Z", "%Y%m%d00", "cycle", "lead"])
+def test_a_midnight_run_does_not_know_the_value_of_its_own_day(form):
+    edges, observed, changed = record("D")
+    days, starts = edges[:-1].strftime("%F"), edges[:-1] - DAY
+    runs = {
+        "cycle": {"issued": starts.strftime("%F"), "cycle": "12Z", "date": days},
+        "lead": {"issued": starts.strftime("%F 00:00"), "lead_hours": 24},
+    }.get(form, {"issued": starts.strftime(form), "date": days})
+    runs = pd.DataFrame(runs).assign(fc=np.random.default_rng(1).normal(20, size=90))
+    past, later = (pd.DataFrame({"date": days, "obs": v[:, 0]}) for v in (observed, changed))
+    model = toolkit.fit([runs[:70], past], delay="1d", **QUICK)
+    first, second = (toolkit.predict(model, [runs, seen]) for seen in (past, later))
+    assert starts[first.prediction != second.prediction].min() == edges[81]
 
 
 @pytest.fixture
@@ -227,6 +248,11 @@ def test_places_that_move_are_refused(grid_and_gauges):
     buoys["lon"] += xr.DataArray(np.arange(30.0), dims="time")
     with pytest.raises(toolkit.ToolkitError, match="'lon' changes with 'time'"):
         rmse([grid, buoys])
+    with pytest.raises(toolkit.ToolkitError, match="at several places"):
+        rmse([grid, buoys.isel(time=[0]), buoys.isel(time=[9])])
+    buoys["lon"].attrs["units"] = "degrees_west"
+    with pytest.raises(toolkit.ToolkitError, match="degrees east"):
+        rmse([grid, buoys.isel(time=[0])])
 
 
 @pytest.mark.parametrize("form", ["runs", "one run", "daily", "tables", "gauges"])

@@ -727,3 +727,74 @@ def test_members_are_kept_apart_beside_separate_observations(whole, option):
     long, apart = long_form(whole), {option: "member"}
     joined = mae([long.drop(columns="obs"), parts(whole)[1]], **apart)
     assert joined == pytest.approx((long["fc"] - long["obs"]).abs().mean())
+
+
+def in_knots(table, name):
+    return table.assign(**{name: table[name] * 3_600 / 1_852})
+
+
+@pytest.mark.parametrize("said", ["column", "option"])
+def test_a_model_converts_later_observations_and_baselines(whole, said):
+    fc, obs = (table.assign(unit="m/s") for table in parts(whole))
+    model = toolkit.fit([fc, obs], target="obs", model="ridge", folds=2).model
+    tables = [fc.drop(columns="unit"), obs, whole[[*KEYS, "rival"]].assign(unit="m/s")]
+    usual = toolkit.verify(tables, model=model, baseline="rival")
+    units = {"obs": "knots", "rival": "knots"} if said == "option" else None
+    for k, name in (1, "obs"), (2, "rival"):
+        tables[k] = in_knots(tables[k], name).assign(unit="m/s" if units else "knots")
+    later = toolkit.verify(tables, model=model, baseline="rival", units=units)
+    pd.testing.assert_frame_equal(later.scores, usual.scores)
+
+
+@pytest.mark.parametrize("is_long", [False, True])
+def test_what_predict_writes_is_read_back_in_its_units(whole, is_long):
+    in_knots(long_form(whole) if is_long else whole, "fc").to_csv("log.csv", index=False)
+    units = {"fc": "knots", "obs": "m/s"}
+    model = toolkit.fit("log.csv", **FITTED, baseline="fc", units=units).model
+    written = toolkit.predict(model, "log.csv")
+    again = toolkit.predict(model, written.drop(columns="prediction"))
+    assert again["prediction"].tolist() == pytest.approx(written["prediction"].tolist())
+
+
+def test_an_ensemble_whose_members_cannot_be_lined_up_is_refused(whole):
+    long = long_form(whole).rename(columns={"date": "valid_time"})
+    with pytest.raises(ToolkitError, match="duplicates"):
+        mae(pd.concat([long, long.assign(fc=long["fc"] + 1)]))
+    lagged = long.assign(issued=long["valid_time"] - pd.to_timedelta(long["member"] + 1, "D"))
+    for sources in (lagged, [lagged.drop(columns="obs"), parts(whole)[1]]):
+        with pytest.raises(ToolkitError, match="lagged ensemble"):
+            mae(sources)
+
+
+def test_a_source_whose_name_holds_another_keeps_its_own_files_and_units(whole):
+    fc, obs = parts(whole)
+    in_knots(fc, "fc").to_csv("gfs.csv", index=False)
+    fc.assign(fc=fc["fc"] + 1).to_csv("gfs_mos.csv", index=False)
+    options = {"baseline": "gfs.fc", "units": {"gfs.fc": "knots", "obs": "m/s"}}
+    for name in ("mos.fc", "gfs_mos.fc"):
+        found = mae(["gfs.csv", "gfs_mos.csv", obs], forecast=name, **options)
+        assert found == pytest.approx((whole["fc"] + 1 - whole["obs"]).abs().mean())
+
+
+def test_a_lead_or_a_start_is_read_or_refused_before_a_delay(whole):
+    def forecasts(**column):
+        table = whole.rename(columns={"date": "valid_time"}).assign(**column)
+        options = {"baseline": "fc", "predictors": "fc", "delay": "1d", "model": "ridge"}
+        return toolkit.fit(table, target="obs", folds=2, **options).held_out["prediction"].tolist()
+
+    assert forecasts(lead="f072") == forecasts(lead="72:00:00") == forecasts(lead="3d")
+    for column in {"lead": "D+3"}, {"init_time": np.arange(120) // 3 * 86_400 + 1_703_808_000}:
+        with pytest.raises(ToolkitError, match="cannot be read as each forecast's"):
+            forecasts(**column)
+
+
+def test_a_model_holds_later_rows_to_its_periods(whole):
+    def lasting(hours):
+        table = whole.rename(columns={"date": "valid_end"})
+        return table.assign(valid_start=table["valid_end"] - pd.Timedelta(hours=hours))
+
+    options = {"predictors": "fc", "time": "valid_end", "model": "ridge", "folds": 2}
+    model = toolkit.fit(lasting(24), target="obs", **options).model
+    assert len(toolkit.predict(model, lasting(24))) == len(whole)
+    with pytest.raises(ToolkitError, match="periods of 6 h"):
+        toolkit.predict(model, lasting(6))

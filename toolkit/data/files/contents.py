@@ -103,6 +103,8 @@ class Contents:
     """The members of each ensemble that came in long form, with any that is scored first."""
     observed_too: tuple[str, ...] = ()
     """The columns that came with the observations, and may be unknown when a forecast is made."""
+    observed_by: str | None = None
+    """Is "day" or "month" if the observations' own table had no finer times."""
     units: Mapping[str, str] = field(default_factory=dict)
     """Of the columns for which a row of units states one."""
 

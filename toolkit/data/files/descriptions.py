@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from itertools import permutations
 
+import numpy as np
 import pandas as pd
 
 from toolkit.core.errors import ToolkitError
@@ -12,7 +13,7 @@ from toolkit.core.text import caseless, listed, words
 from toolkit.data.columns import suggests_station
 from toolkit.data.files.cells import names_member
 from toolkit.data.files.keyed import comparable, degree_columns
-from toolkit.data.files.stacks import ColumnRows, columns_named
+from toolkit.data.files.stacks import ColumnRows, assemble, columns_named
 from toolkit.data.files.table import Table
 from toolkit.data.identity import LEVELS, InUse
 from toolkit.data.leads import dated_columns
@@ -39,6 +40,17 @@ def units_in_cells(table: Table) -> dict[str, list[str]]:
     names = [name for name in table.distinct_columns if caseless(name).split(".")[-1] == "value"]
     measured = [name for name in names or _other_columns(table) if table.kind(name) == "number"]
     return {measured[0]: sorted(_labels(table, unit))} if len(measured) == 1 else {}
+
+
+def without_unit_column(table: Table, in_use: InUse) -> Table:
+    """One that has given a column its unit is spent, as a row of units is."""
+    unit = unit_column(table)
+    is_spent = any(n in table.units and len(u) == 1 for n, u in units_in_cells(table).items())
+    if not is_spent or unit in columns_named(table, [*in_use.others, *table.options.categorical]):
+        return table
+    rows = np.arange(len(table))
+    columns = {n: ColumnRows(table, n, rows) for n in table.distinct_columns if n != unit}
+    return assemble(table, rows, columns, table.name, notes=table.notes)
 
 
 def unit_in_header(name: str) -> str | None:

@@ -23,7 +23,12 @@ from toolkit.data.clocks import (
     stated_zones,
 )
 from toolkit.data.columns import suggests_station
-from toolkit.data.files.descriptions import note_descriptions, refuse_mixed_units, unit_column
+from toolkit.data.files.descriptions import (
+    note_descriptions,
+    refuse_mixed_units,
+    unit_column,
+    without_unit_column,
+)
 from toolkit.data.files.keyed import (
     COORDINATES,
     KeyedTable,
@@ -64,6 +69,7 @@ from toolkit.data.leads import (
     dated_columns,
     names_start,
     names_valid,
+    refuse_unread_times,
 )
 from toolkit.data.schema import Column
 from toolkit.data.times import naive_times
@@ -76,7 +82,7 @@ _MOST_REPEATED = 0.1  # of the rows: more are no slip, and some column must tell
 
 def as_one(tables: Sequence[Table], in_use: InUse) -> Table:
     """Stack and join tables. If there is one, only its names, units and form may change."""
-    tables = [with_source_names(table, in_use) for table in tables]
+    tables = [with_source_names(without_unit_column(table, in_use), in_use) for table in tables]
     if len(tables) == 1:
         return _alone(in_units(tables[0], common_units(tables, in_use), in_use), in_use)
     units = common_units(tables, in_use)
@@ -108,8 +114,10 @@ def _alone(table: Table, in_use: InUse) -> Table:
         return table
     try:
         source = KeyedTable.read(table, in_use).told_apart(table.distinct_columns, by_one=True)
-        if source.is_repeat.mean() > _MOST_REPEATED or not source.is_ensemble():
+        if not source.is_ensemble():
             return table
+        if source.is_repeat.mean() > _MOST_REPEATED:
+            source = source.without_repeats()
     except ToolkitError:
         if caseless(member) == "number":  # which as often counts each day's storms
             return table
@@ -219,6 +227,7 @@ def _join(sources: Sequence[KeyedTable], in_use: InUse) -> Table:
     for source, identity, rows in zip(sources, identities, joined.positions, strict=True):
         if identity.is_observed and identity.is_optional:
             notes += _note_unused_observations(source, rows)
+    observing = [s for s in sources if s.observed and VALID in s.times and BEGIN not in s.keys]
     by_use = sorted(sources, key=lambda source: not source.forecasts)
     return assemble(
         leader.table,
@@ -229,6 +238,7 @@ def _join(sources: Sequence[KeyedTable], in_use: InUse) -> Table:
         aliases=aliases,
         families={name: family for s in by_use for name, family in s.table.families.items()},
         observed_too=tuple(observed_too),
+        observed_by=next((calendar_unit(s.table, s.times[VALID]) for s in observing), None),
     )
 
 
@@ -284,8 +294,10 @@ def _refuse_ambiguous(sources: Sequence[KeyedTable]) -> None:
         )
     for source in sources:
         is_timed_elsewhere = any(VALID in other.keys for other in sources)
-        if is_timed_elsewhere and {START, LEAD} <= {*source.keys} and VALID not in source.keys:
-            raise ask_for_unit(source.table, source.spelled_by[LEAD][0])
+        if is_timed_elsewhere and VALID not in source.keys and {START, LEAD} & {*source.keys}:
+            if {START, LEAD} <= {*source.keys}:
+                raise ask_for_unit(source.table, source.spelled_by[LEAD][0])
+            refuse_unread_times(source.table, source.table.options.categorical)
     for source, other in permutations(sources, 2):
         if both := [name for name in source.forecasts if name in other.table.families]:
             raise ToolkitError(

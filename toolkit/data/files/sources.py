@@ -49,8 +49,9 @@ from toolkit.data.files.joins import as_one
 from toolkit.data.files.layout import check_bytes
 from toolkit.data.files.table import Table
 from toolkit.data.grids.grid import OTHER_FORMATS, Grid
-from toolkit.data.identity import EVERYTHING, InUse, units_within, within
+from toolkit.data.identity import EVERYTHING, InUse, names_within, units_within
 from toolkit.data.times import lead_column
+from toolkit.data.units import are_same
 
 if TYPE_CHECKING:
     import xarray
@@ -231,17 +232,19 @@ def _later_table(piece: Piece, options: ReadOptions, earlier: ReadOptions) -> Ta
 
 
 def _as_one(tables: Sequence[Table], in_use: InUse, earlier: ReadOptions | None = None) -> Table:
-    table = tables[0]
+    table, unstated = tables[0], earlier.stated_units() if earlier else {}
     if not table.grid:
-        _state_units(tables, earlier.stated_units() if earlier else {}, in_use)
-        for name, unit in units_in_headers(tables, in_use).items():
+        _state_units(tables, unstated, in_use)
+        in_headers = units_in_headers(tables, in_use)
+        for name, unit in in_headers.items():
             for part in (part for part in tables if name in part.columns):
                 part.units = {name: unit, **part.units}
-    is_a_source = any(within(table.name, name) != name for name in in_use.others)
+        unstated = in_headers | unstated | table.options.stated_units()
+    is_a_source = names_within(table.name, in_use.others)
     may_change = not table.grid and (is_a_source or any(map(names_member, table.columns)))
     if len(tables) > 1 or table.units or may_change:
         table = as_one(tables, in_use)
-        _remember_units(table, tables)
+        _remember_units(table, tables, unstated)
     for name in table.options.categorical:
         table.find(name)
     return table
@@ -251,13 +254,14 @@ def _state_units(tables: Sequence[Table], earlier: Mapping[str, str], in_use: In
     """`--units` outranks a row or a column of units, which outranks those of the training file."""
     declared = tables[0].options.stated_units()
     for name in declared:
-        if not any(table.has(name) or table.has(within(table.name, name)) for table in tables):
+        spellings = [(t, n) for t in tables for n in (name, *names_within(t.name, [name]).values())]
+        if not any(table.has(spelling) for table, spelling in spellings):
             tables[0].find(name)
     for table in tables:
         usual, given = (
             {
                 table.find(name): unit
-                for name, unit in units_within(table.name, units).items()
+                for name, unit in units_within(table.name, units, in_use).items()
                 if table.has(name)
             }
             for units in (earlier, declared)
@@ -273,12 +277,20 @@ def _state_units(tables: Sequence[Table], earlier: Mapping[str, str], in_use: In
                 )
 
 
-def _remember_units(table: Table, parts: Sequence[Table]) -> None:
-    """Keep the units that were converted from, in which a later file that states none is read."""
+def _remember_units(table: Table, parts: Sequence[Table], unstated: Mapping[str, str]) -> None:
+    """Keep the units that were converted from, in which a later file that states none is read.
+
+    `unstated` has those that hold without a row or a column of units.
+    """
     written = dict.fromkeys(pair for part in parts for pair in part.units.items())
     counts = Counter(name for name, _ in written)
     converted = [f"{n}={u}" for n, u in written if counts[n] == 1 and table.units.get(n) != u]
     table.options = replace(table.options, units=(*table.options.units, *converted))
+    table.converted_from = {
+        table.find(name): unit
+        for name, unit in unstated.items()
+        if table.has(name) and not are_same(unit, table.units.get(table.find(name)))
+    }
 
 
 def in_pieces(source: str, open_table: Callable[[Source], Table]) -> Iterator[Source]:

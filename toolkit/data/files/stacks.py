@@ -25,7 +25,7 @@ from toolkit.data.identity import (
     NAMES,
     VALID,
     InUse,
-    within,
+    names_within,
 )
 from toolkit.data.leads import (
     names_start,
@@ -104,16 +104,11 @@ def assemble(
 def with_source_names(table: Table, in_use: InUse) -> Table:
     """Call `rain` `gfs.rain` where that is asked for, and the file's name or folder says gfs."""
     renamed: dict[str, str] = {}
-    for text in filter(None, [in_use.observed, *in_use.forecasts, *in_use.others]):
-        for term in split_rule(text)[0].split(","):
-            asked = term.strip().removeprefix("mean_")
-            source, name = asked.rpartition(".")[0], within(table.name, asked)
-            if name != asked and not table.has(term):
-                # A model that learned an ensemble asks for each member.
-                meant = columns_named(table, [name]) or columns_named(
-                    table, [name.rpartition("_")[0]]
-                )
-                renamed |= {column: f"{source}.{column}" for column in meant}
+    asked = [term.removeprefix("mean_") for term in in_use.terms if not table.has(term)]
+    for name, column in names_within(table.name, asked).items():
+        # A model that learned an ensemble asks for each member.
+        meant = columns_named(table, [column]) or columns_named(table, [column.rpartition("_")[0]])
+        renamed |= {old: f"{name.rpartition('.')[0]}.{old}" for old in meant}
     if not renamed:
         return table
     rows = np.arange(len(table))

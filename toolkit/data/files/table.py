@@ -15,9 +15,11 @@ from toolkit.core.text import as_number, caseless
 from toolkit.data.files import cells
 from toolkit.data.files.cells import Kind
 from toolkit.data.files.contents import Contents, ReadOptions, quote
+from toolkit.data.units import conversion, convert
 
 DECIMAL_SAMPLE_ROWS = 1000
 _LARGEST = 1e150  # squares stay finite
+_DIGITS_KEPT = 9  # of a number that is converted and converted back
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _TRACE = ("t", "tr", "trace")
 
@@ -43,7 +45,10 @@ class Table:
         self.dataset = contents.dataset
         self.families = contents.families
         self.observed_too = contents.observed_too
+        self.observed_by = contents.observed_by
         self.units = contents.units
+        self.converted_from: Mapping[str, str] = {}
+        """The unit in which a later command would read a converted column, were it written out."""
         self._contents = contents
         self._infers = infers
         self.options = options
@@ -282,7 +287,11 @@ class Table:
         """Every data row in order, with the cells as the user wrote them."""
         columns = map(self._contents.load_column, range(len(self.columns)))
         numbered = pa.table({str(position): column for position, column in enumerate(columns)})
-        return numbered.to_pandas(integer_object_nulls=True).set_axis(self.columns, axis=1)
+        frame = numbered.to_pandas(integer_object_nulls=True).set_axis(self.columns, axis=1)
+        for name, unit in self.converted_from.items():
+            if scale := conversion(self.units[name], unit):
+                frame[name] = convert(self.numbers(name), *scale, digits=_DIGITS_KEPT)
+        return frame
 
     def cell_error(self, name: str, bad: np.ndarray, problem: str) -> ToolkitError:
         """An error that names the first of the cells that are marked `bad`."""

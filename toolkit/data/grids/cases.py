@@ -232,7 +232,9 @@ def with_neighbourhoods(
     def marked(column: Column) -> Column:
         is_fixed = "predictor" in column.roles and not grid.varies_in_time(column.name)
         roles = (*column.roles, "coordinate") if is_fixed else column.roles
-        return replace(column, roles=roles, stated_unit=grid.units(column.name))
+        if held := grid.variable(column.name):
+            column = replace(column, stated_unit=held.units, level=held.level, hours=held.hours)
+        return replace(column, roles=roles)
 
     schema = replace(schema, columns=tuple(map(marked, schema)))
     if not (windows := windows_of(selection)):

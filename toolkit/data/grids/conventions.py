@@ -1,7 +1,7 @@
 """One file or data set, read by the CF conventions: its coordinates' roles, dates and values."""
 
+import re
 import warnings
-from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -29,8 +29,13 @@ NAMES = identity.NAMES | {
     "x": ["projection_x_coordinate", "x", "rlon", "west_east"],
     QUANTILE: ["quantile", "percentile", "quantiles", "percentiles"],
 }
-ACCUMULATED = "accumulated_hours"
-"""The attribute in which a GRIB variable lists the lengths of its sums."""
+HOURS, MIXED, MONTHLY = "toolkit_hours", "toolkit_mixed", "toolkit_monthly"
+"""The attributes in which a GRIB variable says what cfgrib leaves out: the lengths of its periods,
+any messages that it takes for one, and whether each field is of the month that ends at its time."""
+_GRIB_KIND = ["paramId", "stepType", "typeOfLevel"]
+_GRIB_FIELD = ["dataType", "level:float", "number", "dataDate", "dataTime", "endStep:int"]
+_GRIB_FIELD += ["stepUnits:int", "directionNumber", "frequencyNumber"]
+_GRIB_FACTS = ["startStep:int", "verifyingMonth", "md5GridSection"]
 LIMITS = ("valid_range", "valid_min", "valid_max")
 _ROLES = {name: role for role, names in NAMES.items() for name in names}
 _DATES_AS_NUMBERS = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H"}
@@ -121,19 +126,31 @@ def open_file(name: str, path: Path, stores: list[NetCDF4DataStore]) -> list[Fil
 
 def _open_grib(path: Path) -> list[xr.Dataset]:
     import cfgrib
+    import eccodes
 
     options = {"errors": "raise", "indexpath": ""}  # by default it skips what is cut off
     with warnings.catch_warnings(action="ignore"):
         parts: list[xr.Dataset] = cfgrib.open_datasets(path, options, decode_timedelta=True)
-    hours = defaultdict(set)  # cfgrib keeps only the step at which a sum ends
-    for _, message in cfgrib.FileStream(str(path)).items():
-        if message["stepType"] == "accum":
-            steps = message["endStep:int"] - message["startStep:int"]
-            seconds = cfgrib.cfmessage.GRIB_STEP_UNITS_TO_SECONDS[message["stepUnits:int"]]
-            hours[message["paramId"]].add(steps * seconds / 3600)
+    keys = [*_GRIB_KIND, *_GRIB_FIELD, *_GRIB_FACTS]
+    rows = [
+        [*map(message.get, keys), hash(eccodes.codes_get_message(message.codes_id))]
+        for _, message in cfgrib.FileStream(str(path)).items()
+    ]
+    kinds = pd.DataFrame(rows, columns=[*keys, "content"]).groupby(_GRIB_KIND)
     for array in (array for part in parts for array in part.values()):
-        if array.attrs.get("GRIB_stepType") == "accum":
-            array.attrs[ACCUMULATED] = sorted(hours[array.attrs["GRIB_paramId"]])
+        kind = tuple(array.attrs[f"GRIB_{key}"] for key in _GRIB_KIND)
+        messages = kinds.get_group(kind)
+        if kind[1] in ("accum", "avg", "max", "min"):
+            units = messages["stepUnits:int"].map(
+                cfgrib.cfmessage.GRIB_STEP_UNITS_TO_SECONDS.__getitem__
+            )
+            steps = messages["endStep:int"] - messages["startStep:int"]
+            array.attrs[HOURS] = sorted(set(steps * units / 3600))
+        array.attrs[MONTHLY] = messages["verifyingMonth"].notna().all()
+        if messages["md5GridSection"].nunique() > 1:
+            array.attrs[MIXED] = "messages on several grids, or in several scanning directions"
+        elif messages.groupby(_GRIB_FIELD, dropna=False)["content"].nunique().max() > 1:
+            array.attrs[MIXED] = "several messages for one field, such as percentiles or periods"
     return parts
 
 
@@ -174,6 +191,8 @@ def decode(file: File, units: Mapping[str, str]) -> File:
         is_coarse = variable.encoding.get("dtype") == np.float32 and variable.dtype.kind == "M"
         if is_coarse and variable.encoding["units"].startswith("days"):  # 07:00 reads as 06:59:59
             dataset[name] = variable.copy(data=xr.DataArray(variable).dt.round("min").values)
+        if re.fullmatch(r"(?i)deg(rees?)?[_ ]?(w|west|s|south)", units_of(variable) or ""):
+            raise ToolkitError(f"{file.name}: give {name!r} in degrees east or north, as CF does.")
         is_short = variable.ndim < 2 or variable.dtype.kind in "mM"  # unlike a measurement of lead
         is_label = role in (PLACE, VALID) or (role in (START, LEAD) and is_short)
         if is_label and variable.dtype.kind in "SO" and not holds_dates(variable):

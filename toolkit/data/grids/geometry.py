@@ -16,12 +16,11 @@ from toolkit.core.errors import ToolkitError
 from toolkit.core.text import counted, listed
 from toolkit.data.grids.conventions import NAMES, File, units_of
 from toolkit.data.identity import ABSENT, PLACE, TIMES, place_labels, refuse_misplaced
-from toolkit.data.stations import nearest_cells
+from toolkit.data.stations import MOST_MOVED, nearest_cells
 
 DEGREES = ("latitude", "longitude")
 _AXES = (*DEGREES, "y", "x")
 _SAME_PLACE = 0.02  # of the step between cells
-_SAME_STATION = 0.01  # degrees
 
 
 @dataclass(frozen=True, eq=False)
@@ -219,7 +218,7 @@ def _fixed(file: File, name: Hashable, axis: xr.Variable, others: set[Hashable])
     """WRF repeats its coordinates at each time. Those of a moving nest or a ship change."""
     ends = {dim: np.unique(np.linspace(0, axis.sizes[dim] - 1, 9).astype(int)) for dim in others}
     some = axis.isel(ends).compute()
-    if others and ((some.max(others) - some.min(others)) > _SAME_STATION).any():
+    if others and ((some.max(others) - some.min(others)) > MOST_MOVED).any():
         raise ToolkitError(
             f"{file.name}: {name!r} changes with {listed(others)}, and places that move are not "
             "read. Take the other file's values along the track first, into one table."
@@ -345,11 +344,11 @@ def shared_space(
                 "(cdo remapcon) or xESMF."
             )
         stated = [space.stated_areas for space in spaces if space.stated_areas is not None]
-        located, bare = ([s for s in spaces if bool(s.coordinates) is has] for has in (True, False))
-        if located and bare:
+        placed, bare = ([s for s in spaces if bool(s.coordinates) is has] for has in (True, False))
+        if placed and bare:
             raise ToolkitError(
                 f"The cells of {bare[0].source} have no coordinates, so rows may run either way. "
-                f"Give it coordinates or, to pair by position, drop those of {located[0].source}."
+                f"Give it coordinates or, to pair by position, drop those of {placed[0].source}."
             )
         return replace(first, stated_areas=stated[0]) if stated else first, {}
     if not unlike and len(lists) == len(spaces) and len({frozenset(s.names) for s in spaces}) == 1:
@@ -369,17 +368,33 @@ def shared_space(
         is_shared &= table.index.isin(np.concatenate([labels[space] for space in files]))
     if not is_shared.any():
         examples = " and ".join(f"{labels[s][0]!r} in {s.source}" for s in (lists[0], lists[-1]))
-        raise ToolkitError(f"The files have no station in common: they start with {examples}.")
+        raise ToolkitError(
+            f"The files have no station in common: they start with {examples}. If one is an "
+            "unstructured or reduced grid, regrid it first (cdo remapnn)."
+        )
     if not is_shared.all():
         notes.append(_left_out(table[~is_shared], "that some variables lack"))
     table = table[is_shared]
     grids = [space for space in spaces if space not in labels]
     if grids:
+        for files in (*needed, optional):
+            if record := [tables[space] for space in files if space in tables and space.degrees]:
+                _refuse_moved(record)
         table = _within(table, grids, lists[0].source, notes)
     shared = _as_geometry(table, lists)
     table = table.iloc[shared.order[0]]
     cells = {space: labels[space].get_indexer(table.index) for space in lists}
     return shared, cells | {space: table[space].to_numpy() for space in grids}
+
+
+def _refuse_moved(tables: Sequence[pd.DataFrame]) -> None:
+    """Each station meets one cell, whatever a later file says of its place."""
+    places = pd.concat(tables)[list(DEGREES)].astype(float)
+    spans = np.abs((places - places.groupby(level=0).transform("first") + 180) % 360 - 180)
+    if (has_moved := spans.max(axis=1) > MOST_MOVED).any():
+        raise ToolkitError(
+            f"Station {has_moved.idxmax()!r} is at several places. Give each a name of its own."
+        )
 
 
 def _station_labels(lists: Sequence[Geometry]) -> list[pd.Index]:

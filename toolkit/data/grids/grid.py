@@ -153,9 +153,12 @@ class Grid:
         names = [*self.names.values(), *map(str, self.space.dims)]
         return {name: self.column(name)[rows] for name in names}
 
+    def variable(self, name: str) -> "Variable | None":
+        """Give that of a column, or for an ensemble's mean a member."""
+        return self.variables.get(name) or self.variables.get(self.means.get(name, [""])[0])
+
     def units(self, name: str) -> str | None:
-        variable = self.variables.get(name) or self.variables.get(self.means.get(name, [""])[0])
-        return variable.units if variable else None
+        return variable.units if (variable := self.variable(name)) else None
 
     def varies_in_time(self, name: str) -> bool:
         """Tell whether a column is weather, unlike a coordinate or a constant such as height."""

@@ -20,7 +20,8 @@ from toolkit.data.clocks import UTC, names_zones, refuse_finer_times, zones_in
 from toolkit.data.files.descriptions import note_descriptions
 from toolkit.data.files.table import Table
 from toolkit.data.grids.conventions import (
-    ACCUMULATED,
+    HOURS,
+    MIXED,
     QUANTILE,
     File,
     decode,
@@ -32,7 +33,7 @@ from toolkit.data.grids.conventions import (
 )
 from toolkit.data.grids.geometry import Geometry, shared_space, space_dims
 from toolkit.data.grids.grid import MAX_CELLS, MAX_FIELDS, MAX_VALUES, Grid, refuse_beyond
-from toolkit.data.grids.series import Series, references, split_sources, terms_of
+from toolkit.data.grids.series import Series, references, split_sources
 from toolkit.data.grids.variables import FileArray, Variable
 from toolkit.data.identity import (
     ABSENT,
@@ -49,12 +50,14 @@ from toolkit.data.identity import (
     InUse,
     Joined,
     join,
+    levels_differ,
+    names_within,
     note_idle,
     on_sphere,
     refuse_repeats,
     spread,
+    terms_of,
     units_within,
-    within,
 )
 from toolkit.data.stations import DAYS, table_as_dataset
 from toolkit.data.units import SHARES, conversion
@@ -98,7 +101,7 @@ def read_grid(sources: Sequence[object], units: Mapping[str, str], in_use: InUse
                 files.append(File(name, source))
             else:
                 files += open_file(str(source), Path(str(source)).absolute(), stores)
-        decoded = [decode(file, units_within(file.name, units)) for file in files]
+        decoded = [decode(file, units_within(file.name, units, in_use)) for file in files]
         grid = _join(decoded, units, in_use)
         tables = [source for source in sources if isinstance(source, Table)]
         notes = [*grid.notes, *note_descriptions(tables, in_use)]
@@ -111,7 +114,12 @@ def read_grid(sources: Sequence[object], units: Mapping[str, str], in_use: InUse
 def _join(files: list[File], units: Mapping[str, str], in_use: InUse) -> Grid:
     first, *others = names = list(dict.fromkeys(file.name for file in files))
     name = " and ".join(names) if len(others) < 2 else f"{first} and {len(others)} more"
-    found = {n for n in units for f in files if {n, within(f.name, n)} & {*f.dataset.variables}}
+    found = {
+        key
+        for file in files
+        for key in units
+        if {key, *names_within(file.name, [key]).values()} & {*file.dataset.variables}
+    }
     if stray := set(units) - found:
         raise ToolkitError(f"--units names {min(stray)!r}, which is not in {name}.")
     notes: list[str] = []
@@ -120,14 +128,13 @@ def _join(files: list[File], units: Mapping[str, str], in_use: InUse) -> Grid:
     used = {piece.file.name for source in sources for piece in source.pieces}
     dated = (file.name for file in files if {START, VALID} & {*file.roles.values()})
     notes += note_idle([file for file in dict.fromkeys(dated) if file not in used])
-    _refuse_unequal_sums(sources)
+    _refuse_mixed_messages(sources)
     _refuse_unclear_time(sources)
     _refuse_unlike_clocks(sources)
     _refuse_unequal_counts(sources)
     _check_levels(sources)
     notes += _note_unlike_values(sources)
-    terms = terms_of([in_use.observed or "", *in_use.forecasts, *in_use.others])
-    layers = [_layers(source, sources, terms) for source in sources]
+    layers = [_layers(source, sources, in_use.terms) for source in sources]
     _refuse_days_beside_hours(sources, [identity for identity, _ in layers])
     joined = join([identity for identity, _ in layers], "field")
     leader, keys = sources[joined.leader], joined.keys
@@ -369,18 +376,13 @@ def _conversions(
     return unit, conversions
 
 
-def _differ(statements: Collection[str]) -> bool:
-    """A level without its unit agrees with the same number in any."""
-    return len({s for s in statements if not any(o.startswith(f"{s} ") for o in statements)}) > 1
-
-
 def _check_levels(sources: list[_Source]) -> None:
     """A level that is no dimension is no key, so the join cannot see that two differ."""
     for source in sources:
         first = source.pieces[0]
         dims = first.coordinates.keys() - {*TIMES, MEMBER, PLACE}
         is_key = any(first.coordinates[dim].size == 1 for dim in dims)
-        if _differ(files := source.levels) and not is_key:
+        if levels_differ(files := source.levels) and not is_key:
             levels = " and ".join(f"at {level} in {file}" for level, file in files.items())
             raise ToolkitError(f"{source.name!r} is {levels}. Give the files of one level.")
 
@@ -392,13 +394,15 @@ def _note_unlike_values(sources: list[_Source]) -> list[str]:
     heights = {s.name: {p.height for p in s.pieces} for s in sources}
     stated = {
         "heights": {f"at {h}": n for n, hs in heights.items() for h in hs if h and len(hs) == 1},
-        "levels": {f"at {n}": s.name for s in sources if not _differ(s.levels) for n in s.levels},
+        "levels": {
+            f"at {n}": s.name for s in sources if not levels_differ(s.levels) for n in s.levels
+        },
         "cell methods": {f"a {p.statistic}": name for name, p in scored if p.statistic},
     }
     notes = [
         f"The {what} differ: {' and '.join(f'{name!r} is {said}' for said, name in found.items())}."
         for what, found in stated.items()
-        if _differ(found)
+        if levels_differ(found)
     ]
     labels = defaultdict[str, dict[str, str]](dict)
     for source in sources:
@@ -419,14 +423,21 @@ def _note_unlike_values(sources: list[_Source]) -> list[str]:
     return notes
 
 
-def _refuse_unequal_sums(sources: list[_Source]) -> None:
+def _refuse_mixed_messages(sources: list[_Source]) -> None:
     for source in sources:
-        hours = {n for piece in source.pieces for n in piece.array.attrs.get(ACCUMULATED, ())}
-        if len(hours) > 1:
+        for piece in source.pieces:
+            if mixed := piece.array.attrs.get(MIXED):
+                raise ToolkitError(
+                    f"{source.name!r} in {piece.file.name} has {mixed}. Copy one kind to a file "
+                    "of its own first, with grib_copy or wgrib2."
+                )
+        hours = {n for piece in source.pieces for n in piece.array.attrs.get(HOURS, ())}
+        is_sum = source.pieces[0].array.attrs.get("GRIB_stepType") == "accum"
+        if len(hours) > 1 and (is_sum or source.part in ("observed", "forecast")):
             raise ToolkitError(
-                f"{source.name!r} in {source.pieces[0].file.name} is summed over periods of "
-                f"{min(hours):g} to {max(hours):g} h, as when sums run from each forecast's start. "
-                "Take their differences first (cdo deltat), or leave it out."
+                f"{source.name!r} in {source.pieces[0].file.name} is of periods of {min(hours):g} "
+                f"to {max(hours):g} h, as when they run from each forecast's start. Keep those of "
+                "one length, take the differences of sums (cdo deltat), or leave it out."
             )
 
 

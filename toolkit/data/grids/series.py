@@ -8,18 +8,12 @@ from pathlib import Path
 import pandas as pd
 
 from toolkit.core.errors import ToolkitError
-from toolkit.core.text import matching, split_rule
+from toolkit.core.text import matching
 from toolkit.data.grids.variables import FileArray
 from toolkit.data.identity import LEAD, PLACE, VALID, place_labels
 
 Series = list[FileArray]
 """The files of one variable of one source."""
-
-
-def terms_of(texts: Iterable[str]) -> list[str]:
-    """Take the names and patterns out of lists, rules and quantiles such as 'low@0.1'."""
-    parts = [part for text in texts for part in text.split(",")]
-    return [split_rule(part)[0].partition("@")[0].strip() for part in parts if part.strip()]
 
 
 def references(terms: Iterable[str], variables: Collection[str]) -> list[tuple[str, str]]:

@@ -12,7 +12,8 @@ import xarray as xr
 
 from toolkit.core.arrays import Array
 from toolkit.data.grids.conventions import (
-    ACCUMULATED,
+    HOURS,
+    MONTHLY,
     File,
     as_times,
     hectopascals_in,
@@ -130,12 +131,23 @@ class FileArray:
                 )
         if (ends := self._bounds(self.coordinates.get(VALID))) and ends[0].dtype.kind in "MO":
             keys[BEGIN], keys[END] = map(as_times, ends)
-        if VALID in keys and (lengths := self.array.attrs.get(ACCUMULATED)):
-            keys[BEGIN], keys[END] = keys[VALID] - _as_spans(np.array(lengths[:1]), 1), keys[VALID]
+        if VALID in keys and len(lengths := self.array.attrs.get(HOURS, ())) == 1 and lengths[0]:
+            keys[BEGIN], keys[END] = keys[VALID] - _as_spans(np.array(lengths), 1), keys[VALID]
+        if VALID in keys and self._is_monthly(keys[VALID]):
+            months = (keys[VALID] - np.timedelta64(1, "D")).astype("datetime64[M]")
+            keys[BEGIN], keys[END] = ((months + k).astype(keys[VALID].dtype) for k in (0, 1))
+            keys[VALID] = keys[BEGIN]
         frame = pd.DataFrame(keys, index=range(math.prod(self.sizes.values())))
         if BEGIN in frame:  # some files end a day at 23:59:59
             frame[END] = frame[END].mask(frame[END].dt.second == 59, frame[END].dt.ceil("min"))
         return complete(frame, unit, width, first_lead(lead.name))
+
+    def _is_monthly(self, times: Array) -> bool:
+        """Seasonal GRIB stamps a month at its end. Outside the file, only its type shows that."""
+        is_summary = self.array.attrs.get("GRIB_dataType") in ("fcmean", "fcmax", "fcmin")
+        is_by_step = "step" in self.array.coords and times.dtype.kind == "M"
+        is_likely = is_summary and is_by_step and (times == times.astype("datetime64[M]")).all()
+        return bool(self.array.attrs.get(MONTHLY, is_likely))
 
     @cached_property
     def level(self) -> str | None:
@@ -268,6 +280,17 @@ class Variable:
     units: str | None
     conversions: list[tuple[float, float]]
     """Each piece's factor and offset into `units`."""
+
+    @cached_property
+    def level(self) -> str | None:
+        levels = {piece.level for piece in self.pieces}
+        return levels.pop() if len(levels) == 1 else None
+
+    @cached_property
+    def hours(self) -> float:
+        """The usual length of its periods, or 0 if it states none."""
+        keys = self.pieces[0].keys
+        return (keys[END] - keys[BEGIN]).median() / pd.Timedelta(hours=1) if BEGIN in keys else 0.0
 
     def locate(self, fields: Array) -> Array:
         """Give the part of `where` for a run of consecutive fields."""

@@ -1,5 +1,7 @@
 """Sources, periods, places and units decide what is paired, and what is written."""
 
+from pathlib import Path
+
 import netCDF4
 import numpy as np
 import pandas as pd
@@ -384,26 +386,61 @@ def test_a_cut_grib_file_is_an_error(tmp_path):
         open_grid("cut.grib2", ReadOptions())
 
 
-def test_a_grib_sum_has_its_period_and_sums_from_the_start_are_refused(tmp_path):
+def grib(*messages, sample="regular_ll_sfc_grib2"):
+    """Write a message for each set of keys, and open the variable that they make."""
     eccodes = pytest.importorskip("eccodes")
+    with Path("fields.grib").open("wb") as file:
+        for keys in messages:
+            message = eccodes.codes_grib_new_from_samples(sample)
+            for key, value in keys.items():
+                eccodes.codes_set(message, key, value)
+            eccodes.codes_write(message, file)
+    return open_grid("fields.grib", ReadOptions()).leader
 
-    def write(*steps):
-        with (tmp_path / "tp.grib2").open("wb") as file:
-            for step in steps:
-                message = eccodes.codes_grib_new_from_samples("regular_ll_sfc_grib2")
-                for key, value in {
-                    "stepType": "accum",
-                    "shortName": "tp",
-                    "stepRange": step,
-                }.items():
-                    eccodes.codes_set(message, key, value)
-                eccodes.codes_write(message, file)
-        return open_grid("tp.grib2", ReadOptions())
 
-    keys = write("0-6", "6-12").leader.pieces[0].keys
-    assert (keys["valid"] - keys["period start"]).tolist() == [DAY / 4] * 2
-    with pytest.raises(ToolkitError, match="summed over periods of 6 to 12 h"):
-        write("0-6", "0-12")
+@pytest.mark.parametrize(("kind", "name"), [("accum", "tp"), ("max", "mx2t6")])
+def test_a_grib_sum_or_maximum_has_its_period(kind, name):
+    steps = [{"stepType": kind, "shortName": name, "stepRange": s} for s in ("0-6", "6-12")]
+    assert grib(*steps).hours == 6
+
+
+@pytest.mark.parametrize(
+    ("shared", "key", "values", "cause"),
+    [
+        ({"stepType": "accum", "shortName": "tp"}, "stepRange", ["0-6", "0-12"], "of 6 to 12 h"),
+        ({"productDefinitionTemplateNumber": 6}, "percentileValue", [10, 90], "for one field"),
+        ({}, "jScansPositively", [0, 1], "scanning directions"),
+    ],
+)
+def test_unlike_grib_messages_are_not_read_as_one_variable(shared, key, values, cause):
+    first, second = (shared | {key: value} for value in values)
+    assert len(grib(first, first).pieces[0].keys) == 1
+    with pytest.raises(ToolkitError, match=cause):
+        grib(first, second)
+
+
+def test_a_seasonal_grib_mean_is_of_the_month_that_ends_at_its_step():
+    keys = {"localDefinitionNumber": 16, "dataType": "fcmean", "dataDate": 20160101, "dataTime": 0}
+    keys |= {"step": 744, "verifyingMonth": 201601}
+    read = grib(keys, sample="regular_ll_sfc_grib1")
+    opened = open_grid(xr.load_dataset("fields.grib", indexpath=""), ReadOptions()).leader
+    for variable in (read, opened):
+        assert variable.pieces[0].keys["valid"].tolist() == [pd.Timestamp("2016-01-01")]
+        assert variable.hours == 744
+
+
+def test_a_model_holds_later_fields_to_its_levels_and_periods(rain):
+    def fields(level, length):
+        days = rain.indexes["time"]
+        data = with_periods(rain, days - length, length, days)
+        return data.assign_coords(level=((), level, {"units": "hPa"}))
+
+    fitted = toolkit.fit(fields(850, DAY), target="observed", model="ridge", folds=2)
+    toolkit.save(fitted, "m.model")
+    assert toolkit.predict("m.model", fields(850, DAY))["prediction"].notnull().all()
+    for later, cause in (fields(700, DAY), "at 700 hPa"), (fields(850, DAY / 4), "periods of 6 h"):
+        with pytest.raises(ToolkitError, match=cause):
+            toolkit.predict("m.model", later)
 
 
 def test_ragged_stations_are_refused_by_name():
