@@ -51,9 +51,9 @@ from toolkit.data.grids.grid import Grid
 from toolkit.data.identity import LEAD, START, VALID
 from toolkit.data.lags import History, at_rows, station_codes
 from toolkit.data.mismatches import (
+    check_running_totals,
     note_other_times,
     note_other_units,
-    refuse_running_totals,
     some_series,
 )
 from toolkit.data.options import Texts, several
@@ -328,7 +328,7 @@ def _note_mismatches(cases: Cases, forecasts: Sequence[Outcomes]) -> list[str]:
         starts = dates[START].to_numpy()[fields] if START in dates else starts
     series = some_series(rows, times, np.zeros(len(rows)) if places is None else places, starts)
     if observed.column.is_numeric:
-        refuse_running_totals(observed, forecasts, series)
+        notes += check_running_totals(observed, forecasts, series)
     return notes + note_other_times(observed, forecasts[0], series)
 
 

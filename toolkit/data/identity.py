@@ -332,6 +332,12 @@ def join(identities: Sequence[Identity], noun: str = "row") -> Joined:
         pairs = _pair(keys, theirs, leader, other, noun, notes)
         ours, matched = pairs["ours"].to_numpy(), pairs["theirs"].fillna(ABSENT).to_numpy(int)
         gained = [key for key in theirs if key not in keys and not other.is_optional]
+        if not other.is_observed and PLACE not in gained and pairs["ours"].duplicated().any():
+            own = [key.removesuffix(" value") for key in theirs if key not in keys]
+            raise ToolkitError(
+                f"Each {noun} of {leader} would meet several of {other}, which differ in "
+                f"{listed(own)}. Give both that column or, if it is the start, call it 'issued'."
+            )
         keys = keys.iloc[ours].assign(**{key: theirs[key][matched].to_numpy() for key in gained})
         positions = {k: rows[ours] for k, rows in positions.items()} | {number: matched}
     if unmatched := len(leader.keys) - len(np.unique(positions[order[0]])):
@@ -383,13 +389,15 @@ def _pair(
         shared = [key for key in shared if key not in (START, LEAD)]
     if BEGIN in shared:  # a lead, like a stamp, may be anywhere in the period
         shared = [key for key in shared if key != VALID and (key != LEAD or START not in shared)]
-    elif VALID in shared and BEGIN in ours:
-        ours = ours.assign(**{VALID: _stamps_within(ours, theirs[VALID], first, second, notes)})
-    elif VALID in shared and BEGIN in theirs:
-        stamps = _stamps_within(theirs, ours[VALID], second, first, notes)
-        theirs = theirs.assign(**{VALID: stamps})
-    elif VALID in shared and (first.is_observed or second.is_observed):
-        notes += _note_finer_times({first: ours[VALID], second: theirs[VALID]})
+    elif VALID in shared:
+        times = {first: ours[VALID], second: theirs[VALID]}
+        if BEGIN in ours:
+            ours = ours.assign(**{VALID: _stamps_within(ours, times[second], first, second, notes)})
+        elif BEGIN in theirs:
+            stamps = _stamps_within(theirs, times[first], second, first, notes)
+            theirs = theirs.assign(**{VALID: stamps})
+        if first.is_observed or second.is_observed:
+            notes += _note_finer_times(times)
     left, right = ours[shared].assign(ours=ours.index), theirs[shared].assign(theirs=theirs.index)
     if not shared:
         return left.merge(right, how="cross")
@@ -412,10 +420,14 @@ def _note_finer_times(times: Mapping[Identity, pd.Series]) -> list[str]:
     if not all(isinstance(step, pd.Timedelta) for step in steps.values()):
         return []
     fine, coarse = sorted(steps, key=steps.__getitem__)
-    if steps[coarse] < max(_DAY, 2 * steps[fine]):
+    is_summary = coarse.statistic not in (None, "point")
+    if BEGIN in fine.keys:  # periods may overlap
+        steps[fine] = max(steps[fine], (fine.keys[END] - fine.keys[BEGIN]).max())
+    is_short = steps[coarse] < _DAY and not is_summary
+    if BEGIN in coarse.keys or is_short or steps[coarse] < 2 * steps[fine]:
         return []
     often = f"every {_in_words(steps[coarse])}, and {fine} a value every {_in_words(steps[fine])}"
-    if coarse.statistic not in (None, "point"):
+    if is_summary:
         raise ToolkitError(
             f"{coarse} has a {coarse.statistic} {often}. Take the second's {coarse.statistic} "
             "likewise first or, if their periods are equal, give both time bounds."
@@ -488,6 +500,11 @@ def _stamps_within(
             "start, take their differences first (cdo deltat)."
         )
     only = f"Only {first} states its periods, of {_in_words(lengths.max())}"
+    if second.has_days and LIKE_PERIODS * lengths.max() < _DAY:
+        raise ToolkitError(
+            f"{only}, and {second} has whole days. Sum or average the first by day or, if the "
+            "dates are midnights, write 00:00 after each."
+        )
     are_ends = is_shared.any() and (periods[VALID] == periods[END]).all()
     if are_ends and (lengths.min() < _MONTH or first.source == second.source):
         notes.append(f"{only}. The times of {second} are taken as their ends, like its own.")

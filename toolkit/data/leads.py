@@ -47,6 +47,7 @@ _PERIOD_WORDS = {"start": "end", "begin": "end", "from": "to"}
 _USUAL_UNITS = ("hours", "days", "minutes")
 _MOST_DATES = 6
 _LONGEST_USUAL_LEAD = pd.Timedelta(days=366)
+_MOST_OFFSET = pd.Timedelta(hours=14)  # of a zone from UTC
 _MOST_BEFORE_START = 0.25  # of the rows, as a day's date comes before a run of that morning
 _MOST_STARTS = 0.55  # for each valid time, where a run gives two forecasts or more
 _FEWEST_SHARING = 0.1  # of the rows
@@ -297,6 +298,13 @@ def _pairs_of_dates(
         if are_few and leads.median() > pd.Timedelta(0):
             readings.append(ForecastTimes(valid, start, lead, is_named))
     yield from sorted(readings, key=lambda pair: (not pair.is_named, not names_valid(pair.valid)))
+
+
+def may_be_start(table: Table, date: Column, valid: Column) -> bool:
+    """Tell whether a date lies a few usual leads before the valid time, unlike a second clock."""
+    spans = pd.Series(naive_times(table, valid) - naive_times(table, date)).dropna()
+    are_few = 2 * spans.nunique() <= len(spans) and spans.max() > _MOST_OFFSET
+    return are_few and _could_be_leads(spans) and not names_valid(date)
 
 
 def _could_be_leads(spans: pd.Series) -> bool:

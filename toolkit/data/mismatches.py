@@ -1,6 +1,7 @@
 """What the values show of a faulty pairing that no name or attribute gives away."""
 
 from collections.abc import Sequence
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,9 @@ from toolkit.data.times import Span
 _FEWEST_PAIRS = 20
 _MOST_PLACES, _MOST_STEPS, _MOST_SHIFT = 20, 2_000, 48
 _FAR_BETTER = 0.25  # of the unexplained variance
-_MOST_FALLS = 0.5  # of the usual share, as a running total may begin again each day
-_MOST_BIAS = 3  # the factor by which a forecast of amounts may be off
+_MOST_FALLS, _USUAL_FALLS = 0.02, 0.3  # of a running total's changes, and of those of amounts
+_MOST_RESETS = 0.34  # of the hours of the day
+_MOST_BIAS = 5  # the factor by which a forecast of amounts may be off
 
 
 def note_other_units(observed: Outcomes, forecasts: Sequence[Outcomes], rows: Array) -> list[str]:
@@ -38,38 +40,54 @@ def some_series(rows: Array, times: Array, places: Array, starts: Array) -> pd.D
     return pd.DataFrame(keys, rows[taken]).sort_values(list(keys))
 
 
-def refuse_running_totals(
+def check_running_totals(
     observed: Outcomes, forecasts: Sequence[Outcomes], series: pd.DataFrame
-) -> None:
+) -> list[str]:
     """WRF, ECMWF and many gauges sum rain from a start, and their files seldom say so."""
-    follows = series.duplicated(["place", "start"]).to_numpy()
-    follows = follows if follows.any() else series.duplicated("place").to_numpy()
-    for forecast in forecasts:
-        for total, amount in (forecast, observed), (observed, forecast):
-            if _is_total(total.values[series.index], amount.values[series.index], follows):
-                raise ToolkitError(
-                    f"{total.name!r} is a running total: it seldom falls, and its rises are as "
-                    f"large as the amounts in {amount.name!r}. Take its differences first (cdo "
-                    "deltat, or diff in xarray or pandas), so that both are of the same periods."
-                )
+    follows, hours = series.duplicated(["place", "start"]).to_numpy(), np.zeros(len(series))
+    if not follows.any() or series["start"].nunique() == 1:
+        follows, hours = series.duplicated("place").to_numpy(), series["time"].dt.hour.to_numpy()
+    notes = []
+    for total, amount in (pair for f in forecasts for pair in permutations((f, observed))):
+        totals, amounts = total.values[series.index], amount.values[series.index]
+        if not len(rows := _rising_rows(totals, amounts, follows, hours)):
+            continue
+        problem = (
+            f"{total.name!r} seems to be a running total: it does not fall until it begins again, "
+            f"unlike {amount.name!r}. Take its differences first (cdo deltat, or diff in xarray "
+            "or pandas), so that both are of the same periods."
+        )
+        whole, step, y = (
+            v - v.mean() for v in (totals[rows], np.diff(totals)[rows - 1], amounts[rows])
+        )
+        # A strong daily cycle looks much the same, but its differences fit no better.
+        if _correlation(step, y, 0) > max(_correlation(whole, y, 0), 0) + 2 / np.sqrt(len(rows)):
+            raise ToolkitError(problem)
+        notes.append(problem)
+    return notes[:1]
 
 
-def _is_total(totals: Array, amounts: Array, follows: Array) -> bool:
-    """Each row that `follows` is the next in time after the one before it."""
+def _rising_rows(totals: Array, amounts: Array, follows: Array, hours: Array) -> Array:
+    """Give the rows that add to a running total, or none if it is not one.
+
+    Each row that `follows` is the next in time. A total may begin again at a few `hours`.
+    """
     steps, changes = (np.diff(values, prepend=np.nan) for values in (totals, amounts))
-    known = follows & np.isfinite(steps + changes)
-    totals, amounts, steps, changes = (v[known] for v in (totals, amounts, steps, changes))
-    if (changes < 0).sum() < _FEWEST_PAIRS or len(np.unique(amounts)) <= 2:
-        return False
-    rises, amount = steps.clip(0), amounts.mean()
-    rise = rises.mean()
-    if not amount / _MOST_BIAS < rise < amount * _MOST_BIAS or totals.mean() * rise < amount**2:
-        return False
-    # Packing lets a total fall a little.
-    falls = [(moves[abs(moves) > rise / 100] < 0).mean() for moves in (steps, changes)]
-    # A forecast that only drifts upwards follows the changes, and not the amounts.
-    fits = [_correlation(rises - rise, values - values.mean(), 0) for values in (amounts, changes)]
-    return bool(falls[0] < _MOST_FALLS * min(falls[1], 0.5) and fits[0] > max(fits[1], 0))
+    known, nothing = follows & np.isfinite(steps + changes), np.empty(0, int)
+    if len(np.unique(amounts[known])) <= 2:
+        return nothing
+    amount = amounts[known].mean()
+    moves = known & (abs(steps) > amount / 100)  # packing lets a total fall a little
+    is_reset = pd.Series(steps[moves] < 0).groupby(hours[moves]).mean() > _MOST_FALLS
+    known &= ~np.isin(hours, is_reset.index[is_reset])
+    falls = changes[known & (abs(changes) > amount / 100)] < 0
+    if min(falls.sum(), (moves & known).sum()) < _FEWEST_PAIRS or is_reset.mean() > _MOST_RESETS:
+        return nothing
+    rise = steps[known].mean()
+    is_alike = amount / _MOST_BIAS < rise < amount * _MOST_BIAS
+    is_even = steps[known].std() < rise / 2  # as a trend or a drift is
+    is_total = is_alike and not is_even and falls.mean() > _USUAL_FALLS
+    return np.flatnonzero(known) if is_total else nothing
 
 
 def note_other_times(observed: Outcomes, forecast: Outcomes, series: pd.DataFrame) -> list[str]:

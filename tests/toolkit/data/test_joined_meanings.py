@@ -230,6 +230,7 @@ def test_cells_meet_by_position_only_if_neither_side_has_coordinates(grid_and_ga
     with pytest.raises(toolkit.ToolkitError, match="may run either way"):
         rmse([grid, bare])
     assert rmse([grid.drop_vars(["lat", "lon"]), bare]) == 0
+    assert rmse([grid.assign_coords(lat=range(2), lon=range(12)), bare]) == 0
 
 
 @pytest.mark.parametrize("names", [("y", "x"), ("row", "column")])
@@ -244,6 +245,7 @@ def test_axes_of_other_names_are_compared(grid_and_gauges, names):
 def test_places_that_move_are_refused(grid_and_gauges):
     grid, gauges = grid_and_gauges
     buoys = gauges.set_index(["time", "station"]).to_xarray()
+    buoys["lon"].attrs["units"] = "degrees"
     assert rmse([grid, buoys]) == 0
     buoys["lon"] += xr.DataArray(np.arange(30.0), dims="time")
     with pytest.raises(toolkit.ToolkitError, match="'lon' changes with 'time'"):
@@ -255,25 +257,28 @@ def test_places_that_move_are_refused(grid_and_gauges):
         rmse([grid, buoys.isel(time=[0])])
 
 
-@pytest.mark.parametrize("form", ["runs", "one run", "daily", "tables", "gauges"])
-def test_running_totals_do_not_meet_amounts(form):
+@pytest.mark.parametrize("form", ["runs", "one run", "daily", "twice daily", "tables", "gauges"])
+@pytest.mark.parametrize("bias", [0.5, 1])
+def test_running_totals_do_not_meet_amounts(form, bias):
     rng = np.random.default_rng(0)
     rain = rng.gamma(0.5, 4, (64, 6)) * (rng.random((64, 6)) < 0.5)
     coords = {"time": pd.date_range("2020-01-01", periods=64, freq="3h"), "station": [*"abcdef"]}
     both = xr.Dataset({"obs": (tuple(coords), rain)}, coords)
-    both["fc"] = both["obs"] * rng.lognormal(0, 0.5, rain.shape)
+    both["fc"] = bias * both["obs"] * rng.lognormal(0, 0.5, rain.shape)
     length = {"one run": 64, "daily": 8, "gauges": 64}.get(form, 4)
     starts = both["time"].values[::length].repeat(length) - DAY / 8
     summed = "obs" if form == "gauges" else "fc"
     totals = both[summed].values.reshape(-1, length, 6).cumsum(axis=1).reshape(-1, 6)
 
     def sources(data):
-        runs = data[["fc"]].assign_coords({"init": ("time", starts)} if length == 4 else {})
+        runs = data[["fc"]].assign_coords(
+            {"init": ("time", starts)} if form in ("runs", "tables") else {}
+        )
         parts = [runs, data[["obs"]]]
         return [part.to_dataframe().reset_index() for part in parts] if form == "tables" else parts
 
     assert rmse(sources(both)) == pytest.approx(np.sqrt(((both.fc - both.obs) ** 2).mean()))
-    with pytest.raises(toolkit.ToolkitError, match=f"'{summed}' is a running total"):
+    with pytest.raises(toolkit.ToolkitError, match=f"'{summed}' seems to be a running total"):
         rmse(sources(both.assign({summed: (tuple(coords), totals)})))
 
 

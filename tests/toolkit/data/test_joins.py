@@ -798,3 +798,43 @@ def test_a_model_holds_later_rows_to_its_periods(whole):
     assert len(toolkit.predict(model, lasting(24))) == len(whole)
     with pytest.raises(ToolkitError, match="periods of 6 h"):
         toolkit.predict(model, lasting(6))
+
+
+@pytest.mark.parametrize("start", ["forecast_date", "created_at", "vintage"])
+def test_runs_meet_runs_whatever_their_starts_are_called(whole, start):
+    table = whole.rename(columns={"date": "valid_time"})
+    runs = pd.concat(
+        table.assign(issued=table["valid_time"] - pd.Timedelta(days=k), fc=table["fc"] + k)
+        for k in (1, 2, 3)
+    )[["issued", "valid_time", "station", "fc"]]
+    rival = runs.rename(columns={"issued": start, "fc": "rival"})
+    sources = [runs, rival, table.set_index(["valid_time", "station"])["obs"]]
+    if start == "vintage":
+        rival[start] = np.repeat(["newest", "older", "oldest"], len(table))
+        with pytest.raises(ToolkitError, match="would meet several"):
+            mae(sources, baseline="rival")
+    else:
+        assert "in 360 rows" in " ".join(toolkit.verify(sources, **SCORED, baseline="rival").notes)
+
+
+def test_a_plain_date_meets_the_period_that_is_its_day(whole):
+    fc, obs = parts(whole)
+    fc = fc.assign(date=fc["date"].dt.strftime("%F"))
+    obs = obs.assign(end_time=obs["date"] + pd.Timedelta(days=1)).drop(columns="date")
+    assert mae([fc, obs.assign(start_time=obs["end_time"] - pd.Timedelta(days=1))]) == mae(whole)
+    with pytest.raises(ToolkitError, match="has whole days"):
+        mae([fc, obs.assign(start_time=obs["end_time"] - pd.Timedelta(hours=6))])
+
+
+def test_rows_do_not_meet_by_position_against_their_own_numbers(whole):
+    years = np.arange(1900, 2020)
+    fc, obs = whole[["fc"]].assign(year=years), whole[["obs"]]
+    assert mae([fc, obs.assign(Yr=years)]) == mae([fc, obs]) == pytest.approx(mae(whole))
+    with pytest.raises(ToolkitError, match="under one name"):
+        mae([fc, obs.assign(Yr=years + 1)])
+
+
+def test_a_time_that_cannot_be_read_is_named(whole):
+    fc, obs = parts(whole)
+    with pytest.raises(ToolkitError, match="is no time that can be read"):
+        mae([fc, obs.assign(date=obs["date"].dt.strftime("%F %H:%M EST"))])

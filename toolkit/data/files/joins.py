@@ -8,7 +8,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations, permutations
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from toolkit.core.arrays import Array
@@ -53,6 +55,7 @@ from toolkit.data.identity import (
     BEGIN,
     LEAD,
     LEVELS,
+    NAMES,
     PLACE,
     START,
     TIMES,
@@ -98,6 +101,9 @@ def as_one(tables: Sequence[Table], in_use: InUse) -> Table:
     sources = list(_with_other_keys([KeyedTable.read(table, in_use) for table in filled]))
     if len(sources) > 1:
         # Before repeats are sought, which depend on how the dates are read.
+        for source in sources:
+            if not source.times and any(other.times for other in sources):
+                _refuse_unread_time(source.table)
         for source, other in permutations([source for source in sources if source.times], 2):
             _refuse_open_date(source, other)
             _refuse_second_clock(source, other)
@@ -209,7 +215,8 @@ def _join(sources: Sequence[KeyedTable], in_use: InUse) -> Table:
             elif name in (source.observed, *source.forecasts):
                 raise ToolkitError(
                     f"{holders[caseless(name)].table.name} and {source.table.name} both have "
-                    f"{name!r}, so it is ambiguous which is meant. Rename one."
+                    f"{name!r}, so it is ambiguous which is meant. Put a word of its file's name "
+                    f"before it, as in '{Path(source.table.name).stem}.{name}'."
                 )
     paired = list(zip(sources, joined.positions, strict=True))
     for (source, rows), (other, other_rows) in permutations(paired, 2):
@@ -282,12 +289,14 @@ def _identity(source: KeyedTable, sources: Sequence[KeyedTable]) -> Identity:
     else:
         is_optional = VALID not in keys and any(VALID in other.keys for other in sources)
     variables = source.forecasts or [source.observed or next(iter(source.value_columns), "")]
-    return Identity(variables[0], source.table.name, keys, is_observed, is_optional)
+    has_days = set(source.times) == {VALID} and calendar_unit(source.table, source.times[VALID])
+    return Identity(variables[0], source.table.name, keys, is_observed, is_optional, bool(has_days))
 
 
 def _refuse_ambiguous(sources: Sequence[KeyedTable]) -> None:
     keyless = [source for source in sources if source.keys.columns.empty]
-    if keyless and (len(keyless) < len(sources) or len({len(s.table) for s in sources}) > 1):
+    are_unlike = len({len(source.table) for source in sources}) > 1
+    if keyless and (len(keyless) < len(sources) or are_unlike or _count_differently(sources)):
         raise ToolkitError(
             f"{keyless[0].table.name} has no date, station or identifier that says which rows of "
             "the other tables its own belong to. Give each such a column, under one name."
@@ -323,6 +332,18 @@ def _refuse_ambiguous(sources: Sequence[KeyedTable]) -> None:
                 )
 
 
+def _count_differently(sources: Sequence[KeyedTable]) -> bool:
+    """Tell whether tables order their rows by whole numbers, such as years, that do not agree."""
+    counts = []
+    for source in sources:
+        columns = (
+            comparable(source.table, n) for n in filter(source.can_be_key, source.value_columns)
+        )
+        if own := {tuple(c) for c in columns if c.is_unique and c.is_monotonic_increasing}:
+            counts.append(own)
+    return len(counts) > 1 and not set.intersection(*counts)
+
+
 def _refuse_misnamed(source: KeyedTable, other: KeyedTable) -> None:
     """Refuse identifiers that a second label contradicts, as when each table numbers its own."""
     sides = source, other
@@ -344,6 +365,13 @@ def _refuse_misnamed(source: KeyedTable, other: KeyedTable) -> None:
                     f"others in {other.table.name}. If the identifiers are wrong, remove them, and "
                     f"stations meet by {name!r}. If they are right, remove {name!r} from one table."
                 )
+
+
+def _refuse_unread_time(table: Table) -> None:
+    for name in table.distinct_columns:
+        if caseless(name) in NAMES[VALID]:
+            problem = "is no time that can be read. Write it as 2024-01-31 06:00, with any offset"
+            raise table.cell_error(name, np.arange(len(table)) == 0, problem)
 
 
 def _refuse_open_date(source: KeyedTable, other: KeyedTable) -> None:

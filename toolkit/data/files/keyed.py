@@ -42,6 +42,7 @@ from toolkit.data.identity import (
 from toolkit.data.leads import (
     dated_columns,
     declared_time,
+    may_be_start,
     names_start,
     names_valid,
     period_of,
@@ -129,6 +130,11 @@ def _valid_and_start(table: Table, in_use: InUse) -> dict[str, Column]:
                 f"its rows are valid, as in --time {latest.name!r}."
             )
     named.sort(key=lambda date: not names_valid(date))
+    is_observed = columns_named(table, [in_use.observed]) and not columns_named(
+        table, in_use.forecasts
+    )
+    if named and names_valid(named[0]) and not (starts or is_observed):
+        starts = [date for date in others if may_be_start(table, date, named[0])]
     roles = {VALID: (named or others)[:1], START: starts[:1]}
     return {role: chosen[0] for role, chosen in roles.items() if chosen}
 
@@ -265,7 +271,8 @@ class KeyedTable:
             if pair and name in self.value_columns:
                 advice = (
                     "Keep one of them, or if they are of two cases, tell them apart in a column "
-                    "such as 'valid_time', 'lead_hours', 'station' or 'member'."
+                    "such as 'valid_time', 'lead_hours', 'station' or 'member'. Quantiles need a "
+                    "column each."
                 )
                 raise self._clash_error(name, pair, advice)
         firsts = np.unique(cases, return_index=True)[1]

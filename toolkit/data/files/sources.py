@@ -437,7 +437,9 @@ def _fetch(source: Source) -> Piece:
     if isinstance(source, Grid):
         return Piece(source.name, grid_contents(source))
     if isinstance(source, pd.DataFrame | ArrowFrame):
-        return Piece("the data frame", source)
+        return Piece(
+            "the data frame", source.to_frame() if isinstance(source, pd.Series) else source
+        )
     if isinstance(source, Dataset):
         return _dataset_piece(source)
     if isinstance(source, str) and names_dataset(source):

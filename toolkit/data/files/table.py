@@ -134,6 +134,9 @@ class Table:
         offered = alike or similar or self.columns
         listed = ", ".join(map(quote, offered[:12])) + (", ..." if len(offered) > 12 else "")
         advice = f"Did you mean {listed}?" if near else f"Its columns are {listed}."
+        source, _, rest = name.rpartition(".")
+        if source and rest in self._positions:
+            advice += f" It has that name in a file whose own name or folder says {quote(source)}."
         advice += self.encoding_advice(self.columns)
         raise ToolkitError(f"{self.name} has no column {quote(name)}. {advice}")
 

@@ -191,7 +191,7 @@ def decode(file: File, units: Mapping[str, str]) -> File:
         is_coarse = variable.encoding.get("dtype") == np.float32 and variable.dtype.kind == "M"
         if is_coarse and variable.encoding["units"].startswith("days"):  # 07:00 reads as 06:59:59
             dataset[name] = variable.copy(data=xr.DataArray(variable).dt.round("min").values)
-        if re.fullmatch(r"(?i)deg(rees?)?[_ ]?(w|west|s|south)", units_of(variable) or ""):
+        if re.fullmatch(r"deg(rees?)?([_ ](?i:w|west|s|south)|[WS])", units_of(variable) or ""):
             raise ToolkitError(f"{file.name}: give {name!r} in degrees east or north, as CF does.")
         is_short = variable.ndim < 2 or variable.dtype.kind in "mM"  # unlike a measurement of lead
         is_label = role in (PLACE, VALID) or (role in (START, LEAD) and is_short)

@@ -111,6 +111,11 @@ class Geometry:
         return self.coordinates[self.names[role]] if role in self.names else None
 
     @property
+    def is_bare(self) -> bool:
+        """Whether its coordinates, if it has any, only count its cells."""
+        return all(np.array_equal(c, np.arange(c.size)) for c in self.stored.coords.values())
+
+    @property
     def axes(self) -> list[str]:
         """Name what places a grid's rows, and what its columns."""
         return [
@@ -344,7 +349,8 @@ def shared_space(
                 "(cdo remapcon) or xESMF."
             )
         stated = [space.stated_areas for space in spaces if space.stated_areas is not None]
-        placed, bare = ([s for s in spaces if bool(s.coordinates) is has] for has in (True, False))
+        placed = [space for space in spaces if not space.is_bare]
+        bare = [space for space in spaces if not space.coordinates]
         if placed and bare:
             raise ToolkitError(
                 f"The cells of {bare[0].source} have no coordinates, so rows may run either way. "

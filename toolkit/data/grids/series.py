@@ -130,7 +130,7 @@ def _are_rivals(*sources: Series) -> bool:
 def _overlap_error(pieces: Series) -> ToolkitError:
     name = pieces[0].array.name
     return ToolkitError(
-        f"Several files have {name!r} at the same times. Give each time once, or each run its "
-        "start. If they hold different things, name each set by a word of its files' names or by "
-        f"a folder of its own, as in 'gfs.{name}'."
+        f"Several files have {name!r} at the same times. Give each time once, each run its "
+        "start, or each member its number. If they hold different things, name each set by a word "
+        f"of its files' names or by a folder of its own, as in 'gfs.{name}'."
     )

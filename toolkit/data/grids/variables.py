@@ -133,8 +133,7 @@ class FileArray:
             keys[BEGIN], keys[END] = map(as_times, ends)
         if VALID in keys and len(lengths := self.array.attrs.get(HOURS, ())) == 1 and lengths[0]:
             keys[BEGIN], keys[END] = keys[VALID] - _as_spans(np.array(lengths), 1), keys[VALID]
-        if VALID in keys and self._is_monthly(keys[VALID]):
-            months = (keys[VALID] - np.timedelta64(1, "D")).astype("datetime64[M]")
+        if VALID in keys and (months := self._grib_months(keys[VALID])) is not None:
             keys[BEGIN], keys[END] = ((months + k).astype(keys[VALID].dtype) for k in (0, 1))
             keys[VALID] = keys[BEGIN]
         frame = pd.DataFrame(keys, index=range(math.prod(self.sizes.values())))
@@ -142,12 +141,22 @@ class FileArray:
             frame[END] = frame[END].mask(frame[END].dt.second == 59, frame[END].dt.ceil("min"))
         return complete(frame, unit, width, first_lead(lead.name))
 
-    def _is_monthly(self, times: Array) -> bool:
-        """Seasonal GRIB stamps a month at its end. Outside the file, only its type shows that."""
-        is_summary = self.array.attrs.get("GRIB_dataType") in ("fcmean", "fcmax", "fcmin")
-        is_by_step = "step" in self.array.coords and times.dtype.kind == "M"
-        is_likely = is_summary and is_by_step and (times == times.astype("datetime64[M]")).all()
-        return bool(self.array.attrs.get(MONTHLY, is_likely))
+    def _grib_months(self, times: Array) -> Array | None:
+        """A reanalysis stamps a month on its first days, and a seasonal forecast at its end."""
+        attrs = self.array.attrs
+        if (
+            "GRIB_stepType" not in attrs
+            or "step" not in self.array.coords
+            or times.dtype.kind != "M"
+        ):
+            return None
+        months, day = times.astype("datetime64[M]"), np.timedelta64(1, "D")
+        is_summary = attrs.get("GRIB_dataType") in ("fcmean", "fcmax", "fcmin")
+        if attrs.get(MONTHLY, is_summary and (times == months).all()):
+            return (times - day).astype("datetime64[M]")
+        is_one_a_month = len(np.unique(months)) == len(np.unique(times))
+        is_mean = re.fullmatch(r"avg..", attrs["GRIB_stepType"]) and (times <= months + day).all()
+        return months if is_mean and is_one_a_month else None
 
     @cached_property
     def level(self) -> str | None:

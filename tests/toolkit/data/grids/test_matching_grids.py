@@ -119,6 +119,12 @@ def test_periods_of_other_lengths_and_unclear_times_are_refused(rain, runs):
     since = days[:1].repeat(len(days)) - DAY
     with pytest.raises(ToolkitError, match=r"periods of 24 h to .* states none"):
         joined([with_periods(rain[["wrf"]], since, days - since, days), rain[["observed"]]])
+    quarters = pd.date_range(days[0], periods=12, freq="6h")
+    rain["observed"].attrs["cell_methods"] = "time: sum"
+    with pytest.raises(ToolkitError, match="a sum every 24 h"):
+        joined(
+            [with_periods(rain[["wrf"]], quarters - DAY / 4, DAY / 4, quarters), rain[["observed"]]]
+        )
     with pytest.raises(ToolkitError, match="their beginnings or their ends"):
         joined([with_periods(rain[["wrf"]], days, DAY / 4, days + DAY / 8), rain[["observed"]]])
     with pytest.raises(ToolkitError, match="may be when each forecast starts"):
@@ -427,6 +433,13 @@ def test_a_seasonal_grib_mean_is_of_the_month_that_ends_at_its_step():
     for variable in (read, opened):
         assert variable.pieces[0].keys["valid"].tolist() == [pd.Timestamp("2016-01-01")]
         assert variable.hours == 744
+
+
+def test_a_reanalysis_s_monthly_mean_is_of_the_month_that_it_begins():
+    keys = {"dataDate": 20160201, "dataTime": 0, "timeRangeIndicator": 113, "P1": 24, "P2": 24}
+    variable = grib(keys, sample="regular_ll_sfc_grib1")
+    assert variable.pieces[0].keys["valid"].tolist() == [pd.Timestamp("2016-02-01")]
+    assert variable.hours == 29 * 24
 
 
 def test_a_model_holds_later_fields_to_its_levels_and_periods(rain):
