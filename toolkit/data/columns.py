@@ -16,7 +16,7 @@ from toolkit.core.text import ID_NAME, as_number, caseless, listed, words
 from toolkit.data.files.cells import MISSING_WORDS, equal_to, names_rows
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.table import Table
-from toolkit.data.identity import LEAD
+from toolkit.data.identity import LEAD, note_observed_too
 from toolkit.data.leads import find_forecast_times, hours_of_period
 from toolkit.data.schema import (
     Column,
@@ -223,10 +223,7 @@ def choose_predictors(
     names = [name for name in dict.fromkeys(candidates) if name not in dropped]
     spelled, notes = [], []
     if table.observed_too and not asked:
-        notes.append(
-            f"Left out {listed(table.observed_too)}, which came with the observations. To use what "
-            "is known when a forecast is made, list it in --predictors."
-        )
+        notes.append(note_observed_too(table.observed_too))
     if time and time.parts and not asked:
         # The month and the hour come round again. The other parts only name the rows.
         naming = [

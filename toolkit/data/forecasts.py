@@ -109,6 +109,7 @@ class BaselineOptions(Options):
             dropped=selection.drop,
             time=selection.time,
             station=selection.station,
+            delay=selection.delay,
         )
 
     def requested(

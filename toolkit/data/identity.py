@@ -79,6 +79,7 @@ class InUse:
     """Those in which a model learned its columns."""
     time: str | None = None
     station: str | None = None
+    delay: str | None = None
 
     @property
     def terms(self) -> list[str]:
@@ -314,6 +315,13 @@ def refuse_repeats(identity: Identity, noun: str = "row") -> None:
 def note_idle(files: Sequence[str]) -> list[str]:
     """A part of a record whose column is spelled another way would be lost in silence."""
     return [f"None of the columns in use comes from {listed(files)}."] if files else []
+
+
+def note_observed_too(names: Sequence[str]) -> str:
+    return (
+        f"Left out {listed(names)}, which came with the observations. To use what is known when a "
+        "forecast is made, list it in --predictors."
+    )
 
 
 def join(identities: Sequence[Identity], noun: str = "row") -> Joined:

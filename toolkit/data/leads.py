@@ -22,6 +22,7 @@ from toolkit.data.schema import FORECAST_LEAD, Column
 from toolkit.data.selection import Selection, find_all
 from toolkit.data.times import (
     LEAD_BEFORE,
+    Span,
     clock_form,
     date_column,
     find_time,
@@ -35,7 +36,7 @@ from toolkit.data.times import (
 )
 
 _START_WORDS = {"issue", "issued", "issuance", "init", "initial", "initialization", "reftime"}
-_START_WORDS |= {"initialisation", "basetime", "run", "cycle", "made", "reference"}
+_START_WORDS |= {"initialisation", "basetime", "run", "cycle", "made", "reference", "runtime"}
 _RUN = re.compile(r"((model|forecast|fcst) )?(run|cycle|cyc|init|issue)( (hour|hr|utc|z))*")
 _UNREAD_START = re.compile(
     r"((model|forecast|fcst) )?((init\w*|issu\w+|run|reference|base) ?(date ?time|time|date)|"
@@ -188,6 +189,23 @@ def refuse_unread_times(table: Table, declared: Collection[str] = ()) -> None:
             raise ToolkitError(
                 f"{table.name}: {name!r} cannot be read as each forecast's {role}. Write it as in "
                 f"{form} or, if it is something else, give --categorical {name!r} or rename it."
+            )
+
+
+def refuse_unnamed_start(
+    table: Table, time: Column, delay: str, dropped: Collection[str], is_declared: bool
+) -> None:
+    """Two dates that lie further apart than the delay may be a start and a valid time."""
+    wait = pd.Timedelta(seconds=Span.parse(delay, "--delay").seconds)
+    others = [date for date in dated_columns(table, time)[1:] if date.name not in dropped]
+    pairs = [(date, time) for date in others] + [(time, date) for date in others if not is_declared]
+    for start, valid in () if period_of(table, time.name) else pairs:
+        spans = pd.Series(naive_times(table, valid) - naive_times(table, start)).dropna()
+        if len(spans) and _could_be_leads(spans) and spans.max() > wait:
+            raise ToolkitError(
+                f"In {table.name}, {start.name!r} may be when each forecast was issued. If so, "
+                f"call it 'issued', and {valid.name!r} 'valid_time', so that no later observation "
+                "counts. If not, use --drop on the one that is not the observation's time."
             )
 
 

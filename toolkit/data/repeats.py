@@ -11,7 +11,7 @@ import pandas as pd
 from toolkit.core.errors import ToolkitError
 from toolkit.data.files.cells import names_member
 from toolkit.data.files.table import Table
-from toolkit.data.leads import names_start, refuse_unread_times
+from toolkit.data.leads import names_start, refuse_unnamed_start, refuse_unread_times
 from toolkit.data.schema import Schema
 from toolkit.data.selection import Selection, find_all
 from toolkit.data.times import lead_labels, naive_times
@@ -37,6 +37,9 @@ def refuse_unknown_leads(table: Table, schema: Schema, selection: Selection) -> 
             f"the lead, {advice}. For an ensemble, call it 'member'.{station} Otherwise give "
             f"--categorical {name!r}."
         )
+    refuse_unnamed_start(
+        table, time, schema.delay, find_all(table, selection.drop), bool(selection.time)
+    )
     if names_start(time) and not selection.time:
         raise ToolkitError(
             f"{table.name} has {time.name!r} and no lead. If a column holds the lead, {advice}. If "

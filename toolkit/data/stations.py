@@ -30,6 +30,7 @@ from toolkit.data.identity import (
     on_sphere,
     place_labels,
     refuse_repeats,
+    terms_of,
 )
 from toolkit.data.leads import (
     ask_about_date,
@@ -38,6 +39,7 @@ from toolkit.data.leads import (
     names_start,
     names_valid,
     period_of,
+    refuse_unnamed_start,
 )
 from toolkit.data.selection import Selection
 from toolkit.data.times import (
@@ -158,6 +160,8 @@ def _times(
         return {}, []
     if not (declared or columns.keys() & {"start", "lead"}):
         refuse_second_clock(table, time, dated_columns(table))
+    if in_use.delay and not columns.keys() & {"start", "lead"}:
+        refuse_unnamed_start(table, time, in_use.delay, terms_of(in_use.dropped), bool(declared))
     if stated_zones(table, time) - {UTC}:
         raise ask_for_zone(f"{time.name!r} in {table.name}", "the grid")
     dates = pd.Series(naive_times(table, time), name=time.name)

@@ -1,6 +1,7 @@
 """Comparing and converting units, by UDUNITS. Units that are written alike need no library."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ import pyarrow as pa
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
+from toolkit.core.text import listed
 from toolkit.data.files.cells import as_floats
 
 if TYPE_CHECKING:
@@ -76,6 +78,10 @@ def convert(values: Array, factor: float, offset: float, digits: int = _DIGITS) 
     sizes = np.nan_to_num(np.abs(scaled) + abs(offset)).clip(1e-30, 1e30)
     shifts = 10.0 ** (digits - np.ceil(np.log10(sizes)))
     return np.asarray(np.round((scaled + offset) * shifts) / shifts)
+
+
+def note_bare_units(name: str, files: Sequence[str], unit: str) -> str:
+    return f"{name!r} has no unit in {listed(files)}, and is taken to be in {unit!r}, as elsewhere."
 
 
 def _parse(text: str) -> "Unit | None":

@@ -838,3 +838,44 @@ def test_a_time_that_cannot_be_read_is_named(whole):
     fc, obs = parts(whole)
     with pytest.raises(ToolkitError, match="is no time that can be read"):
         mae([fc, obs.assign(date=obs["date"].dt.strftime("%F %H:%M EST"))])
+
+
+def test_a_predictor_never_depends_on_the_order_of_the_files(whole):
+    for name, wind in ("gfs", whole["fc"]), ("icon", whole["rival"]), ("seen", whole["obs"]):
+        own = {"obs" if name == "seen" else f"t_{name}": whole["obs"]}
+        whole[KEYS].assign(wind=wind, **own).to_csv(f"{name}.csv", index=False)
+    files, options = ["seen.csv", "gfs.csv", "icon.csv"], {"model": "ridge", "folds": 2}
+    with pytest.raises(ToolkitError, match=r"both have 'wind'.*'icon\.wind'"):
+        toolkit.fit(files, target="obs", **options)
+    model = toolkit.fit(files[:2], target="obs", predictors="wind", **options).model
+    with pytest.raises(ToolkitError, match="both have 'wind'"):
+        toolkit.predict(model, files[::-1])
+    model = toolkit.fit(files, target="obs", predictors="gfs.wind", **options).model
+    first, second = (toolkit.predict(model, order) for order in (files, files[::-1]))
+    assert first["prediction"].tolist() == second["prediction"].tolist()
+
+
+def test_what_came_with_the_observations_is_left_out_even_if_they_lead_the_join(whole):
+    regional = whole.groupby("date", as_index=False)["fc"].mean()
+    fitted = toolkit.fit([regional, whole.drop(columns="fc")], target="obs", model="ridge", folds=2)
+    assert any(note.startswith("Left out 'rival', which came with") for note in fitted.notes)
+
+
+@pytest.mark.parametrize("is_netcdf", [False, True])
+@pytest.mark.parametrize("jitter", [0, 1])
+def test_a_date_that_may_be_the_start_is_asked_about_before_a_delay(whole, is_netcdf, jitter):
+    seconds = pd.to_timedelta(jitter * np.arange(len(whole)), "s")
+    runs = whole[[*KEYS, "fc"]].assign(cutoff=whole["date"] - pd.Timedelta(days=3) + seconds)
+    obs = whole.set_index(KEYS)[["obs"]]
+    sources = [runs, obs.to_xarray() if is_netcdf else obs]
+    options = {"target": "obs", "baseline": "fc", "model": "ridge", "folds": 2, "time": "date"}
+    with pytest.raises(ToolkitError, match="'cutoff' may be when each forecast was issued"):
+        toolkit.fit(sources, delay="1d", **options)
+    for answer in {"delay": "3d"}, {"delay": "1d", "drop": "cutoff"}:
+        assert len(toolkit.fit(sources, **options, **answer).held_out)
+
+
+def test_a_table_that_takes_its_unit_from_others_is_named(whole):
+    fc, obs = parts(whole)
+    notes = toolkit.verify([fc, obs[:60], obs[60:].assign(unit="degF")], **SCORED).notes
+    assert any("no unit in 'data frame 2'" in note for note in notes)

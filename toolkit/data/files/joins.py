@@ -62,6 +62,7 @@ from toolkit.data.identity import (
     VALID,
     Identity,
     InUse,
+    Joined,
     join,
     note_idle,
     refuse_misplaced,
@@ -158,7 +159,7 @@ def _with_other_keys(sources: Sequence[KeyedTable]) -> Iterator[KeyedTable]:
         # Two observations of one case are never two cases, whatever else they differ in.
         labels = [n for n in source.value_columns if table.kind(n) in ("category", "date")]
         labels += columns_named(table, [*source.in_use.others, *table.options.categorical])
-        is_joined = source.observed and not source.forecasts and len(sources) > 1
+        is_joined = source.is_observed and len(sources) > 1
         told_apart = source.told_apart(shared)
         if not is_joined and told_apart.is_repeat.mean() > _MOST_REPEATED:
             told_apart = told_apart.told_apart(labels)
@@ -182,17 +183,20 @@ def _join(sources: Sequence[KeyedTable], in_use: InUse) -> Table:
     identities = [_identity(source, sources) for source in sources]
     joined = join(identities)
     leader, leading_rows = sources[joined.leader], joined.positions[joined.leader]
-    columns: dict[str, ColumnRows | Array] = {
-        name: ColumnRows(leader.table, name, leading_rows) for name in leader.table.distinct_columns
-    }
-    holders = dict.fromkeys(map(caseless, columns), leader)
-    aliases, observed_too = {}, []
     notes = [note for source in sources for note in source.table.notes]
     tables = " with ".join(source.table.name for source in sources)
     notes += [f"Joined {tables} by {_in_words(sources)}.", *joined.notes]
-    for source, rows in zip(sources, joined.positions, strict=True):
-        if source is leader:
-            continue
+    held = _held_columns(sources, joined)
+    columns: dict[str, ColumnRows | Array] = {cells.name: cells for _, cells in held}
+    observed_too = [
+        cells.name
+        for source, cells in held
+        if source.is_observed
+        and cells.name in source.value_columns
+        and cells.name != source.observed
+    ]
+    aliases = {}
+    for source in (source for source in sources if source is not leader):
         for key, names in source.spelled_by.items():
             theirs = leader.spelled_by.get(key, [])
             # A model keeps the leader's name, which must not mean another column here.
@@ -200,24 +204,6 @@ def _join(sources: Sequence[KeyedTable], in_use: InUse) -> Table:
                 aliases[caseless(names[0])] = theirs[0]
             elif key == VALID and columns_named(source.table, [in_use.time]) == names[:1] == names:
                 columns.setdefault(names[0], joined.keys[VALID].to_numpy())
-        gained = [
-            name
-            for key, names in source.spelled_by.items()
-            if key in joined.keys and key not in leader.keys
-            for name in names
-        ]
-        for name in [*gained, *source.value_columns]:
-            cells = ColumnRows(source.table, name, rows)
-            if holders.setdefault(caseless(name), source) is source:
-                columns[name] = cells
-                if source.observed and not source.forecasts and name != source.observed:
-                    observed_too.append(name)
-            elif name in (source.observed, *source.forecasts):
-                raise ToolkitError(
-                    f"{holders[caseless(name)].table.name} and {source.table.name} both have "
-                    f"{name!r}, so it is ambiguous which is meant. Put a word of its file's name "
-                    f"before it, as in '{Path(source.table.name).stem}.{name}'."
-                )
     paired = list(zip(sources, joined.positions, strict=True))
     for (source, rows), (other, other_rows) in permutations(paired, 2):
         if source.observed and other.forecasts:
@@ -247,6 +233,51 @@ def _join(sources: Sequence[KeyedTable], in_use: InUse) -> Table:
         observed_too=tuple(observed_too),
         observed_by=next((calendar_unit(s.table, s.times[VALID]) for s in observing), None),
     )
+
+
+def _held_columns(
+    sources: Sequence[KeyedTable], joined: Joined
+) -> list[tuple[KeyedTable, ColumnRows]]:
+    """Take each column from one source. What is forecast comes before what was observed."""
+    leader, held = sources[joined.leader], dict[str, tuple[KeyedTable, ColumnRows]]()
+    paired = zip(sources, joined.positions, strict=True)
+    for source, rows in sorted(
+        paired, key=lambda pair: (pair[0].is_observed, pair[0] is not leader)
+    ):
+        gained = [
+            name
+            for key, names in source.spelled_by.items()
+            if key in joined.keys and key not in leader.keys
+            for name in names
+        ]
+        for name in (
+            source.table.distinct_columns if source is leader else [*gained, *source.value_columns]
+        ):
+            cells = ColumnRows(source.table, name, rows)
+            holder, first = held.setdefault(caseless(name), (source, cells))
+            if holder is not source and _is_ambiguous(source, first, cells):
+                raise ToolkitError(
+                    f"{holder.table.name} and {source.table.name} both have {name!r}, so it is "
+                    "ambiguous which is meant. Put a word of its file's name before it, as in "
+                    f"'{Path(source.table.name).stem}.{name}', or leave it out."
+                )
+    return list(held.values())
+
+
+def _is_ambiguous(source: KeyedTable, first: ColumnRows, second: ColumnRows) -> bool:
+    """Tell whether it matters which of two columns of one name is taken."""
+    table, name, in_use = source.table, second.name, source.in_use
+    if name in (source.observed, *source.forecasts):
+        return True
+    is_rest = in_use.takes_rest and name not in columns_named(table, in_use.dropped)
+    if source.is_observed or not (is_rest or name in columns_named(table, in_use.others)):
+        return False
+    ours, theirs = (
+        comparable(cells.table, cells.name).reindex(cells.rows).reset_index(drop=True)
+        for cells in (first, second)
+    )
+    are_unlike = ((ours != theirs) & ours.notna() & theirs.notna()).any()
+    return bool(are_unlike and max(ours.nunique(), theirs.nunique()) > 1)
 
 
 def _note_shared_observations(source: KeyedTable, other: KeyedTable) -> list[str]:
@@ -280,8 +311,7 @@ def _identity(source: KeyedTable, sources: Sequence[KeyedTable]) -> Identity:
     keys, in_use = source.keys, source.in_use
     if all(other.keys.columns.empty for other in sources):
         keys = pd.DataFrame({"row": range(len(source.table))})
-    is_observed = bool(source.observed) and not source.forecasts
-    if is_observed:
+    if is_observed := source.is_observed:
         has_others = any(VALID in other.keys for other in sources if other is not source)
         is_optional = in_use.observed in in_use.optional and has_others
     elif any(other.forecasts for other in sources):
@@ -369,7 +399,7 @@ def _refuse_misnamed(source: KeyedTable, other: KeyedTable) -> None:
 
 def _refuse_unread_time(table: Table) -> None:
     for name in table.distinct_columns:
-        if caseless(name) in NAMES[VALID]:
+        if caseless(name) in (*NAMES[VALID], "datetime", "timestamp"):
             problem = "is no time that can be read. Write it as 2024-01-31 06:00, with any offset"
             raise table.cell_error(name, np.arange(len(table)) == 0, problem)
 

@@ -184,6 +184,10 @@ class KeyedTable:
         named = columns_named(self.table, self.in_use.forecasts)
         return [name for name in named if name != self.observed]
 
+    @property
+    def is_observed(self) -> bool:
+        return bool(self.observed and not self.forecasts)
+
     @cached_property
     def value_columns(self) -> list[str]:
         spelling = {name for names in self.spelled_by.values() for name in names}
@@ -210,9 +214,7 @@ class KeyedTable:
         if set(self.times) != {VALID} or LEAD not in self.keys:
             return False
         is_stated = declares_time(self.table, self.in_use) or names_valid(self.times[VALID])
-        is_analysis = (self.observed and not self.forecasts) or not self.keys[LEAD].astype(
-            bool
-        ).any()
+        is_analysis = self.is_observed or not self.keys[LEAD].astype(bool).any()
         return not (is_stated or is_analysis)
 
     def repeats_within_a_file(self) -> bool:
@@ -286,9 +288,10 @@ class KeyedTable:
         where = f"{file}, rows {line} and {other_line}"
         if file != other_file:
             where = f"{file}, row {line}, and {other_file}, row {other_line}"
+            word = _source_word(other_file, file)
             advice += (
                 " If the files are of different sources, put a word of the file's name before the "
-                f"column's, as in '{_source_word(other_file, file)}.{name}'."
+                f"column's, as in '{word}.{name.rpartition('.')[2]}'."
             )
         keys = self.keys.iloc[rows[0]].drop([LEAD] if START in self.keys else [], errors="ignore")
         return ToolkitError(
@@ -376,8 +379,8 @@ class KeyedTable:
 
 def _source_word(file: str, other_file: str) -> str:
     path = Path(file)
-    telling = [word for word in re.findall(r"[^\W\d_]+", path.stem) if word not in other_file]
-    return telling[0] if telling else path.parent.name or path.stem
+    names = [*re.findall(r"[^\W\d_]+", path.stem), path.parent.name]
+    return next((name for name in names if name not in other_file), path.stem)
 
 
 def _first_clash(values: pd.Series, cases: Array, keys: pd.DataFrame | None = None) -> list[int]:

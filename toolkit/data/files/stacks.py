@@ -35,7 +35,7 @@ from toolkit.data.schema import Column
 from toolkit.data.times import (
     names_lead,
 )
-from toolkit.data.units import SHARES, are_same, conversion, convert
+from toolkit.data.units import SHARES, are_same, conversion, convert, note_bare_units
 
 _MOST_NOTES = 10
 
@@ -224,6 +224,10 @@ def stack(tables: Sequence[Table]) -> Table:
     notes = list(dict.fromkeys(note for table in tables for note in table.notes))[:_MOST_NOTES]
     rows = range(1, firsts[-1] + 1)
     units = {names[caseless(name)]: unit for table in tables for name, unit in table.units.items()}
+    for name, unit in units.items():
+        stating = [t for t in tables if not t.has(name) or t.find(name) in t.units]
+        if bare := [table.name for table in tables if table not in stating]:
+            notes.append(note_bare_units(name, bare, unit))
     contents = Contents(list(names.values()), load_column, rows, notes, origin=origin, units=units)
     return tables[0].derived(f"{tables[0].name} (and {len(tables) - 1:,} more)", contents)
 

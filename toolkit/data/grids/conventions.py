@@ -19,6 +19,7 @@ from xarray.backends import NetCDF4DataStore
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.data import identity
+from toolkit.data.grids.grib import open_grib
 from toolkit.data.grids.grid import MAX_CELLS, OTHER_FORMATS, refuse_beyond
 from toolkit.data.identity import LEAD, PLACE, START, VALID
 from toolkit.data.units import conversion, convert
@@ -29,13 +30,6 @@ NAMES = identity.NAMES | {
     "x": ["projection_x_coordinate", "x", "rlon", "west_east"],
     QUANTILE: ["quantile", "percentile", "quantiles", "percentiles"],
 }
-HOURS, MIXED, MONTHLY = "toolkit_hours", "toolkit_mixed", "toolkit_monthly"
-"""The attributes in which a GRIB variable says what cfgrib leaves out: the lengths of its periods,
-any messages that it takes for one, and whether each field is of the month that ends at its time."""
-_GRIB_KIND = ["paramId", "stepType", "typeOfLevel"]
-_GRIB_FIELD = ["dataType", "level:float", "number", "dataDate", "dataTime", "endStep:int"]
-_GRIB_FIELD += ["stepUnits:int", "directionNumber", "frequencyNumber"]
-_GRIB_FACTS = ["startStep:int", "verifyingMonth", "md5GridSection"]
 LIMITS = ("valid_range", "valid_min", "valid_max")
 _ROLES = {name: role for role, names in NAMES.items() for name in names}
 _DATES_AS_NUMBERS = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H"}
@@ -111,7 +105,7 @@ def open_file(name: str, path: Path, stores: list[NetCDF4DataStore]) -> list[Fil
         raise ToolkitError(f"Reading {name} needs {reader}. Run: pip install {reader}")
     try:
         if reader == "cfgrib":
-            return [File(name, part) for part in _open_grib(path)]
+            return [File(name, part) for part in open_grib(path)]
         if reader:
             return [File(name, lazily(path, engine=reader))]
         stores.append(NetCDF4DataStore.open(path))
@@ -122,36 +116,6 @@ def open_file(name: str, path: Path, stores: list[NetCDF4DataStore]) -> list[Fil
     if stores[-1].format.startswith("NETCDF3") and path.stat().st_size < dataset.nbytes:
         raise ToolkitError(f"{name} is incomplete. Copy it again.")  # the rest would read as 0
     return [File(name, dataset, stores[-1])]
-
-
-def _open_grib(path: Path) -> list[xr.Dataset]:
-    import cfgrib
-    import eccodes
-
-    options = {"errors": "raise", "indexpath": ""}  # by default it skips what is cut off
-    with warnings.catch_warnings(action="ignore"):
-        parts: list[xr.Dataset] = cfgrib.open_datasets(path, options, decode_timedelta=True)
-    keys = [*_GRIB_KIND, *_GRIB_FIELD, *_GRIB_FACTS]
-    rows = [
-        [*map(message.get, keys), hash(eccodes.codes_get_message(message.codes_id))]
-        for _, message in cfgrib.FileStream(str(path)).items()
-    ]
-    kinds = pd.DataFrame(rows, columns=[*keys, "content"]).groupby(_GRIB_KIND)
-    for array in (array for part in parts for array in part.values()):
-        kind = tuple(array.attrs[f"GRIB_{key}"] for key in _GRIB_KIND)
-        messages = kinds.get_group(kind)
-        if kind[1] in ("accum", "avg", "max", "min"):
-            units = messages["stepUnits:int"].map(
-                cfgrib.cfmessage.GRIB_STEP_UNITS_TO_SECONDS.__getitem__
-            )
-            steps = messages["endStep:int"] - messages["startStep:int"]
-            array.attrs[HOURS] = sorted(set(steps * units / 3600))
-        array.attrs[MONTHLY] = messages["verifyingMonth"].notna().all()
-        if messages["md5GridSection"].nunique() > 1:
-            array.attrs[MIXED] = "messages on several grids, or in several scanning directions"
-        elif messages.groupby(_GRIB_FIELD, dropna=False)["content"].nunique().max() > 1:
-            array.attrs[MIXED] = "several messages for one field, such as percentiles or periods"
-    return parts
 
 
 def decode(file: File, units: Mapping[str, str]) -> File:

@@ -20,8 +20,6 @@ from toolkit.data.clocks import UTC, names_zones, refuse_finer_times, zones_in
 from toolkit.data.files.descriptions import note_descriptions
 from toolkit.data.files.table import Table
 from toolkit.data.grids.conventions import (
-    HOURS,
-    MIXED,
     QUANTILE,
     File,
     decode,
@@ -32,8 +30,9 @@ from toolkit.data.grids.conventions import (
     with_like_levels,
 )
 from toolkit.data.grids.geometry import Geometry, shared_space, space_dims
+from toolkit.data.grids.grib import FAULT, HOURS
 from toolkit.data.grids.grid import MAX_CELLS, MAX_FIELDS, MAX_VALUES, Grid, refuse_beyond
-from toolkit.data.grids.series import Series, references, split_sources
+from toolkit.data.grids.series import Series, has_leads, references, split_sources
 from toolkit.data.grids.variables import FileArray, Variable
 from toolkit.data.identity import (
     ABSENT,
@@ -53,6 +52,7 @@ from toolkit.data.identity import (
     levels_differ,
     names_within,
     note_idle,
+    note_observed_too,
     on_sphere,
     refuse_repeats,
     spread,
@@ -60,7 +60,7 @@ from toolkit.data.identity import (
     units_within,
 )
 from toolkit.data.stations import DAYS, table_as_dataset
-from toolkit.data.units import SHARES, conversion
+from toolkit.data.units import SHARES, conversion, note_bare_units
 
 _DAY = pd.Timedelta(days=1)
 _PARTS_OF_DATES = {"year", "season", "month", "week", "dayofyear", "doy", "day", "hour"}
@@ -105,7 +105,8 @@ def read_grid(sources: Sequence[object], units: Mapping[str, str], in_use: InUse
         grid = _join(decoded, units, in_use)
         tables = [source for source in sources if isinstance(source, Table)]
         notes = [*grid.notes, *note_descriptions(tables, in_use)]
-        return replace(grid, files=stores, notes=notes)
+        unread = {name for table in tables for name in table.columns} - {*grid.columns}
+        return replace(grid, files=stores, notes=notes, unused={*grid.unused, *unread})
     finally:
         for store in stores:
             store.close()
@@ -246,7 +247,24 @@ def _sources_in_use(name: str, files: list[File], in_use: InUse, notes: list[str
                 sources.append(_Source(column, series, part))
     if not sources:
         raise ToolkitError(" ".join([f"{name} has no source {[*parts][-1][0]!r}.", *notes]))
-    return sources
+    chosen = {f"{source}.{variable}" if source else variable for source, variable in parts}
+    if late := [s.name for s in _observed_too(sources) if s.name not in chosen]:
+        notes.append(note_observed_too(late))
+    return [source for source in sources if source.name not in late]
+
+
+def _observed_too(sources: list[_Source]) -> list[_Source]:
+    """Find the other variables of the observations' files, if the forecasts lie apart."""
+    observed = [piece for s in sources if s.part == "observed" for piece in s.pieces]
+    files = {piece.file.name for piece in observed}
+
+    def is_beside(source: _Source) -> bool:
+        return not has_leads(source.pieces[0]) and {p.file.name for p in source.pieces} <= files
+
+    timed = [s for s in sources if s.part != "observed" and {*TIMES} & {*s.pieces[0].coordinates}]
+    beside = [source for source in timed if is_beside(source)]
+    are_apart = len(beside) < len(timed) and not any(s.part == "forecast" for s in beside)
+    return beside if are_apart else []
 
 
 def _pieces(
@@ -358,10 +376,7 @@ def _conversions(
         wanted += [in_use.units.get(s.name) or s.units for s in observed]
     unit = next((new for new in wanted if unit and new and conversion(unit, new)), unit)
     if source.units and (bare := [p.file.name for p in source.pieces if not units_of(p.array)]):
-        notes.append(
-            f"{source.name!r} has no unit in {listed(bare)}, and is taken to be in "
-            f"{source.units!r}, as in its other files."
-        )
+        notes.append(note_bare_units(source.name, bare, source.units))
     conversions = []
     for piece in source.pieces:
         stated = units_of(piece.array) or source.units
@@ -426,10 +441,10 @@ def _note_unlike_values(sources: list[_Source]) -> list[str]:
 def _refuse_mixed_messages(sources: list[_Source]) -> None:
     for source in sources:
         for piece in source.pieces:
-            if mixed := piece.array.attrs.get(MIXED):
+            if fault := piece.array.attrs.get(FAULT):
                 raise ToolkitError(
-                    f"{source.name!r} in {piece.file.name} has {mixed}. Copy one kind to a file "
-                    "of its own first, with grib_copy or wgrib2."
+                    f"{source.name!r} in {piece.file.name} has {fault}. Leave it out, or first "
+                    "write what you need to a file of its own, with wgrib2, grib_copy or CDO."
                 )
         hours = {n for piece in source.pieces for n in piece.array.attrs.get(HOURS, ())}
         is_sum = source.pieces[0].array.attrs.get("GRIB_stepType") == "accum"

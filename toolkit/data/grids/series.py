@@ -39,7 +39,7 @@ def split_sources(pieces: Series, named: Collection[str]) -> dict[str, Series]:
     for files in sources.values():
         if files[0].coordinates and _overlap(files):
             raise _overlap_error(files)
-    forecasts = {_family(piece) for piece in pieces if _has_leads(piece)}
+    forecasts = {_family(piece) for piece in pieces if has_leads(piece)}
     kinds = defaultdict(list)
     for piece in pieces:
         is_repeat = not piece.coordinates and piece is not pieces[0]
@@ -66,7 +66,7 @@ def _family(piece: FileArray) -> str:
     return re.sub(r"\d+", "", piece.file.name)
 
 
-def _has_leads(piece: FileArray) -> bool:
+def has_leads(piece: FileArray) -> bool:
     return LEAD in piece.keys and bool(piece.keys[LEAD].astype(bool).any())
 
 

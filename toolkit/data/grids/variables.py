@@ -12,8 +12,6 @@ import xarray as xr
 
 from toolkit.core.arrays import Array
 from toolkit.data.grids.conventions import (
-    HOURS,
-    MONTHLY,
     File,
     as_times,
     hectopascals_in,
@@ -23,6 +21,7 @@ from toolkit.data.grids.conventions import (
     units_of,
 )
 from toolkit.data.grids.geometry import DEGREES, Geometry
+from toolkit.data.grids.grib import HOURS, MONTHLY
 from toolkit.data.identity import (
     ABSENT,
     BEGIN,

@@ -400,6 +400,9 @@ def grib(*messages, sample="regular_ll_sfc_grib2"):
             message = eccodes.codes_grib_new_from_samples(sample)
             for key, value in keys.items():
                 eccodes.codes_set(message, key, value)
+            eccodes.codes_set_values(
+                message, np.arange(eccodes.codes_get(message, "numberOfPoints")) + 0.0
+            )
             eccodes.codes_write(message, file)
     return open_grid("fields.grib", ReadOptions()).leader
 
@@ -415,6 +418,7 @@ def test_a_grib_sum_or_maximum_has_its_period(kind, name):
     [
         ({"stepType": "accum", "shortName": "tp"}, "stepRange", ["0-6", "0-12"], "of 6 to 12 h"),
         ({"productDefinitionTemplateNumber": 6}, "percentileValue", [10, 90], "for one field"),
+        ({"shortName": "t"}, "typeOfLevel", ["surface", "isobaricInhPa"], "several kinds"),
         ({}, "jScansPositively", [0, 1], "scanning directions"),
     ],
 )
@@ -423,6 +427,26 @@ def test_unlike_grib_messages_are_not_read_as_one_variable(shared, key, values, 
     assert len(grib(first, first).pieces[0].keys) == 1
     with pytest.raises(ToolkitError, match=cause):
         grib(first, second)
+
+
+@pytest.mark.parametrize(("first", "last"), [(0, 30), (330, 0), (332, 2), (30, 0)])
+def test_grib_values_lie_at_their_own_longitudes(first, last):
+    keys = {"longitudeOfFirstGridPointInDegrees": first, "longitudeOfLastGridPointInDegrees": last}
+    grib(keys | {"iScansNegatively": int(first == 30)})
+    grid = open_grid("fields.grib", ReadOptions())
+    expected = first + (-2 if first == 30 else 2) * (grid.column("t") % 16)
+    assert (grid.column("longitude") % 360 == expected % 360).all()
+    with pytest.raises(ToolkitError, match="column by column"):
+        grib(keys | {"jPointsAreConsecutive": 1})
+
+
+@pytest.mark.parametrize("is_one_file", [False, True])
+def test_what_came_with_the_observations_predicts_only_if_listed(runs, is_one_file):
+    sources = [runs[0].isel(member=0, drop=True), runs[1].assign(dew=runs[1]["observed"] - 2)]
+    sources = xr.merge(sources) if is_one_file else sources
+    options = {"target": "observed", "model": "ridge", "folds": 2}
+    assert "dew" not in toolkit.fit(sources, **options).model.schema_
+    assert "dew" in toolkit.fit(sources, **options, predictors="t2m,dew").model.schema_
 
 
 def test_a_seasonal_grib_mean_is_of_the_month_that_ends_at_its_step():
