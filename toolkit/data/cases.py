@@ -17,6 +17,7 @@ from toolkit.core.fitness.scores import Fitness, FitnessSpec, as_fitness
 from toolkit.core.models.folds import Fold, TimeBlocks
 from toolkit.core.registry.catalogue import configure
 from toolkit.core.text import caseless, counted, listed
+from toolkit.data.clocks import note_own_day
 from toolkit.data.columns import (
     describe,
     find_roles,
@@ -199,7 +200,10 @@ def read_observations(
     if history:
         schema = replace(schema, step=history.step)
         notes += _note_lead(schema) + history.describe(parse_lags(selection.lags))
-    notes += _note_starts(schema)
+    notes += _note_starts(schema) + note_own_day(table, schema)
+    if (station := schema.with_role("station")) and not table.grid:
+        blank = int(pd.isna(table.labels(station.name)[rows]).sum())
+        notes += [f"{station.name!r} is blank in {counted(blank, 'row')}."] if blank else []
     if not len(rows):
         raise ToolkitError(f"{table.name} has no row with both an observation and a forecast.")
     notes += left_out + target.describe(column.name, y)

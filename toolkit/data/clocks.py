@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
@@ -124,19 +125,44 @@ def known_until(table: Table, schema: Schema) -> Array:
 def _newest_complete(table: Table, time: Column, start: Column) -> Array:
     """An observation of a period is known once that has ended, wherever its stamp lies."""
     starts = naive_times(table, start)
-    if table.grid:
-        return starts - table.grid.time_to_end.to_timedelta64()
+    if (grid := table.grid) and (grid.time_to_end or any(v.hours for v in grid.variables.values())):
+        return starts - grid.time_to_end.to_timedelta64()
     if period := period_of(table, time.name):
         return starts - np.nanmax(period[1] - naive_times(table, time))
     months = months_in(time.unit or start.unit)
-    written = table.observed_by or calendar_unit(table, time)
-    unit = "month" if months else written or _finest_unit(table, time)
-    of_start = calendar_unit(table, start) if written else _finest_unit(table, start)
-    # A start that is written no more finely may be at its day's end.
-    if not unit or (not months and unit == of_start and not hour_of_run(table)):
+    is_finer = _finest_unit(table, time) and not _finest_unit(table, start)
+    if not (unit := "month" if months else time.covers or (is_finer and "day")):
         return starts
     whole = starts.astype(f"datetime64[{_CALENDAR_UNITS[unit][0]}]")
     return np.asarray(whole - (months or 1) + 1, starts.dtype) - np.timedelta64(1, "s")
+
+
+def unit_to_wait_for(table: Table, time: Column, start: Column) -> str | None:
+    """Give "day" or "month" if a run starts before the observation of its own is complete.
+
+    A start that is written no more finely may be at its end.
+    """
+    unit = None if table.grid else table.observed_by or whole_unit(table, time)
+    return unit if hour_of_run(table) or whole_unit(table, start) != unit else None
+
+
+def whole_unit(table: Table, time: Column) -> str | None:
+    """Give the "day" or "month" that times may stand for. pandas stores a date as a midnight."""
+    is_stored = pa.types.is_timestamp(table.stored(time.made_from[0]).type) and not time.zone
+    return _finest_unit(table, time) if is_stored else calendar_unit(table, time)
+
+
+def note_own_day(table: Table, schema: Schema) -> list[str]:
+    """Midnights and dates leave it open whether a run knows the observation of its own day."""
+    time, start = schema.with_role("time"), schema.with_role("start")
+    if not (time and start and (schema.delay or schema.lags) and _finest_unit(table, time)):
+        return []
+    if not (known_until(table, schema) == naive_times(table, start)).any():
+        return []
+    return [
+        "A forecast uses the observation that is dated at its start. If that is of a day which is "
+        "not yet over, write the starts with a time after midnight, as in 00:01."
+    ]
 
 
 def _finest_unit(table: Table, time: Column) -> str | None:

@@ -13,6 +13,7 @@ from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.fitness.labels import plain_text
 from toolkit.core.text import ID_NAME, as_number, caseless, listed, words
+from toolkit.data.clocks import unit_to_wait_for
 from toolkit.data.files.cells import MISSING_WORDS, equal_to, names_rows
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.table import Table
@@ -251,6 +252,7 @@ def choose_predictors(
             column = describe(table, name, "category" if name == station else None)
             if kind == "date":
                 table.times(name)
+                column = replace(schema[name], roles=column.roles) if name in schema else column
         except ToolkitError as error:
             if asked or kind != "date":
                 raise
@@ -348,9 +350,11 @@ def find_roles(table: Table, selection: Selection, target: Column) -> Schema:
     is_dated = any("time" in column.roles for column in columns)
     if not is_dated and (time := _time(table, selection, is_series or selection.delay is not None)):
         columns.append(replace(time, roles=("time",)))
-    columns = [
-        replace(c, hours=hours_of_period(table, c)) if "time" in c.roles else c for c in columns
-    ]
+    start = next((column for column in columns if "start" in column.roles), None)
+    for place, time in enumerate(columns):
+        if "time" in time.roles:
+            covers = unit_to_wait_for(table, time, start) if start else None
+            columns[place] = replace(time, hours=hours_of_period(table, time), covers=covers)
     if station:
         columns.append(replace(describe(table, station, "category"), roles=("station",)))
     if selection.groups:

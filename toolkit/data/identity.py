@@ -319,8 +319,8 @@ def note_idle(files: Sequence[str]) -> list[str]:
 
 def note_observed_too(names: Sequence[str]) -> str:
     return (
-        f"Left out {listed(names)}, which came with the observations. To use what is known when a "
-        "forecast is made, list it in --predictors."
+        f"Left out {listed(names)}, which came with the observations or has no lead. To use what "
+        "is known when a forecast is made, list it in --predictors."
     )
 
 
@@ -350,6 +350,7 @@ def join(identities: Sequence[Identity], noun: str = "row") -> Joined:
         positions = {k: rows[ours] for k, rows in positions.items()} | {number: matched}
     if unmatched := len(leader.keys) - len(np.unique(positions[order[0]])):
         where = "time and place" if PLACE in keys else "time"
+        where += ", or a blank one" * any(side.keys.isna().any(axis=None) for side in identities)
         notes.append(
             f"Left out {counted(unmatched, noun)} of {leader.variable!r} with no match in {where}."
         )

@@ -78,6 +78,8 @@ class Column:
     """Of a grid's variable, such as "850 hPa", if it states only one."""
     hours: float = 0.0
     """The length of the periods that its values are of, if they state one."""
+    covers: str | None = None
+    """Of a valid time: the "day" or "month" that must be over before its observation is known."""
     direction: int = 0
     """1 if a forecast may only rise with it, and -1 if it may only fall."""
     period: Bounds = (0.0, 0.0)

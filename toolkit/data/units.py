@@ -80,6 +80,11 @@ def convert(values: Array, factor: float, offset: float, digits: int = _DIGITS) 
     return np.asarray(np.round((scaled + offset) * shifts) / shifts)
 
 
+def names_anomaly(text: str) -> bool:
+    """Tell a difference, which is as large in K as in degC."""
+    return "anom" in text.lower()
+
+
 def note_bare_units(name: str, files: Sequence[str], unit: str) -> str:
     return f"{name!r} has no unit in {listed(files)}, and is taken to be in {unit!r}, as elsewhere."
 

@@ -19,6 +19,7 @@ from toolkit.data.forecasts import PREDICTION
 from toolkit.data.grids.grid import Grid
 from toolkit.data.identity import InUse
 from toolkit.data.new_rows import Forecasts
+from toolkit.data.options import several
 from toolkit.data.predictors import read_by_model
 from toolkit.forecasting.cautions import NO_PREDICTOR
 from toolkit.forecasting.forecaster import Forecaster
@@ -43,9 +44,11 @@ def grid_for(
 ) -> Grid | None:
     """Open the variables that a model reads, if the source is a grid."""
     in_use = with_model(InUse(), forecaster)
-    is_read = in_use.observed and (with_target or forecaster.schema.delay)
-    optional = [str(in_use.observed)] if is_read else []
-    return open_grid(source, options, replace(in_use, observed=None, optional=optional))
+    target = several(in_use.observed)  # whose files, read or not, hold no predictor of its name
+    optional = target if with_target or forecaster.schema.delay else ()
+    return open_grid(
+        source, options, replace(in_use, observed=None, optional=optional, dropped=target)
+    )
 
 
 def with_model(named: InUse, forecaster: Forecaster) -> InUse:

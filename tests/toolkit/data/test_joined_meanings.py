@@ -71,8 +71,9 @@ def test_a_morning_run_does_not_know_the_value_of_its_own_day(form):
     assert runs["issued"][first.prediction != second.prediction].min() == f"{edges[81]:%F} 06:00"
 
 
+@pytest.mark.parametrize("is_typed", [False, True])
 @pytest.mark.parametrize("form", ["%FT00:00Z", "%Y%m%d00", "cycle", "lead"])
-def test_a_midnight_run_does_not_know_the_value_of_its_own_day(form):
+def test_a_midnight_run_does_not_know_the_value_of_its_own_day(form, is_typed):
     edges, observed, changed = record("D")
     days, starts = edges[:-1].strftime("%F"), edges[:-1] - DAY
     runs = {
@@ -80,10 +81,26 @@ def test_a_midnight_run_does_not_know_the_value_of_its_own_day(form):
         "lead": {"issued": starts.strftime("%F 00:00"), "lead_hours": 24},
     }.get(form, {"issued": starts.strftime(form), "date": days})
     runs = pd.DataFrame(runs).assign(fc=np.random.default_rng(1).normal(20, size=90))
+    days = edges[:-1] if is_typed else days
     past, later = (pd.DataFrame({"date": days, "obs": v[:, 0]}) for v in (observed, changed))
     model = toolkit.fit([runs[:70], past], delay="1d", **QUICK)
     first, second = (toolkit.predict(model, [runs, seen]) for seen in (past, later))
     assert starts[first.prediction != second.prediction].min() == edges[81]
+
+
+@pytest.mark.parametrize("learned", ["%F", "%F 00:00"])
+def test_training_settles_whether_a_run_knows_its_own_day(learned):
+    edges, observed, _ = record("D")
+    starts = edges[:-1] - DAY
+    table = pd.DataFrame({"date": edges[:-1].strftime("%F"), "obs": observed[:, 0]})
+    table["fc"] = np.random.default_rng(1).normal(20, size=90)
+    fitted = toolkit.fit(table.assign(issued=starts.strftime(learned))[:70], delay="1d", **QUICK)
+    assert any("dated at its start" in note for note in fitted.notes) == (learned == "%F")
+    first, *others = (
+        toolkit.predict(fitted, table.assign(issued=form))["prediction"].tolist()
+        for form in (starts, starts.strftime("%F"), starts.strftime("%F 00:00"))
+    )
+    assert others == [first, first]
 
 
 @pytest.fixture
@@ -396,3 +413,27 @@ def test_a_lead_keeps_its_unit_whatever_form_the_observations_have(lead, units, 
     beside = toolkit.predict(model, [runs, gauges], units=units).prediction
     first_run = beside.sel(issued="2019-12-31").transpose(..., "station")
     assert np.allclose(first_run, gauges.obs[:3], atol=0.2)
+
+
+@pytest.mark.parametrize("mark", ["identifier", "name", "place"])
+def test_a_model_does_not_learn_a_station_by_its_position_in_the_file(mark):
+    marks = {
+        "identifier": {"sid": ("station", [*"abcde"], {"cf_role": "timeseries_id"})},
+        "name": {"name": ("station", [*"abcde"])},
+        "place": {"lat": ("station", [50.0, 51, 52, 53, 54]), "lon": ("station", [1.0] * 5)},
+    }
+    past = counted_stations("obs", range(5)).assign(marks[mark])
+    past["fc"] = past["obs"] + xr.DataArray([3, -2, 0, 4, -3], dims="station")
+    model = toolkit.fit([past.drop_vars("fc"), past.drop_vars("obs")], **QUICK).model
+    today = past.isel(station=[4, 1, 3]).assign_coords(station=range(3))
+    forecast = toolkit.predict(model, today.drop_vars("obs"))["prediction"]
+    assert abs(forecast - today["obs"]).max() < 0.5
+
+
+def test_a_model_never_takes_the_observations_for_a_predictor_of_their_name(grid_and_gauges):
+    grid, _ = grid_and_gauges
+    grid.to_netcdf("run.nc")
+    (grid / 2).to_netcdf("era5.nc")
+    files = ["era5.nc", "run.nc"]
+    model = toolkit.fit(files, **QUICK | {"target": "era5.fc"}).model
+    xr.testing.assert_equal(toolkit.predict(model, files), toolkit.predict(model, "run.nc"))

@@ -879,3 +879,29 @@ def test_a_table_that_takes_its_unit_from_others_is_named(whole):
     fc, obs = parts(whole)
     notes = toolkit.verify([fc, obs[:60], obs[60:].assign(unit="degF")], **SCORED).notes
     assert any("no unit in 'data frame 2'" in note for note in notes)
+
+
+def test_an_anomaly_is_converted_without_an_offset(whole):
+    units = {"fc_anomaly": "K", "obs": "degC"}
+    renamed = whole.rename(columns={"fc": "fc_anomaly"})
+    assert mae(renamed, forecast="fc_anomaly", units=units) == pytest.approx(mae(whole))
+
+
+def test_a_cell_that_is_merged_downwards_holds_for_each_row(whole):
+    fc, obs = parts(whole)
+    obs.set_index(["station", "date"]).sort_index().to_excel("obs.xlsx")
+    assert mae([fc, "obs.xlsx"]) == pytest.approx(mae(whole))
+    blank = whole.assign(station=whole["station"].mask(whole.index < 2))
+    assert "'station' is blank in 2 rows." in toolkit.verify(blank, **SCORED).notes
+
+
+def test_two_models_with_members_of_their_own_are_not_one_ensemble(whole):
+    long = long_form(whole)
+    both = pd.concat(
+        long.assign(model=name, member=long["member"] + 10 * k, fc=long["fc"] + 5 * k)
+        for k, name in enumerate(["gfs", "icon"])
+    )
+    with pytest.raises(ToolkitError, match="each 'model' has members of its own"):
+        mae(both)
+    by_model = toolkit.verify(both, **SCORED, by="model").by.xs("mae", level="score")["value"]
+    assert by_model.iloc[0] == pytest.approx(mae(long))

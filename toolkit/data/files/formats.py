@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 from xml.etree import ElementTree
@@ -16,13 +17,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetVisibleEnum,
+)
 
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import caseless
 from toolkit.data.files.cells import decimal_marks
 from toolkit.data.files.contents import ArrowFrame, Contents, ReadOptions, quote
-from toolkit.data.files.layout import arrange, check_bytes, check_size
+from toolkit.data.files.layout import arrange, check_bytes, check_size, is_value
 
 if TYPE_CHECKING:
     import polars
@@ -210,7 +216,7 @@ def _read_sheet(name: str, data: bytes, options: ReadOptions, every_row: bool) -
         check_bytes(name, sum(member.file_size for member in archive.infolist()))
     workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
     title, *others = _choose_sheets(name, workbook, options.sheet)
-    sheet = workbook.get_sheet_by_name(title)
+    sheet = workbook.get_sheet_by_name(title, load_merged_cells=True)
     check_size(name, sheet.height, sheet.width)
     stored = sheet.to_python(skip_empty_area=False)
     if not options.decimal:
@@ -219,6 +225,11 @@ def _read_sheet(name: str, data: bytes, options: ReadOptions, every_row: bool) -
     for row, column, error in _error_cells(archive, title) if archive else ():
         if row < len(grid) and column < len(grid[row]):
             grid[row][column] = error
+    with suppress(MergedCellsNotSupported):  # in OpenDocument
+        for (top, column), (bottom, _) in sheet.merged_cell_ranges:
+            for cells in grid[top + 1 : bottom + 1] if column < len(grid[0]) else ():
+                if any(map(is_value, cells)):  # unlike a header's second row
+                    cells[column] = grid[top][column]
     contents = arrange(name, enumerate(grid, start=1), options, None, every_row)
     if others:
         rest = ", ".join(map(quote, others))
@@ -237,7 +248,8 @@ def _choose_sheets(name: str, workbook: CalamineWorkbook, wanted: str | None) ->
             raise ToolkitError(f"{name} has no sheet {wanted!r}. Give --sheet one of {offered}.")
         return chosen[:1]
     visible = [s.name for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-    if filled := [title for title in visible if workbook.get_sheet_by_name(title).height]:
+    sheet = partial(workbook.get_sheet_by_name, load_merged_cells=False)
+    if filled := [title for title in visible if sheet(title).height]:
         return filled
     raise ToolkitError(f"{name} is empty.")
 

@@ -23,6 +23,7 @@ from toolkit.data.clocks import (
     refuse_finer_times,
     refuse_second_clock,
     stated_zones,
+    whole_unit,
 )
 from toolkit.data.columns import suggests_station
 from toolkit.data.files.descriptions import (
@@ -188,12 +189,18 @@ def _join(sources: Sequence[KeyedTable], in_use: InUse) -> Table:
     notes += [f"Joined {tables} by {_in_words(sources)}.", *joined.notes]
     held = _held_columns(sources, joined)
     columns: dict[str, ColumnRows | Array] = {cells.name: cells for _, cells in held}
+    # Beside forecasts with leads, what has only a valid time may not be known until then.
+    have_leads = any(LEAD in source.keys and not source.is_observed for source in sources)
+    late = [
+        source
+        for source in sources
+        if source.is_observed
+        or (have_leads and {*TIMES} & {*source.keys} == {VALID} and not source.forecasts)
+    ]
     observed_too = [
         cells.name
         for source, cells in held
-        if source.is_observed
-        and cells.name in source.value_columns
-        and cells.name != source.observed
+        if source in late and cells.name in source.value_columns and cells.name != source.observed
     ]
     aliases = {}
     for source in (source for source in sources if source is not leader):
@@ -231,7 +238,7 @@ def _join(sources: Sequence[KeyedTable], in_use: InUse) -> Table:
         aliases=aliases,
         families={name: family for s in by_use for name, family in s.table.families.items()},
         observed_too=tuple(observed_too),
-        observed_by=next((calendar_unit(s.table, s.times[VALID]) for s in observing), None),
+        observed_by=next((whole_unit(s.table, s.times[VALID]) for s in observing), None),
     )
 
 

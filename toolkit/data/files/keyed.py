@@ -173,7 +173,13 @@ class KeyedTable:
             if name:
                 keys[role], spelled_by[role] = place_labels(table.labels(name)), [name]
         frame = pd.DataFrame(keys, index=range(len(table)))
-        return cls(table, in_use, complete(frame, unit, first=first_lead(lead)), spelled_by, times)
+        source = cls(
+            table, in_use, complete(frame, unit, first=first_lead(lead)), spelled_by, times
+        )
+        declared = columns_named(table, [*in_use.others, *table.options.categorical])
+        for name in filter(source.groups_members, declared):
+            source = source.with_key(name)
+        return source
 
     @cached_property
     def observed(self) -> str | None:
@@ -229,6 +235,18 @@ class KeyedTable:
         is_scored = name in (self.observed, *self.forecasts)
         is_free = name in self.value_columns and not is_scored
         return is_free and _is_discrete(self.table, name)
+
+    def groups_members(self, name: str) -> bool:
+        """Tell whether a label, as a model's does, sorts the members into several ensembles."""
+        if (
+            MEMBER not in self.keys
+            or not self.can_be_key(name)
+            or self.table.kind(name) != "category"
+        ):
+            return False
+        members = self.keys[MEMBER].groupby(comparable(self.table, name))
+        sizes = members.nunique()
+        return bool((sizes > 1).sum() > 1 and sizes.sum() == self.keys[MEMBER].nunique())
 
     def with_key(self, name: str) -> Self:
         key, table = f"{caseless(name)} value", self.table
@@ -348,6 +366,11 @@ class KeyedTable:
                 continue
             if not (name in learned or _first_clash(comparable(table, name), cases)):
                 columns[name] = _filled(table, name, cases)
+            elif self.groups_members(name):
+                raise ToolkitError(
+                    f"{table.name}: each {name!r} has members of its own. Give --categorical "
+                    f"{name!r} to keep their ensembles apart, or remove that column to make one."
+                )
             elif table.kind(name) == "number":
                 families[name] = family
                 columns |= {

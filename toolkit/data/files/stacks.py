@@ -35,7 +35,7 @@ from toolkit.data.schema import Column
 from toolkit.data.times import (
     names_lead,
 )
-from toolkit.data.units import SHARES, are_same, conversion, convert, note_bare_units
+from toolkit.data.units import SHARES, are_same, conversion, convert, names_anomaly, note_bare_units
 
 _MOST_NOTES = 10
 
@@ -144,7 +144,8 @@ def in_units(table: Table, units: Mapping[str, str], in_use: InUse) -> Table:
                 f"{name!r} is in {old!r} in {table.name}, and elsewhere in {new!r}. Convert it or, "
                 "if they are one unit, write them alike."
             )
-        converted[name], stated[name] = convert(measurements(table, name), *scale), new
+        offset = 0 if names_anomaly(name) else scale[1]
+        converted[name], stated[name] = convert(measurements(table, name), scale[0], offset), new
         notes.append(f"Converted {name!r} from {old!r} to {new!r}.")
     if not converted:
         return table

@@ -15,7 +15,7 @@ from toolkit.core.text import as_number, caseless
 from toolkit.data.files import cells
 from toolkit.data.files.cells import Kind
 from toolkit.data.files.contents import Contents, ReadOptions, quote
-from toolkit.data.units import conversion, convert
+from toolkit.data.units import conversion, convert, names_anomaly
 
 DECIMAL_SAMPLE_ROWS = 1000
 _LARGEST = 1e150  # squares stay finite
@@ -293,7 +293,8 @@ class Table:
         frame = numbered.to_pandas(integer_object_nulls=True).set_axis(self.columns, axis=1)
         for name, unit in self.converted_from.items():
             if scale := conversion(self.units[name], unit):
-                frame[name] = convert(self.numbers(name), *scale, digits=_DIGITS_KEPT)
+                offset = 0 if names_anomaly(name) else scale[1]
+                frame[name] = convert(self.numbers(name), scale[0], offset, _DIGITS_KEPT)
         return frame
 
     def cell_error(self, name: str, bad: np.ndarray, problem: str) -> ToolkitError:

@@ -102,11 +102,14 @@ def split_windowed(
     if selection.delay:
         if len(grid.space.dims) == 2:
             raise ToolkitError("--delay is for stations, and not for a grid.")
-        known_by = CELL if grid.space.is_known_by_place else grid.space.names.get(PLACE)
-        station = selection.station or known_by
-        selection = replace(
-            selection, station=station, time=selection.time or grid.names.get(VALID)
+        selection = replace(selection, time=selection.time or grid.names.get(VALID))
+    if selection.delay or grid.space.counters:
+        known_by = (
+            CELL
+            if grid.space.is_known_by_place
+            else grid.space.alias or grid.space.names.get(PLACE)
         )
+        selection = replace(selection, station=selection.station or known_by)
     if leading and require:
         raise ToolkitError(f"--require cannot be joined with {leading.name}. Leave one out.")
     if leading and not leading.window:
@@ -212,9 +215,8 @@ def _telling_coordinates(grid: Grid, station: str | None) -> list[str]:
     placed = [name for role, name in axes.items() if role != PLACE]
     across = [axes[role] for role in ("latitude", "longitude") if role in axes] or placed
     others = [name for name in grid.space.coordinates if name not in placed]
-    if station == CELL:  # so the stations' numbers only count them
-        others = [name for name in others if name != axes.get(PLACE)]
-    if station == CELL or len(grid.space.dims) == 2:
+    others = [name for name in others if name == station or name not in grid.space.counters]
+    if grid.space.is_known_by_place or len(grid.space.dims) == 2:
         others.append(CELL)
     keys = ["lead"] if "lead" in grid.fields and grid.fields["lead"].nunique() > 1 else []
     dates = grid.fields.filter(["valid", "start"]).select_dtypes("datetime")

@@ -55,7 +55,8 @@ class File:
             variable = self.dataset.variables.get(name, xr.Variable((), 0))
             role = declared.get(name) or _role_by_name(name, variable)
             if holds_dates(variable):
-                role = START if role == START else VALID
+                # xarray's sum of a start and a lead inherits the start's attributes.
+                role = START if role == START and name != "valid_time" else VALID
             elif variable.dtype.kind == "m" or (not role and hours_in(variable)):
                 role = LEAD
             roles[name] = role or {"t": VALID}.get(axes.get(name, ""), axes.get(name))

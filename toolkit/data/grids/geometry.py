@@ -39,8 +39,8 @@ class Geometry:
     mapping: dict[Hashable, object]
     """The attributes of the projection."""
     stated_areas: Array | None = None
-    aliases: Array | None = None
-    """The stations' other identifiers, where their coordinate only counts them."""
+    alias: str | None = None
+    """The coordinate of the stations' names, where their own only counts them."""
     marks: pd.DataFrame | None = None
     """Their other numbers in that case, such as a code or an easting, by that count."""
 
@@ -69,12 +69,27 @@ class Geometry:
         if len(dims) == 1 and _is_counted(space):
             ids = _identifiers(file, array, dims)
             if ids is not None and (file.roles.get(ids.name) or ids.dtype.kind in "SUO"):
-                space = replace(space, aliases=space.in_order(ids.variable))
+                stored.coords[ids.name] = ids.variable
+                space = replace(space, alias=str(ids.name))
             along = {n: v for n, v in file.dataset.variables.items() if v.dims == dims}
             marks = {n: v.values for n, v in along.items() if n != array.name}
             counts = place_labels(stored[names[PLACE]].values)
             space = replace(space, marks=pd.DataFrame(marks, counts).select_dtypes("number"))
         return replace(space, stated_areas=_stated_areas(file, array, space))
+
+    @property
+    def aliases(self) -> Array | None:
+        return self.coordinates[self.alias] if self.alias else None
+
+    @property
+    def counters(self) -> list[str]:
+        """Name what only counts the stations of a file that has other ways to tell them apart."""
+        if len(self.dims) != 1 or (_is_counted(self) and not (self.alias or self.degrees)):
+            return []
+        own = [self.names[PLACE]] if _is_counted(self) else []
+        along = self.coordinates.get(dim := str(self.dims[0]))
+        is_count = along is not None and _are_counts(pd.Index(place_labels(along)))
+        return own + [dim] * (is_count and dim != self.names.get(PLACE))
 
     @property
     def is_known_by_place(self) -> bool:
@@ -502,4 +517,5 @@ def _as_geometry(table: pd.DataFrame, lists: Sequence[Geometry]) -> Geometry:
         if (name := names.get(key, key)) in attrs and (name not in stored or key in names):
             stored.coords[name] = (dim, values.to_numpy(), attrs[name])
     order = np.argsort(table.index.to_numpy(), kind="stable")
-    return Geometry(lists[0].source, (dim,), (order,), stored, names, {})
+    alias = next((space.alias for space in lists if space.alias in stored), None)
+    return Geometry(lists[0].source, (dim,), (order,), stored, names, {}, alias=alias)

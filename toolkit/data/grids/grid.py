@@ -99,7 +99,7 @@ class Grid:
         keys = [key for key in ("start", "valid") if key in self.fields]
         if len(keys) == 2:
             pairs = self.fields[keys].drop_duplicates()
-            if pairs["start"].is_unique or not pairs["valid"].is_unique:
+            if pairs["start"].nunique() in (1, len(pairs)) or not pairs["valid"].is_unique:
                 return self.names["valid"]
         return self.names[keys[0]] if keys else None
 

@@ -169,6 +169,8 @@ def _join(files: list[File], units: Mapping[str, str], in_use: InUse) -> Grid:
     if LEAD in keys and any(VALID in side.keys and LEAD not in side.keys for side, _ in layers):
         given = "" if start is None else f", which is {start.name!r} plus the lead"
         notes.append(f"Forecasts meet the other variables at their valid time{given}.")
+    known = {str(key) for file in files for key in file.dataset}
+    known |= {term for term in terms_of(in_use.dropped) if term.rpartition(".")[2] in known}
     return Grid(
         name=name,
         fields=keys.loc[order].drop(columns=[BEGIN, END], errors="ignore").reset_index(drop=True),
@@ -177,7 +179,7 @@ def _join(files: list[File], units: Mapping[str, str], in_use: InUse) -> Grid:
         space=space,
         families=dict(families),
         ensembles=ensembles,
-        unused={str(key) for file in files for key in file.dataset} - {s.name for s in sources},
+        unused=known - {source.name for source in sources},
         notes=list(dict.fromkeys([*notes, *joined.notes])),
         time_to_end=_time_to_end(sources, [identity for identity, _ in layers], joined),
     )
@@ -238,12 +240,14 @@ def _sources_in_use(name: str, files: list[File], in_use: InUse, notes: list[str
             by_variable[str(piece.array.name)].append(piece)
     sources = []
     for variable, pieces in by_variable.items():
-        asked = [source for source, key in parts if source and key == variable]
+        claimed = [*parts, *references(terms_of(in_use.dropped), variables)]
+        asked = [source for source, key in claimed if source and key == variable]
         for source, series in split_sources(pieces, asked).items():
             column = f"{source}.{variable}" if source else variable
             if source:
                 notes.append(f"{variable!r} in {series[0].file.name} is called {column!r}.")
-            if part := parts.get((source, variable), "other" if takes_rest else None):
+            is_rest = takes_rest and column not in terms_of(in_use.dropped)
+            if part := parts.get((source, variable), "other" if is_rest else None):
                 sources.append(_Source(column, series, part))
     if not sources:
         raise ToolkitError(" ".join([f"{name} has no source {[*parts][-1][0]!r}.", *notes]))
@@ -254,15 +258,13 @@ def _sources_in_use(name: str, files: list[File], in_use: InUse, notes: list[str
 
 
 def _observed_too(sources: list[_Source]) -> list[_Source]:
-    """Find the other variables of the observations' files, if the forecasts lie apart."""
-    observed = [piece for s in sources if s.part == "observed" for piece in s.pieces]
-    files = {piece.file.name for piece in observed}
-
-    def is_beside(source: _Source) -> bool:
-        return not has_leads(source.pieces[0]) and {p.file.name for p in source.pieces} <= files
-
+    """Find the variables that lack the forecasts' leads, or else lie in the observations' files."""
     timed = [s for s in sources if s.part != "observed" and {*TIMES} & {*s.pieces[0].coordinates}]
-    beside = [source for source in timed if is_beside(source)]
+    leadless = [source for source in timed if not any(map(has_leads, source.pieces))]
+    files = {piece.file.name for s in sources if s.part == "observed" for piece in s.pieces}
+    if not files or len(leadless) < len(timed):
+        return leadless if files else []
+    beside = [s for s in timed if {piece.file.name for piece in s.pieces} <= files]
     are_apart = len(beside) < len(timed) and not any(s.part == "forecast" for s in beside)
     return beside if are_apart else []
 

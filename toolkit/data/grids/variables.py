@@ -38,7 +38,7 @@ from toolkit.data.identity import (
     months_in,
     place_labels,
 )
-from toolkit.data.units import convert
+from toolkit.data.units import convert, names_anomaly
 
 _VALUES_A_READ = 4_000_000
 _LEADS_FROM_TIME = ("step", "prediction_timedelta")  # as cfgrib and WeatherBench name them
@@ -216,7 +216,7 @@ class FileArray:
         """Whether it says that it is a difference, which is as large in K as in degC."""
         attrs = self.array.attrs
         names = f"{self.array.name} {attrs.get('standard_name')} {attrs.get('long_name')}"
-        return "difference" in attrs.get("units_metadata", "") or "anom" in names.lower()
+        return "difference" in attrs.get("units_metadata", "") or names_anomaly(names)
 
     @property
     def point(self) -> list[float]:

@@ -38,6 +38,7 @@ class DatasetWriter:
     def __init__(self, grid: Grid, title: str) -> None:
         first, self._space = grid.leader.pieces[0], grid.space
         self.dataset, self._places = _own_times(grid) or _joined_times(grid)
+        _add_periods(self.dataset, self._places, grid)
         mappings = first.file.linked(first.array.name, "grid_mapping")
         self._mapping = {"grid_mapping": str(mappings[0].name)} if mappings else {}
         cells = dict(zip(grid.space.dims, map(len, grid.space.order), strict=True))
@@ -166,7 +167,8 @@ def _joined_times(grid: Grid) -> tuple[xr.Dataset, pd.DataFrame]:
     ]
     keys = pd.concat([piece.keys for piece in grid.leader.pieces], ignore_index=True)
     dataset, places = _own_coordinates(first), pd.DataFrame(index=fields.index)
-    for axis in first.coordinates.values():
+    timed = [first.array[name] for name in first.array.coords if first.file.roles[name] in TIMES]
+    for axis in (*first.coordinates.values(), *timed):
         spent = [axis.name, *(bounds.name for bounds in first.file.linked(axis.name, "bounds"))]
         dataset = dataset.drop_vars(spent, errors="ignore").drop_dims(axis.dims, errors="ignore")
     for key in dims:
@@ -180,13 +182,34 @@ def _joined_times(grid: Grid) -> tuple[xr.Dataset, pd.DataFrame]:
         is_converted = values.dtype.kind in "mM"
         attrs = {k: v for k, v in stored.attrs.items() if not (is_converted and k in _OF_NUMBERS)}
         dataset.coords[names[key]] = (names[key], values.to_numpy(), attrs)
-    key = VALID if VALID in dims else LEAD
-    if BEGIN in keys and fields[key].dtype.kind in "mM":
-        ends = keys[[BEGIN, END]].sub(keys[START], axis=0) if key == LEAD else keys[[BEGIN, END]]
-        ends = ends.groupby(keys[key]).first().loc[np.unique(fields[key])]
-        dataset.coords[f"{names[key]}_bounds"] = ((names[key], "end"), ends.to_numpy())
-        dataset[names[key]].encoding["bounds"] = f"{names[key]}_bounds"
     return dataset, places
+
+
+def _add_periods(dataset: xr.Dataset, places: pd.DataFrame, grid: Grid) -> None:
+    """Give bounds to the times or leads of periods, unless the input's own have been kept."""
+    pieces, names = grid.leader.pieces, grid.names
+    links = (v.encoding.get("bounds") for v in dataset.variables.values() if v.dtype.kind in "mMO")
+    if BEGIN not in pieces[0].keys or any(link in dataset.variables for link in links):
+        return
+    fields, numbers, positions = grid.leader.where
+    keys = pd.concat([piece.keys for piece in pieces], keys=range(len(pieces)))
+    keys = keys.loc[list(zip(numbers, positions, strict=True))]
+    name, times = names[VALID], keys[[VALID, BEGIN, END]]
+    if name not in places and names.get(LEAD) in places and keys[LEAD].dtype.kind == "m":
+        spans = times.sub(keys[START], axis=0)
+        if (spans[VALID] == keys[LEAD]).all() and spans.groupby(VALID).nunique().max(
+            axis=None
+        ) == 1:
+            name, times = names[LEAD], spans
+    dims = [name] if name in places else [d for d in places if d in map(names.get, TIMES)]
+    values = np.full([*(dataset.sizes[dim] for dim in dims), 3], "NaT", times.to_numpy().dtype)
+    values[(*(places[dim][fields] for dim in dims), ...)] = (
+        times.to_numpy() if dims else times.iloc[0]
+    )
+    if name not in places:
+        dataset.coords[name] = dims, values[..., 0]
+    dataset.coords[f"{name}_bounds"] = (*dims, "end"), values[..., 1:]
+    dataset[name].encoding["bounds"] = f"{name}_bounds"
 
 
 def _describe(dataset: xr.Dataset, roles: Mapping[str, str]) -> None:

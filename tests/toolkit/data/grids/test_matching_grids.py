@@ -440,10 +440,20 @@ def test_grib_values_lie_at_their_own_longitudes(first, last):
         grib(keys | {"jPointsAreConsecutive": 1})
 
 
-@pytest.mark.parametrize("is_one_file", [False, True])
-def test_what_came_with_the_observations_predicts_only_if_listed(runs, is_one_file):
-    sources = [runs[0].isel(member=0, drop=True), runs[1].assign(dew=runs[1]["observed"] - 2)]
-    sources = xr.merge(sources) if is_one_file else sources
+@pytest.mark.parametrize("form", ["one file", "two files", "three files", "no leads", "tables"])
+def test_what_came_with_the_observations_predicts_only_if_listed(runs, form):
+    forecast, observed = runs[0].isel(member=0, drop=True), runs[1]
+    dew = (observed - 2).rename(observed="dew")
+    sources = {
+        "one file": xr.merge([forecast, observed, dew]),
+        "two files": [forecast, observed.merge(dew)],
+        "no leads": [(observed + 1).rename(observed="t2m"), observed.merge(dew)],
+    }.get(form, [forecast, observed, dew])
+    if form == "tables":
+        sources = [
+            part.isel(lat=0, lon=0, drop=True).to_dataframe().reset_index() for part in sources
+        ]
+        sources[0] = sources[0].rename(columns={"lead": "lead_hours"})
     options = {"target": "observed", "model": "ridge", "folds": 2}
     assert "dew" not in toolkit.fit(sources, **options).model.schema_
     assert "dew" in toolkit.fit(sources, **options, predictors="t2m,dew").model.schema_
@@ -464,6 +474,39 @@ def test_a_reanalysis_s_monthly_mean_is_of_the_month_that_it_begins():
     variable = grib(keys, sample="regular_ll_sfc_grib1")
     assert variable.pieces[0].keys["valid"].tolist() == [pd.Timestamp("2016-02-01")]
     assert variable.hours == 29 * 24
+
+
+@pytest.mark.parametrize("is_split", [False, True])
+def test_what_is_written_has_each_field_s_own_valid_time(runs, cli, is_split):
+    forecast = (
+        runs[0].isel(member=0, init=0, drop=True).assign_coords(init=runs[0]["init"][0].values)
+    )
+    forecast["lead"] = pd.to_timedelta(forecast["lead"].values, "h")
+    start = {"standard_name": "forecast_reference_time"}
+    forecast.coords["valid_time"] = (forecast["init"] + forecast["lead"]).assign_attrs(start)
+    options = {"target": "observed", "predictors": "t2m", "model": "ridge", "folds": 2}
+    model = toolkit.fit([forecast, runs[1]], **options).model
+    parts = [forecast.isel(lead=k) for k in range(3)]
+    written = toolkit.predict(model, parts if is_split else forecast.swap_dims(lead="valid_time"))
+    times = joined([written, runs[1]], "observed", "prediction").fields["valid"]
+    assert times.tolist() == forecast["valid_time"].to_series().tolist()
+
+
+@pytest.mark.parametrize("steps", [["0-6"], ["0-6", "6-12"], [744, 1440]])
+def test_what_is_written_from_grib_keeps_its_periods(rain, cli, steps):
+    training = rain.rename(wrf="tp").drop_attrs()
+    options = {"target": "observed", "predictors": "tp", "model": "ridge", "folds": 2}
+    toolkit.save(toolkit.fit(training, **options), "m.model")
+    if isinstance(steps[0], str):
+        read = grib(*({"stepType": "accum", "shortName": "tp", "stepRange": s} for s in steps))
+    else:
+        keys = {"localDefinitionNumber": 16, "dataDate": 20160101, "dataTime": 0, "shortName": "tp"}
+        months = (keys | {"step": s, "verifyingMonth": 201601 + k} for k, s in enumerate(steps))
+        read = grib(*months, sample="regular_ll_sfc_grib1")
+    cli.ok("predict m.model fields.grib --allow-far -o out.nc")
+    periods = ["period start", "period end"]
+    written = open_grid("out.nc", ReadOptions()).variables["prediction"].pieces[0].keys
+    assert written[periods].equals(read.pieces[0].keys[periods])
 
 
 def test_a_model_holds_later_fields_to_its_levels_and_periods(rain):
