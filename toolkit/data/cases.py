@@ -17,7 +17,7 @@ from toolkit.core.fitness.scores import Fitness, FitnessSpec, as_fitness
 from toolkit.core.models.folds import Fold, TimeBlocks
 from toolkit.core.registry.catalogue import configure
 from toolkit.core.text import caseless, counted, listed
-from toolkit.data.clocks import note_own_day
+from toolkit.data.clocks import note_unfinished
 from toolkit.data.columns import (
     describe,
     find_roles,
@@ -53,6 +53,7 @@ from toolkit.data.identity import LEAD, START, VALID
 from toolkit.data.lags import History, at_rows, station_codes
 from toolkit.data.mismatches import (
     check_running_totals,
+    check_unstated_units,
     note_other_times,
     note_other_units,
     some_series,
@@ -200,7 +201,7 @@ def read_observations(
     if history:
         schema = replace(schema, step=history.step)
         notes += _note_lead(schema) + history.describe(parse_lags(selection.lags))
-    notes += _note_starts(schema) + note_own_day(table, schema)
+    notes += _note_starts(schema) + note_unfinished(table, schema)
     if (station := schema.with_role("station")) and not table.grid:
         blank = int(pd.isna(table.labels(station.name)[rows]).sum())
         notes += [f"{station.name!r} is blank in {counted(blank, 'row')}."] if blank else []
@@ -320,6 +321,13 @@ def _note_mismatches(cases: Cases, forecasts: Sequence[Outcomes]) -> list[str]:
     notes = [] if cases.target.has_decision else note_other_units(observed, forecasts, rows)
     # Within one table, the user has paired the values.
     is_joined = cases.grid or cases.table.name.endswith(JOINED)
+    if is_joined and (cases.grid or not cases.target.has_decision):
+        names = [forecast.name for forecast in forecasts if cases.table.has(forecast.name)]
+        notes += (
+            check_unstated_units(cases.table, observed.name, names)
+            if len(observed.labels()) > 2
+            else []
+        )
     if not (is_joined and forecasts) or cases.schema.lead or (times := cases.times) is None:
         return notes
     places, starts = cases.stations, np.zeros(len(rows))

@@ -29,6 +29,7 @@ from toolkit.data.times import (
 )
 
 UTC = "utc"
+BEGINS, ENDS = {"start", "starting", "begin", "beginning"}, {"end", "ending"}
 _UTC = re.compile(r"(etc/)?(utc|gmt|z)? ?[-+]?[0:.]*")
 _ZONE = re.compile(
     r"utc|gmt|z|local|l[sd]t|[ecmp][sdp]t|(ak|a[ecw]|nz)[sd]t|[ce]es?t|mes?z|([bhijk]|sa)st"
@@ -125,24 +126,41 @@ def known_until(table: Table, schema: Schema) -> Array:
 def _newest_complete(table: Table, time: Column, start: Column) -> Array:
     """An observation of a period is known once that has ended, wherever its stamp lies."""
     starts = naive_times(table, start)
-    if (grid := table.grid) and (grid.time_to_end or any(v.hours for v in grid.variables.values())):
-        return starts - grid.time_to_end.to_timedelta64()
+    if table.grid and _has_periods(table):
+        return starts - table.grid.time_to_end.to_timedelta64()
     if period := period_of(table, time.name):
         return starts - np.nanmax(period[1] - naive_times(table, time))
     months = months_in(time.unit or start.unit)
     is_finer = _finest_unit(table, time) and not _finest_unit(table, start)
     if not (unit := "month" if months else time.covers or (is_finer and "day")):
         return starts
+    if unit not in _CALENDAR_UNITS:
+        return Span.parse(unit, "A period").added_to(starts, -1, is_monthly=False)
     whole = starts.astype(f"datetime64[{_CALENDAR_UNITS[unit][0]}]")
     return np.asarray(whole - (months or 1) + 1, starts.dtype) - np.timedelta64(1, "s")
 
 
-def unit_to_wait_for(table: Table, time: Column, start: Column) -> str | None:
-    """Give "day" or "month" if a run starts before the observation of its own is complete.
+def _has_periods(table: Table) -> bool:
+    grid = table.grid
+    return bool(grid and (grid.time_to_end or any(v.hours for v in grid.variables.values())))
 
-    A start that is written no more finely may be at its end.
+
+def unit_to_wait_for(table: Table, time: Column, start: Column) -> str | None:
+    """Give the "day", "month" or span that an observation covers from its time on, if any.
+
+    A start that is written no more finely may be at its end, and so need not wait.
     """
-    unit = None if table.grid else table.observed_by or whole_unit(table, time)
+    if table.grid:
+        return None
+    times = pd.DatetimeIndex(clock_times(table, time)).dropna().unique()
+    if len(times) > 2 and times.is_normalized and times.is_month_start.all():
+        return None if whole_unit(table, start) == "month" else "month"
+    if BEGINS & {*words(time.name)} and len(times) > 1:
+        step = times.sort_values().diff().median()
+        return str(
+            Span.of_seconds(max(step.total_seconds(), 7 * DAY * ("week" in words(time.name))))
+        )
+    unit = table.observed_by or whole_unit(table, time)
     return unit if hour_of_run(table) or whole_unit(table, start) != unit else None
 
 
@@ -152,17 +170,30 @@ def whole_unit(table: Table, time: Column) -> str | None:
     return _finest_unit(table, time) if is_stored else calendar_unit(table, time)
 
 
-def note_own_day(table: Table, schema: Schema) -> list[str]:
-    """Midnights and dates leave it open whether a run knows the observation of its own day."""
+def note_unfinished(table: Table, schema: Schema) -> list[str]:
+    """Dates leave it open whether a run knows the observation of its own day or week."""
     time, start = schema.with_role("time"), schema.with_role("start")
     if not (time and start and (schema.delay or schema.lags) and _finest_unit(table, time)):
         return []
-    if not (known_until(table, schema) == naive_times(table, start)).any():
+    days = np.unique(naive_times(table, time))
+    step = pd.Series(days).diff().min()
+    waits = naive_times(table, start) - known_until(table, schema)
+    if (
+        time.hours
+        or _has_periods(table)
+        or time.covers not in (None, "day")
+        or ENDS & {*words(time.name)}
+    ):
         return []
+    if step > pd.Timedelta(days=1):
+        return [
+            "An observation counts as known from its date. If it is of a period that begins then, "
+            "date it at that period's end."
+        ]
     return [
         "A forecast uses the observation that is dated at its start. If that is of a day which is "
         "not yet over, write the starts with a time after midnight, as in 00:01."
-    ]
+    ] * bool((waits == np.timedelta64(0)).any())
 
 
 def _finest_unit(table: Table, time: Column) -> str | None:

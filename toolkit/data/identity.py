@@ -80,6 +80,8 @@ class InUse:
     time: str | None = None
     station: str | None = None
     delay: str | None = None
+    is_learned: bool = False
+    """Whether a model reads them, so that only `units` says what to convert to."""
 
     @property
     def terms(self) -> list[str]:
@@ -348,12 +350,14 @@ def join(identities: Sequence[Identity], noun: str = "row") -> Joined:
             )
         keys = keys.iloc[ours].assign(**{key: theirs[key][matched].to_numpy() for key in gained})
         positions = {k: rows[ours] for k, rows in positions.items()} | {number: matched}
-    if unmatched := len(leader.keys) - len(np.unique(positions[order[0]])):
-        where = "time and place" if PLACE in keys else "time"
-        where += ", or a blank one" * any(side.keys.isna().any(axis=None) for side in identities)
-        notes.append(
-            f"Left out {counted(unmatched, noun)} of {leader.variable!r} with no match in {where}."
-        )
+    where = "with no match in time" + " and place" * (PLACE in keys)
+    where += ", or a blank one" * any(side.keys.isna().any(axis=None) for side in identities)
+    for number, rows in positions.items():
+        side = identities[number]
+        is_forecast = not side.is_observed and {*TIMES} & {*side.keys}
+        unmatched = len(side.keys) - len(np.unique(rows[rows != ABSENT]))
+        if unmatched and (side is leader or is_forecast):
+            notes.append(f"Left out {counted(unmatched, noun)} of {side.variable!r} {where}.")
     in_order = [positions[number] for number in range(len(identities))]
     return Joined(keys.reset_index(drop=True), in_order, order[0], notes)
 
@@ -405,6 +409,8 @@ def _pair(
         elif BEGIN in theirs:
             stamps = _stamps_within(theirs, times[first], second, first, notes)
             theirs = theirs.assign(**{VALID: stamps})
+        elif second.is_observed:
+            notes += _note_days_beside_midnights(ours, first, second)
         if first.is_observed or second.is_observed:
             notes += _note_finer_times(times)
     left, right = ours[shared].assign(ours=ours.index), theirs[shared].assign(theirs=theirs.index)
@@ -419,6 +425,23 @@ def _pair(
             f"run {', and '.join(spans)}."
         )
     return pairs
+
+
+def _note_days_beside_midnights(keys: pd.DataFrame, run: Identity, observed: Identity) -> list[str]:
+    """A run stamps a day's sum at its end, where a date means the day that begins then."""
+    if not _count_leads(keys) or run.has_days or keys[VALID].dtype.kind != "M":
+        return []
+    is_summary = run.statistic not in (None, "point")
+    if not (observed.has_days or is_summary) or not pd.DatetimeIndex(keys[VALID]).is_normalized:
+        return []
+    problem = (
+        f"{run} states no periods, and each of its midnights meets the date that begins then in "
+        f"{observed.source}. If it is of the day that ends then, give it time bounds, or stamp the "
+        "observations at their ends too, as in 2024-01-02 00:00."
+    )
+    if is_summary and observed.has_days:
+        raise ToolkitError(problem)
+    return [problem]
 
 
 def _note_finer_times(times: Mapping[Identity, pd.Series]) -> list[str]:

@@ -140,8 +140,13 @@ def dated_columns(table: Table, declared: Column | None = None) -> list[Column]:
                 column = with_time_of_day(table, date_column(table, name))
                 naive_times(table, column)
                 dates.append(_with_hour_of_run(table, column) if names_start(column) else column)
-    if not dates and (spelled := from_parts(table)):
-        dates.append(spelled)
+    if all(map(names_start, dates)) and (spelled := from_parts(table)):
+        own = naive_times(table, spelled)
+        if not any(
+            np.array_equal(own.astype("M8[M]"), naive_times(table, d).astype("M8[M]"))
+            for d in dates
+        ):
+            dates.append(spelled)
     return dates
 
 

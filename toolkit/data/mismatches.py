@@ -8,8 +8,10 @@ import pandas as pd
 
 from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
+from toolkit.data.files.table import Table
 from toolkit.data.outcomes import Outcomes
 from toolkit.data.times import Span
+from toolkit.data.units import SHARES, conversion, unit_in_name
 
 _FEWEST_PAIRS = 20
 _MOST_PLACES, _MOST_STEPS, _MOST_SHIFT = 20, 2_000, 48
@@ -28,6 +30,24 @@ def note_other_units(observed: Outcomes, forecasts: Sequence[Outcomes], rows: Ar
             return [
                 f"{forecast.name!r} runs from {low:.4g} to {high:.4g}, and {observed.name!r} from "
                 f"{least:.4g} to {most:.4g}. If their units differ, state them with --units."
+            ]
+    return []
+
+
+def check_unstated_units(table: Table, observed: str, forecasts: Sequence[str]) -> list[str]:
+    """Values without a unit have the others', unless a name such as `rain_mm` says otherwise."""
+    for name, other in (pair for f in forecasts for pair in permutations((f, observed))):
+        hinted, unit = unit_in_name(name), table.unit(other) or unit_in_name(other)
+        if table.unit(name) or not unit or unit in SHARES:
+            continue
+        if hinted and conversion(hinted, unit) not in (None, (1, 0)):
+            raise ToolkitError(
+                f"{name!r} may be in {hinted!r}, and {other!r} in {unit!r}. State their units, as "
+                f"in --units '{name}={hinted}' --units '{other}={unit}'."
+            )
+        if table.unit(other) and not (hinted and conversion(hinted, unit)):
+            return [
+                f"{other!r} is in {unit!r}, and {name!r} states no unit, so nothing is converted."
             ]
     return []
 

@@ -100,7 +100,26 @@ def _refuse_other_values(subject: str, variable: "Variable", column: Column) -> 
         raise ToolkitError(
             f"{subject} is at {variable.level}, and in training it was at {column.level}."
         )
+    statistic = variable.pieces[0].statistic
+    if statistic and column.statistic not in (None, statistic):
+        raise ToolkitError(
+            f"{subject} is a {statistic}, and in training it was a {column.statistic}."
+        )
     _refuse_other_periods(subject, variable.hours, column)
+
+
+def _refuse_unlearned_units(table: Table, schema: Schema) -> None:
+    """If training stated no units, nothing says which of two is the model's."""
+    target, baseline = schema.with_role("target"), schema.baseline
+    if target and not target.stated_unit and baseline and baseline.form == "quantity":
+        units = [
+            table.unit(name) if table.has(name) else None for name in (target.name, baseline.first)
+        ]
+        if not are_same(*units):
+            raise ToolkitError(
+                f"{table.name} has {target.name!r} in {units[0]!r} and {baseline.first!r} in "
+                f"{units[1]!r}, and training stated no units. Convert both to the one that it had."
+            )
 
 
 def _refuse_other_periods(subject: str, hours: float, column: Column) -> None:
@@ -139,6 +158,7 @@ def open_table(
 
     def check(table: Table) -> None:
         refuse_other_grid(table, schema, needed)
+        _refuse_unlearned_units(table, schema)
         if (time := schema.with_role("time")) and time.hours:
             _refuse_other_periods(table.name, hours_of_period(table, time), time)
         for name in needed:
@@ -167,6 +187,7 @@ def read_by_model(schema: Schema, needed: Collection[str], named: InUse) -> InUs
         others=[*named.others, *(source for name in needed for source in schema[name].made_from)],
         takes_rest=False,
         units=units,
+        is_learned=True,
         time=named.time or (",".join(time.made_from) if time else None),
         station=named.station or (station.name if station else None),
     )

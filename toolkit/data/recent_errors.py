@@ -282,6 +282,11 @@ def _stray_rows(rows: pd.DataFrame, lasting_limit: float) -> pd.DataFrame:
     newest = medians.index[(medians > limits)[::-1].cummin()[::-1].to_numpy(bool)]
     if (medians.tail(_LASTING_TIMES) > lasting_limit).sum() == _LASTING_TIMES:
         newest = newest.union(medians.index[-_LASTING_TIMES:])
+    lately = excess[rows["time"].isin(medians.index[-2 * _LASTING_TIMES :])]
+    records = lately.index[lately > _ACROSS_STATIONS]
+    is_lasting = np.isfinite(lasting_limit) and rows["time"][records].nunique() >= _LASTING_TIMES
+    if is_lasting and _SEVERAL * len(records) >= len(lately):  # as where knots replace m/s
+        is_stray |= rows.index.isin(records)
     return rows[is_stray | rows["time"].isin(newest)]
 
 

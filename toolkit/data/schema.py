@@ -71,7 +71,8 @@ class Column:
     window: int = 0
     """On a grid: the cells along each side of the square in which `source` is summarised."""
     statistic: str | None = None
-    """Of that window: "mean", "max", or a rule such as ">=1" for the share that passes it."""
+    """Of that window: "mean", "max", or a rule such as ">=1" for the share that passes it.
+    Without a window, the cell method of its periods."""
     stated_unit: str | None = None
     """As a grid's attributes give it. For a time that a lead spells, that of the lead."""
     level: str | None = None
@@ -79,7 +80,7 @@ class Column:
     hours: float = 0.0
     """The length of the periods that its values are of, if they state one."""
     covers: str | None = None
-    """Of a valid time: the "day" or "month" that must be over before its observation is known."""
+    """Of a valid time: the "day", "month" or span after which its observation is known."""
     direction: int = 0
     """1 if a forecast may only rise with it, and -1 if it may only fall."""
     period: Bounds = (0.0, 0.0)

@@ -210,7 +210,7 @@ LEAD_BEFORE = "lead before"
 _LEAD_WORDS = {"lead", "leadtime", "horizon", "step", "fhr", "fhour", "fxx", "tau"}
 _VAGUE_LEADS = {"ftime", "fh", "projection"}  # FH is also KNMI's hourly wind speed
 _MOST_CROSSINGS = 0.6
-_FORECAST_WORDS = {"forecast", "fcst", "fc", "f", "ahead"}
+_FORECAST_WORDS = {"forecast", "fcst", "fc", "f", "ahead", "out", "range"}
 _UNIT_NAMES = {"s": "seconds", "min": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _UNIT_NAMES |= {"mo": "months", "y": "years"}
 _IN_HOURS = r"^(?:[Ff](\d{2,3})|(\d+):00(?::00)?)$"  # as NCEP and spreadsheets write them
@@ -423,7 +423,7 @@ def _numbers(table: Table, name: str, part: str) -> tuple[Array, Array]:
     places, labels = pd.factorize(table.labels(name))
     text = pd.Series(labels, dtype="str").str.lower().str.removeprefix("0 days ")
     if part in ("hour", "hhmm", "clock"):
-        text = text.str.replace(r" ?(?:z|utc)$", "", regex=True)
+        text = text.str.replace(r"^t| ?(?:z|utc)$", "", regex=True)
     if part == "clock":
         fields = text.where(text.str.fullmatch(TIME_OF_DAY)).str.extract(r"(\d+).(\d+)\D?(\d*)")
         hours, minutes, seconds = fields.apply(pd.to_numeric).to_numpy(float).T

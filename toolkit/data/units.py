@@ -26,6 +26,12 @@ _CUSTOMARY = {
     "(0 - 1)": "1",
     "fraction": "1",
     "gpm": "m",
+    "kt": "knot",
+    "kts": "knot",
+    "mph": "mile/hour",
+    "kmh": "km/h",
+    "celsius_scale": "degC",
+    "kelvin_scale": "K",
     "cfs": "ft3/s",
     "kcfs": "1000 ft3/s",
     "cms": "m3/s",
@@ -40,6 +46,12 @@ _DIGITS = 12
 
 def is_unit(text: str) -> bool:
     return bool(find_spec("cf_units")) and _parse(text) is not None
+
+
+def unit_in_name(name: str) -> str | None:
+    """Give the unit that ends a name such as `rain_mm` or `flow (cfs)`."""
+    ending = re.search(r"[_ (\[]([^\W\d_]+)[)\]]?$", name)
+    return ending[1] if ending and is_unit(ending[1]) else None
 
 
 def are_same(first: str | None, second: str | None) -> bool:

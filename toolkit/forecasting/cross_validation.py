@@ -97,6 +97,8 @@ def _describe(schema: Schema, frame: pd.DataFrame) -> list[str]:
         where = f" at each {station.name!r}" if station else ""
         what = f"errors of {schema.baseline.name!r}" if schema.baseline else "outcomes"
         notes.append(f"Also the recent {what}{where}, from rows at least {schema.delay} older.")
+        if not schema.with_role("start"):
+            notes[-1] += " No start or lead is known, so that delay must cover the lead."
     notes += note_windows(schema)
     if members := schema.members:
         notes.append(f"One ensemble of {len(members)} members: {in_brief(members)}.")

@@ -437,3 +437,35 @@ def test_a_model_never_takes_the_observations_for_a_predictor_of_their_name(grid
     files = ["era5.nc", "run.nc"]
     model = toolkit.fit(files, **QUICK | {"target": "era5.fc"}).model
     xr.testing.assert_equal(toolkit.predict(model, files), toolkit.predict(model, "run.nc"))
+
+
+@pytest.mark.parametrize(("name", "frequency"), [("week_start", "W-MON"), ("date", "MS")])
+def test_a_run_does_not_know_a_week_or_a_month_that_has_only_begun(name, frequency):
+    edges, observed, changed = record(frequency)
+    runs = pd.DataFrame({"issued": edges[:-1] - 5 * DAY, name: edges[:-1]})
+    runs["fc"] = np.random.default_rng(1).normal(20, size=90)
+    model = toolkit.fit(runs.assign(obs=observed[:, 0])[:70], delay="1d", **QUICK)
+    first, second = (toolkit.predict(model, runs.assign(obs=v[:, 0])) for v in (observed, changed))
+    assert np.flatnonzero(first.prediction != second.prediction)[0] == 82
+
+
+def test_a_run_s_sum_without_its_period_does_not_meet_a_date(grid_and_gauges):
+    grid, gauges = grid_and_gauges
+    run = grid.assign_coords(init=grid["time"].values[0] - DAY)
+    dated = gauges.assign(time=gauges["time"].dt.strftime("%F"))
+    assert "meets the date that begins then" in notes([run, dated])
+    run["fc"].attrs["GRIB_stepType"] = "accum"
+    with pytest.raises(toolkit.ToolkitError, match="meets the date that begins then"):
+        rmse([run, dated])
+    assert rmse([run, gauges]) == 0
+
+
+def test_knots_for_metres_a_second_are_refused_within_a_fortnight():
+    rng = np.random.default_rng(0)
+    rows = pd.MultiIndex.from_product([pd.date_range("2024-01-01", periods=134), [*"abcd"]])
+    wind = rows.to_frame(index=False, name=["date", "station"]).assign(obs=rng.gamma(4, 1.5, 536))
+    wind["fc"] = wind["obs"] + rng.normal(0, 1.5, 536)
+    model, later = toolkit.fit(wind[:480], delay="1d", **QUICK), wind[480:]
+    assert len(toolkit.predict(model, later)) == 56
+    with pytest.raises(toolkit.ToolkitError, match="Check its units"):
+        toolkit.predict(model, later.assign(obs=later["obs"] * 1.944))

@@ -201,7 +201,14 @@ def two_runs_a_day(leads):
 
 
 @pytest.mark.parametrize(
-    ("name", "form"), [("cycle", "{:02}Z"), ("model_run", "{} UTC"), ("cyc", "{}"), ("run", "{}00")]
+    ("name", "form"),
+    [
+        ("cycle", "{:02}Z"),
+        ("cycle", "t{:02}z"),
+        ("model_run", "{} UTC"),
+        ("cyc", "{}"),
+        ("run", "{}00"),
+    ],
 )
 def test_the_hour_of_a_run_counts_however_it_is_written(name, form):
     runs, observed = two_runs_a_day([24])
@@ -905,3 +912,36 @@ def test_two_models_with_members_of_their_own_are_not_one_ensemble(whole):
         mae(both)
     by_model = toolkit.verify(both, **SCORED, by="model").by.xs("mae", level="score")["value"]
     assert by_model.iloc[0] == pytest.approx(mae(long))
+
+
+def test_rows_that_the_baseline_lacks_are_not_dropped_in_silence(whole):
+    (fc, obs), rival = parts(whole), whole[[*KEYS, "rival"]]
+    options = {"baseline": "fc", "model": "ridge", "folds": 2}
+    model = toolkit.fit([fc, rival, obs], target="obs", **options).model
+    notes = toolkit.predict(model, [fc[:-3], rival]).attrs["notes"]
+    assert "Left out 3 rows of 'rival' with no match in time and place." in notes
+
+
+def test_units_that_training_did_not_state_are_not_guessed(whole):
+    fc, obs = parts(whole)
+    model = toolkit.fit([fc, obs], target="obs", baseline="fc", model="ridge", folds=2).model
+    with pytest.raises(ToolkitError, match="training stated no units"):
+        toolkit.predict(model, [fc.assign(unit="m/s"), in_knots(obs, "obs").assign(unit="knots")])
+
+
+def test_a_unit_in_a_name_is_asked_about_and_a_missing_one_is_noted(whole):
+    fc, obs = parts(whole)
+    sources = [fc.assign(unit="m/s"), in_knots(obs, "obs").rename(columns={"obs": "wind_kt"})]
+    with pytest.raises(ToolkitError, match="'wind_kt' may be in 'kt'"):
+        mae(sources, observed="wind_kt")
+    in_metres = mae(sources, observed="wind_kt", units="wind_kt=kt") * 1_852 / 3_600
+    assert in_metres == pytest.approx(mae(whole))
+    notes = toolkit.verify([sources[0], obs], **SCORED).notes
+    assert any("'obs' states no unit" in note for note in notes)
+
+
+def test_a_valid_time_may_be_spelled_beside_a_start(whole):
+    fc, obs = parts(whole)
+    days = fc["date"]
+    fc = fc.drop(columns="date").assign(year=days.dt.year, month=days.dt.month, day=days.dt.day)
+    assert mae([fc.assign(issued=days - pd.Timedelta(days=3)), obs]) == pytest.approx(mae(whole))

@@ -17,6 +17,8 @@ from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import caseless, counted, listed, words
 from toolkit.data.clocks import (
+    BEGINS,
+    ENDS,
     UTC,
     ask_for_zone,
     calendar_unit,
@@ -77,11 +79,10 @@ from toolkit.data.leads import (
     refuse_unread_times,
 )
 from toolkit.data.schema import Column
-from toolkit.data.times import naive_times
+from toolkit.data.times import lead_unit, naive_times
 
 JOINED = "(joined)"
 """Ends the name of a table that was joined from several."""
-_BEGINS, _ENDS = {"start", "starting", "begin", "beginning"}, {"end", "ending"}
 _MOST_REPEATED = 0.1  # of the rows: more are no slip, and some column must tell them apart
 
 
@@ -326,8 +327,17 @@ def _identity(source: KeyedTable, sources: Sequence[KeyedTable]) -> Identity:
     else:
         is_optional = VALID not in keys and any(VALID in other.keys for other in sources)
     variables = source.forecasts or [source.observed or next(iter(source.value_columns), "")]
-    has_days = set(source.times) == {VALID} and calendar_unit(source.table, source.times[VALID])
+    time = source.times.get(VALID) or source.times.get(START)
+    has_days = time and calendar_unit(source.table, time) and not _counts_hours(source)
     return Identity(variables[0], source.table.name, keys, is_observed, is_optional, bool(has_days))
+
+
+def _counts_hours(source: KeyedTable) -> bool:
+    """Tell whether its valid times come from leads that are no whole days by their unit."""
+    lead = source.spelled_by.get(LEAD, [""])[0]
+    return VALID not in source.times and not (
+        lead and lead_unit(source.table, lead) in ("days", "weeks")
+    )
 
 
 def _refuse_ambiguous(sources: Sequence[KeyedTable]) -> None:
@@ -447,7 +457,7 @@ def _refuse_unlike_clocks(source: KeyedTable, other: KeyedTable) -> None:
     is_local = zones - {UTC} and zones.isdisjoint(stated_zones(other.table, theirs) - {UTC})
     if is_local or not (ours.zone or zones or theirs.zone in (None, "UTC")):
         raise ask_for_zone(*names)
-    are_opposite = _BEGINS & {*words(ours.name)} and _ENDS & {*words(theirs.name)}
+    are_opposite = BEGINS & {*words(ours.name)} and ENDS & {*words(theirs.name)}
     if are_opposite and VALID in source.times and BEGIN not in {*source.keys, *other.keys}:
         raise ToolkitError(
             f"{names[0]} begins its periods, and {names[1]} ends them. Stamp both at one end, or "

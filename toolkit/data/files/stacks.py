@@ -120,7 +120,7 @@ def common_units(tables: Sequence[Table], in_use: InUse) -> dict[str, str]:
     """Give each column the unit of the model, of the observations, or of its first table."""
     units = {caseless(n): unit for table in reversed(tables) for n, unit in table.units.items()}
     learned = {caseless(name): unit for name, unit in in_use.units.items()}
-    observed = (units | learned).get(caseless(in_use.observed or ""))
+    observed = (learned if in_use.is_learned else units).get(caseless(in_use.observed or ""))
     for name in (caseless(n) for table in tables for n in columns_named(table, in_use.forecasts)):
         if observed and name in units.keys() - learned.keys() and units[name] not in SHARES:
             units[name] = observed if conversion(units[name], observed) else units[name]

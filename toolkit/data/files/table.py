@@ -153,6 +153,10 @@ class Table:
         """The columns that have a name to themselves."""
         return [name for name, positions in self._positions.items() if len(positions) == 1]
 
+    def unit(self, name: str) -> str | None:
+        """The column's unit, if a file or the user states one."""
+        return self.grid.units(self.find(name)) if self.grid else self.units.get(self.find(name))
+
     def encoding_advice(self, texts: Iterable[str]) -> str:
         """A sentence to end an error with, if these texts may be garbled. Otherwise nothing."""
         encoding = self._contents.guessed_encoding

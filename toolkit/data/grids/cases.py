@@ -176,11 +176,12 @@ def refuse_other_units(
     grid = table.grid
     if not grid and target.has_decision:  # where a table's forecast is often an index
         return
-    unit_of = grid.units if grid else table.units.get
     for forecast in forecasts:
         if grid and forecast.first == observed:
             raise ToolkitError(" ".join([f"{observed!r} cannot forecast itself.", *grid.notes]))
-        target.refuse_other_units(forecast, unit_of(forecast.first), observed, unit_of(observed))
+        target.refuse_other_units(
+            forecast, table.unit(forecast.first), observed, table.unit(observed)
+        )
 
 
 def for_predictors(table: Table, selection: Selection) -> Selection:
@@ -236,6 +237,7 @@ def with_neighbourhoods(
         roles = (*column.roles, "coordinate") if is_fixed else column.roles
         if held := grid.variable(column.name):
             column = replace(column, stated_unit=held.units, level=held.level, hours=held.hours)
+            column = replace(column, statistic=held.pieces[0].statistic)
         return replace(column, roles=roles)
 
     schema = replace(schema, columns=tuple(map(marked, schema)))

@@ -13,6 +13,8 @@ MONTHLY = "toolkit_monthly"
 """The attribute that says whether each field is of the month that ends at its valid time."""
 FAULT = "toolkit_fault"
 """The attribute that says why a variable cannot be read as one."""
+STATISTICS = {"accum": "sum", "avg": "mean", "max": "maximum", "min": "minimum"}
+"""The cell method of each type of step."""
 _KIND = ["paramId", "stepType", "typeOfLevel"]
 _FIELD = ["dataType", "level:float", "number", "dataDate", "dataTime", "endStep:int"]
 _FIELD += ["stepUnits:int", "directionNumber", "frequencyNumber"]
@@ -45,7 +47,7 @@ def open_grib(path: Path) -> list[xr.Dataset]:
         sound = None
         for name, array in part.items():
             messages = kinds.get_group(tuple(array.attrs[f"GRIB_{key}"] for key in _KIND))
-            if array.attrs["GRIB_stepType"] in ("accum", "avg", "max", "min"):
+            if array.attrs["GRIB_stepType"] in STATISTICS:
                 steps = messages["endStep:int"] - messages["startStep:int"]
                 array.attrs[HOURS] = sorted(
                     set(steps * messages["stepUnits:int"].map(seconds) / 3600)

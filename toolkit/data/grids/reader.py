@@ -353,7 +353,7 @@ def _layers(
     for parts, rows in groups:
         family = "_".join([source.name, *parts[:-1]]) if has_members else source.name
         columns["_".join([source.name, *parts])] = family, has_members, rows
-    is_observed, is_optional = source.part == "observed", source.part == "optional"
+    is_observed, is_optional = source.part in ("observed", "optional"), source.part == "optional"
     name, has_days = next(iter(columns)), DAYS in first.file.dataset.attrs
     about = is_observed, is_optional, has_days, first.statistic
     return Identity(name, first.file.name, cases, *about), columns
@@ -375,7 +375,7 @@ def _conversions(
     wanted = [in_use.units.get(name) for name in (*columns, f"mean_{source.name}")]
     if source.part == "forecast" and unit not in SHARES:
         observed = [other for other in sources if other.part == "observed"]
-        wanted += [in_use.units.get(s.name) or s.units for s in observed]
+        wanted += [in_use.units.get(s.name) if in_use.is_learned else s.units for s in observed]
     unit = next((new for new in wanted if unit and new and conversion(unit, new)), unit)
     if source.units and (bare := [p.file.name for p in source.pieces if not units_of(p.array)]):
         notes.append(note_bare_units(source.name, bare, source.units))

@@ -21,7 +21,7 @@ from toolkit.data.grids.conventions import (
     units_of,
 )
 from toolkit.data.grids.geometry import DEGREES, Geometry
-from toolkit.data.grids.grib import HOURS, MONTHLY
+from toolkit.data.grids.grib import HOURS, MONTHLY, STATISTICS
 from toolkit.data.identity import (
     ABSENT,
     BEGIN,
@@ -209,7 +209,7 @@ class FileArray:
         """What its values are of their periods, such as the mean, if it states that."""
         methods = str(self.array.attrs.get("cell_methods", ""))
         found = re.search(r"time: (?:\w+: )*(\w+)", methods)
-        return found[1] if found else None
+        return found[1] if found else STATISTICS.get(self.array.attrs.get("GRIB_stepType", ""))
 
     @property
     def is_change(self) -> bool:
@@ -291,7 +291,8 @@ class Variable:
 
     @cached_property
     def level(self) -> str | None:
-        levels = {piece.level for piece in self.pieces}
+        """The level of all its fields, or their height unless that may be a station's."""
+        levels = {p.level or (p.height if p.space.size > 1 else None) for p in self.pieces}
         return levels.pop() if len(levels) == 1 else None
 
     @cached_property

@@ -509,6 +509,18 @@ def test_what_is_written_from_grib_keeps_its_periods(rain, cli, steps):
     assert written[periods].equals(read.pieces[0].keys[periods])
 
 
+def test_a_model_holds_later_fields_to_its_heights_and_cell_methods(rain):
+    def fields(height, method):
+        wind = rain["wrf"].assign_attrs(cell_methods=f"time: {method}")
+        return rain.assign(wrf=wind).assign_coords(height=height)
+
+    model = toolkit.fit(fields(10, "mean"), target="observed", model="ridge", folds=2).model
+    assert toolkit.predict(model, fields(10.0, "mean"))["prediction"].notnull().all()
+    for later, cause in (fields(100, "mean"), "at 100"), (fields(10, "maximum"), "a maximum"):
+        with pytest.raises(ToolkitError, match=cause):
+            toolkit.predict(model, later)
+
+
 def test_a_model_holds_later_fields_to_its_levels_and_periods(rain):
     def fields(level, length):
         days = rain.indexes["time"]
