@@ -490,7 +490,7 @@ def _refuse_unmatchable(
     if lacks_valid or (is_unmatched and len(theirs) > 1 and (len(ours) > 1 or are_timed)):
         raise ToolkitError(
             f"{first} and {second} share no time by which to match their {noun}s. Each needs its "
-            "valid time, or its start and its lead."
+            "valid time, or its start and its lead. A forecast_reference_time is a start."
         )
     if BEGIN in shared:
         lengths = [(side[END] - side[BEGIN]).drop_duplicates() for side in (ours, theirs)]

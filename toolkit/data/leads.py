@@ -17,7 +17,7 @@ from toolkit.core.arrays import Array
 from toolkit.core.errors import ToolkitError
 from toolkit.core.text import caseless, words
 from toolkit.data.files.table import Table
-from toolkit.data.identity import LEAD, NAMES, START, VALID, place_labels
+from toolkit.data.identity import LEAD, NAMES, START, VALID, months_in, place_labels
 from toolkit.data.schema import FORECAST_LEAD, Column
 from toolkit.data.selection import Selection, find_all
 from toolkit.data.times import (
@@ -45,6 +45,7 @@ _UNREAD_START = re.compile(
 _LAST_HOUR = 23
 _VALID_WORDS = {"valid", "validity", "verifying", "verification", "target"}
 _PERIOD_WORDS = {"start": "end", "begin": "end", "from": "to"}
+_PERIOD_BEGIN = re.compile(r"(period|accum\w*|interval)[ _]?(start|begin)")
 _USUAL_UNITS = ("hours", "days", "minutes")
 _MOST_DATES = 6
 _LONGEST_USUAL_LEAD = pd.Timedelta(days=366)
@@ -147,16 +148,44 @@ def dated_columns(table: Table, declared: Column | None = None) -> list[Column]:
             for d in dates
         ):
             dates.append(spelled)
-    return dates
+    start, lead = next(filter(names_start, dates), None), lead_column(table) if dates[1:] else None
+    if not (start and lead):
+        return dates
+    return [date for date in dates if date == declared or _bears_on(table, date, start, lead)]
+
+
+def _bears_on(table: Table, date: Column, start: Column, lead: str) -> bool:
+    """Tell a date that follows from the start and the lead, unlike a row's time of loading."""
+    is_of_period = {*words(date.name)} & {*_PERIOD_WORDS, *_PERIOD_WORDS.values()}
+    if names_start(date) or names_valid(date) or is_of_period:
+        return True
+    times = pd.Series(naive_times(table, date))
+    spans = (times - naive_times(table, start)) / pd.Timedelta(hours=1)
+    leads, unit = read_leads(table, lead, lead_unit(table, lead))
+    # A day's date is a little off, and day 1 may be the start's own.
+    is_day = pd.DatetimeIndex(times.dropna()).is_normalized
+    slack = 24 if caseless(date.made_from[0]) in NAMES[VALID] else 23 if is_day else 1
+    if not unit or months_in(unit):
+        by_lead = spans.groupby(leads)
+        is_regular = not (by_lead.std() > (31 * 24 if unit else slack)).any()
+        return is_regular and not (by_lead.median().diff() <= 0).any()
+    errors = spans - leads * pd.Timedelta(f"1{unit}").total_seconds() / 3_600
+    is_near = errors.abs().max() <= max(slack, _MOST_OFFSET.total_seconds() / 3_600)
+    follows = is_near if len(np.unique(leads)) == 1 else spans.groupby(leads).median().nunique() > 1
+    return bool(follows and errors.max() - errors.min() <= slack)
 
 
 def period_of(table: Table, time: str) -> tuple[Array, Array] | None:
     """Read the period that a time begins or ends, in columns such as `start_time`, `end_time`."""
-    if not {*words(time)} & {*_PERIOD_WORDS, *_PERIOD_WORDS.values()}:
+    has_begin = any(map(_PERIOD_BEGIN.fullmatch, map(caseless, table.distinct_columns)))
+    if not (has_begin or {*words(time)} & {*_PERIOD_WORDS, *_PERIOD_WORDS.values()}):
         return None
     for first, last in permutations(dated_columns(table), 2):
-        closing = [_PERIOD_WORDS.get(word, word) for word in words(first.name)]
-        if time in (first.name, last.name) and closing == words(last.name):
+        is_closed = [_PERIOD_WORDS.get(word, word) for word in words(first.name)] == words(
+            last.name
+        )
+        is_closed |= bool(_PERIOD_BEGIN.fullmatch(caseless(first.name))) and names_valid(last)
+        if time in (first.name, last.name) and is_closed:
             begin, end = naive_times(table, first), naive_times(table, last)
             # Several starts for one end are those of runs.
             if not (begin >= end).any() and pd.Series(begin).groupby(end).nunique().max() == 1:
@@ -327,7 +356,9 @@ def may_be_start(table: Table, date: Column, valid: Column) -> bool:
     """Tell whether a date lies a few usual leads before the valid time, unlike a second clock."""
     spans = pd.Series(naive_times(table, valid) - naive_times(table, date)).dropna()
     are_few = 2 * spans.nunique() <= len(spans) and spans.max() > _MOST_OFFSET
-    return are_few and _could_be_leads(spans) and not names_valid(date)
+    is_known = (lead := lead_column(table)) and lead_unit(table, lead)
+    is_other = is_known or names_valid(date) or period_of(table, valid.name)
+    return are_few and _could_be_leads(spans) and not is_other
 
 
 def _could_be_leads(spans: pd.Series) -> bool:

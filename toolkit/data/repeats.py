@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from toolkit.core.errors import ToolkitError
+from toolkit.core.text import caseless
 from toolkit.data.files.cells import names_member
 from toolkit.data.files.table import Table
 from toolkit.data.leads import names_start, refuse_unnamed_start, refuse_unread_times
@@ -50,7 +51,9 @@ def refuse_unknown_leads(table: Table, schema: Schema, selection: Selection) -> 
 def note_pooled(table: Table, schema: Schema, in_use: Collection[str]) -> list[str]:
     """The scores of several models' rows together are those of none."""
     is_model = table.has("model") and table.kind("model") == "category"
+    members = (n for n in table.distinct_columns if names_member(n) and caseless(n) != "number")
     name = table.find("model") if is_model else _crossing_column(table, schema, in_use)
+    name = name or (None if table.grid else next(members, None))
     count = pd.Series(table.labels(name)).nunique() if name and name not in in_use else 0
     note = f"The {count} values of {name!r} are pooled. --by {name!r} scores each."
     return [note] if count > 1 else []

@@ -469,3 +469,17 @@ def test_knots_for_metres_a_second_are_refused_within_a_fortnight():
     assert len(toolkit.predict(model, later)) == 56
     with pytest.raises(toolkit.ToolkitError, match="Check its units"):
         toolkit.predict(model, later.assign(obs=later["obs"] * 1.944))
+
+
+def test_a_period_that_only_the_observations_state_must_have_ended():
+    edges, observed, changed = record("D")
+    edges += DAY / 4
+    runs = pd.DataFrame({"issued": edges[:-1] - 0.75 * DAY, "valid_time": edges[:-1]})
+    runs["fc"] = np.random.default_rng(1).normal(20, size=90)
+    past, later = (
+        pd.DataFrame({"valid_start": edges[:-1], "valid_end": edges[1:], "obs": values[:, 0]})
+        for values in (observed, changed)
+    )
+    model = toolkit.fit([runs[:70], past], delay="1d", **QUICK)
+    first, second = (toolkit.predict(model, [runs, seen]) for seen in (past, later))
+    assert np.flatnonzero(first.prediction != second.prediction)[0] == 82

@@ -945,3 +945,54 @@ def test_a_valid_time_may_be_spelled_beside_a_start(whole):
     days = fc["date"]
     fc = fc.drop(columns="date").assign(year=days.dt.year, month=days.dt.month, day=days.dt.day)
     assert mae([fc.assign(issued=days - pd.Timedelta(days=3)), obs]) == pytest.approx(mae(whole))
+
+
+@pytest.mark.parametrize("leads", [[24], [24, 48]])
+@pytest.mark.parametrize("loaded", ["5h", "jitter", "bulk"])
+def test_a_date_of_loading_is_no_valid_time(whole, leads, loaded):
+    long = long_form(whole)
+    runs = pd.concat(
+        long.assign(issued=long["date"] - pd.Timedelta(hours=lead), lead_hours=lead)
+        for lead in leads
+    ).drop(columns="date")
+    seconds = pd.to_timedelta(np.arange(len(runs)), "s")
+    since = pd.Timestamp("2024-06-01") if loaded == "bulk" else runs["issued"] + pd.Timedelta("5h")
+    runs["created_at"] = since + seconds * int(loaded != "5h")
+    assert mae(runs) == pytest.approx(mae(long))
+    assert mae([runs.drop(columns="obs"), parts(whole)[1]]) == pytest.approx(mae(long))
+
+
+def test_a_date_is_valid_only_if_it_follows_the_lead(whole):
+    fc, obs = parts(whole)
+    runs = pd.concat(
+        fc.assign(issued=fc["date"] - pd.Timedelta(days=k), lead_days=k) for k in (1, 2)
+    )
+    from_day_one = runs.assign(lead_days=runs["lead_days"] + 1)
+    for table in runs, runs.assign(date=runs["issued"]), from_day_one:
+        assert mae([table, obs]) == pytest.approx(mae(whole))
+
+
+def test_members_that_stay_rows_are_named(whole):
+    rows = long_form(whole).assign(obs=lambda rows: rows["obs"] + rows["member"])
+    rows["date"] += pd.to_timedelta(rows["member"], "s")
+    assert any("'member' are pooled" in note for note in toolkit.verify(rows, **SCORED).notes)
+
+
+def test_a_period_may_end_at_the_valid_time(whole):
+    def lasting(table, hours):
+        table = table.rename(columns={"date": "valid_time"})
+        return table.assign(period_start=table["valid_time"] - pd.Timedelta(hours=hours))
+
+    fc, obs = parts(whole)
+    assert mae([lasting(fc, 24), lasting(obs, 24)]) == pytest.approx(mae(whole))
+    with pytest.raises(ToolkitError, match="periods of 24 h and of 6 h"):
+        mae([lasting(fc, 24), lasting(obs, 6)])
+
+
+def test_places_meet_by_their_degrees_however_those_are_called(whole):
+    placed = whole.assign(lat=whole["station"].map({"A": 50.5, "B": 51.5, "C": 50.5}))
+    placed["lon"] = whole["station"].map({"A": 1.5, "B": 1.5, "C": 2.5})
+    obs = placed[["date", "lat", "lon", "obs"]].rename(
+        columns={"lat": "latitude", "lon": "Longitude"}
+    )
+    assert mae([placed[["date", "lat", "lon", "fc"]], obs[::-1]]) == pytest.approx(mae(whole))

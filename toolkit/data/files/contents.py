@@ -104,7 +104,7 @@ class Contents:
     observed_too: tuple[str, ...] = ()
     """The columns that came with the observations, and may be unknown when a forecast is made."""
     observed_by: str | None = None
-    """Is "day" or "month" if the observations' own table had no finer times."""
+    """The "day", "month" or span that each observation covers, by the times of its own table."""
     units: Mapping[str, str] = field(default_factory=dict)
     """Of the columns for which a row of units states one."""
 

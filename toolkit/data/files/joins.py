@@ -40,6 +40,7 @@ from toolkit.data.files.keyed import (
     comparable,
     declares_time,
     member_column,
+    shared_name,
 )
 from toolkit.data.files.stacks import (
     ColumnRows,
@@ -56,6 +57,7 @@ from toolkit.data.files.table import Table
 from toolkit.data.identity import (
     ABSENT,
     BEGIN,
+    END,
     LEAD,
     LEVELS,
     NAMES,
@@ -79,7 +81,7 @@ from toolkit.data.leads import (
     refuse_unread_times,
 )
 from toolkit.data.schema import Column
-from toolkit.data.times import lead_unit, naive_times
+from toolkit.data.times import Span, lead_unit, naive_times
 
 JOINED = "(joined)"
 """Ends the name of a table that was joined from several."""
@@ -136,13 +138,13 @@ def _alone(table: Table, in_use: InUse) -> Table:
 
 def _with_other_keys(sources: Sequence[KeyedTable]) -> Iterator[KeyedTable]:
     """Add the keys that no name gives away, such as a town, a level or a model."""
-    counts = Counter(caseless(name) for source in sources for name in source.value_columns)
+    counts = Counter(shared_name(name) for source in sources for name in source.value_columns)
     is_dated = all(VALID in source.keys or START in source.keys for source in sources)
-    unplaced = {caseless(n) for s in sources if PLACE not in s.keys for n in s.value_columns}
+    unplaced = {shared_name(n) for s in sources if PLACE not in s.keys for n in s.value_columns}
     wanted = set()
     for source in sources:
         table = source.table
-        shared = [name for name in source.value_columns if counts[caseless(name)] > 1]
+        shared = [name for name in source.value_columns if counts[shared_name(name)] > 1]
         sizes = {
             name: comparable(table, name).nunique()
             for name in filter(source.can_be_key, shared)
@@ -154,9 +156,9 @@ def _with_other_keys(sources: Sequence[KeyedTable]) -> Iterator[KeyedTable]:
         places = [name for name, size in sizes.items() if size > 1] or [*sizes]
         for name in filter(source.can_be_key, shared):
             may_be_place = name in places or caseless(name) in COORDINATES
-            is_level = caseless(name) in LEVELS and comparable(table, name).nunique() > 1
-            if is_level or (caseless(name) in unplaced and (may_be_place or not is_dated)):
-                wanted.add(caseless(name))
+            is_level = shared_name(name) in LEVELS and comparable(table, name).nunique() > 1
+            if is_level or (shared_name(name) in unplaced and (may_be_place or not is_dated)):
+                wanted.add(shared_name(name))
                 source = source.with_key(name)
         # Two observations of one case are never two cases, whatever else they differ in.
         labels = [n for n in source.value_columns if table.kind(n) in ("category", "date")]
@@ -165,10 +167,10 @@ def _with_other_keys(sources: Sequence[KeyedTable]) -> Iterator[KeyedTable]:
         told_apart = source.told_apart(shared)
         if not is_joined and told_apart.is_repeat.mean() > _MOST_REPEATED:
             told_apart = told_apart.told_apart(labels)
-        wanted |= set(map(caseless, set(source.value_columns) - set(told_apart.value_columns)))
+        wanted |= set(map(shared_name, set(source.value_columns) - set(told_apart.value_columns)))
     for source in sources:
         for name in source.value_columns:
-            if caseless(name) in wanted and source.can_be_key(name):
+            if shared_name(name) in wanted and source.can_be_key(name):
                 source = source.with_key(name)
         yield source
 
@@ -228,7 +230,6 @@ def _join(sources: Sequence[KeyedTable], in_use: InUse) -> Table:
     for source, identity, rows in zip(sources, identities, joined.positions, strict=True):
         if identity.is_observed and identity.is_optional:
             notes += _note_unused_observations(source, rows)
-    observing = [s for s in sources if s.observed and VALID in s.times and BEGIN not in s.keys]
     by_use = sorted(sources, key=lambda source: not source.forecasts)
     return assemble(
         leader.table,
@@ -239,8 +240,20 @@ def _join(sources: Sequence[KeyedTable], in_use: InUse) -> Table:
         aliases=aliases,
         families={name: family for s in by_use for name, family in s.table.families.items()},
         observed_too=tuple(observed_too),
-        observed_by=next((whole_unit(s.table, s.times[VALID]) for s in observing), None),
+        observed_by=_observed_by(sources, joined),
     )
+
+
+def _observed_by(sources: Sequence[KeyedTable], joined: Joined) -> str | None:
+    """Give the day, month or span that each observation covers from its case's valid time on."""
+    for source, rows in zip(sources, joined.positions, strict=True):
+        if not (source.observed and VALID in source.times):
+            continue
+        if END not in source.keys:
+            return whole_unit(source.table, source.times[VALID])
+        rest = (source.keys[END].reindex(rows).to_numpy() - joined.keys[VALID]).max()
+        return str(Span.of_seconds(rest.total_seconds())) if rest > pd.Timedelta(0) else None
+    return None
 
 
 def _held_columns(

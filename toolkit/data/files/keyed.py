@@ -62,6 +62,12 @@ _FEWEST_MEMBERS = 1.5  # in the average case
 _MOST_CLASHING = 0.5  # of the cases: where more hold several observations, the rows are no members
 
 
+def shared_name(name: str) -> str:
+    """Spell a column's name as another table's may be compared with it: `lat` is `latitude`."""
+    name = caseless(name)
+    return next((role for role in ("latitude", "longitude") if name in NAMES[role]), name)
+
+
 def comparable(table: Table, name: str) -> pd.Series:
     """A column's values, such that two spellings of one are equal."""
     if table.kind(name) == "date":
@@ -249,7 +255,7 @@ class KeyedTable:
         return bool((sizes > 1).sum() > 1 and sizes.sum() == self.keys[MEMBER].nunique())
 
     def with_key(self, name: str) -> Self:
-        key, table = f"{caseless(name)} value", self.table
+        key, table = f"{shared_name(name)} value", self.table
         values = comparable(table, name)
         if table.kind(name) != "date":  # one file's 7 is another's "007"
             values = pd.Series(place_labels(values), dtype=object)
