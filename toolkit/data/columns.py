@@ -18,7 +18,7 @@ from toolkit.data.files.cells import MISSING_WORDS, equal_to, names_rows
 from toolkit.data.files.contents import ReadOptions
 from toolkit.data.files.table import Table
 from toolkit.data.identity import LEAD, note_observed_too
-from toolkit.data.leads import find_forecast_times, hours_of_period
+from toolkit.data.leads import dated_columns, find_forecast_times, hours_of_period
 from toolkit.data.schema import (
     Column,
     ColumnType,
@@ -374,7 +374,9 @@ def _may_have_leads(table: Table, selection: Selection) -> bool:
     """Under `--lead` a row stands at its start, and a grid keeps its own fields together."""
     if selection.lead is not None or (table.grid and selection.delay is None):
         return False
-    return bool(lead_column(table)) or sum(map(table.is_date, table.distinct_columns)) > 1
+    if lead_column(table) or sum(map(table.is_date, table.distinct_columns)) > 1:
+        return True
+    return selection.delay is not None and len(dated_columns(table)) > 1
 
 
 def _time(table: Table, selection: Selection, is_series: bool) -> Column | None:

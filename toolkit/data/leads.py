@@ -141,12 +141,11 @@ def dated_columns(table: Table, declared: Column | None = None) -> list[Column]:
                 column = with_time_of_day(table, date_column(table, name))
                 naive_times(table, column)
                 dates.append(_with_hour_of_run(table, column) if names_start(column) else column)
-    if all(map(names_start, dates)) and (spelled := from_parts(table)):
-        own = naive_times(table, spelled)
-        if not any(
-            np.array_equal(own.astype("M8[M]"), naive_times(table, d).astype("M8[M]"))
-            for d in dates
-        ):
+    if (spelled := from_parts(table)) and all(
+        names_start(d) != names_start(spelled) for d in dates
+    ):
+        months = [naive_times(table, date).astype("datetime64[M]") for date in (spelled, *dates)]
+        if not any(np.array_equal(months[0], other) for other in months[1:]):  # or it repeats one
             dates.append(spelled)
     start, lead = next(filter(names_start, dates), None), lead_column(table) if dates[1:] else None
     if not (start and lead):

@@ -183,8 +183,14 @@ def read_recent_errors(
 
 
 def _note_feeds(schema: Schema, past: PastErrors, rows: pd.DataFrame) -> Iterator[str]:
-    """Name the stations whose newest forecasts have no recent observation to go on."""
+    """Name the stations whose newest forecasts have no sound recent observation to go on."""
     rows = rows.dropna(subset="known_until")
+    newest_errors = rows.sort_values("seconds").groupby("name")["errors"].last().abs()
+    if past.largest and len(far := newest_errors.index[newest_errors > _ALONE * past.largest]):
+        yield (
+            f"{_subject(far)[0]} a newest error far beyond any in training, which counts as the "
+            "largest of those. Check the observations and their units."
+        )
     places = _newest_known(past, rows)
     is_known = places >= np.searchsorted(past.stations, rows["stations"].to_numpy(str))
     rows = rows.assign(since=np.where(is_known, past.seconds[places], -np.inf))

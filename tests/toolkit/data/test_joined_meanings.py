@@ -437,6 +437,9 @@ def test_a_model_never_takes_the_observations_for_a_predictor_of_their_name(grid
     files = ["era5.nc", "run.nc"]
     model = toolkit.fit(files, **QUICK | {"target": "era5.fc"}).model
     xr.testing.assert_equal(toolkit.predict(model, files), toolkit.predict(model, "run.nc"))
+    (grid / 2).to_netcdf("analysis.nc")
+    with pytest.raises(toolkit.ToolkitError, match="both have 'fc'"):
+        toolkit.predict(model, ["analysis.nc", "run.nc"])
 
 
 @pytest.mark.parametrize(("name", "frequency"), [("week_start", "W-MON"), ("date", "MS")])
@@ -467,6 +470,10 @@ def test_knots_for_metres_a_second_are_refused_within_a_fortnight():
     wind["fc"] = wind["obs"] + rng.normal(0, 1.5, 536)
     model, later = toolkit.fit(wind[:480], delay="1d", **QUICK), wind[480:]
     assert len(toolkit.predict(model, later)) == 56
+    glitch = later.assign(obs=later["obs"].mask(later.index == 535, 300))
+    assert "Station d has a newest error far" in " ".join(
+        toolkit.predict(model, glitch).attrs["notes"]
+    )
     with pytest.raises(toolkit.ToolkitError, match="Check its units"):
         toolkit.predict(model, later.assign(obs=later["obs"] * 1.944))
 
@@ -483,3 +490,28 @@ def test_a_period_that_only_the_observations_state_must_have_ended():
     model = toolkit.fit([runs[:70], past], delay="1d", **QUICK)
     first, second = (toolkit.predict(model, [runs, seen]) for seen in (past, later))
     assert np.flatnonzero(first.prediction != second.prediction)[0] == 82
+
+
+@pytest.mark.parametrize("form", ["netcdf", "parts"])
+def test_a_start_counts_in_any_form(form):
+    edges, observed, changed = record("D")
+    starts = edges[:-1] - 5 * DAY
+    runs = pd.DataFrame({"time": edges[:-1], "fc": np.random.default_rng(1).normal(20, size=90)})
+
+    def source(values):
+        table = runs.assign(obs=values[:, 0])
+        if form == "parts":
+            return table.assign(init_year=starts.year, init_month=starts.month, init_day=starts.day)
+        series = table.set_index("time").to_xarray().expand_dims(station=["a"])
+        return series.assign(issue_time=("time", starts))
+
+    model = toolkit.fit(source(observed), delay="1d", predictors="fc", **QUICK)
+    first, second = (toolkit.predict(model, source(v))["prediction"] for v in (observed, changed))
+    assert np.flatnonzero(first.values != second.values)[0] == 85
+
+
+def test_a_table_for_each_nameless_station_makes_one_record(grid_and_gauges):
+    grid, gauges = grid_and_gauges
+    gauges["obs"] += 2 * (gauges["station"] == "b")
+    tables = [table.drop(columns="station") for _, table in gauges.groupby("station")]
+    assert rmse([grid, *tables]) == pytest.approx(np.sqrt(2))

@@ -22,6 +22,8 @@ from toolkit.data import identity
 from toolkit.data.grids.grib import open_grib
 from toolkit.data.grids.grid import MAX_CELLS, OTHER_FORMATS, refuse_beyond
 from toolkit.data.identity import LEAD, PLACE, START, VALID
+from toolkit.data.leads import names_start
+from toolkit.data.schema import Column
 from toolkit.data.units import conversion, convert
 
 QUANTILE = "quantile"
@@ -202,7 +204,8 @@ def _as_text(label: object) -> str:
 
 
 def _role_by_name(name: Hashable, variable: xr.Variable) -> str | None:
-    return _ROLES.get(str(variable.attrs.get("standard_name"))) or _ROLES.get(str(name).lower())
+    role = _ROLES.get(str(variable.attrs.get("standard_name"))) or _ROLES.get(str(name).lower())
+    return role or (START if names_start(Column(str(name))) and holds_dates(variable) else None)
 
 
 def units_of(variable: xr.DataArray | xr.Variable) -> str | None:

@@ -242,7 +242,18 @@ def _sources_in_use(name: str, files: list[File], in_use: InUse, notes: list[str
     for variable, pieces in by_variable.items():
         claimed = [*parts, *references(terms_of(in_use.dropped), variables)]
         asked = [source for source, key in claimed if source and key == variable]
-        for source, series in split_sources(pieces, asked).items():
+        split = split_sources(pieces, asked)
+        if (
+            in_use.is_learned
+            and ("", variable) in parts
+            and (rivals := split.keys() - {"", *asked})
+        ):
+            files_of = (split[source][0].file.name for source in ("", min(rivals)))
+            raise ToolkitError(
+                f"{' and '.join(files_of)} both have {variable!r}, and the model reads one. Leave "
+                "out the other, or name its file as in training."
+            )
+        for source, series in split.items():
             column = f"{source}.{variable}" if source else variable
             if source:
                 notes.append(f"{variable!r} in {series[0].file.name} is called {column!r}.")

@@ -89,12 +89,20 @@ def _name(files: Series, pieces: Series) -> str:
     return next((name for name in fitting if _files_of(name, pieces) == files), stem)
 
 
+def _stations(piece: FileArray) -> frozenset[object]:
+    """Give a file's stations, by their identifiers or else by where they are."""
+    space = piece.space
+    if space.is_known_by_place:
+        return frozenset(zip(*(axis.astype(float).round(3) for axis in space.degrees), strict=True))
+    names = space.axis(PLACE)
+    return frozenset([] if names is None else place_labels(names.ravel()))
+
+
 def _overlap(pieces: Series) -> bool:
     """Tell whether two files have a value of one identity."""
     if len(pieces) < 2:
         return False
-    ids = (piece.space.axis(PLACE) for piece in pieces)
-    places = [frozenset([] if names is None else place_labels(names.ravel())) for names in ids]
+    places = [_stations(piece) for piece in pieces]
     # A file that names no stations, such as a grid, may cover any of them.
     are_apart = all(places) and sum(map(len, set(places))) == len(frozenset().union(*places))
     keys = [
