@@ -32,11 +32,13 @@ from toolkit.data.schema import (
 from toolkit.data.selection import Selection, ensemble_members, find_all
 from toolkit.data.times import (
     Span,
+    counted_in,
     date_column,
     find_time,
-    hours_a_lead,
     lead_column,
     lead_labels,
+    lead_unit,
+    leads_in,
     naive_times,
     names_lead,
     read_times,
@@ -65,10 +67,8 @@ def read_column(table: Table, column: Column) -> tuple[Cells, Codes]:
 def read_numbers(table: Table, column: Column) -> Array:
     """Read a number or a duration, with its codes still in it."""
     name, is_duration = column.name, column.type == "duration"
-    # Beside a grid a table's leads become durations, so a model may meet them in the other form.
-    is_other_form = names_lead(name) and is_duration != (table.kind(name) == "duration")
-    if is_other_form and (hours := hours_a_lead(table, name)):
-        return table.hours(name) * hours if is_duration else table.hours(name) / hours
+    if names_lead(name) and (column.unit or table.kind(name) == "duration"):
+        return leads_in(table, name, column.unit or counted_in(table, name))
     return table.hours(name) if is_duration else table.numbers(name, as_written=False)
 
 
@@ -145,7 +145,8 @@ def describe(table: Table, name: str, type: ColumnType | None = None) -> Column:
         labels = sorted(pd.Series(table.labels(name)).dropna().unique())
         categories = tuple(table.declared_categories(name) or labels)
         return Column(name, type, categories=categories, ordered=table.is_ordered(name))
-    column = Column(name, type, stated_unit=table.units.get(name))
+    unit = counted_in(table, name) if type == "number" and names_lead(name) else None
+    column = Column(name, type, stated_unit=unit or table.units.get(name))
     return with_codes(table, column, read_numbers(table, column))
 
 
@@ -351,10 +352,15 @@ def find_roles(table: Table, selection: Selection, target: Column) -> Schema:
     if not is_dated and (time := _time(table, selection, is_series or selection.delay is not None)):
         columns.append(replace(time, roles=("time",)))
     start = next((column for column in columns if "start" in column.roles), None)
-    for place, time in enumerate(columns):
-        if "time" in time.roles:
-            covers = unit_to_wait_for(table, time, start) if start else None
-            columns[place] = replace(time, hours=hours_of_period(table, time), covers=covers)
+    for place, column in enumerate(columns):
+        if "time" in column.roles:
+            covers = unit_to_wait_for(table, column, start) if start else None
+            columns[place] = replace(column, hours=hours_of_period(table, column), covers=covers)
+        elif "lead" in column.roles and LEAD in column.parts:
+            name = column.parts[LEAD]
+            in_cells = table.kind(name) in ("duration", "category")
+            unit = lead_unit(table, name) if in_cells else counted_in(table, name)
+            columns[place] = replace(column, stated_unit=unit)
     if station:
         columns.append(replace(describe(table, station, "category"), roles=("station",)))
     if selection.groups:

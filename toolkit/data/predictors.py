@@ -81,6 +81,14 @@ def refuse_other_grid(table: Table, schema: Schema, needed: Collection[str]) -> 
             f"The model learned each cell of its training grid, and {table.name} is another grid. "
             f"Crop it to those cells, or fit with --drop {CELL}."
         )
+    station, space = schema.with_role("station"), table.grid.space
+    if station and station.name != CELL and (station.name in needed or schema.delay):
+        is_named = table.has(station.name) and table.find(station.name) in space.coordinates
+        if space.degrees and not (is_named or station.name in table.grid.variables):
+            raise ToolkitError(
+                f"The model knows its stations by {station.name!r}, which {table.name} lacks. Give "
+                "a list of them, with that column and their latitudes and longitudes."
+            )
     sources = {schema[name].source or name for name in needed}
     for column in schema:
         if (column.name in sources or "target" in column.roles) and table.has(column.name):

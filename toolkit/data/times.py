@@ -260,14 +260,27 @@ def lead_unit(table: Table, name: str) -> str | None:
     return read_leads(table, name)[1] or next(filter(None, map(_unit_named, words(name))), None)
 
 
-def hours_a_lead(table: Table, name: str) -> float | None:
-    """Give the hours in the unit that the user or its name states for a column of leads."""
-    stated = [
-        u for key, u in table.options.stated_units().items() if caseless(key) == caseless(name)
-    ]
-    unit = next(filter(None, map(_unit_named, [*stated, *words(name)])), None)
-    span = Span.parse(f"1{unit}", "A lead") if unit else None
-    return span.seconds / 3_600 if span and not span.months else None
+def counted_in(table: Table, name: str) -> str | None:
+    """Give the unit that the user, the file or its name states for a column of plain leads."""
+    stated = table.options.stated_units()
+    given = [unit for key, unit in stated.items() if caseless(key) == caseless(name)]
+    return next(
+        filter(None, map(_unit_named, [*given, table.unit(name) or "", *words(name)])), None
+    )
+
+
+def leads_in(table: Table, name: str, unit: str | None) -> Array:
+    """Read leads in a model's unit. Where either side states none, they are as written."""
+    if table.kind(name) in ("duration", "category"):
+        leads, own = read_leads(table, name)
+    else:
+        leads, own = table.numbers(name), counted_in(table, name)
+    if not (own and (unit := _unit_named(unit or ""))):
+        return leads
+    theirs, ours = (Span.parse(f"1{word}", "A lead") for word in (own, unit))
+    if bool(theirs.months) != bool(ours.months):
+        raise ToolkitError(f"{table.name} counts {name!r} in {own}, and training did in {unit}.")
+    return leads * (theirs.months or theirs.seconds) / (ours.months or ours.seconds)
 
 
 def read_leads(table: Table, name: str, unit: str | None = None) -> tuple[Array, str | None]:
@@ -284,6 +297,7 @@ def read_leads(table: Table, name: str, unit: str | None = None) -> tuple[Array,
             sizes = [span.months if are_months else span.seconds / 3_600 for span in spans]
             leads = np.append(counts.astype(float) * sizes, np.nan)[places]
             return leads, "months" if are_months else "hours"
+    unit = _unit_named(table.unit(name) or "") or unit
     for column, stated in table.options.stated_units().items():
         if caseless(column) == caseless(name) and not (unit := _unit_named(stated)):
             raise ToolkitError(f"A lead counts in a unit such as hours or days, not {stated!r}.")
@@ -299,7 +313,7 @@ def lead_labels(table: Table, schema: Schema) -> Array:
     if start and valid and LEAD not in lead.parts:
         leads = (naive_times(table, valid) - naive_times(table, start)) / np.timedelta64(1, "h")
     else:
-        leads = read_leads(table, lead.parts[LEAD])[0]
+        leads = leads_in(table, lead.parts[LEAD], lead.stated_unit)
     places, distinct = pd.factorize(leads)
     return np.array([*(f"{length:g}" for length in distinct), None], object)[places]
 

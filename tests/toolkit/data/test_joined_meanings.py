@@ -515,3 +515,12 @@ def test_a_table_for_each_nameless_station_makes_one_record(grid_and_gauges):
     gauges["obs"] += 2 * (gauges["station"] == "b")
     tables = [table.drop(columns="station") for _, table in gauges.groupby("station")]
     assert rmse([grid, *tables]) == pytest.approx(np.sqrt(2))
+
+
+def test_stations_without_identifiers_get_none_that_a_model_learned(grid_and_gauges):
+    grid, gauges = grid_and_gauges
+    gauges = gauges.assign(station=[1, 0] * 30, obs=gauges["obs"] + [3, -3] * 30)
+    model = toolkit.fit([grid, gauges], **QUICK).model
+    for later in [grid, gauges[["lat", "lon"]][:2]], grid:
+        with pytest.raises(toolkit.ToolkitError, match="knows its stations by 'station'"):
+            toolkit.predict(model, later)

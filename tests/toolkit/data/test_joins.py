@@ -996,3 +996,33 @@ def test_places_meet_by_their_degrees_however_those_are_called(whole):
         columns={"lat": "latitude", "lon": "Longitude"}
     )
     assert mae([placed[["date", "lat", "lon", "fc"]], obs[::-1]]) == pytest.approx(mae(whole))
+
+
+@pytest.mark.parametrize("delay", [None, "1d"])
+@pytest.mark.parametrize(("fitness", "model"), [("rmse", "ridge"), ("crps", "emos")])
+def test_a_model_reads_leads_in_its_own_unit(whole, delay, fitness, model):
+    runs = pd.concat(
+        whole.assign(
+            issued=whole["date"] - pd.Timedelta(days=k), lead=24 * k, fc=whole["fc"] + 3 * k
+        )
+        for k in (1, 3)
+    ).drop(columns=["date", "rival"])
+    options = {"baseline": "fc", "delay": delay, "fitness": fitness, "units": "lead=hours"}
+    model = toolkit.fit(runs, target="obs", model=model, folds=2, **options).model
+    expected = toolkit.predict(model, runs)["prediction"].tolist()
+    for leads, units in (
+        (runs["lead"] // 24, "lead=days"),
+        ((runs["lead"] // 24).astype(str) + "d", None),
+    ):
+        later = toolkit.predict(model, runs.assign(lead=leads), units=units)
+        assert later["prediction"].tolist() == pytest.approx(expected)
+
+
+def test_a_row_of_units_gives_the_lead_s(whole):
+    fc, obs = parts(whole)
+    runs = fc.assign(issued=fc["date"] - pd.Timedelta(days=2), lead=2)[
+        ["issued", "station", "lead", "fc"]
+    ]
+    header, rows = runs.to_csv(index=False).split("\n", 1)
+    Path("runs.csv").write_text(f"{header}\n,,days,degC\n{rows}")
+    assert mae(["runs.csv", obs]) == pytest.approx(mae(whole))
