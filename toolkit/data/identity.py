@@ -445,7 +445,7 @@ def _note_days_beside_midnights(keys: pd.DataFrame, run: Identity, observed: Ide
 
 
 def _note_finer_times(times: Mapping[Identity, pd.Series]) -> list[str]:
-    """Without bounds, a day's or a month's mean looks like the value at its first moment."""
+    """Without bounds, a sum or a mean looks like the value at one moment."""
     # A day that only a model's calendar has is kept a microsecond from a real one.
     times = {side: t.dt.round("s") if t.dtype.kind == "M" else t for side, t in times.items()}
     steps = {side: t.drop_duplicates().sort_values().diff().min() for side, t in times.items()}
@@ -455,8 +455,7 @@ def _note_finer_times(times: Mapping[Identity, pd.Series]) -> list[str]:
     is_summary = coarse.statistic not in (None, "point")
     if BEGIN in fine.keys:  # periods may overlap
         steps[fine] = max(steps[fine], (fine.keys[END] - fine.keys[BEGIN]).max())
-    is_short = steps[coarse] < _DAY and not is_summary
-    if BEGIN in coarse.keys or is_short or steps[coarse] < 2 * steps[fine]:
+    if BEGIN in coarse.keys or steps[coarse] < 2 * steps[fine]:
         return []
     often = f"every {_in_words(steps[coarse])}, and {fine} a value every {_in_words(steps[fine])}"
     if is_summary:

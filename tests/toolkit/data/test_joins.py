@@ -1026,3 +1026,35 @@ def test_a_row_of_units_gives_the_lead_s(whole):
     header, rows = runs.to_csv(index=False).split("\n", 1)
     Path("runs.csv").write_text(f"{header}\n,,days,degC\n{rows}")
     assert mae(["runs.csv", obs]) == pytest.approx(mae(whole))
+
+
+@pytest.mark.parametrize("baseline", [None, "fc"])
+def test_an_archive_of_observations_adds_no_cases_to_a_log(whole, baseline):
+    log = whole[60:].drop(columns="rival")
+    sources = [log.assign(obs=log["obs"].mask(log.index > 100)), parts(whole)[1]]
+    fitted = toolkit.fit(sources, target="obs", baseline=baseline, model="ridge", folds=2)
+    assert "Left out 60 observations with no row of 'fc'." in fitted.notes
+    joined, alone = (toolkit.verify(given, model=fitted.model).scores for given in (sources, log))
+    pd.testing.assert_frame_equal(joined, alone)
+
+
+def test_the_observations_alone_are_no_forecast_of_their_name(whole):
+    fc, obs = parts(whole)
+    fc.to_csv("run.csv", index=False)
+    obs.rename(columns={"obs": "fc"}).to_csv("seen.csv", index=False)
+    options = {"target": "seen.fc", "baseline": "fc", "model": "ridge", "folds": 2}
+    model = toolkit.fit(["run.csv", "seen.csv"], **options).model
+    with pytest.raises(ToolkitError, match="no column 'fc'"):
+        toolkit.predict(model, "seen.csv")
+
+
+def test_a_header_that_changes_midway_is_named_as_the_cause(whole):
+    fc, obs = parts(whole)
+    with pytest.raises(ToolkitError, match="call their times and stations alike"):
+        mae([fc[:60], fc[60:].rename(columns={"station": "station_id"}), obs])
+
+
+def test_hours_beside_quarters_of_a_day_are_noted(whole):
+    obs = whole[["obs"]].assign(time=pd.date_range("2024-01-01", periods=120, freq="h"))
+    notes = toolkit.verify([obs[::6].rename(columns={"obs": "fc"}), obs], **SCORED).notes
+    assert any("has a value every 6 h" in note for note in notes)

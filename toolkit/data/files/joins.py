@@ -71,6 +71,7 @@ from toolkit.data.identity import (
     join,
     note_idle,
     refuse_misplaced,
+    spread,
 )
 from toolkit.data.leads import (
     ask_about_date,
@@ -104,6 +105,8 @@ def as_one(tables: Sequence[Table], in_use: InUse) -> Table:
         if not in_use.station and all(table.has(name) for table in filled):
             in_use = replace(in_use, station=name)
     sources = list(_with_other_keys([KeyedTable.read(table, in_use) for table in filled]))
+    parts = dict(zip(stacks, groups, strict=True))
+    sources = [_beside_forecasts(source, parts[source.table]) for source in sources]
     if len(sources) > 1:
         # Before repeats are sought, which depend on how the dates are read.
         for source in sources:
@@ -116,6 +119,30 @@ def as_one(tables: Sequence[Table], in_use: InUse) -> Table:
     if sources[0].repeats_within_a_file():  # such as each day's storms
         return _alone(sources[0].table, in_use)
     return _alone(sources[0].without_repeats().table, in_use)
+
+
+def _beside_forecasts(source: KeyedTable, parts: Sequence[Table]) -> KeyedTable:
+    """An archive of observations fills in the blanks of a log, and adds no cases to it."""
+    table, keys = source.table, source.keys
+    if len(parts) == 1 or not source.observed or keys.columns.empty:
+        return source
+    inputs = source.forecasts or [
+        name
+        for name in columns_in_use(table, source.in_use)
+        if name in source.value_columns and table.kind(name) == "number"
+        if name != source.observed and caseless(name) not in COORDINATES
+    ]
+    has_inputs = np.repeat([any(map(part.has, inputs)) for part in parts], [*map(len, parts)])
+    if has_inputs.all() or not has_inputs.any():
+        return source
+    cases = spread(keys, [])[1]
+    rows = np.flatnonzero(np.isin(cases, cases[has_inputs]))
+    notes = [*table.notes]
+    if unused := len(table) - len(rows):
+        notes.append(f"Left out {counted(unused, 'observation')} with no row of {listed(inputs)}.")
+    columns = {name: ColumnRows(table, name, rows) for name in table.distinct_columns}
+    kept = assemble(table, rows, columns, table.name, notes=notes)
+    return replace(source, table=kept, keys=keys.iloc[rows].reset_index(drop=True))
 
 
 def _alone(table: Table, in_use: InUse) -> Table:
@@ -288,8 +315,6 @@ def _held_columns(
 def _is_ambiguous(source: KeyedTable, first: ColumnRows, second: ColumnRows) -> bool:
     """Tell whether it matters which of two columns of one name is taken."""
     table, name, in_use = source.table, second.name, source.in_use
-    if name in (source.observed, *source.forecasts):
-        return True
     is_rest = in_use.takes_rest and name not in columns_named(table, in_use.dropped)
     if source.is_observed or not (is_rest or name in columns_named(table, in_use.others)):
         return False
@@ -373,6 +398,13 @@ def _refuse_ambiguous(sources: Sequence[KeyedTable]) -> None:
                 f"{both[0]!r} is an ensemble in {other.table.name}, and one forecast in "
                 f"{source.table.name}. If that is a member, give its table the column of members. "
                 "If not, rename it."
+            )
+        if both := [n for n in (source.observed, *source.forecasts) if n and other.table.has(n)]:
+            raise ToolkitError(
+                f"{source.table.name} and {other.table.name} both have {both[0]!r}, so it is "
+                "ambiguous which is meant. If they are one record, call their times and stations "
+                "alike. If not, put a word of the file's name before it, as in "
+                f"'{Path(other.table.name).stem}.{both[0]}'."
             )
         if not (source.observed and other.forecasts) or source.forecasts:
             continue

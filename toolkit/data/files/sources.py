@@ -240,7 +240,7 @@ def _as_one(tables: Sequence[Table], in_use: InUse, earlier: ReadOptions | None 
             for part in (part for part in tables if name in part.columns):
                 part.units = {name: unit, **part.units}
         unstated = in_headers | unstated | table.options.stated_units()
-    is_a_source = names_within(table.name, in_use.others)
+    is_a_source = names_within(table.name, in_use.terms)
     may_change = not table.grid and (is_a_source or any(map(names_member, table.columns)))
     if len(tables) > 1 or table.units or may_change:
         table = as_one(tables, in_use)
