@@ -548,5 +548,13 @@ def _stamps_within(
             f"{only}, and the times of {second} may be their beginnings or their ends. Give it "
             "time bounds."
         )
+    is_next_date = (within == within.dt.normalize()) & (within - periods[BEGIN] >= lengths / 2)
+    if (
+        is_next_date & ~is_shared & (within != periods[VALID]) & (LIKE_PERIODS * lengths > _DAY)
+    ).any():
+        raise ToolkitError(
+            f"{only}, which begin after midnight, so a date of {second} may be that of their "
+            "beginning or of their end. Give it time bounds, or 'start_time' and 'end_time'."
+        )
     notes.append(f"{only}. Each meets the time of {second} that it begins at or holds.")
     return within

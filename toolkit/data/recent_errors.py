@@ -179,7 +179,12 @@ def read_recent_errors(
     if schema.with_role("start"):
         note += ", and none from after a forecast was issued"
     note += f". The newest that is known is of {_in_words(past.seconds.max())}."
-    return replace(filled, notes=[*filled.notes, note, *_note_feeds(schema, past, rows)])
+    notes = [*filled.notes, note, *_note_feeds(schema, past, rows)]
+    if table.grid and (station := schema.with_role("station")):  # whose list may be the feed's
+        present = set(map(as_code, rows["name"].unique()))
+        if absent := [name for name in station.categories if as_code(name) not in present]:
+            notes.append(f"{_subject(absent)[0]} no place in these files, and so no forecast.")
+    return replace(filled, notes=notes)
 
 
 def _note_feeds(schema: Schema, past: PastErrors, rows: pd.DataFrame) -> Iterator[str]:

@@ -41,11 +41,14 @@ _CUSTOMARY = {
 SHARES = {"1", "%", "percent", "fraction"}
 """A forecast in one of these may be a probability, and so is never converted."""
 _WATER = "1000 kg m-3"  # so a kilogram on a square metre is a millimetre
+_FRACTION = re.compile(r"(0\.0*1) ?([^\d\s.*].*)")
+_TIMES_TEN = re.compile(r"[^\d\s*] ?[*x/] ?10+$")
 _DIGITS = 12
 
 
 def is_unit(text: str) -> bool:
-    return bool(find_spec("cf_units")) and _parse(text) is not None
+    plain = match[2] if (match := _FRACTION.fullmatch(text)) else text
+    return bool(find_spec("cf_units")) and _parse(plain) is not None
 
 
 def unit_in_name(name: str) -> str | None:
@@ -63,6 +66,16 @@ def conversion(old: str, new: str) -> tuple[float, float] | None:
     """Give the factor and the offset that turn one unit into another, if any do."""
     if old == new:
         return 1, 0
+    for text in filter(_TIMES_TEN.search, (old, new)):
+        raise ToolkitError(
+            f"The unit {text!r} may mean tenths or tens. State it with --units, as in '0.1 degC'."
+        )
+    # UDUNITS would scale a temperature's offset too.
+    ours, theirs = (_FRACTION.fullmatch(text) for text in (old, new))
+    if ours or theirs:
+        whole = conversion(ours[2] if ours else old, theirs[2] if theirs else new)
+        times, per = (float(match[1]) if match else 1 for match in (ours, theirs))
+        return whole and (float(f"{whole[0] * times / per:.{_DIGITS}g}"), round(whole[1] / per, 9))
     source, target = _parse(old), _parse(new)
     if source is None or target is None:
         return (1, 0) if old.lower() == new.lower() else None

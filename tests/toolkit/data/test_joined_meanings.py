@@ -524,3 +524,41 @@ def test_stations_without_identifiers_get_none_that_a_model_learned(grid_and_gau
     for later in [grid, gauges[["lat", "lon"]][:2]], grid:
         with pytest.raises(toolkit.ToolkitError, match="knows its stations by 'station'"):
             toolkit.predict(model, later)
+
+
+@pytest.mark.parametrize("hours", [-1, 5, 12])
+def test_a_day_that_begins_after_midnight_may_have_either_date(grid_and_gauges, hours):
+    grid, gauges = grid_and_gauges
+    begins = grid.indexes["time"] + pd.Timedelta(hours=hours)
+    grid = grid.assign_coords(time=("time", begins + DAY, {"bounds": "ends"}))
+    grid["ends"] = ("time", "nv"), np.column_stack([begins, begins + DAY])
+    if hours < 0:
+        assert rmse([grid, gauges]) == 0
+        return
+    with pytest.raises(toolkit.ToolkitError, match="begin after midnight"):
+        rmse([grid, gauges])
+    begins = gauges.pop("time") + pd.Timedelta(hours=hours)
+    assert rmse([grid, gauges.assign(start_time=begins, end_time=begins + DAY)]) == 0
+
+
+@pytest.mark.parametrize("is_grid", [False, True])
+def test_tenths_of_a_degree_are_converted(grid_and_gauges, is_grid):
+    grid, gauges = grid_and_gauges
+    forecasts = grid if is_grid else gauges.rename(columns={"obs": "fc"}).assign(unit="K")
+    tenths = 10 * (gauges.pop("obs") - 273.15)
+    assert rmse([forecasts, gauges.assign(**{"T (0.1 °C)": tenths})], "T (0.1 °C)") < 1e-3
+    sources = [forecasts, gauges.assign(**{"T (degC*10)": tenths})]
+    with pytest.raises(toolkit.ToolkitError, match="tenths or tens"):
+        rmse(sources, "T (degC*10)")
+    options = {"observed": "T (degC*10)", "forecast": "fc", "units": "T (degC*10)=0.1 degC"}
+    assert toolkit.verify(sources, **options).scores.loc["rmse", "value"] < 1e-3
+
+
+def test_a_station_that_a_grid_s_companion_lacks_is_named(grid_and_gauges):
+    grid, gauges = grid_and_gauges
+    gauges["obs"] += np.random.default_rng(1).normal(size=60).cumsum()
+    model = toolkit.fit([grid, gauges], delay="1d", **QUICK).model
+    said = toolkit.predict(model, [grid, gauges[::2]]).attrs["notes"]
+    assert "Station b has no place in these files, and so no forecast." in said
+    unplaced = gauges.assign(lat=gauges["lat"].where(gauges["station"] == "a"))
+    assert "without coordinates: 'b'" in notes([grid, unplaced])

@@ -21,7 +21,7 @@ from toolkit.data.times import lead_column
 from toolkit.data.units import are_same, conversion, is_unit
 
 _COLUMN_OF_UNITS = re.compile(r"(measurement )?units?( (name|code|of measure))?|uom")
-_IN_BRACKETS = re.compile(r"[(\[]([^\d()[\]][^()[\]]*)[)\]]$")
+_IN_BRACKETS = re.compile(r"[(\[]((?:0\.0*1 ?)?[^\d()[\]][^()[\]]*)[)\]]$")
 _MOST_VALUES = {"category": 3, "number": 1, "duration": 1}
 _MOST_NAMED = 8
 
@@ -66,7 +66,8 @@ def units_in_headers(tables: Sequence[Table], in_use: InUse) -> dict[str, str]:
     """
     scored = [in_use.observed, *in_use.forecasts]
     names = [name for table in tables for name in columns_named(table, scored)]
-    found = {name: unit for name in names if (unit := unit_in_header(name))}
+    unstated = [name for name in names if not any(name in table.units for table in tables)]
+    found = {name: unit for name in unstated if (unit := unit_in_header(name))}
     stated = [table.units[name] for table in tables for name in names if name in table.units]
     units = {*found.values(), *stated} if found else ()
     scales = {conversion(*pair) for pair in permutations(units, 2)}

@@ -497,7 +497,9 @@ def _within(
     if not is_inside.any():
         raise ToolkitError(f"Every station of {source} is beyond the grid of {grids[0].source}.")
     if not is_inside.all():
-        notes.append(_left_out(table[~is_inside], "beyond the grid"))
+        is_placed = table[list(DEGREES)].notna().all(axis=1).to_numpy()
+        for rows, reason in (is_placed, "beyond the grid"), (~is_placed, "without coordinates"):
+            notes += [_left_out(table[rows & ~is_inside], reason)] * int((rows & ~is_inside).any())
     furthest = np.where(is_inside, distances, -1).argmax()
     name = np.asarray(table.get(PLACE, table.index))[furthest]
     notes.append(
