@@ -147,7 +147,13 @@ def complete(
     """
     keys, unit, months = keys.copy(), (unit or "").lower(), months_in(unit)
     if unit and not months and LEAD in keys and keys[LEAD].dtype.kind in "iuf":
-        keys[LEAD] = keys[LEAD].astype(float) * pd.Timedelta(f"1{unit}").as_unit("ns")
+        try:
+            keys[LEAD] = keys[LEAD].astype(float) * pd.Timedelta(f"1{unit}").as_unit("ns")
+        except (OverflowError, pd.errors.OutOfBoundsTimedelta) as error:
+            raise ToolkitError(
+                f"A lead of {keys[LEAD].abs().max():g} is too long to be in {unit}. Write the "
+                "leads with their unit, as in 24h, and not as HHMMSS."
+            ) from error
     if LEAD in keys and keys[LEAD].dtype.kind == "m":
         keys[LEAD] = keys[LEAD].dt.round("s").dt.as_unit("us")
     given = {role for role in TIMES if role in keys and keys[role].dtype.kind in "mM"}

@@ -1058,3 +1058,8 @@ def test_hours_beside_quarters_of_a_day_are_noted(whole):
     obs = whole[["obs"]].assign(time=pd.date_range("2024-01-01", periods=120, freq="h"))
     notes = toolkit.verify([obs[::6].rename(columns={"obs": "fc"}), obs], **SCORED).notes
     assert any("has a value every 6 h" in note for note in notes)
+
+
+def test_a_lead_beyond_any_calendar_is_refused(whole):
+    with pytest.raises(ToolkitError, match="A lead of 240000 is too long"):
+        mae(whole.assign(FCST_LEAD=240_000))
