@@ -555,9 +555,8 @@ def _stamps_within(
             "time bounds."
         )
     is_next_date = (within == within.dt.normalize()) & (within - periods[BEGIN] >= lengths / 2)
-    if (
-        is_next_date & ~is_shared & (within != periods[VALID]) & (LIKE_PERIODS * lengths > _DAY)
-    ).any():
+    is_offset_day = ~is_dated & (LIKE_PERIODS * lengths > _DAY)
+    if (is_offset_day & is_next_date & ~is_shared & (within != periods[VALID])).any():
         raise ToolkitError(
             f"{only}, which begin after midnight, so a date of {second} may be that of their "
             "beginning or of their end. Give it time bounds, or 'start_time' and 'end_time'."
