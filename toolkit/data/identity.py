@@ -519,14 +519,8 @@ def _stamps_within(
     is_dated = (periods[[BEGIN, END]].apply(lambda ends: ends == ends.dt.normalize())).all(axis=1)
     if second.has_days:
         periods = periods.assign(**{VALID: periods[VALID].mask(is_dated, periods[BEGIN])})
-    stamps, stamped = np.unique(times), np.unique(periods[VALID])
+    stamps = np.unique(times)
     begin, end = (np.searchsorted(stamps, periods[key]) for key in (BEGIN, END))
-    overlapping = np.searchsorted(stamped, periods[END]) - np.searchsorted(stamped, periods[BEGIN])
-    if (end - begin > np.maximum(overlapping, 1)).any():
-        raise ToolkitError(
-            f"A period of {first} covers {(end - begin).max()} times of {second}. Sum or average "
-            "those over the same periods first."
-        )
     is_shared = periods[VALID].isin(stamps)
     lengths = periods[END] - periods[BEGIN]
     met = lengths[is_shared | (end > begin)]
@@ -535,6 +529,11 @@ def _stamps_within(
             f"{first} covers periods of {_in_words(met.min())} to {_in_words(met.max())}, and "
             f"{second} states none. Give it time bounds or, if the sums run from each forecast's "
             "start, take their differences first (cdo deltat)."
+        )
+    if (end - begin > 1).any():
+        raise ToolkitError(
+            f"A period of {first} covers {(end - begin).max()} times of {second}. Sum or average "
+            "those over the same periods first or, if they are of such periods, state their bounds."
         )
     only = f"Only {first} states its periods, of {_in_words(lengths.max())}"
     if second.has_days and LIKE_PERIODS * lengths.max() < _DAY:

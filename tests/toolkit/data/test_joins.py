@@ -1063,3 +1063,16 @@ def test_hours_beside_quarters_of_a_day_are_noted(whole):
 def test_a_lead_beyond_any_calendar_is_refused(whole):
     with pytest.raises(ToolkitError, match="A lead of 240000 is too long"):
         mae(whole.assign(FCST_LEAD=240_000))
+
+
+def test_overlapping_weeks_do_not_meet_their_first_days(whole):
+    fc, obs = parts(whole)
+    weeks = [
+        table.rename(columns={"date": "start_time"}).assign(
+            end_time=table["date"] + pd.Timedelta(days=7)
+        )
+        for table in (fc, obs)
+    ]
+    with pytest.raises(ToolkitError, match="covers 7 times"):
+        mae([weeks[0], obs])
+    assert mae(weeks) == pytest.approx(mae(whole))
