@@ -553,6 +553,11 @@ def _stamps_within(
             f"{only}, and the times of {second} may be their beginnings or their ends. Give it "
             "time bounds."
         )
+    if (periods[BEGIN][within.isin(stamps)].groupby(within).nunique() > 1).any():
+        raise ToolkitError(
+            f"{only}, and several of them hold one time of {second}. Give it time bounds, or "
+            "'start_time' and 'end_time'."
+        )
     is_next_date = (within == within.dt.normalize()) & (within - periods[BEGIN] >= lengths / 2)
     is_offset_day = ~is_dated & (LIKE_PERIODS * lengths > _DAY)
     if (is_offset_day & is_next_date & ~is_shared & (within != periods[VALID])).any():

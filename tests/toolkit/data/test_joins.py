@@ -1075,4 +1075,7 @@ def test_overlapping_weeks_do_not_meet_their_first_days(whole):
     ]
     with pytest.raises(ToolkitError, match="covers 7 times"):
         mae([weeks[0], obs])
+    mondays = obs[obs["date"].dt.weekday == 0]
+    with pytest.raises(ToolkitError, match="several of them hold one time"):
+        mae([weeks[0], mondays.assign(date=mondays["date"].dt.strftime("%F"))])
     assert mae(weeks) == pytest.approx(mae(whole))
